@@ -1,0 +1,1 @@
+"""An async, in-process orchestration engine for Heat templates."""

@@ -1,0 +1,215 @@
+"""The class that a resource type extends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, TypedDict, Unpack
+
+from stoker.plugin.context import Context, Session
+from stoker.plugin.struct import Struct, dump, schema_of
+from stoker.plugin.values import Action, Json
+
+
+class Attribute(NamedTuple):
+    """Something that `get_attr` can read."""
+
+    description: str
+    key: str | None = None
+    """Its key in what `read` returns, where that is not its name."""
+    secret: bool = False
+    live: bool = False
+    """It changes on its own, so each run that uses it reads it again."""
+    deprecated: str | None = None
+
+
+class Forward(NamedTuple):
+    """From `handle_signal`: pass this on, as a signal, to the peer with that reference."""
+
+    to: str
+    data: Json
+
+
+class Traits(NamedTuple):
+    """What holds for a whole type. Set as keywords of the class, and inherited."""
+
+    effect_free: bool = False
+    """It changes nothing outside the ledger, so no call of it waits for the disk."""
+    touches_host: bool = False
+    """It acts on the machine that runs the engine, so a host must turn it on."""
+    ignores_properties: bool = False
+    """It takes any properties and has every attribute, as null."""
+    schema_version: int = 1
+    """Raise it when stored properties or data change their shape, and write `upgrade`."""
+    create_grace: float = 5.0
+    """Seconds for which an unanswered create may still take effect."""
+    replace_failed_update: bool = False
+    """After a failed update, make a new object rather than try again in place."""
+    reference: str | None = None
+    """The attribute that `get_resource` gives, in place of the ID."""
+    update_policy: type[Struct] | None = None
+    """The schema of the definition's `update_policy`."""
+    deprecated: str | None = None
+    """What to use instead. A template that uses the type gets this as a warning."""
+    hidden: bool = False
+    """It works, but is left out of listings."""
+
+
+class _Keywords(TypedDict, total=False):
+    effect_free: bool
+    touches_host: bool
+    ignores_properties: bool
+    schema_version: int
+    create_grace: float
+    replace_failed_update: bool
+    reference: str | None
+    update_policy: type[Struct] | None
+    deprecated: str | None
+    hidden: bool
+
+
+class Resource(Struct):
+    """A resource type. An instance is its frozen, coerced and translated properties.
+
+    The engine builds a new instance from the ledger for every call, so what must be remembered
+    goes to `ctx.save`. Every handler but `handle_create` may be repeated after a crash.
+
+    The plain methods are pure, and a plan calls them. One that reads a property which is not yet
+    known stops there, and is asked again when it is.
+    """
+
+    traits: ClassVar[Traits] = Traits()
+    attributes: ClassVar[Mapping[str, Attribute]] = {}
+
+    def __init_subclass__(cls, **traits: Unpack[_Keywords]) -> None:
+        super().__init_subclass__()
+        cls.traits = cls.traits._replace(**traits)
+
+    @classmethod
+    def implements(cls, method: str) -> bool:
+        """Whether the type has its own version of an optional method."""
+        return getattr(cls, method) is not getattr(Resource, method)
+
+    # The life cycle
+
+    async def handle_create(self, ctx: Context) -> str | None:
+        """Ask for the object, and return its ID; None lets the engine make one up.
+
+        Make one change to the world here. Further steps belong in `check_complete`.
+        """
+        return None
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        """Ask for the changes from `old`, which is an instance of the same class."""
+
+    async def handle_delete(self, ctx: Context) -> None:
+        """Ask for the object's deletion. `NotFound` means that it is gone."""
+
+    async def check_complete(self, ctx: Context) -> bool:
+        """Whether `ctx.action` has ended. Asked at once, then less and less often."""
+        return True
+
+    async def find_created(self, ctx: Context) -> str | None:
+        """The ID of the object that carries `ctx.token`, after a create that got no answer.
+
+        Without this method such a resource is in doubt, until a person settles it.
+        """
+        return None
+
+    # Reading
+
+    async def read(self, ctx: Context) -> Json:
+        """The object as a map, for attributes, drift and import. Raises `NotFound` if gone."""
+        return {}
+
+    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
+        """The value of each attribute. They are stored when an action completes."""
+        if not self.attributes:
+            return {}
+        known = self.predict()
+        live = {} if known.keys() >= self.attributes.keys() else await self.read(ctx)
+        return {name: live.get(each.key or name) for name, each in self.attributes.items()} | {
+            **known
+        }
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        """The properties as they are in the world, by template name, as far as can be told.
+
+        By default: those that are set, and that `read` gives under the same name.
+        """
+        live, own = await self.read(ctx), dump(self)
+        names = schema_of(type(self)).properties
+        return {name: live[name] for name in names if name in live and own.get(name) is not None}
+
+    # Optional actions
+
+    async def handle_import(self, ctx: Context) -> None:
+        """Take over the existing object `ctx.id`, saving what a create would have saved."""
+
+    async def handle_release(self, ctx: Context) -> None:
+        """Give up what `holds` names, and live on. Without this method, the object is deleted."""
+
+    async def handle_snapshot(self, ctx: Context) -> None:
+        """Ask for a copy that outlives the object. It makes `deletion_policy: Snapshot` valid."""
+
+    async def handle_suspend(self, ctx: Context) -> None:
+        """Ask for the object to pause."""
+
+    async def handle_resume(self, ctx: Context) -> None:
+        """Ask for the object to run again."""
+
+    async def handle_signal(self, ctx: Context, data: Json) -> Forward | None:
+        """Take a message from outside, perhaps while another action is being polled."""
+        return None
+
+    async def preflight(self, ctx: Session) -> None:
+        """In a plan, before a create: raise `Refused` if it is bound to fail. Change nothing."""
+
+    async def get_scope(self, ctx: Session) -> str:
+        """Where this run's clients would look for the object, such as cloud, region and project.
+
+        A row is touched only in the scope of its create: elsewhere a 404 would pass for success.
+        """
+        return ""
+
+    # Pure
+
+    def validate(self) -> None:
+        """Raise `Invalid` where the properties do not fit together."""
+
+    def needs_replacement(self, old: Any) -> str | None:
+        """Why a change that the schema allows in place needs a new object after all."""
+        return None
+
+    def predict(self) -> Mapping[str, Json]:
+        """The attributes that follow from the properties alone. They make plans more exact."""
+        return {}
+
+    def holds(self) -> Iterable[str]:
+        """Keys for what no two objects can have at once, such as `file:/etc/motd`.
+
+        Before a create, an object on its way out that holds one of them is released.
+        """
+        return ()
+
+    def provides(self) -> Iterable[str]:
+        """Keys that the `needs` of other resources in the same template may name."""
+        return ()
+
+    def needs(self) -> Iterable[str]:
+        """Keys whose providers come before this resource, and are deleted after it.
+
+        Here and in `provides`, names are not yet resolved, and a `get_resource` gives text that
+        stands for that resource.
+        """
+        return ()
+
+    def time_limit(self, action: Action) -> float | None:
+        """Seconds that an action may take; None leaves it to the engine."""
+        return None
+
+    @classmethod
+    def upgrade(
+        cls, version: int, properties: dict[str, Json], data: dict[str, Json]
+    ) -> tuple[dict[str, Json], dict[str, Json]]:
+        """Bring what was stored under schema `version` to the next version."""
+        return properties, data

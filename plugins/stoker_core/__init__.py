@@ -1,0 +1,1 @@
+"""Types that need no cloud."""

@@ -1,0 +1,1 @@
+"""Types that act on this machine."""
