@@ -1,0 +1,126 @@
+"""Conditions on a value, for properties (inside `Annotated`) and for parameters."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import ClassVar
+
+from stoker.plugin.values import UNKNOWN, Json
+
+
+class Constraint:
+    """A condition that is checked with no outside help. Its `str` completes "it must be"."""
+
+    # Not tuples: `Annotated` caches by equality, and would take Range(1, 2) for Length(1, 2).
+    kinds: ClassVar[tuple[str, ...]]
+    """The kinds of value to which it applies."""
+    description: str | None
+
+    def accepts(self, value: Json) -> bool:
+        """Whether a value of a fitting kind meets the condition."""
+        raise NotImplementedError
+
+    def problem(self, value: Json) -> str | None:
+        """What is wrong with the value, if anything. It never quotes the value."""
+        return None if self.accepts(value) else self.description or f"must be {self}"
+
+
+class _Bounds(Constraint):
+    def __init__(
+        self, min: float | None = None, max: float | None = None, description: str | None = None
+    ) -> None:
+        self.min, self.max, self.description = min, max, description
+
+    def _within(self, number: float) -> bool:
+        return (self.min is None or number >= self.min) and (self.max is None or number <= self.max)
+
+    def _span(self) -> str:
+        if self.min is None:
+            return "any number" if self.max is None else f"at most {self.max}"
+        if self.max is None:
+            return f"at least {self.min}"
+        return f"exactly {self.min}" if self.min == self.max else f"from {self.min} to {self.max}"
+
+
+class Range(_Bounds):
+    """A number lies between two bounds, both included."""
+
+    kinds = ("integer", "number")
+
+    def accepts(self, value: Json) -> bool:
+        return self._within(value)
+
+    def __str__(self) -> str:
+        return self._span()
+
+
+class Length(_Bounds):
+    """Text, a list or a map has a length between two bounds, both included."""
+
+    kinds = ("string", "list", "map")
+
+    def accepts(self, value: Json) -> bool:
+        return self._within(len(value))
+
+    def __str__(self) -> str:
+        return f"{self._span()} in length"
+
+
+class Modulo(Constraint):
+    """A number leaves the remainder `offset` when it is divided by `step`."""
+
+    kinds = ("integer", "number")
+
+    def __init__(self, step: float, offset: float, description: str | None = None) -> None:
+        self.step, self.offset, self.description = step, offset, description
+
+    def accepts(self, value: Json) -> bool:
+        return bool(value % self.step == self.offset)
+
+    def __str__(self) -> str:
+        multiple = f"a multiple of {self.step}"
+        return f"{multiple}, plus {self.offset}" if self.offset else multiple
+
+
+class AllowedValues(Constraint):
+    """A value, or every item of a list, is one of these."""
+
+    kinds = ("string", "integer", "number", "boolean", "list", "any")
+
+    def __init__(self, *values: Json, description: str | None = None) -> None:
+        self.values, self.description = values, description
+
+    def accepts(self, value: Json) -> bool:
+        if isinstance(value, list):
+            return all(item is UNKNOWN or item in self.values for item in value)
+        return value in self.values
+
+    def __str__(self) -> str:
+        return "one of " + ", ".join(json.dumps(each, ensure_ascii=False) for each in self.values)
+
+
+class AllowedPattern(Constraint):
+    """The whole of a text matches a regular expression."""
+
+    kinds = ("string",)
+
+    def __init__(self, pattern: str, description: str | None = None) -> None:
+        self.pattern, self.description = pattern, description
+        self._regex = re.compile(pattern)
+
+    def accepts(self, value: Json) -> bool:
+        return self._regex.fullmatch(value) is not None
+
+    def __str__(self) -> str:
+        return f"a match for {self.pattern}"
+
+
+class Custom:
+    """A constraint that a plugin gives by name, such as `ip_addr` or `nova.flavor`."""
+
+    def __init__(self, name: str, description: str | None = None) -> None:
+        self.name, self.description = name, description
+
+    def __str__(self) -> str:
+        return f"a valid {self.name}"

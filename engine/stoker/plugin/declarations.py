@@ -1,0 +1,200 @@
+"""Reads a class's annotations and rules into a `Schema`."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Final, ForwardRef, Literal, get_args, get_origin
+
+from stoker.plugin.constraints import AllowedValues, Constraint, Custom
+from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
+from stoker.plugin.schema import Kind, Property, Schema, SchemaError, Shape
+from stoker.plugin.struct import Field, Struct, plain, written
+
+_KINDS: Final[Mapping[object, Kind]] = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "list",
+    dict: "map",
+    Sequence: "list",
+    Mapping: "map",
+}
+_ANY: Final = Shape("any", nullable=True)
+
+
+def compile_schema(cls: type[Struct], around: tuple[type, ...] = ()) -> Schema:
+    """Raises `SchemaError`, with every mistake. `around` are the classes that hold this one."""
+    annotations: dict[str, tuple[object, type]] = {}
+    fields: dict[str, Field] = {}
+    for base in reversed(cls.__mro__[:-1]):
+        annotations |= {name: (each, base) for name, each in inspect.get_annotations(base).items()}
+        fields |= {name: each for name, each in vars(base).items() if isinstance(each, Field)}
+
+    mistakes = [
+        f"{cls.__name__}.{name} must be declared with prop(), or as a ClassVar"
+        for name, (annotation, _) in annotations.items()
+        if name not in fields and "ClassVar" not in str(annotation)
+    ]
+    properties = []
+    for attribute, field in fields.items():
+        try:
+            if getattr(cls, attribute) is not field:
+                raise SchemaError(["an inherited property can be overridden only with prop()"])
+            if attribute not in annotations:
+                raise SchemaError(["it has no annotation"])
+            shape = _shape(*annotations[attribute], (*around, cls))
+            properties.append(_property(attribute, field, shape))
+        except SchemaError as error:
+            mistakes += (f"{cls.__name__}.{attribute}: {each}" for each in error.mistakes)
+    if mistakes:
+        raise SchemaError(mistakes)
+
+    names = [name for each in properties for name in (each.name, *each.formerly)]
+    mistakes += (
+        f'{cls.__name__} has two properties named "{name}"'
+        for name in sorted(set(names))
+        if names.count(name) > 1
+    )
+    own = () if "rules" in fields else getattr(cls, "rules", ())
+    if not isinstance(own, list | tuple) or not all(isinstance(each, Rule) for each in own):
+        raise SchemaError([f"{cls.__name__}.rules must be a tuple of Replace, Add and Delete"])
+    renames = [Replace(old, each.name) for each in properties for old in each.formerly]
+    schema = Schema(cls, properties, [*renames, *own])
+    if mistakes := [*mistakes, *_stray_rules(schema)]:
+        raise SchemaError(mistakes)
+    return schema
+
+
+def _property(attribute: str, field: Field, shape: Shape) -> Property:
+    options, inner = dict(field.options), shape.inner
+    if options["update_allowed"] and options["immutable"]:
+        raise SchemaError(["it cannot be both update_allowed and immutable"])
+    if field.default is None and not shape.nullable:
+        raise SchemaError(['its default is None, so its annotation needs "| None"'])
+    if inner is not None:
+        if options["partial"]:
+            raise SchemaError(["partial is for plain JSON; put it on the Struct's own properties"])
+        if flagged := inner.updatable | inner.immutable:
+            where = f"{inner.cls.__name__}.{min(flagged)}"
+            raise SchemaError(
+                [f"update_allowed and immutable count only at the top, so not on {where}"]
+            )
+        options["secret"] = options["secret"] or bool(inner.secret)
+    return Property(
+        name=field.name or attribute,
+        attribute=attribute,
+        shape=shape,
+        required=field.default is ... and options["unsupported"] is None,
+        default=None if field.default is ... else plain(field.default, written),
+        **options,
+    )
+
+
+def _shape(annotation: Any, owner: type, around: tuple[type, ...]) -> Shape:
+    if isinstance(annotation, ForwardRef):
+        annotation = annotation.__forward_arg__
+    if isinstance(annotation, str):
+        return _shape(_evaluate(annotation, owner), owner, around)
+    if annotation is Any:
+        return _ANY
+
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin is Annotated:
+        return _annotate(_shape(arguments[0], owner, around), arguments[1:])
+    if origin in (typing.Union, types.UnionType):
+        others = [each for each in arguments if each is not types.NoneType]
+        if len(others) == 1:
+            return _shape(others[0], owner, around)._replace(nullable=True)
+    elif origin is Literal:
+        values = [each for each in arguments if each is not None]
+        if len({type(each) for each in values}) == 1 and type(values[0]) in _KINDS:
+            kind = _KINDS[type(values[0])]
+            return Shape(kind, nullable=None in arguments, steps=(AllowedValues(*values),))
+    elif isinstance(origin, type) and issubclass(origin, Struct):
+        if origin in around:
+            raise SchemaError([f"{origin.__name__} cannot hold itself; use Json"])
+        origin._schema = origin._schema or compile_schema(origin, around)
+        return Shape("map", schema=origin._schema)
+    elif isinstance(origin, type) and origin in _KINDS:
+        kind = _KINDS[origin]
+        if arguments[:-1] == ((str,) if arguments and kind == "map" else ()):
+            item = _shape(arguments[-1], owner, around) if arguments else _ANY
+            return Shape(kind, item=None if item == _ANY else item)
+    elif type(annotation).__name__ == "TypeAliasType":  # Python 3.12's `type` statement
+        return _shape(annotation.__value__, owner, around)
+    raise SchemaError(
+        [
+            f"{inspect.formatannotation(annotation)} is not a supported annotation; use str, int, "
+            "float, bool, Json, Literal, a Struct, list[T], dict[str, T] or T | None"
+        ]
+    )
+
+
+def _evaluate(annotation: str, owner: type) -> Any:
+    # Not `get_type_hints`: it stops at the first mistake, without naming the property.
+    module = getattr(sys.modules.get(owner.__module__), "__dict__", {})
+    classes = {name: each for name, each in vars(owner).items() if isinstance(each, type)}
+    try:
+        return eval(annotation, module, classes)
+    except Exception as error:
+        raise SchemaError([f"its annotation cannot be evaluated: {error}"]) from error
+
+
+def _annotate(shape: Shape, notes: Sequence[object]) -> Shape:
+    for note in notes:
+        if isinstance(note, Constraint) and shape.kind not in note.kinds:
+            raise SchemaError([f"{type(note).__name__} does not apply to the type {shape.kind}"])
+        if isinstance(note, Constraint | Normalize):
+            shape = shape._replace(steps=(*shape.steps, note))
+        elif isinstance(note, Custom):
+            shape = shape._replace(custom=(*shape.custom, note))
+        elif not isinstance(note, Resolve):
+            raise SchemaError([f"{note!r} is not a constraint, a Resolve or a Normalize"])
+        elif shape.resolve is not None:
+            raise SchemaError(["a value can have only one Resolve"])
+        else:
+            shape = shape._replace(resolve=note)
+    return shape
+
+
+def _stray_rules(schema: Schema) -> Iterator[str]:
+    for index, rule in enumerate(schema.rules):
+        if isinstance(rule, Delete):
+            continue
+        target = rule.to if isinstance(rule, Add) else rule.new
+        if target in old_spellings(schema, schema.rules[index + 1 :]):
+            continue
+        shape = shape_at(schema, target)
+        if shape is None:
+            yield f'{schema.cls.__name__}.rules: "{target}" is not a property'
+        elif isinstance(rule, Add) and shape.kind not in ("list", "any"):
+            yield f'{schema.cls.__name__}.rules: "{target}" is not a list, so nothing can be added'
+
+
+def shape_at(schema: Schema, path: str) -> Shape | None:
+    """What a rule's path leads to, if the schema has a place for it."""
+    shape = Shape("map", schema=schema)
+    for name in path.split("."):
+        if shape.schema is not None and name in shape.schema.properties:
+            shape = shape.schema.properties[name].shape
+        elif shape.schema is None and shape.kind in ("map", "any"):
+            shape = shape.item or _ANY
+        else:
+            return None
+    return shape
+
+
+def old_spellings(schema: Schema, rules: Sequence[Rule]) -> dict[str, str | None]:
+    """The paths that the rules take away, each with where its value goes, if anywhere."""
+    spellings: dict[str, str | None] = {}
+    for rule in rules:
+        if not isinstance(rule, Add):
+            spellings[rule.old] = rule.new if isinstance(rule, Replace) else None
+        elif rule.source is not None and shape_at(schema, rule.source) is None:
+            spellings[rule.source] = rule.to
+    return spellings

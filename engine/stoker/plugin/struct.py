@@ -1,0 +1,213 @@
+"""The base of every class that has properties, and the ways between its instances and JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+from stoker.plugin.schema import Property, Schema, Shape
+from stoker.plugin.values import MASK, UNKNOWN, Json, NotYetKnown
+
+S = TypeVar("S", bound="Struct")
+
+
+class Field:
+    """What `prop` leaves on a class. An instance's own value hides it."""
+
+    def __init__(self, default: Any, name: str | None, **options: Any) -> None:
+        self.default, self.name, self.options = default, name, options
+
+    def __get__(self, instance: object, owner: type | None = None) -> Field:
+        if instance is None:
+            return self
+        raise NotYetKnown
+
+
+def prop(
+    description: str,
+    *,
+    default: Any = ...,
+    update_allowed: bool = False,
+    immutable: bool = False,
+    secret: bool = False,
+    name: str | None = None,
+    formerly: str | Sequence[str] | None = None,
+    deprecated: str | None = None,
+    hidden: bool = False,
+    unsupported: str | None = None,
+    partial: bool = False,
+) -> Any:
+    """Declare a property. A change to it replaces the resource, unless it says otherwise.
+
+    Args:
+        default: Taken where the value is absent or null. With none, the property is required.
+        update_allowed: A change goes to `handle_update`. For a resource's own properties, where
+            it covers all that they hold; `needs_replacement` can make exceptions.
+        immutable: A change is refused. For a resource's own properties too.
+        secret: It is masked wherever it is printed, along with the property that holds it.
+        name: Its name in templates, where Python's must differ.
+        formerly: Old names that still work, with a warning.
+        deprecated: What to do instead. Setting the property gives this as a warning.
+        hidden: It works, but is left out of manuals.
+        unsupported: Why it cannot be set. Setting it is an error.
+        partial: In a plan, it can be read while `UNKNOWN` stands somewhere inside it.
+    """
+    return Field(
+        default,
+        name,
+        description=description,
+        update_allowed=update_allowed,
+        immutable=immutable,
+        secret=secret,
+        formerly=(formerly,) if isinstance(formerly, str) else tuple(formerly or ()),
+        deprecated=deprecated,
+        hidden=hidden,
+        unsupported=unsupported,
+        partial=partial,
+    )
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(prop,))
+class Struct:
+    """A frozen map with fixed keys, each declared as `name: type = prop(...)`.
+
+    A subclass may have `rules` (see `stoker.plugin.rules`), and a pure `validate` method that
+    raises `Invalid` where its properties do not fit together.
+    """
+
+    __slots__ = ("__dict__", "_given")
+    _schema: ClassVar[Schema | None] = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._schema = None
+
+    def __init__(self, **values: Any) -> None:
+        """Hold the values as they are. It is the engine that coerces and checks them."""
+        cls = type(self)
+        fields = {each.attribute: each for each in schema_of(cls).properties.values()}
+        if unknown := values.keys() - fields.keys():
+            raise TypeError(f"{cls.__name__} has no property {', '.join(sorted(unknown))}")
+        if missing := [
+            name for name, each in fields.items() if each.required and name not in values
+        ]:
+            raise TypeError(f"{cls.__name__} needs {', '.join(missing)}")
+        vars(self).update(vars(build(cls, {})), **values)
+        object.__setattr__(self, "_given", frozenset(values))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is frozen; keep what must last with ctx.save")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"{type(self).__name__} is frozen")
+
+    def __copy__(self: S) -> S:
+        return self
+
+    def __deepcopy__(self: S, memo: object) -> S:
+        return build(type(self), dump(self))
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        if min(len(vars(self)), len(vars(other))) < len(schema_of(type(self)).properties):
+            raise NotYetKnown
+        return vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{each.attribute}={MASK if each.secret else repr(_held(self, each))}"
+            for each in schema_of(type(self)).properties.values()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def schema_of(cls: type[Struct]) -> Schema:
+    """The class's schema, compiled on first use. Raises `SchemaError`."""
+    if cls._schema is None:
+        from stoker.plugin.declarations import compile_schema  # which imports this module
+
+        cls._schema = compile_schema(cls)
+    return cls._schema
+
+
+def dump(instance: Struct) -> dict[str, Json]:
+    """Every property as plain JSON, by template name."""
+    properties = schema_of(type(instance)).properties
+    return {name: plain(_held(instance, each)) for name, each in properties.items()}
+
+
+def written(instance: Struct) -> dict[str, Json]:
+    """What was passed to the constructor, as a template would have it."""
+    given = getattr(instance, "_given", vars(instance))
+    return {
+        name: plain(_held(instance, each), written)
+        for name, each in schema_of(type(instance)).properties.items()
+        if each.attribute in given
+    }
+
+
+def plain(value: Any, unpack: Callable[[Struct], Json] = dump) -> Json:
+    """A copy of a value, with maps in place of instances."""
+    if isinstance(value, dict):
+        return {key: plain(item, unpack) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, unpack) for item in value]
+    return unpack(value) if isinstance(value, Struct) else value
+
+
+def build(cls: type[S], values: Mapping[str, Json]) -> S:
+    """An instance from prepared or stored values. It checks nothing, and shares nothing with them.
+
+    A property that is not wholly known is left unset, so that reading it raises `NotYetKnown`.
+    """
+    schema = cls._schema or schema_of(cls)
+    if schema.builder is None:
+        schema.builder = [
+            (name, each.attribute, each.default, plain if each.partial else _builder(each.shape))
+            for name, each in schema.properties.items()
+        ]
+    instance = object.__new__(cls)
+    held = instance.__dict__
+    for name, attribute, default, make in schema.builder:
+        value = values.get(name, default)
+        if value is None or type(value) is str:
+            held[attribute] = value
+        elif value is not UNKNOWN:
+            try:
+                held[attribute] = make(value)
+            except NotYetKnown:
+                continue
+    return instance
+
+
+def _held(instance: Struct, each: Property) -> Any:
+    return vars(instance).get(each.attribute, UNKNOWN)
+
+
+def _known_copy(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _known_copy(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_known_copy(item) for item in value]
+    if value is UNKNOWN:
+        raise NotYetKnown
+    return value
+
+
+def _builder(shape: Shape) -> Callable[[Json], Any]:
+    if shape.schema is not None:
+        cls = shape.schema.cls
+        return lambda value: build(cls, value) if isinstance(value, dict) else _known_copy(value)
+    if shape.item is None or shape.inner is None:
+        return _known_copy
+    make = _builder(shape.item)
+
+    def build_items(value: Json) -> Any:
+        if isinstance(value, list):
+            return [make(item) for item in value]
+        if isinstance(value, dict):
+            return {key: make(item) for key, item in value.items()}
+        return _known_copy(value)
+
+    return build_items
