@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from stoker.plugin.context import Peer
 from stoker.plugin.errors import NotFound
 from stoker.plugin.resource import Resource
 from stoker.plugin.values import Action, Json, did_you_mean, dig
@@ -77,6 +78,10 @@ class Before(NamedTuple):
     """The holder's instance as the last run left it, or None. `data` was made from this one."""
     update_policy: Any
     """An instance of the type's `update_policy` class, or None where it has none."""
+    peer: Callable[[str], Peer | None] = lambda reference: None  # noqa: E731
+    """As `Context.peer`."""
+    room: int = 200_000
+    """How many more resources the root stack may hold. Refuse more before building them."""
 
 
 class After(Protocol):
@@ -116,6 +121,10 @@ class Nested(Resource, effect_free=True):
         Asked again with the `data` that it returned, it must give the same answer.
         """
         raise NotImplementedError
+
+    def wants_batches(self, before: Before) -> bool:
+        """Whether to ask `batches`, which costs a dry run of the members."""
+        return False
 
     def batches(self, before: Before, child: Child, outdated: Collection[str]) -> Iterable[Batch]:
         """The steps by which to get there. Whatever they leave out comes last, all at once.

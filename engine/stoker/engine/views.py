@@ -1,0 +1,138 @@
+"""What callers see of the ledger. Secrets are masked, except in outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stoker.converge.plan import Difference
+from stoker.errors import Failure, Fault
+from stoker.plugin.values import Json
+
+
+class Output(NamedTuple):
+    """An output shows what its author put there, secret or not."""
+
+    value: Json = None
+    description: str = ""
+    error: str = ""
+    """Why it could not be evaluated."""
+    secret: bool = False
+    """It was made from a secret, so print it only where outputs were asked for."""
+
+
+class Wait(NamedTuple):
+    """Something that a stack is waiting for."""
+
+    path: str
+    reason: str
+    since: float = 0.0
+    hook: str = ""
+    """The hook to clear, if that is what it waits for."""
+
+
+class StackInfo(NamedTuple):
+    """A root stack or a nested one."""
+
+    id: str
+    name: str
+    status: str
+    reason: str = ""
+    interrupted: bool = False
+    """Its status says that work is in progress, but no engine is doing it."""
+    description: str = ""
+    parameters: Mapping[str, str] = {}
+    outputs: Mapping[str, Output] = {}
+    revision: str = ""
+    """The goal."""
+    good_revision: str = ""
+    protected: bool = False
+    tags: tuple[str, ...] = ()
+    created: float = 0.0
+    updated: float = 0.0
+    run: str = ""
+    """The ID of its current or last run."""
+    cursor: int = 0
+    """Its root stack's last event."""
+    root_id: str = ""
+    path: str = ""
+    """Of a nested stack: its holder's path from the root stack."""
+    waiting: tuple[Wait, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    """The root causes, where the last run failed."""
+
+
+class ResourceInfo(NamedTuple):
+    """One resource. During a replacement there are two at one path, one of them retired."""
+
+    path: str
+    type: str
+    status: str
+    reason: str = ""
+    physical_id: str = ""
+    stack_id: str = ""
+    """The stack, root or nested, that holds it."""
+    nested: bool = False
+    """It is a nested stack, whose ID is its physical ID."""
+    retired: bool = False
+    """It is waiting to be deleted."""
+    protected: bool = False
+    in_doubt: bool = False
+    """A create got no answer, so an object may exist that the ledger has no ID for."""
+    deletion_policy: str = "Delete"
+    requires: tuple[str, ...] = ()
+    """The paths of the resources that it comes after."""
+    properties: Mapping[str, Json] = {}
+    attributes: Mapping[str, Json] = {}
+    drift: tuple[Difference, ...] = ()
+    """What the last check found: `old` is in the world, and `new` is what should be."""
+    created: float = 0.0
+    updated: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+class RunInfo(NamedTuple):
+    """One request and what became of it."""
+
+    id: str
+    stack_id: str
+    verb: str
+    phase: str
+    """`queued`, `running`, `succeeded`, `failed`, `refused` or `superseded`."""
+    status: str = ""
+    """The stack's, when the run ended."""
+    reason: str = ""
+    failures: tuple[Failure, ...] = ()
+    revision: str = ""
+    actor: str = ""
+    created: float = 0.0
+    ended: float = 0.0
+
+
+class RevisionDiff(NamedTuple):
+    """What differs between two revisions. Hidden parameters' values are masked."""
+
+    old: str
+    new: str
+    parameters: tuple[Difference, ...]
+    """By their effective values in the root template."""
+    environment: tuple[Difference, ...]
+    files: Mapping[str, str]
+    """For each file that differs, a unified diff."""
+
+
+class Validation(NamedTuple):
+    """What was learnt of a template that has no fault."""
+
+    description: str
+    parameters: Mapping[str, Json]
+    """Each one's declaration."""
+    parameter_groups: Json
+    resources: tuple[ResourceInfo, ...]
+    """Those that a create would make, at every depth: path, type, `nested` and `requires`."""
+    warnings: tuple[Fault, ...]
+    skipped: tuple[str, ...]
+    """The look-ups that need a service, and were left out."""

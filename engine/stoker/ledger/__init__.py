@@ -1,0 +1,1 @@
+"""What stoker knows to exist, and where that is kept."""

@@ -1,0 +1,257 @@
+"""One root stack's part of the ledger, in memory, with its indexes and its unwritten changes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+
+from stoker.ledger.records import Event, Request, Row, Stack, new_id
+from stoker.ledger.store import Offspring, Writes
+from stoker.plugin.values import Json
+
+_Index = defaultdict[str, dict[Row, None]]
+
+
+class Book:
+    """Changes made between two awaits always reach the store together.
+
+    The fields that are indexed (place, edges, ID, reference, holds) change only through the
+    methods here; any other is set on the row, which is then `put`.
+    """
+
+    def __init__(self, stack: Stack, rows: Iterable[Row] = ()) -> None:
+        self.stack = stack
+        self.rows: dict[str, Row] = {}
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_unused: Callable[[Row], None] = lambda row: None
+        """Called when the last row that required or lay within a row lets go of it."""
+        self._named: dict[str, dict[str, list[Row]]] = {}
+        self._entries: dict[str, Row] = {}
+        self._users: defaultdict[str, int] = defaultdict(int)
+        self._by_id: _Index = defaultdict(dict)
+        self._by_hold: _Index = defaultdict(dict)
+        self._dirty: dict[str, Row | None] = {}
+        self._stack_dirty = False
+        self._events: list[Event] = []
+        self._requests: dict[str, Request] = {}
+        self._offspring: list[Offspring] = []
+        for row in rows:
+            self._enter(row)
+
+    # Finding rows
+
+    def members(self, stack_id: str) -> Mapping[str, Sequence[Row]]:
+        """The visible rows of one stack, by name."""
+        return self._named.get(stack_id, {})
+
+    def named(self, stack_id: str, name: str) -> Sequence[Row]:
+        return self.members(stack_id).get(name, ())
+
+    def current(self, stack_id: str, name: str) -> Row | None:
+        for row in self.named(stack_id, name):
+            if not row.retired:
+                return row
+        return None
+
+    def foremost(self, stack_id: str, name: str) -> Row | None:
+        """The row that users see under a name: the current one, or else the last to go."""
+        rows = self.named(stack_id, name)
+        return self.current(stack_id, name) or (rows[-1] if rows else None)
+
+    def entry(self, stack_id: str) -> Row | None:
+        """The row that holds a nested stack."""
+        return self._entries.get(stack_id)
+
+    def ancestors(self, row: Row) -> Iterator[Row]:
+        """The entries of the nested stacks that a row is in, innermost first."""
+        entry = self._entries.get(row.stack_id)
+        while entry:
+            yield entry
+            entry = self._entries.get(entry.stack_id)
+
+    def within(self, stack_id: str) -> list[Row]:
+        """The visible rows of a stack at every depth, each before its own members."""
+        found = []
+        for rows in self.members(stack_id).values():
+            for row in rows:
+                found.append(row)
+                if row.nested:
+                    found += self.within(row.physical_id)
+        return found
+
+    def path(self, row: Row) -> str:
+        entry = self._entries.get(row.stack_id)
+        return f"{self.path(entry)}/{row.name}" if entry else row.name
+
+    def at(self, path: str) -> Sequence[Row]:
+        """The rows at a path, through the foremost row of each nested stack on the way."""
+        *holders, name = path.split("/")
+        stack_id = self.stack.id
+        for holder in holders:
+            entry = self.foremost(stack_id, holder)
+            if entry is None or not entry.nested:
+                return ()
+            stack_id = entry.physical_id
+        return self.named(stack_id, name)
+
+    def stack_name(self, stack_id: str) -> str:
+        entry = self._entries.get(stack_id)
+        return entry.physical_name if entry else self.stack.name
+
+    def known_as(self, reference: str) -> Collection[Row]:
+        """The rows that have this physical ID or reference."""
+        return self._by_id.get(reference, ())
+
+    def holding(self, key: str) -> Collection[Row]:
+        return self._by_hold.get(key, ())
+
+    def is_used(self, row: Row) -> bool:
+        """Whether any row requires it, or lies within it."""
+        return row.id in self._users or (row.nested and row.physical_id in self._named)
+
+    # Changing rows
+
+    def add(self, row: Row) -> Row:
+        self._enter(row)
+        self.put(row)
+        return row
+
+    def put(self, row: Row) -> None:
+        if self.rows.get(row.id) is row:
+            self._dirty[row.id] = row
+            self.on_change()
+
+    def amend(self, row: Row, **fields: Json) -> None:
+        """Set any fields but `requires`, the indexed ones included."""
+        left = row.stack_id
+        self._unindex(row)
+        row.__dict__.update(fields)
+        self._index(row)
+        self.put(row)
+        if left != row.stack_id:
+            self._check_emptied(left)
+
+    def require(self, row: Row, edges: Sequence[str]) -> None:
+        old, row.requires = row.requires, edges
+        for each in edges:
+            self._users[each] += 1
+        self.put(row)
+        self._let_go(old)
+
+    def drop(self, row: Row) -> None:
+        del self.rows[row.id]
+        self._unindex(row)
+        self._dirty[row.id] = None
+        self.on_change()
+        self._let_go(row.requires)
+        self._check_emptied(row.stack_id)
+
+    def leave_shadow(self, row: Row) -> None:
+        """Give a row a new ID and no edges. A shadow keeps the old ones for the rows that use it.
+
+        What such a row handed on (a port's ID, say) is then safe until its users have moved too.
+        """
+        if row.id not in self._users:
+            self.require(row, ())
+            return
+        shadow = Row(
+            id=row.id,
+            stack_id=row.stack_id,
+            name=row.name,
+            hidden=True,
+            retired=True,
+            requires=row.requires,
+        )
+        row.id, row.requires = new_id(), ()
+        for each in (shadow, row):
+            self.rows[each.id] = each
+            self.put(each)
+
+    def forget(self, row: Row) -> None:
+        """Drop a row out of turn, keeping the order that ran through it."""
+        self.leave_shadow(row)
+        self.drop(row)
+
+    def _enter(self, row: Row) -> None:
+        self.rows[row.id] = row
+        self._index(row)
+        for each in row.requires:
+            self._users[each] += 1
+
+    def _index(self, row: Row) -> None:
+        if row.hidden:
+            return
+        self._named.setdefault(row.stack_id, {}).setdefault(row.name, []).append(row)
+        if row.nested:
+            self._entries[row.physical_id] = row
+        for index, key in self._keys(row):
+            index[key][row] = None
+
+    def _unindex(self, row: Row) -> None:
+        if row.hidden:
+            return
+        names = self._named[row.stack_id]
+        names[row.name].remove(row)
+        if not names[row.name]:
+            del names[row.name]
+            if not names:
+                del self._named[row.stack_id]
+        if row.nested:
+            del self._entries[row.physical_id]
+        for index, key in self._keys(row):
+            index[key].pop(row, None)
+            if not index[key]:
+                del index[key]
+
+    def _keys(self, row: Row) -> list[tuple[_Index, str]]:
+        keys = [(self._by_id, key) for key in (row.physical_id, row.reference) if key]
+        return keys + [(self._by_hold, key) for key in row.holds] if row.holds else keys
+
+    def _let_go(self, edges: Iterable[str]) -> None:
+        for each in edges:
+            self._users[each] -= 1
+            if not self._users[each]:
+                del self._users[each]
+                if row := self.rows.get(each):
+                    self.on_unused(row)
+
+    def _check_emptied(self, stack_id: str) -> None:
+        if stack_id not in self._named and (entry := self._entries.get(stack_id)):
+            self.on_unused(entry)
+
+    # The rest of a transaction
+
+    def put_stack(self) -> None:
+        self._stack_dirty = True
+        self.on_change()
+
+    def put_request(self, request: Request) -> None:
+        self._requests[request.id] = request
+        self.on_change()
+
+    def put_offspring(self, offspring: Offspring) -> None:
+        self._offspring.append(offspring)
+        self.on_change()
+
+    def next_cursor(self) -> int:
+        return self.stack.last_event + 1
+
+    def log(self, event: Event) -> None:
+        self.stack.last_event = event.cursor
+        self._events.append(event)
+        self.on_change()
+
+    def take_writes(self) -> Writes:
+        """Everything that has changed since the last call."""
+        writes = Writes(
+            last_event=self.stack.last_event,
+            stack=self.stack.snapshot() if self._stack_dirty else None,
+            rows=[row.snapshot() for row in self._dirty.values() if row],
+            dropped=[row_id for row_id, row in self._dirty.items() if not row],
+            events=self._events,
+            requests=[request.snapshot() for request in self._requests.values()],
+            offspring=self._offspring,
+        )
+        self._stack_dirty = False
+        self._dirty, self._events, self._requests, self._offspring = {}, [], {}, []
+        return writes

@@ -1,0 +1,59 @@
+"""Group commit: the writes of concurrent resources share one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import anyio
+
+from stoker.ledger.book import Book
+from stoker.ledger.store import Lease, Store, Writes
+
+
+class Journal:
+    """Carries an owner's changes from its book to the store, in the order they were made."""
+
+    def __init__(
+        self, store: Store, lease: Lease, book: Book, on_commit: Callable[[Writes], None]
+    ) -> None:
+        self._store, self._lease, self._book, self._on_commit = store, lease, book, on_commit
+        self._dirty = False
+        self._changed, self._wanted = anyio.Event(), anyio.Event()
+        self._next_commit = anyio.Event()
+        self._last_commit: anyio.Event | None = None
+        book.on_change = self._note_change
+
+    def _note_change(self) -> None:
+        if not self._dirty:
+            self._dirty = True
+            self._changed.set()
+
+    def hurry(self) -> None:
+        """Have what has changed written at once, without waiting for that."""
+        if self._dirty:
+            self._wanted.set()
+
+    async def flush(self) -> None:
+        """Return once every change so far is on disk.
+
+        If the store fails this never returns: `run` raises, and its task group ends the caller.
+        """
+        self.hurry()
+        if commit := self._next_commit if self._dirty else self._last_commit:
+            await commit.wait()
+
+    async def run(self) -> None:
+        """Write until cancelled."""
+        while True:
+            await self._changed.wait()
+            if self._store.linger and not self._wanted.is_set():
+                with anyio.move_on_after(self._store.linger):
+                    await self._wanted.wait()
+            writes, self._dirty = self._book.take_writes(), False
+            self._changed, self._wanted = anyio.Event(), anyio.Event()
+            commit = self._last_commit = self._next_commit
+            self._next_commit = anyio.Event()
+            await self._store.commit(self._lease, writes)
+            self._last_commit = None
+            commit.set()
+            self._on_commit(writes)

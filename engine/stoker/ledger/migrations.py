@@ -1,0 +1,58 @@
+"""The ledger's format. Step N takes version N to N + 1; a released step never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+STEPS: Sequence[Sequence[str]] = (
+    (
+        "CREATE TABLE stoker_format (version INTEGER NOT NULL)",
+        "INSERT INTO stoker_format VALUES (0)",
+        """CREATE TABLE stacks (
+            id TEXT PRIMARY KEY,
+            namespace TEXT NOT NULL,
+            name TEXT NOT NULL,
+            created DOUBLE PRECISION NOT NULL,
+            deleted DOUBLE PRECISION,
+            generation BIGINT NOT NULL DEFAULT 0,
+            mail BIGINT NOT NULL DEFAULT 0,
+            last_event BIGINT NOT NULL DEFAULT 0)""",
+        "CREATE UNIQUE INDEX live_stacks ON stacks (namespace, name) WHERE deleted IS NULL",
+        "CREATE INDEX deleted_stacks ON stacks (deleted) WHERE deleted IS NOT NULL",
+        # Apart from its counters, so that a commit does not rewrite a stack's outputs.
+        "CREATE TABLE stack_bodies (stack_id TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE resources (
+            stack_id TEXT NOT NULL,
+            id TEXT NOT NULL,
+            nested_id TEXT,
+            body TEXT NOT NULL,
+            PRIMARY KEY (stack_id, id))""",
+        "CREATE INDEX nested_stacks ON resources (nested_id) WHERE nested_id IS NOT NULL",
+        """CREATE TABLE revisions (
+            stack_id TEXT NOT NULL,
+            id TEXT NOT NULL,
+            body TEXT NOT NULL,
+            PRIMARY KEY (stack_id, id))""",
+        """CREATE TABLE drafts (
+            namespace TEXT NOT NULL,
+            id TEXT NOT NULL,
+            saved DOUBLE PRECISION NOT NULL,
+            body TEXT NOT NULL,
+            PRIMARY KEY (namespace, id))""",
+        """CREATE TABLE requests (
+            id TEXT PRIMARY KEY,
+            stack_id TEXT NOT NULL,
+            number BIGINT NOT NULL,
+            revision TEXT NOT NULL,
+            is_open INTEGER NOT NULL,
+            body TEXT NOT NULL)""",
+        "CREATE INDEX requests_of_stack ON requests (stack_id, is_open, number)",
+        """CREATE TABLE events (
+            stack_id TEXT NOT NULL,
+            cursor BIGINT NOT NULL,
+            body TEXT NOT NULL,
+            PRIMARY KEY (stack_id, cursor))""",
+    ),
+)
+
+VERSION = len(STEPS)

@@ -1,0 +1,256 @@
+"""The records of the ledger."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, dataclass_transform
+
+from stoker.plugin.values import Action, Json
+
+
+def new_id() -> str:
+    """A random UUID, at a third of the cost of the `uuid` module's."""
+    h = os.urandom(16).hex()
+    return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-a{h[17:20]}-{h[20:]}"
+
+
+class State(enum.StrEnum):
+    """The second half of a status."""
+
+    IN_PROGRESS = "IN_PROGRESS"
+    COMPLETE = "COMPLETE"
+    FAILED = "FAILED"
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Record:
+    """Stored as a JSON object of the fields that were set; the class supplies the rest.
+
+    So a new field needs no migration, and a default may never change. A field's value is replaced,
+    never changed in place: a shallow copy is then a snapshot that a thread can encode.
+    """
+
+    def __init__(self, **fields: Any) -> None:
+        self.__dict__ = fields
+
+    def snapshot(self) -> dict[str, Json]:
+        return self.__dict__.copy()
+
+
+class Row(Record):
+    """One physical object. With its plugin, it is all that is needed to delete the object."""
+
+    id: str
+    stack_id: str
+    """The stack, root or nested, that holds it."""
+    name: str
+    type: str = ""
+    """As the template spells it; only ever shown."""
+    retired: bool = False
+    """The goal has no use for it, or has another row for its name."""
+    hidden: bool = False
+    """It stands for no object and only holds an order: a nested stack's exit, or a shadow."""
+    requires: Sequence[str] = ()
+    """The rows that it may be using."""
+
+    plugin: str = ""
+    provider: str = ""
+    """The distribution that gave the plugin, to name when it is missing."""
+    schema_version: int = 1
+    scope: str = ""
+    physical_id: str = ""
+    physical_name: str = ""
+    """Fixed at the create, so that a move changes nothing."""
+    token: str = ""
+    holds: Sequence[str] = ()
+    data: Mapping[str, Json] = {}
+
+    properties: Mapping[str, Json] = {}
+    """Translated: those of the create, or of the last update that completed."""
+    attempted: Mapping[str, Json] | None = None
+    """Those of an update that has not completed."""
+    unsure: Mapping[str, Json] = {}
+    """For each property that any such update touched, the other value that it may have."""
+    lookups: Mapping[str, Json] = {}
+    """What each written name was resolved to."""
+    secret: Sequence[str] = ()
+    """The names of the secret properties."""
+    metadata: Mapping[str, Json] = {}
+    secret_metadata: bool = False
+    attributes: Mapping[str, Json] = {}
+    secret_attributes: Sequence[str] = ()
+    reference: str = ""
+    """What `get_resource` gives, where that is not the physical ID."""
+    drift: Mapping[str, Json] = {}
+    """For each property that the last look at the world found changed, what it should be."""
+    observed: Mapping[str, Json] = {}
+    """And what it was found to be."""
+
+    pending: str = ""
+    """The create, update or delete that has begun and not completed."""
+    called: bool = False
+    """Its handler has returned, so only polling is left."""
+    failed: bool = False
+    """It failed, as opposed to being interrupted."""
+    doubt: bool = False
+    """A create may have been sent, and no answer is recorded."""
+    started: float = 0.0
+
+    deletion_policy: str = "Delete"
+    hooks: Sequence[str] = ()
+    external: bool = False
+    protected: bool = False
+    unhealthy: bool = False
+    vanished: bool = False
+    released: bool = False
+    suspended: bool = False
+    snapshot_taken: bool = False
+
+    nested: bool = False
+    """It is the entry of the nested stack whose ID is its physical ID."""
+    exit: str = ""
+    stack: Mapping[str, Json] = {}
+    """What is shown of that stack: revision, file, description, parameters and outputs."""
+
+    action: str = Action.INIT
+    state: str = State.COMPLETE
+    reason: str = ""
+    progress: str = ""
+    run: str = ""
+    """The request that made it."""
+    created: float = 0.0
+    updated: float = 0.0
+
+    @property
+    def blank(self) -> bool:
+        """Nothing exists for it, for certain."""
+        return not (self.physical_id or self.data or self.doubt)
+
+    @property
+    def status(self) -> str:
+        return f"{self.action}_{self.state}"
+
+
+class Stack(Record):
+    """A root stack. A nested one has no record but its entry row."""
+
+    id: str
+    namespace: str
+    name: str
+    goal: str = ""
+    """The revision to converge to; empty for no definitions."""
+    good: str = ""
+    """The last goal that was reached."""
+    reached: bool = False
+    """Every definition of the goal has its object; clean-up may remain."""
+    run: str = ""
+    """The request that set the goal, or the last suspend, resume or check."""
+    signals: Sequence[str] = ()
+    """The signals whose effect is yet to be converged."""
+    rescale: Sequence[str] = ()
+    """The nested stacks whose data they changed."""
+    waiting: Mapping[str, str] = {}
+    """For each path that is held at a hook, that hook."""
+    cleared: Sequence[str] = ()
+    """The hooks that this run has passed, as `hook:path`."""
+    suspended: bool = False
+    protected: bool = False
+    deleted: bool = False
+
+    action: str = Action.INIT
+    state: str = State.COMPLETE
+    reason: str = ""
+    description: str = ""
+    parameters: Mapping[str, str] = {}
+    """As they are shown, with hidden ones masked."""
+    secrets: Sequence[Json] = ()
+    """The hidden parameters' values, to keep them out of a delete's errors."""
+    outputs: Mapping[str, Json] = {}
+    """Each as a map of `value`, `description`, `error` and `secret`."""
+    tags: Sequence[str] = ()
+    created: float = 0.0
+    updated: float = 0.0
+    last_event: int = 0
+
+    @property
+    def status(self) -> str:
+        return f"{self.action}_{self.state}"
+
+
+class Phase(enum.StrEnum):
+    """How far a request has come."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REFUSED = "refused"
+    SUPERSEDED = "superseded"
+
+
+class Request(Record):
+    """Something asked of a stack. Queued ones are its inbox, and the rest its history."""
+
+    id: str
+    stack_id: str
+    verb: str
+    revision: str = ""
+    options: Mapping[str, Json] = {}
+    actor: str = ""
+    number: int = 0
+    """Its place among the stack's requests, given by the store."""
+    phase: str = Phase.QUEUED
+    prepared: bool = False
+    """Its moves, marks and refresh are in the ledger, and are not made again on resuming."""
+    status: str = ""
+    """The stack's, when the request ended."""
+    reason: str = ""
+    refusal: str = ""
+    """The name of the exception that a refusal is."""
+    failures: Sequence[Sequence[str]] = ()
+    first_event: int = 0
+    """Its events come after this one."""
+    last_event: int = 0
+    created: float = 0.0
+    ended: float = 0.0
+
+    @property
+    def open(self) -> bool:
+        return self.phase in (Phase.QUEUED, Phase.RUNNING)
+
+
+class Revision(NamedTuple):
+    """All that a goal is made from. It never changes, and its ID is a hash of its content."""
+
+    template: str
+    """The name of the root template among the files."""
+    files: Mapping[str, str]
+    environment: Json
+    parameters: Mapping[str, Json]
+
+    def digest(self) -> str:
+        content = json.dumps(self, sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:32]
+
+
+class Event(NamedTuple):
+    """Something that happened to a resource or, with an empty `resource`, to the root stack."""
+
+    cursor: int
+    """Counts from 1 within the root stack."""
+    time: float
+    run: str
+    resource: str
+    """The path from the root stack."""
+    type: str
+    physical_id: str
+    status: str
+    reason: str = ""
+    kind: str = "status"
+    """`status` for a change of status; `note` and `warning` leave the status as it is."""
+    stack_id: str = ""
+    """The stack, root or nested, that holds the resource."""

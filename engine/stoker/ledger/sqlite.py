@@ -1,0 +1,214 @@
+"""The ledger in one SQLite file, which the processes of one machine share."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+import anyio.lowlevel
+import anyio.to_thread
+
+from stoker.errors import StoreError
+from stoker.ledger import migrations
+from stoker.ledger.sql import Connection, SqlStore, migrate
+from stoker.ledger.store import Lease
+
+T = TypeVar("T")
+
+_BUSY_SECONDS = 120
+_ADVICE = {
+    "SQLITE_FULL": "free some space, then run the command again",
+    "SQLITE_IOERR": "check the disk and its free space, then run the command again",
+    "SQLITE_READONLY": "make it and its folder writable",
+    "SQLITE_CANTOPEN": "check that it is a file, and that it and its folder are writable",
+    "SQLITE_CORRUPT": "it was left as it is; restore a backup",
+    "SQLITE_NOTADB": "it was left as it is; check the path, or restore a backup",
+}
+
+
+class SQLiteStore(SqlStore):
+    """A ledger in a file, which is made by the first write."""
+
+    linger = 0.05
+    poll_interval = 0.1
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        # Resolved, so that two spellings of one file share their locks.
+        self._path = Path(path).resolve()
+        self._locks = self._path.with_name(f"{self._path.name}.locks")
+        self._db: sqlite3.Connection | None = None
+        self._turn = anyio.CapacityLimiter(1)
+        self._held: dict[str, int] = {}
+
+    async def aclose(self) -> None:
+        if db := self._db:
+            self._db = None
+            await anyio.to_thread.run_sync(db.close, limiter=self._turn)
+
+    async def _read(self, work: Callable[[Connection], T]) -> T:
+        return await anyio.to_thread.run_sync(self._transact, work, False, limiter=self._turn)
+
+    async def _write(self, work: Callable[[Connection], T]) -> T:
+        return await anyio.to_thread.run_sync(self._transact, work, True, limiter=self._turn)
+
+    def _transact(self, work: Callable[[Connection], T], writing: bool) -> T:
+        with self._explained():
+            if self._db is None and not writing and not self._path.exists():
+                with contextlib.closing(_in_memory()) as empty:
+                    return work(empty)
+            self._db = self._db or self._connect()
+            return _transaction(self._db, work, writing)
+
+    def _connect(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # closing any descriptor drops SQLite's locks
+            self._path.touch(0o600, exist_ok=False)
+        db = sqlite3.connect(
+            self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            db.execute("PRAGMA synchronous = FULL")
+            if self._version(db) != migrations.VERSION:
+                self._set_up(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _version(self, db: Connection) -> int:
+        tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master").fetchall()}
+        if "stoker_format" in tables:
+            return int(db.execute("SELECT version FROM stoker_format").fetchall()[0][0])
+        if tables:
+            raise StoreError(f"{self._path} is another program's database; check the path")
+        return 0
+
+    def _set_up(self, db: sqlite3.Connection) -> None:
+        # A change of journal mode fails at once when another process is making the same one.
+        lock = self._open_lock("format")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            db.execute("PRAGMA journal_mode = WAL")
+            _transaction(db, lambda db: migrate(db, self._version(db), str(self._path)), True)
+        finally:
+            os.close(lock)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+            reason = getattr(error, "strerror", None) or error
+            advice = f"; {_ADVICE[code]}" if code in _ADVICE else ""
+            raise StoreError(f"cannot use the state file {self._path}: {reason}{advice}") from error
+
+    # A lock is an flock on a file of its own, which the system lifts when its holder dies.
+
+    def _open_lock(self, name: str) -> int:
+        self._locks.mkdir(0o700, exist_ok=True)
+        return os.open(self._locks / name, os.O_RDWR | os.O_CREAT, 0o600)
+
+    async def claim(self, stack_id: str) -> Lease | None:
+        with self._explained():
+            lock = self._open_lock(stack_id)
+        lease = None
+        try:
+            if _try_lock(lock, fcntl.LOCK_EX):
+                lease = await self._next_generation(stack_id)
+        finally:
+            if lease:
+                self._held[stack_id] = lock
+            else:
+                os.close(lock)
+        return lease
+
+    async def release(self, lease: Lease) -> None:
+        try:
+            # A live stack's file must stay: one process could lock it while another made it anew.
+            with contextlib.suppress(StoreError, OSError):
+                if (stack := await self.stack(lease.stack_id)) is None or stack.deleted:
+                    (self._locks / lease.stack_id).unlink()
+        finally:
+            os.close(self._held.pop(lease.stack_id))
+
+    async def is_owned(self, stack_id: str) -> bool:
+        with self._explained():
+            try:
+                lock = os.open(self._locks / stack_id, os.O_RDONLY)
+            except FileNotFoundError:
+                return False
+        try:
+            return not _try_lock(lock, fcntl.LOCK_SH)
+        finally:
+            os.close(lock)
+
+
+class MemoryStore(SqlStore):
+    """A ledger that lasts as long as this object, for tests. Engines on one loop may share it."""
+
+    linger = 0.0
+    poll_interval = 1.0
+
+    def __init__(self) -> None:
+        self._db = _in_memory()
+        self._held: set[str] = set()
+
+    def __del__(self) -> None:
+        self._db.close()
+
+    async def aclose(self) -> None:
+        """Keeps the content, so that the next engine finds what this one left."""
+
+    async def _read(self, work: Callable[[Connection], T]) -> T:
+        await anyio.lowlevel.checkpoint()
+        return _transaction(self._db, work, False)
+
+    async def _write(self, work: Callable[[Connection], T]) -> T:
+        await anyio.lowlevel.checkpoint()
+        return _transaction(self._db, work, True)
+
+    async def claim(self, stack_id: str) -> Lease | None:
+        if stack_id in self._held:
+            return None
+        self._held.add(stack_id)
+        lease = None
+        try:
+            lease = await self._next_generation(stack_id)
+        finally:
+            if lease is None:
+                self._held.discard(stack_id)
+        return lease
+
+    async def release(self, lease: Lease) -> None:
+        self._held.discard(lease.stack_id)
+
+    async def is_owned(self, stack_id: str) -> bool:
+        return stack_id in self._held
+
+
+def _in_memory() -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    migrate(db, 0, "memory")
+    return db
+
+
+def _transaction(db: sqlite3.Connection, work: Callable[[Connection], T], writing: bool) -> T:
+    # A writer locks first: one that had begun as a reader could not wait for its turn.
+    db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+    with db:
+        return work(db)
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

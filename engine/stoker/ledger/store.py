@@ -1,0 +1,130 @@
+"""What the engine needs of a database."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from stoker.errors import StoreError
+from stoker.ledger.records import Event, Request, Revision, Row, Stack
+from stoker.plugin.values import Json
+
+Snapshot = Mapping[str, Json]
+
+
+class Deposed(StoreError):
+    """Another owner has claimed the stack, so this one's writes are refused."""
+
+
+class Lease(NamedTuple):
+    """The right to write one root stack."""
+
+    stack_id: str
+    generation: int
+
+
+class Offspring(NamedTuple):
+    """A retained nested stack that becomes a root stack, with the rows that go with it."""
+
+    stack: Snapshot
+    rows: Sequence[Snapshot]
+    revision: Revision | None
+
+
+class Writes(NamedTuple):
+    """One transaction of an owner."""
+
+    last_event: int
+    stack: Snapshot | None = None
+    rows: Sequence[Snapshot] = ()
+    dropped: Sequence[str] = ()
+    events: Sequence[Event] = ()
+    requests: Sequence[Snapshot] = ()
+    offspring: Sequence[Offspring] = ()
+
+
+class Pulse(NamedTuple):
+    """Two counters, which show whether there is anything new to read."""
+
+    mail: int
+    """Grows when a request is posted or changes."""
+    events: int
+
+
+class Retention(NamedTuple):
+    """What pruning keeps of one stack. Open requests, and revisions in use, are always kept."""
+
+    goals: int = 20
+    """So many of the latest requests that name a revision, with those revisions."""
+    requests: int = 1_000
+    """So many of the latest requests of any kind."""
+    events: int = 10_000
+    """So many of the latest events, on top of the number that the last run made."""
+    seconds: float = 7 * 24 * 3600
+    """Saved plans, and the events of deleted stacks, for this long."""
+
+
+class Store(Protocol):
+    """Each method is one transaction, durable when it returns, and raises only `StoreError`."""
+
+    linger: float
+    """Seconds for which writes that nobody waits for may gather."""
+    poll_interval: float
+    """Seconds between looks for what other processes have written."""
+
+    async def aclose(self) -> None:
+        """Let go of connections. A later call opens them again."""
+
+    async def find(self, namespace: str, name: str) -> Stack | None:
+        """The live stack of that name, or else the stack, live or deleted, with that ID."""
+
+    async def stack(self, stack_id: str) -> Stack | None: ...
+
+    async def stacks(self, namespace: str | None, *, deleted: bool = False) -> list[Stack]:
+        """Oldest first. None stands for every namespace."""
+
+    async def root_of(self, nested_id: str) -> Stack | None:
+        """The root stack that holds the nested stack with this ID."""
+
+    async def load(self, stack_id: str) -> tuple[Stack, list[Row]] | None:
+        """A stack and all of its rows, as of one instant."""
+
+    async def revision(self, stack_id: str, revision_id: str) -> Revision | None: ...
+
+    async def events(self, stack_id: str, after: int, limit: int) -> list[Event]: ...
+
+    async def request(self, request_id: str) -> Request | None: ...
+
+    async def requests(self, stack_id: str, *, only_open: bool = False) -> list[Request]:
+        """In the order in which they were posted."""
+
+    async def pulse(self, stack_ids: Collection[str]) -> dict[str, Pulse]: ...
+
+    async def save_draft(self, namespace: str, revision: Revision, now: float) -> None:
+        """Keep the revision of a plan, so that the plan itself need hold no secret."""
+
+    async def draft(self, namespace: str, revision_id: str) -> Revision | None: ...
+
+    async def post(
+        self, request: Request, revision: Revision | None = None, stack: Stack | None = None
+    ) -> Request:
+        """Put a request in its stack's inbox, with no need of a lease.
+
+        Where `stack` is given it is added, unless a live stack has its name. The request that is
+        returned names the stack that it reached.
+        """
+
+    async def claim(self, stack_id: str) -> Lease | None:
+        """Become the stack's owner, unless it has one. An owner's death ends its lease."""
+
+    async def release(self, lease: Lease) -> None: ...
+
+    async def is_owned(self, stack_id: str) -> bool: ...
+
+    async def commit(self, lease: Lease, writes: Writes) -> None:
+        """Raises `Deposed`, and writes nothing, if the stack has been claimed since."""
+
+    async def prune(
+        self, lease: Lease, retention: Retention, in_use: Collection[str], now: float
+    ) -> None:
+        """Drop what `retention` does not keep. `in_use` names the revisions that must stay."""
