@@ -45,6 +45,10 @@ class Shape(NamedTuple):
             shape = shape.item
 
     @property
+    def constraints(self) -> list[Constraint]:
+        return [step for step in self.steps if isinstance(step, Constraint)]
+
+    @property
     def inner(self) -> Schema | None:
         """The schema of the map that this is, or that its lists and maps hold."""
         return list(self.layers())[-1].schema

@@ -1,0 +1,114 @@
+"""Asks plugins what they offer. Whatever one of them does, the others are unharmed."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Iterator
+from typing import Any, Final
+
+from stoker.plugin.values import did_you_mean
+
+_HOOKS: Final = {
+    "stoker_types": "types",
+    "stoker_constraints": "constraints",
+    "stoker_functions": "functions",
+    "stoker_clients": "clients",
+}
+
+
+class Offer:
+    """What one plugin has. Its targets are not yet imported."""
+
+    def __init__(self, name: str, distribution: str, version: str = "") -> None:
+        self.name, self.distribution, self.version = name, distribution, version
+        self.types: dict[str, Any] = {}
+        self.constraints: dict[str, Any] = {}
+        self.functions: dict[str, Any] = {}
+        self.clients: dict[str, Any] = {}
+        self.sinks: dict[str, Any] = {}
+        self.error: str | None = None
+        """Why none of it can be used."""
+
+    def ask(self, load: Callable[[], object]) -> Offer:
+        """Load the plugin and call its hooks."""
+        try:
+            self._ask(load())
+        except (Exception, SystemExit) as error:
+            self.error = self.error or explain(error)
+        return self
+
+    def _ask(self, plugin: object) -> None:
+        import pluggy
+
+        from stoker.plugin import hooks
+
+        # A manager to itself, so that each answer, and each failure, has a known source.
+        manager = pluggy.PluginManager("stoker")
+        manager.add_hookspecs(hooks)
+        manager.register(plugin, self.name)
+        used = [each.name for each in manager.get_hookcallers(plugin) or ()]
+        known = [name for name in vars(hooks) if name.startswith("stoker_")]
+
+        needed = max(manager.hook.stoker_api_version(), default=1)
+        if needed > hooks.API_VERSION:
+            self.error = (
+                f"it needs version {needed} of the plugin API, and this stoker has version "
+                f"{hooks.API_VERSION}; upgrade stoker"
+            )
+        elif strays := sorted(set(used) - set(known)):
+            hint = did_you_mean(strays[0], known)
+            self.error = f"{strays[0]} is not a hook" + (f" ({hint})" if hint else "")
+        elif unmarked := [name for name in known if hasattr(plugin, name) and name not in used]:
+            self.error = f"{unmarked[0]} lacks the decorator @hookimpl"
+        elif not used:
+            self.error = "it has no function that is marked @hookimpl"
+
+        # Even a plugin that cannot be used is asked, so that its types can say why.
+        for hook, section in _HOOKS.items():
+            for answer in getattr(manager.hook, hook)():
+                for name, target in answer.items():
+                    key = import_path(name) if section == "clients" else name
+                    if not isinstance(key, str):
+                        raise TypeError(f"{hook} gives the name {name!r}, which is not text")
+                    getattr(self, section)[key] = target
+        for answer in manager.hook.stoker_event_sinks():
+            for sink in answer:
+                self.add_sink(sink)
+
+    def add_sink(self, target: Any) -> None:
+        # A sink has no name, so its key must keep two functions of one name apart.
+        key = target if isinstance(target, str) else f"{import_path(target)} at {id(target):#x}"
+        self.sinks[key] = target
+
+
+def installed_offers() -> Iterator[Offer]:
+    """One for each entry point of the group `stoker`."""
+    from importlib.metadata import entry_points
+
+    for entry in sorted(entry_points(group="stoker"), key=lambda each: each.value):
+        about = entry.dist.metadata if entry.dist else None
+        source = (about["Name"], about["Version"]) if about else (entry.module, "")
+        yield Offer(entry.name, *source).ask(entry.load)
+
+
+def load(target: Any) -> Any:
+    """The object that a target stands for."""
+    return pkgutil.resolve_name(target) if isinstance(target, str) else target
+
+
+def import_path(target: Any) -> Any:
+    """The `"module:name"` of a class or function. Anything else stands for itself."""
+    if hasattr(target, "__qualname__"):
+        return f"{target.__module__}:{target.__qualname__}"
+    return target
+
+
+def same_target(one: Any, other: Any) -> bool:
+    """Whether two targets are one object, as far as can be told with no import."""
+    if isinstance(one, str) or isinstance(other, str):
+        return bool(import_path(one) == import_path(other))
+    return one is other
+
+
+def explain(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
