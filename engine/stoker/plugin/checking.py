@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import dropwhile
 from typing import Final, TypeAlias
 
 from stoker.plugin.coercion import CONVERTERS
@@ -105,6 +106,7 @@ def _property_checker(each: Property) -> Check:
 def _checker(shape: Shape) -> Check:
     kind, nullable, steps = shape.kind, shape.nullable, shape.steps
     exact, convert, contents = _TYPES[kind], CONVERTERS[kind], _contents_checker(shape)
+    early = steps[: len(steps) - len(late_steps(shape))]
 
     def check(value: Json, at: Path, found: Findings) -> Json:
         if type(value) is not exact:
@@ -122,9 +124,18 @@ def _checker(shape: Shape) -> Check:
                 return found.reject(at, value, str(error), error.hint)
         if contents is not None:
             value = contents(value, at, found)
-        return apply_steps(steps, value, at, found) if steps else value
+        if not steps:
+            return value
+        return apply_steps(early if found.online else steps, value, at, found)
 
     return check
+
+
+def late_steps(shape: Shape) -> tuple[Constraint | Normalize, ...]:
+    """The steps that wait for the look-ups within a value: a list is sorted by ID, not by name."""
+    if not shape.resolves_within:
+        return ()
+    return tuple(dropwhile(lambda step: isinstance(step, Constraint), shape.steps))
 
 
 def _contents_checker(shape: Shape) -> Check | None:

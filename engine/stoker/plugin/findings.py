@@ -29,11 +29,15 @@ class Problem(NamedTuple):
 class Findings:
     """The notes of one pass. Its methods take paths as they are after translation."""
 
-    __slots__ = ("_moves", "origins", "problems", "secret", "texts", "values", "written")
+    __slots__ = ("_moves", "online", "origins", "problems", "secret", "texts", "values", "written")
 
-    def __init__(self, written: Mapping[str, Json], secret: frozenset[str]) -> None:
+    def __init__(
+        self, written: Mapping[str, Json], secret: frozenset[str], online: bool = False
+    ) -> None:
         self.written = self.values = written
         self.secret = secret
+        self.online = online
+        """Look-ups will be made."""
         self.problems: list[Problem] = []
         self.texts: list[Path] = []
         self.origins: dict[str, str] = {}

@@ -74,6 +74,8 @@ def template_schema(catalog: Catalog) -> dict[str, Json]:
         }
         for identity, cls in classes.items()
     ]
+    if not classes:
+        del resource["allOf"]  # which may not be empty
     template = _object(
         heat_template_version={"description": "A date or a release's name, such as wallaby."},
         description={},

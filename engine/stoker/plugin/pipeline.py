@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from stoker.plugin.checking import Check, apply_steps, map_checker
+from stoker.plugin.checking import Check, apply_steps, late_steps, map_checker
 from stoker.plugin.errors import Invalid, Refused
 from stoker.plugin.findings import Findings, Problem
 from stoker.plugin.resource import Resource
-from stoker.plugin.rules import Normalize, Resolve
+from stoker.plugin.rules import Resolve
 from stoker.plugin.schema import Path, Schema, SchemaError, Shape
 from stoker.plugin.struct import Struct, build, schema_of
 from stoker.plugin.values import UNKNOWN, Json, NotYetKnown, is_known
@@ -75,7 +75,8 @@ async def prepare(
     """
     schema = schema_of(cls)
     check, lookup_sites, hook_sites = schema.pipeline or compile_pipeline(schema)
-    found = Findings(written, schema.secret.union(secret) if secret else schema.secret)
+    hidden = schema.secret.union(secret) if secret else schema.secret
+    found = Findings(written, hidden, online=lookups is not None)
     values = found.values = check(written, (), found)
     if lookups is not None and lookup_sites is not None:
         values = found.values = await _look_up(lookup_sites, values, (), (), lookups, found)
@@ -94,12 +95,6 @@ def compile_pipeline(schema: Schema) -> _Pipeline:
         _hook_sites(whole),
     )
     return pipeline
-
-
-def _parts(shape: Shape) -> list[tuple[str | None, Shape]]:
-    if shape.schema is not None:
-        return [(name, each.shape) for name, each in shape.schema.properties.items()]
-    return [] if shape.item is None else [(None, shape.item)]
 
 
 def _visits(site: _Site, value: Json) -> Iterator[tuple[str | int, _Site]]:
@@ -121,7 +116,7 @@ def _lookup_sites(shape: Shape, key: str, nearby: Mapping[str, Shape]) -> _Site 
             raise SchemaError([f'{key} is resolved within "{name}", which is no earlier property'])
     within = []
     # A property that may need its neighbours' IDs goes after those that do not.
-    for part, inner in sorted(_parts(shape), key=lambda each: _needs_neighbours(each[1])):
+    for part, inner in sorted(shape.parts(), key=lambda each: _needs_neighbours(each[1])):
         if site := _lookup_sites(inner, ".".join(filter(None, (key, part))), nearby):
             within.append((part, site))
         if part is not None:
@@ -132,7 +127,7 @@ def _lookup_sites(shape: Shape, key: str, nearby: Mapping[str, Shape]) -> _Site 
 def _needs_neighbours(shape: Shape) -> bool:
     if shape.resolve is not None and shape.resolve.within:
         return True
-    return any(_needs_neighbours(inner) for _, inner in _parts(shape))
+    return any(_needs_neighbours(inner) for _, inner in shape.parts())
 
 
 async def _look_up(
@@ -149,9 +144,8 @@ async def _look_up(
             around = (value, *around)
         for key, inner in _visits(site, value):
             value[key] = await _look_up(inner, value[key], (*at, key), around, lookups, found)
-        # A list that was sorted by name must now be sorted by ID.
-        if normalizers := tuple(step for step in shape.steps if isinstance(step, Normalize)):
-            value = apply_steps(normalizers, value, at, found)
+        if shape.steps:
+            value = apply_steps(late_steps(shape), value, at, found)
     if not is_known(value):
         return value if rule is None else UNKNOWN
 
@@ -183,7 +177,7 @@ def _validates(shape: Shape) -> bool:
 
 
 def _hook_sites(shape: Shape) -> _Site | None:
-    within = [(name, site) for name, inner in _parts(shape) if (site := _hook_sites(inner))]
+    within = [(name, site) for name, inner in shape.parts() if (site := _hook_sites(inner))]
     return _Site(shape, None, within) if within or _validates(shape) else None
 
 

@@ -48,6 +48,16 @@ class Shape(NamedTuple):
     def constraints(self) -> list[Constraint]:
         return [step for step in self.steps if isinstance(step, Constraint)]
 
+    def parts(self) -> list[tuple[str | None, Shape]]:
+        """What it holds directly, by property name; None stands for every item."""
+        if self.schema is not None:
+            return [(name, each.shape) for name, each in self.schema.properties.items()]
+        return [] if self.item is None else [(None, self.item)]
+
+    @property
+    def resolves_within(self) -> bool:
+        return any(part.resolve or part.resolves_within for _, part in self.parts())
+
     @property
     def inner(self) -> Schema | None:
         """The schema of the map that this is, or that its lists and maps hold."""
