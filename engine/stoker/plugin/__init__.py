@@ -21,7 +21,7 @@ from stoker.plugin.errors import (
 )
 from stoker.plugin.nested import After, Batch, Before, Child, Existing, Member, MemberView, Nested
 from stoker.plugin.resource import Attribute, Forward, Resource
-from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve
+from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
 from stoker.plugin.struct import Struct, dump, prop
 from stoker.plugin.values import UNKNOWN, Action, Json, NotYetKnown, did_you_mean, dig, is_known
 
@@ -76,6 +76,7 @@ __all__ = [
     "Resolve",
     "Resource",
     "ResourceError",
+    "Rule",
     "Session",
     "Struct",
     "coerce",

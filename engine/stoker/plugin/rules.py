@@ -11,6 +11,9 @@ go in the `rules` of its class, where they apply in order and before anything is
 
 Their paths are template names joined by dots. A path does not enter a list: the class of the
 list's items has rules of its own. For a plain change of name, `prop(formerly=...)` is shorter.
+
+A subclass's `rules` take the place of its parent's. To extend them under a type checker, annotate
+the parent's as `ClassVar[Sequence[Rule]]`.
 """
 
 from __future__ import annotations
@@ -56,7 +59,8 @@ class Normalize:
     """Bring a value to its one spelling with a pure function, so that a respelling is no change.
 
     The function keeps the value's type, and may raise `Invalid` or `ValueError`. Constraints that
-    stand before it in `Annotated` see the value as written; those after it, the result.
+    stand before it in `Annotated` see the value as written; those after it, the result, as
+    `Custom` and `Resolve` always do.
     """
 
     __slots__ = ("function",)
