@@ -1,0 +1,237 @@
+"""Gathers a template, its environments and the files that they name.
+
+This is the only place where a name in a template leads to a file or a URL being opened.
+"""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+import stat
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from stoker.errors import Fault, InvalidInput, Location
+from stoker.plugin.values import Json, did_you_mean
+from stoker.template import EvaluationError, Limits, Source
+from stoker.template.dialects import DIALECTS
+from stoker.template.document import Document
+from stoker.template.source import TEMPLATE_SUFFIXES, is_url, join, rebase
+
+_MAY_REFER = re.compile(r"get_file|TemplateURL|\.yaml|\.template")
+_DEFAULT_LIMITS = Limits()
+_FETCH_SECONDS = 30
+
+
+def load(
+    template: str | Path | None,
+    environments: Sequence[str | Path] = (),
+    *,
+    allow_urls: bool = False,
+    limits: Limits = _DEFAULT_LIMITS,
+    folder: str | Path = ".",
+) -> Source:
+    """Read a request from paths, or with `allow_urls` from URLs too.
+
+    Files are named relative to the template's folder, or without a local template to `folder`.
+    Raises `InvalidInput` if the template or an environment cannot be read. Any other file that
+    cannot be is listed in `missing`, and is a fault only if the stack comes to use it.
+    """
+    if template is not None and not _is_remote(str(template)):
+        folder = _local_path(str(template)).parent
+    gatherer = _Gatherer(Path(folder), allow_urls, limits)
+    root = None if template is None else gatherer.given(str(template), is_environment=False)
+    names = tuple(gatherer.given(str(each), is_environment=True) for each in environments)
+    if gatherer.faults:
+        raise InvalidInput(gatherer.faults)
+    gatherer.follow()
+    shown = "" if Path(folder) == Path() else str(folder)
+    return Source(root, gatherer.texts, names, gatherer.missing, shown, gatherer.documents)
+
+
+class _Unreadable(Exception):
+    """Says why a file could not be had."""
+
+
+class _Reference(NamedTuple):
+    name: str
+    is_template: bool
+
+
+def _is_remote(name: str) -> bool:
+    return is_url(name) and not name.startswith("file:")
+
+
+def _local_path(name: str) -> Path:
+    if name.startswith("file:"):
+        return Path(unquote(re.sub(r"^file:(//[^/]*)?", "", name)))
+    return Path(name)
+
+
+def _absolute(path: Path) -> Path:
+    # Not `resolve`: ".." beside a link means what it does in a URL, as in Heat's client.
+    return Path(os.path.normpath(path.absolute()))
+
+
+class _Gatherer:
+    def __init__(self, folder: Path, allow_urls: bool, limits: Limits) -> None:
+        self._folder = _absolute(folder)
+        self._allow_urls = allow_urls
+        self._limits = limits
+        self._size = 0
+        self._pending: deque[tuple[str, bool]] = deque()
+        self.texts: dict[str, str] = {}
+        self.missing: dict[str, str] = {}
+        self.documents: dict[str, Document] = {}
+        self.faults: list[Fault] = []
+
+    def given(self, written: str, *, is_environment: bool) -> str:
+        """Read a file that the user named, which unlike the others may be a pipe."""
+        name = written
+        if not _is_remote(written):
+            relative = os.path.relpath(_absolute(_local_path(written)), self._folder)
+            name = os.fsencode(relative).decode(errors="replace")
+        try:
+            content = self._fetch(name) if is_url(name) else self._open(_local_path(written))
+            self._keep(name, _decode(content), is_environment)
+        except _Unreadable as error:
+            what = "environment" if is_environment else "template"
+            self.faults.append(Fault(f"cannot read the {what}: {error}", Location(written)))
+        return name
+
+    def follow(self) -> None:
+        while self._pending:
+            name, is_environment = self._pending.popleft()
+            try:
+                document = self.documents[name] = Document(name, self.texts[name], self._limits)
+            except EvaluationError:
+                continue  # whoever uses it reports why, along with every other fault
+            finder = _in_environment if is_environment else _in_template
+            for reference in finder(document.data, name):
+                # What a fetched file asks for is not even noted, lest it spoil a local name.
+                if _is_remote(reference.name) or not _is_remote(name):
+                    self._gather(reference)
+
+    def _gather(self, reference: _Reference) -> None:
+        name = reference.name
+        if name in self.texts or name in self.missing:
+            return
+        if len(self.texts) + len(self.missing) >= self._limits.files:
+            raise InvalidInput([Fault(f"the number of files is {self._limits.past('files')}")])
+        try:
+            if _is_remote(name):
+                content = self._fetch(name)
+            else:
+                content = self._open(_absolute(self._folder / _local_path(name)), regular=True)
+            try:
+                text = _decode(content)
+            except _Unreadable:
+                if reference.is_template:
+                    raise
+                text = base64.encodebytes(content).decode()  # as Heat's client sends it
+        except _Unreadable as error:
+            self.missing[name] = str(error)
+        else:
+            self._keep(name, text, is_environment=False)
+
+    def _keep(self, name: str, text: str, is_environment: bool) -> None:
+        self._size += len(text)
+        if self._size > self._limits.total_size:
+            message = f"together, the files are {self._limits.past('total_size')} bytes"
+            raise InvalidInput([Fault(message, Location(name))])
+        self.texts[name] = text
+        if _MAY_REFER.search(text) and (is_environment or any(key in text for key in DIALECTS)):
+            self._pending.append((name, is_environment))
+
+    def _open(self, path: Path, *, regular: bool = False) -> bytes:
+        try:
+            status = path.stat()
+            if regular and not stat.S_ISREG(status.st_mode):
+                raise _Unreadable("it is not a regular file")
+            self._check_size(status.st_size)
+            with path.open("rb") as file:
+                content = file.read(self._limits.file_size + 1)
+        except FileNotFoundError:
+            raise _Unreadable(
+                "; ".join(filter(None, ["there is no such file", _near(path)]))
+            ) from None
+        except OSError as error:
+            raise _Unreadable((error.strerror or "it cannot be opened").lower()) from None
+        except ValueError:
+            raise _Unreadable("that is not a file's name") from None
+        self._check_size(len(content))
+        return content
+
+    def _fetch(self, url: str) -> bytes:
+        if not self._allow_urls:
+            raise _Unreadable("a URL is fetched only with --allow-urls")
+        import httpx
+
+        content = bytearray()
+        try:
+            with httpx.stream("GET", url, follow_redirects=True, timeout=_FETCH_SECONDS) as reply:
+                if not reply.is_success:
+                    raise _Unreadable(f"the server answered {reply.status_code}")
+                for chunk in reply.iter_bytes():
+                    content += chunk
+                    self._check_size(len(content))
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            raise _Unreadable(f"the request failed: {error or type(error).__name__}") from None
+        return bytes(content)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._limits.file_size:
+            raise _Unreadable(f"it is {self._limits.past('file_size')} bytes")
+
+
+def _decode(content: bytes) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise _Unreadable(f"line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def _near(path: Path) -> str:
+    try:
+        return did_you_mean(path.name, (each.name for each in islice(path.parent.iterdir(), 200)))
+    except OSError:
+        return ""
+
+
+def _in_template(data: Json, name: str) -> Iterator[_Reference]:
+    """What a template names, at any depth, so a group's member too."""
+    if not isinstance(data, dict) or not any(key in data for key in DIALECTS):
+        return
+    pending = deque([data])
+    while pending:
+        holder = pending.popleft()
+        items = holder.values() if isinstance(holder, dict) else holder
+        pending += [item for item in items if isinstance(item, dict | list)]
+        for key, value in holder.items() if isinstance(holder, dict) else ():
+            if key in ("get_file", "TemplateURL") and isinstance(value, str):
+                yield _Reference(join(name, value), is_template=key != "get_file")
+            elif key in ("type", "Type"):
+                yield from _templates([value], name)
+            elif key == "resources" and isinstance(value, list):  # those of a chain
+                yield from _templates(value, name)
+
+
+def _in_environment(data: Json, name: str) -> Iterator[_Reference]:
+    pending = [(data.get("resource_registry"), name)] if isinstance(data, dict) else []
+    for level, base in pending:
+        if isinstance(level, dict):
+            base = rebase(base, level.get("base_url"))
+            yield from _templates([v for k, v in level.items() if k != "base_url"], base)
+            pending += [(value, base) for value in level.values()]
+
+
+def _templates(values: list[Json], base: str) -> Iterator[_Reference]:
+    for value in values:
+        if isinstance(value, str) and value.endswith(TEMPLATE_SUFFIXES):
+            yield _Reference(join(base, value), is_template=True)

@@ -1,0 +1,139 @@
+"""Plain data: weighing it, making it safe to store, and naming it in messages."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Collection, Mapping
+from itertools import islice
+
+from stoker.plugin.values import UNKNOWN, Json, did_you_mean
+from stoker.template.limits import Limits
+
+ITEM = 16
+"""The bytes that each item of a list or map counts for, beside its text."""
+
+NUMBER_BITS = 4096
+"""Python refuses to print much longer integers, so they could not be stored."""
+
+
+def text_size(text: str) -> int:
+    return len(text) if text.isascii() else 4 * len(text)
+
+
+def measure(value: Json, most: int) -> tuple[int, int]:
+    """A value's size and depth, were its shared parts written out. Gives up past `most` bytes."""
+    size, depth, level = 0, -1, [value]
+    while level:
+        depth += 1
+        below: list[Json] = []
+        for item in level:
+            if isinstance(item, str):
+                size += len(item) if item.isascii() else 4 * len(item)
+            elif isinstance(item, list):
+                size += ITEM * len(item)
+                below += item
+            elif isinstance(item, dict):
+                size += ITEM * len(item) + sum(map(len, item))
+                below += item.values()
+            if size > most:
+                return size, depth
+        level = below
+    return size, depth
+
+
+def key_text(key: Json) -> str:
+    """A map's key as JSON writes it."""
+    if isinstance(key, str):
+        return key
+    if key is None or isinstance(key, int | float):
+        return json.dumps(key)
+    raise ValueError(f"has {kind_of(key)} as a key")
+
+
+def to_plain(value: object, limits: Limits) -> Json:
+    """A copy that JSON in UTF-8 can hold. The `ValueError` says why not, and quotes nothing."""
+    room = limits.value_size
+
+    def copy(item: object, depth: int) -> Json:
+        nonlocal room
+        room -= text_size(item) + ITEM if isinstance(item, str) else ITEM
+        if room < 0:
+            raise ValueError(f"is {limits.past('value_size')}")
+        if depth > limits.depth:
+            raise ValueError(f"is nested {limits.past('depth')}")
+        if isinstance(item, str | int | float) or item is None or item is UNKNOWN:
+            return checked_scalar(item)
+        if isinstance(item, Mapping):
+            return {copy(key_text(k), depth): copy(v, depth + 1) for k, v in item.items()}
+        if isinstance(item, list | tuple):
+            return [copy(each, depth + 1) for each in item]
+        if isinstance(item, set | frozenset):
+            return sorted((copy(each, depth + 1) for each in item), key=repr)
+        if hasattr(item, "isoformat"):
+            return item.isoformat()
+        raise ValueError(f"holds a {type(item).__name__}, which JSON cannot")
+
+    return copy(value, 0)
+
+
+def checked_scalar(value: Json) -> Json:
+    """The value itself, if it can be stored."""
+    if isinstance(value, str):
+        if not value.isascii():
+            try:
+                value.encode()
+            except UnicodeEncodeError:
+                raise ValueError("holds text that is not valid Unicode") from None
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("holds a number that is not finite")
+    elif isinstance(value, int) and value.bit_length() > NUMBER_BITS:
+        raise ValueError(f"holds a number of more than {NUMBER_BITS} bits")
+    return value
+
+
+def from_json_text(text: str, limits: Limits) -> Json:
+    """Read JSON that arrives as a value. The `ValueError` says why not, and quotes nothing."""
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not JSON: {error.msg.lower()} at character {error.pos + 1}") from None
+    except RecursionError:
+        raise ValueError(f"is nested {limits.past('depth')}") from None
+    except ValueError:
+        raise ValueError(f"holds a number of more than {NUMBER_BITS} bits") from None
+    return to_plain(value, limits)
+
+
+def kind_of(value: object) -> str:
+    """What a value is, for a message that must not quote it."""
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "a boolean"
+    if isinstance(value, int | float):
+        return "a number"
+    if isinstance(value, str):
+        return "text"
+    return "a list" if isinstance(value, list | tuple) else "a map"
+
+
+def quote(value: Json) -> str:
+    """A short form of a value, on one line, with no control character."""
+    if isinstance(value, list | dict):
+        return kind_of(value)
+    if isinstance(value, str) and len(value) > 200:
+        value = value[:200] + "..."
+    return json.dumps(value, ensure_ascii=False, default=repr)
+
+
+def suggest(word: Json, choices: Collection[str]) -> str:
+    """A "did you mean", at a cost that does not grow with the template."""
+    if not isinstance(word, str) or len(word) > 200:
+        return ""
+    return did_you_mean(word, islice(choices, 2000))
+
+
+def one_of(word: Json, choices: Collection[str]) -> str:
+    """A hint for a word that must come from a short list."""
+    return suggest(word, choices) or f"use one of: {', '.join(choices)}"

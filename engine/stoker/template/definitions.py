@@ -1,0 +1,97 @@
+"""A resource and an output as a template defines them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stoker.errors import Location
+from stoker.plugin.values import Json
+from stoker.template.data import one_of, quote
+from stoker.template.dialects import CONDITIONS_SINCE, Dialect
+from stoker.template.document import Origin
+from stoker.template.expressions import Expr, Misuse
+from stoker.template.positions import Path
+
+POLICIES = ("Delete", "Retain", "Snapshot")
+
+
+class Unsettled(NamedTuple):
+    """The parts of a resource that wait for a stack's parameters. None is "not written"."""
+
+    condition: Expr = None
+    deletion_policy: Expr = None
+    external_id: Expr = None
+
+
+@dataclass(slots=True, eq=False)
+class Definition:
+    """A resource. Stacks of one template share those that do not depend on the parameters."""
+
+    name: str
+    type: str
+    origin: Origin = field(repr=False)
+    dialect: Dialect = field(repr=False)
+    properties: Expr = field(default=None, repr=False)
+    metadata: Expr | None = field(default=None, repr=False)
+    update_policy: Expr | None = field(default=None, repr=False)
+    depends_on: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    """What `depends_on` names, and then what its functions read."""
+    deletion_policy: Json = "Delete"
+    external_id: Json = None
+    description: str = ""
+    certain: bool = True
+    """False while its condition is `UNKNOWN`."""
+    heavy: bool = False
+    """It uses yaql, and is best evaluated off the event loop."""
+    unsettled: Unsettled | None = field(default=None, repr=False)
+
+    @property
+    def location(self) -> Location:
+        return self.locate()
+
+    def locate(self, *path: str | int) -> Location:
+        """The deepest part of a path that is written. The first step has HOT's spelling.
+
+        The first call on a file reads the whole of it again, so it is for faults alone.
+        """
+        return self.origin.locate(self.path(*path))
+
+    def trap(self, *path: str | int, secret: bool = False) -> str | None:
+        """A warning, if the scalar there became a number or boolean that reads differently."""
+        return self.origin.trap(self.path(*path), secret=secret)
+
+    def path(self, *path: str | int) -> Path:
+        words = self.dialect.words
+        head = [words.get(key, key) if isinstance(key, str) else key for key in path[:1]]
+        return (words["resources"], self.name, *head, *path[1:])
+
+
+@dataclass(slots=True, eq=False)
+class Output:
+    """An output. Its value is null where its condition is false."""
+
+    name: str
+    origin: Origin = field(repr=False)
+    path: Path = field(repr=False)
+    value: Expr = field(default=None, repr=False)
+    description: str = ""
+    heavy: bool = False
+    condition: Expr = field(default=None, repr=False)
+
+    @property
+    def location(self) -> Location:
+        return self.origin.locate(self.path)
+
+
+def deletion_policy(written: Json, dialect: Dialect, shown: str = "") -> str:
+    """A policy's usual spelling. Raises `Misuse`."""
+    if written is None:
+        return "Delete"
+    lower_case = dialect.is_hot and dialect.date >= CONDITIONS_SINCE
+    for policy in POLICIES:
+        if written == policy or (lower_case and written == policy.lower()):
+            return policy
+    message = f"{shown or quote(written)} is not a deletion policy"
+    raise Misuse(message, one_of(None if shown else written, POLICIES))

@@ -1,0 +1,253 @@
+"""Works out the value of an expression."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.template.data import kind_of, measure, quote, suggest, text_size
+from stoker.template.document import Origin
+from stoker.template.expressions import (
+    DROPPED,
+    Call,
+    Choice,
+    Expr,
+    Malformed,
+    Misuse,
+    OpenList,
+    OpenMap,
+)
+from stoker.template.limits import Limits
+from stoker.template.positions import Path
+from stoker.template.report import EvaluationError
+from stoker.template.source import Files
+
+
+class Resources(Protocol):
+    """The resources of one stack. Each answer is a value, and whether it is secret.
+
+    They may raise `EvaluationError` with no location; the same exception goes on, with one.
+    """
+
+    def reference(self, name: str) -> tuple[Json, bool]: ...
+
+    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]: ...
+
+    def attributes(self, name: str) -> tuple[Json, bool]: ...
+
+
+class Facade(NamedTuple):
+    """What a nested stack can see of the resource that holds it."""
+
+    metadata: Json
+    deletion_policy: Json
+    update_policy: Json
+    secret: bool
+
+
+class Evaluated(NamedTuple):
+    value: Json
+    secret: bool
+    """Whether anything secret was read on the way."""
+
+
+@dataclass(slots=True)
+class Scope:
+    """All that the expressions of one stack can read, but for its resources' values."""
+
+    origin: Origin
+    limits: Limits
+    files: Files
+    facade: Facade | None
+    parameters: Mapping[str, Json]
+    secret: Collection[str]
+    mappings: Json
+    conditions: Mapping[str, Expr]
+    conditions_key: str
+    declared: Collection[str]
+    """Every resource in the template."""
+    present: Collection[str]
+    """Those whose condition is not false."""
+    unreadable: Collection[str] = ()
+    """Those that read as `UNKNOWN`, because of a fault that was reported."""
+    truths: dict[str, Evaluated] = field(default_factory=dict)
+
+
+class NoResources:
+    """For what must be settled before any resource exists."""
+
+    def reference(self, name: str) -> tuple[Json, bool]:
+        raise Misuse("this value is needed before any resource exists", "use a parameter")
+
+    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]:
+        return self.reference(name)
+
+    def attributes(self, name: str) -> tuple[Json, bool]:
+        return self.reference(name)
+
+
+NO_RESOURCES = NoResources()
+
+
+class Evaluation:
+    """The working out of one property, output or condition."""
+
+    __slots__ = ("_asking", "resources", "room", "scope", "secret")
+
+    def __init__(self, scope: Scope, resources: Resources = NO_RESOURCES) -> None:
+        self.scope = scope
+        self.resources = resources
+        self.secret = False
+        self.room = scope.limits.value_size
+        self._asking: tuple[str, ...] = ()
+
+    def result(self, expr: Expr) -> Json:
+        value = self.value(expr)
+        return None if value is DROPPED else value
+
+    def value(self, expr: Expr) -> Json:
+        """As `result`, but a two-argument `if` may give `DROPPED`."""
+        kind = type(expr)
+        if kind is Call:
+            return self._call(expr)
+        if kind is OpenList:
+            return [value for item in expr if (value := self.value(item)) is not DROPPED]
+        if kind is OpenMap:
+            return {
+                k: value for k, item in expr.items() if (value := self.value(item)) is not DROPPED
+            }
+        if kind is Choice:
+            truth = self.decide(expr.condition, (*expr.path, 0))
+            return (
+                UNKNOWN if truth is UNKNOWN else self.value(expr.then if truth else expr.otherwise)
+            )
+        return UNKNOWN if kind is Malformed else expr
+
+    def _call(self, call: Call) -> Json:
+        function, args = call.function, call.args
+        try:
+            if function.verify:
+                function.verify(self, args)
+            if function.positional and type(args) is OpenList:
+                args = list(map(self.result, args))
+            elif function.positional and type(args) is OpenMap:
+                args = dict(zip(args, map(self.result, args.values()), strict=True))
+            else:
+                args = self.result(args)
+            return UNKNOWN if args is UNKNOWN else self._charged(function.apply(self, args))
+        except Misuse as misuse:
+            raise self.blame(call, misuse) from misuse.__cause__
+        except EvaluationError as error:
+            if not error.fault.location.file:
+                message = f"{call.path[-1]}: {error.fault.message}"
+                where = self.scope.origin.locate_call(call.path)
+                error.fault = error.fault._replace(message=message, location=where)
+                if self.secret and isinstance(args, list) and args[:2] != call.args[:2]:
+                    message = f"{call.path[-1]}: cannot read an attribute whose name is secret"
+                    error.fault = error.fault._replace(message=message, hint="")
+                error.args = (message,)
+            raise
+
+    def blame(self, call: Call, misuse: Misuse) -> EvaluationError:
+        message = f"{call.path[-1]}: {misuse.message}"
+        return EvaluationError(message, self.scope.origin.locate_call(call.path), misuse.hint)
+
+    def _charged(self, value: Json) -> Json:
+        if isinstance(value, str):
+            size = text_size(value)
+        elif isinstance(value, list | dict):
+            size, depth = measure(value, self.room)
+            if depth > self.scope.limits.depth:
+                raise Misuse(f"the value is nested {self.scope.limits.past('depth')}")
+        else:
+            return value
+        self.need(size)
+        self.room -= size
+        return value
+
+    def need(self, size: int) -> None:
+        """Refuse, before it is made, a value for which there is no room."""
+        if size > self.room:
+            raise Misuse(f"the value grows {self.scope.limits.past('value_size')} bytes")
+
+    def take(self, answer: tuple[Json, bool]) -> Json:
+        self.secret |= answer[1]
+        return answer[0]
+
+    def parameter(self, name: str) -> Json:
+        self.secret |= name in self.scope.secret
+        return self.scope.parameters[name]
+
+    def can_read(self, name: Json) -> bool:
+        """Whether a resource can be asked for its values. Refuses a name that is not there."""
+        if name is UNKNOWN:
+            return False
+        if not isinstance(name, str):
+            raise Misuse(f"the resource's name must be text, not {kind_of(name)}")
+        scope = self.scope
+        if name in scope.unreadable:
+            return False
+        if name in scope.present:
+            return True
+        if name in scope.declared:
+            message = (
+                f"the resource {self.quote(name)} does not exist, since its condition is false"
+            )
+            raise Misuse(message, "put this under the same condition")
+        hint = self.suggest(name, scope.declared)
+        if name in scope.parameters and not self.secret:
+            hint = "a parameter has that name"
+        raise Misuse(f"there is no resource {self.quote(name)}", hint)
+
+    def quote(self, value: Json) -> str:
+        return MASK if self.secret else quote(value)
+
+    def suggest(self, word: Json, choices: Collection[str]) -> str:
+        return "" if self.secret else suggest(word, choices)
+
+    def decide(self, condition: Expr, path: Path) -> Json:
+        """The truth of a condition where it is used."""
+        try:
+            return self.truth(self.result(condition))
+        except Misuse as misuse:
+            where = self.scope.origin.locate(path)
+            raise EvaluationError(misuse.message, where, misuse.hint) from None
+        except RecursionError:
+            where = self.scope.origin.locate(path)
+            raise EvaluationError("this condition is nested too deeply", where) from None
+
+    def truth(self, condition: Json) -> Json:
+        """What a boolean, or the name of a condition, comes to."""
+        if condition is None:
+            return True
+        if condition is UNKNOWN or isinstance(condition, bool):
+            return condition
+        scope = self.scope
+        if not isinstance(condition, str):
+            raise Misuse(f"a condition must be a boolean or a name, not {kind_of(condition)}")
+        if condition not in scope.conditions:
+            hint = self.suggest(condition, scope.conditions)
+            raise Misuse(f"there is no condition {self.quote(condition)}", hint)
+        if condition not in scope.truths:
+            scope.truths[condition] = self._named(condition)
+        return self.take(scope.truths[condition])
+
+    def _named(self, name: str) -> Evaluated:
+        scope = self.scope
+        if name in self._asking:
+            circle = " -> ".join([*self._asking[self._asking.index(name) :], name])
+            raise Misuse(f"the conditions depend on each other in a circle: {circle}")
+        if len(self._asking) >= scope.limits.depth:
+            raise Misuse(f"the chain of conditions is {scope.limits.past('depth')}")
+        inner = Evaluation(scope)
+        inner._asking = (*self._asking, name)
+        truth = inner.result(scope.conditions[name])
+        if truth is not UNKNOWN and not isinstance(truth, bool):
+            raise EvaluationError(
+                f"the condition {quote(name)} comes to {kind_of(truth)}, not to true or false",
+                scope.origin.locate((scope.conditions_key, name)),
+                "compare it with something, or use a boolean parameter",
+            )
+        return Evaluated(truth, inner.secret)

@@ -1,0 +1,101 @@
+"""What a template's values compile to. A part that holds no call stays plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from stoker.plugin.values import Json
+from stoker.template.positions import Path
+
+if TYPE_CHECKING:
+    from stoker.template.evaluation import Evaluation
+
+Expr: TypeAlias = Any
+"""Plain data, or one of the nodes below."""
+
+
+class Misuse(Exception):
+    """Raised by a function. The evaluation adds the function's name and its place."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class Function(NamedTuple):
+    """One function as one version has it. Heat checks a call at three moments, and so does this."""
+
+    apply: Callable[[Evaluation, Json], Json]
+    """Takes the evaluated arguments, which may hold `UNKNOWN`."""
+    usage: str = ""
+    fits: Callable[[Expr], bool] | None = None
+    """Whether the arguments as written have the right shape. If not, the template is refused."""
+    verify: Callable[[Evaluation, Expr], None] | None = None
+    """A further check of the written arguments, which `OS::Heat::None` is spared."""
+    positional: bool = False
+    """An argument that a two-argument `if` drops is null, so that the others keep their places."""
+    reads: str = ""
+    """For a function that names a resource: "reference" or "attribute"."""
+    heavy: bool = False
+
+
+class Call:
+    """A call of a function."""
+
+    __slots__ = ("args", "function", "path")
+
+    def __init__(self, function: Function, args: Expr, path: Path) -> None:
+        self.function = function
+        self.args = args
+        self.path = path
+        """Ends in the function's name."""
+
+    @property
+    def resource(self) -> Expr:
+        """The name of the resource that it reads, if it reads one."""
+        return self.args[0] if self.function.reads == "attribute" else self.args
+
+
+class Choice:
+    """An `if`. The branch that is not taken is neither checked nor depended on."""
+
+    __slots__ = ("condition", "otherwise", "path", "then")
+
+    def __init__(self, condition: Expr, then: Expr, otherwise: Expr, path: Path) -> None:
+        self.condition = condition
+        self.then = then
+        self.otherwise = otherwise
+        self.path = path
+
+
+class Malformed:
+    """A call of the wrong shape. It is a fault only if no condition switches it off."""
+
+    __slots__ = ("hint", "message", "path")
+
+    def __init__(self, path: Path, message: str, hint: str) -> None:
+        self.path = path
+        self.message = message
+        self.hint = hint
+
+
+class OpenList(list[Expr]):
+    """A list with a call somewhere inside."""
+
+    __slots__ = ()
+
+
+class OpenMap(dict[str, Expr]):
+    """A map with a call somewhere inside."""
+
+    __slots__ = ()
+
+
+DROPPED: Any = ...
+"""What a two-argument `if` gives when it is false. It never leaves an evaluation."""
+
+
+def is_call(expr: Expr) -> bool:
+    return type(expr) in (Call, Choice, Malformed)

@@ -1,0 +1,1 @@
+"""The template functions. `dialects` says which version has which."""

@@ -1,0 +1,335 @@
+"""A template with its parameters: which resources exist, and what each of them needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.template import graph
+from stoker.template.binding import Values
+from stoker.template.data import kind_of, quote, suggest
+from stoker.template.definitions import Definition, Output, Unsettled, deletion_policy
+from stoker.template.dialects import OUTPUT_KEYS
+from stoker.template.document import Checker
+from stoker.template.evaluation import Evaluated, Evaluation, Facade, Resources, Scope
+from stoker.template.expressions import (
+    DROPPED,
+    Call,
+    Choice,
+    Expr,
+    Malformed,
+    Misuse,
+    OpenList,
+    OpenMap,
+)
+from stoker.template.limits import Limits
+from stoker.template.positions import Path
+from stoker.template.report import EvaluationError, Report
+from stoker.template.source import Files
+from stoker.template.template import Template
+
+REGION = "ap-southeast-1"
+"""What Heat gives for `AWS::Region`."""
+
+
+class Identity(NamedTuple):
+    """What the pseudo-parameters give. Any part may be `UNKNOWN`."""
+
+    stack_name: Json
+    stack_id: Json
+    project: str
+    arn: Json
+
+
+@dataclass(slots=True, eq=False)
+class Instance:
+    """One stack of a template."""
+
+    resources: Mapping[str, Definition]
+    """Those whose condition is true or `UNKNOWN`, in the template's order. They form no cycle."""
+    dormant: Mapping[str, str]
+    """The deletion policy of each resource whose condition is false."""
+    outputs: Mapping[str, Output]
+    _scope: Scope
+
+    def evaluate(self, expr: Expr, resources: Resources) -> Evaluated:
+        """Raises `EvaluationError`."""
+        run = Evaluation(self._scope, resources)
+        return Evaluated(run.result(expr), run.secret)
+
+    def properties(
+        self, definition: Definition, resources: Resources, report: Report
+    ) -> tuple[dict[str, Json], frozenset[str]]:
+        """A resource's properties, and the names of the secret ones.
+
+        One that fails is reported, and is `UNKNOWN`. So may the whole map be.
+        """
+        expr = definition.properties
+        if not isinstance(expr, dict):
+            return self._computed_properties(definition, resources, report)
+        values, secret = {}, []
+        for name, each in expr.items():
+            run = Evaluation(self._scope, resources)
+            try:
+                value = run.value(each)
+            except EvaluationError as error:
+                report.add(error.fault)
+                value = UNKNOWN
+            if value is not DROPPED:
+                values[name] = value
+                if run.secret:
+                    secret.append(name)
+        return values, frozenset(secret)
+
+    def _computed_properties(
+        self, definition: Definition, resources: Resources, report: Report
+    ) -> tuple[Json, frozenset[str]]:
+        try:
+            values, secret = self.evaluate(definition.properties, resources)
+        except EvaluationError as error:
+            report.add(error.fault)
+            return UNKNOWN, frozenset()
+        if values is None or isinstance(values, dict):
+            return dict(values or {}), frozenset(values if values and secret else ())
+        if values is not UNKNOWN:
+            message = f"the properties must be a map, not {kind_of(values)}"
+            report.error(message, definition.locate("properties"))
+        return UNKNOWN, frozenset()
+
+
+def instantiate(
+    template: Template,
+    values: Values,
+    identity: Identity,
+    facade: Facade | None,
+    files: Files,
+    limits: Limits,
+    report: Report,
+) -> Instance:
+    """Settle the conditions and the dependencies, and report what Heat's validation refuses."""
+    name, stack_id, project, arn = identity
+    pseudo = (name, stack_id, project) if template.dialect.is_hot else (name, arn, REGION)
+    scope = Scope(
+        template.origin,
+        limits,
+        files,
+        facade,
+        {**dict(zip(template.pseudo, pseudo, strict=True)), **values.pseudo, **values.values},
+        values.secret,
+        template.mappings,
+        template.conditions,
+        template.dialect.words.get("conditions", ""),
+        declared=template.definitions,
+        present=template.definitions,
+        unreadable=template.unusable,
+    )
+    settler = _Settler(template, scope, report)
+    resources = template.definitions if template.is_settled else settler.resources()
+    return Instance(resources, settler.dormant, settler.outputs(), scope)
+
+
+class _Settler:
+    def __init__(self, template: Template, scope: Scope, report: Report) -> None:
+        self.template, self.scope, self.report = template, scope, report
+        self.check = Checker(template.origin, report)
+        self.dormant: dict[str, str] = {}
+        self.loose: dict[str, list[str]] = {}
+        """Edges that are kept unless they close a cycle: those that may not be real, for one."""
+
+    def resources(self) -> Mapping[str, Definition]:
+        template, errors = self.template, self.report.errors
+        for expr in template.conditions.values():
+            for call, _ in self._calls(expr, certain=True):
+                self._verify(call)
+        present = self._present()
+        self.scope.present = present
+        for name, definition in present.items():
+            if "/" in name or not name:
+                message = f"{quote(name)} cannot be a resource's name"
+                self.check.error(definition.path(), message, 'use a name with no "/" in it')
+            elif name in self.scope.parameters:
+                message = f"a parameter and a resource are both named {quote(name)}"
+                self.check.error(definition.path(), message, "rename one of them")
+            if definition.unsettled or not all(map(present.__contains__, definition.requires)):
+                present[name] = self._settled(definition)
+        self._break_cycles(present)
+        fixed = not template.unusable and not any(
+            d.unsettled for d in template.definitions.values()
+        )
+        if fixed and self.report.errors == errors:
+            template.is_settled = True
+            return template.definitions
+        return present
+
+    def _present(self) -> dict[str, Definition]:
+        present = {}
+        for name, definition in self.template.definitions.items():
+            if definition.unsettled and definition.unsettled.condition is not None:
+                truth = self._decide(definition.unsettled.condition, definition.path("condition"))
+                if truth is False:
+                    policy = self._policy(definition, Report())
+                    # Nothing is deleted on the strength of a policy that cannot be read.
+                    self.dormant[name] = "Retain" if policy is UNKNOWN else policy
+                    continue
+                if truth is UNKNOWN:
+                    definition = replace(definition, certain=False)
+            present[name] = definition
+        return present
+
+    def _decide(self, condition: Expr, path: Path, *, certain: bool = True) -> Json:
+        try:
+            return Evaluation(self.scope).decide(condition, path)
+        except EvaluationError as error:
+            if certain:
+                self.report.add(error.fault)
+            return UNKNOWN
+
+    def _policy(self, definition: Definition, report: Report) -> Json:
+        _, expr, external_id = definition.unsettled or Unsettled()
+        policy = definition.deletion_policy
+        if expr is not None:
+            run = Evaluation(self.scope)
+            try:
+                if (policy := run.result(expr)) is not UNKNOWN:
+                    policy = deletion_policy(policy, definition.dialect, MASK if run.secret else "")
+            except Misuse as misuse:
+                report.error(misuse.message, definition.locate("deletion_policy"), misuse.hint)
+                policy = UNKNOWN
+            except EvaluationError as error:
+                report.add(error.fault)
+                policy = UNKNOWN
+        if external_id is not None and self._external_id(definition, report) is not None:
+            return "Retain"
+        return policy
+
+    def _external_id(self, definition: Definition, report: Report) -> Json:
+        try:
+            value = Evaluation(self.scope).result((definition.unsettled or Unsettled()).external_id)
+        except EvaluationError as error:
+            report.add(error.fault)
+            return UNKNOWN
+        if isinstance(value, list | dict):
+            message = f"external_id must be text, not {kind_of(value)}"
+            report.error(message, definition.locate("external_id"))
+            return UNKNOWN
+        return value if value is None or value is UNKNOWN else str(value)
+
+    def _settled(self, definition: Definition) -> Definition:
+        external_id = self._external_id(definition, self.report)
+        if definition.depends_on and external_id and external_id is not UNKNOWN:
+            message = "a resource with an external_id cannot depend on another"
+            self.check.error(definition.path("depends_on"), message)
+        firm: list[str] = []
+        loose: list[str] = []
+        for index, name in enumerate(definition.depends_on):
+            if name in self.scope.present:
+                (firm if definition.certain else loose).append(name)
+            elif name not in self.dormant and name not in self.template.unusable:
+                self.check.error(
+                    definition.path("depends_on", index),
+                    f"there is no resource {quote(name)}",
+                    suggest(name, self.template.definitions),
+                )
+        # Heat follows no reference of an external resource, and none in an update policy.
+        for expr, follow in (
+            (definition.properties, not external_id),
+            (definition.metadata, not external_id),
+            (definition.update_policy, False),
+        ):
+            for call, certain in self._calls(expr, certain=definition.certain):
+                if call.function.reads and (read := self._read_by(call, follow and certain)):
+                    (firm if follow and certain else loose).append(read)
+        if loose:
+            self.loose[definition.name] = loose
+        return replace(
+            definition,
+            requires=tuple(dict.fromkeys(firm)),
+            deletion_policy=self._policy(definition, self.report),
+            external_id=external_id,
+        )
+
+    def _calls(self, expr: Expr, *, certain: bool) -> Iterator[tuple[Call, bool]]:
+        """The calls that an evaluation may reach, and whether it is sure to."""
+        kind = type(expr)
+        if kind is Call:
+            yield expr, certain
+            yield from self._calls(expr.args, certain=certain)
+        elif kind is OpenList or kind is OpenMap:
+            for each in expr if kind is OpenList else expr.values():
+                yield from self._calls(each, certain=certain)
+        elif kind is Choice:
+            yield from self._calls(expr.condition, certain=certain)
+            truth = self._decide(expr.condition, (*expr.path, 0), certain=certain)
+            for branch, taken_if in ((expr.then, True), (expr.otherwise, False)):
+                if truth is UNKNOWN or truth is taken_if:
+                    yield from self._calls(branch, certain=certain and truth is taken_if)
+        elif kind is Malformed and certain:
+            self.report.error(expr.message, self.scope.origin.locate_call(expr.path), expr.hint)
+
+    def _read_by(self, call: Call, must_exist: bool) -> str | None:
+        run = Evaluation(self.scope)
+        try:
+            name = run.result(call.resource)
+            if must_exist:
+                return name if run.can_read(name) else None
+            return name if isinstance(name, str) and name in self.scope.present else None
+        except Misuse as misuse:
+            self.report.add(run.blame(call, misuse).fault)
+        except EvaluationError as error:
+            if must_exist:
+                self.report.add(error.fault)
+        return None
+
+    def _verify(self, call: Call) -> None:
+        if call.function.verify:
+            run = Evaluation(self.scope)
+            try:
+                call.function.verify(run, call.args)
+            except Misuse as misuse:
+                self.report.add(run.blame(call, misuse).fault)
+
+    def _break_cycles(self, present: dict[str, Definition]) -> None:
+        firm = {name: definition.requires for name, definition in present.items()}
+        ranks, closing = graph.search(firm)
+        cut: dict[str, set[str]] = {}
+        for name, required, cycle in closing:
+            message = f"the resources depend on each other in a circle: {cycle}"
+            self.check.error(present[required].path(), message, "remove one of these dependencies")
+            cut.setdefault(name, set()).add(required)
+        if self.loose:
+            every = {name: (*edges, *self.loose.get(name, ())) for name, edges in firm.items()}
+            if graph.search(every)[1]:
+                for name, edges in self.loose.items():
+                    cut.setdefault(name, set()).update(e for e in edges if ranks[e] >= ranks[name])
+        for name in {*cut, *self.loose}:
+            every_edge = dict.fromkeys((*firm[name], *self.loose.get(name, ())))
+            requires = tuple(edge for edge in every_edge if edge not in cut.get(name, ()))
+            present[name] = replace(present[name], requires=requires)
+        if closing:
+            self.scope.unreadable = {*self.scope.unreadable, *(edge[1] for edge in closing)}
+
+    def outputs(self) -> Mapping[str, Output]:
+        template = self.template
+        for path in template.stray_output_keys:
+            message = f"{quote(path[-1])} is not a key of an output"
+            hint = suggest(path[-1], template.dialect.spell(*OUTPUT_KEYS))
+            if self.scope.facade is not None and template.dialect.is_hot:
+                self.check.error(path, message, hint)
+            else:
+                self.check.warn(path, f"{message}, and has no effect", hint)
+        changed = {}
+        for name, output in template.outputs.items():
+            if output.condition is not None:
+                path = (*output.path, template.dialect.words["condition"])
+                if (truth := self._decide(output.condition, path)) is not True:
+                    changed[name] = replace(output, value=None if truth is False else UNKNOWN)
+                    continue
+            for call, certain in self._calls(output.value, certain=True):
+                if certain:
+                    self._verify(call)
+                    # Heat meets a `get_resource` of nothing only when the output is read.
+                    if call.function.reads == "attribute":
+                        self._read_by(call, must_exist=True)
+        return {**template.outputs, **changed} if changed else template.outputs

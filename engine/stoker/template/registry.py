@@ -1,0 +1,151 @@
+"""The `resource_registry`: what a type's name stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from stoker.plugin.values import Json
+from stoker.template.data import quote
+from stoker.template.report import EvaluationError
+from stoker.template.source import TEMPLATE_SUFFIXES, Files
+
+HOOKS = ("pre-create", "post-create", "pre-update", "post-update", "pre-delete", "post-delete")
+ACTIONS = ("update", "replace")
+
+_MOST_STEPS = 200  # wildcards can make ever longer names, which no set of seen ones would catch
+
+
+class Target(NamedTuple):
+    """What a type comes to."""
+
+    name: str
+    """A plugin's type, or a name in the request's files."""
+    is_file: bool
+    via: tuple[str, ...] = ()
+    """The types that were mapped on the way, in order."""
+
+
+class Registry:
+    """The mappings as one stack sees them. It never changes."""
+
+    def __init__(
+        self,
+        types: Mapping[str, str] = {},
+        resources: Mapping[str, Json] = {},
+        known: Callable[[str], bool] | None = None,
+        gone: frozenset[str] = frozenset(),
+    ) -> None:
+        self._types = types
+        self._resources = resources
+        self._known = known
+        self._gone = gone
+        self._wildcards = [
+            key
+            for key, value in types.items()
+            if key.endswith("*") and not value.endswith(TEMPLATE_SUFFIXES)
+        ]
+        self._patterns = [key for key in resources if set(key) & set("*?[")]
+        self._targets: dict[tuple[str, str | None], Target] = {}
+        self._files: dict[tuple[str, str], tuple[Files, str]] = {}
+        self._children: dict[tuple[str | None, tuple[str, ...]], Registry] = {}
+
+    def resolve(self, type_name: str, resource: str, from_file: str, files: Files) -> Target:
+        """Raises `EvaluationError` for a loop, and for a file that is not there."""
+        key = (type_name, resource if resource in self._resources else None)
+        if (target := self._targets.get(key)) is None:
+            target = self._targets[key] = self._follow(type_name, self._own(resource))
+        if not target.is_file:
+            return target
+        # A mapping's file was located when its environment was read.
+        mapped = target.via and self._written(target.via[-1], resource) == target.name
+        place = (target.name, "" if mapped else from_file)
+        if (found := self._files.get(place)) is None or found[0] is not files:
+            found = self._files[place] = (files, files.locate(*place))
+        return target if found[1] == target.name else Target(found[1], True, target.via)
+
+    def descend(self, resource: str, target: Target) -> Registry:
+        """The registry of a resource's nested stack."""
+        used = None
+        if target.is_file and target.via and target.via[-1] not in self._own(resource):
+            used = target.via[-1]
+        if used is None and not self._resources:
+            return self
+        key = (used, self._matching(resource))
+        if key not in self._children:
+            types = {name: value for name, value in self._types.items() if name != used}
+            resources = {
+                name: entry
+                for pattern in key[1]
+                for name, entry in self._resources[pattern].items()
+                if isinstance(entry, dict)
+            }
+            gone = self._gone if used is None else self._gone | {used}
+            self._children[key] = Registry(types, resources, self._known, gone)
+        return self._children[key]
+
+    def hooks(self, resource: str) -> frozenset[str]:
+        return self._marks(resource, "hooks")
+
+    def restricted(self, resource: str) -> frozenset[str]:
+        return self._marks(resource, "restricted_actions")
+
+    def _marks(self, resource: str, key: str) -> frozenset[str]:
+        if not self._resources:
+            return frozenset()
+        entries = (self._resources[pattern] for pattern in self._matching(resource))
+        return frozenset(mark for entry in entries for mark in entry.get(key, ()))
+
+    def _matching(self, resource: str) -> tuple[str, ...]:
+        patterns = tuple(each for each in self._patterns if fnmatchcase(resource, each))
+        return (*patterns, resource) if resource in self._resources else patterns
+
+    def _own(self, resource: str) -> Mapping[str, Json]:
+        return self._resources.get(resource) or {}
+
+    def _written(self, name: str, resource: str) -> Json:
+        return self._own(resource).get(name) or self._types.get(name)
+
+    def _follow(self, type_name: str, own: Mapping[str, Json]) -> Target:
+        """The first end that exists, or else the first end, for the caller to report."""
+        first = None
+        for target in self._ends(type_name, own, (), iter(range(_MOST_STEPS))):
+            if target.is_file or self._exists(target.name):
+                return target
+            first = first or target
+        assert first is not None
+        if first.name.lower().endswith((".yml", ".json", *TEMPLATE_SUFFIXES)):
+            message = f"{quote(first.name)} is neither a type nor a template"
+            raise EvaluationError(message, hint="a template's name ends in .yaml or .template")
+        return first
+
+    def _exists(self, name: str) -> bool:
+        if self._known is not None:
+            return self._known(name)
+        return name not in self._gone and "::" in name
+
+    def _ends(
+        self, name: str, own: Mapping[str, Json], via: tuple[str, ...], steps: Iterator[int]
+    ) -> Iterator[Target]:
+        """Where a name can lead, in Heat's order: the resource's own mapping, then by key."""
+        if name in via or next(steps, None) is None:
+            loop = " -> ".join((*via, name)[:20])
+            raise EvaluationError(f"the resource_registry maps a type in a circle: {loop}")
+        is_file = name.endswith(TEMPLATE_SUFFIXES)
+        options: list[tuple[str, str | None]] = []
+        if is_file or name in self._types:
+            options.append((name, None if is_file else self._types[name]))
+        for key in self._wildcards:
+            value = self._types[key]
+            if name.startswith(key[:-1]) and name not in (key, value):
+                rest = name[len(key) - 1 :]
+                options.append((key, value[:-1] + rest if value.endswith("*") else value))
+        options.sort()
+        if isinstance(own.get(name), str) and not is_file:
+            options.insert(0, (name, own[name]))
+        for _, mapped in options:
+            if mapped is None:
+                break
+            yield from self._ends(mapped, own, (*via, name), steps)
+        yield Target(name, is_file, via)
