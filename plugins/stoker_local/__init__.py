@@ -1,1 +1,12 @@
-"""Types that act on this machine."""
+"""Directories, files and processes on the machine that runs the engine."""
+
+from stoker.plugin import hookimpl
+
+
+@hookimpl
+def stoker_types() -> dict[str, str]:
+    return {
+        "Local::Directory": "stoker_local.directory:Directory",
+        "Local::File": "stoker_local.file:File",
+        "Local::Process": "stoker_local.process:Process",
+    }

@@ -1,0 +1,221 @@
+"""Deployments: a config with its inputs filled in, which a server runs and then reports on."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from stoker.plugin import (
+    Action,
+    Attribute,
+    Context,
+    Invalid,
+    Json,
+    Resource,
+    ResourceError,
+    Struct,
+    dump,
+    prop,
+)
+from stoker_core.configs import Config, empty_config
+from stoker_core.signals import check_transport, fields_of
+
+
+class Deploying(Struct):
+    """The properties of a deployment that a group of them has too."""
+
+    config: str | None = prop(
+        "The config to run, from `get_resource`.", default=None, update_allowed=True
+    )
+    input_values: dict[str, Json] = prop(
+        "Values for the config's inputs.", default={}, update_allowed=True, partial=True
+    )
+    actions: list[Literal["CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"]] = prop(
+        "The actions that run the config.", default=["CREATE", "UPDATE"], update_allowed=True
+    )
+    name: str | None = prop(
+        "The name by which the server orders its configs.", default=None, update_allowed=True
+    )
+    signal_transport: Literal[
+        "CFN_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "TEMP_URL_SIGNAL", "ZAQAR_SIGNAL"
+    ] = prop(
+        "With NO_SIGNAL, no report is waited for. The two that need Swift and Zaqar are refused.",
+        default="CFN_SIGNAL",
+    )
+
+    def validate(self) -> None:
+        check_transport(self.signal_transport)
+
+
+class Substituting(Struct):
+    """What a structured deployment, or a group of them, has besides."""
+
+    input_key: str = prop("The key that marks an input in the config.", default="get_input")
+    input_values_validate: Literal["LAX", "STRICT"] = prop(
+        "Whether an input that does not exist is null, or an error.", default="LAX"
+    )
+
+
+class SoftwareDeployment(Deploying, Resource, effect_free=True):
+    """Hands a config to a server, and waits for a signal that reports the result.
+
+    The signal is a map of `deploy_stdout`, `deploy_stderr`, `deploy_status_code` and the config's
+    outputs, each of which becomes an attribute. A status code other than 0 fails the deployment.
+    """
+
+    # Its data: `source`, the config as it was found, so that a delete needs no other row;
+    # `derived_config`, what the server should run now, and `queued`, what it should run next;
+    # `status`, with `reason` after a failure; `outputs`; and `request`, to tell a repeated call.
+
+    server: str = prop("The server's ID.")
+
+    attributes = {
+        "deploy_stdout": Attribute("What the config printed."),
+        "deploy_stderr": Attribute("What it printed as errors."),
+        "deploy_status_code": Attribute("Its exit status."),
+    }
+
+    async def handle_create(self, ctx: Context) -> None:
+        await self._deploy(ctx, self._find_source(ctx))
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        source = self._find_source(ctx)
+        ran = _values(ctx.data.get("derived_config", empty_config())["inputs"])
+        if any(
+            each.get("replace_on_change") and ran.get(each["name"], each["value"]) != each["value"]
+            for each in self._fill(ctx, source, Action.UPDATE)
+        ):
+            anew = self._derive(ctx, source, Action.CREATE)
+            await self._start(
+                ctx, source, anew, old._derive(ctx, ctx.data["source"], Action.DELETE)
+            )
+        else:
+            await self._deploy(ctx, source)
+
+    async def handle_delete(self, ctx: Context) -> None:
+        await self._deploy(ctx, ctx.data.get("source"))
+
+    async def handle_suspend(self, ctx: Context) -> None:
+        await self._deploy(ctx, ctx.data.get("source"))
+
+    async def handle_resume(self, ctx: Context) -> None:
+        await self._deploy(ctx, ctx.data.get("source"))
+
+    async def check_complete(self, ctx: Context) -> bool:
+        if ctx.data.get("request", [None])[0] != ctx.action:
+            return True
+        if ctx.data["status"] == "FAILED":
+            raise ResourceError(f"the server reported failure: {ctx.data['reason']}")
+        if ctx.data["status"] == "IN_PROGRESS":
+            ctx.progress("waiting for a signal from the server")
+            ctx.poll_in(3600)
+        return bool(ctx.data["status"] == "COMPLETE")
+
+    async def handle_signal(self, ctx: Context, data: Json) -> None:
+        report = fields_of(data)
+        if ctx.data.get("status") != "IN_PROGRESS":
+            ctx.warn("ignored a signal, as the deployment is not waiting for one")
+            return
+        ran, outputs = ctx.data["derived_config"], dict(ctx.data.get("outputs", {}))
+        reported = [each for each in ran["outputs"] if each["name"] in report]
+        if _values(ran["inputs"])["deploy_action"] != Action.DELETE:
+            outputs |= {each["name"]: report[each["name"]] for each in reported}
+            outputs |= {name: report.get(name) for name in SoftwareDeployment.attributes}
+
+        faults = [f"{o['name']}: {report[o['name']]}" for o in reported if o["error_output"]]
+        if (code := report.get("deploy_status_code")) and str(code) != "0":
+            faults.insert(0, f"exit status {code}")
+        if faults:
+            await ctx.save(outputs=outputs, status="FAILED", reason="; ".join(faults), queued=None)
+        elif queued := ctx.data.get("queued"):
+            await ctx.save(outputs=outputs, derived_config=queued, queued=None)
+        else:
+            await ctx.save(outputs=outputs, status="COMPLETE")
+
+    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
+        declared = [each["name"] for each in ctx.data.get("source", empty_config())["outputs"]]
+        outputs = ctx.data.get("outputs", {})
+        return {name: outputs.get(name) for name in (*SoftwareDeployment.attributes, *declared)}
+
+    def render(self, config: Json, inputs: Mapping[str, Json]) -> Json:
+        """The config as the server gets it."""
+        return config or ""
+
+    def _find_source(self, ctx: Context) -> dict[str, Json]:
+        if not self.config:
+            return empty_config()
+        peer = ctx.peer(self.config)
+        if peer is None or not isinstance(peer.resource, Config):
+            raise Invalid("must be a software config of this stack, from get_resource", "config")
+        return peer.resource.describe(peer.attributes)
+
+    async def _deploy(self, ctx: Context, source: Json) -> None:
+        repeated = ctx.data.get("request") == [ctx.action.value, dump(self)]
+        if source is not None and not (repeated and ctx.data["status"] == "IN_PROGRESS"):
+            await self._start(ctx, source, self._derive(ctx, source, ctx.action))
+
+    async def _start(self, ctx: Context, source: Json, first: Json, second: Json = None) -> None:
+        if first is None:
+            first, second = second, None
+        waits = first is not None and self.signal_transport != "NO_SIGNAL"
+        await ctx.save(
+            source=source,
+            request=[ctx.action.value, dump(self)],
+            derived_config=first or ctx.data.get("derived_config"),
+            queued=second if waits else None,
+            status="IN_PROGRESS" if waits else "COMPLETE",
+            reason=None,
+        )
+
+    def _derive(self, ctx: Context, source: Json, action: Action) -> dict[str, Json] | None:
+        """What the server runs for an action, if anything."""
+        configs = source["config"] if source["group"] == "component" else None
+        if isinstance(configs, dict) and "configs" in configs:
+            runs = any(action.value in each["actions"] for each in configs["configs"])
+        else:
+            runs = action.value in self.actions
+        if not runs:
+            return None
+        inputs = self._fill(ctx, source, action)
+        config = self.render(source["config"], _values(inputs))
+        name = self.name or ctx.physical_name
+        return {**source, "name": name, "inputs": inputs, "config": config}
+
+    def _fill(self, ctx: Context, source: Json, action: Action) -> list[dict[str, Json]]:
+        """The declared inputs, the undeclared, and those that tell the server where it stands."""
+        values = dict(self.input_values)
+        declared = [
+            {**each, "value": values.pop(each["name"], each.get("default"))}
+            for each in source["inputs"]
+        ]
+        values |= {
+            "deploy_server_id": self.server,
+            "deploy_action": action.value,
+            "deploy_stack_id": f"{ctx.stack_name}/{ctx.stack_id}",
+            "deploy_resource_name": ctx.name,
+            "deploy_signal_transport": self.signal_transport,
+        }
+        if self.signal_transport != "NO_SIGNAL":
+            values |= {"deploy_signal_id": ctx.signal_url, "deploy_signal_verb": "POST"}
+        return declared + [{"name": k, "type": "String", "value": v} for k, v in values.items()]
+
+
+def _values(inputs: list[dict[str, Json]]) -> dict[str, Json]:
+    return {each["name"]: each["value"] for each in inputs}
+
+
+class StructuredDeployment(Substituting, SoftwareDeployment):
+    """A SoftwareDeployment that puts each input's value in place of `{get_input: NAME}`."""
+
+    def render(self, config: Json, inputs: Mapping[str, Json]) -> Json:
+        return self._substitute(config, inputs) or {}
+
+    def _substitute(self, value: Json, inputs: Mapping[str, Json]) -> Json:
+        if isinstance(value, list):
+            return [self._substitute(item, inputs) for item in value]
+        if not isinstance(value, dict):
+            return value
+        name = value.get(self.input_key)
+        if len(value) != 1 or not isinstance(name, str):
+            return {key: self._substitute(item, inputs) for key, item in value.items()}
+        if name not in inputs and self.input_values_validate == "STRICT":
+            raise Invalid(f'the config reads the input "{name}", which is missing', "input_values")
+        return inputs.get(name)

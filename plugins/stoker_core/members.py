@@ -1,0 +1,75 @@
+"""What groups share: how their members are defined, named and read."""
+
+from collections.abc import Callable, Iterator, Mapping, Set
+from itertools import count, islice
+from typing import Any
+
+from stoker.plugin import After, Before, Invalid, Json, Member, MemberView, NotFound, Struct, prop
+
+
+class Definition(Struct):
+    type: str = prop("The members' type.")
+    properties: dict[str, Json] = prop("Their properties.", default={}, partial=True)
+    metadata: dict[str, Json] = prop("Their metadata.", default={}, partial=True)
+
+
+class Numbered(Mapping[str, Member]):
+    """So many members, named by the numbers from `first` on that are not `skipped`.
+
+    They are made on demand, so that a large group is not held twice.
+    """
+
+    def __init__(
+        self, make: Callable[[str], Member], size: int, skipped: Set[str], first: int = 0
+    ) -> None:
+        self._make, self._size, self._skipped, self._first = make, size, skipped, first
+        self._end = first + size
+        for number in sorted(n for n in map(_number, skipped) if n >= first):
+            self._end += number < self._end
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[str]:
+        return islice(self._names_from(self._first), self._size)
+
+    def __contains__(self, name: Any) -> bool:
+        return self._first <= _number(name) < self._end and name not in self._skipped
+
+    def __getitem__(self, name: str) -> Member:
+        if name not in self:
+            raise KeyError(name)
+        return self._make(name)
+
+    def spares(self, size: int) -> dict[str, Member]:
+        """The members that would come next."""
+        return {name: self._make(name) for name in islice(self._names_from(self._end), size)}
+
+    def _names_from(self, start: int) -> Iterator[str]:
+        return (name for name in map(str, count(start)) if name not in self._skipped)
+
+
+def _number(name: str) -> int:
+    """The number that a name spells, or -1."""
+    spells = name.isdecimal() and len(name) < 20 and str(int(name)) == name
+    return int(name) if spells else -1
+
+
+def check_room(before: Before, size: int, *path: str) -> None:
+    if size > before.room + len(before.members):
+        raise Invalid(f"{size:,} members would pass the limit on a stack's resources", *path)
+
+
+def references(stack: After) -> dict[str, Json]:
+    return {name: member.reference for name, member in stack.members.items()}
+
+
+def attribute_by_member(stack: After, name: str, path: tuple[Json, ...]) -> dict[str, Json]:
+    """For `get_attr: [group, name, *path]`, where the path starts with a member's attribute."""
+    if not path or not isinstance(path[0], str):
+        raise NotFound(f'"{name}" must be followed by the name of an attribute of the members')
+    return {key: member.attribute(*path) for key, member in stack.members.items()}
+
+
+def read_member(member: MemberView, *path: Json) -> Json:
+    return member.attribute(*path) if path else member.reference

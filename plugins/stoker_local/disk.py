@@ -1,0 +1,84 @@
+"""What the types share about paths, owners and the system's errors."""
+
+# ruff: noqa: PTH - paths here are IDs, so they stay text
+
+import os
+import pwd
+import re
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+import anyio.to_thread
+
+from stoker.plugin import (
+    AllowedPattern,
+    Invalid,
+    NotFound,
+    Resolve,
+    ResourceError,
+    Session,
+)
+
+T = TypeVar("T")
+
+
+async def on_thread(function: Callable[..., T], *arguments: object) -> T:
+    """Make a blocking call, and put an error of the system into plain words."""
+    try:
+        return await anyio.to_thread.run_sync(function, *arguments)
+    except OSError as error:
+        raise ResourceError(explain(error)) from error
+
+
+def explain(error: OSError) -> str:
+    reason = (error.strerror or str(error)).lower()
+    path = error.filename2 or error.filename
+    return f"{path}: {reason}" if isinstance(path, str) else reason
+
+
+async def _absolute(session: Session, path: str) -> str:
+    return os.path.abspath(path)  # noqa: ASYNC240 - it does not touch the disk
+
+
+async def _find_uid(session: Session, owner: str) -> str:
+    if re.fullmatch("[0-9]+", owner):
+        if len(owner) > 10 or int(owner) >= 2**32 - 1:
+            raise Invalid("is too large for a uid")
+        return str(int(owner))
+    try:
+        return str((await on_thread(pwd.getpwnam, owner)).pw_uid)
+    except (KeyError, ValueError):
+        raise NotFound(f'this machine has no user "{owner}"') from None
+
+
+# A look-up's answer is stored, so a later command finds the object from any directory.
+LocalPath = Annotated[
+    str, AllowedPattern(r"[^\x00]+", "must be a path, with no null character"), Resolve(_absolute)
+]
+Owner = Annotated[str, Resolve(_find_uid)]
+
+
+def key_of(path: str) -> str:
+    """For `holds`, `provides` and `needs`."""
+    return f"path:{os.path.abspath(path)}"
+
+
+def parent_key(path: str) -> str:
+    return key_of(os.path.dirname(os.path.abspath(path)))
+
+
+def status_of(path: str) -> os.stat_result | None:
+    """Of the path itself, even if it is a symbolic link. None where nothing is there."""
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def sync_parent(path: str) -> None:
+    """Make it durable that the name came or went."""
+    descriptor = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

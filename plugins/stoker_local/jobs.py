@@ -1,0 +1,165 @@
+"""A detached process and its group, told apart from any that later get the same pid.
+
+Every call here blocks.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from stoker.plugin import Json
+
+TOKEN_VARIABLE = "STOKER_TOKEN"
+_GATE = str(Path(__file__).with_name("gate.py"))
+
+
+def birth_of(pid: int) -> str | None:
+    """What no other process with this pid has had or will have. None where there is none."""
+    import psutil
+
+    try:
+        if sys.platform == "linux":
+            # psutil's time of creation moves here when the clock is set; ticks since boot do not.
+            boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+            ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+            return f"{boot}/{int(ticks)}"
+        return str(psutil.Process(pid).create_time())
+    except (FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess):
+        return None
+
+
+def _is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        # A zombie's other threads may still hold its ports.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _carries(pid: int, token: str) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).environ().get(TOKEN_VARIABLE) == token
+    return False
+
+
+class Job(NamedTuple):
+    """A process that leads its own group."""
+
+    pid: int
+    births: Mapping[str, str]
+    """Of the leader and of the members that have been seen, by pid."""
+    token: str
+
+    def is_running(self) -> bool:
+        return self._knows(self.pid) and _is_alive(self.pid)
+
+    def is_at_gate(self) -> bool:
+        """Whether it has yet to become its program."""
+        import psutil
+
+        with suppress(psutil.Error):
+            return _GATE in psutil.Process(self.pid).cmdline()
+        return False
+
+    def members(self) -> dict[str, str]:
+        """The births of the group's living processes, by pid.
+
+        A group's number is free for reuse once it is empty. So it is still this one only if it
+        holds a process that has been seen before, or one that has inherited the token.
+        """
+        import psutil
+
+        group = []
+        for pid in psutil.pids():
+            with suppress(ProcessLookupError, PermissionError):
+                if os.getpgid(pid) == self.pid:
+                    group.append(pid)
+        if not any(self._knows(pid) or _carries(pid, self.token) for pid in group):
+            return {}
+        return {str(pid): birth for pid in group if _is_alive(pid) and (birth := birth_of(pid))}
+
+    def send(self, *signals: signal.Signals) -> bool:
+        """Signal the group, and say whether any of it was left."""
+        if not self.members():
+            return False
+        with suppress(ProcessLookupError):
+            for each in signals:
+                os.killpg(self.pid, each)
+        return True
+
+    def reap(self) -> int | None:
+        """The leader's exit status, negative for a signal. Only its parent can learn it, once."""
+        if self._knows(self.pid):
+            with suppress(ChildProcessError):
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+                return os.waitstatus_to_exitcode(status) if pid else None
+        return None
+
+    def listens_on(self, port: int) -> bool:
+        """Whether the group, or a descendant of its leader, is listening on a TCP port."""
+        import psutil
+
+        pids = set(map(int, self.members()))
+        with suppress(psutil.NoSuchProcess):
+            pids.update(each.pid for each in psutil.Process(self.pid).children(recursive=True))
+        hidden = False
+        for pid in pids:
+            try:
+                sockets = psutil.Process(pid).net_connections("tcp")
+            except psutil.AccessDenied:
+                hidden = True
+            except psutil.NoSuchProcess:
+                continue
+            else:
+                if any(s.status == psutil.CONN_LISTEN and s.laddr.port == port for s in sockets):
+                    return True
+        # A program that changes its user hides its sockets, but the port was free when it began.
+        return hidden and port_answers(port)
+
+    def _knows(self, pid: int) -> bool:
+        return str(pid) in self.births and self.births[str(pid)] == birth_of(pid)
+
+
+def port_answers(port: int) -> bool:
+    try:
+        socket.create_connection(("localhost", port), timeout=1).close()
+    except OSError:
+        return False
+    return True
+
+
+def spawn_gate(channel: socket.socket) -> tuple[int, dict[str, str]]:
+    """Start a process in a session of its own, which waits for `open_gate`. Gives its births."""
+    pid = os.posix_spawn(
+        sys.executable,
+        [sys.executable, "-I", "-S", _GATE],
+        os.environ,
+        file_actions=[
+            (os.POSIX_SPAWN_DUP2, channel.fileno(), 0),
+            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
+        ],
+        setsid=True,
+    )
+    return pid, {str(pid): birth_of(pid) or ""}
+
+
+def open_gate(channel: socket.socket, order: Json) -> str:
+    """Let the waiting process become its program. Gives the reason if it could not."""
+    channel.sendall(json.dumps(order).encode())
+    channel.shutdown(socket.SHUT_WR)
+    with channel.makefile("rb") as reply:
+        return reply.read().decode()

@@ -1,0 +1,288 @@
+"""Local::Process."""
+
+# ruff: noqa: PTH - paths here are IDs, so they stay text
+
+import os
+import re
+import signal
+import socket
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from stoker.plugin import (
+    Action,
+    AllowedPattern,
+    Attribute,
+    Context,
+    Invalid,
+    Json,
+    Length,
+    NotFound,
+    NotYetKnown,
+    Range,
+    Refused,
+    Resource,
+    ResourceError,
+    Session,
+    prop,
+)
+from stoker_local.disk import LocalPath, key_of, on_thread, parent_key
+from stoker_local.jobs import TOKEN_VARIABLE, Job, birth_of, open_gate, port_answers, spawn_gate
+from stoker_local.logs import Log
+
+Word = Annotated[str, AllowedPattern(r"[^\x00]*", "must hold no null character")]
+Seconds = Annotated[float, Range(min=0)]
+
+# Not the whole environment, which may hold the engine's credentials.
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+_SETTLE_SECONDS = 0.5
+
+
+class Process(Resource, touches_host=True, create_grace=0, replace_failed_update=True):
+    """A long-running program, which outlives the command that starts it.
+
+    It is complete when it listens on its `port` and its `url` answers; with neither, when it has
+    run for half a second. It must stay in the foreground. Nothing restarts it: one that has died
+    is drift. A delete stops its whole process group. To import one, give its pid.
+    """
+
+    argv: Annotated[list[Word], Length(min=1)] = prop(
+        "The program and its arguments. No shell reads them."
+    )
+    cwd: LocalPath = prop(
+        "Its working directory; by default, that of the command that creates it.", default="."
+    )
+    env: dict[str, Word] = prop(
+        f"Its environment, besides the engine's {', '.join(_INHERITED)}.", default={}
+    )
+    log: LocalPath | None = prop(
+        "The file that its output is added to; by default, a temporary one. It is deleted with "
+        "the process, unless it was there before.",
+        default=None,
+    )
+    port: Annotated[int, Range(1, 65535)] | None = prop(
+        "A TCP port that it will listen on, which must be free.", default=None
+    )
+    url: str | None = prop(
+        "An HTTP URL that will answer with a status below 400. One on this machine's loopback "
+        "address implies its port.",
+        default=None,
+    )
+    start_timeout: Seconds = prop(
+        "Seconds that it may take to answer.", default=60, update_allowed=True
+    )
+    stop_timeout: Seconds = prop(
+        "Seconds between SIGTERM and SIGKILL.", default=10, update_allowed=True
+    )
+
+    attributes = {
+        "pid": Attribute("Its process ID, which is also its group's."),
+        "log": Attribute("The absolute path of its log."),
+        "port": Attribute("Its `port`."),
+        "url": Attribute("Its `url`."),
+    }
+
+    def validate(self) -> None:
+        try:
+            self._ports()
+        except ValueError:
+            raise Invalid("must be an http or https URL", "url") from None
+        if not all(re.fullmatch(r"[^=\x00]+", name) for name in self.env):
+            raise Invalid('a variable\'s name must not be empty, or hold "="', "env")
+
+    def predict(self) -> Mapping[str, Json]:
+        return {"port": self.port, "url": self.url} | ({"log": self.log} if self.log else {})
+
+    def holds(self) -> Iterable[str]:
+        ports = [f"port:{port}" for port in self._ports()]
+        return [*ports, key_of(self.log)] if self.log and self.log != os.devnull else ports
+
+    def needs(self) -> Iterable[str]:
+        keys = [key_of(self.cwd), *([parent_key(self.log)] if self.log else [])]
+        with suppress(NotYetKnown):  # any argument may name a file, such as its script
+            keys += [key_of(os.path.join(self.cwd, word)) for word in self.argv]
+        return keys
+
+    def time_limit(self, action: Action) -> float | None:
+        # A little more than its own, whose message shows the log.
+        return self.start_timeout + 60 if action is Action.CREATE else None
+
+    async def preflight(self, ctx: Session) -> None:
+        for port in self._ports():
+            if await on_thread(port_answers, port):
+                raise Refused(f"another program is already listening on port {port}")
+
+    async def handle_create(self, ctx: Context) -> str:
+        await self.preflight(ctx)
+        log = await on_thread(Log.choose, self.log, ctx.token)
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        env = {**inherited, **self.env, TOKEN_VARIABLE: ctx.token}
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                pid, births = await on_thread(spawn_gate, theirs)
+            await ctx.save(pid=pid, births=births, log=list(log))
+            order = {"argv": self.argv, "cwd": self.cwd, "env": env, "log": log.path}
+            failure = await on_thread(open_gate, ours, order)
+        if failure:
+            await _abandon(ctx)
+            raise Refused(failure)
+        return _id_of(ctx)
+
+    async def find_created(self, ctx: Context) -> str | None:
+        if "pid" not in ctx.data:
+            return None
+        job = _job(ctx)
+        if not await on_thread(job.is_at_gate) and await on_thread(job.is_running):
+            return _id_of(ctx)
+        await _abandon(ctx)
+        return None
+
+    async def handle_import(self, ctx: Context) -> None:
+        match = re.fullmatch("([1-9][0-9]{0,8})(-.+)?", ctx.id)
+        if match is None:
+            raise Refused("the ID to import must be the process's pid")
+        pid = int(match[1])
+        if (birth := await on_thread(birth_of, pid)) is None:
+            raise NotFound(f"there is no process {pid}")
+        if pid in (1, os.getpgrp()) or os.getpgid(pid) != pid:
+            raise Refused(f"process {pid} must lead a group of its own, as a delete stops it all")
+        for port in self._ports():
+            if not await on_thread(Job(pid, {str(pid): birth}, ctx.token).listens_on, port):
+                raise Refused(f"process {pid} is not listening on port {port}")
+        await ctx.save(pid=pid, births={str(pid): birth}, log=[self.log or os.devnull, 0, False])
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        """The new timeouts count from the next action."""
+
+    async def handle_suspend(self, ctx: Context) -> None:
+        await self.read(ctx)
+        await on_thread(_job(ctx).send, signal.SIGSTOP)
+
+    async def handle_resume(self, ctx: Context) -> None:
+        await self.read(ctx)
+        await on_thread(_job(ctx).send, signal.SIGCONT)
+
+    async def handle_delete(self, ctx: Context) -> None:
+        if "pid" in ctx.data and (members := await on_thread(_job(ctx).members)):
+            # Those that outlast the leader are then known, whatever they do to their environment.
+            await ctx.save(births={**ctx.data["births"], **members})
+            await on_thread(_job(ctx).send, signal.SIGTERM, signal.SIGCONT)
+
+    async def check_complete(self, ctx: Context) -> bool:
+        if ctx.action is Action.DELETE:
+            done = "pid" not in ctx.data or await self._has_stopped(ctx)
+        else:
+            done = ctx.action is not Action.CREATE or await self._has_started(ctx)
+        if not done:
+            ctx.poll_in(min(max((ctx.now() - ctx.started) / 10, 0.02), 1))
+        return done
+
+    async def read(self, ctx: Context) -> Json:
+        if "pid" not in ctx.data or not await on_thread(_job(ctx).is_running):
+            raise NotFound("the process is no longer running")
+        return await self.get_attributes(ctx)
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        await self.read(ctx)
+        return {}  # a running process cannot be given other arguments
+
+    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
+        log = _log(ctx).path if "log" in ctx.data else self.log
+        return {**self.predict(), "pid": ctx.data.get("pid"), "log": log}
+
+    async def _has_started(self, ctx: Context) -> bool:
+        job, waited = _job(ctx), ctx.now() - ctx.started
+        if not await on_thread(job.is_running):
+            ending = _ending(await on_thread(job.reap))
+            raise ResourceError(f"the process {ending}; {await on_thread(_log(ctx).tail)}")
+        if not self.port and not self.url:
+            return waited >= _SETTLE_SECONDS
+        awaited = await on_thread(self._awaited, job)
+        if awaited is None:
+            return True
+        if waited >= self.start_timeout:
+            tail = await on_thread(_log(ctx).tail)
+            raise ResourceError(f"waited {self.start_timeout:g} s for {awaited}; {tail}")
+        ctx.progress(f"waiting for {awaited}")
+        return False
+
+    async def _has_stopped(self, ctx: Context) -> bool:
+        job = _job(ctx)
+        if not await on_thread(job.members):
+            await on_thread(job.reap)
+            await on_thread(_log(ctx).discard)
+            return True
+        if ctx.now() - ctx.started >= self.stop_timeout:
+            ctx.progress(f"it outlasted SIGTERM by {self.stop_timeout:g} s, so it gets SIGKILL")
+            await on_thread(job.send, signal.SIGKILL)
+        return False
+
+    def _awaited(self, job: Job) -> str | None:
+        for port in self._ports():
+            if not job.listens_on(port):
+                return f"the process to listen on port {port}"
+        return "its URL to answer" if self.url and not _url_answers(self.url) else None
+
+    def _ports(self) -> list[int]:
+        """Those that must be its own. Raises `ValueError` for a bad URL."""
+        ports = {self.port} if self.port else set()
+        if self.url:
+            parts = urlsplit(self.url)
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError
+            port = parts.port or (80 if parts.scheme == "http" else 443)
+            if re.fullmatch(r"localhost|127\.[0-9.]+|0\.0\.0\.0|::1?", parts.hostname):
+                ports.add(port)
+        return sorted(ports)
+
+
+def _job(ctx: Context) -> Job:
+    return Job(ctx.data["pid"], ctx.data["births"], ctx.token)
+
+
+def _log(ctx: Context) -> Log:
+    return Log(*ctx.data["log"])
+
+
+def _id_of(ctx: Context) -> str:
+    """Not the pid alone, which a replacement could get again."""
+    return f"{ctx.data['pid']}-{ctx.token[:8]}"
+
+
+async def _abandon(ctx: Context) -> None:
+    """Clear away a start that came to nothing."""
+    await on_thread(_kill, _job(ctx))
+    await on_thread(_log(ctx).discard)
+    await ctx.save(pid=None, births=None, log=None)
+
+
+def _kill(job: Job) -> None:
+    deadline = time.monotonic() + 5
+    while job.send(signal.SIGKILL):
+        if time.monotonic() > deadline:
+            raise ResourceError(f"the group of process {job.pid} does not end on SIGKILL")
+        time.sleep(0.005)
+    job.reap()
+
+
+def _ending(status: int | None) -> str:
+    if status is None:
+        return "has exited"
+    if status < 0:
+        return f"was ended by signal {-status} ({str(signal.strsignal(-status)).lower()})"
+    return f"exited with status {status}"
+
+
+def _url_answers(url: str) -> bool:
+    import httpx
+
+    # Only the status is wanted, and a proxy would answer for another machine's loopback.
+    try:
+        with httpx.stream("GET", url, timeout=2, trust_env=False) as reply:
+            return reply.status_code < 400
+    except httpx.TransportError:
+        return False
