@@ -1,0 +1,6 @@
+"""The AWS-compatible resource types and custom constraints, each imported on first use."""
+
+from stoker.plugin import Deprecated
+
+TYPES: dict[str, str | Deprecated] = {}
+CONSTRAINTS: dict[str, str] = {}

@@ -1,0 +1,9 @@
+"""The connection to a cloud: one `Cloud` for a run, and a `Service` on it for each API."""
+
+from stoker_openstack.client.cloud import Cloud
+from stoker_openstack.client.config import Config
+from stoker_openstack.client.faults import Fault, Missing, Rejected
+from stoker_openstack.client.login import Token
+from stoker_openstack.client.service import Service, segment
+
+__all__ = ["Cloud", "Config", "Fault", "Missing", "Rejected", "Service", "Token", "segment"]

@@ -1,0 +1,221 @@
+"""One login, one connection pool, and the way to each service."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Final, Generic, Self, TypeVar
+
+import anyio
+
+from stoker.plugin import Busy, Client, Json, Refused, Session
+from stoker_openstack.client import discovery, login
+from stoker_openstack.client.config import Config
+from stoker_openstack.client.faults import Fault, Rejected
+from stoker_openstack.client.login import Token
+from stoker_openstack.client.wire import Wire
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+
+_FAILURE_STANDS: Final = 10.0
+"""Seconds. A hundred resources must not each try a wrong password, and lock the account."""
+_RENEW_AT: Final = 0.9
+"""Of a token's life. Services pass a token on, so it must outlast the request that brings it."""
+
+
+class _Once(Generic[T]):
+    """A value that one caller fetches for all who wait, who share its failure too."""
+
+    def __init__(self, value: T | None = None) -> None:
+        self.value = value
+        self._lock = anyio.Lock()
+        self._failure: tuple[Busy | Refused, float] | None = None
+
+    async def get(self, fetch: Callable[[], Awaitable[T]], stale: T | None = None) -> T:
+        async with self._lock:
+            if self.value is None or self.value is stale:
+                if self._failure and anyio.current_time() < self._failure[1]:
+                    raise self._failure[0].with_traceback(None)
+                try:
+                    self.value = await fetch()
+                except (Busy, Refused) as error:
+                    self._failure = (error, anyio.current_time() + _FAILURE_STANDS)
+                    raise
+            return self.value
+
+
+class Cloud(Client):
+    """One project of one cloud. It connects and logs in on first use.
+
+    Args:
+        token: A login that the caller holds already. It is renewed only if `config` says how.
+        http: A client to send with. It stays the caller's to close, and brings its own TLS.
+        transport: Likewise, a transport.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        token: Token | None = None,
+        http: httpx.AsyncClient | None = None,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self.config = config
+        self._wire = Wire(config, http, transport)
+        self._token = _Once(token)
+        self._renewable = bool(config.auth) and login.method_of(config.auth) != "token"
+        self._renew_at = math.inf
+        self._apis: dict[str, _Once[discovery.Api]] = {}
+
+    @classmethod
+    def create(cls, session: Session) -> Self:
+        return cls(Config.load(session.settings("openstack"), os.environ))
+
+    @classmethod
+    def from_env(
+        cls,
+        cloud: str = "",
+        *,
+        http: httpx.AsyncClient | None = None,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> Self:
+        """The named cloud of clouds.yaml, or else the one that the `OS_*` variables describe."""
+        return cls(Config.load({"cloud": cloud}, os.environ), http=http, transport=transport)
+
+    @classmethod
+    def from_token(
+        cls,
+        token: str,
+        body: Json,
+        *,
+        config: Config | None = None,
+        http: httpx.AsyncClient | None = None,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> Self:
+        """Act for a user whose token a server has validated. `body` is Keystone's reply to that."""
+        held = Token.parse(token, body)
+        return cls(config or Config(), token=held, http=http, transport=transport)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._wire.aclose()
+
+    async def token(self) -> Token:
+        """The current login."""
+        held = self._token.value
+        if held is not None and anyio.current_time() < self._renew_at:
+            return held
+        return await self._token.get(self._log_in, stale=held)
+
+    async def scope(self) -> str:
+        """Where objects are made. Keystone's IDs are random, so they tell clouds apart too."""
+        token = await self.token()
+        region = token.region(self.config.region)
+        if token.project_id:
+            return f"project {token.project_id}" + (region and f" in {region}")
+        keystone = next((each["id"] for each in token.catalog if each["type"] == "identity"), "")
+        owner = f"domain {token.domain_id}" if token.domain_id else "the system"
+        return f"{owner} of Keystone {keystone}" + (region and f" in {region}")
+
+    async def root(self, name: str, types: Sequence[str], major: int) -> str:
+        """The URL of one major version of a service. It is discovered only if need be."""
+        url = await self._endpoint(types)
+        return (
+            url if discovery.is_versioned(url, major) else (await self.api(name, types, major)).url
+        )
+
+    async def api(self, name: str, types: Sequence[str], major: int) -> discovery.Api:
+        """What the service says of that version."""
+        if name not in self._apis:
+            self._apis[name] = _Once()
+        once = self._apis[name]
+        return once.value or await once.get(lambda: self._discover(name, types, major))
+
+    async def send(
+        self,
+        service: str,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str],
+        json: Json = None,
+        content: bytes | None = None,
+    ) -> httpx.Response:
+        """Send with the token. A 401 comes before any effect, so even a POST may follow it."""
+
+        async def attempt(token: Token) -> httpx.Response:
+            signed = {"Accept": "application/json", "X-Auth-Token": token.value, **headers}
+            return await self._wire.send(
+                service, method, url, headers=signed, json=json, content=content
+            )
+
+        token = await self.token()
+        response = await attempt(token)
+        if response.status_code != 401:
+            return response
+        if not self._renewable:
+            advice = "the token has expired or was revoked, and nothing was given to renew it with"
+            raise Rejected(Fault.of(service, response), advice)
+        return await attempt(await self._token.get(self._log_in, stale=token))
+
+    async def _endpoint(self, types: Sequence[str]) -> str:
+        config, token = self.config, await self.token()
+        for kind in types:
+            if url := config.endpoints.get(kind):
+                return url.replace("%(project_id)s", token.project_id).rstrip("/")
+        return token.endpoint(types, config.interface, token.region(config.region)).rstrip("/")
+
+    async def _discover(self, name: str, types: Sequence[str], major: int) -> discovery.Api:
+        url = await self._endpoint(types)
+        response = await self.send(name, "GET", discovery.document_url(url, major), headers={})
+        try:
+            api = discovery.choose(url, major, response.json())
+        except ValueError:
+            api = None
+        if api is None:
+            said = f" ({Fault.of(name, response)})" if response.is_error else ""
+            raise Refused(f"{url} does not offer version {major} of {name}'s API{said}")
+        return api
+
+    async def _log_in(self) -> Token:
+        auth, url = self.config.auth, login.tokens_url(self.config.auth_url)
+        body, headers = login.login_request(auth), {"Accept": "application/json"}
+        if body is None:
+            headers |= {"X-Auth-Token": auth["token"], "X-Subject-Token": auth["token"]}
+        try:
+            response = await self._wire.send(
+                "Keystone",
+                "POST" if body else "GET",
+                url,
+                headers=headers,
+                json=body,
+                harmless=True,
+            )
+        except Busy as error:
+            if self._token.value is not None:
+                raise
+            # A cloud that has never answered is more likely misspelt than busy.
+            raise Refused(f"cannot log in: {error}") from None
+        if not response.is_success:
+            fault = str(Fault.of("Keystone", response))
+            if response.status_code == 400:  # it quotes the part of the request that it dislikes
+                for secret in filter(None, map(auth.get, login.SECRETS)):
+                    fault = fault.replace(repr(secret)[1:-1], "******").replace(secret, "******")
+            raise Refused(f"cannot log in: {fault}")
+        try:
+            token = Token.parse(response.headers["X-Subject-Token"], response.json())
+        except (LookupError, TypeError, ValueError):
+            raise Refused("cannot log in: what answers at the auth_url is not Keystone") from None
+        if self._renewable:
+            self._renew_at = anyio.current_time() + token.lifetime * _RENEW_AT
+        return token

@@ -1,0 +1,205 @@
+"""Where a cloud is and how to log in, from clouds.yaml, `OS_*` variables and settings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final, Self
+
+from stoker.plugin import Json, Refused, did_you_mean
+
+_CREDENTIALS: Final = (
+    *("username", "user_id", "password", "user_domain_name", "user_domain_id", "token"),
+    *("application_credential_id", "application_credential_name", "application_credential_secret"),
+    *("project_name", "project_id", "project_domain_name", "project_domain_id"),
+    *("domain_name", "domain_id", "default_domain_name", "default_domain_id"),
+    *("system_scope", "trust_id", "auth_type"),
+)
+_OPTIONS: Final = (
+    *("cloud", "auth_url", "region_name", "interface", "cacert", "cert", "key", "verify"),
+    *("insecure", "api_timeout", "concurrency", "poll_interval"),
+)
+_OLD_NAMES: Final = {
+    "tenant_name": "project_name",
+    "tenant_id": "project_id",
+    "endpoint_type": "interface",
+    "default_domain": "default_domain_id",
+}
+_OVERRIDE: Final = "_endpoint_override"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """All that is needed to reach one project of one cloud."""
+
+    auth_url: str = ""
+    auth: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Credentials and scope, named as under `auth` in clouds.yaml."""
+    region: str | None = None
+    interface: str = "public"
+    endpoints: Mapping[str, str] = field(default_factory=dict)
+    """URLs by service type, which take the place of the catalog's."""
+    verify: bool = True
+    cacert: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    timeout: float = 120.0
+    """Seconds to wait for a reply."""
+    concurrency: int = 10
+    """The most requests that are in flight to one service."""
+    poll_interval: float = 0.5
+    """The least time, in seconds, between two polls of one kind of object."""
+
+    @classmethod
+    def load(cls, settings: Mapping[str, str], environ: Mapping[str, str]) -> Self:
+        """The settings, over the cloud that they or `OS_CLOUD` name, or else over `OS_*`."""
+        given = _tidy(settings)
+        for name in given:
+            if name not in (*_CREDENTIALS, *_OPTIONS) and not name.endswith(_OVERRIDE):
+                hint = did_you_mean(name, (*_CREDENTIALS, *_OPTIONS))
+                raise Refused(f'unknown OpenStack setting "{name}"' + (hint and f"; {hint}"))
+        variables = _tidy({name[3:]: text for name, text in environ.items() if name[:3] == "OS_"})
+        if cloud := given.get("cloud") or variables.get("cloud"):
+            # The other variables may be left from another cloud, and must not leak into this one.
+            region = given.get("region_name") or variables.get("region_name")
+            options = _named_cloud(cloud, region, environ)
+            if "password" in variables and not options.keys() & {"password", "token"}:
+                options["password"] = variables["password"]
+            return cls._parse(options | given, f'the cloud "{cloud}" has no auth_url')
+        advice = "name a cloud of clouds.yaml with --os-cloud or OS_CLOUD, or set OS_AUTH_URL"
+        return cls._parse(variables | given, f"no OpenStack cloud is set: {advice}")
+
+    @classmethod
+    def _parse(cls, options: Mapping[str, str], if_no_url: str) -> Self:
+        if "auth_url" not in options:
+            raise Refused(if_no_url)
+        interface = options.get("interface", cls.interface).removesuffix("URL")
+        if interface not in ("public", "internal", "admin"):
+            raise Refused(f'the interface must be public, internal or admin, not "{interface}"')
+        return cls(
+            auth_url=options["auth_url"],
+            auth={name: options[name] for name in _CREDENTIALS if name in options},
+            region=options.get("region_name"),
+            interface=interface,
+            endpoints={
+                name.removesuffix(_OVERRIDE).replace("_", "-"): url
+                for name, url in options.items()
+                if name.endswith(_OVERRIDE)
+            },
+            verify=_flag(options, "verify", True) and not _flag(options, "insecure", False),
+            cacert=options.get("cacert"),
+            cert=options.get("cert"),
+            key=options.get("key"),
+            timeout=_number(options, "api_timeout", cls.timeout, least=1),
+            concurrency=int(_number(options, "concurrency", cls.concurrency, least=1)),
+            poll_interval=_number(options, "poll_interval", cls.poll_interval, least=0),
+        )
+
+
+def _tidy(options: Mapping[str, Json]) -> dict[str, str]:
+    """Plain values as text, under today's names. An empty one counts as unset."""
+    plain = {
+        str(name).lower().replace("-", "_"): str(value)
+        for name, value in options.items()
+        if value not in (None, "") and not isinstance(value, dict | list)
+    }
+    return {new: plain.pop(old) for old, new in _OLD_NAMES.items() if old in plain} | plain
+
+
+def _flag(options: Mapping[str, str], name: str, default: bool) -> bool:
+    text = options.get(name, str(default)).lower()
+    if text not in ("true", "yes", "1", "false", "no", "0"):
+        raise Refused(f'the OpenStack setting "{name}" must be true or false')
+    return text in ("true", "yes", "1")
+
+
+def _number(options: Mapping[str, str], name: str, default: float, least: float) -> float:
+    try:
+        number = float(options.get(name, default))
+    except ValueError:
+        number = math.nan
+    if not least <= number < math.inf:
+        raise Refused(f'the OpenStack setting "{name}" must be a number, at least {least}')
+    return number
+
+
+def _named_cloud(name: str, region: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+    path, clouds = _read("clouds", "clouds", "OS_CLIENT_CONFIG_FILE", environ)
+    _, secrets = _read("secure", "clouds", "OS_CLIENT_SECURE_FILE", environ)
+    if name not in clouds and name not in secrets:
+        if path is None:
+            folders = ", ".join(map(str, _folders(environ)))
+            raise Refused(f'the cloud "{name}" needs a clouds.yaml, and none is in {folders}')
+        hint = did_you_mean(name, clouds) or f"it has {', '.join(clouds) or 'none'}"
+        raise Refused(f'{path} has no cloud "{name}"; {hint}')
+    layers = [each[name] for each in (clouds, secrets) if name in each]
+    if profile := layers[0].get("profile"):
+        _, profiles = _read("clouds-public", "public-clouds", "", environ)
+        if profile not in profiles:
+            raise Refused(
+                f'the profile "{profile}" of the cloud "{name}" is in no clouds-public.yaml'
+            )
+        layers.insert(0, profiles[profile])
+
+    options: dict[str, str] = {}
+    regions: dict[str, Json] = {}
+    for layer in layers:
+        options |= _flatten(layer)
+        for each in layer.get("regions") or ():
+            entry = each if isinstance(each, dict) else {"name": each}
+            regions[str(entry.get("name"))] = entry.get("values") or {}
+    if region := region or options.get("region_name") or next(iter(regions), None):
+        options |= _flatten(regions.get(region, {})) | {"region_name": region}
+        if "auth_url" in options:
+            options["auth_url"] = options["auth_url"].replace("{region_name}", region)
+    return options
+
+
+def _flatten(entry: Mapping[str, Json]) -> dict[str, str]:
+    return _tidy(entry) | _tidy(entry.get("auth") or {})
+
+
+def _folders(environ: Mapping[str, str]) -> list[Path]:
+    home = Path(environ.get("HOME") or Path.home())
+    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    folders = [Path.cwd(), config / "openstack", home / ".config/openstack", Path("/etc/openstack")]
+    return list(dict.fromkeys(folders))
+
+
+def _read(
+    stem: str, section: str, variable: str, environ: Mapping[str, str]
+) -> tuple[Path | None, dict[str, Json]]:
+    """The first such file on the search path, and the clouds in it."""
+    import yaml
+
+    places = (
+        folder / f"{stem}.{suffix}"
+        for folder in _folders(environ)
+        for suffix in ("yaml", "yml", "json")
+    )
+    try:
+        named = environ.get(variable)
+        path = Path(named).expanduser() if named else next(filter(Path.is_file, places), None)
+        if path is None:
+            return None, {}
+        document = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        raise Refused(f"cannot read {error.filename}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a password.
+        mark = getattr(error, "problem_mark", None)
+        raise Refused(f"{path}{f':{mark.line + 1}' if mark else ''}: this is not YAML") from None
+    clouds = document.get(section) or {} if isinstance(document, dict) else None
+    if not isinstance(clouds, dict) or not all(map(_is_cloud, clouds.values())):
+        raise Refused(f'{path}: "{section}" must be a map of clouds, each with a map under "auth"')
+    return path, {str(name): each for name, each in clouds.items()}
+
+
+def _is_cloud(entry: Json) -> bool:
+    return (
+        isinstance(entry, dict)
+        and isinstance(entry.get("auth") or {}, dict)
+        and isinstance(entry.get("regions") or [], list)
+    )

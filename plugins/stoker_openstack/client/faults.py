@@ -1,0 +1,98 @@
+"""What a service says when a request fails, whichever of the many shapes it says it in."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import TYPE_CHECKING, Final, NamedTuple, Self
+
+from stoker.plugin import Json, NotFound, Refused
+
+if TYPE_CHECKING:
+    import httpx
+
+_LONGEST_MESSAGE: Final = 600
+_MARKUP: Final = re.compile(r"</?(?:!doctype|html|head|title|body|center|h1|hr|br|p)\b[^>]*>", re.I)
+_NO_SUCH_ROUTE: Final = re.compile(
+    r"(404 )?not found\.?$|the resource could not be found|the requested url|no route", re.I
+)
+
+
+class Fault(NamedTuple):
+    """A reply that is not a success."""
+
+    service: str
+    status: int
+    message: str
+    kind: str = ""
+    """The service's name for the error, such as `IpAddressInUse` or `itemNotFound`."""
+    request_id: str = ""
+    retry_after: float | None = None
+    from_api: bool = False
+    """It has the form of an OpenStack error, which a proxy's page has not."""
+
+    @classmethod
+    def of(cls, service: str, response: httpx.Response) -> Self:
+        try:
+            kind, message = _explanation(response.json())
+        except ValueError:
+            kind, message = "", ""
+        text = " ".join(_MARKUP.sub(" ", message or response.text).split())
+        headers = response.headers
+        return cls(
+            service,
+            response.status_code,
+            text[:_LONGEST_MESSAGE] or response.reason_phrase,
+            kind,
+            headers.get("x-openstack-request-id") or headers.get("x-compute-request-id", ""),
+            _delay(headers.get("retry-after", "")),
+            from_api=bool(message),
+        )
+
+    @property
+    def names_missing_object(self) -> bool:
+        """Whether this is the API's word on an object, and not on a path that leads nowhere."""
+        return self.status == 404 and self.from_api and not _NO_SUCH_ROUTE.match(self.message)
+
+    def __str__(self) -> str:
+        request = f" (request {self.request_id})" if self.request_id else ""
+        return f"{self.service} answered {self.status}: {self.message}{request}"
+
+
+class Rejected(Refused):
+    """A service refused a request. `fault` has the status and the service's own words."""
+
+    def __init__(self, fault: Fault, advice: str = "") -> None:
+        super().__init__(f"{fault}; {advice}" if advice else str(fault))
+        self.fault = fault
+
+
+class Missing(Rejected, NotFound):
+    """A service says that an object does not exist."""
+
+
+def _explanation(body: Json) -> tuple[str, str]:
+    """The error's kind and message, which are at the top or under a single key."""
+    if not isinstance(body, dict):
+        return "", ""
+    if isinstance(message := body.get("message") or body.get("faultstring"), str):
+        return str(body.get("type", "")), message
+    for key, inner in body.items():
+        kind, message = _explanation(inner)
+        if message:
+            return kind or key, message
+    return "", ""
+
+
+def _delay(header: str) -> float | None:
+    """Retry-After holds either seconds or a date."""
+    if not header:
+        return None
+    if header.isdecimal():
+        return float(header)
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    except ValueError:
+        return None

@@ -1,0 +1,177 @@
+"""The REST shape that the services share: objects of one kind under one path, found by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final, Self
+
+import anyio
+
+from stoker.plugin import Ambiguous, Client, Json, NotFound, ResourceError, Session
+from stoker_openstack.client import Cloud, Service, segment
+
+_UUID: Final = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.I)
+_IDS_IN_A_QUERY: Final = 100
+"""Web servers refuse a URL of more than about 8,000 characters."""
+
+
+@dataclass(frozen=True)
+class Collection:
+    """One kind of object. `Resolve(NETWORKS.find)` is its look-up, and also its constraint."""
+
+    service: type[Service]
+    noun: str
+    """What messages call one."""
+    path: str
+    """Such as `/networks`, or `/pools/{}/members` for `under`."""
+    key: str | None
+    """What one object is wrapped in, in requests and replies."""
+    plural: str | None = ""
+    """What a list is wrapped in: by default the path's last step, and None for nothing."""
+    detail: str = ""
+    """Added to the path to list whole objects, such as `/detail`."""
+    id_key: str = "id"
+    update_method: str = "PUT"
+    version: str | None = None
+    """The microversion of its requests."""
+    id_filter: str | None = None
+    """A filter that takes several IDs."""
+    free_ids: bool = False
+    """An ID may be any text, and need not look like a UUID."""
+    prefer_own: bool = False
+    """Of objects that share a name, those of the caller's project are meant."""
+
+    def under(self, parent: str) -> Self:
+        """The objects within one parent."""
+        return replace(self, path=self.path.format(segment(parent)))
+
+    def url(self, id: str, *steps: str) -> str:
+        """The path of one object, or of something beneath it."""
+        return "/".join((self.path, *map(segment, (id, *steps))))
+
+    async def create(self, session: Session, body: Json, *, version: str | None = None) -> Json:
+        api = session.client(self.service)
+        reply = await api.post(self.path, self._wrap(body), version=version or self.version)
+        return self._seen(session, self._unwrap(reply))
+
+    async def show(self, session: Session, id: str) -> Json:
+        reply = await session.client(self.service).get(self.url(id), version=self.version)
+        return self._seen(session, self._unwrap(reply))
+
+    async def update(self, session: Session, id: str, body: Json) -> Json:
+        reply = await session.client(self.service).call(
+            self.update_method, self.url(id), self._wrap(body), version=self.version
+        )
+        return reply and self._unwrap(reply)
+
+    async def delete(self, session: Session, id: str, **query: Json) -> None:
+        session.client(_Notes).existing.discard((self.path, id))
+        await session.client(self.service).delete(self.url(id), version=self.version, **query)
+
+    async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
+        """Some services ignore a filter or take it loosely, so check what comes back."""
+        plural = (
+            self.path.rpartition("/")[2].replace("-", "_") if self.plural == "" else self.plural
+        )
+        api = session.client(self.service)
+        return await api.list(self.path + self.detail, plural, filters, version=self.version)
+
+    async def watch(self, session: Session, id: str) -> Json:
+        """As `show`, for polling: all who wait on this kind of object share one list call."""
+        polls = session.client(_Notes).polls
+        if self not in polls:
+            polls[self] = _Poll(self)
+        return await polls[self].read(session, id)
+
+    async def find(self, session: Session, value: str, **filters: Json) -> str:
+        """The ID for a name or an ID. An object that this run has met costs no request."""
+        if (self.path, value) in session.client(_Notes).existing:
+            return value
+        if value and (self.free_ids or _UUID.fullmatch(value)) and "/" not in value:
+            try:
+                return str((await self.show(session, value))[self.id_key])
+            except NotFound:
+                pass  # it may yet be a name
+        matches = await self.named(session, value, **filters) if value else []
+        if len(matches) > 1 and self.prefer_own:
+            project = (await session.client(Cloud).token()).project_id
+            matches = [each for each in matches if each.get("project_id") == project] or matches
+        if not matches:
+            raise NotFound(f'no {self.noun} has the name or ID "{value}"')
+        if len(matches) > 1:
+            raise Ambiguous(self.noun, value, sorted(str(each[self.id_key]) for each in matches))
+        return str(self._seen(session, matches[0])[self.id_key])
+
+    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
+        """The objects that have exactly this name."""
+        listed = await self.list(session, name=name, **filters)
+        return [each for each in listed if each.get("name") == name]
+
+    def _wrap(self, body: Json) -> Json:
+        return {self.key: body} if self.key else body
+
+    def _unwrap(self, reply: Json) -> Json:
+        return reply[self.key] if self.key else reply
+
+    def _seen(self, session: Session, found: Json) -> Json:
+        if self.id_key in found:
+            session.client(_Notes).existing.add((self.path, str(found[self.id_key])))
+        return found
+
+
+@dataclass
+class _Round:
+    """One request, and the objects that it is for."""
+
+    ids: set[str] = field(default_factory=set)
+    found: Mapping[str, Json] | None = None
+    error: ResourceError | None = None
+
+
+class _Poll:
+    """Readers join the next round, so none is given an answer that is older than its question."""
+
+    def __init__(self, collection: Collection) -> None:
+        self._collection = collection
+        self._next = _Round()
+        self._turn = anyio.Lock()
+        self._rest_until = 0.0
+
+    async def read(self, session: Session, id: str) -> Json:
+        joined = self._next
+        joined.ids.add(id)
+        # Whoever comes first asks for all. If it is cancelled, the next one does.
+        async with self._turn:
+            if joined.found is None:
+                await self._run(session, joined)
+        if joined.error is not None:
+            raise joined.error.with_traceback(None)
+        # A list may leave out what exists, such as another project's; only a 404 says "gone".
+        return (joined.found or {}).get(id) or await self._collection.show(session, id)
+
+    async def _run(self, session: Session, joined: _Round) -> None:
+        await anyio.sleep_until(self._rest_until)
+        if joined is self._next:
+            self._next = _Round()
+        self._rest_until = anyio.current_time() + session.client(Cloud).config.poll_interval
+        try:
+            joined.found = await self._fetch(session, sorted(joined.ids))
+        except ResourceError as error:
+            joined.found, joined.error = {}, error
+
+    async def _fetch(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
+        kind = self._collection
+        if len(ids) == 1:
+            return {ids[0]: await kind.show(session, ids[0])}
+        narrow = {kind.id_filter: ids} if kind.id_filter and len(ids) <= _IDS_IN_A_QUERY else {}
+        return {str(each[kind.id_key]): each for each in await kind.list(session, **narrow)}
+
+
+class _Notes(Client):
+    """What one run has learnt. As a client, it ends with the run, though the `Cloud` may not."""
+
+    def __init__(self) -> None:
+        self.existing: set[tuple[str, str]] = set()
+        self.polls: dict[Collection, _Poll] = {}

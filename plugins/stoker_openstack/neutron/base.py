@@ -1,0 +1,127 @@
+"""What Neutron's types share: the token in the description, tags and `value_specs`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any, Final
+
+from stoker.plugin import Action, Context, Invalid, Json, ResourceError, dump, prop
+from stoker_openstack.client import segment
+from stoker_openstack.neutron.api import Neutron
+from stoker_openstack.rest import RestResource
+from stoker_openstack.spelling import agrees
+
+LONGEST_DESCRIPTION: Final = 255
+_MARK: Final = re.compile(r" ?\[stoker:[^\]]+\]\Z")
+
+
+def marked(description: str, token: str) -> str:
+    """The description, cut if need be, and then the token. Neutron takes no tags in a create."""
+    mark = f"[stoker:{token}]"
+    return f"{description[: LONGEST_DESCRIPTION - len(mark) - 1]} {mark}" if description else mark
+
+
+def touches(ctx: Context, name: str) -> bool:
+    """Whether this action has to bring the property about."""
+    return ctx.action is Action.CREATE or name in ctx.changed
+
+
+class NeutronResource(RestResource):
+    """An object that Neutron makes, changes and deletes before it answers."""
+
+    deletes_at_once = True
+
+    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
+        return body | {"description": marked(str(body.get("description") or ""), ctx.token)}
+
+    def unmark(self, live: Json) -> Json:
+        return {**live, "description": _MARK.sub("", live.get("description") or "")}
+
+    async def find_created(self, ctx: Context) -> str | None:
+        text = self.mark(ctx, self.body(ctx))["description"]
+        return await self.find_marked(
+            ctx, lambda live: live["description"] == text, description=text
+        )
+
+    def is_ready(self, ctx: Context, live: Json) -> bool:
+        if live.get("status") in ("ERROR", "DEGRADED"):
+            raise ResourceError(f"the {self.collection.noun} {ctx.id} is in state {live['status']}")
+        return bool(live.get("status") != "BUILD")
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        description = self.body(ctx).get("description")
+        if ctx.action is Action.CREATE and description and live["description"] != str(description):
+            # It was cut to make room for the token, which has now done its work.
+            return await self.home().update(ctx, ctx.id, {"description": description})
+        return live
+
+
+class Tagged(NeutronResource):
+    """Tags have a request of their own."""
+
+    tags: list[str] | None = prop("Labels to find it by.", default=None, update_allowed=True)
+
+    def body(self, ctx: Context) -> dict[str, Json]:
+        return {name: value for name, value in super().body(ctx).items() if name != "tags"}
+
+    def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
+        return {name: value for name, value in super().changes(ctx, old).items() if name != "tags"}
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        live, tags = await super().finish(ctx, live), sorted(set(self.tags or ()))
+        if touches(ctx, "tags") and sorted(live.get("tags", ())) != tags:
+            await ctx.client(Neutron).put(self.home().url(ctx.id, "tags"), {"tags": tags})
+            return {**live, "tags": tags}
+        return live
+
+
+class Extensible(NeutronResource):
+    """`value_specs` reaches the fields of extensions that have no property."""
+
+    value_specs: dict[str, Json] = prop(
+        "More fields for the request, as Neutron names them.", default={}, update_allowed=True
+    )
+
+    def validate(self) -> None:
+        taken = {"shared", "tenant_id", *dump(self)}
+        for name in sorted(taken & self.value_specs.keys()):
+            raise Invalid(f'"{name}" cannot be set through value_specs', "value_specs", name)
+
+    def body(self, ctx: Context) -> dict[str, Json]:
+        body = super().body(ctx)
+        del body["value_specs"]
+        return body | self.value_specs
+
+    def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
+        changes = super().changes(ctx, old)
+        if "value_specs" not in changes:
+            return changes
+        del changes["value_specs"]
+        # Some fields can be set only in a create, so those that are as they were stay out.
+        before, now = old.value_specs, self.value_specs
+        if dropped := sorted(before.keys() - now.keys()):
+            ctx.warn(f"{', '.join(dropped)} left value_specs, but the object keeps the last value")
+        differing = {key: value for key, value in now.items() if before.get(key, ...) != value}
+        return changes | (differing if before != now else now)
+
+    def observed(self, live: Json) -> dict[str, Json]:
+        specs = {
+            name: own if agrees(own, live.get(name, own)) else live[name]
+            for name, own in self.value_specs.items()
+        }
+        return super().observed(live) | {"value_specs": specs}
+
+
+async def hosting_agents(ctx: Context, url: str) -> set[str]:
+    """The IDs of the agents that a path such as `/routers/ID/l3-agents` lists."""
+    return {agent["id"] for agent in (await ctx.client(Neutron).get(url))["agents"]}
+
+
+async def schedule(ctx: Context, url: str, hosted: str, key: str, wanted: Iterable[str]) -> None:
+    """Have just these agents host the object. `hosted` is their path's last step for its kind."""
+    neutron, present = ctx.client(Neutron), await hosting_agents(ctx, url)
+    for agent in sorted(present.difference(wanted)):
+        await neutron.delete(f"/agents/{segment(agent)}/{hosted}/{segment(ctx.id)}")
+    for agent in sorted(set(wanted) - present):
+        await neutron.post(f"/agents/{segment(agent)}/{hosted}", {key: ctx.id})

@@ -1,0 +1,29 @@
+"""The keys by which types, of any service, wait for what a template does not say they need."""
+
+
+def subnets_of(network: str) -> str:
+    """Each subnet provides this. What takes an address from the network needs it."""
+    return f"neutron:subnets:{network}"
+
+
+def interfaces_of(router: str) -> str:
+    """Each interface of the router provides this."""
+    return f"neutron:interfaces:{router}"
+
+
+def gateway_of(router: str) -> str:
+    """The router's separate gateway provides this."""
+    return f"neutron:gateway:{router}"
+
+
+def gateways_to(network: str) -> str:
+    """Each router, or separate gateway, that leads to the external network provides this."""
+    return f"neutron:gateways:{network}"
+
+
+ROUTING = "neutron:routing"
+"""Every router interface and gateway provides this, and what binds a floating IP needs it.
+
+Which of them joins the address to its port cannot be told from a template: the port may be a
+server's or a balancer's, or lie in a nested stack.
+"""

@@ -1,0 +1,162 @@
+"""The resource type that is one object of a `Collection`, written once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from stoker.plugin import Action, Client, Context, Json, Resource, Session, dump
+from stoker_openstack.client import Cloud
+from stoker_openstack.collection import Collection
+from stoker_openstack.spelling import agrees, from_api, to_api
+
+
+class CloudResource(Resource, create_grace=30.0):
+    """Anything in a cloud. A request that waits in an API's queue can take effect late."""
+
+    async def get_scope(self, ctx: Session) -> str:
+        return await ctx.client(Cloud).scope()
+
+
+class RestResource(CloudResource):
+    """A plain type gives its schema and its `collection`; its service's base class does the rest.
+
+    That base says where the create token goes (`mark`, `find_created`, `unmark`) and, if the
+    service works in the background, when it is done (`is_ready`).
+    """
+
+    collection: ClassVar[Collection]
+    api_names: ClassVar[Mapping[str, str | None]] = {}
+    """The API's name for each property, at any depth, where it differs. None: it is not sent."""
+    cleared: ClassVar[Mapping[str, Json]] = {}
+    """By the API's name, what an update sends for a property that was removed; by default null."""
+    ordered: ClassVar[frozenset[str]] = frozenset()
+    """The properties that are lists in which the order matters."""
+    whole_replies: ClassVar[bool] = True
+    """A create or an update answers with all that a read would, so none need follow."""
+    deletes_at_once: ClassVar[bool] = False
+    """The object is gone when the request to delete it has been answered."""
+
+    # What a type may change
+
+    def home(self) -> Collection:
+        """The collection that holds this object."""
+        return self.collection
+
+    def body(self, ctx: Context) -> dict[str, Json]:
+        """The properties that are set, as the API spells them."""
+        body: dict[str, Json] = to_api(self, self.api_names)
+        if getattr(self, "name", "") is None:
+            body["name"] = ctx.physical_name
+        return body
+
+    def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
+        """The body of an update."""
+        body = self.body(ctx)
+        names = filter(None, (self.api_names.get(name, name) for name in sorted(ctx.changed)))
+        return {name: body.get(name, self.cleared.get(name)) for name in names}
+
+    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
+        """The body of a create, with `ctx.token` put where `find_created` will look."""
+        return body
+
+    def unmark(self, live: Json) -> Json:
+        """The object without any token, as attributes and drift show it."""
+        return live
+
+    def is_ready(self, ctx: Context, live: Json) -> bool:
+        """Whether the service has finished. Raises `ResourceError` if it has failed.
+
+        During a delete only that error counts: the wait goes on until the object is gone.
+        """
+        return True
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        """Take the further steps that a ready object needs, which must be safe to repeat.
+
+        Returns the object as it then is, or None to poll again.
+        """
+        return live
+
+    def observed(self, live: Json) -> dict[str, Json]:
+        """Each property that is set, as the object has it. A respelling is not a difference."""
+        sent, seen = to_api(self, self.api_names), {}
+        for name, own in dump(self).items():
+            key = self.api_names.get(name, name)
+            if key in sent and key in live:
+                same = agrees(sent[key], live[key], ordered=name in self.ordered)
+                seen[name] = own if same else from_api(live[key], own, self.api_names)
+        return seen
+
+    # The life cycle
+
+    async def handle_create(self, ctx: Context) -> str:
+        made = await self.home().create(ctx, self.mark(ctx, self.body(ctx)))
+        if self.whole_replies:
+            self.remember(ctx, made)
+        return str(made[self.collection.id_key])
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        if changes := self.changes(ctx, old):
+            updated = await self.home().update(ctx, ctx.id, changes)
+            if self.whole_replies:
+                self.remember(ctx, updated)
+
+    async def handle_delete(self, ctx: Context) -> None:
+        await self.home().delete(ctx, ctx.id)
+
+    async def check_complete(self, ctx: Context) -> bool:
+        if ctx.action is Action.DELETE:
+            if not self.deletes_at_once:
+                self.is_ready(ctx, await self.poll(ctx))
+            return self.deletes_at_once
+        live = self.recall(ctx) or await self.poll(ctx)
+        if not self.is_ready(ctx, live) or (live := await self.finish(ctx, live)) is None:
+            return False
+        self.remember(ctx, live)
+        return True
+
+    async def poll(self, ctx: Context) -> Json:
+        """As `read`, sharing a request with others that wait."""
+        return self.unmark(await self.home().watch(ctx, ctx.id))
+
+    async def read(self, ctx: Context) -> Json:
+        return self.unmark(await self.home().show(ctx, ctx.id))
+
+    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
+        live = self.recall(ctx)
+        if not self.attributes:
+            return {}
+        return await self.attributes_of(ctx, live or await self.read(ctx))
+
+    async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        """The value of each attribute, given the object."""
+        return {name: live.get(each.key or name) for name, each in self.attributes.items()}
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        return self.observed(await self.read(ctx))
+
+    # For subclasses to call
+
+    def remember(self, ctx: Context, live: Json) -> None:
+        """Hand the object to the next call of this action, which then need not read it."""
+        if live:
+            ctx.client(_Replies).latest[id(ctx)] = (ctx, self.unmark(live))
+
+    def recall(self, ctx: Context) -> Json:
+        """What `remember` was given, once; or None."""
+        return ctx.client(_Replies).latest.pop(id(ctx), (ctx, None))[1]
+
+    async def find_marked(
+        self, ctx: Context, is_ours: Callable[[Json], bool], **filters: Json
+    ) -> str | None:
+        """For `find_created`. The test is applied here, since a service may ignore a filter."""
+        ours = next(filter(is_ours, await self.home().list(ctx, **filters)), None)
+        return None if ours is None else str(ours[self.collection.id_key])
+
+
+class _Replies(Client):
+    """Holding each context keeps its `id` from being given to another."""
+
+    def __init__(self) -> None:
+        self.latest: dict[int, tuple[Context, Json]] = {}

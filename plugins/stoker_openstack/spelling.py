@@ -1,0 +1,68 @@
+"""Between a template's spelling of a value and an API's."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Mapping
+from typing import Final
+
+from stoker.plugin import Json, Struct, dump
+
+_EMPTY: Final[tuple[Json, ...]] = (None, "", [], {})
+
+
+def to_api(value: Json, names: Mapping[str, str | None]) -> Json:
+    """Plain JSON under the API's names, without what is unset. Users' own maps stay as they are."""
+    if isinstance(value, list):
+        return [to_api(item, names) for item in value]
+    if not isinstance(value, Struct):
+        return value
+    held = vars(value)
+    return {
+        key: to_api(held.get(name, plain), names)
+        for name, plain in dump(value).items()
+        # An empty reference, which a parameter's default often gives, is no reference.
+        if (key := names.get(name, name)) and plain is not None
+        if plain != "" or key == name
+    }
+
+
+def from_api(live: Json, like: Json, names: Mapping[str, str | None]) -> Json:
+    """What the API holds, in the form of a template's value."""
+    if isinstance(live, list) and isinstance(like, list) and like:
+        return [from_api(item, like[0], names) for item in live]
+    if isinstance(live, dict) and isinstance(like, dict):
+        own = {name: names.get(name) or name for name in like}
+        return {name: from_api(live.get(key), like[name], names) for name, key in own.items()}
+    return live
+
+
+def agrees(sent: Json, live: Json, *, ordered: bool = False) -> bool:
+    """Whether the service holds what was sent, but for what it fills in or writes its own way."""
+    if sent == live or (sent in _EMPTY and live in _EMPTY):
+        return True
+    if isinstance(sent, dict):
+        return isinstance(live, dict) and all(agrees(sent[key], live.get(key)) for key in sent)
+    if not isinstance(sent, list):
+        return canonical(sent) == canonical(live)
+    if not isinstance(live, list) or len(sent) != len(live):
+        return False
+    if ordered:
+        return all(map(agrees, sent, live))
+    unmatched = list(live)
+    # The most exact go first, or a vague one might take the only match of another.
+    for item in sorted(sent, key=lambda each: -len(str(each))):
+        index = next((at for at, other in enumerate(unmatched) if agrees(item, other)), None)
+        if index is None:
+            return False
+        del unmatched[index]
+    return True
+
+
+def canonical(value: Json) -> str:
+    """One spelling for numbers that come back as text, and for addresses and prefixes."""
+    text = str(value)
+    try:
+        return str(ipaddress.ip_network(text, strict=False))
+    except ValueError:
+        return text.lower() if text.count(":") == 5 and len(text) == 17 else text
