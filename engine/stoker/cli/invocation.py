@@ -1,0 +1,81 @@
+"""What one use of the command was told by its shared flags, and how it answers."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from stoker.template.source import Source
+
+
+class Exit(enum.IntEnum):
+    """The command's exit codes."""
+
+    DONE = 0
+    FAILED = 1
+    REFUSED = 2
+    CHANGES = 3
+    INTERRUPTED = 130
+    BROKEN_PIPE = 141
+
+
+class Invocation:
+    """Every verb's first argument."""
+
+    def __init__(self) -> None:
+        self.state: str | None = None
+        self.json = False
+        self.quiet = False
+        self.settings: dict[str, str] = {}
+        """By `SECTION.KEY`."""
+        self.limits: dict[str, str] = {}
+        self.tuning: dict[str, Any] = {}
+        """Keywords for the engine."""
+
+        self.source: Source | None = None
+        """The files that were loaded, which faults point into."""
+        self.started = False
+        """A run has begun, so an error can no longer say that nothing changed."""
+        self.drain: Callable[[], object] | None = None
+        """What the next Ctrl-C calls. With none, it ends the process."""
+
+    @property
+    def interactive(self) -> bool:
+        """Somebody is there to answer a question."""
+        return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+    def answer(self, data: object, lines: Iterable[str]) -> None:
+        """Print the verb's result: the data under `--json`, and otherwise the lines."""
+        if self.json:
+            self.print_json(data)
+        else:
+            self.print(lines)
+
+    def print(self, lines: Iterable[str]) -> None:
+        _echo(lines, err=False)
+
+    def print_json(self, data: object, *, one_line: bool = False) -> None:
+        import json
+
+        from stoker.converge.plan import plain
+
+        indent = 2 if sys.stdout.isatty() and not one_line else None
+        click.echo(json.dumps(plain(data), indent=indent))
+
+    def tell(self, lines: Iterable[str]) -> None:
+        """Write to stderr. A reader who has gone is no reason to stop a run."""
+        with contextlib.suppress(OSError):
+            _echo(lines, err=True)
+
+
+def _echo(lines: Iterable[str], *, err: bool) -> None:
+    no_colour = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    if batch := list(lines):
+        click.echo("\n".join(batch), err=err, color=False if no_colour else None)

@@ -1,0 +1,160 @@
+"""The arguments and flags that several verbs share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]
+    """`90s`, `10m` or `1h30m`, as seconds. A bare number is seconds."""
+
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        text = value if re.search("[smhd]", value) else f"{value}s"
+        parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd])", text)
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+        if "".join(map("".join, parts)) != text or not seconds:
+            self.fail(f'"{value}" is not a time such as 90s, 10m or 1h30m', param, ctx)
+        return seconds
+
+
+def bundle(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several decorators as one."""
+
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def pairs(*flags: str, metavar: str, help: str, **more: Any) -> Callable[[F], F]:
+    """A flag that takes `KEY=VALUE` any number of times, and gives a dict."""
+    more.setdefault("callback", lambda ctx, param, given: _gather({}, param, given))
+    return click.option(*flags, metavar=metavar, multiple=True, help=help, **more)
+
+
+def _gather(into: dict[str, str], param: click.Parameter, given: Iterable[str]) -> dict[str, str]:
+    # No message repeats a value, which may be a secret.
+    for each in given:
+        key, equals, value = each.partition("=")
+        if not (key and equals):
+            raise click.BadParameter(f"write it as {param.metavar}")
+        if into.setdefault(key, value) != value:
+            raise click.BadParameter(f'"{key}" is given twice, with different values')
+    return into
+
+
+def _kept(keep: Callable[[Any, click.Parameter, Any], object]) -> dict[str, Any]:
+    """Keywords for a flag whose value goes to the `Invocation`, and not to the verb."""
+
+    def callback(ctx: click.Context, param: click.Parameter, value: Any) -> None:
+        if value is not None and value is not False:
+            keep(ctx.obj, param, value)
+
+    return {"callback": callback, "expose_value": False}
+
+
+def _keep_state(cli: Any, param: click.Parameter, value: str) -> None:
+    if not value:
+        raise click.BadParameter("it is empty")
+    if cli.state not in (None, value):
+        raise click.BadParameter("it is given twice, with different values")
+    cli.state = value
+
+
+def _keep_settings(cli: Any, param: click.Parameter, given: Iterable[str]) -> None:
+    if not all(re.fullmatch(r"[^.]+\..+", key) for key in _gather(cli.settings, param, given)):
+        raise click.BadParameter(f"write it as {param.metavar}")
+
+
+def _completed(name: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+        from stoker.cli import completion
+
+        return [each for each in getattr(completion, name)(ctx) if each.startswith(incomplete)]
+
+    return complete
+
+
+stack_names = _completed("stack_names")
+resource_paths = _completed("resource_paths")
+type_names = _completed("type_names")
+
+_switch = _kept(lambda cli, param, value: setattr(cli, param.name or "", value))
+_tuning = _kept(lambda cli, param, value: cli.tuning.update({param.name: value}))
+
+stack = click.argument("stack", shell_complete=stack_names)
+path = click.argument("path", shell_complete=resource_paths)
+optional_path = click.argument("path", default="", shell_complete=resource_paths)
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+timeout = click.option(
+    "--timeout",
+    type=Duration(),
+    help="Fail if the run takes longer: 90s, 10m, 1h30m. A bare number is seconds.",
+)
+
+common = bundle(
+    click.option(
+        "--state",
+        type=click.Path(readable=False),
+        help="The state file.  [default: $STOKER_STATE, or .stoker/state.db]",
+        **_kept(_keep_state),
+    ),
+    click.option(
+        "--json", is_flag=True, help="Print the result, or the error, as JSON.", **_switch
+    ),
+)
+settings = bundle(
+    pairs(
+        "--set",
+        metavar="SECTION.KEY=VALUE",
+        help="A plugin's setting; also $STOKER_<SECTION>__<KEY>.",
+        **_kept(_keep_settings),
+    ),
+    click.option(
+        "--os-cloud",
+        metavar="NAME",
+        help="Short for --set openstack.cloud=NAME.",
+        **_kept(lambda cli, param, name: _keep_settings(cli, param, [f"openstack.cloud={name}"])),
+    ),
+)
+limits = pairs(
+    "--limit",
+    metavar="NAME=VALUE",
+    help="Change a limit on input; also $STOKER_LIMIT_<NAME>.",
+    **_kept(lambda cli, param, given: _gather(cli.limits, param, given)),
+)
+planning = bundle(
+    click.option(
+        "--concurrency",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Calls to plugins at one time.  [default: 64]",
+        **_tuning,
+    ),
+    settings,
+    limits,
+)
+running = bundle(
+    click.option(
+        "--resource-timeout",
+        type=Duration(),
+        help="Fail a resource whose action takes longer. A bare number is seconds.  [default: 1h]",
+        **_tuning,
+    ),
+    click.option("-q", "--quiet", is_flag=True, help="Show no progress.", **_switch),
+    planning,
+)

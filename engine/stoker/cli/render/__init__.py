@@ -1,0 +1,1 @@
+"""From the engine's views to lines of text. Whatever a user wrote passes through `text.clean`."""

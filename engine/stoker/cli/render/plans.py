@@ -1,0 +1,165 @@
+"""Differences: those of a plan, of drift, and between two revisions."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, dropwhile
+from shlex import quote
+from typing import TYPE_CHECKING
+
+import click
+
+from stoker.cli.render.text import block, bold, clean, count, dim, indented, section, value_text
+from stoker.converge.plan import Difference, Op, Plan, Step
+from stoker.plugin.values import MASK, UNKNOWN, Json
+
+if TYPE_CHECKING:
+    from stoker.engine.views import RevisionDiff
+
+_SIGNS = {
+    Op.CREATE: ("+", "green"),
+    Op.IMPORT: ("<", "cyan"),
+    Op.RESTORE: ("<", "cyan"),
+    Op.KEEP: (">", "cyan"),
+    Op.UPDATE: ("~", "yellow"),
+    Op.REPLACE: ("!", "red"),
+    Op.DELETE: ("-", "red"),
+    Op.RETAIN: ("/", "cyan"),
+}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_SHORT = 80
+_NEW_TEXT_LINES = 12
+
+
+def lines(plan: Plan) -> Iterator[str]:
+    moves = (clean(f"--move {quote(f'{old}={new}')}") for old, new in plan.suggested_moves.items())
+    return _closed_by(
+        f"{bold(clean(plan.stack))}: {_summary(plan)}",
+        *map(_step, plan.steps),
+        section("outputs", _differences(plan.outputs, new=plan.action == "CREATE")),
+        section(
+            "parameters that fall back to their defaults (--existing keeps them)",
+            _differences(plan.reverted),
+        ),
+        section("these look like renames; to keep the objects, add", moves),
+    )
+
+
+def drift_lines(drift: Mapping[str, Sequence[Difference]]) -> Iterator[str]:
+    for path, differences in drift.items():
+        yield f"{click.style('~', fg='yellow')} {bold(clean(path))} has drifted"
+        for each in differences:
+            name = clean(each.name)
+            if each.old == each.new == MASK:
+                yield f"    {name}: (a secret) is not what it should be"
+            elif _is_long(each.old) or _is_long(each.new):
+                yield f"    {name}: {dim('(- as it is, + as it should be)')}"
+                yield from indented(_line_diff(each), 6)
+            else:
+                yield f"    {name}: is {value_text(each.old)}, should be {value_text(each.new)}"
+
+
+def revision_lines(diff: RevisionDiff) -> Iterator[str]:
+    changes = len(diff.parameters) + len(diff.environment) + len(diff.files)
+    return _closed_by(
+        f"{diff.old[:12]} -> {diff.new[:12]}: {count(changes, 'difference')}",
+        section("parameters", _differences(diff.parameters)),
+        section("environment", _differences(diff.environment)),
+        *(["", *map(_coloured, block(text))] for text in diff.files.values()),
+    )
+
+
+def _closed_by(summary: str, *parts: Iterable[str]) -> Iterator[str]:
+    return dropwhile(lambda line: not line, chain(*parts, ["", summary]))
+
+
+def _word(step: Step) -> str:
+    return "move" if step.op is Op.KEEP else step.op
+
+
+def _summary(plan: Plan) -> str:
+    if plan.empty:
+        return "no changes"
+    tally = Counter((not step.certain, _word(step)) for step in plan.steps)
+    parts = [
+        f"{number:,} that it may {word}" if uncertain else f"{number:,} to {word}"
+        for (uncertain, word), number in sorted(tally.items())
+    ]
+    return ", ".join(parts) or "no resource changes"
+
+
+def _step(step: Step) -> Iterator[str]:
+    sign, colour = _SIGNS[step.op]
+    action = _word(step) if step.certain else f"may {_word(step)}"
+    line = f"{click.style(f'{sign} {action}', fg=colour)} {bold(clean(step.path))}"
+    line += f" {dim(f'({clean(step.type)})')}"
+    if step.moved_from:
+        line += f"{'' if step.op is Op.KEEP else ', moved'} from {clean(step.moved_from)}"
+    yield f"{line}: {clean(step.reason)}" if step.reason else line
+    yield from indented(_differences(step.differences, new=step.op is Op.CREATE), 4)
+    if step.open:
+        yield "    its members are known only after apply"
+
+
+def _differences(differences: Iterable[Difference], *, new: bool = False) -> Iterator[str]:
+    """With `new`, there is no old value to show."""
+    for each in differences:
+        name, notes = clean(each.name), _notes(each)
+        if not (_is_long(each.old) or _is_long(each.new)):
+            was = "" if new else f"{_short(each.old, True)} -> "
+            yield f"{name}: {was}{_short(each.new, each.known)}{notes}"
+        elif each.new == UNKNOWN.value and not each.known:
+            yield f"{name}: (a long value) -> {UNKNOWN.value}{notes}"
+        else:
+            yield f"{name}:{notes}"
+            yield from indented(_new_text(each.new) if new else _line_diff(each))
+
+
+def _notes(difference: Difference) -> str:
+    notes = click.style("  (drifted)", fg="yellow") if difference.drifted else ""
+    if difference.forces_replacement:
+        force = "forces" if difference.known else "may force"
+        notes += click.style(f"  ({force} replacement)", fg="red")
+    return notes
+
+
+def _short(value: Json, known: bool) -> str:
+    return value if value == MASK or (value == UNKNOWN.value and not known) else value_text(value)
+
+
+def _is_long(value: Json) -> bool:
+    if isinstance(value, str):
+        return "\n" in value.removesuffix("\n") or len(value) > _SHORT
+    return len(value_text(value)) > _SHORT
+
+
+def _as_lines(value: Json) -> list[str]:
+    if value is None:
+        return []
+    if isinstance(value, str):
+        return value.removesuffix("\n").split("\n")
+    return json.dumps(value, indent=2, ensure_ascii=False, sort_keys=True).split("\n")
+
+
+def _new_text(value: Json) -> Iterator[str]:
+    text = _as_lines(value)
+    yield from (_coloured(f"+ {block(line)[0]}") for line in text[:_NEW_TEXT_LINES])
+    if len(text) > _NEW_TEXT_LINES:
+        yield dim(f"... and {count(len(text) - _NEW_TEXT_LINES, 'more line')}")
+
+
+def _line_diff(difference: Difference) -> Iterator[str]:
+    import difflib
+
+    old, new = _as_lines(difference.old), _as_lines(difference.new)
+    if old == new:  # they differ in a last newline, or in kind
+        old, new = [value_text(difference.old)], [value_text(difference.new)]
+    for line in list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]:
+        yield _coloured(line if line[0] == "@" else f"{line[0]} {block(line[1:])[0]}")
+
+
+def _coloured(line: str) -> str:
+    colour = _DIFF_COLOURS.get(line[:1])
+    return click.style(line, fg=colour) if colour else line

@@ -1,0 +1,180 @@
+"""Stacks, resources, events and runs."""
+
+from __future__ import annotations
+
+import functools
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from stoker.cli.render import plans
+from stoker.cli.render.text import (
+    DATE_AND_TIME,
+    block,
+    bold,
+    clean,
+    duration,
+    indented,
+    labelled,
+    moment,
+    section,
+    status_text,
+    table,
+    value_text,
+)
+from stoker.plugin.values import MASK, Json
+
+if TYPE_CHECKING:
+    from stoker.engine.views import Output, ResourceInfo, RunInfo, StackInfo
+    from stoker.errors import Failure
+    from stoker.ledger.records import Event
+
+
+def command(*words: str) -> str:
+    """A command that the reader can paste."""
+    return clean(f"`stoker {shlex.join(words)}`")
+
+
+def headline(stack: str, status: str) -> str:
+    return f"{bold(clean(stack))}: {status_text(status)}"
+
+
+def unsuccessful(stack: str, info: RunInfo) -> Iterator[str]:
+    if info.phase == "superseded":
+        yield f"{bold(clean(stack))}: superseded by a newer request"
+        return
+    yield headline(stack, info.status)
+    yield from indented(_failures(info.failures) if info.failures else block(info.reason))
+
+
+def event_lines(events: Iterable[Event], stack: str, layout: str = DATE_AND_TIME) -> Iterator[str]:
+    # A batch has many events, and few distinct seconds and statuses.
+    clock = functools.cache(lambda second: moment(second, layout))
+    label = functools.cache(lambda word: status_text(word) + " " * (20 - len(word)))
+    for event in events:
+        what = event.status if event.kind == "status" else event.kind
+        about = event.resource or f"stack {stack}"
+        rest = f"{about}: {event.reason}" if event.reason else about
+        yield f"{clock(int(event.time))}  {label(what)}  {clean(rest)}"
+
+
+def output_lines(outputs: Mapping[str, Output]) -> Iterator[str]:
+    return _values({name: each.value for name, each in outputs.items()})
+
+
+def output_errors(outputs: Mapping[str, Output]) -> Iterator[str]:
+    for name, each in outputs.items():
+        if each.error:
+            yield from labelled("warning", f'the output "{name}" has no value: {each.error}')
+
+
+def stack_table(stacks: Iterable[StackInfo]) -> Iterator[str]:
+    def row(info: StackInfo) -> list[str]:
+        notes = _flags(interrupted=info.interrupted, waiting=info.waiting, protected=info.protected)
+        return [info.name, info.status, moment(info.updated or info.created), notes]
+
+    return table(["NAME", "STATUS", "CHANGED", ""], map(row, stacks))
+
+
+def resource_table(resources: Iterable[ResourceInfo]) -> Iterator[str]:
+    rows = ([r.path, r.type, r.status, r.physical_id, _resource_flags(r)] for r in resources)
+    return table(["PATH", "TYPE", "STATUS", "ID", ""], rows)
+
+
+def history_table(runs: Iterable[RunInfo]) -> Iterator[str]:
+    def row(run: RunInfo) -> list[str]:
+        took = duration(run.ended - run.created) if run.ended else ""
+        return [
+            moment(run.created),
+            run.verb,
+            run.revision[:12],
+            run.phase,
+            run.status,
+            took,
+            run.actor,
+        ]
+
+    return table(["WHEN", "VERB", "REVISION", "OUTCOME", "STATUS", "TOOK", "BY"], map(row, runs))
+
+
+def stack_sheet(info: StackInfo) -> Iterator[str]:
+    yield headline(info.name, info.status)
+    if info.interrupted:
+        yield f"  interrupted: nothing is working on it; {command('recover', info.name)} goes on"
+    yield from _facts(
+        reason="" if info.failures else info.reason,
+        description=info.description,
+        id=info.id,
+        revision=info.revision[:12],
+        last_good="" if info.good_revision == info.revision else info.good_revision[:12],
+        created=moment(info.created),
+        updated=moment(info.updated),
+        tags=", ".join(info.tags),
+        marks=_flags(protected=info.protected),
+    )
+    yield from _stack_sections(info, info.name)
+
+
+def resource_sheet(info: ResourceInfo, inner: StackInfo | None, stack: str) -> Iterator[str]:
+    """With `inner`, the nested stack that the resource is."""
+    yield headline(info.path, info.status)
+    yield from _facts(
+        reason=info.reason,
+        type=info.type,
+        id=info.physical_id,
+        requires=", ".join(info.requires),
+        on_delete="" if info.deletion_policy == "Delete" else info.deletion_policy,
+        created=moment(info.created),
+        updated=moment(info.updated),
+        marks=_resource_flags(info),
+    )
+    yield from section("properties", _values(info.properties))
+    yield from section("attributes", _values(info.attributes))
+    if inner:
+        yield from _stack_sections(inner, stack)
+    if info.drift:
+        yield ""
+        yield from plans.drift_lines({info.path: info.drift})
+
+
+def _stack_sections(info: StackInfo, root: str) -> Iterator[str]:
+    yield from section("parameters", _values(info.parameters))
+    yield from section("outputs", [*output_lines(info.outputs), *output_errors(info.outputs)])
+    yield from section("waiting for", _waits(info, root))
+    yield from section("failures", _failures(info.failures))
+
+
+def _waits(info: StackInfo, root: str) -> Iterator[str]:
+    for wait in info.waiting:
+        since = f" (since {moment(wait.since)})" if wait.since else ""
+        yield clean(f"{wait.path}: {wait.reason}{since}")
+        if wait.hook and "clear-hook" not in wait.reason:
+            yield f"  {command('clear-hook', root, wait.path)} lets it go on"
+
+
+def _failures(failures: Iterable[Failure]) -> Iterator[str]:
+    for failure in failures:
+        first, *rest = block(failure.reason)
+        yield f"{bold(clean(failure.path))}: {first}" if failure.path else first
+        yield from indented(rest)
+
+
+def _values(values: Mapping[str, Json]) -> Iterator[str]:
+    for name, value in values.items():
+        yield f"{clean(name)} = {MASK if value == MASK else value_text(value)}"
+
+
+def _facts(**facts: str) -> Iterator[str]:
+    for name, text in facts.items():
+        for number, line in enumerate(block(text.strip()) if text else ()):
+            yield f"  {'' if number else name.replace('_', ' '):12} {line}"
+
+
+def _resource_flags(info: ResourceInfo) -> str:
+    return _flags(
+        retired=info.retired, in_doubt=info.in_doubt, drifted=info.drift, protected=info.protected
+    )
+
+
+def _flags(**flags: object) -> str:
+    return ", ".join(name.replace("_", " ") for name, holds in flags.items() if holds)

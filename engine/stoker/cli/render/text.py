@@ -1,0 +1,99 @@
+"""Small pieces of text that are safe to print."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
+
+# Controls, line separators, the marks that reorder text, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDEST_COLUMN = 60
+
+DATE_AND_TIME = "%Y-%m-%d %H:%M:%S"
+
+
+def clean(text: str) -> str:
+    """One line that cannot steer a terminal: what could do so is spelt as an escape."""
+    if text.isprintable():
+        return text
+    return _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def block(text: str) -> list[str]:
+    """The clean lines of a text that may have several."""
+    return [clean(line.expandtabs()) for line in text.removesuffix("\n").split("\n")]
+
+
+def value_text(value: object) -> str:
+    """A value as JSON on one line, so that 1 and "1" differ."""
+    return clean(json.dumps(value, ensure_ascii=False))
+
+
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def status_colour(status: str) -> str:
+    if status.endswith("_FAILED"):
+        return "red"
+    return "green" if status.endswith("_COMPLETE") else "yellow"
+
+
+def status_text(status: str) -> str:
+    return click.style(clean(status), fg=status_colour(status))
+
+
+def labelled(label: str, message: str) -> list[str]:
+    """An `error` or a `warning`."""
+    first, *rest = block(message)
+    prefix = click.style(f"{label}:", fg="red" if label == "error" else "yellow", bold=True)
+    return [f"{prefix} {first}", *indented(rest)]
+
+
+def indented(lines: Iterable[str], by: int = 2) -> Iterator[str]:
+    return (" " * by + line if line else "" for line in lines)
+
+
+def section(title: str, body: Iterable[str]) -> list[str]:
+    """A blank line, a title and its body; nothing at all for an empty body."""
+    body = list(indented(body))
+    return ["", bold(f"{title}:"), *body] if body else []
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(seconds: float, layout: str = DATE_AND_TIME) -> str:
+    return time.strftime(layout, time.localtime(seconds)) if seconds else ""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{max(seconds, 0):.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """Aligned columns of plain cells. One very long cell does not widen every line."""
+    cells = [[clean(cell) for cell in row] for row in rows]
+    if not cells:
+        return
+    columns = zip(header, *cells, strict=True)
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in columns]
+    yield bold("  ".join(map(str.ljust, header, widths)).rstrip())
+    status = header.index("STATUS") if "STATUS" in header else None
+    for row in cells:
+        padded = list(map(str.ljust, row, widths))
+        if status is not None:
+            padded[status] = status_text(row[status]) + padded[status][len(row[status]) :]
+        yield "  ".join(padded).rstrip()

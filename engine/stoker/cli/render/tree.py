@@ -1,0 +1,149 @@
+"""A run's resources as a tree, folded to fit a number of lines.
+
+An event costs a look-up, and a frame costs what it shows, however large the stack is.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from stoker.ledger.records import Event
+
+_GROUP_LINES = 8
+
+
+class Stage(enum.Enum):
+    """How far a resource has come. When lines are scarce, the earlier of these get them."""
+
+    FAILED = "failed"
+    BUSY = "in progress"
+    PENDING = "pending"
+    DONE = "complete"
+
+
+_STAGES = {"FAILED": Stage.FAILED, "PROGRESS": Stage.BUSY, "COMPLETE": Stage.DONE}
+
+
+class Node:
+    """One path."""
+
+    __slots__ = (
+        *("began", "ended", "members", "name", "note", "number"),
+        *("parent", "physical_id", "size", "stage", "status", "type"),
+    )
+
+    def __init__(self, name: str, parent: Node | None, number: int) -> None:
+        self.name, self.parent, self.number = name, parent, number
+        self.type = self.status = self.note = self.physical_id = ""
+        self.began = self.ended = 0.0
+        self.stage = Stage.PENDING
+        self.members: dict[Stage, dict[str, Node]] = {}
+        self.size = 0
+        """How many nodes are under it, at every depth."""
+
+    def enter(self, stage: Stage) -> None:
+        if self.parent:
+            self.parent.members.get(self.stage, {}).pop(self.name, None)
+            self.parent.members.setdefault(stage, {})[self.name] = self
+        self.stage = stage
+
+
+class Line(NamedTuple):
+    """A node or, with none, the members that were folded away."""
+
+    guide: str
+    node: Node | None
+    folded: str = ""
+
+
+class Tree:
+    """What the events so far have said."""
+
+    def __init__(self, stack: str) -> None:
+        self.root = Node(stack, None, 0)
+        self._nodes = {"": self.root}
+
+    def at(self, path: str) -> Node:
+        if (node := self._nodes.get(path)) is None:
+            holder, _, name = path.rpartition("/")
+            node = self._nodes[path] = Node(name, self.at(holder), len(self._nodes))
+            node.enter(Stage.PENDING)
+            above = node.parent
+            while above:
+                above.size += 1
+                above = above.parent
+        return node
+
+    def add(self, event: Event) -> None:
+        node = self.at(event.resource)
+        if event.kind != "status":
+            node.note = event.reason
+            return
+        stage = _STAGES.get(event.status.rpartition("_")[2], Stage.BUSY)
+        if stage is not Stage.FAILED and _is_of_predecessor(event, node):
+            if node.stage is not Stage.FAILED:
+                node.note = "replaced" if stage is Stage.DONE else "deleting the old one"
+            return
+        node.type, node.status, node.physical_id = event.type, event.status, event.physical_id
+        node.note = "" if stage is Stage.DONE else event.reason
+        node.began = node.began or event.time
+        node.ended = 0.0 if stage is Stage.BUSY else event.time
+        node.enter(stage)
+
+    def lines(self, height: int) -> list[Line]:
+        """At most so many lines, and at least the root's."""
+        return [Line("", self.root), *_members(self.root, height - 1, "")]
+
+
+def _is_of_predecessor(event: Event, node: Node) -> bool:
+    """Whether it tells of the clean-up of an object that the node's has replaced."""
+    return (
+        event.status.startswith("DELETE_")
+        and node.status.startswith(("CREATE_", "UPDATE_"))
+        and event.physical_id != node.physical_id
+        and node.parent is not None
+    )
+
+
+def _members(holder: Node, room: int, guide: str) -> Iterator[Line]:
+    total = sum(map(len, holder.members.values()))
+    if not total or room <= 0:
+        return
+    fits = room if holder.parent is None else min(room, _GROUP_LINES)
+    if total > fits and holder.size > total:
+        fits = min(fits, max(room // 2, 1))  # leaves lines for what is inside the members
+    chosen = list(islice(_by_urgency(holder), total if total <= fits else fits - 1))
+    spare = room - len(chosen) - (len(chosen) < total)
+
+    order = sorted(chosen, key=lambda node: node.number)
+    last = order[-1] if len(chosen) == total else None
+    inside = {}
+    nested = [node for node in chosen if node.size]
+    for served, node in enumerate(nested):
+        # Each gets an even share of what is left; a line that only says "folded" is no use.
+        share = min(spare, max(spare // (len(nested) - served), 3))
+        if share >= min(node.size, 2):
+            inside[node] = list(_members(node, share, guide + ("   " if node is last else "│  ")))
+            spare -= len(inside[node])
+
+    for node in order:
+        yield Line(guide + ("└─ " if node is last else "├─ "), node)
+        yield from inside.get(node, ())
+    if last is None:
+        yield Line(guide + "└─ ", None, _folded(holder, chosen))
+
+
+def _by_urgency(holder: Node) -> Iterator[Node]:
+    return chain.from_iterable(holder.members.get(stage, {}).values() for stage in Stage)
+
+
+def _folded(holder: Node, shown: list[Node]) -> str:
+    left = {stage: len(holder.members.get(stage, ())) for stage in Stage}
+    for node in shown:
+        left[node.stage] -= 1
+    parts = [f"{number:,} {stage.value}" for stage, number in left.items() if number]
+    return f"{sum(left.values()):,} more: {', '.join(parts)}"

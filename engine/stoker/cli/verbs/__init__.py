@@ -1,0 +1,65 @@
+"""The verbs, and the decorator that makes one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+import signal
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from stoker.cli import options
+from stoker.cli.invocation import Exit, Invocation
+
+_SHOW_CURSOR = b"\x1b[?25h"
+_LEFT_AS_JSON = b'{"error": {"kind": "Interrupted", "message": "interrupted"}}\n'
+
+
+def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a command of a function, async or not, that takes the `Invocation` first.
+
+    The function returns its exit code, or nothing for success.
+    """
+
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        @functools.wraps(function)
+        def call(cli: Invocation, /, **given: Any) -> Any:
+            with _interruptible(cli):
+                if not inspect.iscoroutinefunction(function):
+                    return function(cli, **given)
+                import anyio
+
+                return anyio.run(functools.partial(function, cli, **given))
+
+        return options.common(click.command(name)(click.pass_obj(call)))
+
+    return decorate
+
+
+@contextlib.contextmanager
+def _interruptible(cli: Invocation) -> Iterator[None]:
+    """A plain signal handler, so that it is heard even while a plugin blocks the event loop."""
+
+    def interrupt(number: int, frame: object) -> None:
+        drain, cli.drain = cli.drain, None
+        if drain:
+            drain()
+            return
+        # The ledger is safe against a kill, so nothing needs unwinding.
+        with contextlib.suppress(OSError):
+            if os.isatty(2):
+                os.write(2, _SHOW_CURSOR + b"\n")
+            if cli.json:
+                os.write(1, _LEFT_AS_JSON)
+        os._exit(Exit.INTERRUPTED)
+
+    before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

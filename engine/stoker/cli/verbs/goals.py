@@ -1,0 +1,255 @@
+"""The verbs that give a stack a new goal, and `plan`, which shows what one would do."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stoker.cli import inputs, options, runs
+from stoker.cli.invocation import Exit, Invocation
+from stoker.cli.render import faults, plans, stacks
+from stoker.cli.render.text import count
+from stoker.cli.setup import open_engine
+from stoker.cli.verbs import verb
+from stoker.converge.plan import Plan
+from stoker.errors import Rejected
+
+if TYPE_CHECKING:
+    from stoker import Engine
+    from stoker.engine.views import RunInfo
+
+_goal_flags = options.bundle(
+    inputs.flags,
+    click.option(
+        "--existing",
+        is_flag=True,
+        help="Keep the template, environment and parameters that are not given again.",
+    ),
+    click.option(
+        "--clear-parameter",
+        "cleared",
+        metavar="NAME",
+        multiple=True,
+        help="With --existing, let a parameter go back to its default.",
+    ),
+    click.option(
+        "--replace",
+        metavar="PATH",
+        multiple=True,
+        shell_complete=options.resource_paths,
+        help="Replace a resource, changed or not.",
+    ),
+    options.pairs(
+        "--move",
+        "moves",
+        metavar="OLD=NEW",
+        help="Give a resource a new path, and keep its object.",
+    ),
+    options.pairs(
+        "--import", "imports", metavar="PATH=ID", help="Take over an object that already exists."
+    ),
+    click.option("--refresh", is_flag=True, help="Read the world first, and repair any drift."),
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Goal(inputs.Inputs):
+    """What `plan` and `apply` were both told."""
+
+    existing: bool
+    cleared: tuple[str, ...]
+    replace: tuple[str, ...]
+    moves: dict[str, str]
+    imports: dict[str, str]
+    refresh: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.template is None and not self.existing:
+            raise click.UsageError("give a template with -t, or keep the stack's with --existing")
+        if self.cleared and not self.existing:
+            raise click.UsageError("--clear-parameter needs --existing")
+        if both := (self.values.keys() | self.value_files) & set(self.cleared):
+            raise click.UsageError(f'the parameter "{min(both)}" is both given and cleared')
+        if both := self.imports.keys() & self.replace:
+            raise click.UsageError(f'--import and --replace both name "{min(both)}"')
+
+    def keywords(self, cli: Invocation) -> dict[str, Any]:
+        """For the engine's `plan` and `apply`."""
+        return {
+            "source": self.load(cli) if self.template is not None or self.environments else None,
+            "parameters": self.parameters(cli),
+            "existing": self.existing,
+            "clear_parameters": self.cleared,
+            "replace": self.replace,
+            "moves": self.moves,
+            "imports": self.imports,
+            "refresh": self.refresh,
+        }
+
+
+@verb("apply")
+@options.stack
+@_goal_flags
+@click.option(
+    "--plan",
+    "plan_file",
+    type=click.Path(readable=False),
+    help="Carry out exactly what `plan --out` saved.",
+)
+@click.option("--rollback", is_flag=True, help="On failure, go back to the last good revision.")
+@click.option("--no-destroy", is_flag=True, help="Refuse if anything would be deleted or replaced.")
+@options.timeout
+@options.yes
+@options.running
+async def apply(
+    cli: Invocation,
+    stack: str,
+    plan_file: str | None,
+    rollback: bool,
+    no_destroy: bool,
+    timeout: float | None,
+    yes: bool,
+    **given: Any,
+) -> Exit:
+    """Create STACK or update it, wait, and print its outputs.
+
+    On a terminal, it shows the plan and asks before it deletes or replaces anything.
+    """
+    how: dict[str, Any] = {"rollback": rollback, "no_destroy": no_destroy, "timeout": timeout}
+    asks = cli.interactive and not (yes or no_destroy)
+    if no_destroy:
+        inputs.refuse_beside("--no-destroy", "replace")
+    if plan_file is not None:
+        inputs.refuse_beside("--plan", *given)
+    goal = Goal(**given).keywords(cli) if plan_file is None else {}
+
+    async with open_engine(cli) as engine:
+        if plan_file is not None:
+            saved = _read_plan(plan_file, stack)
+            _ask(cli, saved, asks)
+            starting = engine.start(saved, exact=True, **how)
+        elif asks:
+            fresh = await engine.plan(stack, **goal, save=False)
+            starting = engine.start(fresh, exact=_ask(cli, fresh, asks), **how)
+        else:
+            starting = engine.apply(stack, **goal, **how)
+        return await _conclude(cli, engine, stack, await runs.watch(cli, stack, starting))
+
+
+@verb("plan")
+@options.stack
+@_goal_flags
+@click.option("--out", type=click.Path(readable=False), help="Save the plan for `apply --plan`.")
+@click.option("--exit-code", is_flag=True, help="Exit with 3 if there are changes.")
+@options.planning
+async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **given: Any) -> Exit:
+    """Show what `apply` would do to STACK, and change nothing."""
+    goal = Goal(**given).keywords(cli)
+    async with open_engine(cli) as engine:
+        made = await engine.plan(stack, **goal, save=out is not None)
+    if out is not None:
+        _write_plan(out, made)
+    cli.tell(faults.lines(made.warnings, cli.source))
+    warnings = tuple(faults.located(each, cli.source) for each in made.warnings)
+    shown = dataclasses.replace(made, warnings=warnings)
+    cli.answer(shown.to_json() if cli.json else None, plans.lines(made))
+    if out is not None:
+        cli.tell([f"saved; carry it out with {stacks.command('apply', stack, '--plan', out)}"])
+    return Exit.CHANGES if exit_code and not made.empty else Exit.DONE
+
+
+@verb("rollback")
+@options.stack
+@click.option(
+    "--to",
+    metavar="REVISION",
+    help="A revision from `history`.  [default: the last good one before the goal]",
+)
+@options.timeout
+@options.yes
+@options.running
+async def rollback(
+    cli: Invocation, stack: str, to: str | None, timeout: float | None, yes: bool
+) -> Exit:
+    """Bring STACK back to an earlier revision: its templates, files and parameters."""
+    async with open_engine(cli) as engine:
+        if cli.interactive and not yes:
+            made = await engine.plan_rollback(stack, to=to)
+            starting = engine.start(made, exact=_ask(cli, made, True), timeout=timeout)
+        else:
+            starting = engine.rollback(stack, to=to, timeout=timeout)
+        return await _conclude(cli, engine, stack, await runs.watch(cli, stack, starting))
+
+
+@verb("delete")
+@options.stack
+@options.timeout
+@options.yes
+@options.running
+async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) -> Exit:
+    """Delete STACK and every object that it made. On a terminal, it asks first."""
+    async with open_engine(cli) as engine:
+        if cli.interactive and not yes:
+            info = await engine.stack(stack)
+            made = await engine.plan_delete(info.id)
+            # A stack that is at work outruns every plan, so the question covers what is to come.
+            moving = info.status.endswith("_IN_PROGRESS") and not info.interrupted
+            rest = ", with whatever its run in progress adds" if moving else ""
+            runs.confirm(cli, f'delete the stack "{info.name}"{rest}?', made)
+            starting = engine.start(made, exact=not moving, timeout=timeout)
+        else:
+            starting = engine.delete(stack, timeout=timeout)
+        return runs.conclude(cli, stack, await runs.watch(cli, stack, starting))
+
+
+def _ask(cli: Invocation, made: Plan, asks: bool) -> bool:
+    """Whether a person was shown the plan, and so must get no other."""
+    if asks and made.destroys:
+        runs.confirm(cli, f"delete or replace {count(len(made.destroys), 'resource')}?", made)
+        return True
+    return False
+
+
+async def _conclude(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
+    outputs = await engine.outputs(info.stack_id) if info.phase == "succeeded" else {}
+    cli.tell(stacks.output_errors(outputs))
+    code = runs.conclude(cli, stack, info, outputs={name: o.value for name, o in outputs.items()})
+    if not cli.json:
+        cli.print(f"  {line}" for line in stacks.output_lines(outputs))
+    return code
+
+
+def _read_plan(path: str, stack: str) -> Plan:
+    try:
+        saved = Plan.from_json(json.loads(Path(path).read_bytes()))
+    except OSError as error:
+        raise Rejected(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        raise Rejected(f"{path} is not a saved plan (save one with `stoker plan --out`)") from None
+    if stack not in (saved.stack, saved.stack_id):
+        raise Rejected(f'{path} is a plan for the stack "{saved.stack}", not for "{stack}"')
+    return saved
+
+
+def _write_plan(path: str, made: Plan) -> None:
+    target = Path(path)
+    if target.exists() and not target.is_file():
+        raise Rejected(f"cannot write {path}: it is not a file")
+    try:
+        # The draft is the owner's alone, and so the plan is too, whatever was there before.
+        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".plan-")
+        try:
+            with os.fdopen(descriptor, "w") as file:
+                file.write(json.dumps(made.to_json()) + "\n")
+            Path(draft).replace(target)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    except OSError as error:
+        raise Rejected(f"cannot write {path}: {error.strerror}") from None

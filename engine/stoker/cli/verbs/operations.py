@@ -1,0 +1,112 @@
+"""The verbs that start a run without a new template."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from stoker.cli import inputs, options, runs
+from stoker.cli.invocation import Exit, Invocation
+from stoker.cli.render import plans
+from stoker.cli.setup import open_engine
+from stoker.cli.verbs import verb
+from stoker.errors import Rejected
+from stoker.plugin.values import Json
+
+
+@verb("check")
+@options.stack
+@options.running
+async def check(cli: Invocation, stack: str) -> Exit:
+    """Read each object of STACK, and show how it has drifted. Exits with 1 if any has.
+
+    `apply --refresh` repairs drift.
+    """
+    async with open_engine(cli) as engine:
+        info = await runs.watch(cli, stack, engine.check(stack))
+        found = await engine.resources(info.stack_id)
+    drift = {each.path: each.drift for each in found if each.drift and not each.retired}
+    if not cli.json:
+        cli.print(plans.drift_lines(drift))
+    code = runs.conclude(cli, stack, info, drift=drift)
+    return Exit.FAILED if drift else code
+
+
+@verb("signal")
+@options.stack
+@options.path
+@click.option("--data", metavar="JSON", help="What the signal carries.")
+@click.option(
+    "--data-file", type=click.Path(readable=False), help="The same, from a file, or stdin for -."
+)
+@options.running
+async def signal(
+    cli: Invocation, stack: str, path: str, data: str | None, data_file: str | None
+) -> Exit:
+    """Signal the resource at PATH, and wait for what follows from it, such as a scaling."""
+    if data_file is not None:
+        inputs.refuse_beside("--data-file", "data")
+        data = inputs.read_text(cli, data_file)
+    carried = None if data is None else _parsed(data)
+    async with open_engine(cli) as engine:
+        info = await runs.watch(cli, stack, engine.signal(stack, path, carried))
+        return runs.conclude(cli, stack, info)
+
+
+@verb("cancel")
+@options.stack
+@click.option("--no-rollback", is_flag=True, help="Stop, and leave the stack as it then is.")
+@options.running
+async def cancel(cli: Invocation, stack: str, no_rollback: bool) -> Exit:
+    """Stop the create or update of STACK that is in progress, and roll it back."""
+    async with open_engine(cli) as engine:
+        info = await runs.watch(cli, stack, engine.cancel(stack, rollback=not no_rollback))
+        return runs.conclude(cli, stack, info)
+
+
+@verb("suspend")
+@options.stack
+@options.running
+async def suspend(cli: Invocation, stack: str) -> Exit:
+    """Suspend the resources of STACK. It takes no update until it is resumed."""
+    async with open_engine(cli) as engine:
+        return runs.conclude(cli, stack, await runs.watch(cli, stack, engine.suspend(stack)))
+
+
+@verb("resume")
+@options.stack
+@options.running
+async def resume(cli: Invocation, stack: str) -> Exit:
+    """Resume the resources of a suspended STACK. For an interrupted one, see `recover`."""
+    async with open_engine(cli) as engine:
+        return runs.conclude(cli, stack, await runs.watch(cli, stack, engine.resume(stack)))
+
+
+@verb("recover")
+@options.stack
+@options.pairs("--found", metavar="PATH=ID", help="A create in doubt did make this object.")
+@click.option(
+    "--absent",
+    metavar="PATH",
+    multiple=True,
+    shell_complete=options.resource_paths,
+    help="A create in doubt made nothing.",
+)
+@options.running
+async def recover(
+    cli: Invocation, stack: str, found: dict[str, str], absent: tuple[str, ...]
+) -> Exit:
+    """Go on with the interrupted run of STACK, or try its failed one again."""
+    if both := found.keys() & absent:
+        raise click.UsageError(f'--found and --absent both name "{min(both)}"')
+    async with open_engine(cli) as engine:
+        info = await runs.watch(cli, stack, engine.recover(stack, found=found, absent=absent))
+        return runs.conclude(cli, stack, info)
+
+
+def _parsed(text: str) -> Json:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Rejected(f"the signal's data is not JSON: {error}") from None

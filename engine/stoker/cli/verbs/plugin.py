@@ -1,0 +1,38 @@
+"""`stoker plugin`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import click
+
+from stoker.cli import options, setup
+from stoker.cli.invocation import Invocation
+from stoker.cli.render.text import bold, clean, count, labelled
+from stoker.cli.verbs import verb
+from stoker.plugin.catalog import PluginInfo
+
+
+@click.group(subcommand_metavar="VERB [ARGS]...")
+@options.common
+def plugin() -> None:
+    """Work with plugins, the packages that give stoker its resource types."""
+
+
+@verb("list")
+def list_plugins(cli: Invocation) -> None:
+    """List each plugin with its types, and say why any failed to load."""
+    found = setup.catalog().plugins()
+    cli.answer(found, (line for each in found for line in _lines(each)))
+
+
+plugin.add_command(list_plugins)
+
+
+def _lines(info: PluginInfo) -> Iterator[str]:
+    origin = clean(f"{info.distribution} {info.version}")
+    yield f"{bold(clean(info.name))}  {origin}, {count(len(info.types), 'type')}"
+    yield from (f"  {clean(name)}" for name in sorted(info.types))
+    problems = [f"{name}: {why}" for name, why in info.failures.items()]
+    for problem in filter(None, [info.error, *problems]):
+        yield from (f"  {line}" for line in labelled("error", problem))

@@ -1,0 +1,156 @@
+"""The verbs that only read the ledger."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from stoker.cli import options
+from stoker.cli.invocation import Exit, Invocation
+from stoker.cli.render import plans, stacks
+from stoker.cli.render.text import block, labelled, value_text
+from stoker.cli.setup import open_engine
+from stoker.cli.verbs import verb
+from stoker.errors import Missing
+from stoker.plugin.values import MASK, did_you_mean
+
+if TYPE_CHECKING:
+    from stoker.engine.views import StackInfo
+
+
+@verb("list")
+async def list_stacks(cli: Invocation) -> None:
+    """List the stacks in the state file."""
+    async with open_engine(cli) as engine:
+        found = [_masked(each) for each in await engine.stacks()]
+    cli.answer(found, stacks.stack_table(found))
+    if not found and not cli.json:
+        cli.tell(["there are no stacks"])
+
+
+@verb("show")
+@options.stack
+@options.optional_path
+@click.option("--metadata", is_flag=True, help="Print the resource's metadata, secrets and all.")
+async def show(cli: Invocation, stack: str, path: str, metadata: bool) -> None:
+    """Show STACK, or its resource at PATH, such as web/0/server. Secrets are masked."""
+    if metadata and not path:
+        raise click.UsageError("--metadata needs the path of a resource")
+    async with open_engine(cli) as engine:
+        if metadata:
+            cli.print_json(await engine.metadata(stack, path))
+        elif not path:
+            info = _masked(await engine.stack(stack))
+            cli.answer(info, stacks.stack_sheet(info))
+        else:
+            resource = await engine.resource(stack, path)
+            made = resource.nested and resource.physical_id
+            inner = _masked(await engine.stack(stack, path)) if made else None
+            cli.answer(
+                {**resource._asdict(), "stack": inner},
+                stacks.resource_sheet(resource, inner, stack),
+            )
+
+
+@verb("outputs")
+@options.stack
+@options.optional_path
+@click.option("--value", "name", metavar="NAME", help="Print this output alone, with no quotes.")
+async def outputs(cli: Invocation, stack: str, path: str, name: str | None) -> Exit:
+    """Print the outputs of STACK, or of its nested stack at PATH, secrets and all."""
+    async with open_engine(cli) as engine:
+        found = await engine.outputs(stack, path)
+    if name is None:
+        cli.tell(stacks.output_errors(found))
+        cli.answer({key: each.value for key, each in found.items()}, stacks.output_lines(found))
+        return Exit.DONE
+    if name not in found:
+        hint = did_you_mean(name, found)
+        raise Missing(f'there is no output "{name}"' + (f" ({hint})" if hint else ""))
+    value, error = found[name].value, found[name].error
+    if error:
+        cli.tell(labelled("error", f'the output "{name}" has no value: {error}'))
+        cli.answer({"error": {"kind": "Failed", "message": error}}, [])
+        return Exit.FAILED
+    if not isinstance(value, str):
+        cli.answer(value, [value_text(value)])
+    elif cli.json or sys.stdout.isatty():
+        cli.answer(value, block(value))
+    else:
+        click.echo(value, nl=not value.endswith("\n"), color=True)  # a file gets every byte
+    return Exit.DONE
+
+
+@verb("resources")
+@options.stack
+@options.optional_path
+@click.option(
+    "--depth",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Levels of nested stacks to open.  [default: all]",
+)
+async def resources(cli: Invocation, stack: str, path: str, depth: int | None) -> None:
+    """List the resources of STACK, or those under PATH."""
+    async with open_engine(cli) as engine:
+        found = await engine.resources(stack, path, depth=depth)
+    cli.answer(found, stacks.resource_table(found))
+
+
+@verb("events")
+@options.stack
+@options.optional_path
+@click.option("-f", "--follow", is_flag=True, help="Go on until the stack comes to rest.")
+@click.option(
+    "--after",
+    type=click.IntRange(min=0, max=2**63 - 1),
+    default=0,
+    metavar="CURSOR",
+    help="Leave out the events up to this one.",
+)
+async def events(cli: Invocation, stack: str, path: str, follow: bool, after: int) -> None:
+    """Print the events of STACK, or those at and under PATH.
+
+    With --follow, --json prints one object on each line.
+    """
+    async with open_engine(cli) as engine:
+        stream = engine.events(stack, path, after=after, follow=follow)
+        if not follow:
+            found = [event async for event in stream]
+            cli.answer(found, stacks.event_lines(found, stack))
+            return
+        async for event in stream:
+            if cli.json:
+                cli.print_json(event, one_line=True)
+            else:
+                cli.print(stacks.event_lines([event], stack))
+
+
+@verb("history")
+@options.stack
+async def history(cli: Invocation, stack: str) -> None:
+    """List what was asked of STACK, oldest first, with the revision of each goal."""
+    async with open_engine(cli) as engine:
+        found = await engine.history(stack)
+    cli.answer(found, stacks.history_table(found))
+
+
+@verb("diff")
+@options.stack
+@click.argument("old", required=False)
+@click.argument("new", required=False)
+async def diff(cli: Invocation, stack: str, old: str | None, new: str | None) -> None:
+    """Compare two revisions of STACK: by default, the previous one and the goal."""
+    async with open_engine(cli) as engine:
+        found = await engine.diff(stack, old, new)
+    cli.answer(found, plans.revision_lines(found))
+
+
+def _masked(info: StackInfo) -> StackInfo:
+    outputs = {
+        name: each._replace(value=MASK) if each.secret else each
+        for name, each in info.outputs.items()
+    }
+    return info._replace(outputs=outputs)

@@ -1,0 +1,81 @@
+"""The verbs that can work from a template alone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import stoker
+from stoker.cli import inputs, options, setup
+from stoker.cli.invocation import Invocation
+from stoker.cli.render import faults, graphs
+from stoker.cli.render.text import clean, count
+from stoker.cli.verbs import verb
+
+if TYPE_CHECKING:
+    from stoker.engine.views import Validation
+
+
+@verb("validate")
+@inputs.flags
+@options.limits
+async def validate(cli: Invocation, **given: Any) -> None:
+    """Report every fault in a template and in the files that it names.
+
+    It needs no state and calls no service.
+    """
+    if given["template"] is None:
+        raise click.UsageError("give a template with -t")
+    found = await _validated(cli, inputs.Inputs(**given))
+    warnings = tuple(faults.located(each, cli.source) for each in found.warnings)
+    summary = count(len(found.resources), "resource")
+    if warnings:
+        summary += f", {count(len(warnings), 'warning')}"
+    cli.answer(
+        {"valid": True, **found._replace(warnings=warnings)._asdict()},
+        [
+            *(f"not checked, as it needs a service: {clean(each)}" for each in found.skipped),
+            f"{clean(given['template'])} is valid: {summary}",
+        ],
+    )
+
+
+@verb("graph")
+@click.argument("stack", required=False, shell_complete=options.stack_names)
+@options.optional_path
+@click.option(
+    "--format", "language", type=click.Choice(["mermaid", "dot"]), help="[default: mermaid]"
+)
+@inputs.flags
+@options.limits
+async def graph(
+    cli: Invocation, stack: str | None, path: str, language: str | None, **given: Any
+) -> None:
+    """Draw STACK, its nested stack at PATH, or the stack that a template would make.
+
+    An arrow leads from a resource to those that come after it.
+    """
+    if cli.json:
+        inputs.refuse_beside("--json", "language")
+    if stack is not None:
+        inputs.refuse_beside("a stack's name", *given)
+        async with setup.open_engine(cli) as engine:
+            resources = await engine.resources(stack, path)
+    elif given["template"] is not None:
+        resources = list((await _validated(cli, inputs.Inputs(**given))).resources)
+    else:
+        raise click.UsageError("give a stack's name, or a template with -t")
+    drawing = graphs.Graph(resources)
+    cli.answer(drawing.data(), drawing.dot() if language == "dot" else drawing.mermaid())
+
+
+async def _validated(cli: Invocation, given: inputs.Inputs) -> Validation:
+    found = await stoker.validate(
+        given.load(cli),
+        parameters=given.parameters(cli),
+        catalog=setup.catalog(),
+        limits=setup.limits(cli),
+    )
+    cli.tell(faults.lines(found.warnings, cli.source))
+    return found

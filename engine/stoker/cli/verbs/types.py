@@ -1,0 +1,61 @@
+"""`stoker types`."""
+
+from __future__ import annotations
+
+import click
+
+from stoker.cli import inputs, options, setup
+from stoker.cli.invocation import Invocation
+from stoker.cli.render import manuals
+from stoker.cli.verbs import verb
+from stoker.errors import Missing
+from stoker.plugin import did_you_mean
+from stoker.plugin.catalog import Catalog, Unavailable
+from stoker.plugin.manual import TypeManual, describe
+
+
+@verb("types")
+@click.argument("name", required=False, shell_complete=options.type_names)
+@click.option(
+    "--plugin", "plugins", metavar="NAME", multiple=True, help="Only this plugin's types."
+)
+@click.option("--markdown", is_flag=True, help="Print whole manuals, as a Markdown page.")
+@click.option(
+    "--json-schema", is_flag=True, help="Print a schema of templates, for an editor's completion."
+)
+def types(
+    cli: Invocation, name: str | None, plugins: tuple[str, ...], markdown: bool, json_schema: bool
+) -> None:
+    """List the resource types, or print the manual of the one called NAME."""
+    if cli.json:
+        inputs.refuse_beside("--json", "markdown")
+    catalog = setup.catalog()
+    if json_schema:
+        from stoker.plugin.json_schema import template_schema
+
+        inputs.refuse_beside("--json-schema", "name", "plugins", "markdown")
+        cli.print_json(template_schema(catalog))
+    elif name is not None:
+        inputs.refuse_beside("a type's name", "plugins")
+        try:
+            manual = describe(catalog, name)
+        except Unavailable as error:
+            raise Missing(f"{error} ({error.hint})" if error.hint else str(error)) from None
+        cli.answer(manual, manuals.as_markdown(manual) if markdown else manuals.sheet(manual))
+    else:
+        found = _listed(catalog, plugins)
+        cli.answer(found, manuals.page(found) if markdown else manuals.listing(found))
+
+
+def _listed(catalog: Catalog, plugins: tuple[str, ...]) -> list[TypeManual]:
+    offers = {each.name: each.types for each in catalog.plugins()}
+    for plugin in plugins:
+        if plugin not in offers:
+            hint = did_you_mean(plugin, offers) or "see `stoker plugin list`"
+            raise Missing(f'there is no plugin "{plugin}" ({hint})')
+    wanted = {name for plugin in plugins or offers for name in offers[plugin]}
+    return [
+        describe(catalog, name)
+        for name, found in catalog.usable().items()
+        if name == found.identity and name in wanted and not found.cls.traits.hidden
+    ]
