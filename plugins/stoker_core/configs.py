@@ -28,7 +28,7 @@ class Input(Struct):
     type: ValueType = prop("The type of its value.", default="String")
     default: Json = prop("Its value where a deployment gives none.", default=None)
     replace_on_change: bool = prop(
-        "Whether a new value makes a deployment run CREATE, and then DELETE with the old value, "
+        "Whether a new value makes a deployment run DELETE with the old value and then CREATE, "
         "in place of UPDATE.",
         default=False,
     )

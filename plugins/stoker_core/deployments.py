@@ -1,7 +1,7 @@
 """Deployments: a config with its inputs filled in, which a server runs and then reports on."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal, Self
 
 from stoker.plugin import (
     Action,
@@ -76,17 +76,16 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True):
     async def handle_create(self, ctx: Context) -> None:
         await self._deploy(ctx, self._find_source(ctx))
 
-    async def handle_update(self, ctx: Context, old: Any) -> None:
-        source = self._find_source(ctx)
-        ran = _values(ctx.data.get("derived_config", empty_config())["inputs"])
-        if any(
-            each.get("replace_on_change") and ran.get(each["name"], each["value"]) != each["value"]
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        source, earlier = self._find_source(ctx), ctx.data.get("source", empty_config())
+        had = _values(old._fill(ctx, earlier, Action.UPDATE))
+        anew = "derived_config" in ctx.data and any(
+            each.get("replace_on_change") and had.get(each["name"], each["value"]) != each["value"]
             for each in self._fill(ctx, source, Action.UPDATE)
-        ):
-            anew = self._derive(ctx, source, Action.CREATE)
-            await self._start(
-                ctx, source, anew, old._derive(ctx, ctx.data["source"], Action.DELETE)
-            )
+        )
+        if anew:
+            undo = old._derive(ctx, earlier, Action.DELETE)
+            await self._start(ctx, source, undo, self._derive(ctx, source, Action.CREATE))
         else:
             await self._deploy(ctx, source)
 
@@ -124,9 +123,9 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True):
         if (code := report.get("deploy_status_code")) and str(code) != "0":
             faults.insert(0, f"exit status {code}")
         if faults:
-            await ctx.save(outputs=outputs, status="FAILED", reason="; ".join(faults), queued=None)
+            await ctx.save(outputs=outputs, status="FAILED", reason="; ".join(faults))
         elif queued := ctx.data.get("queued"):
-            await ctx.save(outputs=outputs, derived_config=queued, queued=None)
+            await ctx.save(outputs=outputs, derived_config=queued[0], queued=queued[1:])
         else:
             await ctx.save(outputs=outputs, status="COMPLETE")
 
@@ -148,21 +147,23 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True):
         return peer.resource.describe(peer.attributes)
 
     async def _deploy(self, ctx: Context, source: Json) -> None:
-        repeated = ctx.data.get("request") == [ctx.action.value, dump(self)]
-        if source is not None and not (repeated and ctx.data["status"] == "IN_PROGRESS"):
+        if source is not None:
             await self._start(ctx, source, self._derive(ctx, source, ctx.action))
 
-    async def _start(self, ctx: Context, source: Json, first: Json, second: Json = None) -> None:
-        if first is None:
-            first, second = second, None
-        waits = first is not None and self.signal_transport != "NO_SIGNAL"
+    async def _start(self, ctx: Context, source: Json, *steps: Json) -> None:
+        """Hand over the first of the derived configs that are not None, and queue the rest."""
+        request = [ctx.action.value, dump(self)]
+        if ctx.data.get("request") == request and ctx.data["status"] == "IN_PROGRESS":
+            return
+        due = [each for each in steps if each is not None]
+        if self.signal_transport == "NO_SIGNAL":
+            del due[:-1]  # nothing would say when to hand over the next
         await ctx.save(
             source=source,
-            request=[ctx.action.value, dump(self)],
-            derived_config=first or ctx.data.get("derived_config"),
-            queued=second if waits else None,
-            status="IN_PROGRESS" if waits else "COMPLETE",
-            reason=None,
+            request=request,
+            derived_config=due[0] if due else ctx.data.get("derived_config"),
+            queued=due[1:],
+            status="IN_PROGRESS" if due and self.signal_transport != "NO_SIGNAL" else "COMPLETE",
         )
 
     def _derive(self, ctx: Context, source: Json, action: Action) -> dict[str, Json] | None:

@@ -1,6 +1,7 @@
 """Local::Directory."""
 
-# ruff: noqa: PTH - paths here are IDs, so they stay text
+# Paths here are IDs, so they stay text.
+# ruff: noqa: PTH102, PTH104, PTH106, PTH208
 
 import errno
 import os

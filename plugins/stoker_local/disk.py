@@ -1,6 +1,7 @@
 """What the types share about paths, owners and the system's errors."""
 
-# ruff: noqa: PTH - paths here are IDs, so they stay text
+# Paths here are IDs, so they stay text.
+# ruff: noqa: PTH100, PTH120
 
 import os
 import pwd

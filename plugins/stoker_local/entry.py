@@ -1,6 +1,7 @@
 """What a file and a directory have in common: a name in a directory, a mode and an owner."""
 
-# ruff: noqa: PTH - paths here are IDs, so they stay text
+# Paths here are IDs, so they stay text.
+# ruff: noqa: PTH118, PTH120
 
 import os
 import stat

@@ -1,6 +1,7 @@
 """Local::File."""
 
-# ruff: noqa: PTH - paths here are IDs, so they stay text
+# Paths here are IDs, so they stay text.
+# ruff: noqa: PTH105, PTH108, PTH123
 
 import hashlib
 import os

@@ -1,6 +1,7 @@
 """The file that takes a process's output. Every call here blocks."""
 
-# ruff: noqa: PTH - paths here are IDs, so they stay text
+# Paths here are IDs, so they stay text.
+# ruff: noqa: PTH108, PTH118, PTH123
 
 import os
 import stat

@@ -1,6 +1,7 @@
 """Local::Process."""
 
-# ruff: noqa: PTH - paths here are IDs, so they stay text
+# Paths here are IDs, so they stay text.
+# ruff: noqa: PTH118
 
 import os
 import re
