@@ -44,6 +44,12 @@ class Delay(Resource, effect_free=True):
         "The actions that wait.", default=["CREATE"], update_allowed=True
     )
 
+    async def handle_suspend(self, ctx: Context) -> None:
+        """Only a type with this handler is polled in a suspend."""
+
+    async def handle_resume(self, ctx: Context) -> None:
+        """Only a type with this handler is polled in a resume."""
+
     async def check_complete(self, ctx: Context) -> bool:
         if ctx.action.value not in self.actions:
             return True

@@ -9,7 +9,6 @@ import signal
 import socket
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -22,7 +21,6 @@ from stoker.plugin import (
     Json,
     Length,
     NotFound,
-    NotYetKnown,
     Range,
     Refused,
     Resource,
@@ -102,10 +100,11 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         return [*ports, key_of(self.log)] if self.log and self.log != os.devnull else ports
 
     def needs(self) -> Iterable[str]:
-        keys = [key_of(self.cwd), *([parent_key(self.log)] if self.log else [])]
-        with suppress(NotYetKnown):  # any argument may name a file, such as its script
-            keys += [key_of(os.path.join(self.cwd, word)) for word in self.argv]
-        return keys
+        yield key_of(self.cwd)
+        if self.log:
+            yield parent_key(self.log)
+        for word in self.argv:  # any of them may name a file, such as its script
+            yield key_of(os.path.join(self.cwd, word))
 
     def time_limit(self, action: Action) -> float | None:
         # A little more than its own, whose message shows the log.

@@ -159,6 +159,11 @@ async def test_suspend_resume_and_delete_while_suspended(tmp_path):
     assert not await log.exists()
 
 
+async def test_it_waits_for_its_directories_and_its_script():
+    process = await make(Process, argv=["python3", "app.py"], cwd="/srv", log="/logs/app")
+    assert set(process.needs()) >= {"path:/srv", "path:/logs", "path:/srv/app.py"}
+
+
 async def test_import(bystander):
     process, ctx = await make(Process, argv=["sleep", "60"]), Context()
     ctx.id = str(bystander.pid)
