@@ -38,12 +38,13 @@ def load(
 ) -> Source:
     """Read a request from paths, or with `allow_urls` from URLs too.
 
-    Files are named relative to the template's folder, or without a local template to `folder`.
+    Files are named relative to the template's folder, or, if it has none, to `folder`.
     Raises `InvalidInput` if the template or an environment cannot be read. Any other file that
     cannot be is listed in `missing`, and is a fault only if the stack comes to use it.
     """
-    if template is not None and not _is_remote(str(template)):
-        folder = _local_path(str(template)).parent
+    is_local = template is not None and not _is_remote(str(template))
+    if is_local and os.path.isfile(path := _local_path(str(template))):  # noqa: PTH113 (it never raises)
+        folder = path.parent
     gatherer = _Gatherer(Path(folder), allow_urls, limits)
     root = None if template is None else gatherer.given(str(template), is_environment=False)
     names = tuple(gatherer.given(str(each), is_environment=True) for each in environments)
@@ -94,7 +95,11 @@ class _Gatherer:
         """Read a file that the user named, which unlike the others may be a pipe."""
         name = written
         if not _is_remote(written):
-            relative = os.path.relpath(_absolute(_local_path(written)), self._folder)
+            path = _absolute(_local_path(written))
+            # A pipe is in no folder, and its number differs from one run to the next.
+            in_folder = os.path.isfile(path)  # noqa: PTH113 (it never raises)
+            piped = f"<environment {len(self.texts)}>" if is_environment else "<template>"
+            relative = os.path.relpath(path, self._folder) if in_folder else piped
             name = os.fsencode(relative).decode(errors="replace")
         try:
             content = self._fetch(name) if is_url(name) else self._open(_local_path(written))
@@ -208,7 +213,7 @@ def _in_template(data: Json, name: str) -> Iterator[_Reference]:
     """What a template names, at any depth, so a group's member too."""
     if not isinstance(data, dict) or not any(key in data for key in DIALECTS):
         return
-    pending = deque([data])
+    pending: deque[Json] = deque([data])
     while pending:
         holder = pending.popleft()
         items = holder.values() if isinstance(holder, dict) else holder

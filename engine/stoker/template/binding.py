@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from stoker.errors import Location
 from stoker.plugin.constraints import Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
-from stoker.template.data import quote, suggest, to_plain
+from stoker.template.data import quote, to_plain
 from stoker.template.limits import Limits
 from stoker.template.parameters import JSON, Parameter, convert, from_property
 from stoker.template.report import Report
@@ -51,7 +51,7 @@ def bind_parameters(
             report.error(
                 f"{template.file} has no parameter {quote(name)}",
                 where if where.file else Location(template.file),
-                suggest(name, declared),
+                template.origin.suggest(name, declared),
             )
     bound = Values(
         secret=frozenset(name for name in declared if declared[name].hidden or name in secret),

@@ -36,6 +36,7 @@ class Compiler:
         self._resources = resources
         self._plugins = plugins
         self._check = check
+        self._names = {*dialect.functions, *dialect.condition_functions, *INTRODUCED}
         self._in_condition = False
         self.begin()
 
@@ -53,7 +54,8 @@ class Compiler:
         if type(data) is dict:
             if len(data) == 1:
                 [(name, args)] = data.items()
-                if (call := self._call(name, args, (*path, name))) is not None:
+                may_be_call = name in self._names or name in self._plugins
+                if may_be_call and (call := self._call(name, args, (*path, name))) is not None:
                     return call
             entries = data
             for key, item in data.items():

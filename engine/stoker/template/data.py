@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
 from stoker.plugin.values import UNKNOWN, Json, did_you_mean
@@ -16,6 +16,8 @@ ITEM = 16
 NUMBER_BITS = 4096
 """Python refuses to print much longer integers, so they could not be stored."""
 
+_HOLDERS = (list, dict)
+
 
 def text_size(text: str) -> int:
     return len(text) if text.isascii() else 4 * len(text)
@@ -23,23 +25,44 @@ def text_size(text: str) -> int:
 
 def measure(value: Json, most: int) -> tuple[int, int]:
     """A value's size and depth, were its shared parts written out. Gives up past `most` bytes."""
-    size, depth, level = 0, -1, [value]
+    if not isinstance(value, list | dict):
+        return (text_size(value) if isinstance(value, str) else 0), 0
+    # Level by level. A part that a level holds several times is visited once, and multiplied.
+    size, depth, level, times = 0, 0, [value], {id(value): 1}
     while level:
         depth += 1
         below: list[Json] = []
-        for item in level:
-            if isinstance(item, str):
-                size += len(item) if item.isascii() else 4 * len(item)
-            elif isinstance(item, list):
-                size += ITEM * len(item)
-                below += item
-            elif isinstance(item, dict):
-                size += ITEM * len(item) + sum(map(len, item))
-                below += item.values()
+        times_below: dict[int, int] = {}
+        for holder in level:
+            copies, own = times[id(holder)], ITEM * len(holder)
+            if isinstance(holder, dict):
+                own += sum(map(len, holder))
+            for item in holder.values() if isinstance(holder, dict) else holder:
+                if isinstance(item, str):
+                    own += len(item) if item.isascii() else 4 * len(item)
+                elif isinstance(item, _HOLDERS):
+                    if (earlier := times_below.get(id(item), 0)) == 0:
+                        below.append(item)
+                    times_below[id(item)] = earlier + copies
+            size += copies * own
             if size > most:
                 return size, depth
-        level = below
+        level, times = below, times_below
     return size, depth
+
+
+def depth_of(tree: Json) -> int:
+    """The levels of lists and maps in a value that shares no part."""
+    depth, level = 0, [tree]
+    while level:
+        depth += 1
+        level = [
+            item
+            for holder in level
+            for item in (holder.values() if type(holder) is dict else holder)
+            if type(item) in _HOLDERS
+        ]
+    return depth
 
 
 def key_text(key: Json) -> str:
@@ -72,7 +95,7 @@ def to_plain(value: object, limits: Limits) -> Json:
             return sorted((copy(each, depth + 1) for each in item), key=repr)
         if hasattr(item, "isoformat"):
             return item.isoformat()
-        raise ValueError(f"holds a {type(item).__name__}, which JSON cannot")
+        raise ValueError(f"holds a {item.__class__.__name__}, which JSON cannot")
 
     return copy(value, 0)
 
@@ -97,7 +120,9 @@ def from_json_text(text: str, limits: Limits) -> Json:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"is not JSON: {error.msg.lower()} at character {error.pos + 1}") from None
+        raise ValueError(
+            f"must be JSON ({error.msg.lower()} at character {error.pos + 1})"
+        ) from None
     except RecursionError:
         raise ValueError(f"is nested {limits.past('depth')}") from None
     except ValueError:
@@ -124,14 +149,14 @@ def quote(value: Json) -> str:
         return kind_of(value)
     if isinstance(value, str) and len(value) > 200:
         value = value[:200] + "..."
-    return json.dumps(value, ensure_ascii=False, default=repr)
+    return json.dumps(value, ensure_ascii=False, default=repr).encode(errors="replace").decode()
 
 
-def suggest(word: Json, choices: Collection[str]) -> str:
+def suggest(word: Json, choices: Iterable[str]) -> str:
     """A "did you mean", at a cost that does not grow with the template."""
     if not isinstance(word, str) or len(word) > 200:
         return ""
-    return did_you_mean(word, islice(choices, 2000))
+    return did_you_mean(word, islice(choices, 1000))
 
 
 def one_of(word: Json, choices: Collection[str]) -> str:

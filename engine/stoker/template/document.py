@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from yaml import (
@@ -21,24 +22,35 @@ from yaml.reader import ReaderError
 
 from stoker.errors import Location
 from stoker.plugin.values import Json
-from stoker.template.data import checked_scalar, key_text, kind_of, measure, one_of, quote
+from stoker.template.data import (
+    checked_scalar,
+    depth_of,
+    key_text,
+    kind_of,
+    measure,
+    one_of,
+    quote,
+    suggest,
+)
 from stoker.template.limits import Limits
 from stoker.template.positions import Path, Positions, path_text
 from stoker.template.report import EvaluationError, Report
 from stoker.template.scalars import TAG, is_trap, read_plain, read_tagged, trap_warning
 
+_NOT_FINITE = "a number must be finite"
 _PLAIN_COLLECTIONS = (None, "!", TAG + "map", TAG + "seq")
 
 
 class Origin:
     """The file that data came from, which turns a path into a line and a column."""
 
-    __slots__ = ("_positions", "_text", "has_repeats", "has_traps", "is_json", "name")
+    __slots__ = ("_misspelt", "_positions", "_text", "has_repeats", "has_traps", "is_json", "name")
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.is_json = self.has_repeats = self.has_traps = False
         self._text = text
+        self._misspelt: set[str] = set()
         self._positions: Positions | None = None
 
     @property
@@ -55,6 +67,12 @@ class Origin:
     def locate_call(self, path: Path) -> Location:
         """Where a function's name is. The path stops short of it, since the message names it."""
         return self.locate(path)._replace(path=path_text(path[:-1]))
+
+    def suggest(self, word: Json, choices: Iterable[str]) -> str:
+        """A "did you mean", for the first fifty words only, since each costs a search."""
+        if isinstance(word, str) and len(self._misspelt) < 50:
+            self._misspelt.add(word)
+        return suggest(word, choices) if isinstance(word, str) and word in self._misspelt else ""
 
     def trap(self, path: Path, *, secret: bool = False) -> str | None:
         """A warning, if the scalar at a path would not turn back into the text that is written."""
@@ -103,7 +121,9 @@ class Checker:
 
     def is_map(self, path: Path, value: Json, what: str) -> bool:
         if not isinstance(value, dict):
-            self.error(path, f"{what} must be a map, not {kind_of(value)}")
+            spaced = isinstance(value, str) and ":\xa0" in value
+            hint = 'a no-break space follows the ":"; use an ordinary one' if spaced else ""
+            self.error(path, f"{what} must be a map, not {kind_of(value)}", hint)
         return isinstance(value, dict)
 
     def known_keys(
@@ -131,10 +151,14 @@ def _read(text: str, origin: Origin, limits: Limits) -> Json:
             return _read_json(text, origin, limits)
         except json.JSONDecodeError as error:
             where = Location(origin.name, error.lineno, error.colno)
+            if error.msg == _NOT_FINITE:  # which YAML would go on to read as text
+                raise EvaluationError(_NOT_FINITE, where, "put it in quotes") from None
             not_json = EvaluationError(f"this is not valid JSON: {error.msg.lower()}", where)
     try:
         return _YamlReader(text, origin, limits).document()
     except MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and may get there first
+            raise ValueError(f"is nested {limits.past('depth')}") from None
         looks_like_json = re.match(r'\s*\{\s*"', text)
         raise (looks_like_json and not_json) or _syntax_error(error, text, origin.name) from None
     except ReaderError as error:
@@ -152,13 +176,16 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
         return entries
 
     def number(written: str) -> Json:
-        value = checked_scalar(float(written))
+        if not math.isfinite(value := float(written)):
+            found = re.search(rf"[:,\[]\s*({re.escape(written)})", text)
+            where = found.start(1) if found else 0
+            raise json.JSONDecodeError(_NOT_FINITE, text, where)
         origin.has_traps |= is_trap(written, value)
         return value
 
     try:
         data = json.loads(text, object_pairs_hook=build, parse_float=number, parse_constant=number)
-        too_deep = measure(data, 64 * len(text))[1] > limits.depth
+        too_deep = depth_of(data) > limits.depth
     except RecursionError:
         too_deep = True
     if too_deep:
@@ -172,7 +199,8 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
 def _syntax_error(error: MarkedYAMLError, text: str, name: str) -> EvaluationError:
     mark = error.problem_mark
     line, column = (mark.line, mark.column) if mark else (0, 0)
-    written = "".join(text.split("\n", line + 1)[line : line + 1])
+    lines = text.split("\n", line + 1)[: line + 1]
+    written = lines[-1]
     if tab := re.match(r"[ -]*\t", written):
         where = Location(name, line + 1, tab.end())
         return EvaluationError("a tab is used to indent this line", where, "indent with spaces")
@@ -181,8 +209,12 @@ def _syntax_error(error: MarkedYAMLError, text: str, name: str) -> EvaluationErr
         problem += f", {error.context} that starts on line {error.context_mark.line + 1}"
     if written[column : column + 1] == "\t":
         hint = "replace the tab with spaces"
-    elif "\xa0" in written:
-        hint = "this line has a no-break space; use ordinary spaces"
+    elif written.startswith("```"):
+        hint = "remove the Markdown fence"
+    elif spaced := [n for n, each in enumerate(lines, 1) if re.search("^ *\xa0|[:-]\xa0", each)]:
+        hint = f"line {spaced[-1]} has a no-break space; use an ordinary one"
+    elif any(each.lstrip().startswith("//") for each in lines):
+        hint = 'neither JSON nor YAML has "//" comments'
     elif "cannot start any token" in problem:
         hint = "put the value in quotes"
     elif "mapping values" in problem:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from stoker.plugin.values import MASK, UNKNOWN, Json
-from stoker.template.data import kind_of, measure, quote, suggest, text_size
+from stoker.template.data import kind_of, measure, quote, text_size
 from stoker.template.document import Origin
 from stoker.template.expressions import (
     DROPPED,
@@ -204,8 +204,8 @@ class Evaluation:
     def quote(self, value: Json) -> str:
         return MASK if self.secret else quote(value)
 
-    def suggest(self, word: Json, choices: Collection[str]) -> str:
-        return "" if self.secret else suggest(word, choices)
+    def suggest(self, word: Json, choices: Iterable[str]) -> str:
+        return "" if self.secret else self.scope.origin.suggest(word, choices)
 
     def decide(self, condition: Expr, path: Path) -> Json:
         """The truth of a condition where it is used."""

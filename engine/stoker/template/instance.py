@@ -230,7 +230,7 @@ class _Settler:
                 self.check.error(
                     definition.path("depends_on", index),
                     f"there is no resource {quote(name)}",
-                    suggest(name, self.template.definitions),
+                    self.scope.origin.suggest(name, self.template.definitions),
                 )
         # Heat follows no reference of an external resource, and none in an update policy.
         for expr, follow in (
@@ -294,9 +294,12 @@ class _Settler:
         firm = {name: definition.requires for name, definition in present.items()}
         ranks, closing = graph.search(firm)
         cut: dict[str, set[str]] = {}
+        told = set()
         for name, required, cycle in closing:
-            message = f"the resources depend on each other in a circle: {cycle}"
-            self.check.error(present[required].path(), message, "remove one of these dependencies")
+            if required not in told:
+                told.add(required)
+                message = f"the resources depend on each other in a circle: {cycle}"
+                self.check.error(present[required].path(), message, "remove one of these links")
             cut.setdefault(name, set()).add(required)
         if self.loose:
             every = {name: (*edges, *self.loose.get(name, ())) for name, edges in firm.items()}

@@ -34,15 +34,16 @@ def _merge_maps(old: Mapping[str, Json], new: Mapping[str, Json], deep: bool) ->
     for key, value in new.items():
         if value is None:
             continue
-        earlier = merged.get(key)
-        if deep and earlier and isinstance(value, dict | list | str):
-            if type(earlier) is not type(value):
-                raise ValueError(f"one key holds {kind_of(earlier)}, and then {kind_of(value)}")
-            value = (
-                _merge_maps(earlier, value, deep) if isinstance(value, dict) else earlier + value
-            )
-        merged[key] = value
+        merged[key] = _merge_deeply(merged.get(key), value) if deep else value
     return merged
+
+
+def _merge_deeply(old: Json, new: Json) -> Json:
+    if not old or type(new) not in (dict, list, str):
+        return new
+    if kind_of(old) != kind_of(new):
+        raise ValueError(f"one key holds {kind_of(old)}, and then {kind_of(new)}")
+    return _merge_maps(old, new, deep=True) if isinstance(new, dict) else old + new
 
 
 def merge_registries(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, Json]:

@@ -83,9 +83,9 @@ class Positions:
             key = getattr(event, "value", "") if plain is None else key_text(read_plain(plain))
             content = self._content(self._next(), (*path, key))
             if plain == "<<":
-                for source in reversed([s[2] for s in content.values()] if 0 in content else []):
+                sources = [spot[2] for spot in content.values()] if 0 in content else [content]
+                for source in reversed(sources):
                     merged.update(source)
-                merged.update(content)
                 continue
             line, column = _start(event)
             if key in own:

@@ -111,19 +111,16 @@ class Registry:
         """The first end that exists, or else the first end, for the caller to report."""
         first = None
         for target in self._ends(type_name, own, (), iter(range(_MOST_STEPS))):
-            if target.is_file or self._exists(target.name):
+            if target.is_file:
+                return target
+            if target.name.lower().endswith((".yml", ".json", *TEMPLATE_SUFFIXES)):
+                message = f"{quote(target.name)} is neither a type nor a template"
+                raise EvaluationError(message, hint="a template's name ends in .yaml or .template")
+            if self._known(target.name) if self._known else target.name not in self._gone:
                 return target
             first = first or target
         assert first is not None
-        if first.name.lower().endswith((".yml", ".json", *TEMPLATE_SUFFIXES)):
-            message = f"{quote(first.name)} is neither a type nor a template"
-            raise EvaluationError(message, hint="a template's name ends in .yaml or .template")
         return first
-
-    def _exists(self, name: str) -> bool:
-        if self._known is not None:
-            return self._known(name)
-        return name not in self._gone and "::" in name
 
     def _ends(
         self, name: str, own: Mapping[str, Json], via: tuple[str, ...], steps: Iterator[int]

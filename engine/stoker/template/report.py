@@ -27,7 +27,7 @@ class Report:
         index = self._seen.setdefault((fault.message, fault.location), len(self.faults))
         if index == len(self.faults):
             self.faults.append(fault)
-        elif not fault.warning:
+        elif self.faults[index].warning and not fault.warning:
             self.faults[index] = fault
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+
 from yaml import ScalarNode, YAMLError
 from yaml.constructor import SafeConstructor
 from yaml.resolver import Resolver
@@ -27,6 +29,11 @@ def read_tagged(tag: str, text: str) -> Json:
     """The value of a scalar of a given type. Raises `ValueError`."""
     if tag in _TEXT:
         return text
+    if tag == TAG + "binary":
+        try:
+            return base64.b64decode(text).decode()
+        except ValueError:
+            raise ValueError("is not UTF-8 text in base64") from None
     if tag not in _CONVERTED:
         raise ValueError(f"has the tag {tag.replace(TAG, '!!')}, which templates do not use")
     if len(text) > NUMBER_BITS:

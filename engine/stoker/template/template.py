@@ -124,7 +124,7 @@ def _version_key(data: Mapping[str, Json], check: Checker) -> str | None:
     elif len(keys) > 1:
         check.error((keys[1],), f"the template has both {keys[0]} and {keys[1]}", "remove one")
     elif not isinstance(version := data[keys[0]], str) or version not in DIALECTS[keys[0]]:
-        message = f"{quote(version)} is not a {keys[0]}"
+        message = f"there is no version {quote(version)}"
         check.error((keys[0],), message, one_of(None, DIALECTS[keys[0]]))
     else:
         return keys[0]
@@ -162,8 +162,8 @@ class _Reader:
         if self.dialect.is_hot and (groups := data.get("parameter_groups")):
             names = {*template.parameters, *template.pseudo}
             template.parameter_groups = read_groups(groups, names, check)
-        key = words.get("conditions")
-        if key is not None and key in data and check.is_map((key,), data[key], key):
+        key = words.get("conditions", "")
+        if key and key in data and check.is_map((key,), data[key], key):
             template.conditions = {n: self._condition(n, c) for n, c in data[key].items()}
         for name, each in self.resources.items():
             if (definition := self._resource(name, each)) is not None:
@@ -259,9 +259,10 @@ class _Reader:
         if self.dialect.is_hot:
             self.check.error((*path, key), message, self._hint(key, list(self.fields)))
         else:
-            self.check.warn(
-                (*path, key), f"{message}, and has no effect", suggest(key, self.fields)
-            )
+            # CloudFormation's own keys are no slips of the pen.
+            is_aws = key in ("CreationPolicy", "UpdateReplacePolicy")
+            hint = "" if is_aws else suggest(key, self.fields)
+            self.check.warn((*path, key), f"{message}, and has no effect", hint)
 
     def _names(self, definition: Definition, names: Json) -> tuple[str, ...]:
         if isinstance(names, str):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from stoker.plugin.values import MASK, UNKNOWN, Json
@@ -41,7 +42,7 @@ def _ref_parameter(run: Evaluation, name: Json) -> Json:
     if name is UNKNOWN:
         return UNKNOWN
     if name not in run.scope.parameters:
-        hint = run.suggest(name, [*run.scope.parameters, *run.scope.present])
+        hint = run.suggest(name, chain(run.scope.parameters, run.scope.present))
         raise Misuse(f"there is no parameter or resource {run.quote(name)}", hint)
     return run.parameter(name)
 
@@ -51,7 +52,9 @@ def _get_resource(run: Evaluation, name: Json) -> Json:
 
 
 def _get_attr(run: Evaluation, args: Json) -> Json:
-    name, attribute, *path = args if len(args) > 1 else [*args, None]
+    if len(args) < 2:
+        raise Misuse("it needs a resource and an attribute")
+    name, attribute, *path = args
     if not run.can_read(name) or attribute is UNKNOWN:
         return UNKNOWN
     expect(attribute, str, "the attribute's name")
@@ -62,7 +65,7 @@ def _get_attr(run: Evaluation, args: Json) -> Json:
 
 
 def _get_attr_or_all(run: Evaluation, args: Json) -> Json:
-    if len(args) > 1 and args[1] is not None:
+    if not args or (len(args) > 1 and args[1] is not None):
         return _get_attr(run, args)
     return run.take(run.resources.attributes(args[0])) if run.can_read(args[0]) else UNKNOWN
 

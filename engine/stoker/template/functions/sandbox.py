@@ -88,9 +88,10 @@ class _TimedPattern:
         import regex
 
         # `regex` writes counted repeats out as it compiles them.
-        counts = re.findall(r"\{(\d{1,12})[,}]", pattern)
-        unrolled = (sum if ")" not in pattern else math.prod)(max(int(n), 1) for n in counts)
-        _METER.get().need(ITEM * ITEM * (len(pattern) + unrolled))
+        counts = re.findall(r"([)}]?)\s*\{(\d{1,12})(?=[,}])", pattern)
+        flat = len(pattern) + sum(int(count) for _, count in counts)
+        nested = math.prod(max(int(count), 1) for group, count in counts if group)
+        _METER.get().need(4 * ITEM * flat * nested)
         self._pattern = regex.compile(pattern, flags)
 
     def search(self, text: str) -> Any:
@@ -167,6 +168,12 @@ def _in_pieces(original: Any, text: str, separator: str | None = None, *rest: An
     return original(text, separator, *rest)
 
 
+def _multiplied(original: Any, left: Any, right: Any, engine: Any) -> Any:
+    items, times = (right, left) if isinstance(left, int) else (left, right)
+    _METER.get().need(ITEM * len(items) * times)
+    return original(left, right, engine)
+
+
 def _characters(original: Any, text: str) -> Any:
     _METER.get().need(ITEM * len(text))
     return original(text)
@@ -174,6 +181,8 @@ def _characters(original: Any, text: str) -> Any:
 
 # The library's functions that can do too much in one call, by module and name.
 GUARDS: Mapping[str, Callable[..., Any]] = {
+    "collections.list_by_int": _multiplied,
+    "collections.int_by_list": _multiplied,
     "math.pow_": _pow,
     "math.round_": _by_few_digits,
     "math.shift_bits_left": _by_few_digits,

@@ -130,7 +130,8 @@ def repeater(*, maps: bool, pairs: bool) -> Function:
         copies = (math.prod if combine else min)(map(len, lists))
         if copies > run.scope.limits.repeat:
             raise Misuse(f"the number of copies is {run.scope.limits.past('repeat')}")
-        run.need(copies * (measure(template, run.room)[0] + ITEM * len(lists)))
+        # Each copy is searched for each placeholder, which takes time even where it adds nothing.
+        run.need(copies * (measure(template, run.room)[0] + ITEM) * max(2, len(lists)))
         rows = itertools.product(*lists) if combine else zip(*lists, strict=False)
         filler = _Filler(run)
         return [filler.fill(template, list(zip(for_each, row, strict=True))) for row in rows]

@@ -91,10 +91,13 @@ def replacer(*, structures: bool = True, strict: bool = False, empty: bool = Tru
 def _cut(run: Evaluation, template: str, keys: list[str]) -> list[Json]:
     """Text and keys by turns. Each key is looked for only in what the earlier ones have left."""
     pieces = [template]
+    effort = len(template) * len(keys) // 32  # searching counts too, for the time that it takes
+    run.need(effort)
     for key in keys:
         if not (count := template.count(key)):
             continue
-        run.need(ITEM * (len(pieces) + 2 * count))
+        effort += 2 * len(pieces) + 2 * ITEM * count
+        run.need(effort)
         finer: list[str] = []
         done = 0
         for index in [2 * n for n, text in enumerate(pieces[::2]) if key in text]:
