@@ -73,6 +73,16 @@ def test_a_bad_default_with_no_constraints_matters_only_when_it_is_used():
     assert len(bind(declaration, None).errors) == 1
 
 
+def test_an_empty_default_does_not_spoil_a_list_that_must_have_an_item():
+    declaration = {
+        "type": "comma_delimited_list",
+        "default": "",
+        "constraints": [{"length": {"min": 1}}],
+    }
+    assert bind(declaration, "a").errors == []
+    assert len(bind(declaration, None).errors) == 1
+
+
 def test_custom_constraints_are_handed_back_for_known_values():
     declaration = {"type": "string", "constraints": [{"custom_constraint": "ip_addr"}]}
     assert [(p.name, c.name) for p, c in bind(declaration, "x").bound.custom] == [("p", "ip_addr")]

@@ -141,7 +141,10 @@ def _default_holds(parameter: Parameter, key: str, limits: Limits, check: Checke
     if not checks and parameter.type != LIST:
         return True
     try:
-        value = convert(parameter.type, default, limits)
+        # Here, unlike when a default is used, Heat leaves JSON text unread and takes "" as [""].
+        value = default if parameter.type == JSON else convert(parameter.type, default, limits)
+        if parameter.type == LIST and default == "":
+            value = [""]
         problems = list(parameter.problems(value))
     except ValueError as error:
         problems = [str(error)]
