@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, Self
@@ -61,13 +62,14 @@ class Collection:
         return self._seen(session, self._unwrap(reply))
 
     async def update(self, session: Session, id: str, body: Json) -> Json:
+        self.forget(session, id)
         reply = await session.client(self.service).call(
             self.update_method, self.url(id), self._wrap(body), version=self.version
         )
-        return reply and self._unwrap(reply)
+        return reply and self._seen(session, self._unwrap(reply))
 
     async def delete(self, session: Session, id: str, **query: Json) -> None:
-        session.client(_Notes).existing.discard((self.path, id))
+        session.client(_Notes).seen.pop((self.path, id), None)
         await session.client(self.service).delete(self.url(id), version=self.version, **query)
 
     async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
@@ -85,9 +87,21 @@ class Collection:
             polls[self] = _Poll(self)
         return await polls[self].read(session, id)
 
+    async def known(self, session: Session, id: str) -> Json:
+        """As `show`, but the copy that this run last saw will do. For what seldom changes."""
+        notes, key = session.client(_Notes), (self.path, id)
+        async with notes.reading[key]:
+            return notes.seen.get(key) or await self.show(session, id)
+
+    def forget(self, session: Session, id: str) -> None:
+        """Say that the copy which `known` would give is out of date."""
+        seen = session.client(_Notes).seen
+        if (self.path, id) in seen:
+            seen[self.path, id] = None
+
     async def find(self, session: Session, value: str, **filters: Json) -> str:
         """The ID for a name or an ID. An object that this run has met costs no request."""
-        if (self.path, value) in session.client(_Notes).existing:
+        if (self.path, value) in session.client(_Notes).seen:
             return value
         if value and (self.free_ids or _UUID.fullmatch(value)) and "/" not in value:
             try:
@@ -117,7 +131,7 @@ class Collection:
 
     def _seen(self, session: Session, found: Json) -> Json:
         if self.id_key in found:
-            session.client(_Notes).existing.add((self.path, str(found[self.id_key])))
+            session.client(_Notes).seen[self.path, str(found[self.id_key])] = found
         return found
 
 
@@ -173,5 +187,7 @@ class _Notes(Client):
     """What one run has learnt. As a client, it ends with the run, though the `Cloud` may not."""
 
     def __init__(self) -> None:
-        self.existing: set[tuple[str, str]] = set()
+        self.seen: dict[tuple[str, str], Json] = {}
+        """The last copy of each object that exists, by path and ID; None if it has changed."""
+        self.reading: defaultdict[tuple[str, str], anyio.Lock] = defaultdict(anyio.Lock)
         self.polls: dict[Collection, _Poll] = {}

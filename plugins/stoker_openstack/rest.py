@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from stoker.plugin import Action, Client, Context, Json, Resource, Session, dump
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import Collection
+from stoker_openstack.references import name_key, names_used
 from stoker_openstack.spelling import agrees, from_api, to_api
 
 
@@ -16,6 +17,10 @@ class CloudResource(Resource, create_grace=30.0):
 
     async def get_scope(self, ctx: Session) -> str:
         return await ctx.client(Cloud).scope()
+
+    def needs(self) -> Iterable[str]:
+        """What it refers to by name comes first. An override yields these too."""
+        return names_used(self)
 
 
 class RestResource(CloudResource):
@@ -43,9 +48,13 @@ class RestResource(CloudResource):
         """The collection that holds this object."""
         return self.collection
 
+    def fields(self) -> dict[str, Json]:
+        """The properties that are set, as the API spells them. Requests and drift start here."""
+        return dict(to_api(self, self.api_names))
+
     def body(self, ctx: Context) -> dict[str, Json]:
-        """The properties that are set, as the API spells them."""
-        body: dict[str, Json] = to_api(self, self.api_names)
+        """The body of a create."""
+        body = self.fields()
         if getattr(self, "name", "") is None:
             body["name"] = ctx.physical_name
         return body
@@ -59,6 +68,10 @@ class RestResource(CloudResource):
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
         """The body of a create, with `ctx.token` put where `find_created` will look."""
         return body
+
+    async def creation(self, ctx: Context) -> dict[str, Json]:
+        """The whole of a create's request, for a type that must look something up for it."""
+        return self.mark(ctx, self.body(ctx))
 
     def unmark(self, live: Json) -> Json:
         """The object without any token, as attributes and drift show it."""
@@ -80,7 +93,7 @@ class RestResource(CloudResource):
 
     def observed(self, live: Json) -> dict[str, Json]:
         """Each property that is set, as the object has it. A respelling is not a difference."""
-        sent, seen = to_api(self, self.api_names), {}
+        sent, seen = self.fields(), {}
         for name, own in dump(self).items():
             key = self.api_names.get(name, name)
             if key in sent and key in live:
@@ -88,19 +101,24 @@ class RestResource(CloudResource):
                 seen[name] = own if same else from_api(live[key], own, self.api_names)
         return seen
 
+    def provides(self) -> Iterable[str]:
+        name = dump(self).get("name")
+        return [name_key(self.collection, name)] if isinstance(name, str) else []
+
+    def predict(self) -> Mapping[str, Json]:
+        name = getattr(self, "name", None) if "name" in self.attributes else None
+        return {} if name is None else {"name": name}
+
     # The life cycle
 
     async def handle_create(self, ctx: Context) -> str:
-        made = await self.home().create(ctx, self.mark(ctx, self.body(ctx)))
+        made = await self.home().create(ctx, await self.creation(ctx))
         if self.whole_replies:
             self.remember(ctx, made)
         return str(made[self.collection.id_key])
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
-        if changes := self.changes(ctx, old):
-            updated = await self.home().update(ctx, ctx.id, changes)
-            if self.whole_replies:
-                self.remember(ctx, updated)
+        await self.send_changes(ctx, self.changes(ctx, old))
 
     async def handle_delete(self, ctx: Context) -> None:
         await self.home().delete(ctx, ctx.id)
@@ -137,6 +155,13 @@ class RestResource(CloudResource):
         return self.observed(await self.read(ctx))
 
     # For subclasses to call
+
+    async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
+        """Update the object, unless there is nothing to send."""
+        if changes:
+            updated = await self.home().update(ctx, ctx.id, changes)
+            if self.whole_replies:
+                self.remember(ctx, updated)
 
     def remember(self, ctx: Context, live: Json) -> None:
         """Hand the object to the next call of this action, which then need not read it."""

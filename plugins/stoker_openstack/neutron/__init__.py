@@ -3,8 +3,34 @@
 from stoker.plugin import Deprecated
 
 TYPES: dict[str, str | Deprecated] = {
-    "OS::Neutron::Net": f"{__name__}.network:Net",
+    f"OS::Neutron::{name}": f"{__name__}.{module}:{name}"
+    for module, names in {
+        "network": ("Net", "ProviderNet"),
+        "subnet": ("Subnet", "SubnetPool"),
+        "port": ("Port",),
+        "router": ("Router",),
+        "routing": ("RouterInterface", "RouterGateway", "ExtraRoute"),
+        "floating_ip": ("FloatingIP", "FloatingIPAssociation"),
+        "security_group": ("SecurityGroup", "SecurityGroupRule"),
+    }.items()
+    for name in names
 }
 CONSTRAINTS: dict[str, str] = {
-    "neutron.network": f"{__name__}.api:NETWORKS.find",
+    f"neutron.{name}": f"{__name__}.api:{collection}.find"
+    for name, collection in {
+        "address_scope": "ADDRESS_SCOPES",
+        "flow_classifier": "FLOW_CLASSIFIERS",
+        "network": "NETWORKS",
+        "port": "PORTS",
+        "port_pair": "PORT_PAIRS",
+        "port_pair_group": "PORT_PAIR_GROUPS",
+        "qos_policy": "QOS_POLICIES",
+        "router": "ROUTERS",
+        "security_group": "SECURITY_GROUPS",
+        "segment": "SEGMENTS",
+        "subnet": "SUBNETS",
+        "subnetpool": "SUBNET_POOLS",
+        "taas.tap_flow": "TAP_FLOWS",
+        "taas.tap_service": "TAP_SERVICES",
+    }.items()
 }

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Annotated, Final
 
-from stoker.plugin import Custom, Resolve, Session
+from stoker.plugin import Custom, Resolve
 from stoker_openstack.client import Fault, Service
 from stoker_openstack.collection import Collection
+from stoker_openstack.references import Within
 
 
 class Neutron(Service):
@@ -40,16 +41,15 @@ SECURITY_GROUP_RULES: Final = _collection(
 ADDRESS_SCOPES: Final = _collection("address scope", "/address-scopes", "address_scope")
 QOS_POLICIES: Final = _collection("QoS policy", "/qos/policies", "policy")
 SEGMENTS: Final = _collection("segment", "/segments", "segment")
-
-
-async def find_subnet(session: Session, value: str, network: str | None) -> str:
-    """A subnet's name need be unique only in its network."""
-    return await SUBNETS.find(session, value, network_id=network or None)
-
+FLOW_CLASSIFIERS: Final = _collection("flow classifier", "/sfc/flow_classifiers", "flow_classifier")
+PORT_PAIRS: Final = _collection("port pair", "/sfc/port_pairs", "port_pair")
+PORT_PAIR_GROUPS: Final = _collection("port pair group", "/sfc/port_pair_groups", "port_pair_group")
+TAP_FLOWS: Final = _collection("tap flow", "/taas/tap_flows", "tap_flow")
+TAP_SERVICES: Final = _collection("tap service", "/taas/tap_services", "tap_service")
 
 NetworkId = Annotated[str, Resolve(NETWORKS.find)]
 SubnetId = Annotated[str, Resolve(SUBNETS.find)]
-SubnetOfNetworkId = Annotated[str, Resolve(find_subnet, within="network")]
+SubnetOfNetworkId = Annotated[str, Within(SUBNETS, "network", "network_id")]
 SubnetPoolId = Annotated[str, Resolve(SUBNET_POOLS.find)]
 PortId = Annotated[str, Resolve(PORTS.find)]
 RouterId = Annotated[str, Resolve(ROUTERS.find)]

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from typing import Any, Final
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Final
 
-from stoker.plugin import Action, Context, Invalid, Json, ResourceError, dump, prop
-from stoker_openstack.client import segment
+from stoker.plugin import Action, Busy, Context, Invalid, Json, Normalize, ResourceError, dump, prop
+from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.api import Neutron
 from stoker_openstack.rest import RestResource
 from stoker_openstack.spelling import agrees
 
 LONGEST_DESCRIPTION: Final = 255
+_PATIENCE: Final = 20.0
 _MARK: Final = re.compile(r" ?\[stoker:[^\]]+\]\Z")
 
 
@@ -20,6 +22,30 @@ def marked(description: str, token: str) -> str:
     """The description, cut if need be, and then the token. Neutron takes no tags in a create."""
     mark = f"[stoker:{token}]"
     return f"{description[: LONGEST_DESCRIPTION - len(mark) - 1]} {mark}" if description else mark
+
+
+def is_marked(live: Json) -> bool:
+    """Whether some stack made the object as a resource."""
+    return _MARK.search(live.get("description") or "") is not None
+
+
+def as_set(items: list[str]) -> list[str]:
+    """For `Normalize`, where neither order nor repeats mean anything."""
+    return sorted(set(items))
+
+
+@contextmanager
+def patiently(ctx: Context, *kinds: str) -> Iterator[None]:
+    """Early in an action, take errors whose kinds contain these words as passing.
+
+    Another service may be letting go of a port, or another nested stack adding a router.
+    """
+    try:
+        yield
+    except Rejected as error:
+        if ctx.now() - ctx.started < _PATIENCE and any(each in error.fault.kind for each in kinds):
+            raise Busy(error.fault.message) from None
+        raise
 
 
 def touches(ctx: Context, name: str) -> bool:
@@ -44,6 +70,10 @@ class NeutronResource(RestResource):
             ctx, lambda live: live["description"] == text, description=text
         )
 
+    async def handle_delete(self, ctx: Context) -> None:
+        with patiently(ctx, "InUse"):
+            await super().handle_delete(ctx)
+
     def is_ready(self, ctx: Context, live: Json) -> bool:
         if live.get("status") in ("ERROR", "DEGRADED"):
             raise ResourceError(f"the {self.collection.noun} {ctx.id} is in state {live['status']}")
@@ -60,7 +90,9 @@ class NeutronResource(RestResource):
 class Tagged(NeutronResource):
     """Tags have a request of their own."""
 
-    tags: list[str] | None = prop("Labels to find it by.", default=None, update_allowed=True)
+    tags: Annotated[list[str], Normalize(as_set)] | None = prop(
+        "Labels to find it by.", default=None, update_allowed=True
+    )
 
     def body(self, ctx: Context) -> dict[str, Json]:
         return {name: value for name, value in super().body(ctx).items() if name != "tags"}
@@ -69,9 +101,10 @@ class Tagged(NeutronResource):
         return {name: value for name, value in super().changes(ctx, old).items() if name != "tags"}
 
     async def finish(self, ctx: Context, live: Json) -> Json:
-        live, tags = await super().finish(ctx, live), sorted(set(self.tags or ()))
+        live, tags = await super().finish(ctx, live), self.tags or []
         if touches(ctx, "tags") and sorted(live.get("tags", ())) != tags:
             await ctx.client(Neutron).put(self.home().url(ctx.id, "tags"), {"tags": tags})
+            self.home().forget(ctx, ctx.id)
             return {**live, "tags": tags}
         return live
 
@@ -111,17 +144,3 @@ class Extensible(NeutronResource):
             for name, own in self.value_specs.items()
         }
         return super().observed(live) | {"value_specs": specs}
-
-
-async def hosting_agents(ctx: Context, url: str) -> set[str]:
-    """The IDs of the agents that a path such as `/routers/ID/l3-agents` lists."""
-    return {agent["id"] for agent in (await ctx.client(Neutron).get(url))["agents"]}
-
-
-async def schedule(ctx: Context, url: str, hosted: str, key: str, wanted: Iterable[str]) -> None:
-    """Have just these agents host the object. `hosted` is their path's last step for its kind."""
-    neutron, present = ctx.client(Neutron), await hosting_agents(ctx, url)
-    for agent in sorted(present.difference(wanted)):
-        await neutron.delete(f"/agents/{segment(agent)}/{hosted}/{segment(ctx.id)}")
-    for agent in sorted(set(wanted) - present):
-        await neutron.post(f"/agents/{segment(agent)}/{hosted}", {key: ctx.id})

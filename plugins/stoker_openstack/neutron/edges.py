@@ -12,13 +12,8 @@ def interfaces_of(router: str) -> str:
 
 
 def gateway_of(router: str) -> str:
-    """The router's separate gateway provides this."""
+    """A gateway that is a resource of its own provides this."""
     return f"neutron:gateway:{router}"
-
-
-def gateways_to(network: str) -> str:
-    """Each router, or separate gateway, that leads to the external network provides this."""
-    return f"neutron:gateways:{network}"
 
 
 ROUTING = "neutron:routing"

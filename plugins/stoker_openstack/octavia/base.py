@@ -1,0 +1,123 @@
+"""What Octavia's types share: the token as a tag, and one change at a time to a load balancer."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Final
+
+from stoker.plugin import Busy, Client, Context, Json, NotFound, Refused, ResourceError, prop
+from stoker_openstack.collection import Collection
+from stoker_openstack.octavia.api import LOAD_BALANCERS
+from stoker_openstack.rest import RestResource
+
+_TAG: Final = "stoker:"
+_POLLS_IN_A_TURN: Final = 10
+"""A handler that waits cannot be told of a new goal, so it soon hands the wait to the engine."""
+
+
+class OctaviaResource(RestResource):
+    """A load balancer or a part of one. While any part changes, all the others are immutable."""
+
+    admin_state_up: bool = prop("Whether it is turned on.", default=True, update_allowed=True)
+
+    async def balancer(self, ctx: Context) -> str:
+        """The ID of its load balancer. `NotFound` from here must mean that it is gone too."""
+        raise NotImplementedError
+
+    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
+        return body | {"tags": [*body.get("tags", ()), _TAG + ctx.token]}
+
+    def unmark(self, live: Json) -> Json:
+        return {**live, "tags": [tag for tag in live.get("tags", ()) if not tag.startswith(_TAG)]}
+
+    async def find_created(self, ctx: Context) -> str | None:
+        tag = _TAG + ctx.token
+        try:
+            return await self.find_marked(ctx, lambda live: tag in live["tags"], tags=tag)
+        except NotFound:  # the parent in its path
+            return None
+
+    async def handle_create(self, ctx: Context) -> str:
+        async with self.turn(ctx):
+            return await super().handle_create(ctx)
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        async with self.turn(ctx):
+            await super().handle_update(ctx, old)
+
+    async def handle_delete(self, ctx: Context) -> None:
+        async with self.turn(ctx):
+            await super().handle_delete(ctx)
+
+    async def poll(self, ctx: Context) -> Json:
+        try:
+            return await super().poll(ctx)
+        except NotFound:
+            ctx.client(_Turns).ended(ctx.token)
+            raise
+
+    def is_ready(self, ctx: Context, live: Json) -> bool:
+        status, subject = live["provisioning_status"], f"the {self.collection.noun} {ctx.id}"
+        if status == "DELETED":
+            raise NotFound(f"{subject} has been deleted")
+        if status == "ERROR":
+            raise ResourceError(f"{subject} is in state ERROR; Octavia's log has the reason")
+        if status == "ACTIVE":
+            ctx.client(_Turns).ended(ctx.token)
+        return bool(status == "ACTIVE")
+
+    @asynccontextmanager
+    async def turn(self, ctx: Context) -> AsyncIterator[None]:
+        """One part at a time watches for its turn. The others wait, and send no requests."""
+        balancer, turns = await self.balancer(ctx), ctx.client(_Turns)
+        if not balancer:  # it is being created
+            yield
+            return
+        if balancer in turns.taken:
+            raise Busy(f"another change to the load balancer {balancer} comes first")
+        turns.taken.add(balancer)
+        try:
+            if balancer in turns.changing:
+                await _await_rest(ctx, balancer)
+            turns.changing[balancer] = ctx.token
+            yield
+        finally:
+            turns.taken.discard(balancer)
+
+
+async def _await_rest(ctx: Context, balancer: str) -> None:
+    for _ in range(_POLLS_IN_A_TURN):
+        status = (await LOAD_BALANCERS.watch(ctx, balancer))["provisioning_status"]
+        if status == "ERROR" and balancer != ctx.id:
+            raise Refused(
+                f"the load balancer {balancer} is in state ERROR, in which none of its parts can "
+                "change; have it failed over, or delete it with cascade"
+            )
+        if not status.startswith("PENDING_"):
+            return
+    raise Busy(f"the load balancer {balancer} is in state {status}")
+
+
+async def balancer_of(ctx: Context, collection: Collection, id: str) -> str:
+    """The load balancer of a listener or a pool."""
+    return str((await collection.known(ctx, id))["loadbalancers"][0]["id"])
+
+
+def parent(live: Json, key: str, own: str | None) -> str | None:
+    """For drift: a parent that Octavia gives in a list, as it does `loadbalancers`."""
+    ids = [each["id"] for each in live[key]]
+    return own if not own or own in ids else next(iter(ids), None)
+
+
+class _Turns(Client):
+    """What one run is doing to each load balancer. Of other writers, a 409 tells."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+        self.changing: dict[str, str] = {}
+        """The token of the resource whose change was the last to be sent, until it has ended."""
+
+    def ended(self, token: str) -> None:
+        for balancer in [key for key, each in self.changing.items() if each == token]:
+            del self.changing[balancer]
