@@ -1,1 +1,111 @@
 """An async, in-process orchestration engine for Heat templates."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stoker.converge.plan import Difference, Op, Plan, Step, plain
+    from stoker.converge.session import Caller
+    from stoker.engine.engine import Engine, Tenant
+    from stoker.engine.run import Run
+    from stoker.engine.validation import validate
+    from stoker.engine.views import (
+        Output,
+        ResourceInfo,
+        RevisionDiff,
+        RunInfo,
+        StackInfo,
+        Validation,
+        Wait,
+    )
+    from stoker.errors import (
+        Conflict,
+        Failure,
+        Fault,
+        Interrupted,
+        InvalidInput,
+        Location,
+        Missing,
+        Rejected,
+        StackFailed,
+        StalePlan,
+        StokerError,
+        StoreError,
+        Superseded,
+    )
+    from stoker.ledger.records import Event
+    from stoker.ledger.sqlite import MemoryStore, SQLiteStore
+    from stoker.ledger.store import Retention
+    from stoker.loader import load
+    from stoker.plugin.catalog import Catalog
+    from stoker.template import Limits, Source
+
+# Imported on first use, so that `stoker --help` and a plugin's own import stay quick.
+_HOMES = {
+    "converge.plan": "Difference Op Plan Step plain",
+    "converge.session": "Caller",
+    "engine.engine": "Engine Tenant",
+    "engine.run": "Run",
+    "engine.validation": "validate",
+    "engine.views": "Output ResourceInfo RevisionDiff RunInfo StackInfo Validation Wait",
+    "errors": "Conflict Failure Fault Interrupted InvalidInput Location Missing Rejected "
+    "StackFailed StalePlan StokerError StoreError Superseded",
+    "ledger.records": "Event",
+    "ledger.sqlite": "MemoryStore SQLiteStore",
+    "ledger.store": "Retention",
+    "loader": "load",
+    "plugin.catalog": "Catalog",
+    "template": "Limits Source",
+}
+
+__all__ = [
+    "Caller",
+    "Catalog",
+    "Conflict",
+    "Difference",
+    "Engine",
+    "Event",
+    "Failure",
+    "Fault",
+    "Interrupted",
+    "InvalidInput",
+    "Limits",
+    "Location",
+    "MemoryStore",
+    "Missing",
+    "Op",
+    "Output",
+    "Plan",
+    "Rejected",
+    "ResourceInfo",
+    "Retention",
+    "RevisionDiff",
+    "Run",
+    "RunInfo",
+    "SQLiteStore",
+    "Source",
+    "StackFailed",
+    "StackInfo",
+    "StalePlan",
+    "Step",
+    "StokerError",
+    "StoreError",
+    "Superseded",
+    "Tenant",
+    "Validation",
+    "Wait",
+    "load",
+    "plain",
+    "validate",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"stoker.{module}"), name)
+        raise AttributeError(f"module 'stoker' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -54,7 +54,7 @@ class Substituting(Struct):
     )
 
 
-class SoftwareDeployment(Deploying, Resource, effect_free=True):
+class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=True):
     """Hands a config to a server, and waits for a signal that reports the result.
 
     The signal is a map of `deploy_stdout`, `deploy_stderr`, `deploy_status_code` and the config's

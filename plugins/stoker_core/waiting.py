@@ -120,14 +120,11 @@ class AwsWaitConditionHandle(Handle, reference="Reference"):
         return {"Reference": fixed_reference(ctx)}
 
 
-class UpdateWaitConditionHandle(AwsWaitConditionHandle):
+class UpdateWaitConditionHandle(AwsWaitConditionHandle, replace_always=True):
     """A handle that every update of the stack replaces, so that its wait condition waits again.
 
     It takes the signals of AWS::CloudFormation::WaitConditionHandle.
     """
-
-    def needs_replacement(self, old: Self) -> str:
-        return "every update makes this handle anew"
 
 
 class Wait(Resource, effect_free=True):

@@ -123,7 +123,8 @@ class Plan:
             for name in ("outputs", "reverted"):
                 given[name] = tuple(Difference(**each) for each in given[name])
             edits = Edits(**given["edits"])
-            return cls(**given | {"edits": edits._replace(replace=tuple(edits.replace))})
+            given["edits"] = edits._replace(replace=tuple(edits.replace))
+            return cls(**given)
         except (KeyError, TypeError, ValueError):
             hint = "save one with `stoker plan --out`"
             raise InvalidInput([Fault("this is not a saved plan", hint=hint)]) from None
@@ -142,8 +143,8 @@ def plain(value: object) -> Json:
 
 def _step(data: dict[str, Json]) -> Step:
     differences = tuple(Difference(**each) for each in data["differences"])
-    return Step(**data | {"op": Op(data["op"]), "differences": differences})
+    return Step(**data)._replace(op=Op(data["op"]), differences=differences)
 
 
 def _fault(data: dict[str, Json]) -> Fault:
-    return Fault(**data | {"location": Location(**data["location"])})
+    return Fault(**data)._replace(location=Location(**data["location"]))

@@ -69,14 +69,18 @@ class Book:
             yield entry
             entry = self._entries.get(entry.stack_id)
 
-    def within(self, stack_id: str) -> list[Row]:
-        """The visible rows of a stack at every depth, each before its own members."""
+    def is_leaving(self, row: Row) -> bool:
+        """Whether it is retired, or lies within a nested stack that is."""
+        return row.retired or any(entry.retired for entry in self.ancestors(row))
+
+    def within(self, stack_id: str, depth: int | None = None) -> list[Row]:
+        """The visible rows of a stack and so many levels below, each before its own members."""
         found = []
         for rows in self.members(stack_id).values():
             for row in rows:
                 found.append(row)
-                if row.nested:
-                    found += self.within(row.physical_id)
+                if row.nested and depth != 0:
+                    found += self.within(row.physical_id, depth and depth - 1)
         return found
 
     def path(self, row: Row) -> str:

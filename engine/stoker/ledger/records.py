@@ -66,6 +66,8 @@ class Row(Record):
     physical_name: str = ""
     """Fixed at the create, so that a move changes nothing."""
     token: str = ""
+    signal_key: str = ""
+    """The unguessable part of its signal URL. The token will not do: objects are tagged with it."""
     holds: Sequence[str] = ()
     data: Mapping[str, Json] = {}
 
@@ -157,6 +159,10 @@ class Stack(Record):
     """For each path that is held at a hook, that hook."""
     cleared: Sequence[str] = ()
     """The hooks that this run has passed, as `hook:path`."""
+    moves: Sequence[Sequence[str]] = ()
+    """The old and new path of each move since the last good goal, for a rollback to undo."""
+    imported: Sequence[str] = ()
+    """The tokens of the rows imported since then, which a rollback must not delete."""
     suspended: bool = False
     protected: bool = False
     deleted: bool = False

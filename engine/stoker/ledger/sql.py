@@ -251,7 +251,9 @@ class SqlStore(ABC):
         body = self._encode(stack)
         db.execute("UPDATE stack_bodies SET body = ? WHERE stack_id = ?", [body, stack["id"]])
         if stack.get("deleted"):
-            db.execute("UPDATE stacks SET deleted = ? WHERE id = ?", [stack["updated"], stack["id"]])
+            db.execute(
+                "UPDATE stacks SET deleted = ? WHERE id = ?", [stack["updated"], stack["id"]]
+            )
 
     def _put_rows(self, db: Connection, stack_id: str, rows: Iterable[Snapshot]) -> None:
         db.executemany(

@@ -78,7 +78,7 @@ class Before(NamedTuple):
     """The holder's instance as the last run left it, or None. `data` was made from this one."""
     update_policy: Any
     """An instance of the type's `update_policy` class, or None where it has none."""
-    peer: Callable[[str], Peer | None] = lambda reference: None  # noqa: E731
+    peer: Callable[[str], Peer | None] = lambda reference: None
     """As `Context.peer`."""
     room: int = 200_000
     """How many more resources the root stack may hold. Refuse more before building them."""
@@ -149,7 +149,8 @@ class Nested(Resource, effect_free=True):
                 hint = did_you_mean(name, stack.outputs)
                 raise NotFound(f'it has no output "{name}"' + (f"; {hint}" if hint else ""))
             return dig(stack.outputs[name], path)
-        member, *rest = *name.split(".", 2)[1:], *path
+        _, member, *attribute = name.split(".", 2)
+        rest = [*attribute, *path]
         if member not in stack.members:
             raise NotFound(f'it has no resource "{member}"')
         return stack.members[member].attribute(*rest) if rest else stack.members[member].reference

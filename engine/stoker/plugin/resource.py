@@ -38,12 +38,16 @@ class Traits(NamedTuple):
     """It acts on the machine that runs the engine, so a host must turn it on."""
     ignores_properties: bool = False
     """It takes any properties and has every attribute, as null."""
+    open_attributes: bool = False
+    """Whatever `get_attributes` gives is an attribute, declared or not."""
     schema_version: int = 1
     """Raise it when stored properties or data change their shape, and write `upgrade`."""
     create_grace: float = 5.0
     """Seconds for which an unanswered create may still take effect."""
     replace_failed_update: bool = False
     """After a failed update, make a new object rather than try again in place."""
+    replace_always: bool = False
+    """Each new goal makes a new object, even if nothing has changed."""
     reference: str | None = None
     """The attribute that `get_resource` gives, in place of the ID."""
     update_policy: type[Struct] | None = None
@@ -58,9 +62,11 @@ class _Keywords(TypedDict, total=False):
     effect_free: bool
     touches_host: bool
     ignores_properties: bool
+    open_attributes: bool
     schema_version: int
     create_grace: float
     replace_failed_update: bool
+    replace_always: bool
     reference: str | None
     update_policy: type[Struct] | None
     deprecated: str | None
@@ -99,7 +105,7 @@ class Resource(Struct):
         return None
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
-        """Ask for the changes from `old`, which is an instance of the same class."""
+        """Ask for the changes from `old`, an instance of the same class, or to `ctx.metadata`."""
 
     async def handle_delete(self, ctx: Context) -> None:
         """Ask for the object's deletion. `NotFound` means that it is gone."""

@@ -33,13 +33,21 @@ class Resolve:
     `find` raises `NotFound` or `Ambiguous`. With `within="network"` it is called as
     `find(session, value, network)`, with that property as resolved, or None. The property is
     looked for beside this one, and then in the maps around it.
+
+    A resource keeps its answer until it is replaced or the value changes; a `lasting` answer
+    outlives a replacement too.
     """
 
-    __slots__ = ("find", "key", "within")
+    __slots__ = ("find", "key", "lasting", "within")
 
     def __init__(
-        self, find: Callable[..., Awaitable[Json]], *, within: str | Sequence[str] = ()
+        self,
+        find: Callable[..., Awaitable[Json]],
+        *,
+        within: str | Sequence[str] = (),
+        lasting: bool = False,
     ) -> None:
+        self.lasting = lasting
         self.within = (within,) if isinstance(within, str) else tuple(within)
         self.find: Callable[[Session, Json], Awaitable[Json]] = (
             (lambda session, values: find(session, *values)) if self.within else find
@@ -50,7 +58,7 @@ class Resolve:
 
     def at(self, key: str) -> Resolve:
         """The same rule, as used by one property."""
-        placed = Resolve(self.find)
+        placed = Resolve(self.find, lasting=self.lasting)
         placed.within, placed.key = self.within, key
         return placed
 

@@ -1,0 +1,350 @@
+"""The walk that changes nothing, and lists what the same walk would do."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import cast
+
+from stoker.converge.decide import Choice, Wanted, same
+from stoker.converge.goal import Goal, Unreadable
+from stoker.converge.guard import keeps_object, protection, restriction
+from stoker.converge.level import Level, MemberLevel
+from stoker.converge.lifecycle import doubt_advice
+from stoker.converge.lookups import Oracle
+from stoker.converge.plan import Difference, Op, Step
+from stoker.converge.site import Site, explain
+from stoker.converge.subject import Branch, Leaf, Subject
+from stoker.converge.twins import Sighting
+from stoker.converge.walk import TooMany, Walk
+from stoker.converge.wanting import Node
+from stoker.errors import Location
+from stoker.ledger.records import Row
+from stoker.plugin import (
+    UNKNOWN,
+    Action,
+    Before,
+    Child,
+    Invalid,
+    Json,
+    Nested,
+    NotYetKnown,
+    Peer,
+    Refused,
+    is_known,
+)
+from stoker.plugin.struct import build
+from stoker.plugin.values import MASK
+from stoker.template import EvaluationError, Report
+
+
+class Planner(Walk):
+    """A subject is marked if it is, or comes after, something that would be created."""
+
+    def __init__(
+        self,
+        site: Site,
+        goal: Goal,
+        oracle: Oracle,
+        imports: Mapping[str, str] = {},
+        *,
+        action: str = Action.UPDATE,
+        predict: bool = True,
+    ) -> None:
+        super().__init__(site, goal, oracle, imports)
+        self.report = Report()
+        self.steps: list[Step] = []
+        self.watch: frozenset[str] = frozenset()
+        """Paths that get a step even if they stay as they are."""
+        self.graph: dict[str, tuple[str, ...]] | None = None
+        """If set, it is filled with what each path requires."""
+        self.created: list[Sighting] = []
+        self.deleted: list[Sighting] = []
+        self._action, self._predict = action, predict
+        self._changing: set[str] = set()
+        """The IDs of the objects that would change in place."""
+        self._acting: dict[Level, dict[str, bool]] = {}
+        """For each open stack, the members that would change, and whether for certain."""
+        self._seen_faults: set[tuple[str, Location]] = set()
+
+    # Faults
+
+    def vet(self, node: Node) -> None:
+        if not node.report.faults:
+            return
+        for fault in node.faults():
+            # Of a thousand members that share a fault, the first is named.
+            if (key := (fault.message, fault.location)) not in self._seen_faults:
+                self._seen_faults.add(key)
+                where = f" (in {node.path})" if node.level.place.prefix else ""
+                warning = fault.warning or not node.certain
+                self.report.add(fault._replace(message=fault.message + where, warning=warning))
+        node.report = Report()
+
+    def fail(self, node: Node, error: Exception) -> Subject:
+        if isinstance(error, TooMany):
+            self.site.stop()
+        if isinstance(error, EvaluationError):
+            location = error.fault.location
+            node.report.add(
+                error.fault._replace(location=location if location.file else node.spec.locate())
+            )
+        elif isinstance(error, Invalid):
+            path = ("properties", *error.path) if error.path else ()
+            node.report.error(str(error), node.spec.locate(*path), error.hint)
+        elif not isinstance(error, Unreadable):
+            node.report.error(explain(error), node.spec.locate())
+        self.vet(node)
+        return Subject()
+
+    def is_patient(self, node: Node) -> bool:
+        return node.marked
+
+    async def settle_doubt(self, row: Row) -> None:
+        if not self.site.class_of(row).implements("find_created"):
+            self.report.warn(f"{self.book.path(row)} will fail: {doubt_advice(self.site, row)}")
+
+    async def observe(self, row: Row) -> Mapping[str, Json]:
+        try:
+            return await super().observe(row)
+        except NotYetKnown:
+            return {}
+
+    def peer(self, reference: str) -> Peer | None:
+        if reference in self._changing:
+            raise NotYetKnown
+        return super().peer(reference)
+
+    # Resources
+
+    async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject:
+        if self.graph is not None:
+            prefix = node.level.place.prefix
+            self.graph[node.path] = tuple(prefix + name for name in node.level.requires(node.name))
+        is_new = choice.is_new
+        node.marked |= is_new
+        if wanted.kind.nested:
+            subject, step = await self._nested(node, wanted, choice, is_new)
+        else:
+            subject, step = (
+                await self._leaf(node, wanted, choice, is_new),
+                self._step(node, wanted, choice),
+            )
+        self._check_restrictions(node, step)
+        if step.op is not Op.KEEP or step.differences or node.path in self.watch:
+            self.steps.append(step)
+        if is_new and step.op is Op.CREATE:
+            generated = isinstance(node.level, MemberLevel)
+            self.created.append(Sighting(node.path, wanted.kind.identity, wanted.values, generated))
+        if step.op is not Op.KEEP:
+            self._acting[node.level][node.name] = step.certain
+        self._part_with_others(node, choice, step)
+        self.vet(node)
+        return subject
+
+    def _step(self, node: Node, wanted: Wanted, choice: Choice) -> Step:
+        decision, row = choice.decision, choice.row
+        op, reason = decision.op, decision.reason
+        if choice.restores and op is not Op.IMPORT:
+            op, reason = Op.RESTORE, "an earlier object is still there, and fits"
+        if op is Op.CREATE and wanted.external_id is not None:
+            op, reason = Op.IMPORT, "it is external, so it will not be changed or deleted"
+        differences = _differences(row, wanted, choice)
+        policy = node.spec.deletion_policy
+        if row and not row.blank and op is not Op.IMPORT and policy != row.deletion_policy:
+            differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
+        certain = decision.certain and node.certain
+        return Step(
+            node.path, node.spec.type, op, certain, reason, differences, nested=wanted.kind.nested
+        )
+
+    async def _leaf(self, node: Node, wanted: Wanted, choice: Choice, is_new: bool) -> Subject:
+        cls, row, op = wanted.kind.cls, choice.row, choice.decision.op
+        inputs = wanted.values, wanted.secret
+        idle = op is Op.UPDATE and not (choice.decision.changed or cls.implements("handle_update"))
+        if row and (op is Op.KEEP or idle):
+            return Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
+        attributes = dict.fromkeys(cls.attributes, UNKNOWN)
+        if self._predict and wanted.external_id is None and cls.implements("predict"):
+            with contextlib.suppress(NotYetKnown):
+                attributes.update(build(cls, wanted.values).predict())
+        if wanted.external_id is not None:
+            return Leaf(cls, wanted.external_id, attributes, inputs)
+        if is_new:
+            await self._preflight(node, wanted)
+        elif row:
+            self._changing.add(row.physical_id)
+        physical_id = UNKNOWN if is_new or not row else row.physical_id or UNKNOWN
+        return Leaf(cls, physical_id, attributes, inputs)
+
+    async def _preflight(self, node: Node, wanted: Wanted) -> None:
+        cls = wanted.kind.cls
+        if not self.oracle.online or not cls.implements("preflight") or node.report.errors:
+            return
+        resource = build(cls, wanted.values)
+        try:
+            # What the stack itself holds is released before the create.
+            if not any(self.book.holding(key) for key in resource.holds()):
+                async with self.site.slots:
+                    await resource.preflight(self.site.session)
+        except NotYetKnown:
+            pass
+        except Exception as error:
+            verdict = "will fail" if isinstance(error, Refused) else "could not be checked"
+            node.report.warn(f"its create {verdict}: {explain(error)}", node.spec.locate())
+
+    def _check_restrictions(self, node: Node, step: Step) -> None:
+        if step.certain and (reason := restriction(node, step.op)):
+            node.report.error(reason, node.spec.locate())
+
+    # Nested stacks
+
+    async def _nested(
+        self, node: Node, wanted: Wanted, choice: Choice, is_new: bool
+    ) -> tuple[Subject, Step]:
+        step = self._step(node, wanted, choice)
+        entry = None if is_new else choice.row
+        resource = cast(Nested, build(wanted.kind.cls, wanted.values))
+        before = self.before(wanted, entry)
+        try:
+            if step.op is not Op.UPDATE and not choice.decision.certain:
+                raise NotYetKnown  # its members may be converged, or made anew
+            child = Child() if wanted.kind.template else resource.child(before)
+            level = await self.open_child(node, wanted, child, entry)
+        except NotYetKnown:
+            self._part_with_members(choice.row)
+            node.marked = True
+            unsure = step._replace(op=Op.UPDATE, certain=False) if step.op is Op.KEEP else step
+            return Subject(), unsure._replace(open=True)
+        self.vet(node)
+
+        acting = await self.converge(level)
+        if level.marked or any(each.marked for each in level.subjects.values()):
+            node.marked = True
+        if self.site.pace.stopping:
+            return Subject(), step
+        if acting:
+            self._plan_spares(level, resource, before, child, acting.keys() & child.members.keys())
+            if step.op is Op.KEEP:
+                certain = node.certain and any(acting.values())
+                step = step._replace(op=Op.UPDATE, certain=certain, reason="its members change")
+        outputs = await self.outputs(level, node.report)
+        members = {name: level.subjects[name] for name in level.specs}
+        data = before.data if child.data is None else child.data
+        return Branch(resource, level.place.identity, members, outputs, data), step
+
+    async def converge(self, level: Level) -> dict[str, bool]:
+        """Plan one stack. Gives the members that would change, and whether for certain."""
+        acting = self._acting[level] = {}
+        for name, rows in self.book.members(level.place.stack_id).items():
+            if name not in level.specs:
+                for row in rows:
+                    policy = None if row.retired else level.dormant.get(name)
+                    self.part_with(row, level.place.certain, policy, isinstance(level, MemberLevel))
+                    if not row.retired and not row.blank:
+                        acting[name] = level.place.certain
+        await self.run(level)
+        return self._acting.pop(level)
+
+    def _plan_spares(
+        self, level: Level, resource: Nested, before: Before, child: Child, outdated: set[str]
+    ) -> None:
+        prefix = level.place.prefix
+        try:
+            if not resource.wants_batches(before):
+                return
+            batches = list(resource.batches(before, child, outdated & before.members.keys()))
+        except NotYetKnown:
+            return
+        for name, member in {n: m for batch in batches for n, m in batch.spares.items()}.items():
+            reason = "a spare, for the length of the rollout"
+            self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
+            self._part_with_members(self.book.current(level.place.stack_id, name))
+
+    # What goes
+
+    def _part_with_others(self, node: Node, choice: Choice, step: Step) -> None:
+        replaced = step.op in (Op.REPLACE, Op.RESTORE)
+        for row in self.book.named(node.level.place.stack_id, node.name):
+            if row is choice.current and replaced:
+                self.oracle.doomed.add(row.physical_id)
+                self._check_protection(row, "replaced", step.certain)
+                if row.nested and not step.open and node.spec.deletion_policy != "Retain":
+                    self._part_with_members(row, step.certain)
+            elif row is not choice.row and row is not choice.current:
+                self.part_with(row, step.certain)
+            elif not node.certain and row is choice.current:  # its condition may be false
+                self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
+
+    def _part_with_members(self, entry: Row | None, certain: bool = False) -> None:
+        if entry and entry.nested:
+            for rows in self.book.members(entry.physical_id).values():
+                for row in rows:
+                    self.part_with(row, certain, twin=False)
+
+    def part_with(
+        self,
+        row: Row,
+        certain: bool = True,
+        policy: Json = None,
+        generated: bool = False,
+        *,
+        twin: bool = True,
+    ) -> None:
+        """List a row that the goal has no use for, and all within it."""
+        if row.blank:
+            return
+        path = self.book.path(row)
+        stays = keeps_object(self.book, row, policy or row.deletion_policy, self._action)
+        reason = "an earlier run left it" if row.retired else ""
+        if (policy or row.deletion_policy) == "Snapshot":
+            reason = "after a snapshot"
+        self.oracle.doomed.add(row.physical_id)
+        op = Op.RETAIN if stays and certain else Op.DELETE
+        self.steps.append(Step(path, row.type, op, certain, reason, nested=row.nested))
+        self._check_protection(row, "removed" if stays else "deleted", certain)
+        if twin and not row.retired:
+            plugin = self.site.setup.catalog.identity(row.plugin)
+            self.deleted.append(Sighting(path, plugin, row.properties, generated))
+        if row.nested and op is Op.DELETE:
+            for rows in self.book.members(row.physical_id).values():
+                for member in rows:
+                    self.part_with(member, certain, generated=generated, twin=twin)
+
+    def _check_protection(self, row: Row, fate: str, certain: bool) -> None:
+        if reason := protection(self.book, row):
+            add = self.report.error if certain else self.report.warn
+            add(f"{self.book.path(row)} {'would' if certain else 'may'} be {fate}, but {reason}")
+
+
+def difference(name: str, old: Json, new: Json, secret: bool = False, **flags: bool) -> Difference:
+    known = is_known(new)
+    if secret:
+        old, new = (None if each is None else MASK for each in (old, new))
+    return Difference(name, old, new if known else _spell_unknown(new), known, **flags)
+
+
+def _differences(row: Row | None, wanted: Wanted, choice: Choice) -> tuple[Difference, ...]:
+    decision, values = choice.decision, wanted.values
+    if row is None or row.blank or row.plugin != wanted.kind.identity:
+        given = (item for item in values.items() if item[1] is not None)
+        return tuple(difference(key, None, value, key in wanted.secret) for key, value in given)
+    found = []
+    for key in sorted(decision.changed):
+        old, new = row.properties.get(key), values.get(key)
+        old = row.unsure.get(key, old) if same(old, new) else old
+        secret = key in wanted.secret or key in row.secret
+        flags = {"forces_replacement": key in decision.forcing, "drifted": key in row.drift}
+        found.append(difference(key, old, new, secret, **flags))
+    if not same(row.metadata, wanted.metadata):
+        secret = row.secret_metadata or wanted.secret_metadata
+        found.append(difference("(metadata)", row.metadata, wanted.metadata, secret))
+    return tuple(found)
+
+
+def _spell_unknown(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _spell_unknown(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_spell_unknown(item) for item in value]
+    return UNKNOWN.value if value is UNKNOWN else value

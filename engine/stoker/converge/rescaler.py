@@ -1,0 +1,59 @@
+"""The walk that follows a signal. It does what the signal asked for, and is not an apply."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from stoker.converge.applier import Applier
+from stoker.converge.decide import Choice, Decision, Wanted
+from stoker.converge.level import Level
+from stoker.converge.plan import Op
+from stoker.converge.subject import Subject
+from stoker.converge.wanting import Node
+from stoker.ledger.records import Row
+
+
+class Rescaler(Applier):
+    """Converges the nested stacks whose data changed, and updates in place what reads them.
+
+    A subject is marked if it comes after such a stack. Nothing else is replaced or retried: an
+    alarm at night must not rebuild a server that someone marked unhealthy that afternoon.
+    """
+
+    focus: Collection[str] = ()
+    """The IDs of those stacks."""
+
+    def _is_free(self, level: Level | None) -> bool:
+        while level and level.entry:
+            if level.entry.physical_id in self.focus:
+                return True
+            level = level.parent
+        return False
+
+    async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject | None:
+        op, current = choice.decision.op, choice.current
+        if self._is_free(node.level):
+            return await super().act(node, wanted, choice)
+        if current is None or current.blank:
+            return None
+        if current.nested and op is Op.UPDATE and node.marked and choice.decision.changed:
+            self.focus = {*self.focus, current.physical_id}
+        elif choice.restores or not (
+            op is Op.KEEP or (op is Op.UPDATE and (node.marked or current.nested))
+        ):
+            if node.marked:
+                self.site.note(current, "it is out of date until the next apply", "warning")
+            wanted = wanted._replace(values=current.properties, lookups=current.lookups)
+            choice = Choice(Decision(Op.KEEP), current, current)
+        subject = await super().act(node, wanted, choice)
+        if subject and current.nested:
+            node.marked |= current.physical_id in self.focus or self._holds_focus(current)
+        return subject
+
+    def _holds_focus(self, entry: Row) -> bool:
+        targets = filter(None, map(self.book.entry, self.focus))
+        return any(entry in self.book.ancestors(target) for target in targets)
+
+    def part_with_the_rest(self, level: Level) -> None:
+        if self._is_free(level):
+            super().part_with_the_rest(level)

@@ -1,0 +1,120 @@
+"""Runs each job the moment that it is ready, on no more tasks than there are jobs waiting."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
+from functools import partial
+from typing import TypeVar
+
+import anyio
+import anyio.lowlevel
+from anyio.abc import TaskGroup
+
+K = TypeVar("K", bound=Hashable)
+Job = Callable[[], Awaitable[object]]
+
+
+class Pace:
+    """Shared by all the jobs of a run: whether to go on, and when to let the host's tasks run."""
+
+    _JOBS_PER_TURN = 32
+
+    def __init__(self) -> None:
+        self.stopping = False
+        self._jobs = 0
+
+    def should_yield(self) -> bool:
+        self._jobs += 1
+        return self._jobs % self._JOBS_PER_TURN == 0
+
+
+class Crew:
+    """Workers for a queue of jobs.
+
+    Most jobs never wait, and a task for each would cost more than the job. So a worker takes one
+    job after another, and keeps one spare worker ready for the moment that a job does wait.
+    """
+
+    def __init__(self, tasks: TaskGroup, pace: Pace) -> None:
+        self._tasks, self._pace = tasks, pace
+        self._queue: deque[Job] = deque()
+        self._workers = 0
+        self._has_spare = False
+        self._idle = anyio.Event()
+
+    def submit(self, job: Job) -> None:
+        self._queue.append(job)
+        self._keep_spare()
+
+    async def idle(self) -> None:
+        """Wait until no job is queued or running."""
+        while self._workers:
+            await self._idle.wait()
+
+    def _keep_spare(self) -> None:
+        if not self._has_spare:
+            self._has_spare = True
+            self._workers += 1
+            self._tasks.start_soon(self._work)
+
+    async def _work(self) -> None:
+        self._has_spare = False
+        while self._queue and not self._pace.stopping:
+            job = self._queue.popleft()
+            if self._queue:
+                self._keep_spare()
+            await job()
+            if self._pace.should_yield() and self._queue:
+                self._keep_spare()  # it carries on in the loop's next turn
+                break
+        self._workers -= 1
+        if not self._workers:
+            self._idle.set()
+            self._idle = anyio.Event()
+
+
+async def run_graph(
+    requires: Mapping[K, Collection[K]], visit: Callable[[K], Awaitable[bool]], pace: Pace
+) -> bool:
+    """Visit each key once the keys that it requires have been visited with success.
+
+    A requirement that is not itself a key counts as met. Returns whether all succeeded.
+    """
+    unmet: dict[K, int] = {}
+    followers: dict[K, list[K]] = {}
+    for key, needed in requires.items():
+        unmet[key] = 0
+        for each in needed:
+            if each in requires:
+                unmet[key] += 1
+                followers.setdefault(each, []).append(key)
+    left = len(unmet)
+
+    async def advance(key: K) -> list[K]:
+        nonlocal left
+        ready = []
+        if await visit(key):
+            left -= 1
+            for follower in followers.get(key, ()):
+                unmet[follower] -= 1
+                if not unmet[follower]:
+                    ready.append(follower)
+        return ready
+
+    ready = [key for key, count in unmet.items() if not count]
+    while len(ready) == 1 and not pace.stopping:  # a chain needs no task of its own
+        ready = await advance(ready[0])
+        if pace.should_yield():
+            await anyio.lowlevel.checkpoint()
+    if ready and not pace.stopping:
+        async with anyio.create_task_group() as tasks:
+            crew = Crew(tasks, pace)
+
+            async def job(key: K) -> None:
+                for follower in await advance(key):
+                    crew.submit(partial(job, follower))
+
+            for key in ready:
+                crew.submit(partial(job, key))
+    return not left

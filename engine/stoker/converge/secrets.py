@@ -1,0 +1,83 @@
+"""Keeps secret values out of text that stoker did not write, such as a service's error."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus
+
+from stoker.ledger.records import Row
+from stoker.plugin import Json, Resource
+from stoker.plugin.values import MASK
+
+_SHORT = 4  # a shorter secret is masked only as a whole word, or no message could be read
+
+
+def redact(text: str, secrets: Json) -> str:
+    """Mask each text and number in `secrets`, as written or as it might have been escaped."""
+    found = {form for atom in _atoms(secrets) for form in _spellings(atom) if form in text}
+    if not found:
+        return text
+    patterns = (
+        re.escape(form) if len(form) >= _SHORT else rf"(?<![\w-]){re.escape(form)}(?![\w-])"
+        for form in sorted(found, key=len, reverse=True)
+    )
+    return re.sub("|".join(patterns), MASK, text)
+
+
+def secrets_of(row: Row) -> list[Json]:
+    """Every secret value that a row holds."""
+    if not (row.secret or row.secret_attributes or row.secret_metadata):
+        return []
+    versions = (row.properties, row.attempted or {}, row.unsure, row.observed)
+    return [
+        [each.get(name) for each in versions for name in row.secret],
+        [row.attributes.get(name) for name in row.secret_attributes],
+        row.metadata if row.secret_metadata else None,
+    ]
+
+
+def secret_attributes(
+    cls: type[Resource],
+    attributes: Mapping[str, Json],
+    properties: Mapping[str, Json],
+    secret: Collection[str],
+) -> list[str]:
+    """The attributes that are declared secret, or that may have been made from a secret."""
+    declared = [name for name, each in cls.attributes.items() if each.secret]
+    if not secret:
+        return declared
+    if cls.traits.effect_free:  # its attributes can come from nothing but its properties
+        return list({**cls.attributes, **attributes})
+    values = [properties.get(name) for name in secret]
+    return [
+        name
+        for name in {**cls.attributes, **attributes}
+        if name in declared or name in secret or _reveals(attributes.get(name), values)
+    ]
+
+
+def masked(values: Mapping[str, Json], secret: Collection[str]) -> dict[str, Json]:
+    return {name: MASK if name in secret else value for name, value in values.items()}
+
+
+def _reveals(value: Json, secrets: Json) -> bool:
+    text = "\n".join(_atoms(value))
+    return redact(text, secrets) != text
+
+
+def _atoms(value: Json) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _atoms(item)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        yield str(value)
+
+
+def _spellings(atom: str) -> Iterable[str]:
+    escaped = (repr(atom)[1:-1], json.dumps(atom)[1:-1], quote(atom, safe=""), quote_plus(atom))
+    lines = (line.strip() for line in atom.splitlines())
+    return [form for form in (atom, *escaped, *(n for n in lines if len(n) >= 8)) if form.strip()]

@@ -1,0 +1,128 @@
+"""What a run is given from outside: plugins, clients, settings and bounds."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+
+import anyio
+
+from stoker.plugin import Client, Refused
+from stoker.plugin.catalog import Catalog
+from stoker.template import Limits
+
+C = TypeVar("C")
+
+_CLOSE_SECONDS = 5
+
+
+class Caller(NamedTuple):
+    """Whom a run, or a plan, is for."""
+
+    namespace: str
+    stack: str
+    actor: str
+
+
+Clients: TypeAlias = (
+    Iterable[object] | Callable[[Caller], AbstractAsyncContextManager[Iterable[object]]]
+)
+"""The host's clients: the same ones for every run, or a context manager that lends each its own."""
+
+
+class Turnstiles:
+    """Named limits that all the runs of an engine share. One exists only while it is in use."""
+
+    def __init__(self) -> None:
+        self._open: dict[Hashable, tuple[anyio.Semaphore, int]] = {}
+
+    @contextlib.asynccontextmanager
+    async def enter(self, key: Hashable, width: int = 1) -> AsyncIterator[None]:
+        gate, users = self._open.get(key) or (anyio.Semaphore(width, fast_acquire=True), 0)
+        self._open[key] = gate, users + 1
+        try:
+            async with gate:
+                yield
+        finally:
+            if users := self._open.pop(key)[1] - 1:
+                self._open[key] = gate, users
+
+
+class Setup(NamedTuple):
+    """The terms on which an engine works for one tenant."""
+
+    catalog: Catalog
+    limits: Limits
+    clock: Callable[[], float]
+    turnstiles: Turnstiles
+    namespace: str = "default"
+    actor: str = ""
+    clients: Clients = ()
+    settings: Mapping[str, Mapping[str, str]] = {}
+    concurrency: int = 64
+    resource_timeout: float = 3600.0
+    drain_timeout: float = 30.0
+    signal_url: Callable[[str, str], str] | None = None
+    """Makes a resource's signal URL from its root stack's ID and its row's signal key."""
+
+
+class RunSession:
+    """The `Session` of one run."""
+
+    def __init__(self, setup: Setup, lent: Iterable[object]) -> None:
+        self._setup, self._lent = setup, list(lent)
+        self._clients: dict[type, object] = {}
+        self.made: list[Any] = []
+
+    def client(self, kind: type[C]) -> C:
+        if kind not in self._clients:
+            lent = next((each for each in self._lent if isinstance(each, kind)), None)
+            self._clients[kind] = self._make(kind) if lent is None else lent
+        return cast(C, self._clients[kind])
+
+    def _make(self, kind: type) -> object:
+        factory = self._setup.catalog.client_factory(kind)
+        if factory is None and issubclass(kind, Client):
+            factory = kind.create
+        if factory is None:
+            raise Refused(f"the engine has no {kind.__name__}; pass one in its `clients`")
+        self.made.append(factory(self))
+        return self.made[-1]
+
+    def settings(self, section: str) -> Mapping[str, str]:
+        return self._setup.settings.get(section, {})
+
+    def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
+        return self._setup.turnstiles.enter(("lock", key))
+
+    def limit(self, key: Hashable, calls: int) -> AbstractAsyncContextManager[object]:
+        return self._setup.turnstiles.enter(("limit", key), calls)
+
+    def now(self) -> float:
+        return self._setup.clock()
+
+
+@contextlib.asynccontextmanager
+async def open_session(setup: Setup, stack: str) -> AsyncIterator[RunSession]:
+    async with contextlib.AsyncExitStack() as exits:
+        lent = setup.clients
+        if callable(lent):
+            caller = Caller(setup.namespace, stack, setup.actor)
+            lent = await exits.enter_async_context(lent(caller))
+        session = RunSession(setup, lent)
+        exits.push_async_callback(_close, session)
+        yield session
+
+
+async def _close(session: RunSession) -> None:
+    for client in reversed(session.made):
+        with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
+            try:
+                if close := getattr(client, "aclose", None):
+                    await close()
+            except Exception as error:  # the run's result stands
+                name, kind = type(client).__name__, type(error).__name__
+                logging.getLogger("stoker").warning("closing %s raised %s", name, kind)

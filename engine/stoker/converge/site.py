@@ -1,0 +1,243 @@
+"""What all the parts of one run share, and the one place where statuses and events are made."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Self
+
+import anyio
+
+from stoker.converge.scheduler import Pace
+from stoker.converge.secrets import redact, secrets_of
+from stoker.converge.session import RunSession, Setup
+from stoker.errors import Failure, StokerError
+from stoker.ledger.book import Book
+from stoker.ledger.records import Event, Row, State
+from stoker.plugin import Action, Json, Refused, Resource, ResourceError, dump
+from stoker.plugin.catalog import Unavailable
+from stoker.plugin.struct import build
+from stoker.template import EvaluationError
+
+_log = logging.getLogger("stoker")
+
+
+class Halt(Exception):
+    """The run is stopping. What was interrupted has not failed."""
+
+
+class Sleeper:
+    """A wait that ends early when one of its keys is woken, even before the wait began."""
+
+    def __init__(self, pace: Pace) -> None:
+        self.keys: set[str] = set()
+        self._pace, self._woken = pace, anyio.Event()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def sleep(self, seconds: float | None) -> None:
+        if not self._pace.stopping:
+            with anyio.move_on_after(seconds):
+                await self._woken.wait()
+        if self._woken.is_set():
+            self._woken = anyio.Event()
+        if self._pace.stopping:
+            raise Halt
+
+
+class Site:
+    """A book, and the means to work on it. With no `flush`, nothing here reaches the store."""
+
+    def __init__(
+        self,
+        book: Book,
+        setup: Setup,
+        session: RunSession,
+        run: str = "",
+        flush: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self.book, self.stack, self.setup, self.session = book, book.stack, setup, session
+        self.run, self._flush = run, flush
+        self.now = setup.clock
+        self.pace = Pace()
+        self.slots = anyio.Semaphore(setup.concurrency, fast_acquire=True)
+        self.failures: list[Failure] = []
+        self.stop_on_failure = False
+        self.secrets: dict[Row, Json] = {}
+        """For a row that is being worked on, the secrets that its properties were made from."""
+        self.converging: set[Row] = set()
+        """The entries of the nested stacks that are being worked on."""
+        self.on_settled: Callable[[], None] = lambda: None
+        self._sleepers: dict[Sleeper, None] = {}
+
+    def join(self, other: Site) -> Self:
+        """Share the waits of the run that is under way, so that a message can end them."""
+        self._sleepers, self.converging = other._sleepers, other.converging
+        return self
+
+    async def flush(self) -> None:
+        if self._flush:
+            await self._flush()
+
+    # Waiting and stopping
+
+    @contextlib.contextmanager
+    def sleeper(self, *keys: str) -> Iterator[Sleeper]:
+        sleeper = Sleeper(self.pace)
+        sleeper.keys.update(keys)
+        self._sleepers[sleeper] = None
+        try:
+            yield sleeper
+        finally:
+            del self._sleepers[sleeper]
+
+    async def sleep(self, seconds: float) -> None:
+        with self.sleeper() as sleeper:
+            await sleeper.sleep(seconds)
+
+    def wake(self, key: str) -> None:
+        for sleeper in self._sleepers:
+            if key in sleeper.keys:
+                sleeper.wake()
+
+    def stop(self) -> None:
+        """Start nothing more, and end every wait. Calls in flight go on to record their results."""
+        self.pace.stopping = True
+        for sleeper in self._sleepers:
+            sleeper.wake()
+
+    # Rows and their plugins
+
+    def class_of(self, row: Row) -> type[Resource]:
+        """A row's plugin. The row is brought to that plugin's identity and schema version."""
+        try:
+            info = self.setup.catalog.find(row.plugin)
+        except Unavailable as error:
+            mend = f"it came from {row.provider}; install that, or " if row.provider else ""
+            raise Refused(
+                f"its plugin is missing ({error}); {mend}drop the resource from the ledger with "
+                f"`stoker forget {self.stack.name} {self.book.path(row)}`"
+            ) from None
+        cls: type[Resource] = info.cls
+        row.plugin = info.identity
+        if row.schema_version != cls.traits.schema_version:
+            _upgrade(row, cls)
+        return cls
+
+    def instance(self, row: Row, values: Mapping[str, Json] | None = None) -> Resource:
+        return build(self.class_of(row), row.properties if values is None else values)
+
+    async def check_scope(self, row: Row) -> None:
+        if row.scope and (scope := await self.instance(row).get_scope(self.session)) != row.scope:
+            raise Refused(
+                f"it was made in {row.scope}, but this run is in {scope}; "
+                "use the credentials of the first"
+            )
+
+    # Statuses and events
+
+    def mark(self, row: Row, action: str, state: State, reason: str = "") -> None:
+        row.action, row.state, row.updated = action, state, self.now()
+        if reason or row.reason or row.progress:
+            row.reason, row.progress = self.redact(reason, row), ""
+        self.book.put(row)
+        self._log(row, row.reason, "status")
+
+    def note(self, row: Row, message: str, kind: str = "note") -> None:
+        self._log(row, self.redact(message, row), kind)
+
+    def mark_stack(self, action: str, state: State, reason: str = "") -> None:
+        stack = self.stack
+        stack.action, stack.state, stack.reason, stack.updated = action, state, reason, self.now()
+        self.book.put_stack()
+        self.note_stack(reason, "status")
+
+    def note_stack(self, message: str, kind: str = "note") -> None:
+        stack = self.stack
+        cursor, now = self.book.next_cursor(), self.now()
+        self.book.log(
+            Event(cursor, now, self.run, "", "", stack.id, stack.status, message, kind, stack.id)
+        )
+
+    def _log(self, row: Row, reason: str, kind: str) -> None:
+        book = self.book
+        shown_id = redact(row.physical_id, secrets_of(row)) if row.secret else row.physical_id
+        about = book.path(row), row.type, shown_id, row.status
+        book.log(
+            Event(book.next_cursor(), self.now(), self.run, *about, reason, kind, row.stack_id)
+        )
+
+    def fail(self, row: Row, action: str, error: Exception) -> None:
+        """Record a root cause."""
+        self.mark(row, action, State.FAILED, explain(error))
+        self.failures.append(Failure(self.book.path(row), str(action), row.reason))
+        if not isinstance(error, _EXPECTED) and _log.isEnabledFor(logging.DEBUG):
+            import traceback
+
+            _log.debug("%s", self.redact("".join(traceback.format_exception(error)), row))
+        if self.stop_on_failure:
+            self.stop()
+
+    def redact(self, text: str, row: Row) -> str:
+        return text and redact(text, [self.stack.secrets, secrets_of(row), self.secrets.get(row)])
+
+
+_EXPECTED = (ResourceError, StokerError, EvaluationError, Unavailable)
+
+
+def explain(error: BaseException) -> str:
+    """An error as a reason: one that was meant to be raised speaks for itself."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, EvaluationError):
+        return str(error.fault)
+    text = str(error).encode(errors="replace").decode()
+    if isinstance(error, _EXPECTED) and text:
+        hint = getattr(error, "hint", "")
+        return f"{text} ({hint})" if hint else text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def storable(value: object, source: str) -> Json:
+    """A plugin's answer as the ledger will give it back, so this run sees what the next does."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ResourceError(f"{source} gave something that is not JSON: {error}") from None
+
+
+def action_of(row: Row) -> Action:
+    """The action that a failure before any handler is counted against."""
+    return Action(row.pending or (Action.CREATE if row.blank else Action.UPDATE))
+
+
+def _upgrade(row: Row, cls: type[Resource]) -> None:
+    wanted = cls.traits.schema_version
+    if row.schema_version > wanted:
+        raise Refused(
+            f"it was stored by a newer {row.plugin} (schema {row.schema_version}, and the "
+            f"installed one is {wanted}); upgrade {row.provider or 'the plugin'}"
+        )
+
+    def upgraded(stored: Mapping[str, Json]) -> tuple[dict[str, Json], dict[str, Json]]:
+        values, data = copy.deepcopy((dict(stored), dict(row.data)))
+        for version in range(row.schema_version, wanted):
+            values, data = storable(cls.upgrade(version, values, data), "upgrade")
+        return dump(build(cls, values)), data
+
+    properties, data = upgraded(row.properties)
+    if row.attempted is not None:
+        tried = upgraded({**row.properties, **row.unsure})[0]
+        row.unsure = {name: each for name, each in tried.items() if each != properties[name]}
+        row.attempted = upgraded(row.attempted)[0]
+    if row.secret:  # a secret may have moved to another name
+        was = secrets_of(row)
+        texts = {name: json.dumps(each, ensure_ascii=False) for name, each in properties.items()}
+        row.secret = [
+            n for n, text in texts.items() if n in row.secret or redact(text, was) != text
+        ]
+    row.properties, row.data, row.schema_version = properties, data, wanted

@@ -1,0 +1,153 @@
+"""Actions that visit what exists and need no template: suspend, resume and check."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from stoker.converge import lifecycle
+from stoker.converge.lifecycle import Errand
+from stoker.converge.scheduler import run_graph
+from stoker.converge.site import Halt, Site
+from stoker.ledger.records import Row, State
+from stoker.plugin import Action, NotFound, ResourceError
+
+
+async def suspend(site: Site) -> None:
+    """Against the order of creation: a resource pauses before what it uses does."""
+
+    async def visit(row: Row) -> None:
+        if row.status != "SUSPEND_COMPLETE":
+            row.suspended = True
+            await lifecycle.perform(site, row, Action.SUSPEND, "handle_suspend")
+
+    users: dict[str, list[str]] = {row_id: [] for row_id in site.book.rows}
+    for row in site.book.rows.values():
+        for each in row.requires:
+            users.get(each, []).append(row.id)
+    await _Tour(site, Action.SUSPEND, visit).go(users)
+
+
+async def resume(site: Site) -> None:
+    graph = {row.id: row.requires for row in site.book.rows.values()}
+    await _Tour(site, Action.RESUME, lambda row: resume_row(site, row)).go(graph)
+
+
+async def resume_row(site: Site, row: Row) -> None:
+    if row.suspended:
+        await lifecycle.perform(site, row, Action.RESUME, "handle_resume")
+        row.suspended = False
+
+
+async def check(site: Site) -> None:
+    async def visit(row: Row) -> None:
+        if row.unhealthy:
+            raise ResourceError(row.reason or "it is marked unhealthy")
+        site.mark(row, Action.CHECK, State.IN_PROGRESS)
+        if not await _survey(site, row):
+            raise ResourceError("it has vanished")
+        if row.drift:
+            raise ResourceError(f"it has drifted: {', '.join(sorted(row.drift))}")
+        site.mark(row, Action.CHECK, State.COMPLETE)
+
+    await _Tour(site, Action.CHECK, visit).go(dict.fromkeys(site.book.rows, ()))
+
+
+async def refresh(site: Site) -> None:
+    """Make the rows say what is in the world, so that converging repairs it."""
+
+    async def visit(row: Row) -> bool:
+        try:
+            if not await _survey(site, row):
+                row.vanished = True
+                site.note(row, "it has vanished", "warning")
+            elif row.drift:
+                row.properties = {**row.properties, **row.observed}
+                site.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
+            else:
+                await Errand(site, row, Action.CHECK).store_attributes()
+                if row.status == "CHECK_FAILED" and not row.unhealthy:
+                    site.mark(row, Action.CHECK, State.COMPLETE)
+        except Halt:
+            return False
+        except Exception as error:
+            site.fail(row, Action.CHECK, error)
+        return True
+
+    rows = (row for row in _standing(site, Action.CHECK) if not row.nested and not row.external)
+    await run_graph(dict.fromkeys(rows, ()), visit, site.pace)
+
+
+async def _survey(site: Site, row: Row) -> bool:
+    """Record how an object differs from its row. Returns whether it is there at all."""
+    errand = Errand(site, row, Action.CHECK)
+    await site.check_scope(row)
+    site.book.put(row)
+    try:
+        with errand.deadline():
+            observed = await errand.observe()
+    except NotFound:
+        return False
+    row.vanished = False
+    row.observed = {} if row.external else observed
+    row.drift = {name: row.properties.get(name) for name in row.observed}
+    site.book.put(row)
+    return True
+
+
+def _standing(site: Site, action: Action) -> list[Row]:
+    """The rows whose objects are whole. Only a check looks at those that are not the stack's."""
+    return [
+        row
+        for row in site.book.within(site.stack.id)
+        if row.physical_id
+        and (
+            row.nested
+            or not row.pending
+            or (row.pending == Action.UPDATE and action != Action.CHECK)
+        )
+        and not site.book.is_leaving(row)
+        and (action is Action.CHECK or not row.external)
+    ]
+
+
+class _Tour:
+    """Shows each nested stack as in progress from its first member's turn to its last one's."""
+
+    def __init__(self, site: Site, action: Action, visit: Callable[[Row], Awaitable[None]]) -> None:
+        self._site, self._action, self._visit = site, action, visit
+        self._rows = set(_standing(site, action))
+        self._left = Counter(row.stack_id for row in self._rows)
+        self._begun: set[Row] = set()
+
+    async def go(self, graph: Mapping[str, Sequence[str]]) -> None:
+        await run_graph(graph, self._stop_at, self._site.pace)
+
+    async def _stop_at(self, row_id: str) -> bool:
+        site, row = self._site, self._site.book.rows.get(row_id)
+        if row is None or row not in self._rows or (row.nested and row.physical_id in self._left):
+            return True
+        entries = list(site.book.ancestors(row))
+        for entry in reversed(entries):
+            if entry not in self._begun:
+                self._begun.add(entry)
+                site.mark(entry, self._action, State.IN_PROGRESS)
+        try:
+            if row.nested:
+                site.mark(row, self._action, State.COMPLETE)
+            else:
+                await self._visit(row)
+        except Halt:
+            return False
+        except Exception as error:
+            site.fail(row, self._action, error)
+            for entry in entries:
+                if entry.state != State.FAILED:
+                    site.mark(entry, self._action, State.FAILED, f"{site.book.path(row)} failed")
+            return False
+        for entry in entries:
+            self._left[entry.physical_id] -= 1
+            if self._left[entry.physical_id]:
+                break
+            site.mark(entry, self._action, State.COMPLETE)
+        return True

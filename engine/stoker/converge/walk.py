@@ -1,0 +1,424 @@
+"""The one walk over a goal. A plan and its apply differ only in what they do with a decision."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TypeVar
+
+import anyio
+import anyio.lowlevel
+
+from stoker.converge.context import as_peer, peer_row
+from stoker.converge.decide import Choice, Wanted, choose, decide
+from stoker.converge.goal import TEMPLATE, Goal, Kind, Unreadable, off_loop
+from stoker.converge.implied import implied_edges, takes_part
+from stoker.converge.level import Level, MemberLevel, Place, TemplateLevel, Written, identity_of
+from stoker.converge.lifecycle import Errand
+from stoker.converge.lookups import Oracle, Questions
+from stoker.converge.plan import Op
+from stoker.converge.scheduler import run_graph
+from stoker.converge.secrets import redact
+from stoker.converge.site import Halt, Site, explain, storable
+from stoker.converge.subject import Leaf, NoSuchAttribute, Outcome, Reader, Subject, Trace
+from stoker.converge.wanting import (
+    Node,
+    bind,
+    check_custom,
+    check_definition,
+    first_questions,
+    want,
+)
+from stoker.errors import Location
+from stoker.ledger.records import Row, new_id
+from stoker.plugin import (
+    UNKNOWN,
+    Action,
+    Before,
+    Child,
+    Existing,
+    Invalid,
+    Json,
+    NotYetKnown,
+    Peer,
+    Resource,
+)
+from stoker.plugin.struct import build
+from stoker.template import (
+    EvaluationError,
+    Facade,
+    Identity,
+    Report,
+    Target,
+    Template,
+    Values,
+    bind_parameters,
+    instantiate,
+)
+
+T = TypeVar("T")
+
+
+class Walk(ABC):
+    """Visits each definition once those that it requires are done, and decides what it needs."""
+
+    def __init__(self, site: Site, goal: Goal, oracle: Oracle, imports: Mapping[str, str]) -> None:
+        self.site, self.book, self.goal, self.oracle = site, site.book, goal, oracle
+        self.imports = imports
+        self.room = site.setup.limits.resources
+        """How many more resources the root stack may hold."""
+
+    @abstractmethod
+    async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject | None:
+        """Do what was decided. Returns the resource as others will read it; None if it failed."""
+
+    @abstractmethod
+    def fail(self, node: Node, error: Exception) -> Subject | None:
+        """Deal with an error in a visit."""
+
+    @abstractmethod
+    def vet(self, node: Node) -> None:
+        """Deal with the faults that a visit has found so far."""
+
+    async def settle_doubt(self, row: Row) -> None:  # noqa: B027
+        """Called before a row in doubt is decided on."""
+
+    def is_patient(self, node: Node) -> bool:
+        """Whether a name that is missing now may be there when the resource's turn comes."""
+        return False
+
+    # Stacks
+
+    async def open_root(self, identity: Identity, report: Report) -> TemplateLevel:
+        goal, environment = self.goal, self.goal.environment
+        template = await goal.template(goal.revision.template)
+
+        def locate(name: str) -> Location:
+            if name in goal.revision.parameters:
+                return Location()
+            section = "parameters" if name in environment.parameters else "parameter_defaults"
+            return environment.locate(section, name)
+
+        defaults = environment.parameter_defaults
+        given = self.root_parameters(template)
+        values = bind_parameters(template, given, defaults, report, locate=locate, nested=False)
+        await check_custom(values, Questions(self.oracle, {}, patient=False), report)
+        place = Place(
+            "", self.book.stack.id, identity, environment.registry(goal.is_type), template.file
+        )
+        return await self._instantiate(place, template, values, None, report)
+
+    def root_parameters(self, template: Template) -> Mapping[str, Json]:
+        return self.goal.given
+
+    async def open_child(
+        self, node: Node, wanted: Wanted, child: Child, entry: Row | None
+    ) -> Level:
+        """The level of a nested stack. With no entry, it is one that a plan would create."""
+        outer, limits = node.level.place, self.site.setup.limits
+        if outer.depth >= limits.nesting:
+            raise EvaluationError(
+                f"{node.spec.type} is nested {limits.past('nesting')}",
+                node.spec.locate("type"),
+                "a template that uses itself needs a condition to end the descent",
+            )
+        name, stack_id = (entry.physical_name, entry.physical_id) if entry else (UNKNOWN, UNKNOWN)
+        place = Place(
+            f"{node.path}/",
+            entry.physical_id if entry else new_id(),
+            identity_of(self.book.stack.namespace, name, stack_id),
+            outer.registry.descend(node.name, wanted.kind.target),
+            outer.file,
+            outer.depth + 1,
+            node.certain,
+        )
+        level = await self._fill(node, wanted, child, place)
+        level.parent, level.entry, level.marked = node.level, entry, node.marked
+        return level
+
+    async def _fill(self, node: Node, wanted: Wanted, child: Child, place: Place) -> Level:
+        template, values = wanted.kind.template, wanted.parameters
+        if child.template is not None:
+            template = await self.goal.template(self.goal.files.locate(child.template, place.file))
+            given, locate = child.parameters, partial(node.spec.locate, "properties")
+            written = Written(given, frozenset(given if wanted.secret else ()))
+            questions = Questions(self.oracle, {}, self.is_patient(node))
+            values = await bind(
+                self.goal, template, given, locate, node, questions, written, as_properties=False
+            )
+        if template is None or values is None:
+            if any(member.type is UNKNOWN for member in child.members.values()):  # type: ignore[comparison-overlap]
+                raise NotYetKnown
+            self.make_room(len(child.members), node.level, node.name)
+            return MemberLevel(place, child.members, node.spec, wanted.secret, node.secrets)
+        policy = node.spec.deletion_policy
+        facade = Facade(wanted.metadata, policy, wanted.raw_update_policy, wanted.secret_metadata)
+        place = place._replace(file=template.file)
+        return await self._instantiate(place, template, values, facade, node.report)
+
+    async def _instantiate(
+        self,
+        place: Place,
+        template: Template,
+        values: Values,
+        facade: Facade | None,
+        report: Report,
+    ) -> TemplateLevel:
+        files, limits = self.goal.files, self.site.setup.limits
+        work = partial(instantiate, template, values, place.identity, facade, files, limits, report)
+        level = TemplateLevel(place, await off_loop(self.goal.is_slow(template.file), work), values)
+        self.make_room(len(level.specs), level)
+        classes = {}
+        for name, spec in level.specs.items():
+            try:
+                cls = (await self.goal.kind(self._target(level, name, spec.type))).cls
+            except (EvaluationError, Unreadable):
+                continue  # its own visit reports it
+            if takes_part(cls):
+                classes[name] = cls
+        if len(classes) > 1:
+            level.implied = await implied_edges(level, classes, self.pause)
+        return level
+
+    async def pause(self) -> None:
+        if self.site.pace.should_yield():
+            await anyio.lowlevel.checkpoint()
+
+    def make_room(self, count: int, level: Level, holder: str | None = None) -> None:
+        self.room -= count
+        if self.room < 0:
+            where = level.specs[holder].locate() if holder else Location(level.place.file)
+            past = self.site.setup.limits.past("resources")
+            raise TooMany(f"the stack's resources go {past}", where)
+
+    def before(self, wanted: Wanted, entry: Row | None) -> Before:
+        """A nested stack as its type's `child` is shown it."""
+        members, old = {}, None
+        if entry:
+            for name in self.book.members(entry.physical_id):
+                if (row := self.book.current(entry.physical_id, name)) and not row.blank:
+                    healthy = not (row.pending or row.unhealthy or row.vanished)
+                    reference = row.reference or row.physical_id
+                    members[name] = Existing(row.physical_id, reference, healthy, row.created)
+            old = build(wanted.kind.cls, entry.properties) if entry.called else None
+        action = Action.UPDATE if entry and entry.pending != Action.CREATE else Action.CREATE
+        data = storable(entry.data, "child") if entry else {}
+        return Before(action, members, data, old, wanted.update_policy, self.peer, self.room)
+
+    def peer(self, reference: str) -> Peer | None:
+        row = peer_row(self.site, reference)
+        return as_peer(self.site, row) if row else None
+
+    async def run(self, level: Level, names: Iterable[str] | None = None) -> bool:
+        """Visit those of the names that are not done yet. Returns whether all succeeded."""
+        todo = level.specs if names is None else names
+        graph = {name: level.requires(name) for name in todo if name not in level.subjects}
+        return await run_graph(graph, partial(self.visit, level), self.site.pace)
+
+    async def outputs(self, level: Level, report: Report) -> dict[str, Outcome]:
+        if not isinstance(level, TemplateLevel):
+            return {}
+        outcomes = {}
+        for name, output in level.instance.outputs.items():
+            evaluate, secrets = partial(level.instance.evaluate, output.value), [level.secrets]
+            try:
+                value, secret = await self._evaluate(level, output.heavy, evaluate, secrets)
+                outcomes[name] = Outcome(value, output.description, "", secret)
+            except EvaluationError as error:
+                fault = error.fault._replace(message=redact(error.fault.message, secrets))
+                report.add(fault._replace(warning=not isinstance(error, NoSuchAttribute)))
+                outcomes[name] = Outcome(None, output.description, str(fault))
+        return outcomes
+
+    # Resources
+
+    async def visit(self, level: Level, name: str) -> bool:
+        node = Node(level, name)
+        try:
+            subject = await self.act(node, *await self.consider(node))
+        except Halt:
+            return False
+        except Exception as error:
+            subject = self.fail(node, error)
+        if subject is None:
+            return False
+        subject.marked |= node.marked
+        level.subjects[name] = subject
+        return True
+
+    def _target(self, level: Level, name: str, type_name: str) -> Target:
+        return level.place.registry.resolve(type_name, name, level.place.file, self.goal.files)
+
+    async def kind(self, node: Node) -> Kind:
+        try:
+            return await self.goal.kind(self._target(node.level, node.name, node.spec.type))
+        except EvaluationError as error:
+            message, _, hint, _ = error.fault
+            raise EvaluationError(message, node.spec.locate("type"), hint) from None
+
+    async def consider(self, node: Node) -> tuple[Wanted, Choice]:
+        kind = await self.kind(node)
+        check_definition(node, kind)
+        written = await self._written(node, kind)
+        current, retired = await self._rows(node, kind)
+        questions = first_questions(self.oracle, node, self.is_patient(node))
+        wanted = await want(self.goal, node, kind, written, questions)
+        self.vet(node)
+        choice = choose(current, retired, wanted)
+        if questions.recalled and choice.is_new:
+            wanted = await want(self.goal, node, kind, written, questions.afresh())
+            self.vet(node)
+        if wanted.external_id is None and (
+            node.path in self.imports or (current and current.external)
+        ):
+            choice = await self._take_over(node, wanted, choice)
+        return wanted, choice
+
+    async def _written(self, node: Node, kind: Kind) -> Written:
+        level, lenient = node.level, kind.cls.traits.ignores_properties
+
+        def evaluate(reader: Reader) -> tuple[Written, Report]:
+            report = Report()
+            return level.evaluate(node.spec, reader, report, lenient), report
+
+        written, report = await self._evaluate(level, node.spec.heavy, evaluate, node.secrets)
+        for fault in report.faults:
+            node.report.add(fault)
+        return written
+
+    async def _rows(self, node: Node, kind: Kind) -> tuple[Row | None, list[Row]]:
+        """The current row of the node's name, and the retired ones of its plugin."""
+        current: Row | None = None
+        retired: list[Row] = []
+        for row in self.book.named(node.level.place.stack_id, node.name):
+            is_kin = self.site.setup.catalog.identity(row.plugin) == kind.identity
+            if is_kin and kind.identity != TEMPLATE:
+                self.site.class_of(row)
+            if not row.retired:
+                current = row
+            elif is_kin:
+                retired.insert(0, row)
+        if current:
+            if current.scope and current.plugin == kind.identity and self.oracle.online:
+                await self.site.check_scope(current)
+            if current.doubt:
+                await self.settle_doubt(current)
+        return current, retired
+
+    async def _take_over(self, node: Node, wanted: Wanted, choice: Choice) -> Choice:
+        """Decide for an object that the stack did not make, from what it is in the world."""
+        current, kind = choice.current, wanted.kind
+        physical_id = self.imports.get(node.path) or (current.physical_id if current else "")
+        if current and not current.blank:
+            if current.physical_id != physical_id:
+                raise Invalid(f"it cannot import {physical_id}: it has an object already")
+            if not current.external or current.plugin != kind.identity:
+                return choice  # this request has been resumed, or the external object is let go
+        if kind.nested:
+            raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
+        for other in self.book.known_as(physical_id):
+            if other is not current and other.plugin == kind.identity and not other.external:
+                raise Invalid(
+                    f"{physical_id} is {self.book.path(other)} already", hint="use --move"
+                )
+        row = await self.new_row(node, wanted)
+        row.physical_id, row.started = physical_id, self.site.now()
+        row.properties = {**wanted.values, **await self.observe(row)}
+        decision = decide(row, wanted)
+        if decision.op is Op.REPLACE and decision.certain:
+            message = f"{physical_id} differs from the template where it cannot be updated"
+            raise Invalid(message, *sorted(decision.forcing)[:1], hint="make the template match it")
+        return Choice(
+            decision._replace(op=Op.IMPORT, certain=True, reason=physical_id), row, current
+        )
+
+    async def observe(self, row: Row) -> Mapping[str, Json]:
+        return await Errand(self.site, row, Action.CHECK).observe()
+
+    async def new_row(self, node: Node, wanted: Wanted) -> Row:
+        """A row for a new object, which is not in the book yet."""
+        kind, site, token = wanted.kind, self.site, new_id()
+        stack_name = self.book.stack_name(node.level.place.stack_id)
+        row = Row(
+            id=new_id(),
+            stack_id=node.level.place.stack_id,
+            name=node.name,
+            type=node.spec.type,
+            plugin=kind.identity,
+            provider=kind.provider,
+            schema_version=kind.cls.traits.schema_version,
+            token=token,
+            physical_name=physical_name(stack_name, node.name, token),
+            properties=wanted.values,
+            metadata=wanted.metadata,
+            secret=sorted(wanted.secret),
+            run=site.run,
+            created=site.now(),
+        )
+        if kind.cls.implements("handle_signal"):
+            row.signal_key = new_id()
+        if kind.cls.implements("get_scope"):
+            resource: Resource = build(kind.cls, wanted.values)
+            row.scope = str(await resource.get_scope(site.session))
+        return row
+
+    # Attributes
+
+    async def _evaluate(
+        self, level: Level, heavy: bool, evaluate: Callable[[Reader], T], secrets: list[Json]
+    ) -> T:
+        """Evaluate, first reading again any live attribute that turns out to be needed."""
+        while True:
+            reader = level.reader()
+            try:
+                result = (
+                    await off_loop(True, partial(evaluate, reader)) if heavy else evaluate(reader)
+                )
+            finally:
+                secrets += reader.trace.secrets
+            if not reader.trace.stale:
+                return result
+            await self._refresh(reader.trace)
+
+    async def _refresh(self, trace: Trace) -> None:
+        errors: list[str] = []
+
+        async def read(key: tuple[Leaf, bool]) -> bool:
+            leaf, whole = key
+            assert leaf.row
+            async with self.site.setup.turnstiles.enter(leaf):
+                try:
+                    await self._read_again(leaf, leaf.row, whole)
+                except Halt:
+                    return False
+                except Exception as error:
+                    reason = self.site.redact(explain(error), leaf.row)
+                    errors.append(f"{self.book.path(leaf.row)} could not be read: {reason}")
+            return True
+
+        if not await run_graph(dict.fromkeys(trace.stale, ()), read, self.site.pace):
+            raise Halt
+        if errors:
+            raise EvaluationError(errors[0], hint="if it has vanished, use --refresh")
+
+    async def _read_again(self, leaf: Leaf, row: Row, whole: bool) -> None:
+        errand = Errand(self.site, row, Action.CHECK)
+        with errand.deadline():
+            if whole and not leaf.shown:
+                leaf.shown = [storable(await errand.ask("read") or None, "read")]
+            elif not whole and not leaf.fresh:
+                leaf.update(await errand.read_attributes())
+                self.on_read(row, leaf)
+
+    def on_read(self, row: Row, leaf: Leaf) -> None:  # noqa: B027
+        """Called when a row's attributes have been read again."""
+
+
+class TooMany(EvaluationError):
+    """The stack is past the limit on resources, so the walk cannot go on."""
+
+
+def physical_name(stack_name: str, name: str, token: str) -> str:
+    """Short enough for the 255 characters that most services allow."""
+    return f"{f'{stack_name}-{name}'[:200]}-{token[-12:]}"

@@ -1,0 +1,198 @@
+"""From a definition to what is wanted of its resource: evaluate, coerce, translate, validate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+from stoker.converge.decide import Wanted
+from stoker.converge.goal import Goal, Kind
+from stoker.converge.level import Level, Spec, Written
+from stoker.converge.lookups import Oracle, Questions
+from stoker.converge.secrets import redact
+from stoker.errors import Fault, Location
+from stoker.plugin import UNKNOWN, Json, Refused, Struct
+from stoker.plugin.pipeline import Problem, prepare
+from stoker.plugin.struct import build, schema_of
+from stoker.template import Report, Template, Values, bind_parameters
+
+
+class Node:
+    """One resource, while a walk visits it."""
+
+    __slots__ = ("level", "marked", "name", "path", "report", "secrets", "spec")
+
+    def __init__(self, level: Level, name: str) -> None:
+        self.level, self.name, self.spec = level, name, level.specs[name]
+        self.path = level.place.prefix + name
+        self.report = Report()
+        self.secrets: list[Json] = [level.secrets]
+        """Every secret that it could have been made from."""
+        self.marked = level.marked or any(level.subjects[n].marked for n in level.requires(name))
+
+    @property
+    def certain(self) -> bool:
+        return self.level.place.certain and self.spec.certain
+
+    def faults(self) -> Iterable[Fault]:
+        for fault in self.report.faults:
+            message, hint = redact(fault.message, self.secrets), redact(fault.hint, self.secrets)
+            yield fault._replace(message=message, hint=hint)
+
+
+async def want(
+    goal: Goal, node: Node, kind: Kind, written: Written, questions: Questions
+) -> Wanted:
+    """The one pipeline, for every action. Faults go to the node's report, and become `UNKNOWN`."""
+    spec, report = node.spec, node.report
+    properties, parameters = written.properties, None
+    if properties is UNKNOWN:
+        names = kind.template.parameters if kind.template else schema_of(kind.cls).properties
+        properties = dict.fromkeys(names, UNKNOWN)
+    if written.secret:
+        node.secrets.append([properties[name] for name in written.secret if name in properties])
+
+    if kind.template:
+        given = partial(spec.locate, "properties")
+        parameters = await bind(goal, kind.template, properties, given, node, questions, written)
+        values, secret = parameters.values, parameters.secret
+        _warn_of_traps(spec, report, _text_parameters(kind.template, properties), secret)
+    else:
+        prepared = await prepare(kind.cls, properties, questions, written.secret)
+        values, secret = prepared.values, prepared.secret
+        if spec.external_id is None:
+            _add_problems(spec, report, "properties", prepared.problems)
+            _warn_of_traps(spec, report, prepared.texts, secret)
+        elif prepared.problems:  # nothing will be made from them
+            values = {name: _known_or_null(value) for name, value in values.items()}
+        if secret:
+            node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
+    for miss in questions.deferred:
+        report.warn(f"{miss}; it must exist by the time it is needed", spec.locate("properties"))
+    return Wanted(
+        kind,
+        values,
+        secret,
+        questions.answers,
+        written.metadata,
+        written.secret_metadata,
+        await _update_policy(node, kind, written.update_policy),
+        written.update_policy or {},
+        spec.external_id,
+        parameters,
+        questions.oracle.site.run,
+    )
+
+
+async def bind(
+    goal: Goal,
+    template: Template,
+    given: Mapping[str, Json],
+    locate: partial[Location],
+    node: Node,
+    questions: Questions,
+    written: Written,
+    *,
+    as_properties: bool = True,
+) -> Values:
+    """A nested template's parameters."""
+    defaults = goal.environment.parameter_defaults
+    values = bind_parameters(
+        template,
+        given,
+        defaults,
+        node.report,
+        locate=lambda name: (
+            locate(name)
+            if name in given or name not in defaults
+            else goal.environment.locate("parameter_defaults", name)
+        ),
+        nested=as_properties,
+        secret=written.secret,
+    )
+    if values.secret:
+        node.secrets.append([values.values.get(name) for name in values.secret])
+    await check_custom(values, questions, node.report)
+    return values
+
+
+async def check_custom(values: Values, questions: Questions, report: Report) -> None:
+    for parameter, custom in values.custom:
+        value = values.values[parameter.name]
+        for item in value if parameter.type == "comma_delimited_list" else [value]:
+            try:
+                await questions.check(custom.name, item)
+            except Refused as error:
+                why = custom.description or str(error)
+                why = redact(why, value) if parameter.name in values.secret else why
+                message = f'the parameter "{parameter.name}" does not meet {custom.name}: {why}'
+                report.error(message, parameter.location, getattr(error, "hint", ""))
+
+
+def check_definition(node: Node, kind: Kind) -> None:
+    """What a definition asks of its type, apart from its properties."""
+    spec, report = node.spec, node.report
+    if kind.deprecated:
+        report.warn(f"{spec.type} is deprecated", spec.locate("type"), kind.deprecated)
+    if spec.deletion_policy == "Snapshot" and not kind.cls.implements("handle_snapshot"):
+        message = f"{spec.type} cannot take a snapshot"
+        report.error(message, spec.locate("deletion_policy"), "use Delete or Retain")
+    if spec.external_id is not None and kind.nested:
+        report.error("a nested stack cannot be external", spec.locate("external_id"))
+
+
+def first_questions(oracle: Oracle, node: Node, patient: bool) -> Questions:
+    """Questions that recall what this resource's rows were told, unless that may be out of date."""
+    book = oracle.site.book
+    remembered: dict[str, Json] = {}
+    for row in book.named(node.level.place.stack_id, node.name):
+        if row.lookups:
+            remembered = (
+                {**row.lookups, **remembered} if row.retired else {**remembered, **row.lookups}
+            )
+    return Questions(oracle, remembered, patient)
+
+
+async def _update_policy(node: Node, kind: Kind, written: Json) -> Struct | None:
+    cls = kind.cls.traits.update_policy
+    if cls is None:
+        if written and not kind.template and not kind.cls.traits.ignores_properties:
+            location = node.spec.locate("update_policy")
+            node.report.warn(f"{node.spec.type} has no use for an update_policy", location)
+        return None
+    if written is UNKNOWN:
+        return build(cls, dict.fromkeys(schema_of(cls).properties, UNKNOWN))
+    prepared = await prepare(cls, written or {}, None)
+    _add_problems(node.spec, node.report, "update_policy", prepared.problems)
+    return build(cls, prepared.values)
+
+
+def _add_problems(spec: Spec, report: Report, section: str, problems: Iterable[Problem]) -> None:
+    for path, message, hint, warning in problems:
+        report.add(Fault(message, spec.locate(section, *path), hint, warning))
+
+
+def _text_parameters(template: Template, given: Mapping[str, Json]) -> list[tuple[str]]:
+    return [
+        (name,)
+        for name, value in given.items()
+        if isinstance(value, int | float)
+        and name in template.parameters
+        and template.parameters[name].type == "string"
+    ]
+
+
+def _warn_of_traps(
+    spec: Spec, report: Report, paths: Iterable[tuple[str | int, ...]], secret: frozenset[str]
+) -> None:
+    for path in paths:
+        if warning := spec.trap("properties", *path, secret=path[0] in secret):
+            report.warn(warning, spec.locate("properties", *path))
+
+
+def _known_or_null(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _known_or_null(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_known_or_null(item) for item in value]
+    return None if value is UNKNOWN else value

@@ -1,0 +1,285 @@
+"""The verbs that ask something of a stack."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack
+
+from stoker.converge.goal import Goal
+from stoker.converge.guard import Guard
+from stoker.converge.messages import to_forget
+from stoker.converge.owner import Charge
+from stoker.converge.plan import Plan, Step
+from stoker.converge.site import storable
+from stoker.engine import showing
+from stoker.engine.planning import Planning, PlanOptions
+from stoker.engine.run import Run
+from stoker.engine.validation import Document
+from stoker.engine.views import ResourceInfo
+from stoker.errors import Conflict, Missing, Rejected, StalePlan, StokerError
+from stoker.ledger.records import Request, Revision, Stack, State, new_id
+from stoker.plugin import Action, Json, ResourceError
+from stoker.template import Report, Source
+
+_LISTED = 5
+_VERBS = {"CREATE": "apply", "UPDATE": "apply", "ROLLBACK": "rollback", "DELETE": "delete"}
+
+
+class StartOptions(TypedDict, total=False):
+    rollback: bool
+    """On failure, go back to the last good revision. Nothing is deleted until the goal is met."""
+    timeout: float | None
+    """Seconds after which the run stops and fails."""
+    no_destroy: bool
+    """Refuse to delete or replace anything."""
+    tags: Sequence[str] | None
+    """The stack's tags from now on."""
+    if_revision: str | None
+    """Refuse, with `StalePlan`, unless this is the stack's goal; empty for a new stack."""
+
+
+class ApplyOptions(PlanOptions, StartOptions, total=False):
+    pass
+
+
+class Acting(Planning):
+    """Each returns once the stack's owner has taken the request up, and raises its refusal."""
+
+    async def start(
+        self, plan: Plan, *, exact: bool = True, **options: Unpack[StartOptions]
+    ) -> Run:
+        """Carry a plan out.
+
+        `exact` refuses a stack that has changed since, and any destruction that was not listed.
+        Without it the plan's goal is converged to, from wherever the stack now is.
+        """
+        if unknown := options.keys() - StartOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
+        if plan.namespace != self._setup.namespace or plan.action not in _VERBS:
+            raise Rejected("the plan was not made here")
+        stored = {key: value for key, value in options.items() if value is not None}
+        stored["edits"] = plan.edits._asdict()
+        if exact:
+            await self._check_unmoved(plan)
+            stored |= {"cursor": plan.cursor, "allowed": Guard.allowing(plan)}
+        if stored.pop("no_destroy", False):
+            if certain := [step for step in plan.destroys if step.certain]:
+                raise Conflict(f"--no-destroy forbids this plan, which would {_listed(certain)}")
+            stored["allowed"] = Guard.allowing(None)
+        goal = await self._goal_of(plan, exact)
+        stack = Stack(
+            id=plan.stack_id or new_id(),
+            namespace=plan.namespace,
+            name=plan.stack,
+            action=Action.CREATE,
+            state=State.IN_PROGRESS,
+            created=self._setup.clock(),
+            updated=self._setup.clock(),
+        )
+        request = self._request(stack, _VERBS[plan.action], stored, plan.revision)
+        run = await self._post(request, goal, None if plan.stack_id else stack)
+        run.plan = plan
+        return run
+
+    async def apply(
+        self, name: str, template: Source | Document | None = None, **options: Unpack[ApplyOptions]
+    ) -> Run:
+        """Create or update a stack: `plan`, then `start`, from wherever the stack is by then."""
+        starting = {k: v for k, v in options.items() if k in StartOptions.__annotations__}
+        planning = {k: v for k, v in options.items() if k not in starting}
+        while True:
+            plan = await self.plan(name, template, save=False, **planning)  # type: ignore[arg-type]
+            if not options.get("existing") or options.get("if_revision") is not None:
+                return await self.start(plan, exact=False, **starting)  # type: ignore[arg-type]
+            # What it keeps must be what the stack has, or another's change would be undone.
+            with contextlib.suppress(StalePlan):
+                starting["if_revision"] = plan.base_revision
+                return await self.start(plan, exact=False, **starting)  # type: ignore[arg-type]
+
+    async def delete(self, name: str, *, timeout: float | None = None) -> Run:
+        return await self._ask(name, "delete", timeout=timeout)
+
+    async def rollback(
+        self, name: str, to: str | None = None, *, timeout: float | None = None
+    ) -> Run:
+        """Converge to an earlier revision. See `plan_rollback`."""
+        plan = await self.plan_rollback(name, to, save=False)
+        return await self.start(plan, exact=False, timeout=timeout)
+
+    async def suspend(self, name: str, *, timeout: float | None = None) -> Run:
+        return await self._ask(name, "suspend", timeout=timeout)
+
+    async def resume(self, name: str, *, timeout: float | None = None) -> Run:
+        return await self._ask(name, "resume", timeout=timeout)
+
+    async def check(self, name: str, *, timeout: float | None = None) -> Run:
+        """Read the world. The run fails on drift, which `resources` then shows by property."""
+        return await self._ask(name, "check", timeout=timeout)
+
+    async def cancel(self, name: str, *, rollback: bool = True) -> Run:
+        """Stop the run that is under way, and go back to the last good revision or stay."""
+        return await self._ask(name, "cancel", rollback=rollback)
+
+    async def recover(
+        self, name: str, *, found: Mapping[str, str] | None = None, absent: Sequence[str] = ()
+    ) -> Run:
+        """Resume an interrupted run, or try a failed one again.
+
+        `found` (path to ID) and `absent` first say what became of creates that are in doubt.
+        """
+        stack = await self._find(name)
+        if found or absent:
+            await self._ask(stack.id, "settle", found=dict(found or {}), absent=list(absent))
+        if run := await self._take_over(stack):
+            return run
+        stack = await self._find(stack.id)
+        if stack.state == State.FAILED and stack.action in (
+            Action.DELETE,
+            Action.SUSPEND,
+            Action.RESUME,
+        ):
+            return await self._ask(stack.id, stack.action.lower())
+        if stack.goal and (stack.state == State.FAILED or not stack.reached):
+            return await self.apply(stack.id, existing=True)
+        if stack.status == "ROLLBACK_FAILED":  # of a create: there is no revision to go back to
+            return await self._ask(stack.id, "rollback")
+        raise Conflict(f'the stack "{stack.name}" is {stack.status}; there is nothing to recover')
+
+    async def signal(self, name: str, path: str, data: Json = None) -> Run:
+        """Hand data to a resource. The run ends when any scaling that it causes has."""
+        try:
+            data = storable(data, "the signal")
+        except ResourceError as error:
+            raise Rejected(str(error)) from None
+        return await self._ask(name, "signal", path=path, data=data)
+
+    async def clear_hook(self, name: str, path: str, hook: str | None = None) -> None:
+        await self._ask(name, "clear_hook", path=path, hook=hook)
+
+    async def mark_unhealthy(
+        self, name: str, path: str, unhealthy: bool = True, reason: str = ""
+    ) -> None:
+        """Have the next apply replace a resource, or take that back."""
+        await self._ask(name, "mark", path=path, unhealthy=unhealthy, reason=reason)
+
+    async def protect(self, name: str, path: str = "", protected: bool = True) -> None:
+        """Keep a resource and all within it, or a whole stack, from being deleted or replaced."""
+        await self._ask(name, "protect", path=path, protected=protected)
+
+    async def forget(
+        self, name: str, path: str = "", *, physical_id: str | None = None
+    ) -> tuple[ResourceInfo, ...]:
+        """Drop a resource, or a whole stack, from the ledger. No object is touched."""
+        book = await self._book(name)
+        forgotten = tuple(showing.resource_infos(book, to_forget(book, path, physical_id)))
+        await self._ask(book.stack.id, "forget", path=path, physical_id=physical_id)
+        return forgotten
+
+    # Posting
+
+    def _request(
+        self, stack: Stack, verb: str, options: Mapping[str, Json], revision: str = ""
+    ) -> Request:
+        setup = self._setup
+        return Request(
+            id=new_id(),
+            stack_id=stack.id,
+            verb=verb,
+            revision=revision,
+            options=options,
+            actor=setup.actor,
+            created=setup.clock(),
+        )
+
+    async def _ask(self, name: str, verb: str, /, **options: Json) -> Run:
+        return await self._post(self._request(await self._find(name), verb, options))
+
+    async def _post(
+        self, request: Request, goal: Goal | None = None, new: Stack | None = None
+    ) -> Run:
+        revision = goal.revision if goal else None
+        posted = await self._desk.post(request, Charge(self._setup, goal), revision, new)
+        self._feed_sinks(posted)
+        return await Run(self._desk, posted)._accepted()
+
+    async def _take_over(self, stack: Stack) -> Run | None:
+        """Attend whatever is open on a stack. Gives the run that will have the last word."""
+        unfinished = await self._desk.store.requests(stack.id, only_open=True)
+        for request in unfinished:
+            if not self._desk.is_charged(request.id):
+                self._feed_sinks(request, stack.last_event)
+            self._desk.attend(request, Charge(self._setup._replace(actor=request.actor)))
+        goals = [each for each in unfinished if each.revision or each.verb in ("delete", "cancel")]
+        return await Run(self._desk, (goals or unfinished)[-1])._accepted() if unfinished else None
+
+    def _feed_sinks(self, request: Request, after: int | None = None) -> None:
+        """Each sink reads from the ledger at its own pace, so that none can hold a run up."""
+
+        async def feed(sink: Json) -> None:
+            try:
+                async for event in Run(self._desk, request).events(after):
+                    if event.run == request.id:
+                        await sink(event)
+            except StokerError:
+                pass  # the run's own waiters are told
+            except Exception:
+                logging.getLogger("stoker").exception("an event sink failed, and was dropped")
+
+        for sink in self._setup.catalog.sinks():
+            self._desk.spawn(lambda sink=sink: feed(sink))  # type: ignore[misc]
+
+    # Saved plans
+
+    async def _check_unmoved(self, plan: Plan) -> None:
+        store = self._desk.store
+        stack = await store.find(plan.namespace, plan.stack)
+        if (stack.id if stack else "") != plan.stack_id:
+            fate = "made" if stack else "deleted"
+            raise StalePlan(f'the stack "{plan.stack}" has been {fate} since the plan; plan again')
+        if stack and stack.last_event != plan.cursor:
+            events = await store.events(stack.id, plan.cursor, 1_000)
+            last = {
+                each.resource or "the stack": each.reason if each.kind != "status" else each.status
+                for each in events
+            }
+            moved = [f"{path}: {what}" for path, what in last.items()]
+            raise StalePlan(
+                f'the stack "{plan.stack}" has changed since the plan ({_few(moved)}); plan again'
+            )
+
+    async def _goal_of(self, plan: Plan, exact: bool) -> Goal | None:
+        if plan.action == Action.DELETE:
+            return None
+        if isinstance(plan._goal, Goal) and plan._goal.setup.catalog is self._setup.catalog:
+            return plan._goal
+        store = self._desk.store
+        revision: Revision | None = (
+            plan._goal.revision
+            if isinstance(plan._goal, Goal)
+            else await store.draft(plan.namespace, plan.revision)
+        )
+        if revision is None:
+            raise Missing("the plan has expired, or was made on another ledger; plan again")
+        # The world, the plugins or the limits may have changed, though the ledger has not.
+        stack = Stack(id=plan.stack_id or new_id(), namespace=plan.namespace, name=plan.stack)
+        goal, book = Goal(revision, self._setup), await self._load(stack)
+        again = await self._plan(book, goal, Report(), plan.edits, Action(plan.action), None, False)
+        if exact and (moved := {*map(_gist, again.steps)} ^ {*map(_gist, plan.steps)}):
+            paths = sorted({path for path, *_ in moved})
+            raise StalePlan(f"the same goal now needs other steps at {_few(paths)}; plan again")
+        return goal
+
+
+def _gist(step: Step) -> tuple[str, str, str]:
+    return step.path, step.op, repr(step.differences)
+
+
+def _listed(steps: Sequence[Step]) -> str:
+    return _few([f"{step.op} {step.path}" for step in steps])
+
+
+def _few(items: Sequence[str]) -> str:
+    more = len(items) - _LISTED
+    return ", ".join(items[:_LISTED]) + (f" and {more} more" if more > 0 else "")

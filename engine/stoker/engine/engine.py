@@ -1,0 +1,151 @@
+"""The engine, and its view for one tenant."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Collection, Mapping
+from types import TracebackType
+from typing import Self
+
+import anyio
+
+from stoker.converge.session import Clients, Setup, Turnstiles
+from stoker.engine.acting import Acting
+from stoker.engine.desk import Desk
+from stoker.errors import StokerError
+from stoker.ledger.records import State
+from stoker.ledger.store import Retention, Store
+from stoker.plugin.catalog import Catalog
+from stoker.template import Limits
+
+
+class Tenant(Acting):
+    """An engine's verbs, on the stacks of one namespace and on its terms. See `Engine.tenant`."""
+
+    def __init__(self, engine: Engine, setup: Setup) -> None:
+        self._engine, self._setup = engine, setup
+
+    @property
+    def _desk(self) -> Desk:
+        return self._engine._desk
+
+
+class Engine(Acting):
+    """Runs stacks in the caller's event loop, for as long as its `async with` block lasts.
+
+    Leaving the block lets handlers in flight finish, and leaves the rest for the next engine.
+
+    Args:
+        store: The ledger. The engine closes it on leaving.
+        catalog: The plugins. By default all installed ones, but no type that touches the host.
+        clients: What `ctx.client` gives, in place of the clients that plugins would make.
+        settings: For plugins that make their own clients, by section.
+        concurrency: Handler calls in flight in one run. A resource that waits is not counted.
+        resource_timeout: Seconds for one action, where its type sets no limit.
+        drain_timeout: Seconds that leaving waits for handlers. Then it counts as a crash.
+        resume: On entering, take up the interrupted runs of this namespace.
+        actor: Who is recorded as having asked.
+        clock: Seconds since the epoch.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        *,
+        catalog: Catalog | None = None,
+        clients: Clients = (),
+        settings: Mapping[str, Mapping[str, str]] | None = None,
+        limits: Limits | None = None,
+        retention: Retention | None = None,
+        concurrency: int = 64,
+        resource_timeout: float = 3600.0,
+        drain_timeout: float = 30.0,
+        resume: bool = True,
+        namespace: str = "default",
+        actor: str = "",
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        if concurrency < 1:
+            raise ValueError("concurrency must be at least 1")
+        self._store, self._retention, self._resume = store, retention or Retention(), resume
+        self._setup = Setup(
+            catalog or Catalog(),
+            limits or Limits(),
+            clock,
+            Turnstiles(),
+            namespace,
+            actor,
+            clients if callable(clients) else tuple(clients),
+            settings or {},
+            concurrency,
+            resource_timeout,
+            drain_timeout,
+        )
+        self._open: Desk | None = None
+
+    @property
+    def _desk(self) -> Desk:
+        if self._open is None:
+            raise RuntimeError("an Engine is used inside `async with`")
+        return self._open
+
+    def tenant(
+        self,
+        namespace: str,
+        *,
+        actor: str = "",
+        limits: Limits | None = None,
+        allow: Collection[str] | None = None,
+        clients: Clients | None = None,
+    ) -> Tenant:
+        """The same verbs on another namespace. `allow` holds patterns of the types it may use."""
+        setup = self._setup
+        return Tenant(
+            self,
+            setup._replace(
+                namespace=namespace,
+                actor=actor,
+                limits=limits or setup.limits,
+                catalog=setup.catalog if allow is None else setup.catalog.restricted(allow),
+                clients=setup.clients if clients is None else clients,
+            ),
+        )
+
+    async def __aenter__(self) -> Self:
+        self._tasks = await anyio.create_task_group().__aenter__()
+        self._open = Desk(self._store, self._tasks, self._retention)
+        try:
+            if self._resume:
+                await self._resume_interrupted()
+        except BaseException:
+            await self.__aexit__(None, None, None)
+            raise
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        try:
+            await self._desk.close(self._setup.drain_timeout)
+        finally:
+            self._tasks.cancel_scope.cancel()
+            try:
+                # Not told of the block's error, which would come out wrapped in a group.
+                await self._tasks.__aexit__(None, None, None)
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self._store.aclose()
+
+    async def _resume_interrupted(self) -> None:
+        for stack in await self._store.stacks(self._setup.namespace):
+            if (
+                stack.state == State.IN_PROGRESS or stack.signals
+            ) and not await self._store.is_owned(stack.id):
+                try:
+                    await self._take_over(stack)
+                except StokerError as error:
+                    logging.getLogger("stoker").warning("%s was not resumed: %s", stack.name, error)

@@ -1,0 +1,217 @@
+"""The verbs that plan."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack
+
+from stoker.converge.admission import check_deletable, check_updatable
+from stoker.converge.decide import same
+from stoker.converge.edits import moves_back
+from stoker.converge.goal import Goal, off_loop
+from stoker.converge.level import TemplateLevel
+from stoker.converge.lookups import Oracle
+from stoker.converge.plan import Difference, Edits, Plan
+from stoker.converge.planner import Planner, difference
+from stoker.converge.preview import preview, preview_delete
+from stoker.converge.session import RunSession, open_session
+from stoker.converge.site import Site
+from stoker.converge.twins import suggest_moves
+from stoker.engine.desk import MANY_ROWS
+from stoker.engine.reading import Reading
+from stoker.engine.revisions import compose, given_values
+from stoker.engine.validation import Document, as_source
+from stoker.errors import Conflict, Fault, InvalidInput
+from stoker.ledger.book import Book
+from stoker.ledger.records import Revision, Stack, new_id
+from stoker.plugin import Action, Json
+from stoker.template import Report, Source, Template
+from stoker.template.parameters import convert
+
+_STACK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,254}")
+
+
+class PlanOptions(TypedDict, total=False):
+    environments: Sequence[Document]
+    files: Mapping[str, Document]
+    """Nested templates and `get_file` targets. The engine reads nothing else."""
+    parameters: Mapping[str, Json]
+    existing: bool
+    """Keep the template, files, environment and parameters that this request does not name."""
+    clear_parameters: Sequence[str]
+    """With `existing`: stored values to forget."""
+    replace: Sequence[str]
+    """Paths of resources to replace, whether or not they have changed."""
+    moves: Mapping[str, str]
+    """Old path to new path, for resources that were renamed or moved."""
+    imports: Mapping[str, str]
+    """Path to the ID of an existing object, to take over in place of a create."""
+    refresh: bool
+    """Read the world first, to repair drift and to make again what has vanished."""
+
+
+class Planning(Reading):
+    async def plan(
+        self,
+        name: str,
+        template: Source | Document | None = None,
+        *,
+        save: bool = True,
+        **options: Unpack[PlanOptions],
+    ) -> Plan:
+        """What it would take to create or update a stack. Raises `Rejected` or a subclass.
+
+        `save` keeps the revision in the ledger for a week, which a plan needs if it is to be
+        started after a trip through JSON. The plan itself holds no secret.
+        """
+        if unknown := options.keys() - PlanOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
+        existing, clear = options.get("existing", False), options.get("clear_parameters", ())
+        if clear and not existing:
+            raise InvalidInput([Fault("only an update that keeps its parameters can clear one")])
+        store, namespace = self._desk.store, self._setup.namespace
+        stack = await self._find(name) if existing else await store.find(namespace, name)
+        if stack:
+            check_updatable(stack)
+            book = await self._load(stack)
+        elif _STACK_NAME.fullmatch(name):
+            book = Book(Stack(id=new_id(), namespace=namespace, name=name))
+        else:
+            hint = "start with a letter; then use letters, digits, and _ . -"
+            raise InvalidInput([Fault(f"{name!r} cannot be a stack's name", hint=hint)])
+
+        last = await self._last_revision(book.stack) if stack else None
+        if existing and last is None and template is None:
+            raise Conflict(f'the stack "{name}" has no template to keep; give one')
+        source = as_source(template, options.get("environments", ()), options.get("files"))
+        report, parameters = Report(), options.get("parameters", {})
+        goal = await compose(
+            source, parameters, self._setup, report, last if existing else None, clear
+        )
+        edits = Edits(
+            dict(options.get("moves", {})),
+            dict(options.get("imports", {})),
+            tuple(options.get("replace", ())),
+            options.get("refresh", False),
+        )
+        action = Action.UPDATE if stack else Action.CREATE
+        return await self._plan(book, goal, report, edits, action, last, save)
+
+    async def plan_rollback(self, name: str, to: str | None = None, *, save: bool = True) -> Plan:
+        """To a revision in the stack's history; by default the last good one but its state now."""
+        book = await self._book(name)
+        stack = book.stack
+        check_updatable(stack)
+        undoing = not stack.reached and bool(stack.good)
+        to = to or (stack.good if undoing else await self._previous(stack, stack.goal, good=True))
+        revision_id, revision = await self._revision(stack, to)
+        edits = Edits(moves_back(book) if revision_id == stack.good else {})
+        goal = Goal(revision, self._setup)
+        return await self._plan(book, goal, Report(), edits, Action.ROLLBACK, None, save)
+
+    async def plan_delete(self, name: str) -> Plan:
+        """What a delete would remove. It needs no template, and asks no service."""
+        book = await self._book(name)
+        check_deletable(book)
+        stack, setup = book.stack, self._setup
+        site = Site(book, setup, RunSession(setup, ()))
+        nothing = Goal(Revision("", {}, {}, {}), setup)
+        planner = Planner(site, nothing, Oracle(site, online=False), action=Action.DELETE)
+        return Plan(
+            stack=stack.name,
+            namespace=stack.namespace,
+            action=str(Action.DELETE),
+            steps=await off_loop(len(book.rows) > MANY_ROWS, lambda: preview_delete(site, planner)),
+            stack_id=stack.id,
+            base_revision=stack.goal,
+            cursor=stack.last_event,
+        )
+
+    async def _last_revision(self, stack: Stack) -> Revision | None:
+        """The goal or, where a rollback or a delete has emptied that, the last one asked for."""
+        store, revision_id = self._desk.store, stack.goal
+        if not revision_id:
+            asked = [each.revision for each in await store.requests(stack.id) if each.revision]
+            revision_id = asked[-1] if asked else ""
+        return await store.revision(stack.id, revision_id) if revision_id else None
+
+    async def _plan(
+        self,
+        book: Book,
+        goal: Goal,
+        report: Report,
+        edits: Edits,
+        action: Action,
+        last: Revision | None,
+        save: bool,
+    ) -> Plan:
+        stack, setup = book.stack, self._setup
+        cursor, exists = stack.last_event, action is not Action.CREATE
+        async with open_session(setup, stack.name) as session:
+            found = await preview(Site(book, setup, session), goal, report, edits, action)
+        template = await goal.template(goal.revision.template)
+        if last and stack.goal:
+            await self._check_immutable(template, found.root, last, found.warnings)
+        if save:
+            await self._desk.store.save_draft(stack.namespace, goal.revision, setup.clock())
+        size = sum(map(len, goal.revision.files.values()))
+        return Plan(
+            stack=stack.name,
+            namespace=stack.namespace,
+            action=str(action),
+            steps=found.steps,
+            outputs=found.outputs,
+            reverted=_reverted(template, found.root, last, goal.revision) if last else (),
+            suggested_moves=suggest_moves(found.planner.deleted, found.planner.created),
+            warnings=found.warnings,
+            edits=edits,
+            revision=await off_loop(size > 200_000, goal.revision.digest),
+            stack_id=stack.id if exists else "",
+            base_revision=stack.goal,
+            cursor=cursor,
+            _goal=goal,
+        )
+
+    async def _check_immutable(
+        self, template: Template, root: TemplateLevel, last: Revision, warnings: Sequence[Fault]
+    ) -> None:
+        """A parameter that either template calls immutable keeps its value."""
+        if "immutable" not in last.files[last.template] and not any(
+            each.immutable for each in template.parameters.values()
+        ):
+            return
+        former = await Goal(last, self._setup).template(last.template)
+        given, faults = given_values(last), []
+        for name, old in former.parameters.items():
+            new = template.parameters.get(name)
+            if new and (old.immutable or new.immutable):
+                before = _converted(old.type, given.get(name, old.default), template)
+                if not same(before, root.values.values[name]):
+                    message = f'the parameter "{name}" is immutable, so its value cannot change'
+                    faults.append(Fault(message, new.location, "give the value that it has"))
+        if faults:
+            raise InvalidInput([*faults, *warnings])
+
+
+def _converted(kind: str, value: Json, template: Template) -> Json:
+    try:
+        return convert(kind, value, template.limits)
+    except (TypeError, ValueError):
+        return value
+
+
+def _reverted(
+    template: Template, root: TemplateLevel, last: Revision, revision: Revision
+) -> tuple[Difference, ...]:
+    """The parameters that had a value, and that this request leaves to a default."""
+    before, now = given_values(last), given_values(revision)
+    asked = {*last.parameters, *last.environment.get("parameters", {})}
+    asked -= {*revision.parameters, *revision.environment.get("parameters", {})}
+    found = []
+    for name, each in template.parameters.items():
+        if name in before and (name not in now or name in asked):
+            old, new = _converted(each.type, before[name], template), root.values.values[name]
+            if not same(old, new):
+                found.append(difference(name, old, new, each.hidden))
+    return tuple(found)

@@ -1,0 +1,204 @@
+"""The verbs that only read."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+
+import anyio
+
+from stoker.converge.edits import row_at
+from stoker.converge.goal import off_loop
+from stoker.converge.session import Setup
+from stoker.engine import showing
+from stoker.engine.desk import MANY_ROWS, Desk
+from stoker.engine.revisions import compare
+from stoker.engine.run import PAGE, Run, run_info
+from stoker.engine.views import Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
+from stoker.errors import Conflict, Missing
+from stoker.ledger.book import Book
+from stoker.ledger.records import Event, Phase, Revision, Stack, State
+from stoker.plugin import Json, did_you_mean
+
+
+class Reading:
+    """Wherever a verb takes a stack's name, its ID will do; that outlasts the stack's delete.
+
+    A path, such as `web/0/server`, leads from the root stack through nested ones.
+    """
+
+    _setup: Setup
+
+    @property
+    def _desk(self) -> Desk:
+        raise NotImplementedError
+
+    async def _find(self, name: str) -> Stack:
+        store, namespace = self._desk.store, self._setup.namespace
+        if stack := await store.find(namespace, name):
+            return stack
+        hint = did_you_mean(name, (each.name for each in await store.stacks(namespace)))
+        raise Missing(f'there is no stack "{name}"' + (f"; {hint}" if hint else ""))
+
+    async def _load(self, stack: Stack) -> Book:
+        stack, rows = await self._desk.store.load(stack.id) or (stack, [])
+        return await off_loop(len(rows) > MANY_ROWS, lambda: Book(stack, rows))
+
+    async def _book(self, name: str) -> Book:
+        return await self._load(await self._find(name))
+
+    async def _is_interrupted(self, stack: Stack) -> bool:
+        store = self._desk.store
+        if stack.state != State.IN_PROGRESS and not stack.signals:
+            return False
+        # Twice, since a stack has no owner for a moment while it passes from one to another.
+        for pause in (0, 3 * store.poll_interval):
+            await anyio.sleep(pause)
+            if self._desk.is_attending(stack.id) or await store.is_owned(stack.id):
+                return False
+        now = await store.stack(stack.id)
+        return now is not None and now.last_event == stack.last_event
+
+    async def stacks(self, *, deleted: bool = False) -> list[StackInfo]:
+        """The root stacks, oldest first, without what they wait for or failed on."""
+        stacks = await self._desk.store.stacks(self._setup.namespace, deleted=deleted)
+        interrupted: set[str] = set()
+
+        async def probe(stack: Stack) -> None:
+            if await self._is_interrupted(stack):
+                interrupted.add(stack.id)
+
+        async with anyio.create_task_group() as tasks:
+            for stack in stacks:
+                if stack.state == State.IN_PROGRESS or stack.signals:
+                    tasks.start_soon(probe, stack)
+        return [showing.root_info(stack, stack.id in interrupted) for stack in stacks]
+
+    async def stack(self, name: str, path: str = "") -> StackInfo:
+        """A root stack, or the nested stack at a path within it."""
+        stack = await self._find(name)
+        book = await self._load(stack) if path or stack.state == State.IN_PROGRESS else None
+        stack = book.stack if book else stack
+        interrupted = await self._is_interrupted(stack)
+        if book and path:
+            info = showing.nested_info(book, row_at(book, path), interrupted)
+        else:
+            info = showing.root_info(stack, interrupted)
+        if book and info.status.endswith(State.IN_PROGRESS):
+            return info._replace(waiting=showing.waits(book, info.id))
+        if stack.state == State.FAILED or stack.status == "ROLLBACK_COMPLETE":
+            last = await self._desk.store.request(stack.run)
+            failures = run_info(last).failures if last else ()
+            return info._replace(failures=tuple(f for f in failures if _is_under(f.path, path)))
+        return info
+
+    async def outputs(self, name: str, path: str = "") -> dict[str, Output]:
+        """As the last run left them."""
+        if path:
+            return dict((await self.stack(name, path)).outputs)
+        return showing.outputs_of((await self._find(name)).outputs)
+
+    async def resources(
+        self, name: str, path: str = "", *, depth: int | None = None
+    ) -> list[ResourceInfo]:
+        """The resources of a stack, each before its own members, down `depth` nested stacks."""
+        book = await self._book(name)
+        holder = row_at(book, path) if path else None
+        if holder and not holder.nested:
+            return showing.resource_infos(book, book.at(path))
+        rows = book.within(holder.physical_id if holder else book.stack.id, depth)
+        return await off_loop(len(rows) > MANY_ROWS, lambda: showing.resource_infos(book, rows))
+
+    async def resource(self, name: str, path: str) -> ResourceInfo:
+        book = await self._book(name)
+        return showing.resource_info(book, row_at(book, path))
+
+    async def metadata(self, name: str, path: str) -> Json:
+        """A resource's metadata as its author wrote it, secret or not."""
+        return dict(row_at(await self._book(name), path).metadata)
+
+    async def events(
+        self, name: str, path: str = "", *, after: int = 0, follow: bool = False
+    ) -> AsyncGenerator[Event, None]:
+        """The events after a cursor, of a stack or of a resource and all within it.
+
+        With `follow`, it goes on until the stack is at rest, or is found to be interrupted.
+        """
+        desk, stack, seen = self._desk, await self._find(name), False
+        with desk.watch.bell(stack.id, "events", "mail") as bell:
+            while True:
+                page = await desk.store.events(stack.id, after, PAGE)
+                for event in page:
+                    after = event.cursor
+                    if _is_under(event.resource, path):
+                        seen = True
+                        yield event
+                if len(page) == PAGE:
+                    continue
+                if follow and not desk.closed and (now := await desk.store.stack(stack.id)):
+                    if now.last_event > after and page:
+                        continue
+                    if now.state == State.IN_PROGRESS or now.signals:
+                        with anyio.move_on_after(20 * desk.store.poll_interval) as quiet:
+                            await bell.wait()
+                        if not (quiet.cancelled_caught and await self._is_interrupted(now)):
+                            continue
+                    elif now.last_event > after and await desk.store.events(stack.id, after, 1):
+                        continue
+                break
+        if path and not seen and not stack.deleted:
+            row_at(await self._load(stack), path)  # a misspelt path is an error, not silence
+
+    async def history(self, name: str) -> list[RunInfo]:
+        """The requests that the ledger still has, oldest first."""
+        stack = await self._find(name)
+        return [run_info(each) for each in await self._desk.store.requests(stack.id)]
+
+    async def run(self, run_id: str) -> Run:
+        """A handle on a run that any engine on this ledger has started."""
+        request = await self._desk.request(run_id)
+        stack = await self._desk.store.stack(request.stack_id)
+        if stack is None or stack.namespace != self._setup.namespace:
+            raise Missing(f"there is no run {run_id}")
+        return Run(self._desk, request)
+
+    async def diff(self, name: str, old: str | None = None, new: str | None = None) -> RevisionDiff:
+        """Between revisions, named by the start of an ID; by default the last two goals."""
+        stack = await self._find(name)
+        new_id, after = await self._revision(stack, new or stack.goal)
+        old_id, before = await self._revision(stack, old or await self._previous(stack, new_id))
+        return await off_loop(True, lambda: compare(old_id, before, new_id, after, self._setup))
+
+    async def _previous(self, stack: Stack, revision_id: str, *, good: bool = False) -> str:
+        """The latest other revision that came before one."""
+        requests = await self._desk.store.requests(stack.id)
+        tried = [each for each in requests if each.revision and each.phase != Phase.REFUSED]
+        while (
+            any(each.revision == revision_id for each in tried)
+            and tried[-1].revision != revision_id
+        ):
+            tried.pop()
+        for each in reversed(tried):
+            if each.revision != revision_id and (each.phase == Phase.SUCCEEDED or not good):
+                return each.revision
+        raise Conflict(f'the stack "{stack.name}" has no earlier {"good " * good}revision')
+
+    async def _revision(self, stack: Stack, start: str) -> tuple[str, Revision]:
+        store = self._desk.store
+        if not start:
+            raise Conflict(f'the stack "{stack.name}" has no goal')
+        if revision := await store.revision(stack.id, start):
+            return start, revision
+        known = {each.revision for each in await store.requests(stack.id)} | {
+            stack.goal,
+            stack.good,
+        }
+        fitting = sorted(each for each in known if each.startswith(start))
+        if len(fitting) > 1:
+            raise Conflict(f'several revisions start with "{start}": {", ".join(fitting)}')
+        if fitting and (revision := await store.revision(stack.id, fitting[0])):
+            return fitting[0], revision
+        raise Missing(f'the stack "{stack.name}" has no revision "{start}"; see its history')
+
+
+def _is_under(path: str, holder: str) -> bool:
+    return not holder or path == holder or path.startswith(f"{holder}/")

@@ -1,0 +1,106 @@
+"""A handle on one request."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable
+
+from stoker import errors
+from stoker.converge.plan import Plan
+from stoker.engine.desk import Desk
+from stoker.engine.views import RunInfo
+from stoker.errors import Failure, StackFailed, Superseded
+from stoker.ledger.records import Event, Phase, Request
+from stoker.plugin import Json
+
+PAGE = 500
+"""Events are read from the ledger this many at a time, so a slow reader costs no memory."""
+
+
+class Run:
+    """The run belongs to the engine: it goes on whether or not anyone waits for it."""
+
+    def __init__(self, desk: Desk, request: Request, plan: Plan | None = None) -> None:
+        self._desk, self._request = desk, request
+        self.id = request.id
+        self.stack_id = request.stack_id
+        self.plan = plan
+        """The plan that it was started from, if this handle started it."""
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} {self._request.verb}>"
+
+    async def _until(self, reached: Callable[[Request], bool]) -> Request:
+        with self._desk.watch.bell(self.stack_id, "mail") as bell:
+            while not reached(await self._reload()):
+                self._desk.check(self.id)
+                await bell.wait()
+        return self._request
+
+    async def _reload(self) -> Request:
+        if self._request.open:
+            self._request = await self._desk.request(self.id)
+        return self._request
+
+    async def _accepted(self) -> Run:
+        """Wait until the stack's owner has taken the request up. Raises its refusal."""
+        request = await self._until(lambda each: each.phase != Phase.QUEUED)
+        if request.phase == Phase.REFUSED:
+            raise getattr(errors, request.refusal, errors.Rejected)(request.reason)
+        return self
+
+    async def info(self) -> RunInfo:
+        """Where it stands now."""
+        return run_info(await self._reload())
+
+    async def wait(self) -> RunInfo:
+        """Wait for its end, whatever that is. Raises `Interrupted` if the engine closes first."""
+        return run_info(await self._until(lambda each: not each.open))
+
+    async def outputs(self) -> dict[str, Json]:
+        """Wait for its end, and give the stack's outputs. Raises `StackFailed` or `Superseded`."""
+        info = await self.wait()
+        if info.phase == Phase.SUPERSEDED:
+            raise Superseded(info.reason)
+        if info.phase != Phase.SUCCEEDED:
+            raise StackFailed(info.status, info.failures)
+        stack = await self._desk.store.stack(self.stack_id)
+        return {name: each["value"] for name, each in stack.outputs.items()} if stack else {}
+
+    async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
+        """Its events from the first, or those after a cursor, until it ends."""
+        desk = self._desk
+        with desk.watch.bell(self.stack_id, "mail", "events") as bell:
+            while True:
+                request = await self._reload()
+                if request.phase != Phase.QUEUED:
+                    after = request.first_event if after is None else after
+                    page = await desk.store.events(self.stack_id, after, PAGE)
+                    # A page may reach past the run's end, which only a later look can tell.
+                    was_open, request = request.open, await self._reload()
+                    for event in page:
+                        if not request.open and event.cursor > request.last_event:
+                            return
+                        after = event.cursor
+                        yield event
+                    if len(page) == PAGE or (was_open and not request.open):
+                        continue
+                    if not request.open:
+                        return
+                desk.check(self.id)
+                await bell.wait()
+
+
+def run_info(request: Request) -> RunInfo:
+    return RunInfo(
+        request.id,
+        request.stack_id,
+        request.verb,
+        str(request.phase),
+        request.status,
+        request.reason,
+        tuple(Failure(*each) for each in request.failures),
+        request.revision,
+        request.actor,
+        request.created,
+        request.ended,
+    )

@@ -1,0 +1,83 @@
+"""Checks a template with no ledger and no service."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from stoker.converge.plan import Edits, Op
+from stoker.converge.preview import preview
+from stoker.converge.session import RunSession, Setup, Turnstiles
+from stoker.converge.site import Site
+from stoker.engine.revisions import compose
+from stoker.engine.views import ResourceInfo, Validation
+from stoker.ledger.book import Book
+from stoker.ledger.records import Stack
+from stoker.plugin import Action, Json
+from stoker.plugin.catalog import Catalog
+from stoker.plugin.values import MASK
+from stoker.template import Limits, Parameter, Report, Source
+
+Document: TypeAlias = str | Mapping[str, Json]
+"""A template or an environment: its text, or its data."""
+
+
+def as_source(
+    template: Source | Document | None,
+    environments: Sequence[Document],
+    files: Mapping[str, Document] | None,
+) -> Source:
+    if not isinstance(template, Source):
+        return Source.of(template, environments=environments, files=files or {})
+    if environments or files:
+        raise TypeError("a Source holds its own environments and files")
+    return template
+
+
+async def validate(
+    template: Source | Document,
+    *,
+    environments: Sequence[Document] = (),
+    files: Mapping[str, Document] | None = None,
+    parameters: Mapping[str, Json] | None = None,
+    catalog: Catalog | None = None,
+    limits: Limits | None = None,
+) -> Validation:
+    """Raises `InvalidInput` with every fault that can be found, through all nested templates."""
+    setup = Setup(catalog or Catalog(), limits or Limits(), time.time, Turnstiles())
+    report = Report()
+    goal = await compose(as_source(template, environments, files), parameters or {}, setup, report)
+    site = Site(
+        Book(Stack(id="", namespace=setup.namespace, name="")), setup, RunSession(setup, ())
+    )
+    found = await preview(site, goal, report, Edits(), Action.CREATE, validating=True)
+    root, graph = await goal.template(goal.revision.template), found.planner.graph or {}
+    resources = (
+        ResourceInfo(
+            s.path, s.type, "INIT_COMPLETE", nested=s.nested, requires=graph.get(s.path, ())
+        )
+        for s in found.steps
+        if s.op in (Op.CREATE, Op.IMPORT)
+    )
+    return Validation(
+        root.description,
+        {name: _declaration(each) for name, each in root.parameters.items()},
+        [dict(group) for group in root.parameter_groups],
+        tuple(resources),
+        found.warnings,
+        tuple(found.planner.oracle.skipped),
+    )
+
+
+def _declaration(parameter: Parameter) -> Json:
+    default = {"default": MASK if parameter.hidden else parameter.default}
+    return {
+        "type": parameter.type,
+        "label": parameter.label,
+        "description": parameter.description,
+        "hidden": parameter.hidden,
+        "immutable": parameter.immutable,
+        "tags": list(parameter.tags),
+        "constraints": [str(each) for each in parameter.constraints],
+    } | (default if parameter.has_default else {})

@@ -1,0 +1,156 @@
+"""Runs one conformance case on an engine. README.md describes a case."""
+
+import re
+import uuid
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import anyio
+import yaml
+
+from stoker import Rejected
+
+CASES = [
+    case
+    for file in sorted(Path(__file__).with_name("cases").rglob("*.yaml"))
+    for case in yaml.load(file.read_bytes(), yaml.CSafeLoader)
+]
+
+
+class Plain(yaml.CSafeDumper):
+    def ignore_aliases(self, data):
+        return True
+
+
+def text(document):
+    if isinstance(document, str):
+        return document
+    return yaml.dump(document, Dumper=Plain, sort_keys=False)
+
+
+def same(want, got):
+    if isinstance(want, dict) and list(want) == ["$matches"]:
+        return isinstance(got, str) and re.fullmatch(want["$matches"], got, re.S) is not None
+    if isinstance(want, dict) and list(want) == ["$any_order"]:
+        want = sorted(want["$any_order"], key=repr)
+        return isinstance(got, list) and same(want, sorted(got, key=repr))
+    if isinstance(want, dict):
+        fits = isinstance(got, dict) and want.keys() == got.keys()
+        return fits and all(same(want[key], got[key]) for key in want)
+    if isinstance(want, list):
+        return isinstance(got, list) and len(want) == len(got) and all(map(same, want, got))
+    return isinstance(want, bool) == isinstance(got, bool) and want == got
+
+
+class Trial:
+    def __init__(self, engine):
+        self.engine = engine
+        self.name = f"case-{uuid.uuid4().hex[:12]}"
+        self.stack = None
+        self.ids = {}
+        self.nested = {}
+
+    async def run(self, case):
+        for number, step in enumerate(case["steps"], 1):
+            seen = await self.observe(step)
+            for key, want in step["expect"].items():
+                detail = f"{seen['status']}: {seen['reason']}"
+                assert holds(key, want, seen), f"step {number}, {key}: {seen.get(key)} ({detail})"
+
+    async def send(self, step):
+        engine, name, verb = self.engine, self.name, step["do"]
+        match verb:
+            case "create" | "update" | "patch":
+                return await engine.apply(
+                    name,
+                    text(step["template"]) if "template" in step else None,
+                    environments=[text(step["environment"])] if "environment" in step else [],
+                    files={key: text(file) for key, file in step.get("files", {}).items()},
+                    parameters=step.get("parameters", {}),
+                    existing=verb == "patch",
+                    clear_parameters=step.get("clear_parameters", ()),
+                    rollback=step.get("rollback", False),
+                )
+            case "cancel_update" | "cancel_without_rollback":
+                return await engine.cancel(name, rollback=verb == "cancel_update")
+            case "signal":
+                return await engine.signal(name, step["resource"], step.get("data"))
+            case "mark_unhealthy":
+                return await engine.mark_unhealthy(name, step["resource"], step.get("data", True))
+        return await getattr(engine, verb)(name)
+
+    async def resources(self):
+        """By path; of two at one path, the current one."""
+        found = {each.path: each for each in reversed(await self.engine.resources(self.stack))}
+        self.nested |= {each.physical_id: path for path, each in found.items() if each.nested}
+        return found
+
+    async def observe(self, step):
+        await anyio.sleep(step.get("pause", 0))
+        cursor = (await self.engine.stack(self.stack)).cursor if self.stack else 0
+        try:
+            run = await self.send(step)
+        except Rejected as refusal:
+            return {"status": "rejected", "reason": str(refusal)}
+        self.stack = self.stack or run.stack_id
+        with anyio.fail_after(60):
+            for pattern, status in step.get("until", {}).items():
+                while not any(
+                    fnmatchcase(path, pattern) and each.status == status
+                    for path, each in (await self.resources()).items()
+                ):
+                    await anyio.sleep(0.1)
+            if run and "until" not in step:
+                await run.wait()
+        seen, ids = await self.look(step, cursor)
+        self.ids = ids | self.ids if "until" in step else self.ids | ids
+        return seen
+
+    async def look(self, step, cursor):
+        engine = self.engine
+        stack, resources = await engine.stack(self.stack), await self.resources()
+        errors = {name: each.error for name, each in stack.outputs.items() if each.error}
+        ids = {path: each.physical_id for path, each in resources.items() if each.physical_id}
+        both = ids.keys() & self.ids.keys()
+        events = [each async for each in engine.events(self.stack, after=cursor)]
+        held = {each.physical_id for each in resources.values()}
+        store = engine._desk.store
+        return {
+            "status": stack.status,
+            "reason": " ".join([stack.reason, *errors.values()]),
+            "outputs": {name: each.value for name, each in stack.outputs.items()},
+            "output_errors": list(errors),
+            "parameters": stack.parameters,
+            "resources": {path: each.status for path, each in resources.items()},
+            "kept": [path for path in both if ids[path] == self.ids[path]],
+            "replaced": [path for path in both if ids[path] != self.ids[path]],
+            "order": [f"{each.resource} {each.status}" for each in events if each.kind == "status"],
+            "metadata": {
+                path: await engine.metadata(self.stack, path)
+                for path in step["expect"].get("metadata", ())
+            },
+            "orphans": [
+                path
+                for stack_id, path in self.nested.items()
+                if stack_id not in held
+                and (await store.stack(stack_id) or await store.root_of(stack_id))
+            ],
+        }, ids
+
+
+def holds(key, want, seen):
+    got = seen.get(key)
+    if key == "status" and want == "fails":
+        return got == "rejected" or got.endswith("FAILED") or bool(seen["output_errors"])
+    if key == "mentions":
+        return all(word in seen["reason"] for word in want)
+    if got is None:
+        return False
+    if key in ("kept", "replaced", "output_errors"):
+        return set(want) <= set(got)
+    if key == "order":
+        rest = iter(got)
+        return all(event in rest for event in want)
+    if key in ("status", "resources", "orphans"):
+        return same(want, got)
+    return all(name in got and same(value, got[name]) for name, value in want.items())
