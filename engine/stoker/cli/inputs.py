@@ -91,4 +91,5 @@ def refuse_beside(flag: str, *names: str) -> None:
     ctx = click.get_current_context()
     for param in ctx.command.params:
         if param.name in names and ctx.params[param.name]:
-            raise click.UsageError(f"{flag} cannot be used with {param.opts[-1]}")
+            other = param.opts[-1] if isinstance(param, click.Option) else param.human_readable_name
+            raise click.UsageError(f"{flag} cannot be used with {other}")

@@ -21,8 +21,7 @@ from stoker.converge.plan import Plan
 from stoker.errors import Rejected
 
 if TYPE_CHECKING:
-    from stoker import Engine
-    from stoker.engine.views import RunInfo
+    from stoker import Engine, RunInfo, Source
 
 _goal_flags = options.bundle(
     inputs.flags,
@@ -80,10 +79,10 @@ class Goal(inputs.Inputs):
         if both := self.imports.keys() & self.replace:
             raise click.UsageError(f'--import and --replace both name "{min(both)}"')
 
-    def keywords(self, cli: Invocation) -> dict[str, Any]:
-        """For the engine's `plan` and `apply`."""
-        return {
-            "source": self.load(cli) if self.template is not None or self.environments else None,
+    def arguments(self, cli: Invocation) -> tuple[Source | None, dict[str, Any]]:
+        """The source and the keywords for the engine's `plan` and `apply`."""
+        source = self.load(cli) if self.template is not None or self.environments else None
+        return source, {
             "parameters": self.parameters(cli),
             "existing": self.existing,
             "clear_parameters": self.cleared,
@@ -128,7 +127,7 @@ async def apply(
         inputs.refuse_beside("--no-destroy", "replace")
     if plan_file is not None:
         inputs.refuse_beside("--plan", *given)
-    goal = Goal(**given).keywords(cli) if plan_file is None else {}
+    source, goal = Goal(**given).arguments(cli) if plan_file is None else (None, {})
 
     async with open_engine(cli) as engine:
         if plan_file is not None:
@@ -136,10 +135,10 @@ async def apply(
             _ask(cli, saved, asks)
             starting = engine.start(saved, exact=True, **how)
         elif asks:
-            fresh = await engine.plan(stack, **goal, save=False)
+            fresh = await engine.plan(stack, source, **goal, save=False)
             starting = engine.start(fresh, exact=_ask(cli, fresh, asks), **how)
         else:
-            starting = engine.apply(stack, **goal, **how)
+            starting = engine.apply(stack, source, **goal, **how)
         return await _conclude(cli, engine, stack, await runs.watch(cli, stack, starting))
 
 
@@ -151,9 +150,9 @@ async def apply(
 @options.planning
 async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **given: Any) -> Exit:
     """Show what `apply` would do to STACK, and change nothing."""
-    goal = Goal(**given).keywords(cli)
+    source, goal = Goal(**given).arguments(cli)
     async with open_engine(cli) as engine:
-        made = await engine.plan(stack, **goal, save=out is not None)
+        made = await engine.plan(stack, source, **goal, save=out is not None)
     if out is not None:
         _write_plan(out, made)
     cli.tell(faults.lines(made.warnings, cli.source))
