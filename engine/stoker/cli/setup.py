@@ -28,6 +28,7 @@ def open_engine(cli: Invocation) -> stoker.Engine:
         settings=settings(cli),
         limits=limits(cli),
         actor=_actor(),
+        resume=False,  # a command works only on the stack that it names
         **cli.tuning,
     )
 
