@@ -8,9 +8,11 @@ from typing import Annotated, Literal, Self
 from stoker.plugin import (
     Action,
     Attribute,
+    Busy,
     Context,
     Json,
     Range,
+    Refused,
     Resource,
     ResourceError,
     Struct,
@@ -109,6 +111,14 @@ class TestResource(Resource, replace_failed_update=True, create_grace=0):
         if self.update_replace and self.value != old.value:
             return "value changed, and update_replace is set"
         return None
+
+    async def handle_create(self, ctx: Context) -> None:
+        # As in Heat, a create that fails takes its time and leaves no ID.
+        if self.fail:
+            left = ctx.started + self._wait(ctx.action) - ctx.now()
+            if left > 0:
+                raise Busy("it will fail when its wait is over", retry_after=min(left, 3600))
+            raise Refused(f"test resource {ctx.name} failed, as its fail property asks")
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         """The wait and the failure come in `check_complete`."""
