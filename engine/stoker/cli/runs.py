@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shlex
 import sys
 from collections.abc import Awaitable, Iterator
 from typing import TYPE_CHECKING, Protocol
@@ -88,9 +87,8 @@ async def watch(cli: Invocation, stack: str, starting: Awaitable[Run]) -> RunInf
             raise Rejected(info.reason)
         return info
     cli.tell(["stopping: calls in flight will finish and be recorded; Ctrl-C again leaves at once"])
-    raise Interrupted(
-        f"interrupted; run the command again, or `stoker recover {shlex.quote(stack)}`, to go on"
-    )
+    going_on = f"; {stacks.command('recover', stack)} goes on from here" if cli.started else ""
+    raise Interrupted(f"interrupted{going_on}")
 
 
 def conclude(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit:

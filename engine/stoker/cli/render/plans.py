@@ -54,7 +54,7 @@ def drift_lines(drift: Mapping[str, Sequence[Difference]]) -> Iterator[str]:
             name = clean(each.name)
             if each.old == each.new == MASK:
                 yield f"    {name}: (a secret) is not what it should be"
-            elif _is_long(each.old) or _is_long(each.new):
+            elif _needs_lines(each):
                 yield f"    {name}: {dim('(- as it is, + as it should be)')}"
                 yield from indented(_line_diff(each), 6)
             else:
@@ -107,7 +107,7 @@ def _differences(differences: Iterable[Difference], *, new: bool = False) -> Ite
     """With `new`, there is no old value to show."""
     for each in differences:
         name, notes = clean(each.name), _notes(each)
-        if not (_is_long(each.old) or _is_long(each.new)):
+        if not _needs_lines(each):
             was = "" if new else f"{_short(each.old, True)} -> "
             yield f"{name}: {was}{_short(each.new, each.known)}{notes}"
         elif each.new == UNKNOWN.value and not each.known:
@@ -129,6 +129,12 @@ def _short(value: Json, known: bool) -> str:
     return value if value == MASK or (value == UNKNOWN.value and not known) else value_text(value)
 
 
+def _needs_lines(difference: Difference) -> bool:
+    old, new = difference.old, difference.new
+    both_compound = isinstance(old, list | dict) and isinstance(new, list | dict)
+    return _is_long([old, new]) if both_compound else _is_long(old) or _is_long(new)
+
+
 def _is_long(value: Json) -> bool:
     if isinstance(value, str):
         return "\n" in value.removesuffix("\n") or len(value) > _SHORT
@@ -145,7 +151,7 @@ def _as_lines(value: Json) -> list[str]:
 
 def _new_text(value: Json) -> Iterator[str]:
     text = _as_lines(value)
-    yield from (_coloured(f"+ {block(line)[0]}") for line in text[:_NEW_TEXT_LINES])
+    yield from (_coloured(f"+ {block(line)[0]}".rstrip()) for line in text[:_NEW_TEXT_LINES])
     if len(text) > _NEW_TEXT_LINES:
         yield dim(f"... and {count(len(text) - _NEW_TEXT_LINES, 'more line')}")
 

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from stoker.errors import Failure
     from stoker.ledger.records import Event
 
+_WAITS_SHOWN = 20
+
 
 def command(*words: str) -> str:
     """A command that the reader can paste."""
@@ -145,11 +147,14 @@ def _stack_sections(info: StackInfo, root: str) -> Iterator[str]:
 
 
 def _waits(info: StackInfo, root: str) -> Iterator[str]:
-    for wait in info.waiting:
+    waits = sorted(info.waiting, key=lambda wait: not wait.hook)  # a hook waits for the reader
+    for wait in waits[:_WAITS_SHOWN]:
         since = f" (since {moment(wait.since)})" if wait.since else ""
         yield clean(f"{wait.path}: {wait.reason}{since}")
         if wait.hook and "clear-hook" not in wait.reason:
             yield f"  {command('clear-hook', root, wait.path)} lets it go on"
+    if len(waits) > _WAITS_SHOWN:
+        yield f"... and {len(waits) - _WAITS_SHOWN:,} more, which --json lists"
 
 
 def _failures(failures: Iterable[Failure]) -> Iterator[str]:

@@ -145,5 +145,6 @@ def _folded(holder: Node, shown: list[Node]) -> str:
     left = {stage: len(holder.members.get(stage, ())) for stage in Stage}
     for node in shown:
         left[node.stage] -= 1
-    parts = [f"{number:,} {stage.value}" for stage, number in left.items() if number]
-    return f"{sum(left.values()):,} more: {', '.join(parts)}"
+    total = sum(left.values())
+    parts = [f"{'all' if n == total else f'{n:,}'} {stage.value}" for stage, n in left.items() if n]
+    return f"{total:,} more: {', '.join(parts)}"

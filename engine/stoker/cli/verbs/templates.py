@@ -32,13 +32,10 @@ async def validate(cli: Invocation, **given: Any) -> None:
     summary = count(len(found.resources), "resource")
     if warnings:
         summary += f", {count(len(warnings), 'warning')}"
-    cli.answer(
-        {"valid": True, **found._replace(warnings=warnings)._asdict()},
-        [
-            *(f"not checked, as it needs a service: {clean(each)}" for each in found.skipped),
-            f"{clean(given['template'])} is valid: {summary}",
-        ],
-    )
+    lines = [f"{given['template']} is valid: {summary}"]
+    if found.skipped:
+        lines.append(f"look-ups that are left to plan and apply: {', '.join(found.skipped)}")
+    cli.answer({"valid": True, **found._replace(warnings=warnings)._asdict()}, map(clean, lines))
 
 
 @verb("graph")
