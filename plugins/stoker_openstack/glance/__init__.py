@@ -3,4 +3,4 @@
 from stoker.plugin import Deprecated
 
 TYPES: dict[str, str | Deprecated] = {}
-CONSTRAINTS: dict[str, str] = {}
+CONSTRAINTS: dict[str, str] = {"glance.image": f"{__name__}.api:IMAGES.find"}

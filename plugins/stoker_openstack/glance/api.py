@@ -1,0 +1,29 @@
+"""Glance's API, and the property type that names an image."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Final
+
+from stoker.plugin import Json, Resolve, Session
+from stoker_openstack.client import Service
+from stoker_openstack.collection import Collection
+
+
+class Glance(Service):
+    """The image service."""
+
+    types = ("image",)
+    major = 2
+
+
+class _Images(Collection):
+    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
+        # Without an operator, Glance would take the "ubuntu" of "ubuntu:24.04" for one.
+        listed = await self.list(session, name=f"eq:{name}", **filters)
+        return [each for each in listed if each["name"] == name]
+
+
+IMAGES: Final = _Images(Glance, "image", "/images", None)
+
+ImageId = Annotated[str, Resolve(IMAGES.find)]
