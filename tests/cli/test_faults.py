@@ -56,7 +56,7 @@ def test_a_file_is_named_from_the_current_directory(stoker, nested_fault, monkey
         ("parameters:\n  p:\n    default:\n      [hunter2, }\n", ""),
         ("parameters:\n  p: {type: number, hidden: true}\n", "parameters:\n  p: hunter2\n"),
         (
-            "resources:\n  a:\n    type: OS::Heat::TestResource\n    properties:\n      pasword: hunter2\n",
+            MISSPELT.removeprefix(HEAD).replace("valu: 1", "pasword: hunter2"),
             "",
         ),
     ],

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import pytest
@@ -60,7 +59,7 @@ def test_what_is_no_duration(stoker, written):
 def test_refused_in_words_and_in_json(stoker, line, message):
     assert message in stoker.refusal(line)
     assert message in stoker.json(line, 2)["error"]["message"]
-    assert not os.listdir()
+    assert not list(Path().iterdir())
 
 
 def test_a_malformed_parameter_is_not_repeated(stoker):
@@ -147,3 +146,17 @@ def test_a_bug_is_reported_without_a_traceback(stoker, monkeypatch):
     result = stoker("types", 1, env={"STOKER_DEBUG": None})
     assert "ZeroDivisionError" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_what_is_logged_is_told_without_a_traceback(stoker, monkeypatch):
+    async def sink(event):
+        raise KeyError("hunter2")
+
+    catalog = setup.catalog()
+    catalog.add_sink(sink)
+    monkeypatch.setattr(setup, "catalog", lambda: catalog)
+    write(a=thing())
+    told = stoker("apply s -t main.yaml --quiet", env={"STOKER_DEBUG": None}).stderr
+    assert told.startswith("error: ")
+    assert told.endswith("KeyError (STOKER_DEBUG=1 shows where)\n")
+    assert "hunter2" not in told

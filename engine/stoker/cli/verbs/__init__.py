@@ -33,7 +33,10 @@ def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
                     return function(cli, **given)
                 import anyio
 
-                return anyio.run(functools.partial(function, cli, **given))
+                from stoker.cli import logs
+
+                with logs.told(cli):
+                    return anyio.run(functools.partial(function, cli, **given))
 
         return options.common(click.command(name)(click.pass_obj(call)))
 
