@@ -8,6 +8,8 @@ from click.testing import CliRunner
 
 from stoker.cli.root import stoker as root
 
+OUTPUT_VARIABLES = ("NO_COLOR", "COLUMNS", "LINES", "PYTHONUNBUFFERED")
+
 
 class Command:
     """Runs `stoker` in this process, and holds it to the exit code that the test expects."""
@@ -32,7 +34,7 @@ def stoker(tmp_path, monkeypatch):
     """The command, in an empty directory, with none of the caller's settings."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("STOKER_", "OS_")) or name in ("NO_COLOR", "COLUMNS", "LINES"):
+        if name.startswith(("STOKER_", "OS_")) or name in OUTPUT_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("STOKER_DEBUG", "1")
     monkeypatch.setenv("TERM", "xterm")

@@ -27,6 +27,7 @@ def test_what_is_no_duration(stoker, written):
         ("apply s", "give a template with -t"),
         ("validate", "give a template with -t"),
         ("graph", "give a stack's name, or a template"),
+        ("show \udcff", "argument 2 is not UTF-8"),
         ("aply s", 'did you mean "apply"?'),
         ("apply s --plan p -t t", "--plan cannot be used with --template"),
         ("apply s --plan p --refresh", "--plan cannot be used with --refresh"),

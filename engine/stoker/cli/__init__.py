@@ -6,6 +6,7 @@ returns into text.
 
 import gc
 import io
+import os
 import sys
 
 __all__ = ["main"]
@@ -17,10 +18,21 @@ def main() -> None:
     gc.set_threshold(100_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-
-    from stoker.cli.root import stoker
-
     try:
+        from stoker.cli.root import stoker
+
         stoker.main(prog_name="stoker")
+    except KeyboardInterrupt:  # before or after the verb, which has a handler of its own
+        sys.exit(130)
     finally:
+        _drop_unwritable_output()
         gc.freeze()  # spares the interpreter its last collections
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again on leaving, complain, and change the exit code."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 
 import click
@@ -35,10 +36,8 @@ def report(cli: Invocation, error: BaseException) -> Exit:
     if isinstance(error, click.UsageError) and error.ctx:
         cli.tell([f"see `{error.ctx.command_path} --help`"])
     if cli.json:
-        try:
+        with contextlib.suppress(OSError):  # stdout may be the very thing that failed
             cli.print_json({"error": data})
-        except OSError:
-            return code
     return code
 
 

@@ -7,7 +7,7 @@ import enum
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -49,7 +49,7 @@ class Invocation:
     @property
     def interactive(self) -> bool:
         """Somebody is there to answer a question."""
-        return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+        return is_terminal(sys.stdin) and is_terminal(sys.stderr)
 
     def answer(self, data: object, lines: Iterable[str]) -> None:
         """Print the verb's result: the data under `--json`, and otherwise the lines."""
@@ -66,13 +66,18 @@ class Invocation:
 
         from stoker.converge.plan import plain
 
-        indent = 2 if sys.stdout.isatty() and not one_line else None
+        indent = 2 if is_terminal(sys.stdout) and not one_line else None
         click.echo(json.dumps(plain(data), indent=indent))
 
     def tell(self, lines: Iterable[str]) -> None:
         """Write to stderr. A reader who has gone is no reason to stop a run."""
         with contextlib.suppress(OSError):
             _echo(lines, err=True)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """A standard stream is None where the caller has closed it."""
+    return stream is not None and stream.isatty()
 
 
 def _echo(lines: Iterable[str], *, err: bool) -> None:

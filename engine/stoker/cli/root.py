@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -69,6 +68,12 @@ class Root(click.Group):
         command.short_help = summary
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for number, word in enumerate(args, 1):
+            if word.encode(errors="replace").decode() != word and not ctx.resilient_parsing:
+                ctx.fail(f"argument {number} is not UTF-8 text")
+        return super().parse_args(ctx, args)
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -96,7 +101,6 @@ class Root(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # caught here, or click would give it a failure's exit code
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return Exit.BROKEN_PIPE
 
     def main(self, args: Sequence[str] | None = None, **extra: Any) -> NoReturn:  # type: ignore[override]

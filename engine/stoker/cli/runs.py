@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 import anyio
 import click
 
-from stoker.cli.invocation import Exit, Invocation
+from stoker.cli.invocation import Exit, Invocation, is_terminal
 from stoker.cli.render import faults, plans, stacks
 from stoker.cli.render.text import clean, labelled
 from stoker.errors import Interrupted, Rejected
@@ -119,7 +119,7 @@ def _cautions(cli: Invocation, plan: Plan) -> Iterator[str]:
 
 
 def _progress(cli: Invocation, stack: str, plan: Plan | None) -> Progress:
-    if sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+    if is_terminal(sys.stderr) and os.environ.get("TERM") != "dumb":
         from stoker.cli.render.live import LiveTree
 
         return LiveTree(stack, plan)

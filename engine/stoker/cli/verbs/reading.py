@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.cli import options
-from stoker.cli.invocation import Exit, Invocation
+from stoker.cli.invocation import Exit, Invocation, is_terminal
 from stoker.cli.render import plans, stacks
 from stoker.cli.render.text import block, labelled, value_text
 from stoker.cli.setup import open_engine
@@ -76,7 +76,7 @@ async def outputs(cli: Invocation, stack: str, path: str, name: str | None) -> E
         return Exit.FAILED
     if not isinstance(value, str):
         cli.answer(value, [value_text(value)])
-    elif cli.json or sys.stdout.isatty():
+    elif cli.json or is_terminal(sys.stdout):
         cli.answer(value, block(value))
     else:
         click.echo(value, nl=not value.endswith("\n"), color=True)  # a file gets every byte
