@@ -8,8 +8,10 @@ import os
 
 import pytest
 
+from stoker.testing.clock import VirtualClock
 from tests.openstack.fake import FakeCloud
 from tests.openstack.session import BareSession
+from tests.openstack.stacks import open_stack
 
 collect_ignore = [] if os.environ.get("STOKER_TEST_CLOUD") else ["live"]
 
@@ -36,6 +38,12 @@ def admin_cloud(fake):
 
 
 @pytest.fixture
+async def clock():
+    with VirtualClock() as clock:
+        yield clock
+
+
+@pytest.fixture
 def session(cloud):
     return BareSession(cloud)
 
@@ -43,3 +51,15 @@ def session(cloud):
 @pytest.fixture
 def admin_session(admin_cloud):
     return BareSession(admin_cloud)
+
+
+@pytest.fixture
+async def stack(cloud, clock):
+    async with open_stack(cloud, clock) as stack:
+        yield stack
+
+
+@pytest.fixture
+async def admin_stack(admin_cloud, clock):
+    async with open_stack(admin_cloud, clock) as stack:
+        yield stack

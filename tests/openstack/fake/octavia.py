@@ -145,9 +145,8 @@ class FakeOctavia(FakeService):
             del shown["listener_id"]
             shown["listeners"] = _ids(self.where("listeners", default_pool_id=id))
             shown["members"] = _ids(self.where("members", pool_id=id))
-            shown |= {
-                "healthmonitor_id": each["id"] for each in self.where("healthmonitors", pool_id=id)
-            }
+            for monitor in self.where("healthmonitors", pool_id=id):
+                shown["healthmonitor_id"] = monitor["id"]
         if kind == "healthmonitors":
             shown["pools"] = [{"id": shown.pop("pool_id")}]
         if kind == "l7policies":
@@ -229,10 +228,10 @@ class FakeOctavia(FakeService):
     @route("DELETE", TOP + "/{}")
     def delete(self, call, kind, id):
         found = self.get(kind, id)
-        self._require_rest(kind, found)
         has_children = any(self.where(each, loadbalancer_id=id) for each in ("listeners", "pools"))
         if has_children and call.query.get("cascade") != "true":
             raise HttpError(400, f"Cannot delete Load Balancer {id} - it has children")
+        self._require_rest(kind, found)
         if self.where("l7policies", redirect_pool_id=id):
             raise HttpError(409, f"Pool {id} is in use by L7 policy")
         self._begin(kind, found, "DELETE")

@@ -1,6 +1,7 @@
 """The real services, as the `OS_*` variables describe them. If they do not answer, tests fail."""
 
 import os
+import time
 
 import pytest
 
@@ -19,3 +20,13 @@ async def admin_cloud():
     config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
     async with Cloud(config) as cloud:
         yield cloud
+
+
+@pytest.fixture
+def clock():
+    return time.time
+
+
+@pytest.fixture
+def transport():
+    """None, so that a `Cloud` opens connections of its own."""

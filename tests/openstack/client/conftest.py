@@ -1,0 +1,13 @@
+import pytest
+
+from tests.openstack.fake.neutron import FakeNeutron
+
+
+@pytest.fixture
+def services():
+    return [FakeNeutron]
+
+
+@pytest.fixture
+def transport(fake):
+    return fake

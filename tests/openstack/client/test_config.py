@@ -1,0 +1,141 @@
+"""From clouds.yaml, variables and settings to a login request."""
+
+import subprocess
+import sys
+
+import pytest
+
+from stoker.plugin import Refused
+from stoker_openstack import Config
+from stoker_openstack.client.login import login_request, tokens_url
+
+CLOUDS = """
+clouds:
+  prod:
+    auth: {auth_url: "https://{region_name}.example.test", username: web, tenant_name: shop}
+    regions: [north, {name: south, values: {interface: internalURL}}]
+    cacert: /etc/ca.pem
+    block_storage_endpoint_override: https://disks.example.test/v3
+    identity_api_version: 3
+  hosted: {profile: vendor, auth: {token: abc}}
+"""
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / ".config/openstack"
+    folder.mkdir(parents=True)
+    (folder / "clouds.yaml").write_text(CLOUDS)
+    return folder
+
+
+@pytest.fixture
+def load(home, tmp_path):
+    return lambda settings=None, **environ: Config.load(
+        settings or {}, {"HOME": str(tmp_path), **environ}
+    )
+
+
+def test_secure_yaml_adds_to_a_cloud(home, load):
+    (home / "secure.yaml").write_text("clouds: {prod: {auth: {password: 12345}}}")
+    config = load({"cloud": "prod"})
+    assert config == Config(
+        auth_url="https://north.example.test",
+        auth={"username": "web", "password": "12345", "project_name": "shop"},
+        region="north",
+        cacert="/etc/ca.pem",
+        endpoints={"block-storage": "https://disks.example.test/v3"},
+    )
+    assert "12345" not in repr(config)
+
+
+def test_a_named_cloud_takes_only_a_region_and_a_missing_password_from_variables(load):
+    config = load(OS_CLOUD="prod", OS_REGION_NAME="south", OS_PASSWORD="p", OS_PROJECT_ID="other")
+    assert (config.auth_url, config.interface) == ("https://south.example.test", "internal")
+    assert config.auth == {"username": "web", "password": "p", "project_name": "shop"}
+
+
+def test_settings_come_before_variables(load):
+    assert load({"cloud": "prod"}, OS_CLOUD="hosted").region == "north"
+    config = load(
+        {"concurrency": "3"}, OS_AUTH_URL="https://a.test", OS_CONCURRENCY="9", OS_INSECURE="1"
+    )
+    assert (config.concurrency, config.verify) == (3, False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_search_path(load, tmp_path, encoding):
+    for name in "clouds.yml", "named.yaml":
+        text = f"clouds:\r\n  prod:\r\n    auth: {{auth_url: 'https://{name}'}}\r\n"
+        (tmp_path / name).write_text(text, encoding=encoding)
+    assert load(OS_CLOUD="prod").auth_url == "https://clouds.yml"
+    assert (
+        load(OS_CLOUD="prod", OS_CLIENT_CONFIG_FILE="named.yaml").auth_url == "https://named.yaml"
+    )
+
+
+def test_a_profile(home, load):
+    with pytest.raises(Refused, match='profile "vendor"'):
+        load(OS_CLOUD="hosted")
+    (home / "clouds-public.yaml").write_text(
+        "public-clouds: {vendor: {auth: {auth_url: 'https://v.test'}}}"
+    )
+    assert load(OS_CLOUD="hosted").auth_url == "https://v.test"
+
+
+@pytest.mark.parametrize(
+    ("settings", "environ", "message"),
+    [
+        ({}, {}, "no OpenStack cloud is set: .*--os-cloud"),
+        ({"cloud": "prd"}, {}, 'has no cloud "prd"; did you mean "prod"'),
+        ({"regoin_name": "x"}, {}, 'did you mean "region_name"'),
+        ({"cloud": "prod"}, {"OS_CLIENT_CONFIG_FILE": "absent.yaml"}, "cannot read absent.yaml"),
+        ({"cloud": "prod", "interface": "inner"}, {}, "public, internal or admin"),
+        ({"cloud": "prod", "concurrency": "0"}, {}, "at least 1"),
+        ({"cloud": "prod", "verify": "maybe"}, {}, "true or false"),
+    ],
+)
+def test_mistakes_are_named(load, settings, environ, message):
+    with pytest.raises(Refused, match=message):
+        load(settings, **environ)
+
+
+@pytest.mark.parametrize(
+    "text", ["clouds:\n  prod: {password: hunter2: x}", "[hunter2]", "clouds: {prod: hunter2}"]
+)
+def test_a_broken_file_is_named_and_not_quoted(home, load, text):
+    (home / "secure.yaml").write_text(text)
+    with pytest.raises(Refused, match=r"secure\.yaml") as caught:
+        load(OS_CLOUD="prod")
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("suffix", ["", "/", "/v3", "/v3/", "/v2.0"])
+def test_any_spelling_of_the_auth_url(suffix):
+    assert (
+        tokens_url(f"https://a.test/identity{suffix}") == "https://a.test/identity/v3/auth/tokens"
+    )
+
+
+def test_an_application_credential_brings_its_own_scope():
+    auth = {"application_credential_name": "ci", "application_credential_secret": "s"}
+    proof = {"secret": "s", "name": "ci", "user": {"id": "u"}}
+    assert login_request(auth | {"user_id": "u", "project_name": "shop"}) == {
+        "auth": {
+            "identity": {"methods": ["application_credential"], "application_credential": proof}
+        }
+    }
+
+
+def test_a_login_that_cannot_work_is_refused_by_name():
+    with pytest.raises(Refused, match="OS_PASSWORD"):
+        login_request({"username": "web"})
+    with pytest.raises(Refused, match='"v3oidcpassword" is not supported'):
+        login_request({"auth_type": "v3oidcpassword"})
+
+
+def test_loading_the_plugin_imports_no_client():
+    code = "import sys, stoker_openstack as p; p.stoker_types(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"httpx", "yaml", "stoker_openstack.client"} & set(modules)

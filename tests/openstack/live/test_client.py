@@ -1,0 +1,1 @@
+from tests.openstack.client.test_agreement import *  # noqa: F403

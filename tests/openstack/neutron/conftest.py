@@ -1,0 +1,8 @@
+import pytest
+
+from tests.openstack.fake.neutron import FakeNeutron
+
+
+@pytest.fixture
+def services():
+    return [FakeNeutron]

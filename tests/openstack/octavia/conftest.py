@@ -1,0 +1,9 @@
+import pytest
+
+from tests.openstack.fake.neutron import FakeNeutron
+from tests.openstack.fake.octavia import FakeOctavia
+
+
+@pytest.fixture
+def services():
+    return [FakeNeutron, FakeOctavia]
