@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from stoker.engine.run import Run
     from stoker.engine.validation import validate
     from stoker.engine.views import (
+        Definition,
         Output,
         ResourceInfo,
         RevisionDiff,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
         StoreError,
         Superseded,
     )
+    from stoker.ledger.postgres import PostgresStore
     from stoker.ledger.records import Event
     from stoker.ledger.sqlite import MemoryStore, SQLiteStore
     from stoker.ledger.store import Retention
@@ -47,9 +49,10 @@ _HOMES = {
     "engine.engine": "Engine Tenant",
     "engine.run": "Run",
     "engine.validation": "validate",
-    "engine.views": "Output ResourceInfo RevisionDiff RunInfo StackInfo Validation Wait",
+    "engine.views": "Definition Output ResourceInfo RevisionDiff RunInfo StackInfo Validation Wait",
     "errors": "Conflict Failure Fault Interrupted InvalidInput Location Missing Rejected "
     "StackFailed StalePlan StokerError StoreError Superseded",
+    "ledger.postgres": "PostgresStore",
     "ledger.records": "Event",
     "ledger.sqlite": "MemoryStore SQLiteStore",
     "ledger.store": "Retention",
@@ -62,6 +65,7 @@ __all__ = [
     "Caller",
     "Catalog",
     "Conflict",
+    "Definition",
     "Difference",
     "Engine",
     "Event",
@@ -76,6 +80,7 @@ __all__ = [
     "Op",
     "Output",
     "Plan",
+    "PostgresStore",
     "Rejected",
     "ResourceInfo",
     "Retention",

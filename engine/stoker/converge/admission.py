@@ -32,6 +32,8 @@ def check(book: Book, request: Request) -> None:
         raise Conflict(f'the stack "{stack.name}" has been deleted')
     if options.get("cursor", stack.last_event) != stack.last_event:
         raise StalePlan(f'the stack "{stack.name}" has changed since the plan was made; plan again')
+    if options.get("if_revision") == "" and stack.run:
+        raise StalePlan(f'there is a stack "{stack.name}" already')
     if options.get("if_revision", stack.goal) != stack.goal:
         raise StalePlan(
             f'the goal of the stack "{stack.name}" is now {stack.goal or "empty"}, '
@@ -45,9 +47,7 @@ def check(book: Book, request: Request) -> None:
         if options.get("rollback") and (
             stack.reached or stack.action not in (Action.CREATE, Action.UPDATE)
         ):
-            raise Conflict(
-                f"this {stack.action.lower()} can only be cancelled without rollback"
-            )
+            raise Conflict(f"this {stack.action.lower()} can only be cancelled without rollback")
     elif verb in ("suspend", "resume", "check"):
         if (
             running
@@ -79,6 +79,11 @@ def take_up(site: Site, request: Request) -> None:
     if verb == "apply":
         again = stack.status == "CREATE_IN_PROGRESS" and stack.goal in ("", request.revision)
         action = Action.CREATE if again else Action.UPDATE
+        action = (
+            Action.ADOPT if request.options.get("edits", {}).get("adopt") is not None else action
+        )
+        stack.actor, stack.timeout = request.actor, request.options.get("timeout")
+        stack.rollback = bool(request.options.get("rollback"))
         stack.tags = request.options.get("tags", stack.tags)
     if verb in ("apply", "rollback", "delete"):
         stack.goal, stack.reached, stack.suspended = request.revision, False, False

@@ -7,17 +7,17 @@ from typing import cast
 
 import anyio
 
-from stoker.converge import hooks, lifecycle
+from stoker.converge import hooks, lifecycle, newcomers
 from stoker.converge.cleanup import Cleanup
 from stoker.converge.decide import Choice, Wanted, same
 from stoker.converge.goal import Goal
 from stoker.converge.guard import Guard, restriction
 from stoker.converge.level import Level, MemberLevel, TemplateLevel
-from stoker.converge.lifecycle import Errand
 from stoker.converge.lookups import Oracle
 from stoker.converge.plan import Op
 from stoker.converge.planner import Planner
-from stoker.converge.site import Halt, Site, action_of, storable
+from stoker.converge.scheduler import Halt
+from stoker.converge.site import Site, action_of, storable
 from stoker.converge.subject import Branch, Leaf, Outcome, Subject, Trace
 from stoker.converge.tour import resume_row
 from stoker.converge.walk import Walk
@@ -55,9 +55,6 @@ class Applier(Walk):
 
     async def settle_doubt(self, row: Row) -> None:
         await lifecycle.recover(self.site, row)
-
-    def on_read(self, row: Row, leaf: Leaf) -> None:
-        self._set(row, attributes=leaf.values, secret_attributes=leaf.secret)
 
     # Stacks
 
@@ -166,11 +163,12 @@ class Applier(Walk):
     async def _take_row(self, node: Node, wanted: Wanted, choice: Choice) -> Row:
         """The row to work on, which from here on is the current one."""
         site, current, op = self.site, choice.current, choice.decision.op
-        row = await self.new_row(node, wanted) if choice.is_new else choice.row
+        row = await newcomers.new_row(site, node, wanted) if choice.is_new else choice.row
         assert row
         if row is not current:
+            seeded = current is not None and current.adopted is not None
             if op is Op.IMPORT or (choice.is_new and wanted.external_id is not None):
-                await self._adopt(row, wanted)
+                await newcomers.welcome(site, row, wanted, seeded)
             elif choice.is_new:
                 row.pending, row.started = Action.CREATE, site.now()
                 if wanted.kind.nested:
@@ -179,7 +177,7 @@ class Applier(Walk):
                 self.guard.check(current, Op.REPLACE)
             if current:
                 row.protected |= current.protected
-                if current.blank:
+                if current.blank or seeded:
                     self.book.forget(current)
                 else:
                     self.cleanup.retire(current)
@@ -193,22 +191,6 @@ class Applier(Walk):
         policy = node.spec.deletion_policy
         self._set(row, type=node.spec.type, deletion_policy=policy, hooks=declared)
         return row
-
-    async def _adopt(self, row: Row, wanted: Wanted) -> None:
-        """Ask about an existing object while its row is not yet in the ledger."""
-        site = self.site
-        if wanted.external_id is not None:
-            row.external, row.physical_id = True, wanted.external_id
-        errand = Errand(site, row, Action.ADOPT)
-        with errand.deadline():
-            if row.external:
-                await errand.ask("read")
-            else:
-                await errand.ask("handle_import")
-                site.stack.imported = [*site.stack.imported, row.token]
-                self.book.put_stack()
-            attributes = await errand.read_attributes()
-        row.attributes, row.run = attributes, ""  # not this run's to take back
 
     async def _leaf(
         self, node: Node, wanted: Wanted, choice: Choice, row: Row, edges: Sequence[str]

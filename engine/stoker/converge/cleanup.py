@@ -10,8 +10,8 @@ from anyio.abc import TaskGroup
 from stoker.converge import hooks, lifecycle
 from stoker.converge.guard import Guard, keeps_object
 from stoker.converge.plan import Op
-from stoker.converge.scheduler import Crew
-from stoker.converge.site import Halt, Site
+from stoker.converge.scheduler import Crew, Halt
+from stoker.converge.site import Site
 from stoker.ledger.records import Revision, Row, Stack, State
 from stoker.ledger.store import Offspring
 from stoker.plugin import Action, Json, Refused

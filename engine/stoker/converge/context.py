@@ -63,8 +63,8 @@ class RowContext:
 
     @property
     def signal_url(self) -> str | None:
-        make = self._site.setup.signal_url
-        return make(self._site.stack.id, self._row.signal_key) if make else None
+        site, key = self._site, self._row.signal_key
+        return site.setup.signal_url(site.stack.id, key) if key else None
 
     @property
     def data(self) -> Mapping[str, Json]:

@@ -16,8 +16,9 @@ from stoker.converge.guard import Guard
 from stoker.converge.level import identity_of
 from stoker.converge.plan import Edits
 from stoker.converge.rescaler import Rescaler
+from stoker.converge.scheduler import Halt
 from stoker.converge.secrets import redact
-from stoker.converge.site import Halt, Site, explain
+from stoker.converge.site import Site, explain
 from stoker.errors import Failure, InvalidInput, Rejected, StoreError
 from stoker.ledger.records import Phase, Request, Revision, State
 from stoker.ledger.store import Store
@@ -79,6 +80,8 @@ class Course:
             if stack.action == Action.ROLLBACK:
                 stack.moves = ()
             request.prepared = True
+            if edits.adopt:  # it is in the rows now, and need not be written with each change
+                request.options = {**options, "edits": {}}
             site.book.put_request(request)
         site.stop_on_failure = postponed = (
             bool(options.get("rollback")) and stack.action != Action.ROLLBACK

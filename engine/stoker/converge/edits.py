@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from stoker.converge import tour
+from stoker.converge import adoption, tour
+from stoker.converge.newcomers import physical_name
 from stoker.converge.plan import Edits
 from stoker.converge.site import Site
-from stoker.converge.walk import physical_name
 from stoker.errors import Conflict, Missing
 from stoker.ledger.book import Book
 from stoker.ledger.records import Row, State, new_id
@@ -20,6 +20,8 @@ async def make_edits(site: Site, edits: Edits) -> None:
         await tour.refresh(site)
     if site.failures or site.pace.stopping:
         return
+    if edits.adopt:
+        adoption.seed(site, site.stack.id, edits.adopt)
     if edits.moves:
         move(site, edits.moves)
     for path in edits.replace:

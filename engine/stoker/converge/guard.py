@@ -34,7 +34,7 @@ def restriction(node: Node, op: Op) -> str:
 
 def keeps_object(book: Book, row: Row, policy: Json, action: str) -> bool:
     """Whether a row leaves the ledger without its object being deleted."""
-    if row.external or policy == "Retain":
+    if row.external or policy == "Retain" or (row.adopted is not None and not row.nested):
         return True
     return action == Action.ROLLBACK and row.token in book.stack.imported
 

@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 import anyio
 
+from stoker.converge import tracing
 from stoker.converge.context import RowContext
 from stoker.converge.decide import same
+from stoker.converge.scheduler import Halt
 from stoker.converge.secrets import secret_attributes
-from stoker.converge.site import Halt, Site, explain, storable
+from stoker.converge.site import Site, explain, storable
 from stoker.ledger.records import Row, State, new_id
 from stoker.plugin import (
     Action,
@@ -96,7 +98,11 @@ class Errand:
 
     async def _invoke(self, method: str, args: tuple[object, ...]) -> Any:
         try:
-            return await getattr(self.resource, method)(self.ctx, *args)
+            if not tracing.is_tracing():
+                return await getattr(self.resource, method)(self.ctx, *args)
+            about = {"resource": self.ctx.path, "type": self.row.plugin, "action": self.action}
+            with tracing.span(f"stoker {method}", None, **about):
+                return await getattr(self.resource, method)(self.ctx, *args)
         except SystemExit as error:
             raise ResourceError(f"{method} tried to end the process") from error
 

@@ -51,7 +51,7 @@ async def _signal(site: Site, options: Mapping[str, Json], working: bool) -> boo
         return False
     if stack.suspended:
         raise Conflict(f'the stack "{stack.name}" is suspended')
-    row, changed = _addressee(site.book, path), False
+    row, changed = addressee(site.book, path), False
     for _ in range(_HOPS):
         before = row.data
         forward = await _handle(site, row, data)
@@ -68,7 +68,7 @@ async def _signal(site: Site, options: Mapping[str, Json], working: bool) -> boo
     raise Rejected(f"the signal to {path} was passed on more than {_HOPS} times")
 
 
-def _addressee(book: Book, path: str) -> Row:
+def addressee(book: Book, path: str) -> Row:
     """An old object whose delete waits for a signal comes before its finished successor."""
     row = row_at(book, path)
     waiting = (each for each in book.at(path) if each.state == State.IN_PROGRESS)
@@ -167,8 +167,10 @@ def to_forget(book: Book, path: str, physical_id: str | None) -> list[Row]:
     return [*rows, *(book.within(rows[0].physical_id) if rows[0].nested else ())]
 
 
-def _forget(site: Site, path: str, physical_id: str | None) -> None:
+def _forget(site: Site, path: str, physical_id: str | None, cursor: int | None = None) -> None:
     book, stack = site.book, site.stack
+    if cursor not in (None, stack.last_event):
+        raise Conflict(f'the stack "{stack.name}" changed while it was being exported; try again')
     for row in reversed(to_forget(book, path, physical_id)):
         site.note(row, "it is forgotten, and its object is left as it is")
         if exit_row := book.rows.get(row.exit):

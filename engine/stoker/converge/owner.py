@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
 
-from stoker.converge import admission
+from stoker.converge import admission, tracing
 from stoker.converge.course import Course, close
 from stoker.converge.goal import Goal
 from stoker.converge.messages import NotYet, deliver
@@ -22,12 +23,15 @@ from stoker.ledger.records import Phase, Request, State
 from stoker.ledger.store import Lease, Retention, Store, Writes
 from stoker.ledger.watch import Bell
 
+_log = logging.getLogger("stoker")
+
 
 class Charge(NamedTuple):
     """A request that this engine was asked for, and so has the clients for."""
 
     setup: Setup
     goal: Goal | None = None
+    trace: object = None
 
 
 class Owner:
@@ -198,7 +202,7 @@ class Owner:
                     site.on_settled = self._retry_signals
                     goal = charge.goal if request.revision == self._stack.goal else None
                     self._course = course = Course(site, self._store, goal)
-                    await (course.rescale(signals) if signals else course.run(request))
+                    await self._traced(course, request, charge, signals)
         except* StoreError:
             raise
         except* Exception as error:  # the host could not give its clients
@@ -207,6 +211,18 @@ class Owner:
             self._working, self._course = False, None
             self._book.on_unused = lambda row: None
             self._bell.ring()
+
+    async def _traced(
+        self, course: Course, request: Request, charge: Charge, signals: list[Request] | None
+    ) -> None:
+        stack = self._stack
+        about = {"namespace": stack.namespace, "stack": stack.name, "run": request.id}
+        _log.info("%s of %s/%s begins", request.verb, stack.namespace, stack.name)
+        with tracing.span(f"stoker {request.verb}", charge.trace, **about) as span:
+            await (course.rescale(signals) if signals else course.run(request))
+            if request.phase == Phase.FAILED:
+                tracing.set_failed(span, request.status)
+        _log.info("%s of %s/%s: %s", request.verb, stack.namespace, stack.name, request.phase)
 
     def _retry_signals(self) -> None:
         if any(each.phase == Phase.QUEUED for each in self._requests.values()):

@@ -70,6 +70,8 @@ class Edits(NamedTuple):
     """Path to the ID of an existing object."""
     replace: tuple[str, ...] = ()
     refresh: bool = False
+    adopt: Json = None
+    """The resources of an exported stack."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -104,12 +104,6 @@ class Planner(Walk):
         if not self.site.class_of(row).implements("find_created"):
             self.report.warn(f"{self.book.path(row)} will fail: {doubt_advice(self.site, row)}")
 
-    async def observe(self, row: Row) -> Mapping[str, Json]:
-        try:
-            return await super().observe(row)
-        except NotYetKnown:
-            return {}
-
     def peer(self, reference: str) -> Peer | None:
         if reference in self._changing:
             raise NotYetKnown
@@ -131,6 +125,8 @@ class Planner(Walk):
                 self._step(node, wanted, choice),
             )
         self._check_restrictions(node, step)
+        if self._action == Action.ADOPT and is_new and not wanted.kind.cls.traits.effect_free:
+            node.report.error("the adopted data has no object for it", node.spec.locate())
         if step.op is not Op.KEEP or step.differences or node.path in self.watch:
             self.steps.append(step)
         if is_new and step.op is Op.CREATE:
@@ -295,6 +291,8 @@ class Planner(Walk):
         if row.blank:
             return
         path = self.book.path(row)
+        if self._action == Action.ADOPT and certain:
+            self.report.error(f"the adopted data has {path}, which the template does not")
         stays = keeps_object(self.book, row, policy or row.deletion_policy, self._action)
         reason = "an earlier run left it" if row.retired else ""
         if (policy or row.deletion_policy) == "Snapshot":

@@ -15,6 +15,10 @@ K = TypeVar("K", bound=Hashable)
 Job = Callable[[], Awaitable[object]]
 
 
+class Halt(Exception):
+    """The run is stopping. What was interrupted has not failed."""
+
+
 class Pace:
     """Shared by all the jobs of a run: whether to go on, and when to let the host's tasks run."""
 

@@ -11,7 +11,7 @@ from typing import Self
 
 import anyio
 
-from stoker.converge.scheduler import Pace
+from stoker.converge.scheduler import Halt, Pace
 from stoker.converge.secrets import redact, secrets_of
 from stoker.converge.session import RunSession, Setup
 from stoker.errors import Failure, StokerError
@@ -23,10 +23,6 @@ from stoker.plugin.struct import build
 from stoker.template import EvaluationError
 
 _log = logging.getLogger("stoker")
-
-
-class Halt(Exception):
-    """The run is stopping. What was interrupted has not failed."""
 
 
 class Sleeper:

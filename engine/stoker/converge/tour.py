@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from stoker.converge import lifecycle
 from stoker.converge.lifecycle import Errand
-from stoker.converge.scheduler import run_graph
-from stoker.converge.site import Halt, Site
+from stoker.converge.scheduler import Halt, run_graph
+from stoker.converge.site import Site
 from stoker.ledger.records import Row, State
 from stoker.plugin import Action, NotFound, ResourceError
 

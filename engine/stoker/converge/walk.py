@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import cast
 
 import anyio
 import anyio.lowlevel
 
+from stoker.converge import freshness, newcomers
 from stoker.converge.context import as_peer, peer_row
-from stoker.converge.decide import Choice, Wanted, choose, decide
+from stoker.converge.decide import Choice, Wanted, choose
 from stoker.converge.goal import TEMPLATE, Goal, Kind, Unreadable, off_loop
 from stoker.converge.implied import implied_edges, takes_part
 from stoker.converge.level import Level, MemberLevel, Place, TemplateLevel, Written, identity_of
-from stoker.converge.lifecycle import Errand
 from stoker.converge.lookups import Oracle, Questions
-from stoker.converge.plan import Op
-from stoker.converge.scheduler import run_graph
+from stoker.converge.scheduler import Halt, run_graph
 from stoker.converge.secrets import redact
-from stoker.converge.site import Halt, Site, explain, storable
-from stoker.converge.subject import Leaf, NoSuchAttribute, Outcome, Reader, Subject, Trace
+from stoker.converge.site import Site, storable
+from stoker.converge.subject import NoSuchAttribute, Outcome, Reader, Subject
 from stoker.converge.wanting import (
     Node,
     bind,
@@ -38,11 +37,10 @@ from stoker.plugin import (
     Before,
     Child,
     Existing,
-    Invalid,
     Json,
+    Nested,
     NotYetKnown,
     Peer,
-    Resource,
 )
 from stoker.plugin.struct import build
 from stoker.template import (
@@ -56,8 +54,6 @@ from stoker.template import (
     bind_parameters,
     instantiate,
 )
-
-T = TypeVar("T")
 
 
 class Walk(ABC):
@@ -196,6 +192,8 @@ class Walk(ABC):
         """A nested stack as its type's `child` is shown it."""
         members, old = {}, None
         if entry:
+            if entry.adopted is not None:
+                self._adopt_members(wanted, entry)
             for name in self.book.members(entry.physical_id):
                 if (row := self.book.current(entry.physical_id, name)) and not row.blank:
                     healthy = not (row.pending or row.unhealthy or row.vanished)
@@ -205,6 +203,16 @@ class Walk(ABC):
         action = Action.UPDATE if entry and entry.pending != Action.CREATE else Action.CREATE
         data = storable(entry.data, "child") if entry else {}
         return Before(action, members, data, old, wanted.update_policy, self.peer, self.room)
+
+    def _adopt_members(self, wanted: Wanted, entry: Row) -> None:
+        carried, entry.adopted = entry.adopted, None
+        if not carried:  # another stoker's data says all that there is to say
+            members = dict(self.book.members(entry.physical_id))
+            found = cast(Nested, build(wanted.kind.cls, wanted.values)).adopt(list(members))
+            entry.data = storable(found.data, "adopt")
+            for name, new_name in found.names.items():
+                self.book.amend(members[name][0], name=new_name)
+        self.book.put(entry)
 
     def peer(self, reference: str) -> Peer | None:
         row = peer_row(self.site, reference)
@@ -223,7 +231,9 @@ class Walk(ABC):
         for name, output in level.instance.outputs.items():
             evaluate, secrets = partial(level.instance.evaluate, output.value), [level.secrets]
             try:
-                value, secret = await self._evaluate(level, output.heavy, evaluate, secrets)
+                value, secret = await freshness.evaluate(
+                    self.site, level, output.heavy, evaluate, secrets
+                )
                 outcomes[name] = Outcome(value, output.description, "", secret)
             except EvaluationError as error:
                 fault = error.fault._replace(message=redact(error.fault.message, secrets))
@@ -269,10 +279,11 @@ class Walk(ABC):
         if questions.recalled and choice.is_new:
             wanted = await want(self.goal, node, kind, written, questions.afresh())
             self.vet(node)
-        if wanted.external_id is None and (
-            node.path in self.imports or (current and current.external)
-        ):
-            choice = await self._take_over(node, wanted, choice)
+        imported = self.imports.get(node.path)
+        if current and current.adopted is not None and not current.nested:
+            choice = await newcomers.adopt(self.site, node, wanted, current)
+        elif wanted.external_id is None and (imported or (current and current.external)):
+            choice = await newcomers.take_over(self.site, node, wanted, choice, imported)
         return wanted, choice
 
     async def _written(self, node: Node, kind: Kind) -> Written:
@@ -282,7 +293,9 @@ class Walk(ABC):
             report = Report()
             return level.evaluate(node.spec, reader, report, lenient), report
 
-        written, report = await self._evaluate(level, node.spec.heavy, evaluate, node.secrets)
+        written, report = await freshness.evaluate(
+            self.site, level, node.spec.heavy, evaluate, node.secrets
+        )
         for fault in report.faults:
             node.report.add(fault)
         return written
@@ -306,119 +319,6 @@ class Walk(ABC):
                 await self.settle_doubt(current)
         return current, retired
 
-    async def _take_over(self, node: Node, wanted: Wanted, choice: Choice) -> Choice:
-        """Decide for an object that the stack did not make, from what it is in the world."""
-        current, kind = choice.current, wanted.kind
-        physical_id = self.imports.get(node.path) or (current.physical_id if current else "")
-        if current and not current.blank:
-            if current.physical_id != physical_id:
-                raise Invalid(f"it cannot import {physical_id}: it has an object already")
-            if not current.external or current.plugin != kind.identity:
-                return choice  # this request has been resumed, or the external object is let go
-        if kind.nested:
-            raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
-        for other in self.book.known_as(physical_id):
-            if other is not current and other.plugin == kind.identity and not other.external:
-                raise Invalid(
-                    f"{physical_id} is {self.book.path(other)} already", hint="use --move"
-                )
-        row = await self.new_row(node, wanted)
-        row.physical_id, row.started = physical_id, self.site.now()
-        row.properties = {**wanted.values, **await self.observe(row)}
-        decision = decide(row, wanted)
-        if decision.op is Op.REPLACE and decision.certain:
-            message = f"{physical_id} differs from the template where it cannot be updated"
-            raise Invalid(message, *sorted(decision.forcing)[:1], hint="make the template match it")
-        return Choice(
-            decision._replace(op=Op.IMPORT, certain=True, reason=physical_id), row, current
-        )
-
-    async def observe(self, row: Row) -> Mapping[str, Json]:
-        return await Errand(self.site, row, Action.CHECK).observe()
-
-    async def new_row(self, node: Node, wanted: Wanted) -> Row:
-        """A row for a new object, which is not in the book yet."""
-        kind, site, token = wanted.kind, self.site, new_id()
-        stack_name = self.book.stack_name(node.level.place.stack_id)
-        row = Row(
-            id=new_id(),
-            stack_id=node.level.place.stack_id,
-            name=node.name,
-            type=node.spec.type,
-            plugin=kind.identity,
-            provider=kind.provider,
-            schema_version=kind.cls.traits.schema_version,
-            token=token,
-            physical_name=physical_name(stack_name, node.name, token),
-            properties=wanted.values,
-            metadata=wanted.metadata,
-            secret=sorted(wanted.secret),
-            run=site.run,
-            created=site.now(),
-        )
-        if kind.cls.implements("handle_signal"):
-            row.signal_key = new_id()
-        if kind.cls.implements("get_scope"):
-            resource: Resource = build(kind.cls, wanted.values)
-            row.scope = str(await resource.get_scope(site.session))
-        return row
-
-    # Attributes
-
-    async def _evaluate(
-        self, level: Level, heavy: bool, evaluate: Callable[[Reader], T], secrets: list[Json]
-    ) -> T:
-        """Evaluate, first reading again any live attribute that turns out to be needed."""
-        while True:
-            reader = level.reader()
-            try:
-                result = (
-                    await off_loop(True, partial(evaluate, reader)) if heavy else evaluate(reader)
-                )
-            finally:
-                secrets += reader.trace.secrets
-            if not reader.trace.stale:
-                return result
-            await self._refresh(reader.trace)
-
-    async def _refresh(self, trace: Trace) -> None:
-        errors: list[str] = []
-
-        async def read(key: tuple[Leaf, bool]) -> bool:
-            leaf, whole = key
-            assert leaf.row
-            async with self.site.setup.turnstiles.enter(leaf):
-                try:
-                    await self._read_again(leaf, leaf.row, whole)
-                except Halt:
-                    return False
-                except Exception as error:
-                    reason = self.site.redact(explain(error), leaf.row)
-                    errors.append(f"{self.book.path(leaf.row)} could not be read: {reason}")
-            return True
-
-        if not await run_graph(dict.fromkeys(trace.stale, ()), read, self.site.pace):
-            raise Halt
-        if errors:
-            raise EvaluationError(errors[0], hint="if it has vanished, use --refresh")
-
-    async def _read_again(self, leaf: Leaf, row: Row, whole: bool) -> None:
-        errand = Errand(self.site, row, Action.CHECK)
-        with errand.deadline():
-            if whole and not leaf.shown:
-                leaf.shown = [storable(await errand.ask("read") or None, "read")]
-            elif not whole and not leaf.fresh:
-                leaf.update(await errand.read_attributes())
-                self.on_read(row, leaf)
-
-    def on_read(self, row: Row, leaf: Leaf) -> None:  # noqa: B027
-        """Called when a row's attributes have been read again."""
-
 
 class TooMany(EvaluationError):
     """The stack is past the limit on resources, so the walk cannot go on."""
-
-
-def physical_name(stack_name: str, name: str, token: str) -> str:
-    """Short enough for the 255 characters that most services allow."""
-    return f"{f'{stack_name}-{name}'[:200]}-{token[-12:]}"

@@ -13,6 +13,7 @@ from stoker.converge.messages import to_forget
 from stoker.converge.owner import Charge
 from stoker.converge.plan import Plan, Step
 from stoker.converge.site import storable
+from stoker.converge.tracing import current_context
 from stoker.engine import showing
 from stoker.engine.planning import Planning, PlanOptions
 from stoker.engine.run import Run
@@ -24,7 +25,13 @@ from stoker.plugin import Action, Json, ResourceError
 from stoker.template import Report, Source
 
 _LISTED = 5
-_VERBS = {"CREATE": "apply", "UPDATE": "apply", "ROLLBACK": "rollback", "DELETE": "delete"}
+_VERBS = {
+    "CREATE": "apply",
+    "ADOPT": "apply",
+    "UPDATE": "apply",
+    "ROLLBACK": "rollback",
+    "DELETE": "delete",
+}
 
 
 class StartOptions(TypedDict, total=False):
@@ -95,7 +102,7 @@ class Acting(Planning):
                 return await self.start(plan, exact=False, **starting)  # type: ignore[arg-type]
             # What it keeps must be what the stack has, or another's change would be undone.
             with contextlib.suppress(StalePlan):
-                starting["if_revision"] = plan.base_revision
+                starting["if_revision"] = plan.base_revision or None
                 return await self.start(plan, exact=False, **starting)  # type: ignore[arg-type]
 
     async def delete(self, name: str, *, timeout: float | None = None) -> Run:
@@ -200,7 +207,9 @@ class Acting(Planning):
         self, request: Request, goal: Goal | None = None, new: Stack | None = None
     ) -> Run:
         revision = goal.revision if goal else None
-        posted = await self._desk.post(request, Charge(self._setup, goal), revision, new)
+        posted = await self._desk.post(
+            request, Charge(self._setup, goal, current_context()), revision, new
+        )
         self._feed_sinks(posted)
         return await Run(self._desk, posted)._accepted()
 
@@ -252,7 +261,7 @@ class Acting(Planning):
     async def _goal_of(self, plan: Plan, exact: bool) -> Goal | None:
         if plan.action == Action.DELETE:
             return None
-        if isinstance(plan._goal, Goal) and plan._goal.setup.catalog is self._setup.catalog:
+        if isinstance(plan._goal, Goal) and plan._goal.setup is self._setup:
             return plan._goal
         store = self._desk.store
         revision: Revision | None = (

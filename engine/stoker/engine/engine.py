@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import hmac
 import logging
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -10,17 +12,21 @@ from typing import Self
 
 import anyio
 
+from stoker.converge.messages import addressee
 from stoker.converge.session import Clients, Setup, Turnstiles
-from stoker.engine.acting import Acting
+from stoker.converge.site import explain
 from stoker.engine.desk import Desk
-from stoker.errors import StokerError
+from stoker.engine.transfer import Transfer
+from stoker.errors import Missing, StoreError
 from stoker.ledger.records import State
 from stoker.ledger.store import Retention, Store
 from stoker.plugin.catalog import Catalog
 from stoker.template import Limits
 
+_log = logging.getLogger("stoker")
 
-class Tenant(Acting):
+
+class Tenant(Transfer):
     """An engine's verbs, on the stacks of one namespace and on its terms. See `Engine.tenant`."""
 
     def __init__(self, engine: Engine, setup: Setup) -> None:
@@ -31,7 +37,7 @@ class Tenant(Acting):
         return self._engine._desk
 
 
-class Engine(Acting):
+class Engine(Transfer):
     """Runs stacks in the caller's event loop, for as long as its `async with` block lasts.
 
     Leaving the block lets handlers in flight finish, and leaves the rest for the next engine.
@@ -44,7 +50,9 @@ class Engine(Acting):
         concurrency: Handler calls in flight in one run. A resource that waits is not counted.
         resource_timeout: Seconds for one action, where its type sets no limit.
         drain_timeout: Seconds that leaving waits for handlers. Then it counts as a crash.
-        resume: On entering, take up the interrupted runs of this namespace.
+        resume: Take up interrupted runs, on entering and from time to time: those of this
+            namespace or, given a function from a namespace to its `tenant`, of every one.
+        signal_url: Makes a URL from a root stack's ID and a resource's key. See `addressee`.
         actor: Who is recorded as having asked.
         clock: Seconds since the epoch.
     """
@@ -61,10 +69,11 @@ class Engine(Acting):
         concurrency: int = 64,
         resource_timeout: float = 3600.0,
         drain_timeout: float = 30.0,
-        resume: bool = True,
+        resume: bool | Callable[[str], Tenant | None] = True,
         namespace: str = "default",
         actor: str = "",
         clock: Callable[[], float] = time.time,
+        signal_url: Callable[[str, str], str] | None = None,
     ) -> None:
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1")
@@ -81,7 +90,9 @@ class Engine(Acting):
             concurrency,
             resource_timeout,
             drain_timeout,
+            lambda stack_id, key: self._signal_url(stack_id, key) if self._signal_url else None,
         )
+        self._signal_url = signal_url
         self._open: Desk | None = None
 
     @property
@@ -112,12 +123,29 @@ class Engine(Acting):
             ),
         )
 
+    def set_signal_url(self, signal_url: Callable[[str, str], str] | None) -> None:
+        """For a server that learns its own address only after the engine has started."""
+        self._signal_url = signal_url
+
+    async def addressee(self, stack_id: str, key: str) -> tuple[str, str]:
+        """The namespace and the path of the resource that a signal URL is for."""
+        if stack := await self._store.stack(stack_id):
+            book = await self._load(stack)
+            for row in book.rows.values():
+                fits = hmac.compare_digest(row.signal_key.encode(), key.encode(errors="replace"))
+                # The URL of an object that has been replaced must not reach its successor.
+                if key and fits and row is addressee(book, book.path(row)):
+                    return stack.namespace, book.path(row)
+        raise Missing("no resource has that signal URL")
+
     async def __aenter__(self) -> Self:
         self._tasks = await anyio.create_task_group().__aenter__()
         self._open = Desk(self._store, self._tasks, self._retention)
         try:
             if self._resume:
                 await self._resume_interrupted()
+                if interval := getattr(self._store, "sweep_interval", None):
+                    self._tasks.start_soon(self._sweep, interval)
         except BaseException:
             await self.__aexit__(None, None, None)
             raise
@@ -141,11 +169,24 @@ class Engine(Acting):
                     await self._store.aclose()
 
     async def _resume_interrupted(self) -> None:
-        for stack in await self._store.stacks(self._setup.namespace):
+        store, resume = self._store, self._resume
+        for stack in await store.stacks(None if callable(resume) else self._setup.namespace):
+            unfinished = stack.state == State.IN_PROGRESS or stack.signals
             if (
-                stack.state == State.IN_PROGRESS or stack.signals
-            ) and not await self._store.is_owned(stack.id):
-                try:
-                    await self._take_over(stack)
-                except StokerError as error:
-                    logging.getLogger("stoker").warning("%s was not resumed: %s", stack.name, error)
+                not unfinished
+                or self._desk.is_attending(stack.id)
+                or await store.is_owned(stack.id)
+            ):
+                continue
+            try:
+                if tenant := resume(stack.namespace) if callable(resume) else self:
+                    await tenant._take_over(stack)
+            except Exception as error:  # one stack's trouble must not keep the others waiting
+                _log.warning("%s was not resumed: %s", stack.name, explain(error))
+
+    async def _sweep(self, interval: float) -> None:
+        """Take over from engines that have died since this one started."""
+        while True:
+            await anyio.sleep(interval)
+            with contextlib.suppress(StoreError):
+                await self._resume_interrupted()

@@ -74,12 +74,7 @@ class Planning(Reading):
         stack = await self._find(name) if existing else await store.find(namespace, name)
         if stack:
             check_updatable(stack)
-            book = await self._load(stack)
-        elif _STACK_NAME.fullmatch(name):
-            book = Book(Stack(id=new_id(), namespace=namespace, name=name))
-        else:
-            hint = "start with a letter; then use letters, digits, and _ . -"
-            raise InvalidInput([Fault(f"{name!r} cannot be a stack's name", hint=hint)])
+        book = await self._load(stack) if stack else self._new_book(name)
 
         last = await self._last_revision(book.stack) if stack else None
         if existing and last is None and template is None:
@@ -128,6 +123,12 @@ class Planning(Reading):
             cursor=stack.last_event,
         )
 
+    def _new_book(self, name: str) -> Book:
+        if not _STACK_NAME.fullmatch(name):
+            hint = "start with a letter; then use letters, digits, and _ . -"
+            raise InvalidInput([Fault(f"{name!r} cannot be a stack's name", hint=hint)])
+        return Book(Stack(id=new_id(), namespace=self._setup.namespace, name=name))
+
     async def _last_revision(self, stack: Stack) -> Revision | None:
         """The goal or, where a rollback or a delete has emptied that, the last one asked for."""
         store, revision_id = self._desk.store, stack.goal
@@ -147,7 +148,7 @@ class Planning(Reading):
         save: bool,
     ) -> Plan:
         stack, setup = book.stack, self._setup
-        cursor, exists = stack.last_event, action is not Action.CREATE
+        cursor, exists = stack.last_event, action not in (Action.CREATE, Action.ADOPT)
         async with open_session(setup, stack.name) as session:
             found = await preview(Site(book, setup, session), goal, report, edits, action)
         template = await goal.template(goal.revision.template)

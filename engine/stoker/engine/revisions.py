@@ -18,6 +18,7 @@ from stoker.errors import Fault, InvalidInput
 from stoker.ledger.records import Revision
 from stoker.plugin import Json, ResourceError, did_you_mean
 from stoker.template import Environment, Report, Source, Template, parse_template, read_environments
+from stoker.template.dialects import DIALECTS
 
 
 async def compose(
@@ -116,30 +117,35 @@ def given_values(revision: Revision) -> dict[str, Json]:
     return {name: value for layer in layers for name, value in layer.items() if value is not None}
 
 
+def _templates(revision: Revision, setup: Setup) -> dict[str, Template]:
+    """Those of its files that are templates, whether or not the stack uses them now."""
+    texts = revision.files.items()
+    likely = ((name, text) for name, text in texts if any(key in text for key in DIALECTS))
+    parsed = {name: parse_template(name, text, setup.limits, Report()) for name, text in likely}
+    return {name: template for name, template in parsed.items() if template}
+
+
+def hidden_names(revision: Revision, setup: Setup) -> set[str]:
+    templates = _templates(revision, setup).values()
+    return {name for each in templates for name, one in each.parameters.items() if one.hidden}
+
+
 def compare(old_id: str, old: Revision, new_id: str, new: Revision, setup: Setup) -> RevisionDiff:
     import difflib
 
     hidden: set[str] = set()
     secrets: list[Json] = []
-    values: list[dict[str, Json]] = []
-    for revision in (old, new):
+    values: list[dict[str, Json]] = [{}, {}]
+    for revision, effective in zip((old, new), values, strict=True):
         given = given_values(revision)
-        for name, text in revision.files.items():
-            template = (
-                parse_template(name, text, setup.limits, Report()) if "ersion" in text else None
-            )
-            declared = template.parameters if template else {}
-            for each in declared.values():
+        for file, template in _templates(revision, setup).items():
+            for name, each in template.parameters.items():
+                default = each.default if each.has_default else None
                 if each.hidden:
-                    hidden.add(each.name)
-                    secrets += (each.default if each.has_default else None, given.get(each.name))
-            if name == revision.template:
-                values.append(
-                    {
-                        k: given.get(k, p.default if p.has_default else None)
-                        for k, p in declared.items()
-                    }
-                )
+                    hidden.add(name)
+                    secrets += (default, given.get(name))
+                if file == revision.template:
+                    effective[name] = given.get(name, default)
 
     files = {}
     for name in sorted({*old.files, *new.files}):

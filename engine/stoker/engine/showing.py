@@ -33,6 +33,9 @@ def root_info(stack: Stack, interrupted: bool) -> StackInfo:
         run=stack.run,
         cursor=stack.last_event,
         root_id=stack.id,
+        actor=stack.actor,
+        timeout=stack.timeout,
+        rollback=stack.rollback,
     )
 
 

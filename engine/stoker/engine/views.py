@@ -60,6 +60,11 @@ class StackInfo(NamedTuple):
     waiting: tuple[Wait, ...] = ()
     failures: tuple[Failure, ...] = ()
     """The root causes, where the last run failed."""
+    actor: str = ""
+    """Who set the goal."""
+    timeout: float | None = None
+    rollback: bool = False
+    """Whether that was to be rolled back on failure."""
 
 
 class ResourceInfo(NamedTuple):
@@ -122,6 +127,15 @@ class RevisionDiff(NamedTuple):
     environment: tuple[Difference, ...]
     files: Mapping[str, str]
     """For each file that differs, a unified diff."""
+
+
+class Definition(NamedTuple):
+    """What a stack was made from."""
+
+    template: Json
+    """None for a group, which has no template."""
+    files: Mapping[str, str]
+    environment: Json
 
 
 class Validation(NamedTuple):

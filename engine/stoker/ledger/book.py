@@ -127,9 +127,12 @@ class Book:
 
     def amend(self, row: Row, **fields: Json) -> None:
         """Set any fields but `requires`, the indexed ones included."""
+        if self.rows.get(row.id) is not row:  # it is yet to be added
+            vars(row).update(fields)
+            return
         left = row.stack_id
         self._unindex(row)
-        row.__dict__.update(fields)
+        vars(row).update(fields)
         self._index(row)
         self.put(row)
         if left != row.stack_id:

@@ -104,6 +104,8 @@ class Row(Record):
 
     deletion_policy: str = "Delete"
     hooks: Sequence[str] = ()
+    adopted: Mapping[str, Json] | None = None
+    """Set from an adoption until a plugin takes the row: what another stoker knew of it."""
     external: bool = False
     protected: bool = False
     unhealthy: bool = False
@@ -178,6 +180,10 @@ class Stack(Record):
     outputs: Mapping[str, Json] = {}
     """Each as a map of `value`, `description`, `error` and `secret`."""
     tags: Sequence[str] = ()
+    actor: str = ""
+    timeout: float | None = None
+    rollback: bool = False
+    """These three are as the last apply asked."""
     created: float = 0.0
     updated: float = 0.0
     last_event: int = 0

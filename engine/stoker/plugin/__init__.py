@@ -19,7 +19,17 @@ from stoker.plugin.errors import (
     Refused,
     ResourceError,
 )
-from stoker.plugin.nested import After, Batch, Before, Child, Existing, Member, MemberView, Nested
+from stoker.plugin.nested import (
+    Adopted,
+    After,
+    Batch,
+    Before,
+    Child,
+    Existing,
+    Member,
+    MemberView,
+    Nested,
+)
 from stoker.plugin.resource import Attribute, Forward, Resource
 from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
 from stoker.plugin.struct import Struct, dump, prop
@@ -42,6 +52,7 @@ __all__ = [
     "UNKNOWN",
     "Action",
     "Add",
+    "Adopted",
     "After",
     "AllowedPattern",
     "AllowedValues",

@@ -84,6 +84,15 @@ class Before(NamedTuple):
     """How many more resources the root stack may hold. Refuse more before building them."""
 
 
+class Adopted(NamedTuple):
+    """What a type makes of the members of a nested stack that Heat made."""
+
+    data: Mapping[str, Json] = {}
+    """The private data with which `child` gives those members."""
+    names: Mapping[str, str] = {}
+    """New names, for the members that need them."""
+
+
 class After(Protocol):
     """A nested stack as others read it."""
 
@@ -121,6 +130,10 @@ class Nested(Resource, effect_free=True):
         Asked again with the `data` that it returned, it must give the same answer.
         """
         raise NotImplementedError
+
+    def adopt(self, members: Sequence[str]) -> Adopted:
+        """Asked once, before `child`, when the stack is taken over from Heat."""
+        return Adopted()
 
     def wants_batches(self, before: Before) -> bool:
         """Whether to ask `batches`, which costs a dry run of the members."""

@@ -149,7 +149,10 @@ class Resource(Struct):
     # Optional actions
 
     async def handle_import(self, ctx: Context) -> None:
-        """Take over the existing object `ctx.id`, saving what a create would have saved."""
+        """Take over the existing object `ctx.id`, saving what a create would have saved.
+
+        When a stack is adopted from Heat, `ctx.data` starts as Heat's data for the resource.
+        """
 
     async def handle_release(self, ctx: Context) -> None:
         """Give up what `holds` names, and live on. Without this method, the object is deleted."""

@@ -1,0 +1,104 @@
+"""Rows for objects that are new to a stack: to be made, imported or adopted."""
+
+from __future__ import annotations
+
+import contextlib
+
+from stoker.converge import adoption
+from stoker.converge.decide import Choice, Wanted, decide
+from stoker.converge.lifecycle import Errand
+from stoker.converge.plan import Op
+from stoker.converge.site import Site
+from stoker.converge.wanting import Node
+from stoker.ledger.records import Row, new_id
+from stoker.plugin import Action, Invalid, NotYetKnown
+from stoker.plugin.struct import build
+
+
+def physical_name(stack_name: str, name: str, token: str) -> str:
+    """Short enough for the 255 characters that most services allow."""
+    return f"{f'{stack_name}-{name}'[:200]}-{token[-12:]}"
+
+
+async def new_row(site: Site, node: Node, wanted: Wanted) -> Row:
+    """It is not in the book yet."""
+    kind, token, stack_id = wanted.kind, new_id(), node.level.place.stack_id
+    row = Row(
+        id=new_id(),
+        stack_id=stack_id,
+        name=node.name,
+        type=node.spec.type,
+        plugin=kind.identity,
+        provider=kind.provider,
+        schema_version=kind.cls.traits.schema_version,
+        token=token,
+        physical_name=physical_name(site.book.stack_name(stack_id), node.name, token),
+        properties=wanted.values,
+        metadata=wanted.metadata,
+        secret=sorted(wanted.secret),
+        run=site.run,
+        created=site.now(),
+    )
+    if kind.cls.implements("handle_signal"):
+        row.signal_key = new_id()
+    if kind.cls.implements("get_scope"):
+        row.scope = str(await build(kind.cls, wanted.values).get_scope(site.session))
+    return row
+
+
+async def take_over(
+    site: Site, node: Node, wanted: Wanted, choice: Choice, physical_id: str | None
+) -> Choice:
+    """Decide for an object that the stack did not make: one to import, or that was external."""
+    current, kind, book = choice.current, wanted.kind, site.book
+    if current and not current.blank:
+        if physical_id not in (None, current.physical_id):
+            raise Invalid(f"it cannot import {physical_id}: it has an object already")
+        if not current.external or current.plugin != kind.identity:
+            return choice  # this request has been resumed, or the external object is let go
+        physical_id = current.physical_id
+    if kind.nested or not physical_id:
+        raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
+    for other in book.known_as(physical_id):
+        if other is not current and other.plugin == kind.identity and not other.external:
+            raise Invalid(f"{physical_id} is {book.path(other)} already", hint="use --move")
+    row = await new_row(site, node, wanted)
+    row.physical_id, row.started = physical_id, site.now()
+    with contextlib.suppress(NotYetKnown):
+        row.properties = {**wanted.values, **await Errand(site, row, Action.CHECK).observe()}
+    decision = decide(row, wanted)
+    if decision.op is Op.REPLACE and decision.certain:
+        message = f"{physical_id} differs from the template where it cannot be updated"
+        raise Invalid(message, *sorted(decision.forcing)[:1], hint="make the template match it")
+    return Choice(decision._replace(op=Op.IMPORT, certain=True, reason=physical_id), row, current)
+
+
+async def adopt(site: Site, node: Node, wanted: Wanted, seeded: Row) -> Choice:
+    if wanted.kind.nested:
+        raise Invalid("the adopted data has one object for it, but it is a nested stack")
+    row = await new_row(site, node, wanted)
+    adoption.claim(site, row, seeded)
+    decision = decide(row, wanted)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
+    return Choice(decision._replace(reason="it is adopted"), row, seeded)
+
+
+async def welcome(site: Site, row: Row, wanted: Wanted, seeded: bool) -> None:
+    """Ask about an existing object, while its row is not yet in the ledger."""
+    if wanted.external_id is not None:
+        row.external, row.physical_id = True, wanted.external_id
+    errand = Errand(site, row, Action.ADOPT)
+    cls, carried, row.adopted = errand.cls, row.adopted is not None, None
+    with errand.deadline():
+        if row.external:
+            await errand.ask("read")
+        elif carried:
+            await site.check_scope(row)
+        elif cls.implements("handle_import") or not cls.traits.effect_free:
+            await errand.ask("handle_import")
+        elif not row.data and not cls.implements("check_complete"):
+            await errand.ask("handle_create")  # all that it does is work out its data
+        await errand.store_attributes()
+    row.run = ""  # not this run's to take back
+    if not row.external and not seeded:
+        site.stack.imported = [*site.stack.imported, row.token]
+        site.book.put_stack()
