@@ -109,6 +109,7 @@ class Engine(Transfer):
         limits: Limits | None = None,
         allow: Collection[str] | None = None,
         clients: Clients | None = None,
+        settings: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Tenant:
         """The same verbs on another namespace. `allow` holds patterns of the types it may use."""
         setup = self._setup
@@ -119,9 +120,14 @@ class Engine(Transfer):
                 actor=actor,
                 limits=limits or setup.limits,
                 catalog=setup.catalog if allow is None else setup.catalog.restricted(allow),
+                settings={**setup.settings, **(settings or {})},
                 clients=setup.clients if clients is None else clients,
             ),
         )
+
+    async def namespaces(self) -> list[str]:
+        """Those that have a stack."""
+        return sorted({stack.namespace for stack in await self._store.stacks(None)})
 
     def set_signal_url(self, signal_url: Callable[[str, str], str] | None) -> None:
         """For a server that learns its own address only after the engine has started."""

@@ -18,6 +18,8 @@ from stoker.errors import Conflict, Missing
 from stoker.ledger.book import Book
 from stoker.ledger.records import Event, Phase, Revision, Stack, State
 from stoker.plugin import Json, did_you_mean
+from stoker.plugin.catalog import Catalog
+from stoker.template import Limits
 
 
 class Reading:
@@ -31,6 +33,15 @@ class Reading:
     @property
     def _desk(self) -> Desk:
         raise NotImplementedError
+
+    @property
+    def catalog(self) -> Catalog:
+        """The types, constraints and functions that may be used here."""
+        return self._setup.catalog
+
+    @property
+    def limits(self) -> Limits:
+        return self._setup.limits
 
     async def _find(self, name: str) -> Stack:
         store, namespace = self._desk.store, self._setup.namespace

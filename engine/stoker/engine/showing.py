@@ -105,6 +105,7 @@ def resource_info(book: Book, row: Row) -> ResourceInfo:
         properties=masked(row.properties, row.secret),
         attributes=masked(row.attributes, row.secret_attributes),
         drift=tuple(drift),
+        plugin=row.plugin,
         created=row.created,
         updated=row.updated,
     )

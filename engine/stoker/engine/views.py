@@ -93,6 +93,8 @@ class ResourceInfo(NamedTuple):
     """What the last check found: `old` is in the world, and `new` is what should be."""
     created: float = 0.0
     updated: float = 0.0
+    plugin: str = ""
+    """What its type resolved to: a plugin's own name for it, or `template`."""
 
     @property
     def name(self) -> str:
