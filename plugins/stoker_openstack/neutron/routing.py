@@ -52,6 +52,8 @@ class _Part(CloudResource):
         return live
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        if ctx.id != self._id() and not ctx.peer(ctx.id):
+            raise Refused(f"what the template describes has the ID {self._id()}")
         await self.read(ctx)  # its properties are its identity: it is either so, or gone
         return {}
 

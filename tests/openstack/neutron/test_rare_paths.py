@@ -1,0 +1,100 @@
+"""What only the fake can bring about: agents, Nova's changes, and things that come late."""
+
+import asyncio
+
+import anyio
+
+from tests.openstack.fake.neutron import FakeNeutron
+from tests.openstack.neutron.test_stacks import NETWORK, ROUTED, group, port, resource
+from tests.openstack.stacks import template
+
+
+async def test_agents_are_set_and_watched(fake, admin_stack):
+    def document(agent):
+        net = resource("net", "Net", f"dhcp_agent_ids: [{agent}]")
+        return template(net, resource("router", "Router", f"l3_agent_id: {agent}"))
+
+    hosts = fake[FakeNeutron].hosts
+    await admin_stack.apply(document("a"))
+    await admin_stack.apply(document("b"))
+    assert hosts == {id: {"b"} for id in admin_stack.ids.values()}
+    hosts[admin_stack.ids["router"]].add("a")
+    assert await admin_stack.changes(document("b")) == {"router": "update"}
+
+
+async def test_what_nova_does_to_a_port_is_no_drift_and_is_kept(fake, stack):
+    def document(profile):
+        return template(NETWORK, port(f"value_specs: {{'binding:profile': {profile}}}"))
+
+    await stack.apply(document("{trusted: true, vlan: 5}"))
+    live = fake[FakeNeutron].get("ports", stack.ids["port"])
+    live["device_id"], live["binding:profile"]["pci_slot"] = "server", "0:1"
+    assert await stack.changes(document("{trusted: true, vlan: 5}")) == {}
+    await stack.apply(document("{trusted: false}"))
+    assert (live["device_id"], live["binding:profile"]) == (
+        "server",
+        {"trusted": False, "pci_slot": "0:1"},
+    )
+
+
+async def test_a_network_in_use_is_waited_for_but_not_for_long(fake, stack, clock):
+    neutron = fake[FakeNeutron]
+    await stack.apply(template(NETWORK))
+    stray = neutron.add("ports", "operator", network_id=stack.ids["net"])
+    assert "have an IP allocation" in await stack.failure(template("net: {type: OS::Neutron::Net}"))
+    assert clock.elapsed < 60
+
+    deleting = asyncio.create_task(stack.delete())
+    await anyio.sleep(5)
+    neutron.remove("ports", stray["id"])
+    await deleting
+    assert fake.leftovers() == []
+
+
+async def test_an_address_that_failed_over_is_left_where_it_is(fake, stack):
+    parts = (
+        NETWORK,
+        ROUTED,
+        port("", "spare"),
+        resource("ip", "FloatingIP", "floating_network: public"),
+    )
+    ends = "floatingip_id: {get_resource: ip}, port_id: {get_resource: port}"
+    await stack.apply(template(*parts, resource("link", "FloatingIPAssociation", ends)))
+    live = fake[FakeNeutron].change("floatingips", stack.ids["ip"], port_id=stack.ids["spare"])
+    await stack.apply(template(*parts))
+    assert live["port_id"] == stack.ids["spare"]
+
+
+async def test_an_admins_default_group_is_their_own(fake, admin_stack, admin_cloud):
+    neutron = fake[FakeNeutron]
+    neutron.default_group("operator")
+    await admin_stack.apply(template(NETWORK, port("security_groups: [default]")))
+    own = neutron.default_group((await admin_cloud.token()).project_id)
+    assert neutron.get("ports", admin_stack.ids["port"])["security_groups"] == [own["id"]]
+
+
+async def test_a_remote_group_that_has_no_effect_is_pointed_out(stack):
+    await stack.apply(template(group("{remote_group_id: default}")))
+    events = [each.reason async for each in stack.engine.events(stack.name)]
+    assert any("remote_group_id has no effect" in each for each in events)
+
+
+async def test_a_plain_create_costs_one_request(fake, stack):
+    document = template(
+        NETWORK, group("{protocol: tcp}, {protocol: udp}"), *(port("", name) for name in "abc")
+    )
+    await (await stack.engine.apply(stack.name, document)).outputs()
+    assert sorted(fake.calls()[2:]) == [
+        f"GET /v2.0/networks/{(await stack.engine.resource(stack.name, 'net')).physical_id}",
+        "POST /v2.0/networks",
+        *["POST /v2.0/ports"] * 3,
+        "POST /v2.0/security-group-rules",
+        "POST /v2.0/security-groups",
+        "POST /v2.0/subnets",
+    ]
+
+
+async def test_an_output_shows_what_later_resources_added(stack):
+    await stack.apply(template(NETWORK))
+    outputs = await stack.apply(template(NETWORK, outputs={"subnets": ["net", "subnets"]}))
+    assert outputs == {"subnets": [stack.ids["subnet"]]}
