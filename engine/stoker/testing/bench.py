@@ -1,0 +1,167 @@
+"""One ledger, and a new engine on it for each step, as under the command."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import TypeVar
+
+import anyio
+
+from stoker.converge.plan import Plan, Step
+from stoker.converge.session import Clients, Setup, Turnstiles, open_session
+from stoker.converge.site import Site
+from stoker.engine.engine import Engine
+from stoker.engine.run import Run
+from stoker.ledger.book import Book
+from stoker.ledger.records import Row, Stack, new_id
+from stoker.ledger.store import Writes
+from stoker.plugin import Json, Resource
+from stoker.plugin.catalog import Catalog
+from stoker.plugin.struct import written
+from stoker.template import Limits
+from stoker.testing.probe import Call, Point, Probe, ProbedCatalog, ProbedStore, Trace
+from stoker.testing.rules import Rule, Violation
+
+T = TypeVar("T")
+
+Start = Callable[[Engine], Awaitable[Run]]
+OnWait = Callable[[Engine, Call], Awaitable[object]]
+
+
+class Stopped(Exception):
+    """The probe stopped the engine."""
+
+
+class Bench:
+    def __init__(
+        self,
+        catalog: Catalog,
+        clients: Clients,
+        settings: Mapping[str, Mapping[str, str]],
+        clock: Callable[[], float],
+        timeout: float,
+        on_wait: OnWait | None,
+    ) -> None:
+        self.probe = Probe()
+        self.store, self.catalog = ProbedStore(self.probe), ProbedCatalog(catalog, self.probe)
+        self.on_wait = on_wait
+        self.stacks: dict[str, None] = {}
+        """The names of those that may exist, oldest first."""
+        self._setup = Setup(
+            self.catalog,
+            Limits(),
+            clock,
+            Turnstiles(),
+            clients=clients if callable(clients) else tuple(clients),
+            settings=settings,
+            resource_timeout=timeout,
+        )
+        self._numbers = itertools.count(1)
+
+    def new_stack(self) -> str:
+        name = f"kit{next(self._numbers)}"
+        self.stacks[name] = None
+        return name
+
+    def define(self, resource: Resource | Mapping[str, Json]) -> dict[str, Json]:
+        """A definition for a template."""
+        if not isinstance(resource, Resource):
+            return dict(resource)
+        return {"type": self.catalog.name_of(type(resource)), "properties": written(resource)}
+
+    # Through the engine
+
+    def begin(self, stack: str, fault: Point | None = None) -> Trace:
+        self.probe.trace = Trace(stack, fault)
+        return self.probe.trace
+
+    async def drive(self, work: Callable[[Engine], Awaitable[T]]) -> T:
+        """Raises `Stopped`, or whatever the work does."""
+        probe, setup, on_wait = self.probe, self._setup, self.on_wait
+        engine = Engine(
+            self.store,
+            catalog=self.catalog,
+            clients=setup.clients,
+            settings=setup.settings,
+            resource_timeout=setup.resource_timeout,
+            resume=False,
+            clock=setup.clock,
+        )
+        probe.on_wait = on_wait and (lambda call: on_wait(engine, call))
+        token = probe.active.set(True)
+        try:
+            with anyio.CancelScope() as probe.stopper:
+                async with engine:
+                    return await work(engine)
+            raise Stopped
+        finally:
+            probe.active.reset(token)
+            probe.stopper = None
+
+    async def run(self, start: Start) -> tuple[Run, dict[str, Json]]:
+        """See a run to its end, and give the stack's outputs. Raises `StackFailed`."""
+
+        async def work(engine: Engine) -> tuple[Run, dict[str, Json]]:
+            run = await start(engine)
+            return run, await run.outputs()
+
+        return await self.drive(work)
+
+    async def replan(self, stack: str) -> Plan:
+        """What the stack's own goal would do now, having read the world."""
+        return await self.drive(lambda it: it.plan(stack, existing=True, refresh=True, save=False))
+
+    async def unsettled(self, stack: str) -> str:
+        """What is left to do, in words; empty if nothing is."""
+        rows = await self.rows(stack)
+        if any(self.class_of(row).traits.replace_always for row in rows if not row.nested):
+            return ""
+        steps = "; ".join(map(_described, (await self.replan(stack)).steps))
+        return steps and f"the next plan would {steps}"
+
+    def blame(self, rule: Rule, what: object, when: str = "") -> Violation:
+        trace = self.probe.trace
+        place = (when, trace.injected or str(trace.failed or trace.last or ""))
+        return Violation(rule, " ".join(str(what).split("\n")), ": ".join(filter(None, place)))
+
+    # Behind the engine's back
+
+    async def book(self, stack: str) -> Book:
+        found = await self.store.find(self._setup.namespace, stack)
+        loaded = found and await self.store.load(found.id)
+        return Book(*loaded) if loaded else Book(Stack(id=new_id(), namespace="", name=stack))
+
+    async def rows(self, stack: str, path: str = "") -> list[Row]:
+        """Those that stand for something, at a path and within it."""
+        book = await self.book(stack)
+        return [
+            row
+            for row in book.within(book.stack.id)
+            if not row.blank and (not path or f"{book.path(row)}/".startswith(f"{path}/"))
+        ]
+
+    def class_of(self, row: Row) -> type[Resource]:
+        return self.catalog.find(row.plugin).cls
+
+    @contextlib.asynccontextmanager
+    async def aside(self, stack: str) -> AsyncIterator[Site]:
+        """A place to call handlers from, where nothing reaches the ledger or meets a fault."""
+        book = await self.book(stack)
+        async with open_session(self._setup, stack) as session:
+            yield Site(book, self._setup, session)
+
+    async def rewrite(self, stack: str, row: Row) -> None:
+        record = (await self.book(stack)).stack
+        lease = await self.store.claim(record.id)
+        assert lease
+        try:
+            await self.store.commit(lease, Writes(record.last_event, rows=[row.snapshot()]))
+        finally:
+            await self.store.release(lease)
+
+
+def _described(step: Step) -> str:
+    changes = ", ".join(f"{d.name} is {d.old!r}, not {d.new!r}" for d in step.differences)
+    return f"{step.op} {step.path} ({changes or step.reason or 'it is missing'})"

@@ -1,0 +1,70 @@
+"""Catches a blocking call by its name. A stopwatch would blame a plugin for a busy machine."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from stoker.testing.probe import Probe
+
+_MODULES = {
+    "sleep": "time",
+    "system": "posix",
+    "select": "select",
+    "getaddrinfo": "_socket",
+    "gethostbyname": "_socket",
+    "Popen.wait": "subprocess",
+    "Popen.communicate": "subprocess",
+    "Thread.join": "threading",
+    "Client.send": "httpx._client",
+    "Session.send": "requests.sessions",
+    "OpenerDirector.open": "urllib.request",
+    "Connection.connect": "psycopg.connection",
+    "Connection.wait": "psycopg.connection",
+}
+"""For each function that waits, the module that it is in."""
+_SOCKET_WAITS = frozenset(("connect", "connect_ex", "accept", "recv", "recv_into", "sendall"))
+
+
+@contextlib.contextmanager
+def watch_blocking(probe: Probe) -> Iterator[list[tuple[str, str]]]:
+    """Gathers what blocked, and where. Only this thread is watched, and it is the loop's."""
+    found: list[tuple[str, str]] = []
+
+    def profile(frame: FrameType, event: str, function: Any) -> None:
+        if event == "call":
+            name = frame.f_code.co_qualname
+            if name in _MODULES and _MODULES[name] == frame.f_globals.get("__name__"):
+                note(f"{_MODULES[name].partition('.')[0]}.{name}", frame)
+        elif event == "c_call":
+            name = function.__name__
+            if name in _MODULES and _MODULES[name] == function.__module__:
+                note(f"{_MODULES[name]}.{name}", frame)
+            elif name in _SOCKET_WAITS and _may_wait(function.__self__):
+                note(f"socket.{name}", frame)
+
+    def note(what: str, frame: FrameType) -> None:
+        if probe.active.get() and not _is_importing(frame):
+            found.append((f"it called {what} on the loop", str(probe.call.get() or "a look-up")))
+
+    earlier = sys.getprofile()
+    sys.setprofile(profile)
+    try:
+        yield found
+    finally:
+        sys.setprofile(earlier if callable(earlier) else None)
+
+
+def _may_wait(owner: object) -> bool:
+    return isinstance(owner, socket.socket) and owner.getblocking()
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    """What a library does once, as it is imported, is not the plugin's to change."""
+    while frame and frame.f_code.co_name != "_find_and_load":
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,157 @@
+"""What a test holds of a stack or a resource, to take it through further steps."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from typing import Unpack
+
+from stoker.converge.plan import Op, Plan
+from stoker.engine.acting import ApplyOptions
+from stoker.engine.engine import Engine
+from stoker.engine.planning import PlanOptions
+from stoker.engine.validation import Document
+from stoker.engine.views import ResourceInfo
+from stoker.ledger.records import Event, Row
+from stoker.plugin import Json, Resource
+from stoker.template import Source
+from stoker.testing.bench import Bench, Start
+from stoker.testing.rules import Rule
+from stoker.testing.samples import SUBJECT, template_of
+from stoker.testing.world import Sighting, World
+
+_RETAINED = "it is retained"
+
+
+class Change(enum.Enum):
+    """What an update did to a resource."""
+
+    NONE = enum.auto()
+    IN_PLACE = enum.auto()
+    REPLACED = enum.auto()
+
+
+class StackHandle:
+    """A stack, as its last step left it. A step that fails raises what the engine does."""
+
+    def __init__(self, bench: Bench, world: World) -> None:
+        self._bench, self._world = bench, world
+        self.name = bench.new_stack()
+        self.outputs: dict[str, Json] = {}
+        self.resources: dict[str, ResourceInfo] = {}
+        """By path, at every depth."""
+        self.events: list[Event] = []
+
+    async def update(
+        self, template: Source | Document | None = None, **options: Unpack[ApplyOptions]
+    ) -> Plan:
+        """As `Engine.apply`. Gives the plan that was carried out."""
+        plan = await self._step(lambda it: it.apply(self.name, template, **options), settles=True)
+        assert plan
+        return plan
+
+    async def plan(
+        self, template: Source | Document | None = None, **options: Unpack[PlanOptions]
+    ) -> Plan:
+        return await self._bench.drive(lambda it: it.plan(self.name, template, **options))
+
+    async def signal(self, path: str, data: Json = None) -> None:
+        await self._step(lambda it: it.signal(self.name, path, data), settles=True)
+
+    async def suspend(self) -> None:
+        await self._step(lambda it: it.suspend(self.name))
+
+    async def resume(self) -> None:
+        await self._step(lambda it: it.resume(self.name), settles=True)
+
+    async def delete(self) -> None:
+        await self._step(lambda it: it.delete(self.name))
+
+    def retained(self) -> list[str]:
+        """The IDs of the objects that its deletion policies have left behind."""
+        return [each.physical_id for each in self.events if each.reason == _RETAINED]
+
+    async def _step(self, start: Start, settles: bool = False) -> Plan | None:
+        bench = self._bench
+        bench.begin(self.name)
+        stack_id = (await bench.book(self.name)).stack.id
+
+        async def look(engine: Engine) -> None:
+            for stack in await engine.stacks(deleted=True):
+                if stack.name == self.name and (stack.id == stack_id or not self.events):
+                    self.events = [each async for each in engine.events(stack.id)]
+                    self.resources = {each.path: each for each in await engine.resources(stack.id)}
+
+        try:
+            async with self._world.step():
+                run, self.outputs = await bench.run(start)
+        finally:
+            await bench.drive(look)
+        if settles and (left := await bench.unsettled(self.name)):
+            raise bench.blame(Rule.SETTLED, left)
+        return run.plan
+
+
+class ResourceHandle:
+    """One resource, in a stack of its own."""
+
+    def __init__(self, bench: Bench, world: World, beside: Mapping[str, Json]) -> None:
+        self._bench, self._world, self._beside = bench, world, beside
+        self._row = Row()
+        self.stack = StackHandle(bench, world)
+
+    @property
+    def id(self) -> str:
+        return self._row.physical_id
+
+    @property
+    def attributes(self) -> Mapping[str, Json]:
+        """As the last step stored them, secret or not."""
+        return self._row.attributes
+
+    @property
+    def properties(self) -> Mapping[str, Json]:
+        """As handlers see them: coerced, with defaults, and with IDs for names."""
+        return self._row.properties
+
+    async def update(self, resource: Resource | Mapping[str, Json]) -> Change:
+        template = template_of({**self._beside, SUBJECT: self._bench.define(resource)})
+        return await self._changed(await self.stack.update(template))
+
+    async def drift(self) -> dict[str, Json]:
+        """The properties that differ in the world, with the values found there."""
+        steps = (await self._bench.replan(self.stack.name)).steps
+        differences = (each for step in steps if step.path == SUBJECT for each in step.differences)
+        return {each.name: each.old for each in differences if each.drifted}
+
+    async def repair(self) -> Change:
+        """Read the world, then undo drift, or make again an object that has vanished."""
+        return await self._changed(await self.stack.update(existing=True, refresh=True))
+
+    async def vanish(self) -> None:
+        """Delete the object without the engine's knowledge."""
+        await self._world.destroy(Sighting(self.stack.name, self._row))
+
+    async def signal(self, data: Json = None) -> None:
+        await self.stack.signal(SUBJECT, data)
+        await self._reload()
+
+    async def suspend(self) -> None:
+        await self.stack.suspend()
+
+    async def resume(self) -> None:
+        await self.stack.resume()
+
+    async def delete(self) -> None:
+        await self.stack.delete()
+
+    async def _reload(self) -> None:
+        (self._row,) = (await self._bench.book(self.stack.name)).at(SUBJECT)
+
+    async def _changed(self, plan: Plan) -> Change:
+        token = self._row.token
+        await self._reload()
+        if self._row.token != token:
+            return Change.REPLACED
+        own = (step for step in plan.steps if step.path.partition("/")[0] == SUBJECT)
+        return Change.IN_PLACE if any(step.op is not Op.KEEP for step in own) else Change.NONE

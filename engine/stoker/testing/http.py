@@ -1,0 +1,90 @@
+"""Fails a plugin's HTTP requests. It sits above the transport, so any transport will do."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+from unittest import mock
+from urllib.parse import unquote_plus
+
+import httpx
+
+from stoker.testing.probe import Mishap, Probe
+
+_READS = ("GET", "HEAD", "OPTIONS")
+_CREDENTIALS = ("authorization", "token", "key", "secret")
+
+
+class _Exchange:
+    """One request, and the faults that may befall it."""
+
+    def __init__(self, probe: Probe, request: httpx.Request) -> None:
+        self._trace, self._request = probe.trace, request
+        caller = probe.call.get() or "a look-up"
+        self.changes = request.method not in _READS
+        self.site = f"{request.method} in {caller}"
+        self.shown = f"{request.method} {request.url.path} in {caller}"
+
+    def _strikes(self, mishap: Mishap) -> bool:
+        return self._trace.strikes(mishap, self.site, self.changes, self.shown)
+
+    def intercept(self) -> httpx.Response | None:
+        """What comes back, if the request is not to reach its service."""
+        if self._strikes(Mishap.UNREACHABLE):
+            raise httpx.ConnectError("the kit refused the connection", request=self._request)
+        if self._strikes(Mishap.UNAVAILABLE):
+            return httpx.Response(503, text="the kit says: try later", request=self._request)
+        return None
+
+    def deliver(self, response: httpx.Response) -> httpx.Response:
+        request = self._request
+        with contextlib.suppress(httpx.StreamError):
+            body = request.content if self.changes else response.content
+            text = f"{unquote_plus(request.url.query.decode())} {body.decode(errors='replace')}"
+            self._trace.requests.append((self.changes, text))
+        if self._strikes(Mishap.LOST):
+            raise httpx.ReadTimeout("the kit lost the reply", request=request)
+        return response
+
+
+@contextlib.contextmanager
+def watch_requests(probe: Probe, on_credential: Callable[[str], None]) -> Iterator[None]:
+    """Only the requests of the probe's own engines are touched."""
+    send_async, send_sync = httpx.AsyncClient.send, httpx.Client.send
+    sending = ContextVar("sending", default=False)  # a transport may have a client of its own
+
+    @contextlib.contextmanager
+    def exchange(request: httpx.Request) -> Iterator[_Exchange]:
+        token = sending.set(True)
+        try:
+            yield _Exchange(probe, request)
+        finally:
+            sending.reset(token)
+            for name, value in request.headers.items():
+                if name.endswith(_CREDENTIALS) and "idempotency" not in name:
+                    on_credential(value.rpartition(" ")[2])
+
+    async def on_loop(client: httpx.AsyncClient, request: httpx.Request, **options: Any) -> Any:
+        if sending.get() or not probe.is_under_test():
+            return await send_async(client, request, **options)
+        with exchange(request) as this:
+            if refusal := this.intercept():
+                return refusal
+            response = await send_async(client, request, **options)
+            if this.changes:
+                await probe.stop_point(Mishap.STOP_AFTER, this.site, True, this.shown)
+            return this.deliver(response)
+
+    def on_thread(client: httpx.Client, request: httpx.Request, **options: Any) -> Any:
+        if sending.get() or not probe.is_under_test():
+            return send_sync(client, request, **options)
+        with exchange(request) as this:
+            return this.intercept() or this.deliver(send_sync(client, request, **options))
+
+    with (
+        mock.patch.object(httpx.AsyncClient, "send", on_loop),
+        mock.patch.object(httpx.Client, "send", on_thread),
+    ):
+        yield

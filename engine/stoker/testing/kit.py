@@ -1,0 +1,210 @@
+"""The kit itself."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import TracebackType
+from typing import Self, Unpack
+
+from stoker.converge.session import Clients
+from stoker.converge.site import explain
+from stoker.engine.acting import ApplyOptions
+from stoker.engine.validation import Document
+from stoker.plugin import Json, Resource
+from stoker.plugin.catalog import Catalog, Unavailable
+from stoker.template import Source
+from stoker.testing.bench import Bench, OnWait
+from stoker.testing.clock import VirtualClock
+from stoker.testing.contract import Contract, Vanish
+from stoker.testing.handles import ResourceHandle, StackHandle
+from stoker.testing.http import watch_requests
+from stoker.testing.life import Trial
+from stoker.testing.rules import Report, Rule, Violation
+from stoker.testing.samples import Stored
+from stoker.testing.secrets import Secrets
+from stoker.testing.world import Inventory, World
+
+Sample = Resource | Mapping[str, Json]
+"""An instance of a type, or a definition as a template has it: `type`, `properties` and so on."""
+
+
+def _warn(report: Report) -> None:
+    for line in report.exemptions():
+        warnings.warn(line, stacklevel=3)
+
+
+class Kit:
+    """Drives the real engine. Leaving its `async with` deletes all, and looks for leftovers.
+
+    Args:
+        clients: What `ctx.client` gives, as for an `Engine`.
+        settings: For plugins that make their own clients, by section.
+        catalog: By default all installed plugins. The class of a sample need not be in it.
+        inventory: Lists what exists in the service, sync or async, as IDs or other hashable
+            values. It finds the leaks that no handler ever named.
+        real_time: Use the real clock, as a real socket or process needs.
+        timeout: Seconds for one action, where its type sets no limit.
+        secrets: Texts that must never be shown, besides those that the kit can tell.
+        on_wait: `async (engine, call)`, awaited whenever a poll says "not yet", as to send the
+            signal that a resource waits for.
+        on_report: Is given each contract's report. By default, exemptions become warnings.
+    """
+
+    def __init__(
+        self,
+        *,
+        clients: Clients = (),
+        settings: Mapping[str, Mapping[str, str]] | None = None,
+        catalog: Catalog | None = None,
+        inventory: Inventory | None = None,
+        real_time: bool = False,
+        timeout: float = 600.0,
+        secrets: Iterable[str] = (),
+        on_wait: OnWait | None = None,
+        on_report: Callable[[Report], None] = _warn,
+    ) -> None:
+        self._virtual = None if real_time else VirtualClock()
+        self.now: Callable[[], float] = self._virtual or time.time
+        """The engine's clock, in seconds since the epoch."""
+        catalog = catalog or Catalog(host_access=True)
+        self._bench = Bench(catalog, clients, settings or {}, self.now, timeout, on_wait)
+        if self._virtual:
+            self._bench.store.poll_interval = 60  # no other engine writes, and each look costs
+        self._world = World(self._bench, inventory)
+        self._secrets = Secrets(secrets, settings or {})
+        self._on_report = on_report
+        self._stacks: list[StackHandle] = []
+        self._exits: contextlib.ExitStack | None = None
+
+    async def __aenter__(self) -> Self:
+        def learn(value: str) -> None:
+            self._secrets.learn(value, "the credential in a request's header")
+
+        self._exits = contextlib.ExitStack()
+        self._exits.enter_context(self._virtual or contextlib.nullcontext())
+        self._exits.enter_context(watch_requests(self._bench.probe, learn))
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with self._entered():
+            violation = await self._tear_down()
+        self._exits = None
+        if violation and error is None:
+            raise violation
+
+    async def create(
+        self, resource: Sample, *, beside: Mapping[str, Sample] | None = None
+    ) -> ResourceHandle:
+        """Make one resource, in a stack of its own along with those `beside` it."""
+        self._entered()
+        handle = ResourceHandle(self._bench, self._world, self._definitions(beside))
+        self._stacks.append(handle.stack)
+        await handle.update(resource)
+        return handle
+
+    async def apply(
+        self, template: Source | Document, **options: Unpack[ApplyOptions]
+    ) -> StackHandle:
+        """Make a stack from a whole template. The options are those of `Engine.apply`."""
+        self._entered()
+        handle = StackHandle(self._bench, self._world)
+        self._stacks.append(handle)
+        await handle.update(template, **options)
+        return handle
+
+    async def check_contract(
+        self,
+        sample: Sample,
+        then: Sample | Sequence[Sample] = (),
+        *,
+        beside: Mapping[str, Sample] | None = None,
+        older: Sequence[Stored] = (),
+        vanish: Vanish | None = None,
+        faults: int | None = None,
+        exempt: Mapping[int, str] | None = None,
+    ) -> Report:
+        """Check a type against the numbered rules. Raises `Violation` for the first one broken.
+
+        Args:
+            then: What the sample is changed to, or several such in turn.
+            beside: Resources that must be in the same stack, by name; see `get_resource`. They
+                are made anew dozens of times, so prefer the ID of one that `create` made.
+            older: The sample as each earlier schema version stored it.
+            vanish: Removes the object with this ID, sync or async. By default its own delete does.
+            faults: Try only so many faults in each step, the most telling first.
+            exempt: By a rule's number, why the type cannot keep it.
+        """
+        __tracebackhide__ = True
+        self._entered()
+        bench = self._bench
+        later = [then] if isinstance(then, Resource | Mapping) else then
+        first, *others = map(bench.define, (sample, *later))
+        if any(each["type"] != first["type"] for each in others):
+            raise ValueError("the samples of one contract must be of one type")
+        if faults is not None and faults < 0:
+            raise ValueError("faults cannot be negative")
+        try:
+            cls = bench.catalog.find(first["type"]).cls
+        except Unavailable as error:
+            raise Violation(Rule.LIFE_CYCLE, str(error), "loading the type") from None
+        report = Report(cls.__name__, _exemptions(exempt or {}))
+        self._on_report(report)
+        patience = 300.0 if self._virtual else 15.0
+        trial = Trial(
+            bench, self._world, self._secrets, report, first, self._definitions(beside), patience
+        )
+        properties = [each.get("properties", {}) for each in (first, *others)]
+        try:
+            with self._secrets.reading_logs():
+                await Contract(trial, cls, properties[0]).check(
+                    properties[1:], older, vanish, faults
+                )
+        except Violation as violation:
+            raise violation.with_traceback(None) from None  # the kit's frames explain nothing
+        return report
+
+    def _entered(self) -> contextlib.ExitStack:
+        if self._exits is None:
+            raise RuntimeError("a Kit is used inside `async with`")
+        return self._exits
+
+    def _definitions(self, resources: Mapping[str, Sample] | None) -> dict[str, Json]:
+        return {name: self._bench.define(each) for name, each in (resources or {}).items()}
+
+    async def _tear_down(self) -> Violation | None:
+        bench, world, violation = self._bench, self._world, None
+        for stack in reversed(self._stacks):
+            try:
+                if await bench.rows(stack.name):
+                    await stack.delete()
+            except Exception as error:
+                violation = violation or bench.blame(Rule.LIFE_CYCLE, explain(error), "teardown")
+            await world.sweep(stack.name, stack.retained())
+        try:
+            left = ", ".join(await world.leftovers())
+            violation = violation or (
+                Violation(Rule.LEFTOVERS, f"still there: {left}", "teardown") if left else None
+            )
+        except Exception as error:
+            what = f"reading an object that should be gone raised {explain(error)}"
+            violation = violation or Violation(Rule.VANISHED, what, "teardown")
+        await world.sweep()
+        return violation
+
+
+def _exemptions(given: Mapping[int, str]) -> dict[Rule, str]:
+    exempt = {Rule(number): reason for number, reason in sorted(given.items())}
+    for rule, reason in exempt.items():
+        if rule in (Rule.LIFE_CYCLE, Rule.UPDATE):
+            raise ValueError(f"no type is exempt from rule {rule.value}; choose other samples")
+        if not reason.strip():
+            raise ValueError(f"the exemption from rule {rule.value} needs a reason")
+    return exempt

@@ -1,0 +1,222 @@
+"""Sees each call that the engine makes to a plugin, and can stop the engine at any of them."""
+
+from __future__ import annotations
+
+import enum
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import anyio
+
+from stoker.ledger.sqlite import MemoryStore
+from stoker.ledger.store import Lease, Writes
+from stoker.plugin import Action, Context, Json, Nested, Resource
+from stoker.plugin.catalog import Catalog, TypeInfo
+from stoker.testing.samples import is_within_subject
+
+_WATCHED = (
+    "handle_create",
+    "handle_update",
+    "handle_delete",
+    "handle_import",
+    "handle_release",
+    "handle_snapshot",
+    "handle_suspend",
+    "handle_resume",
+    "check_complete",
+    "find_created",
+    "read",
+    "get_attributes",
+    "observe",
+)
+
+
+class Call(NamedTuple):
+    """One call from the engine to a type's method."""
+
+    stack: str
+    """The root stack's name."""
+    path: str
+    action: Action
+    type: str
+    method: str
+
+    def __str__(self) -> str:
+        return f"{self.type}.{self.method}"
+
+
+class Mishap(enum.StrEnum):
+    STOP_BEFORE = "the engine stopped before"
+    STOP_AFTER = "the engine stopped after"
+    UNREACHABLE = "the connection was refused for"
+    UNAVAILABLE = "a 503 was the answer to"
+    LOST = "the reply was lost to"
+
+
+class Point(NamedTuple):
+    """A place in a step at which something can go wrong. It is the same in each repetition."""
+
+    mishap: Mishap
+    site: str
+    """What is being done, without any ID."""
+    number: int
+    """Counts the times that the step has done it."""
+    changes: bool
+    """It may change the world or the ledger."""
+
+
+class Trace:
+    """What happened in one step."""
+
+    def __init__(self, stack: str = "", fault: Point | None = None) -> None:
+        self.stack, self.fault = stack, fault
+        self.points: list[Point] = []
+        self.injected = ""
+        """The fault in words, once it has struck."""
+        self.last: Call | None = None
+        self.failed: Call | None = None
+        self.requests: list[tuple[bool, str]] = []
+        """Whether each may change something, and the text that it carried."""
+        self._seen: Counter[tuple[Mishap, str]] = Counter()
+
+    def strikes(self, mishap: Mishap, site: str, changes: bool, shown: str = "") -> bool:
+        """Pass a point, and say whether the fault is due there."""
+        self._seen[mishap, site] += 1
+        point = Point(mishap, site, self._seen[mishap, site], changes)
+        self.points.append(point)
+        if point != self.fault or self.injected:
+            return False
+        self.injected = f"{mishap} {shown or site}" + (f" (#{point.number})" * (point.number > 1))
+        return True
+
+
+class Probe:
+    def __init__(self) -> None:
+        self.trace = Trace()
+        self.active = ContextVar("active", default=False)
+        """True in the tasks and threads of the kit's engines."""
+        self.call: ContextVar[Call | None] = ContextVar("call", default=None)
+        self.stopper: anyio.CancelScope | None = None
+        self.on_return: Callable[[Resource, Context, Call, Json], None] = lambda *_: None
+        self.on_wait: Callable[[Call], Awaitable[object]] | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return self.stopper is not None and self.stopper.cancel_called
+
+    def is_under_test(self) -> bool:
+        """Whether faults belong here: in a look-up or in the subject, but not beside it."""
+        call = self.call.get()
+        return self.active.get() and (call is None or is_within_subject(call.path))
+
+    async def stop_point(self, mishap: Mishap, site: str, changes: bool, shown: str = "") -> None:
+        """Once the engine has stopped, nothing gets past here."""
+        due = self.is_under_test() and self.trace.strikes(mishap, site, changes, shown)
+        if due and self.stopper:
+            self.stopper.cancel()
+        if self.stopped:
+            await anyio.sleep_forever()
+
+    def watched(self, cls: type[Resource]) -> type[Resource]:
+        """A subclass that differs only in passing the engine's calls through this probe."""
+        if issubclass(cls, Nested):
+            return cls
+
+        def watch(method: str) -> Callable[..., Awaitable[Any]]:
+            async def watching(resource: Resource, ctx: Context, *args: Any, **more: Any) -> Any:
+                if self.call.get() or not self.active.get():  # the plugin calls itself
+                    return await getattr(cls, method)(resource, ctx, *args, **more)
+                call = Call(self.trace.stack, ctx.path, ctx.action, cls.__name__, method)
+                answer = await self._pass(call, getattr(cls, method), resource, ctx, *args)
+                if answer is False and self.on_wait:
+                    await self.on_wait(call)
+                return answer
+
+            return watching
+
+        body = {method: watch(method) for method in _WATCHED}
+        own = {"implements": cls.implements, "__module__": cls.__module__, "__doc__": cls.__doc__}
+        return type(cls.__name__, (cls,), body | own)
+
+    async def _pass(
+        self, call: Call, method: Callable[..., Any], resource: Resource, ctx: Context, *args: Any
+    ) -> Any:
+        changes = call.method.startswith("handle_")
+        self._watch_saves(ctx)
+        token = self.call.set(call)
+        try:
+            await self.stop_point(Mishap.STOP_BEFORE, str(call), changes)
+            self.trace.last = call
+            try:
+                answer = await method(resource, ctx, *args)
+            except Exception:
+                self.trace.failed = call
+                raise
+            self.on_return(resource, ctx, call, answer)
+            await self.stop_point(Mishap.STOP_AFTER, str(call), changes)
+            return answer
+        finally:
+            self.call.reset(token)
+
+    def _watch_saves(self, ctx: Context) -> None:
+        # On the context itself, since a plugin may tell one action from another by its identity.
+        if "save" in vars(ctx):
+            return
+        save = ctx.save
+
+        async def watching(**values: Json) -> None:
+            site = f"ctx.save in {self.call.get()}"
+            await self.stop_point(Mishap.STOP_BEFORE, site, True)
+            await save(**values)
+            await self.stop_point(Mishap.STOP_AFTER, site, True)
+
+        vars(ctx)["save"] = watching
+
+
+class ProbedStore(MemoryStore):
+    """Takes no write from an engine that has stopped, as after a power cut."""
+
+    def __init__(self, probe: Probe) -> None:
+        super().__init__()
+        self._probe = probe
+        self.stops_at_commits = False
+        """For a nested stack, whose work is in the ledger and not in handlers."""
+
+    async def commit(self, lease: Lease, writes: Writes) -> None:
+        if self.stops_at_commits and writes.rows:
+            await self._probe.stop_point(Mishap.STOP_BEFORE, "a write to the ledger", True)
+        if self._probe.stopped:
+            await anyio.sleep_forever()
+        await super().commit(lease, writes)
+
+
+class ProbedCatalog(Catalog):
+    """A view of a catalog that has the classes of the samples too, all of them watched."""
+
+    def __init__(self, catalog: Catalog, probe: Probe) -> None:
+        vars(self).update(vars(catalog))
+        self._probe = probe
+        self._samples = Catalog(installed=False, host_access=True)
+        self._names: dict[type[Resource], str] = {}
+        self._watched: dict[type[Resource], type[Resource]] = {}
+        self._identities: dict[type[Resource], str] = {}
+
+    def name_of(self, cls: type[Resource]) -> str:
+        """A name for templates, whether or not a plugin offers the class."""
+        if cls not in self._names:
+            name = f"Kit::{cls.__name__}"
+            self._names[cls] = f"{name}{len(self._names)}" if name in self._names.values() else name
+            self._samples.add_type(self._names[cls], cls)
+        return self._names[cls]
+
+    def find(self, name: str) -> TypeInfo:
+        info = self._samples.find(name) if name in self._names.values() else super().find(name)
+        if info.cls not in self._watched:
+            watched = self._watched[info.cls] = self._probe.watched(info.cls)
+            self._identities[watched] = info.identity
+        return info._replace(cls=self._watched[info.cls])
+
+    def identity_of(self, watched: type[Resource]) -> str:
+        return self._identities[watched]

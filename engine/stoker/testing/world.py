@@ -1,0 +1,129 @@
+"""What exists, as far as the kit can tell without trusting the ledger."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from typing import NamedTuple
+
+from stoker.converge import lifecycle
+from stoker.converge.lifecycle import Errand
+from stoker.ledger.records import Row, new_id
+from stoker.plugin import Action, Context, Json, NotFound, Resource, dump
+from stoker.testing.bench import Bench
+from stoker.testing.probe import Call
+
+Inventory = Callable[[], Iterable[Hashable] | Awaitable[Iterable[Hashable]]]
+
+
+class Sighting(NamedTuple):
+    """An object that a handler has named, with all that it takes to read or delete it."""
+
+    stack: str
+    row: Row
+
+    def __str__(self) -> str:
+        return f"{self.row.type} {self.row.physical_id}"
+
+
+class World:
+    """Has two witnesses: the author's inventory, and `read` for each ID that a create gave."""
+
+    def __init__(self, bench: Bench, inventory: Inventory | None) -> None:
+        self._bench, self._inventory = bench, inventory
+        self._sightings: dict[tuple[type[Resource], str], Sighting] = {}
+        self._appeared: set[Hashable] = set()
+        self.has_inventory = inventory is not None
+        bench.probe.on_return = self._note
+
+    def _note(self, resource: Resource, ctx: Context, call: Call, answer: Json) -> None:
+        cls = type(resource)
+        names = call.method in ("handle_create", "find_created") and isinstance(answer, str)
+        key = cls, answer if names else ctx.id
+        if cls.traits.effect_free or not key[1]:
+            return
+        if call.method == "handle_delete" and not is_readable(cls):
+            self._sightings.pop(key, None)  # its word is all there is
+        elif key in self._sightings or (names or call.action is Action.CREATE):
+            row = Row(
+                id=new_id(),
+                stack_id=ctx.stack_id,
+                name=ctx.name,
+                type=call.type,
+                plugin=self._bench.catalog.identity_of(cls),
+                schema_version=cls.traits.schema_version,
+                physical_id=key[1],
+                physical_name=ctx.physical_name,
+                token=ctx.token,
+                properties=dump(resource),
+                metadata=ctx.metadata,
+                data=ctx.data,
+                started=ctx.started,
+            )
+            self._sightings[key] = Sighting(call.stack, row)
+
+    async def listed(self) -> frozenset[Hashable]:
+        found = self._inventory() if self._inventory else ()
+        return frozenset(await found if inspect.isawaitable(found) else found)
+
+    @contextlib.asynccontextmanager
+    async def step(self) -> AsyncIterator[None]:
+        """What appears within is the plugin's doing; what a test adds between steps is not."""
+        before = await self.listed()
+        try:
+            yield
+        finally:
+            self._appeared |= await self.listed() - before
+
+    async def leftovers(self) -> list[str]:
+        """All that the kit's steps have made and that is still there."""
+        listed = self._appeared & await self.listed()
+        return sorted(map(str, listed)) or list(map(str, await self.strays()))
+
+    async def strays(self, stack: str | None = None) -> list[Sighting]:
+        """The objects that exist, though the ledger has no row for them."""
+        unclaimed = {k: v for k, v in self._sightings.items() if stack in (None, v.stack)}
+        for name in {each.stack for each in unclaimed.values()}:
+            for row in await self._bench.rows(name):
+                if not row.nested:
+                    unclaimed.pop((self._bench.class_of(row), row.physical_id), None)
+        for key, sighting in list(unclaimed.items()):
+            if not await self.exists(sighting):
+                del unclaimed[key], self._sightings[key]
+        return list(unclaimed.values())
+
+    async def exists(self, sighting: Sighting) -> bool:
+        async with self._bench.aside(sighting.stack) as site:
+            errand = Errand(site, sighting.row, Action.CHECK)
+            try:
+                with errand.deadline():
+                    await errand.ask("read" if errand.cls.implements("read") else "observe")
+            except NotFound:
+                return False
+        return True
+
+    async def destroy(self, sighting: Sighting) -> None:
+        """Delete an object with its own handlers, and leave the ledger as it is."""
+        row = Row(**sighting.row.snapshot() | {"pending": "", "deletion_policy": "Delete"})
+        async with self._bench.aside(sighting.stack) as site:
+            await lifecycle.delete(site, row)
+
+    async def sweep(self, stack: str | None = None, only: Iterable[str] | None = None) -> None:
+        """Delete what is known of, newest first, so that a failed test litters no service."""
+        wanted = None if only is None else set(only)
+        for key, sighting in reversed(list(self._sightings.items())):
+            if stack in (None, sighting.stack) and (wanted is None or key[1] in wanted):
+                with contextlib.suppress(Exception):
+                    await self.destroy(sighting)
+                del self._sightings[key]
+
+    async def sweep_strays(self, stack: str) -> None:
+        await self.sweep(stack, [each.row.physical_id for each in await self.strays(stack)])
+
+    def excuse(self, items: Iterable[Hashable]) -> None:
+        self._appeared.difference_update(items)
+
+
+def is_readable(cls: type[Resource]) -> bool:
+    return cls.implements("read") or cls.implements("observe")
