@@ -1,0 +1,14 @@
+"""The roles, databases, schemas, extensions and grants of a PostgreSQL server."""
+
+from stoker.plugin import hookimpl
+
+
+@hookimpl
+def stoker_types() -> dict[str, str]:
+    return {
+        "Postgres::Database": "stoker_postgres.database:Database",
+        "Postgres::Extension": "stoker_postgres.extension:Extension",
+        "Postgres::Grant": "stoker_postgres.grant:Grant",
+        "Postgres::Role": "stoker_postgres.role:Role",
+        "Postgres::Schema": "stoker_postgres.schema:Schema",
+    }

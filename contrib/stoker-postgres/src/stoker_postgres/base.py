@@ -1,0 +1,143 @@
+"""The life cycle that the five types share."""
+
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from typing import ClassVar, LiteralString, Self
+
+from psycopg import sql
+from stoker.plugin import Attribute, Context, Json, NotFound, Refused, Resource, Session, prop
+
+from stoker_postgres.names import Name, oid_of, role_name
+from stoker_postgres.server import Connection, Row, Server
+
+
+class Object(Resource, create_grace=0):
+    """Something in a catalog of the server, known by its OID and never by its name.
+
+    A create saves the new ID in the ledger before it commits. So after a crash it is exactly that
+    object which is looked for, and one that somebody else made under the same name is left alone.
+    """
+
+    kind: ClassVar[LiteralString]
+    """As SQL spells it."""
+
+    async def find(self, db: Connection) -> str | None:
+        """The ID of the object that has its place now, whoever made that."""
+        raise NotImplementedError
+
+    async def make(self, db: Connection) -> None:
+        raise NotImplementedError
+
+    async def look(self, db: Connection, physical_id: str) -> Row | None:
+        """The object's properties and attributes, as the catalog has them."""
+        raise NotImplementedError
+
+    async def alter(self, db: Connection, live: Row, changed: Collection[str]) -> None:
+        """Bring the object from `live` to what is wanted, in the properties that have changed."""
+        raise NotImplementedError
+
+    async def drop(self, db: Connection, live: Row) -> None:
+        await db.run("DROP {} {}", sql.SQL(self.kind), live["name"])
+
+    def home(self) -> str:
+        """The OID of the database that holds it; empty if it belongs to the whole server."""
+        return ""
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def lock_key(self, ctx: Context) -> str:
+        return ctx.token
+
+    @asynccontextmanager
+    async def connect(self, ctx: Context) -> AsyncIterator[Connection]:
+        """The lock makes a call wait until an earlier one, whose caller died, has had its end."""
+        async with ctx.client(Server).connect(ctx, self.home()) as db:
+            await db.lock(self.lock_key(ctx))
+            yield db
+
+    @asynccontextmanager
+    async def transaction(self, ctx: Context) -> AsyncIterator[Connection]:
+        async with self.connect(ctx) as db:
+            await db.run("BEGIN")
+            yield db
+            await db.run("COMMIT")  # without it, closing the connection rolls back
+
+    async def get(self, db: Connection, physical_id: str) -> Row:
+        if (live := await self.look(db, physical_id)) is None:
+            other = await self.find(db)
+            hint = f"; {self.describe()} has the ID {other}" if other else ""
+            raise NotFound(f"there is no {self.kind.lower()} with the ID {physical_id}{hint}")
+        return live
+
+    async def check_vacant(self, db: Connection) -> None:
+        if other := await self.find(db):
+            raise Refused(f"{self.describe()} already exists; to take it over, import {other}")
+
+    async def preflight(self, ctx: Session) -> None:
+        async with ctx.client(Server).connect(ctx, self.home()) as db:
+            await self.check_vacant(db)
+
+    async def handle_create(self, ctx: Context) -> str:
+        async with self.transaction(ctx) as db:
+            await self.check_vacant(db)
+            await self.make(db)
+            made = str(await self.find(db))
+            await ctx.save(made=made)
+        return made
+
+    async def find_created(self, ctx: Context) -> str | None:
+        if made := ctx.data.get("made"):
+            try:
+                async with self.connect(ctx) as db:
+                    return made if await self.look(db, made) else None
+            except NotFound:  # nor is its database there
+                pass
+        return None
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        async with self.transaction(ctx) as db:
+            await self.alter(db, await self.get(db, ctx.id), ctx.changed)
+
+    async def handle_delete(self, ctx: Context) -> None:
+        if ctx.id:
+            async with self.connect(ctx) as db:
+                await self.drop(db, await self.get(db, ctx.id))
+
+    async def read(self, ctx: Context) -> Json:
+        async with ctx.client(Server).connect(ctx, self.home()) as db:
+            return await self.get(db, ctx.id)
+
+    async def handle_import(self, ctx: Context) -> None:
+        await self.read(ctx)
+
+    async def get_scope(self, ctx: Session) -> str:
+        return f"postgres:{await ctx.client(Server).identity(ctx)}"
+
+
+class Named(Object):
+    """An object whose name is unique where it lives, and can change."""
+
+    name: Name = prop("Its name.", update_allowed=True)
+
+    attributes = {"name": Attribute("Its name."), "oid": Attribute("Its OID.")}
+
+    def describe(self) -> str:
+        return f'the {self.kind.lower()} "{self.name}"'
+
+    async def rename(self, db: Connection, live: Row, name: str) -> None:
+        if live["name"] != name:
+            await db.run("ALTER {} {} RENAME TO {}", sql.SQL(self.kind), live["name"], name)
+
+    async def give_to(self, db: Connection, owner: str | None) -> None:
+        name = await role_name(db, owner)
+        await db.run("ALTER {} {} OWNER TO {}", sql.SQL(self.kind), self.name, name)
+
+    async def handle_release(self, ctx: Context) -> None:
+        """Step aside with its content, which lasts until its successor is complete."""
+        if ctx.id:
+            async with self.transaction(ctx) as db:
+                await self.rename(db, await self.get(db, ctx.id), f"stoker_old_{oid_of(ctx.id)}")
+
+    def predict(self) -> Mapping[str, Json]:
+        return {"name": self.name}

@@ -1,0 +1,74 @@
+"""Postgres::Extension."""
+
+from collections.abc import Collection, Iterable
+
+from psycopg import sql
+from stoker.plugin import Attribute, prop
+
+from stoker_postgres.base import Object
+from stoker_postgres.names import DatabaseId, Name, SchemaId, schema_name
+from stoker_postgres.server import Connection, Row
+
+
+class Extension(Object):
+    """An extension in one database. Its delete is refused while anything there uses it.
+
+    Those that it requires are not installed for it: give each a resource, and use `depends_on`.
+    """
+
+    kind = "EXTENSION"
+
+    database: DatabaseId = prop("The database that holds it, by name or OID.")
+    name: Name = prop("Its name, as in pg_available_extensions.")
+    schema: SchemaId | None = prop(
+        "Where its objects go, by name or ID; by default where it asks to be, or else in public.",
+        default=None,
+        update_allowed=True,
+    )
+    version: Name | None = prop(
+        "By default, the one that the server prefers at the create.",
+        default=None,
+        update_allowed=True,
+    )
+
+    attributes = {"version": Attribute("The version that is installed.")}
+
+    def holds(self) -> Iterable[str]:
+        return [f"postgres:extension:{self.database}:{self.name}"]
+
+    def needs(self) -> Iterable[str]:
+        return [f"postgres:database:{self.database}", f"postgres:schema:{self.schema}"]
+
+    def home(self) -> str:
+        return self.database
+
+    def describe(self) -> str:
+        return f'the extension "{self.name}"'
+
+    async def look(self, db: Connection, physical_id: str) -> Row | None:
+        query = """
+            SELECT extname AS name, extversion AS version, concat(home, '/', extnamespace) AS schema
+            FROM pg_extension, CAST(%s AS text) AS home WHERE concat(home, '/', oid) = %s"""
+        return await db.row(query, self.database, physical_id)
+
+    async def find(self, db: Connection) -> str | None:
+        found = await db.row("SELECT oid FROM pg_extension WHERE extname = %s", self.name)
+        return f"{self.database}/{found['oid']}" if found else None
+
+    async def make(self, db: Connection) -> None:
+        clauses = [sql.SQL("VERSION {}").format(self.version)] if self.version else []
+        if self.schema:
+            schema = sql.Identifier(await schema_name(db, self.schema))
+            clauses.append(sql.SQL("SCHEMA {}").format(schema))
+        await db.run("SET LOCAL search_path = public")  # the default for SCHEMA
+        await db.run("CREATE EXTENSION {} {}", self.name, sql.SQL(" ").join(clauses))
+        await db.run("RESET search_path")
+
+    async def alter(self, db: Connection, live: Row, changed: Collection[str]) -> None:
+        if self.version not in (None, live["version"]):
+            await db.run("ALTER EXTENSION {} UPDATE TO {}", self.name, sql.Literal(self.version))
+        if "schema" in changed and self.schema != live["schema"]:
+            schema = await schema_name(db, self.schema) if self.schema else "public"
+            query = "SELECT FROM pg_extension WHERE extname = %s AND extrelocatable"
+            if self.schema or await db.rows(query, self.name):
+                await db.run("ALTER EXTENSION {} SET SCHEMA {}", self.name, schema)

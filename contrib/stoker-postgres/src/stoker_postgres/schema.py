@@ -1,0 +1,54 @@
+"""Postgres::Schema."""
+
+from collections.abc import Collection, Iterable
+
+from stoker.plugin import prop
+
+from stoker_postgres.base import Named
+from stoker_postgres.names import DatabaseId, RoleId, role_name
+from stoker_postgres.server import Connection, Row
+
+
+class Schema(Named):
+    """A namespace within a database. Its delete is refused while there is anything in it."""
+
+    kind = "SCHEMA"
+
+    database: DatabaseId = prop("The database that holds it, by name or OID.")
+    owner: RoleId | None = prop(
+        "The role that owns it, by name or OID; by default the one that is connected.",
+        default=None,
+        update_allowed=True,
+    )
+
+    def holds(self) -> Iterable[str]:
+        return [f"postgres:schema:{self.database}:{self.name}"]
+
+    def provides(self) -> Iterable[str]:
+        return [f"postgres:schema:{self.name}"]
+
+    def needs(self) -> Iterable[str]:
+        return [f"postgres:database:{self.database}", f"postgres:role:{self.owner}"]
+
+    def home(self) -> str:
+        return self.database
+
+    async def find(self, db: Connection) -> str | None:
+        found = await db.row("SELECT oid FROM pg_namespace WHERE nspname = %s", self.name)
+        return f"{self.database}/{found['oid']}" if found else None
+
+    async def look(self, db: Connection, physical_id: str) -> Row | None:
+        query = """
+            SELECT oid::text, nspname AS name, nspowner::text AS owner
+            FROM pg_namespace WHERE concat(%s::text, '/', oid) = %s"""
+        return await db.row(query, self.database, physical_id)
+
+    async def make(self, db: Connection) -> None:
+        await db.run(
+            "CREATE SCHEMA {} AUTHORIZATION {}", self.name, await role_name(db, self.owner)
+        )
+
+    async def alter(self, db: Connection, live: Row, changed: Collection[str]) -> None:
+        await self.rename(db, live, self.name)
+        if "owner" in changed:
+            await self.give_to(db, self.owner)
