@@ -56,7 +56,7 @@ async def test_many_401s_renew_the_token_once(fake, session):
     fake[FakeIdentity].tokens.clear()
     await many(lambda: NETWORKS.create(session, {"name": "n"}))
     assert fake[FakeIdentity].logins == 2
-    assert fake.leftovers() == ["network n"] * 20
+    assert len(fake.leftovers()) == 20
 
 
 async def test_a_token_is_renewed_before_it_expires(fake, neutron):

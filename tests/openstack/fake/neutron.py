@@ -30,12 +30,13 @@ class FakeNeutron(Objects, FakeService):
             )
 
     def leftovers(self):
+        given = {each["id"] for each in self.where("security-groups", name="default")}
         return [
-            f"{_one(kind)} {each.get('name') or each['id']}"
+            f"{_one(kind)} {each['id']}"
             for kind, objects in self.objects.items()
             for each in objects.values()
-            if each["project_id"] != "operator" and each.get("name") != "default"
-            if kind != "security-group-rules"
+            if each["project_id"] != "operator"
+            if each.get("security_group_id", each["id"]) not in given
         ]
 
     def error_body(self, error):

@@ -1,0 +1,45 @@
+"""Runs the kit's contract on a case of a contracts.yaml, against the fake or a real cloud."""
+
+import json
+import os
+from pathlib import Path
+from string import Template
+from typing import Any, NamedTuple
+
+import yaml
+
+from stoker.testing import Rule
+
+FAULTS = None if os.environ.get("STOKER_TEST_ALL_FAULTS") else 4
+"""How many to try in each step on the fake. All of them take about three times as long."""
+
+
+class Case(NamedTuple):
+    type: str
+    ground: dict[str, Any]
+    sample: dict[str, Any]
+    then: list[dict[str, Any]] = ()
+    exempt: dict[str, str] = {}
+    admin: bool = False
+
+    async def check(self, kit, **options):
+        ids = {}
+        if self.ground:
+            ground = await kit.apply({"heat_template_version": "wallaby", "resources": self.ground})
+            ids = {name: each.physical_id for name, each in ground.resources.items()}
+        properties, samples = {}, []
+        for change in (self.sample, *self.then):
+            properties |= json.loads(Template(json.dumps(change)).substitute(ids))
+            given = {name: each for name, each in properties.items() if each is not None}
+            samples.append({"type": self.type, "properties": given})
+        exempt = {Rule[name.upper()]: reason for name, reason in self.exempt.items()}
+        return await kit.check_contract(samples[0], samples[1:], exempt=exempt, **options)
+
+
+def cases_of(service):
+    text = (Path(__file__).parents[1] / service / "contracts.yaml").read_text()
+    written = yaml.safe_load(text)
+    return [
+        Case(name, {each: written["ground"][each] for each in case.pop("uses", ())}, **case)
+        for name, case in written["cases"].items()
+    ]
