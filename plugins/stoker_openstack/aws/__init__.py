@@ -1,6 +1,15 @@
-"""The AWS-compatible resource types and custom constraints, each imported on first use."""
+"""CloudFormation's EC2 types, on Nova, Neutron and Cinder, each imported on first use."""
 
 from stoker.plugin import Deprecated
 
-TYPES: dict[str, str | Deprecated] = {}
+TYPES: dict[str, str | Deprecated] = {
+    f"AWS::EC2::{name}": f"{__name__}.{module}:{name}"
+    for module, names in {
+        "instance": ("Instance",),
+        "security_group": ("SecurityGroup",),
+        "address": ("EIP", "EIPAssociation"),
+        "volume": ("Volume", "VolumeAttachment"),
+    }.items()
+    for name in names
+}
 CONSTRAINTS: dict[str, str] = {}

@@ -2,5 +2,17 @@
 
 from stoker.plugin import Deprecated
 
-TYPES: dict[str, str | Deprecated] = {}
-CONSTRAINTS: dict[str, str] = {}
+TYPES: dict[str, str | Deprecated] = {
+    "OS::Cinder::Volume": f"{__name__}.volume:Volume",
+    "OS::Cinder::VolumeAttachment": f"{__name__}.attachment:VolumeAttachment",
+}
+CONSTRAINTS: dict[str, str] = {
+    f"cinder.{name}": f"{__name__}.api:{collection}.find"
+    for name, collection in {
+        "backup": "BACKUPS",
+        "qos_specs": "QOS_SPECS",
+        "snapshot": "SNAPSHOTS",
+        "volume": "VOLUMES",
+        "vtype": "VOLUME_TYPES",
+    }.items()
+}

@@ -1,0 +1,216 @@
+"""AWS::EC2::Instance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Final
+
+from stoker.plugin import (
+    Action,
+    Attribute,
+    Context,
+    Invalid,
+    Json,
+    Normalize,
+    Struct,
+    coerce,
+    prop,
+)
+from stoker_openstack.aws.pairs import Pair, as_map, pairs_seen
+from stoker_openstack.cinder import attaching
+from stoker_openstack.cinder.api import SnapshotId, VolumeId
+from stoker_openstack.glance.api import ImageId
+from stoker_openstack.neutron.api import SecurityGroupId, SubnetId
+from stoker_openstack.nova.api import FlavorId, KeyPairName
+from stoker_openstack.nova.disks import Disk, is_root
+from stoker_openstack.nova.machine import Machine, first_address
+from stoker_openstack.nova.plugs import Plug, match
+from stoker_openstack.nova.user_data import encode
+
+_NO_EQUIVALENT: Final = "OpenStack has nothing like it"
+_ADDRESSES: Final = ("PrivateIp", "PublicIp", "PrivateDnsName", "PublicDnsName")
+
+
+def _absent(name: str, description: str, reason: str = _NO_EQUIVALENT) -> Json:
+    return prop(description, name=name, default=None, unsupported=reason)
+
+
+def _in_order(entries: list[Json]) -> list[Json]:
+    """Ports' IDs, from IDs and from maps that give a DeviceIndex."""
+    if not all(isinstance(each, str) or _is_interface(each) for each in entries):
+        raise Invalid("each must be a port's ID, or a map of NetworkInterfaceId and DeviceIndex")
+    indexed = [
+        (at, each)
+        if isinstance(each, str)
+        else (coerce("integer", each["DeviceIndex"]), each["NetworkInterfaceId"])
+        for at, each in enumerate(entries)
+    ]
+    return [port for _, port in sorted(indexed, key=lambda each: each[0])]
+
+
+def _is_interface(entry: Json) -> bool:
+    return isinstance(entry, dict) and entry.keys() == {"NetworkInterfaceId", "DeviceIndex"}
+
+
+class Ebs(Struct):
+    """A volume that is made for the instance."""
+
+    snapshot: SnapshotId = prop("The snapshot to make it from.", name="SnapshotId")
+    size: str | None = prop("Its size, in GiB.", name="VolumeSize", default=None)
+    perishes: bool = prop(
+        "Whether it is deleted with the instance.", name="DeleteOnTermination", default=True
+    )
+    iops: Json = _absent("Iops", "Operations a second.")
+    kind: Json = _absent("VolumeType", "Its type.", "the snapshot decides it")
+
+
+class BlockDevice(Struct):
+    """A device, and the volume behind it."""
+
+    device: str = prop("Its name, such as vdb.", name="DeviceName")
+    ebs: Ebs = prop("The volume.", name="Ebs")
+    no_device: Json = _absent("NoDevice", "Hides a device of the image.")
+    virtual_name: Json = _absent("VirtualName", "An ephemeral disk.")
+
+    def mapping(self) -> dict[str, Json]:
+        """As Nova takes it."""
+        mapping = {
+            "device_name": self.device,
+            "snapshot_id": self.ebs.snapshot,
+            "delete_on_termination": self.ebs.perishes,
+        }
+        return mapping | ({"volume_size": self.ebs.size} if self.ebs.size else {})
+
+
+class Mount(Struct):
+    """A volume that exists."""
+
+    device: str = prop("The device to ask for, such as /dev/vdb.", name="Device")
+    volume: VolumeId = prop("The volume.", name="VolumeId")
+
+
+class Instance(Machine):
+    """A virtual machine, whose user data is bundled for cfn-init and the user `ec2-user`."""
+
+    flavor: FlavorId = prop(
+        "Its flavor. A change resizes it.", name="InstanceType", update_allowed=True
+    )
+    image: ImageId = prop("The image to boot from.", name="ImageId")
+    key_name: KeyPairName | None = prop("A key pair to log in with.", name="KeyName", default=None)
+    availability_zone: str | None = prop(
+        "The zone to make it in.", name="AvailabilityZone", default=None
+    )
+    subnet: SubnetId | None = prop(
+        "The subnet to make its port on.", name="SubnetId", default=None, update_allowed=True
+    )
+    ports: Annotated[list[Json], Normalize(_in_order)] | None = prop(
+        "Or else its ports: IDs, or maps of NetworkInterfaceId and DeviceIndex.",
+        name="NetworkInterfaces",
+        default=None,
+        update_allowed=True,
+    )
+    group_names: list[SecurityGroupId] | None = prop(
+        "Its security groups.", name="SecurityGroups", default=None
+    )
+    group_ids: list[SecurityGroupId] | None = prop(
+        "More of them.", name="SecurityGroupIds", default=None
+    )
+    tags: list[Pair] | None = prop(
+        "Its metadata in Nova.", name="Tags", default=None, update_allowed=True
+    )
+    scheduler_hints: list[Pair] | None = prop(
+        "Hints for Nova's scheduler. A key that is repeated gives a list.",
+        name="NovaSchedulerHints",
+        default=None,
+    )
+    user_data: str | None = prop("A script for its first boot.", name="UserData", default=None)
+    mounts: list[Mount] = prop("Volumes to attach once it runs.", name="Volumes", default=[])
+    devices: list[BlockDevice] | None = prop(
+        "Volumes to make for it.", name="BlockDeviceMappings", default=None
+    )
+    protected: Json = _absent(
+        "DisableApiTermination", "Keeps it from being deleted.", "use DeletionPolicy: Retain"
+    )
+    address: Json = _absent(
+        "PrivateIpAddress", "Its address.", "give NetworkInterfaces a port with that address"
+    )
+    checks_source: Json = _absent(
+        "SourceDestCheck", "Filters its traffic.", "give NetworkInterfaces a port that is so set"
+    )
+    placement: Json = _absent(
+        "PlacementGroupName", "Its placement group.", "give NovaSchedulerHints a server group"
+    )
+    kernel: Json = _absent("KernelId", "Its kernel.")
+    ram_disk: Json = _absent("RamDiskId", "Its RAM disk.")
+    monitoring: Json = _absent("Monitoring", "Detailed metrics.")
+    tenancy: Json = _absent("Tenancy", "A host of its own.")
+
+    attributes = {
+        "AvailabilityZone": Attribute("Its zone."),
+        **{name: Attribute("Its first address, or 0.0.0.0.") for name in _ADDRESSES},
+    }
+
+    def validate(self) -> None:
+        if self.ports and self.groups():
+            raise Invalid(
+                "cannot be given with security groups",
+                "NetworkInterfaces",
+                hint="set them on the ports",
+            )
+
+    def plugs(self) -> Sequence[Plug]:
+        return [Plug(port=each) for each in self.ports or ()] or [Plug(subnet=self.subnet or "")]
+
+    def groups(self) -> Sequence[str]:
+        return [*dict.fromkeys(filter(None, (self.group_names or []) + (self.group_ids or [])))]
+
+    def disks(self) -> Sequence[Disk]:
+        made = [
+            Disk(is_made=True, boots=is_root(each.device), perishes=each.ebs.perishes)
+            for each in self.devices or ()
+        ]
+        return made + [Disk(each.volume) for each in self.mounts]
+
+    def labels(self) -> dict[str, str]:
+        return as_map(self.tags)
+
+    def hints(self) -> Mapping[str, Json]:
+        values: dict[str, list[str]] = {}
+        for each in self.scheduler_hints or ():
+            values.setdefault(each.key, []).append(each.value)
+        return {key: each if len(each) > 1 else each[0] for key, each in values.items()}
+
+    def particulars(self, ctx: Context) -> dict[str, Json]:
+        if self.ports and self.subnet:
+            ctx.warn("SubnetId has no effect when NetworkInterfaces is given")
+        return {
+            "user_data": encode(self.user_data or "", "HEAT_CFNTOOLS", ctx.metadata, "ec2-user"),
+            "block_device_mapping": [each.mapping() for each in self.devices or ()],
+        }
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        for each in self.mounts if ctx.action is Action.CREATE else ():
+            if not await attaching.attach(ctx, ctx.id, each.volume, each.device):
+                return None
+        return await super().finish(ctx, live)
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        live = await self.read(ctx)
+        seen = {
+            "InstanceType": live["flavor"]["id"],
+            "Tags": pairs_seen(self.tags, live["metadata"]),
+        }
+        if self.ports or self.subnet:
+            present = match(self.plugs(), await self.wiring(ctx).attached())
+            if self.ports:
+                seen["NetworkInterfaces"] = [
+                    each for at, each in enumerate(self.ports) if at in present
+                ]
+            elif not present:
+                seen["SubnetId"] = None
+        return seen
+
+    async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        zone = live.get("OS-EXT-AZ:availability_zone") or None
+        address = first_address(live) or "0.0.0.0"
+        return {"AvailabilityZone": zone, **dict.fromkeys(_ADDRESSES, address)}

@@ -1,0 +1,45 @@
+"""Cinder's API, and the property types that name its objects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Final
+
+from stoker.plugin import Json, Resolve, Session
+from stoker_openstack.client import Service
+from stoker_openstack.collection import Collection
+
+
+class Cinder(Service):
+    """The block storage service."""
+
+    types = ("block-storage", "volumev3", "volume")
+    major = 3
+    microversion_name = "volume"
+
+
+class _Unfiltered(Collection):
+    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
+        return [each for each in await self.list(session) if each["name"] == name]
+
+
+VOLUMES: Final = Collection(Cinder, "volume", "/volumes", "volume", detail="/detail")
+SNAPSHOTS: Final = Collection(Cinder, "volume snapshot", "/snapshots", "snapshot")
+BACKUPS: Final = Collection(Cinder, "volume backup", "/backups", "backup", detail="/detail")
+VOLUME_TYPES: Final = _Unfiltered(Cinder, "volume type", "/types", "volume_type", "volume_types")
+QOS_SPECS: Final = _Unfiltered(Cinder, "QoS specification", "/qos-specs", "qos_specs")
+
+VolumeId = Annotated[str, Resolve(VOLUMES.find)]
+SnapshotId = Annotated[str, Resolve(SNAPSHOTS.find)]
+BackupId = Annotated[str, Resolve(BACKUPS.find)]
+VolumeTypeId = Annotated[str, Resolve(VOLUME_TYPES.find)]
+
+
+def is_failed(volume: Json) -> bool:
+    """Whether its state is `error`, or one such as `error_extending`."""
+    return str(volume["status"]).startswith("error")
+
+
+def is_at_rest(volume: Json) -> bool:
+    """Whether it is sound, and nothing is being done to it."""
+    return volume["status"] in ("available", "in-use")

@@ -1,0 +1,79 @@
+"""Joining a volume to a server, and parting them. Nova is asked, and Cinder shows the result."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Final
+
+from stoker.plugin import Context, Json, NotFound, ResourceError, Session
+from stoker_openstack.cinder.api import VOLUMES, is_at_rest, is_failed
+from stoker_openstack.nova.api import SERVERS, Nova
+from stoker_openstack.nova.steps import note_asked, was_asked
+
+_ATTACHMENTS: Final = "os-volume_attachments"
+_MULTIATTACH: Final = "2.60"
+
+
+def held_key(volume: str) -> str:
+    """For `holds`: most volumes can be attached to only one server."""
+    return f"cinder:attached:{volume}"
+
+
+async def attachment(session: Session, server: str, volume: str) -> Json:
+    """Nova's record, which is the first to come and the last to go; or None."""
+    with suppress(NotFound):
+        reply = await session.client(Nova).get(SERVERS.url(server, _ATTACHMENTS, volume))
+        return reply["volumeAttachment"]
+    return None
+
+
+async def ask_to_attach(ctx: Context, server: str, volume: str, device: str | None) -> None:
+    """Make the request. `attach` waits for the result."""
+    nova = ctx.client(Nova)
+    body = {"volumeId": volume} | ({"device": device} if device else {})
+    version = _MULTIATTACH if await nova.supports(_MULTIATTACH) else None
+    await nova.post(SERVERS.url(server, _ATTACHMENTS), {"volumeAttachment": body}, version=version)
+    VOLUMES.forget(ctx, volume)
+
+
+async def attach(
+    ctx: Context, server: str, volume: str, device: str | None, *, asked: bool = False
+) -> bool:
+    """Take the next step, and say whether the volume is attached."""
+    live, step = await VOLUMES.watch(ctx, volume), f"attach {server} {volume}"
+    if is_failed(live):
+        raise ResourceError(f"the volume {volume} is in state {live['status']}")
+    if not is_at_rest(live):
+        return False
+    if _is_on(live, server):
+        return True
+    if not asked and not was_asked(ctx, step):
+        await ask_to_attach(ctx, server, volume, device)
+        await note_asked(ctx, step)
+    elif not await attachment(ctx, server, volume):
+        raise ResourceError(f"Nova could not attach the volume {volume} to the server {server}")
+    return False
+
+
+async def detach(ctx: Context, server: str, volume: str) -> bool:
+    """Take the next step, and say whether the volume is free of the server."""
+    step = f"detach {server} {volume}"
+    try:
+        live = await VOLUMES.watch(ctx, volume)
+        if not _is_on(live, server):
+            return not await attachment(ctx, server, volume)
+        if is_at_rest(live) or is_failed(live):
+            if not was_asked(ctx, step):
+                await ctx.client(Nova).delete(SERVERS.url(server, _ATTACHMENTS, volume))
+                await note_asked(ctx, step)
+            elif not live.get("multiattach"):  # whose state follows its other servers too
+                raise ResourceError(
+                    f"the server {server} did not let go of the volume {volume}; is it mounted?"
+                )
+    except NotFound:
+        return True
+    return False
+
+
+def _is_on(volume: Json, server: str) -> bool:
+    return any(each["server_id"] == server for each in volume["attachments"])

@@ -1,0 +1,142 @@
+"""Floating IPs that lead to a server, which Nova once managed and Neutron does now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from stoker.plugin import Context, Json, NotFound, Refused, Session
+from stoker_openstack.neutron import edges
+from stoker_openstack.neutron.api import FLOATING_IPS, NETWORKS, PORTS
+from stoker_openstack.neutron.base import patiently
+from stoker_openstack.nova.api import SERVERS, Nova
+from stoker_openstack.rest import CloudResource
+
+NO_ROUTE_YET = ("ExternalGatewayForFloatingIPNotFound", "PortAlreadyAssociated")
+"""Neutron's refusals that a change elsewhere in the stack may be about to mend."""
+
+
+async def bind(ctx: Context, floating_ip: str, port: str | None, address: str = "") -> Json:
+    """Lead a floating IP to a port, or to none."""
+    with patiently(ctx, *NO_ROUTE_YET):
+        body = {"port_id": port, "fixed_ip_address": address or None}
+        return await FLOATING_IPS.update(ctx, floating_ip, body)
+
+
+async def first_address(session: Session, server: str) -> tuple[str, str]:
+    """The port of the server's first IPv4 address, and that address."""
+    reply = await session.client(Nova).get(SERVERS.url(server, "os-interface"))
+    for interface in reply["interfaceAttachments"]:
+        for each in interface["fixed_ips"]:
+            if ":" not in each["ip_address"]:
+                return interface["port_id"], each["ip_address"]
+    raise Refused(f"the server {server} has no IPv4 address for a floating IP to lead to")
+
+
+async def server_behind(session: Session, floating_ip: Json) -> str | None:
+    """The ID of what a floating IP leads to."""
+    port = floating_ip["port_id"]
+    return str((await PORTS.show(session, port))["device_id"]) if port else None
+
+
+async def external_network(session: Session) -> str:
+    """The ID of the cloud's only external network."""
+    networks = await NETWORKS.list(session, **{"router:external": True})
+    if len(networks) != 1:
+        raise Refused(
+            f"the cloud has {len(networks)} external networks; "
+            "use OS::Neutron::FloatingIP, which names one"
+        )
+    return str(networks[0]["id"])
+
+
+class Ends(NamedTuple):
+    """What an association joins. Of each two, the first is used if it is set."""
+
+    id: str | None
+    address: str | None
+    port: str | None
+    server: str | None
+
+    async def floating_ip(self, session: Session) -> Json:
+        if self.id:
+            return await FLOATING_IPS.show(session, self.id)
+        for each in await FLOATING_IPS.list(session, floating_ip_address=self.address):
+            return each
+        raise NotFound(f"there is no floating IP {self.address}")
+
+    async def read(self, session: Session) -> Json:
+        """The floating IP, if it leads where it should."""
+        live = await self.floating_ip(session)
+        end = live["port_id"] if self.port else await server_behind(session, live)
+        if end != (wanted := self.port or self.server):
+            raise NotFound(f"{live['floating_ip_address']} does not lead to {wanted}")
+        return live
+
+    async def join(self, ctx: Context) -> None:
+        port, address = (
+            (self.port, "") if self.port else await first_address(ctx, self.server or "")
+        )
+        await bind(ctx, self.id or (await self.floating_ip(ctx))["id"], port, address)
+
+    async def part(self, ctx: Context) -> None:
+        """Unless someone has moved the address, as a failover does."""
+        with suppress(NotFound):
+            await bind(ctx, (await self.read(ctx))["id"], None)
+
+
+class Association(CloudResource):
+    """Leads a floating IP that exists to a server."""
+
+    def ends(self) -> Ends:
+        raise NotImplementedError
+
+    def needs(self) -> Iterator[str]:
+        yield edges.ROUTING
+        yield from super().needs()
+
+    def holds(self) -> Iterator[str]:
+        ends = self.ends()
+        yield f"neutron:binding-of:{ends.id or ends.address}"
+        yield f"neutron:binding-to:{ends.port or ends.server}:"
+
+    async def handle_create(self, ctx: Context) -> str:
+        await self.ends().join(ctx)
+        return ctx.token  # Neutron has no object for it, and all that it joins may change
+
+    async def find_created(self, ctx: Context) -> str | None:
+        with suppress(NotFound):
+            await self.read(ctx)
+            return ctx.token
+        return None
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        if not ctx.changed:
+            return
+        ends = self.ends()
+        former = [old.ends(), *self._attempted(ctx)]
+        # If this fails half-way, the next action is given the old properties.
+        await ctx.save(attempted=[list(each) for each in dict.fromkeys((*former[1:], ends))])
+        for each in former:
+            if (each.id, each.address) != (ends.id, ends.address):
+                await each.part(ctx)
+        await ends.join(ctx)
+        await ctx.save(attempted=None)
+
+    async def handle_delete(self, ctx: Context) -> None:
+        for each in (*self._attempted(ctx), self.ends()):
+            await each.part(ctx)
+
+    def _attempted(self, ctx: Context) -> list[Ends]:
+        return [Ends(*each) for each in ctx.data.get("attempted", ())]
+
+    async def read(self, ctx: Context) -> Json:
+        return await self.ends().read(ctx)
+
+    async def observe(self, ctx: Context) -> dict[str, Json]:
+        await self.read(ctx)
+        return {}
+
+    async def handle_import(self, ctx: Context) -> None:
+        await self.read(ctx)

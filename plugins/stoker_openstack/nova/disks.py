@@ -1,0 +1,155 @@
+"""A server's block devices, and the volumes that Nova makes for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from stoker.plugin import Busy, Context, Invalid, Json, NotFound, Range, ResourceError, Struct, prop
+from stoker_openstack.cinder.api import VOLUMES, SnapshotId, VolumeId, VolumeTypeId
+from stoker_openstack.cinder.base import delete_volume
+from stoker_openstack.glance.api import ImageId
+from stoker_openstack.nova import steps
+
+
+class Disk(NamedTuple):
+    """What the life cycle has to know of a block device."""
+
+    volume: str = ""
+    """A volume that belongs to something else."""
+    is_made: bool = False
+    """Nova makes a volume for it."""
+    boots: bool = False
+    perishes: bool = False
+    """Nova deletes its volume with the server."""
+
+
+def is_root(device: str) -> bool:
+    """Whether a device's name is that of the first disk."""
+    return device.removeprefix("/dev/") == "vda"
+
+
+class _Device(Struct):
+    volume_id: VolumeId | None = prop("A volume to attach.", default=None)
+    snapshot_id: SnapshotId | None = prop("A snapshot to make a volume from.", default=None)
+    volume_size: int | None = prop("The size of a new volume, in GiB.", default=None)
+    delete_on_termination: bool | None = prop(
+        "Whether the volume is deleted with the server. By default it stays.", default=None
+    )
+
+    def given(self, *names: str) -> dict[str, Json]:
+        values = {name: getattr(self, name) for name in names}
+        return {name: each for name, each in values.items() if each not in (None, "")}
+
+
+class BlockDevice(_Device):
+    """A volume, by the name of its device."""
+
+    device_name: str = prop("Its device, such as vdb. The server boots from vda.")
+
+    def validate(self) -> None:
+        if bool(self.volume_id) == bool(self.snapshot_id):
+            raise Invalid('give one of "volume_id" and "snapshot_id"')
+
+    def disk(self) -> Disk:
+        boots, perishes = is_root(self.device_name), bool(self.delete_on_termination)
+        return Disk(self.volume_id or "", bool(self.snapshot_id), boots, perishes)
+
+    def mapping(self) -> dict[str, Json]:
+        """As Nova takes it."""
+        return self.given(
+            "device_name", "volume_id", "snapshot_id", "volume_size", "delete_on_termination"
+        )
+
+
+class BlockDeviceV2(_Device):
+    """A volume, swap space or an ephemeral disk."""
+
+    device_name: str | None = prop("Its device, such as vdb.", default=None)
+    image: ImageId | None = prop(
+        "An image to make a volume from.", default=None, formerly="image_id"
+    )
+    swap_size: int | None = prop("The size of swap space, in MiB.", default=None)
+    ephemeral_size: Annotated[int, Range(min=1)] | None = prop(
+        "The size of an ephemeral disk, in GiB.", default=None
+    )
+    ephemeral_format: Literal["ext2", "ext3", "ext4", "xfs", "ntfs"] | None = prop(
+        "The file system of an ephemeral disk.", default=None
+    )
+    device_type: Literal["cdrom", "disk"] | None = prop("What the guest sees.", default=None)
+    disk_bus: Literal["ide", "lame_bus", "sata", "scsi", "usb", "virtio"] | None = prop(
+        "Its bus; by default the hypervisor chooses.", default=None
+    )
+    boot_index: int | None = prop(
+        "Its place in the order of booting, or -1 for none. For a volume, 0 by default.",
+        default=None,
+    )
+    volume_type: VolumeTypeId | None = prop("The type of a new volume.", default=None)
+
+    def validate(self) -> None:
+        ephemeral = self.ephemeral_size or self.ephemeral_format
+        sources = (self.volume_id, self.snapshot_id, self.image, self.swap_size, ephemeral)
+        if sum(map(bool, sources)) != 1:
+            raise Invalid(
+                'give one of "volume_id", "snapshot_id", "image", "swap_size" and "ephemeral_size"'
+            )
+
+    def disk(self) -> Disk:
+        volume, is_made = self.volume_id or "", bool(self.snapshot_id or self.image)
+        boots = bool(volume or is_made) and not self.boot_index
+        return Disk(volume, is_made, boots, bool(self.delete_on_termination))
+
+    def mapping(self) -> dict[str, Json]:
+        """As Nova takes it."""
+        sources = {"volume": self.volume_id, "snapshot": self.snapshot_id, "image": self.image}
+        mapping: dict[str, Json]
+        if source := next((kind for kind, id in sources.items() if id), None):
+            mapping = {"source_type": source, "uuid": sources[source], "destination_type": "volume"}
+            mapping |= {"boot_index": 0, "delete_on_termination": False}
+        else:
+            mapping = {"source_type": "blank", "destination_type": "local"}
+            mapping |= {"boot_index": -1, "delete_on_termination": True}
+            if size := self.swap_size or self.ephemeral_size:
+                mapping["volume_size"] = size
+            if format := "swap" if self.swap_size else self.ephemeral_format:
+                mapping["guest_format"] = format
+        return mapping | self.given(
+            *("device_name", "device_type", "disk_bus", "boot_index"),
+            *("volume_size", "volume_type", "delete_on_termination"),
+        )
+
+
+async def note_scrap(ctx: Context, live: Json, disks: Sequence[Disk]) -> None:
+    """Before a server's delete, record the volumes that Nova made and that must not outlast it.
+
+    One that the template keeps holds no data if the server was never finished, so it goes too.
+    """
+    unborn = "unborn" in ctx.data
+    if unborn and live["status"] == "BUILD" and live.get("OS-EXT-STS:task_state") != "deleting":
+        raise Busy("Nova is making its volumes")
+    given, scrap = {disk.volume for disk in disks}, set(ctx.data.get("scrap", ()))
+    for each in live["os-extended-volumes:volumes_attached"]:
+        if each["id"] in given:
+            continue
+        if unborn or each["delete_on_termination"]:
+            scrap.add(each["id"])
+        else:
+            ctx.warn(f"the volume {each['id']} stays, since delete_on_termination is not true")
+    await ctx.save(scrap=sorted(scrap) or None)
+
+
+async def delete_scrap(ctx: Context) -> bool:
+    """Take the next step, and say whether all that `note_scrap` recorded is gone."""
+    while scrap := ctx.data.get("scrap"):
+        try:
+            status = (await VOLUMES.watch(ctx, id := scrap[0]))["status"]
+            if status == "deleting":
+                return False
+            if steps.was_asked(ctx, step := f"delete {id}"):
+                raise ResourceError(f"its volume {id} is in state {status}")
+            await delete_volume(ctx, id)
+            await steps.note_asked(ctx, step)
+            return False
+        except NotFound:
+            await ctx.save(scrap=scrap[1:] or None)
+    return True

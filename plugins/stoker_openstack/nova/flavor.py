@@ -1,0 +1,134 @@
+"""Flavors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Final, Self
+
+from stoker.plugin import (
+    Attribute,
+    Context,
+    Json,
+    Normalize,
+    NotFound,
+    Refused,
+    Session,
+    prop,
+)
+from stoker_openstack.client import Cloud
+from stoker_openstack.keystone.api import ProjectId
+from stoker_openstack.neutron.base import as_set, touches
+from stoker_openstack.nova import steps
+from stoker_openstack.nova.api import FLAVORS, Nova
+from stoker_openstack.rest import RestResource
+
+_WITH_SPECS: Final = "2.61"
+_SPECS: Final = "os-extra_specs"
+_IS_PUBLIC: Final = "os-flavor-access:is_public"
+
+
+class Flavor(RestResource):
+    """A size of server. Only an admin may make one."""
+
+    ram: int = prop("Its memory, in MiB.")
+    vcpus: int = prop("Its number of processors.")
+    disk: int = prop("Its root disk, in GiB; 0 takes the image's size.", default=0)
+    swap: int = prop("Its swap space, in MiB.", default=0)
+    ephemeral: int = prop("Its second disk, in GiB.", default=0)
+    rxtx_factor: float = prop("Its share of a network's bandwidth.", default=1.0)
+    name: str | None = prop("Its name; by default a unique one.", default=None)
+    flavorid: str | None = prop("Its ID; by default a unique one.", default=None)
+    is_public: bool = prop("Whether every project may use it.", default=True)
+    tenants: Annotated[list[ProjectId], Normalize(as_set)] = prop(
+        "If it is not public, the projects that may use it; by default the stack's.",
+        default=[],
+        update_allowed=True,
+    )
+    extra_specs: dict[str, Json] | None = prop(
+        "Settings for the scheduler and the hypervisor.", default=None, update_allowed=True
+    )
+
+    attributes = {
+        "is_public": Attribute("Whether every project may use it.", key=_IS_PUBLIC),
+        "extra_specs": Attribute("Its settings."),
+    }
+
+    collection = replace(FLAVORS, version=_WITH_SPECS)
+    api_names = {
+        "flavorid": "id",
+        "ephemeral": "OS-FLV-EXT-DATA:ephemeral",
+        "is_public": _IS_PUBLIC,
+        "tenants": None,
+        "extra_specs": None,
+    }
+    deletes_at_once = True
+
+    def holds(self) -> Iterator[str]:
+        if self.name:
+            yield f"nova:flavor-name:{self.name}"
+        if self.flavorid:
+            yield f"nova:flavor:{self.flavorid}"
+
+    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
+        return body | {"id": self.flavorid or ctx.token, "name": self.name or ctx.physical_name}
+
+    def unmark(self, live: Json) -> Json:
+        return live | {"swap": live["swap"] or 0}  # Nova writes none as empty text
+
+    async def preflight(self, ctx: Session) -> None:
+        if self.name or self.flavorid:
+            for other in await FLAVORS.list(ctx, is_public="None"):
+                if other["name"] == self.name or other["id"] == self.flavorid:
+                    raise Refused(f'the flavor "{other["name"]}" ({other["id"]}) exists already')
+
+    async def handle_create(self, ctx: Context) -> str:
+        if self.flavorid:  # then it carries no token, and is ours only if its ID was free
+            await self.preflight(ctx)
+            await ctx.save(id_was_free=True)
+        return await super().handle_create(ctx)
+
+    async def find_created(self, ctx: Context) -> str | None:
+        if not self.flavorid or "id_was_free" in ctx.data:
+            with suppress(NotFound):
+                return str((await self.collection.show(ctx, self.flavorid or ctx.token))["id"])
+        return None
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        """`finish` does it, as after a create."""
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        nova = ctx.client(Nova)
+        if touches(ctx, "tenants") and self.is_public and self.tenants:
+            ctx.warn("tenants has no effect on a public flavor")
+        elif touches(ctx, "tenants") and not self.is_public:
+            wanted, present = await self._wanted(ctx), await self._admitted(ctx)
+            for verb, projects in ("add", wanted - present), ("remove", present - wanted):
+                for each in sorted(projects):
+                    body = {f"{verb}TenantAccess": {"tenant": each}}
+                    await nova.post(FLAVORS.url(ctx.id, "action"), body)
+        specs = steps.as_metadata(self.extra_specs or {})
+        if not touches(ctx, "extra_specs") or specs == live["extra_specs"]:
+            return live
+        for key in sorted(live["extra_specs"].keys() - specs.keys()):
+            await nova.delete(FLAVORS.url(ctx.id, _SPECS, key))
+        if specs:
+            await nova.post(FLAVORS.url(ctx.id, _SPECS), {"extra_specs": specs})
+        return live | {"extra_specs": specs}
+
+    async def _wanted(self, ctx: Context) -> set[str]:
+        return set(self.tenants or [(await ctx.client(Cloud).token()).project_id])
+
+    async def _admitted(self, ctx: Context) -> set[str]:
+        reply = await ctx.client(Nova).get(FLAVORS.url(ctx.id, "os-flavor-access"))
+        return {each["tenant_id"] for each in reply["flavor_access"]}
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        live = await self.read(ctx)
+        seen = self.observed(live)
+        if self.extra_specs is not None:
+            seen["extra_specs"] = steps.metadata_seen(self.extra_specs, live["extra_specs"])
+        if self.tenants and not live[_IS_PUBLIC]:
+            seen["tenants"] = sorted(await self._admitted(ctx))
+        return seen

@@ -1,0 +1,124 @@
+"""The entries of a server's `networks`, and the attributes that show its addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from stoker.plugin import Invalid, Json, Session, Struct, prop
+from stoker_openstack.neutron.api import (
+    NETWORKS,
+    SUBNETS,
+    Address,
+    MacAddress,
+    NetworkId,
+    PortId,
+    QosPolicyId,
+    SubnetOfNetworkId,
+)
+from stoker_openstack.neutron.base import Extensible
+from stoker_openstack.neutron.port import AddressPair, VnicType
+from stoker_openstack.nova.plugs import Plug
+from stoker_openstack.spelling import to_api
+
+
+class PortProperties(Struct):
+    """More of a port that is made for the server."""
+
+    admin_state_up: bool = prop("Whether it carries traffic.", default=True)
+    mac_address: MacAddress | None = prop("Its hardware address.", default=None)
+    allowed_address_pairs: list[AddressPair] | None = prop(
+        "Further sources that it may send as.", default=None
+    )
+    vnic_type: VnicType = prop("How it is attached.", name="binding:vnic_type", default="normal")
+    port_security_enabled: bool | None = prop("Whether it filters traffic.", default=None)
+    qos_policy: QosPolicyId | None = prop("Its QoS policy.", default=None)
+    propagate_uplink_status: bool | None = prop(
+        "Whether a virtual function's link follows its card's.", default=None
+    )
+    no_fixed_ips: bool = prop("Give it no address.", default=False)
+    value_specs: dict[str, Json] = prop("More fields, as Neutron names them.", default={})
+
+    def fields(self) -> dict[str, Json]:
+        names = {"qos_policy": "qos_policy_id", "no_fixed_ips": None, "value_specs": None}
+        fields: dict[str, Json] = to_api(self, names)
+        return fields | self.value_specs | ({"fixed_ips": []} if self.no_fixed_ips else {})
+
+
+class Interface(Struct):
+    """A port, or where to make one."""
+
+    network: NetworkId | None = prop("A network to make a port on.", default=None, formerly="uuid")
+    subnet: SubnetOfNetworkId | None = prop("A subnet to make a port on.", default=None)
+    port: PortId | None = prop("A port that exists.", default=None)
+    fixed_ip: Address | None = prop("The new port's address.", default=None)
+    port_extra_properties: PortProperties | None = prop("More of the new port.", default=None)
+    floating_ip: str | None = prop("The ID of a floating IP to lead to it.", default=None)
+    allocate_network: Literal["none", "auto"] | None = prop(
+        "Alone: no network at all, or the project's own, which is made if need be.", default=None
+    )
+    tag: str | None = prop(
+        "A label by which the guest can tell the interface. It is set when that is attached.",
+        default=None,
+    )
+
+    def validate(self) -> None:
+        extra = self.port_extra_properties
+        place = self.network or self.subnet or self.port
+        if self.allocate_network:
+            if place or self.fixed_ip or extra or self.floating_ip or self.tag:
+                raise Invalid("cannot be given with any other key", "allocate_network")
+        elif not place:
+            raise Invalid('give "network", "subnet", "port" or "allocate_network"')
+        elif self.port and self.fixed_ip:
+            raise Invalid('cannot be given with "port"', "fixed_ip", hint="set it on the port")
+        elif extra and extra.no_fixed_ips and (self.fixed_ip or self.subnet):
+            raise Invalid(
+                'cannot be true with "fixed_ip" or "subnet"',
+                "port_extra_properties",
+                "no_fixed_ips",
+            )
+
+    def plug(self) -> Plug:
+        extra = None if self.port else self.port_extra_properties
+        return Plug(
+            self.port or "",
+            self.network or "",
+            self.subnet or "",
+            self.fixed_ip or "",
+            extra.fields() if extra else {},
+            self.floating_ip or "",
+            self.tag or "",
+            allocates=self.allocate_network == "auto",
+        )
+
+
+async def addresses(session: Session, live: Json, ports: Sequence[Json]) -> dict[str, list[Json]]:
+    """A server's addresses by the name of their network, and again by its ID."""
+    reported = [each for listed in live["addresses"].values() for each in listed]
+    order = {each["addr"]: at for at, each in enumerate(reported)}
+    found: dict[str, list[Json]] = {}
+    for port in ports:
+        network = _unmarked(await NETWORKS.known(session, port["network_id"]))
+        ids = [each["subnet_id"] for each in port["fixed_ips"]]
+        subnets = [_unmarked(await SUBNETS.known(session, id)) for id in ids]
+        mac = {"OS-EXT-IPS-MAC:mac_addr": port["mac_address"]}
+        shared = mac | {"OS-EXT-IPS:type": "fixed", "port": port["id"]}
+        entries = [
+            {"addr": each["ip_address"], "version": 6 if ":" in each["ip_address"] else 4}
+            | shared
+            | {"subnets": subnets, "network": network}
+            for each in port["fixed_ips"]
+        ]
+        floating = mac | {"OS-EXT-IPS:type": "floating"}
+        entries += [each | {"port": None} for each in reported if floating.items() <= each.items()]
+        for key in {network["name"], network["id"]}:
+            found.setdefault(key, []).extend(entries)
+    return {
+        key: sorted(entries, key=lambda each: order.get(each["addr"], len(order)))
+        for key, entries in sorted(found.items())
+    }
+
+
+def _unmarked(live: Json) -> Json:
+    return Extensible().unmark(live)

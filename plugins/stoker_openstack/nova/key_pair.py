@@ -1,0 +1,128 @@
+"""Key pairs."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import anyio
+
+from stoker.plugin import Attribute, Context, Json, Length, NotFound, Refused, Session, prop
+from stoker_openstack.keystone.api import UserId
+from stoker_openstack.nova.api import KEY_PAIRS, Nova
+from stoker_openstack.references import name_key
+from stoker_openstack.rest import CloudResource
+
+
+class KeyPair(CloudResource, reference="name"):
+    """A public key that servers can be given. With none, a new RSA key is made here."""
+
+    name: Annotated[str, Length(1, 255)] = prop("Its name, which a user can have only once.")
+    public_key: str | None = prop("The key, in OpenSSH's format or as a certificate.", default=None)
+    save_private_key: bool = prop("Whether a new key's private half is kept.", default=False)
+    kind: Literal["ssh", "x509"] | None = prop(
+        "Its kind; by default ssh.", name="type", default=None
+    )
+    user: UserId | None = prop("Whose it is; only an admin may name another.", default=None)
+
+    attributes = {
+        "name": Attribute("Its name, which `get_resource` gives too."),
+        "public_key": Attribute("The public key."),
+        "private_key": Attribute("The private key, if it was kept; else empty.", secret=True),
+    }
+
+    def predict(self) -> Mapping[str, Json]:
+        return {"name": self.name}
+
+    def provides(self) -> Iterator[str]:
+        yield name_key(KEY_PAIRS, self.name)
+
+    def holds(self) -> Iterator[str]:
+        yield f"nova:key-pair:{self.name}"
+
+    async def preflight(self, ctx: Session) -> None:
+        with suppress(NotFound):
+            await self._show(ctx, self.name)
+            raise Refused(f'a key pair named "{self.name}" exists already')
+
+    async def handle_create(self, ctx: Context) -> str:
+        # It can carry no token. It is ours if its name was free, and it then has our key.
+        await self.preflight(ctx)
+        if "public_key" not in ctx.data:
+            public, private = self.public_key, None
+            if not public:
+                public, private = await anyio.to_thread.run_sync(_generate, self.kind, self.name)
+            await ctx.save(
+                public_key=public, private_key=private if self.save_private_key else None
+            )
+        body = {"name": self.name, "public_key": ctx.data["public_key"]}
+        options = {"type": self.kind, "user_id": self.user}
+        await KEY_PAIRS.create(ctx, body | {key: each for key, each in options.items() if each})
+        return self._id()
+
+    def _id(self) -> str:
+        return f"{self.user}/{self.name}" if self.user else self.name
+
+    async def find_created(self, ctx: Context) -> str | None:
+        with suppress(NotFound):
+            held = (await self._show(ctx, self.name))["public_key"]
+            if held.strip() == ctx.data.get("public_key", "").strip():
+                return self._id()
+        return None
+
+    async def handle_delete(self, ctx: Context) -> None:
+        await KEY_PAIRS.delete(ctx, _name(ctx), user_id=self.user or None)
+
+    async def read(self, ctx: Context) -> Json:
+        return await self._show(ctx, _name(ctx))
+
+    async def _show(self, session: Session, name: str) -> Json:
+        nova, path = session.client(Nova), KEY_PAIRS.url(name)
+        reply = await nova.get(path, version=KEY_PAIRS.version, user_id=self.user or None)
+        return reply["keypair"]
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        live = await self.read(ctx)
+        differs = self.public_key and self.public_key.strip() != live["public_key"].strip()
+        return {"name": live["name"]} | ({"public_key": live["public_key"]} if differs else {})
+
+    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
+        public = ctx.data.get("public_key") or (await self.read(ctx))["public_key"]
+        private = ctx.data.get("private_key", "")
+        return {"name": _name(ctx), "public_key": public, "private_key": private}
+
+
+def _name(ctx: Context) -> str:
+    return ctx.id.rpartition("/")[2]
+
+
+def _generate(kind: str | None, name: str) -> tuple[str, str]:
+    """A public and a private key, as Nova made them until it stopped in version 2.92."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.hazmat.primitives.asymmetric import rsa
+    from cryptography.hazmat.primitives.serialization import (
+        Encoding,
+        NoEncryption,
+        PrivateFormat,
+        PublicFormat,
+    )
+
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    if kind != "x509":
+        public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+        return public.decode(), private.decode()
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name[:64])])
+    now = datetime.datetime.now(datetime.UTC)
+    ends = now + datetime.timedelta(days=3650)
+    certificate = (
+        x509.CertificateBuilder(
+            subject, subject, key.public_key(), x509.random_serial_number(), now, ends
+        )
+        .add_extension(x509.ExtendedKeyUsage([x509.oid.ExtendedKeyUsageOID.CLIENT_AUTH]), False)
+        .sign(key, hashes.SHA256())
+    )
+    return certificate.public_bytes(Encoding.PEM).decode(), private.decode()

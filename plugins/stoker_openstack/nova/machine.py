@@ -1,0 +1,342 @@
+"""The life cycle of a server, whichever type describes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Final
+
+from stoker.plugin import (
+    Action,
+    Busy,
+    Context,
+    Json,
+    NotFound,
+    ResourceError,
+    Session,
+    prop,
+)
+from stoker_openstack.cinder import attaching
+from stoker_openstack.client import Rejected
+from stoker_openstack.glance.api import IMAGES, ImageId
+from stoker_openstack.neutron import edges
+from stoker_openstack.neutron.port import require_free
+from stoker_openstack.nova import steps
+from stoker_openstack.nova.api import SERVERS, FlavorId, KeyPairName, Nova, act
+from stoker_openstack.nova.disks import Disk, delete_scrap, note_scrap
+from stoker_openstack.nova.plugs import Plug
+from stoker_openstack.nova.wiring import Wiring
+from stoker_openstack.rest import RestResource
+
+_AT_REST: Final = frozenset(
+    ("ACTIVE", "SHUTOFF", "SUSPENDED", "PAUSED", "RESCUE", "VERIFY_RESIZE")
+) | {"SHELVED", "SHELVED_OFFLOADED"}
+_LONGEST_NAME: Final = 53
+"""With `.novalocal`, a host name's 63 characters."""
+
+
+def _task(live: Json) -> str | None:
+    task: str | None = live.get("OS-EXT-STS:task_state")
+    return task
+
+
+def failure(live: Json) -> ResourceError:
+    """For a server in state ERROR."""
+    reason = (live.get("fault") or {}).get("message") or "Nova gives no reason"
+    return ResourceError(f"the server {live['id']} is in state ERROR: {reason}")
+
+
+class Machine(RestResource):
+    """A type says what its server has. The token is in the metadata, which every Nova takes."""
+
+    flavor: FlavorId = prop("Its flavor. A change resizes it.", update_allowed=True)
+    image: ImageId | None = prop("The image to boot from.", default=None, update_allowed=True)
+    key_name: KeyPairName | None = prop("A key pair to log in with.", default=None)
+    availability_zone: str | None = prop("The zone to make it in.", default=None)
+
+    collection = SERVERS
+
+    # What a type says
+
+    def plugs(self) -> Sequence[Plug]:
+        raise NotImplementedError
+
+    def groups(self) -> Sequence[str]:
+        """The IDs of its security groups."""
+        raise NotImplementedError
+
+    def disks(self) -> Sequence[Disk]:
+        raise NotImplementedError
+
+    def labels(self) -> dict[str, str]:
+        """Its metadata in Nova."""
+        raise NotImplementedError
+
+    def hints(self) -> Mapping[str, Json]:
+        """For Nova's scheduler."""
+        raise NotImplementedError
+
+    def particulars(self, ctx: Context) -> dict[str, Json]:
+        """The rest of the body of its create."""
+        raise NotImplementedError
+
+    def server_name(self, ctx: Context) -> str:
+        name = ctx.physical_name
+        if len(name) <= _LONGEST_NAME:
+            return name
+        return f"{name[:2]}-{name[3 - _LONGEST_NAME :]}"  # its end is what is unique
+
+    # Pure
+
+    def needs(self) -> Iterator[str]:
+        yield from super().needs()
+        for plug in self.plugs():
+            if plug.network:
+                yield edges.subnets_of(plug.network)
+            if plug.floating_ip:
+                yield edges.ROUTING
+
+    def holds(self) -> Iterator[str]:
+        for plug in self.plugs():
+            yield from plug.holds()
+        for disk in self.disks():
+            if disk.volume:
+                yield attaching.held_key(disk.volume)
+
+    def can_release(self) -> bool:
+        """Only a delete frees a boot volume, and it must not take along what is wanted next."""
+        given = [disk for disk in self.disks() if disk.volume]
+        return not any(disk.boots for disk in given) or any(disk.perishes for disk in given)
+
+    def unmark(self, live: Json) -> Json:
+        return steps.without_token(live)
+
+    def wiring(self, ctx: Context) -> Wiring:
+        return Wiring(ctx, self.plugs(), self.groups())
+
+    # Create
+
+    async def preflight(self, ctx: Session) -> None:
+        for plug in self.plugs():
+            if plug.network and plug.address:
+                await require_free(ctx, plug.network, plug.address)
+
+    async def handle_create(self, ctx: Context) -> str:
+        plugs = self.plugs()
+        server = {
+            "name": self.server_name(ctx),
+            "flavorRef": self.flavor,
+            "imageRef": self.image,
+            "key_name": self.key_name,
+            "availability_zone": self.availability_zone,
+            "metadata": self.labels() | {steps.TOKEN_KEY: ctx.token},
+            **self.particulars(ctx),
+        }
+        if not all(plug.port or plug.needs_own_port for plug in plugs):
+            server["security_groups"] = [{"name": each} for each in self.groups()]
+        if plugs and not plugs[0].is_anywhere:
+            server["networks"] = await self.wiring(ctx).for_boot()
+        elif not plugs or plugs[0].allocates:
+            server["networks"] = "auto" if plugs else "none"
+        server = {key: each for key, each in server.items() if each not in (None, "", [], {})}
+        version = await _settle_version(ctx, server)
+
+        if any(disk.is_made for disk in self.disks()):
+            await ctx.save(unborn=True)
+        hints = {"os:scheduler_hints": self.hints()} if self.hints() else {}
+        body = {"server": {"imageRef": ""} | server, **hints}
+        id = str((await ctx.client(Nova).post(SERVERS.path, body, version=version))["server"]["id"])
+        self.remember(ctx, {"id": id, "status": "BUILD"})
+        return id
+
+    async def find_created(self, ctx: Context) -> str | None:
+        for live in await SERVERS.named(ctx, self.server_name(ctx)):
+            if live["metadata"].get(steps.TOKEN_KEY) == ctx.token:
+                return str(live["id"])
+        return None
+
+    async def handle_import(self, ctx: Context) -> None:
+        await self.wiring(ctx).take_over()
+
+    # Waiting
+
+    async def read(self, ctx: Context) -> Json:
+        return _present(await super().read(ctx))
+
+    async def check_complete(self, ctx: Context) -> bool:
+        steps.poll_on_the_beat(ctx)
+        if ctx.action is Action.DELETE:
+            return await self._is_gone(ctx) and await self._sweep(ctx)
+        if ctx.action is Action.SNAPSHOT and not await self._has_image(ctx):
+            return False
+        return await super().check_complete(ctx)
+
+    def is_ready(self, ctx: Context, live: Json) -> bool:
+        if _task(_present(live)):
+            return False
+        if live["status"] == "ERROR":
+            raise failure(live)
+        return live["status"] in _AT_REST
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        if ctx.action is Action.CREATE:
+            await self.wiring(ctx).bind_floating_ips()
+            if "unborn" in ctx.data:
+                await ctx.save(unborn=None)
+        elif ctx.action is Action.UPDATE:
+            if not await self._is_resized(ctx, live):
+                return None
+            if "former_plugs" in ctx.data:
+                if await self.wiring(ctx).rewire(_former_plugs(ctx)):
+                    await ctx.save(former_plugs=None)
+                return None
+        elif ctx.action is Action.SUSPEND and live["status"] == "ACTIVE":
+            raise ResourceError(f"Nova could not suspend the server {ctx.id}")
+        elif ctx.action is Action.RESUME and live["status"] == "SUSPENDED":
+            raise ResourceError(f"Nova could not resume the server {ctx.id}")
+        return live
+
+    # Update
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        await steps.begin(ctx, resize=old.flavor != self.flavor or None)
+        if old.plugs() != self.plugs():
+            # The new ones are listed too, for the action that follows if this one fails.
+            former = [*old.plugs()]
+            for more in (_former_plugs(ctx), self.plugs()):
+                former += [each for each in more if each not in former]
+            await ctx.save(former_plugs=[each._asdict() for each in former])
+        if old.labels() != self.labels():
+            path = SERVERS.url(ctx.id, "metadata")
+            await ctx.client(Nova).put(path, {"metadata": self.labels()})
+
+    async def _is_resized(self, ctx: Context, live: Json) -> bool:
+        if "resize" not in ctx.data:
+            return True
+        if live["status"] == "VERIFY_RESIZE":
+            # It may be left from an earlier update, and then another resize follows.
+            if not steps.was_asked(ctx, step := f"confirm {live['flavor']['id']}"):
+                await confirm_resize(ctx)
+                await steps.note_asked(ctx, step)
+            return False
+        if live["flavor"]["id"] == self.flavor:
+            return True
+        if steps.was_asked(ctx, "resize"):
+            raise ResourceError(
+                f"Nova could not resize the server {ctx.id}; perhaps no host has room for it"
+            )
+        await act(ctx, ctx.id, "resize", {"flavorRef": self.flavor})
+        await steps.note_asked(ctx, "resize")
+        return False
+
+    # Other actions
+
+    async def handle_suspend(self, ctx: Context) -> None:
+        await self._switch(ctx, "ACTIVE", "suspend")
+
+    async def handle_resume(self, ctx: Context) -> None:
+        await self._switch(ctx, "SUSPENDED", "resume")
+
+    async def _switch(self, ctx: Context, status: str, action: str) -> None:
+        live = _present(await self.poll(ctx))
+        if task := _task(live):
+            raise Busy(f"the server is {task}")
+        if live["status"] == status:
+            await act(ctx, ctx.id, action)
+
+    async def handle_snapshot(self, ctx: Context) -> None:
+        if not await IMAGES.named(ctx, ctx.physical_name):
+            await act(ctx, ctx.id, "createImage", {"name": ctx.physical_name})
+
+    async def _has_image(self, ctx: Context) -> bool:
+        images = await IMAGES.named(ctx, ctx.physical_name)
+        if not images or images[0]["status"] == "killed":
+            raise ResourceError("the server is kept, since Nova could not make an image of it")
+        return bool(images[0]["status"] == "active")
+
+    async def handle_release(self, ctx: Context) -> None:
+        if "releasing" not in ctx.data:
+            await steps.begin(ctx, releasing=True)
+        done = await self.wiring(ctx).release([*self.plugs(), *_former_plugs(ctx)])
+        for disk in self.disks():
+            if disk.volume and not disk.boots:
+                done &= await attaching.detach(ctx, ctx.id, disk.volume)
+        if not done:
+            raise Busy("Nova is detaching its ports and volumes")
+
+    # Delete
+
+    async def handle_delete(self, ctx: Context) -> None:
+        await steps.begin(ctx)
+        with suppress(NotFound):  # its ports and volumes may be left even so
+            if any(disk.is_made for disk in self.disks()):
+                await note_scrap(ctx, await self.read(ctx), self.disks())
+            await self.wiring(ctx).unbind_given_ports()
+            await SERVERS.delete(ctx, ctx.id)
+
+    async def _is_gone(self, ctx: Context) -> bool:
+        if not ctx.id or steps.was_asked(ctx, "sweep"):
+            return True
+        if not steps.was_asked(ctx, "wait"):  # no server goes in an instant
+            await steps.note_asked(ctx, "wait")
+            return False
+        with suppress(NotFound):
+            live = await self.poll(ctx)
+            if live["status"] == "SOFT_DELETED" and not _task(live):  # it would keep its ports
+                await act(ctx, ctx.id, "forceDelete")
+            elif live["status"] == "ERROR" and not _task(live):
+                # The error may be that of a build which the delete cut short.
+                if steps.was_asked(ctx, "delete again"):
+                    raise failure(live)
+                await SERVERS.delete(ctx, ctx.id)
+                await steps.note_asked(ctx, "delete again")
+            return False
+        await steps.note_asked(ctx, "sweep")
+        return True
+
+    async def _sweep(self, ctx: Context) -> bool:
+        await self.wiring(ctx).delete_own()
+        return await delete_scrap(ctx)
+
+
+async def confirm_resize(ctx: Context) -> None:
+    """The state stays for a moment after a confirmation, which may be the cloud's own."""
+    try:
+        await act(ctx, ctx.id, "confirmResize")
+    except Rejected as error:
+        if error.fault.status not in (400, 409):
+            raise
+
+
+def first_address(live: Json) -> str | None:
+    """The first address on the network whose name sorts last, as in Heat."""
+    by_name = sorted(live["addresses"].items(), reverse=True)
+    return next((str(each[0]["addr"]) for _, each in by_name if each), None)
+
+
+def _present(live: Json) -> Json:
+    if live["status"] in ("DELETED", "SOFT_DELETED"):
+        raise NotFound(f"the server {live['id']} has been deleted")
+    return live
+
+
+def _former_plugs(ctx: Context) -> list[Plug]:
+    return [Plug(**each) for each in ctx.data.get("former_plugs", ())]
+
+
+async def _settle_version(ctx: Context, server: dict[str, Json]) -> str | None:
+    """The oldest microversion that takes the body, which is adjusted to suit it."""
+    networks, version = server.get("networks"), None
+    if any("volume_type" in each for each in server.get("block_device_mapping_v2", ())):
+        version = "2.67"
+    elif networks and "tags" in server and await ctx.client(Nova).supports("2.52"):
+        version = "2.52"
+    else:
+        server.pop("tags", None)  # they follow when it is built
+        if isinstance(networks, str):
+            version = "2.37"
+        elif any("tag" in each for each in networks or ()):
+            version = "2.42"
+    if version:
+        server.setdefault("networks", "auto")
+    return version

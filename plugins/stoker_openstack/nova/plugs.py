@@ -1,0 +1,82 @@
+"""A server's places on networks, and which port fills each. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from stoker.plugin import Json
+from stoker_openstack.spelling import canonical
+
+
+class Plug(NamedTuple):
+    """One interface that a server is to have. With nothing set, any network will do."""
+
+    port: str = ""
+    """A port that belongs to something else."""
+    network: str = ""
+    subnet: str = ""
+    address: str = ""
+    fields: Mapping[str, Json] = {}
+    """More of the port, as Neutron names it."""
+    floating_ip: str = ""
+    tag: str = ""
+    allocates: bool = False
+    """If the project has no network, one is made."""
+
+    @property
+    def is_anywhere(self) -> bool:
+        return not (self.port or self.network or self.subnet)
+
+    @property
+    def needs_own_port(self) -> bool:
+        """Whether it asks for more than Nova can give a port that it makes."""
+        return not self.port and bool(self.subnet or self.fields)
+
+    def holds(self) -> Iterator[str]:
+        if self.port:
+            yield f"nova:port:{self.port}"
+        for address in filter(None, (self.address, self.fields.get("mac_address"))):
+            # A template may name the network, the subnet or both.
+            yield f"nova:address:{canonical(address)}"
+            if self.network:
+                yield f"neutron:address:{self.network}:{canonical(address)}"
+
+    def fits(self, port: Json) -> bool:
+        """Whether the port has all that cannot be changed while it is attached."""
+        if self.port:
+            return bool(port["id"] == self.port)
+        mac = self.fields.get("mac_address")
+        if self.network not in ("", port["network_id"]):
+            return False
+        if mac and canonical(mac) != canonical(port["mac_address"]):
+            return False
+        if self.fields.get("fixed_ips") == []:
+            return not port["fixed_ips"]
+        return not (self.subnet or self.address) or any(
+            self.subnet in ("", each["subnet_id"])
+            and (not self.address or canonical(self.address) == canonical(each["ip_address"]))
+            for each in port["fixed_ips"]
+        )
+
+
+def match(
+    plugs: Sequence[Plug], ports: Sequence[Json], reserved: Collection[str] = ()
+) -> dict[int, Json]:
+    """The port of each plug that has one, by index. A reserved port fits only by its ID."""
+
+    def exactness(index: int) -> list[bool]:
+        plug = plugs[index]
+        parts = (plug.port, plug.address, plug.fields.get("mac_address"), plug.subnet)
+        return [*map(bool, (*parts, plug.fields, plug.network))]
+
+    # The most exact choose first, or a vague one might take the only port of another.
+    free, matched = list(ports), {}
+    for index in sorted(range(len(plugs)), key=exactness, reverse=True):
+        plug = plugs[index]
+        for port in free:
+            if plug.fits(port) and (plug.port or port["id"] not in reserved):
+                matched[index] = port
+                free.remove(port)
+                break
+    return matched

@@ -1,0 +1,336 @@
+"""Servers."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Final, Literal, Self
+
+from stoker.plugin import (
+    Action,
+    Attribute,
+    Context,
+    Invalid,
+    Json,
+    Normalize,
+    Refused,
+    ResourceError,
+    dump,
+    prop,
+)
+from stoker_openstack.client import Rejected
+from stoker_openstack.glance.api import ImageId
+from stoker_openstack.neutron.api import SecurityGroupId
+from stoker_openstack.neutron.base import as_set, touches
+from stoker_openstack.nova import steps
+from stoker_openstack.nova.api import SERVERS, FlavorId, Nova, act
+from stoker_openstack.nova.disks import BlockDevice, BlockDeviceV2, Disk
+from stoker_openstack.nova.interfaces import Interface, addresses
+from stoker_openstack.nova.machine import Machine, first_address
+from stoker_openstack.nova.plugs import Plug, match
+from stoker_openstack.nova.user_data import Format, encode
+
+_CONSOLES: Final = {
+    "novnc": "vnc",
+    "xvpvnc": "vnc",
+    "spice-html5": "spice",
+    "rdp-html5": "rdp",
+    "serial": "serial",
+    "webmks": "mks",
+}
+
+
+class Server(Machine):
+    """A virtual machine. `deletion_policy: Snapshot` leaves an image of it."""
+
+    flavor: FlavorId = prop("Its flavor; see flavor_update_policy.", update_allowed=True)
+    image: ImageId | None = prop(
+        "The image to boot from; see image_update_policy.", default=None, update_allowed=True
+    )
+    name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)
+    networks: list[Interface] | None = prop(
+        "Its interfaces, in order; by default one on the project's only network.",
+        default=None,
+        update_allowed=True,
+    )
+    security_groups: list[SecurityGroupId] = prop(
+        "The security groups of the ports that are made for it.", default=[]
+    )
+    block_device_mapping: list[BlockDevice] | None = prop("Its volumes, by device.", default=None)
+    block_device_mapping_v2: list[BlockDeviceV2] | None = prop(
+        "Its volumes, swap space and ephemeral disks.", default=None
+    )
+    metadata: dict[str, Json] = prop(
+        "Keys and values that the guest can read. What is not text is written as JSON.",
+        default={},
+        update_allowed=True,
+    )
+    tags: Annotated[list[str], Normalize(as_set)] | None = prop(
+        "Labels to find it by.", default=None, update_allowed=True
+    )
+    scheduler_hints: dict[str, Json] | None = prop(
+        "Hints for Nova's scheduler, such as a server group's ID as group.", default=None
+    )
+    user_data: str = prop(
+        "A script or a config for its first boot, or a software config by `get_resource`.",
+        default="",
+        update_allowed=True,
+    )
+    user_data_format: Format = prop(
+        "RAW passes user_data as it is. HEAT_CFNTOOLS bundles it as a script to run, and "
+        "SOFTWARE_CONFIG as a part for cloud-init; both add the resource's metadata.",
+        default="HEAT_CFNTOOLS",
+    )
+    flavor_update_policy: Literal["RESIZE", "REPLACE"] = prop(
+        "What a new flavor does.", default="RESIZE", update_allowed=True
+    )
+    image_update_policy: Literal["REBUILD", "REPLACE", "REBUILD_PRESERVE_EPHEMERAL"] = prop(
+        "What a new image does. A rebuild erases the root disk.",
+        default="REBUILD",
+        update_allowed=True,
+    )
+    user_data_update_policy: Literal["REPLACE", "IGNORE", "REBUILD"] = prop(
+        "What new user data does.", default="REPLACE", update_allowed=True
+    )
+    admin_pass: str | None = prop(
+        "The administrator's password.", default=None, update_allowed=True, secret=True
+    )
+    config_drive: bool | None = prop("Whether it gets its metadata on a disk too.", default=None)
+    disk_config: Literal["AUTO", "MANUAL"] | None = prop(
+        "Whether Nova grows the root partition.", name="diskConfig", default=None
+    )
+    personality: dict[str, str] = prop(
+        "Files to write at boot, by path.", default={}, deprecated="write them with user_data"
+    )
+    software_config_transport: Literal[
+        "POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"
+    ] = prop(
+        "How an agent fetches deployments. No agent is given credentials, and the transports "
+        "through Swift and Zaqar are refused.",
+        default="POLL_SERVER_CFN",
+        update_allowed=True,
+    )
+    admin_user: str | None = prop(
+        "Has no effect, as in Heat.",
+        default=None,
+        hidden=True,
+        deprecated="it has no effect; make the account with user_data",
+    )
+    deployment_swift_data: Json = prop(
+        "Where Swift holds its deployments.", default=None, unsupported="nothing is put in Swift"
+    )
+    reservation_id: Json = prop(
+        "An ID for a batch of servers.", default=None, unsupported="Nova chooses this itself"
+    )
+
+    attributes = {
+        "name": Attribute("Its name."),
+        "networks": Attribute("Lists of its addresses, by their network's name and by its ID."),
+        "addresses": Attribute("Likewise, with addr, version, port, subnets and network for each."),
+        "first_address": Attribute("One of its addresses.", deprecated="use networks"),
+        "instance_name": Attribute(
+            "Its name on the hypervisor, which only an admin sees.",
+            key="OS-EXT-SRV-ATTR:instance_name",
+        ),
+        "accessIPv4": Attribute("An IPv4 address set by hand.", deprecated="use networks"),
+        "accessIPv6": Attribute("An IPv6 address set by hand.", deprecated="use networks"),
+        "console_urls": Attribute(
+            "By type, such as novnc, a short-lived URL of its console, or why there is none.",
+            live=True,
+            secret=True,
+        ),
+        "tags": Attribute("Its tags."),
+        "os_collect_config": Attribute("What its resource's metadata has as os-collect-config."),
+    }
+
+    def validate(self) -> None:
+        if self.software_config_transport in ("POLL_TEMP_URL", "ZAQAR_MESSAGE"):
+            raise Invalid("nothing is put in Swift or Zaqar", "software_config_transport")
+        if self.block_device_mapping and self.block_device_mapping_v2:
+            raise Invalid('cannot be given with "block_device_mapping"', "block_device_mapping_v2")
+        sources = bool(self.image) + sum(disk.boots for disk in self.disks())
+        if not sources:
+            raise Invalid('give "image", or a block device to boot from')
+        if sources > 1 and self.block_device_mapping_v2:
+            raise Invalid(
+                "the server has more than one thing to boot from",
+                "block_device_mapping_v2",
+                hint="give the others boot_index: -1",
+            )
+        networks = self.networks or []
+        if len(networks) > 1 and any(each.allocate_network for each in networks):
+            raise Invalid('an entry with "allocate_network" must be the only one', "networks")
+        if self.security_groups and any(each.port for each in networks):
+            raise Invalid(
+                'cannot be given with a "port" in networks',
+                "security_groups",
+                hint="set them on the port",
+            )
+
+    def needs_replacement(self, old: Self) -> str | None:
+        for name in ("flavor", "image", "user_data"):
+            policy = f"{name}_update_policy"
+            if getattr(self, policy) == "REPLACE" and getattr(self, name) != getattr(old, name):
+                return f"{name} changed, and {policy} is REPLACE"
+        return None if bool(self.image) == bool(old.image) else "it boots from another kind of disk"
+
+    def predict(self) -> Mapping[str, Json]:
+        return {"name": self.name} if self.name else {}
+
+    # What its server has
+
+    def server_name(self, ctx: Context) -> str:
+        return self.name or super().server_name(ctx)
+
+    def plugs(self) -> Sequence[Plug]:
+        if not self.networks:
+            return [Plug()]
+        return [each.plug() for each in self.networks if each.allocate_network != "none"]
+
+    def groups(self) -> Sequence[str]:
+        return [*filter(None, self.security_groups)]
+
+    def disks(self) -> Sequence[Disk]:
+        devices = self.block_device_mapping or self.block_device_mapping_v2 or ()
+        return [each.disk() for each in devices]
+
+    def labels(self) -> dict[str, str]:
+        return steps.as_metadata(self.metadata)
+
+    def hints(self) -> Mapping[str, Json]:
+        return self.scheduler_hints or {}
+
+    def particulars(self, ctx: Context) -> dict[str, Json]:
+        if self.user_data_format == "SOFTWARE_CONFIG" and "os-collect-config" not in ctx.metadata:
+            ctx.warn(
+                "its agent is not told where to fetch deployments; "
+                "say so under os-collect-config in the resource's metadata"
+            )
+        if any(each.port and each.port_extra_properties for each in self.networks or ()):
+            ctx.warn("port_extra_properties has no effect on a port that exists")
+        devices = [each.mapping() for each in self.block_device_mapping_v2 or ()]
+        if devices and self.image:
+            root = {"source_type": "image", "uuid": self.image, "destination_type": "local"}
+            devices.insert(0, {**root, "boot_index": 0, "delete_on_termination": True})
+        return {
+            "block_device_mapping": [each.mapping() for each in self.block_device_mapping or ()],
+            "block_device_mapping_v2": devices,
+            "user_data": self._user_data(ctx),
+            "adminPass": self.admin_pass,
+            "config_drive": self.config_drive,
+            "OS-DCF:diskConfig": self.disk_config,
+            "personality": self._files(),
+            "tags": self.tags,
+        }
+
+    def _user_data(self, ctx: Context) -> str:
+        text = self.user_data
+        if self.user_data_format != "HEAT_CFNTOOLS" and text and (config := ctx.peer(text)):
+            text = config.attributes.get("config", text) or ""
+        return encode(str(text), self.user_data_format, ctx.metadata)
+
+    def _files(self) -> list[Json]:
+        return [
+            {"path": path, "contents": base64.b64encode((text or "").encode()).decode()}
+            for path, text in sorted(self.personality.items())
+        ]
+
+    # Update
+
+    def _has_new_user_data(self, ctx: Context) -> bool:
+        return "user_data" in ctx.changed and self.user_data_update_policy == "REBUILD"
+
+    def _is_due_a_rebuild(self, ctx: Context) -> bool:
+        wanted = "image" in ctx.changed or self._has_new_user_data(ctx)
+        return wanted and not steps.was_asked(ctx, "rebuild")
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        if self._has_new_user_data(ctx) and not self.image:
+            raise Refused(
+                "a server with no image cannot be rebuilt; change its user_data_update_policy"
+            )
+        await super().handle_update(ctx, old)
+        if "name" in ctx.changed:
+            await SERVERS.update(ctx, ctx.id, {"name": self.server_name(ctx)})
+
+    def is_ready(self, ctx: Context, live: Json) -> bool:
+        is_broken = live["status"] == "ERROR" and not live.get("OS-EXT-STS:task_state")
+        return (is_broken and self._is_due_a_rebuild(ctx)) or super().is_ready(ctx, live)
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        # A resize comes first, since the new image may need it; but only a rebuild mends an error.
+        if live["status"] != "ERROR" and (live := await super().finish(ctx, live)) is None:
+            return None
+        if self._is_due_a_rebuild(ctx):
+            await self._rebuild(ctx)
+            return None
+        if steps.was_asked(ctx, "rebuild") and ctx.action is Action.UPDATE:
+            if live["image"] and live["image"]["id"] != self.image:
+                raise ResourceError(f"Nova could not rebuild the server {ctx.id}")
+        elif "admin_pass" in ctx.changed and self.admin_pass and not steps.was_asked(ctx, "pass"):
+            await act(ctx, ctx.id, "changePassword", {"adminPass": self.admin_pass})
+            await steps.note_asked(ctx, "pass")
+        if touches(ctx, "tags") and sorted(live["tags"]) != (tags := self.tags or []):
+            path = SERVERS.url(ctx.id, "tags")
+            await ctx.client(Nova).put(path, {"tags": tags}, version=SERVERS.version)
+            return live | {"tags": tags}
+        return live
+
+    async def _rebuild(self, ctx: Context) -> None:
+        body: dict[str, Json] = {
+            "imageRef": self.image,
+            "adminPass": self.admin_pass,
+            "personality": self._files(),
+            "preserve_ephemeral": self.image_update_policy == "REBUILD_PRESERVE_EPHEMERAL",
+        }
+        body, version = {key: each for key, each in body.items() if each}, None
+        if self._has_new_user_data(ctx):
+            body["user_data"], version = self._user_data(ctx) or None, "2.57"
+        await act(ctx, ctx.id, "rebuild", body, version=version)
+        await steps.note_asked(ctx, "rebuild")
+
+    # Reading
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        live = await self.read(ctx)
+        seen = {
+            "flavor": live["flavor"]["id"],
+            "metadata": steps.metadata_seen(self.metadata, live["metadata"]),
+        }
+        if self.name:
+            seen["name"] = live["name"]
+        if self.image and live["image"]:
+            seen["image"] = live["image"]["id"]
+        if self.tags is not None:
+            seen["tags"] = sorted(live["tags"])
+        if self.networks and not self.networks[0].allocate_network:
+            present = match(self.plugs(), await self.wiring(ctx).attached())
+            kept = [each for at, each in enumerate(dump(self)["networks"]) if at in present]
+            seen["networks"] = kept or [dump(Interface(allocate_network="none"))]
+        return seen
+
+    async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        ports = await self.wiring(ctx).attached() if self.plugs() else ()
+        found = await addresses(ctx, live, ports)
+        values = await super().attributes_of(ctx, live) | {
+            "addresses": found,
+            "networks": {key: [each["addr"] for each in found[key]] for key in found},
+            "first_address": first_address(live) or "",
+            "tags": sorted(live["tags"]),
+            "os_collect_config": ctx.metadata.get("os-collect-config", {}),
+        }
+        del values["console_urls"]
+        if ctx.action is Action.CHECK:  # only when they are used, since each opens a way in
+            values["console_urls"] = {kind: await _console(ctx, kind) for kind in _CONSOLES}
+        return values
+
+
+async def _console(ctx: Context, kind: str) -> str:
+    body = {"remote_console": {"protocol": _CONSOLES[kind], "type": kind}}
+    try:
+        path = SERVERS.url(ctx.id, "remote-consoles")
+        return str(
+            (await ctx.client(Nova).post(path, body, version="2.8"))["remote_console"]["url"]
+        )
+    except Rejected as error:
+        return f"not available: {error.fault.message}"

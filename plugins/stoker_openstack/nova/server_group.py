@@ -1,0 +1,64 @@
+"""Server groups."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from stoker.plugin import Context, Invalid, Json, Length, Range, Struct, prop
+from stoker_openstack.nova.api import SERVER_GROUPS
+from stoker_openstack.rest import RestResource
+
+Policy = Literal["anti-affinity", "affinity", "soft-anti-affinity", "soft-affinity"]
+
+
+class Rules(Struct):
+    """Limits on a policy."""
+
+    max_server_per_host: Annotated[int, Range(min=1)] | None = prop(
+        "With anti-affinity, how many of its servers may share a host.", default=None
+    )
+
+
+class ServerGroup(RestResource):
+    """Keeps servers together or apart. Each joins by the scheduler hint `group`."""
+
+    name: str | None = prop("Its name; by default a unique one.", default=None)
+    policies: Annotated[list[Policy], Length(1, 1)] = prop(
+        "A list of its one policy.", default=["anti-affinity"]
+    )
+    limits: Rules | None = prop("Limits on the policy.", name="rules", default=None)
+
+    collection = SERVER_GROUPS
+    api_names = {"rules": None}
+    deletes_at_once = True
+
+    def validate(self) -> None:
+        if self._per_host() and self.policies != ["anti-affinity"]:
+            raise Invalid("only the policy anti-affinity takes this", "rules")
+
+    def _per_host(self) -> int | None:
+        return self.limits.max_server_per_host if self.limits else None
+
+    async def handle_create(self, ctx: Context) -> str:
+        body: dict[str, Json] = {"name": self.name or ctx.physical_name}
+        if per_host := self._per_host():
+            body |= {"policy": self.policies[0], "rules": {"max_server_per_host": per_host}}
+        else:
+            body["policies"] = self.policies
+        if self.name:  # it can carry no token, so it is the one of that name that is new
+            await ctx.save(namesakes=await self._namesakes(ctx))
+        made = await SERVER_GROUPS.create(ctx, body, version="2.64" if per_host else None)
+        self.remember(ctx, made)
+        return str(made["id"])
+
+    async def _namesakes(self, ctx: Context) -> list[str]:
+        name, listed = self.name or ctx.physical_name, await SERVER_GROUPS.list(ctx)
+        alike = (each for each in listed if each["policies"] == self.policies)
+        return [each["id"] for each in alike if each["name"] == name]
+
+    async def find_created(self, ctx: Context) -> str | None:
+        if self.name and "namesakes" not in ctx.data:
+            return None
+        earlier = ctx.data.get("namesakes", ())
+        new = (id for id in await self._namesakes(ctx) if id not in earlier and not ctx.peer(id))
+        return next(new, None)

@@ -1,0 +1,59 @@
+"""For actions that take several requests, with waits between them.
+
+Nova and Cinder accept a step, and if it then fails they go back to the state from before, without
+a word. Only a record that the step was asked for tells that from a step that is still due.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Final
+
+from stoker.plugin import Context, Json
+
+TOKEN_KEY: Final = "stoker"
+"""The key of a server's or a volume's metadata that holds its create token."""
+
+
+async def begin(ctx: Context, **data: Json) -> None:
+    """Start an action with no step asked for, and save what its steps will need."""
+    if data or "asked" in ctx.data:
+        await ctx.save(asked=None, **data)
+
+
+def was_asked(ctx: Context, step: str) -> bool:
+    """Whether the service has accepted the step, in this action."""
+    return step in ctx.data.get("asked", ())
+
+
+async def note_asked(ctx: Context, step: str) -> None:
+    """Record that the service has accepted the step."""
+    await ctx.save(asked=[*ctx.data.get("asked", ()), step])
+
+
+def poll_on_the_beat(ctx: Context) -> None:
+    """Ask again at a moment that other waits choose too, so that one list serves them all."""
+    waited = ctx.now() - ctx.started
+    beat = 1 if waited < 20 else 2 if waited < 60 else 4
+    left = beat - ctx.now() % beat
+    ctx.poll_in(left if left > beat / 4 else left + beat)
+
+
+def as_metadata(values: Mapping[str, Json]) -> dict[str, str]:
+    """Metadata holds only text, so other values are written as JSON."""
+    return {
+        key: each if isinstance(each, str) else json.dumps(each) for key, each in values.items()
+    }
+
+
+def without_token(live: Json) -> Json:
+    """A server or a volume, with only its user's metadata."""
+    held = live.get("metadata") or {}
+    return {**live, "metadata": {key: each for key, each in held.items() if key != TOKEN_KEY}}
+
+
+def metadata_seen(own: Mapping[str, Json], live: Mapping[str, str]) -> dict[str, Json]:
+    """What an object holds, with each value that agrees as the template wrote it."""
+    sent = as_metadata(own)
+    return {key: own[key] if sent.get(key) == each else each for key, each in live.items()}

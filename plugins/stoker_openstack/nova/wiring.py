@@ -1,0 +1,217 @@
+"""Makes, attaches, detaches and deletes a server's ports.
+
+Nova makes and deletes the port of a plain plug. Any other is ours: its ID is in the row's data as
+`ports`, and while a request for one is unanswered, `making_port` says to look for it by the token.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
+from typing import Final
+
+from stoker.plugin import Context, Json, NotFound, Refused
+from stoker_openstack.client import Cloud, Rejected, segment
+from stoker_openstack.neutron.api import FLOATING_IPS, NETWORKS, PORTS, SUBNETS, Neutron
+from stoker_openstack.neutron.base import marked
+from stoker_openstack.nova import steps
+from stoker_openstack.nova.api import SERVERS, Nova
+from stoker_openstack.nova.binding import bind
+from stoker_openstack.nova.plugs import Plug, match
+from stoker_openstack.spelling import agrees
+
+_INTERFACES: Final = "os-interface"
+_UNSET: Final[Mapping[str, Json]] = {
+    "admin_state_up": True,
+    "allowed_address_pairs": [],
+    "binding:vnic_type": "normal",
+    "port_security_enabled": True,
+    "qos_policy_id": None,
+}
+"""What a port goes back to when a field is no longer given."""
+
+
+class Wiring:
+    """The ports of one server, for the length of one call."""
+
+    def __init__(self, ctx: Context, plugs: Sequence[Plug], groups: Sequence[str]) -> None:
+        self._ctx, self._plugs, self._groups = ctx, plugs, groups
+
+    async def attached(self) -> Sequence[Json]:
+        """The server's ports, oldest first."""
+        ports = await PORTS.list(self._ctx, device_id=self._ctx.id)
+        return sorted(ports, key=lambda port: port.get("created_at", ""))
+
+    async def for_boot(self) -> list[Json]:
+        """The `networks` of a create. Ports that an earlier try made are used."""
+        made, networks = match(self._plugs, await self._own()), []
+        for index, plug in enumerate(self._plugs):
+            if plug.needs_own_port:
+                entry = {"port": (made.get(index) or await self._make(index, plug))["id"]}
+            else:
+                entry = {"port": plug.port} if plug.port else {"uuid": plug.network}
+                entry["fixed_ip"] = plug.address
+            networks.append(
+                {key: each for key, each in (entry | {"tag": plug.tag}).items() if each}
+            )
+        return networks
+
+    async def take_over(self) -> None:
+        """In an import: the ports that a create would have made are ours from now on."""
+        if any(plug.needs_own_port for plug in self._plugs):
+            matched = match(self._plugs, await self.attached())
+            own = [port["id"] for at, port in matched.items() if self._plugs[at].needs_own_port]
+            await self._ctx.save(ports=own or None)
+
+    async def rewire(self, former: Sequence[Plug]) -> bool:
+        """Take the next step from the former plugs to the present ones; True if none is left.
+
+        A port that fits neither was attached by someone else, and stays.
+        """
+        attached, own = await self.attached(), await self._own_ids()
+        reserved = {plug.port for plug in former}
+        kept = match(self._plugs, attached, reserved)
+        others = [port for port in attached if port not in kept.values()]
+        leaving = [*match(former, others).values()]
+        leaving += [port for port in others if port["id"] in own and port not in leaving]
+        await self._unbind([plug for plug in former if plug not in self._plugs])
+        if leaving:
+            await self._detach(leaving)
+            return False
+
+        for index, port in kept.items():
+            if not self._plugs[index].port:
+                await self._amend(port, self._plugs[index], former)
+        in_use = {port["id"] for port in attached}
+        waiting = {index: each for index, each in enumerate(self._plugs) if index not in kept}
+        spare = match([*waiting.values()], await self._own(but=in_use))
+        await self.delete_own(but=in_use | {port["id"] for port in spare.values()})
+        # Nova answers when the port is attached, and the order of the calls is the guest's.
+        for at, (index, plug) in enumerate(waiting.items()):
+            if plug.is_anywhere and at not in spare:
+                plug = plug._replace(network=await self._default_network(plug))
+                if not plug.network:
+                    continue
+            id = plug.port or (spare.get(at) or await self._make(index, plug))["id"]
+            body = {"port_id": id} | ({"tag": plug.tag} if plug.tag else {})
+            await self._ctx.client(Nova).post(
+                SERVERS.url(self._ctx.id, _INTERFACES),
+                {"interfaceAttachment": body},
+                version="2.49" if plug.tag else None,
+            )
+        await self.bind_floating_ips()
+        return True
+
+    async def bind_floating_ips(self) -> None:
+        if any(plug.floating_ip for plug in self._plugs):
+            for index, port in match(self._plugs, await self.attached()).items():
+                if (plug := self._plugs[index]).floating_ip:
+                    await bind(self._ctx, plug.floating_ip, port["id"], plug.address)
+
+    async def release(self, plugs: Sequence[Plug]) -> bool:
+        """Take the next step in giving up ports and addresses; True if none is left."""
+        attached = await self.attached()
+        await self._unbind(plugs)
+        if held := [*match([each for each in plugs if any(each.holds())], attached).values()]:
+            await self._detach(held)
+            return False
+        await self.delete_own(but={port["id"] for port in attached})
+        return True
+
+    async def _unbind(self, plugs: Sequence[Plug]) -> None:
+        """Free the floating IPs that these plugs bound, unless they lead elsewhere by now."""
+        wanted = {each.floating_ip for each in self._plugs if each not in plugs}
+        for id in sorted({each.floating_ip for each in plugs} - wanted - {""}):
+            with suppress(NotFound):
+                port = (await FLOATING_IPS.show(self._ctx, id))["port_id"]
+                if port and (await PORTS.show(self._ctx, port))["device_id"] == self._ctx.id:
+                    await bind(self._ctx, id, None)
+
+    async def unbind_given_ports(self) -> None:
+        """Before a delete: a port that outlives the server must not keep its floating IP."""
+        await self._unbind([plug for plug in self._plugs if plug.port])
+
+    async def _detach(self, ports: Sequence[Json]) -> None:
+        ctx = self._ctx
+        for port in ports:
+            if not steps.was_asked(ctx, step := f"detach {port['id']}"):
+                with suppress(NotFound):
+                    await ctx.client(Nova).delete(SERVERS.url(ctx.id, _INTERFACES, port["id"]))
+                await steps.note_asked(ctx, step)
+        ctx.progress(f"waiting for Nova to detach the port {ports[0]['id']}")
+
+    async def _amend(self, port: Json, plug: Plug, former: Sequence[Plug]) -> None:
+        were_set = {key for each in former if each.fits(port) for key in each.fields}
+        fields = {key: each for key, each in _UNSET.items() if key in were_set} | {**plug.fields}
+        changes = {key: each for key, each in fields.items() if not agrees(each, port.get(key))}
+        if (filters := changes.get("port_security_enabled")) is not None:
+            changes["security_groups"] = list(self._groups) if filters else []
+        if changes:
+            await PORTS.update(self._ctx, port["id"], changes)
+
+    async def _default_network(self, plug: Plug) -> str:
+        """The network that Nova would choose in a create, or nothing."""
+        project = (await self._ctx.client(Cloud).token()).project_id
+        usable = [
+            each["id"]
+            for each in await NETWORKS.list(self._ctx)
+            if each["shared"] or each["project_id"] == project
+        ]
+        if len(usable) > 1:
+            raise Refused("the project can use several networks, so the server must name one")
+        if usable or not plug.allocates:
+            return "".join(usable)
+        reply = await self._ctx.client(Neutron).get(f"/auto-allocated-topology/{segment(project)}")
+        return str(reply["auto_allocated_topology"]["id"])
+
+    # Our own ports
+
+    async def _make(self, index: int, plug: Plug) -> Json:
+        ctx, network = self._ctx, plug.network
+        if plug.subnet:
+            network = (await SUBNETS.known(ctx, plug.subnet))["network_id"]
+            if plug.network not in ("", network):
+                raise Refused(f"the subnet {plug.subnet} is not on the network {plug.network}")
+        body: dict[str, Json] = {"network_id": network, "name": f"{ctx.name[:200]}-port-{index}"}
+        place = {"subnet_id": plug.subnet, "ip_address": plug.address}
+        if place := {key: each for key, each in place.items() if each}:
+            body["fixed_ips"] = [place]
+        if self._groups and plug.fields.get("port_security_enabled") is not False:
+            body["security_groups"] = list(self._groups)
+        body |= plug.fields
+        body["description"] = marked(body.get("description", ""), ctx.token)
+        await ctx.save(making_port=body["description"])
+        port = await PORTS.create(ctx, body)
+        await ctx.save(making_port=None, ports=[*ctx.data.get("ports", ()), port["id"]])
+        return port
+
+    async def _own_ids(self) -> list[str]:
+        ctx, ids = self._ctx, self._ctx.data.get("ports", [])
+        if mark := ctx.data.get("making_port"):
+            listed = await PORTS.list(ctx, description=mark)
+            ids = sorted({*ids, *(each["id"] for each in listed if each["description"] == mark)})
+            await ctx.save(making_port=None, ports=ids or None)
+        return list(ids)
+
+    async def _own(self, but: Container[str] = ()) -> Sequence[Json]:
+        ids = [id for id in await self._own_ids() if id not in but]
+        return await PORTS.list(self._ctx, id=ids) if ids else []
+
+    async def delete_own(self, but: Container[str] = ()) -> None:
+        """Once they are detached, or the server is gone."""
+        ids = await self._own_ids()
+        if doomed := [id for id in ids if id not in but]:
+            for id in doomed:
+                with suppress(NotFound):
+                    await self._delete(id)
+            await self._ctx.save(ports=[id for id in ids if id in but] or None)
+
+    async def _delete(self, id: str) -> None:
+        try:
+            await PORTS.delete(self._ctx, id)
+        except Rejected as error:
+            if error.fault.status != 403:
+                raise
+            # Nova can lose a server without freeing its port, which a member may then not delete.
+            await PORTS.update(self._ctx, id, {"device_id": "", "device_owner": ""})
+            await PORTS.delete(self._ctx, id)
