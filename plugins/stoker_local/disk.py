@@ -54,7 +54,9 @@ async def _find_uid(session: Session, owner: str) -> str:
 
 # A look-up's answer is stored, so a later command finds the object from any directory.
 LocalPath = Annotated[
-    str, AllowedPattern(r"[^\x00]+", "must be a path, with no null character"), Resolve(_absolute, lasting=True)
+    str,
+    AllowedPattern(r"[^\x00]+", "must be a path, with no null character"),
+    Resolve(_absolute, lasting=True),
 ]
 Owner = Annotated[str, Resolve(_find_uid)]
 

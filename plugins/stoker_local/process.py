@@ -142,14 +142,7 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         return None
 
     async def handle_import(self, ctx: Context) -> None:
-        match = re.fullmatch("([1-9][0-9]{0,8})(-.+)?", ctx.id)
-        if match is None:
-            raise Refused("the ID to import must be the process's pid")
-        pid = int(match[1])
-        if (birth := await on_thread(birth_of, pid)) is None:
-            raise NotFound(f"there is no process {pid}")
-        if pid in (1, os.getpgrp()) or os.getpgid(pid) != pid:
-            raise Refused(f"process {pid} must lead a group of its own, as a delete stops it all")
+        pid, birth = await _importable(ctx.id)
         for port in self._ports():
             if not await on_thread(Job(pid, {str(pid): birth}, ctx.token).listens_on, port):
                 raise Refused(f"process {pid} is not listening on port {port}")
@@ -187,7 +180,8 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         return await self.get_attributes(ctx)
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        await self.read(ctx)
+        # The plan of an import asks before `handle_import` has saved anything.
+        await (self.read(ctx) if "pid" in ctx.data else _importable(ctx.id))
         return {}  # a running process cannot be given other arguments
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
@@ -251,6 +245,19 @@ def _log(ctx: Context) -> Log:
 def _id_of(ctx: Context) -> str:
     """Not the pid alone, which a replacement could get again."""
     return f"{ctx.data['pid']}-{ctx.token[:8]}"
+
+
+async def _importable(given: str) -> tuple[int, str]:
+    """The pid and the birth of the process that an ID names."""
+    match = re.fullmatch("([1-9][0-9]{0,8})(-.+)?", given)
+    if match is None:
+        raise Refused("the ID to import must be the process's pid")
+    pid = int(match[1])
+    if (birth := await on_thread(birth_of, pid)) is None:
+        raise NotFound(f"there is no process {pid}")
+    if pid in (1, os.getpgrp()) or os.getpgid(pid) != pid:
+        raise Refused(f"process {pid} must lead a group of its own, as a delete stops it all")
+    return pid, birth
 
 
 async def _abandon(ctx: Context) -> None:
