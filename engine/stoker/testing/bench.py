@@ -47,8 +47,6 @@ class Bench:
         self.probe = Probe()
         self.store, self.catalog = ProbedStore(self.probe), ProbedCatalog(catalog, self.probe)
         self.on_wait = on_wait
-        self.stacks: dict[str, None] = {}
-        """The names of those that may exist, oldest first."""
         self._setup = Setup(
             self.catalog,
             Limits(),
@@ -61,9 +59,7 @@ class Bench:
         self._numbers = itertools.count(1)
 
     def new_stack(self) -> str:
-        name = f"kit{next(self._numbers)}"
-        self.stacks[name] = None
-        return name
+        return f"kit{next(self._numbers)}"
 
     def define(self, resource: Resource | Mapping[str, Json]) -> dict[str, Json]:
         """A definition for a template."""
@@ -149,8 +145,12 @@ class Bench:
     async def aside(self, stack: str) -> AsyncIterator[Site]:
         """A place to call handlers from, where nothing reaches the ledger or meets a fault."""
         book = await self.book(stack)
-        async with open_session(self._setup, stack) as session:
-            yield Site(book, self._setup, session)
+        token = self.probe.aside.set(True)
+        try:
+            async with open_session(self._setup, stack) as session:
+                yield Site(book, self._setup, session)
+        finally:
+            self.probe.aside.reset(token)
 
     async def rewrite(self, stack: str, row: Row) -> None:
         record = (await self.book(stack)).stack

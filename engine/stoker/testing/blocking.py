@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import socket
 import sys
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -48,8 +50,11 @@ def watch_blocking(probe: Probe) -> Iterator[list[tuple[str, str]]]:
                 note(f"socket.{name}", frame)
 
     def note(what: str, frame: FrameType) -> None:
-        if probe.active.get() and not _is_importing(frame):
-            found.append((f"it called {what} on the loop", str(probe.call.get() or "a look-up")))
+        frames = [each for each, _ in traceback.walk_stack(frame)]
+        # What a library does once, as it is imported, is not the plugin's to change.
+        importing = any(each.f_code.co_name == "_find_and_load" for each in frames)
+        if (probe.active.get() or probe.aside.get()) and not importing:
+            found.append((f"it called {what} on the loop", _innermost_coroutine(frames)))
 
     earlier = sys.getprofile()
     sys.setprofile(profile)
@@ -63,8 +68,6 @@ def _may_wait(owner: object) -> bool:
     return isinstance(owner, socket.socket) and owner.getblocking()
 
 
-def _is_importing(frame: FrameType | None) -> bool:
-    """What a library does once, as it is imported, is not the plugin's to change."""
-    while frame and frame.f_code.co_name != "_find_and_load":
-        frame = frame.f_back
-    return frame is not None
+def _innermost_coroutine(frames: list[FrameType]) -> str:
+    frame = next((f for f in frames if f.f_code.co_flags & inspect.CO_COROUTINE), frames[0])
+    return f"{frame.f_code.co_qualname}, at {frame.f_code.co_filename}:{frame.f_lineno}"

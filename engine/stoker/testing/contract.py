@@ -11,7 +11,7 @@ from stoker.converge.lifecycle import Errand
 from stoker.converge.plan import Plan
 from stoker.converge.site import explain
 from stoker.errors import InvalidInput
-from stoker.ledger.records import Row, new_id
+from stoker.ledger.records import new_id
 from stoker.plugin import Action, Nested, Resource
 from stoker.plugin.struct import schema_of
 from stoker.testing.blocking import watch_blocking
@@ -46,15 +46,17 @@ class Contract:
             self._unchecked[Rule.UPDATE] = f"no sample changes {', '.join(sorted(self._untried))}"
         if trial.holds(Rule.OLD_ROWS):
             await self._old_rows(older)
-        if cls.traits.effect_free or not is_readable(cls):
-            reason = "it has no object of its own" if cls.traits.effect_free else "it has no `read`"
-            self._unchecked |= dict.fromkeys((Rule.VANISHED, Rule.GONE, Rule.IMPORT), reason)
+        need_reading = (Rule.VANISHED, Rule.GONE, Rule.IMPORT)
+        if cls.traits.effect_free:
+            reason = "it has no object of its own"
+            self._unchecked |= dict.fromkeys((*need_reading, Rule.DELETE_TWICE), reason)
+        elif not is_readable(cls):
+            self._unchecked |= dict.fromkeys(need_reading, "it has no `read`")
         else:
-            with self._unblocked():
-                if trial.holds(Rule.VANISHED):
-                    await self._vanishing(vanish)
-                if trial.holds(Rule.IMPORT):
-                    await self._import()
+            if trial.holds(Rule.VANISHED):
+                await self._vanishing(vanish)
+            if trial.holds(Rule.IMPORT):
+                await self._import()
         if faults == 0:
             rules = (Rule.CREATE_ONCE, Rule.REPEATABLE, Rule.REQUESTS)
             self._unchecked |= dict.fromkeys(rules, "no faults were asked for")
@@ -95,7 +97,7 @@ class Contract:
             row = await life.subject()
             await life.must(Rule.LIFE_CYCLE, "delete", life.remove())
             await life.expect_gone("delete")
-            if self._trial.holds(Rule.DELETE_TWICE) and not row.nested:
+            if self._trial.holds(Rule.DELETE_TWICE) and not self._cls.traits.effect_free:
                 try:
                     await self._world.destroy(Sighting(life.stack, row))
                 except Exception as error:
@@ -123,13 +125,17 @@ class Contract:
             finally:
                 self._expect_names_resolved(created, current, when)
             await life.expect_settled(Rule.UPDATE, when)
-            await life.expect_no_strays(Rule.UPDATE, when)
-            replaced |= (await life.subject()).token != token
+            if (await life.subject()).token != token:
+                replaced = True
+                await life.expect_cleared(when)
             if not replaced:
                 in_place = Stage("update", current)
             self._untried.difference_update(waiting)
             waiting = []
-        self._stages += filter(None, (in_place, replaced and Stage("replacement", goal)))
+        if in_place:
+            self._stages.append(in_place)
+        if replaced:
+            self._stages.append(Stage("replacement", goal))
 
     async def _plan(self, life: Life, properties: Properties) -> Plan:
         template = life.template(properties)
@@ -182,9 +188,9 @@ class Contract:
     async def _finds_only_its_own(self, life: Life) -> None:
         if not self._trial.holds(Rule.OWN_OBJECT) or not self._cls.implements("find_created"):
             return
-        row = await life.subject()
-        fresh = {"token": new_id(), "physical_name": f"other-{new_id()[:8]}", "physical_id": ""}
-        other = Row(**row.snapshot() | fresh | {"data": {}, "attributes": {}})
+        other = await life.subject()
+        other.token, other.physical_name = new_id(), f"other-{new_id()[:8]}"
+        other.physical_id, other.data = "", {}
         async with self._bench.aside(life.stack) as site:
             try:
                 found = await Errand(site, other, Action.CREATE).ask("find_created")
@@ -225,9 +231,12 @@ class Contract:
             imports = {SUBJECT: (await life.subject()).physical_id}
             await self._bench.drive(lambda engine: engine.forget(life.stack, SUBJECT))
             template = life.template(self._sample)
-            await life.must(
-                Rule.IMPORT, "import", lambda it: it.apply(life.stack, template, imports=imports)
-            )
+            with self._unblocked():
+                await life.must(
+                    Rule.IMPORT,
+                    "import",
+                    lambda engine: engine.apply(life.stack, template, imports=imports),
+                )
             await life.expect_settled(Rule.IMPORT, "after the import")
             await life.must(Rule.IMPORT, "the delete after an import", life.remove())
             await life.expect_gone("the delete after an import", Rule.IMPORT)

@@ -15,8 +15,6 @@ from stoker.testing.probe import Mishap, Point
 from stoker.testing.rules import Rule
 
 _STOPS = (Mishap.STOP_BEFORE, Mishap.STOP_AFTER)
-_EARLY_READS = 2
-"""Of a long run of polls, so many are tried, and the last."""
 _RETRIES = 2
 """A client may remember a failure for a while."""
 
@@ -37,12 +35,13 @@ async def check_faults(trial: Trial, stages: Sequence[Stage], most: int | None) 
         for stage in stages:
             rule = Rule.UPDATE if stage.name in ("update", "replacement") else Rule.LIFE_CYCLE
             trace = await life.must(rule, stage.name, stage.start(life))
-            points.append([each for each in _telling(trace.points) if _holds(trial, stage, each)])
+            telling = _telling(stage, trace.points)
+            points.append([each for each in telling if _holds(trial, stage, each)])
             extents.append(await life.extent())
         await life.expect_gone("delete")
 
     for stage, found in zip(stages, points, strict=True):
-        for point in found[most:] if most is not None else ():
+        for point in () if most is None else found[most:]:
             trial.report.unchecked[_rule(stage, point)] = f"only {most} faults in each step"
     if not any(each.mishap not in _STOPS for found in points for each in found):
         trial.report.unchecked.setdefault(Rule.REQUESTS, "it sent no request with httpx")
@@ -76,21 +75,27 @@ def _holds(trial: Trial, stage: Stage, point: Point) -> bool:
     return trial.holds(_rule(stage, point)) and not excused
 
 
-def _telling(points: Sequence[Point]) -> list[Point]:
-    """Those most likely to find a bug first, so that a thinned matrix keeps them."""
+def _telling(stage: Stage, points: Sequence[Point]) -> list[Point]:
+    """Those most likely to find a bug first, so that a thinned matrix keeps them.
+
+    Whatever may change something meets every fault. A read that is repeated, such as a poll, is
+    the same each time; and a replacement's reads are those of the create and the delete.
+    """
     last = {(each.mishap, each.site): each.number for each in points}
-    kept = (
-        each
-        for each in points
-        if each.changes or each.number <= _EARLY_READS or each.number == last[each[:2]]
-    )
+
+    def tells(point: Point) -> bool:
+        if point.changes or stage.name == "replacement":
+            return point.changes
+        if point.mishap is Mishap.STOP_AFTER:
+            return point.number == last[point.mishap, point.site]
+        return point.number == 1 and point.mishap is not Mishap.UNREACHABLE
 
     def rank(point: Point) -> tuple[bool, bool, bool]:
         after_handler = point.mishap is Mishap.STOP_AFTER and " in " not in point.site
         took_effect = point.mishap in (Mishap.STOP_AFTER, Mishap.LOST)
         return not point.changes, not after_handler, not took_effect
 
-    return sorted(kept, key=rank)
+    return sorted(filter(tells, points), key=rank)
 
 
 async def _survive(life: Life, stage: Stage, fault: Point, extent: int) -> None:
@@ -110,7 +115,7 @@ async def _survive(life: Life, stage: Stage, fault: Point, extent: int) -> None:
     if stage.properties is None:
         await life.expect_gone(stage.name, rule)
     else:
-        await life.expect_no_strays(rule, stage.name, extent)
+        await life.expect_cleared(stage.name, rule, extent)
         await life.expect_settled(rule, stage.name)
 
 

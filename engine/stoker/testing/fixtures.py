@@ -10,7 +10,7 @@ import pytest
 try:
     from pytest_asyncio import fixture as async_fixture
 except ImportError:  # stoker is installed without its extra `testing`
-    from pytest import fixture as async_fixture  # type: ignore[assignment]
+    from pytest import fixture as async_fixture  # type: ignore[no-redef]
 
 if TYPE_CHECKING:
     from stoker.testing.kit import Kit

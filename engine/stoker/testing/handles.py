@@ -97,7 +97,7 @@ class ResourceHandle:
 
     def __init__(self, bench: Bench, world: World, beside: Mapping[str, Json]) -> None:
         self._bench, self._world, self._beside = bench, world, beside
-        self._row = Row()
+        self._row = Row(id="", stack_id="", name=SUBJECT)
         self.stack = StackHandle(bench, world)
 
     @property

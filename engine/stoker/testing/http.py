@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -13,6 +14,7 @@ import httpx
 
 from stoker.testing.probe import Mishap, Probe
 
+_ID = re.compile(r"/[^/]*[0-9][^/]*")
 _READS = ("GET", "HEAD", "OPTIONS")
 _CREDENTIALS = ("authorization", "token", "key", "secret")
 
@@ -24,8 +26,8 @@ class _Exchange:
         self._trace, self._request = probe.trace, request
         caller = probe.call.get() or "a look-up"
         self.changes = request.method not in _READS
-        self.site = f"{request.method} in {caller}"
         self.shown = f"{request.method} {request.url.path} in {caller}"
+        self.site = f"{request.method} {_ID.sub('/*', request.url.path)} in {caller}"
 
     def _strikes(self, mishap: Mishap) -> bool:
         return self._trace.strikes(mishap, self.site, self.changes, self.shown)

@@ -126,6 +126,7 @@ class Kit:
         then: Sample | Sequence[Sample] = (),
         *,
         beside: Mapping[str, Sample] | None = None,
+        files: Mapping[str, Document] | None = None,
         older: Sequence[Stored] = (),
         vanish: Vanish | None = None,
         faults: int | None = None,
@@ -137,6 +138,7 @@ class Kit:
             then: What the sample is changed to, or several such in turn.
             beside: Resources that must be in the same stack, by name; see `get_resource`. They
                 are made anew dozens of times, so prefer the ID of one that `create` made.
+            files: Nested templates and other files that the samples name.
             older: The sample as each earlier schema version stored it.
             vanish: Removes the object with this ID, sync or async. By default its own delete does.
             faults: Try only so many faults in each step, the most telling first.
@@ -147,8 +149,9 @@ class Kit:
         bench = self._bench
         later = [then] if isinstance(then, Resource | Mapping) else then
         first, *others = map(bench.define, (sample, *later))
-        if any(each["type"] != first["type"] for each in others):
-            raise ValueError("the samples of one contract must be of one type")
+        definition = {**first, "properties": None}
+        if any({**each, "properties": None} != definition for each in others):
+            raise ValueError("the samples of one contract may differ only in their properties")
         if faults is not None and faults < 0:
             raise ValueError("faults cannot be negative")
         try:
@@ -157,9 +160,15 @@ class Kit:
             raise Violation(Rule.LIFE_CYCLE, str(error), "loading the type") from None
         report = Report(cls.__name__, _exemptions(exempt or {}))
         self._on_report(report)
-        patience = 300.0 if self._virtual else 15.0
         trial = Trial(
-            bench, self._world, self._secrets, report, first, self._definitions(beside), patience
+            bench,
+            self._world,
+            self._secrets,
+            report,
+            definition,
+            self._definitions(beside),
+            files or {},
+            patience=300.0 if self._virtual else 15.0,
         )
         properties = [each.get("properties", {}) for each in (first, *others)]
         try:

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import anyio
 
 from stoker.converge.site import explain
+from stoker.engine.validation import Document
 from stoker.ledger.records import Row
 from stoker.plugin import Json
+from stoker.template import Source
 from stoker.testing.bench import Bench, Start
 from stoker.testing.probe import Trace
 from stoker.testing.rules import Report, Rule, Violation
@@ -32,6 +34,7 @@ class Trial:
     definition: Mapping[str, Json]
     """The subject's, apart from its properties."""
     beside: Mapping[str, Json]
+    files: Mapping[str, Document]
     patience: float
     """Seconds to wait for a service to come round."""
 
@@ -60,12 +63,15 @@ class Life:
         self.stack = self.bench.new_stack()
         self.baseline: frozenset[Hashable] = frozenset()
         self._stack_id = ""
+        self._listed: set[Hashable] = set()
+        """All that the inventory has held at the end of a step."""
 
     # Steps
 
-    def template(self, properties: Properties | None) -> Json:
+    def template(self, properties: Properties | None) -> Source:
         subject = {SUBJECT: {**self.trial.definition, "properties": properties}}
-        return template_of({**self.trial.beside, **({} if properties is None else subject)})
+        definitions = {**self.trial.beside, **({} if properties is None else subject)}
+        return Source.of(template_of(definitions), files=self.trial.files)
 
     def apply(self, properties: Properties | None) -> Start:
         """None takes the subject away."""
@@ -83,16 +89,23 @@ class Life:
             secrets.show(str(error), f"an error of {self.bench.probe.trace.failed or 'a look-up'}")
             raise
         finally:
+            self._listed |= await self.world.listed()
             book = await self.bench.book(self.stack)
             self._stack_id = book.stack.id if book.stack.namespace else self._stack_id
             for row in book.rows.values():
-                for name in row.secret:
-                    secrets.learn(row.properties.get(name), f"the property {name}")
-                if row.plugin and not row.nested:
-                    for name, each in self.bench.class_of(row).attributes.items():
-                        if each.secret:
-                            secrets.learn(row.attributes.get(name), f"the attribute {name}")
-                secrets.show(row.physical_id, f"the ID of {book.path(row)}")
+                self._note_secrets(row, book.path(row))
+
+    def _note_secrets(self, row: Row, path: str) -> None:
+        secrets = self.trial.secrets
+        for name in row.secret:
+            secrets.learn(row.properties.get(name), f"the property {name}")
+        if row.plugin and not row.nested:
+            cls = self.bench.class_of(row)
+            for name, each in cls.attributes.items():
+                if each.secret:
+                    secrets.learn(row.attributes.get(name), f"the attribute {name}")
+            if not cls.traits.effect_free:  # whose ID the engine makes up
+                secrets.show(row.physical_id, f"the ID of {path}")
 
     async def must(self, rule: Rule, when: str, start: Start) -> Trace:
         """A step with no fault in it, which has to succeed."""
@@ -129,24 +142,24 @@ class Life:
         """How many things the inventory has gained."""
         return len(await self.world.listed() - self.baseline)
 
-    async def expect_no_strays(self, rule: Rule, when: str, extent: int | None = None) -> None:
-        """`extent` is what the same step made with no fault."""
-        if not self.trial.holds(Rule.LEFTOVERS) or not self.trial.holds(Rule.GONE):
-            return
-        if extra := await self._surplus(extent, when):
-            raise self.bench.blame(rule, extra, when)
-
     async def expect_gone(self, when: str, rule: Rule | None = None) -> None:
-        """After a delete. With no `rule`, what lingers is told apart from what stays for good."""
+        """After the subject's delete."""
+        await self.expect_cleared(when, rule, extent=0)
+        if self.trial.holds(Rule.LEFTOVERS) and (lost := self.baseline - await self.world.listed()):
+            what = f"it deleted what it had not made: {_few(lost)}"
+            raise self.bench.blame(rule or Rule.LEFTOVERS, what, when)
+
+    async def expect_cleared(
+        self, when: str, rule: Rule | None = None, extent: int | None = None
+    ) -> None:
+        """`extent` is how much should be left. What only lingers is told from what stays."""
         trial, deadline = self.trial, anyio.current_time() + self.trial.patience
         if not trial.holds(Rule.LEFTOVERS):
             return
-        at_first = extra = await self._surplus(0, when)
+        at_first = extra = await self._surplus(extent, when)
         while extra and anyio.current_time() < deadline:
             await anyio.sleep(trial.patience / 30)
-            extra = await self._surplus(0, when)
-        if not extra and (missing := self.baseline - await self.world.listed()):
-            extra = f"it deleted what it had not made: {_few(missing)}"
+            extra = await self._surplus(extent, when)
         if extra:
             raise self.bench.blame(rule or Rule.LEFTOVERS, extra, when)
         if at_first and trial.holds(Rule.GONE):
@@ -160,15 +173,15 @@ class Life:
             what = f"reading an object that should be gone raised {explain(error)}"
             raise Violation(Rule.VANISHED, what, f"{when}: {self.trial.report.type}.read") from None
         gained = await self.world.listed() - self.baseline
-        if strays and not (self.world.has_inventory and len(gained) == extent):
-            return f"no stack knows of {_few(strays)}, which still exists"
-        if strays:
-            what = f"{_few(strays)} is gone from the inventory, but `read` raises no `NotFound`"
-            if self.trial.holds(Rule.VANISHED):
-                raise Violation(Rule.VANISHED, what, f"{when}: {self.trial.report.type}.read")
         if extent is not None and len(gained) > extent:
             return f"the inventory has gained {_few(gained)}, where {extent} should be new"
-        return ""
+        if strays and extent == 0 and all(each.row.physical_id in self._listed for each in strays):
+            # The inventory shows that it is gone, so it is `read` that is wrong.
+            if self.trial.holds(Rule.VANISHED) and await self.world.strays(self.stack):
+                what = f"{_few(strays)} has left the inventory, but `read` raises no `NotFound`"
+                raise Violation(Rule.VANISHED, what, f"{when}: {self.trial.report.type}.read")
+            return ""
+        return f"{_few(strays)} still exists, though no stack has it" if strays else ""
 
     async def clear_away(self) -> None:
         bench = self.bench
@@ -178,7 +191,6 @@ class Life:
                 await self.world.sweep_strays(self.stack)
                 await self.attempt(lambda engine: engine.delete(self.stack))
         await self.world.sweep(self.stack)
-        del bench.stacks[self.stack]
         for event in await bench.store.events(self._stack_id, 0, 100_000):
             self.trial.secrets.show(event.reason, f"an event of {event.resource or 'the stack'}")
 

@@ -14,7 +14,7 @@ from stoker.ledger.sqlite import MemoryStore
 from stoker.ledger.store import Lease, Writes
 from stoker.plugin import Action, Context, Json, Nested, Resource
 from stoker.plugin.catalog import Catalog, TypeInfo
-from stoker.testing.samples import is_within_subject
+from stoker.testing.samples import SUBJECT
 
 _WATCHED = (
     "handle_create",
@@ -97,6 +97,8 @@ class Probe:
         self.trace = Trace()
         self.active = ContextVar("active", default=False)
         """True in the tasks and threads of the kit's engines."""
+        self.aside = ContextVar("aside", default=False)
+        """True where the kit calls a plugin with no engine."""
         self.call: ContextVar[Call | None] = ContextVar("call", default=None)
         self.stopper: anyio.CancelScope | None = None
         self.on_return: Callable[[Resource, Context, Call, Json], None] = lambda *_: None
@@ -107,9 +109,9 @@ class Probe:
         return self.stopper is not None and self.stopper.cancel_called
 
     def is_under_test(self) -> bool:
-        """Whether faults belong here: in a look-up or in the subject, but not beside it."""
+        """Whether faults belong here: in the subject or a look-up, not in other resources."""
         call = self.call.get()
-        return self.active.get() and (call is None or is_within_subject(call.path))
+        return self.active.get() and (call is None or call.path == SUBJECT)
 
     async def stop_point(self, mishap: Mishap, site: str, changes: bool, shown: str = "") -> None:
         """Once the engine has stopped, nothing gets past here."""

@@ -87,7 +87,8 @@ class Rule(enum.IntEnum):
     IMPORT = (
         13,
         "an imported object plans no change, and can be deleted",
-        "have `handle_import` save the data that `handle_create` would have saved",
+        "have `handle_import` save the data that `handle_create` would have saved; `observe` is "
+        "asked before it, and must manage with the ID alone",
     )
     OLD_ROWS = (
         14,

@@ -32,7 +32,3 @@ def get_attr(name: str, attribute: str, *path: str | int) -> Any:
 
 def template_of(definitions: Mapping[str, Json]) -> dict[str, Json]:
     return {"heat_template_version": "2021-04-16", "resources": dict(definitions)}
-
-
-def is_within_subject(path: str) -> bool:
-    return path.partition("/")[0] == SUBJECT

@@ -49,8 +49,11 @@ class Secrets:
 
     @contextlib.contextmanager
     def reading_logs(self) -> Iterator[None]:
+        """At every level, while the handlers that were there get no more than they did."""
         root, handler = logging.getLogger(), _Reader(self)
-        level = root.level
+        level, levels = root.level, {each: each.level for each in root.handlers}
+        for each in levels:
+            each.setLevel(max(each.level, level))
         root.addHandler(handler)
         root.setLevel(logging.DEBUG)
         try:
@@ -58,6 +61,8 @@ class Secrets:
         finally:
             root.setLevel(level)
             root.removeHandler(handler)
+            for each, own in levels.items():
+                each.setLevel(own)
 
 
 class _Reader(logging.Handler):

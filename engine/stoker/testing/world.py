@@ -34,7 +34,6 @@ class World:
         self._bench, self._inventory = bench, inventory
         self._sightings: dict[tuple[type[Resource], str], Sighting] = {}
         self._appeared: set[Hashable] = set()
-        self.has_inventory = inventory is not None
         bench.probe.on_return = self._note
 
     def _note(self, resource: Resource, ctx: Context, call: Call, answer: Json) -> None:
@@ -105,7 +104,8 @@ class World:
 
     async def destroy(self, sighting: Sighting) -> None:
         """Delete an object with its own handlers, and leave the ledger as it is."""
-        row = Row(**sighting.row.snapshot() | {"pending": "", "deletion_policy": "Delete"})
+        row = Row(**sighting.row.snapshot())
+        row.pending, row.deletion_policy = "", "Delete"
         async with self._bench.aside(sighting.stack) as site:
             await lifecycle.delete(site, row)
 

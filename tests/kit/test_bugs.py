@@ -1,0 +1,301 @@
+"""Plugins with one typical bug each. The contract must name the rule, and the place."""
+
+import logging
+import socket
+import subprocess
+import sys
+from time import sleep
+from typing import Annotated
+
+import httpx
+import pytest
+
+from stoker.plugin import Action, NotFound, Refused, Resolve, ResourceError, prop
+from stoker.testing import Kit, Rule, Stored, Violation
+from tests.kit.widgets import COLOURS, TOKEN, Api, Widget, find_colour
+
+BUGS = []
+
+
+def breaks(rule, where, **options):
+    def register(cls):
+        BUGS.append(pytest.param(cls, rule, where, options, id=cls.__name__))
+        return cls
+
+    return register
+
+
+@breaks(1, "NeverReady.check_complete")
+class NeverReady(Widget):
+    def time_limit(self, action):
+        return 10
+
+    async def check_complete(self, ctx):
+        return (await self.read(ctx))["status"] == "READY"
+
+
+@breaks(1, "loading the type")
+class NotAsync(Widget):
+    def handle_delete(self, ctx):
+        pass
+
+
+@breaks(2, "Respells.")
+class Respells(Widget):
+    def body(self, ctx):
+        return super().body(ctx) | {"name": self.name.upper()}
+
+
+@breaks(3, "a change of size")
+class ForgetsAProperty(Widget):
+    async def handle_update(self, ctx, old):
+        await ctx.client(Api).call("PATCH", f"/widgets/{ctx.id}", {"colour": self.colour})
+
+
+@breaks(4, "ResolvesOnCreateOnly.handle_update")
+class ResolvesOnCreateOnly(Widget):
+    colour: str = prop("Paint.", default="red", update_allowed=True)
+
+    async def handle_create(self, ctx):
+        body = self.body(ctx) | {"colour": await find_colour(ctx, self.colour)}
+        return (await ctx.client(Api).call("POST", "/widgets", body))["id"]
+
+    async def observe(self, ctx):
+        return {"size": (await self.read(ctx))["size"]}
+
+
+async def find_by_name_alone(session, value):
+    if value in COLOURS:
+        raise NotFound(f"no colour is named {value}")
+    return await find_colour(session, value)
+
+
+@breaks(4, "giving colour as the ID")
+class RefusesIds(Widget):
+    colour: Annotated[str, Resolve(find_by_name_alone)] = prop("Paint.", update_allowed=True)
+
+
+@breaks(5, "the engine stopped after CannotFind.handle_create")
+class CannotFind(Widget):
+    @classmethod
+    def implements(cls, method):
+        return method != "find_created" and super().implements(method)
+
+
+@breaks(5, "the engine stopped after TagsLater.handle_create")
+class TagsLater(Widget):
+    def body(self, ctx):
+        return super().body(ctx) | {"token": None}
+
+    async def check_complete(self, ctx):
+        if ctx.action is Action.CREATE:
+            await ctx.client(Api).call("PATCH", f"/widgets/{ctx.id}", {"token": ctx.token})
+        return await super().check_complete(ctx)
+
+
+@breaks(5, "the engine stopped after POST /widgets in CreatesInTwoSteps.handle_create")
+class CreatesInTwoSteps(Widget):
+    async def handle_create(self, ctx):
+        made = await ctx.client(Api).call("POST", "/widgets", self.body(ctx) | {"size": 0})
+        await ctx.client(Api).call("PATCH", f"/widgets/{made['id']}", {"size": self.size})
+        return made["id"]
+
+
+@breaks(6, "the engine stopped after GrowsByDifference.handle_update")
+class GrowsByDifference(Widget):
+    async def handle_update(self, ctx, old):
+        await ctx.client(Api).call("PATCH", f"/widgets/{ctx.id}", {"colour": self.colour})
+        await ctx.client(Api).call("POST", f"/widgets/{ctx.id}/grow", {"by": self.size - old.size})
+
+
+@breaks(7, "the reply was lost to POST /widgets in RetriesThePost.handle_create")
+class RetriesThePost(Widget):
+    async def handle_create(self, ctx):
+        try:
+            return await super().handle_create(ctx)
+        except ResourceError:
+            return await super().handle_create(ctx)
+
+
+@breaks(7, "the reply was lost to POST /widgets in CallsSilenceRefusal.handle_create")
+class CallsSilenceRefusal(Widget):
+    async def handle_create(self, ctx):
+        try:
+            return await super().handle_create(ctx)
+        except ResourceError as error:
+            raise Refused(str(error)) from error
+
+
+@breaks(7, "a 503 was the answer to DELETE")
+class IgnoresTheStatus(Widget):
+    async def handle_delete(self, ctx):
+        await ctx.client(Api).http.delete(f"/widgets/{ctx.id}")
+
+    async def check_complete(self, ctx):
+        status = (await self.read(ctx))["status"]
+        return status == "ready"
+
+
+@breaks(8, "FindsByName.find_created")
+class FindsByName(Widget):
+    async def find_created(self, ctx):
+        listed = await ctx.client(Api).call("GET", "/widgets")
+        return next((each["id"] for each in listed if each["name"] == self.name), None)
+
+
+@breaks(9, "ReadsNothingAsEmpty.read")
+class ReadsNothingAsEmpty(Widget):
+    async def check_complete(self, ctx):
+        live = await super().read(ctx)
+        return ctx.action is not Action.DELETE and live["status"] == "ready"
+
+    async def read(self, ctx):
+        try:
+            return await super().read(ctx)
+        except NotFound:
+            return {}
+
+
+@breaks(10, "FailsOn404.handle_delete")
+class FailsOn404(Widget):
+    async def handle_delete(self, ctx):
+        (await ctx.client(Api).http.delete(f"/widgets/{ctx.id}")).raise_for_status()
+
+
+@breaks(11, "ReadyWhileDeleting.check_complete", then=False)
+class ReadyWhileDeleting(Widget):
+    async def check_complete(self, ctx):
+        return (await self.read(ctx))["status"] != "building"
+
+
+@breaks(11, "a change of name")
+class ReadyWhileReplaced(ReadyWhileDeleting):
+    pass
+
+
+@breaks(12, "delete")
+class LeavesAPart(Widget):
+    async def handle_create(self, ctx):
+        await ctx.client(Api).call("POST", "/parts", {})
+        return await super().handle_create(ctx)
+
+
+@breaks(13, "CannotImport.")
+class CannotImport(Widget):
+    async def handle_create(self, ctx):
+        await ctx.save(home="/widgets")
+        return await super().handle_create(ctx)
+
+    async def read(self, ctx):
+        return await ctx.client(Api).call("GET", f"{ctx.data['home']}/{ctx.id}")
+
+
+@breaks(14, "version 1", older=[Stored(1, {"title": "a", "size": 1})])
+class UpgradesWrongly(Widget, schema_version=2):
+    @classmethod
+    def upgrade(cls, version, properties, data):
+        return {**properties, "name": properties.pop("label")}, data
+
+
+@breaks(15, "an event of subject")
+class ShowsItsToken(Widget):
+    async def check_complete(self, ctx):
+        ctx.progress(f"polling as {TOKEN}")
+        return await super().check_complete(ctx)
+
+
+@breaks(15, "the log widgets")
+class LogsASecret(Widget):
+    async def handle_create(self, ctx):
+        logging.getLogger("widgets").debug("creating with %s", self.pin)
+        return await super().handle_create(ctx)
+
+
+@breaks(15, "the log httpx")
+class PutsASecretInAUrl(Widget):
+    async def read(self, ctx):
+        return await ctx.client(Api).call("GET", f"/widgets/{ctx.id}?pin={self.pin}")
+
+
+@breaks(16, "Sleeps.handle_update")
+class Sleeps(Widget):
+    async def handle_update(self, ctx, old):
+        sleep(0)  # noqa: ASYNC251
+        await super().handle_update(ctx, old)
+
+
+@breaks(16, "UsesABlockingClient.find_created")
+class UsesABlockingClient(Widget):
+    async def find_created(self, ctx):
+        transport = httpx.MockTransport(lambda request: httpx.Response(200))
+        httpx.Client(transport=transport).get("http://widgets.test/")
+        return await super().find_created(ctx)
+
+
+@breaks(16, "WaitsOnASocket.handle_delete")
+class WaitsOnASocket(Widget):
+    async def handle_delete(self, ctx):
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            ours.sendall(b"x")
+        await super().handle_delete(ctx)
+
+
+@breaks(16, "RunsACommand.handle_create", then=False)
+class RunsACommand(Widget):
+    async def handle_create(self, ctx):
+        subprocess.run([sys.executable, "-IS", "-c", ""], check=True)  # noqa: ASYNC221
+        return await super().handle_create(ctx)
+
+
+async def check(kit, cls, then=True, **options):
+    first = cls(name="a", colour="red", pin="pin-48211")
+    second = cls(name="b", size=3, colour="blue", pin="pin-48211")
+    return await kit.check_contract(first, [second] * then, **options)
+
+
+@pytest.mark.parametrize(("cls", "rule", "where", "options"), BUGS)
+async def test_bug_breaks_its_rule(kit, cls, rule, where, options):
+    with pytest.raises(Violation) as caught:
+        await check(kit, cls, **{"then": rule in (3, 4, 6, 11, 16), **options})
+    message = str(caught.value)
+    assert caught.value.rule == rule, message
+    assert where in caught.value.where, message
+    assert message.startswith(f"rule {rule} is broken: {Rule(rule).statement}")
+    assert message.endswith(Rule(rule).fix)
+    assert TOKEN not in message
+    assert "pin-48211" not in message
+
+
+def test_every_rule_has_a_bug():
+    assert {each.values[1] for each in BUGS} == set(Rule)
+
+
+async def test_sound_plugin_passes(kit, service):
+    report = await check(kit, Widget)
+    assert report.unchecked == {}
+    assert service.objects == {}
+    for fault in (
+        "create: the engine stopped before Widget.handle_create",
+        "create: the engine stopped after Widget.check_complete (#3)",
+        "create: the connection was refused for POST /widgets in Widget.handle_create",
+        "create: a 503 was the answer to GET /colours in a look-up",
+        "update: the engine stopped after Widget.handle_update",
+        "replacement: the reply was lost to POST /widgets in Widget.handle_create",
+        "delete: the engine stopped before Widget.check_complete",
+    ):
+        assert fault in report.faults
+
+
+@pytest.mark.parametrize(("cls", "rule"), [(TagsLater, 5), (ReadyWhileDeleting, 11)])
+async def test_found_without_an_inventory_and_cleared_away(service, cls, rule):
+    async with Kit(clients=[Api(service)]) as kit:
+        with pytest.raises(Violation) as caught:
+            await check(kit, cls, then=False)
+    assert caught.value.rule == rule
+    assert service.objects == {}
+
+
+async def test_thinned_matrix_keeps_the_telling_faults(kit):
+    with pytest.raises(Violation, match="rule 7"):
+        await check(kit, RetriesThePost, then=False, faults=3)
