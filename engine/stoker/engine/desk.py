@@ -171,13 +171,24 @@ class Desk:
                     on_commit,
                     self._retention,
                 )
-                await owner.serve()
+                async with anyio.create_task_group() as tasks:
+                    if self.store.sweep_interval is not None:
+                        tasks.start_soon(self._mind, lease, book, self.store.sweep_interval)
+                    await owner.serve()
+                    tasks.cancel_scope.cancel()
         except* Deposed:
             _log.warning("the stack %s was taken over by another engine", stack_id)
         finally:
             self._owners.pop(stack_id, None)
             with anyio.CancelScope(shield=True):
                 await self.store.release(lease)
+
+    async def _mind(self, lease: Lease, book: Book, interval: float) -> None:
+        """An owner that is only waiting writes nothing, and so would never learn of a takeover."""
+        while True:
+            await anyio.sleep(interval)
+            if not self.store.is_fresh(lease):
+                book.put_stack()
 
 
 def _as_stoker_error(error: BaseException) -> StokerError:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 STEPS: Sequence[Sequence[str]] = (
     (
-        "CREATE TABLE stoker_format (version INTEGER NOT NULL)",
-        "INSERT INTO stoker_format VALUES (0)",
+        "CREATE TABLE stoker_format (version INTEGER NOT NULL, seal TEXT)",
+        "INSERT INTO stoker_format VALUES (0, NULL)",
         """CREATE TABLE stacks (
             id TEXT PRIMARY KEY,
             namespace TEXT NOT NULL,
@@ -47,6 +47,7 @@ STEPS: Sequence[Sequence[str]] = (
             is_open INTEGER NOT NULL,
             body TEXT NOT NULL)""",
         "CREATE INDEX requests_of_stack ON requests (stack_id, is_open, number)",
+        "CREATE INDEX open_requests ON requests (stack_id) WHERE is_open = 1",
         """CREATE TABLE events (
             stack_id TEXT NOT NULL,
             cursor BIGINT NOT NULL,

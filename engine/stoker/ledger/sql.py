@@ -2,53 +2,43 @@
 
 from __future__ import annotations
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
 
-from stoker.errors import StoreError
-from stoker.ledger import migrations
+from stoker.errors import Rejected, StoreError
+from stoker.ledger.cipher import Cipher, Keyring
 from stoker.ledger.records import Event, Phase, Request, Revision, Row, Stack
-from stoker.ledger.store import Deposed, Lease, Pulse, Retention, Snapshot, Writes
+from stoker.ledger.store import Deposed, Lease, Offspring, Pulse, Retention, Snapshot, Writes
+from stoker.ledger.tables import Connection, Transaction, marks, recode
 from stoker.plugin.values import Json
 
 T = TypeVar("T")
 
 _STACKS = "SELECT body, last_event FROM stacks JOIN stack_bodies ON stack_id = id WHERE "
+_ADD_REQUEST = "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id)"
 _TABLES_OF_A_STACK = ("stack_bodies", "resources", "revisions", "requests", "events")
-_encode = json.JSONEncoder(separators=(",", ":")).encode
-
-
-class Cursor(Protocol):
-    def fetchone(self) -> Any: ...
-
-    def fetchall(self) -> list[Any]: ...
-
-
-class Connection(Protocol):
-    """Inside a transaction. Statements mark their parameters with `?`."""
-
-    def execute(self, statement: str, parameters: Sequence[Any] = ..., /) -> Cursor: ...
-
-    def executemany(self, statement: str, parameters: Iterable[Sequence[Any]], /) -> object: ...
-
-
-def migrate(db: Connection, version: int, where: str) -> None:
-    """Bring a database that has this format version to the current one."""
-    if version > migrations.VERSION:
-        raise StoreError(
-            f"{where} has format {version}, and this stoker reads up to {migrations.VERSION}; "
-            "upgrade stoker"
-        )
-    for step in migrations.STEPS[version:]:
-        for statement in step:
-            db.execute(statement)
-    db.execute("UPDATE stoker_format SET version = ?", [migrations.VERSION])
 
 
 class SqlStore(ABC):
-    """A database supplies transactions and locks; this class supplies the statements."""
+    """A database supplies transactions and locks; this class supplies the statements.
+
+    Every write is safe to repeat, so a database that cannot tell whether one was committed may
+    simply make it again.
+    """
+
+    sweep_interval: float | None = None
+
+    def __init__(self, where: str, keys: Iterable[str]) -> None:
+        self.where = where
+        """What messages call this ledger. It holds no password."""
+        self._keys = Keyring(keys)
+
+    @abstractmethod
+    async def aclose(self) -> None: ...
+
+    @abstractmethod
+    async def is_owned(self, stack_id: str) -> bool: ...
 
     @abstractmethod
     async def _read(self, work: Callable[[Connection], T]) -> T:
@@ -58,36 +48,55 @@ class SqlStore(ABC):
     async def _write(self, work: Callable[[Connection], T]) -> T:
         """Run the work off the loop, as one durable transaction."""
 
-    def _encode(self, value: Json) -> str:
-        return _encode(value)
+    async def _write_alone(self, work: Callable[[Connection], T]) -> T:
+        """As `_write`, while no other write is under way."""
+        return await self._write(work)
 
-    def _decode(self, body: str) -> Json:
-        try:
-            return json.loads(body)
-        except ValueError:
-            raise StoreError("a record of the ledger is damaged; restore a backup") from None
+    @abstractmethod
+    async def _scrub(self) -> None:
+        """Rid the database's files of what has been overwritten or deleted."""
+
+    async def _look(self, work: Callable[[Transaction], T]) -> T:
+        return await self._read(lambda db: work(Transaction(db, self._keys, self.where)))
+
+    async def _change(self, work: Callable[[Transaction], T]) -> T:
+        return await self._write(lambda db: work(Transaction(db, self._keys, self.where)))
+
+    def is_fresh(self, lease: Lease) -> bool:
+        return True  # where a lease ends only with its process
+
+    async def rotate_key(self) -> int:
+        """Put the whole ledger under the first key, from any of the others or from none.
+
+        It is one transaction, and safe to repeat. Gives the number of records.
+        """
+        if not isinstance(self._keys.newest, Cipher):
+            raise Rejected("there is no key to encrypt with; set STOKER_KEY_FILE, or pass `keys`")
+        count = await self._write_alone(lambda db: recode(db, self._keys, self.where))
+        await self._scrub()
+        return count
 
     # Reading
 
-    def _stacks(self, db: Connection, condition: str, *parameters: object) -> list[Stack]:
+    def _stacks(self, db: Transaction, condition: str, *parameters: object) -> list[Stack]:
         found = db.execute(f"{_STACKS}{condition} ORDER BY created, id", parameters).fetchall()
-        return [Stack(**self._decode(body) | {"last_event": last}) for body, last in found]
+        return [Stack(**db.decode(body) | {"last_event": last}) for body, last in found]
 
-    def _stack(self, db: Connection, condition: str, *parameters: object) -> Stack | None:
+    def _stack(self, db: Transaction, condition: str, *parameters: object) -> Stack | None:
         return next(iter(self._stacks(db, condition, *parameters)), None)
 
-    def _live(self, db: Connection, namespace: str, name: str) -> Stack | None:
+    def _live(self, db: Transaction, namespace: str, name: str) -> Stack | None:
         return self._stack(db, "namespace = ? AND name = ? AND deleted IS NULL", namespace, name)
 
-    def _bodies(self, db: Connection, source: str, *parameters: object) -> list[Json]:
+    def _bodies(self, db: Transaction, source: str, *parameters: object) -> list[Json]:
         found = db.execute(f"SELECT body FROM {source}", parameters).fetchall()
-        return [self._decode(body) for (body,) in found]
+        return [db.decode(body) for (body,) in found]
 
     async def _select(self, source: str, *parameters: object) -> list[Json]:
-        return await self._read(lambda db: self._bodies(db, source, *parameters))
+        return await self._look(lambda db: self._bodies(db, source, *parameters))
 
     async def find(self, namespace: str, name: str) -> Stack | None:
-        return await self._read(
+        return await self._look(
             lambda db: (
                 self._live(db, namespace, name)
                 or self._stack(db, "namespace = ? AND id = ?", namespace, name)
@@ -95,27 +104,33 @@ class SqlStore(ABC):
         )
 
     async def stack(self, stack_id: str) -> Stack | None:
-        return await self._read(lambda db: self._stack(db, "id = ?", stack_id))
+        return await self._look(lambda db: self._stack(db, "id = ?", stack_id))
 
     async def stacks(self, namespace: str | None, *, deleted: bool = False) -> list[Stack]:
-        live = "1 = 1" if deleted else "deleted IS NULL"
+        return await self._among(namespace, "1 = 1" if deleted else "deleted IS NULL")
+
+    async def unfinished(self, namespace: str | None) -> list[Stack]:
+        asked = "SELECT requests.stack_id FROM requests WHERE is_open = 1"
+        return await self._among(namespace, f"deleted IS NULL AND id IN ({asked})")
+
+    async def _among(self, namespace: str | None, test: str) -> list[Stack]:
         if namespace is None:
-            return await self._read(lambda db: self._stacks(db, live))
-        return await self._read(lambda db: self._stacks(db, f"{live} AND namespace = ?", namespace))
+            return await self._look(lambda db: self._stacks(db, test))
+        return await self._look(lambda db: self._stacks(db, f"{test} AND namespace = ?", namespace))
 
     async def root_of(self, nested_id: str) -> Stack | None:
         holds = "id IN (SELECT resources.stack_id FROM resources WHERE nested_id = ?)"
-        return await self._read(lambda db: self._stack(db, holds, nested_id))
+        return await self._look(lambda db: self._stack(db, holds, nested_id))
 
     async def load(self, stack_id: str) -> tuple[Stack, list[Row]] | None:
-        def work(db: Connection) -> tuple[Stack, list[Row]] | None:
+        def work(db: Transaction) -> tuple[Stack, list[Row]] | None:
             stack = self._stack(db, "id = ?", stack_id)
             bodies = self._bodies(db, "resources WHERE stack_id = ?", stack_id)
             # Not by ID, which is random: a run should go the same way each time.
             rows = sorted((Row(**body) for body in bodies), key=lambda r: (r.created, r.name))
             return (stack, rows) if stack else None
 
-        return await self._read(work)
+        return await self._look(work)
 
     async def revision(self, stack_id: str, revision_id: str) -> Revision | None:
         found = await self._select("revisions WHERE stack_id = ? AND id = ?", stack_id, revision_id)
@@ -138,26 +153,29 @@ class SqlStore(ABC):
         return [Request(**body) for body in await self._select(source, stack_id, int(only_open))]
 
     async def pulse(self, stack_ids: Collection[str]) -> dict[str, Pulse]:
-        ids = list(stack_ids)
-        query = f"SELECT id, mail, last_event FROM stacks WHERE id IN ({_marks(ids)})"
-        found = await self._read(lambda db: db.execute(query, ids).fetchall())
+        if not (ids := list(stack_ids)):
+            return {}
+        query = f"SELECT id, mail, last_event FROM stacks WHERE id IN ({marks(len(ids))})"
+        found = await self._look(lambda db: db.execute(query, ids).fetchall())
         return {stack_id: Pulse(mail, events) for stack_id, mail, events in found}
 
     # Writing
 
     async def save_draft(self, namespace: str, revision: Revision, now: float) -> None:
-        await self._write(
+        await self._change(
             lambda db: db.execute(
                 "INSERT INTO drafts VALUES (?, ?, ?, ?) "
                 "ON CONFLICT (namespace, id) DO UPDATE SET saved = excluded.saved",
-                [namespace, revision.digest(), now, self._encode(revision)],
+                [namespace, revision.digest(), now, db.encode(revision)],
             )
         )
 
     async def post(
         self, request: Request, revision: Revision | None = None, stack: Stack | None = None
     ) -> Request:
-        def work(db: Connection) -> Request:
+        def work(db: Transaction) -> Request:
+            if earlier := self._bodies(db, "requests WHERE id = ?", request.id):
+                return Request(**earlier[0])
             posted = Request(**request.snapshot())
             if stack and not self._add_stack(db, stack.snapshot()):
                 posted.stack_id = (self._live(db, stack.namespace, stack.name) or stack).id
@@ -167,42 +185,41 @@ class SqlStore(ABC):
             posted.number = counted[0][0]
             if revision:
                 self._add_revision(db, posted.stack_id, posted.revision, revision)
-            self._put_requests(db, [posted.snapshot()])
-            return posted
+            # Not an upsert: an earlier try may have been committed while this one waited.
+            db.execute(f"{_ADD_REQUEST} DO NOTHING", _request_columns(db, posted.snapshot()))
+            return Request(**self._bodies(db, "requests WHERE id = ?", request.id)[0])
 
-        return await self._write(work)
+        return await self._change(work)
 
     async def _next_generation(self, stack_id: str) -> Lease | None:
         """Fence every earlier owner. The caller holds the stack's lock."""
         bump = "UPDATE stacks SET generation = generation + 1 WHERE id = ? RETURNING generation"
-        found = await self._write(lambda db: db.execute(bump, [stack_id]).fetchall())
+        found = await self._change(lambda db: db.execute(bump, [stack_id]).fetchall())
         return Lease(stack_id, found[0][0]) if found else None
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
+        await self._change(lambda db: self._commit(db, lease, writes))
+
+    def _commit(self, db: Transaction, lease: Lease, writes: Writes) -> None:
         stack_id = lease.stack_id
-
-        def work(db: Connection) -> None:
-            _fence(db, lease, "last_event = ?, mail = mail + ?", *_counters(writes))
-            if writes.stack:
-                self._put_stack(db, writes.stack)
-            db.executemany(
-                "DELETE FROM resources WHERE stack_id = ? AND id = ?",
-                [(stack_id, row_id) for row_id in writes.dropped],
-            )
-            self._put_rows(db, stack_id, writes.rows)
-            self._put_requests(db, writes.requests)
-            db.executemany(
-                "INSERT INTO events VALUES (?, ?, ?)",
-                [(stack_id, event.cursor, self._encode(event)) for event in writes.events],
-            )
-            for stack, rows, revision in writes.offspring:
-                if not self._add_stack(db, stack):
-                    self._add_stack(db, {**stack, "name": f"{stack['name']}-{stack['id']}"})
-                self._put_rows(db, stack["id"], rows)
-                if revision:
-                    self._add_revision(db, stack["id"], stack["goal"], revision)
-
-        await self._write(work)
+        _fence(db, lease, "last_event = ?, mail = mail + ?", *_counters(writes))
+        if writes.stack:
+            self._put_stack(db, writes.stack)
+        db.executemany(
+            "DELETE FROM resources WHERE stack_id = ? AND id = ?",
+            [(stack_id, row_id) for row_id in writes.dropped],
+        )
+        self._put_rows(db, stack_id, writes.rows)
+        db.executemany(
+            f"{_ADD_REQUEST} DO UPDATE SET is_open = excluded.is_open, body = excluded.body",
+            [_request_columns(db, each) for each in writes.requests],
+        )
+        db.executemany(
+            "INSERT INTO events VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            [(stack_id, event.cursor, db.encode(event)) for event in writes.events],
+        )
+        for offspring in writes.offspring:
+            self._add_offspring(db, offspring)
 
     async def prune(
         self, lease: Lease, retention: Retention, in_use: Collection[str], now: float
@@ -211,7 +228,7 @@ class SqlStore(ABC):
         latest = "SELECT id FROM requests WHERE stack_id = ? {} ORDER BY number DESC LIMIT ?"
         goals = latest.format("AND revision <> ''")
 
-        def work(db: Connection) -> None:
+        def work(db: Transaction) -> None:
             last_event, deleted = _fence(db, lease, "mail = mail")
             db.execute(
                 "DELETE FROM requests WHERE stack_id = ? AND is_open = 0 "
@@ -235,51 +252,49 @@ class SqlStore(ABC):
                 db.execute(f"DELETE FROM {table} WHERE stack_id IN ({gone})", [cutoff])
             db.execute("DELETE FROM stacks WHERE deleted < ?", [cutoff])
 
-        await self._write(work)
+        await self._change(work)
 
-    def _add_stack(self, db: Connection, stack: Snapshot) -> bool:
+    def _add_stack(self, db: Transaction, stack: Snapshot) -> bool:
         added = db.execute(
             "INSERT INTO stacks (id, namespace, name, created) VALUES (?, ?, ?, ?) "
             "ON CONFLICT DO NOTHING RETURNING id",
             [stack["id"], stack["namespace"], stack["name"], stack["created"]],
         ).fetchall()
         if added:
-            db.execute("INSERT INTO stack_bodies VALUES (?, ?)", [stack["id"], self._encode(stack)])
+            db.execute("INSERT INTO stack_bodies VALUES (?, ?)", [stack["id"], db.encode(stack)])
         return bool(added)
 
-    def _put_stack(self, db: Connection, stack: Snapshot) -> None:
-        body = self._encode(stack)
+    def _add_offspring(self, db: Transaction, offspring: Offspring) -> None:
+        stack, rows, revision = offspring
+        renamed = {**stack, "name": f"{stack['name']}-{stack['id']}"}
+        if self._add_stack(db, stack) or self._add_stack(db, renamed):
+            self._put_rows(db, stack["id"], rows)
+            if revision:
+                self._add_revision(db, stack["id"], stack["goal"], revision)
+
+    def _put_stack(self, db: Transaction, stack: Snapshot) -> None:
+        body = db.encode(stack)
         db.execute("UPDATE stack_bodies SET body = ? WHERE stack_id = ?", [body, stack["id"]])
         if stack.get("deleted"):
             db.execute(
                 "UPDATE stacks SET deleted = ? WHERE id = ?", [stack["updated"], stack["id"]]
             )
 
-    def _put_rows(self, db: Connection, stack_id: str, rows: Iterable[Snapshot]) -> None:
+    def _put_rows(self, db: Transaction, stack_id: str, rows: Iterable[Snapshot]) -> None:
         db.executemany(
             "INSERT INTO resources VALUES (?, ?, ?, ?) ON CONFLICT (stack_id, id) "
             "DO UPDATE SET nested_id = excluded.nested_id, body = excluded.body",
-            [(stack_id, row["id"], _nested_id(row), self._encode(row)) for row in rows],
+            [(stack_id, row["id"], _nested_id(row), db.encode(row)) for row in rows],
         )
 
-    def _put_requests(self, db: Connection, requests: Iterable[Snapshot]) -> None:
-        for each in requests:
-            is_open = each.get("phase", Phase.QUEUED) in (Phase.QUEUED, Phase.RUNNING)
-            keys = [each["id"], each["stack_id"], each["number"], each.get("revision", "")]
-            db.execute(
-                "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) "
-                "DO UPDATE SET is_open = excluded.is_open, body = excluded.body",
-                [*keys, int(is_open), self._encode(each)],
-            )
-
-    def _add_revision(self, db: Connection, stack_id: str, key: str, revision: Revision) -> None:
+    def _add_revision(self, db: Transaction, stack_id: str, key: str, revision: Revision) -> None:
         db.execute(
             "INSERT INTO revisions VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [stack_id, key, self._encode(revision)],
+            [stack_id, key, db.encode(revision)],
         )
 
 
-def _fence(db: Connection, lease: Lease, change: str, *values: object) -> tuple[int, float | None]:
+def _fence(db: Transaction, lease: Lease, change: str, *values: object) -> tuple[int, float | None]:
     """Change the stack's counters, if the lease still holds. Gives its last event and deletion."""
     found = db.execute(
         f"UPDATE stacks SET {change} WHERE id = ? AND generation = ? RETURNING last_event, deleted",
@@ -294,9 +309,11 @@ def _counters(writes: Writes) -> tuple[int, int]:
     return writes.last_event, int(bool(writes.requests))
 
 
+def _request_columns(db: Transaction, request: Snapshot) -> list[object]:
+    is_open = request.get("phase", Phase.QUEUED) in (Phase.QUEUED, Phase.RUNNING)
+    keys = [request["id"], request["stack_id"], request["number"], request.get("revision", "")]
+    return [*keys, int(is_open), db.encode(request)]
+
+
 def _nested_id(row: Snapshot) -> str | None:
     return row.get("physical_id") if row.get("nested") else None
-
-
-def _marks(values: Collection[object]) -> str:
-    return ", ".join("?" * len(values))

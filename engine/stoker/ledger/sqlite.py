@@ -6,7 +6,7 @@ import contextlib
 import fcntl
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,8 +16,10 @@ import anyio.to_thread
 
 from stoker.errors import StoreError
 from stoker.ledger import migrations
-from stoker.ledger.sql import Connection, SqlStore, migrate
+from stoker.ledger.cipher import Keyring
+from stoker.ledger.sql import SqlStore
 from stoker.ledger.store import Lease
+from stoker.ledger.tables import Connection, migrate
 
 T = TypeVar("T")
 
@@ -33,14 +35,18 @@ _ADVICE = {
 
 
 class SQLiteStore(SqlStore):
-    """A ledger in a file, which is made by the first write."""
+    """A ledger in a file, which is made by the first write.
+
+    With `keys` it is encrypted: a new one under the first, and an existing one under any of them.
+    """
 
     linger = 0.05
     poll_interval = 0.1
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, keys: Iterable[str] = ()) -> None:
         # Resolved, so that two spellings of one file share their locks.
         self._path = Path(path).resolve()
+        super().__init__(str(self._path), keys)
         self._locks = self._path.with_name(f"{self._path.name}.locks")
         self._db: sqlite3.Connection | None = None
         self._turn = anyio.CapacityLimiter(1)
@@ -60,10 +66,23 @@ class SQLiteStore(SqlStore):
     def _transact(self, work: Callable[[Connection], T], writing: bool) -> T:
         with self._explained():
             if self._db is None and not writing and not self._path.exists():
-                with contextlib.closing(_in_memory()) as empty:
+                with contextlib.closing(_in_memory(self._keys)) as empty:
                     return work(empty)
             self._db = self._db or self._connect()
             return _transaction(self._db, work, writing)
+
+    async def _scrub(self) -> None:
+        await anyio.to_thread.run_sync(self._rebuild, limiter=self._turn)
+
+    def _rebuild(self) -> None:
+        with self._explained():
+            self._db = self._db or self._connect()
+            self._db.execute("VACUUM")
+            if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError(
+                    f"another process is reading {self._path}, so old records are still in its "
+                    "files; run the command again"
+                )
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +114,9 @@ class SQLiteStore(SqlStore):
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             db.execute("PRAGMA journal_mode = WAL")
-            _transaction(db, lambda db: migrate(db, self._version(db), str(self._path)), True)
+            _transaction(
+                db, lambda db: migrate(db, self._version(db), self._keys, self.where), True
+            )
         finally:
             os.close(lock)
 
@@ -157,7 +178,8 @@ class MemoryStore(SqlStore):
     poll_interval = 1.0
 
     def __init__(self) -> None:
-        self._db = _in_memory()
+        super().__init__("the ledger in memory", ())
+        self._db = _in_memory(self._keys)
         self._held: set[str] = set()
 
     def __del__(self) -> None:
@@ -173,6 +195,9 @@ class MemoryStore(SqlStore):
     async def _write(self, work: Callable[[Connection], T]) -> T:
         await anyio.lowlevel.checkpoint()
         return _transaction(self._db, work, True)
+
+    async def _scrub(self) -> None:
+        """It has no files."""
 
     async def claim(self, stack_id: str) -> Lease | None:
         if stack_id in self._held:
@@ -193,9 +218,9 @@ class MemoryStore(SqlStore):
         return stack_id in self._held
 
 
-def _in_memory() -> sqlite3.Connection:
+def _in_memory(keys: Keyring) -> sqlite3.Connection:
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    migrate(db, 0, "memory")
+    migrate(db, 0, keys, "memory")
     return db
 
 

@@ -71,6 +71,8 @@ class Store(Protocol):
     """Seconds for which writes that nobody waits for may gather."""
     poll_interval: float
     """Seconds between looks for what other processes have written."""
+    sweep_interval: float | None
+    """Seconds between looks for stacks whose owner has died. None: only when an engine starts."""
 
     async def aclose(self) -> None:
         """Let go of connections. A later call opens them again."""
@@ -82,6 +84,9 @@ class Store(Protocol):
 
     async def stacks(self, namespace: str | None, *, deleted: bool = False) -> list[Stack]:
         """Oldest first. None stands for every namespace."""
+
+    async def unfinished(self, namespace: str | None) -> list[Stack]:
+        """Those of `stacks` that have an open request."""
 
     async def root_of(self, nested_id: str) -> Stack | None:
         """The root stack that holds the nested stack with this ID."""
@@ -111,7 +116,7 @@ class Store(Protocol):
         """Put a request in its stack's inbox, with no need of a lease.
 
         Where `stack` is given it is added, unless a live stack has its name. The request that is
-        returned names the stack that it reached.
+        returned names the stack that it reached. To post it again changes nothing.
         """
 
     async def claim(self, stack_id: str) -> Lease | None:
@@ -121,8 +126,17 @@ class Store(Protocol):
 
     async def is_owned(self, stack_id: str) -> bool: ...
 
+    def is_fresh(self, lease: Lease) -> bool:
+        """Whether the lease was seen to hold a moment ago. A commit makes it so, or is refused.
+
+        A process that has been paused must not act on a commit from before its pause.
+        """
+
     async def commit(self, lease: Lease, writes: Writes) -> None:
-        """Raises `Deposed`, and writes nothing, if the stack has been claimed since."""
+        """Raises `Deposed`, and writes nothing, if the stack has been claimed since.
+
+        To make the last commit again changes nothing.
+        """
 
     async def prune(
         self, lease: Lease, retention: Retention, in_use: Collection[str], now: float

@@ -1,0 +1,107 @@
+"""How a record becomes the text that is stored: JSON, encrypted if the ledger has a key."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+
+from stoker.errors import StoreError
+from stoker.plugin.values import Json
+
+_dump = json.JSONEncoder(separators=(",", ":")).encode
+_DAMAGED = "a record of the ledger is damaged; restore a backup"
+
+
+def new_key() -> str:
+    """A random key for a store's `keys`."""
+    from cryptography.fernet import Fernet
+
+    return Fernet.generate_key().decode()
+
+
+class Codec:
+    """Plain JSON."""
+
+    def encode(self, value: Json) -> str:
+        return _dump(value)
+
+    def decode(self, body: str) -> Json:
+        try:
+            return json.loads(body)
+        except ValueError:
+            raise StoreError(_DAMAGED) from None
+
+    def new_seal(self) -> str | None:
+        """What a ledger keeps to show which key it is under."""
+        return None
+
+
+class Cipher(Codec):
+    """JSON in a Fernet token, which is encrypted and authenticated."""
+
+    def __init__(self, key: str) -> None:
+        from cryptography.fernet import Fernet, InvalidToken
+
+        self._fernet, self._invalid = Fernet(key), InvalidToken
+
+    def encode(self, value: Json) -> str:
+        return self._fernet.encrypt(_dump(value).encode()).decode()
+
+    def decode(self, body: str) -> Json:
+        try:
+            return json.loads(self._fernet.decrypt(body))
+        except (self._invalid, ValueError):
+            raise StoreError(_DAMAGED) from None
+
+    def new_seal(self) -> str:
+        return self.encode("stoker")
+
+    def opens(self, seal: str) -> bool:
+        try:
+            self.decode(seal)
+        except StoreError:
+            return False
+        return True
+
+
+class Keyring:
+    """The keys that a store was given. A ledger is wholly under one key, and its seal says which.
+
+    So engines that hold both the old key and the new one carry on through a rotation.
+    """
+
+    def __init__(self, keys: Iterable[str] = ()) -> None:
+        if isinstance(keys, str | bytes):
+            raise TypeError("keys is a list of keys")
+        self._ciphers: list[Cipher] = []
+        for number, key in enumerate(keys, 1):
+            try:
+                self._ciphers.append(Cipher(key))
+            except ValueError:
+                raise StoreError(
+                    f"key {number} is not a key; `stoker state new-key` makes one"
+                ) from None
+        self.newest = self._ciphers[0] if self._ciphers else Codec()
+        """What a new ledger, or a rotated one, is written with."""
+        self._known: dict[str | None, Codec] = {} if self._ciphers else {None: self.newest}
+
+    def codec(self, seal: str | None, where: str) -> Codec:
+        """For the ledger that has this seal."""
+        if seal not in self._known:
+            self._known[seal] = self._fitting(seal, where)
+        return self._known[seal]
+
+    def _fitting(self, seal: str | None, where: str) -> Cipher:
+        if seal is None:
+            raise StoreError(
+                f"a key was given, but {where} is not encrypted; "
+                "`stoker state rotate-key` encrypts it"
+            )
+        if not self._ciphers:
+            raise StoreError(
+                f"{where} is encrypted, and no key was given; set STOKER_KEY_FILE, or pass `keys`"
+            )
+        for cipher in self._ciphers:
+            if cipher.opens(seal):
+                return cipher
+        raise StoreError(f"{where} is encrypted with another key than any that was given")

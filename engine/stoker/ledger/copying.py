@@ -1,0 +1,49 @@
+"""A whole ledger, from one store to another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stoker.errors import Conflict, Missing
+from stoker.ledger.sql import SqlStore
+from stoker.ledger.tables import TABLES, Connection, marks, read_seal, write_seal
+
+
+async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
+    """Copy every record, in one transaction, and say how many each table has.
+
+    The source is left as it is. An encrypted one stays under its key, which a copy does not need.
+    Raises `Conflict` if an engine is at work on the source, or if the target is not empty.
+    """
+    seal, content = await source._read(
+        lambda db: (read_seal(db, source.where), {name: _all(db, name) for name in TABLES})
+    )
+    if not any(content.values()):
+        raise Missing(f"{source.where} is empty, or is not there")
+    for stack_id, _, name, *_ in content["stacks"]:
+        if await source.is_owned(stack_id):
+            raise Conflict(f'an engine is at work on the stack "{name}"; stop it first')
+    if set(await source._read(lambda db: _all(db, "stacks"))) != set(content["stacks"]):
+        raise Conflict(f"{source.where} is being written to; stop its engines first")
+    sent = False
+
+    def fill(db: Connection) -> None:
+        nonlocal sent
+        read_seal(db, target.where)
+        if _all(db, "stacks") or _all(db, "drafts"):
+            if sent and all(set(_all(db, name)) == set(content[name]) for name in TABLES):
+                return  # an earlier try was committed, and its answer was lost
+            raise Conflict(f"{target.where} is not empty")
+        for name, rows in content.items():
+            if rows:
+                insert = f"INSERT INTO {name} ({TABLES[name].columns})"
+                db.executemany(f"{insert} VALUES ({marks(len(rows[0]))})", rows)
+        write_seal(db, seal)
+        sent = True
+
+    await target._write_alone(fill)
+    return {name: len(rows) for name, rows in content.items()}
+
+
+def _all(db: Connection, table: str) -> list[Any]:
+    return db.execute(f"SELECT {TABLES[table].columns} FROM {table}").fetchall()

@@ -1,0 +1,129 @@
+"""Ownership in PostgreSQL: advisory locks, on a session that ends when its heartbeat does."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+
+from stoker.ledger.store import Lease
+
+Session = psycopg.Connection[Any]
+
+IS_LOCKED = """
+    SELECT 1 FROM pg_locks
+    WHERE locktype = 'advisory' AND granted AND objsubid = 1
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        AND (classid::bigint << 32 | objid::bigint) = ?"""
+
+
+class Leases:
+    """The locks of one store. Every method but `is_fresh`, `confirm` and `hold_back` blocks.
+
+    The server ends the session once it has been idle for `seconds`, so a process that is paused or
+    cut off loses its locks as a dead one does. The heartbeat has a thread of its own: a busy event
+    loop is no reason to lose a stack. A lock only keeps engines out of each other's way; it is the
+    generation that makes a write safe.
+    """
+
+    def __init__(self, connect: Callable[[], Session], schema: str, seconds: float) -> None:
+        self._connect, self._schema, self._seconds = connect, schema, seconds
+        self._beat = min(1.0, seconds / 5)
+        self._mutex = threading.Lock()
+        self._session: Session | None = None
+        self._stop: threading.Event | None = None
+        self._wanted: set[str] = set()
+        self._locked: set[str] = set()
+        """Those of the wanted stacks that the present session has locked."""
+        self._confirmed: dict[Lease, float] = {}
+        self._claim_from = 0.0
+
+    def key(self, stack_id: str) -> int:
+        digest = hashlib.sha256(f"stoker:{self._schema}:{stack_id}".encode()).digest()
+        return int.from_bytes(digest[:8]) >> 1
+
+    def confirm(self, lease: Lease, when: float) -> None:
+        """Note a `time.time()` at which the lease held. That clock runs while a machine sleeps."""
+        self._confirmed[lease] = when
+
+    def is_fresh(self, lease: Lease) -> bool:
+        return 0 <= time.time() - self._confirmed.get(lease, 0) < 2 * self._beat
+
+    def hold_back(self) -> None:
+        """A restart of the server frees every lock: let their owners take them again first."""
+        self._claim_from = time.monotonic() + 2 * self._beat
+
+    def take(self, stack_id: str) -> bool:
+        with self._mutex:
+            if stack_id in self._wanted or time.monotonic() < self._claim_from:
+                return False
+            if self._stop is None:
+                self._stop = threading.Event()
+                threading.Thread(
+                    target=self._keep, args=[self._stop], name="stoker leases", daemon=True
+                ).start()
+            if locked := self._lock(stack_id):
+                self._wanted.add(stack_id)
+            return locked
+
+    def give_up(self, stack_id: str, lease: Lease | None) -> None:
+        with self._mutex:
+            self._wanted.discard(stack_id)
+            if lease:
+                self._confirmed.pop(lease, None)
+            if stack_id in self._locked:
+                self._locked.remove(stack_id)
+                with contextlib.suppress(psycopg.Error):  # the session has ended, lock and all
+                    self._ask("SELECT pg_advisory_unlock(%s)", self.key(stack_id))
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._stop:
+                self._stop.set()
+            self._stop = None
+            self._wanted.clear()
+            self._confirmed.clear()
+            self._disconnect()
+
+    def _keep(self, stop: threading.Event) -> None:
+        while not stop.wait(self._beat if self._session else self._beat / 4):
+            with self._mutex, contextlib.suppress(psycopg.Error):  # it is tried again
+                if not stop.is_set() and (self._wanted or self._session):
+                    self._renew()
+
+    def _renew(self) -> None:
+        when = time.time()
+        query = "SELECT id, generation FROM stacks WHERE id = ANY(%s)"
+        for lease in map(Lease._make, self._ask(query, list(self._wanted))):
+            if lease in self._confirmed:
+                self.confirm(lease, when)
+                if lease.stack_id not in self._locked:
+                    self._lock(lease.stack_id)
+
+    def _lock(self, stack_id: str) -> bool:
+        if self._ask("SELECT pg_try_advisory_lock(%s)", self.key(stack_id))[0][0]:
+            self._locked.add(stack_id)
+        return stack_id in self._locked
+
+    def _ask(self, query: Any, value: object) -> list[Any]:
+        try:
+            if self._session is None:
+                self._session = self._connect()
+                self._session.execute(f"SET idle_session_timeout = {int(self._seconds * 1000)}")
+            # As one message: between the several of a prepared statement, no timeout runs.
+            return psycopg.ClientCursor(self._session).execute(query, [value]).fetchall()
+        except psycopg.Error:
+            self._disconnect()
+            self.hold_back()
+            raise
+
+    def _disconnect(self) -> None:
+        self._locked.clear()
+        if self._session:
+            self._session.close()
+        self._session = None
