@@ -34,6 +34,8 @@ if TYPE_CHECKING:
         StoreError,
         Superseded,
     )
+    from stoker.ledger.cipher import new_key
+    from stoker.ledger.copying import copy_ledger
     from stoker.ledger.postgres import PostgresStore
     from stoker.ledger.records import Event
     from stoker.ledger.sqlite import MemoryStore, SQLiteStore
@@ -52,6 +54,8 @@ _HOMES = {
     "engine.views": "Definition Output ResourceInfo RevisionDiff RunInfo StackInfo Validation Wait",
     "errors": "Conflict Failure Fault Interrupted InvalidInput Location Missing Rejected "
     "StackFailed StalePlan StokerError StoreError Superseded",
+    "ledger.cipher": "new_key",
+    "ledger.copying": "copy_ledger",
     "ledger.postgres": "PostgresStore",
     "ledger.records": "Event",
     "ledger.sqlite": "MemoryStore SQLiteStore",
@@ -99,7 +103,9 @@ __all__ = [
     "Tenant",
     "Validation",
     "Wait",
+    "copy_ledger",
     "load",
+    "new_key",
     "plain",
     "validate",
 ]

@@ -95,7 +95,7 @@ class Trial:
         self.stack = self.stack or run.stack_id
         with anyio.fail_after(60):
             for pattern, status in step.get("until", {}).items():
-                while not any(
+                while not any(  # noqa: ASYNC110
                     fnmatchcase(path, pattern) and each.status == status
                     for path, each in (await self.resources()).items()
                 ):

@@ -128,8 +128,11 @@ class Cloud:
             if self.random.random() < 0.5:
                 self._objects[name].fields["size"] = 99
             else:
-                self._vanished.add(name)
-                del self._objects[name]
+                self.vanish(name)
+
+    def vanish(self, name):
+        self._vanished.add(name)
+        del self._objects[name]
 
 
 async def find_zone(session, name):

@@ -206,7 +206,8 @@ class Cleanup:
                 return
             self._guard.check(holder, Op.DELETE, destroys=not holder.vanished)
             whole = holder.pending in ("", Action.UPDATE) and not holder.vanished
-            if whole and site.class_of(holder).implements("handle_release"):
+            resource = site.instance(holder)
+            if whole and resource.implements("handle_release") and resource.can_release():
                 await lifecycle.release(site, holder)
             elif self._stays(holder):
                 raise Refused("it is retained, but holds what its successor needs")

@@ -61,6 +61,6 @@ async def _read(site: Site, leaf: Leaf, row: Row, whole: bool) -> None:
     with errand.deadline():
         if whole and not leaf.shown:
             leaf.shown = [storable(await errand.ask("read") or None, "read")]
-        elif not whole and not leaf.fresh:
+        elif not whole and not (leaf.fresh and leaf.values.keys() >= leaf.cls.attributes.keys()):
             await errand.store_attributes()
-            leaf.update(row.attributes)
+            leaf.update({**dict.fromkeys(leaf.cls.attributes), **row.attributes})

@@ -90,6 +90,10 @@ class Level:
         written = self.specs[name].requires
         return (*written, *self.implied[name]) if name in self.implied else written
 
+    def lies_in(self, file: str) -> bool:
+        """Whether it, or a stack around it, is made from this template."""
+        return self.place.file == file or (self.parent is not None and self.parent.lies_in(file))
+
     def reader(self) -> Reader:
         return Reader(self.subjects, self.specs)
 

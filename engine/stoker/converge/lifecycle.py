@@ -154,7 +154,10 @@ class Errand:
         answer = await self.ask("get_attributes")
         if not isinstance(answer, Mapping):
             raise ResourceError(f"get_attributes gave {type(answer).__name__}, not a map")
-        found = {name: answer.get(name) for name in self.cls.attributes}
+        declared = self.cls.attributes.items()
+        found = {
+            name: answer.get(name) for name, each in declared if name in answer or not each.live
+        }
         found |= answer if self.cls.traits.open_attributes else {}
         return dict(storable(found, "get_attributes"))
 
@@ -168,7 +171,7 @@ class Errand:
             row.secret_attributes = secret
         row.attributes = attributes
         self.site.book.put(row)
-        reference = attributes[cls.traits.reference] if cls.traits.reference else None
+        reference = attributes.get(cls.traits.reference) if cls.traits.reference else None
         if isinstance(reference, str) and reference != row.reference:
             self.site.book.amend(row, reference=reference)
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import cast
 
 from stoker.converge.decide import Choice, Wanted, same
-from stoker.converge.goal import Goal, Unreadable
+from stoker.converge.goal import TEMPLATE, Goal, Unreadable
 from stoker.converge.guard import keeps_object, protection, restriction
-from stoker.converge.level import Level, MemberLevel
+from stoker.converge.level import Level, MemberLevel, TemplateLevel
 from stoker.converge.lifecycle import doubt_advice
 from stoker.converge.lookups import Oracle
 from stoker.converge.plan import Difference, Op, Step
@@ -35,7 +35,7 @@ from stoker.plugin import (
 )
 from stoker.plugin.struct import build
 from stoker.plugin.values import MASK
-from stoker.template import EvaluationError, Report
+from stoker.template import EvaluationError, Report, Values
 
 
 class Planner(Walk):
@@ -58,6 +58,8 @@ class Planner(Walk):
         """Paths that get a step even if they stay as they are."""
         self.graph: dict[str, tuple[str, ...]] | None = None
         """If set, it is filled with what each path requires."""
+        self.bindings: dict[str, tuple[str, Values]] = {}
+        """And this with each stack's template and parameters."""
         self.created: list[Sighting] = []
         self.deleted: list[Sighting] = []
         self._action, self._predict = action, predict
@@ -130,8 +132,8 @@ class Planner(Walk):
         if step.op is not Op.KEEP or step.differences or node.path in self.watch:
             self.steps.append(step)
         if is_new and step.op is Op.CREATE:
-            generated = isinstance(node.level, MemberLevel)
-            self.created.append(Sighting(node.path, wanted.kind.identity, wanted.values, generated))
+            plugin = wanted.kind.target.name if wanted.kind.template else wanted.kind.identity
+            self.created.append(Sighting(node.path, plugin, wanted.values))
         if step.op is not Op.KEEP:
             self._acting[node.level][node.name] = step.certain
         self._part_with_others(node, choice, step)
@@ -232,11 +234,15 @@ class Planner(Walk):
     async def converge(self, level: Level) -> dict[str, bool]:
         """Plan one stack. Gives the members that would change, and whether for certain."""
         acting = self._acting[level] = {}
+        if self.graph is not None and isinstance(level, TemplateLevel):
+            self.bindings[level.place.prefix.rstrip("/")] = level.place.file, level.values
         for name, rows in self.book.members(level.place.stack_id).items():
             if name not in level.specs:
                 for row in rows:
                     policy = None if row.retired else level.dormant.get(name)
-                    self.part_with(row, level.place.certain, policy, isinstance(level, MemberLevel))
+                    # A group's members have the names that it gives them, so they cannot move.
+                    twin = not isinstance(level, MemberLevel)
+                    self.part_with(row, level.place.certain, policy, twin=twin)
                     if not row.retired and not row.blank:
                         acting[name] = level.place.certain
         await self.run(level)
@@ -283,7 +289,6 @@ class Planner(Walk):
         row: Row,
         certain: bool = True,
         policy: Json = None,
-        generated: bool = False,
         *,
         twin: bool = True,
     ) -> None:
@@ -302,12 +307,13 @@ class Planner(Walk):
         self.steps.append(Step(path, row.type, op, certain, reason, nested=row.nested))
         self._check_protection(row, "removed" if stays else "deleted", certain)
         if twin and not row.retired:
-            plugin = self.site.setup.catalog.identity(row.plugin)
-            self.deleted.append(Sighting(path, plugin, row.properties, generated))
+            identity = self.site.setup.catalog.identity(row.plugin)
+            plugin = row.stack.get("file", "") if identity == TEMPLATE else identity
+            self.deleted.append(Sighting(path, plugin, row.properties))
         if row.nested and op is Op.DELETE:
             for rows in self.book.members(row.physical_id).values():
                 for member in rows:
-                    self.part_with(member, certain, generated=generated, twin=twin)
+                    self.part_with(member, certain, twin=twin)
 
     def _check_protection(self, row: Row, fate: str, certain: bool) -> None:
         if reason := protection(self.book, row):

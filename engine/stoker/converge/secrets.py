@@ -38,6 +38,13 @@ def secrets_of(row: Row) -> list[Json]:
     ]
 
 
+def shown_id(row: Row) -> str:
+    """An ID may be made from a property, as a key pair's is from its name."""
+    if row.nested or not row.secret:
+        return row.physical_id
+    return redact(row.physical_id, [row.properties.get(name) for name in row.secret])
+
+
 def secret_attributes(
     cls: type[Resource],
     attributes: Mapping[str, Json],

@@ -12,7 +12,7 @@ from typing import Self
 import anyio
 
 from stoker.converge.scheduler import Halt, Pace
-from stoker.converge.secrets import redact, secrets_of
+from stoker.converge.secrets import redact, secrets_of, shown_id
 from stoker.converge.session import RunSession, Setup
 from stoker.errors import Failure, StokerError
 from stoker.ledger.book import Book
@@ -161,8 +161,7 @@ class Site:
 
     def _log(self, row: Row, reason: str, kind: str) -> None:
         book = self.book
-        shown_id = redact(row.physical_id, secrets_of(row)) if row.secret else row.physical_id
-        about = book.path(row), row.type, shown_id, row.status
+        about = book.path(row), row.type, shown_id(row), row.status
         book.log(
             Event(book.next_cursor(), self.now(), self.run, *about, reason, kind, row.stack_id)
         )

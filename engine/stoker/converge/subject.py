@@ -104,7 +104,7 @@ class Leaf(Subject):
 
     def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
         if declared := self.cls.attributes.get(name):
-            if declared.live and not self.fresh:
+            if declared.live and not (self.fresh and name in self.values):
                 trace.stale[self, False] = None
                 return UNKNOWN
             value, secret = self.values.get(name), name in self.secret

@@ -62,7 +62,7 @@ async def refresh(site: Site) -> None:
                 row.vanished = True
                 site.note(row, "it has vanished", "warning")
             elif row.drift:
-                row.properties = {**row.properties, **row.observed}
+                row.properties, row.called = {**row.properties, **row.observed}, False
                 site.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
             else:
                 await Errand(site, row, Action.CHECK).store_attributes()
@@ -74,7 +74,9 @@ async def refresh(site: Site) -> None:
             site.fail(row, Action.CHECK, error)
         return True
 
-    rows = (row for row in _standing(site, Action.CHECK) if not row.nested and not row.external)
+    # Retired rows too, since the goal may restore one.
+    whole = filter(_is_whole, site.book.within(site.stack.id))
+    rows = (row for row in whole if not row.nested and not row.external)
     await run_graph(dict.fromkeys(rows, ()), visit, site.pace)
 
 
@@ -95,17 +97,16 @@ async def _survey(site: Site, row: Row) -> bool:
     return True
 
 
+def _is_whole(row: Row) -> bool:
+    return bool(row.physical_id) and (row.nested or row.pending in ("", Action.UPDATE))
+
+
 def _standing(site: Site, action: Action) -> list[Row]:
-    """The rows whose objects are whole. Only a check looks at those that are not the stack's."""
+    """The stack's present objects. Only a check looks at external ones."""
     return [
         row
         for row in site.book.within(site.stack.id)
-        if row.physical_id
-        and (
-            row.nested
-            or not row.pending
-            or (row.pending == Action.UPDATE and action != Action.CHECK)
-        )
+        if _is_whole(row)
         and not site.book.is_leaving(row)
         and (action is Action.CHECK or not row.external)
     ]

@@ -14,9 +14,8 @@ class Sighting(NamedTuple):
 
     path: str
     plugin: str
+    """Its plugin's identity, or its template's file."""
     values: Mapping[str, Json]
-    generated: bool
-    """It is, or lies within, a member of a group, whose names are not the author's to choose."""
 
 
 def suggest_moves(deleted: Sequence[Sighting], created: Sequence[Sighting]) -> dict[str, str]:
@@ -44,7 +43,7 @@ def _index(
 ) -> dict[str, dict[str, Sighting]]:
     index: dict[str, dict[str, Sighting]] = {}
     for old in deleted:
-        if old.plugin == plugin and not old.generated:
+        if old.plugin == plugin:
             twins = index.setdefault(_key(old.values, names), {})
             twins[old.path if _name(old.path) in twins else _name(old.path)] = old
     return index

@@ -113,8 +113,10 @@ class Walk(ABC):
     ) -> Level:
         """The level of a nested stack. With no entry, it is one that a plan would create."""
         outer, limits = node.level.place, self.site.setup.limits
+        if not node.certain and node.level.lies_in(wanted.kind.target.name):
+            raise NotYetKnown  # only values that are yet to come can end this descent
         if outer.depth >= limits.nesting:
-            raise EvaluationError(
+            raise TooMany(
                 f"{node.spec.type} is nested {limits.past('nesting')}",
                 node.spec.locate("type"),
                 "a template that uses itself needs a condition to end the descent",
@@ -144,9 +146,9 @@ class Walk(ABC):
                 self.goal, template, given, locate, node, questions, written, as_properties=False
             )
         if template is None or values is None:
+            self.make_room(len(child.members), node.level, node.name)
             if any(member.type is UNKNOWN for member in child.members.values()):  # type: ignore[comparison-overlap]
                 raise NotYetKnown
-            self.make_room(len(child.members), node.level, node.name)
             return MemberLevel(place, child.members, node.spec, wanted.secret, node.secrets)
         policy = node.spec.deletion_policy
         facade = Facade(wanted.metadata, policy, wanted.raw_update_policy, wanted.secret_metadata)
@@ -321,4 +323,4 @@ class Walk(ABC):
 
 
 class TooMany(EvaluationError):
-    """The stack is past the limit on resources, so the walk cannot go on."""
+    """The stack is past a limit on its size, so the walk cannot go on."""

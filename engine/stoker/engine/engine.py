@@ -18,7 +18,6 @@ from stoker.converge.site import explain
 from stoker.engine.desk import Desk
 from stoker.engine.transfer import Transfer
 from stoker.errors import Missing, StoreError
-from stoker.ledger.records import State
 from stoker.ledger.store import Retention, Store
 from stoker.plugin.catalog import Catalog
 from stoker.template import Limits
@@ -150,7 +149,7 @@ class Engine(Transfer):
         try:
             if self._resume:
                 await self._resume_interrupted()
-                if interval := getattr(self._store, "sweep_interval", None):
+                if interval := self._store.sweep_interval:
                     self._tasks.start_soon(self._sweep, interval)
         except BaseException:
             await self.__aexit__(None, None, None)
@@ -176,13 +175,8 @@ class Engine(Transfer):
 
     async def _resume_interrupted(self) -> None:
         store, resume = self._store, self._resume
-        for stack in await store.stacks(None if callable(resume) else self._setup.namespace):
-            unfinished = stack.state == State.IN_PROGRESS or stack.signals
-            if (
-                not unfinished
-                or self._desk.is_attending(stack.id)
-                or await store.is_owned(stack.id)
-            ):
+        for stack in await store.unfinished(None if callable(resume) else self._setup.namespace):
+            if self._desk.is_attending(stack.id) or await store.is_owned(stack.id):
                 continue
             try:
                 if tenant := resume(stack.namespace) if callable(resume) else self:

@@ -109,15 +109,20 @@ class Reading:
         return showing.outputs_of((await self._find(name)).outputs)
 
     async def resources(
-        self, name: str, path: str = "", *, depth: int | None = None
+        self, name: str, path: str = "", *, depth: int | None = None, reveal: bool = False
     ) -> list[ResourceInfo]:
-        """The resources of a stack, each before its own members, down `depth` nested stacks."""
+        """The resources of a stack, each before its own members, down `depth` nested stacks.
+
+        `reveal` leaves secrets unmasked, and gives private data too.
+        """
         book = await self._book(name)
         holder = row_at(book, path) if path else None
         if holder and not holder.nested:
-            return showing.resource_infos(book, book.at(path))
+            return showing.resource_infos(book, book.at(path), reveal)
         rows = book.within(holder.physical_id if holder else book.stack.id, depth)
-        return await off_loop(len(rows) > MANY_ROWS, lambda: showing.resource_infos(book, rows))
+        return await off_loop(
+            len(rows) > MANY_ROWS, lambda: showing.resource_infos(book, rows, reveal)
+        )
 
     async def resource(self, name: str, path: str) -> ResourceInfo:
         book = await self._book(name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from stoker.converge.planner import difference
 from stoker.converge.preview import path_order
-from stoker.converge.secrets import masked, redact, secrets_of
+from stoker.converge.secrets import masked, shown_id
 from stoker.engine.views import Output, ResourceInfo, StackInfo, Wait
 from stoker.errors import Conflict
 from stoker.ledger.book import Book
@@ -79,8 +79,9 @@ def waits(book: Book, stack_id: str) -> tuple[Wait, ...]:
     return tuple(sorted(found, key=lambda each: path_order(each.path)))
 
 
-def resource_infos(book: Book, rows: Iterable[Row]) -> list[ResourceInfo]:
-    infos = (resource_info(book, row) for row in rows if not (row.retired and row.blank))
+def resource_infos(book: Book, rows: Iterable[Row], reveal: bool = False) -> list[ResourceInfo]:
+    show = _revealed if reveal else resource_info
+    infos = (show(book, row) for row in rows if not (row.retired and row.blank))
     return sorted(infos, key=lambda each: (path_order(each.path), each.retired))
 
 
@@ -94,7 +95,7 @@ def resource_info(book: Book, row: Row) -> ResourceInfo:
         type=row.type,
         status=row.status,
         reason=row.reason or row.progress,
-        physical_id=redact(row.physical_id, secrets_of(row)) if not row.nested else row.physical_id,
+        physical_id=shown_id(row),
         stack_id=row.stack_id,
         nested=row.nested,
         retired=book.is_leaving(row),
@@ -106,8 +107,18 @@ def resource_info(book: Book, row: Row) -> ResourceInfo:
         attributes=masked(row.attributes, row.secret_attributes),
         drift=tuple(drift),
         plugin=row.plugin,
+        physical_name=row.physical_name,
         created=row.created,
         updated=row.updated,
+    )
+
+
+def _revealed(book: Book, row: Row) -> ResourceInfo:
+    return resource_info(book, row)._replace(
+        physical_id=row.physical_id,
+        properties=row.properties,
+        attributes=row.attributes,
+        data=row.data,
     )
 
 

@@ -131,14 +131,6 @@ class Transfer(Acting):
         template = await self._parsed(revision, file) if file else None
         return Definition(template, _other_files(revision), environment)
 
-    async def properties(self, name: str, path: str) -> Json:
-        """A resource's properties as its handlers see them, secret or not."""
-        return storable(row_at(await self._book(name), path).properties, "the ledger")
-
-    async def private_data(self, name: str, path: str) -> Json:
-        """What a resource's handlers have saved, secret or not."""
-        return storable(row_at(await self._book(name), path).data, "the ledger")
-
     async def _parsed(self, revision: Revision, file: str) -> Json:
         limits = self._setup.limits
         return await off_loop(True, lambda: Parsed(file, revision.files[file], limits).data)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from stoker.converge.plan import Edits, Op
 from stoker.converge.preview import preview
@@ -17,10 +17,19 @@ from stoker.ledger.records import Stack
 from stoker.plugin import Action, Json
 from stoker.plugin.catalog import Catalog
 from stoker.plugin.values import MASK
-from stoker.template import Limits, Parameter, Report, Source
+from stoker.template import Environment, Limits, Parameter, Report, Source, Template, Values
 
 Document: TypeAlias = str | Mapping[str, Json]
 """A template or an environment: its text, or its data."""
+
+
+class Inspection(NamedTuple):
+    """For stoker's own API, which has Heat's much longer answer to give."""
+
+    validation: Validation
+    stacks: Mapping[str, tuple[Template, Values]]
+    """By path. Groups have no entry."""
+    environment: Environment
 
 
 def as_source(
@@ -45,9 +54,17 @@ async def validate(
     limits: Limits | None = None,
 ) -> Validation:
     """Raises `InvalidInput` with every fault that can be found, through all nested templates."""
-    setup = Setup(catalog or Catalog(), limits or Limits(), time.time, Turnstiles())
+    source = as_source(template, environments, files)
+    found = await inspect(source, parameters or {}, catalog or Catalog(), limits or Limits())
+    return found.validation
+
+
+async def inspect(
+    source: Source, parameters: Mapping[str, Json], catalog: Catalog, limits: Limits
+) -> Inspection:
+    setup = Setup(catalog, limits, time.time, Turnstiles())
     report = Report()
-    goal = await compose(as_source(template, environments, files), parameters or {}, setup, report)
+    goal = await compose(source, parameters, setup, report)
     site = Site(
         Book(Stack(id="", namespace=setup.namespace, name="")), setup, RunSession(setup, ())
     )
@@ -60,7 +77,7 @@ async def validate(
         for s in found.steps
         if s.op in (Op.CREATE, Op.IMPORT)
     )
-    return Validation(
+    validation = Validation(
         root.description,
         {name: _declaration(each) for name, each in root.parameters.items()},
         [dict(group) for group in root.parameter_groups],
@@ -68,6 +85,9 @@ async def validate(
         found.warnings,
         tuple(found.planner.oracle.skipped),
     )
+    bound = found.planner.bindings.items()
+    stacks = {path: (await goal.template(file), values) for path, (file, values) in bound}
+    return Inspection(validation, stacks, goal.environment)
 
 
 def _declaration(parameter: Parameter) -> Json:

@@ -95,6 +95,10 @@ class ResourceInfo(NamedTuple):
     updated: float = 0.0
     plugin: str = ""
     """What its type resolved to: a plugin's own name for it, or `template`."""
+    physical_name: str = ""
+    """The name that stoker offered for its object; a nested stack has this name."""
+    data: Mapping[str, Json] = {}
+    """What its handlers have saved; given only where secrets are revealed."""
 
     @property
     def name(self) -> str:

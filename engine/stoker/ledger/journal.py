@@ -38,9 +38,13 @@ class Journal:
 
         If the store fails this never returns: `run` raises, and its task group ends the caller.
         """
-        self.hurry()
-        if commit := self._next_commit if self._dirty else self._last_commit:
-            await commit.wait()
+        while True:
+            self.hurry()
+            if commit := self._next_commit if self._dirty else self._last_commit:
+                await commit.wait()
+            if self._store.is_fresh(self._lease):
+                return
+            self._note_change()  # the process was paused; a commit renews the lease, or is refused
 
     async def run(self) -> None:
         """Write until cancelled."""

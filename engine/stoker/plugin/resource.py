@@ -128,7 +128,11 @@ class Resource(Struct):
         return {}
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        """The value of each attribute. They are stored when an action completes."""
+        """The value of each attribute. They are stored when an action completes.
+
+        A live one that is costly may be left out unless `ctx.action` is `CHECK`; it is then read
+        only if something uses it.
+        """
         if not self.attributes:
             return {}
         known = self.predict()
@@ -199,6 +203,10 @@ class Resource(Struct):
         Before a create, an object on its way out that holds one of them is released.
         """
         return ()
+
+    def can_release(self) -> bool:
+        """Whether `handle_release` could give up all that it holds. If not, it is deleted."""
+        return True
 
     def provides(self) -> Iterable[str]:
         """Keys that the `needs` of other resources in the same template may name."""

@@ -38,6 +38,8 @@ class Function(NamedTuple):
     """An argument that a two-argument `if` drops is null, so that the others keep their places."""
     reads: str = ""
     """For a function that names a resource: "reference" or "attribute"."""
+    removed: bool = False
+    """It is known only so that it can be refused."""
     heavy: bool = False
 
 

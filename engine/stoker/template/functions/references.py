@@ -124,7 +124,7 @@ def removed(instead: str) -> Function:
     def refuse(run: Evaluation, args: Expr) -> Json:
         raise Misuse("this version of the template format no longer has it", instead)
 
-    return Function(refuse, verify=refuse)
+    return Function(refuse, verify=refuse, removed=True)
 
 
 _ATTRIBUTE = "[resource, attribute, key or index, ...]"

@@ -1,0 +1,223 @@
+"""Drift, hooks, signals, history and the order that types add."""
+
+import anyio
+import pytest
+
+from stoker import Conflict, Difference, InvalidInput, Missing, Rejected, Retention
+from stoker.plugin import Attribute
+from tests.engine.support import attr, hot, of, ref, steps, thing, value
+from tests.simulation.cloud import Thing
+
+
+def registry(**resources):
+    return [{"resource_registry": {"resources": resources}}]
+
+
+async def waiting(lab):
+    await anyio.sleep(5)
+    return [(each.path, each.hook) for each in (await lab.engine.stack("s")).waiting]
+
+
+async def test_check_shows_drift_and_refresh_repairs_it(lab):
+    await lab.apply(hot(drifts=thing(), goes=thing(), user=thing(uses=[ref("goes")])))
+    (await lab.fields("drifts"))["size"] = 9
+    lab.cloud.vanish((await lab.ids())["goes"])
+    result = await (await lab.engine.check("s")).wait()
+    assert sorted(map(str, result.failures)) == [
+        "drifts: it has drifted: size",
+        "goes: it has vanished",
+    ]
+    assert (await lab.engine.resource("s", "drifts")).drift == (
+        Difference("size", 9, 0, drifted=True),
+    )
+
+    assert (await lab.plan(existing=True)).empty
+    plan = await lab.plan(existing=True, refresh=True)
+    assert steps(plan) == [("drifts", "update"), ("goes", "replace"), ("user", "update?")]
+    await (await lab.engine.start(plan)).outputs()
+    assert (await lab.fields("drifts"))["size"] == 0
+    assert (await lab.fields("user"))["uses"] == [(await lab.ids())["goes"]]
+    assert (await (await lab.engine.check("s")).wait()).status == "CHECK_COMPLETE"
+
+
+async def test_a_live_attribute_is_read_again_only_where_it_is_used(lab):
+    reads = []
+
+    class Gauge(Thing):
+        attributes = {"size": Attribute("It moves.", live=True)}
+
+        async def read(self, ctx):
+            reads.append(ctx.path)
+            return await super().read(ctx)
+
+    lab.catalog.add_type("Sim::Gauge", Gauge)
+    template = hot(
+        {"o": attr("v", "value")},
+        a=of("Sim::Gauge"),
+        b=of("Sim::Gauge"),
+        v=value(attr("a", "size")),
+    )
+    await lab.apply(template)
+    (await lab.fields("a"))["size"], reads[:] = 5, []
+    assert await lab.apply(template) == {"o": 5}
+    assert set(reads) == {"a"}
+
+
+@pytest.mark.parametrize("when", ["pre", "post"])
+async def test_hooks_hold_each_action_until_they_are_cleared(lab, when):
+    hooks = registry(t={"hooks": [f"{when}-{action}" for action in ("create", "update", "delete")]})
+    for done, (action, size) in enumerate([("create", 0), ("update", 1), ("delete", None)]):
+        template = hot() if size is None else hot(t=thing(size=size))
+        run = await lab.engine.apply("s", template, environments=hooks)
+        assert await waiting(lab) == [("t", f"{when}-{action}")]
+        assert len(lab.cloud.calls) == done + (when == "post")
+        with pytest.raises(Conflict, match="not waiting"):
+            await lab.engine.clear_hook("s", "other")
+        await lab.engine.clear_hook("s", "t")
+        await run.outputs()
+
+
+async def test_a_hook_on_a_nested_stack_holds_a_change_that_is_only_within_it(lab):
+    hooks, root = registry(c={"hooks": "pre-update"}), hot(c=of("c.yaml"))
+    for _ in range(2):  # with nothing to change, there is nothing to hold
+        await lab.apply(root, environments=hooks, files={"c.yaml": hot(t=thing())})
+    run = await lab.engine.apply("s", existing=True, files={"c.yaml": hot(t=thing(size=1))})
+    assert await waiting(lab) == [("c", "pre-update")]
+    await lab.engine.signal("s", "c", {"unset_hook": "pre-update"})
+    await run.outputs()
+
+
+async def test_a_hook_outlasts_a_crash(lab):
+    request = {"template": hot(t=thing()), "environments": registry(t={"hooks": "post-create"})}
+    async with lab.mortal_engine() as engine:
+        await engine.apply("s", **request)
+        await anyio.sleep(5)
+    await lab.engine.apply("s", **request)
+    assert await waiting(lab) == [("t", "post-create")]
+
+
+async def test_a_signal_from_another_engine_ends_a_wait(lab):
+    wait = of("OS::Heat::WaitCondition", handle=ref("handle"), timeout=600)
+    template = hot(
+        {"data": attr("wait", "data")}, handle=of("OS::Heat::WaitConditionHandle"), wait=wait
+    )
+    run = await lab.engine.apply("s", template)
+    assert await waiting(lab) == [("wait", "")]
+    async with lab.new_engine() as other:
+        with pytest.raises(Rejected, match="takes no signals"):
+            await other.signal("s", "wait")
+        await other.signal("s", "handle", {"data": "ready"})
+    assert await run.outputs() == {"data": '{"1": "ready"}'}
+    assert lab.clock.elapsed < 20
+
+
+async def test_a_deployment_waits_for_its_outputs(lab):
+    config = of("OS::Heat::SoftwareConfig", config="run", outputs=[{"name": "result"}])
+    deployment = of("OS::Heat::SoftwareDeployment", config=ref("config"), server="a-server")
+    run = await lab.engine.apply("s", hot({"o": attr("d", "result")}, config=config, d=deployment))
+    assert await waiting(lab) == [("d", "")]
+    await lab.engine.signal("s", "d", {"result": 42, "deploy_status_code": 0})
+    assert await run.outputs() == {"o": 42}
+
+
+async def test_an_update_handle_is_made_anew_by_each_goal(lab):
+    await lab.apply(hot(h=of("OS::Heat::UpdateWaitConditionHandle")))
+    ids = await lab.ids()
+    await lab.apply(existing=True)
+    assert await lab.ids() != ids
+
+
+async def test_scaling_updates_what_reads_the_group_and_replaces_nothing(lab):
+    policy = {"auto_scaling_group_id": ref("g"), "adjustment_type": "exact_capacity"}
+    template = hot(
+        g=of("OS::Heat::AutoScalingGroup", min_size=1, max_size=3, resource=thing()),
+        up=of("OS::Heat::ScalingPolicy", scaling_adjustment=3, **policy),
+        down=of("OS::Heat::ScalingPolicy", scaling_adjustment=1, **policy),
+        pool=thing(uses=attr("g", "refs")),
+        report=thing(shape=attr("g", "current_size")),
+        sick=thing(),
+    )
+    await lab.apply(template)
+    await lab.engine.mark_unhealthy("s", "sick")
+    ids = await lab.ids()
+    for direction, size in (("up", 3), ("down", 1), ("up", 3)):
+        await (await lab.engine.signal("s", direction)).outputs()
+        assert len((await lab.fields("pool"))["uses"]) == size == len(lab.cloud.objects) - 3
+    assert [(await lab.ids())[name] for name in ("report", "sick")] == [ids["report"], ids["sick"]]
+    assert steps(await lab.plan(template)) == [("report", "replace"), ("sick", "replace")]
+
+
+async def test_a_rolling_update_cleans_up_after_each_batch(lab):
+    def template(shape):
+        policy = {"update_policy": {"rolling_update": {"max_batch_size": 1}}}
+        return hot(
+            g=of("OS::Heat::ResourceGroup", policy, count=3, resource_def=thing(shape=shape))
+        )
+
+    await lab.apply(template(0))
+    lab.cloud.calls.clear()
+    await lab.apply(template(1), rollback=True)
+    assert [action for action, _ in lab.cloud.calls] == ["CREATE", "DELETE"] * 3
+
+
+async def test_history_diff_and_rollback(lab):
+    template = hot(
+        None, {"n": {"type": "number"}}, t=thing(size={"get_param": "n"}, note={"get_file": "f"})
+    )
+    for n in (1, 2, 3):
+        await lab.apply(template, parameters={"n": n}, files={"f": f"text {n}"})
+    first = (await lab.engine.history("s"))[0].revision
+    diff = await lab.engine.diff("s")
+    assert diff.parameters == (Difference("n", 2, 3),)
+    assert diff.files["f"].endswith("-text 2\n+text 3")
+    await (await lab.engine.rollback("s")).outputs()
+    assert (await lab.fields("t"))["note"] == "text 2"
+    await (await lab.engine.rollback("s", first[:6])).outputs()
+    assert (await lab.fields("t"))["size"] == 1
+    with pytest.raises(Missing, match="no revision"):
+        await lab.engine.rollback("s", "zzz")
+
+
+async def test_old_revisions_and_events_are_pruned_but_not_the_last_good_one(lab):
+    async with lab.new_engine(retention=Retention(goals=2, events=5)) as engine:
+        await (await engine.apply("s", hot(t=thing()))).outputs()
+        for n in range(6):
+            await (
+                await engine.apply("s", hot(t=of("OS::Heat::TestResource", fail=True, value=n)))
+            ).wait()
+    assert len(await lab.engine.history("s")) == 2
+    assert 5 <= len(await lab.events()) < 15
+    await (await lab.engine.rollback("s")).outputs()
+    assert len(lab.cloud.calls) == 1
+
+
+async def test_types_add_edges_but_never_a_cycle(lab):
+    class Subnet(Thing):
+        def provides(self):
+            return [f"subnet of {self.uses[0]}"]
+
+    class Port(Thing):
+        def needs(self):
+            return [f"subnet of {self.uses[0]}"]
+
+    lab.catalog.add_type("Sim::Subnet", Subnet)
+    lab.catalog.add_type("Sim::Port", Port)
+    on = {"uses": [ref("net")]}
+    await lab.apply(
+        hot(
+            net=thing(),
+            far=thing(),
+            port=of("Sim::Port", **on),
+            subnet=of("Sim::Subnet", **on),
+            elsewhere=of("Sim::Subnet", uses=[ref("far")]),
+            later=of("Sim::Subnet", {"depends_on": "port"}, **on),
+        )
+    )
+    assert (await lab.engine.resource("s", "port")).requires == ("net", "subnet")
+
+
+async def test_a_restriction_on_a_nested_stack_covers_its_members(lab):
+    root, fixed = hot(c=of("c.yaml")), registry(c={"restricted_actions": "update"})
+    await lab.apply(root, environments=fixed, files={"c.yaml": hot(t=thing())})
+    with pytest.raises(InvalidInput, match="restricted_actions"):
+        await lab.apply(existing=True, files={"c.yaml": hot(t=thing(size=1))})

@@ -1,0 +1,235 @@
+import contextlib
+import json
+
+import anyio
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from stoker import Caller, Conflict, InvalidInput, Limits, Missing, StackFailed
+from stoker.plugin import Client, Resource
+from tests.engine.support import attr, hot, of, ref, thing
+
+DELAY = hot(d=of("OS::Heat::Delay", min_wait=10))
+
+
+def many(count, member):
+    return hot(g=of("OS::Heat::ResourceGroup", count=count, resource_def=member))
+
+
+async def test_a_cancelled_caller_does_not_cancel_its_run(lab):
+    run = await lab.engine.apply("s", DELAY)
+    with anyio.move_on_after(1):
+        await run.wait()
+    async with lab.new_engine() as other:
+        assert (await (await other.run(run.id)).wait()).status == "CREATE_COMPLETE"
+
+
+async def test_an_error_in_the_block_comes_out_as_it_is(lab):
+    with pytest.raises(KeyError):
+        async with lab.new_engine() as engine:
+            await engine.apply("s", DELAY)
+            raise KeyError
+
+
+async def test_a_failure_lists_every_root_cause(lab):
+    with pytest.raises(StackFailed) as failed:
+        await lab.apply(many(2, of("OS::Heat::TestResource", fail=True)))
+    assert [each.path for each in failed.value.failures] == ["g/0", "g/1"]
+
+
+async def test_a_slow_reader_holds_nothing_up_and_resumes_from_a_cursor(lab):
+    run = await lab.engine.apply("s", many(400, of("OS::Heat::None")))
+    async with contextlib.aclosing(run.events()) as events:
+        first = await anext(events)
+        await run.outputs()
+    await lab.apply(existing=True)
+    rest = [each async for each in run.events(after=first.cursor)]
+    assert [each.cursor for each in rest] == list(range(2, 805))
+    assert (rest[-1].resource, rest[-1].status) == ("", "CREATE_COMPLETE")
+
+
+async def test_a_sink_gets_every_event_and_one_that_fails_harms_nothing(lab):
+    got = []
+
+    async def keep(event):
+        await anyio.sleep(0.1)
+        got.append(event)
+
+    async def broken(event):
+        raise RuntimeError
+
+    lab.catalog.add_sink(keep)
+    lab.catalog.add_sink(broken)
+    async with lab.new_engine() as engine:
+        await (await engine.apply("s", DELAY)).outputs()
+    assert got == await lab.events()
+
+
+async def test_tenants_are_apart_and_have_their_own_terms(lab):
+    red = lab.engine.tenant("red", actor="ann", allow=["OS::Heat::*"], limits=Limits(resources=3))
+    blue = lab.engine.tenant("blue")
+    run = await red.apply("s", DELAY)
+    for peek in (
+        blue.stack("s"),
+        blue.stack(run.stack_id),
+        blue.run(run.id),
+        blue.locate(run.stack_id),
+    ):
+        with pytest.raises(Missing):
+            await peek
+    assert (await run.wait()).actor == "ann"
+    with pytest.raises(InvalidInput, match="not allowed"):
+        await red.apply("t", hot(t=thing()))
+    with pytest.raises(InvalidInput, match='"resources" of 3'):
+        await red.apply("t", many(5, of("OS::Heat::None")))
+    with pytest.raises(InvalidInput, match="turned off"):
+        await blue.apply("t", hot(f=of("Local::Directory", path="/tmp/never")))
+
+
+async def test_a_huge_stack_does_not_starve_a_small_one(lab):
+    huge = await lab.engine.tenant("red").apply("s", many(3000, of("OS::Heat::None")))
+    await lab.apply(hot(n=of("OS::Heat::None")))
+    assert (await huge.info()).phase == "running"
+
+
+async def test_each_run_gets_its_clients_from_the_host(lab):
+    callers = []
+
+    @contextlib.asynccontextmanager
+    async def lend(caller):
+        callers.append(caller)
+        if caller.namespace == "red" and len(callers) > 1:
+            raise PermissionError("the tenant is locked")
+        yield [lab.cloud]
+
+    async with lab.new_engine(clients=lend) as engine:
+        result = await (await engine.tenant("red", actor="ann").apply("s", hot(t=thing()))).wait()
+    assert callers == [Caller("red", "s", "ann")] * 2
+    assert (result.status, result.reason) == (
+        "CREATE_FAILED",
+        "PermissionError: the tenant is locked",
+    )
+
+
+async def test_a_plugin_makes_one_client_for_a_run_and_it_is_closed(lab):
+    story = []
+
+    class Api(Client):
+        @classmethod
+        def create(cls, session):
+            story.append(session.settings("api")["url"])
+            return cls()
+
+        async def aclose(self):
+            story.append("closed")
+
+    class Remote(Resource):
+        async def handle_create(self, ctx):
+            ctx.client(Api)
+
+    lab.catalog.add_type("Sim::Remote", Remote)
+    async with lab.new_engine(settings={"api": {"url": "here"}}) as engine:
+        await (await engine.apply("s", many(3, of("Sim::Remote")))).outputs()
+    assert story == ["here", "closed"]
+
+
+@pytest.mark.parametrize(("bound", "most"), [("run", 4), ("lock", 1), ("limit", 2)])
+async def test_calls_are_bounded_but_waiting_holds_no_slot(lab, bound, most):
+    inside, peak = set(), set()
+
+    class Counted(Resource):
+        async def handle_create(self, ctx):
+            gates = {"lock": ctx.lock("k"), "limit": ctx.limit("k", 2)}
+            async with gates.get(bound, contextlib.nullcontext()):
+                inside.add(ctx.path)
+                peak.add(len(inside))
+                await anyio.sleep(0.1)
+                inside.remove(ctx.path)
+
+        async def check_complete(self, ctx):
+            return ctx.now() > ctx.started + 100
+
+    lab.catalog.add_type("Sim::Counted", Counted)
+    async with lab.new_engine(concurrency=4) as engine:
+        await (await engine.apply("s", many(20, of("Sim::Counted")))).outputs()
+    assert max(peak) == most
+    assert lab.clock.elapsed < 110
+
+
+async def test_other_namespaces_are_resumed_on_their_own_terms(lab):
+    async with lab.mortal_engine() as engine:
+        run = await engine.tenant("red").apply("s", DELAY)
+    async with lab.new_engine(resume=True):
+        assert (await lab.engine.tenant("red").stack("s")).interrupted
+    engine = lab.new_engine(resume=lambda namespace: engine.tenant(namespace))
+    async with engine:
+        await (await engine.tenant("red").run(run.id)).outputs()
+
+
+async def test_a_signal_url_is_good_for_one_resource(lab):
+    handle = of("AWS::CloudFormation::WaitConditionHandle")
+    async with lab.new_engine(signal_url=lambda stack, key: f"{stack} {key}") as engine:
+        url = (await (await engine.apply("s", hot({"u": ref("h")}, h=handle, i=handle))).outputs())[
+            "u"
+        ]
+        stack_id, key = url.split()
+        assert await engine.addressee(stack_id, key) == ("default", "h")
+        await (await engine.apply("s", existing=True, replace=["h"])).outputs()
+        for wrong in (key, "", "é"):
+            with pytest.raises(Missing):
+                await engine.addressee(stack_id, wrong)
+
+
+async def test_runs_and_handlers_are_spans_of_the_callers_trace(lab, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr("opentelemetry.trace.get_tracer", provider.get_tracer)
+    with provider.get_tracer("host").start_as_current_span("request"):
+        run = await lab.engine.apply("s", hot(r=of("OS::Heat::TestResource", fail=True)))
+    await run.wait()
+    spans = {each.name: each for each in exporter.get_finished_spans()}
+    handler, whole = spans["stoker handle_create"], spans["stoker apply"]
+    assert (handler.parent, whole.parent) == (whole.context, spans["request"].context)
+    assert (handler.attributes["stoker.resource"], handler.status.description) == ("r", "Refused")
+
+
+async def test_an_abandoned_stack_is_adopted_with_its_objects_and_secrets(lab):
+    inner = hot({"key": attr("key", "value")}, key=of("OS::Heat::RandomString"), t=thing())
+    fleet = of("OS::Heat::AutoScalingGroup", min_size=2, max_size=2, resource=of("inner.yaml"))
+    template = hot(
+        {"keys": attr("g", "outputs_list", "key")},
+        {"n": {"type": "number"}},
+        g=fleet,
+        t=thing(size={"get_param": "n"}),
+    )
+    outputs = await lab.apply(template, files={"inner.yaml": inner}, parameters={"n": 2})
+    data, calls = json.loads(json.dumps(await lab.engine.abandon("s"))), len(lab.cloud.calls)
+    assert not await lab.engine.stacks()
+
+    run = await lab.engine.adopt("s", data)
+    assert await run.outputs() == outputs
+    assert (await run.info()).status == "ADOPT_COMPLETE"
+    assert (await lab.plan(existing=True)).empty
+    assert len(lab.cloud.calls) == calls
+    with pytest.raises(Conflict):
+        await lab.engine.adopt("s", data)
+    await lab.delete()
+    assert not lab.cloud.objects
+
+
+@pytest.mark.parametrize(
+    ("resources", "words"),
+    [
+        ({}, "has no object for it"),
+        (
+            {"t": {"resource_id": "a"}, "u": {"resource_id": "b"}},
+            "has u, which the template does not",
+        ),
+        ({"t": {"resource_id": 7}}, "malformed"),
+    ],
+)
+async def test_data_that_does_not_fit_its_template_is_not_adopted(lab, resources, words):
+    with pytest.raises(InvalidInput, match=words):
+        await lab.engine.adopt("s", {"template": hot(t=thing()), "resources": resources})

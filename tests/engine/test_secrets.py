@@ -1,0 +1,92 @@
+import logging
+
+import pytest
+
+from stoker import InvalidInput, plain
+from stoker.converge.secrets import redact
+from tests.engine.support import attr, hot, of, thing, value
+from tests.simulation.cloud import Thing
+
+SECRET = "hunter2-é'x"
+HIDDEN = {"password": {"type": "string", "hidden": True}}
+URL = {"str_replace": {"template": "db://u:P@host", "params": {"P": {"get_param": "word"}}}}
+
+
+def request(*constraints, **resources):
+    """The secret reaches a nested stack, whose parameter is not hidden, by way of a resource."""
+    word = {"word": {"type": "string", "constraints": list(constraints)}}
+    inner = hot({"url": URL}, word, t=thing({"metadata": {"url": URL}}, note=URL), **resources)
+    root = hot(
+        {"url": attr("inner", "url")},
+        HIDDEN,
+        v=value({"get_param": "password"}),
+        inner=of("inner.yaml", word=attr("v", "value")),
+        user=thing(note=attr("inner", "url")),
+        g=of("OS::Heat::ResourceGroup", resource_def=thing(note={"get_param": "password"})),
+    )
+    return {"template": root, "files": {"inner.yaml": inner}, "parameters": {"password": SECRET}}
+
+
+async def all_that_is_shown(lab):
+    engine = lab.engine
+    nested = [each.path for each in await engine.resources("s") if each.nested]
+    stacks = [await engine.stack("s", path) for path in ("", *nested)]
+    shown = [each._replace(outputs={}) for each in stacks]
+    shown += [await lab.events(), await engine.resources("s"), await engine.history("s")]
+    return repr(
+        plain([*shown, await engine.definition("s"), await engine.definition("s", "inner")])
+    )
+
+
+async def test_a_secret_reaches_handlers_and_outputs_and_nothing_else(lab, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG)
+    plans = [await lab.plan(**request())]
+    assert await lab.apply(**request()) == {"url": f"db://u:{SECRET}@host"}
+    assert (await lab.engine.stack("s")).outputs["url"].secret
+    assert (await lab.fields("g/0"))["note"] == SECRET
+
+    async def blurt(self, ctx, *_):
+        ctx.warn(f"trying {self.note}")
+        raise ValueError(f"bad: {self.note!r}, or was it {SECRET}?")
+
+    monkeypatch.setattr(Thing, "handle_update", blurt)
+    monkeypatch.setattr(Thing, "handle_delete", blurt)
+    changed = request() | {"parameters": {"password": f"{SECRET}2"}}
+    plans.append(await lab.plan(**changed))
+    assert "ValueError: bad: " in (await lab.attempt(**changed)).reason
+    diff = await lab.engine.diff("s")
+    await (await lab.engine.delete("s")).wait()
+    shown = await all_that_is_shown(lab) + repr([each.to_json() for each in plans]) + repr(diff)
+    assert "******" in shown and "Traceback" in caplog.text
+    assert "hunter2" not in shown + caplog.text
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [{"length": {"max": 3}}, {"allowed_values": ["a"]}, {"custom_constraint": "ip_addr"}],
+)
+async def test_a_constraint_that_fails_does_not_quote_a_secret(lab, constraint):
+    plan = await lab.plan(**request(constraint))
+    assert "will fail" in plan.warnings[0].message
+    result = await lab.attempt(**request(constraint))
+    assert [each.path for each in result.failures] == ["inner"]
+    assert "hunter2" not in await all_that_is_shown(lab) + repr(plan.to_json())
+
+
+async def test_a_refusal_does_not_quote_a_secret(lab):
+    template = hot(None, HIDDEN, t=thing(size={"get_param": "password"}))
+    with pytest.raises(InvalidInput) as refusal:
+        await lab.apply(template, parameters={"password": SECRET})
+    assert "properties.size" in str(refusal.value) and "hunter2" not in str(refusal.value)
+
+
+async def test_a_generated_secret_stays_one_downstream(lab):
+    await lab.apply(hot(key=of("OS::Heat::RandomString"), t=thing(note={"get_resource": "key"})))
+    note = (await lab.fields("t"))["note"]
+    assert len(note) == 32
+    assert note not in repr([await lab.engine.resources("s"), await lab.events()])
+
+
+def test_a_short_secret_is_masked_only_as_a_whole_word():
+    assert redact("pin 12 of 3129", ["12"]) == "pin ****** of 3129"
+    assert redact("GET /?p=a+b%26c", [{"k": "a b&c"}]) == "GET /?p=******"
