@@ -45,6 +45,9 @@ _SECTIONS = {
         "protect": ("marks", "Forbid a delete or a replacement."),
         "forget": ("marks", "Drop records, and leave their objects alone."),
     },
+    "Serve": {
+        "serve": ("serve", "Serve Heat's HTTP API."),
+    },
     "Plugins": {
         "types": ("types", "List the resource types, or explain one."),
         "plugin": ("plugin", "Work with plugins."),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import stoker
@@ -21,14 +22,19 @@ _DEFAULT_STATE = ".stoker/state.db"
 _UNITS = {None: 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
-def open_engine(cli: Invocation) -> stoker.Engine:
+def open_engine(
+    cli: Invocation,
+    *,
+    plugins: Catalog | None = None,
+    resume: Callable[[str], stoker.Tenant] | None = None,
+) -> stoker.Engine:
     return stoker.Engine(
         open_store(cli.state or os.environ.get("STOKER_STATE") or _DEFAULT_STATE),
-        catalog=catalog(),
+        catalog=plugins or catalog(),
         settings=settings(cli),
         limits=limits(cli),
         actor=_actor(),
-        resume=False,  # a command works only on the stack that it names
+        resume=resume or False,  # but for `serve`, a command works only on the stack that it names
         **cli.tuning,
     )
 

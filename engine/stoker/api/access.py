@@ -1,0 +1,114 @@
+"""Who gets in."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from starlette.requests import Request
+
+from stoker.api.faults import Refusal
+from stoker.plugin import Json
+
+PROJECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,254}")
+
+_TOKEN = re.compile(r"[!-~]{1,8192}")
+_SHORTEST_TOKEN = 16
+_HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:]+)\]|(?P<other>[0-9a-z.]+))(?::[0-9]+)?")
+_FORMS = ("application/x-www-form-urlencoded", "multipart/form-data", "text/plain")
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """Whom a request is from. A signal URL's request, and a resumed run, have only a project."""
+
+    project: str
+    user: str = ""
+    read_only: bool = False
+    token: str = field(default="", repr=False)
+    """A Keystone token, which the run then acts with."""
+    token_info: Json = field(default=None, repr=False)
+    """What Keystone said of that token."""
+
+
+class Authenticator(Protocol):
+    cloud_projects: bool
+    """Its projects are the cloud's own, by ID, and not just names for sets of stacks."""
+
+    async def identify(self, request: Request, project: str) -> Identity:
+        """Raises `Refusal`. The API itself refuses an identity of another project."""
+
+
+class Loopback:
+    """No authentication: any program on this machine gets in, to any project, but no web page."""
+
+    cloud_projects = False
+
+    async def identify(self, request: Request, project: str) -> Identity:
+        headers = request.headers
+        if request.client and not is_loopback(request.client.host):
+            raise Refusal(403, "with no authentication, only this machine is served")
+        # A page whose own name has been pointed at 127.0.0.1 still sends that name.
+        host = _HOST.fullmatch(headers.get("host", "").lower())
+        if not host or not is_loopback(host["six"] or host["other"]):
+            raise Refusal(403, "with no authentication, the Host header must name loopback")
+        if any(each != f"{request.url.scheme}://{host[0]}" for each in headers.getlist("origin")):
+            raise Refusal(403, "with no authentication, a foreign Origin is refused")
+        if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+            raise Refusal(403, "with no authentication, a request from another site is refused")
+        if media_type(request) in _FORMS:
+            raise Refusal(415, "a form's Content-Type is refused; send application/json")
+        return Identity(project)
+
+
+class StaticTokens:
+    """One secret for each project, which a client sends as `X-Auth-Token`."""
+
+    cloud_projects = False
+
+    def __init__(self, tokens: Mapping[str, str]) -> None:
+        for project, token in tokens.items():
+            if not PROJECT.fullmatch(project):
+                raise ValueError("a project's name is letters, digits and _ . @ -")
+            if len(token) < _SHORTEST_TOKEN or not _TOKEN.fullmatch(token):
+                raise ValueError(
+                    f"a token is at least {_SHORTEST_TOKEN} ASCII characters, with no space"
+                )
+        if len(set(tokens.values())) < len(tokens):
+            raise ValueError("two projects have the same token")
+        # Digests have one length, so a comparison tells nothing of a token's.
+        self._digests = {project: digest(token) for project, token in tokens.items()}
+
+    async def identify(self, request: Request, project: str) -> Identity:
+        given = digest(token_of(request))
+        owners = [name for name, each in self._digests.items() if hmac.compare_digest(each, given)]
+        if not owners:
+            raise Refusal(401, "the token is not valid")
+        return Identity(owners[0])
+
+
+def token_of(request: Request, challenge: Mapping[str, str] | None = None) -> str:
+    token = request.headers.get("x-auth-token", "")
+    if not _TOKEN.fullmatch(token):
+        raise Refusal(401, "send a token in the X-Auth-Token header", headers=challenge)
+    return token
+
+
+def digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

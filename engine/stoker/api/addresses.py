@@ -1,0 +1,55 @@
+"""From `/stacks/NAME/ID` to a root stack and a path within it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stoker import Conflict, Missing, StackInfo
+from stoker.api.call import Call
+from stoker.api.faults import Refusal, not_found, unsupported
+
+STACK = "/stacks/{name}/{id}"
+
+
+class Address(NamedTuple):
+    """A stack, root or nested."""
+
+    root: str
+    path: str
+    info: StackInfo
+
+    def member(self, name: str) -> str:
+        return f"{self.path}/{name}" if self.path else name
+
+    @contextlib.contextmanager
+    def patience(self) -> Iterator[None]:
+        """Tell a client to try again if it was work in progress that stood in the way."""
+        try:
+            yield
+        except Conflict as error:
+            if self.info.status.endswith("IN_PROGRESS"):
+                raise Refusal(409, str(error), "ActionInProgress") from None
+            raise
+
+
+async def look_up(call: Call, name_or_id: str) -> Address:
+    root, path = await call.tenant.locate(name_or_id)
+    return Address(root, path, await call.tenant.stack(root, path))
+
+
+async def addressed(call: Call) -> Address:
+    name, stack_id = call.params["name"], call.params["id"]
+    with contextlib.suppress(Missing):
+        stack = await look_up(call, stack_id)
+        if (stack.info.name, stack.info.id) == (name, stack_id):
+            return stack
+    raise not_found(f'there is no stack "{name}" with the ID {stack_id}', "EntityNotFound")
+
+
+async def addressed_root(call: Call, doing: str) -> Address:
+    stack = await addressed(call)
+    if stack.path:
+        raise unsupported(f"{doing} a nested stack", f"ask that of its root stack, {stack.root}")
+    return stack

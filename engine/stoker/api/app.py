@@ -1,0 +1,178 @@
+"""The ASGI app: its routes, and what every request passes through."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable, Collection
+from typing import TypedDict
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import Message, Receive, Scope, Send
+
+from stoker import Engine, Limits, StokerError, StoreError, Tenant
+from stoker.api.access import PROJECT, Authenticator, Identity, Loopback
+from stoker.api.call import Call, Endpoint, link, root_url
+from stoker.api.faults import Refusal, as_refusal, json_response, not_found, unsupported
+from stoker.api.inputs import check_length, check_names, read_json
+from stoker.api.routes import ENDPOINTS
+from stoker.api.software import Software
+from stoker.converge.session import Clients
+
+_log = logging.getLogger("stoker.api")
+
+_MAX_BODY = 16 * 1024 * 1024
+_MAX_SIGNAL = 1024 * 1024
+_SIGNAL_KEY = re.compile(r"(/signals/[^/]+/).+")
+_NO_CREDENTIALS = (
+    "this server has no credentials for this run: it acts with a Keystone token while a request "
+    "brings one, and otherwise only if its operator grants it its own (--own-credentials)"
+)
+
+
+class Terms(TypedDict, total=False):
+    """What `Engine.tenant` takes."""
+
+    limits: Limits
+    allow: Collection[str]
+    clients: Clients
+
+
+class Api:
+    """Heat's API at `/v1/<project>`, where a project is a namespace of the engine.
+
+    Args:
+        engine: The host enters and leaves it.
+        auth: Who gets in. By default the programs on this machine, with no token.
+        url: Where alarms and servers reach this app. Without it, there are no signal URLs.
+        terms: Gives each caller its limits, allowed types and clients.
+        own_credentials: A run that has no Keystone token may use those of this process.
+        max_body: Bytes in a request.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        auth: Authenticator | None = None,
+        url: str | None = None,
+        terms: Callable[[Identity], Terms] = lambda who: {},
+        own_credentials: bool = False,
+        max_body: int = _MAX_BODY,
+    ) -> None:
+        self._engine, self._auth, self._terms = engine, auth or Loopback(), terms
+        self._own_credentials, self._max_body = own_credentials, max_body
+        if url:
+            engine.set_signal_url(lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}")
+        self.routes = [
+            Route("/", _versions),
+            Route("/signals/{stack}/{key}", self._signal, methods=["POST", "PUT"]),
+            *(
+                Route(f"/v1/{{project}}{each.path}", self._gate(each), methods=each.methods.split())
+                for each in (*ENDPOINTS, *Software(engine).endpoints())
+            ),
+        ]
+        self._router = Router(self.routes, redirect_slashes=False)
+
+    def unattended(self, namespace: str) -> Tenant:
+        """A project's terms when no user is there. Give it to the engine as `resume`."""
+        return self._tenant(Identity(namespace.partition("/")[0]), namespace)
+
+    def _tenant(self, who: Identity, namespace: str) -> Tenant:
+        if who.token:
+            caller = {"token": who.token, "token_info": json.dumps(who.token_info)}
+        elif not self._own_credentials:
+            caller = {"refusal": _NO_CREDENTIALS}
+        else:
+            # Where projects are the cloud's own, a run must stay within its stack's.
+            caller = {"project_id": who.project} if self._auth.cloud_projects else {}
+        return self._engine.tenant(
+            namespace, actor=who.user, settings={"caller": caller}, **self._terms(who)
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._router(scope, receive, send)
+            return
+
+        async def send_discreetly(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                # The server makes its access log from this same scope.
+                scope["path"] = _SIGNAL_KEY.sub(r"\1-", scope["path"])
+                scope["raw_path"] = scope["path"].encode(errors="replace")
+            await send(message)
+
+        try:
+            # With an "app", the router raises its 404 and 405 in place of answering them.
+            await self._router({**scope, "app": self}, receive, send_discreetly)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            await _refusal_for(error).response()(scope, receive, send_discreetly)
+
+    def _gate(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
+        async def serve(request: Request) -> Response:
+            check_length(request, self._max_body)
+            project = request.path_params["project"]
+            who = await self._auth.identify(request, project)
+            if who.project != project:
+                raise Refusal(403, "the token is for another project", "Forbidden")
+            reads = request.method in ("GET", "HEAD")
+            if who.read_only and not (
+                reads if endpoint.for_readers is None else endpoint.for_readers
+            ):
+                raise Refusal(403, "the token's roles do not allow this", "Forbidden")
+            if not PROJECT.fullmatch(project):
+                raise not_found("a project's name is letters, digits and _ . @ -")
+            _check_path(request)
+            if endpoint.query is not None:
+                check_names(request.query_params, endpoint.query, "query parameter")
+            call = Call(request, who, self._tenant(who, project), self._max_body)
+            answer = await endpoint.handle(call)
+            return answer if isinstance(answer, Response) else json_response(answer)
+
+        return serve
+
+    async def _signal(self, request: Request) -> Response:
+        """The URL is all the proof, and any content type will do, as `curl -d` sends a form's."""
+        limit = min(self._max_body, _MAX_SIGNAL)
+        check_length(request, limit)
+        _check_path(request)
+        check_names(request.query_params, (), "query parameter")
+        stack, key = request.path_params["stack"], request.path_params["key"]
+        await self._engine.addressee(stack, key)
+        data = await read_json(request, limit)
+        if isinstance(data, dict) and "unset_hook" in data:
+            raise unsupported("unset_hook through a signal URL", "send it with a token")
+        # Again, as the resource may have been replaced while a slow body arrived.
+        namespace, path = await self._engine.addressee(stack, key)
+        await self.unattended(namespace).signal(stack, path, data)
+        return json_response(None)
+
+
+async def _versions(request: Request) -> Response:
+    version = {"id": "v1.0", "status": "CURRENT", "links": [link(f"{root_url(request)}/v1/")]}
+    return json_response({"versions": [version]}, 300)
+
+
+def _check_path(request: Request) -> None:
+    if any("\0" in step for step in request.path_params.values()):
+        raise not_found("no name holds a NUL character")
+
+
+def _refusal_for(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, HTTPException):
+        message = "there is no such route" if error.status_code == 404 else error.detail.lower()
+        return Refusal(error.status_code, message, headers=error.headers)
+    if isinstance(error, StoreError):
+        _log.error("a request failed: %s", error)
+    if isinstance(error, StokerError):
+        return as_refusal(error)
+    _log.error("a fault in stoker ended a request", exc_info=error)
+    return Refusal(500, "a fault in stoker ended the request; the server's log has it")

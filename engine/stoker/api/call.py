@@ -1,0 +1,78 @@
+"""What a route is, and what its handler is given."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
+from urllib.parse import quote
+
+import anyio
+from starlette.requests import Request
+
+from stoker import Tenant
+from stoker.api.access import Identity, media_type
+from stoker.api.faults import Refusal
+from stoker.api.inputs import Fields, Query, check_names, read_json
+from stoker.plugin import Json
+
+T = TypeVar("T")
+
+_MANY = 200
+
+
+class Call:
+    """One request that has been let in."""
+
+    def __init__(self, request: Request, who: Identity, tenant: Tenant, max_body: int) -> None:
+        self.request, self.who, self.tenant, self._max_body = request, who, tenant, max_body
+        self.params: dict[str, str] = request.path_params
+        self.query = Query(request.query_params)
+        self._base = f"{root_url(request)}/v1/{who.project}"
+
+    def url(self, *steps: str) -> str:
+        return "/".join([self._base, *(quote(step, safe="") for step in steps)])
+
+    async def json(self) -> Json:
+        data = await read_json(self.request, self._max_body)
+        if data is not None and media_type(self.request) != "application/json":
+            raise Refusal(415, "send the body with Content-Type: application/json")
+        return data
+
+    async def body(self, known: Collection[str]) -> Fields:
+        if not isinstance(data := await self.json(), dict):
+            raise Refusal(400, "the body must be a JSON object")
+        check_names(data, known, "field")
+        return Fields(data)
+
+
+class Endpoint(NamedTuple):
+    """A route under `/v1/{project}`."""
+
+    methods: str
+    path: str
+    handle: Callable[[Call], Awaitable[Json]]
+    """Gives a `Response`, or the data of a 200."""
+    query: Collection[str] | None = ()
+    """The names that it takes. None for a redirect, which hands them on."""
+    for_readers: bool | None = None
+    """Whether a read-only caller may use it. By default, only with GET."""
+
+
+def root_url(request: Request) -> str:
+    """Where the API is mounted, as this client reached it."""
+    url, mount = request.url, quote(request.scope.get("root_path", ""))
+    return f"{url.scheme}://{url.netloc}{mount}"
+
+
+def link(href: str, rel: str = "self") -> Json:
+    return {"href": href, "rel": rel}
+
+
+def timestamp(seconds: float) -> str | None:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}" if seconds else None
+
+
+async def sized(items: Sequence[object], work: Callable[[], T]) -> T:
+    """Do work on some items, off the loop if they are many."""
+    return await anyio.to_thread.run_sync(work) if len(items) > _MANY else work()

@@ -1,0 +1,100 @@
+"""Lets in the bearers of Keystone's tokens."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import ssl
+import time
+from collections.abc import Callable, Collection
+from datetime import datetime
+
+import httpx
+from starlette.requests import Request
+
+from stoker.api.access import Identity, digest, token_of
+from stoker.api.faults import Refusal
+
+_log = logging.getLogger("stoker.api")
+
+_MOST_CACHED = 1_000
+_TIMEOUT = 15
+
+
+class Keystone:
+    """Each token vouches for itself, so the server needs no account of its own.
+
+    Args:
+        url: Keystone's address, with or without `/v3`.
+        writers: The roles that may do everything in their project.
+        readers: The roles that may only read.
+        cache_seconds: How long an answer is trusted, and so how late a revocation is seen.
+        cacert: The path of the certificates to trust, in place of the usual ones.
+        http: A client to ask with. It stays the caller's to close, and brings its own TLS.
+        clock: Seconds since the epoch.
+    """
+
+    cloud_projects = True
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        writers: Collection[str] = ("member", "admin"),
+        readers: Collection[str] = ("reader",),
+        cache_seconds: float = 30.0,
+        cacert: str | None = None,
+        http: httpx.AsyncClient | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        root = re.sub(r"(/v3)?/*$", "", url, count=1)
+        self._url = f"{root}/v3/auth/tokens"
+        self._challenge = {"WWW-Authenticate": f'Keystone uri="{root}"'}
+        self._writers, self._readers = frozenset(writers), frozenset(readers)
+        self._cache_seconds, self._http, self._clock = cache_seconds, http, clock
+        self._tls = ssl.create_default_context(cafile=cacert)  # once: it is slow to make
+        self._cache: dict[bytes, tuple[Identity, float]] = {}
+
+    async def identify(self, request: Request, project: str) -> Identity:
+        token = token_of(request, self._challenge)
+        key = digest(token)
+        if (cached := self._cache.get(key)) and self._clock() < cached[1]:
+            return cached[0]
+        identity, expiry = await self._validate(token)
+        now = self._clock()
+        self._cache = {k: each for k, each in self._cache.items() if now < each[1]}
+        if len(self._cache) < _MOST_CACHED:
+            self._cache[key] = identity, min(expiry, now + self._cache_seconds)
+        return identity
+
+    async def _validate(self, token: str) -> tuple[Identity, float]:
+        invalid = Refusal(401, "the token is not valid, or has expired", headers=self._challenge)
+        try:
+            reply = await self._ask(token)
+            if reply.status_code in (400, 401, 403, 404):
+                raise invalid
+            info = reply.raise_for_status().json()
+            about = info["token"]
+            expiry = datetime.fromisoformat(about["expires_at"]).timestamp()
+            project, user = about.get("project", {}).get("id"), about["user"]["name"]
+            roles = {each["name"] for each in about.get("roles", ())}
+        except (httpx.HTTPError, LookupError, TypeError, ValueError) as error:
+            _log.warning("Keystone could not validate a token: %s", type(error).__name__)
+            raise Refusal(503, "Keystone could not validate the token; try again") from None
+        if expiry <= self._clock():
+            raise invalid
+        if not project:
+            raise Refusal(403, "the token is not scoped to a project", "Forbidden")
+        if not roles & (self._writers | self._readers):
+            wanted = ", ".join(sorted(self._writers | self._readers))
+            raise Refusal(403, f"the token has none of the roles {wanted}", "Forbidden")
+        return Identity(project, user, not roles & self._writers, token, info), expiry
+
+    async def _ask(self, token: str) -> httpx.Response:
+        async with contextlib.AsyncExitStack() as exits:
+            http = self._http or await exits.enter_async_context(
+                httpx.AsyncClient(verify=self._tls, timeout=_TIMEOUT)
+            )
+            headers = {"X-Auth-Token": token, "X-Subject-Token": token}
+            return await http.get(self._url, headers=headers)

@@ -1,0 +1,59 @@
+"""Filters, order and pages, as Heat's lists have them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from stoker.api.faults import Refusal, not_found
+from stoker.api.inputs import Query, check_names
+
+T = TypeVar("T")
+
+PAGING = ("limit", "marker")
+SORTING = ("sort_keys", "sort_dir")
+
+Filters = Mapping[str, Callable[[T], Iterable[str]]]
+"""For each name in a query, the values by which an item is found."""
+
+
+def action_of(status: str) -> str:
+    return status.partition("_")[0]
+
+
+def state_of(status: str) -> str:
+    return status.partition("_")[2]
+
+
+def matcher(query: Query, filters: Filters[T]) -> Callable[[T], bool]:
+    """An item must fit every name, by any one of the values that it was given."""
+    asked = [(set(query.all(name)), filters[name]) for name in filters if query.all(name)]
+    return lambda item: all(not wanted.isdisjoint(values(item)) for wanted, values in asked)
+
+
+def descends(query: Query) -> bool:
+    """With no word on order, the newest comes first."""
+    direction = query.get("sort_dir", str, "asc" if "sort_keys" in query else "desc")
+    if direction not in ("asc", "desc"):
+        raise Refusal(400, "sort_dir must be asc or desc")
+    return bool(direction == "desc")
+
+
+def ordered(items: Sequence[T], query: Query, keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
+    """`items` come oldest first, which also settles ties."""
+    names = query.all("sort_keys")
+    check_names(names, keys, "sort key")
+    result = sorted(items, key=lambda item: [keys[name](item) for name in names])
+    return result[::-1] if descends(query) else result
+
+
+def page(
+    items: Sequence[T], query: Query, id_of: Callable[[T], str], fits: Callable[[T], bool]
+) -> list[T]:
+    """The marker is looked for before the filter, since its item may have changed meanwhile."""
+    if marker := query.get("marker", str):
+        place = next((n for n, item in enumerate(items) if id_of(item) == marker), None)
+        if place is None:
+            raise not_found("the marker is not the ID of anything in this list")
+        items = items[place + 1 :]
+    return [item for item in items if fits(item)][: query.count("limit")]

@@ -1,0 +1,151 @@
+"""A stack's events."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from stoker import Event
+from stoker.api import listing
+from stoker.api.addresses import STACK, Address, addressed
+from stoker.api.call import Call, Endpoint, link, sized, timestamp
+from stoker.api.faults import not_found
+from stoker.api.listing import action_of, state_of
+from stoker.api.routes.resources import RESOURCE, members
+from stoker.plugin import Json
+
+_STACK_TYPE = "OS::Heat::Stack"
+_PREFIX = 24
+"""An event's ID is this much of its root stack's, and then its cursor, so it looks like a UUID."""
+_HOOK = re.compile(
+    r"waiting at (?P<held>(?:pre|post)-(?P<action>[a-z]+));|(?P<cleared>\S+) was cleared$"
+)
+
+_FILTERS: listing.Filters[Event] = {
+    "resource_name": lambda each: [_name(each)],
+    "resource_type": lambda each: [each.type],
+    "resource_action": lambda each: [action_of(each.status)],
+    "resource_status": lambda each: [each.status, state_of(each.status)],
+}
+_SORT_KEYS: Mapping[str, Callable[[Event], Any]] = {
+    "event_time": lambda each: each.cursor,
+    "resource_type": lambda each: each.type,
+}
+
+
+def _name(event: Event) -> str:
+    return event.resource.rpartition("/")[2]
+
+
+def _id(stack: Address, event: Event) -> str:
+    return f"{stack.root[:_PREFIX]}{event.cursor:012x}"
+
+
+def _cursor(stack: Address, event_id: str) -> int:
+    if not re.fullmatch(f"{re.escape(stack.root[:_PREFIX])}[0-9a-f]{{12}}", event_id):
+        raise not_found(f'the stack "{stack.info.name}" has no event {event_id}')
+    return int(event_id[_PREFIX:], 16)
+
+
+def _as_seen(stack: Address, event: Event, depth: int) -> Event | None:
+    """The event as one of this stack or of those so far below it, if it is."""
+    info = stack.info
+    if event.resource == stack.path:
+        # To a nested stack, the events of the resource that holds it are its own.
+        if stack.path and event.physical_id != info.id:
+            return None
+        own = event._replace(resource=info.name, type=_STACK_TYPE, stack_id=info.id)
+        if event.kind == "status" and not event.reason and state_of(event.status) == "IN_PROGRESS":
+            return own._replace(reason=f"Stack {action_of(event.status)} started")
+        return own
+    below = event.resource.removeprefix(stack.member("")).count("/")
+    return event if below <= depth and (below or event.stack_id == info.id) else None
+
+
+def _reason(event: Event) -> str:
+    """`openstack stack hook poll` compares these, and a stack's start, letter for letter."""
+    if event.kind != "note" or not (hook := _HOOK.match(event.reason)):
+        return event.reason
+    if hook["held"]:
+        return f"{hook['action'].upper()} paused until Hook {hook['held']} is cleared"
+    return f"Hook {hook['cleared']} is cleared"
+
+
+def _describe(
+    call: Call, stack: Address, event: Event, names: Mapping[str, str]
+) -> dict[str, Json]:
+    # A nested stack's name went with it, so one that is gone is called by its path.
+    gone = "-".join(
+        [stack.info.name, *event.resource.removeprefix(stack.member("")).split("/")[:-1]]
+    )
+    holder = ("stacks", names.get(event.stack_id, gone), event.stack_id)
+    name, event_id = _name(event), _id(stack, event)
+    links = [
+        link(call.url(*holder, "resources", name, "events", event_id)),
+        link(call.url(*holder, "resources", name), "resource"),
+        link(call.url(*holder), "stack"),
+    ]
+    if call.query.count("nested_depth"):
+        links.append(link(call.url("stacks", stack.info.name, stack.info.id), "root_stack"))
+    return {
+        "id": event_id,
+        "event_time": timestamp(event.time),
+        "resource_name": name,
+        "logical_resource_id": name,
+        "physical_resource_id": event.physical_id or None,
+        "resource_status": event.status,
+        "resource_status_reason": _reason(event),
+        "links": links,
+    }
+
+
+async def _index(call: Call) -> Json:
+    stack, query, name = await addressed(call), call.query, call.params.get("resource")
+    depth, after = query.count("nested_depth") or 0, 0
+    forward = not listing.descends(query) and set(query.all("sort_keys")) <= {"event_time"}
+    if marker := query.get("marker", str):
+        cursor = _cursor(stack, marker)
+        if forward:  # as a client that waits polls: only what is new is read
+            after = cursor
+            del query.values["marker"]
+    events = [
+        seen
+        async for event in call.tenant.events(stack.root, stack.path, after=after)
+        if (seen := _as_seen(stack, event, depth)) and name in (None, _name(seen))
+    ]
+    if name and not events and not marker:
+        raise not_found(f'the stack "{stack.info.name}" has no events of a resource "{name}"')
+    names = {stack.info.id: stack.info.name}
+    if depth and events:
+        names = (await members(call, stack, depth)).stack_names
+
+    def answer() -> Json:
+        ordered, fits = listing.ordered(events, query, _SORT_KEYS), listing.matcher(query, _FILTERS)
+        shown = listing.page(ordered, query, lambda each: _id(stack, each), fits)
+        return {"events": [_describe(call, stack, each, names) for each in shown]}
+
+    return await sized(events, answer)
+
+
+async def _show(call: Call) -> Json:
+    stack, name, event_id = await addressed(call), call.params["resource"], call.params["event"]
+    cursor = _cursor(stack, event_id)
+    reading = call.tenant.events(stack.root, stack.path, after=cursor - 1)
+    async with contextlib.aclosing(reading):
+        first = await anext(reading, None)
+    event = _as_seen(stack, first, 0) if first and first.cursor == cursor else None
+    if event is None or _name(event) != name:
+        raise not_found(f'the resource "{name}" has no event {event_id}')
+    described = _describe(call, stack, event, {stack.info.id: stack.info.name})
+    return {"event": described | {"resource_type": event.type, "resource_properties": {}}}
+
+
+_QUERY = (*_FILTERS, *listing.PAGING, *listing.SORTING, "nested_depth")
+
+ENDPOINTS = (
+    Endpoint("GET", f"{STACK}/events", _index, _QUERY),
+    Endpoint("GET", f"{RESOURCE}/events", _index, _QUERY),
+    Endpoint("GET", f"{RESOURCE}/events/{{event}}", _show),
+)

@@ -1,0 +1,145 @@
+"""The routes that change a stack. Each answers once its goal is in the ledger."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+
+import anyio
+from starlette.responses import Response
+
+from stoker import InvalidInput, Missing, Rejected, Run
+from stoker.api import goal
+from stoker.api.addresses import STACK, addressed_root
+from stoker.api.call import Call, Endpoint, link
+from stoker.api.faults import Refusal, json_response, unsupported
+from stoker.api.inputs import Fields
+from stoker.plugin import Json
+from stoker.template import EvaluationError
+from stoker.template.document import Document
+
+_ACTIONS = ("suspend", "resume", "check", "cancel_update", "cancel_without_rollback")
+
+
+async def _create(call: Call) -> Response:
+    body = await call.body((*goal.CREATE, "adopt_stack_data"))
+    name = body.text("stack_name")
+    async with _as_new(call, name):
+        if "adopt_stack_data" in body:
+            run = await _adopt(call, name, body)
+        else:
+            options = goal.start_options(body)
+            plan = await call.tenant.plan(
+                name, goal.source(body), save=False, **goal.plan_options(body)
+            )
+            options["if_revision"] = ""
+            run = await call.tenant.start(plan, exact=False, **options)
+    url = call.url("stacks", name, run.stack_id)
+    return json_response(
+        {"stack": {"id": run.stack_id, "links": [link(url)]}}, 201, {"Location": url}
+    )
+
+
+@contextlib.asynccontextmanager
+async def _as_new(call: Call, name: str) -> AsyncIterator[None]:
+    """The engine settles a race for a name. This only words the loser's refusal."""
+    try:
+        yield
+    except Rejected:
+        with contextlib.suppress(Missing):
+            await call.tenant.stack(name)
+            raise name_taken(name) from None
+        raise
+
+
+def name_taken(name: str) -> Refusal:
+    return Refusal(409, f'there is already a stack "{name}"', "StackExists")
+
+
+async def _adopt(call: Call, name: str, body: Fields) -> Run:
+    source, options = goal.source(body, needs_template=False), goal.start_options(body)
+    if source.template:
+        raise unsupported("a template beside adopt_stack_data", "the data holds its own")
+    if options["rollback"]:
+        raise unsupported("rollback of an adopt", "leave disable_rollback true")
+    data = body.get("adopt_stack_data", (str, dict))
+    if isinstance(data, str):
+        try:
+            limits = call.tenant.limits
+            data = (await anyio.to_thread.run_sync(Document, "adopt_stack_data", data, limits)).data
+        except EvaluationError as error:
+            raise InvalidInput([error.fault]) from None
+    if "tags" in body and isinstance(data, dict):
+        data = data | {"tags": options["tags"]}
+    if missing := [each for each in source.environments if each not in source.files]:
+        raise Refusal(400, f'the environment file "{missing[0]}" is not in files')
+    return await call.tenant.adopt(
+        name,
+        data,
+        environments=[source.files[each] for each in source.environments],
+        files={k: text for k, text in source.files.items() if k not in source.environments},
+        parameters=body.get("parameters", dict, {}),
+        timeout=options["timeout"],
+    )
+
+
+async def _update(call: Call) -> Response:
+    stack, patch = await addressed_root(call, "updating"), call.request.method == "PATCH"
+    body = await call.body(goal.UPDATE)
+    await call.tenant.apply(
+        stack.root,
+        goal.source(body, needs_template=not patch),
+        **goal.plan_options(body, patch=patch),
+        **goal.start_options(body, stack.info, patch),
+    )
+    return Response(status_code=202)
+
+
+async def _delete(call: Call) -> Response:
+    stack = await addressed_root(call, "deleting")
+    await call.tenant.delete(stack.root, timeout=stack.info.timeout)
+    return Response(status_code=204)
+
+
+async def _act(call: Call) -> None:
+    stack, tenant = await addressed_root(call, "an action on"), call.tenant
+    asked = await call.json()
+    if not isinstance(asked, dict) or len(asked) != 1:
+        raise Refusal(400, f"the body must name one action: {', '.join(_ACTIONS)}")
+    (action,) = asked
+    verbs = {"suspend": tenant.suspend, "resume": tenant.resume, "check": tenant.check}
+    if action in verbs:
+        with stack.patience():
+            await verbs[action](stack.root, timeout=stack.info.timeout)
+    elif action in _ACTIONS:
+        await tenant.cancel(stack.root, rollback=action == "cancel_update")
+    else:
+        raise unsupported(f'the action "{action}"', f"the actions are {', '.join(_ACTIONS)}")
+
+
+async def _export(call: Call) -> Json:
+    stack = await addressed_root(call, "exporting")
+    with stack.patience():
+        return await call.tenant.export(stack.root)
+
+
+async def _abandon(call: Call) -> Json:
+    stack = await addressed_root(call, "abandoning")
+    with stack.patience():
+        return await call.tenant.abandon(stack.root)
+
+
+async def _snapshots(call: Call) -> None:
+    raise unsupported("a snapshot of a stack", "stoker keeps revisions; see `stoker rollback`")
+
+
+ENDPOINTS = (
+    Endpoint("POST", "/stacks", _create),
+    Endpoint("PUT PATCH", STACK, _update),
+    Endpoint("DELETE", STACK, _delete),
+    Endpoint("POST", f"{STACK}/actions", _act),
+    Endpoint("GET", f"{STACK}/export", _export, for_readers=False),
+    Endpoint("DELETE", f"{STACK}/abandon", _abandon),
+    Endpoint("GET POST", f"{STACK}/snapshots", _snapshots),
+    Endpoint("GET POST DELETE", f"{STACK}/snapshots/{{snapshot:path}}", _snapshots),
+)

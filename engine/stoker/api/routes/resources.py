@@ -1,0 +1,143 @@
+"""A stack's resources."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from stoker import ResourceInfo
+from stoker.api import listing
+from stoker.api.addresses import STACK, Address, addressed
+from stoker.api.call import Call, Endpoint, link, sized, timestamp
+from stoker.api.faults import Refusal, not_found
+from stoker.api.listing import action_of, state_of
+from stoker.plugin import Json, did_you_mean
+
+RESOURCE = f"{STACK}/resources/{{resource}}"
+
+_FILTERS: listing.Filters[ResourceInfo] = {
+    "name": lambda each: [each.name],
+    "type": lambda each: [each.type],
+    "action": lambda each: [action_of(each.status)],
+    "status": lambda each: [each.status, state_of(each.status)],
+    "physical_resource_id": lambda each: [each.physical_id],
+}
+
+
+class Members:
+    """The resources under a stack, one for each path, and what they say about each other."""
+
+    def __init__(self, stack: Address, resources: Sequence[ResourceInfo]) -> None:
+        self.by_path: dict[str, ResourceInfo] = {}
+        self.stack_names = {stack.info.id: stack.info.name}
+        for each in resources:
+            if each.nested:
+                self.stack_names[each.physical_id] = each.physical_name
+            # A replaced object shows only where nothing has taken its place.
+            if each.path not in self.by_path or not each.retired:
+                self.by_path[each.path] = each
+        self.required_by = dependants(self.by_path.values())
+
+
+def dependants(resources: Iterable[ResourceInfo]) -> Mapping[str, list[str]]:
+    found = defaultdict(list)
+    for each in resources:
+        for path in each.requires:
+            found[path].append(each.name)
+    return found
+
+
+async def members(call: Call, stack: Address, depth: int | None = 0) -> Members:
+    resources = await call.tenant.resources(stack.root, stack.path, depth=depth)
+    return await sized(resources, lambda: Members(stack, resources))
+
+
+def _describe(call: Call, resource: ResourceInfo, among: Members, detail: bool) -> dict[str, Json]:
+    holder = ("stacks", among.stack_names[resource.stack_id], resource.stack_id)
+    links = [link(call.url(*holder, "resources", resource.name)), link(call.url(*holder), "stack")]
+    if resource.nested and resource.physical_id:
+        nested = call.url("stacks", resource.physical_name, resource.physical_id)
+        links.append(link(nested, "nested"))
+    described: dict[str, Json] = {
+        "resource_name": resource.name,
+        "logical_resource_id": resource.name,
+        "physical_resource_id": resource.physical_id,
+        "resource_type": resource.type,
+        "resource_status": resource.status,
+        "resource_status_reason": resource.reason,
+        "creation_time": timestamp(resource.created),
+        "updated_time": timestamp(resource.updated or resource.created),
+        "required_by": among.required_by.get(resource.path, []),
+        "links": links,
+    }
+    if "/" in resource.path:
+        described["parent_resource"] = resource.path.split("/")[-2]
+    if detail:
+        described |= {"description": "", "attributes": dict(resource.attributes)}
+    return described
+
+
+async def _index(call: Call) -> Json:
+    among = await members(call, await addressed(call), call.query.count("nested_depth") or 0)
+    found = list(filter(listing.matcher(call.query, _FILTERS), among.by_path.values()))
+    detail = call.query.flag("with_detail")
+    described = await sized(found, lambda: [_describe(call, r, among, detail) for r in found])
+    return {"resources": described}
+
+
+async def _named(call: Call, *, or_id: bool = False) -> tuple[Address, Members, ResourceInfo]:
+    stack, name = await addressed(call), call.params["resource"]
+    among = await members(call, stack)
+    resource = among.by_path.get(stack.member(name))
+    if resource is None and or_id:
+        having = [each for each in among.by_path.values() if each.physical_id == name]
+        if len(having) > 1:
+            raise Refusal(400, f"several resources have the ID {name}; give a name")
+        resource = having[0] if having else None
+    if resource is None:
+        message = f'the stack "{stack.info.name}" has no resource "{name}"'
+        raise not_found(message, "ResourceNotFound")
+    return stack, among, resource
+
+
+async def _show(call: Call) -> Json:
+    _, among, resource = await _named(call)
+    for name in call.query.all("with_attr"):  # every stored attribute is shown as it is
+        if name not in resource.attributes:
+            hint = did_you_mean(name, resource.attributes)
+            message = f'with_attr: "{resource.name}" has no stored attribute "{name}"'
+            raise Refusal(400, message + (hint and f"; {hint}"))
+    return {"resource": _describe(call, resource, among, detail=True)}
+
+
+async def _metadata(call: Call) -> Json:
+    stack = await addressed(call)
+    return {
+        "metadata": await call.tenant.metadata(stack.root, stack.member(call.params["resource"]))
+    }
+
+
+async def _signal(call: Call) -> None:
+    stack = await addressed(call)
+    await call.tenant.signal(stack.root, stack.member(call.params["resource"]), await call.json())
+
+
+async def _mark(call: Call) -> None:
+    body = await call.body(("mark_unhealthy", "resource_status_reason"))
+    if "mark_unhealthy" not in body:
+        raise Refusal(400, "the request needs mark_unhealthy, as true or false")
+    stack, _, resource = await _named(call, or_id=True)
+    reason = body.get("resource_status_reason", str, "")
+    with stack.patience():
+        await call.tenant.mark_unhealthy(
+            stack.root, resource.path, body.flag("mark_unhealthy"), reason
+        )
+
+
+ENDPOINTS = (
+    Endpoint("GET", f"{STACK}/resources", _index, (*_FILTERS, "nested_depth", "with_detail")),
+    Endpoint("GET", RESOURCE, _show, ("with_attr",)),
+    Endpoint("PATCH", RESOURCE, _mark),
+    Endpoint("GET", f"{RESOURCE}/metadata", _metadata),
+    Endpoint("POST", f"{RESOURCE}/signal", _signal),
+)

@@ -1,0 +1,5 @@
+"""Software configs and deployments: those made through the API, and those of stacks."""
+
+from stoker.api.software.routes import Software
+
+__all__ = ["Software"]

@@ -1,0 +1,175 @@
+"""The routes of software configs and deployments."""
+
+from __future__ import annotations
+
+import time
+import weakref
+
+import anyio
+from starlette.responses import Response
+
+from stoker import Engine
+from stoker.api import listing
+from stoker.api.call import Call, Endpoint, timestamp
+from stoker.api.faults import Refusal, not_found, unsupported
+from stoker.api.inputs import Fields, check_names
+from stoker.api.software.shelf import Record, Shelf
+from stoker.api.software.stacked import Survey
+from stoker.plugin import Json
+
+_CONFIG, _DEPLOYMENT = "software_config", "software_deployment"
+_SUMMARY = ("id", "name", "group", "creation_time")
+_VALUE_TYPES = ("String", "Number", "CommaDelimitedList", "Json", "Boolean")
+_PORT_KEYS = {
+    "inputs": ("name", "description", "type", "default", "value", "replace_on_change"),
+    "outputs": ("name", "description", "type", "error_output"),
+}
+_PROGRESS = {"input_values": dict, "action": str, "status": str, "status_reason": str}
+
+
+class Software:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._survey = engine, Survey()
+        self._locks = weakref.WeakValueDictionary[str, anyio.Lock]()
+
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        """What a server is handed holds secrets and a signal URL, so it is not for readers."""
+        configs, deployments = "/software_configs", "/software_deployments"
+        return (
+            Endpoint("GET", configs, self._list_configs, listing.PAGING),
+            Endpoint("POST", configs, self._create_config),
+            Endpoint("GET", f"{configs}/{{id}}", self._show_config, for_readers=False),
+            Endpoint("DELETE", f"{configs}/{{id}}", self._delete_config),
+            Endpoint("GET", deployments, self._list_deployments, ("server_id",), False),
+            Endpoint("POST", deployments, self._create_deployment),
+            Endpoint("GET", f"{deployments}/metadata/{{server}}", self._metadata, (), False),
+            Endpoint("GET", f"{deployments}/{{id}}", self._show_deployment, for_readers=False),
+            Endpoint("PUT", f"{deployments}/{{id}}", self._update_deployment),
+            Endpoint("DELETE", f"{deployments}/{{id}}", self._delete_deployment),
+        )
+
+    def _shelf(self, call: Call, kind: str) -> Shelf:
+        return Shelf(self._engine, call.who.project, kind)
+
+    def _lock(self, call: Call) -> anyio.Lock:
+        """Keeps a config from going while a deployment of it is made."""
+        return self._locks.setdefault(call.who.project, anyio.Lock())
+
+    async def _everything(self, call: Call) -> dict[str, list[Record]]:
+        stacked = await self._survey.holdings(call)
+        return {
+            _CONFIG: stacked.configs + await self._shelf(call, _CONFIG).all(),
+            _DEPLOYMENT: stacked.deployments + await self._shelf(call, _DEPLOYMENT).all(),
+        }
+
+    async def _find(self, call: Call, kind: str, record_id: str, doing: str = "") -> Record:
+        """With `doing`, one that belongs to a stack is refused."""
+        if record := await self._shelf(call, kind).get(record_id):
+            return record
+        stacked, noun = await self._survey.holdings(call), kind.replace("_", " ")
+        for record in stacked.configs if kind == _CONFIG else stacked.deployments:
+            if record["id"] == record_id and doing:
+                raise unsupported(f"{doing} a {noun} of a stack", "update or signal its resource")
+            if record["id"] == record_id:
+                return record
+        raise not_found(f"there is no {noun} {record_id}")
+
+    # Configs
+
+    async def _list_configs(self, call: Call) -> Json:
+        configs = (await self._everything(call))[_CONFIG]
+        configs.sort(key=lambda each: (each["creation_time"], each["id"]))
+        shown = listing.page(configs, call.query, lambda each: each["id"], lambda each: True)
+        return {"software_configs": [{key: each[key] for key in _SUMMARY} for each in shown]}
+
+    async def _create_config(self, call: Call) -> Json:
+        body = await call.body(("name", "group", "config", "options", *_PORT_KEYS))
+        config = {
+            "name": body.get("name", str),
+            "group": body.get("group", str),
+            "config": body.get("config", (str, dict, list)),
+            "options": body.get("options", dict, {}),
+            "inputs": _ports(body, "inputs", {}),
+            "outputs": _ports(body, "outputs", {"error_output": False}),
+            "creation_time": timestamp(time.time()),
+        }
+        return {_CONFIG: await self._shelf(call, _CONFIG).add(config)}
+
+    async def _show_config(self, call: Call) -> Json:
+        return {_CONFIG: await self._find(call, _CONFIG, call.params["id"])}
+
+    async def _delete_config(self, call: Call) -> Response:
+        async with self._lock(call):
+            config_id = (await self._find(call, _CONFIG, call.params["id"], "deleting"))["id"]
+            for each in await self._shelf(call, _DEPLOYMENT).all():
+                if each["config_id"] == config_id:
+                    message = f"the software deployment {each['id']} still uses this config"
+                    raise Refusal(409, message, "InvalidRestrictedAction")
+            await self._shelf(call, _CONFIG).remove(config_id)
+        return Response(status_code=204)
+
+    # Deployments
+
+    async def _list_deployments(self, call: Call) -> Json:
+        fits = listing.matcher(call.query, {"server_id": lambda each: [each["server_id"]]})
+        deployments = (await self._everything(call))[_DEPLOYMENT]
+        return {"software_deployments": list(filter(fits, deployments))}
+
+    async def _metadata(self, call: Call) -> Json:
+        """The configs that a server is to run, in order."""
+        known = await self._everything(call)
+        server = call.params["server"]
+        wanted = {each["config_id"] for each in known[_DEPLOYMENT] if each["server_id"] == server}
+        configs = [each for each in known[_CONFIG] if each["id"] in wanted]
+        return {"metadata": sorted(configs, key=lambda each: each["name"] or "")}
+
+    async def _create_deployment(self, call: Call) -> Json:
+        body = await call.body(("config_id", "server_id", *_PROGRESS))
+        deployment = {
+            "config_id": body.text("config_id"),
+            "server_id": body.text("server_id"),
+            **{name: body.get(name, kind) for name, kind in _PROGRESS.items()},
+            "input_values": body.get("input_values", dict, {}),
+            "output_values": None,
+            "creation_time": timestamp(time.time()),
+        }
+        async with self._lock(call):
+            await self._find(call, _CONFIG, deployment["config_id"], "deploying")
+            return {_DEPLOYMENT: await self._shelf(call, _DEPLOYMENT).add(deployment)}
+
+    async def _show_deployment(self, call: Call) -> Json:
+        return {_DEPLOYMENT: await self._find(call, _DEPLOYMENT, call.params["id"])}
+
+    async def _update_deployment(self, call: Call) -> Json:
+        kinds = {**_PROGRESS, "output_values": dict}
+        body = await call.body(("config_id", *kinds))
+        changes = {name: body.get(name, kind) for name, kind in kinds.items() if name in body}
+        changes["updated_time"] = timestamp(time.time())
+        async with self._lock(call):
+            found = await self._find(call, _DEPLOYMENT, call.params["id"], "changing")
+            if "config_id" in body:
+                changes["config_id"] = body.text("config_id")
+                await self._find(call, _CONFIG, changes["config_id"], "deploying")
+            shelf = self._shelf(call, _DEPLOYMENT)
+            return {_DEPLOYMENT: await shelf.change(found["id"], lambda old: old | changes)}
+
+    async def _delete_deployment(self, call: Call) -> Response:
+        async with self._lock(call):
+            found = await self._find(call, _DEPLOYMENT, call.params["id"], "deleting")
+            await self._shelf(call, _DEPLOYMENT).remove(found["id"])
+        return Response(status_code=204)
+
+
+def _ports(body: Fields, section: str, defaults: Record) -> list[Record]:
+    """A config's inputs or outputs."""
+    ports = []
+    for each in body.get(section, list, []):
+        if not isinstance(each, dict) or not isinstance(each.get("name"), str):
+            raise Refusal(400, f"each of the {section} must be a map with a name")
+        check_names(each, _PORT_KEYS[section], f"key of {section}")
+        ports.append({"type": "String", **defaults, **Fields(each).values})
+        if ports[-1]["type"] not in _VALUE_TYPES:
+            raise Refusal(
+                400, f"the type of {each['name']} must be one of {', '.join(_VALUE_TYPES)}"
+            )
+    return ports

@@ -1,0 +1,101 @@
+"""The configs and deployments that are resources of a project's stacks."""
+
+from __future__ import annotations
+
+import contextlib
+import uuid
+from typing import NamedTuple
+
+from stoker import Missing, ResourceInfo
+from stoker.api.call import Call, timestamp
+from stoker.api.software.shelf import Record
+from stoker.plugin import Json
+
+_CONFIGS = {
+    f"OS::Heat::{name}"
+    for name in (
+        *("SoftwareConfig", "StructuredConfig", "SoftwareComponent"),
+        *("CloudConfig", "MultipartMime"),
+    )
+}
+_DEPLOYMENTS = {"OS::Heat::SoftwareDeployment", "OS::Heat::StructuredDeployment"}
+
+
+class Holdings(NamedTuple):
+    configs: list[Record]
+    deployments: list[Record]
+
+
+class Survey:
+    """Reads a project's stacks. Servers poll, so a stack found to hold neither is not read again
+    until it has a new event."""
+
+    def __init__(self) -> None:
+        self._barren: dict[str, set[tuple[str, int]]] = {}
+
+    async def holdings(self, call: Call) -> Holdings:
+        found, project = Holdings([], []), call.who.project
+        states = [(stack.id, stack.cursor) for stack in await call.tenant.stacks()]
+        barren = self._barren.get(project, set()).intersection(states)
+        for state in states:
+            if state not in barren and not await _gather(call, state[0], found):
+                barren.add(state)
+        self._barren[project] = barren
+        return found
+
+
+async def _gather(call: Call, stack_id: str, found: Holdings) -> bool:
+    resources: list[ResourceInfo] = []
+    with contextlib.suppress(Missing):
+        resources = await call.tenant.resources(stack_id, reveal=True)
+    relevant = [
+        each for each in resources if each.plugin in _CONFIGS or each.plugin in _DEPLOYMENTS
+    ]
+    for each in relevant:
+        if each.plugin in _CONFIGS and each.physical_id:
+            found.configs.append(_config(each))
+        elif derived := each.data.get("derived_config"):
+            # A server runs each config ID once, so every hand-over has an ID of its own.
+            seed = f"{each.physical_id}/{each.data.get('round', 0)}"
+            config_id = str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
+            made = timestamp(each.created)
+            found.configs.append({**derived, "id": config_id, "creation_time": made})
+            found.deployments.append(_deployment(each, config_id, derived))
+    return bool(relevant)
+
+
+def _config(resource: ResourceInfo) -> Record:
+    properties, attributes = resource.properties, resource.attributes
+    group, config = properties.get("group", "Heat::Ungrouped"), attributes.get("config")
+    if "configs" in attributes:
+        group, config = "component", {"configs": attributes["configs"]}
+    return {
+        "id": resource.physical_id,
+        "name": resource.physical_name,
+        "group": group,
+        "config": config,
+        "options": properties.get("options") or {},
+        "inputs": [_given(each) for each in properties.get("inputs") or ()],
+        "outputs": [_given(each) for each in properties.get("outputs") or ()],
+        "creation_time": timestamp(resource.created),
+    }
+
+
+def _given(fields: Record) -> Record:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _deployment(resource: ResourceInfo, config_id: str, derived: Json) -> Record:
+    inputs, data = {each["name"]: each["value"] for each in derived["inputs"]}, resource.data
+    return {
+        "id": resource.physical_id,
+        "config_id": config_id,
+        "server_id": inputs["deploy_server_id"],
+        "action": inputs["deploy_action"],
+        "status": data["status"],
+        "status_reason": data.get("reason", "") if data["status"] == "FAILED" else "",
+        "input_values": resource.properties.get("input_values") or {},
+        "output_values": data.get("outputs"),
+        "creation_time": timestamp(resource.created),
+        "updated_time": timestamp(resource.updated),
+    }

@@ -1,0 +1,216 @@
+"""`stoker serve`."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import click
+
+import stoker
+from stoker.cli import options, setup
+from stoker.cli.invocation import Invocation
+from stoker.cli.verbs import verb
+from stoker.errors import Rejected
+
+if TYPE_CHECKING:
+    import uvicorn
+
+    from stoker.api import Authenticator
+
+_FILE = click.Path(exists=True, dir_okay=False)
+_GRACE_SECONDS = 10
+
+
+def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url or "")
+        plain = not (parts.query or parts.fragment or parts.username) and parts.port != 0
+        if url is None or (parts.scheme in ("http", "https") and parts.hostname and plain):
+            return url
+    raise click.BadParameter("write it as https://HOST[:PORT][/PATH]")
+
+
+@verb("serve")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8004,
+    show_default=True,
+    metavar="N",
+    help="0 takes a free one.",
+)
+@click.option(
+    "--url",
+    metavar="URL",
+    callback=_web_address,
+    help="Where alarms and servers reach this one, for signal URLs.  [default: host and port]",
+)
+@click.option(
+    "--token-file", type=_FILE, help="Ask for a static token. Each line is: PROJECT TOKEN."
+)
+@click.option("--keystone", metavar="URL", callback=_web_address, help="Ask for Keystone's tokens.")
+@click.option(
+    "--own-credentials",
+    is_flag=True,
+    help="Let a run that has no Keystone token use this process's cloud credentials.",
+)
+@click.option(
+    "--allow",
+    metavar="PATTERN",
+    multiple=True,
+    help="Only the types that fit, such as OS::Heat::*.",
+)
+@click.option(
+    "--host-access", is_flag=True, help="Turn on Local::*, so callers can run programs here."
+)
+@click.option(
+    "--max-body",
+    type=click.IntRange(min=1),
+    default=16 * 1024 * 1024,
+    metavar="BYTES",
+    help="The largest request.  [default: 16 MiB]",
+)
+@click.option("--tls-cert", type=_FILE, help="Speak HTTPS, with this certificate chain.")
+@click.option("--tls-key", type=_FILE, help="Its key, if that is in another file.")
+@options.running
+async def serve(
+    cli: Invocation,
+    host: str,
+    port: int,
+    url: str | None,
+    token_file: str | None,
+    keystone: str | None,
+    own_credentials: bool,
+    allow: tuple[str, ...],
+    host_access: bool,
+    max_body: int,
+    tls_cert: str | None,
+    tls_key: str | None,
+) -> None:
+    """Serve Heat's API at /v1/PROJECT, until Ctrl-C.
+
+    With neither --token-file nor --keystone, it serves this machine alone.
+    """
+    try:
+        import uvicorn
+
+        from stoker.api import Api
+        from stoker.api.access import is_loopback
+    except ModuleNotFoundError as error:
+        raise Rejected(f"serving needs {error.name}; install stoker[api]") from None
+
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert")
+    auth = _authenticator(cli, token_file, keystone)
+    family, address = _resolve(host, port)
+    if auth is None and (host_access or not is_loopback(address[0])):
+        risky = "--host-access" if host_access else f"--host {host}"
+        raise click.UsageError(f"{risky} needs --token-file or --keystone")
+    if not url and address[0] in ("0.0.0.0", "::"):
+        raise click.UsageError(f"--host {host} needs --url, to say where signals are to be sent")
+    catalog = stoker.Catalog(allow=allow or None, host_access=host_access)
+    catalog.usable()  # so that no request waits for an import
+
+    with _listen(family, address) as listener:
+        named = f"[{host}]" if ":" in host else host
+        here = f"{'https' if tls_cert else 'http'}://{named}:{listener.getsockname()[1]}"
+        engine = setup.open_engine(cli, plugins=catalog, resume=lambda name: api.unattended(name))
+        api: Api = Api(
+            engine, auth=auth, url=url or here, own_credentials=own_credentials, max_body=max_body
+        )
+        config = uvicorn.Config(
+            api,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            server_header=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+            ssl_certfile=tls_cert,
+            ssl_keyfile=tls_key,
+        )
+        server = _server(cli, config)
+        async with engine:
+            cli.answer({"url": here}, [f"serving Heat's API at {here}/v1/PROJECT"])
+            await server.serve([listener])
+
+
+def _authenticator(
+    cli: Invocation, token_file: str | None, keystone: str | None
+) -> Authenticator | None:
+    from stoker.api import Keystone, StaticTokens
+
+    if token_file and keystone:
+        raise click.UsageError("give --token-file or --keystone, not both")
+    if keystone:
+        return Keystone(keystone, cacert=setup.settings(cli).get("openstack", {}).get("cacert"))
+    if not token_file:
+        return None
+    try:
+        return StaticTokens(_read_tokens(Path(token_file).read_text("utf-8-sig")))
+    except ValueError as error:
+        raise Rejected(f"{token_file}: {error}") from None
+
+
+def _read_tokens(text: str) -> dict[str, str]:
+    """No message quotes a line, which may be a token."""
+    tokens = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        match line.split():
+            case []:
+                pass
+            case [first, *_] if first.startswith("#"):
+                pass
+            case [project, token] if project not in tokens:
+                tokens[project] = token
+            case _:
+                raise ValueError(f"line {number} must be PROJECT TOKEN, once for each project")
+    if not tokens:
+        raise ValueError("it has no line of PROJECT TOKEN")
+    return tokens
+
+
+def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    except (OSError, UnicodeError):
+        raise Rejected(f'--host: "{host}" is not an address, or a name that has one') from None
+    return family, address
+
+
+def _listen(family: socket.AddressFamily, address: Any) -> socket.socket:
+    try:
+        listener = socket.create_server(address, family=family, backlog=1024)
+    except OSError as error:
+        raise Rejected(f"cannot listen: {error.strerror}") from None
+    # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _server(cli: Invocation, config: uvicorn.Config) -> uvicorn.Server:
+    """One that logs requests unless told to be quiet, and leaves signals to the command."""
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        def capture_signals(self) -> Any:
+            return contextlib.nullcontext()
+
+    if not cli.quiet:
+        requests, handler = logging.getLogger("uvicorn.access"), logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        requests.addHandler(handler)
+        requests.setLevel(logging.INFO)
+        requests.propagate = False
+    try:
+        config.load()
+    except OSError as error:
+        raise Rejected(f"--tls-cert and its key cannot be used: {error.strerror}") from None
+    server = Server(config)
+    cli.drain = lambda: setattr(server, "should_exit", True)
+    return server

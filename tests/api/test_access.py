@@ -1,0 +1,188 @@
+import contextlib
+import json
+import logging
+from datetime import UTC, datetime
+
+import httpx
+import pytest
+
+from stoker import Catalog, Engine, MemoryStore
+from stoker.api import Api, Keystone, StaticTokens
+from stoker.plugin import Context, Resource
+from tests.api.support import ORIGIN, every_request, hot, refusal, thing
+
+TOKENS = {"demo": "the-token-of-demo", "other": "the-token-of-other"}
+
+
+def bearing(token):
+    return {"X-Auth-Token": token}
+
+
+class FakeKeystone:
+    """A token is `PROJECT:ROLE`, and lasts until the clock says 1000."""
+
+    def __init__(self):
+        self.now, self.asked, self.status = 0.0, 0, 200
+        http = httpx.AsyncClient(transport=httpx.MockTransport(self.answer))
+        self.auth = Keystone("https://keystone.invalid/v3/", http=http, clock=lambda: self.now)
+
+    def answer(self, request):
+        assert request.url == "https://keystone.invalid/v3/auth/tokens"
+        self.asked += 1
+        project, known, role = request.headers["X-Subject-Token"].partition(":")
+        about = {
+            "expires_at": datetime.fromtimestamp(1000, UTC).isoformat(),
+            "user": {"name": "a-user"},
+            "roles": [{"name": role}],
+        } | ({"project": {"id": project}} if project else {})
+        return httpx.Response(self.status if known else 401, json={"token": about})
+
+
+@pytest.fixture
+def keystone():
+    return FakeKeystone()
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "site.example:8004"}, 403),
+        ({"Host": "127.0.0.1.site.example"}, 403),
+        ({"Origin": "https://site.example"}, 403),
+        ({"Origin": "http://127.0.0.1:3000"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
+        ({"Content-Type": "text/plain;charset=UTF-8"}, 415),
+        ({"Content-Type": "application/x-www-form-urlencoded"}, 415),
+        ({"Content-Type": "Multipart/Form-Data; boundary=x"}, 415),
+    ],
+)
+async def test_with_no_authentication_no_route_serves_a_web_page(api, headers, status):
+    for method, path in every_request(api.app, project="demo"):
+        refusal(await api.request(method, ORIGIN + path, headers=headers), status)
+
+
+async def test_with_no_authentication_only_this_machine_is_served(api, connect):
+    for host in ("localhost:8004", "[::1]:8004", "127.0.0.1"):
+        assert (await api.get("/stacks", headers={"Host": host})).status_code == 200
+    refusal(await connect(peer="192.0.2.1").get("/stacks"), 403)
+    refusal(await api.post("/validate", content=json.dumps({"template": hot()})), 415)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [({}, 401), (bearing("a-wrong-token"), 401), (bearing(TOKENS["other"]), 403)],
+)
+async def test_no_route_serves_a_wrong_static_token(connect, headers, status):
+    api = connect(auth=StaticTokens(TOKENS), headers=headers)
+    for method, path in every_request(api.app, project="demo"):
+        refusal(await api.request(method, ORIGIN + path), status)
+
+
+async def test_a_stacks_id_opens_nothing_from_another_project(connect):
+    demo = connect(auth=StaticTokens(TOKENS), headers=bearing(TOKENS["demo"]))
+    other = connect(demo.app, "other", bearing(TOKENS["other"]))
+    group = thing("OS::Heat::ResourceGroup", resource_def=thing())
+    url = await demo.create(hot({"r": group}, description="private words"))
+    before = await demo.read(url)
+    for stack in await demo.read("/stacks", show_nested=True):
+        ids = {"name": stack["stack_name"], "id": stack["id"], "resource": "r"}
+        for method, path in every_request(demo.app, project="other", **ids):
+            reply = await other.request(method, ORIGIN + path, json={})
+            assert "private words" not in reply.text
+            assert reply.status_code in (400, 404) or stack["id"] not in path
+    assert await demo.read(url) == before
+
+
+@pytest.mark.parametrize(
+    "tokens", [{"demo": "short"}, {"a/b": "x" * 20}, {"a": "x" * 20, "b": "x" * 20}]
+)
+def test_unsound_static_tokens_are_refused(tokens):
+    with pytest.raises(ValueError, match=r"token|project"):
+        StaticTokens(tokens)
+
+
+@pytest.mark.parametrize(
+    ("token", "status"),
+    [
+        ("", 401),
+        ("junk", 401),
+        ("other:admin", 403),
+        (":admin", 403),
+        ("demo:heat_stack_user", 403),
+    ],
+)
+async def test_no_route_serves_a_wrong_keystone_token(connect, keystone, token, status):
+    api = connect(auth=keystone.auth, headers=bearing(token))
+    for method, path in every_request(api.app, project="demo"):
+        refusal(await api.request(method, ORIGIN + path), status)
+
+
+async def test_keystones_word_is_kept_briefly_and_never_past_expiry(connect, keystone, caplog):
+    caplog.set_level(logging.DEBUG)
+    api = connect(auth=keystone.auth, headers=bearing("demo:member"))
+
+    async def at(now, status=200):
+        keystone.now, keystone.status = now, status
+        return (await api.get("/stacks")).status_code, keystone.asked
+
+    assert [await at(0), await at(29, 404), await at(30, 404)] == [(200, 1), (200, 1), (401, 2)]
+    assert [await at(31, 500), await at(999), await at(1000)] == [(503, 3), (200, 4), (401, 5)]
+    assert "Keystone" in caplog.text and "demo:member" not in caplog.text
+
+
+async def test_a_reader_changes_nothing_and_exports_nothing(connect, keystone):
+    member = connect(auth=keystone.auth, headers=bearing("demo:member"))
+    reader, url = connect(member.app, headers=bearing("demo:reader")), await member.create(hot())
+    assert (await reader.read(url))["stack_owner"] == "a-user"
+    for method, path in every_request(member.app, project="demo"):
+        secret = path.endswith(("/x/x/export", "software_configs/x")) or "deployments" in path
+        if secret or (method != "GET" and not path.endswith("/validate")):
+            refusal(await reader.request(method, ORIGIN + path), 403)
+
+
+async def test_what_a_run_and_a_later_signal_act_with(connect, keystone, running):
+    seen = []
+
+    class Witness(Resource, effect_free=True):
+        """Notes what it is given."""
+
+        async def handle_create(self, ctx: Context) -> None:
+            seen.append((dict(ctx.settings("caller")), ctx.signal_url))
+
+        async def handle_signal(self, ctx: Context, data) -> None:
+            seen.append((dict(ctx.settings("caller")), None))
+
+    catalog = Catalog()
+    catalog.add_type("Test::Witness", Witness)
+    engine = await running(Engine(MemoryStore(), catalog=catalog))
+
+    async def callers(name, token, **options):
+        api = connect(Api(engine, url=ORIGIN, **options), headers=bearing(token))
+        api.tenant = engine.tenant("demo")
+        await api.create(hot({"w": thing("Test::Witness")}), name)
+        await api.post(seen[-1][1])
+        return [caller for caller, _ in seen[-2:]]
+
+    run, signal = await callers("a", "demo:member", auth=keystone.auth)
+    assert (run["token"], list(signal)) == ("demo:member", ["refusal"])
+    run, signal = await callers("b", "demo:member", auth=keystone.auth, own_credentials=True)
+    assert (run["token"], signal) == ("demo:member", {"project_id": "demo"})
+    static = {"token": TOKENS["demo"], "auth": StaticTokens(TOKENS)}
+    assert [list(each) for each in await callers("c", **static)] == [["refusal"]] * 2
+    assert await callers("d", **static, own_credentials=True) == [{}, {}]
+
+
+async def test_the_host_lends_each_caller_its_clients(connect, keystone):
+    lent = []
+
+    def terms(who):
+        @contextlib.asynccontextmanager
+        async def clients(caller):
+            lent.append((who.token, caller.namespace))
+            yield []
+
+        return {"clients": clients}
+
+    await connect(auth=keystone.auth, terms=terms, headers=bearing("demo:member")).create(hot())
+    assert set(lent) == {("demo:member", "demo")}

@@ -1,0 +1,92 @@
+from tests.api.support import NESTED, TEST, hot, href, refusal, thing
+
+
+def told(events):
+    return [f"{each['resource_name']} {each['resource_status']}" for each in events]
+
+
+async def test_resources_by_depth_and_filter(api):
+    url = await api.create(**NESTED)
+    first, inner = await api.read(f"{url}/resources")
+    assert (first["required_by"], inner["required_by"]) == (["inner"], [])
+    _, leaf = await api.read(f"{url}/resources", nested_depth=5, type=TEST, with_detail=True)
+    assert (leaf["parent_resource"], leaf["attributes"]) == ("inner", {"output": "in"})
+    assert href(leaf, "stack") == href(inner, "nested")
+    assert await api.read(href(leaf, "self"), with_attr="output") == leaf
+    assert "outptu" in refusal(await api.get(href(leaf, "self") + "?with_attr=outptu"), 400)
+    refusal(await api.get(f"{url}/resources/leaf"), 404, "ResourceNotFound")
+
+
+async def test_metadata_is_shown_and_a_secret_attribute_is_not(api):
+    url = await api.create(hot({"r": thing("OS::Heat::RandomString") | {"metadata": {"a": 1}}}))
+    assert await api.read(f"{url}/resources/r/metadata") == {"a": 1}
+    assert (await api.read(f"{url}/resources/r"))["attributes"] == {"value": "******"}
+
+
+async def test_a_resource_marked_by_its_id_is_replaced(api):
+    url = await api.create(hot({"r": thing()}))
+    before = (await api.read(f"{url}/resources/r"))["physical_resource_id"]
+    mark = {"mark_unhealthy": True, "resource_status_reason": "it smokes"}
+    assert (await api.patch(f"{url}/resources/{before}", json=mark)).status_code == 200
+    marked = await api.read(f"{url}/resources/r")
+    assert (marked["resource_status"], marked["resource_status_reason"]) == (
+        "CHECK_FAILED",
+        "it smokes",
+    )
+    await api.change("PATCH", url, {})
+    assert (await api.read(f"{url}/resources/r"))["physical_resource_id"] != before
+
+
+async def test_each_stack_has_its_own_events(api):
+    url = await api.create(**NESTED)
+    events = await api.read(f"{url}/events", sort_dir="asc")
+    assert told(events) == [
+        "web CREATE_IN_PROGRESS",
+        "first CREATE_IN_PROGRESS",
+        "first CREATE_COMPLETE",
+        "inner CREATE_IN_PROGRESS",
+        "inner CREATE_COMPLETE",
+        "web CREATE_COMPLETE",
+    ]
+    assert await api.read(f"{url}/events") == events[::-1]
+    nested = href(await api.read(f"{url}/resources/inner"), "nested")
+    name = nested.split("/")[-2]
+    assert told(await api.read(f"{nested}/events", sort_dir="asc")) == [
+        f"{name} CREATE_IN_PROGRESS",
+        "leaf CREATE_IN_PROGRESS",
+        "leaf CREATE_COMPLETE",
+        f"{name} CREATE_COMPLETE",
+    ]
+    deep = await api.read(f"{url}/events", nested_depth=1)
+    assert len(deep) == 8 and {href(each, "root_stack") for each in deep} == {url}
+    for each in deep:
+        assert (await api.read(href(each, "self")))["id"] == each["id"]
+
+
+async def test_events_page_and_filter(api):
+    url = await api.create(**NESTED)
+    events = await api.read(f"{url}/events", sort_dir="asc")
+    marker = events[2]["id"]
+    assert await api.read(f"{url}/events", sort_dir="asc", marker=marker, limit=2) == events[3:5]
+    assert await api.read(f"{url}/events", marker=marker) == [events[1], events[0]]
+    assert await api.read(f"{url}/resources/first/events", resource_status="COMPLETE") == [
+        events[2]
+    ]
+    refusal(await api.get(f"{url}/events?marker=nonsense"), 404)
+    refusal(await api.get(f"{url}/resources/nobody/events"), 404)
+    refusal(await api.get(f"{url}/resources/inner/events/{marker}"), 404)
+
+
+async def test_hooks_are_told_in_the_words_that_clients_poll_for(api):
+    registry = {"resources": {"r": {"hooks": "pre-create"}}}
+    url = await api.begin(hot({"r": thing()}), environment={"resource_registry": registry})
+    await api.until(url, "r", "pre-create")
+    reply = await api.post(f"{url}/resources/r/signal", json={"unset_hook": "pre-create"})
+    assert reply.status_code == 200
+    assert (await api.rested(url))["stack_status"] == "CREATE_COMPLETE"
+    events = await api.read(f"{url}/events", sort_dir="asc")
+    assert [each["resource_status_reason"] for each in events[:3]] == [
+        "Stack CREATE started",
+        "CREATE paused until Hook pre-create is cleared",
+        "Hook pre-create is cleared",
+    ]

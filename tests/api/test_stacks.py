@@ -1,0 +1,201 @@
+import asyncio
+import json
+
+import pytest
+
+from tests.api.support import INNER, NESTED, ORIGIN, hot, href, refusal, thing
+
+ECHO = hot(
+    {"r": thing(value={"get_param": "word"})},
+    description="Says a word.",
+    parameters={
+        "word": {"type": "string", "default": "hi"},
+        "secret": {"type": "string", "default": "none", "hidden": True},
+    },
+    outputs={"a/b": {"value": {"get_attr": ["r", "output"]}}},
+)
+
+
+async def test_a_stack_from_create_to_delete(api):
+    url = await api.create(ECHO, parameters={"secret": "s3cret"}, tags="a,b", timeout_mins=5)
+    stack = await api.read(url)
+    assert url == f"{ORIGIN}/v1/demo/stacks/web/{stack['id']}" == href(stack, "self")
+    assert stack["parameters"] == {
+        "word": "hi",
+        "secret": "******",
+        "OS::stack_id": stack["id"],
+        "OS::stack_name": "web",
+        "OS::project_id": "demo",
+    }
+    assert (stack["stack_status"], stack["updated_time"]) == ("CREATE_COMPLETE", None)
+    assert (stack["tags"], stack["timeout_mins"], stack["disable_rollback"]) == (
+        ["a", "b"],
+        5,
+        True,
+    )
+    assert "outputs" not in await api.read(url, resolve_outputs="False")
+    assert (await api.read(f"{url}/outputs/a/b"))["output_value"] == "hi"
+    assert await api.read(f"{url}/template") == ECHO
+    assert (await api.read(f"{url}/environment"))["parameters"] == {"secret": "******"}
+
+    gone = await api.change("DELETE", url, status=204)
+    assert gone["stack_status"] == "DELETE_COMPLETE" and gone["deletion_time"]
+    refusal(await api.get("/stacks/web"), 404, "EntityNotFound")
+    refusal(await api.put(url, json={"template": ECHO}), 400, "NotSupported")
+
+
+async def test_a_patch_keeps_what_a_put_forgets(api):
+    given = {"parameters": {"word": "kept"}, "tags": ["t"], "disable_rollback": False}
+    url = await api.create(ECHO, timeout_mins=5, **given)
+    stack = await api.change("PATCH", url, {"parameters": {"secret": "new"}})
+    assert (stack["parameters"]["word"], stack["tags"]) == ("kept", ["t"])
+    stack = await api.change("PATCH", url, {"clear_parameters": ["word"]})
+    assert stack["parameters"]["word"] == "hi"
+    await api.change("PATCH", url, given)
+    stack = await api.change("PUT", url, {"template": ECHO})
+    assert (stack["parameters"]["word"], stack["tags"]) == ("hi", [])
+    assert (stack["timeout_mins"], stack["disable_rollback"]) == (5, False)
+    assert stack["updated_time"]
+
+
+async def test_of_two_creates_of_one_name_one_wins(api):
+    body = {"stack_name": "web", "template": ECHO}
+    replies = await asyncio.gather(*(api.post("/stacks", json=body) for _ in range(2)))
+    replies.append(await api.post("/stacks/preview", json=body))
+    assert sorted(each.status_code for each in replies) == [201, 409, 409]
+    refusal(await api.post("/stacks", json=body), 409, "StackExists")
+
+
+async def test_environment_files_win_over_the_clients_merge(api):
+    files = {"a.yaml": "parameters: {word: a}", "b.yaml": {"parameters": {"word": "b"}}}
+    merged = {"parameters": {"word": "merged"}}
+    url = await api.create(ECHO, files=files, environment_files=list(files), environment=merged)
+    assert (await api.read(url))["parameters"]["word"] == "b"
+
+
+async def test_a_name_an_id_or_an_arn_redirects(api):
+    url = await api.create(ECHO)
+    stack_id = url.rpartition("/")[2]
+    for method, path, target in [
+        ("GET", "web?resolve_outputs=False", "?resolve_outputs=False"),
+        ("DELETE", stack_id, ""),
+        ("GET", f"arn:openstack:heat::demo:stacks/web/{stack_id}", ""),
+        ("GET", "web/resources", "/resources"),
+        ("POST", "web/actions", "/actions"),
+    ]:
+        reply = await api.request(method, f"/stacks/{path}")
+        assert (reply.status_code, reply.headers["location"]) == (302, url + target)
+    refusal(await api.get(f"/stacks/other/{stack_id}"), 404)
+    refusal(await api.get("/stacks/web/web"), 404)
+
+
+async def test_a_nested_stack_has_an_address_but_takes_no_goal(api):
+    url = await api.create(**NESTED)
+    nested = href(await api.read(f"{url}/resources/inner"), "nested")
+    stack = await api.read(nested)
+    assert stack["parent"] == url.rpartition("/")[2]
+    assert stack["outputs"][0]["output_value"] == "in"
+    assert await api.read(f"{nested}/template") == INNER
+    assert (await api.get(f"{url}/files")).json() == NESTED["files"]
+    for key in ("id", "stack_name"):
+        assert (await api.get(f"/stacks/{stack[key]}")).headers["location"] == nested
+    listed = await api.read("/stacks", show_nested=True, parent=stack["parent"])
+    assert [href(each, "self") for each in listed] == [nested]
+    assert "root stack" in refusal(await api.delete(nested), 400, "NotSupported")
+
+
+async def test_lists_filter_sort_and_page(api):
+    await api.create(hot(), "b", tags="x,y")
+    await api.create(hot({"r": thing(fail=True)}), "c", tags="x")
+    last = await api.create(hot(), "a")
+
+    async def names(**query):
+        listed = (await api.get("/stacks", params=query)).json()["stacks"]
+        return "".join(each["stack_name"] for each in listed)
+
+    assert await names() == "acb"
+    assert await names(sort_keys="stack_name") == "abc"
+    assert await names(sort_keys="stack_name", sort_dir="desc", name=["a", "c"]) == "ca"
+    assert await names(status="FAILED") == await names(stack_status="CREATE_FAILED") == "c"
+    tags = ("tags", "tags_any", "not_tags", "not_tags_any")
+    assert [await names(**{kind: "x,y"}) for kind in tags] == ["b", "cb", "ac", "a"]
+
+    first = await api.read("/stacks", limit=1, with_count=True)
+    assert first["count"] == 3
+    await api.change("DELETE", last, status=204)
+    assert (await api.read(href(first, "next")))["stacks"][0]["stack_name"] == "c"
+    assert (await names(), await names(show_deleted=True)) == ("cb", "acb")
+    assert [each["stack_name"] for each in await api.read("/stacks/detail")] == ["c", "b"]
+
+
+async def test_actions(api):
+    url = await api.create(ECHO)
+    for action in ("suspend", "resume", "check"):
+        stack = await api.change("POST", f"{url}/actions", {action: None}, 200)
+        assert stack["stack_status"] == f"{action.upper()}_COMPLETE"
+    refusal(await api.post(f"{url}/actions", json={"cancel_update": None}), 400, "NotSupported")
+    assert "dance" in refusal(await api.post(f"{url}/actions", json={"dance": None}), 400)
+
+    slow = {"template": hot({"slow": thing("OS::Heat::Delay", min_wait=600)})}
+    for action, status in (
+        ("cancel_update", "ROLLBACK_COMPLETE"),
+        ("cancel_without_rollback", "UPDATE_FAILED"),
+    ):
+        assert (await api.put(url, json=slow)).status_code == 202
+        refusal(await api.post(f"{url}/actions", json={"suspend": None}), 409, "ActionInProgress")
+        stack = await api.change("POST", f"{url}/actions", {action: None}, 200)
+        assert stack["stack_status"] == status
+
+
+async def test_what_is_abandoned_can_be_adopted(api):
+    url = await api.create(**NESTED)
+
+    async def leaves(url):
+        found = await api.read(f"{url}/resources", nested_depth=1, name=["first", "leaf"])
+        return [each["physical_resource_id"] for each in found]
+
+    before, exported = await leaves(url), await api.read(f"{url}/export")
+    assert (await api.delete(f"{url}/abandon")).json() == exported
+    assert await api.read("/stacks") == []
+    url = await api.create(adopt_stack_data=json.dumps(exported), tags="mine")
+    stack = await api.read(url)
+    assert (stack["stack_status"], stack["tags"]) == ("ADOPT_COMPLETE", ["mine"])
+    assert await leaves(url) == before and len(before) == 2
+
+
+async def test_the_preview_of_a_create_makes_nothing(api):
+    reply = await api.post("/stacks/preview", json={"stack_name": "web", **NESTED})
+    first, [leaf] = reply.json()["stack"]["resources"]
+    assert (first["properties"]["value"], first["required_by"]) == ("one", ["inner"])
+    assert (leaf["stack_name"], leaf["properties"]["value"]) == ("web-inner", "in")
+    assert await api.read("/stacks") == []
+
+
+@pytest.mark.parametrize(("nested", "updated"), [(False, "inner"), (True, "inner leaf")])
+async def test_the_preview_of_an_update(api, nested, updated):
+    same = {"kept": thing(), "inner": thing("inner.yaml")}
+    old = hot(same | {"old": thing(), "key": thing("OS::Heat::RandomString")})
+    url = await api.create(old, files=NESTED["files"])
+    new = same | {"new": thing(), "key": thing("OS::Heat::RandomString", length=5)}
+    new["inner"] = thing("inner.yaml", word="other")
+    reply = await api.patch(f"{url}/preview?show_nested={nested}", json={"template": hot(new)})
+    changes = reply.json()["resource_changes"]
+    assert {k: " ".join(r["resource_name"] for r in found) for k, found in changes.items()} == {
+        "unchanged": "kept",
+        "updated": updated,
+        "replaced": "key",
+        "added": "new",
+        "deleted": "old",
+    }
+    assert (await api.read(url))["stack_status"] == "CREATE_COMPLETE"
+
+
+async def test_a_nested_outputs_error_is_that_outputs_alone(api):
+    inner = hot(outputs={"good": {"value": 1}, "bad": {"value": {"get_param": "absent"}}})
+    outputs = {name: {"value": {"get_attr": ["inner", name]}} for name in ("good", "bad")}
+    template = hot({"inner": thing("inner.yaml")}, outputs=outputs)
+    url = await api.create(template, files={"inner.yaml": inner})
+    stack = await api.change("PATCH", url, {})
+    good, bad = stack["outputs"]
+    assert (stack["stack_status"], good["output_value"]) == ("UPDATE_COMPLETE", 1)
+    assert bad["output_value"] is None and "absent" in bad["output_error"]
