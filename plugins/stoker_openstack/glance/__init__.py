@@ -2,5 +2,5 @@
 
 from stoker.plugin import Deprecated
 
-TYPES: dict[str, str | Deprecated] = {}
+TYPES: dict[str, str | Deprecated] = {"OS::Glance::WebImage": f"{__name__}.image:WebImage"}
 CONSTRAINTS: dict[str, str] = {"glance.image": f"{__name__}.api:IMAGES.find"}

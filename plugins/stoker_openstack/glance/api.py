@@ -18,12 +18,29 @@ class Glance(Service):
 
 
 class _Images(Collection):
+    async def update(self, session: Session, id: str, body: Json) -> Json:
+        """Set the image's fields, and remove those that are None."""
+        patch = [
+            {"op": "remove", "path": _pointer(name)}
+            if value is None
+            else {"op": "add", "path": _pointer(name), "value": value}
+            for name, value in body.items()
+        ]
+        self.forget(session, id)
+        headers = {"Content-Type": "application/openstack-images-v2.1-json-patch"}
+        return await session.client(Glance).call("PATCH", self.url(id), patch, headers=headers)
+
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
         # Without an operator, Glance would take the "ubuntu" of "ubuntu:24.04" for one.
         listed = await self.list(session, name=f"eq:{name}", **filters)
         return [each for each in listed if each["name"] == name]
 
 
+def _pointer(name: str) -> str:
+    return "/" + name.replace("~", "~0").replace("/", "~1")
+
+
 IMAGES: Final = _Images(Glance, "image", "/images", None)
+MEMBERS: Final = Collection(Glance, "member", "/images/{}/members", None, id_key="member_id")
 
 ImageId = Annotated[str, Resolve(IMAGES.find)]

@@ -123,11 +123,11 @@ class FakeGlance(FakeService):
         method = call.body["method"]
         if method["name"] not in self.import_methods:
             raise HttpError(400, f"The import method {method['name']} is not on offer.")
-        self._queued(call, id).update(
-            status="importing", os_glance_importing_to_stores="files", os_glance_failed_import=""
-        )
+        if "os_glance_import_task" in (image := self._queued(call, id)):
+            raise HttpError(409, "The image has a task already.")
+        image["os_glance_import_task"] = str(uuid.uuid4())
         self.downloads.append(method["uri"])
-        self._importing[id] = [method["uri"], 1]
+        self._importing[id] = self._import(id, method["uri"])
         return 202, None
 
     @route("POST", "/images/{}/actions/{deactivate|reactivate}")
@@ -161,15 +161,17 @@ class FakeGlance(FakeService):
         return image
 
     def _advance(self, image):
-        """An import ends at the second look."""
-        if job := self._importing.get(image["id"]):
-            job[1] -= 1
-            if job[1] < 0:
-                del self._importing[image["id"]]
-                failed = {"status": "queued", "os_glance_failed_import": "files"}
-                image |= failed if job[0] in self.dead_links else {"status": "active", "size": 4096}
-                image["os_glance_importing_to_stores"] = ""
+        """An import takes a step at each look."""
+        next(self._importing.get(image["id"], iter(())), None)
         return image
+
+    def _import(self, id, uri):
+        yield  # the task has yet to start
+        self.images[id] |= {"status": "importing", "os_glance_failed_import": ""}
+        yield
+        failed = {"status": "queued", "os_glance_failed_import": "files"}
+        self.images[id] |= failed if uri in self.dead_links else {"status": "active", "size": 4096}
+        del self.images[id]["os_glance_import_task"]
 
     def _check(self, call, fields):
         for key, value in fields.items():

@@ -1,0 +1,177 @@
+"""What all alarms share: their actions, their hours, and a rule that a subclass declares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Final, Literal
+from urllib.parse import urlencode
+
+from stoker.plugin import Action, Context, Custom, Invalid, Json, Range, Refused, Struct, prop
+from stoker_openstack.aodh.api import ALARMS
+from stoker_openstack.rest import RestResource
+
+_STATES: Final = ("alarm", "ok", "insufficient_data")
+_SETTINGS: Final = ("description", "enabled", "repeat_actions", "severity", "time_constraints")
+_COMMON: Final = frozenset(
+    (*_SETTINGS, *(f"{state}_{kind}" for state in _STATES for kind in ("actions", "queues")))
+)
+
+Actions = list[str | None]
+
+
+class TimeConstraint(Struct):
+    """A recurring span of time."""
+
+    name: str = prop("Its name, unique in the alarm.")
+    start: Annotated[str, Custom("cron_expression")] = prop("When it begins, as cron has it.")
+    duration: Annotated[int, Range(min=0)] = prop("How long it lasts, in seconds.")
+    timezone: Annotated[str, Custom("timezone")] | None = prop(
+        "The zone of `start`, such as `Europe/Oslo`.", default=None
+    )
+    description: str | None = prop("What it is for.", default=None)
+
+
+class BaseAlarm(RestResource):
+    """A subclass's own properties make up the alarm's rule."""
+
+    description: str | None = prop("What it watches for.", default=None, update_allowed=True)
+    enabled: bool = prop("Whether it is evaluated.", default=True, update_allowed=True)
+    severity: Literal["low", "moderate", "critical"] = prop(
+        "How much it matters.", default="low", update_allowed=True
+    )
+    repeat_actions: bool = prop(
+        "Whether it acts at each evaluation, and not only when its state changes.",
+        default=True,
+        update_allowed=True,
+    )
+    alarm_actions: Actions | None = prop(
+        "URLs to call when it fires.", default=None, update_allowed=True
+    )
+    ok_actions: Actions | None = prop(
+        "URLs to call when all is well again.", default=None, update_allowed=True
+    )
+    insufficient_data_actions: Actions | None = prop(
+        "URLs to call when it has too little data.", default=None, update_allowed=True
+    )
+    alarm_queues: list[str] = prop(
+        "Zaqar queues to post to when it fires.", default=[], update_allowed=True
+    )
+    ok_queues: list[str] = prop(
+        "Zaqar queues to post to when all is well again.", default=[], update_allowed=True
+    )
+    insufficient_data_queues: list[str] = prop(
+        "Zaqar queues to post to when it has too little data.", default=[], update_allowed=True
+    )
+    time_constraints: list[TimeConstraint] = prop(
+        "When it is evaluated; by default always.", default=[]
+    )
+
+    alarm_type: ClassVar[str]
+    """Aodh's name for the kind of rule."""
+    collection = ALARMS
+    deletes_at_once = True
+
+    def validate(self) -> None:
+        names = [each.name for each in self.time_constraints]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise Invalid(f'another is named "{name}"', "time_constraints", index, "name")
+
+    def rule(self) -> dict[str, Json]:
+        """The rule as Aodh takes it."""
+        return {name: value for name, value in self.fields().items() if name not in _COMMON}
+
+    def observed_rule(self, rule: Json) -> dict[str, Json]:
+        """The rule's properties, given the rule that Aodh has."""
+        return self.observed(rule)
+
+    def body(self, ctx: Context) -> dict[str, Json]:
+        fields = self.fields()
+        return {
+            "name": ctx.physical_name,
+            "type": self.alarm_type,
+            f"{self.alarm_type}_rule": self.rule(),
+            **{name: fields[name] for name in _SETTINGS if name in fields},
+            **{f"{state}_actions": [*self._urls(ctx, state)] for state in _STATES},
+        }
+
+    def _urls(self, ctx: Context, state: str) -> Iterator[str]:
+        yield from filter(None, (_url(ctx, each) for each in self._actions(state)))
+        yield from map(_queue_url, getattr(self, f"{state}_queues"))
+
+    def _actions(self, state: str) -> Actions:
+        return getattr(self, f"{state}_actions") or []
+
+    def _warn_of_silence(self, ctx: Context) -> None:
+        for state in _STATES:
+            if not all(_url(ctx, each) for each in self._actions(state)):
+                ctx.warn(
+                    f"one of its {state}_actions is empty, and is left out; "
+                    "a resource has a URL for signals only under `stoker serve`"
+                )
+
+    async def handle_create(self, ctx: Context) -> str:
+        self._warn_of_silence(ctx)
+        return await super().handle_create(ctx)
+
+    async def find_created(self, ctx: Context) -> str | None:
+        name = ctx.physical_name  # no template can choose it, so it serves as the token
+        query = {"q.field": "name", "q.op": "eq", "q.type": "string", "q.value": name}
+        return await self.find_marked(ctx, lambda live: live["name"] == name, **query)
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        if ctx.changed:
+            self._warn_of_silence(ctx)
+            await self._put(ctx)
+
+    async def handle_suspend(self, ctx: Context) -> None:
+        await ctx.save(suspended=True)
+        await self._put(ctx)
+
+    async def handle_resume(self, ctx: Context) -> None:
+        await self._put(ctx)
+        await ctx.save(suspended=None)
+
+    async def _put(self, ctx: Context) -> None:
+        """Aodh takes only a whole alarm, and would reset the state of one that gave none."""
+        live = await self.read(ctx)
+        kept = {"name": live["name"], "state": live["state"]}
+        enabled = self.enabled and ctx.action is not Action.SUSPEND
+        await self.send_changes(ctx, self.body(ctx) | kept | {"enabled": enabled})
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        live = await self.read(ctx)
+        if live["type"] != self.alarm_type:
+            raise Refused(f"the alarm {ctx.id} is of type {live['type']}, not {self.alarm_type}")
+        # Aodh makes up a description for an alarm that has none.
+        own = [name for name in _SETTINGS if name != "description" or self.description]
+        seen = self.observed({name: live[name] for name in own})
+        if ctx.data.get("suspended"):
+            del seen["enabled"]
+        for state in _STATES:
+            urls, queues = live[f"{state}_actions"] or [], getattr(self, f"{state}_queues")
+            if set(urls) != {*self._urls(ctx, state)}:
+                posted = [each for each in queues if _queue_url(each) in urls]
+                seen[f"{state}_queues"] = posted
+                others = sorted({*urls} - {*map(_queue_url, posted)})
+                if others != sorted({*filter(None, self._actions(state))}):
+                    seen[f"{state}_actions"] = others
+        return seen | self.observed_rule(live[f"{self.alarm_type}_rule"])
+
+
+def _url(ctx: Context, action: str | None) -> str | None:
+    """An action is a URL, or what `get_resource` gives for a resource that has one."""
+    if not action or "://" in action:
+        return action
+    attributes = peer.attributes if (peer := ctx.peer(action)) else {}
+    for name in ("alarm_url", "AlarmUrl"):
+        if name in attributes:
+            return attributes[name] and str(attributes[name])
+    raise Refused(
+        f'the action "{action}" is no URL; '
+        "for a scaling policy, write {get_attr: [NAME, alarm_url]}"
+    )
+
+
+def _queue_url(queue: str) -> str:
+    return "trust+zaqar://?" + urlencode({"queue_name": queue})

@@ -1,0 +1,167 @@
+"""Users and groups, and the roles that they are granted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, Self
+
+from stoker.plugin import Action, Attribute, Context, Json, NotFound, dump, prop
+from stoker_openstack.collection import Collection
+from stoker_openstack.keystone import links
+from stoker_openstack.keystone.api import GROUPS, USERS, DomainId, GroupId, ProjectId, UserId
+from stoker_openstack.keystone.base import Unique
+from stoker_openstack.keystone.links import Grant
+from stoker_openstack.rest import CloudResource
+
+
+class _Grantee(CloudResource):
+    """Roles that were granted in some other way are neither drift, nor taken away."""
+
+    roles: list[Grant] | None = prop("The roles to grant.", default=None, update_allowed=True)
+
+    collection: ClassVar[Collection]
+
+    def actor(self, ctx: Context) -> str:
+        """The ID of the user or the group."""
+        return ctx.id
+
+    def wanted_links(self, ctx: Context) -> set[str]:
+        return {each.path(self.collection, self.actor(ctx)) for each in self.roles or ()}
+
+    async def present_links(self, ctx: Context) -> set[str]:
+        return await links.grants_of(ctx, self.collection, self.actor(ctx)) if self.roles else set()
+
+    def linked(self, ctx: Context, present: set[str]) -> dict[str, Json]:
+        """The properties that ask for links, without the links that are missing."""
+        kind, actor = self.collection, self.actor(ctx)
+        held = [dump(each) for each in self.roles or () if each.path(kind, actor) in present]
+        return {"roles": held} if self.roles else {}
+
+    async def link(self, ctx: Context) -> None:
+        await links.relink(ctx, self.wanted_links(ctx), await self.present_links(ctx))
+
+
+class _Actor(Unique, _Grantee):
+    domain: DomainId = prop(
+        "Its domain, which Keystone cannot change.", default="default", immutable=True
+    )
+    description: str = prop("Who it is.", default="", update_allowed=True)
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        await links.claim(ctx, old.wanted_links(ctx))
+        await super().handle_update(ctx, old)
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        if ctx.action is Action.CREATE or ctx.changed & {"roles", "groups"}:
+            await self.link(ctx)
+        return live
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        return {**await super().observe(ctx), **self.linked(ctx, await self.present_links(ctx))}
+
+
+class Group(_Actor):
+    """Users who have the same roles."""
+
+    collection = GROUPS
+
+
+class User(_Actor):
+    """A person or a program that can log in."""
+
+    enabled: bool = prop("Whether it may log in.", default=True, update_allowed=True)
+    email: str | None = prop("Its address.", default=None, update_allowed=True)
+    password: str | None = prop("Its password.", default=None, update_allowed=True, secret=True)
+    default_project: ProjectId | None = prop(
+        "The project of a login that names none.", default=None, update_allowed=True
+    )
+    groups: list[GroupId] | None = prop("The groups to join.", default=None, update_allowed=True)
+
+    attributes = {
+        "name": Attribute("Its name."),
+        "default_project_id": Attribute("The ID of its default project."),
+        "domain_id": Attribute("The ID of its domain."),
+        "enabled": Attribute("Whether it may log in."),
+        "password_expires_at": Attribute("When its password expires, if ever."),
+    }
+
+    collection = USERS
+
+    def _joined(self) -> Sequence[str]:
+        """An empty parameter gives a list with one empty name."""
+        return [each for each in self.groups or () if each]
+
+    def wanted_links(self, ctx: Context) -> set[str]:
+        places = {links.membership(each, ctx.id) for each in self._joined()}
+        return super().wanted_links(ctx) | places
+
+    async def present_links(self, ctx: Context) -> set[str]:
+        places = await links.memberships_of(ctx, ctx.id) if self._joined() else set()
+        return await super().present_links(ctx) | places
+
+    def linked(self, ctx: Context, present: set[str]) -> dict[str, Json]:
+        held = [each for each in self._joined() if links.membership(each, ctx.id) in present]
+        return super().linked(ctx, present) | ({} if held == self._joined() else {"groups": held})
+
+
+class _Assignment(_Grantee, create_grace=0.0):
+    """It is no object of Keystone's, so its create only starts the notes on its links."""
+
+    def actor_id(self) -> str:
+        raise NotImplementedError
+
+    def actor(self, ctx: Context) -> str:
+        return self.actor_id()
+
+    def holds(self) -> Iterable[str]:
+        # Or else the clean-up of one assignment would take away what its successor relies on.
+        return [
+            f"Keystone:{each.path(self.collection, self.actor_id())}" for each in self.roles or ()
+        ]
+
+    async def handle_create(self, ctx: Context) -> str:
+        await links.claim(ctx, ())
+        return ctx.token
+
+    async def find_created(self, ctx: Context) -> str | None:
+        return ctx.token if "links" in ctx.data else None
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        await links.claim(ctx, old.wanted_links(ctx))
+
+    async def handle_delete(self, ctx: Context) -> None:
+        await links.claim(ctx, self.wanted_links(ctx))
+        await links.relink(ctx, (), ())
+
+    async def check_complete(self, ctx: Context) -> bool:
+        if ctx.action is not Action.DELETE:
+            await self.link(ctx)
+        return True
+
+    async def read(self, ctx: Context) -> Json:
+        live = self.linked(ctx, await self.present_links(ctx))
+        if self.roles and not live["roles"]:
+            raise NotFound(f"the {self.collection.noun} {self.actor_id()} has none of the roles")
+        return live
+
+
+class UserRoleAssignment(_Assignment):
+    """Grants roles to a user who exists. One that the user had before outlives it."""
+
+    user: UserId = prop("The user.", update_allowed=True)
+
+    collection = USERS
+
+    def actor_id(self) -> str:
+        return self.user
+
+
+class GroupRoleAssignment(_Assignment):
+    """Grants roles to a group that exists. One that the group had before outlives it."""
+
+    group: GroupId = prop("The group.", update_allowed=True)
+
+    collection = GROUPS
+
+    def actor_id(self) -> str:
+        return self.group

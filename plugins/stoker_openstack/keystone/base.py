@@ -1,0 +1,96 @@
+"""What Keystone's types share: the token in a field of its own, and names that are unique."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Final
+
+from stoker.plugin import Context, Json, Normalize, Refused, Session, prop
+from stoker_openstack.references import name_key
+from stoker_openstack.rest import RestResource
+
+_TOKEN: Final = "stoker_token"
+"""Keystone stores any field that it does not know."""
+
+_LONGEST_NAME: Final = 64
+
+
+class KeystoneResource(RestResource):
+    """An object that Keystone makes, changes and deletes before it answers."""
+
+    api_names = {
+        name: f"{name}_id"
+        for name in ("domain", "parent", "default_project", "parent_region", "region", "service")
+    } | dict.fromkeys(("roles", "groups"))
+    deletes_at_once = True
+
+    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
+        return body | {_TOKEN: ctx.token}
+
+    def unmark(self, live: Json) -> Json:
+        return {name: value for name, value in live.items() if name != _TOKEN}
+
+    def observed(self, live: Json) -> dict[str, Json]:
+        """Keystone leaves out some fields when they are empty. It never shows a password."""
+        return super().observed(dict.fromkeys(self.fields().keys() - {"password"}) | live)
+
+    def search(self, ctx: Context) -> dict[str, Json]:
+        """Filters for a short list that has this object."""
+        return {}
+
+    async def find_created(self, ctx: Context) -> str | None:
+        return await self.find_marked(
+            ctx, lambda live: live.get(_TOKEN) == ctx.token, **self.search(ctx)
+        )
+
+
+class Named(KeystoneResource):
+    """An object with a name. Keystone drops the spaces around one."""
+
+    name: Annotated[str, Normalize(str.strip)] | None = prop(
+        "Its name; by default a unique one.", default=None, update_allowed=True
+    )
+
+    def fields(self) -> dict[str, Json]:
+        return {key: value for key, value in super().fields().items() if value or key != "name"}
+
+    def body(self, ctx: Context) -> dict[str, Json]:
+        return super().body(ctx) | {"name": self.name or _made_up_name(ctx)}
+
+    def predict(self) -> Mapping[str, Json]:
+        return super().predict() if self.name else {}
+
+
+class Unique(Named):
+    """No two in a domain have the same name."""
+
+    def domain_id(self) -> str | None:
+        """The domain within which its name is unique."""
+        return getattr(self, "domain", None) or None
+
+    def provides(self) -> Iterator[str]:
+        if self.name:
+            yield name_key(self.collection, self.name)
+            yield name_key(self.collection, f"{self.name}{{{self.domain_id()}}}")
+
+    def holds(self) -> Iterable[str]:
+        # On MySQL, Keystone takes names that differ only in case for the same.
+        name = self.name and f"{self.name.casefold()}{{{self.domain_id()}}}"
+        return [name_key(self.collection, name)] if name else []
+
+    def search(self, ctx: Context) -> dict[str, Json]:
+        return {"name": self.name or _made_up_name(ctx), "domain_id": self.domain_id()}
+
+    async def preflight(self, ctx: Session) -> None:
+        if self.name:
+            for other in await self.collection.named(ctx, self.name, domain_id=self.domain_id()):
+                raise Refused(f'the {self.collection.noun} {other["id"]} is named "{self.name}"')
+
+    async def handle_release(self, ctx: Context) -> None:
+        await self.collection.update(ctx, ctx.id, {"name": ctx.token})
+
+
+def _made_up_name(ctx: Context) -> str:
+    """What is too long loses its middle, since it is the end that makes it unique."""
+    name, half = ctx.physical_name, _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else name[:half] + name[-half:]

@@ -1,0 +1,77 @@
+"""The catalog, in which clients find the services."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Literal
+
+from stoker.plugin import Context, Invalid, Json, NotFound, Refused, Session, prop
+from stoker_openstack.keystone.api import ENDPOINTS, REGIONS, SERVICES, RegionId, ServiceId
+from stoker_openstack.keystone.base import KeystoneResource, Named
+from stoker_openstack.references import name_key
+
+
+class Region(KeystoneResource):
+    """A part of a cloud that has endpoints of its own."""
+
+    id: str | None = prop("What clients call it; by default a random ID.", default=None)
+    parent_region: RegionId | None = prop(
+        "The region around it.", default=None, update_allowed=True
+    )
+    description: str | None = prop("Where it is.", default=None, update_allowed=True)
+    enabled: bool = prop(
+        "A flag that Keystone stores, but does not act on.", default=True, update_allowed=True
+    )
+
+    collection = REGIONS
+
+    def validate(self) -> None:
+        if "/" in (self.id or ""):
+            raise Invalid('Keystone could never delete a region whose ID has a "/"', "id")
+
+    def fields(self) -> dict[str, Json]:
+        return {key: value for key, value in super().fields().items() if value or key != "id"}
+
+    def observed(self, live: Json) -> dict[str, Json]:
+        return super().observed({"enabled": True} | live)
+
+    def provides(self) -> Iterable[str]:
+        return self.holds()
+
+    def holds(self) -> Iterable[str]:
+        return [name_key(REGIONS, self.id)] if self.id else []
+
+    async def preflight(self, ctx: Session) -> None:
+        if self.id:
+            with suppress(NotFound):
+                await REGIONS.show(ctx, self.id)
+                raise Refused(f'a region has the ID "{self.id}" already')
+
+
+class Service(Named):
+    """An API that the catalog lists."""
+
+    type: str = prop("What clients look for, such as `compute`.", update_allowed=True)
+    description: str | None = prop("What it does.", default=None, update_allowed=True)
+    enabled: bool = prop("Whether the catalog shows it.", default=True, update_allowed=True)
+
+    collection = SERVICES
+
+    def search(self, ctx: Context) -> dict[str, Json]:
+        return {"type": self.type}
+
+
+class Endpoint(Named):
+    """A URL at which a service answers."""
+
+    service: ServiceId = prop("The service.", update_allowed=True)
+    interface: Literal["public", "internal", "admin"] = prop("Who it is for.", update_allowed=True)
+    url: str = prop("The URL.", update_allowed=True)
+    region: RegionId | None = prop("The region that it is in.", default=None, update_allowed=True)
+    enabled: bool = prop("Whether the catalog shows it.", default=True, update_allowed=True)
+
+    collection = ENDPOINTS
+
+    def search(self, ctx: Context) -> dict[str, Json]:
+        return {"service_id": self.service}

@@ -1,0 +1,87 @@
+"""Grants of roles and memberships of groups. Each is only a path, which a PUT makes exist.
+
+A PUT succeeds whether or not the link was there, and a link has no place for a token. So a
+resource notes each link before it makes it, and later removes only those that it made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection as Paths
+from contextlib import suppress
+
+from stoker.plugin import Context, Invalid, NotFound, Session, Struct, prop
+from stoker_openstack.client import segment
+from stoker_openstack.collection import Collection
+from stoker_openstack.keystone.api import (
+    DOMAINS,
+    GROUPS,
+    PROJECTS,
+    USERS,
+    DomainId,
+    Keystone,
+    ProjectId,
+    RoleId,
+)
+
+
+class Grant(Struct):
+    """A role in one project or one domain."""
+
+    role: RoleId = prop("The role.")
+    project: ProjectId | None = prop("The project in which it holds.", default=None)
+    domain: DomainId | None = prop("The domain in which it holds.", default=None)
+
+    def validate(self) -> None:
+        if bool(self.project) == bool(self.domain):
+            raise Invalid('give one of "project" and "domain"')
+
+    def path(self, kind: Collection, actor: str) -> str:
+        """Where Keystone has it, for a user or a group."""
+        place = PROJECTS.url(self.project) if self.project else DOMAINS.url(self.domain or "")
+        return f"{place}{kind.url(actor)}/roles/{segment(self.role)}"
+
+
+def membership(group: str, user: str) -> str:
+    """The path of a user's place in a group."""
+    return GROUPS.url(group, "users", user)
+
+
+async def grants_of(session: Session, kind: Collection, actor: str) -> set[str]:
+    """The paths of the roles that a user or a group was granted directly."""
+    query = {f"{kind.noun}.id": actor}
+    listed = await session.client(Keystone).list("/role_assignments", "role_assignments", query)
+    return {
+        Grant(role=each["role"]["id"], **{place: each["scope"][place]["id"]}).path(kind, actor)
+        for each in listed
+        for place in ("project", "domain")
+        if each["scope"].keys() == {place}  # and not a grant that is only for what lies below
+    }
+
+
+async def memberships_of(session: Session, user: str) -> set[str]:
+    """The paths of a user's places in groups."""
+    groups = await session.client(Keystone).list(USERS.url(user, "groups"), "groups", {})
+    return {membership(each["id"], user) for each in groups}
+
+
+async def claim(ctx: Context, paths: Paths[str]) -> None:
+    """Take the links as made by this resource, if it has no notes, as after an import."""
+    if "links" not in ctx.data:
+        await ctx.save(links=dict.fromkeys(sorted(paths), True))
+
+
+async def relink(ctx: Context, wanted: Paths[str], present: Paths[str]) -> None:
+    """Make the wanted links, then remove those that this resource made and no longer wants."""
+    api, noted = ctx.client(Keystone), ctx.data.get("links", {})
+    ours = {path: noted.get(path) or path not in present for path in sorted(wanted)}
+    if noted | ours != noted:
+        await ctx.save(links=noted | ours)
+    for path in ours:
+        if path not in present:
+            await api.put(path)
+    for path in noted:
+        if noted[path] and path not in ours:
+            with suppress(NotFound):
+                await api.delete(path)
+    if noted.keys() - ours.keys():
+        await ctx.save(links=ours)

@@ -1,0 +1,97 @@
+"""Images, judged by what Glance then holds. These run on the real service too."""
+
+import uuid
+
+import pytest
+
+from stoker import InvalidInput, StackFailed
+from stoker_openstack.glance.api import IMAGES, MEMBERS
+from stoker_openstack.glance.image import WebImage
+from tests.openstack.keystone.test_contract import faults, is_live  # noqa: F401
+from tests.openstack.stacks import template
+
+DISK = {"location": "https://images.test/a", "disk_format": "raw", "container_format": "bare"}
+
+
+def image(**properties):
+    definition = {"type": "OS::Glance::WebImage", "properties": DISK | properties}
+    return template() | {"resources": {"image": definition}}
+
+
+@pytest.fixture
+def kit_options(cloud, session, request):
+    async def inventory():
+        return [each["id"] for each in await IMAGES.list(session, visibility="private")]
+
+    return {"clients": [cloud], "inventory": inventory, "real_time": is_live(request)}
+
+
+async def test_web_image_contract(kit, faults):  # noqa: F811
+    first = WebImage(
+        **DISK, os_distro="debian", tags=["b", "a"], extra_properties={"a": "1", "b": "1"}
+    )
+    then = WebImage(
+        **DISK,
+        name="second",
+        active=False,
+        architecture="x86_64",
+        os_version="13",
+        kernel_id=str(uuid.uuid4()),
+        ramdisk_id=str(uuid.uuid4()),
+        extra_properties={"b": "2", "c": "1"},
+    )
+    await kit.check_contract(first, then, faults=faults)
+
+
+async def test_members_follow_the_template(stack, session):
+    async def members():
+        return {each["member_id"] for each in await MEMBERS.under(stack.ids["image"]).list(session)}
+
+    await stack.apply(image(visibility="shared", members=["a", "b"]))
+    await stack.apply(image(visibility="shared", members=["c", "b"]))
+    assert await members() == {"b", "c"}
+    await stack.apply(image())
+    await stack.apply(image(visibility="shared"))
+    assert await members() == set()
+
+
+async def test_a_protected_image_stays_until_it_is_no_longer(stack, session):
+    await stack.apply(image(protected=True))
+    with pytest.raises(StackFailed, match="protected"):
+        await stack.delete()
+    await IMAGES.update(session, stack.ids["image"], {"protected": False})
+
+
+async def test_drift_is_seen_and_mended(stack, session):
+    document = image(os_distro="debian", extra_properties={"a": "1"})
+    await stack.apply(document)
+    for change in {"os_distro": None}, {"a": "2"}:
+        await IMAGES.update(session, stack.ids["image"], change | {"theirs": "x"})
+        assert await stack.changes(document) == {"image": "update"}
+        await stack.apply(document, refresh=True)
+    live = await IMAGES.show(session, stack.ids["image"])
+    assert (live["os_distro"], live["a"], live["theirs"]) == ("debian", "1", "x")
+
+
+async def test_a_replacement_under_the_same_id_fails_and_loses_nothing(stack, session):
+    id = str(uuid.uuid4())
+    await stack.apply(image(id=id))
+    assert stack.ids["image"] == id
+    [warning] = await stack.warnings(image(id=id, min_ram=1))
+    assert "has the ID" in warning
+    assert "409" in await stack.failure(image(id=id, min_ram=1))
+    assert (await IMAGES.show(session, id))["status"] == "active"
+
+
+@pytest.mark.parametrize(
+    ("properties", "complaint"),
+    [
+        ({"container_format": "ami"}, "holds only such a disk"),
+        ({"members": ["a"]}, "shared"),
+        ({"kernel_id": "vmlinuz"}, "kernel_id"),
+        ({"extra_properties": {"min_ram": 1}}, "a property of its own"),
+    ],
+)
+async def test_bad_properties_are_refused(stack, properties, complaint):
+    with pytest.raises(InvalidInput, match=complaint):
+        await stack.plan(image(**properties))
