@@ -14,7 +14,7 @@ from stoker_openstack.nova.api import ServerId
 
 
 class EIP(NeutronResource, reference="PublicIp"):
-    """A floating IP on the cloud's only external network."""
+    """A floating IP on the cloud's only external network, or its default one."""
 
     instance: ServerId | None = prop(
         "The instance that it leads to.", name="InstanceId", default=None, update_allowed=True

@@ -41,8 +41,9 @@ async def server_behind(session: Session, floating_ip: Json) -> str | None:
 
 
 async def external_network(session: Session) -> str:
-    """The ID of the cloud's only external network."""
+    """The ID of the cloud's only external network, or of its default one."""
     networks = await NETWORKS.list(session, **{"router:external": True})
+    networks = [each for each in networks if each.get("is_default")] or networks
     if len(networks) != 1:
         raise Refused(
             f"the cloud has {len(networks)} external networks; "
