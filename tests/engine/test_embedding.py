@@ -233,3 +233,13 @@ async def test_an_abandoned_stack_is_adopted_with_its_objects_and_secrets(lab):
 async def test_data_that_does_not_fit_its_template_is_not_adopted(lab, resources, words):
     with pytest.raises(InvalidInput, match=words):
         await lab.engine.adopt("s", {"template": hot(t=thing()), "resources": resources})
+
+
+async def test_an_engine_that_does_no_work_leaves_its_goals_to_one_that_attends(lab):
+    async with lab.new_engine(work=False) as front:
+        run = await front.apply("s", hot(t=thing()))
+        await anyio.sleep(10)
+        assert (await front.stack("s")).interrupted and not lab.cloud.calls
+        assert (await lab.engine.attend("s")).id == run.id
+        await run.outputs()
+    assert await lab.engine.attend("s") is None

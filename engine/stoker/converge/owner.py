@@ -178,16 +178,19 @@ class Owner:
         run = self._requests.get(self._stack.run)
         signals = [self._requests[key] for key in self._stack.signals if key in self._requests]
         if run and run.open:
-            if run.id in self._charges:
+            if self._is_ours(run):
                 return self._begin(tasks, run, None)
         elif self._stack.reached and not self._stack.suspended:
-            ours = next((each for each in signals if each.id in self._charges), None)
+            ours = next((each for each in signals if self._is_ours(each)), None)
             return ours is not None and self._begin(tasks, ours, signals)
         for each in signals:
             close(self._site(each.id), each, Phase.SUCCEEDED, "it takes effect with the next apply")
             self._stack.signals = self._stack.rescale = ()
             self._book.put_stack()
         return False
+
+    def _is_ours(self, request: Request) -> bool:
+        return request.id in self._charges and self._charges[request.id].setup.works
 
     def _begin(self, tasks: TaskGroup, request: Request, signals: list[Request] | None) -> bool:
         self._working = True

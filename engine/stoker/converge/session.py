@@ -65,6 +65,8 @@ class Setup(NamedTuple):
     concurrency: int = 64
     resource_timeout: float = 3600.0
     drain_timeout: float = 30.0
+    works: bool = True
+    """If not, its requests are taken up, and left for another engine to run."""
     signal_url: Callable[[str, str], str | None] = lambda stack_id, key: None
     """Makes a resource's signal URL from its root stack's ID and its row's signal key."""
 

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
+from stoker.converge.admission import GOALS
 from stoker.converge.goal import Goal
 from stoker.converge.guard import Guard
 from stoker.converge.messages import to_forget
@@ -154,6 +155,10 @@ class Acting(Planning):
             return await self._ask(stack.id, "rollback")
         raise Conflict(f'the stack "{stack.name}" is {stack.status}; there is nothing to recover')
 
+    async def attend(self, name: str) -> Run | None:
+        """Run whatever is unfinished on a stack, as soon as no other engine does. Safe to repeat."""
+        return await self._take_over(await self._find(name))
+
     async def signal(self, name: str, path: str, data: Json = None) -> Run:
         """Hand data to a resource. The run ends when any scaling that it causes has."""
         try:
@@ -210,18 +215,24 @@ class Acting(Planning):
         posted = await self._desk.post(
             request, Charge(self._setup, goal, current_context()), revision, new
         )
-        self._feed_sinks(posted)
-        return await Run(self._desk, posted)._accepted()
+        run = Run(self._desk, posted)
+        if self._setup.works:
+            self._feed_sinks(posted)
+            return await run._accepted()
+        try:
+            return await run._accepted()
+        finally:
+            self._desk.dismiss(posted)
 
     async def _take_over(self, stack: Stack) -> Run | None:
         """Attend whatever is open on a stack. Gives the run that will have the last word."""
         unfinished = await self._desk.store.requests(stack.id, only_open=True)
-        for request in unfinished:
+        for request in unfinished if self._setup.works else ():
             if not self._desk.is_charged(request.id):
                 self._feed_sinks(request, stack.last_event)
             self._desk.attend(request, Charge(self._setup._replace(actor=request.actor)))
-        goals = [each for each in unfinished if each.revision or each.verb in ("delete", "cancel")]
-        return await Run(self._desk, (goals or unfinished)[-1])._accepted() if unfinished else None
+        goals = [each for each in unfinished if each.verb in GOALS]
+        return Run(self._desk, (goals or unfinished)[-1]) if unfinished else None
 
     def _feed_sinks(self, request: Request, after: int | None = None) -> None:
         """Each sink reads from the ledger at its own pace, so that none can hold a run up."""

@@ -88,6 +88,11 @@ class Desk:
         self._attended[stack_id].add(request.id)
         self.watch.ring(stack_id, "mail")
 
+    def dismiss(self, request: Request) -> None:
+        """Leave a request to other engines."""
+        if request.stack_id in self._attended:
+            self._finish(request.stack_id, {request.id})
+
     def is_charged(self, request_id: str) -> bool:
         return request_id in self._charges
 
@@ -125,8 +130,9 @@ class Desk:
         try:
             with self.watch.bell(stack_id, "mail") as bell:
                 while requests and not self.closing:
+                    charge = self._charges[next(iter(requests))]
                     if lease := await self.store.claim(stack_id):
-                        await self._own(lease, self._charges[next(iter(requests))])
+                        await self._own(lease, charge)
                     if requests:
                         known = set(requests)
                         still_open = await self.store.requests(stack_id, only_open=True)

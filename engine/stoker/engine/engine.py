@@ -51,6 +51,7 @@ class Engine(Transfer):
         drain_timeout: Seconds that leaving waits for handlers. Then it counts as a crash.
         resume: Take up interrupted runs, on entering and from time to time: those of this
             namespace or, given a function from a namespace to its `tenant`, of every one.
+        work: If false, goals are committed but not run. Another engine must `attend` to them.
         signal_url: Makes a URL from a root stack's ID and a resource's key. See `addressee`.
         actor: Who is recorded as having asked.
         clock: Seconds since the epoch.
@@ -69,6 +70,7 @@ class Engine(Transfer):
         resource_timeout: float = 3600.0,
         drain_timeout: float = 30.0,
         resume: bool | Callable[[str], Tenant | None] = True,
+        work: bool = True,
         namespace: str = "default",
         actor: str = "",
         clock: Callable[[], float] = time.time,
@@ -89,6 +91,7 @@ class Engine(Transfer):
             concurrency,
             resource_timeout,
             drain_timeout,
+            work,
             lambda stack_id, key: self._signal_url(stack_id, key) if self._signal_url else None,
         )
         self._signal_url = signal_url
@@ -147,7 +150,7 @@ class Engine(Transfer):
         self._tasks = await anyio.create_task_group().__aenter__()
         self._open = Desk(self._store, self._tasks, self._retention)
         try:
-            if self._resume:
+            if self._resume and self._setup.works:
                 await self._resume_interrupted()
                 if interval := self._store.sweep_interval:
                     self._tasks.start_soon(self._sweep, interval)
