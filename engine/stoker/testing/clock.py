@@ -27,6 +27,12 @@ class VirtualClock:
         """Seconds since the epoch, for an engine's `clock`."""
         return _EPOCH + self.elapsed
 
+    @classmethod
+    def running(cls) -> VirtualClock | None:
+        """The one that the running loop is on, if any."""
+        clock = getattr(asyncio.get_running_loop().run_in_executor, "__self__", None)
+        return clock if isinstance(clock, cls) else None
+
     def __enter__(self) -> Self:
         # asyncio has no public way to change its time, so three methods are shadowed on this loop.
         loop: Any = asyncio.get_running_loop()

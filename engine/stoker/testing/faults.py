@@ -42,7 +42,7 @@ async def check_faults(trial: Trial, stages: Sequence[Stage], most: int | None) 
 
     for stage, found in zip(stages, points, strict=True):
         for point in () if most is None else found[most:]:
-            trial.report.unchecked[_rule(stage, point)] = f"only {most} faults in each step"
+            trial.report.unchecked[_rule(stage, point)] = f"only {most} of the faults in each step"
     if not any(each.mishap not in _STOPS for found in points for each in found):
         trial.report.unchecked.setdefault(Rule.REQUESTS, "it sent no request with httpx")
 

@@ -74,13 +74,12 @@ class StackHandle:
     async def _step(self, start: Start, settles: bool = False) -> Plan | None:
         bench = self._bench
         bench.begin(self.name)
-        stack_id = (await bench.book(self.name)).stack.id
 
         async def look(engine: Engine) -> None:
-            for stack in await engine.stacks(deleted=True):
-                if stack.name == self.name and (stack.id == stack_id or not self.events):
-                    self.events = [each async for each in engine.events(stack.id)]
-                    self.resources = {each.path: each for each in await engine.resources(stack.id)}
+            own = [each for each in await engine.stacks(deleted=True) if each.name == self.name]
+            for stack in own[-1:]:
+                self.events = [each async for each in engine.events(stack.id)]
+                self.resources = {each.path: each for each in await engine.resources(stack.id)}
 
         try:
             async with self._world.step():

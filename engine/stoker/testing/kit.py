@@ -67,8 +67,6 @@ class Kit:
         on_report: Callable[[Report], None] = _warn,
     ) -> None:
         self._virtual = None if real_time else VirtualClock()
-        self.now: Callable[[], float] = self._virtual or time.time
-        """The engine's clock, in seconds since the epoch."""
         catalog = catalog or Catalog(host_access=True)
         self._bench = Bench(catalog, clients, settings or {}, self.now, timeout, on_wait)
         if self._virtual:
@@ -83,8 +81,12 @@ class Kit:
         def learn(value: str) -> None:
             self._secrets.learn(value, "the credential in a request's header")
 
+        around = VirtualClock.running()  # another kit's: a loop has one time
+        if around and not self._virtual:
+            raise RuntimeError("a kit with real_time cannot be used while a virtual clock runs")
         self._exits = contextlib.ExitStack()
-        self._exits.enter_context(self._virtual or contextlib.nullcontext())
+        if self._virtual:
+            self._virtual = around or self._exits.enter_context(self._virtual)
         self._exits.enter_context(watch_requests(self._bench.probe, learn))
         return self
 
@@ -99,6 +101,10 @@ class Kit:
         self._exits = None
         if violation and error is None:
             raise violation
+
+    def now(self) -> float:
+        """The engine's clock, in seconds since the epoch."""
+        return self._virtual() if self._virtual else time.time()
 
     async def create(
         self, resource: Sample, *, beside: Mapping[str, Sample] | None = None

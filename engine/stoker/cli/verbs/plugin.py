@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -26,7 +27,24 @@ def list_plugins(cli: Invocation) -> None:
     cli.answer(found, (line for each in found for line in _lines(each)))
 
 
+@verb("new")
+@click.argument("name")
+def new_plugin(cli: Invocation, name: str) -> None:
+    """Start a plugin: write a package with one type, its fake and its tests."""
+    from stoker.scaffold import write_plugin
+
+    made = write_plugin(name, Path())
+    lines = (
+        f"wrote {bold(made.folder)}, with the type {made.type}. Next:",
+        f"  cd {made.folder}",
+        "  pip install -e '.[test]'",
+        "  pytest",
+    )
+    cli.answer(made, lines)
+
+
 plugin.add_command(list_plugins)
+plugin.add_command(new_plugin)
 
 
 def _lines(info: PluginInfo) -> Iterator[str]:
