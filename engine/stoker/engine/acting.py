@@ -156,7 +156,7 @@ class Acting(Planning):
         raise Conflict(f'the stack "{stack.name}" is {stack.status}; there is nothing to recover')
 
     async def attend(self, name: str) -> Run | None:
-        """Run whatever is unfinished on a stack, as soon as no other engine does. Safe to repeat."""
+        """Run what is unfinished on a stack, as soon as no other engine does. Safe to repeat."""
         return await self._take_over(await self._find(name))
 
     async def signal(self, name: str, path: str, data: Json = None) -> Run:

@@ -1,0 +1,58 @@
+"""stoker inside a FastAPI service: plan in one request, approve in another, and watch."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+from fastapi import Body, Depends, FastAPI, Request
+from fastapi.responses import JSONResponse, StreamingResponse
+
+from stoker import Conflict, Engine, Missing, Plan, Rejected, SQLiteStore, Tenant, plain
+
+
+def tenant(name: str) -> Tenant:
+    return engine.tenant(name, allow=["OS::Heat::*"])
+
+
+engine = Engine(SQLiteStore("stacks.db"), resume=tenant)
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async with engine:
+        yield
+
+
+app = FastAPI(lifespan=lifespan)
+
+
+def caller(team: str) -> Tenant:
+    """A real service would check here that the caller belongs to the team."""
+    return tenant(team)
+
+
+Team = Annotated[Tenant, Depends(caller)]
+
+
+@app.post("/{team}/stacks/{name}/plan")
+async def plan(stacks: Team, name: str, template: Annotated[dict[str, Any], Body()]) -> Any:
+    return (await stacks.plan(name, template)).to_json()
+
+
+@app.post("/{team}/runs")
+async def start(stacks: Team, approved: Annotated[dict[str, Any], Body()]) -> Any:
+    return {"run": (await stacks.start(Plan.from_json(approved))).id}
+
+
+@app.get("/{team}/runs/{run_id}/events")
+async def events(stacks: Team, run_id: str, after: int | None = None) -> StreamingResponse:
+    run = await stacks.run(run_id)
+    lines = (json.dumps(plain(event)) + "\n" async for event in run.events(after))
+    return StreamingResponse(lines, media_type="application/x-ndjson")
+
+
+@app.exception_handler(Rejected)
+async def refused(request: Request, error: Rejected) -> JSONResponse:
+    status = 404 if isinstance(error, Missing) else 409 if isinstance(error, Conflict) else 400
+    return JSONResponse({"error": str(error)}, status)
