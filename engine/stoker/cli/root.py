@@ -31,6 +31,7 @@ _SECTIONS = {
         "events": ("reading", "Print what has happened, or follow it."),
         "graph": ("templates", "Draw the dependencies, as Mermaid or DOT."),
         "history": ("reading", "List what was asked of a stack."),
+        "timeline": ("timeline", "Show where a run's time went."),
         "diff": ("reading", "Compare two revisions."),
         "check": ("operations", "Compare a stack with the world."),
     },

@@ -1,0 +1,1 @@
+"""Where a run's time went: the model, and its two drawings."""

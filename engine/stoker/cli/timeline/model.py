@@ -1,0 +1,263 @@
+"""From a run's events to its spans, their order, and the chain that decided its length."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import dataclasses
+import graphlib
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stoker import Event, ResourceInfo, RunInfo
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Span:
+    """One action on one resource."""
+
+    path: str
+    status: str
+    reason: str
+    start: float
+    end: float
+    opened: int
+    closed: float = math.inf
+    """These two are cursors, which order events even where clocks tie or step back."""
+
+    @property
+    def action(self) -> str:
+        return self.status.partition("_")[0]
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Lane:
+    """One path. It has no spans if the run left it alone, and two if it was replaced."""
+
+    path: str
+    type: str
+    spans: list[Span] = dataclasses.field(default_factory=list)
+    members: list[Lane] = dataclasses.field(default_factory=list)
+    after: Sequence[str] = ()
+    """The paths, in its own stack, that it came after."""
+    inferred: bool = False
+    """That order was read from the times, since the ledger no longer has it."""
+    critical: bool = False
+    """It is on the critical path, or holds something that is."""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def walk(self) -> Iterator[Lane]:
+        yield self
+        for member in self.members:
+            yield from member.walk()
+
+
+class Timeline:
+    """A run, or its part at and under a path."""
+
+    def __init__(
+        self,
+        stack: str,
+        run: RunInfo,
+        events: Sequence[Event],
+        resources: Iterable[ResourceInfo],
+        *,
+        path: str = "",
+        now: float = 0.0,
+    ) -> None:
+        """`resources` give the order: pass none if they have changed since the run.
+
+        `now` is given while the run goes on.
+        """
+        self.stack, self.run, self.path = stack, run, path
+        own = [each for each in events if not each.resource and each.kind == "status"]
+        self.status = run.status or (own[-1].status if own else run.phase)
+        # Every run that sets the stack's status begins by doing so.
+        self.pruned = bool(own) and not own[0].status.endswith("_IN_PROGRESS")
+        events = [each for each in events if self._shows(each.resource)]
+        times = [each.time for each in events] or [run.created]
+        self.start, self.end = min(times), max(*times, now)
+
+        self._root = Lane("", "")
+        self._lanes = {"": self._root}
+        self._read(events)
+        holders = {_holder(each) for each in self._lanes}
+        self._work = sorted(
+            (s for lane in self._lanes.values() if lane.path not in holders for s in lane.spans),
+            key=lambda span: (span.closed, span.opened),
+        )
+        recorded = self._take_order(resources)
+        self._infer_order(recorded)
+        self.critical_path, self.inferred = self._trace(recorded)
+        for span in self.critical_path:
+            path = span.path
+            while path:
+                self._lanes[path].critical, path = True, _holder(path)
+
+    @property
+    def top(self) -> list[Lane]:
+        """The outermost lanes, in the order in which they began."""
+        lane = self._lanes.get(self.path, self._root)
+        return lane.members if lane is self._root else [lane]
+
+    @property
+    def lanes(self) -> list[Lane]:
+        """Each before its own members."""
+        return [lane for each in self.top for lane in each.walk()]
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    def _shows(self, path: str) -> bool:
+        return not self.path or f"{path}/".startswith(f"{self.path}/")
+
+    def _lane(self, path: str, kind: str = "") -> Lane:
+        if (lane := self._lanes.get(path)) is None:
+            lane = self._lanes[path] = Lane(path, kind)
+            self._lane(_holder(path)).members.append(lane)
+        lane.type = lane.type or kind
+        return lane
+
+    def _read(self, events: Iterable[Event]) -> None:
+        begun: dict[tuple[str, ...], Span] = {}
+        for event in events:
+            if not event.resource or event.kind != "status":
+                continue
+            action, _, state = event.status.partition("_")
+            # Several objects at one path may be deleted at once, but only one is ever made.
+            key = event.stack_id, event.resource, action, event.physical_id * (action == "DELETE")
+            if (span := begun.get(key)) is None:
+                span = begun[key] = Span(event.resource, "", "", event.time, 0.0, event.cursor)
+                self._lane(event.resource, event.type).spans.append(span)
+            span.status, span.reason, span.end = event.status, event.reason, self.end
+            if state != "IN_PROGRESS":
+                span.end, span.closed = max(event.time, span.start), event.cursor
+                del begun[key]
+
+    def _take_order(self, resources: Iterable[ResourceInfo]) -> set[str]:
+        """Copy the ledger's edges to the lanes, and give the paths that it knows."""
+        current = [each for each in resources if not each.retired and self._shows(each.path)]
+        recorded = {each.path for each in current}
+        after: defaultdict[str, list[str]] = defaultdict(list)
+        for each in current if self.run.verb != "check" else ():  # a check reads all at once
+            for required in recorded.intersection(each.requires) - {each.path}:
+                if self.run.verb == "suspend":
+                    after[required].append(each.path)
+                else:
+                    after[each.path].append(required)
+        for each in current:
+            self._lane(each.path, each.type).after = sorted(after[each.path])
+        return recorded
+
+    def _infer_order(self, recorded: set[str]) -> None:
+        """Work starts the moment that it can, so it waited for whatever ended just before."""
+        for holder in self._lanes.values():
+            spans = sorted((s for lane in holder.members for s in lane.spans), key=_closed)
+            for lane in holder.members:
+                if lane.spans and lane.path not in recorded:
+                    before = _last_before(spans, lane.spans[0])
+                    lane.after, lane.inferred = [before.path] if before else [], True
+
+    def _trace(self, recorded: set[str]) -> tuple[list[Span], bool]:
+        """Go back from the last action to end, each time to the one that it waited for."""
+        gate = _gates({path: self._lanes[path] for path in recorded}, self._work)
+        chain, inferred = self._work[-1:], False
+        while chain:
+            span = chain[-1]
+            if span.path in recorded and span.action != "DELETE":
+                before = gate(span)
+            else:
+                before, inferred = _last_before(self._work, span), True
+            if before is None:
+                break
+            chain.append(before)
+        return chain[::-1], inferred
+
+    def data(self) -> dict[str, object]:
+        """What `--json` prints, and what the page is drawn from."""
+        steps = set(self.critical_path)
+
+        def action(span: Span) -> dict[str, object]:
+            times = {"start": span.start, "end": span.end}
+            return {
+                "status": span.status,
+                "reason": span.reason,
+                **times,
+                "critical": span in steps,
+            }
+
+        return {
+            "stack": self.stack,
+            "path": self.path,
+            "run": self.run.id,
+            "verb": self.run.verb,
+            "status": self.status,
+            "start": self.start,
+            "end": self.end,
+            "pruned": self.pruned,
+            "inferred": self.inferred,
+            "critical_path": [span.path for span in self.critical_path],
+            "resources": [
+                {
+                    "path": lane.path,
+                    "type": lane.type,
+                    "after": lane.after,
+                    "inferred": lane.inferred,
+                    "critical": lane.critical,
+                    "actions": [action(span) for span in lane.spans],
+                }
+                for lane in self.lanes
+            ],
+        }
+
+
+def _gates(lanes: Mapping[str, Lane], work: Sequence[Span]) -> Callable[[Span], Span | None]:
+    """For an action, the last to end of all that it required.
+
+    The edges lead through resources that the run left alone, and into and out of nested stacks.
+    """
+    needs: defaultdict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for path, lane in lanes.items():
+        needs["start", path] += [("start", _holder(path)), *(("end", e) for e in lane.after)]
+        needs["end", path].append(("start", path))
+        needs["end", _holder(path)].append(("end", path))
+    latest = {("end", span.path): span for span in work if span.action != "DELETE"}
+    sorter = graphlib.TopologicalSorter(needs)
+    # A failed update keeps its old edges beside its new ones, which may close a cycle of names.
+    with contextlib.suppress(graphlib.CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        for point in ready:
+            if found := [latest[e] for e in (point, *needs.get(point, ())) if e in latest]:
+                latest[point] = max(found, key=_closed)
+        sorter.done(*ready)
+
+    def gate(span: Span) -> Span | None:
+        before = latest.get(("start", span.path))
+        return before if before and before.closed < span.opened else None
+
+    return gate
+
+
+def _last_before(by_end: Sequence[Span], span: Span) -> Span | None:
+    count = bisect.bisect_left(by_end, span.opened, key=_closed)
+    return by_end[count - 1] if count else None
+
+
+def _closed(span: Span) -> float:
+    return span.closed
+
+
+def _holder(path: str) -> str:
+    return path.rpartition("/")[0]
