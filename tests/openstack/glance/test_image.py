@@ -6,8 +6,6 @@ import pytest
 
 from stoker import InvalidInput, StackFailed
 from stoker_openstack.glance.api import IMAGES, MEMBERS
-from stoker_openstack.glance.image import WebImage
-from tests.openstack.keystone.test_contract import faults, is_live  # noqa: F401
 from tests.openstack.stacks import template
 
 DISK = {"location": "https://images.test/a", "disk_format": "raw", "container_format": "bare"}
@@ -16,31 +14,6 @@ DISK = {"location": "https://images.test/a", "disk_format": "raw", "container_fo
 def image(**properties):
     definition = {"type": "OS::Glance::WebImage", "properties": DISK | properties}
     return template() | {"resources": {"image": definition}}
-
-
-@pytest.fixture
-def kit_options(cloud, session, request):
-    async def inventory():
-        return [each["id"] for each in await IMAGES.list(session, visibility="private")]
-
-    return {"clients": [cloud], "inventory": inventory, "real_time": is_live(request)}
-
-
-async def test_web_image_contract(kit, faults):  # noqa: F811
-    first = WebImage(
-        **DISK, os_distro="debian", tags=["b", "a"], extra_properties={"a": "1", "b": "1"}
-    )
-    then = WebImage(
-        **DISK,
-        name="second",
-        active=False,
-        architecture="x86_64",
-        os_version="13",
-        kernel_id=str(uuid.uuid4()),
-        ramdisk_id=str(uuid.uuid4()),
-        extra_properties={"b": "2", "c": "1"},
-    )
-    await kit.check_contract(first, then, faults=faults)
 
 
 async def test_members_follow_the_template(stack, session):

@@ -5,9 +5,14 @@ import json
 import httpx
 import pytest
 
+from stoker.testing import Kit
 from stoker_openstack import Cloud
+from stoker_openstack.glance.api import IMAGES
 from tests.openstack.glance.test_agreement import *  # noqa: F403
 from tests.openstack.glance.test_image import *  # noqa: F403
+from tests.openstack.neutron.cases import cases_of
+
+CASES = cases_of("glance")
 
 
 class Staging(httpx.AsyncHTTPTransport):
@@ -31,3 +36,12 @@ class Staging(httpx.AsyncHTTPTransport):
 async def cloud():
     async with Cloud.from_env(transport=Staging()) as cloud:
         yield cloud
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.type)
+async def test_contract(cloud, session, case):
+    async def inventory():
+        return [each["id"] for each in await IMAGES.list(session, visibility="private")]
+
+    async with Kit(clients=[cloud], inventory=inventory, real_time=True) as kit:
+        await case.check(kit, faults=1)

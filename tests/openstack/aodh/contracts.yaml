@@ -1,0 +1,56 @@
+# See ../neutron/cases.py.
+ground: {}
+
+cases:
+  OS::Aodh::Alarm:
+    sample: {meter_name: cpu_util, threshold: 50, matching_metadata: {group: a}}
+    then:
+      - meter_name: image.size
+        threshold: 60
+        period: 600
+        statistic: max
+        matching_metadata: null
+        query: [{field: resource_id, value: a}]
+  OS::Aodh::GnocchiResourcesAlarm:
+    sample: {metric: cpu, resource_type: instance, resource_id: a, aggregation_method: mean, threshold: 1}
+    then:
+      - {metric: size, resource_type: volume, resource_id: b, granularity: 300, evaluation_periods: 2}
+  OS::Aodh::GnocchiAggregationByMetricsAlarm:
+    sample: {metrics: [a], aggregation_method: mean, threshold: 1}
+    then: [{metrics: [b, a], aggregation_method: max, threshold: 2.5}]
+  OS::Aodh::GnocchiAggregationByResourcesAlarm:
+    sample:
+      metric: cpu
+      resource_type: instance
+      query: '{"=":{"id":"a"}}'
+      aggregation_method: mean
+      threshold: 1
+    then: [{metric: size, query: '{"and": [{"=": {"a": 1}}, {"=": {"b": 2}}]}'}]
+  OS::Aodh::PrometheusAlarm:
+    sample: {query: up, threshold: 0}
+    then: [{query: load, threshold: 2, comparison_operator: gt}]
+  OS::Aodh::EventAlarm:
+    sample:
+      description: a
+      alarm_actions: ["https://a.test", "https://b.test", "https://a.test"]
+      ok_queues: [a b]
+      query: [{field: traits.state, value: error}]
+    then:
+      - event_type: compute.*
+        description: null
+        enabled: false
+        severity: critical
+        repeat_actions: false
+        alarm_actions: null
+        insufficient_data_actions: ["https://c.test"]
+        alarm_queues: [a]
+        query: null
+        time_constraints: [{name: night, start: 0 23 * * *, duration: 3600}]
+  OS::Aodh::CompositeAlarm:
+    sample:
+      composite_rule:
+        operator: or
+        rules:
+          - &up {type: prometheus, query: up, threshold: 1}
+          - &load {type: prometheus, query: load, threshold: 2}
+    then: [{composite_rule: {operator: and, rules: [*up, {or: [*load, *up]}]}}]

@@ -1,0 +1,315 @@
+"""Create, plan, update and delete other people's templates on the real services.
+
+    python -m tests.openstack.live.public_templates FOLDER [--match TEXT]... [--jobs N]
+
+FOLDER has the templates and a manifest.yaml that lists them. The `OS_*` variables describe the
+cloud. Each job has a user and a project of its own, and the services are asked what is left there.
+No guest runs in the test cloud, so this script sends the signals that a guest would.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import re
+import sys
+import time
+import uuid
+from collections import Counter
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from stoker import Engine, InvalidInput, MemoryStore, Missing, StokerError
+from stoker.loader import load
+from stoker.plugin.catalog import Catalog
+from stoker_openstack import Cloud, Config
+from stoker_openstack.glance.api import IMAGES, Glance
+from stoker_openstack.keystone import api as keystone
+from stoker_openstack.neutron.api import NETWORKS, SECURITY_GROUP_RULES, SUBNETS
+from stoker_openstack.nova.api import KEY_PAIRS
+from stoker_openstack.octavia.api import LOAD_BALANCERS
+from tests.openstack.nova.support import NETWORK, ROUTED, everything, part, public_key, ref
+from tests.openstack.session import BareSession
+from tests.openstack.stacks import template
+
+PATIENCE = 600
+FLAVOR = r".*flavor(_name)?|instance_?type"
+NO_IMAGE = re.compile(r'no image has the name or ID "(.+?)"')
+
+
+class Public:
+    """One entry of the manifest."""
+
+    def __init__(self, folder, entry):
+        self.name, self.heat, self.given = entry["template"], entry["heat"], entry.get("parameters")
+        environments = [folder / each for each in entry["environments"] if each != "none.yaml"]
+        self.source = load(folder / self.name, environments)
+        self.text = self.source.files[self.source.template]
+        self.is_cfn = "heat_template_version" not in self.document()
+        self.types = {
+            self.get(each, "type") for each in self.get(self.document(), "resources").values()
+        }
+        self.needs_admin = any("::Keystone::" in each for each in self.types)
+
+    def document(self):
+        return json.loads(self.text) if self.text.lstrip()[0] == "{" else yaml.safe_load(self.text)
+
+    def get(self, part, key):
+        return part.get(key.capitalize() if self.is_cfn else key) or {}
+
+    def obstacle(self, catalog):
+        """Why it cannot run, as far as can be told beforehand."""
+        if self.heat["status"] != "CREATE_COMPLETE":
+            return f"Heat cannot create it either: {self.heat['reason']}"
+        named = {each for each in self.types if each.startswith(("OS::", "AWS::"))}
+        if lacking := sorted(named - set(catalog.names())):
+            return f"stoker has no {', '.join(lacking)}"
+        if any("::Aodh::" in catalog.identity(each) for each in named):
+            return "the cloud has no Aodh"
+        return ""
+
+    def parameters(self, ground, unique):
+        """Those of the create, and those of the update, which resizes or describes anew."""
+        choices = {
+            r"(?!agent_).*image.*": ["tiny"],
+            FLAVOR: ["m1.tiny", "m1.small", "m1.medium"],
+            r"key_?name|ssh_key(_name)?": [ground["key"]],
+            r"(public|external)_?net.*": [ground["public"]],
+            r"(internal_|private_)?(network|net)(_id)?": [ground["net"]],
+            r"(internal_|private_)?sub_?net(work)?(_id)?": [ground["subnet"]],
+            r"security_group(_name)?": [ground["group"]],
+            r"(project_|user_)?name|region_id": [unique],
+            r"parent_region_id": [f"{unique}-parent"],
+            r"(project|user|group_role)_domain": ["default"],
+            r"user_default_project|group_role_project": [ground["project"]],
+            r"user_groups": [ground["team"]],
+            r"group_role": ["reader"],
+            r"region": ["RegionOne"],
+            r"(public|internal|admin)_url": ["https://service.test"],
+            r".*description": ["first", "second"],
+        }
+        first, changes = dict(self.given or {}), {}
+        for name, schema in self.get(self.document(), "parameters").items():
+            limits = (each.get("allowed_values") for each in schema.get("constraints", ()))
+            allowed = schema.get("AllowedValues") or next(filter(None, limits), None)
+            fitting = (each for like, each in choices.items() if re.fullmatch(like, name, re.I))
+            if values := [each for each in next(fitting, ()) if not allowed or each in allowed]:
+                first[name] = values[0]
+                changes[name] = values[:2][-1]
+        return first, first | changes
+
+    def edited(self):
+        """For a template with no parameter to change: every resource gets other metadata."""
+        document, key = self.document(), "Metadata" if self.is_cfn else "metadata"
+        for each in self.get(document, "resources").values():
+            each[key] = self.get(each, "metadata") | {"edited": True}
+            if "description" in (properties := self.get(each, "properties")):
+                properties["description"] = "edited"
+        files = {**self.source.files, self.source.template: json.dumps(document, default=str)}
+        return replace(self.source, files=files, documents={})
+
+
+async def inventory(session):
+    project = (await session.client(Cloud).token()).project_id
+    found = set(await everything(session))
+    for kind in (SUBNETS, SECURITY_GROUP_RULES, LOAD_BALANCERS):
+        found |= {
+            f"{kind.noun} {each['id']}" for each in await kind.list(session, project_id=project)
+        }
+    return found | {f"key pair {each['keypair']['name']}" for each in await KEY_PAIRS.list(session)}
+
+
+async def keystone_inventory(session):
+    kinds = (keystone.PROJECTS, keystone.USERS, keystone.GROUPS, keystone.ROLES, keystone.REGIONS)
+    return {
+        f"{kind.noun} {each['id']}"
+        for kind in (*kinds, keystone.SERVICES, keystone.ENDPOINTS)
+        for each in await kind.list(session)
+        if "stoker_token" in each  # other tests may be making projects
+    }
+
+
+class Place:
+    """An engine, with a cloud and the objects that parameters may name."""
+
+    def __init__(self, engine, cloud, ground, inventory):
+        self.engine, self.session, self.ground = engine, BareSession(cloud), ground
+        self._inventory, self.images, self._signals = inventory, [], 0
+
+    async def run(self, public):
+        """What was done. Raises if a step fails or leaves anything."""
+        name, self._signals = f"public-{uuid.uuid4().hex[:8]}", 0
+        first, then = public.parameters(self.ground, name)
+        source = public.source if first != then else public.edited()
+        before = await self._inventory(self.session)
+        guest = asyncio.create_task(self._play_guest(name))
+        try:
+            await self._apply(name, public.source, first)
+            made = len(await self._inventory(self.session) - before)
+            steps = await self._apply(name, source, then)
+            assert steps, "the update changed nothing"
+        finally:
+            with suppress(Missing):
+                await (await self.engine.delete(name, timeout=PATIENCE)).outputs()
+            guest.cancel()
+            with suppress(asyncio.CancelledError):
+                await guest
+        left = await self._inventory(self.session) ^ before
+        assert not left, f"left or lost: {', '.join(sorted(left))}"
+        done = ", ".join(f"{count} {op}" for op, count in steps.items())
+        how = "parameters" if first != then else "an edit"
+        return f"{made} objects; by {how}: {done}; {self._signals} signals"
+
+    async def _apply(self, name, source, parameters):
+        plan = await self._plan(name, source, parameters)
+        await (await self.engine.start(plan, exact=False, timeout=PATIENCE)).outputs()
+        again = await self.engine.plan(
+            name, source, parameters=parameters, refresh=True, save=False
+        )
+        left = [
+            f"{each.op} {each.path}: {each.reason}" for each in again.steps if each.op != "keep"
+        ]
+        assert not left, f"the next plan would {'; '.join(left)}"
+        return Counter(str(each.op) for each in plan.steps if each.op != "keep")
+
+    async def _plan(self, name, source, parameters):
+        """An image that the template insists on by name is made for it."""
+        while True:
+            try:
+                return await self.engine.plan(name, source, parameters=parameters, save=False)
+            except InvalidInput as error:
+                wanted = NO_IMAGE.search(str(error))
+                if not wanted or len(self.images) > 50:
+                    raise
+            image = {"name": wanted[1], "disk_format": "raw", "container_format": "bare"}
+            self.images.append(id := (await IMAGES.create(self.session, image))["id"])
+            await self.session.client(Glance).request(
+                "PUT",
+                IMAGES.url(id, "file"),
+                bytes(4096),
+                headers={"Content-Type": "application/octet-stream"},
+            )
+
+    async def _play_guest(self, name):
+        while True:
+            await asyncio.sleep(1)
+            with suppress(StokerError):  # the stack is not there yet, or has moved on
+                resources = await self.engine.resources(name)
+                busy = {each.type for each in resources if each.status.endswith("IN_PROGRESS")}
+                waiting = any(each.endswith("::WaitCondition") for each in busy)
+                for each in resources:
+                    if (signal := _signal_for(each, waiting)) is not None:
+                        self._signals += 1
+                        await self.engine.signal(name, each.path, signal)
+
+
+def _signal_for(resource, waiting):
+    if resource.type.endswith("Deployment") and resource.status.endswith("IN_PROGRESS"):
+        return {"deploy_status_code": 0, "deploy_stdout": "", "deploy_stderr": ""}
+    if waiting and resource.type.endswith("Handle") and resource.status == "CREATE_COMPLETE":
+        fields = {"UniqueId": uuid.uuid4().hex, "Status": "SUCCESS", "Reason": "", "Data": ""}
+        return fields if resource.type.startswith("AWS::") else {}
+    return None
+
+
+def _engine(cloud):
+    def signal_url(stack, key):
+        return f"https://signals.test/{stack}/{key}"
+
+    return Engine(MemoryStore(), clients=[cloud], signal_url=signal_url)
+
+
+@asynccontextmanager
+async def standing(engine, *parts):
+    """A stack for the length of the block. Gives its resources' IDs."""
+    name = f"ground-{uuid.uuid4().hex[:8]}"
+    try:
+        await (await engine.apply(name, template(*parts))).outputs()
+        yield {each.path: each.physical_id for each in await engine.resources(name)}
+    finally:
+        with suppress(Missing):
+            await (await engine.delete(name)).outputs()
+
+
+@asynccontextmanager
+async def tenant(admins_engine, config):
+    name, password = f"public-{uuid.uuid4().hex[:8]}", uuid.uuid4().hex
+    roles = [{"role": "member", "project": ref("project")}]
+    account = (
+        part("project", "OS::Keystone::Project", name=name),
+        part("user", "OS::Keystone::User", name=name, password=password, roles=roles),
+        part("team", "OS::Keystone::Group"),
+    )
+    ground = (
+        part("key", "OS::Nova::KeyPair", name=name, public_key=public_key()),
+        part("group", "OS::Neutron::SecurityGroup"),
+        NETWORK.replace("10.0.0.0", "172.31.0.0"),
+        ROUTED,
+    )
+    auth = {**config.auth, "username": name, "password": password, "project_name": name}
+    async with (
+        standing(admins_engine, *account) as owners,
+        Cloud(replace(config, auth=auth)) as cloud,
+        _engine(cloud) as engine,
+        standing(engine, *ground) as ids,
+    ):
+        place = Place(engine, cloud, owners | ids, inventory)
+        place.ground["public"] = await NETWORKS.find(place.session, "public")
+        try:
+            yield place
+        finally:
+            for id in place.images:
+                await IMAGES.delete(place.session, id)
+
+
+async def report(place, public, tally):
+    began = time.monotonic()
+    try:
+        verdict, detail = "passed", await place.run(public)
+    except (StokerError, AssertionError) as error:
+        verdict, detail = "FAILED", " ".join(str(error).split())
+    tally[verdict] += 1
+    print(f"{verdict} {public.name} ({time.monotonic() - began:.0f} s): {detail}", flush=True)
+
+
+async def run_all(publics, jobs, tally):
+    config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
+    for_members = iter([each for each in publics if not each.needs_admin])
+    async with Cloud(config) as admin, _engine(admin) as engine, AsyncExitStack() as exits:
+        places = [await exits.enter_async_context(tenant(engine, config)) for _ in range(jobs)]
+
+        async def work(place):
+            for public in for_members:
+                await report(place, public, tally)
+
+        for public in (each for each in publics if each.needs_admin):
+            await report(Place(engine, admin, places[0].ground, keystone_inventory), public, tally)
+        await asyncio.gather(*map(work, places))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--match", action="append", help="only paths that hold this text")
+    parser.add_argument("--jobs", type=int, default=2)
+    options = parser.parse_args()
+    tally, runnable, catalog = Counter(), [], Catalog()
+    for entry in yaml.safe_load((options.folder / "manifest.yaml").read_bytes()):
+        if any(text in entry["template"] for text in options.match or [""]):
+            public = Public(options.folder, entry)
+            if obstacle := public.obstacle(catalog):
+                tally["left out"] += 1
+                print(f"left out {public.name}: {obstacle}", flush=True)
+            else:
+                runnable.append(public)
+    if runnable:
+        asyncio.run(run_all(runnable, options.jobs, tally))
+    print(", ".join(f"{count} {verdict}" for verdict, count in sorted(tally.items())))
+    sys.exit(0 if tally["passed"] and not tally["FAILED"] else 1)
+
+
+if __name__ == "__main__":
+    main()
