@@ -47,6 +47,7 @@ FLEET = {"LaunchConfigurationName": get_resource("one"), "AvailabilityZones": ["
 AWS_SCALED = {**FLEET, "MinSize": 1, "MaxSize": 3}
 SCRIPT = {"config": define("OS::Heat::SoftwareConfig", config="true", inputs=[{"name": "x"}])}
 MAP = {"config": define("OS::Heat::StructuredConfig", config={"a": {"get_input": "x"}})}
+STRUCTURED = {"beside": MAP, "faults": 2}  # their handlers are those of the software deployments
 DEPLOYING = {"config": get_resource("config"), "actions": ["CREATE", "UPDATE", "DELETE"]}
 NEW_INPUT = {"input_values": {"x": "2"}}
 
@@ -95,12 +96,12 @@ CASES = {
     "OS::Heat::SoftwareDeployment": case(
         {**DEPLOYING, "server": "a"}, {**NEW_INPUT, "server": "b"}, beside=SCRIPT
     ),
-    "OS::Heat::StructuredDeployment": case({**DEPLOYING, "server": "a"}, NEW_INPUT, beside=MAP),
+    "OS::Heat::StructuredDeployment": case({**DEPLOYING, "server": "a"}, NEW_INPUT, **STRUCTURED),
     "OS::Heat::SoftwareDeploymentGroup": case(
         {**DEPLOYING, "servers": {"a": "1"}}, {"servers": {"b": "2"}}, beside=SCRIPT
     ),
     "OS::Heat::StructuredDeploymentGroup": case(
-        {**DEPLOYING, "servers": {"a": "1"}}, NEW_INPUT, beside=MAP
+        {**DEPLOYING, "servers": {"a": "1"}}, NEW_INPUT, **STRUCTURED
     ),
     "OS::Heat::WaitCondition": case(
         {"handle": get_resource("handle"), "timeout": 60},

@@ -57,7 +57,7 @@ async def test_process(tmp_path):
             Process(
                 argv=argv, port=port, log=str(log), start_timeout=30, stop_timeout=5, env={"A": "1"}
             ),
-            faults=8,  # each costs real processes; these reach every point around a handler
+            faults=8,  # each costs real processes; these leave out only some polls and reads
         )
 
 
