@@ -41,6 +41,8 @@ class RestResource(CloudResource):
     """A create or an update answers with all that a read would, so none need follow."""
     deletes_at_once: ClassVar[bool] = False
     """The object is gone when the request to delete it has been answered."""
+    defers_live: ClassVar[bool] = False
+    """Live attributes are read when they are used, since later resources change them."""
 
     # What a type may change
 
@@ -145,7 +147,10 @@ class RestResource(CloudResource):
         live = self.recall(ctx)
         if not self.attributes:
             return {}
-        return await self.attributes_of(ctx, live or await self.read(ctx))
+        values = await self.attributes_of(ctx, live or await self.read(ctx))
+        if self.defers_live and ctx.action is not Action.CHECK:
+            return {name: each for name, each in values.items() if not self.attributes[name].live}
+        return values
 
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         """The value of each attribute, given the object."""

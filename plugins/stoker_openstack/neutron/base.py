@@ -57,6 +57,7 @@ class NeutronResource(RestResource):
     """An object that Neutron makes, changes and deletes before it answers."""
 
     deletes_at_once = True
+    defers_live = True
 
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
         return body | {"description": marked(str(body.get("description") or ""), ctx.token)}

@@ -113,11 +113,11 @@ class FloatingIP(Extensible):
         with patiently(ctx, _NO_ROUTER_YET, "PortAlreadyAssociated"):
             await super().handle_update(ctx, old)
 
+    def can_release(self) -> bool:
+        return not self.floating_ip_address
+
     async def handle_release(self, ctx: Context) -> None:
-        if self.floating_ip_address:
-            await self.handle_delete(ctx)
-        else:
-            await FLOATING_IPS.update(ctx, ctx.id, _binding(None, None))
+        await FLOATING_IPS.update(ctx, ctx.id, _binding(None, None))
 
 
 class FloatingIPAssociation(CloudResource):

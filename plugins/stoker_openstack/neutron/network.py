@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
-from stoker.plugin import Attribute, Context, Invalid, Json, Normalize, Refused, Session, prop
+from stoker.plugin import (
+    Action,
+    Attribute,
+    Context,
+    Invalid,
+    Json,
+    Normalize,
+    Refused,
+    Session,
+    prop,
+)
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.agents import DHCP
 from stoker_openstack.neutron.api import NETWORKS, SEGMENTS, DnsDomain, QosPolicyId
@@ -34,7 +44,8 @@ class _Network(Tagged):
     cleared = {"dns_domain": "", "port_security_enabled": True}
 
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
-        return await super().attributes_of(ctx, live) | {"segments": await _segments(ctx, live)}
+        segments = await _segments(ctx, live) if ctx.action is Action.CHECK else None
+        return await super().attributes_of(ctx, live) | {"segments": segments}
 
 
 async def _segments(ctx: Context, network: Json) -> Sequence[Json]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from stoker.plugin import (
+    Action,
     Attribute,
     Context,
     Custom,
@@ -214,6 +215,8 @@ class Port(Tagged, Extensible):
         return super().observed({**live, "fixed_ips": addresses})
 
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        if ctx.action is not Action.CHECK:
+            return await super().attributes_of(ctx, live)
         subnets = [await SUBNETS.known(ctx, each["subnet_id"]) for each in live["fixed_ips"]]
         return await super().attributes_of(ctx, live) | {
             "subnets": list(map(self.unmark, subnets)),

@@ -21,6 +21,8 @@ class OctaviaResource(RestResource):
 
     admin_state_up: bool = prop("Whether it is turned on.", default=True, update_allowed=True)
 
+    defers_live = True
+
     async def balancer(self, ctx: Context) -> str:
         """The ID of its load balancer. `NotFound` from here must mean that it is gone too."""
         raise NotImplementedError

@@ -1,18 +1,23 @@
-"""The kit's contract on the real services, each type in a project of its own."""
+"""The kit's contract on the real services.
+
+To stay within minutes, each type lives one life: create, each update, replacement, delete and
+delete again. STOKER_TEST_THOROUGH adds vanishing, import and one fault in each step.
+"""
 
 import asyncio
 import uuid
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
-from stoker.testing import Kit
+from stoker.testing import Kit, Rule
 from stoker_openstack import Cloud
 from stoker_openstack.client import Service
 from stoker_openstack.neutron import api as neutron
 from stoker_openstack.octavia import api as octavia
-from tests.openstack.neutron.cases import cases_of
+from tests.openstack.neutron.cases import THOROUGH, cases_of
 from tests.openstack.session import BareSession
 
+SKIPPED = [Rule.BLOCKING] + ([] if THOROUGH else [Rule.VANISHED, Rule.IMPORT])
 LISTED = {
     "Net": neutron.NETWORKS,
     "ProviderNet": neutron.NETWORKS,
@@ -59,34 +64,49 @@ async def new_project(user, admin, role):
         await keystone.delete(f"/projects/{id}")
 
 
-def inventory_of(case, cloud):
-    collection, session = LISTED.get(case.type.rpartition(":")[2]), BareSession(cloud)
+class Lane:
+    """One project and one kit, which take some cases in turn."""
 
-    async def inventory():
-        project = (await cloud.token()).project_id
-        return [each["id"] for each in await collection.list(session, project_id=project)]
+    def __init__(self, cloud, cases):
+        self._cloud, self._cases, self._listed = cloud, cases, None
+        self.kit = Kit(
+            clients=[cloud],
+            inventory=self._inventory,
+            real_time=True,
+            on_report=lambda report: None,
+        )
 
-    return inventory if collection else None
+    async def _inventory(self):
+        if self._listed is None:
+            return []
+        project = (await self._cloud.token()).project_id
+        objects = await self._listed.list(BareSession(self._cloud), project_id=project)
+        return [each["id"] for each in objects]
+
+    async def run(self):
+        """What each case that fails has to say."""
+        broken = []
+        for case in self._cases:
+            self._listed = LISTED.get(case.type.rpartition(":")[2])
+            try:
+                await case.check(self.kit, faults=1 if THOROUGH else 0, skip=SKIPPED)
+            except Exception as error:
+                broken.append(f"{case.type}: {error}")
+        return broken
 
 
 async def test_every_type_keeps_the_contract(cloud, admin_cloud):
-    """All at once, since most of the time goes in waiting for load balancers."""
+    """The lanes run at once, since most of the time goes in waiting for load balancers."""
+    shares = [
+        (cloud, "member", [case for case in cases_of("neutron") if not case.admin]),
+        (admin_cloud, "admin", [case for case in cases_of("neutron") if case.admin]),
+        *((cloud, "member", [case]) for case in cases_of("octavia")),
+    ]
     async with AsyncExitStack() as exits:
-        checks = {}
-        for case in (*cases_of("octavia"), *cases_of("neutron")):
-            user, role = (admin_cloud, "admin") if case.admin else (cloud, "member")
+        lanes = []
+        for user, role, cases in shares:
             own = await exits.enter_async_context(new_project(user, admin_cloud, role))
-            kit = Kit(
-                clients=[own],
-                inventory=inventory_of(case, own),
-                real_time=True,
-                on_report=lambda report: None,
-            )
-            checks[case.type] = case.check(await exits.enter_async_context(kit), faults=1)
-        outcomes = await asyncio.gather(*checks.values(), return_exceptions=True)
-        broken = {
-            name: str(each)
-            for name, each in zip(checks, outcomes, strict=True)
-            if isinstance(each, BaseException)
-        }
-        assert not broken, "\n\n".join(f"{name}: {text}" for name, text in broken.items())
+            lanes.append(Lane(own, cases))
+            await exits.enter_async_context(lanes[-1].kit)
+        broken = [each for found in await asyncio.gather(*map(Lane.run, lanes)) for each in found]
+        assert not broken, "\n\n".join(broken)

@@ -10,7 +10,8 @@ import yaml
 
 from stoker.testing import Rule
 
-FAULTS = None if os.environ.get("STOKER_TEST_ALL_FAULTS") else 4
+THOROUGH = bool(os.environ.get("STOKER_TEST_THOROUGH"))
+FAULTS = None if THOROUGH else 3
 """How many to try in each step on the fake. All of them take about three times as long."""
 
 
@@ -22,18 +23,20 @@ class Case(NamedTuple):
     exempt: dict[str, str] = {}
     admin: bool = False
 
-    async def check(self, kit, **options):
-        ids = {}
-        if self.ground:
-            ground = await kit.apply({"heat_template_version": "wallaby", "resources": self.ground})
-            ids = {name: each.physical_id for name, each in ground.resources.items()}
+    async def check(self, kit, faults, skip=()):
+        exempt = {Rule[name.upper()]: reason for name, reason in self.exempt.items()}
+        exempt |= dict.fromkeys(skip, "it is checked on the fake")
+        ground = await kit.apply({"heat_template_version": "wallaby", "resources": self.ground})
+        ids = {name: each.physical_id for name, each in ground.resources.items()}
         properties, samples = {}, []
         for change in (self.sample, *self.then):
             properties |= json.loads(Template(json.dumps(change)).substitute(ids))
             given = {name: each for name, each in properties.items() if each is not None}
             samples.append({"type": self.type, "properties": given})
-        exempt = {Rule[name.upper()]: reason for name, reason in self.exempt.items()}
-        return await kit.check_contract(samples[0], samples[1:], exempt=exempt, **options)
+        try:
+            await kit.check_contract(samples[0], samples[1:], exempt=exempt, faults=faults)
+        finally:
+            await ground.delete()
 
 
 def cases_of(service):

@@ -85,7 +85,6 @@ async def test_a_plain_create_costs_one_request(fake, stack):
     )
     await (await stack.engine.apply(stack.name, document)).outputs()
     assert sorted(fake.calls()[2:]) == [
-        f"GET /v2.0/networks/{(await stack.engine.resource(stack.name, 'net')).physical_id}",
         "POST /v2.0/networks",
         *["POST /v2.0/ports"] * 3,
         "POST /v2.0/security-group-rules",
@@ -95,6 +94,18 @@ async def test_a_plain_create_costs_one_request(fake, stack):
 
 
 async def test_an_output_shows_what_later_resources_added(stack):
-    await stack.apply(template(NETWORK))
     outputs = await stack.apply(template(NETWORK, outputs={"subnets": ["net", "subnets"]}))
     assert outputs == {"subnets": [stack.ids["subnet"]]}
+
+
+async def test_a_new_floating_ip_takes_over_the_old_ones_port_or_address(fake, stack):
+    def document(name, more=""):
+        bound = f"floating_network: public, port_id: {{get_resource: port}}, {more}"
+        return template(NETWORK, ROUTED, resource(name, "FloatingIP", bound))
+
+    fixed = "floating_ip_address: 203.0.113.7"
+    for each in document("ip"), document("ip", fixed), document("renamed", fixed):
+        await stack.apply(each)
+        [live] = fake[FakeNeutron].objects["floatingips"].values()
+        assert live["port_id"] == stack.ids["port"]
+    assert (live["id"], live["floating_ip_address"]) == (stack.ids["renamed"], "203.0.113.7")
