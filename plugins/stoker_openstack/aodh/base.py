@@ -149,11 +149,12 @@ class BaseAlarm(RestResource):
         if ctx.data.get("suspended"):
             del seen["enabled"]
         for state in _STATES:
-            urls, queues = live[f"{state}_actions"] or [], getattr(self, f"{state}_queues")
-            if set(urls) != {*self._urls(ctx, state)}:
+            urls = {*map(_canonical, live[f"{state}_actions"] or ())}
+            if urls != {*map(_canonical, self._urls(ctx, state))}:
+                queues = getattr(self, f"{state}_queues")
                 posted = [each for each in queues if _queue_url(each) in urls]
                 seen[f"{state}_queues"] = posted
-                others = sorted({*urls} - {*map(_queue_url, posted)})
+                others = sorted(urls - {*map(_queue_url, posted)})
                 if others != sorted({*filter(None, self._actions(state))}):
                     seen[f"{state}_actions"] = others
         return seen | self.observed_rule(live[f"{self.alarm_type}_rule"])
@@ -161,7 +162,7 @@ class BaseAlarm(RestResource):
 
 def _url(ctx: Context, action: str | None) -> str | None:
     """An action is a URL, or what `get_resource` gives for a resource that has one."""
-    if not action or "://" in action:
+    if not action or ":" in action:
         return action
     attributes = peer.attributes if (peer := ctx.peer(action)) else {}
     for name in ("alarm_url", "AlarmUrl"):
@@ -171,6 +172,12 @@ def _url(ctx: Context, action: str | None) -> str | None:
         f'the action "{action}" is no URL; '
         "for a scaling policy, write {get_attr: [NAME, alarm_url]}"
     )
+
+
+def _canonical(url: str) -> str:
+    """Aodh drops the slashes of a URL that has no host."""
+    scheme, _, rest = url.partition(":")
+    return f"{scheme.lower()}://{rest.removeprefix('//')}"
 
 
 def _queue_url(queue: str) -> str:

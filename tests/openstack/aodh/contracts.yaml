@@ -51,6 +51,10 @@ cases:
       composite_rule:
         operator: or
         rules:
-          - &up {type: prometheus, query: up, threshold: 1}
-          - &load {type: prometheus, query: load, threshold: 2}
+          - &up
+            type: gnocchi_aggregation_by_metrics_threshold
+            metrics: [up]
+            aggregation_method: mean
+            threshold: 1
+          - &load {<<: *up, metrics: [load]}
     then: [{composite_rule: {operator: and, rules: [*up, {or: [*load, *up]}]}}]

@@ -53,7 +53,7 @@ async def test_an_update_keeps_the_state(stack, live):
     live()["state"] = "alarm"
     await stack.apply(alarm("severity: critical, alarm_queues: [a&b]"))
     assert (live()["state"], live()["severity"]) == ("alarm", "critical")
-    assert live()["alarm_actions"] == ["trust+zaqar://?queue_name=a%26b"]
+    assert live()["alarm_actions"] == ["trust+zaqar:?queue_name=a%26b"]
 
 
 @pytest.mark.parametrize("enabled", [True, False])
@@ -69,7 +69,7 @@ async def test_a_suspended_alarm_is_silent(stack, live, enabled):
     "change",
     [
         {"alarm_actions": ["https://a.test"]},
-        {"alarm_actions": ["trust+zaqar://?queue_name=a"]},
+        {"alarm_actions": ["trust+zaqar:?queue_name=a"]},
         {"ok_actions": ["https://theirs.test"]},
         {"enabled": False},
         {"query": '{"=": {"b": 1}}'},

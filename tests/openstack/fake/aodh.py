@@ -94,7 +94,7 @@ class FakeAodh(FakeService):
         alarm["description"] = alarm["description"] or f"{kind} alarm rule"
         alarm["time_constraints"] = [_filled(_SPAN, each) for each in alarm["time_constraints"]]
         for name in _ACTIONS:
-            alarm[name] = sorted(set(alarm[name]), reverse=True)
+            alarm[name] = sorted({url.replace("://?", ":?") for url in alarm[name]}, reverse=True)
             for url in alarm[name]:
                 if url.partition(":")[0].removeprefix("trust+") not in ("http", "https", "zaqar"):
                     raise HttpError(400, f"Unsupported action {url}")

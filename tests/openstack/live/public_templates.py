@@ -29,7 +29,7 @@ from stoker_openstack import Cloud, Config
 from stoker_openstack.glance.api import IMAGES, Glance
 from stoker_openstack.keystone import api as keystone
 from stoker_openstack.neutron.api import NETWORKS, SECURITY_GROUP_RULES, SUBNETS
-from stoker_openstack.nova.api import KEY_PAIRS
+from stoker_openstack.nova.api import Nova
 from stoker_openstack.octavia.api import LOAD_BALANCERS
 from tests.openstack.nova.support import NETWORK, ROUTED, everything, part, public_key, ref
 from tests.openstack.session import BareSession
@@ -119,7 +119,8 @@ async def inventory(session):
         found |= {
             f"{kind.noun} {each['id']}" for each in await kind.list(session, project_id=project)
         }
-    return found | {f"key pair {each['keypair']['name']}" for each in await KEY_PAIRS.list(session)}
+    keys = (await session.client(Nova).get("/os-keypairs"))["keypairs"]
+    return found | {f"key pair {each['keypair']['name']}" for each in keys}
 
 
 async def keystone_inventory(session):
@@ -137,7 +138,7 @@ class Place:
 
     def __init__(self, engine, cloud, ground, inventory):
         self.engine, self.session, self.ground = engine, BareSession(cloud), ground
-        self._inventory, self.images, self._signals = inventory, [], 0
+        self._inventory, self.images, self._signals = inventory, {}, 0
 
     async def run(self, public):
         """What was done. Raises if a step fails or leaves anything."""
@@ -179,13 +180,15 @@ class Place:
         """An image that the template insists on by name is made for it."""
         while True:
             try:
-                return await self.engine.plan(name, source, parameters=parameters, save=False)
+                plan = await self.engine.plan(name, source, parameters=parameters, save=False)
+                if not (wanted := NO_IMAGE.search("\n".join(map(str, plan.warnings)))):
+                    return plan
             except InvalidInput as error:
-                wanted = NO_IMAGE.search(str(error))
-                if not wanted or len(self.images) > 50:
+                if not (wanted := NO_IMAGE.search(str(error))):
                     raise
+            assert wanted[1] not in self.images, f"the image {wanted[1]} is there, but not found"
             image = {"name": wanted[1], "disk_format": "raw", "container_format": "bare"}
-            self.images.append(id := (await IMAGES.create(self.session, image))["id"])
+            id = self.images[wanted[1]] = (await IMAGES.create(self.session, image))["id"]
             await self.session.client(Glance).request(
                 "PUT",
                 IMAGES.url(id, "file"),
@@ -261,7 +264,7 @@ async def tenant(admins_engine, config):
         try:
             yield place
         finally:
-            for id in place.images:
+            for id in place.images.values():
                 await IMAGES.delete(place.session, id)
 
 
