@@ -90,3 +90,15 @@ async def test_hooks_are_told_in_the_words_that_clients_poll_for(api):
         "CREATE paused until Hook pre-create is cleared",
         "Hook pre-create is cleared",
     ]
+
+
+async def test_a_deleted_nested_stack_still_tells_how_it_ended(api):
+    url = await api.create(**NESTED)
+    nested = href(await api.read(f"{url}/resources/inner"), "nested")
+    await api.change("PUT", url, {"template": hot()})
+    assert (await api.read(nested))["stack_status"] == "DELETE_COMPLETE"
+    assert await api.read(f"{nested}/resources") == []
+    assert "leaf DELETE_COMPLETE" in told(await api.read(f"{nested}/events"))
+    for each in await api.read(f"{url}/events", nested_depth=1):
+        assert (await api.read(href(each, "self")))["id"] == each["id"]
+    refusal(await api.get(f"{nested}/template"), 404)

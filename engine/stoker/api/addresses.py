@@ -19,6 +19,8 @@ class Address(NamedTuple):
     root: str
     path: str
     info: StackInfo
+    gone: bool = False
+    """A nested stack that was deleted or replaced. Only its events are left to tell of it."""
 
     def member(self, name: str) -> str:
         return f"{self.path}/{name}" if self.path else name
@@ -39,13 +41,34 @@ async def look_up(call: Call, name_or_id: str) -> Address:
     return Address(root, path, await call.tenant.stack(root, path))
 
 
-async def addressed(call: Call) -> Address:
+async def addressed(call: Call, *, or_gone: bool = False) -> Address:
     name, stack_id = call.params["name"], call.params["id"]
     with contextlib.suppress(Missing):
         stack = await look_up(call, stack_id)
         if (stack.info.name, stack.info.id) == (name, stack_id):
             return stack
+        if stack.info.id == stack_id:
+            or_gone = False  # it is here, under another name
+    if or_gone and (former := await _remembered(call, name, stack_id)):
+        return former
     raise not_found(f'there is no stack "{name}" with the ID {stack_id}', "EntityNotFound")
+
+
+async def _remembered(call: Call, name: str, stack_id: str) -> Address | None:
+    """A nested stack's name starts with its root's, whose events then say how it ended."""
+    for root in reversed(await call.tenant.stacks(deleted=True)):
+        if not name.startswith(f"{root.name}-"):
+            continue
+        own, had_members = [], False
+        async for event in call.tenant.events(root.id):
+            had_members |= event.stack_id == stack_id
+            if event.physical_id == stack_id:
+                own.append(event)
+        if own and had_members:
+            last = own[-1]
+            info = StackInfo(stack_id, name, last.status, created=own[0].time, updated=last.time)
+            return Address(root.id, last.resource, info, gone=True)
+    return None
 
 
 async def addressed_root(call: Call, doing: str) -> Address:

@@ -34,6 +34,7 @@ outputs:
 """,
     "env.yaml": "resource_registry: {Site::Part: parts/part.yaml}\nparameters: {word: one}\n",
     "hook.yaml": "resource_registry: {resources: {part: {hooks: pre-update}}}\n",
+    "unhook.yaml": "resource_registry: {resources: {part: {hooks: []}}}\n",
     "parts/part.yaml": """
 heat_template_version: wallaby
 parameters:
@@ -52,6 +53,18 @@ outputs:
 }
 
 
+# The client takes seconds to import, so one process of it runs every command.
+CLIENT = """
+import contextlib, io, json, sys
+from openstackclient.shell import main
+
+for line in sys.stdin:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        code = main(["stack", *line.split()])
+    print(json.dumps([code, printed.getvalue()]), flush=True)
+"""
+
+
 @pytest.fixture
 def stack(shared, tmp_path):
     """Runs `openstack stack ...`, as the peer installs it."""
@@ -59,21 +72,22 @@ def stack(shared, tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     exports = subprocess.check_output([sys.executable, shared / "peers/heat", "env"], text=True)
-    folder = shlex.split(exports.rpartition('"$PATH":')[2])[0]
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("OS_")}
+    python = shlex.split(exports.rpartition('"$PATH":')[2])[0] + "/python"
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OS_")}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
     with serving(tmp_path) as url:
-        env = clean | {"OS_AUTH_TYPE": "none", "OS_ENDPOINT": f"{url}/v1/demo"}
+        env |= {"OS_AUTH_TYPE": "none", "OS_ENDPOINT": f"{url}/v1/demo"}
+        with subprocess.Popen([python, "-c", CLIENT], env=env, cwd=tmp_path, **pipes) as client:
 
-        def stack(line, code=0):
-            command = [f"{folder}/openstack", "stack", *line.split()]
-            done = subprocess.run(
-                command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=120
-            )
-            assert done.returncode == code, done.stdout + done.stderr
-            return json.loads(done.stdout) if line.endswith("-f json") else done.stdout
+            def stack(line, code=0):
+                print(line, file=client.stdin, flush=True)
+                ended, printed = json.loads(client.stdout.readline())
+                assert ended == code, printed
+                return json.loads(printed) if line.endswith("-f json") else printed
 
-        yield stack
+            yield stack
+            client.kill()
 
 
 def test_a_stacks_whole_life(stack):
@@ -83,17 +97,18 @@ def test_a_stacks_whole_life(stack):
     assert stack("output show web said -f json")["output_value"] == "it says one"
 
     changes = stack("update web --existing --parameter word=two --dry-run --show-nested -f json")
-    assert {"part", "leaf"} == {c["resource_name"] for c in changes if c["state"] == "updated"}
+    assert {"part", "leaf"} == {each["resource_name"] for each in changes["updated"]}
     stack("update web --existing --parameter word=two -e hook.yaml")
     assert "paused until Hook pre-update" in stack("hook poll web")
     stack("hook clear web part --pre-update")
+    stack("update web --existing -e unhook.yaml --wait")
     stack("resource signal web grow")
-    assert "leaf]: UPDATE_COMPLETE" in stack("event list web --nested-depth 2").replace(" ]", "]")
+    assert "leaf]: UPDATE_COMPLETE" in stack("event list web --nested-depth 2")
     assert [each["output_key"] for each in stack("output list web -f json")] == ["said"]
     assert stack("output show web said -f json")["output_value"] == "it says two"
-    assert len(stack("resource list web -n 2 --filter type=OS::Heat::RandomString -f json")) == 2
 
     stack("update web -t site.yaml -e env.yaml --parameter fail=true --tags b --wait", code=1)
+    assert len(stack("resource list web -n 2 --filter type=OS::Heat::RandomString -f json")) == 2
     assert "web.part.leaf" in stack("failures list web")
     assert [each["Stack Status"] for each in stack("list --tags b -f json")] == ["UPDATE_FAILED"]
 

@@ -60,6 +60,8 @@ def _as_seen(stack: Address, event: Event, depth: int) -> Event | None:
         if event.kind == "status" and not event.reason and state_of(event.status) == "IN_PROGRESS":
             return own._replace(reason=f"Stack {action_of(event.status)} started")
         return own
+    if not event.resource.startswith(stack.member("")):
+        return None
     below = event.resource.removeprefix(stack.member("")).count("/")
     return event if below <= depth and (below or event.stack_id == info.id) else None
 
@@ -102,7 +104,8 @@ def _describe(
 
 
 async def _index(call: Call) -> Json:
-    stack, query, name = await addressed(call), call.query, call.params.get("resource")
+    stack = await addressed(call, or_gone=True)
+    query, name = call.query, call.params.get("resource")
     depth, after = query.count("nested_depth") or 0, 0
     forward = not listing.descends(query) and set(query.all("sort_keys")) <= {"event_time"}
     if marker := query.get("marker", str):
@@ -112,7 +115,7 @@ async def _index(call: Call) -> Json:
             del query.values["marker"]
     events = [
         seen
-        async for event in call.tenant.events(stack.root, stack.path, after=after)
+        async for event in call.tenant.events(stack.root, after=after)
         if (seen := _as_seen(stack, event, depth)) and name in (None, _name(seen))
     ]
     if name and not events and not marker:
@@ -130,9 +133,10 @@ async def _index(call: Call) -> Json:
 
 
 async def _show(call: Call) -> Json:
-    stack, name, event_id = await addressed(call), call.params["resource"], call.params["event"]
+    stack = await addressed(call, or_gone=True)
+    name, event_id = call.params["resource"], call.params["event"]
     cursor = _cursor(stack, event_id)
-    reading = call.tenant.events(stack.root, stack.path, after=cursor - 1)
+    reading = call.tenant.events(stack.root, after=cursor - 1)
     async with contextlib.aclosing(reading):
         first = await anext(reading, None)
     event = _as_seen(stack, first, 0) if first and first.cursor == cursor else None

@@ -48,7 +48,9 @@ def dependants(resources: Iterable[ResourceInfo]) -> Mapping[str, list[str]]:
 
 
 async def members(call: Call, stack: Address, depth: int | None = 0) -> Members:
-    resources = await call.tenant.resources(stack.root, stack.path, depth=depth)
+    resources = []
+    if not stack.gone:
+        resources = await call.tenant.resources(stack.root, stack.path, depth=depth)
     return await sized(resources, lambda: Members(stack, resources))
 
 
@@ -78,7 +80,8 @@ def _describe(call: Call, resource: ResourceInfo, among: Members, detail: bool) 
 
 
 async def _index(call: Call) -> Json:
-    among = await members(call, await addressed(call), call.query.count("nested_depth") or 0)
+    stack = await addressed(call, or_gone=True)
+    among = await members(call, stack, call.query.count("nested_depth") or 0)
     found = list(filter(listing.matcher(call.query, _FILTERS), among.by_path.values()))
     detail = call.query.flag("with_detail")
     described = await sized(found, lambda: [_describe(call, r, among, detail) for r in found])

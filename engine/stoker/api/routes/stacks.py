@@ -116,8 +116,8 @@ async def _detail(call: Call) -> Json:
 
 
 async def _show(call: Call) -> Json:
-    root, path, info = await addressed(call)
-    parent = (await call.tenant.resource(root, path)).stack_id if path else None
+    root, path, info, gone = await addressed(call, or_gone=True)
+    parent = (await call.tenant.resource(root, path)).stack_id if path and not gone else None
     stack = describe(call, info, parent)
     if call.query.flag("resolve_outputs", True) and info.status != _DELETED:
         stack["outputs"] = [describe_output(*each) for each in info.outputs.items()]
@@ -187,7 +187,7 @@ async def _output(call: Call) -> Json:
 
 
 async def _template(call: Call) -> Json:
-    root, path, _ = await addressed(call)
+    root, path, *_ = await addressed(call)
     template = (await call.tenant.definition(root, path)).template
     if template is None:
         raise unsupported("the template of a group", "list the group's resources")
@@ -195,7 +195,7 @@ async def _template(call: Call) -> Json:
 
 
 async def _environment(call: Call) -> Json:
-    root, path, _ = await addressed(call)
+    root, path, *_ = await addressed(call)
     environment = (await call.tenant.definition(root, path)).environment
     return describe_environment(environment) | {"encrypted_param_names": []}
 
@@ -210,7 +210,7 @@ def describe_environment(environment: Mapping[str, Json]) -> dict[str, Json]:
 
 
 async def _files(call: Call) -> Json:
-    root, path, _ = await addressed(call)
+    root, path, *_ = await addressed(call)
     return dict((await call.tenant.definition(root, path)).files)
 
 
