@@ -210,7 +210,11 @@ class Volume(BaseVolume):
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
-        seen = {each: live[each] for each in ("size", "name", "description") if getattr(self, each)}
+        seen = {each: live[each] for each in ("name", "description") if getattr(self, each)}
+        if self.size and live["size"] > self.size:  # as drift, it would be mended by a replacement
+            ctx.warn(f"it has grown to {live['size']} GiB; raise its size in the template")
+        elif self.size:
+            seen["size"] = live["size"]
         seen["metadata"] = steps.metadata_seen(self.metadata, users_metadata(live))
         if self.read_only is not None:
             seen["read_only"] = _is_read_only(live)

@@ -16,7 +16,7 @@ from stoker_openstack.neutron.api import (
     QosPolicyId,
     SubnetOfNetworkId,
 )
-from stoker_openstack.neutron.base import Extensible
+from stoker_openstack.neutron.base import NeutronResource
 from stoker_openstack.neutron.port import AddressPair, VnicType
 from stoker_openstack.nova.plugs import Plug
 from stoker_openstack.spelling import to_api
@@ -121,4 +121,4 @@ async def addresses(session: Session, live: Json, ports: Sequence[Json]) -> dict
 
 
 def _unmarked(live: Json) -> Json:
-    return Extensible().unmark(live)
+    return NeutronResource().unmark(live)

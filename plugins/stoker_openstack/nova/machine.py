@@ -28,9 +28,11 @@ from stoker_openstack.nova.plugs import Plug
 from stoker_openstack.nova.wiring import Wiring
 from stoker_openstack.rest import RestResource
 
-_AT_REST: Final = frozenset(
-    ("ACTIVE", "SHUTOFF", "SUSPENDED", "PAUSED", "RESCUE", "VERIFY_RESIZE")
-) | {"SHELVED", "SHELVED_OFFLOADED"}
+_AT_REST: Final = (
+    *("ACTIVE", "SHUTOFF", "SUSPENDED", "PAUSED", "RESCUE"),
+    *("VERIFY_RESIZE", "SHELVED", "SHELVED_OFFLOADED"),
+)
+_PATIENCE: Final = 60.0
 _LONGEST_NAME: Final = 53
 """With `.novalocal`, a host name's 63 characters."""
 
@@ -40,8 +42,7 @@ def _task(live: Json) -> str | None:
     return task
 
 
-def failure(live: Json) -> ResourceError:
-    """For a server in state ERROR."""
+def _failure(live: Json) -> ResourceError:
     reason = (live.get("fault") or {}).get("message") or "Nova gives no reason"
     return ResourceError(f"the server {live['id']} is in state ERROR: {reason}")
 
@@ -145,7 +146,14 @@ class Machine(RestResource):
             await ctx.save(unborn=True)
         hints = {"os:scheduler_hints": self.hints()} if self.hints() else {}
         body = {"server": {"imageRef": ""} | server, **hints}
-        id = str((await ctx.client(Nova).post(SERVERS.path, body, version=version))["server"]["id"])
+        try:
+            reply = await ctx.client(Nova).post(SERVERS.path, body, version=version)
+        except Rejected as error:
+            # The subnet may be on its way, in a stack that this one has no edge to.
+            if "requires a subnet" in error.fault.message and ctx.now() - ctx.started < _PATIENCE:
+                raise Busy(error.fault.message, retry_after=1) from None
+            raise
+        id = str(reply["server"]["id"])
         self.remember(ctx, {"id": id, "status": "BUILD"})
         return id
 
@@ -167,15 +175,15 @@ class Machine(RestResource):
         steps.poll_on_the_beat(ctx)
         if ctx.action is Action.DELETE:
             return await self._is_gone(ctx) and await self._sweep(ctx)
-        if ctx.action is Action.SNAPSHOT and not await self._has_image(ctx):
-            return False
+        if ctx.action is Action.SNAPSHOT:
+            return not _task(await self.poll(ctx)) and await self._has_image(ctx)
         return await super().check_complete(ctx)
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
         if _task(_present(live)):
             return False
         if live["status"] == "ERROR":
-            raise failure(live)
+            raise _failure(live)
         return live["status"] in _AT_REST
 
     async def finish(self, ctx: Context, live: Json) -> Json:
@@ -186,9 +194,9 @@ class Machine(RestResource):
         elif ctx.action is Action.UPDATE:
             if not await self._is_resized(ctx, live):
                 return None
-            if "former_plugs" in ctx.data:
-                if await self.wiring(ctx).rewire(_former_plugs(ctx)):
-                    await ctx.save(former_plugs=None)
+            if "layouts" in ctx.data:
+                if await self.wiring(ctx).rewire(_layouts(ctx)):
+                    await ctx.save(layouts=None)
                 return None
         elif ctx.action is Action.SUSPEND and live["status"] == "ACTIVE":
             raise ResourceError(f"Nova could not suspend the server {ctx.id}")
@@ -201,11 +209,10 @@ class Machine(RestResource):
     async def handle_update(self, ctx: Context, old: Any) -> None:
         await steps.begin(ctx, resize=old.flavor != self.flavor or None)
         if old.plugs() != self.plugs():
-            # The new ones are listed too, for the action that follows if this one fails.
-            former = [*old.plugs()]
-            for more in (_former_plugs(ctx), self.plugs()):
-                former += [each for each in more if each not in former]
-            await ctx.save(former_plugs=[each._asdict() for each in former])
+            # The new layout is listed too, for the action that follows if this one fails.
+            layouts = [*_layouts(ctx)]
+            layouts += [each for each in (old.plugs(), self.plugs()) if each not in layouts]
+            await ctx.save(layouts=[[plug._asdict() for plug in each] for each in layouts])
         if old.labels() != self.labels():
             path = SERVERS.url(ctx.id, "metadata")
             await ctx.client(Nova).put(path, {"metadata": self.labels()})
@@ -216,7 +223,7 @@ class Machine(RestResource):
         if live["status"] == "VERIFY_RESIZE":
             # It may be left from an earlier update, and then another resize follows.
             if not steps.was_asked(ctx, step := f"confirm {live['flavor']['id']}"):
-                await confirm_resize(ctx)
+                await _confirm_resize(ctx)
                 await steps.note_asked(ctx, step)
             return False
         if live["flavor"]["id"] == self.flavor:
@@ -249,15 +256,21 @@ class Machine(RestResource):
             await act(ctx, ctx.id, "createImage", {"name": ctx.physical_name})
 
     async def _has_image(self, ctx: Context) -> bool:
+        """Once Nova has finished, an image that has no data will get none."""
         images = await IMAGES.named(ctx, ctx.physical_name)
-        if not images or images[0]["status"] == "killed":
-            raise ResourceError("the server is kept, since Nova could not make an image of it")
-        return bool(images[0]["status"] == "active")
+        if images and images[0]["status"] not in ("queued", "killed"):
+            return bool(images[0]["status"] == "active")
+        for each in images:
+            with suppress(NotFound):
+                await IMAGES.delete(ctx, each["id"])
+        raise ResourceError("the server is kept, since Nova could not make an image of it")
 
     async def handle_release(self, ctx: Context) -> None:
         if "releasing" not in ctx.data:
             await steps.begin(ctx, releasing=True)
-        done = await self.wiring(ctx).release([*self.plugs(), *_former_plugs(ctx)])
+        done = await self.wiring(ctx).release(
+            [*self.plugs(), *(plug for each in _layouts(ctx) for plug in each)]
+        )
         for disk in self.disks():
             if disk.volume and not disk.boots:
                 done &= await attaching.detach(ctx, ctx.id, disk.volume)
@@ -287,7 +300,7 @@ class Machine(RestResource):
             elif live["status"] == "ERROR" and not _task(live):
                 # The error may be that of a build which the delete cut short.
                 if steps.was_asked(ctx, "delete again"):
-                    raise failure(live)
+                    raise _failure(live)
                 await SERVERS.delete(ctx, ctx.id)
                 await steps.note_asked(ctx, "delete again")
             return False
@@ -299,7 +312,7 @@ class Machine(RestResource):
         return await delete_scrap(ctx)
 
 
-async def confirm_resize(ctx: Context) -> None:
+async def _confirm_resize(ctx: Context) -> None:
     """The state stays for a moment after a confirmation, which may be the cloud's own."""
     try:
         await act(ctx, ctx.id, "confirmResize")
@@ -320,8 +333,8 @@ def _present(live: Json) -> Json:
     return live
 
 
-def _former_plugs(ctx: Context) -> list[Plug]:
-    return [Plug(**each) for each in ctx.data.get("former_plugs", ())]
+def _layouts(ctx: Context) -> list[Sequence[Plug]]:
+    return [[Plug(**plug) for plug in each] for each in ctx.data.get("layouts", ())]
 
 
 async def _settle_version(ctx: Context, server: dict[str, Json]) -> str | None:

@@ -37,10 +37,8 @@ class Plug(NamedTuple):
         if self.port:
             yield f"nova:port:{self.port}"
         for address in filter(None, (self.address, self.fields.get("mac_address"))):
-            # A template may name the network, the subnet or both.
-            yield f"nova:address:{canonical(address)}"
-            if self.network:
-                yield f"neutron:address:{self.network}:{canonical(address)}"
+            for place in filter(None, (self.network, self.subnet)):
+                yield f"neutron:address:{place}:{canonical(address)}"
 
     def fits(self, port: Json) -> bool:
         """Whether the port has all that cannot be changed while it is attached."""

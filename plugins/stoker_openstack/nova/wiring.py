@@ -10,9 +10,17 @@ from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import Final
 
-from stoker.plugin import Context, Json, NotFound, Refused
+from stoker.plugin import Context, Json, NotFound, Refused, Session
 from stoker_openstack.client import Cloud, Rejected, segment
-from stoker_openstack.neutron.api import FLOATING_IPS, NETWORKS, PORTS, SUBNETS, Neutron
+from stoker_openstack.collection import Collection
+from stoker_openstack.neutron.api import (
+    FLOATING_IPS,
+    NETWORKS,
+    PORTS,
+    SECURITY_GROUPS,
+    SUBNETS,
+    Neutron,
+)
 from stoker_openstack.neutron.base import marked
 from stoker_openstack.nova import steps
 from stoker_openstack.nova.api import SERVERS, Nova
@@ -31,6 +39,22 @@ _UNSET: Final[Mapping[str, Json]] = {
 """What a port goes back to when a field is no longer given."""
 
 
+class _ByServer(Collection):
+    """Each server's ports as one object, so that servers which ask together share a request."""
+
+    async def show(self, session: Session, id: str) -> Json:
+        return {"id": id, "ports": await PORTS.list(session, device_id=id)}
+
+    async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
+        ports: dict[str, list[Json]] = {id: [] for id in filters.get("device_id", ())}
+        for port in await PORTS.list(session, **filters):
+            ports.setdefault(port["device_id"], []).append(port)
+        return [{"id": id, "ports": each} for id, each in ports.items()]
+
+
+_BY_SERVER: Final = _ByServer(Neutron, "port", "/ports", None, id_filter="device_id")
+
+
 class Wiring:
     """The ports of one server, for the length of one call."""
 
@@ -39,7 +63,7 @@ class Wiring:
 
     async def attached(self) -> Sequence[Json]:
         """The server's ports, oldest first."""
-        ports = await PORTS.list(self._ctx, device_id=self._ctx.id)
+        ports = (await _BY_SERVER.watch(self._ctx, self._ctx.id))["ports"]
         return sorted(ports, key=lambda port: port.get("created_at", ""))
 
     async def for_boot(self) -> list[Json]:
@@ -63,21 +87,25 @@ class Wiring:
             own = [port["id"] for at, port in matched.items() if self._plugs[at].needs_own_port]
             await self._ctx.save(ports=own or None)
 
-    async def rewire(self, former: Sequence[Plug]) -> bool:
-        """Take the next step from the former plugs to the present ones; True if none is left.
+    async def rewire(self, layouts: Sequence[Sequence[Plug]]) -> bool:
+        """Take the next step from former layouts of plugs to this one; True if none is left.
 
-        A port that fits neither was attached by someone else, and stays.
+        A port that belongs to none of them was attached by someone else, and stays.
         """
-        attached, own = await self.attached(), await self._own_ids()
+        ctx, attached = self._ctx, await self.attached()
+        former = [plug for layout in layouts for plug in layout]
         reserved = {plug.port for plug in former}
         kept = match(self._plugs, attached, reserved)
-        others = [port for port in attached if port not in kept.values()]
-        leaving = [*match(former, others).values()]
-        leaving += [port for port in others if port["id"] in own and port not in leaving]
-        await self._unbind([plug for plug in former if plug not in self._plugs])
-        if leaving:
-            await self._detach(leaving)
-            return False
+        # They are chosen once, since a vague plug would go on to claim the next port that fits.
+        if not steps.was_asked(ctx, "detach"):
+            await self._unbind([plug for plug in former if plug not in self._plugs])
+            used = [port for each in layouts for port in match(each, attached, reserved).values()]
+            await self._detach([port for port in used if port not in kept.values()])
+            await steps.note_asked(ctx, "detach")
+        for port in attached:
+            if steps.was_asked(ctx, f"detach {port['id']}"):
+                ctx.progress(f"waiting for Nova to detach the port {port['id']}")
+                return False
 
         for index, port in kept.items():
             if not self._plugs[index].port:
@@ -138,14 +166,16 @@ class Wiring:
                 with suppress(NotFound):
                     await ctx.client(Nova).delete(SERVERS.url(ctx.id, _INTERFACES, port["id"]))
                 await steps.note_asked(ctx, step)
-        ctx.progress(f"waiting for Nova to detach the port {ports[0]['id']}")
 
     async def _amend(self, port: Json, plug: Plug, former: Sequence[Plug]) -> None:
         were_set = {key for each in former if each.fits(port) for key in each.fields}
         fields = {key: each for key, each in _UNSET.items() if key in were_set} | {**plug.fields}
         changes = {key: each for key, each in fields.items() if not agrees(each, port.get(key))}
         if (filters := changes.get("port_security_enabled")) is not None:
-            changes["security_groups"] = list(self._groups) if filters else []
+            groups = self._groups or ["default"] if filters else []
+            changes["security_groups"] = [
+                await SECURITY_GROUPS.find(self._ctx, each) for each in groups
+            ]
         if changes:
             await PORTS.update(self._ctx, port["id"], changes)
 

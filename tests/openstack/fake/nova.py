@@ -62,7 +62,7 @@ class FakeNova(Catalog, FakeService):
         Catalog.__init__(self)
         self.servers = {}
         self.failing = set()
-        """What is accepted and then fails: `build`, `attach`, `detach`, or an action's name."""
+        """What fails: `quota` at once; `build`, `attach`, `detach` or an action's name later."""
         self.soft_deletes = False
 
     @property
@@ -162,6 +162,8 @@ class FakeNova(Catalog, FakeService):
     def create(self, call):
         given = call.body["server"]
         _check_version(call, given)
+        if "quota" in self.failing:
+            raise HttpError(403, "Quota exceeded for instances.")
         if given["flavorRef"] not in self.flavors:
             raise HttpError(400, f"Flavor {given['flavorRef']} could not be found.")
         if "key_name" in given and self._key(call, given["key_name"]) not in self.key_pairs:
@@ -269,7 +271,7 @@ class FakeNova(Catalog, FakeService):
             image = glance.images[
                 glance.add_image(body["name"], status="queued", owner=call.project)
             ]
-            later(1, image.update, status="killed" if action in self.failing else "active")
+            later(1, image.update, status="queued" if action in self.failing else "active")
         server.actions.append((action, body))
         server.task = task
         changes = {} if action in self.failing else changes | {"status": status}

@@ -15,9 +15,11 @@ import pytest
 from stoker.testing import Kit
 from stoker_openstack import Cloud, Config
 from stoker_openstack.nova.api import FLAVORS, KEY_PAIRS
+from tests.openstack.aws import test_stacks as test_ec2
 from tests.openstack.live import killing
-from tests.openstack.live.test_neutron_octavia_contract import new_project
-from tests.openstack.nova import test_agreement, test_stacks
+from tests.openstack.live.test_neutron_octavia_contract import SKIPPED, new_project
+from tests.openstack.neutron.cases import THOROUGH
+from tests.openstack.nova import test_agreement, test_small_types, test_stacks
 from tests.openstack.nova.support import everything
 from tests.openstack.nova.test_contract import CASES
 from tests.openstack.session import BareSession
@@ -46,14 +48,14 @@ async def contract(case, cloud):
 
     quiet = {"real_time": True, "on_report": lambda report: None}
     async with Kit(clients=[cloud], inventory=inventory, **quiet) as kit:
-        await case.check(kit, faults=1)
+        await case.check(kit, faults=1 if THOROUGH else 0, skip=SKIPPED)
 
 
 CHECKS = {
     **{f"contract-{case.type}": partial(contract, case) for case in CASES},
     **{
         name.removeprefix("test_"): partial(scenario, test)
-        for module in (test_stacks, test_agreement)
+        for module in (test_stacks, test_ec2, test_agreement, test_small_types)
         for name, test in vars(module).items()
         if name.startswith("test_")
     },

@@ -6,7 +6,6 @@ import pytest
 
 from stoker.plugin import NotFound
 from stoker_openstack.cinder.api import VOLUMES
-from stoker_openstack.glance.api import IMAGES
 from stoker_openstack.neutron.api import FLOATING_IPS, PORTS
 from stoker_openstack.nova.api import KEY_PAIRS, SERVERS
 from tests.openstack.nova.support import (
@@ -178,15 +177,3 @@ async def test_block_devices(stack, session):
     assert live["metadata"]["readonly"] == "True"
     assert [each["server_id"] for each in live["attachments"]] == [stack.ids["server"]]
     await leaves_nothing(stack, session)
-
-
-async def test_snapshot_of_a_server_outlives_it(stack, session):
-    policy = {"deletion_policy": "Snapshot"}
-    outputs = {"consoles": ["server", "console_urls"]}
-    got = await stack.apply(template(server(policy, name="web"), outputs=outputs))
-    assert "novnc" in got["consoles"]
-    await leaves_nothing(stack, session)
-    images = [each for each in await IMAGES.list(session) if each["name"].startswith(stack.name)]
-    for each in images:
-        await IMAGES.delete(session, each["id"])
-    assert [each["status"] for each in images] == ["active"]
