@@ -57,7 +57,7 @@ def _number(name: str) -> int:
 
 def check_room(before: Before, size: int, *path: str) -> None:
     if size > before.room + len(before.members):
-        raise Invalid(f"{size:,} members would pass the limit on a stack's resources", *path)
+        raise Invalid(f'{size:,} members go past the limit "resources" on a stack\'s size', *path)
 
 
 def references(stack: After) -> dict[str, Json]:

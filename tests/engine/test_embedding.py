@@ -82,7 +82,7 @@ async def test_tenants_are_apart_and_have_their_own_terms(lab):
     assert (await run.wait()).actor == "ann"
     with pytest.raises(InvalidInput, match="not allowed"):
         await red.apply("t", hot(t=thing()))
-    with pytest.raises(InvalidInput, match='"resources" of 3'):
+    with pytest.raises(InvalidInput, match='past the limit "resources"'):
         await red.apply("t", many(5, of("OS::Heat::None")))
     with pytest.raises(InvalidInput, match="turned off"):
         await blue.apply("t", hot(f=of("Local::Directory", path="/tmp/never")))

@@ -83,7 +83,7 @@ def pyramid(levels):
 async def test_too_many_resources_are_refused_without_visiting_them(resource, monkeypatch):
     monkeypatch.setattr("stoker.converge.planner.Planner._leaf", None)
     (fault,) = await faults_of(hot(r=resource), files=pyramid(9))
-    assert '"resources" of 200,000' in fault.message
+    assert 'past the limit "resources"' in fault.message
 
 
 async def test_limits_can_be_set():

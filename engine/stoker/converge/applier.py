@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import cast
 
 import anyio
 
-from stoker.converge import hooks, lifecycle, newcomers
+from stoker.converge import hooks, lifecycle, newcomers, upkeep
 from stoker.converge.cleanup import Cleanup
-from stoker.converge.decide import Choice, Wanted, same
+from stoker.converge.decide import Choice, Wanted
 from stoker.converge.goal import Goal
 from stoker.converge.guard import Guard, restriction
-from stoker.converge.level import Level, MemberLevel, TemplateLevel
+from stoker.converge.leaves import converge_leaf
+from stoker.converge.level import Level, MemberLevel
 from stoker.converge.lookups import Oracle
 from stoker.converge.plan import Op
 from stoker.converge.planner import Planner
 from stoker.converge.scheduler import Halt
 from stoker.converge.site import Site, action_of, storable
-from stoker.converge.subject import Branch, Leaf, Outcome, Subject, Trace
-from stoker.converge.tour import resume_row
+from stoker.converge.subject import Branch, Subject
+from stoker.converge.upkeep import policies, record
 from stoker.converge.walk import Walk
 from stoker.converge.wanting import Node
 from stoker.ledger.records import Row, State, new_id
-from stoker.plugin import Action, Before, Child, Json, Nested, Refused, ResourceError
+from stoker.plugin import Action, Before, Child, Nested, Refused, ResourceError
 from stoker.plugin.struct import build
-from stoker.plugin.values import MASK
-from stoker.template import EvaluationError, Report
+from stoker.template import Report
 
 _UPDATE_HOOKS = frozenset(("pre-update", "post-update"))
 
@@ -39,6 +39,8 @@ class Applier(Walk):
         self.guard, self.cleanup = guard, cleanup
         self._revision = site.stack.goal
         self._announced: set[Row] = set()
+        self.steady: Mapping[str, Subject] = {}
+        """By path, what this run's plan found nothing to do for."""
 
     # Faults
 
@@ -47,8 +49,7 @@ class Applier(Walk):
             raise Refused("; ".join(str(fault) for fault in node.faults() if not fault.warning))
 
     def fail(self, node: Node, error: Exception) -> None:
-        site, stack_id = self.site, node.level.place.stack_id
-        row = self.book.foremost(stack_id, node.name) or self._placeholder(node.level, node.name)
+        site, row = self.site, self._row_of(node)
         self.touch(node.level)
         site.secrets[row] = node.secrets
         site.fail(row, action_of(row), error)
@@ -64,16 +65,15 @@ class Applier(Walk):
         return await self.run(level)
 
     def lay_out(self, level: Level) -> None:
-        """Give each name a row, and each row the policies that hold even with no turn."""
-        stack_id, registry = level.place.stack_id, level.place.registry
+        """Show what is yet to be made, and give each row its policies."""
+        stack_id = level.place.stack_id
         for name, spec in level.specs.items():
             rows = self.book.named(stack_id, name)
-            if not rows:
+            if not rows and level.requires(name):  # the others begin at once
                 self._placeholder(level, name)
             for row in rows:
                 if not row.retired:
-                    declared = sorted(registry.hooks(name))
-                    self._set(row, deletion_policy=spec.deletion_policy, hooks=declared)
+                    record(self.book, row, policies(level, name, spec.deletion_policy))
 
     def part_with_the_rest(self, level: Level) -> None:
         members = self.book.members(level.place.stack_id)
@@ -81,11 +81,14 @@ class Applier(Walk):
             for row in members[name]:
                 if not row.retired:
                     policy = level.dormant.get(name, row.deletion_policy)
-                    declared = sorted(level.place.registry.hooks(name))
-                    self._set(row, deletion_policy=policy, hooks=declared)
+                    record(self.book, row, policies(level, name, policy))
                     if not row.blank:
                         self.touch(level)
                 self.cleanup.condemn(row)
+
+    def _row_of(self, node: Node) -> Row:
+        level, name = node.level, node.name
+        return self.book.foremost(level.place.stack_id, name) or self._placeholder(level, name)
 
     def _placeholder(self, level: Level, name: str) -> Row:
         stack_id, spec = level.place.stack_id, level.specs[name]
@@ -106,11 +109,25 @@ class Applier(Walk):
 
     # Resources
 
+    async def visit(self, level: Level, name: str) -> bool:
+        subject = self.steady.get(level.place.prefix + name) if self.steady else None
+        if subject is None:
+            return await super().visit(level, name)
+        level.subjects[name] = subject
+        if isinstance(subject, Branch):
+            self._note_revision(subject)
+        return True
+
+    def _note_revision(self, branch: Branch) -> None:
+        entry = self.book.entry(branch.identity.stack_id)
+        if entry and entry.stack["revision"] != self._revision:
+            record(self.book, entry, {"stack": {**entry.stack, "revision": self._revision}})
+            for member in branch.members.values():
+                if isinstance(member, Branch):
+                    self._note_revision(member)
+
     async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject | None:
-        site, level, op = self.site, node.level, choice.decision.op
-        edges = [level.subjects[name].anchor for name in level.requires(node.name)]
-        if level.entry:
-            edges.append(level.entry.id)
+        site, op = self.site, choice.decision.op
         if op is not Op.KEEP and not (wanted.kind.nested and op is Op.UPDATE):
             await self._ask_leave(node, op, choice)
         row = await self._take_row(node, wanted, choice)
@@ -118,9 +135,11 @@ class Applier(Walk):
         subject: Subject | None
         try:
             if wanted.kind.nested:
-                subject = await self._nested(node, wanted, choice, row, edges)
+                subject = await self._nested(node, wanted, choice, row)
             else:
-                subject = await self._leaf(node, wanted, choice, row, edges)
+                subject = await converge_leaf(
+                    site, self.cleanup, node, wanted, choice.decision, row
+                )
         finally:
             del site.secrets[row]
         if subject is None:
@@ -143,7 +162,8 @@ class Applier(Walk):
             self.guard.check(current, Op.REPLACE, destroys=not current.vanished)
         self.touch(node.level)
         declared = registry.hooks(node.name)
-        if declared and (row := self.book.foremost(node.level.place.stack_id, node.name)):
+        if declared:
+            row = self._row_of(node)
             if "pre-update" in declared and op in (Op.UPDATE, Op.REPLACE):
                 await hooks.hold(self.site, row, "pre-update")
             if "pre-create" in declared and choice.is_new:
@@ -177,6 +197,8 @@ class Applier(Walk):
                 self.guard.check(current, Op.REPLACE)
             if current:
                 row.protected |= current.protected
+                if current.action == Action.INIT and current.blank and not current.requires:
+                    row.id = current.id  # one write, in place of a delete and an insert
                 if current.blank or seeded:
                     self.book.forget(current)
                 else:
@@ -187,91 +209,19 @@ class Applier(Walk):
                 site.note(row, "restored")
             else:
                 self.book.add(row)
-        declared = sorted(node.level.place.registry.hooks(node.name))
-        policy = node.spec.deletion_policy
-        self._set(row, type=node.spec.type, deletion_policy=policy, hooks=declared)
+        record(self.book, row, policies(node.level, node.name, node.spec.deletion_policy))
         return row
-
-    async def _leaf(
-        self, node: Node, wanted: Wanted, choice: Choice, row: Row, edges: Sequence[str]
-    ) -> Leaf:
-        site, cls, decision = self.site, wanted.kind.cls, choice.decision
-        op, secret = decision.op, sorted(wanted.secret)
-        if row.action == Action.INIT and not row.pending:
-            site.mark(row, Action.CHECK if row.external else Action.ADOPT, State.COMPLETE)
-        if row.suspended:
-            await resume_row(site, row)
-        if wanted.external_id is not None:
-            if not row.external or row.pending:
-                row.external, row.pending, row.attempted, row.unsure = True, "", None, {}
-                site.mark(row, Action.UPDATE, State.COMPLETE, "it is now external")
-            self._set(row, properties=wanted.values, metadata=wanted.metadata)
-        elif op is not Op.KEEP:
-            # Until the action ends, the object may be using what it used, or what it is to use.
-            self.repoint(
-                row,
-                edges if cls.traits.effect_free else [*row.requires, *edges],
-                cls.traits.effect_free,
-            )
-            row.secret = sorted({*row.secret, *secret})
-            row.metadata = wanted.metadata
-            row.secret_metadata |= wanted.secret_metadata
-            if wanted.lookups:
-                row.lookups = {**row.lookups, **wanted.lookups}
-            holds = (
-                [str(key) for key in build(cls, wanted.values).holds()]
-                if cls.implements("holds")
-                else []
-            )
-            if row.pending == Action.CREATE:
-                site.mark(row, Action.CREATE, State.IN_PROGRESS, decision.reason)
-            if holds:
-                await self.cleanup.make_way(row, holds)
-                self.book.amend(row, holds=sorted({*row.holds, *holds}))
-            if row.pending == Action.CREATE:
-                await lifecycle.create(site, row)
-            elif op is Op.UPDATE or decision.changed:
-                await lifecycle.update(site, row, wanted.values, decision.changed, decision.reason)
-            if list(row.holds) != sorted(holds):
-                self.book.amend(row, holds=sorted(set(holds)))
-        self.repoint(row, edges, cls.traits.effect_free)
-        self._set(
-            row, secret=secret, secret_metadata=wanted.secret_metadata, lookups=wanted.lookups
-        )
-        inputs = wanted.values, wanted.secret
-        leaf = Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh=op is not Op.KEEP)
-        self._set(row, secret_attributes=leaf.secret)
-        leaf.anchor = row.id
-        return leaf
-
-    def repoint(self, row: Row, edges: Sequence[str], effect_free: bool) -> None:
-        if not edges and not row.requires:
-            return
-        new = dict.fromkeys(edges)
-        if new.keys() != set(row.requires):
-            # What it handed on is still in use by those that have yet to follow it.
-            if effect_free and not new.keys() >= set(row.requires):
-                self.book.leave_shadow(row)
-            self.book.require(row, list(new))
-
-    def _set(self, row: Row, **fields: Json) -> None:
-        """Write a row only if it changes, so that a run with nothing to do writes nothing."""
-        for name, value in fields.items():
-            old = getattr(row, name)
-            if (old or value) and not same(old, value):
-                setattr(row, name, value)
-                self.book.put(row)
 
     # Nested stacks
 
     async def _nested(
-        self, node: Node, wanted: Wanted, choice: Choice, entry: Row, edges: Sequence[str]
+        self, node: Node, wanted: Wanted, choice: Choice, entry: Row
     ) -> Branch | None:
         site, kind = self.site, wanted.kind
         if not entry.plugin:  # made to take in a resource that moved
             entry.plugin, entry.provider = kind.identity, kind.provider
             entry.schema_version = kind.cls.traits.schema_version
-        self.repoint(entry, edges, effect_free=True)
+        upkeep.repoint(self.book, entry, upkeep.edges_of(node), effect_free=True)
         resource = cast(Nested, build(kind.cls, wanted.values))
         site.converging.add(entry)
         try:
@@ -310,26 +260,9 @@ class Applier(Walk):
         if changing:
             self.touch(level)
         data = entry.data if child.data is None else storable(child.data, "child")
-        self._set(
-            entry,
-            properties=wanted.values,
-            secret=sorted(wanted.secret),
-            metadata=wanted.metadata,
-            secret_metadata=wanted.secret_metadata,
-            data=data,
-            called=True,
-        )
-        if isinstance(level, TemplateLevel):
-            template, values = self.goal.templates[level.place.file], level.values
-            assert template
-            shown = {
-                "revision": self._revision,
-                "file": template.file,
-                "description": template.description,
-                "parameters": shown_parameters(level, self.goal),
-                "given": {k: v for k, v in values.values.items() if k not in values.defaulted},
-            }
-            self._set(entry, stack={**entry.stack, **shown})
+        fields = {"properties": wanted.values, "metadata": wanted.metadata, "data": data}
+        fields["stack"] = {**entry.stack, **upkeep.shown_stack(level), "revision": self._revision}
+        record(self.book, entry, fields | upkeep.labels(node, wanted) | {"called": True})
 
     async def dry_run(self, level: Level) -> dict[str, bool]:
         planner = Planner(self.site, self.goal, Oracle(self.site, online=True), self.imports)
@@ -368,13 +301,9 @@ class Applier(Walk):
         outputs = await self.outputs(level, Report())
         members = {name: level.subjects[name] for name in level.specs}
         branch = Branch(resource, level.place.identity, members, outputs, entry.data)
-        if outputs or "outputs" in entry.stack:
-            self._set(entry, stack={**entry.stack, "outputs": stored_outputs(outputs)})
-        try:
-            reference = branch.reference(Trace())
-        except EvaluationError:
-            reference = None  # whoever reads it is told why
-        if isinstance(reference, str) and reference not in (entry.reference, entry.physical_id):
+        shown = {**entry.stack, "outputs": upkeep.stored_outputs(outputs)}
+        record(self.book, entry, {"stack": shown})
+        if (reference := upkeep.reference_of(entry, branch)) != entry.reference:
             self.book.amend(entry, reference=reference)
 
         exit_row = self.book.rows.get(entry.exit)
@@ -382,26 +311,13 @@ class Applier(Walk):
             exit_row = self.book.add(
                 Row(id=new_id(), stack_id=entry.stack_id, name=entry.name, hidden=True)
             )
-        self.repoint(exit_row, [entry.id, *(each.anchor for each in members.values())], True)
-        self._set(entry, exit=exit_row.id)
+        upkeep.repoint(self.book, exit_row, upkeep.exit_edges(entry, branch), effect_free=True)
+        record(self.book, entry, {"exit": exit_row.id})
         branch.anchor = exit_row.id
         if entry.pending:
             action, entry.pending = entry.pending, ""
             self.site.mark(entry, action, State.COMPLETE)
         return branch
-
-
-def shown_parameters(level: TemplateLevel, goal: Goal) -> dict[str, str]:
-    template, values = goal.templates[level.place.file], level.values
-    assert template
-    return {
-        name: MASK if name in values.secret else template.parameters[name].show(value)
-        for name, value in values.values.items()
-    }
-
-
-def stored_outputs(outputs: Mapping[str, Outcome]) -> dict[str, Json]:
-    return {name: outcome._asdict() for name, outcome in outputs.items()}
 
 
 def _with_requirements(level: Level, names: list[str]) -> Iterable[str]:

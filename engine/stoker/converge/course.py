@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 import anyio
 
 from stoker.converge import tour
-from stoker.converge.applier import Applier, shown_parameters, stored_outputs
+from stoker.converge.applier import Applier
 from stoker.converge.cleanup import Cleanup
 from stoker.converge.edits import make_edits, move, moves_back
 from stoker.converge.goal import Goal, Unreadable
@@ -19,6 +19,8 @@ from stoker.converge.rescaler import Rescaler
 from stoker.converge.scheduler import Halt
 from stoker.converge.secrets import redact
 from stoker.converge.site import Site, explain
+from stoker.converge.steady import Steady
+from stoker.converge.upkeep import shown_parameters, stored_outputs
 from stoker.errors import Failure, InvalidInput, Rejected, StoreError
 from stoker.ledger.records import Phase, Request, Revision, State
 from stoker.ledger.store import Store
@@ -32,9 +34,10 @@ _CAUSES_IN_REASON = 5
 class Course:
     """All that it needs to go on is in the ledger, so any engine can run it again after a crash."""
 
-    def __init__(self, site: Site, store: Store, goal: Goal | None) -> None:
-        """`goal` is the one that the plan parsed, if that happened in this engine."""
+    def __init__(self, site: Site, store: Store, goal: Goal | None, steady: Steady | None) -> None:
+        """The last two are what the plan parsed and found, if it was made in this engine."""
         self.site, self.stack, self._store, self._goal = site, site.stack, store, goal
+        self._steady = steady
         self._halted = False
         self._timed_out = False
 
@@ -86,11 +89,17 @@ class Course:
         site.stop_on_failure = postponed = (
             bool(options.get("rollback")) and stack.action != Action.ROLLBACK
         )
-        await self._converge(
-            lambda goal, cleanup: Applier(site, goal, edits.imports, guard, cleanup),
-            guard,
-            postponed,
+        # Nothing may have happened since the plan but this request's being taken up.
+        steady = (
+            self._steady if self._steady and self._steady.cursor + 1 == stack.last_event else None
         )
+
+        def walk(goal: Goal, cleanup: Cleanup) -> Applier:
+            applier = Applier(site, goal, edits.imports, guard, cleanup)
+            applier.steady = steady.subjects if steady else {}
+            return applier
+
+        await self._converge(walk, guard, postponed)
 
     async def rescale(self, signals: Sequence[Request]) -> None:
         """Converge what signals have changed. The stack's status stays as it is."""
@@ -203,8 +212,7 @@ class Course:
             raise InvalidInput(report.faults)
         if self._halted:
             return False
-        template = await goal.template(goal.revision.template)
-        stack.description, stack.parameters = template.description, shown_parameters(root, goal)
+        stack.description, stack.parameters = root.template.description, shown_parameters(root)
         stack.secrets = [
             *root.secrets,
             *(each for each in stack.secrets if each not in root.secrets),

@@ -36,6 +36,7 @@ async def evaluate(
 
 async def _refresh(site: Site, trace: Trace) -> None:
     errors: list[str] = []
+    site.has_read_live = True
 
     async def read(key: tuple[Leaf, bool]) -> bool:
         leaf, whole = key

@@ -12,7 +12,7 @@ from stoker.converge.subject import Reader, Subject
 from stoker.errors import Location
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Invalid, Json, Member
-from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Values
+from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Template, Values
 
 
 class Spec(Protocol):
@@ -85,6 +85,8 @@ class Level:
         self.parent: Level | None = None
         self.entry: Row | None = None
         self.marked = False
+        self.steady = True
+        """In a plan: nothing that it is made from changes."""
 
     def requires(self, name: str) -> Sequence[str]:
         written = self.specs[name].requires
@@ -109,9 +111,12 @@ class Level:
 
 
 class TemplateLevel(Level):
-    def __init__(self, place: Place, instance: Instance, values: Values) -> None:
+    def __init__(
+        self, place: Place, template: Template, instance: Instance, values: Values
+    ) -> None:
         super().__init__(place, instance.resources, [values.values[key] for key in values.secret])
-        self.instance, self.values, self.dormant = instance, values, instance.dormant
+        self.template, self.instance, self.values = template, instance, values
+        self.dormant = instance.dormant
 
     def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
         instance, definition = self.instance, self.instance.resources[spec.name]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, TypeVar
 
 import anyio
@@ -30,6 +31,7 @@ from stoker.plugin.struct import build, schema_of
 
 T = TypeVar("T")
 
+_CALLS_OF_AN_ACTION = ("handle_create", "handle_update", "check_complete", "get_attributes", "read")
 _LOST_REPLIES = 4
 """Unanswered calls in one step, after which the action fails."""
 
@@ -46,8 +48,15 @@ class Errand:
     ) -> None:
         self.site, self.row, self.action = site, row, action
         self.cls = site.class_of(row)
-        self.ctx = RowContext(site, row, action, changed)
-        self._setback = ""
+        self._changed, self._setback = changed, ""
+        if self.cls not in site.inert:
+            site.inert[self.cls] = not any(map(self.cls.implements, _CALLS_OF_AN_ACTION))
+        self.is_inert = site.inert[self.cls] and action in (Action.CREATE, Action.UPDATE)
+        """The action runs none of the plugin's code that could wait or have an effect."""
+
+    @cached_property
+    def ctx(self) -> RowContext:
+        return RowContext(self.site, self.row, self.action, self._changed)
 
     @property
     def resource(self) -> Resource:
@@ -70,7 +79,7 @@ class Errand:
     def attempt(self) -> Iterator[None]:
         """A create, update or delete: an error here is the action's failure."""
         try:
-            with self.deadline():
+            with contextlib.nullcontext() if self.is_inert else self.deadline():
                 yield
         except Halt:
             raise
@@ -151,7 +160,7 @@ class Errand:
     async def read_attributes(self) -> dict[str, Json]:
         if not self.cls.attributes:
             return {}
-        answer = await self.ask("get_attributes")
+        answer = self.resource.predict() if self.is_inert else await self.ask("get_attributes")
         if not isinstance(answer, Mapping):
             raise ResourceError(f"get_attributes gave {type(answer).__name__}, not a map")
         declared = self.cls.attributes.items()
@@ -189,6 +198,8 @@ async def create(site: Site, row: Row) -> None:
     """Make the object of a row whose create has been recorded, or finish making it."""
     errand = Errand(site, row, Action.CREATE)
     with errand.attempt():
+        if errand.is_inert:
+            _identify(site, row, row.physical_id or new_id())
         if not row.called:
             await errand.insist(lambda: _send_create(errand))
         await errand.poll()
@@ -294,7 +305,7 @@ async def update(
     errand = Errand(site, row, Action.UPDATE, changed)
     with errand.attempt():
         if changed or errand.cls.implements("handle_update"):
-            if not resuming:
+            if not resuming and not errand.is_inert:
                 await errand.tell("handle_update", build(errand.cls, old))
                 row.called = True
                 site.book.put(row)
@@ -306,6 +317,7 @@ async def update(
 
 async def delete(site: Site, row: Row) -> None:
     """Delete a row's object. The row itself is the caller's to drop."""
+    cls = site.class_of(row)
     await site.check_scope(row)
     if row.deletion_policy == "Snapshot" and not row.snapshot_taken and _has_content(row):
         with contextlib.suppress(NotFound):
@@ -315,9 +327,9 @@ async def delete(site: Site, row: Row) -> None:
     if not resuming:
         _begin(site, row, Action.DELETE)
     site.mark(row, Action.DELETE, State.IN_PROGRESS)
-    errand = Errand(site, row, Action.DELETE)
-    if not errand.cls.implements("handle_delete") and not errand.cls.implements("check_complete"):
+    if not cls.implements("handle_delete") and not cls.implements("check_complete"):
         return
+    errand = Errand(site, row, Action.DELETE)
     with errand.attempt(), contextlib.suppress(NotFound):
         if not resuming:
             await errand.tell("handle_delete")

@@ -30,15 +30,19 @@ async def new_row(site: Site, node: Node, wanted: Wanted) -> Row:
         type=node.spec.type,
         plugin=kind.identity,
         provider=kind.provider,
-        schema_version=kind.cls.traits.schema_version,
         token=token,
         physical_name=physical_name(site.book.stack_name(stack_id), node.name, token),
         properties=wanted.values,
-        metadata=wanted.metadata,
-        secret=sorted(wanted.secret),
         run=site.run,
         created=site.now(),
     )
+    version = kind.cls.traits.schema_version
+    if version != 1 or wanted.metadata or wanted.secret:  # a default need not be stored
+        row.schema_version, row.metadata, row.secret = (
+            version,
+            wanted.metadata,
+            sorted(wanted.secret),
+        )
     if kind.cls.implements("handle_signal"):
         row.signal_key = new_id()
     if kind.cls.implements("get_scope"):

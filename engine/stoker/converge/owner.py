@@ -16,6 +16,7 @@ from stoker.converge.messages import NotYet, deliver
 from stoker.converge.secrets import redact
 from stoker.converge.session import RunSession, Setup, open_session
 from stoker.converge.site import Site, explain
+from stoker.converge.steady import Steady
 from stoker.errors import Failure, Rejected, StoreError
 from stoker.ledger.book import Book
 from stoker.ledger.journal import Journal
@@ -32,6 +33,7 @@ class Charge(NamedTuple):
     setup: Setup
     goal: Goal | None = None
     trace: object = None
+    steady: Steady | None = None
 
 
 class Owner:
@@ -204,7 +206,7 @@ class Owner:
                     site = self._site(request.id, charge.setup, session)
                     site.on_settled = self._retry_signals
                     goal = charge.goal if request.revision == self._stack.goal else None
-                    self._course = course = Course(site, self._store, goal)
+                    self._course = course = Course(site, self._store, goal, charge.steady)
                     await self._traced(course, request, charge, signals)
         except* StoreError:
             raise

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.plugin.values import Json
@@ -98,6 +98,7 @@ class Plan:
     cursor: int = 0
     """The stack's last event when the plan was made."""
     _goal: object = field(default=None, repr=False, compare=False)
+    _steady: Any = field(default=None, repr=False, compare=False)
 
     @property
     def empty(self) -> bool:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import cast
 
+from stoker.converge import steady
 from stoker.converge.decide import Choice, Wanted, same
 from stoker.converge.goal import TEMPLATE, Goal, Unreadable
 from stoker.converge.guard import keeps_object, protection, restriction
@@ -35,7 +36,7 @@ from stoker.plugin import (
 )
 from stoker.plugin.struct import build
 from stoker.plugin.values import MASK
-from stoker.template import EvaluationError, Report, Values
+from stoker.template import EvaluationError, Report, Template, Values
 
 
 class Planner(Walk):
@@ -58,8 +59,9 @@ class Planner(Walk):
         """Paths that get a step even if they stay as they are."""
         self.graph: dict[str, tuple[str, ...]] | None = None
         """If set, it is filled with what each path requires."""
-        self.bindings: dict[str, tuple[str, Values]] = {}
+        self.bindings: dict[str, tuple[Template, Values]] = {}
         """And this with each stack's template and parameters."""
+        self.steady: dict[str, Subject] = {}
         self.created: list[Sighting] = []
         self.deleted: list[Sighting] = []
         self._action, self._predict = action, predict
@@ -119,13 +121,15 @@ class Planner(Walk):
             self.graph[node.path] = tuple(prefix + name for name in node.level.requires(node.name))
         is_new = choice.is_new
         node.marked |= is_new
+        stands = steady.stands(self.book, node, wanted, choice)
         if wanted.kind.nested:
-            subject, step = await self._nested(node, wanted, choice, is_new)
+            subject, step = await self._nested(node, wanted, choice, stands)
         else:
-            subject, step = (
-                await self._leaf(node, wanted, choice, is_new),
-                self._step(node, wanted, choice),
-            )
+            subject = await self._leaf(node, wanted, choice, is_new)
+            if stands and choice.row and node.path not in self.watch:
+                subject.anchor, self.steady[node.path] = choice.row.id, subject
+                return subject
+            step = self._step(node, wanted, choice)
         self._check_restrictions(node, step)
         if self._action == Action.ADOPT and is_new and not wanted.kind.cls.traits.effect_free:
             node.report.error("the adopted data has no object for it", node.spec.locate())
@@ -198,10 +202,10 @@ class Planner(Walk):
     # Nested stacks
 
     async def _nested(
-        self, node: Node, wanted: Wanted, choice: Choice, is_new: bool
+        self, node: Node, wanted: Wanted, choice: Choice, stands: bool
     ) -> tuple[Subject, Step]:
         step = self._step(node, wanted, choice)
-        entry = None if is_new else choice.row
+        entry = None if choice.is_new else choice.row
         resource = cast(Nested, build(wanted.kind.cls, wanted.values))
         before = self.before(wanted, entry)
         try:
@@ -216,6 +220,7 @@ class Planner(Walk):
             return Subject(), unsure._replace(open=True)
         self.vet(node)
 
+        level.steady = stands
         acting = await self.converge(level)
         if level.marked or any(each.marked for each in level.subjects.values()):
             node.marked = True
@@ -229,13 +234,16 @@ class Planner(Walk):
         outputs = await self.outputs(level, node.report)
         members = {name: level.subjects[name] for name in level.specs}
         data = before.data if child.data is None else child.data
-        return Branch(resource, level.place.identity, members, outputs, data), step
+        branch = Branch(resource, level.place.identity, members, outputs, data)
+        if entry and steady.members_stand(self.book, level, branch):
+            branch.anchor, self.steady[node.path] = entry.exit, branch
+        return branch, step
 
     async def converge(self, level: Level) -> dict[str, bool]:
         """Plan one stack. Gives the members that would change, and whether for certain."""
         acting = self._acting[level] = {}
         if self.graph is not None and isinstance(level, TemplateLevel):
-            self.bindings[level.place.prefix.rstrip("/")] = level.place.file, level.values
+            self.bindings[level.place.prefix.rstrip("/")] = level.template, level.values
         for name, rows in self.book.members(level.place.stack_id).items():
             if name not in level.specs:
                 for row in rows:

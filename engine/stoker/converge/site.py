@@ -23,6 +23,7 @@ from stoker.plugin.struct import build
 from stoker.template import EvaluationError
 
 _log = logging.getLogger("stoker")
+_to_json = json.JSONEncoder(allow_nan=False).encode
 
 
 class Sleeper:
@@ -63,6 +64,8 @@ class Site:
         self.slots = anyio.Semaphore(setup.concurrency, fast_acquire=True)
         self.failures: list[Failure] = []
         self.stop_on_failure = False
+        self.has_read_live = False
+        self.inert: dict[type[Resource], bool] = {}
         self.secrets: dict[Row, Json] = {}
         """For a row that is being worked on, the secrets that its properties were made from."""
         self.converging: set[Row] = set()
@@ -200,7 +203,7 @@ def explain(error: BaseException) -> str:
 def storable(value: object, source: str) -> Json:
     """A plugin's answer as the ledger will give it back, so this run sees what the next does."""
     try:
-        return json.loads(json.dumps(value, allow_nan=False))
+        return json.loads(_to_json(value))
     except (TypeError, ValueError) as error:
         raise ResourceError(f"{source} gave something that is not JSON: {error}") from None
 

@@ -165,7 +165,8 @@ class Walk(ABC):
     ) -> TemplateLevel:
         files, limits = self.goal.files, self.site.setup.limits
         work = partial(instantiate, template, values, place.identity, facade, files, limits, report)
-        level = TemplateLevel(place, await off_loop(self.goal.is_slow(template.file), work), values)
+        instance = await off_loop(self.goal.is_slow(template.file), work)
+        level = TemplateLevel(place, template, instance, values)
         self.make_room(len(level.specs), level)
         classes = {}
         for name, spec in level.specs.items():

@@ -14,6 +14,7 @@ from stoker.converge.messages import to_forget
 from stoker.converge.owner import Charge
 from stoker.converge.plan import Plan, Step
 from stoker.converge.site import storable
+from stoker.converge.steady import Steady
 from stoker.converge.tracing import current_context
 from stoker.engine import showing
 from stoker.engine.planning import Planning, PlanOptions
@@ -87,7 +88,7 @@ class Acting(Planning):
             updated=self._setup.clock(),
         )
         request = self._request(stack, _VERBS[plan.action], stored, plan.revision)
-        run = await self._post(request, goal, None if plan.stack_id else stack)
+        run = await self._post(request, goal, None if plan.stack_id else stack, plan._steady)
         run.plan = plan
         return run
 
@@ -209,11 +210,15 @@ class Acting(Planning):
         return await self._post(self._request(await self._find(name), verb, options))
 
     async def _post(
-        self, request: Request, goal: Goal | None = None, new: Stack | None = None
+        self,
+        request: Request,
+        goal: Goal | None = None,
+        new: Stack | None = None,
+        steady: Steady | None = None,
     ) -> Run:
         revision = goal.revision if goal else None
         posted = await self._desk.post(
-            request, Charge(self._setup, goal, current_context()), revision, new
+            request, Charge(self._setup, goal, current_context(), steady), revision, new
         )
         run = Run(self._desk, posted)
         if self._setup.works:

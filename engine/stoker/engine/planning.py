@@ -17,6 +17,7 @@ from stoker.converge.planner import Planner, difference
 from stoker.converge.preview import preview, preview_delete
 from stoker.converge.session import RunSession, open_session
 from stoker.converge.site import Site
+from stoker.converge.steady import Steady
 from stoker.converge.twins import suggest_moves
 from stoker.engine.desk import MANY_ROWS
 from stoker.engine.reading import Reading
@@ -24,7 +25,7 @@ from stoker.engine.revisions import compose, given_values
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, Fault, InvalidInput
 from stoker.ledger.book import Book
-from stoker.ledger.records import Revision, Stack, new_id
+from stoker.ledger.records import Revision, Stack, State, new_id
 from stoker.plugin import Action, Json
 from stoker.template import Report, Source, Template
 from stoker.template.parameters import convert
@@ -150,7 +151,10 @@ class Planning(Reading):
         stack, setup = book.stack, self._setup
         cursor, exists = stack.last_event, action not in (Action.CREATE, Action.ADOPT)
         async with open_session(setup, stack.name) as session:
-            found = await preview(Site(book, setup, session), goal, report, edits, action)
+            site = Site(book, setup, session)
+            found = await preview(site, goal, report, edits, action)
+        at_rest = stack.state != State.IN_PROGRESS and not stack.signals
+        ledger_alone = edits == Edits() and not site.has_read_live
         template = await goal.template(goal.revision.template)
         if last and stack.goal:
             await self._check_immutable(template, found.root, last, found.warnings)
@@ -172,6 +176,7 @@ class Planning(Reading):
             base_revision=stack.goal,
             cursor=cursor,
             _goal=goal,
+            _steady=Steady(cursor, found.planner.steady) if at_rest and ledger_alone else None,
         )
 
     async def _check_immutable(

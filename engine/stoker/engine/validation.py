@@ -85,9 +85,7 @@ async def inspect(
         found.warnings,
         tuple(found.planner.oracle.skipped),
     )
-    bound = found.planner.bindings.items()
-    stacks = {path: (await goal.template(file), values) for path, (file, values) in bound}
-    return Inspection(validation, stacks, goal.environment)
+    return Inspection(validation, found.planner.bindings, goal.environment)
 
 
 def _declaration(parameter: Parameter) -> Json:

@@ -1,0 +1,56 @@
+"""Resources for which a plan found nothing at all to do or to write.
+
+A run that starts from the very ledger that its plan saw takes them as the plan left them, so an
+update costs one walk of the stack and not two.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from stoker.converge import upkeep
+from stoker.converge.decide import Choice, Wanted
+from stoker.converge.level import Level
+from stoker.converge.plan import Op
+from stoker.converge.subject import Branch, Subject
+from stoker.converge.wanting import Node
+from stoker.ledger.book import Book
+from stoker.ledger.records import State
+
+
+class Steady(NamedTuple):
+    cursor: int
+    """The stack's last event, when they were found."""
+    subjects: dict[str, Subject]
+    """By path. In a plan only these have anchors, so whatever follows another is not steady."""
+
+
+def stands(book: Book, node: Node, wanted: Wanted, choice: Choice) -> bool:
+    """Whether a row, and all that it was made from, stay exactly as they are."""
+    row = choice.current
+    return (
+        choice.decision.op is Op.KEEP
+        and row is not None
+        and node.level.steady
+        and node.certain
+        and len(book.named(row.stack_id, row.name)) == 1
+        and row.state == State.COMPLETE
+        and not (row.suspended or row.external or row.hooks)
+        and upkeep.has_edges(row, upkeep.edges_of(node))
+        and upkeep.has(row, upkeep.labels(node, wanted))
+        and upkeep.has(row, upkeep.policies(node.level, node.name, node.spec.deletion_policy))
+    )
+
+
+def members_stand(book: Book, level: Level, branch: Branch) -> bool:
+    entry = level.entry
+    if entry is None or not level.steady or (exit_row := book.rows.get(entry.exit)) is None:
+        return False
+    shown = {**entry.stack, **upkeep.shown_stack(level)}
+    shown["outputs"] = upkeep.stored_outputs(branch.outputs)
+    fields = {"stack": shown, "data": branch.data, "reference": upkeep.reference_of(entry, branch)}
+    return (
+        len(book.members(entry.physical_id)) == len(level.specs)
+        and upkeep.has_edges(exit_row, upkeep.exit_edges(entry, branch))
+        and upkeep.has(entry, fields)
+    )

@@ -1,0 +1,104 @@
+"""What a row records of its definition, which a run keeps current even where it changes no object.
+
+The applier writes these. The planner compares them, to learn which resources the run can pass by.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from stoker.converge.decide import Wanted, same
+from stoker.converge.level import Level, TemplateLevel
+from stoker.converge.subject import Branch, Outcome, Trace
+from stoker.converge.wanting import Node
+from stoker.ledger.book import Book
+from stoker.ledger.records import Row
+from stoker.plugin import Json
+from stoker.plugin.values import MASK
+from stoker.template import EvaluationError
+
+Fields = dict[str, Json]
+
+
+def edges_of(node: Node) -> list[str]:
+    level = node.level
+    edges = [level.subjects[name].anchor for name in level.requires(node.name)]
+    return [*edges, level.entry.id] if level.entry else edges
+
+
+def exit_edges(entry: Row, branch: Branch) -> list[str]:
+    return [entry.id, *(each.anchor for each in branch.members.values())]
+
+
+def policies(level: Level, name: str, deletion_policy: Json) -> Fields:
+    """These hold from the start of a run, whether or not the resource's turn comes."""
+    return {"deletion_policy": deletion_policy, "hooks": sorted(level.place.registry.hooks(name))}
+
+
+def labels(node: Node, wanted: Wanted) -> Fields:
+    return {
+        "type": node.spec.type,
+        "secret": sorted(wanted.secret),
+        "secret_metadata": wanted.secret_metadata,
+        "lookups": wanted.lookups,
+    }
+
+
+def shown_parameters(level: TemplateLevel) -> dict[str, str]:
+    declared, values = level.template.parameters, level.values
+    return {
+        name: MASK if name in values.secret else declared[name].show(value)
+        for name, value in values.values.items()
+    }
+
+
+def shown_stack(level: Level) -> Fields:
+    if not isinstance(level, TemplateLevel):
+        return {}
+    values = level.values
+    return {
+        "file": level.template.file,
+        "description": level.template.description,
+        "parameters": shown_parameters(level),
+        "given": {key: each for key, each in values.values.items() if key not in values.defaulted},
+    }
+
+
+def stored_outputs(outputs: Mapping[str, Outcome]) -> Fields:
+    return {name: outcome._asdict() for name, outcome in outputs.items()}
+
+
+def reference_of(entry: Row, branch: Branch) -> str:
+    try:
+        reference = branch.reference(Trace())
+    except EvaluationError:
+        return ""  # whoever reads it is told why
+    return reference if isinstance(reference, str) and reference != entry.physical_id else ""
+
+
+def has(row: Row, fields: Fields) -> bool:
+    for name, value in fields.items():
+        old = getattr(row, name)
+        if (old or value) and not same(old, value):
+            return False
+    return True
+
+
+def record(book: Book, row: Row, fields: Fields) -> None:
+    """Write a row only if it changes, so that a run with nothing to do writes nothing."""
+    if not has(row, fields):
+        vars(row).update(fields)
+        book.put(row)
+
+
+def has_edges(row: Row, edges: Sequence[str]) -> bool:
+    return row.requires == edges or set(row.requires) == set(edges)
+
+
+def repoint(book: Book, row: Row, edges: Sequence[str], effect_free: bool) -> None:
+    if not has_edges(row, edges):
+        new = dict.fromkeys(edges)
+        # What it handed on is still in use by those that have yet to follow it.
+        if effect_free and not new.keys() >= set(row.requires):
+            book.leave_shadow(row)
+        book.require(row, list(new))
