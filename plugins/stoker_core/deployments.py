@@ -63,6 +63,7 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
 
     # Its data: `source`, the config as it was found, so that a delete needs no other row;
     # `derived_config`, what the server should run now, and `queued`, what it should run next;
+    # `round`, which counts those handed over, as a server runs each config ID only once;
     # `status`, with `reason` after a failure; `outputs`; and `request`, to tell a repeated call.
 
     server: str = prop("The server's ID.")
@@ -125,7 +126,8 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
         if faults:
             await ctx.save(outputs=outputs, status="FAILED", reason="; ".join(faults))
         elif queued := ctx.data.get("queued"):
-            await ctx.save(outputs=outputs, derived_config=queued[0], queued=queued[1:])
+            turn = ctx.data.get("round", 0) + 1
+            await ctx.save(outputs=outputs, derived_config=queued[0], queued=queued[1:], round=turn)
         else:
             await ctx.save(outputs=outputs, status="COMPLETE")
 
@@ -163,6 +165,7 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
             request=request,
             derived_config=due[0] if due else ctx.data.get("derived_config"),
             queued=due[1:],
+            round=ctx.data.get("round", 0) + bool(due),
             status="IN_PROGRESS" if due and self.signal_transport != "NO_SIGNAL" else "COMPLETE",
         )
 

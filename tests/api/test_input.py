@@ -138,3 +138,10 @@ async def test_the_servers_own_trouble_is_logged_and_not_told(connect, caplog, e
 
     assert "private" not in refusal(await connect(terms=terms).get("/stacks"), status)
     assert "/private/place" in caplog.text
+
+
+async def test_a_large_answer_is_the_same_json(api):
+    template = hot(outputs={'a "b"': {"value": [{"n": n} for n in range(3000)]}})
+    url = await api.create(template)
+    assert await api.read(f"{url}/template") == template
+    assert (await api.read(url))["outputs"][0]["output_value"][-1] == {"n": 2999}

@@ -17,6 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from stoker import Engine, Limits, StokerError, StoreError, Tenant
 from stoker.api.access import PROJECT, Authenticator, Identity, Loopback
 from stoker.api.call import Call, Endpoint, link, root_url
+from stoker.api.encoding import respond
 from stoker.api.faults import Refusal, as_refusal, json_response, not_found, unsupported
 from stoker.api.inputs import check_length, check_names, read_json
 from stoker.api.routes import ENDPOINTS
@@ -133,7 +134,7 @@ class Api:
                 check_names(request.query_params, endpoint.query, "query parameter")
             call = Call(request, who, self._tenant(who, project), self._max_body)
             answer = await endpoint.handle(call)
-            return answer if isinstance(answer, Response) else json_response(answer)
+            return answer if isinstance(answer, Response) else await respond(answer)
 
         return serve
 
