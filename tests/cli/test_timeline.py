@@ -43,6 +43,7 @@ def test_the_critical_path_follows_edges_and_not_coincidence():
     times = {"quick": (0, 1), "slow": (0, 5), "stranger": (0, 5.5), "last": (6, 8)}
     timeline = made(times, {"last": ["quick", "slow"]})
     assert critical(timeline) == ["slow", "last"]
+    assert after(timeline.data()) == {"last": ["slow", "quick"]}
     assert not timeline.inferred
 
 

@@ -46,7 +46,7 @@ class Lane:
     spans: list[Span] = dataclasses.field(default_factory=list)
     members: list[Lane] = dataclasses.field(default_factory=list)
     after: Sequence[str] = ()
-    """The paths, in its own stack, that it came after."""
+    """The paths, in its own stack, that it came after; the critical ones first."""
     inferred: bool = False
     """That order was read from the times, since the ledger no longer has it."""
     critical: bool = False
@@ -103,6 +103,8 @@ class Timeline:
             path = span.path
             while path:
                 self._lanes[path].critical, path = True, _holder(path)
+        for lane in self._lanes.values():
+            lane.after = sorted(lane.after, key=lambda each: not self._lanes[each].critical)
 
     @property
     def top(self) -> list[Lane]:

@@ -1,7 +1,7 @@
 "use strict";
 // Only the rows in view, and a bounded part of the graph, are ever in the document.
 const ROW = 24, HEAD = 26, OPEN_UP_TO = 200, MOST_NODES = 40;
-const NODE = { width: 108, height: 38, across: 120, down: 70, margin: 16, letters: 15 };
+const NODE = { width: 108, height: 38, across: 120, down: 70, margin: 16, letters: 13 };
 
 const byId = (id) => document.getElementById(id);
 const run = JSON.parse(byId("data").textContent);
