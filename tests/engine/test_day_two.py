@@ -79,8 +79,7 @@ async def test_hooks_hold_each_action_until_they_are_cleared(lab, when):
 
 async def test_a_hook_on_a_nested_stack_holds_a_change_that_is_only_within_it(lab):
     hooks, root = registry(c={"hooks": "pre-update"}), hot(c=of("c.yaml"))
-    for _ in range(2):  # with nothing to change, there is nothing to hold
-        await lab.apply(root, environments=hooks, files={"c.yaml": hot(t=thing())})
+    await lab.apply(root, environments=hooks, files={"c.yaml": hot(t=thing())})
     run = await lab.engine.apply("s", existing=True, files={"c.yaml": hot(t=thing(size=1))})
     assert await waiting(lab) == [("c", "pre-update")]
     await lab.engine.signal("s", "c", {"unset_hook": "pre-update"})
@@ -196,6 +195,9 @@ async def test_types_add_edges_but_never_a_cycle(lab):
         def provides(self):
             return [f"subnet of {self.uses[0]}"]
 
+        def completes(self):
+            return self.uses
+
     class Port(Thing):
         def needs(self):
             return [f"subnet of {self.uses[0]}"]
@@ -206,6 +208,7 @@ async def test_types_add_edges_but_never_a_cycle(lab):
     await lab.apply(
         hot(
             net=thing(),
+            group=of("OS::Heat::ResourceGroup", resource_def=thing(**on)),
             far=thing(),
             port=of("Sim::Port", **on),
             subnet=of("Sim::Subnet", **on),
@@ -214,6 +217,7 @@ async def test_types_add_edges_but_never_a_cycle(lab):
         )
     )
     assert (await lab.engine.resource("s", "port")).requires == ("net", "subnet")
+    assert (await lab.engine.resource("s", "group")).requires == ("net", "subnet", "later")
 
 
 async def test_a_restriction_on_a_nested_stack_covers_its_members(lab):

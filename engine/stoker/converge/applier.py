@@ -28,8 +28,6 @@ from stoker.plugin import Action, Before, Child, Nested, Refused, ResourceError
 from stoker.plugin.struct import build
 from stoker.template import Report
 
-_UPDATE_HOOKS = frozenset(("pre-update", "post-update"))
-
 
 class Applier(Walk):
     def __init__(
@@ -130,6 +128,12 @@ class Applier(Walk):
         site, op = self.site, choice.decision.op
         if op is not Op.KEEP and not (wanted.kind.nested and op is Op.UPDATE):
             await self._ask_leave(node, op, choice)
+        elif (
+            choice.current
+            and "pre-update" in choice.current.hooks
+            and self._is_update(choice.current)
+        ):
+            await hooks.hold(site, choice.current, "pre-update")  # a breakpoint, as in Heat
         row = await self._take_row(node, wanted, choice)
         site.secrets[row] = node.secrets
         subject: Subject | None
@@ -152,6 +156,10 @@ class Applier(Walk):
             if other is not row:
                 self.cleanup.condemn(other)
         return subject
+
+    def _is_update(self, row: Row) -> bool:
+        stack = self.site.stack
+        return stack.status == "UPDATE_IN_PROGRESS" and row.run != self.site.run
 
     async def _ask_leave(self, node: Node, op: Op, choice: Choice) -> None:
         """Restrictions, protections and hooks: all that may stand in the way of a change."""
@@ -254,7 +262,7 @@ class Applier(Walk):
         entry, registry = level.entry, node.level.place.registry
         assert entry
         changing = choice.decision.op is not Op.KEEP
-        guarded = registry.hooks(node.name) & _UPDATE_HOOKS or registry.restricted(node.name)
+        guarded = registry.restricted(node.name)
         if entry.pending != Action.CREATE and (changing or (guarded and await self.dry_run(level))):
             await self._ask_leave(node, Op.UPDATE, choice)
         if changing:

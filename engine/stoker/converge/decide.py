@@ -59,6 +59,10 @@ class Choice(NamedTuple):
         return self.row is None or self.row.blank or self.decision.op is Op.REPLACE
 
 
+class WillFail(Invalid):
+    """As in Heat, this fails the resource in its turn, and does not refuse the whole request."""
+
+
 _KEEP = Decision(Op.KEEP)
 
 
@@ -142,12 +146,10 @@ def _cost(row: Row | None, decision: Decision) -> int:
 
 def _decide_external(row: Row, wanted: Wanted) -> Decision:
     if wanted.external_id is UNKNOWN:
-        return Decision(Op.REPLACE, "its external_id is not yet known", certain=False)
+        return Decision(Op.UPDATE, "its external_id is not yet known", certain=False)
     if wanted.external_id == row.physical_id and row.pending != Action.DELETE:
         return _KEEP if row.external else Decision(Op.UPDATE, "it becomes external")
-    if row.external:
-        raise Invalid("its external_id cannot change", hint="give the resource a new name")
-    return Decision(Op.REPLACE, "it gives way to an external object")
+    raise WillFail("its external_id is not the ID that it has", hint="give the resource a new name")
 
 
 def _unfit(row: Row, wanted: Wanted) -> str:

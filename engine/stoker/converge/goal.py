@@ -71,6 +71,8 @@ class Goal:
         self.revision, self.setup = revision, setup
         self.files = Files(revision.files, source.missing if source else {})
         self.environment = Environment.from_json(revision.environment)
+        self.lenient = False
+        """Let pass the faults in nested parameters that Heat's `validate` does."""
         self.report = Report()
         """The faults that do not depend on any value."""
         self.templates: dict[str, Template | None] = {}

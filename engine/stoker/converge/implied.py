@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from stoker.converge.level import Level
 from stoker.converge.subject import Reader, Subject, Trace
-from stoker.plugin import Json, NotYetKnown, Resource
+from stoker.plugin import Json, Nested, NotYetKnown, Resource
 from stoker.plugin.pipeline import prepare
 from stoker.plugin.struct import build
 from stoker.template import Report
@@ -27,7 +27,7 @@ class _Symbol(Subject):
 
 
 def takes_part(cls: type[Resource]) -> bool:
-    return cls.implements("provides") or cls.implements("needs")
+    return issubclass(cls, Nested) or any(map(cls.implements, ("provides", "needs", "completes")))
 
 
 async def implied_edges(
@@ -38,12 +38,15 @@ async def implied_edges(
     providers: dict[str, list[str]] = {}
     needs: dict[str, list[str]] = {}
     for name, cls in classes.items():
+        if issubclass(cls, Nested):
+            needs[name] = [f"all of <{each}>" for each in level.specs[name].requires]
+            continue
         reader = Reader(symbols, symbols)
         written = level.evaluate(level.specs[name], reader, Report(), lenient=False)
         if not isinstance(written.properties, Mapping):
             continue
         resource = build(cls, (await prepare(cls, written.properties, None)).values)
-        for key in _keys(resource.provides):
+        for key in (*_keys(resource.provides), *(f"all of {n}" for n in _keys(resource.completes))):
             providers.setdefault(key, []).append(name)
         needs[name] = _keys(resource.needs)
         await pause()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from stoker.converge import steady
-from stoker.converge.decide import Choice, Wanted, same
+from stoker.converge.decide import Choice, Wanted, WillFail, same
 from stoker.converge.goal import TEMPLATE, Goal, Unreadable
 from stoker.converge.guard import keeps_object, protection, restriction
 from stoker.converge.level import Level, MemberLevel, TemplateLevel
@@ -93,6 +93,8 @@ class Planner(Walk):
             node.report.add(
                 error.fault._replace(location=location if location.file else node.spec.locate())
             )
+        elif isinstance(error, WillFail):
+            node.report.warn(f"this will fail: {error}", node.spec.locate(), error.hint)
         elif isinstance(error, Invalid):
             path = ("properties", *error.path) if error.path else ()
             node.report.error(str(error), node.spec.locate(*path), error.hint)

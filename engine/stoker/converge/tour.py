@@ -65,7 +65,7 @@ async def refresh(site: Site) -> None:
                 row.properties, row.called = {**row.properties, **row.observed}, False
                 site.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
             else:
-                await Errand(site, row, Action.CHECK).store_attributes()
+                await Errand(site, row, Action.UPDATE).store_attributes()
                 if row.status == "CHECK_FAILED" and not row.unhealthy:
                     site.mark(row, Action.CHECK, State.COMPLETE)
         except Halt:

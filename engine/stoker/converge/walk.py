@@ -176,7 +176,7 @@ class Walk(ABC):
                 continue  # its own visit reports it
             if takes_part(cls):
                 classes[name] = cls
-        if len(classes) > 1:
+        if len(classes) > 1 and not all(issubclass(cls, Nested) for cls in classes.values()):
             level.implied = await implied_edges(level, classes, self.pause)
         return level
 

@@ -97,6 +97,12 @@ async def bind(
 ) -> Values:
     """A nested template's parameters."""
     defaults = goal.environment.parameter_defaults
+    if goal.lenient:
+        declared, is_deep = template.parameters, node.level.place.depth > 0
+        unset = (name for name, each in declared.items() if not each.has_default)
+        given = {name: UNKNOWN for name in unset if name not in defaults} | {
+            name: value for name, value in given.items() if name in declared or not is_deep
+        }
     values = bind_parameters(
         template,
         given,

@@ -60,11 +60,16 @@ async def validate(
 
 
 async def inspect(
-    source: Source, parameters: Mapping[str, Json], catalog: Catalog, limits: Limits
+    source: Source,
+    parameters: Mapping[str, Json],
+    catalog: Catalog,
+    limits: Limits,
+    lenient: bool = False,
 ) -> Inspection:
     setup = Setup(catalog, limits, time.time, Turnstiles())
     report = Report()
     goal = await compose(source, parameters, setup, report)
+    goal.lenient = lenient
     site = Site(
         Book(Stack(id="", namespace=setup.namespace, name="")), setup, RunSession(setup, ())
     )

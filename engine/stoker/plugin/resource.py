@@ -220,6 +220,14 @@ class Resource(Struct):
         """
         return ()
 
+    def completes(self) -> Iterable[str]:
+        """References to what is not whole without it, as a network is not without its subnets.
+
+        A nested stack's `needs` cannot be told from outside, so one that uses any of these, in the
+        same template, comes after this resource.
+        """
+        return ()
+
     def time_limit(self, action: Action) -> float | None:
         """Seconds that an action may take; None leaves it to the engine."""
         return None

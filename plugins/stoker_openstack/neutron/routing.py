@@ -75,6 +75,9 @@ class RouterInterface(_Part):
         yield edges.ROUTING
         yield edges.interfaces_of(self.router)
 
+    def completes(self) -> list[str]:
+        return [self.subnet] if self.subnet else []
+
     def holds(self) -> list[str]:
         return [f"neutron:gateway-address:{self.subnet}"] if self.subnet else []
 

@@ -127,6 +127,9 @@ class Subnet(Tagged, Extensible):
         yield from super().provides()
         yield edges.subnets_of(self.network)
 
+    def completes(self) -> list[str]:
+        return [self.network]
+
     async def preflight(self, ctx: Session) -> None:
         if self.cidr:
             wanted = ip_network(self.cidr, strict=False)
