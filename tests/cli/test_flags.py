@@ -79,9 +79,9 @@ def test_state_comes_from_either_side_of_the_verb_or_the_environment(stoker):
     assert not Path(".stoker").exists()
 
 
-def test_a_state_url_is_refused_by_its_scheme_alone(stoker):
-    message = stoker.refusal("list --state postgresql://me:hunter2@127.0.0.1/state")
-    assert "postgresql://" in message
+def test_an_unknown_state_url_is_refused_by_its_scheme_alone(stoker):
+    message = stoker.refusal("list --state mysql://me:hunter2@127.0.0.1/state")
+    assert "mysql://" in message
     assert "hunter2" not in message
 
 

@@ -110,7 +110,7 @@ common = bundle(
     click.option(
         "--state",
         type=click.Path(readable=False),
-        help="The state file.  [default: $STOKER_STATE, or .stoker/state.db]",
+        help="A file or a postgresql:// URL.  [default: $STOKER_STATE, or .stoker/state.db]",
         **_kept(_keep_state),
     ),
     click.option(

@@ -49,6 +49,9 @@ _SECTIONS = {
     "Serve": {
         "serve": ("serve", "Serve Heat's HTTP API."),
     },
+    "The state": {
+        "state": ("state", "Encrypt the state, or copy it to another store."),
+    },
     "Plugins": {
         "types": ("types", "List the resource types, or explain one."),
         "plugin": ("plugin", "Work with plugins."),

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import stoker
@@ -16,7 +17,6 @@ from stoker.template.limits import Limits
 
 if TYPE_CHECKING:
     from stoker.cli.invocation import Invocation
-    from stoker.ledger.store import Store
 
 _DEFAULT_STATE = ".stoker/state.db"
 _UNITS = {None: 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
@@ -29,7 +29,7 @@ def open_engine(
     resume: Callable[[str], stoker.Tenant] | None = None,
 ) -> stoker.Engine:
     return stoker.Engine(
-        open_store(cli.state or os.environ.get("STOKER_STATE") or _DEFAULT_STATE),
+        open_state(cli),
         catalog=plugins or catalog(),
         settings=settings(cli),
         limits=limits(cli),
@@ -39,11 +39,33 @@ def open_engine(
     )
 
 
-def open_store(state: str) -> Store:
+def open_state(cli: Invocation) -> stoker.SQLiteStore | stoker.PostgresStore:
+    return open_store(cli.state or os.environ.get("STOKER_STATE") or _DEFAULT_STATE, _keys())
+
+
+def open_store(state: str, keys: Sequence[str] = ()) -> stoker.SQLiteStore | stoker.PostgresStore:
+    if state.startswith(("postgresql://", "postgres://")):
+        return stoker.PostgresStore(state, keys=keys)
     # Only the scheme is repeated, since the rest of a URL may hold a password.
     if url := re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", state):
-        raise Rejected(f"the state cannot be kept at a {url[0]} URL; give the path of a file")
-    return stoker.SQLiteStore(os.path.expanduser(state))  # noqa: PTH111
+        raise Rejected(
+            f"the state cannot be kept at a {url[0]} URL; give a file or a postgresql:// URL"
+        )
+    return stoker.SQLiteStore(os.path.expanduser(state), keys=keys)  # noqa: PTH111
+
+
+def _keys() -> list[str]:
+    """One to a line, newest first."""
+    if not (name := os.environ.get("STOKER_KEY_FILE")):
+        return []
+    try:
+        keys = Path(name).expanduser().read_text("utf-8-sig", "replace").split()
+    except OSError as error:
+        # Not by name: a key itself may have been put in the variable.
+        raise Rejected(f"cannot read the file in STOKER_KEY_FILE: {error.strerror}") from None
+    if not keys:
+        raise Rejected("the file in STOKER_KEY_FILE is empty; `stoker state new-key` makes a key")
+    return keys
 
 
 def catalog() -> Catalog:

@@ -23,7 +23,7 @@ IS_LOCKED = """
 
 
 class Leases:
-    """The locks of one store. Every method but `is_fresh`, `confirm` and `hold_back` blocks.
+    """The locks of one store. Every method but `is_fresh`, `confirm` and `beware` blocks.
 
     The server ends the session once it has been idle for `seconds`, so a process that is paused or
     cut off loses its locks as a dead one does. The heartbeat has a thread of its own: a busy event
@@ -54,19 +54,24 @@ class Leases:
     def is_fresh(self, lease: Lease) -> bool:
         return 0 <= time.time() - self._confirmed.get(lease, 0) < 2 * self._beat
 
-    def hold_back(self) -> None:
+    def beware(self) -> None:
+        """Some connection was lost. A session of our own would tell if the locks were lost too."""
+        if self._stop is None:
+            self._hold_back()
+
+    def _hold_back(self) -> None:
         """A restart of the server frees every lock: let their owners take them again first."""
         self._claim_from = time.monotonic() + 2 * self._beat
 
     def take(self, stack_id: str) -> bool:
         with self._mutex:
-            if stack_id in self._wanted or time.monotonic() < self._claim_from:
-                return False
             if self._stop is None:
                 self._stop = threading.Event()
                 threading.Thread(
                     target=self._keep, args=[self._stop], name="stoker leases", daemon=True
                 ).start()
+            if stack_id in self._wanted or time.monotonic() < self._claim_from:
+                return False
             if locked := self._lock(stack_id):
                 self._wanted.add(stack_id)
             return locked
@@ -93,7 +98,7 @@ class Leases:
     def _keep(self, stop: threading.Event) -> None:
         while not stop.wait(self._beat if self._session else self._beat / 4):
             with self._mutex, contextlib.suppress(psycopg.Error):  # it is tried again
-                if not stop.is_set() and (self._wanted or self._session):
+                if not stop.is_set():
                     self._renew()
 
     def _renew(self) -> None:
@@ -119,7 +124,7 @@ class Leases:
             return psycopg.ClientCursor(self._session).execute(query, [value]).fetchall()
         except psycopg.Error:
             self._disconnect()
-            self.hold_back()
+            self._hold_back()
             raise
 
     def _disconnect(self) -> None:

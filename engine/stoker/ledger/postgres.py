@@ -164,7 +164,7 @@ class PostgresStore(SqlStore):
 
     def _clear_the_way(self, session: Session, error: BaseException) -> None:
         if session.broken:  # and so, most likely, are the others
-            self._leases.hold_back()
+            self._leases.beware()
             with contextlib.suppress(IndexError):
                 while True:
                     self._idle.pop().close()
@@ -183,7 +183,7 @@ class PostgresStore(SqlStore):
             code = error.sqlstate
             unreached = isinstance(error, psycopg.OperationalError) and code is None
             if unreached or (code or "").startswith(("08", "57P")):
-                self._leases.hold_back()
+                self._leases.beware()
             elif not isinstance(error, _PASSING):
                 raise StoreError(f"cannot use {self.where}: {_reason(error)}") from None
             raise _Setback(_reason(error)) from None
@@ -212,6 +212,9 @@ class PostgresStore(SqlStore):
             if not db.execute(named, [self._schema]).fetchall():
                 session.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(self._schema)))
             migrate(db, self._version(db), self._keys, self.where)
+            for name, table in TABLES.items():
+                if "body" in table.others:  # or the planner would keep samples of the records
+                    db.execute(f"ALTER TABLE {name} ALTER body SET STATISTICS 0")
             session.commit()
         self._ready = True
 

@@ -1,0 +1,32 @@
+"""The conformance cases, with the ledger in PostgreSQL."""
+
+import anyio.to_thread
+import pytest
+
+from stoker import Catalog, Engine, PostgresStore
+from stoker.testing.clock import VirtualClock
+from tests.conformance.trial import CASES, Trial
+
+CATALOG = Catalog()
+
+
+class OnVirtualTime(PostgresStore):
+    poll_interval = 1.0
+
+    async def _offload(self, call, turn):
+        async with turn:  # the clock waits only for the default threads
+            return await anyio.to_thread.run_sync(call)
+
+
+@pytest.fixture(scope="module")
+def url(postgres):
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+async def test_case(case, url):
+    with VirtualClock() as clock:
+        engine = Engine(OnVirtualTime(url), catalog=CATALOG, clock=clock, namespace=case["id"])
+        async with engine:
+            await Trial(engine).run(case)

@@ -1,0 +1,110 @@
+"""Format versions, and the ledger's file."""
+
+import sqlite3
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from stoker import Engine, SQLiteStore, StoreError
+from stoker.ledger import migrations
+from stoker.ledger.copying import copy_ledger
+from stoker.ledger.tables import TABLES
+from tests.store.records import SECRET, TEMPLATE, new_stack
+
+KEY_OF_THE_FIXTURE = "c3Rva2VyJ3MgdGVzdHMgb25seTogbm8gc2VjcmV0ISE="
+
+
+def restore(name, path):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript((Path(__file__).with_name("formats") / name).read_text())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"), [("1.sql", []), ("1-encrypted.sql", [KEY_OF_THE_FIXTURE])]
+)
+async def test_a_ledger_of_every_format_opens_whole(durable, tmp_path, name, keys):
+    """The fixtures are what a release wrote, so they never change."""
+    old = SQLiteStore(restore(name, tmp_path / "old.db"))
+    await copy_ledger(old, durable.open())
+    await old.aclose()
+    async with Engine(durable.open(keys=keys)) as engine:
+        assert (await engine.stack("web")).status == "CREATE_COMPLETE"
+        assert (await engine.outputs("web"))["word"].value == SECRET
+        paths = {each.path for each in await engine.resources("web")}
+        assert paths == {"word", "group", "group/0"}
+        assert [each.verb for each in await engine.history("web")] == ["apply", "signal"]
+        done = [e.resource async for e in engine.events("web") if e.status == "CREATE_COMPLETE"]
+        assert done[:4] == ["word", "group/0", "group", ""]
+        for goal in [{"existing": True}, {"template": TEMPLATE, "parameters": {"phrase": SECRET}}]:
+            assert {step.op for step in (await engine.plan("web", **goal)).steps} <= {"keep"}
+        assert (await (await engine.delete("web")).wait()).status == "DELETE_COMPLETE"
+
+
+async def test_a_newer_format_is_refused_by_name(durable):
+    running = durable.open()
+    await new_stack(running)
+    durable.run(f"UPDATE stoker_format SET version = {migrations.VERSION + 1}")
+    for store in (running, durable.open()):
+        with pytest.raises(
+            StoreError, match=f"has format {migrations.VERSION + 1}.*upgrade stoker"
+        ):
+            await new_stack(store, "another")
+    assert durable.run("SELECT name FROM stacks") == [("web",)]
+
+
+async def test_an_older_format_is_migrated_whole_or_not_at_all(durable, monkeypatch):
+    await new_stack(durable.open())
+    steps, version = migrations.STEPS, migrations.VERSION + 1
+    step = ["ALTER TABLE stacks ADD COLUMN colour TEXT DEFAULT 'red'"]
+    monkeypatch.setattr(migrations, "VERSION", version)
+    monkeypatch.setattr(migrations, "STEPS", [*steps, [*step, "DROP TABLE nothing_such"]])
+    with pytest.raises(StoreError, match="nothing_such"):
+        await durable.open().stacks(None)
+    monkeypatch.setattr(migrations, "STEPS", [*steps, step])
+    assert len(await durable.open().stacks(None)) == 1
+    assert durable.run("SELECT version, colour FROM stoker_format, stacks") == [(version, "red")]
+
+
+async def test_a_damaged_record_is_named_as_such(durable):
+    await new_stack(durable.open())
+    durable.run("UPDATE stack_bodies SET body = '{'")
+    with pytest.raises(StoreError, match="damaged"):
+        await durable.open().stacks(None)
+
+
+async def test_copying_and_rotation_know_every_column(tmp_path):
+    store = SQLiteStore(tmp_path / "state.db")
+    await new_stack(store)
+    await store.aclose()
+    query = """
+        SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c
+        WHERE t.type = 'table' AND t.name <> 'stoker_format'"""
+    known = {(name, each) for name, table in TABLES.items() for each in [*table.key, *table.others]}
+    with closing(sqlite3.connect(tmp_path / "state.db")) as db:
+        assert set(db.execute(query)) == known
+
+
+async def test_the_file_is_made_by_the_first_write_for_its_owner_alone(tmp_path):
+    store = SQLiteStore(tmp_path / "state.db")
+    assert await store.stacks(None) == []
+    assert not any(tmp_path.iterdir())
+    await new_stack(store)
+    assert {each.name: stat.S_IMODE(each.stat().st_mode) for each in tmp_path.iterdir()} == {
+        "state.db": 0o600,
+        "state.db-shm": 0o600,
+        "state.db-wal": 0o600,
+        "state.db.locks": 0o700,
+    }
+    await store.aclose()
+
+
+async def test_another_programs_database_is_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "theirs.db")) as db:
+        db.execute("CREATE TABLE orders (id)")
+    before = (tmp_path / "theirs.db").read_bytes()
+    with pytest.raises(StoreError, match="another program's"):
+        await new_stack(SQLiteStore(tmp_path / "theirs.db"))
+    assert (tmp_path / "theirs.db").read_bytes() == before
