@@ -90,3 +90,11 @@ async def test_the_server_says_what_it_is(api):
 async def test_an_unknown_version_is_refused(api):
     reply = await api.post("/validate", json={"template": {"heat_template_version": "invalid"}})
     assert "heat_template_version" in refusal(reply, 400)
+
+
+async def test_validate_shows_what_a_nested_template_still_needs(api):
+    files = {"inner.yaml": hot(parameters={"needed": {"type": "string"}})}
+    body = {"template": hot({"inner": thing("inner.yaml")}), "files": files}
+    found = (await api.post("/validate?show_nested=true", json=body)).json()
+    assert "Value" not in found["NestedParameters"]["inner"]["Parameters"]["needed"]
+    assert "needed" in refusal(await api.post("/stacks", json=body | {"stack_name": "web"}), 400)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -74,7 +75,15 @@ class Cloud(Client):
 
     @classmethod
     def create(cls, session: Session) -> Self:
-        return cls(Config.load(session.settings("openstack"), os.environ))
+        """A server says, in the section `caller`, whose rights its run has."""
+        settings, caller = session.settings("openstack"), session.settings("caller")
+        if "refusal" in caller:
+            raise Refused(caller["refusal"])
+        if "token" in caller:
+            info = json.loads(caller["token_info"])
+            return cls.from_token(caller["token"], info, config=Config.without_login(settings))
+        config = Config.load(settings, os.environ)
+        return cls(config.within(caller["project_id"]) if "project_id" in caller else config)
 
     @classmethod
     def from_env(
@@ -216,6 +225,8 @@ class Cloud(Client):
             token = Token.parse(response.headers["X-Subject-Token"], response.json())
         except (LookupError, TypeError, ValueError):
             raise Refused("cannot log in: what answers at the auth_url is not Keystone") from None
+        if self.config.only_project not in (None, token.project_id):
+            raise Refused("cannot log in: the server's credentials are bound to another project")
         if self._renewable:
             self._renew_at = anyio.current_time() + token.lifetime * _RENEW_AT
         return token

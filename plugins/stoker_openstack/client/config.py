@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Final, Self
 
@@ -37,6 +37,8 @@ class Config:
     auth_url: str = ""
     auth: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Credentials and scope, named as under `auth` in clouds.yaml."""
+    only_project: str | None = None
+    """A login that lands in any other project is refused."""
     region: str | None = None
     interface: str = "public"
     endpoints: Mapping[str, str] = field(default_factory=dict)
@@ -70,6 +72,17 @@ class Config:
             return cls._parse(options | given, f'the cloud "{cloud}" has no auth_url')
         advice = "name a cloud of clouds.yaml with --os-cloud or OS_CLOUD, or set OS_AUTH_URL"
         return cls._parse(variables | given, f"no OpenStack cloud is set: {advice}")
+
+    @classmethod
+    def without_login(cls, settings: Mapping[str, str]) -> Self:
+        """How to connect, for a token that is held already. No file or variable is read."""
+        return replace(
+            cls.load({**settings, "cloud": "", "auth_url": "-"}, {}), auth_url="", auth={}
+        )
+
+    def within(self, project_id: str) -> Self:
+        """The same login, in one project. A trust or an application credential may not fit it."""
+        return replace(self, auth={**self.auth, "project_id": project_id}, only_project=project_id)
 
     @classmethod
     def _parse(cls, options: Mapping[str, str], if_no_url: str) -> Self:

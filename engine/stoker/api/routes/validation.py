@@ -29,9 +29,11 @@ _SERVICE_IS_MISSING = "99001"
 """The one error that Heat can be told to ignore. Validation asks no service, so it never arises."""
 
 
-async def validated(call: Call, source: Source, body: Fields) -> Inspection:
+async def validated(
+    call: Call, source: Source, body: Fields, *, lenient: bool = False
+) -> Inspection:
     tenant, parameters = call.tenant, body.get("parameters", dict, {})
-    return await inspect(source, parameters, tenant.catalog, tenant.limits)
+    return await inspect(source, parameters, tenant.catalog, tenant.limits, lenient=lenient)
 
 
 async def _validate(call: Call) -> Json:
@@ -39,7 +41,8 @@ async def _validate(call: Call) -> Json:
         if code != _SERVICE_IS_MISSING:
             raise unsupported(f'ignore_errors with the code "{code}"')
     body, nested = await call.body(goal.SOURCE), call.query.flag("show_nested")
-    found = await validated(call, goal.source(body), body)
+    # Clients validate in order to learn which parameters nested templates still need.
+    found = await validated(call, goal.source(body), body, lenient=True)
 
     def answer() -> Json:
         described = _with_nested(found) if nested else _describe(*found.stacks[""])

@@ -1,0 +1,56 @@
+"""The OpenStack client obeys what the API says of a run's caller."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from stoker.plugin import Refused
+from stoker_openstack import Cloud
+from tests.api.support import hot, thing
+
+KEYSTONE = "https://keystone.invalid"
+
+
+def about(project):
+    times = {"issued_at": "2030-01-01T00:00:00Z", "expires_at": "2030-01-01T01:00:00Z"}
+    return {"token": {"user": {"id": "u"}, "project": {"id": project}, **times}}
+
+
+def cloud_for(**caller):
+    sections = {"caller": caller, "openstack": {"region_name": "North"}}
+    return Cloud.create(SimpleNamespace(settings=sections.get))
+
+
+@pytest.fixture(autouse=True)
+def login(monkeypatch, respx_mock):
+    """The server's own, which always lands in the project `granted`."""
+    own = {"CLOUD": "", "AUTH_URL": KEYSTONE, "USERNAME": "stoker", "PASSWORD": "its own"}
+    for name, value in (own | {"PROJECT_NAME": "service"}).items():
+        monkeypatch.setenv(f"OS_{name}", value)
+    route = respx_mock.post(f"{KEYSTONE}/v3/auth/tokens")
+    return route.respond(201, json=about("granted"), headers={"X-Subject-Token": "the server's"})
+
+
+async def test_a_served_run_does_not_fall_back_to_the_servers_login(api, login):
+    stack = await api.read(await api.create(hot({"net": thing("OS::Neutron::Net")})))
+    assert stack["stack_status"] == "CREATE_FAILED"
+    assert "--own-credentials" in stack["stack_status_reason"]
+    assert not login.called
+
+
+async def test_a_callers_token_is_used_and_nothing_can_renew_it(login):
+    async with cloud_for(token="the caller's", token_info=json.dumps(about("demo"))) as cloud:
+        assert (await cloud.token()).value == "the caller's"
+        assert await cloud.scope() == "project demo in North"
+        assert not cloud.config.auth and not login.called
+
+
+async def test_a_granted_login_stays_in_the_stacks_project(login):
+    async with cloud_for(project_id="granted") as cloud:
+        assert (await cloud.token()).value == "the server's"
+    asked = json.loads(login.calls.last.request.content)
+    assert asked["auth"]["scope"] == {"project": {"id": "granted"}}
+    async with cloud_for(project_id="another") as cloud:
+        with pytest.raises(Refused, match="another project"):
+            await cloud.token()
