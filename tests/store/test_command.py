@@ -1,5 +1,9 @@
 """`stoker state`, and the command on each store."""
 
+import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -61,3 +65,15 @@ def test_copying_there_and_back(stoker, durable):
         assert first == last
     assert "is not there" in stoker.refusal("state copy absent.db new.db")
     assert not Path("new.db").exists()
+
+
+def test_the_examples_in_the_manual(stoker, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/state.md").read_text()
+    examples = re.findall(r"(?s)```sh\n(.*?)```", page.partition("## Testing")[0])
+    apply(stoker)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.defpath}")
+    subprocess.run(["sh", "-e", "-c", "".join(examples)], check=True)
+    newest, _ = Path("keys").read_text().split()
+    Path("keys").write_text(newest)
+    monkeypatch.setenv("STOKER_KEY_FILE", "keys")
+    assert [each["name"] for each in stoker.json("list --state backup.db")] == ["web"]
