@@ -63,10 +63,10 @@ def demo():
 
 @pytest.fixture
 def brief(demo):
-    """A login of demo's that lasts five seconds, as its application credential does."""
+    """A login of demo's that lasts ten seconds, as its application credential does."""
     url = f"{KEYSTONE}/users/{demo.about['user']['id']}/application_credentials"
-    end = datetime.now(UTC) + timedelta(seconds=5)
-    asked = {"name": uuid.uuid4().hex, "expires_at": end.isoformat()}
+    end = datetime.now(UTC) + timedelta(seconds=10)
+    asked = {"name": uuid.uuid4().hex, "expires_at": f"{end:%Y-%m-%dT%H:%M:%S}"}
     made = demo.post(url, json={"application_credential": asked}).json()["application_credential"]
     with User("application_credential", {"id": made["id"], "secret": made["secret"]}) as user:
         yield user
@@ -80,7 +80,8 @@ def url(tmp_path):
 
 
 def test_no_route_gives_anything_without_the_projects_own_live_token(url, demo, brief, tmp_path):
-    stack = brief.create(url, hot({"r": thing()}, outputs={"o": {"value": "private words"}}))
+    assert brief.get(f"{url}/v1/{demo.project}/stacks").status_code == 200
+    stack = demo.create(url, hot({"r": thing()}, outputs={"o": {"value": "private words"}}))
     before = demo.rested(stack)
     assert "private words" in str(before)
     left = datetime.fromisoformat(brief.about["expires_at"]).timestamp() - time.time()
