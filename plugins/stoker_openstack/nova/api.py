@@ -41,6 +41,9 @@ class _Flavors(Collection):
 
 
 class _KeyPairs(Collection):
+    async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
+        return [each["keypair"] for each in await super().list(session, **filters)]
+
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
         return []  # its name is its ID, which `find` has tried
 
@@ -49,7 +52,14 @@ class _KeyPairs(Collection):
 SERVERS: Final = _Servers(Nova, "server", "/servers", "server", detail="/detail", version="2.26")
 FLAVORS: Final = _Flavors(Nova, "flavor", "/flavors", "flavor")
 KEY_PAIRS: Final = _KeyPairs(
-    Nova, "key pair", "/os-keypairs", "keypair", id_key="name", version="2.10", free_ids=True
+    Nova,
+    "key pair",
+    "/os-keypairs",
+    "keypair",
+    "keypairs",
+    id_key="name",
+    version="2.10",
+    free_ids=True,
 )
 SERVER_GROUPS: Final = Collection(
     Nova, "server group", "/os-server-groups", "server_group", "server_groups", version="2.15"

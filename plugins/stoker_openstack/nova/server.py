@@ -9,7 +9,6 @@ from typing import Annotated, Final, Literal, Self
 from stoker.plugin import (
     Action,
     Attribute,
-    Client,
     Context,
     Invalid,
     Json,
@@ -294,7 +293,6 @@ class Server(Machine):
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
-        ctx.client(_Surveyed).ids.add(ctx.id)
         seen = {
             "flavor": live["flavor"]["id"],
             "metadata": steps.metadata_seen(self.metadata, live["metadata"]),
@@ -322,19 +320,9 @@ class Server(Machine):
             "os_collect_config": ctx.metadata.get("os-collect-config", {}),
         }
         del values["console_urls"]
-        # They are asked for only when they are used, since each opens a way in.
-        if ctx.id in (surveyed := ctx.client(_Surveyed).ids):
-            surveyed.remove(ctx.id)
-        elif ctx.action is Action.CHECK:
+        if ctx.action is Action.CHECK:  # only when they are used, since each opens a way in
             values["console_urls"] = {kind: await _console(ctx, kind) for kind in _CONSOLES}
         return values
-
-
-class _Surveyed(Client):
-    """The servers just observed. The read that follows is a refresh's, which uses no attribute."""
-
-    def __init__(self) -> None:
-        self.ids: set[str] = set()
 
 
 async def _console(ctx: Context, kind: str) -> str:

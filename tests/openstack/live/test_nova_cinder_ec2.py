@@ -39,8 +39,7 @@ async def contract(case, cloud):
 
     async def inventory():
         if case.type == "OS::Nova::KeyPair":  # these two belong to no project
-            listed = await KEY_PAIRS.list(session)
-            names = [each["keypair"]["name"] for each in listed]
+            names = [each["name"] for each in await KEY_PAIRS.list(session)]
             return [each for each in names if each.startswith("contract-")]
         if case.type == "OS::Nova::Flavor":
             return [each["id"] for each in await FLAVORS.list(session, is_public="None")]

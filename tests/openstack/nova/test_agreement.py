@@ -83,6 +83,7 @@ async def test_a_key_pairs_name_is_its_id(session):
     await KEY_PAIRS.create(session, body)
     try:
         assert await refusal(KEY_PAIRS.create(session, body)) == 409
+        assert body["name"] in [each["name"] for each in await KEY_PAIRS.list(session)]
         assert (await KEY_PAIRS.show(session, body["name"]))["public_key"] == body["public_key"]
     finally:
         await KEY_PAIRS.delete(session, body["name"])

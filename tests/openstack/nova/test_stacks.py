@@ -34,6 +34,7 @@ async def leaves_nothing(stack, session):
 
 async def test_web_tier(stack, session):
     outputs = await stack.apply(text("web-tier"))
+    assert "subnet" in (await stack.engine.resource(stack.name, "servers")).requires
     first = outputs["server_ids"][0]
     [port] = await PORTS.list(session, device_id=first)
     assert port["security_groups"] == [stack.ids["firewall"]]
