@@ -4,19 +4,27 @@ To stay within minutes, each type lives one life: create, each update, replaceme
 delete again. STOKER_TEST_THOROUGH adds vanishing, import and one fault in each step.
 """
 
-import asyncio
+import os
+import time
 import uuid
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 
+import pytest
+import pytest_asyncio
+
 from stoker.testing import Kit, Rule
-from stoker_openstack import Cloud
+from stoker_openstack import Cloud, Config
 from stoker_openstack.client import Service
 from stoker_openstack.neutron import api as neutron
 from stoker_openstack.octavia import api as octavia
 from tests.openstack.neutron.cases import THOROUGH, cases_of
 from tests.openstack.session import BareSession
+from tests.openstack.stacks import open_stack, template
 
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+SHARED = ("net", "subnet", "balancer")
 SKIPPED = [Rule.BLOCKING] + ([] if THOROUGH else [Rule.VANISHED, Rule.IMPORT])
 LISTED = {
     "Net": neutron.NETWORKS,
@@ -44,69 +52,64 @@ class Keystone(Service):
 
 
 @asynccontextmanager
-async def new_project(user, admin, role):
-    """A `Cloud` for the user in a new project, where no other test's objects show."""
-    session = BareSession(admin)
-    keystone, user_id = session.client(Keystone), (await user.token()).user_id
-    [granted] = (await keystone.get("/roles", name=role))["roles"]
-    made = await keystone.post("/projects", {"project": {"name": f"test-{uuid.uuid4().hex}"}})
-    id = made["project"]["id"]
-    try:
-        await keystone.put(f"/projects/{id}/users/{user_id}/roles/{granted['id']}")
-        async with Cloud(
-            replace(user.config, auth={**user.config.auth, "project_id": id})
-        ) as cloud:
-            await neutron.SECURITY_GROUPS.list(BareSession(cloud))  # which makes the default one
-            yield cloud
-    finally:
-        for group in await neutron.SECURITY_GROUPS.list(session, project_id=id):
-            await neutron.SECURITY_GROUPS.delete(session, group["id"])
-        await keystone.delete(f"/projects/{id}")
+async def new_project(as_admin=False):
+    """A `Cloud` in a new project, where no other test's objects show."""
+    admins = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
+    async with Cloud(admins) as admin, Cloud.from_env() as member:
+        user, session = admin if as_admin else member, BareSession(admin)
+        keystone, user_id = session.client(Keystone), (await user.token()).user_id
+        [role] = (await keystone.get("/roles", name="admin" if as_admin else "member"))["roles"]
+        made = await keystone.post("/projects", {"project": {"name": f"test-{uuid.uuid4().hex}"}})
+        id = made["project"]["id"]
+        try:
+            await keystone.put(f"/projects/{id}/users/{user_id}/roles/{role['id']}")
+            async with Cloud(
+                replace(user.config, auth={**user.config.auth, "project_id": id})
+            ) as own:
+                await neutron.SECURITY_GROUPS.list(BareSession(own))  # which makes the default one
+                yield own
+        finally:
+            for group in await neutron.SECURITY_GROUPS.list(session, project_id=id):
+                await neutron.SECURITY_GROUPS.delete(session, group["id"])
+            await keystone.delete(f"/projects/{id}")
 
 
-class Lane:
-    """One project and one kit, which take some cases in turn."""
+async def check(case, cloud):
+    collection = LISTED.get(case.type.rpartition(":")[2])
 
-    def __init__(self, cloud, cases):
-        self._cloud, self._cases, self._listed = cloud, cases, None
-        self.kit = Kit(
-            clients=[cloud],
-            inventory=self._inventory,
-            real_time=True,
-            on_report=lambda report: None,
-        )
+    async def inventory():
+        project = (await cloud.token()).project_id
+        return [
+            each["id"] for each in await collection.list(BareSession(cloud), project_id=project)
+        ]
 
-    async def _inventory(self):
-        if self._listed is None:
-            return []
-        project = (await self._cloud.token()).project_id
-        objects = await self._listed.list(BareSession(self._cloud), project_id=project)
-        return [each["id"] for each in objects]
-
-    async def run(self):
-        """What each case that fails has to say."""
-        broken = []
-        for case in self._cases:
-            self._listed = LISTED.get(case.type.rpartition(":")[2])
-            try:
-                await case.check(self.kit, faults=1 if THOROUGH else 0, skip=SKIPPED)
-            except Exception as error:
-                broken.append(f"{case.type}: {error}")
-        return broken
+    options = {"inventory": collection and inventory, "on_report": lambda report: None}
+    async with Kit(clients=[cloud], real_time=True, **options) as kit:
+        await case.check(kit, faults=1 if THOROUGH else 0, skip=SKIPPED)
 
 
-async def test_every_type_keeps_the_contract(cloud, admin_cloud):
-    """The lanes run at once, since most of the time goes in waiting for load balancers."""
-    shares = [
-        (cloud, "member", [case for case in cases_of("neutron") if not case.admin]),
-        (admin_cloud, "admin", [case for case in cases_of("neutron") if case.admin]),
-        *((cloud, "member", [case]) for case in cases_of("octavia")),
-    ]
-    async with AsyncExitStack() as exits:
-        lanes = []
-        for user, role, cases in shares:
-            own = await exits.enter_async_context(new_project(user, admin_cloud, role))
-            lanes.append(Lane(own, cases))
-            await exits.enter_async_context(lanes[-1].kit)
-        broken = [each for found in await asyncio.gather(*map(Lane.run, lanes)) for each in found]
-        assert not broken, "\n\n".join(broken)
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def project():
+    async with new_project() as cloud:
+        yield cloud
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def project_with_balancer():
+    """A load balancer is slow to make, so Octavia's cases share one."""
+    ground = {name: each for case in cases_of("octavia") for name, each in case.ground.items()}
+    async with new_project() as cloud, open_stack(cloud, time.time) as stack:
+        await stack.apply(template() | {"resources": {name: ground[name] for name in SHARED}})
+        yield cloud
+
+
+@pytest.mark.parametrize("case", cases_of("neutron"), ids=lambda case: case.type)
+async def test_neutron(project, case):
+    async with new_project(as_admin=True) if case.admin else nullcontext(project) as cloud:
+        await check(case, cloud)
+
+
+@pytest.mark.parametrize("case", cases_of("octavia"), ids=lambda case: case.type)
+async def test_octavia(project_with_balancer, case):
+    own = {name: each for name, each in case.ground.items() if name not in SHARED}
+    await check(case._replace(ground=own), project_with_balancer)
