@@ -36,7 +36,6 @@ from tests.openstack.session import BareSession
 from tests.openstack.stacks import template
 
 PATIENCE = 600
-FLAVOR = r".*flavor(_name)?|instance_?type"
 NO_IMAGE = re.compile(r'no image has the name or ID "(.+?)"')
 
 
@@ -75,7 +74,9 @@ class Public:
         """Those of the create, and those of the update, which resizes or describes anew."""
         choices = {
             r"(?!agent_).*image.*": ["tiny"],
-            FLAVOR: ["m1.tiny", "m1.small", "m1.medium"],
+            # These templates give m1.tiny another image, which would make a resize a replacement.
+            r"InstanceType": ["m1.small", "m1.medium"],
+            r".*flavor(_name)?|instance_type": ["m1.tiny", "m1.small", "m1.medium"],
             r"key_?name|ssh_key(_name)?": [ground["key"]],
             r"(public|external)_?net.*": [ground["public"]],
             r"(internal_|private_)?(network|net)(_id)?": [ground["net"]],
@@ -249,7 +250,7 @@ async def tenant(admins_engine, config):
     ground = (
         part("key", "OS::Nova::KeyPair", name=name, public_key=public_key()),
         part("group", "OS::Neutron::SecurityGroup"),
-        NETWORK.replace("10.0.0.0", "172.31.0.0"),
+        NETWORK,
         ROUTED,
     )
     auth = {**config.auth, "username": name, "password": password, "project_name": name}
