@@ -34,7 +34,7 @@ def run(script, *arguments):
 
 
 def test_every_conformance_case_holds(shared, url):
-    report = run(shared / "conformance/run", url, "--jobs", "16")
+    report = run(shared / "conformance/run", url, "--jobs", "8")
     assert re.fullmatch(r"([1-9][0-9]*) of \1 cases hold\n", report)
 
 
