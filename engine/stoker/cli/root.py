@@ -46,6 +46,11 @@ _SECTIONS = {
         "protect": ("marks", "Forbid a delete or a replacement."),
         "forget": ("marks", "Drop records, and leave their objects alone."),
     },
+    "Hand a stack over": {
+        "adopt": ("transfer", "Take over a stack that Heat or stoker exported."),
+        "export": ("transfer", "Write what another needs to adopt a stack."),
+        "abandon": ("transfer", "Export a stack and forget it; touch no object."),
+    },
     "Serve": {
         "serve": ("serve", "Serve Heat's HTTP API."),
     },

@@ -14,6 +14,8 @@ from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Invalid, NotYetKnown
 from stoker.plugin.struct import build
 
+_NO_OBJECT = "the adopted data has no object for it"
+
 
 def physical_name(stack_name: str, name: str, token: str) -> str:
     """Short enough for the 255 characters that most services allow."""
@@ -21,7 +23,14 @@ def physical_name(stack_name: str, name: str, token: str) -> str:
 
 
 async def new_row(site: Site, node: Node, wanted: Wanted) -> Row:
-    """It is not in the book yet."""
+    """For an object that is to be made, or is external. It is not in the book yet."""
+    makes = wanted.external_id is None and not wanted.kind.cls.traits.effect_free
+    if makes and site.stack.action == Action.ADOPT:  # where the plan could not see so far
+        raise Invalid(_NO_OBJECT)
+    return await _row(site, node, wanted)
+
+
+async def _row(site: Site, node: Node, wanted: Wanted) -> Row:
     kind, token, stack_id = wanted.kind, new_id(), node.level.place.stack_id
     row = Row(
         id=new_id(),
@@ -46,7 +55,7 @@ async def new_row(site: Site, node: Node, wanted: Wanted) -> Row:
     if kind.cls.implements("handle_signal"):
         row.signal_key = new_id()
     if kind.cls.implements("get_scope"):
-        row.scope = str(await build(kind.cls, wanted.values).get_scope(site.session))
+        row.scope = await site.scope_of(build(kind.cls, wanted.values))
     return row
 
 
@@ -66,7 +75,7 @@ async def take_over(
     for other in book.known_as(physical_id):
         if other is not current and other.plugin == kind.identity and not other.external:
             raise Invalid(f"{physical_id} is {book.path(other)} already", hint="use --move")
-    row = await new_row(site, node, wanted)
+    row = await _row(site, node, wanted)
     row.physical_id, row.started = physical_id, site.now()
     with contextlib.suppress(NotYetKnown):
         row.properties = {**wanted.values, **await Errand(site, row, Action.CHECK).observe()}
@@ -80,7 +89,9 @@ async def take_over(
 async def adopt(site: Site, node: Node, wanted: Wanted, seeded: Row) -> Choice:
     if wanted.kind.nested:
         raise Invalid("the adopted data has one object for it, but it is a nested stack")
-    row = await new_row(site, node, wanted)
+    if not (adoption.came_with_id(seeded) or wanted.kind.cls.traits.effect_free):
+        raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
+    row = await _row(site, node, wanted)
     adoption.claim(site, row, seeded)
     decision = decide(row, wanted)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
     return Choice(decision._replace(reason="it is adopted"), row, seeded)
@@ -98,11 +109,16 @@ async def welcome(site: Site, row: Row, wanted: Wanted, seeded: bool) -> None:
         elif carried:
             await site.check_scope(row)
         elif cls.implements("handle_import") or not cls.traits.effect_free:
+            own = row.metadata
+            if seeded and (theirs := site.book.current(row.stack_id, row.name)):
+                row.metadata = theirs.metadata  # Heat keeps some state there, such as signals
             await errand.ask("handle_import")
+            row.metadata = own
         elif not row.data and not cls.implements("check_complete"):
             await errand.ask("handle_create")  # all that it does is work out its data
         await errand.store_attributes()
-    row.run = ""  # not this run's to take back
+    if not cls.traits.replace_always:  # for which a row of no run would look like a plan's own
+        row.run = ""  # not this run's to take back
     if not row.external and not seeded:
         site.stack.imported = [*site.stack.imported, row.token]
         site.book.put_stack()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
 
-from stoker.converge.adoption import check_shape, export_resources
+from stoker.converge.adoption import checked, export_resources, nested_stacks
 from stoker.converge.edits import row_at
 from stoker.converge.goal import off_loop
 from stoker.converge.plan import Edits
@@ -16,11 +18,13 @@ from stoker.engine.validation import Document
 from stoker.engine.views import Definition
 from stoker.errors import Conflict, Fault, InvalidInput, Missing
 from stoker.ledger.book import Book
-from stoker.ledger.records import Revision, State
+from stoker.ledger.records import Revision, Stack, State, new_id
 from stoker.plugin import Action, Json, ResourceError
 from stoker.plugin.values import MASK
 from stoker.template import Report, Source
 from stoker.template.document import Document as Parsed
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Transfer(Acting):
@@ -28,10 +32,17 @@ class Transfer(Acting):
         """All that `adopt` needs, in the format of Heat's export. It holds the stack's secrets."""
         return await self._export(await self._book(name))
 
-    async def abandon(self, name: str) -> dict[str, Json]:
-        """Export a stack, and drop it from the ledger. No object is touched, at any depth."""
+    async def abandon(
+        self, name: str, *, save: Callable[[dict[str, Json]], object] | None = None
+    ) -> dict[str, Json]:
+        """Export a stack, and drop it from the ledger. No object is touched, at any depth.
+
+        `save` gets the data first, in a thread. If it raises, the stack stays.
+        """
         book = await self._book(name)
         data = await self._export(book)
+        if save:
+            await off_loop(True, lambda: save(data))
         cursor = book.stack.last_event
         await self._ask(book.stack.id, "forget", path="", physical_id=None, cursor=cursor)
         return data
@@ -59,35 +70,61 @@ class Transfer(Acting):
         name: str,
         data: Json,
         *,
-        environments: Sequence[Document] = (),
+        environments: Source | Sequence[Document] = (),
         files: Mapping[str, Document] | None = None,
         parameters: Mapping[str, Json] | None = None,
         timeout: float | None = None,
     ) -> Run:
-        """Take over a stack that Heat, or another stoker, exported. No object is touched."""
+        """Take over a stack that Heat, or another stoker, exported. No object is touched.
+
+        The environments, which a loader may have read into a `Source`, lie over the data's own.
+        """
+        if not isinstance(environments, Source):
+            environments = Source.of(None, environments=environments, files=files or {})
         try:
             data = storable(data, "the data")
-            template, resources = data["template"], data["resources"]
-            source = Source.of(
-                template,
-                environments=[data.get("environment") or {}, *environments],
-                files={**(data.get("files") or {}), **(files or {})},
-            )
-        except (ResourceError, KeyError, TypeError):
+            source, resources = _source(data, environments), data["resources"]
+        except (ResourceError, KeyError, TypeError, AttributeError):
             fault = Fault('the data to adopt must be a map with a "template" and "resources"')
             raise InvalidInput([fault]) from None
-        check_shape(resources, self._setup.limits.nesting)
+        resources = checked(resources, self._setup.limits.nesting)
         if await self._desk.store.find(self._setup.namespace, name):
             raise Conflict(f'there is a stack "{name}" already')
         book, report = self._new_book(name), Report()
+        stack_id = await self._keep_ids(data.get("id"), resources)
+        _caution(data, name, report)
         goal = await compose(source, parameters or {}, self._setup, report)
-        plan = await self._plan(
-            book, goal, report, Edits(adopt=resources), Action.ADOPT, None, False
-        )
-        tags = data.get("tags") if isinstance(data.get("tags"), list) else None
-        run = await self.start(plan, exact=False, timeout=timeout, if_revision="", tags=tags)
-        run.plan = None  # it holds the data
+        edits = Edits(adopt=resources)
+        plan = await self._plan(book, goal, report, edits, Action.ADOPT, None, False)
+
+        now, namespace = self._setup.clock(), self._setup.namespace
+        stack = Stack(id=stack_id, namespace=namespace, name=name, created=now, updated=now)
+        stack.action, stack.state = Action.CREATE, State.IN_PROGRESS
+        options = {"edits": edits._asdict(), "if_revision": "", "timeout": timeout}
+        if isinstance(data.get("tags"), list):
+            options["tags"] = data["tags"]
+        run = await self._post(self._request(stack, "apply", options, plan.revision), goal, stack)
+        run.plan = dataclasses.replace(plan, edits=Edits())  # the data holds secrets
         return run
+
+    async def _keep_ids(self, root_id: Json, resources: Mapping[str, Json]) -> str:
+        """Stacks keep their IDs where those are free, since objects hold them as `OS::stack_id`.
+
+        Gives the root's ID, and drops from `resources` those that cannot be kept.
+        """
+        store, seen = self._desk.store, set()
+
+        async def is_free(stack_id: Json) -> bool:
+            if not isinstance(stack_id, str) or not _UUID.fullmatch(stack_id) or stack_id in seen:
+                return False
+            seen.add(stack_id)
+            return not (await store.stack(stack_id) or await store.root_of(stack_id))
+
+        root_id = root_id if await is_free(root_id) else new_id()
+        for each in nested_stacks(resources):
+            if not await is_free(each.get("id")):
+                each["id"] = None
+        return str(root_id)
 
     async def locate(self, stack_id: str) -> tuple[str, str]:
         """For a root or a nested stack: its root stack's ID, and its path within that."""
@@ -134,6 +171,31 @@ class Transfer(Acting):
     async def _parsed(self, revision: Revision, file: str) -> Json:
         limits = self._setup.limits
         return await off_loop(True, lambda: Parsed(file, revision.files[file], limits).data)
+
+
+def _source(data: Json, over: Source) -> Source:
+    environment = dict(data.get("environment") or {})
+    if registry := environment.get("resource_registry"):
+        # Heat notes each file that a type names as an alias of itself.
+        environment["resource_registry"] = {k: v for k, v in registry.items() if k != v}
+    environment.pop("encrypted_param_names", None)
+    own = "<exported environment>"
+    source = Source.of(
+        data["template"] or {}, files={**(data.get("files") or {}), own: environment}
+    )
+    files, environments = {**source.files, **over.files}, (own, *over.environments)
+    missing = {name: why for name, why in over.missing.items() if name not in files}
+    return Source(source.template, files, environments, missing)
+
+
+def _caution(data: Mapping[str, Json], name: str, report: Report) -> None:
+    action, state = data.get("action"), data.get("status", State.COMPLETE)
+    if state != State.COMPLETE or action in (Action.SUSPEND, Action.ROLLBACK):
+        message = f"the stack was {action}_{state}, so its objects may differ from its template"
+        report.add(Fault(message, hint="compare them with `stoker check`", warning=True))
+    if data.get("name", name) != name:
+        message = f'the stack was called "{data["name"]}", and OS::stack_name now gives "{name}"'
+        report.add(Fault(message, warning=True))
 
 
 def _other_files(revision: Revision) -> dict[str, str]:

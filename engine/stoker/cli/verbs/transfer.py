@@ -1,0 +1,120 @@
+"""The verbs by which a stack changes hands, in the format of Heat's export."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stoker.cli import inputs, options, runs, setup
+from stoker.cli.invocation import Exit, Invocation
+from stoker.cli.render.text import clean
+from stoker.cli.verbs import verb
+from stoker.errors import InvalidInput, Rejected
+from stoker.plugin.values import Json
+from stoker.template import EvaluationError
+from stoker.template.document import Document
+
+_FILE = click.Path(readable=False)
+
+
+@verb("adopt")
+@options.stack
+@click.argument("file", type=_FILE)
+@click.option(
+    "-e",
+    "--environment",
+    "environments",
+    type=_FILE,
+    multiple=True,
+    help="An environment file, over the one in FILE. A later one wins.",
+)
+@options.pairs("-P", "--parameter", "values", metavar="NAME=VALUE", help="A parameter.")
+@options.pairs(
+    "--parameter-file",
+    "value_files",
+    metavar="NAME=PATH",
+    help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
+)
+@options.timeout
+@options.running
+async def adopt(
+    cli: Invocation, stack: str, file: str, timeout: float | None, **given: Any
+) -> Exit:
+    """Take over, as STACK, what Heat or stoker exported to FILE. No object is touched.
+
+    FILE is JSON or YAML; - is stdin.
+    """
+    more = inputs.Inputs(template=None, allow_urls=False, **given)
+    if file == "-" and "-" in more.value_files.values():
+        raise click.UsageError("FILE and --parameter-file cannot both read stdin")
+    try:
+        data = Document(file, inputs.read_text(cli, file), setup.limits(cli)).data
+    except EvaluationError as error:
+        raise InvalidInput([error.fault]) from None
+    environments, parameters = more.load(cli), more.parameters(cli)
+    async with setup.open_engine(cli) as engine:
+        starting = engine.adopt(
+            stack, data, environments=environments, parameters=parameters, timeout=timeout
+        )
+        return runs.conclude(cli, stack, await runs.watch(cli, stack, starting))
+
+
+@verb("export")
+@options.stack
+@click.option("--out", type=_FILE, help="A new file to write, in place of stdout.")
+async def export(cli: Invocation, stack: str, out: str | None) -> None:
+    """Write all that `adopt` needs to take STACK over, its secrets included."""
+    async with setup.open_engine(cli) as engine:
+        data = await engine.export(stack)
+    if out is None:
+        cli.print_json(data)
+    else:
+        _save(Path(out), data)
+        cli.answer({"stack": stack, "file": out}, [clean(f"exported {stack} to {out}")])
+
+
+@verb("abandon")
+@options.stack
+@click.option("--out", type=_FILE, required=True, help="A new file, for `adopt`.")
+@options.yes
+async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
+    """Export STACK to a file, and then forget it. No object is touched.
+
+    On a terminal, it asks first.
+    """
+    async with setup.open_engine(cli) as engine:
+        if cli.interactive and not yes:
+            await engine.stack(stack)
+            runs.confirm(cli, f'abandon the stack "{stack}", and leave {out} as its only record?')
+        await engine.abandon(stack, save=lambda data: _save(Path(out), data))
+    line = f"abandoned {stack}; no object was touched, and {out} is its only record"
+    cli.answer({"stack": stack, "file": out}, [clean(line)])
+
+
+def _save(path: Path, data: Json) -> None:
+    """Never over another file, which may be the only record of another stack."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            with os.fdopen(descriptor, "w") as file:
+                file.write(json.dumps(data, indent=2) + "\n")
+                file.flush()
+                os.fsync(descriptor)
+            _sync_folder(path.parent)
+        except OSError:
+            path.unlink()
+            raise
+    except OSError as error:
+        raise Rejected(f"cannot write {path}: {error.strerror}") from None
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
