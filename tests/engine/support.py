@@ -30,6 +30,10 @@ def value(held):
     return of("OS::Heat::Value", value=held)
 
 
+def failing(*after):
+    return of("OS::Heat::TestResource", {"depends_on": list(after)}, fail=True)
+
+
 def ref(name):
     return {"get_resource": name}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stoker.plugin import Refused
+from stoker.plugin import NotFound, Refused
 from tests.engine.support import attr, hot, of, ref, steps, thing, value
 from tests.simulation.cloud import Thing
 
@@ -132,3 +132,59 @@ async def test_a_snapshot_comes_before_the_delete(lab):
     await lab.apply(hot(d=of("Sim::Disk", {"deletion_policy": "Snapshot"})))
     await lab.delete()
     assert [action for action, _ in lab.cloud.calls] == ["CREATE", "SNAPSHOT", "DELETE"]
+
+
+async def test_a_plan_warns_where_the_old_object_must_go_first(lab):
+    class Rigid(Thing):
+        def can_release(self):
+            return False
+
+    lab.catalog.add_type("Sim::Rigid", Rigid)
+    await lab.apply(hot(t=of("Sim::Rigid", key="k")))
+    plan = await lab.plan(existing=True, replace=["t"])
+    assert "is deleted first" in plan.warnings[0].message
+    await (await lab.engine.start(plan)).outputs()
+    assert [action for action, _ in lab.cloud.calls] == ["CREATE", "DELETE", "CREATE"]
+
+
+@pytest.mark.parametrize("mishap", ["no snapshot", "no delete"])
+async def test_no_delete_goes_ahead_without_a_snapshot_of_its_own(lab, mishap):
+    story = []
+
+    class Disk(Thing):
+        async def handle_snapshot(self, ctx):
+            story.append("snapshot")
+            if mishap == "no snapshot" and len(story) == 1:
+                raise NotFound("there is no backup service")
+
+        async def handle_delete(self, ctx):
+            await (refuse if len(story) == 1 else Thing.handle_delete)(self, ctx)
+
+    lab.catalog.add_type("Sim::Disk", Disk)
+    await lab.apply(hot(d=of("Sim::Disk", {"deletion_policy": "Snapshot"})))
+    assert (await (await lab.engine.delete("s")).wait()).status == "DELETE_FAILED"
+    await lab.delete()
+    assert story == ["snapshot"] * 2
+
+
+async def test_what_refused_its_delete_can_be_taken_back(lab, monkeypatch):
+    await lab.apply(hot(c=of("c.yaml")), files={"c.yaml": hot(t=thing())})
+    ids = await lab.ids()
+    monkeypatch.setattr(Thing, "handle_delete", refuse)
+    await (await lab.engine.delete("s")).wait()
+    await lab.apply(existing=True)
+    assert await lab.ids() == ids
+
+
+async def test_a_retained_nested_stack_holds_nothing_back(lab):
+    kept = of("kept.yaml", {"deletion_policy": "Retain", "depends_on": "base"})
+    files = {"kept.yaml": hot(t=thing()), "outer.yaml": hot(base=thing(), kept=kept)}
+    await lab.apply(hot(outer=of("outer.yaml")), files=files)
+    await lab.delete()
+    assert len(lab.cloud.objects) == 1
+
+
+async def test_a_key_that_a_dependant_holds_is_named_with_the_way_out(lab):
+    await lab.apply(hot(a=thing(), b=thing({"depends_on": "a"}, key="k")))
+    result = await lab.attempt(hot(a=thing(key="k"), b=thing({"depends_on": "a"})))
+    assert "b holds what it needs; use --move" in result.reason

@@ -225,3 +225,28 @@ async def test_a_restriction_on_a_nested_stack_covers_its_members(lab):
     await lab.apply(root, environments=fixed, files={"c.yaml": hot(t=thing())})
     with pytest.raises(InvalidInput, match="restricted_actions"):
         await lab.apply(existing=True, files={"c.yaml": hot(t=thing(size=1))})
+
+
+async def test_a_hook_outlasts_a_timeout(lab):
+    request = {"template": hot(t=thing()), "environments": registry(t={"hooks": "post-create"})}
+    for status in ("CREATE_FAILED", "UPDATE_FAILED"):
+        assert (await lab.attempt(**request, timeout=5)).status == status
+
+
+async def test_what_has_vanished_is_made_again_under_no_destroy(lab):
+    await lab.apply(hot(t=thing({"deletion_policy": "Retain"}, key="k")))
+    lab.cloud.vanish((await lab.ids())["t"])
+    await lab.apply(existing=True, refresh=True, no_destroy=True)
+    assert len(lab.cloud.objects) == 1
+
+
+async def test_a_check_does_not_cut_a_scaling_short(lab):
+    member = of("OS::Heat::Delay", min_wait=20)
+    await lab.apply(
+        hot(g=of("OS::Heat::AutoScalingGroup", min_size=0, max_size=2, resource=member))
+    )
+    await lab.engine.signal(
+        "s", "g", {"adjustment_type": "exact_capacity", "scaling_adjustment": 2}
+    )
+    with pytest.raises(Conflict, match="is scaling"):
+        await lab.engine.check("s")

@@ -3,9 +3,8 @@
 import pytest
 
 from stoker import Conflict, InvalidInput, Missing
-from tests.engine.support import hot, of, ref, steps, thing
+from tests.engine.support import attr, failing, hot, of, ref, steps, thing
 
-BAD = of("OS::Heat::TestResource", {"depends_on": "new"}, fail=True)
 FILES = {"inner.yaml": hot(t=thing(size=7)), "outer.yaml": hot(i=of("inner.yaml"))}
 PLACES = {
     "t": hot(t=thing(size=7)),
@@ -62,11 +61,12 @@ async def test_a_move_that_makes_no_sense_changes_nothing(lab, moves, error, wor
     assert list(await lab.ids()) == ["other", "t"]
 
 
-async def test_a_rollback_takes_a_move_back(lab):
-    await lab.apply(hot(old=thing()))
-    ids = await lab.ids()
-    await lab.attempt(hot(new=thing(), bad=BAD), moves={"old": "new"}, rollback=True)
-    assert await lab.ids() == ids
+async def test_a_swap_is_not_made_again_when_a_failed_request_is_repeated(lab):
+    await lab.apply(hot(a=thing(shape=1), b=thing(shape=2)))
+    swapped, moves = {"a": thing(shape=2), "b": thing(shape=1)}, {"a": "b", "b": "a"}
+    await lab.attempt(hot(**swapped, bad=failing("a", "b")), moves=moves)
+    await lab.apply(hot(**swapped), moves=moves)
+    assert len(lab.cloud.calls) == 2
 
 
 async def test_an_import_is_shown_then_updated_and_owned(lab):
@@ -90,7 +90,7 @@ async def test_an_import_that_cannot_fit_is_refused(lab):
 async def test_a_rollback_does_not_delete_what_was_imported(lab):
     physical_id = stray(lab)
     result = await lab.attempt(
-        hot(new=thing(), bad=BAD), imports={"new": physical_id}, rollback=True
+        hot(new=thing(), bad=failing("new")), imports={"new": physical_id}, rollback=True
     )
     assert (result.status, await lab.ids()) == ("ROLLBACK_COMPLETE", {})
     assert list(lab.cloud.objects) == [physical_id]
@@ -154,3 +154,47 @@ async def test_replace_makes_a_new_object_of_the_same_properties(lab):
     ids = await lab.ids()
     await lab.apply(existing=True, replace=["i/t"])
     assert [path for path, each in (await lab.ids()).items() if each != ids[path]] == ["i/t"]
+
+
+async def test_protection_follows_a_resource_out_of_its_stack(lab):
+    await lab.apply(PLACES["i/t"], files=FILES)
+    await lab.engine.protect("s", "i")
+    template, files = hot(i=of("inner.yaml"), t=thing(shape=1)), {"inner.yaml": hot()}
+    with pytest.raises(InvalidInput, match="is protected"):
+        await lab.apply(template, files=files, moves={"i/t": "t"})
+
+
+@pytest.mark.parametrize("guard", ["protect", "Retain"])
+async def test_a_guard_reaches_the_original_of_a_failed_replacement(lab, guard):
+    await lab.apply(hot(db=thing()))
+    physical_id = (await lab.ids())["db"]
+    await lab.attempt(hot(db=failing()))
+    if guard == "protect":
+        await lab.engine.protect("s", "db")
+        with pytest.raises(Conflict, match="is protected"):
+            await lab.delete()
+    else:
+        await lab.apply(hot(db=thing({"deletion_policy": "Retain"}, shape=1)))
+    assert physical_id in lab.cloud.objects
+
+
+async def test_an_external_row_does_not_spare_an_object_that_the_stack_made(lab):
+    await lab.apply(hot(a=thing()))
+    await lab.apply(hot(a=thing(), b=thing({"external_id": (await lab.ids())["a"]})))
+    await lab.delete()
+    assert not lab.cloud.objects
+
+
+async def test_recover_keeps_to_the_terms_of_the_failed_request(lab):
+    def template(size):
+        return hot(
+            a=thing(size=size), db=thing(shape=attr("a", "size")), new=thing({"depends_on": "db"})
+        )
+
+    await lab.apply(hot(a=thing(), db=thing()))
+    ids, physical_id = await lab.ids(), stray(lab)
+    await lab.attempt(template(1), no_destroy=True, imports={"new": physical_id})
+    run = await lab.engine.recover("s")
+    assert "--no-destroy" in (await run.wait()).reason
+    assert ("new", "import") in steps(run.plan)
+    assert (await lab.ids())["db"] == ids["db"]

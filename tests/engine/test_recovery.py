@@ -1,5 +1,7 @@
 """Crashes, timeouts, and handlers that misbehave."""
 
+import asyncio
+
 import anyio
 import pytest
 
@@ -106,6 +108,10 @@ async def exits(self, ctx):
     raise SystemExit(3)
 
 
+async def lets_a_cancellation_escape(self, ctx):
+    raise asyncio.CancelledError
+
+
 async def hangs(self, ctx):
     await anyio.sleep_forever()
 
@@ -126,6 +132,7 @@ async def saves_nonsense(self, ctx):
     [
         ("handle_create", raises, "ZeroDivisionError: oops"),
         ("handle_create", exits, "tried to end the process"),
+        ("handle_create", lets_a_cancellation_escape, "cancellation escape"),
         ("handle_create", hangs, "timed out after 3600 s"),
         ("handle_create", gives(7), "gave int, not an ID"),
         ("handle_create", saves_nonsense, "not JSON"),

@@ -4,6 +4,7 @@ import pytest
 
 from stoker import InvalidInput, plain
 from stoker.converge.secrets import redact
+from stoker.plugin import Child, Member, Nested, prop
 from tests.engine.support import attr, hot, of, thing, value
 from tests.simulation.cloud import Thing
 
@@ -33,9 +34,7 @@ async def all_that_is_shown(lab):
     stacks = [await engine.stack("s", path) for path in ("", *nested)]
     shown = [each._replace(outputs={}) for each in stacks]
     shown += [await lab.events(), await engine.resources("s"), await engine.history("s")]
-    return repr(
-        plain([*shown, await engine.definition("s"), await engine.definition("s", "inner")])
-    )
+    return repr(plain([*shown, *[await engine.definition("s", path) for path in ("", *nested)]]))
 
 
 async def test_a_secret_reaches_handlers_and_outputs_and_nothing_else(lab, caplog, monkeypatch):
@@ -90,3 +89,33 @@ async def test_a_generated_secret_stays_one_downstream(lab):
 def test_a_short_secret_is_masked_only_as_a_whole_word():
     assert redact("pin 12 of 3129", ["12"]) == "pin ****** of 3129"
     assert redact("GET /?p=a+b%26c", [{"k": "a b&c"}]) == "GET /?p=******"
+
+
+async def test_a_secret_that_a_handler_reads_from_a_peer_stays_one(lab):
+    config = of("OS::Heat::SoftwareConfig", config={"get_param": "password"})
+    mime = of("OS::Heat::MultipartMime", parts=[{"config": {"get_resource": "config"}}])
+    resources = {"config": config, "mime": mime, "t": thing(note=attr("mime", "config"))}
+    parameters = {"password": "hunter2"}
+    await lab.apply(hot(None, HIDDEN, **resources), parameters=parameters)
+    assert "hunter2" in (await lab.fields("t"))["note"]
+    plan = await lab.plan(hot(None, HIDDEN, **resources, u=resources["t"]), parameters=parameters)
+    assert "hunter2" not in await all_that_is_shown(lab) + repr(plan.to_json())
+
+
+async def test_members_that_are_made_from_a_secret_peer_are_secret(lab):
+    class Clones(Nested):
+        model: str = prop("A peer to copy.")
+
+        def child(self, before):
+            return Child(
+                {"0": Member("Sim::Thing", {"note": before.peer(self.model).resource.note})}
+            )
+
+    lab.catalog.add_type("Sim::Clones", Clones)
+    model, clones = (
+        thing(note={"get_param": "password"}),
+        of("Sim::Clones", model={"get_resource": "m"}),
+    )
+    await lab.apply(hot(None, HIDDEN, m=model, c=clones), parameters={"password": SECRET})
+    assert (await lab.fields("c/0"))["note"] == SECRET
+    assert "hunter2" not in repr(await lab.engine.resources("s"))

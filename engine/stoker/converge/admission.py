@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from stoker.converge import hooks
 from stoker.converge.guard import protection
-from stoker.converge.hooks import AFTERWARDS
 from stoker.converge.site import Site
 from stoker.errors import Conflict, StalePlan
 from stoker.ledger.book import Book
@@ -49,6 +49,8 @@ def check(book: Book, request: Request) -> None:
         ):
             raise Conflict(f"this {stack.action.lower()} can only be cancelled without rollback")
     elif verb in ("suspend", "resume", "check"):
+        if stack.signals:
+            raise Conflict(f'the stack "{stack.name}" is scaling; wait for that to end')
         if (
             running
             and stack.action != verb.upper()
@@ -82,17 +84,19 @@ def take_up(site: Site, request: Request) -> None:
         action = (
             Action.ADOPT if request.options.get("edits", {}).get("adopt") is not None else action
         )
+        if action == Action.UPDATE and (stack.goal != request.revision or not stack.fallback):
+            stack.fallback = stack.goal
         stack.actor, stack.timeout = request.actor, request.options.get("timeout")
         stack.rollback = bool(request.options.get("rollback"))
         stack.tags = request.options.get("tags", stack.tags)
     if verb in ("apply", "rollback", "delete"):
         stack.goal, stack.reached, stack.suspended = request.revision, False, False
     elif verb == "cancel" and request.options.get("rollback"):
-        action, stack.goal = Action.ROLLBACK, stack.good
+        action, stack.goal = Action.ROLLBACK, stack.good or stack.fallback
     elif verb == "cancel":
         action = stack.action
     elif verb == "suspend":
         stack.suspended = True
     stack.run, stack.cleared = request.id, ()
-    stack.waiting = {path: hook for path, hook in stack.waiting.items() if hook in AFTERWARDS}
+    stack.waiting = hooks.lasting(stack.waiting)
     site.mark_stack(action, State.IN_PROGRESS)

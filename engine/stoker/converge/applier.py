@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import cast
 
-import anyio
-
 from stoker.converge import hooks, lifecycle, newcomers, upkeep
 from stoker.converge.cleanup import Cleanup
 from stoker.converge.decide import Choice, Wanted
@@ -70,8 +68,8 @@ class Applier(Walk):
             if not rows and level.requires(name):  # the others begin at once
                 self._placeholder(level, name)
             for row in rows:
-                if not row.retired:
-                    record(self.book, row, policies(level, name, spec.deletion_policy))
+                policy = upkeep.policy_of(self.book, row, spec.deletion_policy)
+                record(self.book, row, policies(level, name, policy))
 
     def part_with_the_rest(self, level: Level) -> None:
         members = self.book.members(level.place.stack_id)
@@ -167,7 +165,7 @@ class Applier(Walk):
         if reason := restriction(node, op):
             raise Refused(reason)
         if current and op is Op.REPLACE:
-            self.guard.check(current, Op.REPLACE, destroys=not current.vanished)
+            self.guard.check(current, Op.REPLACE)
         self.touch(node.level)
         declared = registry.hooks(node.name)
         if declared:
@@ -229,11 +227,13 @@ class Applier(Walk):
         if not entry.plugin:  # made to take in a resource that moved
             entry.plugin, entry.provider = kind.identity, kind.provider
             entry.schema_version = kind.cls.traits.schema_version
+        if entry.pending == Action.DELETE:  # whatever it has lost is made again
+            entry.pending = Action.UPDATE
         upkeep.repoint(self.book, entry, upkeep.edges_of(node), effect_free=True)
         resource = cast(Nested, build(kind.cls, wanted.values))
         site.converging.add(entry)
         try:
-            before = self.before(wanted, entry)
+            before = self.before(node, wanted, entry)
             child = Child() if kind.template else resource.child(before)
             level = await self.open_child(node, wanted, child, entry)
             self.vet(node)
@@ -244,10 +244,8 @@ class Applier(Walk):
             if limit is None:
                 done = await self._roll_out(level, resource, before, child)
             else:
-                with anyio.move_on_after(limit) as scope:
+                with site.deadline(limit):
                     done = await self._roll_out(level, resource, before, child)
-                if scope.cancelled_caught:
-                    raise ResourceError(f"timed out after {limit:g} s")
             if not done:
                 self._give_up(entry)
                 return None
@@ -268,6 +266,13 @@ class Applier(Walk):
         if changing:
             self.touch(level)
         data = entry.data if child.data is None else storable(child.data, "child")
+        if (
+            entry.called
+            and entry.earlier_data is None
+            and not self.site.stack.reached
+            and data != entry.data
+        ):
+            entry.earlier_data = entry.data
         fields = {"properties": wanted.values, "metadata": wanted.metadata, "data": data}
         fields["stack"] = {**entry.stack, **upkeep.shown_stack(level), "revision": self._revision}
         record(self.book, entry, fields | upkeep.labels(node, wanted) | {"called": True})
@@ -299,8 +304,7 @@ class Applier(Walk):
 
     def _give_up(self, entry: Row) -> None:
         """The members that failed are the root causes; their holder only shows it."""
-        site, prefix = self.site, f"{self.book.path(entry)}/"
-        cause = next((each for each in site.failures if each.path.startswith(prefix)), None)
+        site, cause = self.site, self.site.causes.get(entry)
         if cause is None:
             raise Halt
         site.mark(entry, entry.pending or Action.UPDATE, State.FAILED, str(cause))

@@ -54,7 +54,7 @@ class Census(Walk):
         room, entry = self.room, None if choice.is_new else choice.row
         with contextlib.suppress(NotYetKnown):
             resource = cast(Nested, build(wanted.kind.cls, wanted.values))
-            child = Child() if inputs else resource.child(self.before(wanted, entry))
+            child = Child() if inputs else resource.child(self.before(node, wanted, entry))
             await self._count(await self.open_child(node, wanted, child, entry))
         if inputs:
             self._sizes[inputs] = room - self.room

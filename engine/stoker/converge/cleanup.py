@@ -39,8 +39,7 @@ class Cleanup:
         self._condemned: set[Row] = set()
         self._leaving: set[Row] = set()
         """The entries whose delete has been announced."""
-        self.left = 0
-        """How many condemned rows are still there."""
+        self._sentenced: list[Row] = []
         self._book.on_unused = self._consider
         for row in self._book.rows.values():
             if row.hidden:
@@ -81,6 +80,11 @@ class Cleanup:
                 self._condemn(row)
         await self._crew.idle()
 
+    @property
+    def left(self) -> bool:
+        """Whether any condemned row is still there."""
+        return any(map(self._exists, self._sentenced))
+
     async def finish(self) -> None:
         await self._crew.idle()
 
@@ -90,7 +94,7 @@ class Cleanup:
     def _condemn(self, row: Row) -> None:
         if row in self._condemned or not self._exists(row):
             return
-        self.left += 1
+        self._sentenced.append(row)
         if row.nested and self._stays(row):
             self._crew.submit(partial(self._attempt, self._set_free, row))
             return
@@ -127,7 +131,6 @@ class Cleanup:
                         await work(row)
             elif self._exists(row):
                 await work(row)
-            self.left -= 1
         except Halt:
             pass
         except Exception as error:
@@ -143,7 +146,7 @@ class Cleanup:
             await lifecycle.recover(site, row)
         if row.action != Action.INIT or not row.blank:
             stays = self._stays(row)
-            self._guard.check(row, Op.DELETE, destroys=not stays and not row.vanished)
+            self._guard.check(row, Op.DELETE, destroys=not stays)
             await self._announce(row)
             reason = "it is retained" if stays else ""
             if row.nested or stays or row.blank:
@@ -182,7 +185,8 @@ class Cleanup:
         for other in self._book.known_as(row.physical_id):
             alike = (other.physical_id, other.scope) == (row.physical_id, row.scope)
             is_kin = identity(other.plugin) == identity(row.plugin)
-            if other is not row and alike and is_kin and not other.vanished:
+            is_let_go = other.external and self._book.is_leaving(other)
+            if other is not row and alike and is_kin and not (other.vanished or is_let_go):
                 return other
         return None
 
@@ -204,12 +208,10 @@ class Cleanup:
                 await lifecycle.recover(site, holder)
             if holder.blank or holder.external:
                 return
-            self._guard.check(holder, Op.DELETE, destroys=not holder.vanished)
-            whole = holder.pending in ("", Action.UPDATE) and not holder.vanished
-            resource = site.instance(holder)
-            if whole and resource.implements("handle_release") and resource.can_release():
+            self._guard.check(holder, Op.DELETE)
+            if lifecycle.can_release(site, holder):
                 await lifecycle.release(site, holder)
-            elif self._stays(holder):
+            elif self._stays(holder) and not holder.vanished:
                 raise Refused("it is retained, but holds what its successor needs")
             else:
                 await self._dispose(holder)
@@ -217,7 +219,9 @@ class Cleanup:
             raise
         except Exception as error:
             site.fail(holder, Action.DELETE, error)
-            raise Refused(f"the earlier {self._book.path(holder)} is in its way") from error
+            raise Refused(
+                f"the earlier {self._book.path(holder)} is in its way; remove what uses it first"
+            ) from error
 
     async def _set_free(self, entry: Row) -> None:
         """Make a retained nested stack a root stack, with the same ID."""
@@ -257,8 +261,8 @@ class Cleanup:
         site.mark(
             entry, Action.DELETE, State.COMPLETE, f"it is retained, as the stack {stack.name}"
         )
+        self.retire_exit(entry)
         for row in (*rows, entry):
-            self.left -= row in self._condemned
             self._condemned.discard(row)
             book.forget(row)
 

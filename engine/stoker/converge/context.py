@@ -6,6 +6,7 @@ import copy
 from collections.abc import Mapping
 
 from stoker.converge.goal import TEMPLATE
+from stoker.converge.secrets import atoms_of
 from stoker.converge.site import Site, storable
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, Peer
@@ -81,6 +82,9 @@ class RowContext:
         if row is None:
             return None
         self.watched.add(row.token)
+        if new := set(atoms_of(row)).difference(self._row.borrowed):
+            self._row.borrowed = [*self._row.borrowed, *sorted(new)]
+            self._site.book.put(self._row)
         return as_peer(self._site, row)
 
     def progress(self, message: str) -> None:

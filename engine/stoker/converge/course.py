@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 import anyio
 
-from stoker.converge import tour
+from stoker.converge import hooks, tour
 from stoker.converge.applier import Applier
 from stoker.converge.cleanup import Cleanup
-from stoker.converge.edits import make_edits, move, moves_back
+from stoker.converge.edits import forget_the_way_back, make_edits
 from stoker.converge.goal import Goal, Unreadable
 from stoker.converge.guard import Guard
 from stoker.converge.level import identity_of
@@ -72,16 +72,11 @@ class Course:
         guard = Guard(site.book, request.id, options.get("allowed"))
         undoing = stack.action == Action.ROLLBACK and request.verb != "rollback"
         if undoing:
-            edits, guard = Edits(), guard.unplanned()
+            edits, guard = Edits(undo=True), guard.unplanned()
         if not request.prepared:
             await make_edits(site, edits)
             if site.pace.stopping or site.failures:
                 return
-            if undoing:
-                with contextlib.suppress(Rejected):  # what cannot move back is made again
-                    move(site, moves_back(site.book))
-            if stack.action == Action.ROLLBACK:
-                stack.moves = ()
             request.prepared = True
             if edits.adopt:  # it is in the rows now, and need not be written with each change
                 request.options = {**options, "edits": {}}
@@ -183,7 +178,8 @@ class Course:
                 await cleanup.finish()
                 raise
             if reached and not quiet and not site.pace.stopping:
-                stack.reached, stack.good, stack.moves = True, stack.goal, ()
+                stack.reached, stack.good, stack.fallback = True, stack.goal, ""
+                forget_the_way_back(site.book)
                 if stack.action != Action.ROLLBACK:
                     stack.imported = ()
                 site.book.put_stack()
@@ -236,9 +232,9 @@ class Course:
         request.failures, request.reason, request.prepared = site.failures, self._reason(), False
         site.book.put_request(request)
         site.mark_stack(stack.action, State.FAILED, request.reason)
-        stack.goal, stack.waiting, stack.cleared = stack.good, {}, ()
+        stack.goal, stack.waiting, stack.cleared = stack.good or stack.fallback, {}, ()
         site.mark_stack(Action.ROLLBACK, State.IN_PROGRESS)
-        site.failures, site.pace.stopping, self._timed_out = [], False, False
+        site.causes, site.failures, site.pace.stopping, self._timed_out = {}, [], False, False
 
     def _reason(self) -> str:
         failures = self.site.failures
@@ -260,7 +256,7 @@ class Course:
         site, stack = self.site, self.stack
         self._end_actions()
         complete = not site.failures
-        stack.waiting, stack.cleared = {}, ()
+        stack.waiting, stack.cleared = {} if complete else hooks.lasting(stack.waiting), ()
         if complete and stack.action == Action.RESUME:
             stack.suspended = False
         if complete and stack.action == Action.ROLLBACK:

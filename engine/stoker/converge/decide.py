@@ -104,7 +104,7 @@ def decide(row: Row | None, wanted: Wanted) -> Decision:
         return replacement
     if row.pending:
         op = Op.CREATE if row.pending == Action.CREATE else Op.UPDATE
-        return Decision(op, f"its {op} is unfinished", True, changed)
+        return Decision(op, f"its {row.pending.lower()} is unfinished", True, changed)
     if changed:
         new_metadata = is_known(wanted.metadata) and not same(row.metadata, wanted.metadata)
         return Decision(
@@ -157,8 +157,8 @@ def _unfit(row: Row, wanted: Wanted) -> str:
     if row.vanished:
         return "it has vanished"
     if row.unhealthy:
-        return "it is marked unhealthy"
-    if row.pending == Action.DELETE:
+        return "it is marked for replacement"
+    if row.pending == Action.DELETE and not row.nested:
         return "its delete has begun"
     if wanted.kind.cls.traits.replace_always and row.run != wanted.run:
         return "its type is replaced by every update"

@@ -22,9 +22,14 @@ async def make_edits(site: Site, edits: Edits) -> None:
         return
     if edits.adopt:
         adoption.seed(site, site.stack.id, edits.adopt)
+    if edits.undo:
+        _undo(site)
     if edits.moves:
         move(site, edits.moves)
     for path in edits.replace:
+        if not (row := row_at(site.book, path)).unhealthy:
+            site.stack.marked = [*site.stack.marked, row.token]
+            site.book.put_stack()
         mark_unhealthy(site, path, "it is to be replaced")
 
 
@@ -50,7 +55,7 @@ def mark_unhealthy(site: Site, path: str, reason: str) -> None:
 def move(site: Site, moves: Mapping[str, str]) -> None:
     """All at once, so that two resources may trade names. One that has moved already is let be."""
     book = site.book
-    todo = {old: new for old, new in moves.items() if _live(book, old) or not _live(book, new)}
+    todo = {old: new for old, new in moves.items() if not _has_moved(book, old, new)}
     moving = {old: row_at(book, old) for old in todo}
     for old, new in todo.items():
         if not all(new.split("/")) or f"{new}/".startswith(f"{old}/"):
@@ -62,36 +67,73 @@ def move(site: Site, moves: Mapping[str, str]) -> None:
                 raise Conflict(f"{old} cannot move into {holder}, which is not a nested stack")
     if len(set(todo.values())) < len(todo):
         raise Conflict("two resources cannot move to one path")
+    site.stack.moved = {row.token: old for old, row in moving.items()} | {**site.stack.moved}
+    _relocate(site, {moving[old]: new for old, new in todo.items()})
 
-    for row in moving.values():  # out of each other's way first
-        book.amend(row, name=row.id)
-    for old, new in sorted(todo.items(), key=lambda each: each[1].count("/")):
-        stack_id, name = _make_way(site, new), new.rpartition("/")[2]
-        if vacant := book.current(stack_id, name):
-            book.forget(vacant)
-        book.amend(moving[old], stack_id=stack_id, name=name, retired=False)
-        site.note(moving[old], f"moved from {old}")
-    site.stack.moves = [*site.stack.moves, *([old, new] for old, new in todo.items())]
+
+def _has_moved(book: Book, old: str, new: str) -> bool:
+    arrived = [row for row in book.at(new) if not row.blank]
+    was_there = any(book.stack.moved.get(row.token) == old for row in arrived)
+    return was_there or bool(arrived and not _live(book, old))
+
+
+def _relocate(site: Site, places: Mapping[Row, str]) -> None:
+    """What is at a destination gives way to the row that arrives."""
+    book = site.book
+    origins = {row: book.path(row) for row in places}
+    for row in places:  # out of each other's way first
+        protected = row.protected or any(each.protected for each in book.ancestors(row))
+        book.amend(row, name=row.id, protected=protected)
+    for row, path in sorted(places.items(), key=lambda each: each[1].count("/")):
+        stack_id, name = _make_way(site, path), path.rpartition("/")[2]
+        _vacate(book, stack_id, name)
+        book.amend(row, stack_id=stack_id, name=name, retired=False)
+        site.note(row, f"moved from {origins[row]}")
     book.put_stack()
 
 
-def moves_back(book: Book) -> dict[str, str]:
-    """What would undo the moves that were made since the last good goal."""
-    back: dict[str, str] = {}
-    for old, new in book.stack.moves:
-        back[new] = old
-    for new, old in list(back.items()):
-        # Follow a resource that moved twice, but not two that traded places.
-        seen = {new}
-        while old in back and old not in seen and not _live(book, old):
-            seen.add(old)
-            old = back[new] = back[old]
-    return {new: old for new, old in back.items() if new != old and _live(book, new)}
+def _vacate(book: Book, stack_id: str, name: str) -> None:
+    if row := book.current(stack_id, name):
+        row.retired = True
+        book.put(row)
+        if row.blank:
+            book.forget(row)
+
+
+def _undo(site: Site) -> None:
+    """Put the ledger's own records back, so that converging finds the original objects."""
+    book, stack = site.book, site.stack
+    rows = [row for row in book.within(stack.id) if row.nested or row.pending != Action.DELETE]
+    for row in rows:
+        if row.earlier_data is not None:
+            row.data = row.earlier_data
+        if row.token in stack.marked:
+            row.unhealthy = False
+            site.mark(row, Action.CHECK, State.COMPLETE)
+            successor = book.current(row.stack_id, row.name)
+            if successor and successor is not row and not row.released:
+                successor.unhealthy = True
+                book.put(successor)
+    _relocate(site, {row: stack.moved[row.token] for row in rows if row.token in stack.moved})
+    forget_the_way_back(book)
+
+
+def forget_the_way_back(book: Book) -> None:
+    book.stack.moved, book.stack.marked = {}, ()
+    book.put_stack()
+    for row in book.rows.values():
+        if row.earlier_data is not None:
+            row.earlier_data = None
+            book.put(row)
 
 
 def _live(book: Book, path: str) -> Row | None:
-    rows = (row for row in book.at(path) if not row.blank and row.pending != Action.DELETE)
-    return min(rows, key=lambda row: row.retired, default=None)
+    rows = (row for row in book.at(path) if not row.blank)
+    return min(
+        (r for r in rows if r.nested or r.pending != Action.DELETE),
+        key=lambda r: r.retired,
+        default=None,
+    )
 
 
 def _holders(path: str) -> Iterable[str]:
@@ -104,12 +146,11 @@ def _make_way(site: Site, path: str) -> str:
     book, stack_id = site.book, site.stack.id
     for name in path.split("/")[:-1]:
         entry = book.foremost(stack_id, name)
-        if entry and entry.nested and entry.pending != Action.DELETE:
+        if entry and entry.nested:
             # It may require the row that moves into it, and neither could then be deleted first.
             book.leave_shadow(entry)
         else:
-            if vacant := book.current(stack_id, name):
-                book.forget(vacant)
+            _vacate(book, stack_id, name)
             token = new_id()
             entry = book.add(
                 Row(

@@ -12,9 +12,13 @@ from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, Refused
 
 
+def has_nothing_to_lose(row: Row) -> bool:
+    return row.blank or row.vanished or (row.pending == Action.CREATE and not row.nested)
+
+
 def protection(book: Book, row: Row) -> str:
     """Why a row must stay, and how to lift that; empty if it need not."""
-    if row.blank or row.vanished or (row.pending == Action.CREATE and not row.nested):
+    if has_nothing_to_lose(row):
         return ""
     stack = book.stack
     holder = next((each for each in (row, *book.ancestors(row)) if each.protected), None)
@@ -64,7 +68,7 @@ class Guard:
 
     def check(self, row: Row, op: Op, *, destroys: bool = True) -> None:
         """Raises `Refused`. A run may always take back what it has itself made."""
-        if row.blank or row.run == self._run:
+        if has_nothing_to_lose(row) or row.run == self._run:
             return
         book = self._book
         for each in (

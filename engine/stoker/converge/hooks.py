@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from stoker.converge.site import Site
 from stoker.errors import Conflict
 from stoker.ledger.records import Row
 
 AFTERWARDS = ("post-create", "post-update")
 """The hooks that outlast a new goal, since the action that they follow is not made again."""
+
+
+def lasting(waiting: Mapping[str, str]) -> dict[str, str]:
+    return {path: hook for path, hook in waiting.items() if hook in AFTERWARDS}
 
 
 async def hold(site: Site, row: Row, hook: str) -> None:

@@ -13,7 +13,7 @@ from stoker.converge.subject import Leaf
 from stoker.converge.tour import resume_row
 from stoker.converge.wanting import Node
 from stoker.ledger.records import Row, State
-from stoker.plugin import Action
+from stoker.plugin import Action, Refused
 from stoker.plugin.struct import build
 
 
@@ -64,7 +64,14 @@ async def _act(site: Site, cleanup: Cleanup, wanted: Wanted, decision: Decision,
         await cleanup.make_way(row, holds)
         site.book.amend(row, holds=sorted({*row.holds, *holds}))
     if creating:
-        await lifecycle.create(site, row)
+        try:
+            await lifecycle.create(site, row)
+        except Refused as error:
+            rivals = [each for key in holds for each in site.book.holding(key) if each is not row]
+            if not rivals:
+                raise
+            advice = "use --move, or remove it in an apply of its own"
+            raise Refused(f"{site.book.path(rivals[0])} holds what it needs; {advice}") from error
     elif decision.op is Op.UPDATE or decision.changed:
         row.metadata = wanted.metadata
         await lifecycle.update(site, row, wanted.values, decision.changed, decision.reason)

@@ -170,10 +170,10 @@ class MemberLevel(Level):
         place: Place,
         members: Mapping[str, Member],
         holder: Spec,
-        secret: frozenset[str],
+        secret: frozenset[str] | None,
         secrets: Json,
     ) -> None:
-        """`secret` names the holder's secret properties."""
+        """`secret` names the holder's secret properties. With None, every member is secret."""
         self._members: dict[str, MemberSpec] = {}
         super().__init__(place, self._members, secrets)
         self._holder, self._secret = holder, secret
@@ -198,7 +198,8 @@ class MemberLevel(Level):
 
     def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
         member = self._members[spec.name].member
-        secret = member.origin[0] in self._secret if member.origin else bool(self._secret)
+        names, origin = self._secret, member.origin
+        secret = names is None or (origin[0] in names if origin else bool(names))
         if (properties := member.properties) is UNKNOWN:  # type: ignore[comparison-overlap]
             return Written(UNKNOWN)
         hidden = frozenset(properties if secret else ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import itertools
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -49,6 +50,8 @@ class Errand:
         self.site, self.row, self.action = site, row, action
         self.cls = site.class_of(row)
         self._changed, self._setback = changed, ""
+        self.lost = False
+        """Some call got no answer."""
         if self.cls not in site.inert:
             site.inert[self.cls] = not any(map(self.cls.implements, _CALLS_OF_AN_ACTION))
         self.is_inert = site.inert[self.cls] and action in (Action.CREATE, Action.UPDATE)
@@ -64,16 +67,10 @@ class Errand:
         updating = self.action is Action.UPDATE and self.row.attempted is not None
         return build(self.cls, (self.row.attempted if updating else self.row.properties) or {})
 
-    @contextlib.contextmanager
-    def deadline(self) -> Iterator[None]:
+    def deadline(self) -> contextlib.AbstractContextManager[None]:
         """Time during which no engine watched the action is not held against it."""
         limit = self.resource.time_limit(self.action) if self.cls.implements("time_limit") else None
-        limit = self.site.setup.resource_timeout if limit is None else limit
-        with anyio.move_on_after(limit):
-            yield
-            return
-        last = self._setback or self.row.progress
-        raise ResourceError(f"timed out after {limit:g} s" + (f"; last: {last}" if last else ""))
+        return self.site.deadline(limit, lambda: self._setback or self.row.progress)
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -114,6 +111,10 @@ class Errand:
                 return await getattr(self.resource, method)(self.ctx, *args)
         except SystemExit as error:
             raise ResourceError(f"{method} tried to end the process") from error
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise ResourceError(f"{method} let another task's cancellation escape") from error
 
     async def insist(self, step: Callable[[], Awaitable[T]]) -> T:
         """Repeat a step that is safe to repeat, while the service is busy or gives no answer."""
@@ -123,6 +124,7 @@ class Errand:
                 return await step()
             except (Busy, OutcomeUnknown) as error:
                 lost += isinstance(error, OutcomeUnknown)
+                self.lost = self.lost or bool(lost)
                 if lost == _LOST_REPLIES:
                     raise
                 self._setback = explain(error)
@@ -174,7 +176,7 @@ class Errand:
         row, cls = self.row, self.cls
         attributes = await self.read_attributes()
         properties = row.properties if row.attempted is None else row.attempted
-        if (secret := secret_attributes(cls, attributes, properties, row.secret)) or (
+        if (secret := secret_attributes(cls, attributes, properties, row.secret, row.borrowed)) or (
             row.secret_attributes
         ):
             row.secret_attributes = secret
@@ -320,9 +322,8 @@ async def delete(site: Site, row: Row) -> None:
     cls = site.class_of(row)
     await site.check_scope(row)
     if row.deletion_policy == "Snapshot" and not row.snapshot_taken and _has_content(row):
-        with contextlib.suppress(NotFound):
-            await perform(site, row, Action.SNAPSHOT, "handle_snapshot")
-        row.snapshot_taken = True
+        await _take_snapshot(site, row)
+    before = row.pending, row.called, row.failed
     resuming = row.pending == Action.DELETE and row.called and not row.failed
     if not resuming:
         _begin(site, row, Action.DELETE)
@@ -330,12 +331,29 @@ async def delete(site: Site, row: Row) -> None:
     if not cls.implements("handle_delete") and not cls.implements("check_complete"):
         return
     errand = Errand(site, row, Action.DELETE)
-    with errand.attempt(), contextlib.suppress(NotFound):
-        if not resuming:
-            await errand.tell("handle_delete")
-            row.called = True
-            site.book.put(row)
-        await errand.poll()
+    try:
+        with errand.attempt(), contextlib.suppress(NotFound):
+            if not resuming:
+                await errand.tell("handle_delete")
+                row.called = True
+                site.book.put(row)
+            await errand.poll()
+    except Refused:
+        if not row.called and not errand.lost:  # the object is whole, so a goal may take it back
+            (row.pending, row.called, row.failed), row.snapshot_taken = before, False
+        raise
+
+
+async def _take_snapshot(site: Site, row: Row) -> None:
+    try:
+        await perform(site, row, Action.SNAPSHOT, "handle_snapshot")
+    except NotFound as error:
+        # Only the object's own absence excuses the snapshot, and not any 404 along the way.
+        errand = Errand(site, row, Action.SNAPSHOT)
+        with errand.deadline(), contextlib.suppress(NotFound):
+            await errand.ask("read")
+            raise ResourceError(f"its snapshot failed: {error}") from error
+    row.snapshot_taken = True
 
 
 def _has_content(row: Row) -> bool:
@@ -353,6 +371,12 @@ async def perform(site: Site, row: Row, action: Action, handler: str) -> None:
             await errand.tell(handler)
             await errand.poll()
     site.mark(row, action, State.COMPLETE)
+
+
+def can_release(site: Site, row: Row) -> bool:
+    """If not, an object lets go of what it holds only by being deleted."""
+    resource, whole = site.instance(row), row.pending in ("", Action.UPDATE) and not row.vanished
+    return whole and resource.implements("handle_release") and resource.can_release()
 
 
 async def release(site: Site, row: Row) -> None:

@@ -6,8 +6,6 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping
 
-import anyio
-
 from stoker.converge.site import Site, storable
 from stoker.plugin import (
     UNKNOWN,
@@ -18,7 +16,6 @@ from stoker.plugin import (
     OutcomeUnknown,
     Refused,
     Resolve,
-    ResourceError,
 )
 from stoker.plugin.catalog import Unavailable
 
@@ -51,7 +48,8 @@ class Oracle:
         while True:
             try:
                 async with site.slots:
-                    return await self._call(find, value)
+                    with site.deadline():
+                        return await find(site.session, value)
             except Ambiguous as error:
                 # During a replacement, the old object and the new one share their name.
                 staying = [each for each in error.matches if not self.is_leaving(each)]
@@ -62,12 +60,6 @@ class Oracle:
                 if (tries := tries + 1) == _TRIES:
                     raise
                 await site.sleep(getattr(error, "retry_after", None) or 0.1 * 2**tries)
-
-    async def _call(self, find: Callable[..., Awaitable[Json]], value: Json) -> Json:
-        limit = self.site.setup.resource_timeout
-        with anyio.move_on_after(limit):
-            return await find(self.site.session, value)
-        raise ResourceError(f"a look-up timed out after {limit:g} s")
 
     def is_leaving(self, answer: Json) -> bool:
         """Whether an answer is the ID of one of the stack's objects that is on its way out."""
@@ -112,7 +104,8 @@ class Questions:
         self, key: str, find: Callable[..., Awaitable[Json]], value: Json, lasting: bool = False
     ) -> Json:
         if not self.oracle.online:
-            self.oracle.skipped[key] = None
+            if not lasting:  # such an answer is worked out here, and asks no service
+                self.oracle.skipped[key] = None
             return UNKNOWN
         text = json.dumps(value, sort_keys=True)
         question = f"{key}={text}"

@@ -12,6 +12,7 @@ from stoker.converge.edits import mark_unhealthy, row_at
 from stoker.converge.goal import TEMPLATE
 from stoker.converge.lifecycle import Errand
 from stoker.converge.site import Site, explain
+from stoker.converge.upkeep import is_standing_in
 from stoker.errors import Conflict, Missing, Rejected
 from stoker.ledger.book import Book
 from stoker.ledger.records import Request, Row, State
@@ -120,9 +121,10 @@ def _protect(site: Site, path: str, protected: bool) -> None:
         site.note_stack(words)
         return
     row = row_at(site.book, path)
-    for each in [row] if protected else site.book.at(path):
-        each.protected = protected
-        site.book.put(each)
+    for each in site.book.at(path):
+        if not (protected and each.retired) or is_standing_in(site.book, each):
+            each.protected = protected
+            site.book.put(each)
     site.note(row, words)
 
 

@@ -251,5 +251,5 @@ class Owner:
                 row.stack.get("revision", "") for row in self._book.rows.values() if row.nested
             }
             keep = keep._replace(events=keep.events + stack.last_event - self._first_event)
-            in_use |= {stack.goal, stack.good}
+            in_use |= {stack.goal, stack.good, stack.fallback}
             await self._store.prune(self._lease, keep, in_use, self._setup.clock())

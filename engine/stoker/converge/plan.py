@@ -55,10 +55,12 @@ class Step(NamedTuple):
     nested: bool = False
     open: bool = False
     """It is a nested stack whose members cannot be told yet, so any may be created."""
+    nothing_lost: bool = False
+    """What it would delete or replace has vanished, or was never finished."""
 
     @property
     def destroys(self) -> bool:
-        return self.op in (Op.REPLACE, Op.DELETE)
+        return self.op in (Op.REPLACE, Op.DELETE) and not self.nothing_lost
 
 
 class Edits(NamedTuple):
@@ -70,6 +72,8 @@ class Edits(NamedTuple):
     """Path to the ID of an existing object."""
     replace: tuple[str, ...] = ()
     refresh: bool = False
+    undo: bool = False
+    """First take back what was done to the ledger since the last good goal."""
     adopt: Json = None
     """The resources of an exported stack."""
 

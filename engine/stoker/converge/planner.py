@@ -6,17 +6,18 @@ import contextlib
 from collections.abc import Mapping
 from typing import cast
 
-from stoker.converge import steady
+from stoker.converge import lifecycle, steady
 from stoker.converge.decide import Choice, Wanted, WillFail, same
 from stoker.converge.goal import TEMPLATE, Goal, Unreadable
-from stoker.converge.guard import keeps_object, protection, restriction
+from stoker.converge.guard import has_nothing_to_lose, keeps_object, protection, restriction
 from stoker.converge.level import Level, MemberLevel, TemplateLevel
-from stoker.converge.lifecycle import doubt_advice
 from stoker.converge.lookups import Oracle
 from stoker.converge.plan import Difference, Op, Step
+from stoker.converge.secrets import redact
 from stoker.converge.site import Site, explain
 from stoker.converge.subject import Branch, Leaf, Subject
 from stoker.converge.twins import Sighting
+from stoker.converge.upkeep import policy_of
 from stoker.converge.walk import TooMany, Walk
 from stoker.converge.wanting import Node
 from stoker.errors import Location
@@ -108,12 +109,14 @@ class Planner(Walk):
 
     async def settle_doubt(self, row: Row) -> None:
         if not self.site.class_of(row).implements("find_created"):
-            self.report.warn(f"{self.book.path(row)} will fail: {doubt_advice(self.site, row)}")
+            self.report.warn(
+                f"{self.book.path(row)} will fail: {lifecycle.doubt_advice(self.site, row)}"
+            )
 
-    def peer(self, reference: str) -> Peer | None:
+    def peer(self, node: Node, reference: str) -> Peer | None:
         if reference in self._changing:
             raise NotYetKnown
-        return super().peer(reference)
+        return super().peer(node, reference)
 
     # Resources
 
@@ -157,9 +160,19 @@ class Planner(Walk):
         policy = node.spec.deletion_policy
         if row and not row.blank and op is not Op.IMPORT and policy != row.deletion_policy:
             differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
-        certain = decision.certain and node.certain
+        certain, reason = decision.certain and node.certain, reason and redact(reason, node.secrets)
+        spent = (
+            op is Op.REPLACE and choice.current is not None and has_nothing_to_lose(choice.current)
+        )
         return Step(
-            node.path, node.spec.type, op, certain, reason, differences, nested=wanted.kind.nested
+            node.path,
+            node.spec.type,
+            op,
+            certain,
+            reason,
+            differences,
+            nested=wanted.kind.nested,
+            nothing_lost=spent,
         )
 
     async def _leaf(self, node: Node, wanted: Wanted, choice: Choice, is_new: bool) -> Subject:
@@ -175,22 +188,38 @@ class Planner(Walk):
         if wanted.external_id is not None:
             return Leaf(cls, wanted.external_id, attributes, inputs)
         if is_new:
-            await self._preflight(node, wanted)
+            if not self._warn_of_releases(node, wanted):
+                await self._preflight(node, wanted)
         elif row:
             self._changing.add(row.physical_id)
         physical_id = UNKNOWN if is_new or not row else row.physical_id or UNKNOWN
         return Leaf(cls, physical_id, attributes, inputs)
 
+    def _warn_of_releases(self, node: Node, wanted: Wanted) -> bool:
+        """Whether one of the stack's own objects holds what the new one needs."""
+        cls, keys = wanted.kind.cls, []
+        if cls.implements("holds"):
+            with contextlib.suppress(NotYetKnown):
+                keys = list(build(cls, wanted.values).holds())
+        holders = {row: None for key in keys for row in self.book.holding(key)}
+        for row in holders:
+            own = (row.stack_id, row.name) == (node.level.place.stack_id, node.name)
+            going = own or row.physical_id in self.oracle.doomed or self.book.is_leaving(row)
+            if going and not row.vanished and not lifecycle.can_release(self.site, row):
+                message = f"the present {self.book.path(row)} is in its way, and is deleted first"
+                node.report.warn(
+                    message, node.spec.locate(), "what uses it is not removed before that"
+                )
+        return bool(holders)
+
     async def _preflight(self, node: Node, wanted: Wanted) -> None:
         cls = wanted.kind.cls
         if not self.oracle.online or not cls.implements("preflight") or node.report.errors:
             return
-        resource = build(cls, wanted.values)
         try:
-            # What the stack itself holds is released before the create.
-            if not any(self.book.holding(key) for key in resource.holds()):
-                async with self.site.slots:
-                    await resource.preflight(self.site.session)
+            async with self.site.slots:
+                with self.site.deadline():
+                    await build(cls, wanted.values).preflight(self.site.session)
         except NotYetKnown:
             pass
         except Exception as error:
@@ -209,7 +238,7 @@ class Planner(Walk):
         step = self._step(node, wanted, choice)
         entry = None if choice.is_new else choice.row
         resource = cast(Nested, build(wanted.kind.cls, wanted.values))
-        before = self.before(wanted, entry)
+        before = self.before(node, wanted, entry)
         try:
             if step.op is not Op.UPDATE and not choice.decision.certain:
                 raise NotYetKnown  # its members may be converged, or made anew
@@ -284,7 +313,9 @@ class Planner(Walk):
                 if row.nested and not step.open and node.spec.deletion_policy != "Retain":
                     self._part_with_members(row, step.certain)
             elif row is not choice.row and row is not choice.current:
-                self.part_with(row, step.certain)
+                self.part_with(
+                    row, step.certain, policy_of(self.book, row, node.spec.deletion_policy)
+                )
             elif not node.certain and row is choice.current:  # its condition may be false
                 self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
 
@@ -314,7 +345,17 @@ class Planner(Walk):
             reason = "after a snapshot"
         self.oracle.doomed.add(row.physical_id)
         op = Op.RETAIN if stays and certain else Op.DELETE
-        self.steps.append(Step(path, row.type, op, certain, reason, nested=row.nested))
+        self.steps.append(
+            Step(
+                path,
+                row.type,
+                op,
+                certain,
+                reason,
+                nested=row.nested,
+                nothing_lost=has_nothing_to_lose(row),
+            )
+        )
         self._check_protection(row, "removed" if stays else "deleted", certain)
         if twin and not row.retired:
             identity = self.site.setup.catalog.identity(row.plugin)

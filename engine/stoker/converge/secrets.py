@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote, quote_plus
 
 from stoker.ledger.records import Row
@@ -26,15 +26,20 @@ def redact(text: str, secrets: Json) -> str:
     return re.sub("|".join(patterns), MASK, text)
 
 
+def atoms_of(row: Row) -> list[str]:
+    return sorted(set(_atoms(secrets_of(row))))
+
+
 def secrets_of(row: Row) -> list[Json]:
     """Every secret value that a row holds."""
-    if not (row.secret or row.secret_attributes or row.secret_metadata):
+    if not (row.secret or row.secret_attributes or row.secret_metadata or row.borrowed):
         return []
     versions = (row.properties, row.attempted or {}, row.unsure, row.observed)
     return [
         [each.get(name) for each in versions for name in row.secret],
         [row.attributes.get(name) for name in row.secret_attributes],
         row.metadata if row.secret_metadata else None,
+        row.borrowed,
     ]
 
 
@@ -50,14 +55,15 @@ def secret_attributes(
     attributes: Mapping[str, Json],
     properties: Mapping[str, Json],
     secret: Collection[str],
+    borrowed: Sequence[Json] = (),
 ) -> list[str]:
     """The attributes that are declared secret, or that may have been made from a secret."""
     declared = [name for name, each in cls.attributes.items() if each.secret]
-    if not secret:
+    if not secret and not borrowed:
         return declared
     if cls.traits.effect_free:  # its attributes can come from nothing but its properties
         return list({**cls.attributes, **attributes})
-    values = [properties.get(name) for name in secret]
+    values = [*(properties.get(name) for name in secret), *borrowed]
     return [
         name
         for name in {**cls.attributes, **attributes}

@@ -63,6 +63,8 @@ class Site:
         self.pace = Pace()
         self.slots = anyio.Semaphore(setup.concurrency, fast_acquire=True)
         self.failures: list[Failure] = []
+        self.causes: dict[Row, Failure] = {}
+        """For a nested stack's entry, the first failure within it."""
         self.stop_on_failure = False
         self.has_read_live = False
         self.inert: dict[type[Resource], bool] = {}
@@ -93,6 +95,15 @@ class Site:
             yield sleeper
         finally:
             del self._sleepers[sleeper]
+
+    @contextlib.contextmanager
+    def deadline(self, limit: float | None = None, last: Callable[[], str] = str) -> Iterator[None]:
+        """Bounds a plugin's code. `last` says what it was waiting for."""
+        limit = self.setup.resource_timeout if limit is None else limit
+        with anyio.move_on_after(limit):
+            yield
+            return
+        raise ResourceError(f"timed out after {limit:g} s" + (last() and f"; last: {last()}"))
 
     async def sleep(self, seconds: float) -> None:
         with self.sleeper() as sleeper:
@@ -130,8 +141,12 @@ class Site:
     def instance(self, row: Row, values: Mapping[str, Json] | None = None) -> Resource:
         return build(self.class_of(row), row.properties if values is None else values)
 
+    async def scope_of(self, resource: Resource) -> str:
+        with self.deadline():
+            return str(await resource.get_scope(self.session))
+
     async def check_scope(self, row: Row) -> None:
-        if row.scope and (scope := await self.instance(row).get_scope(self.session)) != row.scope:
+        if row.scope and (scope := await self.scope_of(self.instance(row))) != row.scope:
             raise Refused(
                 f"it was made in {row.scope}, but this run is in {scope}; "
                 "use the credentials of the first"
@@ -173,6 +188,8 @@ class Site:
         """Record a root cause."""
         self.mark(row, action, State.FAILED, explain(error))
         self.failures.append(Failure(self.book.path(row), str(action), row.reason))
+        for entry in self.book.ancestors(row):
+            self.causes.setdefault(entry, self.failures[-1])
         if not isinstance(error, _EXPECTED) and _log.isEnabledFor(logging.DEBUG):
             import traceback
 

@@ -92,7 +92,8 @@ class Leaf(Subject):
 
     def update(self, values: Mapping[str, Json], fresh: bool = True) -> None:
         self.values, self.fresh = values, fresh
-        self.secret = secret_attributes(self.cls, values, *self.inputs)
+        borrowed = self.row.borrowed if self.row else ()
+        self.secret = secret_attributes(self.cls, values, *self.inputs, borrowed)
 
     def reference(self, trace: Trace) -> Json:
         if (name := self.cls.traits.reference) and not (self.row and self.row.external):

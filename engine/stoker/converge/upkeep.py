@@ -13,7 +13,7 @@ from stoker.converge.subject import Branch, Outcome, Trace
 from stoker.converge.wanting import Node
 from stoker.ledger.book import Book
 from stoker.ledger.records import Row
-from stoker.plugin import Json
+from stoker.plugin import Action, Json
 from stoker.plugin.values import MASK
 from stoker.template import EvaluationError
 
@@ -33,6 +33,19 @@ def exit_edges(entry: Row, branch: Branch) -> list[str]:
 def policies(level: Level, name: str, deletion_policy: Json) -> Fields:
     """These hold from the start of a run, whether or not the resource's turn comes."""
     return {"deletion_policy": deletion_policy, "hooks": sorted(level.place.registry.hooks(name))}
+
+
+def is_standing_in(book: Book, row: Row) -> bool:
+    """Whether a retired row is still the real one, since its successor is unfinished."""
+    current = book.current(row.stack_id, row.name)
+    return current is None or current.blank or current.pending == Action.CREATE
+
+
+def policy_of(book: Book, row: Row, written: Json) -> Json:
+    """A retired row that is still the real one can gain a safer policy, but not lose it."""
+    if row.retired and (written == "Delete" or not is_standing_in(book, row)):
+        return row.deletion_policy
+    return written
 
 
 def labels(node: Node, wanted: Wanted) -> Fields:

@@ -18,7 +18,7 @@ from stoker.converge.implied import implied_edges, takes_part
 from stoker.converge.level import Level, MemberLevel, Place, TemplateLevel, Written, identity_of
 from stoker.converge.lookups import Oracle, Questions
 from stoker.converge.scheduler import Halt, run_graph
-from stoker.converge.secrets import redact
+from stoker.converge.secrets import redact, secrets_of
 from stoker.converge.site import Site, storable
 from stoker.converge.subject import NoSuchAttribute, Outcome, Reader, Subject
 from stoker.converge.wanting import (
@@ -149,7 +149,8 @@ class Walk(ABC):
             self.make_room(len(child.members), node.level, node.name)
             if any(member.type is UNKNOWN for member in child.members.values()):  # type: ignore[comparison-overlap]
                 raise NotYetKnown
-            return MemberLevel(place, child.members, node.spec, wanted.secret, node.secrets)
+            secret = None if node.borrows else wanted.secret
+            return MemberLevel(place, child.members, node.spec, secret, node.secrets)
         policy = node.spec.deletion_policy
         facade = Facade(wanted.metadata, policy, wanted.raw_update_policy, wanted.secret_metadata)
         place = place._replace(file=template.file)
@@ -191,7 +192,7 @@ class Walk(ABC):
             past = self.site.setup.limits.past("resources")
             raise TooMany(f"the stack's resources go {past}", where)
 
-    def before(self, wanted: Wanted, entry: Row | None) -> Before:
+    def before(self, node: Node, wanted: Wanted, entry: Row | None) -> Before:
         """A nested stack as its type's `child` is shown it."""
         members, old = {}, None
         if entry:
@@ -205,7 +206,8 @@ class Walk(ABC):
             old = build(wanted.kind.cls, entry.properties) if entry.called else None
         action = Action.UPDATE if entry and entry.pending != Action.CREATE else Action.CREATE
         data = storable(entry.data, "child") if entry else {}
-        return Before(action, members, data, old, wanted.update_policy, self.peer, self.room)
+        peer = partial(self.peer, node)
+        return Before(action, members, data, old, wanted.update_policy, peer, self.room)
 
     def _adopt_members(self, wanted: Wanted, entry: Row) -> None:
         carried, entry.adopted = entry.adopted, None
@@ -217,8 +219,11 @@ class Walk(ABC):
                 self.book.amend(members[name][0], name=new_name)
         self.book.put(entry)
 
-    def peer(self, reference: str) -> Peer | None:
+    def peer(self, node: Node, reference: str) -> Peer | None:
         row = peer_row(self.site, reference)
+        if row and (secrets := secrets_of(row)):
+            node.borrows = True
+            node.secrets.append(secrets)
         return as_peer(self.site, row) if row else None
 
     async def run(self, level: Level, names: Iterable[str] | None = None) -> bool:

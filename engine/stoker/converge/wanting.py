@@ -20,12 +20,14 @@ from stoker.template import Report, Template, Values, bind_parameters
 class Node:
     """One resource, while a walk visits it."""
 
-    __slots__ = ("level", "marked", "name", "path", "report", "secrets", "spec")
+    __slots__ = ("borrows", "level", "marked", "name", "path", "report", "secrets", "spec")
 
     def __init__(self, level: Level, name: str) -> None:
         self.level, self.name, self.spec = level, name, level.specs[name]
         self.path = level.place.prefix + name
         self.report = Report()
+        self.borrows = False
+        """Its type has read a peer that holds a secret."""
         self.secrets: list[Json] = [level.secrets]
         """Every secret that it could have been made from."""
         self.marked = level.marked or any(level.subjects[n].marked for n in level.requires(name))

@@ -22,7 +22,7 @@ from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import ResourceInfo
 from stoker.errors import Conflict, Missing, Rejected, StalePlan, StokerError
-from stoker.ledger.records import Request, Revision, Stack, State, new_id
+from stoker.ledger.records import Phase, Request, Revision, Stack, State, new_id
 from stoker.plugin import Action, Json, ResourceError
 from stoker.template import Report, Source
 
@@ -77,6 +77,9 @@ class Acting(Planning):
             if certain := [step for step in plan.destroys if step.certain]:
                 raise Conflict(f"--no-destroy forbids this plan, which would {_listed(certain)}")
             stored["allowed"] = Guard.allowing(None)
+        return await self._start(plan, stored, exact)
+
+    async def _start(self, plan: Plan, stored: Mapping[str, Json], exact: bool) -> Run:
         goal = await self._goal_of(plan, exact)
         stack = Stack(
             id=plan.stack_id or new_id(),
@@ -151,10 +154,20 @@ class Acting(Planning):
         ):
             return await self._ask(stack.id, stack.action.lower())
         if stack.goal and (stack.state == State.FAILED or not stack.reached):
-            return await self.apply(stack.id, existing=True)
+            return await self._retry(stack)
         if stack.status == "ROLLBACK_FAILED":  # of a create: there is no revision to go back to
             return await self._ask(stack.id, "rollback")
         raise Conflict(f'the stack "{stack.name}" is {stack.status}; there is nothing to recover')
+
+    async def _retry(self, stack: Stack) -> Run:
+        """The goal again, on the terms on which it was last asked for."""
+        requests = await self._desk.store.requests(stack.id)
+        asked = [each for each in requests if each.revision and each.phase != Phase.REFUSED]
+        last = asked[-1].options if asked and asked[-1].revision == stack.goal else {}
+        imports = last.get("edits", {}).get("imports", {})
+        plan = await self.plan(stack.id, existing=True, imports=imports, save=False)
+        kept = {key: last[key] for key in ("allowed", "rollback", "timeout") if key in last}
+        return await self._start(plan, kept | {"edits": plan.edits._asdict()}, exact=False)
 
     async def attend(self, name: str) -> Run | None:
         """Run what is unfinished on a stack, as soon as no other engine does. Safe to repeat."""

@@ -8,7 +8,6 @@ from typing import TypedDict, Unpack
 
 from stoker.converge.admission import check_deletable, check_updatable
 from stoker.converge.decide import same
-from stoker.converge.edits import moves_back
 from stoker.converge.goal import Goal, off_loop
 from stoker.converge.level import TemplateLevel
 from stoker.converge.lookups import Oracle
@@ -102,7 +101,7 @@ class Planning(Reading):
         undoing = not stack.reached and bool(stack.good)
         to = to or (stack.good if undoing else await self._previous(stack, stack.goal, good=True))
         revision_id, revision = await self._revision(stack, to)
-        edits = Edits(moves_back(book) if revision_id == stack.good else {})
+        edits = Edits(undo=undoing and revision_id == stack.good)
         goal = Goal(revision, self._setup)
         return await self._plan(book, goal, Report(), edits, Action.ROLLBACK, None, save)
 

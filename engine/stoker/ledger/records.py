@@ -81,6 +81,8 @@ class Row(Record):
     """What each written name was resolved to."""
     secret: Sequence[str] = ()
     """The names of the secret properties."""
+    borrowed: Sequence[Json] = ()
+    """The secrets of the peers that its handlers have read."""
     metadata: Mapping[str, Json] = {}
     secret_metadata: bool = False
     attributes: Mapping[str, Json] = {}
@@ -117,6 +119,8 @@ class Row(Record):
     nested: bool = False
     """It is the entry of the nested stack whose ID is its physical ID."""
     exit: str = ""
+    earlier_data: Mapping[str, Json] | None = None
+    """Its data at the last good goal, if that has changed since. It says which members it had."""
     stack: Mapping[str, Json] = {}
     """What is shown of that stack: revision, file, description, parameters and outputs."""
 
@@ -149,6 +153,8 @@ class Stack(Record):
     """The revision to converge to; empty for no definitions."""
     good: str = ""
     """The last goal that was reached."""
+    fallback: str = ""
+    """Until a goal has been reached, the one before this: a rollback undoes only the last."""
     reached: bool = False
     """Every definition of the goal has its object; clean-up may remain."""
     run: str = ""
@@ -161,8 +167,10 @@ class Stack(Record):
     """For each path that is held at a hook, that hook."""
     cleared: Sequence[str] = ()
     """The hooks that this run has passed, as `hook:path`."""
-    moves: Sequence[Sequence[str]] = ()
-    """The old and new path of each move since the last good goal, for a rollback to undo."""
+    moved: Mapping[str, str] = {}
+    """By token, where each row that has moved since the last good goal was, for a rollback."""
+    marked: Sequence[str] = ()
+    """The tokens of the rows that requests since then have asked to replace."""
     imported: Sequence[str] = ()
     """The tokens of the rows imported since then, which a rollback must not delete."""
     suspended: bool = False
