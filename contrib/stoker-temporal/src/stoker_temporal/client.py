@@ -1,0 +1,76 @@
+"""The engine's verbs, for a process that asks for work and does none."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, cast
+
+from stoker import Engine, PostgresStore, Run
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from stoker_temporal.workflows import TASK_QUEUE, start_stack
+
+_log = logging.getLogger("stoker.temporal")
+
+
+class Fleet(Engine):
+    """An `Engine` whose runs are carried out by workers. Its tenants' runs are too.
+
+    It plans, commits each request to the ledger, and then wakes the stack's workflow. If it dies
+    in between, or Temporal is down, the workers' next sweep finds the request.
+
+    Args:
+        store: The ledger that the workers use.
+        temporal: A connection to the Temporal namespace that they poll.
+        task_queue: The name of the fleet.
+        options: For `Engine`, all but `work` and `resume`.
+    """
+
+    def __init__(
+        self,
+        store: PostgresStore,
+        temporal: Client,
+        *,
+        task_queue: str = TASK_QUEUE,
+        **options: Any,
+    ) -> None:
+        self._temporal, self._task_queue = temporal, task_queue
+        ledger = cast(PostgresStore, _Announcing(store, self._wake))
+        super().__init__(ledger, work=False, resume=False, **options)
+
+    async def attend(self, name: str) -> Run | None:
+        """Have a worker take up what is unfinished on a stack, without waiting for a sweep."""
+        if run := await super().attend(name):
+            await self._wake(run.stack_id)
+        return run
+
+    async def recover(
+        self, name: str, *, found: Mapping[str, str] | None = None, absent: Sequence[str] = ()
+    ) -> Run:
+        run = await super().recover(name, found=found, absent=absent)
+        await self._wake(run.stack_id)  # to resume an interrupted run, it posts nothing
+        return run
+
+    async def _wake(self, stack_id: str) -> None:
+        try:
+            await start_stack(self._temporal, self._task_queue, stack_id, wake=True)
+        except RPCError as error:
+            # To raise would say that nothing had changed, but the request is committed.
+            _log.warning("the stack %s waits for a sweep, since Temporal said: %s", stack_id, error)
+
+
+class _Announcing:
+    """A store that says when it has taken a request. Every verb of every tenant ends in `post`."""
+
+    def __init__(self, store: PostgresStore, announce: Callable[[str], Awaitable[None]]) -> None:
+        self._store, self._announce = store, announce
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+    async def post(self, *arguments: Any, **keywords: Any) -> Any:
+        request = await self._store.post(*arguments, **keywords)
+        await self._announce(request.stack_id)
+        return request

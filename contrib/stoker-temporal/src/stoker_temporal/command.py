@@ -1,0 +1,145 @@
+"""`stoker-temporal worker`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import signal
+from pathlib import Path
+from typing import Any
+
+import anyio
+import click
+from stoker import Catalog, Limits, PostgresStore, StokerError
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
+
+from stoker_temporal.worker import working
+from stoker_temporal.workflows import TASK_QUEUE
+
+_POSITIVE = click.IntRange(min=1)
+_UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+
+
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="stoker-temporal", message="%(prog)s %(version)s")
+def main() -> None:
+    """Spread stoker's stacks over many machines."""
+
+
+@main.command()
+@click.option(
+    "--state",
+    envvar="STOKER_STATE",
+    show_envvar=True,
+    required=True,
+    metavar="URL",
+    help="The ledger, as a postgresql:// URL.",
+)
+@click.option("--task-queue", default=TASK_QUEUE, metavar="NAME", help="The name of the fleet.")
+@click.option("--stacks", type=_POSITIVE, default=100, metavar="N", help="Stacks at one time.")
+@click.option(
+    "--concurrency", type=_POSITIVE, default=64, metavar="N", help="Calls to plugins in one stack."
+)
+@click.option(
+    "--connections",
+    type=_POSITIVE,
+    default=4,
+    metavar="N",
+    help="To PostgreSQL, besides one for locks.",
+)
+@click.option(
+    "--resource-timeout",
+    type=_POSITIVE,
+    default=3600,
+    metavar="SECONDS",
+    help="For one action, where its type sets no limit.",
+)
+@click.option(
+    "--sweep",
+    type=_POSITIVE,
+    default=60,
+    metavar="SECONDS",
+    help="Between looks for requests that Temporal never heard of.",
+)
+@click.option("--url", metavar="URL", help="Where the API is served, for resources' signal URLs.")
+@click.option("--host-access", is_flag=True, help="Turn on the types that act on this machine.")
+def worker(state: str, connections: int, url: str | None, host_access: bool, **terms: Any) -> None:
+    """Work on stacks until SIGTERM or Ctrl-C, and then hand them on.
+
+    Temporal is found as its own command finds it: by $TEMPORAL_ADDRESS, $TEMPORAL_NAMESPACE and
+    the like, or a profile. $STOKER_KEY_FILE, $STOKER_<SECTION>__<KEY> and $STOKER_LIMIT_<NAME>
+    mean what they do to stoker.
+    """
+    if not state.startswith(("postgresql://", "postgres://")):
+        raise _Refusal("a fleet's ledger is in PostgreSQL; give a postgresql:// URL")
+    if url:
+        terms["signal_url"] = lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}"
+    terms.update(catalog=Catalog(host_access=host_access), settings=_settings(), limits=_limits())
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("stoker").setLevel(logging.INFO)
+    try:
+        anyio.run(_serve, PostgresStore(state, keys=_keys(), connections=connections), terms)
+    except StokerError as error:
+        raise _Refusal(str(error)) from None
+
+
+async def _serve(store: PostgresStore, terms: dict[str, Any]) -> None:
+    async with working(store, await _connect(), **terms):
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            logging.getLogger("stoker.temporal").info("working for %s", terms["task_queue"])
+            await anext(signals)
+        # The ledger is safe against a kill, so a second signal need not wait for the drain.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+async def _connect() -> Client:
+    try:
+        where = ClientConfig.load_client_connect_config()
+        where.setdefault("target_host", "localhost:7233")
+        temporal = await Client.connect(**where)
+        await temporal.count_workflows("WorkflowType = 'stoker.sweep'")  # is the namespace there?
+    except (RuntimeError, ValueError, OSError, RPCError) as error:
+        hint = "see $TEMPORAL_ADDRESS and $TEMPORAL_NAMESPACE"
+        raise _Refusal(f"cannot use Temporal ({hint}): {error}") from None
+    return temporal
+
+
+def _keys() -> list[str]:
+    if not (name := os.environ.get("STOKER_KEY_FILE")):
+        return []
+    try:
+        keys = Path(name).expanduser().read_text("utf-8-sig", "replace").split()
+    except OSError as error:  # not by name: a key itself may have been put in the variable
+        raise _Refusal(f"cannot read the file in STOKER_KEY_FILE: {error.strerror}") from None
+    if not keys:
+        raise _Refusal("the file in STOKER_KEY_FILE is empty")
+    return keys
+
+
+def _settings() -> dict[str, dict[str, str]]:
+    sections: dict[str, dict[str, str]] = {}
+    for name, value in os.environ.items():
+        if found := re.fullmatch(r"stoker_(.+?)__(.+)", name.lower()):
+            sections.setdefault(found[1], {})[found[2]] = value
+    return sections
+
+
+def _limits() -> Limits:
+    values = {}
+    for name, value in os.environ.items():
+        if (field := name.removeprefix("STOKER_LIMIT_")) != name:
+            found = re.fullmatch(r"([0-9]{1,15})([KMG]iB)?", value)
+            if not found or field.lower() not in Limits.__dataclass_fields__:
+                raise _Refusal(f"{name} must name a limit, and be a number such as 500 or 32MiB")
+            values[field.lower()] = int(found[1]) * _UNITS.get(found[2], 1)
+    try:
+        return Limits(**values)
+    except ValueError as error:
+        raise _Refusal(str(error)) from None

@@ -1,0 +1,137 @@
+"""An engine that works on the stacks that Temporal hands it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import anyio
+from stoker import Engine, PostgresStore, StokerError, Tenant
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from stoker_temporal import workflows
+from stoker_temporal.workflows import HEARTBEAT_TIMEOUT, TASK_QUEUE
+
+_log = logging.getLogger("stoker.temporal")
+
+_BEAT = HEARTBEAT_TIMEOUT / 3
+
+
+@contextlib.asynccontextmanager
+async def working(
+    store: PostgresStore,
+    temporal: Client,
+    *,
+    task_queue: str = TASK_QUEUE,
+    stacks: int = 100,
+    sweep: float = 60.0,
+    tenant: Callable[[Engine, str], Tenant] = Engine.tenant,
+    **options: Any,
+) -> AsyncIterator[None]:
+    """Be one of a fleet's workers for as long as the block lasts.
+
+    Leaving hands its stacks back to Temporal, and lets the handlers in flight finish.
+
+    Args:
+        store: The fleet's ledger. It is closed on leaving.
+        temporal: A connection to the fleet's Temporal namespace.
+        task_queue: The name of the fleet.
+        stacks: How many it works on at once. One that is only waiting counts too.
+        sweep: Seconds between the fleet's looks for requests that Temporal never heard of.
+        tenant: Gives the terms on which the stacks of a namespace are run.
+        options: For `Engine`, all but `work` and `resume`.
+    """
+    if stacks < 1 or sweep <= 0:
+        raise ValueError("stacks and sweep must each be more than 0")
+    async with Engine(store, work=True, resume=False, **options) as engine:
+        await store.stack("")  # a worker that cannot read the ledger must not take any stack
+        activities = _Activities(store, temporal, task_queue, lambda name: tenant(engine, name))
+        worker = Worker(
+            temporal,
+            task_queue=task_queue,
+            workflows=[workflows.StackWorkflow, workflows.SweepWorkflow],
+            activities=[activities.converge, activities.find_unfinished],
+            # The sandbox would import the engine again for each workflow, to guard a dozen lines.
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_concurrent_activities=stacks,
+            max_heartbeat_throttle_interval=_BEAT,
+        )
+        async with worker, _repeating(lambda: _offer_sweep(temporal, task_queue, sweep), sweep / 2):
+            yield
+
+
+class _Activities:
+    def __init__(
+        self,
+        store: PostgresStore,
+        temporal: Client,
+        task_queue: str,
+        tenant: Callable[[str], Tenant],
+    ) -> None:
+        self._store, self._tenant = store, tenant
+        self._temporal, self._task_queue = temporal, task_queue
+
+    @activity.defn(name=workflows.CONVERGE)
+    async def converge(self, stack_id: str) -> None:
+        """See a stack's open requests to their ends. That a run fails is the ledger's news."""
+        async with _attempt(f"the stack {stack_id}"):
+            if (stack := await self._store.stack(stack_id)) is None:
+                _log.warning("there is no stack %s; is this the ledger of its client?", stack_id)
+                return
+            tenant = self._tenant(stack.namespace)
+            while run := await tenant.attend(stack_id):
+                await run.wait()
+
+    @activity.defn(name=workflows.FIND_UNFINISHED)
+    async def find_unfinished(self) -> None:
+        async with _attempt("the sweep"):
+            for stack in await self._store.unfinished(None):
+                await workflows.start_stack(self._temporal, self._task_queue, stack.id, wake=False)
+
+
+@contextlib.asynccontextmanager
+async def _attempt(subject: str) -> AsyncIterator[None]:
+    """Heartbeat, and let no more of an error into Temporal's history than its kind."""
+
+    async def beat() -> None:
+        activity.heartbeat()
+
+    try:
+        async with _repeating(beat, _BEAT.total_seconds()):
+            yield
+    except Exception as error:
+        expected = isinstance(error, StokerError | RPCError)
+        _log.warning("%s will be tried again: %s", subject, error, exc_info=not expected)
+        raise ApplicationError("see the worker's log", type=type(error).__name__) from None
+
+
+async def _offer_sweep(temporal: Client, task_queue: str, seconds: float) -> None:
+    try:
+        await workflows.start_sweep(temporal, task_queue, seconds)
+    except RPCError as error:
+        _log.warning("no sweep was started, since Temporal said: %s", error)
+
+
+@contextlib.asynccontextmanager
+async def _repeating(call: Callable[[], Awaitable[None]], seconds: float) -> AsyncIterator[None]:
+    async def repeat() -> None:
+        while True:
+            await call()
+            await anyio.sleep(seconds)
+
+    failure = None
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(repeat)
+        try:
+            yield
+        except Exception as error:  # or it would come out wrapped in a group
+            failure = error
+        tasks.cancel_scope.cancel()
+    if failure:
+        raise failure

@@ -1,0 +1,218 @@
+"""The client's verbs, carried out by a worker in this process."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import anyio
+import pytest
+import servers
+from stoker import Conflict, InvalidInput, StackFailed
+from temporalio.api.enums.v1 import EventType
+from temporalio.client import Client
+from world import site, template
+
+NEVER = 3600
+"""A sweep this rare cannot cover for a message that was not sent."""
+WAIT = {
+    "handle": {"type": "OS::Heat::WaitConditionHandle"},
+    "wait": {
+        "type": "OS::Heat::WaitCondition",
+        "properties": {"handle": {"get_resource": "handle"}, "timeout": 200},
+    },
+}
+
+
+@pytest.fixture
+def staffed(rig):
+    @contextlib.asynccontextmanager
+    async def staffed(**options):
+        async with rig.worker(sweep=NEVER, **options), rig.fleet() as fleet:
+            yield fleet
+
+    return staffed
+
+
+async def status(run):
+    return (await (await run).wait()).status
+
+
+async def reaching(run, path, wanted):
+    async with contextlib.aclosing(run.events()) as events:
+        async for event in events:
+            if (event.resource, event.status) == (path, wanted):
+                return
+    pytest.fail(f"{path} was never {wanted}")
+
+
+async def test_a_stack_from_create_to_delete(rig, staffed):
+    async with staffed() as fleet:
+        created = await fleet.start(await fleet.plan("web", site()))
+        assert (await created.wait()).status == "CREATE_COMPLETE"
+        assert await status(fleet.apply("web", site(3, "two"))) == "UPDATE_COMPLETE"
+        assert sorted(e["label"] for e in rig.world.objects().values()) == ["", *["two"] * 3]
+        assert await status(fleet.rollback("web")) == "ROLLBACK_COMPLETE"
+        assert len(rig.world.ids()) == 3
+        assert await status(fleet.suspend("web")) == "SUSPEND_COMPLETE"
+        with pytest.raises(Conflict, match="suspended"):
+            await fleet.apply("web", site(1))
+        assert await status(fleet.resume("web")) == "RESUME_COMPLETE"
+        assert await status(fleet.check("web")) == "CHECK_COMPLETE"
+        assert await status(fleet.delete("web")) == "DELETE_COMPLETE"
+        assert rig.world.ids() == set()
+        await rig.workflow(created.stack_id).result()  # a stack at rest has no workflow
+
+
+async def test_the_client_does_no_work_and_the_last_goal_wins(rig):
+    async with rig.fleet() as fleet:
+        with pytest.raises(InvalidInput):
+            await fleet.apply("web", template(odd={"type": "No::Such"}))
+        first = await fleet.apply("web", site(3))
+        second = await fleet.apply("web", site(1))
+        assert (await first.wait()).phase == "superseded"
+        assert rig.world.ids() == set()
+        async with rig.worker():
+            assert (await second.wait()).phase == "succeeded"
+    assert len(rig.world.journal("made")) == 2
+
+
+async def test_a_cancel_rolls_back(rig, staffed):
+    rig.world.switch("hold").touch()
+    async with staffed() as fleet:
+        await fleet.apply("web", site())
+        await rig.until(lambda: len(rig.world.ids()) == 3)
+        assert await status(fleet.cancel("web")) == "ROLLBACK_COMPLETE"
+    assert rig.world.ids() == set()
+
+
+async def test_a_failed_run_is_not_retried(rig, staffed):
+    bad = {"type": "OS::Heat::TestResource", "properties": {"fail": True}}
+    async with staffed() as fleet:
+        run = await fleet.apply("web", template(bad=bad))
+        with pytest.raises(StackFailed):
+            await run.outputs()
+        await rig.workflow(run.stack_id).result()
+        statuses = [event.status async for event in fleet.events("web", "bad")]
+    assert statuses == ["CREATE_IN_PROGRESS", "CREATE_FAILED"]
+
+
+async def test_a_signal_scales_a_tenants_group(rig, staffed):
+    group = {"min_size": 1, "max_size": 5, "resource": {"type": "World::Thing"}}
+    policy = {
+        "auto_scaling_group_id": {"get_resource": "group"},
+        "adjustment_type": "change_in_capacity",
+        "scaling_adjustment": 2,
+    }
+    scaling = template(
+        group={"type": "OS::Heat::AutoScalingGroup", "properties": group},
+        grow={"type": "OS::Heat::ScalingPolicy", "properties": policy},
+    )
+    callers = set()
+
+    def clients(caller):
+        callers.add(caller[:3])
+        return contextlib.nullcontext(())
+
+    async with staffed(clients=clients) as fleet:
+        acme = fleet.tenant("acme", actor="deploy")
+        await (await acme.apply("web", scaling)).outputs()
+        await (await acme.signal("web", "grow")).outputs()
+        assert await fleet.stacks() == []
+    assert len(rig.world.ids()) == 3
+    assert ("acme", "web", "deploy") in callers
+
+
+async def test_temporal_learns_nothing_but_ids(rig, staffed):
+    value = {"type": "OS::Heat::Value", "properties": {"value": {"get_param": "password"}}}
+    document = template(private_name=value, **WAIT) | {
+        "description": "private-description",
+        "parameters": {"password": {"type": "string", "hidden": True}},
+        "outputs": {
+            "value": {"value": {"get_attr": ["private_name", "value"]}},
+            "data": {"value": {"get_attr": ["wait", "data"]}},
+        },
+    }
+    mended = anyio.Event()
+
+    def tenant(engine, namespace):
+        if not mended.is_set():
+            raise RuntimeError("private-error")
+        return engine.tenant(namespace)
+
+    async with staffed(tenant=tenant) as fleet:
+        mine = fleet.tenant("private-namespace")
+        run = await mine.apply("private-stack", document, parameters={"password": "private-word"})
+        workflow, seen = rig.workflow(run.stack_id), b""
+        while b"RuntimeError" not in seen:
+            await anyio.sleep(0.1)
+            seen = (await workflow.describe()).raw_description.SerializeToString()
+        mended.set()
+        await reaching(run, "wait", "CREATE_IN_PROGRESS")
+        await mine.signal("private-stack", "handle", {"data": "private-body"})
+        outputs = await run.outputs()
+        await workflow.result()
+        events = (await workflow.fetch_history()).events
+    assert outputs["value"] == "private-word" and "private-body" in outputs["data"]
+    kinds = [each.event_type for each in events]
+    assert kinds.count(EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED) == 2
+    # Not as JSON, where payloads are in base64 and would hide what they hold.
+    seen += b"".join(each.SerializeToString() for each in events)
+    assert f'"{run.stack_id}"'.encode() in seen
+    assert not re.findall(rb"private[-_]\w+", seen)
+
+
+async def test_many_messages_in_one_run_start_a_new_history(rig, staffed):
+    async with staffed() as fleet:
+        run = await fleet.apply("web", template(**WAIT))
+        await reaching(run, "wait", "CREATE_IN_PROGRESS")
+        workflow = rig.workflow(run.stack_id)
+        first = (await workflow.describe()).run_id
+        while (await workflow.describe()).run_id == first:
+            await fleet.protect("web", protected=False)
+        await fleet.signal("web", "handle")
+        assert (await run.wait()).status == "CREATE_COMPLETE"
+        await workflow.result()
+
+
+async def test_a_sweep_finds_the_request_of_a_client_that_died(rig):
+    async with rig.worker(sweep=0.5), rig.fleet() as fleet:
+        await (await fleet.apply("earlier", site(0))).outputs()
+        async with rig.engine(work=False) as mute:  # as a client, up to where it would say so
+            lost = await mute.tenant("acme").apply("web", site())
+        run = await fleet.tenant("acme").run(lost.id)
+        assert (await run.wait()).status == "CREATE_COMPLETE"
+
+
+@pytest.mark.parametrize("verb", ["attend", "recover"])
+async def test_a_client_need_not_wait_for_the_sweep(rig, verb):
+    async with rig.engine(work=False) as mute:
+        await mute.apply("web", site())
+    async with rig.fleet() as fleet:
+        run = await getattr(fleet, verb)("web")
+    assert (await rig.workflow(run.stack_id).describe()).status.name == "RUNNING"
+
+
+async def test_temporal_may_be_down_and_lose_everything(rig, caplog):
+    address = servers.free_address()
+    async with contextlib.AsyncExitStack() as stack:
+        with servers.temporal_server(address, rig.folder):
+            rig.temporal = await Client.connect(address)
+            fleet = await stack.enter_async_context(rig.fleet())
+            forgotten = await fleet.apply("before", site())
+        unheard = await fleet.apply("during", site())
+        assert f"{unheard.stack_id} waits for a sweep" in caplog.text
+        with servers.temporal_server(address, rig.folder):
+            async with rig.worker(sweep=1):
+                await forgotten.outputs()
+                await unheard.outputs()
+    assert len(rig.world.journal("made")) == 6
+
+
+async def test_the_example_in_the_readme(rig, monkeypatch, capsys):
+    readme = Path(__file__).parents[1] / "README.md"
+    example = re.findall(r"(?s)```python\n(.*?)```", readme.read_text())[0]
+    for name in ("STOKER_STATE", "TEMPORAL_ADDRESS"):
+        monkeypatch.setenv(name, rig.environment[name])
+    async with rig.worker(task_queue="stoker"):
+        await anyio.to_thread.run_sync(exec, example, {})
+    assert capsys.readouterr().out.endswith("{'greeting': 'hello'}\n")
