@@ -1,3 +1,4 @@
+import anyio
 import pytest
 
 from stoker import Engine, Rejected, SQLiteStore, StoreError
@@ -83,6 +84,26 @@ async def test_a_store_with_both_keys_works_through_a_rotation(durable):
     assert await content(durable.open(keys=[NEW])) == await content(running)
     with pytest.raises(StoreError, match="another key"):
         await new_stack(stale, "too late")
+
+
+async def test_no_write_slips_past_a_rotation_under_the_old_key(durable):
+    await populate(durable.open(keys=[OLD]))
+    running, rotated = durable.open(keys=[NEW, OLD]), anyio.Event()
+
+    async def write(name):
+        while not rotated.is_set():
+            await new_stack(running, name)
+            await anyio.sleep(0.005)  # SQLite's writers do not queue
+
+    async with anyio.create_task_group() as tasks:
+        for name in "abc":
+            tasks.start_soon(write, name)
+        try:
+            await durable.open(keys=[NEW, OLD]).rotate_key()
+        finally:
+            rotated.set()
+    assert len(await durable.open(keys=[NEW]).stacks(None)) == 4
+    assert await content(durable.open(keys=[NEW])) == await content(running)
 
 
 async def test_a_rotation_that_fails_changes_nothing(durable):

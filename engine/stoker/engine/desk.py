@@ -129,17 +129,19 @@ class Desk:
         requests = self._attended[stack_id]
         try:
             with self.watch.bell(stack_id, "mail") as bell:
+                news = True
                 while requests and not self.closing:
                     charge = self._charges[next(iter(requests))]
                     if lease := await self.store.claim(stack_id):
                         await self._own(lease, charge)
-                    if requests:
+                    if requests and (lease or news):
                         known = set(requests)
                         still_open = await self.store.requests(stack_id, only_open=True)
                         self._finish(stack_id, known - {each.id for each in still_open})
                     if requests:
-                        with anyio.move_on_after(self.store.poll_interval):
+                        with anyio.move_on_after(self.store.poll_interval) as quiet:
                             await bell.wait()
+                        news = not quiet.cancelled_caught
         except Exception as error:  # it must not reach the host's task
             failure = _as_stoker_error(error)
             self._errors.update(dict.fromkeys(requests, failure))

@@ -121,29 +121,41 @@ async def test_an_owner_that_stalls_within_a_write_does_not_block_its_successor(
     assert (await other.load(lease.stack_id))[1] == []
 
 
-async def test_an_owner_that_only_waits_learns_of_a_takeover(relay, postgres_url, tmp_path, caplog):
+async def test_an_owner_that_only_waits_learns_of_a_takeover(relay, other, tmp_path, caplog):
     world = World(tmp_path)
-    async with world.engine(relay.url) as first, world.engine(postgres_url):
-        run = await first.apply("web", template(["first"], ["second"], [""]))
+    async with world.engine(relay.url) as engine:
+        run = await engine.apply("web", template(["first"], [""]))
         await until(world.objects)
-        await anyio.sleep(0.5)  # its last write
+        await anyio.sleep(0.5)  # for its last write
         relay.open.clear()
         try:
-            await until(lambda: "web" in generations_past_one(postgres_url))
+            lease = await claimed(other, run.stack_id)
         finally:
             relay.open.set()
         await until(lambda: "taken over by another engine" in caplog.text)
+        await other.release(lease)
         world.open("first")
-        world.open("second")
         await run.outputs()
-    assert len(world.objects()) == 3
+    assert len(world.objects()) == 2
 
 
-def generations_past_one(url):
-    with psycopg.connect(url) as db:
-        return [
-            name for (name,) in db.execute("SELECT name FROM stoker.stacks WHERE generation > 1")
-        ]
+async def test_an_intent_from_before_a_pause_is_not_carried_out(relay, postgres_url, tmp_path):
+    world = World(tmp_path)
+
+    class Dozing(PostgresStore):
+        async def commit(self, lease, writes):
+            await super().commit(lease, writes)
+            if any(each.get("doubt") for each in writes.rows):
+                relay.open.clear()
+                try:
+                    async with world.engine(postgres_url):
+                        await until(world.objects)
+                finally:
+                    relay.open.set()
+
+    async with world.engine(relay.url, Dozing) as engine:
+        await (await engine.apply("web", template([""]))).outputs()
+    assert len(world.objects()) == 1
 
 
 async def test_patience_has_an_end(postgres, postgres_url):

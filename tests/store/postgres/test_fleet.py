@@ -46,9 +46,8 @@ async def test_a_kill_a_pause_and_a_restart_lose_nothing(postgres, postgres_url,
         world.open("second")
         await made(550)
         postgres.stop()
-        unfinished = 100 * SIZE - len(world.objects())
+        world.open("third")
         postgres.start()
-        assert unfinished
 
         async with world.engine(postgres_url, resume=False) as engine:
             held = []

@@ -25,10 +25,10 @@ class World:
     def open(self, gate):
         (self.folder / gate).touch()
 
-    def engine(self, url, **options):
+    def engine(self, url, kind=PostgresStore, **options):
         catalog = Catalog()
         catalog.add_type("Test::Thing", Thing)
-        store = PostgresStore(url, lease_seconds=LEASE)
+        store = kind(url, lease_seconds=LEASE)
         return Engine(store, catalog=catalog, clients=[self], **options)
 
 
@@ -66,7 +66,7 @@ def template(*layers):
     return {"heat_template_version": "2021-04-16", "resources": resources}
 
 
-FLEET = template(["first"], ["", "", ""], ["second"], ["", ""], [""])
+FLEET = template(["first"], ["", "", ""], ["second"], ["", "third"], [""])
 
 
 async def until(condition, seconds=60):
