@@ -157,9 +157,10 @@ async def test_what_is_abandoned_can_be_adopted(api):
     before, exported = await leaves(url), await api.read(f"{url}/export")
     assert (await api.delete(f"{url}/abandon")).json() == exported
     assert await api.read("/stacks") == []
-    url = await api.create(adopt_stack_data=json.dumps(exported), tags="mine")
+    url = await api.create(adopt_stack_data=json.dumps(exported), tags="mine", timeout=7)
     stack = await api.read(url)
     assert (stack["stack_status"], stack["tags"]) == ("ADOPT_COMPLETE", ["mine"])
+    assert stack["timeout_mins"] == 7
     assert await leaves(url) == before and len(before) == 2
 
 

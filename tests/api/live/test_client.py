@@ -103,9 +103,14 @@ def test_a_stacks_whole_life(stack):
     stack("hook clear web part --pre-update")
     stack("update web --existing -e unhook.yaml --wait")
     stack("resource signal web grow")
+    while "PROGRESS" in stack("resource show web group -f json")["resource_status"]:
+        pass
     assert "leaf]: UPDATE_COMPLETE" in stack("event list web --nested-depth 2")
     assert [each["output_key"] for each in stack("output list web -f json")] == ["said"]
     assert stack("output show web said -f json")["output_value"] == "it says two"
+
+    stack("abandon web --output-file web.json")
+    assert "ADOPT_COMPLETE" in stack("adopt web --adopt-file web.json --timeout 5 --wait")
 
     stack("update web -t site.yaml -e env.yaml --parameter fail=true --tags b --wait", code=1)
     assert len(stack("resource list web -n 2 --filter type=OS::Heat::RandomString -f json")) == 2

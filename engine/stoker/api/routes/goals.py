@@ -22,7 +22,9 @@ _ACTIONS = ("suspend", "resume", "check", "cancel_update", "cancel_without_rollb
 
 
 async def _create(call: Call) -> Response:
-    body = await call.body((*goal.CREATE, "adopt_stack_data"))
+    body = await call.body((*goal.CREATE, "adopt_stack_data", "timeout"))
+    if "timeout" in body:  # as `openstack stack adopt` spells it
+        body.values.setdefault("timeout_mins", body.count("timeout"))
     name = body.text("stack_name")
     async with _as_new(call, name):
         if "adopt_stack_data" in body:
