@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from tests.processes.workshop import Workshop
+
+collect_ignore_glob = [] if os.environ.get("STOKER_TEST_SLOW") else ["test_*.py"]
 
 
 @pytest.fixture

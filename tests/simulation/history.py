@@ -73,7 +73,7 @@ class Process:
     """An engine that can be killed or closed."""
 
     async def run(self, world, *, task_status):
-        self.store, self.stop, self.ended = Mortal(world.store), anyio.Event(), anyio.Event()
+        self.store, self.stop, self.ended = Mortal(world.open_store()), anyio.Event(), anyio.Event()
         settings = {"resource_timeout": 60, "drain_timeout": 1, "resume": False, "concurrency": 3}
         self.engine = Engine(
             self.store, catalog=CATALOG, clients=[world.cloud], clock=world.clock, **settings
@@ -86,8 +86,9 @@ class Process:
 
 
 class World:
-    def __init__(self, history, store, clock, tasks):
-        self.history, self.store, self.clock, self._tasks = history, store, clock, tasks
+    def __init__(self, history, open_store, clock, tasks):
+        self.history, self.clock, self._tasks = history, clock, tasks
+        self.open_store = open_store
         self.cloud = Cloud(random.Random(history["seed"]), clock)
         self.processes = {}
         self.goal, self.at_rest, self.meddled = {}, True, False
@@ -256,13 +257,15 @@ async def check_done(run, plan):
             assert (step.path, f"{ends[step.op]}_COMPLETE") in done, f"never happened: {step}"
 
 
-async def play(history, store=None):
+async def play(history, open_store=None):
+    """`open_store` gives each engine its way to one ledger; by default, one in memory."""
+    memory = MemoryStore()
     seeded = SimpleNamespace(urandom=random.Random(history["seed"]).randbytes)
     with mock.patch("stoker.ledger.records.os", seeded), VirtualClock() as clock:
         try:
             async with anyio.create_task_group() as tasks:
                 with anyio.fail_after(20_000):
-                    await World(history, store or MemoryStore(), clock, tasks).play()
+                    await World(history, open_store or (lambda: memory), clock, tasks).play()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 

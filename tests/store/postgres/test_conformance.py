@@ -1,4 +1,4 @@
-"""The conformance cases, with the ledger in PostgreSQL."""
+"""The conformance cases and a short simulation, with the ledger in PostgreSQL."""
 
 import anyio.to_thread
 import pytest
@@ -6,6 +6,7 @@ import pytest
 from stoker import Catalog, Engine, PostgresStore
 from stoker.testing.clock import VirtualClock
 from tests.conformance.trial import CASES, Trial
+from tests.simulation import history
 
 CATALOG = Catalog()
 
@@ -30,3 +31,9 @@ async def test_case(case, url):
         engine = Engine(OnVirtualTime(url), catalog=CATALOG, clock=clock, namespace=case["id"])
         async with engine:
             await Trial(engine).run(case)
+
+
+@pytest.mark.parametrize("seed", range(20))
+async def test_history(seed, postgres):
+    with postgres.database() as url:
+        await history.play(history.random_history(seed), lambda: OnVirtualTime(url))

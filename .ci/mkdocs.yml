@@ -1,0 +1,40 @@
+site_name: stoker
+docs_dir: ../docs
+theme: material
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+markdown_extensions:
+  - pymdownx.superfences:
+      custom_fences:
+        - name: mermaid
+          class: mermaid
+          format: !!python/name:pymdownx.superfences.fence_code_format
+nav:
+  - index.md
+  - tutorial.md
+  - guarantees.md
+  - Reference:
+      - templates.md
+      - command.md
+      - types.md
+      - state.md
+      - differences.md
+  - OpenStack:
+      - openstack.md
+      - openstack-types.md
+      - leaving-heat.md
+  - Services:
+      - embedding.md
+      - api.md
+      - fleet.md
+  - Plugins:
+      - plugins/tutorial.md
+      - plugins/reference.md
+      - plugins/contract.md
+      - plugins/porting.md
+  - Inside:
+      - architecture.md
+      - performance.md
+      - contributing.md

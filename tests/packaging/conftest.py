@@ -1,0 +1,3 @@
+import os
+
+collect_ignore_glob = [] if os.environ.get("STOKER_TEST_SLOW") else ["test_*.py"]
