@@ -16,7 +16,7 @@ from stoker.plugin import (
     prop,
 )
 from stoker_core.configs import Config, empty_config
-from stoker_core.signals import check_transport, fields_of
+from stoker_core.signals import check_transport, drop_credentials, fields_of
 
 
 class Deploying(Struct):
@@ -65,6 +65,7 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
     # `derived_config`, what the server should run now, and `queued`, what it should run next;
     # `round`, which counts those handed over, as a server runs each config ID only once;
     # `status`, with `reason` after a failure; `outputs`; and `request`, to tell a repeated call.
+    # An adopted one has `ran_elsewhere` and no `derived_config`, which would be run again.
 
     server: str = prop("The server's ID.")
 
@@ -77,10 +78,16 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
     async def handle_create(self, ctx: Context) -> None:
         await self._deploy(ctx, self._find_source(ctx))
 
+    async def handle_import(self, ctx: Context) -> None:
+        source, outputs = self._find_source(ctx), ctx.data.get("outputs")
+        ran = self._derive(ctx, source, Action.CREATE) is not None
+        await drop_credentials(ctx)
+        await ctx.save(source=source, outputs=outputs, ran_elsewhere=ran)
+
     async def handle_update(self, ctx: Context, old: Self) -> None:
         source, earlier = self._find_source(ctx), ctx.data.get("source", empty_config())
         had = _values(old._fill(ctx, earlier, Action.UPDATE))
-        anew = "derived_config" in ctx.data and any(
+        anew = ("derived_config" in ctx.data or ctx.data.get("ran_elsewhere")) and any(
             each.get("replace_on_change") and had.get(each["name"], each["value"]) != each["value"]
             for each in self._fill(ctx, source, Action.UPDATE)
         )

@@ -1,10 +1,11 @@
 """Groups whose members the template decides: ResourceGroup and ResourceChain."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Literal
 
 from stoker.plugin import (
     Action,
+    Adopted,
     After,
     Attribute,
     Batch,
@@ -19,8 +20,17 @@ from stoker.plugin import (
     dig,
     prop,
 )
-from stoker_core.members import Definition, Numbered, attribute_by_member, check_room, references
+from stoker_core.members import (
+    Definition,
+    Numbered,
+    attribute_by_member,
+    check_room,
+    number_of,
+    references,
+)
 from stoker_core.rollout import Batching, Rolling, create_in_batches, update_in_batches
+
+_MOST_GAPS = 100_000
 
 
 class Listed(Nested):
@@ -53,6 +63,8 @@ class Batched(Nested):
     def batches(self, before: Before, child: Child, outdated: Collection[str]) -> Iterable[Batch]:
         if (policy := _batching(before)) is None:
             return ()
+        if before.old is None and before.members.keys() >= child.members.keys():
+            return ()  # they are being adopted, which needs no pauses
         if before.action is Action.CREATE:
             return create_in_batches(policy, before, child.members, outdated)
         return update_in_batches(policy, before, child.members, outdated, last_first=True)
@@ -114,6 +126,20 @@ class ResourceGroup(Listed, Batched, update_policy=GroupPolicy):
         members = Numbered(self._maker(), self.count, removed) if self.count else {}
         return Child(members, data={"removed": sorted(removed), "verdicts": verdicts})
 
+    def adopt(self, members: Sequence[str]) -> Adopted:
+        # Heat does not export the names that it has removed, but they have left gaps.
+        present = set(members)
+        last = min(max(map(number_of, present), default=0), len(present) + _MOST_GAPS)
+        gaps = {str(number) for number in range(last)} - present
+        entries = self._removals()
+        named = {each for each in entries if number_of(each) >= 0} - present
+        others = iter(sorted(gaps - named))  # for references, whose members are gone
+        verdicts = {
+            each: each if each in named else None if each in present else next(others, None)
+            for each in dict.fromkeys(entries)
+        }
+        return Adopted({"removed": sorted(gaps | named), "verdicts": verdicts})
+
     def get_attribute(self, stack: After, name: str, *path: Json) -> Json:
         if name == "refs_map":
             return dig(references(stack), path)
@@ -130,13 +156,16 @@ class ResourceGroup(Listed, Batched, update_policy=GroupPolicy):
         fill = _indexed(given, self.index_var) or (lambda name: given)
         return lambda name: Member(kind, fill(name), metadata, (), ("resource_def", "properties"))
 
+    def _removals(self) -> list[str]:
+        return [str(each) for policy in self.removal_policies for each in policy.resource_list]
+
     def _match_removals(self, before: Before) -> Mapping[str, str | None]:
         """The member that each entry of the policies names, if any.
 
         The answers are kept. Otherwise the next run would find no member for a reference that it
         had removed, and would remove a new member for an entry that had named none.
         """
-        entries = [str(each) for policy in self.removal_policies for each in policy.resource_list]
+        entries = self._removals()
         if not entries or not (before.data or before.members):
             return {entry: entry for entry in entries}
         earlier: Mapping[str, str | None] = before.data.get("verdicts", {})

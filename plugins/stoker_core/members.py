@@ -24,7 +24,7 @@ class Numbered(Mapping[str, Member]):
     ) -> None:
         self._make, self._size, self._skipped, self._first = make, size, skipped, first
         self._end = first + size
-        for number in sorted(n for n in map(_number, skipped) if n >= first):
+        for number in sorted(n for n in map(number_of, skipped) if n >= first):
             self._end += number < self._end
 
     def __len__(self) -> int:
@@ -34,7 +34,7 @@ class Numbered(Mapping[str, Member]):
         return islice(self._names_from(self._first), self._size)
 
     def __contains__(self, name: Any) -> bool:
-        return self._first <= _number(name) < self._end and name not in self._skipped
+        return self._first <= number_of(name) < self._end and name not in self._skipped
 
     def __getitem__(self, name: str) -> Member:
         if name not in self:
@@ -49,7 +49,7 @@ class Numbered(Mapping[str, Member]):
         return (name for name in map(str, count(start)) if name not in self._skipped)
 
 
-def _number(name: str) -> int:
+def number_of(name: str) -> int:
     """The number that a name spells, or -1."""
     spells = name.isdecimal() and len(name) < 20 and str(int(name)) == name
     return int(name) if spells else -1

@@ -15,7 +15,13 @@ from stoker.plugin import (
     prop,
 )
 from stoker_core.scaling import ADJUSTMENT_TYPES, Adjustment, Scaled, Size
-from stoker_core.signals import fields_of, fix_reference, fixed_reference, url_attribute
+from stoker_core.signals import (
+    drop_credentials,
+    fields_of,
+    fix_reference,
+    fixed_reference,
+    url_attribute,
+)
 
 _AWS_TYPES: Final[Mapping[str, str]] = {
     "ChangeInCapacity": "change_in_capacity",
@@ -56,6 +62,9 @@ class ScalingPolicy(Resource, effect_free=True):
         if self.min_adjustment_step is not None and self.adjustment_type != percent:
             raise Invalid(f"needs an adjustment_type of {percent}", "min_adjustment_step")
 
+    async def handle_import(self, ctx: Context) -> None:
+        await drop_credentials(ctx)
+
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
         return dict.fromkeys(self.attributes, ctx.signal_url)
 
@@ -89,6 +98,10 @@ class AwsScalingPolicy(Resource, effect_free=True, reference="Reference"):
             raise Invalid("needs an AdjustmentType of PercentChangeInCapacity", "MinAdjustmentStep")
 
     async def handle_create(self, ctx: Context) -> None:
+        await fix_reference(ctx)
+
+    async def handle_import(self, ctx: Context) -> None:
+        await drop_credentials(ctx)
         await fix_reference(ctx)
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:

@@ -13,6 +13,7 @@ from stoker.plugin import (
     Json,
     Length,
     Range,
+    Refused,
     Replace,
     Resource,
     Struct,
@@ -73,6 +74,12 @@ class RandomString(Resource, effect_free=True, reference="value"):
         drawn += secure.choices(everything, k=self.length - len(drawn))
         secure.shuffle(drawn)
         await ctx.save(value="".join(drawn))
+
+    async def handle_import(self, ctx: Context) -> None:
+        if not isinstance(ctx.data.get("value"), str):
+            raise Refused(
+                'its resource_data has no "value", and a new string would not be the same'
+            )
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
         return {"value": ctx.data.get("value")}

@@ -1,11 +1,12 @@
 """Groups that remember their size and their members, and that signals resize."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, NamedTuple
 
 from stoker.plugin import (
     Action,
+    Adopted,
     After,
     Attribute,
     Batch,
@@ -110,6 +111,11 @@ class Fleet(Nested):
             Numbered(lambda name: member, size, skipped, first), data={**before.data, **roll}
         )
 
+    def adopt(self, members: Sequence[str]) -> Adopted:
+        # Heat's names are random. It orders them by age, which it does not export, then by name.
+        names = {name: str(number) for number, name in enumerate(sorted(members))}
+        return Adopted({"size": len(names), "capacity": len(names)}, names)
+
     def wants_batches(self, before: Before) -> bool:
         updating = before.action is not Action.CREATE and bool(before.members)
         return updating and self.rolling(before) is not None
@@ -149,8 +155,10 @@ class Scaled(Fleet):
         limits, scaled = self.limits(), before.data.get("capacity")
         if limits.desired is None:
             return limits.clamp(scaled or 0)
-        if scaled is None or scaled == limits.desired or before.old is None:
+        if scaled is None or scaled == limits.desired:
             return limits.desired
+        if before.old is None:  # it is being adopted
+            return limits.clamp(scaled)
         # What signals have done lasts until the group's own properties change.
         own = dump(self)
         if not is_known(own):

@@ -25,6 +25,11 @@ def check_transport(transport: str) -> None:
         )
 
 
+async def drop_credentials(ctx: Context) -> None:
+    """In an adoption: Heat's data is a user, its keys and signed URLs, which only Heat honours."""
+    await ctx.save(**dict.fromkeys(ctx.data))
+
+
 async def fix_reference(ctx: Context) -> None:
     """For CloudFormation's types, whose reference is their URL: keep the one that they start with.
 

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
 from stoker.plugin import (
     Action,
@@ -19,6 +19,7 @@ from stoker.plugin import (
 )
 from stoker_core.signals import (
     check_transport,
+    drop_credentials,
     fields_of,
     fix_reference,
     fixed_reference,
@@ -36,6 +37,12 @@ class Handle(Resource, effect_free=True):
 
     keys: ClassVar[tuple[str, str, str, str]]
     """What a signal calls its ID, status, reason and data."""
+
+    async def handle_import(self, ctx: Context) -> None:
+        await drop_credentials(ctx)
+        for name, signal in ctx.metadata.items():  # where Heat keeps them
+            if isinstance(signal, dict) and signal.keys() == set(self.keys[1:]):
+                await self.record(ctx, {self.keys[0]: name, **signal})
 
     async def record(self, ctx: Context, fields: Mapping[str, Json]) -> None:
         if fields.keys() != set(self.keys):
@@ -108,6 +115,10 @@ class AwsWaitConditionHandle(Handle, reference="Reference"):
     }
 
     async def handle_create(self, ctx: Context) -> None:
+        await fix_reference(ctx)
+
+    async def handle_import(self, ctx: Context) -> None:
+        await super().handle_import(ctx)
         await fix_reference(ctx)
 
     async def handle_signal(self, ctx: Context, data: Json) -> None:

@@ -84,7 +84,7 @@ class Transfer(Acting):
         try:
             data = storable(data, "the data")
             source, resources = _source(data, environments), data["resources"]
-        except (ResourceError, KeyError, TypeError, AttributeError):
+        except (ResourceError, KeyError, TypeError, ValueError, AttributeError):
             fault = Fault('the data to adopt must be a map with a "template" and "resources"')
             raise InvalidInput([fault]) from None
         resources = checked(resources, self._setup.limits.nesting)

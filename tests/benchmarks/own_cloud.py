@@ -1,0 +1,77 @@
+"""A cloud for one command alone, whose services log each request and whose Heat exports.
+
+python -m tests.benchmarks.own_cloud COMMAND...
+
+It runs a temporary copy of ../shared/peers with those two settings added, on ports that are free.
+"""
+
+import contextlib
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PEERS = Path(__file__).parents[3] / "shared" / "peers"
+PORTS = 8
+
+LOG_REQUESTS = """
+def serve(name, serve=serve):
+    import waitress
+
+    def logging(application, serve=waitress.serve, **options):
+        def logged(environ, respond):
+            with open({log!r}, "a") as log:
+                print(name, file=log)
+            return application(environ, respond)
+
+        serve(logged, **options)
+
+    waitress.serve = logging
+    serve(name)
+"""
+ALLOW_EXPORT = """
+CONFIG = CONFIG.replace("[DEFAULT]", "[DEFAULT]\\nenable_stack_abandon = true")
+"""
+
+
+def free_ports():
+    for first in range(19100, 20000, PORTS):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as held:
+            for port in range(first, first + PORTS):
+                held.enter_context(socket.create_server(("127.0.0.1", port)))
+            return first
+    sys.exit("there are no free ports for a cloud")
+
+
+@contextlib.contextmanager
+def own_cloud(*services):
+    """Gives the variables that reach it, and a file with the service's name for each request."""
+    with tempfile.TemporaryDirectory() as folder:
+        peers, log = Path(shutil.copytree(PEERS, Path(folder, "peers"))), Path(folder, "requests")
+        additions = {"runtime": LOG_REQUESTS.format(log=str(log)), "heat": ALLOW_EXPORT}
+        for module, text in additions.items():
+            with (peers / "cloud_services" / f"{module}.py").open("a") as file:
+                file.write(text)
+        variables = {name: text for name, text in os.environ.items() if not name.startswith("OS_")}
+        variables["CLOUD_PORT"] = str(free_ports())
+
+        def cloud(*words):
+            command = [sys.executable, peers / "cloud", *words]
+            return subprocess.check_output(command, env=variables, text=True)
+
+        try:
+            cloud("up", *services)
+            exported = (word for word in shlex.split(cloud("env")) if word.startswith("OS_"))
+            yield variables | dict(word.split("=", 1) for word in exported if "=" in word), log
+        finally:
+            cloud("down")
+
+
+if __name__ == "__main__":
+    with own_cloud("nova", "heat") as (variables, _):
+        code = subprocess.call(sys.argv[1:], env=variables | {"STOKER_TEST_CLOUD": "1"})
+    sys.exit(code)

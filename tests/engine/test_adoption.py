@@ -1,0 +1,172 @@
+"""Stacks that Heat made. The data is written by hand, in the shape of Heat's export."""
+
+import json
+import uuid
+
+import anyio
+import pytest
+
+from stoker.errors import InvalidInput, StackFailed
+from tests.engine.support import attr, hot, of, ref, steps, thing
+
+FILE = "file:///home/me/inner.yaml"
+INNER = hot({"key": attr("key", "value")}, key=of("OS::Heat::RandomString"))
+RANDOM = of("OS::Heat::RandomString")
+
+
+def leaf(resource_id=None, state="CREATE_COMPLETE", metadata=None, **data):
+    action, status = state.split("_", 1)
+    held = {"resource_id": resource_id, "metadata": metadata or {}, "resource_data": data}
+    return {"action": action, "status": status, **held}
+
+
+def drawn(value):
+    return leaf(f"id-{value}", value=value)
+
+
+def stack(resources, **more):
+    own = {"name": "s", "id": str(uuid.uuid4()), "action": "CREATE", "status": "COMPLETE"}
+    registry = {"resources": {}, FILE: FILE}
+    environment = {"resource_registry": registry, "parameters": {}, "event_sinks": []}
+    shared = {"files": {FILE: json.dumps(INNER)}, "environment": environment, "tags": None}
+    return {**own, **shared, "resources": resources, **more}
+
+
+async def adopt(lab, template, resources, **more):
+    """The outputs. No time may pass, and the next plan must be empty."""
+    began = anyio.current_time()
+    run = await lab.engine.adopt("s", stack(resources, template=template, **more))
+    outputs = await run.outputs()
+    assert anyio.current_time() - began < 5
+    assert (await lab.plan(existing=True)).empty
+    return outputs
+
+
+async def test_nested_stacks_keep_their_ids_and_their_secrets(lab):
+    chain = of("OS::Heat::ResourceChain", resources=["OS::Heat::RandomString", FILE])
+    ids = {"ids": [{"get_param": "OS::stack_id"}, ref("c")]}
+    template = hot({"keys": [attr("c", "resource.0"), attr("c", "resource.1.key")], **ids}, c=chain)
+    root, inner = str(uuid.uuid4()), stack({"0": drawn("a"), "1": stack({"key": drawn("b")})})
+    outputs = await adopt(lab, template, {"c": inner}, id=root)
+    assert outputs == {"keys": ["a", "b"], "ids": [root, inner["id"]]}
+
+
+async def test_an_id_that_another_stack_has_is_not_taken(lab):
+    template = hot({"id": ref("g")}, g=of("OS::Heat::ResourceGroup", resource_def=RANDOM))
+    data = stack({"g": stack({"0": drawn("a")})}, template=template)
+    first, second = [await lab.engine.tenant(each).adopt("s", data) for each in ("red", "blue")]
+    assert await first.outputs() != await second.outputs()
+    assert (await first.info()).stack_id != (await second.info()).stack_id
+
+
+@pytest.mark.parametrize("mode", ["append", "update"])
+@pytest.mark.parametrize(
+    ("entries", "names", "added"),
+    [(["1"], "023", "4"), (["id-gone"], "023", "4"), ([3], "012", "4"), (["2"], "012", "3")],
+)
+async def test_a_group_keeps_its_gaps(lab, mode, entries, names, added):
+    def template(count):
+        policies = {"removal_policies": [{"resource_list": entries}], "removal_policies_mode": mode}
+        group = of("OS::Heat::ResourceGroup", count=count, resource_def=RANDOM, **policies)
+        group["update_policy"] = {"batch_create": {"pause_time": 60}}
+        return hot({"all": attr("g", "refs_map")}, g=group)
+
+    outputs = await adopt(lab, template(3), {"g": stack({n: drawn(f"v{n}") for n in names})})
+    assert outputs["all"] == {n: f"v{n}" for n in names}
+    assert steps(await lab.plan(template(4))) == [("g", "update"), (f"g/{added}", "create")]
+
+
+async def test_a_scaling_group_keeps_the_size_that_signals_gave_it(lab):
+    sizes = {"min_size": 1, "max_size": 5, "desired_capacity": 1}
+    shrink = {"adjustment_type": "change_in_capacity", "scaling_adjustment": -1}
+    template = hot(
+        {"keys": attr("g", "outputs_list", "key")},
+        g=of("OS::Heat::AutoScalingGroup", resource=of(FILE), **sizes),
+        p=of("OS::Heat::ScalingPolicy", auto_scaling_group_id=ref("g"), **shrink),
+    )
+    members = {
+        name: stack({"key": drawn(name[0])}) for name in ("xq2yltf3", "2vk6kxzs", "maxyvzgm")
+    }
+    resources = {"g": stack(members), "p": leaf("user", secret_key="for Heat")}
+    assert await adopt(lab, template, resources) == {"keys": ["2", "m", "x"]}
+    assert await (await lab.engine.signal("s", "p")).outputs() == {"keys": ["m", "x"]}
+    data = await lab.engine.abandon("s")
+    assert "for Heat" not in json.dumps(data)
+    assert await (await lab.engine.adopt("s", data)).outputs() == {"keys": ["m", "x"]}
+
+
+async def test_what_has_no_id_or_a_false_condition(lab):
+    template = hot(
+        d=of("OS::Heat::Delay", min_wait=600),
+        empty=of("OS::Heat::ResourceGroup", count=0, resource_def=thing()),
+        off=thing({"condition": False}),
+    )
+    await adopt(lab, template, {"d": leaf(), "empty": {}})
+    assert not lab.cloud.calls
+
+
+@pytest.mark.parametrize("aws", [False, True])
+async def test_a_wait_condition_has_its_signals_and_does_not_wait(lab, aws):
+    spell, family = (str.title, "AWS::CloudFormation") if aws else (str.lower, "OS::Heat")
+
+    def template(count):
+        given = {spell("handle"): ref("h"), spell("timeout"): 600, spell("count"): count}
+        wait, handle = of(f"{family}::WaitCondition", **given), of(f"{family}::WaitConditionHandle")
+        return hot({"data": attr("w", spell("data"))}, h=handle, w=wait)
+
+    signal = {spell("status"): "SUCCESS", spell("reason"): "done", spell("data"): "hi"}
+    handle = leaf("user", metadata={"1": signal, "2": signal}, token="for Heat")
+    outputs = await adopt(lab, template(2), {"h": handle, "w": leaf()})
+    assert json.loads(outputs["data"]) == {"1": "hi", "2": "hi"}
+    assert await lab.apply(template(1)) == outputs
+    await lab.delete()
+
+
+async def test_a_deployment_runs_again_only_when_it_changes(lab):
+    def template(size):
+        given = {"config": ref("c"), "server": "server", "input_values": {"size": size}}
+        return hot(
+            {"mime": attr("m", "config"), "port": attr("d", "port")},
+            c=of("OS::Heat::SoftwareConfig", config="echo hi", outputs=[{"name": "port"}]),
+            m=of("OS::Heat::MultipartMime", parts=[{"config": ref("c")}]),
+            d=of("OS::Heat::SoftwareDeployment", **given),
+        )
+
+    resources = {"c": leaf("config"), "m": leaf("mime"), "d": leaf("run", outputs={"port": 80})}
+    outputs = await adopt(lab, template(1), resources)
+    assert "echo hi" in outputs["mime"] and outputs["port"] == 80
+    assert "derived_config" not in json.dumps(await lab.engine.export("s"))
+
+    run = await lab.engine.apply("s", template(2))
+    await anyio.sleep(10)
+    assert (await lab.engine.stack("s")).status == "UPDATE_IN_PROGRESS"
+    await lab.engine.signal("s", "d", {"port": 81})
+    assert (await run.outputs())["port"] == 81
+    await lab.delete()
+
+
+async def test_a_failed_create_is_adopted_with_a_warning_and_replaced_later(lab):
+    data = stack({"t": leaf("a", "CREATE_FAILED")}, template=hot(t=of("OS::Heat::TestResource")))
+    run = await lab.engine.adopt("s", {**data, "status": "FAILED"})
+    await run.outputs()
+    assert "CREATE_FAILED" in run.plan.warnings[0].message
+    assert steps(await lab.plan(existing=True)) == [("t", "replace")]
+
+
+async def test_a_real_object_needs_its_id(lab):
+    with pytest.raises(InvalidInput, match="has no object for it"):
+        await lab.engine.adopt("s", stack({"t": leaf()}, template=hot(t=thing())))
+
+
+async def test_nothing_is_made_where_the_plan_could_not_see(lab):
+    group = of("OS::Heat::ResourceGroup", count=attr("n", "value"), resource_def=thing())
+    data = stack({"n": drawn("1"), "g": stack({})}, template=hot(n=RANDOM, g=group))
+    with pytest.raises(StackFailed, match="has no object for it"):
+        await (await lab.engine.adopt("s", data)).outputs()
+    assert not lab.cloud.objects
+
+
+async def test_a_lost_password_is_not_drawn_again(lab):
+    run = await lab.engine.adopt("s", stack({"key": leaf("a")}, template=INNER))
+    with pytest.raises(StackFailed, match='no "value"'):
+        await run.outputs()
