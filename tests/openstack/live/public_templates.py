@@ -37,6 +37,13 @@ from tests.openstack.stacks import template
 
 PATIENCE = 600
 NO_IMAGE = re.compile(r'no image has the name or ID "(.+?)"')
+AT_FAULT = {
+    "hot/octavia/servers_with_octavia.yaml": "Heat too has no max_retries_down for a monitor",
+    "cfn/F17/WordPress_Single_Instance_With_Neutron.template": (
+        "its instance names no network, and with the one that it makes, Nova finds two"
+    ),
+}
+"""Faults of the templates that the manifest, made with no cloud, does not know of."""
 
 
 class Public:
@@ -44,6 +51,7 @@ class Public:
 
     def __init__(self, folder, entry):
         self.name, self.heat, self.given = entry["template"], entry["heat"], entry.get("parameters")
+        self.needs_url = "needs_url" in entry
         environments = [folder / each for each in entry["environments"] if each != "none.yaml"]
         self.source = load(folder / self.name, environments)
         self.text = self.source.files[self.source.template]
@@ -63,6 +71,10 @@ class Public:
         """Why it cannot run, as far as can be told beforehand."""
         if self.heat["status"] != "CREATE_COMPLETE":
             return f"Heat cannot create it either: {self.heat['reason']}"
+        if self.needs_url:
+            return "it fetches a template from the internet"
+        if self.name in AT_FAULT:
+            return AT_FAULT[self.name]
         named = {each for each in self.types if each.startswith(("OS::", "AWS::"))}
         if lacking := sorted(named - set(catalog.names())):
             return f"stoker has no {', '.join(lacking)}"
