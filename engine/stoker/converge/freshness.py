@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from stoker.converge.errand import Errand
 from stoker.converge.goal import off_loop
 from stoker.converge.level import Level
-from stoker.converge.lifecycle import Errand
 from stoker.converge.scheduler import Halt, run_graph
 from stoker.converge.site import Site, explain, storable
 from stoker.converge.subject import Leaf, Reader, Trace

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import itertools
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Mapping
 
 import anyio
 
-from stoker.converge import tracing
-from stoker.converge.context import RowContext
 from stoker.converge.decide import same
+from stoker.converge.errand import Errand, backing_off
 from stoker.converge.scheduler import Halt
-from stoker.converge.secrets import secret_attributes
-from stoker.converge.site import Site, explain, storable
+from stoker.converge.site import Site, explain
 from stoker.ledger.records import Row, State, new_id
 from stoker.plugin import (
     Action,
@@ -25,175 +19,9 @@ from stoker.plugin import (
     NotFound,
     OutcomeUnknown,
     Refused,
-    Resource,
     ResourceError,
 )
-from stoker.plugin.struct import build, schema_of
-
-T = TypeVar("T")
-
-_CALLS_OF_AN_ACTION = ("handle_create", "handle_update", "check_complete", "get_attributes", "read")
-_LOST_REPLIES = 4
-"""Unanswered calls in one step, after which the action fails."""
-
-
-def _pauses(first: float = 0.05, longest: float = 5.0) -> Iterator[float]:
-    return itertools.accumulate(itertools.repeat(first), lambda last, _: min(last * 1.4, longest))
-
-
-class Errand:
-    """The calls that one action makes to one row's plugin."""
-
-    def __init__(
-        self, site: Site, row: Row, action: Action, changed: frozenset[str] = frozenset()
-    ) -> None:
-        self.site, self.row, self.action = site, row, action
-        self.cls = site.class_of(row)
-        self._changed, self._setback = changed, ""
-        self.lost = False
-        """Some call got no answer."""
-        if self.cls not in site.inert:
-            site.inert[self.cls] = not any(map(self.cls.implements, _CALLS_OF_AN_ACTION))
-        self.is_inert = site.inert[self.cls] and action in (Action.CREATE, Action.UPDATE)
-        """The action runs none of the plugin's code that could wait or have an effect."""
-
-    @cached_property
-    def ctx(self) -> RowContext:
-        return RowContext(self.site, self.row, self.action, self._changed)
-
-    @property
-    def resource(self) -> Resource:
-        """A new instance, so that nothing can hide in one between calls."""
-        updating = self.action is Action.UPDATE and self.row.attempted is not None
-        return build(self.cls, (self.row.attempted if updating else self.row.properties) or {})
-
-    def deadline(self) -> contextlib.AbstractContextManager[None]:
-        """Time during which no engine watched the action is not held against it."""
-        limit = self.resource.time_limit(self.action) if self.cls.implements("time_limit") else None
-        return self.site.deadline(limit, lambda: self._setback or self.row.progress)
-
-    @contextlib.contextmanager
-    def attempt(self) -> Iterator[None]:
-        """A create, update or delete: an error here is the action's failure."""
-        try:
-            with contextlib.nullcontext() if self.is_inert else self.deadline():
-                yield
-        except Halt:
-            raise
-        except Exception:
-            self.row.failed = True
-            self.site.book.put(self.row)
-            raise
-
-    async def call(self, method: str, *args: object, intent: bool = False) -> Any:
-        """Call one method once. With `intent`, the ledger is on disk first."""
-        if self.cls.traits.effect_free:
-            return await self._invoke(method, args)
-        async with self.site.slots:
-            if intent:
-                await self._commit_intent(method)
-            return await self._invoke(method, args)
-
-    async def _commit_intent(self, method: str) -> None:
-        if self.site.pace.stopping:
-            raise Halt
-        if method == "handle_create":
-            self.row.doubt = True
-            self.site.book.put(self.row)
-        await self.site.flush()
-
-    async def _invoke(self, method: str, args: tuple[object, ...]) -> Any:
-        try:
-            if not tracing.is_tracing():
-                return await getattr(self.resource, method)(self.ctx, *args)
-            about = {"resource": self.ctx.path, "type": self.row.plugin, "action": self.action}
-            with tracing.span(f"stoker {method}", None, **about):
-                return await getattr(self.resource, method)(self.ctx, *args)
-        except SystemExit as error:
-            raise ResourceError(f"{method} tried to end the process") from error
-        except asyncio.CancelledError as error:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raise ResourceError(f"{method} let another task's cancellation escape") from error
-
-    async def insist(self, step: Callable[[], Awaitable[T]]) -> T:
-        """Repeat a step that is safe to repeat, while the service is busy or gives no answer."""
-        pauses, lost = _pauses(0.25, 10.0), 0
-        while True:
-            try:
-                return await step()
-            except (Busy, OutcomeUnknown) as error:
-                lost += isinstance(error, OutcomeUnknown)
-                self.lost = self.lost or bool(lost)
-                if lost == _LOST_REPLIES:
-                    raise
-                self._setback = explain(error)
-                self.ctx.progress(f"trying again: {self._setback}")
-                await self.site.sleep(max(getattr(error, "retry_after", 0) or 0, next(pauses)))
-
-    async def ask(self, method: str) -> Any:
-        """Call a method that changes nothing."""
-        return await self.insist(lambda: self.call(method))
-
-    async def tell(self, method: str, *args: object) -> None:
-        """Call a handler that is safe to repeat."""
-        await self.insist(lambda: self.call(method, *args, intent=True))
-
-    async def poll(self) -> None:
-        if not self.cls.implements("check_complete"):
-            return
-        if not self.cls.traits.effect_free:
-            await self.site.flush()  # the ID: `check_complete` may take steps of its own
-        with self.site.sleeper() as sleeper:
-            sleeper.keys = self.ctx.watched
-            for pause in _pauses():
-                self.ctx.next_poll = None
-                try:
-                    done = await self.call("check_complete")
-                except (Busy, OutcomeUnknown) as error:
-                    done, self._setback = False, explain(error)
-                    self.ctx.next_poll = getattr(error, "retry_after", None)
-                if done is True:
-                    return
-                if done is not False:
-                    raise ResourceError(f"check_complete gave {type(done).__name__}, not a bool")
-                await sleeper.sleep(self.ctx.next_poll or pause)
-
-    async def read_attributes(self) -> dict[str, Json]:
-        if not self.cls.attributes:
-            return {}
-        answer = self.resource.predict() if self.is_inert else await self.ask("get_attributes")
-        if not isinstance(answer, Mapping):
-            raise ResourceError(f"get_attributes gave {type(answer).__name__}, not a map")
-        declared = self.cls.attributes.items()
-        found = {
-            name: answer.get(name) for name, each in declared if name in answer or not each.live
-        }
-        found |= answer if self.cls.traits.open_attributes else {}
-        return dict(storable(found, "get_attributes"))
-
-    async def store_attributes(self) -> None:
-        row, cls = self.row, self.cls
-        attributes = await self.read_attributes()
-        properties = row.properties if row.attempted is None else row.attempted
-        if (secret := secret_attributes(cls, attributes, properties, row.secret, row.borrowed)) or (
-            row.secret_attributes
-        ):
-            row.secret_attributes = secret
-        row.attributes = attributes
-        self.site.book.put(row)
-        reference = attributes.get(cls.traits.reference) if cls.traits.reference else None
-        if isinstance(reference, str) and reference != row.reference:
-            self.site.book.amend(row, reference=reference)
-
-    async def observe(self) -> dict[str, Json]:
-        """The properties that differ in the world, with the values found there."""
-        answer = await self.ask("observe")
-        if not isinstance(answer, Mapping):
-            raise ResourceError(f"observe gave {type(answer).__name__}, not a map")
-        names, stored = schema_of(self.cls).properties, self.row.properties
-        found = storable({name: answer[name] for name in names if name in answer}, "observe")
-        return {name: value for name, value in found.items() if not same(value, stored.get(name))}
+from stoker.plugin.struct import build
 
 
 async def create(site: Site, row: Row) -> None:
@@ -257,7 +85,7 @@ async def recover(site: Site, row: Row) -> None:
 async def _look_for(errand: Errand) -> None:
     site, row = errand.site, errand.row
     trust_from = anyio.current_time() + errand.cls.traits.create_grace
-    for pause in _pauses(0.5):
+    for pause in backing_off(0.5):
         left = trust_from - anyio.current_time()
         found = await errand.ask("find_created")
         if found is not None:

@@ -9,8 +9,8 @@ import anyio
 from stoker.converge import hooks
 from stoker.converge.context import peer_row
 from stoker.converge.edits import mark_unhealthy, row_at
+from stoker.converge.errand import Errand
 from stoker.converge.goal import TEMPLATE
-from stoker.converge.lifecycle import Errand
 from stoker.converge.site import Site, explain
 from stoker.converge.upkeep import is_standing_in
 from stoker.errors import Conflict, Missing, Rejected

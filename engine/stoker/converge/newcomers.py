@@ -6,7 +6,7 @@ import contextlib
 
 from stoker.converge import adoption
 from stoker.converge.decide import Choice, Wanted, decide
-from stoker.converge.lifecycle import Errand
+from stoker.converge.errand import Errand
 from stoker.converge.plan import Op
 from stoker.converge.site import Site
 from stoker.converge.wanting import Node

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from typing import cast
 
 from stoker.converge import lifecycle, steady
-from stoker.converge.decide import Choice, Wanted, WillFail, same
+from stoker.converge.decide import Choice, Wanted, WillFail
+from stoker.converge.differences import difference, property_differences
 from stoker.converge.goal import TEMPLATE, Goal, Unreadable
 from stoker.converge.guard import has_nothing_to_lose, keeps_object, protection, restriction
 from stoker.converge.level import Level, MemberLevel, TemplateLevel
 from stoker.converge.lookups import Oracle
-from stoker.converge.plan import Difference, Op, Step
+from stoker.converge.plan import Op, Step
 from stoker.converge.secrets import redact
 from stoker.converge.site import Site, explain
 from stoker.converge.subject import Branch, Leaf, Subject
@@ -33,10 +34,8 @@ from stoker.plugin import (
     NotYetKnown,
     Peer,
     Refused,
-    is_known,
 )
 from stoker.plugin.struct import build
-from stoker.plugin.values import MASK
 from stoker.template import EvaluationError, Report, Template, Values
 
 
@@ -156,7 +155,7 @@ class Planner(Walk):
             op, reason = Op.RESTORE, "an earlier object is still there, and fits"
         if op is Op.CREATE and wanted.external_id is not None:
             op, reason = Op.IMPORT, "it is external, so it will not be changed or deleted"
-        differences = _differences(row, wanted, choice)
+        differences = property_differences(row, wanted, choice)
         policy = node.spec.deletion_policy
         if row and not row.blank and op is not Op.IMPORT and policy != row.deletion_policy:
             differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
@@ -196,21 +195,24 @@ class Planner(Walk):
         return Leaf(cls, physical_id, attributes, inputs)
 
     def _warn_of_releases(self, node: Node, wanted: Wanted) -> bool:
-        """Whether one of the stack's own objects holds what the new one needs."""
-        cls, keys = wanted.kind.cls, []
+        """Whether an object on its way out holds what the new one needs."""
+        cls, book, keys = wanted.kind.cls, self.book, []
         if cls.implements("holds"):
             with contextlib.suppress(NotYetKnown):
                 keys = list(build(cls, wanted.values).holds())
-        holders = {row: None for key in keys for row in self.book.holding(key)}
-        for row in holders:
-            own = (row.stack_id, row.name) == (node.level.place.stack_id, node.name)
-            going = own or row.physical_id in self.oracle.doomed or self.book.is_leaving(row)
-            if going and not row.vanished and not lifecycle.can_release(self.site, row):
-                message = f"the present {self.book.path(row)} is in its way, and is deleted first"
-                node.report.warn(
-                    message, node.spec.locate(), "what uses it is not removed before that"
-                )
-        return bool(holders)
+        own = book.named(node.level.place.stack_id, node.name)
+        going = {
+            row: None
+            for key in keys
+            for row in book.holding(key)
+            if row in own or row.physical_id in self.oracle.doomed or book.is_leaving(row)
+        }
+        for row in going:
+            if not row.vanished and not lifecycle.can_release(self.site, row):
+                message = f"the present {book.path(row)} is in its way, and is deleted first"
+                hint = "what uses it is not removed before that"
+                node.report.warn(message, node.spec.locate(), hint)
+        return bool(going)
 
     async def _preflight(self, node: Node, wanted: Wanted) -> None:
         cls = wanted.kind.cls
@@ -370,36 +372,3 @@ class Planner(Walk):
         if reason := protection(self.book, row):
             add = self.report.error if certain else self.report.warn
             add(f"{self.book.path(row)} {'would' if certain else 'may'} be {fate}, but {reason}")
-
-
-def difference(name: str, old: Json, new: Json, secret: bool = False, **flags: bool) -> Difference:
-    known = is_known(new)
-    if secret:
-        old, new = (None if each is None else MASK for each in (old, new))
-    return Difference(name, old, new if known else _spell_unknown(new), known, **flags)
-
-
-def _differences(row: Row | None, wanted: Wanted, choice: Choice) -> tuple[Difference, ...]:
-    decision, values = choice.decision, wanted.values
-    if row is None or row.blank or row.plugin != wanted.kind.identity:
-        given = (item for item in values.items() if item[1] is not None)
-        return tuple(difference(key, None, value, key in wanted.secret) for key, value in given)
-    found = []
-    for key in sorted(decision.changed):
-        old, new = row.properties.get(key), values.get(key)
-        old = row.unsure.get(key, old) if same(old, new) else old
-        secret = key in wanted.secret or key in row.secret
-        flags = {"forces_replacement": key in decision.forcing, "drifted": key in row.drift}
-        found.append(difference(key, old, new, secret, **flags))
-    if not same(row.metadata, wanted.metadata):
-        secret = row.secret_metadata or wanted.secret_metadata
-        found.append(difference("(metadata)", row.metadata, wanted.metadata, secret))
-    return tuple(found)
-
-
-def _spell_unknown(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _spell_unknown(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_spell_unknown(item) for item in value]
-    return UNKNOWN.value if value is UNKNOWN else value

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from stoker.converge.census import Census
 from stoker.converge.decide import same
+from stoker.converge.differences import difference
 from stoker.converge.edits import make_edits
 from stoker.converge.goal import Goal, Unreadable
 from stoker.converge.level import TemplateLevel, identity_of
 from stoker.converge.lookups import Oracle
 from stoker.converge.plan import Difference, Edits, Op, Step
-from stoker.converge.planner import Planner, difference
+from stoker.converge.planner import Planner
 from stoker.converge.site import Site, explain
 from stoker.converge.subject import Outcome
 from stoker.converge.walk import TooMany

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from stoker.converge import lifecycle
-from stoker.converge.lifecycle import Errand
+from stoker.converge.errand import Errand
 from stoker.converge.scheduler import Halt, run_graph
 from stoker.converge.site import Site
 from stoker.ledger.records import Row, State

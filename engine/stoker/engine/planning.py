@@ -8,11 +8,12 @@ from typing import TypedDict, Unpack
 
 from stoker.converge.admission import check_deletable, check_updatable
 from stoker.converge.decide import same
+from stoker.converge.differences import difference
 from stoker.converge.goal import Goal, off_loop
 from stoker.converge.level import TemplateLevel
 from stoker.converge.lookups import Oracle
 from stoker.converge.plan import Difference, Edits, Plan
-from stoker.converge.planner import Planner, difference
+from stoker.converge.planner import Planner
 from stoker.converge.preview import preview, preview_delete
 from stoker.converge.session import RunSession, open_session
 from stoker.converge.site import Site

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from stoker.converge.decide import same
+from stoker.converge.differences import difference
 from stoker.converge.goal import Goal, Unreadable, off_loop
 from stoker.converge.plan import Difference
-from stoker.converge.planner import difference
 from stoker.converge.secrets import redact
 from stoker.converge.session import Setup
 from stoker.converge.site import storable

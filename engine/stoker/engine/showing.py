@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from stoker.converge.planner import difference
+from stoker.converge.differences import difference
 from stoker.converge.preview import path_order
 from stoker.converge.secrets import masked, shown_id
 from stoker.engine.views import Output, ResourceInfo, StackInfo, Wait
