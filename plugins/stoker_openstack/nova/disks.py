@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from stoker.plugin import Busy, Context, Invalid, Json, NotFound, Range, ResourceError, Struct, prop
+from stoker.plugin import Context, Invalid, Json, NotFound, Range, ResourceError, Struct, prop
 from stoker_openstack.cinder.api import VOLUMES, SnapshotId, VolumeId, VolumeTypeId
 from stoker_openstack.cinder.base import delete_volume
 from stoker_openstack.glance.api import ImageId
@@ -125,8 +125,6 @@ async def note_scrap(ctx: Context, live: Json, disks: Sequence[Disk]) -> None:
     One that the template keeps holds no data if the server was never finished, so it goes too.
     """
     unborn = "unborn" in ctx.data
-    if unborn and live["status"] == "BUILD" and live.get("OS-EXT-STS:task_state") != "deleting":
-        raise Busy("Nova is making its volumes")
     given, scrap = {disk.volume for disk in disks}, set(ctx.data.get("scrap", ()))
     for each in live["os-extended-volumes:volumes_attached"]:
         if each["id"] in given:

@@ -33,6 +33,8 @@ _AT_REST: Final = (
     *("VERIFY_RESIZE", "SHELVED", "SHELVED_OFFLOADED"),
 )
 _PATIENCE: Final = 60.0
+_BUILD_PATIENCE: Final = 300.0
+"""Seconds that a delete gives a build to end. One that is stuck is deleted even so."""
 _LONGEST_NAME: Final = 53
 """With `.novalocal`, a host name's 63 characters."""
 
@@ -281,9 +283,18 @@ class Machine(RestResource):
 
     async def handle_delete(self, ctx: Context) -> None:
         await steps.begin(ctx)
+        if not ctx.id:
+            return
         with suppress(NotFound):  # its ports and volumes may be left even so
+            live = await self.poll(ctx)
+            if live["status"] in ("BUILD", "ERROR"):
+                await ctx.save(cut_short=True)
+            # A build that is cut short goes on making and binding ports, which Nova then forgets.
+            is_building = live["status"] == "BUILD" and _task(live) != "deleting"
+            if is_building and ctx.now() - ctx.started < _BUILD_PATIENCE:
+                raise Busy("Nova is still building it", retry_after=1)
             if any(disk.is_made for disk in self.disks()):
-                await note_scrap(ctx, await self.read(ctx), self.disks())
+                await note_scrap(ctx, live, self.disks())
             await self.wiring(ctx).unbind_given_ports()
             await SERVERS.delete(ctx, ctx.id)
 
@@ -308,6 +319,9 @@ class Machine(RestResource):
         return True
 
     async def _sweep(self, ctx: Context) -> bool:
+        if "cut_short" in ctx.data:
+            await self.wiring(ctx).free_forgotten()
+            await ctx.save(cut_short=None)
         await self.wiring(ctx).delete_own()
         return await delete_scrap(ctx)
 

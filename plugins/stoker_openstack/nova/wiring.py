@@ -29,6 +29,7 @@ from stoker_openstack.nova.plugs import Plug, match
 from stoker_openstack.spelling import agrees
 
 _INTERFACES: Final = "os-interface"
+_UNBOUND: Final = {"device_id": "", "device_owner": ""}
 _UNSET: Final[Mapping[str, Json]] = {
     "admin_state_up": True,
     "allowed_address_pairs": [],
@@ -194,6 +195,18 @@ class Wiring:
         reply = await self._ctx.client(Neutron).get(f"/auto-allocated-topology/{segment(project)}")
         return str(reply["auto_allocated_topology"]["id"])
 
+    async def free_forgotten(self) -> None:
+        """Once the server is gone: unbind the ports that still name it, and delete its own."""
+        attached = await self.attached()
+        used = match(self._plugs, attached)
+        made = [port for index, port in used.items() if not self._plugs[index].port]
+        for port in attached:
+            with suppress(NotFound):
+                if port in made:
+                    await self._delete(port["id"])
+                else:
+                    await PORTS.update(self._ctx, port["id"], _UNBOUND)
+
     # Our own ports
 
     async def _make(self, index: int, plug: Plug) -> Json:
@@ -243,5 +256,5 @@ class Wiring:
             if error.fault.status != 403:
                 raise
             # Nova can lose a server without freeing its port, which a member may then not delete.
-            await PORTS.update(self._ctx, id, {"device_id": "", "device_owner": ""})
+            await PORTS.update(self._ctx, id, _UNBOUND)
             await PORTS.delete(self._ctx, id)

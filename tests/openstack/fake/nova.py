@@ -40,6 +40,8 @@ class Instance:
     status: str = "BUILD"
     task: str | None = "spawning"
     own_ports: set = field(default_factory=set)
+    forgets_ports: bool = False
+    """As the real one sometimes does, when it is deleted while it builds."""
     volumes: dict = field(default_factory=dict)
     """The device of each, and whether it goes with the server."""
     actions: list = field(default_factory=list)
@@ -63,7 +65,7 @@ class FakeNova(Catalog, FakeService):
         self.servers = {}
         self.failing = set()
         """What fails: `quota` at once; `build`, `attach`, `detach` or an action's name later."""
-        self.soft_deletes = False
+        self.soft_deletes, self.build_time = False, BUILD_TIME
 
     @property
     def neutron(self):
@@ -184,7 +186,7 @@ class FakeNova(Catalog, FakeService):
         self.servers[server.id] = server
         later(BUILD_TIME / 2, self._equip, server, networks, devices)
         status = "ERROR" if "build" in self.failing else "ACTIVE"
-        later(BUILD_TIME, server.set, status=status, task=None)
+        later(self.build_time, server.set, status=status, task=None)
         return 202, {"server": {"id": server.id}}
 
     def _networks(self, call, networks):
@@ -234,12 +236,13 @@ class FakeNova(Catalog, FakeService):
         if self.soft_deletes:
             server.status = "SOFT_DELETED"
         elif server.task != "deleting":
+            server.forgets_ports = server.status == "BUILD"
             server.task = "deleting"
             later(2, self.destroy, id)
 
     def destroy(self, id):
         server = self.servers.pop(id)
-        for port in self._ports(server):
+        for port in () if server.forgets_ports else self._ports(server):
             self._unplug(server, port["id"])
         for volume, (_, perishes) in [*server.volumes.items()]:
             self._disconnect(server, volume)

@@ -6,26 +6,37 @@ its own, and each test then reports its own outcome.
 
 import asyncio
 import inspect
-import os
 import time
 from functools import partial
 
 import pytest
 
 from stoker.testing import Kit
-from stoker_openstack import Cloud, Config
-from stoker_openstack.nova.api import FLAVORS, KEY_PAIRS
+from stoker_openstack.cinder.api import VOLUMES
+from stoker_openstack.neutron.api import FLOATING_IPS, PORTS, SECURITY_GROUPS, Neutron
+from stoker_openstack.nova.api import FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
 from tests.openstack.aws import test_stacks as test_ec2
 from tests.openstack.live import killing
 from tests.openstack.live.test_neutron_octavia_contract import SKIPPED, new_project
 from tests.openstack.neutron.cases import THOROUGH
 from tests.openstack.nova import test_agreement, test_small_types, test_stacks
-from tests.openstack.nova.support import everything
 from tests.openstack.nova.test_contract import CASES
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack
 
 AT_ONCE = 8
+LISTED = {
+    "Server": (SERVERS, PORTS),
+    "Instance": (SERVERS,),
+    "KeyPair": (KEY_PAIRS,),
+    "ServerGroup": (SERVER_GROUPS,),
+    "Flavor": (FLAVORS,),
+    "Volume": (VOLUMES,),
+    "FloatingIP": (FLOATING_IPS,),
+    "EIP": (FLOATING_IPS,),
+    "SecurityGroup": (SECURITY_GROUPS,),
+}
+"""Where a duplicate would show. The kit finds leaks of the others by reading them."""
 
 
 async def scenario(test, cloud):
@@ -38,12 +49,16 @@ async def contract(case, cloud):
     session = BareSession(cloud)
 
     async def inventory():
-        if case.type == "OS::Nova::KeyPair":  # these two belong to no project
-            names = [each["name"] for each in await KEY_PAIRS.list(session)]
-            return [each for each in names if each.startswith("contract-")]
-        if case.type == "OS::Nova::Flavor":
-            return [each["id"] for each in await FLAVORS.list(session, is_public="None")]
-        return await everything(session)
+        found, project = [], (await cloud.token()).project_id
+        for kind in LISTED.get(case.type.rpartition(":")[2], ()):
+            own = {"project_id": project} if kind.service is Neutron else {}
+            every = {"is_public": "None"} if kind is FLAVORS else {}
+            found += [
+                each[kind.id_key]
+                for each in await kind.list(session, **own, **every)
+                if kind not in (KEY_PAIRS, FLAVORS) or each["name"].startswith("contract-")
+            ]
+        return found
 
     quiet = {"real_time": True, "on_report": lambda report: None}
     async with Kit(clients=[cloud], inventory=inventory, **quiet) as kit:
@@ -65,17 +80,14 @@ FOR_ADMINS = {f"contract-{case.type}" for case in CASES if case.admin}
 
 async def run_all(names):
     room = asyncio.Semaphore(AT_ONCE)
-    config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
 
     async def run(name):
-        user, role = (admin, "admin") if name in FOR_ADMINS else (member, "member")
-        async with room, new_project(user, admin, role) as cloud:
+        async with room, new_project(as_admin=name in FOR_ADMINS) as cloud:
             began = time.monotonic()
             await CHECKS[name](cloud)
             return time.monotonic() - began
 
-    async with Cloud.from_env() as member, Cloud(config) as admin:
-        outcomes = await asyncio.gather(*map(run, names), return_exceptions=True)
+    outcomes = await asyncio.gather(*map(run, names), return_exceptions=True)
     return dict(zip(names, outcomes, strict=True))
 
 

@@ -328,3 +328,15 @@ async def test_it_waits_for_a_subnet_that_another_stack_is_making(stack, fake):
     await network.apply(template(NETWORK, named))
     await run.outputs()
     assert len(fake[FakeNeutron].where("ports", network_id=network.ids["net"])) == 1
+
+
+@pytest.mark.parametrize("build_time", [20, 10_000])
+async def test_a_delete_during_the_build_leaves_no_port(stack, fake, nova, build_time):
+    nova.build_time = build_time
+    wanted = server(networks=[*ON_NETWORK, *ON_SUBNET, {"port": ref("port")}])
+    await stack.engine.apply(stack.name, template(NETWORK, PORT, wanted))
+    await anyio.sleep(10)
+    instance = only(nova)
+    await stack.delete()
+    assert instance.status == ("ACTIVE" if build_time == 20 else "BUILD")
+    assert fake.leftovers() == []
