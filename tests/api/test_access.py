@@ -9,7 +9,7 @@ import pytest
 from stoker import Catalog, Engine, MemoryStore
 from stoker.api import Api, Keystone, StaticTokens
 from stoker.plugin import Context, Resource
-from tests.api.support import ORIGIN, every_request, hot, refusal, thing
+from tests.api.support import NESTED, ORIGIN, every_request, hot, href, refusal, thing
 
 TOKENS = {"demo": "the-token-of-demo", "other": "the-token-of-other"}
 
@@ -136,9 +136,28 @@ async def test_a_reader_changes_nothing_and_exports_nothing(connect, keystone):
     reader, url = connect(member.app, headers=bearing("demo:reader")), await member.create(hot())
     assert (await reader.read(url))["stack_owner"] == "a-user"
     for method, path in every_request(member.app, project="demo"):
-        secret = path.endswith(("/x/x/export", "software_configs/x")) or "deployments" in path
+        hidden = ("/x/x/export", "/metadata", "software_configs/x")
+        secret = path.endswith(hidden) or "deployments" in path
         if secret or (method != "GET" and not path.endswith("/validate")):
             refusal(await reader.request(method, ORIGIN + path), 403)
+
+
+async def test_a_reader_is_shown_no_output_that_holds_a_secret(connect, keystone):
+    member = connect(auth=keystone.auth, headers=bearing("demo:member"))
+    reader = connect(member.app, headers=bearing("demo:reader"))
+    template = hot(
+        {
+            "handle": thing("AWS::CloudFormation::WaitConditionHandle"),
+            "inner": thing("inner.yaml", word={"get_resource": "handle"}),
+        },
+        outputs={"url": {"value": {"get_resource": "handle"}}, "plain": {"value": "shown"}},
+    )
+    url = await member.create(template, files=NESTED["files"])
+    inner = href(await reader.read(f"{url}/resources/inner"), "nested")
+    for each in (url, f"{url}/outputs/url", inner, f"{inner}/outputs/said"):
+        assert "/signals/" in str(await member.read(each))
+        assert "/signals/" not in str(await reader.read(each))
+    assert (await reader.read(f"{url}/outputs/plain"))["output_value"] == "shown"
 
 
 async def test_what_a_run_and_a_later_signal_act_with(connect, keystone, running):

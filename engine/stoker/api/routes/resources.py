@@ -141,6 +141,6 @@ ENDPOINTS = (
     Endpoint("GET", f"{STACK}/resources", _index, (*_FILTERS, "nested_depth", "with_detail")),
     Endpoint("GET", RESOURCE, _show, ("with_attr",)),
     Endpoint("PATCH", RESOURCE, _mark),
-    Endpoint("GET", f"{RESOURCE}/metadata", _metadata),
+    Endpoint("GET", f"{RESOURCE}/metadata", _metadata, for_readers=False),
     Endpoint("POST", f"{RESOURCE}/signal", _signal),
 )
