@@ -82,6 +82,14 @@ async def test_a_request_needs_its_stack(store):
         await store.post(request("gone"))
 
 
+async def test_a_new_stacks_request_never_reaches_another_namespace(store):
+    theirs = await new_stack(store, namespace="theirs")
+    same_id = Stack(id=theirs.stack_id, namespace="ours", name="web", created=2.0)
+    with pytest.raises(StoreError, match="taken"):
+        await store.post(request(same_id.id), None, same_id)
+    assert [each.id for each in await store.requests(theirs.stack_id)] == [theirs.id]
+
+
 async def test_a_request_that_is_posted_again_stays_as_it_was(store):
     stack = Stack(id=new_id(), namespace="default", name="web", created=1.0)
     asked = request(stack.id)

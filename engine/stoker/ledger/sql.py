@@ -178,7 +178,13 @@ class SqlStore(ABC):
                 return Request(**earlier[0])
             posted = Request(**request.snapshot())
             if stack and not self._add_stack(db, stack.snapshot()):
-                posted.stack_id = (self._live(db, stack.namespace, stack.name) or stack).id
+                # An adopted stack brings its own ID, which another namespace may have just taken.
+                rival = self._live(db, stack.namespace, stack.name) or self._stack(
+                    db, "namespace = ? AND id = ?", stack.namespace, stack.id
+                )
+                if rival is None:
+                    raise StoreError("the stack's name or ID was taken meanwhile; try again")
+                posted.stack_id = rival.id
             count = "UPDATE stacks SET mail = mail + 1 WHERE id = ? RETURNING mail"
             if not (counted := db.execute(count, [posted.stack_id]).fetchall()):
                 raise StoreError("the stack left the ledger while it was being asked; try again")
