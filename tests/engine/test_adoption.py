@@ -95,6 +95,21 @@ async def test_a_scaling_group_keeps_the_size_that_signals_gave_it(lab):
     assert await (await lab.engine.adopt("s", data)).outputs() == {"keys": ["m", "x"]}
 
 
+async def test_an_instance_group_finds_its_launch_configuration(lab):
+    def template(size):
+        given = {"LaunchConfigurationName": ref("c"), "AvailabilityZones": ["a"], "Size": size}
+        config = of("AWS::AutoScaling::LaunchConfiguration", ImageId="i", InstanceType="t")
+        return hot(c=config, g=of("OS::Heat::InstanceGroup", **given))
+
+    environment = {"resource_registry": {"AWS::EC2::Instance": "OS::Heat::None"}}
+    resources = {"c": leaf(), "g": stack({"xq2yltf3": leaf("x"), "maxyvzgm": leaf("m")})}
+    await adopt(lab, template(2), resources, environment=environment)
+    ids = {each.path: each.physical_id for each in await lab.engine.resources("s")}
+    assert (ids["g/0"], ids["g/1"]) == ("m", "x")
+    plan = await lab.plan(template(3), existing=True)
+    assert steps(plan) == [("g", "update"), ("g/2", "create")]
+
+
 async def test_what_has_no_id_or_a_false_condition(lab):
     template = hot(
         d=of("OS::Heat::Delay", min_wait=600),
@@ -170,3 +185,7 @@ async def test_a_lost_password_is_not_drawn_again(lab):
     run = await lab.engine.adopt("s", stack({"key": leaf("a")}, template=INNER))
     with pytest.raises(StackFailed, match='no "value"'):
         await run.outputs()
+    with pytest.raises(StackFailed, match='no "value"'):
+        await (await lab.engine.recover("s")).outputs()
+    await lab.engine.forget("s")
+    assert await adopt(lab, INNER, {"key": drawn("a")}) == {"key": "a"}
