@@ -202,5 +202,5 @@ def test_only_outputs_show_a_secret(stoker):
     for line in ("list", "show s inner", "show s inner/a"):
         quiet += stoker(line).output + stoker(f"{line} --json").output
     assert "hunter" not in quiet
-    assert "hunter2" in applied.stdout
+    assert "hunter2" not in applied.stdout
     assert stoker.json("outputs s") == {"o": "hunter2"}

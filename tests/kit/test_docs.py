@@ -10,10 +10,10 @@ import pytest
 
 import stoker.plugin
 import stoker.testing
-from stoker import InvalidInput
+from stoker import Catalog, InvalidInput
 from stoker.plugin import Attribute, Context, Nested, Session, hooks, prop
 from stoker.plugin.resource import Traits
-from stoker.testing import Kit, Rule, Stored
+from stoker.testing import Change, Kit, Rule, Stored
 
 DOCS = Path(__file__).parents[2] / "docs/plugins"
 
@@ -61,6 +61,9 @@ async def test_the_references_examples():
         with pytest.raises(InvalidInput, match="listed twice"):
             await kit.create(page.Firewall(zone="eu", ports=[page.Port(number=1)] * 2))
 
+        with pytest.raises(InvalidInput, match="unknown constraint"):
+            await kit.create(page.Host(zone="a.org", label="www", address="::1"))
+
         router = await kit.create(page.Router())
         written = {"network": "n", "agent": "a", "legacy_mode": True}
         await router.update({"type": "Kit::Router", "properties": written})
@@ -71,6 +74,21 @@ async def test_the_references_examples():
         with pytest.warns(UserWarning, match="exempt"):
             await kit.check_contract(page.Disk(mebibytes=1024), older=older, exempt=no_object)
         await kit.check_contract(page.Passwords(users=["a"]), page.Passwords(users=["b"]))
+
+
+async def test_the_references_constraint_and_pure_methods():
+    page, catalog = examples("reference.md"), Catalog(installed=False)
+    catalog.add_type("Acme::Host", page.Host)
+    assert 'unknown constraint "acme.domain"' in catalog.plugins()[0].failures["Acme::Host"]
+    catalog.register(page, "acme")
+    assert not any(each.failures for each in catalog.plugins())
+    async with Kit(catalog=catalog) as kit:
+        with pytest.raises(InvalidInput, match="must be a domain name"):
+            await kit.create(page.Host(zone="org", label="www", address="::1"))
+        host = await kit.create(page.Host(zone="a.org", label="www", address="::1"))
+        assert host.attributes == {"fqdn": "www.a.org"}
+        moved = page.Host(zone="a.org", label="www", address="10.0.0.1")
+        assert await host.update(moved) is Change.REPLACED
 
 
 async def test_the_ported_plugin(monkeypatch):

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 from stoker.plugin.context import Session
 from stoker.plugin.discovery import Offer, import_path
+from stoker.plugin.inspection import custom_constraints
 from stoker.plugin.registry import Claim, Index, Registry, Unavailable
 from stoker.plugin.resource import Resource
+from stoker.plugin.struct import schema_of
 from stoker.plugin.values import Json
 
 __all__ = ["Catalog", "PluginInfo", "TypeInfo", "Unavailable"]
@@ -212,11 +214,22 @@ class Catalog:
                 offer.version,
                 tuple(offer.types),
                 offer.error,
-                {} if offer.error else index.failures(offer),
+                {} if offer.error else self._unmet(index, offer) | index.failures(offer),
             )
             for offer in index.offers
             if offer is not self._registry.host or offer.types
         ]
+
+    def _unmet(self, index: Index, offer: Offer) -> dict[str, str]:
+        """The types that name a constraint which no plugin gives."""
+        known, unmet = index.claims["constraint"], {}
+        for name in offer.types:
+            with suppress(Unavailable):
+                for each in custom_constraints(schema_of(index.get("type", name))):
+                    if each not in known:
+                        error = index.unknown("constraint", each, known)
+                        unmet[name] = f"{error} ({error.hint})"
+        return unmet
 
 
 def _patterns(allow: Collection[str]) -> tuple[str, ...]:

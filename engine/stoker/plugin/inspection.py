@@ -38,6 +38,14 @@ def mistakes_in(cls: object) -> list[str]:
     return list(dict.fromkeys(mistakes))
 
 
+def custom_constraints(schema: Schema) -> Iterator[str]:
+    """The names of those that its properties use, at any depth."""
+    for each in schema.properties.values():
+        yield from (custom.name for layer in each.shape.layers() for custom in layer.custom)
+        if inner := each.shape.inner:
+            yield from custom_constraints(inner)
+
+
 def _in_methods(cls: type[Resource], base: type[Resource]) -> Iterator[str]:
     known = [name for name in dir(base) if not name.startswith("_")]
     for name in dir(cls):

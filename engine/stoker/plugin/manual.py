@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TypedDict
 
 from stoker.plugin.catalog import Catalog
+from stoker.plugin.constraints import Constraint, Custom
 from stoker.plugin.declarations import old_spellings
 from stoker.plugin.schema import Property, Schema, Shape
 from stoker.plugin.struct import plain, schema_of
@@ -104,7 +105,7 @@ def _properties(schema: Schema, *, top: bool = False) -> list[PropertyManual]:
             required=each.required,
             default=MASK if each.secret and each.default else plain(each.default),
             constraints=list(_constraints(each.shape)),
-            resolved=any(layer.resolve for layer in each.shape.layers()),
+            resolved=any(map(_looks_up, each.shape.layers())),
             update=_update(each) if top else None,
             secret=each.secret,
             formerly=[
@@ -119,6 +120,11 @@ def _properties(schema: Schema, *, top: bool = False) -> list[PropertyManual]:
     ]
 
 
+def _looks_up(shape: Shape) -> bool:
+    """A lasting answer pins a value down, as a path is made absolute, and finds no object."""
+    return shape.resolve is not None and not shape.resolve.lasting
+
+
 def _starts(path: str, name: str) -> bool:
     return path.split(".")[0] == name
 
@@ -129,8 +135,10 @@ def _update(each: Property) -> Literal["in place", "replace", "refused"]:
 
 def _constraints(shape: Shape) -> Iterator[str]:
     for depth, layer in enumerate(shape.layers()):
-        for constraint in (*layer.constraints, *layer.custom):
-            yield f"{'each' if depth else 'it'} must be {constraint}"
+        constraints: list[Constraint | Custom] = [*layer.constraints, *layer.custom]
+        for constraint in constraints:
+            text = (constraint.description or f"must be {constraint}").rstrip(".")
+            yield f"{'each' if depth else 'it'} {text}" if text.startswith("must ") else text
 
 
 def markdown(manual: TypeManual, *, level: int = 1) -> str:

@@ -7,12 +7,12 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 
 from stoker.converge.decide import same
-from stoker.converge.lifecycle import Errand
+from stoker.converge.errand import Errand
 from stoker.converge.plan import Plan
 from stoker.converge.site import explain
 from stoker.errors import InvalidInput
-from stoker.ledger.records import new_id
-from stoker.plugin import Action, Nested, Resource
+from stoker.ledger.records import Row, new_id
+from stoker.plugin import Action, Nested, Resource, ResourceError
 from stoker.plugin.struct import schema_of
 from stoker.testing.blocking import watch_blocking
 from stoker.testing.faults import Stage, check_faults
@@ -42,8 +42,9 @@ class Contract:
         trial, cls = self._trial, self._cls
         with self._unblocked():
             await self._life_cycle(then)
-        if self._untried:
-            self._unchecked[Rule.UPDATE] = f"no sample changes {', '.join(sorted(self._untried))}"
+        untried = self._untried and f"no sample changes {', '.join(sorted(self._untried))}"
+        if gaps := [each for each in (untried, trial.report.blind_spot()) if each]:
+            self._unchecked[Rule.UPDATE] = "; ".join(gaps)
         if trial.holds(Rule.OLD_ROWS):
             await self._old_rows(older)
         need_reading = (Rule.VANISHED, Rule.GONE, Rule.IMPORT)
@@ -119,15 +120,18 @@ class Contract:
             waiting.append(name)
             if name != names[-1] and not await self._is_valid(life, current):
                 continue  # it makes sense only along with a later one
-            when, token = f"a change of {', '.join(waiting)}", (await life.subject()).token
+            await self._expect_mutable(life, current, waiting)
+            when, before = f"a change of {', '.join(waiting)}", await life.subject()
             try:
                 await life.must(Rule.UPDATE, when, life.apply(current))
             finally:
                 self._expect_names_resolved(created, current, when)
             await life.expect_settled(Rule.UPDATE, when)
-            if (await life.subject()).token != token:
+            if (await life.subject()).token != before.token:
                 replaced = True
                 await life.expect_cleared(when)
+            elif not self._cls.traits.effect_free:
+                await self._expect_seen(life, before, when)
             if not replaced:
                 in_place = Stage("update", current)
             self._untried.difference_update(waiting)
@@ -136,6 +140,42 @@ class Contract:
             self._stages.append(in_place)
         if replaced:
             self._stages.append(Stage("replacement", goal))
+
+    async def _expect_mutable(self, life: Life, goal: Properties, names: Sequence[str]) -> None:
+        known = schema_of(self._cls).properties
+        fixed = [name for name in names if name in known and known[name].immutable]
+        if fixed and not await self._is_valid(life, goal):
+            raise ValueError(
+                f"`then` changes {fixed[0]}, which is immutable, so the engine refuses the update; "
+                "give it the same value in every sample"
+            )
+
+    async def _expect_seen(self, life: Life, before: Row, when: str) -> None:
+        """What an empty plan cannot show: it is blind to what is unset, or not observed."""
+        row = await life.subject()
+        old, new = before.properties, row.properties
+        changed = [name for name in new if not same(old.get(name), new[name])]
+        seen = await self._observe(life, row)
+        if all(name in seen for name in changed):
+            return
+        row.properties = old  # for which a cleared property is set, and so is observed
+        seen_by_old = await self._observe(life, row)
+        for name in changed:
+            if name not in seen and name not in seen_by_old:
+                self._trial.report.unobserved.add(name)
+            elif new[name] is None and old.get(name) and same(seen_by_old.get(name), old[name]):
+                what = (
+                    f"{name} was cleared, but the object still has the old value (if that is the "
+                    "service's default, give the sample another)"
+                )
+                raise Violation(Rule.UPDATE, what, f"{when}: {self._cls.__name__}.handle_update")
+
+    async def _observe(self, life: Life, row: Row) -> Properties:
+        async with self._bench.aside(life.stack) as site:
+            try:
+                return dict(await Errand(site, row, Action.CHECK).ask("observe"))
+            except ResourceError:  # as for a link that its old properties no longer describe
+                return {}
 
     async def _plan(self, life: Life, properties: Properties) -> Plan:
         template = life.template(properties)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from stoker.testing.kit import Kit
     from stoker.testing.rules import Report
 
-_EXEMPTION = "stoker exemption"
+_EXEMPTION = "exemptions from stoker's contract"
+_UNCHECKED = "what stoker's contract could not check"
 
 
 @pytest.fixture
@@ -30,23 +31,28 @@ async def kit(kit_options: dict[str, Any], request: pytest.FixtureRequest) -> As
     """A `Kit`, which deletes what the test made and looks for leftovers."""
     from stoker.testing.kit import Kit
 
+    reports: list[Report] = []
+
     def record(report: Report) -> None:
+        reports.append(report)
         request.node.user_properties += [(_EXEMPTION, line) for line in report.exemptions()]
 
     options: dict[str, Any] = {"on_report": record, **kit_options}
     async with Kit(**options) as kit:
         yield kit
+    blind = (f"{each.type}: {each.blind_spot()}" for each in reports if each.unobserved)
+    request.node.user_properties += [(_UNCHECKED, line) for line in blind]
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    lines = {
-        line
-        for outcome in ("passed", "failed")
+    notes = {
+        (title, line)
+        for outcome in ("passed", "failed", "")  # a teardown has none
         for report in terminalreporter.getreports(outcome)
-        for name, line in getattr(report, "user_properties", ())
-        if name == _EXEMPTION
+        for title, line in getattr(report, "user_properties", ())
+        if title in (_EXEMPTION, _UNCHECKED)
     }
-    if lines:
-        terminalreporter.section("exemptions from stoker's contract")
-        for line in sorted(lines):
+    for section in sorted({title for title, _ in notes}):
+        terminalreporter.section(section)
+        for line in sorted(line for title, line in notes if title == section):
             terminalreporter.line(line)

@@ -32,7 +32,7 @@ class Rule(enum.IntEnum):
     UPDATE = (
         3,
         "a changed property reaches the object, in place or by replacement",
-        "send each updatable property in `handle_update`; return the reason from "
+        "send each updatable property in `handle_update`, even as None; return the reason from "
         "`needs_replacement` for what the service cannot change; name what is unique in `holds`",
     )
     NAMES = (
@@ -133,6 +133,14 @@ class Report:
     """Why a rule did not apply, or was checked only in part."""
     faults: list[str] = field(default_factory=list)
     """Each stop and each HTTP fault that was injected."""
+    unobserved: set[str] = field(default_factory=set)
+    """Properties that were updated in place, but that `observe` does not show."""
+
+    def blind_spot(self) -> str:
+        names = ", ".join(sorted(self.unobserved))
+        return names and (
+            f"an update of {names} may never reach the object; override `observe` to show it"
+        )
 
     def exemptions(self) -> list[str]:
         return [

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterab
 from typing import NamedTuple
 
 from stoker.converge import lifecycle
-from stoker.converge.lifecycle import Errand
+from stoker.converge.errand import Errand
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Context, Json, NotFound, Resource, dump
 from stoker.testing.bench import Bench

@@ -19,6 +19,7 @@ from stoker.cli.setup import open_engine
 from stoker.cli.verbs import verb
 from stoker.converge.plan import Plan
 from stoker.errors import Rejected
+from stoker.plugin.values import MASK
 
 if TYPE_CHECKING:
     from stoker import Engine, RunInfo, Source
@@ -221,7 +222,8 @@ async def _conclude(cli: Invocation, engine: Engine, stack: str, info: RunInfo) 
     cli.tell(stacks.output_errors(outputs))
     code = runs.conclude(cli, stack, info, outputs={name: o.value for name, o in outputs.items()})
     if not cli.json:
-        cli.print(f"  {line}" for line in stacks.output_lines(outputs))
+        masked = {name: o._replace(value=MASK) if o.secret else o for name, o in outputs.items()}
+        cli.print(f"  {line}" for line in stacks.output_lines(masked))
     return code
 
 

@@ -13,6 +13,8 @@ from stoker.cli.render.text import bold, clean, count, labelled
 from stoker.cli.verbs import verb
 from stoker.plugin.catalog import PluginInfo
 
+_MOST_LISTED = 12
+
 
 @click.group(subcommand_metavar="VERB [ARGS]...")
 @options.common
@@ -37,7 +39,7 @@ def new_plugin(cli: Invocation, name: str) -> None:
     lines = (
         f"wrote {bold(made.folder)}, with the type {made.type}. Next:",
         f"  cd {made.folder}",
-        "  pip install -e '.[test]'",
+        "  pip install -e '.[test]'    # or: uv pip install -e '.[test]'",
         "  pytest",
     )
     cli.answer(made, lines)
@@ -50,7 +52,10 @@ plugin.add_command(new_plugin)
 def _lines(info: PluginInfo) -> Iterator[str]:
     origin = clean(f"{info.distribution} {info.version}")
     yield f"{bold(clean(info.name))}  {origin}, {count(len(info.types), 'type')}"
-    yield from (f"  {clean(name)}" for name in sorted(info.types))
+    if len(info.types) > _MOST_LISTED:
+        yield clean(f"  see `stoker types --plugin {info.name}`")
+    else:
+        yield from (f"  {clean(name)}" for name in sorted(info.types))
     problems = [f"{name}: {why}" for name, why in info.failures.items()]
     for problem in filter(None, [info.error, *problems]):
         yield from (f"  {line}" for line in labelled("error", problem))
