@@ -28,6 +28,18 @@ _OLD_NAMES: Final = {
     "default_domain": "default_domain_id",
 }
 _OVERRIDE: Final = "_endpoint_override"
+_RIVALS: Final = (
+    {"project_name", "project_id", "system_scope", "trust_id"},
+    {"username", "user_id"},
+    {"password", "token", "application_credential_secret"},
+    {"application_credential_name", "application_credential_id"},
+    *(
+        {f"{owner}domain_name", f"{owner}domain_id"}
+        for owner in ("", "user_", "project_", "default_")
+    ),
+    {"verify", "insecure"},
+)
+"""Each set has the settings that answer one question."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +81,9 @@ class Config:
             options = _named_cloud(cloud, region, environ)
             if "password" in variables and not options.keys() & {"password", "token"}:
                 options["password"] = variables["password"]
-            return cls._parse(options | given, f'the cloud "{cloud}" has no auth_url')
+            return cls._parse(_overlay(options, given), f'the cloud "{cloud}" has no auth_url')
         advice = "name a cloud of clouds.yaml with --os-cloud or OS_CLOUD, or set OS_AUTH_URL"
-        return cls._parse(variables | given, f"no OpenStack cloud is set: {advice}")
+        return cls._parse(_overlay(variables, given), f"no OpenStack cloud is set: {advice}")
 
     @classmethod
     def without_login(cls, settings: Mapping[str, str]) -> Self:
@@ -121,6 +133,12 @@ def _tidy(options: Mapping[str, Json]) -> dict[str, str]:
     return {new: plain.pop(old) for old, new in _OLD_NAMES.items() if old in plain} | plain
 
 
+def _overlay(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str]:
+    """An ID beats a name in a login, so one from below would undo a name from above."""
+    beaten = {name for rivals in _RIVALS if rivals & upper.keys() for name in rivals}
+    return {name: each for name, each in lower.items() if name not in beaten} | dict(upper)
+
+
 def _flag(options: Mapping[str, str], name: str, default: bool) -> bool:
     text = options.get(name, str(default)).lower()
     if text not in ("true", "yes", "1", "false", "no", "0"):
@@ -159,12 +177,12 @@ def _named_cloud(name: str, region: str | None, environ: Mapping[str, str]) -> d
     options: dict[str, str] = {}
     regions: dict[str, Json] = {}
     for layer in layers:
-        options |= _flatten(layer)
+        options = _overlay(options, _flatten(layer))
         for each in layer.get("regions") or ():
             entry = each if isinstance(each, dict) else {"name": each}
             regions[str(entry.get("name"))] = entry.get("values") or {}
     if region := region or options.get("region_name") or next(iter(regions), None):
-        options |= _flatten(regions.get(region, {})) | {"region_name": region}
+        options = _overlay(options, _flatten(regions.get(region, {}))) | {"region_name": region}
         if "auth_url" in options:
             options["auth_url"] = options["auth_url"].replace("{region_name}", region)
     return options

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from stoker.plugin import Refused
-from stoker_openstack import Config
+from stoker_openstack import Cloud, Config
 from stoker_openstack.client.login import login_request, tokens_url
+from tests.openstack.fake import FakeIdentity
 
 CLOUDS = """
 clouds:
@@ -139,3 +140,40 @@ def test_loading_the_plugin_imports_no_client():
     code = "import sys, stoker_openstack as p; p.stoker_types(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"httpx", "yaml", "stoker_openstack.client"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper"),
+    [
+        ("project_id", "project_name"),
+        ("trust_id", "project_name"),
+        ("project_name", "system_scope"),
+        ("user_id", "username"),
+        ("password", "token"),
+        ("application_credential_id", "application_credential_name"),
+        ("domain_id", "domain_name"),
+        ("user_domain_id", "user_domain_name"),
+        ("project_domain_id", "project_domain_name"),
+        ("default_domain_id", "default_domain_name"),
+    ],
+)
+def test_a_higher_layer_drops_the_rivals_below_it(home, load, lower, upper):
+    wanted = {upper: "new"}
+    assert load(wanted, OS_AUTH_URL="a", **{f"OS_{lower.upper()}": "old"}).auth == wanted
+    (home / "clouds.yaml").write_text(f"clouds:\n  prod:\n    auth: {{auth_url: a, {lower}: old}}")
+    assert load(wanted, OS_CLOUD="prod").auth == wanted
+    (home / "secure.yaml").write_text(f"clouds:\n  prod:\n    auth: {{{upper}: new}}")
+    assert load(OS_CLOUD="prod").auth == wanted
+
+
+def test_certificate_checks_are_turned_on_by_either_name(load):
+    assert load({"verify": "true"}, OS_AUTH_URL="a", OS_INSECURE="true").verify
+    assert load({"insecure": "false"}, OS_AUTH_URL="a", OS_VERIFY="false").verify
+
+
+async def test_a_project_that_is_set_by_name_is_the_one_logged_in_to(fake, load):
+    config, ids = fake.config(), fake[FakeIdentity].project_ids
+    environ = {f"OS_{name.upper()}": each for name, each in config.auth.items()}
+    environ |= {"OS_AUTH_URL": config.auth_url, "OS_PROJECT_ID": ids["admin"]}
+    cloud = Cloud(load({"project_name": "demo"}, **environ), transport=fake)
+    assert (await cloud.token()).project_id == ids["demo"]
