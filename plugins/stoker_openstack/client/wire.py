@@ -84,7 +84,7 @@ class Wire:
         place = f"{service} at {_origin(request.url)}"
         try:
             async with self._slots[service]:
-                response = await _follow(http, service, request)
+                response = await _follow(http, service, request, harmless)
         except httpx.UnsupportedProtocol:
             raise Refused(f"the URL of {service} must start with https:// or http://") from None
         except httpx.LocalProtocolError:  # whose message may quote the token
@@ -127,7 +127,9 @@ class Wire:
         )
 
 
-async def _follow(http: httpx.AsyncClient, service: str, request: httpx.Request) -> httpx.Response:
+async def _follow(
+    http: httpx.AsyncClient, service: str, request: httpx.Request, harmless: bool
+) -> httpx.Response:
     """httpx would take the token to any host, and would turn a redirected POST into a GET."""
     for _ in range(_MOST_REDIRECTS + 1):
         response = await http.send(request, follow_redirects=False)
@@ -135,7 +137,9 @@ async def _follow(http: httpx.AsyncClient, service: str, request: httpx.Request)
         if onward is None:
             return response
         if _origin(onward.url) != _origin(request.url) or onward.method != request.method:
-            raise Refused(
+            # Only 307 and 308 say that nothing was done. A 303 may point at what was made.
+            kind = Refused if harmless or response.status_code in (307, 308) else OutcomeUnknown
+            raise kind(
                 f"{service} redirects to {_origin(onward.url)}{onward.url.path}; "
                 "if that is its address, set it as the auth_url or as an endpoint override"
             )

@@ -118,7 +118,7 @@ async def test_a_cloud_that_never_answered_is_not_waited_for(fake):
         ("POST", httpx.Response(429), Busy, 3),
         ("POST", httpx.Response(413, headers={"Retry-After": "0"}), Refused, 1),
         ("POST", httpx.Response(409), Refused, 1),
-        ("POST", httpx.Response(302, headers={"Location": f"{URL}/ports"}), Refused, 1),
+        ("POST", httpx.Response(302, headers={"Location": f"{URL}/ports"}), OutcomeUnknown, 1),
         ("PUT", httpx.ReadError, OutcomeUnknown, 1),
         ("DELETE", httpx.Response(504), OutcomeUnknown, 1),
         ("DELETE", httpx.Response(404, html="<h1>Gone fishing</h1>"), Refused, 1),
@@ -252,3 +252,13 @@ async def test_those_who_wait_share_a_list_call(fake, session):
     gone, *found = await asyncio.gather(*waits, return_exceptions=True)
     assert isinstance(gone, NotFound) and found == ids[1:]
     assert fake.calls() == ["GET /v2.0/networks", f"GET /v2.0/networks/{ids[0]}"]
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+async def test_a_redirected_create_may_have_happened(router, neutron, status):
+    elsewhere = router.get(host="elsewhere.test").respond(json={})
+    route = router.post(path="/v2.0/things")
+    route.respond(status, headers={"Location": "https://elsewhere.test/things/1"})
+    with pytest.raises(OutcomeUnknown if status < 307 else Refused, match="redirects to"):
+        await neutron.post("/things", {})
+    assert (route.call_count, elsewhere.called) == (1, False)
