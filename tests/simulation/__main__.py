@@ -5,6 +5,7 @@ python -m tests.simulation --replay 'JSON'       plays the history that a failur
 """
 
 import asyncio
+import gc
 import json
 import sys
 
@@ -22,4 +23,5 @@ async def main(arguments):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000, 20, 100)
     asyncio.run(main(sys.argv[1:]))

@@ -168,6 +168,8 @@ class World:
             self.at_rest = not [s for s in await engine.stacks() if "PROGRESS" in s.status]
         if goal is not None:
             await self.converge(engine, goal)
+            if self.meddled:  # a refresh does not look at an object whose create is unfinished
+                await self.converge(engine, goal)
             await self.check_world(engine, goal)
             for respelt in (False, True):
                 plan = await engine.plan(STACK, **goals.request(goal, respelt), save=False)
