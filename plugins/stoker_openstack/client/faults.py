@@ -17,6 +17,16 @@ _NO_SUCH_ROUTE: Final = re.compile(
     r"(404 )?not found\.?$|the resource could not be found|the requested url|no route", re.I
 )
 
+_STRING: Final = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ECHO: Final = re.compile(
+    rf"""\bValue:\s(
+        [{{\[] (?:{_STRING}|[^'"])*? [}}\]] (?=\.\s)  # a map or a list, as Python writes it
+        | [{{\[] .*  # one that was cut short
+        | [A-Za-z0-9+/=]{{40,}}  # base64
+    )""",
+    re.S | re.X,
+)
+
 
 class Fault(NamedTuple):
     """A reply that is not a success."""
@@ -37,7 +47,7 @@ class Fault(NamedTuple):
             kind, message = _explanation(response.json())
         except ValueError:
             kind, message = "", ""
-        text = " ".join(_MARKUP.sub(" ", message or response.text).split())
+        text = " ".join(_MARKUP.sub(" ", _without_echo(message or response.text)).split())
         headers = response.headers
         return cls(
             service,
@@ -82,6 +92,12 @@ def _explanation(body: Json) -> tuple[str, str]:
         if message:
             return kind or key, message
     return "", ""
+
+
+def _without_echo(message: str) -> str:
+    """Nova and Cinder quote what fails their schema, even twice. User data in it may be secret."""
+    echo = _ECHO.search(message)
+    return message.replace(echo[1], "...") if echo and len(echo[1]) > len("{}") else message
 
 
 def _delay(header: str) -> float | None:

@@ -262,3 +262,27 @@ async def test_a_redirected_create_may_have_happened(router, neutron, status):
     with pytest.raises(OutcomeUnknown if status < 307 else Refused, match="redirects to"):
         await neutron.post("/things", {})
     assert (route.call_count, elsewhere.called) == (1, False)
+
+
+USER_DATA = "c2VjcmV0" * 100
+SERVER = {"name": 'it\'s {a}. "b" <p>', "networks": [{"uuid": "n"}], "user_data": USER_DATA}
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        (f"{SERVER}. 'flavorRef' is required", "'flavorRef' is required"),
+        (f"{SERVER}. {SERVER} is not valid", "... is not valid"),
+        (f"{[SERVER]}. It is too long", "It is too long"),
+        (f"{USER_DATA}. '{USER_DATA}' is too long", "'...' is too long"),
+        (str(SERVER)[:-9], "Value: ..."),
+        ("-1. -1 is too small", "Value: -1. -1 is too small"),
+    ],
+    ids=["body", "twice", "list", "user data", "cut short", "number"],
+)
+async def test_an_error_does_not_quote_the_request(router, neutron, said, kept):
+    message = f"Invalid input for field/attribute server. Value: {said}"
+    router.post(path="/v2.0/things").respond(400, json={"badRequest": {"message": message}})
+    with pytest.raises(Refused, match="attribute server") as caught:
+        await neutron.post("/things", {})
+    assert str(caught.value).endswith(kept) and "c2VjcmV0" not in str(caught.value)
