@@ -1,6 +1,8 @@
+import shutil
 import socket
 import time
 
+import certifi
 import httpx
 import pytest
 from click.testing import CliRunner
@@ -24,8 +26,10 @@ def refused(tmp_path, *flags):
     [
         ("--host 0.0.0.0", "needs --token-file or --keystone"),
         ("--host 192.0.2.1", "needs --token-file or --keystone"),
-        ("--host-access", "needs --token-file or --keystone"),
+        ("--host-access", "--host-access needs --token-file"),
+        ("--host-access --keystone https://keystone.invalid", "cannot be given with --keystone"),
         ("--host 0.0.0.0 --keystone https://keystone.invalid", "needs --url"),
+        ("--keystone https://keystone.invalid --set openstack.cacert=~no-one/ca", "~no-one/ca"),
         ("--url heat.invalid", "https://HOST"),
         (f"--token-file {__file__} --keystone https://keystone.invalid", "not both"),
         (f"--port 0 --tls-cert {__file__}", "--tls-cert"),
@@ -40,6 +44,16 @@ def test_a_faulty_token_file_is_refused_and_not_quoted(tmp_path, text):
     (tmp_path / "tokens").write_text(text)
     message = refused(tmp_path, "--token-file", str(tmp_path / "tokens"))
     assert "tokens: " in message and TOKEN not in message
+
+
+def test_a_cacert_is_found_under_the_home_folder_or_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    flags = "--host 0.0.0.0 --keystone https://keystone.invalid --set openstack.cacert=~/ca.pem"
+    assert "~/ca.pem: No such file" in refused(tmp_path, *flags.split())
+    (tmp_path / "ca.pem").write_text("not a certificate")
+    assert "certificates in ~/ca.pem" in refused(tmp_path, *flags.split())
+    shutil.copy(certifi.where(), tmp_path / "ca.pem")
+    assert "needs --url" in refused(tmp_path, *flags.split())  # the next check
 
 
 def test_a_port_in_use(tmp_path):

@@ -107,11 +107,17 @@ async def serve(
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
+    if host_access and keystone:
+        raise click.UsageError(
+            "--host-access cannot be given with --keystone, since a member of any project "
+            "could run programs here; use --token-file"
+        )
+    if host_access and not token_file:
+        raise click.UsageError("--host-access needs --token-file")
     auth = _authenticator(cli, token_file, keystone)
     family, address = _resolve(host, port)
-    if auth is None and (host_access or not is_loopback(address[0])):
-        risky = "--host-access" if host_access else f"--host {host}"
-        raise click.UsageError(f"{risky} needs --token-file or --keystone")
+    if auth is None and not is_loopback(address[0]):
+        raise click.UsageError(f"--host {host} needs --token-file or --keystone")
     if not url and address[0] in ("0.0.0.0", "::"):
         raise click.UsageError(f"--host {host} needs --url, to say where signals are to be sent")
     catalog = stoker.Catalog(allow=allow or None, host_access=host_access)
@@ -148,7 +154,13 @@ def _authenticator(
     if token_file and keystone:
         raise click.UsageError("give --token-file or --keystone, not both")
     if keystone:
-        return Keystone(keystone, cacert=setup.settings(cli).get("openstack", {}).get("cacert"))
+        cacert = setup.settings(cli).get("openstack", {}).get("cacert")
+        try:
+            return Keystone(keystone, cacert=str(Path(cacert).expanduser()) if cacert else None)
+        except OSError as error:
+            raise Rejected(f"cannot load the certificates in {cacert}: {error.strerror}") from None
+        except RuntimeError:
+            raise Rejected(f"cannot find the home folder in {cacert}") from None
     if not token_file:
         return None
     try:
