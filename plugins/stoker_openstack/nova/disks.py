@@ -122,9 +122,11 @@ class BlockDeviceV2(_Device):
 async def note_scrap(ctx: Context, live: Json, disks: Sequence[Disk]) -> None:
     """Before a server's delete, record the volumes that Nova made and that must not outlast it.
 
-    One that the template keeps holds no data if the server was never finished, so it goes too.
+    One that the template keeps holds no data if the server never ran, so it goes too. Only
+    Nova can say so: a build goes on after its create has timed out or been cancelled.
     """
-    unborn = "unborn" in ctx.data
+    has_run = live["status"] not in ("BUILD", "ERROR") or live.get("OS-SRV-USG:launched_at")
+    unborn = "unborn" in ctx.data and not has_run
     given, scrap = {disk.volume for disk in disks}, set(ctx.data.get("scrap", ()))
     for each in live["os-extended-volumes:volumes_attached"]:
         if each["id"] in given:

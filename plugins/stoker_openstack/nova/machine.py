@@ -190,9 +190,9 @@ class Machine(RestResource):
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         if ctx.action is Action.CREATE:
-            await self.wiring(ctx).bind_floating_ips()
             if "unborn" in ctx.data:
                 await ctx.save(unborn=None)
+            await self.wiring(ctx).bind_floating_ips()
         elif ctx.action is Action.UPDATE:
             if not await self._is_resized(ctx, live):
                 return None

@@ -39,6 +39,7 @@ class Instance:
     tags: list
     status: str = "BUILD"
     task: str | None = "spawning"
+    launched_at: str | None = None
     own_ports: set = field(default_factory=set)
     forgets_ports: bool = False
     """As the real one sometimes does, when it is deleted while it builds."""
@@ -118,6 +119,7 @@ class FakeNova(Catalog, FakeService):
             "name": server.name,
             "status": server.status,
             "OS-EXT-STS:task_state": server.task,
+            "OS-SRV-USG:launched_at": server.launched_at,
             "OS-EXT-AZ:availability_zone": "nova",
             "flavor": {"id": server.flavor} if call.version < (2, 47) else {},
             "image": server.image and {"id": server.image},
@@ -186,7 +188,8 @@ class FakeNova(Catalog, FakeService):
         self.servers[server.id] = server
         later(BUILD_TIME / 2, self._equip, server, networks, devices)
         status = "ERROR" if "build" in self.failing else "ACTIVE"
-        later(self.build_time, server.set, status=status, task=None)
+        launched_at = "2030-01-01T00:00:00.000000" if status == "ACTIVE" else None
+        later(self.build_time, server.set, status=status, task=None, launched_at=launched_at)
         return 202, {"server": {"id": server.id}}
 
     def _networks(self, call, networks):
