@@ -23,7 +23,7 @@ from stoker_openstack.glance.api import ImageId
 from stoker_openstack.neutron.api import SecurityGroupId
 from stoker_openstack.neutron.base import as_set, touches
 from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import SERVERS, FlavorId, Nova, act
+from stoker_openstack.nova.api import SERVERS, FlavorId, Nova
 from stoker_openstack.nova.disks import BlockDevice, BlockDeviceV2, Disk
 from stoker_openstack.nova.interfaces import Interface, addresses
 from stoker_openstack.nova.machine import Machine, first_address
@@ -244,6 +244,10 @@ class Server(Machine):
         wanted = "image" in ctx.changed or self._has_new_user_data(ctx)
         return wanted and not steps.was_asked(ctx, "rebuild")
 
+    def _is_due_a_password(self, ctx: Context) -> bool:
+        wanted = "admin_pass" in ctx.changed and bool(self.admin_pass)
+        return wanted and not steps.was_asked(ctx, "changePassword")
+
     async def handle_update(self, ctx: Context, old: Self) -> None:
         if self._has_new_user_data(ctx) and not self.image:
             raise Refused(
@@ -267,9 +271,8 @@ class Server(Machine):
         if steps.was_asked(ctx, "rebuild") and ctx.action is Action.UPDATE:
             if live["image"] and live["image"]["id"] != self.image:
                 raise ResourceError(f"Nova could not rebuild the server {ctx.id}")
-        elif "admin_pass" in ctx.changed and self.admin_pass and not steps.was_asked(ctx, "pass"):
-            await act(ctx, ctx.id, "changePassword", {"adminPass": self.admin_pass})
-            await steps.note_asked(ctx, "pass")
+        elif self._is_due_a_password(ctx):
+            await steps.act_once(ctx, "changePassword", {"adminPass": self.admin_pass})
         if touches(ctx, "tags") and sorted(live["tags"]) != (tags := self.tags or []):
             path = SERVERS.url(ctx.id, "tags")
             await ctx.client(Nova).put(path, {"tags": tags}, version=SERVERS.version)
@@ -286,8 +289,7 @@ class Server(Machine):
         body, version = {key: each for key, each in body.items() if each}, None
         if self._has_new_user_data(ctx):
             body["user_data"], version = self._user_data(ctx) or None, "2.57"
-        await act(ctx, ctx.id, "rebuild", body, version=version)
-        await steps.note_asked(ctx, "rebuild")
+        await steps.act_once(ctx, "rebuild", body, version=version)
 
     # Reading
 

@@ -10,16 +10,19 @@ import json
 from collections.abc import Mapping
 from typing import Final
 
-from stoker.plugin import Context, Json
+from stoker.plugin import Busy, Context, Json, ResourceError
+from stoker_openstack.nova.api import SERVERS, Nova, act
 
 TOKEN_KEY: Final = "stoker"
 """The key of a server's or a volume's metadata that holds its create token."""
+_GRACE: Final = 30.0
+"""Seconds in which a request that got no answer may yet take effect."""
 
 
 async def begin(ctx: Context, **data: Json) -> None:
     """Start an action with no step asked for, and save what its steps will need."""
-    if data or "asked" in ctx.data:
-        await ctx.save(asked=None, **data)
+    if data or ctx.data.keys() & {"asked", "sent"}:
+        await ctx.save(asked=None, sent=None, **data)
 
 
 def was_asked(ctx: Context, step: str) -> bool:
@@ -30,6 +33,28 @@ def was_asked(ctx: Context, step: str) -> bool:
 async def note_asked(ctx: Context, step: str) -> None:
     """Record that the service has accepted the step."""
     await ctx.save(asked=[*ctx.data.get("asked", ()), step])
+
+
+async def act_once(ctx: Context, action: str, body: Json, *, version: str | None = None) -> None:
+    """Ask a server for an action that must not be repeated, and note it as a step of that name.
+
+    After a lost reply or a crash, the server's own log of actions says whether Nova took it.
+    """
+    log = await ctx.client(Nova).get(SERVERS.url(ctx.id, "os-instance-actions"))
+    alike = {
+        each["request_id"]: each for each in log["instanceActions"] if each["action"] == action
+    }
+    if (sent := ctx.data.get("sent")) and sent["action"] == action:
+        if new := [each for id, each in alike.items() if id not in sent["earlier"]]:
+            if all(each["message"] for each in new):  # only one that failed has a message
+                raise ResourceError(f"Nova's {action} of the server {ctx.id} failed")
+            await note_asked(ctx, action)
+            return
+        if ctx.now() - sent["at"] < _GRACE:
+            raise Busy(f"Nova may yet begin the {action}", retry_after=2)
+    await ctx.save(sent={"action": action, "at": ctx.now(), "earlier": [*alike]})
+    await act(ctx, ctx.id, action, body, version=version)
+    await note_asked(ctx, action)
 
 
 def poll_on_the_beat(ctx: Context) -> None:

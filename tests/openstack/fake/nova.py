@@ -284,6 +284,18 @@ class FakeNova(Catalog, FakeService):
         later(1.5, server.set, task=None, **changes)
         return 202, None
 
+    @route("GET", "/servers/{}/os-instance-actions")
+    def log(self, call, id):
+        log = [
+            {
+                "action": name,
+                "request_id": f"req-{at}",
+                "message": "Error" if name in self.failing else None,
+            }
+            for at, (name, _) in enumerate(self._get(id).actions)
+        ]
+        return {"instanceActions": log[::-1]}
+
     @route("POST", "/servers/{}/remote-consoles")
     def console(self, call, id):
         kind = call.body["remote_console"]["type"]
