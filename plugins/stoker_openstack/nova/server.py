@@ -157,6 +157,14 @@ class Server(Machine):
                 "block_device_mapping_v2",
                 hint="give the others boot_index: -1",
             )
+        if self.personality and any(
+            each.volume_type for each in self.block_device_mapping_v2 or ()
+        ):
+            raise Invalid(
+                'cannot be given with a "volume_type": no version of Nova\'s API takes both',
+                "personality",
+                hint="write the files with user_data",
+            )
         networks = self.networks or []
         if len(networks) > 1 and any(each.allocate_network for each in networks):
             raise Invalid('an entry with "allocate_network" must be the only one', "networks")
@@ -252,6 +260,11 @@ class Server(Machine):
         if self._has_new_user_data(ctx) and not self.image:
             raise Refused(
                 "a server with no image cannot be rebuilt; change its user_data_update_policy"
+            )
+        if self._has_new_user_data(ctx) and self.personality:
+            raise Refused(
+                'no version of Nova\'s API takes both "personality" and new "user_data" in a '
+                "rebuild; write the files with user_data, or change its user_data_update_policy"
             )
         await super().handle_update(ctx, old)
         if "name" in ctx.changed:

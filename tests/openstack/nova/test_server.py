@@ -90,6 +90,13 @@ async def test_a_rebuild_carries_what_the_new_disk_needs(stack, fake, nova):
     assert only(nova).actions == [("rebuild", wanted | {"preserve_ephemeral": True})]
 
 
+async def test_a_rebuild_with_user_data_and_files_is_refused_before_any_change(stack, nova):
+    given = {"personality": {"/etc/motd": "hi"}, "user_data_update_policy": "REBUILD"}
+    await stack.apply(template(server(**given)))
+    reason = await stack.failure(template(server(**given, user_data="x", flavor="m1.small")))
+    assert '"personality" and new "user_data"' in reason and only(nova).actions == []
+
+
 async def test_a_resize_that_nova_drops_fails_and_is_tried_again(stack, nova):
     await stack.apply(template(server()))
     nova.failing = {"resize"}

@@ -22,6 +22,14 @@ def instance(**properties):
         (server(block_device_mapping_v2=[{"volume_id": "v"}]), "more than one thing to boot"),
         (server(block_device_mapping_v2=[{"image": "tiny", "swap_size": 1}]), "give one of"),
         (server(block_device_mapping=[{"device_name": "vdb"}]), "give one of"),
+        (
+            server(
+                image=None,
+                personality={"/a": "b"},
+                block_device_mapping_v2=[{"image": "tiny", "volume_type": "fast"}],
+            ),
+            'personality.*cannot be given with a "volume_type"',
+        ),
         (server(networks=[{}]), 'give "network"'),
         (server(networks=[{"port": "p", "fixed_ip": "10.0.0.1"}]), 'cannot be given with "port"'),
         (server(networks=[{"allocate_network": "auto"}, {"port": "p"}]), "must be the only one"),
