@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import psutil
+import psycopg
 import servers
 from conftest import Rig
 from temporalio.client import Client
@@ -102,6 +103,17 @@ async def measure_waiting(fleet, meter, rig, worker, count):
     print(f"history: {len(events)} events, {sum(each.ByteSize() for each in events)} bytes")
 
 
+def measure_locks(postgres):
+    """Each stack that is being worked on holds one, and they share a table of fixed size."""
+    taken = 0
+    db = psycopg.connect(postgres.url("postgres"), autocommit=True)
+    with db, contextlib.suppress(psycopg.errors.OutOfMemory):
+        while True:
+            db.execute(f"SELECT pg_advisory_lock({taken} + n) FROM generate_series(1, 100) n")
+            taken += 100
+    print(f"advisory locks, with PostgreSQL's default settings: {taken}")
+
+
 async def main(count, waiting, folder, postgres):
     address, me = servers.free_address(), psutil.Process().pid
     with servers.temporal_server(address, folder) as server:
@@ -120,8 +132,9 @@ async def main(count, waiting, folder, postgres):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stacks", type=int, default=100)
-    parser.add_argument("--waiting", type=int, default=300)
+    parser.add_argument("--stacks", type=int, default=40)
+    parser.add_argument("--waiting", type=int, default=100)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, servers.postgres_server(fsync="on") as postgres:
         asyncio.run(main(given.stacks, given.waiting, Path(name), postgres))
+        measure_locks(postgres)

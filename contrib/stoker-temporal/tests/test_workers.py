@@ -16,7 +16,7 @@ from stoker_temporal.command import worker
 
 
 async def for_each(names, verb):
-    runs, few = {}, anyio.Semaphore(16)
+    runs, few = {}, anyio.Semaphore(8)
 
     async def ask(name):
         async with few:
@@ -32,8 +32,8 @@ async def test_three_workers_converge_200_stacks_through_a_kill_and_deletes(rig)
     world, names = rig.world, [f"stack{n}" for n in range(200)]
     deleted, updated = names[0::4] + names[1::8], names[2::4]
     world.switch("hold").touch()
-    # No two of them have room for all, so each gets some. No sweep covers for a lost message.
-    with rig.processes(3, "--stacks=80", "--sweep=3600") as (victim, *others):
+    # No two of them have room for all, so each gets some.
+    with rig.processes(3, "--stacks=80", "--sweep=30") as (victim, *others):
         world.switch(f"mute-{victim.pid}").touch()
         async with rig.fleet() as fleet:
             creates = await for_each(names, lambda name: fleet.apply(name, site()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import anyio
@@ -20,7 +21,7 @@ from stoker_temporal.workflows import HEARTBEAT_TIMEOUT, TASK_QUEUE
 
 _log = logging.getLogger("stoker.temporal")
 
-_BEAT = HEARTBEAT_TIMEOUT / 3
+_BEAT = HEARTBEAT_TIMEOUT / 2
 
 
 @contextlib.asynccontextmanager
@@ -62,7 +63,9 @@ async def working(
             max_concurrent_activities=stacks,
             max_heartbeat_throttle_interval=_BEAT,
         )
-        async with worker, _repeating(lambda: _offer_sweep(temporal, task_queue, sweep), sweep / 2):
+        offer_sweep = partial(_offer_sweep, temporal, task_queue, sweep)
+        async with worker, _repeating(offer_sweep, sweep / 2):
+            await offer_sweep()
             yield
 
 
@@ -75,7 +78,7 @@ class _Activities:
         tenant: Callable[[str], Tenant],
     ) -> None:
         self._store, self._tenant = store, tenant
-        self._temporal, self._task_queue = temporal, task_queue
+        self._temporal, self._queue = temporal, task_queue
 
     @activity.defn(name=workflows.CONVERGE)
     async def converge(self, stack_id: str) -> None:
@@ -92,7 +95,9 @@ class _Activities:
     async def find_unfinished(self) -> None:
         async with _attempt("the sweep"):
             for stack in await self._store.unfinished(None):
-                await workflows.start_stack(self._temporal, self._task_queue, stack.id, wake=False)
+                # To begin again at each slow call might never reach the end of a long list.
+                with contextlib.suppress(RPCError):
+                    await workflows.start_stack(self._temporal, self._queue, stack.id, wake=False)
 
 
 @contextlib.asynccontextmanager
@@ -122,8 +127,8 @@ async def _offer_sweep(temporal: Client, task_queue: str, seconds: float) -> Non
 async def _repeating(call: Callable[[], Awaitable[None]], seconds: float) -> AsyncIterator[None]:
     async def repeat() -> None:
         while True:
-            await call()
             await anyio.sleep(seconds)
+            await call()
 
     failure = None
     async with anyio.create_task_group() as tasks:

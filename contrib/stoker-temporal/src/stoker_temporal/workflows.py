@@ -14,11 +14,11 @@ from temporalio.common import RetryPolicy, WorkflowIDConflictPolicy
 TASK_QUEUE = "stoker"
 CONVERGE, FIND_UNFINISHED, WAKE = "converge", "find_unfinished", "wake"
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=15)
-"""As long as the ledger, by default, leaves a silent engine its stacks."""
+HEARTBEAT_TIMEOUT = timedelta(seconds=30)
+"""Heartbeats are most of what a waiting stack costs, so a shorter one is dear."""
 _NO_LIMIT = timedelta(days=3650)  # a run's own timeout is in the ledger, with its goal
 _RETRY = RetryPolicy(maximum_interval=timedelta(seconds=30))
-_CALL_TIMEOUT = timedelta(seconds=5)
+_CALL_TIMEOUT = timedelta(seconds=10)
 
 
 @workflow.defn(name="stoker.stack")
