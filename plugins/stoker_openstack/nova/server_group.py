@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from stoker.plugin import Context, Invalid, Json, Length, Range, Struct, prop
+from stoker.plugin import Context, Invalid, Json, Length, Range, ResourceError, Struct, prop
 from stoker_openstack.nova.api import SERVER_GROUPS
 from stoker_openstack.rest import RestResource
 
@@ -57,8 +57,14 @@ class ServerGroup(RestResource):
         return [each["id"] for each in alike if each["name"] == name]
 
     async def find_created(self, ctx: Context) -> str | None:
+        """If the create never arrived, a lone namesake that another made since passes for it."""
         if self.name and "namesakes" not in ctx.data:
             return None
         earlier = ctx.data.get("namesakes", ())
-        new = (id for id in await self._namesakes(ctx) if id not in earlier and not ctx.peer(id))
-        return next(new, None)
+        new = [id for id in await self._namesakes(ctx) if id not in earlier and not ctx.peer(id)]
+        if len(new) > 1:
+            raise ResourceError(
+                f"its create got no answer, and any of the server groups {', '.join(new)} may be "
+                f"its own; say which with `stoker recover` and `--found {ctx.path}=ID`"
+            )
+        return new[0] if new else None
