@@ -82,12 +82,14 @@ class BaseVolume(RestResource):
     async def handle_snapshot(self, ctx: Context) -> None:
         """The copy is a backup, since a volume cannot go while it has one of Cinder's snapshots."""
         if not await self._backups(ctx):
+            if (await self.read(ctx))["status"] == "backing-up":  # Cinder makes one at a time
+                raise Busy("an earlier backup of the volume is still being made")
             backup = {"volume_id": ctx.id, "name": ctx.physical_name, "force": True}
             await BACKUPS.create(ctx, backup)
 
     async def _backups(self, ctx: Context) -> list[Json]:
         named = await BACKUPS.named(ctx, ctx.physical_name, volume_id=ctx.id)
-        return [each for each in named if each["status"] != "deleting"]
+        return [each for each in await steps.own_copies(ctx, named) if each["status"] != "deleting"]
 
     async def _is_backed_up(self, ctx: Context) -> bool:
         backups = await self._backups(ctx)

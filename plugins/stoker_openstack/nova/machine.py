@@ -254,12 +254,12 @@ class Machine(RestResource):
             await act(ctx, ctx.id, action)
 
     async def handle_snapshot(self, ctx: Context) -> None:
-        if not await IMAGES.named(ctx, ctx.physical_name):
+        if not await _own_images(ctx):
             await act(ctx, ctx.id, "createImage", {"name": ctx.physical_name})
 
     async def _has_image(self, ctx: Context) -> bool:
         """Once Nova has finished, an image that has no data will get none."""
-        images = await IMAGES.named(ctx, ctx.physical_name)
+        images = await _own_images(ctx)
         if images and images[0]["status"] not in ("queued", "killed"):
             return bool(images[0]["status"] == "active")
         for each in images:
@@ -324,6 +324,10 @@ class Machine(RestResource):
             await ctx.save(cut_short=None)
         await self.wiring(ctx).delete_own()
         return await delete_scrap(ctx)
+
+
+async def _own_images(ctx: Context) -> list[Json]:
+    return await steps.own_copies(ctx, await IMAGES.named(ctx, ctx.physical_name))
 
 
 async def _confirm_resize(ctx: Context) -> None:

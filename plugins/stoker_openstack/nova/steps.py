@@ -7,7 +7,7 @@ a word. Only a record that the step was asked for tells that from a step that is
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Final
 
 from stoker.plugin import Busy, Context, Json, ResourceError
@@ -55,6 +55,17 @@ async def act_once(ctx: Context, action: str, body: Json, *, version: str | None
     await ctx.save(sent={"action": action, "at": ctx.now(), "earlier": [*alike]})
     await act(ctx, ctx.id, action, body, version=version)
     await note_asked(ctx, action)
+
+
+async def own_copies(ctx: Context, copies: Sequence[Json]) -> list[Json]:
+    """Of an object's images or backups, those that this action began. Call it before making one.
+
+    One that an earlier attempt left has the same name, and lacks what was written since.
+    """
+    if ctx.data.get("copies", {}).get("before") != ctx.started:
+        await ctx.save(copies={"before": ctx.started, "ids": [each["id"] for each in copies]})
+    earlier = ctx.data["copies"]["ids"]
+    return [each for each in copies if each["id"] not in earlier]
 
 
 def poll_on_the_beat(ctx: Context) -> None:

@@ -1,4 +1,4 @@
-"""What an interrupted or repeated action must not do to a server's data."""
+"""What an interrupted or repeated action must not do to the data of a server or a volume."""
 
 import anyio
 import httpx
@@ -8,7 +8,7 @@ from stoker import StackFailed
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.glance import FakeGlance
 from tests.openstack.fake.nova import FakeNova
-from tests.openstack.nova.support import server
+from tests.openstack.nova.support import server, volume
 from tests.openstack.stacks import template
 
 
@@ -66,3 +66,43 @@ async def test_an_action_that_failed_unheard_fails_the_update(stack, fake, nova)
     assert "changePassword of the server" in await stack.failure(
         template(server(admin_pass="s3cret"))
     )
+
+
+@pytest.mark.parametrize("kind", [server, volume])
+async def test_a_delete_that_is_tried_again_takes_a_new_snapshot(stack, fake, kind):
+    def handle(request):
+        if request.method == "DELETE":
+            return httpx.Response(403, json={"forbidden": {"message": "It is locked."}})
+        return type(fake).handle(fake, request)
+
+    copies = fake[FakeGlance].images if kind is server else fake[FakeCinder].objects["backups"]
+    stock = len(copies)
+    await stack.apply(template(kind({"deletion_policy": "Snapshot"})))
+    fake.handle = handle
+    with pytest.raises(StackFailed, match="locked"):
+        await stack.delete()
+    assert len(copies) == stock + 1
+    del fake.handle
+    await stack.delete()
+    done = "active" if kind is server else "available"
+    assert [each["status"] for each in copies.values()][stock:] == [done, done]
+
+
+async def test_a_snapshot_that_got_no_answer_is_taken_once(stack, fake):
+    await stack.apply(template(server({"deletion_policy": "Snapshot"})))
+    stock = len(fake[FakeGlance].images)
+    lose_next_action(fake, arrives=True)
+    await stack.delete()
+    assert len(fake[FakeGlance].images) == stock + 1
+
+
+async def test_a_backup_waits_for_one_that_is_under_way(stack, fake):
+    await stack.apply(template(volume({"deletion_policy": "Snapshot"})))
+    cinder = fake[FakeCinder]
+    (live := cinder.volumes[stack.ids["volume"]])["status"] = "backing-up"
+    run = await stack.engine.delete(stack.name)
+    await anyio.sleep(30)
+    assert not cinder.objects["backups"]
+    live["status"] = "available"
+    await run.outputs()
+    assert len(cinder.objects["backups"]) == 1
