@@ -17,6 +17,7 @@ from pathlib import Path
 
 PEERS = Path(__file__).parents[3] / "shared" / "peers"
 PORTS = 8
+SERVICES = ("keystone", "neutron", "octavia", "glance", "placement", "nova", "cinder", "heat")
 
 LOG_REQUESTS = """
 def serve(name, serve=serve):
@@ -72,6 +73,6 @@ def own_cloud(*services):
 
 
 if __name__ == "__main__":
-    with own_cloud("nova", "heat") as (variables, _):
+    with own_cloud(*SERVICES) as (variables, _):
         code = subprocess.call(sys.argv[1:], env=variables | {"STOKER_TEST_CLOUD": "1"})
     sys.exit(code)

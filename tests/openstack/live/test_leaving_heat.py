@@ -98,7 +98,7 @@ async def heat(cloud):
         return heat
     except ResourceError as error:
         if "not supported" in str(error):
-            pytest.skip(f"it needs a Heat with enable_stack_abandon: {error}")
+            pytest.fail(f"it needs a Heat with enable_stack_abandon: {error}")
         raise
 
 

@@ -257,7 +257,7 @@ def _last_before(by_end: Sequence[Span], span: Span) -> Span | None:
     return by_end[count - 1] if count else None
 
 
-def _closed(span: Span) -> float:
+def _closed(span: Span) -> int:
     return span.closed
 
 
