@@ -212,6 +212,7 @@ class Applier(Walk):
             if row.retired:
                 row.retired = False
                 self.book.put(row)
+                self.touch(node.level)
                 site.note(row, "restored")
             else:
                 self.book.add(row)
