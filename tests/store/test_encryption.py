@@ -48,7 +48,7 @@ async def test_keys_that_do_not_fit_neither_read_nor_write(
     assert bodies(durable) == before
 
 
-@pytest.mark.parametrize("key", ["hunter2", "hunter2é", "", OLD[:20]])
+@pytest.mark.parametrize("key", ["hunter2", "hunter2é", "", "csmt0WnTU1_WnwcMzacH"])
 def test_a_malformed_key_is_refused_unquoted(tmp_path, key):
     with pytest.raises(StoreError, match=r"^key 2 is not a key; `stoker state new-key` makes one$"):
         SQLiteStore(tmp_path / "state.db", keys=[OLD, key])
