@@ -62,7 +62,7 @@ class Transfer(Acting):
             "template": await self._parsed(revision, revision.template),
             "files": _other_files(revision),
             "environment": _whole_environment(revision),
-            "resources": export_resources(book, stack.id),
+            "resources": await off_loop(True, lambda: export_resources(book, stack.id)),
         }
 
     async def adopt(
