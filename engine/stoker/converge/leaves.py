@@ -71,7 +71,8 @@ async def _act(site: Site, cleanup: Cleanup, wanted: Wanted, decision: Decision,
             if not rivals:
                 raise
             advice = "use --move, or remove it in an apply of its own"
-            raise Refused(f"{site.book.path(rivals[0])} holds what it needs; {advice}") from error
+            rival = site.book.path(rivals[0])
+            raise Refused(f"{rival} holds what it needs; {advice} ({error})") from error
     elif decision.op is Op.UPDATE or decision.changed:
         row.metadata = wanted.metadata
         await lifecycle.update(site, row, wanted.values, decision.changed, decision.reason)

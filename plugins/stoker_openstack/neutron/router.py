@@ -32,9 +32,7 @@ class Router(Tagged, Extensible):
     )
     distributed: bool | None = prop("Whether it runs on every compute node.", default=None)
     ha: bool | None = prop("Whether it runs on several agents, for failover.", default=None)
-    availability_zone_hints: list[str] | None = prop(
-        "The zones to place it in.", default=None, immutable=True
-    )
+    availability_zone_hints: list[str] | None = prop("The zones to place it in.", default=None)
     tenant_id: str | None = prop("The ID of the project that owns it.", default=None)
 
     rules = (Replace("l3_agent_id", "l3_agent_ids", lambda agent: [agent] if agent else []),)
