@@ -133,7 +133,6 @@ async def test_scaling_updates_what_reads_the_group_and_replaces_nothing(lab):
         up=of("OS::Heat::ScalingPolicy", scaling_adjustment=3, **policy),
         down=of("OS::Heat::ScalingPolicy", scaling_adjustment=1, **policy),
         pool=thing(uses=attr("g", "refs")),
-        report=thing(shape=attr("g", "current_size")),
         sick=thing(),
     )
     await lab.apply(template)
@@ -141,9 +140,22 @@ async def test_scaling_updates_what_reads_the_group_and_replaces_nothing(lab):
     ids = await lab.ids()
     for direction, size in (("up", 3), ("down", 1), ("up", 3)):
         await (await lab.engine.signal("s", direction)).outputs()
-        assert len((await lab.fields("pool"))["uses"]) == size == len(lab.cloud.objects) - 3
-    assert [(await lab.ids())[name] for name in ("report", "sick")] == [ids["report"], ids["sick"]]
-    assert steps(await lab.plan(template)) == [("report", "replace"), ("sick", "replace")]
+        assert len((await lab.fields("pool"))["uses"]) == size == len(lab.cloud.objects) - 2
+    assert (await lab.ids())["sick"] == ids["sick"]
+    assert steps(await lab.plan(template)) == [("sick", "replace")]
+
+
+async def test_a_member_outlasts_a_scale_in_while_something_that_cannot_follow_uses_it(lab):
+    fleet = of(
+        "OS::Heat::AutoScalingGroup", min_size=0, max_size=2, desired_capacity=2, resource=thing()
+    )
+    await lab.apply(hot(g=fleet, rigid=thing(pinned=attr("g", "refs"))))
+    shrink = {"adjustment_type": "exact_capacity", "scaling_adjustment": 1}
+    await (await lab.engine.signal("s", "g", shrink)).outputs()
+    assert len(lab.cloud.objects) == 3
+    assert steps(await lab.plan(existing=True)) == [("g/0", "delete"), ("rigid", "replace")]
+    await lab.apply(existing=True)
+    assert len(lab.cloud.objects) == 2
 
 
 async def test_a_rolling_update_cleans_up_after_each_batch(lab):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from stoker.converge.applier import Applier
-from stoker.converge.decide import Choice, Decision, Wanted
+from stoker.converge.decide import Choice, Decision, Wanted, same
 from stoker.converge.level import Level
 from stoker.converge.plan import Op
-from stoker.converge.subject import Subject
+from stoker.converge.subject import Leaf, Subject
 from stoker.converge.wanting import Node
 from stoker.ledger.records import Row
 
@@ -43,12 +43,22 @@ class Rescaler(Applier):
         ):
             if node.marked:
                 self.site.note(current, "it is out of date until the next apply", "warning")
-            wanted = wanted._replace(values=current.properties, lookups=current.lookups)
+            if not same(wanted.values, current.properties):
+                return self._as_it_is(wanted, current)
             choice = Choice(Decision(Op.KEEP), current, current)
         subject = await super().act(node, wanted, choice)
         if subject and current.nested:
             node.marked |= current.physical_id in self.focus or self._holds_focus(current)
         return subject
+
+    def _as_it_is(self, wanted: Wanted, row: Row) -> Subject | None:
+        """It keeps its edges, so a member that it still uses outlasts the scaling."""
+        if row.nested:
+            return None
+        inputs = row.properties, frozenset(row.secret)
+        leaf = Leaf(wanted.kind.cls, row.physical_id, row.attributes, inputs, row, fresh=False)
+        leaf.anchor = row.id
+        return leaf
 
     def _holds_focus(self, entry: Row) -> bool:
         targets = filter(None, map(self.book.entry, self.focus))
