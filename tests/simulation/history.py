@@ -165,7 +165,8 @@ class World:
         cloud.stormy = False
         if not self.at_rest and (self.meddled or self.history["seed"] % 2):
             await anyio.sleep(500)
-            self.at_rest = not [s for s in await engine.stacks() if "PROGRESS" in s.status]
+            runs = [run for s in await engine.stacks() for run in await engine.history(s.id)]
+            self.at_rest = all(run.phase not in ("queued", "running") for run in runs)
         if goal is not None:
             await self.converge(engine, goal)
             if self.meddled:  # a refresh does not look at an object whose create is unfinished

@@ -13,6 +13,11 @@ async def test_histories_end_well(first):
         await history.check_seed(seed)
 
 
+@pytest.mark.parametrize("seed", [809, 1032, 1233, 3490, 5009, 16509])
+async def test_histories_that_need_a_rare_path(seed):
+    await history.check_seed(seed)
+
+
 async def test_a_leak_is_caught_shrunk_and_replayed(monkeypatch):
     async def forget_to_delete(self, ctx):
         raise NotFound(ctx.id)

@@ -302,7 +302,8 @@ class Planner(Walk):
         for name, member in {n: m for batch in batches for n, m in batch.spares.items()}.items():
             reason = "a spare, for the length of the rollout"
             self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
-            self._part_with_members(self.book.current(level.place.stack_id, name))
+            for earlier in self.book.named(level.place.stack_id, name):
+                self._part_with_members(earlier)
 
     # What goes
 
