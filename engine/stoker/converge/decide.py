@@ -156,6 +156,8 @@ def _unfit(row: Row, wanted: Wanted) -> str:
     """Why a row's object cannot serve, whatever its properties."""
     if row.vanished:
         return "it has vanished"
+    if row.released:
+        return "it has given up what it held"
     if row.unhealthy:
         return "it is marked for replacement"
     if row.pending == Action.DELETE and not row.nested:
