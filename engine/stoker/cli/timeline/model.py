@@ -253,11 +253,11 @@ def _gates(lanes: Mapping[str, Lane], work: Sequence[Span]) -> Callable[[Span], 
 
 
 def _last_before(by_end: Sequence[Span], span: Span) -> Span | None:
-    count = bisect.bisect_left(by_end, span.opened, key=_closed)
+    count = bisect.bisect_left(by_end, float(span.opened), key=_closed)
     return by_end[count - 1] if count else None
 
 
-def _closed(span: Span) -> int:
+def _closed(span: Span) -> float:
     return span.closed
 
 
