@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stoker.converge.plan import Difference, Op, Plan, Step, plain
-    from stoker.converge.session import Caller
+    from stoker.converge.session import Caller, Clients
+    from stoker.engine.acting import StartOptions
     from stoker.engine.engine import Engine, Tenant
+    from stoker.engine.planning import PlanOptions
     from stoker.engine.run import Run
     from stoker.engine.validation import validate
     from stoker.engine.views import (
@@ -43,12 +45,15 @@ if TYPE_CHECKING:
     from stoker.loader import load
     from stoker.plugin.catalog import Catalog
     from stoker.template import Limits, Source
+    from stoker.variables import keys_from_env, limits_from_env, settings_from_env
 
 # Imported on first use, so that `stoker --help` and a plugin's own import stay quick.
 _HOMES = {
     "converge.plan": "Difference Op Plan Step plain",
-    "converge.session": "Caller",
+    "converge.session": "Caller Clients",
+    "engine.acting": "StartOptions",
     "engine.engine": "Engine Tenant",
+    "engine.planning": "PlanOptions",
     "engine.run": "Run",
     "engine.validation": "validate",
     "engine.views": "Definition Output ResourceInfo RevisionDiff RunInfo StackInfo Validation Wait",
@@ -63,11 +68,13 @@ _HOMES = {
     "loader": "load",
     "plugin.catalog": "Catalog",
     "template": "Limits Source",
+    "variables": "keys_from_env limits_from_env settings_from_env",
 }
 
 __all__ = [
     "Caller",
     "Catalog",
+    "Clients",
     "Conflict",
     "Definition",
     "Difference",
@@ -84,6 +91,7 @@ __all__ = [
     "Op",
     "Output",
     "Plan",
+    "PlanOptions",
     "PostgresStore",
     "Rejected",
     "ResourceInfo",
@@ -96,6 +104,7 @@ __all__ = [
     "StackFailed",
     "StackInfo",
     "StalePlan",
+    "StartOptions",
     "Step",
     "StokerError",
     "StoreError",
@@ -104,9 +113,12 @@ __all__ = [
     "Validation",
     "Wait",
     "copy_ledger",
+    "keys_from_env",
+    "limits_from_env",
     "load",
     "new_key",
     "plain",
+    "settings_from_env",
     "validate",
 ]
 

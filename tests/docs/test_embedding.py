@@ -2,7 +2,8 @@ import json
 import runpy
 from pathlib import Path
 
-from fastapi.testclient import TestClient
+import httpx
+import pytest
 
 import stoker
 
@@ -19,17 +20,19 @@ def test_the_first_example(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.endswith("key CREATE_COMPLETE\n(stack) CREATE_COMPLETE\n12\n")
 
 
-def test_the_service_plans_starts_and_streams(tmp_path, monkeypatch):
+async def test_the_service_plans_starts_and_streams(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with TestClient(runpy.run_path(EXAMPLES / "service.py")["app"]) as client:
-        plan = client.post("/red/stacks/s/plan", json=TEMPLATE).json()
-        assert client.post("/blue/runs", json=plan).status_code == 400
-        run = client.post("/red/runs", json=plan).json()["run"]
-        assert client.get(f"/blue/runs/{run}/events").status_code == 404
-        events = map(json.loads, client.get(f"/red/runs/{run}/events?after=2").iter_lines())
-        seen = [(each["resource"], each["status"]) for each in events]
+    app = runpy.run_path(EXAMPLES / "service.py")["app"]
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://service")
+    async with app.router.lifespan_context(app), client:
+        plan = (await client.post("/red/stacks/s/plan", json=TEMPLATE)).json()
+        assert (await client.post("/blue/runs", json=plan)).status_code == 400
+        run = (await client.post("/red/runs", json=plan)).json()["run"]
+        assert (await client.get(f"/blue/runs/{run}/events")).status_code == 404
+        lines = (await client.get(f"/red/runs/{run}/events?after=2")).iter_lines()
+        seen = [(each["resource"], each["status"]) for each in map(json.loads, lines)]
         assert seen == [("n", "CREATE_COMPLETE"), ("", "CREATE_COMPLETE")]
-        assert client.post("/red/runs", json=plan).status_code == 409
+        assert (await client.post("/red/runs", json=plan)).status_code == 409
 
 
 def test_the_whole_public_surface_exists_and_is_documented():
@@ -37,3 +40,25 @@ def test_the_whole_public_surface_exists_and_is_documented():
     verbs = [name for name in dir(stoker.Engine) if not name.startswith("_")]
     assert all(getattr(stoker, name) for name in stoker.__all__)
     assert [name for name in (*stoker.__all__, *verbs) if name not in pages] == []
+
+
+def test_a_tenants_catalog_describes_only_its_types():
+    catalog = stoker.Engine(stoker.MemoryStore()).tenant("red", allow=["OS::Heat::Value"]).catalog
+    assert "value" in [each["name"] for each in catalog.manual("OS::Heat::Value")["properties"]]
+    schema = json.dumps(catalog.json_schema())
+    assert "OS::Heat::Value" in schema and "OS::Heat::Delay" not in schema
+    with pytest.raises(stoker.Missing, match="not allowed"):
+        catalog.manual("OS::Heat::Delay")
+
+
+def test_a_host_can_read_the_commands_variables(tmp_path, monkeypatch):
+    (tmp_path / "keys").write_text("new\nold\n")
+    monkeypatch.setenv("STOKER_KEY_FILE", str(tmp_path / "keys"))
+    monkeypatch.setenv("STOKER_ACME__API_URL", "there")
+    monkeypatch.setenv("STOKER_LIMIT_FILE_SIZE", "2KiB")
+    assert stoker.keys_from_env() == ["new", "old"]
+    assert stoker.settings_from_env()["acme"] == {"api_url": "there"}
+    assert stoker.limits_from_env() == stoker.Limits(file_size=2048)
+    monkeypatch.setenv("STOKER_KEY_FILE", "~no-such-user/keys")
+    with pytest.raises(stoker.Rejected, match="cannot read"):
+        stoker.keys_from_env()

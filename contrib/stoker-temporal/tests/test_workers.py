@@ -123,7 +123,7 @@ async def test_the_command_takes_keys_a_url_and_host_access(rig):
             "cannot use the ledger",
         ),
         ("STOKER_KEY_FILE", "hunter2", "cannot read the file"),
-        ("STOKER_LIMIT_SIZE", "1", "must name a limit"),
+        ("STOKER_LIMIT_SIZE", "1", "there is no limit"),
         ("TEMPORAL_NAMESPACE", "other", "cannot use Temporal"),
     ],
 )

@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
-from stoker import Engine, Limits, StokerError, StoreError, Tenant
+from stoker import Clients, Engine, Limits, StokerError, StoreError, Tenant
 from stoker.api.access import PROJECT, Authenticator, Identity, Loopback
 from stoker.api.call import Call, Endpoint, link, root_url
 from stoker.api.encoding import respond
@@ -22,7 +22,6 @@ from stoker.api.faults import Refusal, as_refusal, json_response, not_found, uns
 from stoker.api.inputs import check_length, check_names, read_json
 from stoker.api.routes import ENDPOINTS
 from stoker.api.software import Software
-from stoker.converge.session import Clients
 
 _log = logging.getLogger("stoker.api")
 

@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 from starlette.responses import Response
 
-from stoker.errors import Conflict, InvalidInput, Missing, Rejected, StalePlan, StokerError
+from stoker import Conflict, InvalidInput, Missing, Rejected, StalePlan, StokerError
 from stoker.plugin import Json
 
 # Subclasses come before their bases.

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from stoker import Source, StackInfo
+from stoker import PlanOptions, Source, StackInfo, StartOptions
 from stoker.api.faults import Refusal, unsupported
 from stoker.api.inputs import Fields
-from stoker.engine.acting import StartOptions
-from stoker.engine.planning import PlanOptions
 from stoker.plugin import Json
 
 SOURCE = (

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from stoker.errors import Missing
 from stoker.plugin.context import Session
 from stoker.plugin.discovery import Offer, import_path
 from stoker.plugin.inspection import custom_constraints
@@ -16,6 +17,9 @@ from stoker.plugin.registry import Claim, Index, Registry, Unavailable
 from stoker.plugin.resource import Resource
 from stoker.plugin.struct import schema_of
 from stoker.plugin.values import Json
+
+if TYPE_CHECKING:
+    from stoker.plugin.manual import TypeManual
 
 __all__ = ["Catalog", "PluginInfo", "TypeInfo", "Unavailable"]
 
@@ -177,6 +181,21 @@ class Catalog:
             with suppress(Unavailable):
                 usable[name] = self.find(name)
         return usable
+
+    def manual(self, name: str) -> TypeManual:
+        """A type's description, properties and attributes, as JSON data. Raises `Missing`."""
+        from stoker.plugin.manual import describe
+
+        try:
+            return describe(self, name)
+        except Unavailable as error:
+            raise Missing(f"{error} ({error.hint})" if error.hint else str(error)) from None
+
+    def json_schema(self) -> dict[str, Json]:
+        """A JSON Schema of the templates that use these types, for an editor or a form."""
+        from stoker.plugin.json_schema import template_schema
+
+        return template_schema(self)
 
     def constraint(self, name: str) -> Callable[..., Any]:
         """A custom constraint; a coroutine function if it is a look-up. Raises `Unavailable`."""

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import logging
-import os
-import re
 import signal
-from pathlib import Path
 from typing import Any
 
 import anyio
 import click
-from stoker import Catalog, Limits, PostgresStore, StokerError
+from stoker import (
+    Catalog,
+    PostgresStore,
+    StokerError,
+    keys_from_env,
+    limits_from_env,
+    settings_from_env,
+)
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError
@@ -20,7 +24,6 @@ from stoker_temporal.worker import working
 from stoker_temporal.workflows import TASK_QUEUE
 
 _POSITIVE = click.IntRange(min=1)
-_UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
 class _Refusal(click.ClickException):
@@ -81,11 +84,13 @@ def worker(state: str, connections: int, url: str | None, host_access: bool, **t
         raise _Refusal("a fleet's ledger is in PostgreSQL; give a postgresql:// URL")
     if url:
         terms["signal_url"] = lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}"
-    terms.update(catalog=Catalog(host_access=host_access), settings=_settings(), limits=_limits())
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stoker").setLevel(logging.INFO)
     try:
-        anyio.run(_serve, PostgresStore(state, keys=_keys(), connections=connections), terms)
+        terms["catalog"] = Catalog(host_access=host_access)
+        terms.update(settings=settings_from_env(), limits=limits_from_env())
+        store = PostgresStore(state, keys=keys_from_env(), connections=connections)
+        anyio.run(_serve, store, terms)
     except StokerError as error:
         raise _Refusal(str(error)) from None
 
@@ -109,37 +114,3 @@ async def _connect() -> Client:
         hint = "see $TEMPORAL_ADDRESS and $TEMPORAL_NAMESPACE"
         raise _Refusal(f"cannot use Temporal ({hint}): {error}") from None
     return temporal
-
-
-def _keys() -> list[str]:
-    if not (name := os.environ.get("STOKER_KEY_FILE")):
-        return []
-    try:
-        keys = Path(name).expanduser().read_text("utf-8-sig", "replace").split()
-    except OSError as error:  # not by name: a key itself may have been put in the variable
-        raise _Refusal(f"cannot read the file in STOKER_KEY_FILE: {error.strerror}") from None
-    if not keys:
-        raise _Refusal("the file in STOKER_KEY_FILE is empty")
-    return keys
-
-
-def _settings() -> dict[str, dict[str, str]]:
-    sections: dict[str, dict[str, str]] = {}
-    for name, value in os.environ.items():
-        if found := re.fullmatch(r"stoker_(.+?)__(.+)", name.lower()):
-            sections.setdefault(found[1], {})[found[2]] = value
-    return sections
-
-
-def _limits() -> Limits:
-    values = {}
-    for name, value in os.environ.items():
-        if (field := name.removeprefix("STOKER_LIMIT_")) != name:
-            found = re.fullmatch(r"([0-9]{1,15})([KMG]iB)?", value)
-            if not found or field.lower() not in Limits.__dataclass_fields__:
-                raise _Refusal(f"{name} must name a limit, and be a number such as 500 or 32MiB")
-            values[field.lower()] = int(found[1]) * _UNITS.get(found[2], 1)
-    try:
-        return Limits(**values)
-    except ValueError as error:
-        raise _Refusal(str(error)) from None

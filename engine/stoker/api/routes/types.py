@@ -12,7 +12,6 @@ from stoker.api.call import Call, Endpoint
 from stoker.api.faults import Refusal, not_found, unsupported
 from stoker.plugin import AllowedPattern, AllowedValues, Json, Length, Modulo, Range
 from stoker.plugin.catalog import TypeInfo, Unavailable
-from stoker.plugin.manual import describe
 from stoker.plugin.schema import Property, Schema, Shape
 from stoker.plugin.struct import plain, schema_of
 from stoker.plugin.values import MASK
@@ -49,7 +48,7 @@ async def _index(call: Call) -> Json:
 
     def listed() -> list[Json]:
         return [
-            {"resource_type": name, "description": describe(catalog, name)["description"]}
+            {"resource_type": name, "description": catalog.manual(name)["description"]}
             if with_description
             else name
             for name, found in catalog.usable().items()
@@ -82,7 +81,7 @@ async def _show(call: Call) -> Json:
         },
     }
     if call.query.flag("with_description"):
-        described["description"] = describe(call.tenant.catalog, name)["description"]
+        described["description"] = call.tenant.catalog.manual(name)["description"]
     return described
 
 

@@ -10,8 +10,8 @@ from stoker.cli.render import manuals
 from stoker.cli.verbs import verb
 from stoker.errors import Missing
 from stoker.plugin import did_you_mean
-from stoker.plugin.catalog import Catalog, Unavailable
-from stoker.plugin.manual import TypeManual, describe
+from stoker.plugin.catalog import Catalog
+from stoker.plugin.manual import TypeManual
 
 
 @verb("types")
@@ -31,16 +31,11 @@ def types(
         inputs.refuse_beside("--json", "markdown")
     catalog = setup.catalog()
     if json_schema:
-        from stoker.plugin.json_schema import template_schema
-
         inputs.refuse_beside("--json-schema", "name", "plugins", "markdown")
-        cli.print_json(template_schema(catalog))
+        cli.print_json(catalog.json_schema())
     elif name is not None:
         inputs.refuse_beside("a type's name", "plugins")
-        try:
-            manual = describe(catalog, name)
-        except Unavailable as error:
-            raise Missing(f"{error} ({error.hint})" if error.hint else str(error)) from None
+        manual = catalog.manual(name)
         cli.answer(manual, manuals.as_markdown(manual) if markdown else manuals.sheet(manual))
     else:
         found = _listed(catalog, plugins)
@@ -55,7 +50,7 @@ def _listed(catalog: Catalog, plugins: tuple[str, ...]) -> list[TypeManual]:
             raise Missing(f'there is no plugin "{plugin}" ({hint})')
     wanted = {name for plugin in plugins or offers for name in offers[plugin]}
     return [
-        describe(catalog, name)
+        catalog.manual(name)
         for name, found in catalog.usable().items()
         if name == found.identity and name in wanted and not found.cls.traits.hidden
     ]
