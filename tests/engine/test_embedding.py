@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from stoker import Caller, Conflict, InvalidInput, Limits, Missing, StackFailed
+from stoker import Caller, Conflict, InvalidInput, Limits, Missing, Plan, StackFailed
 from stoker.plugin import Client, Resource
 from tests.engine.support import attr, hot, of, ref, thing
 
@@ -243,3 +243,43 @@ async def test_an_engine_that_does_no_work_leaves_its_goals_to_one_that_attends(
         assert (await lab.engine.attend("s")).id == run.id
         await run.outputs()
     assert await lab.engine.attend("s") is None
+
+
+@pytest.mark.parametrize("deleting", [True, False])
+async def test_a_plan_from_json_cannot_name_another_tenants_stack(lab, deleting):
+    red, blue = lab.engine.tenant("red"), lab.engine.tenant("blue")
+    theirs = await red.apply("s", DELAY)
+    await theirs.wait()
+    plan = await (red.plan_delete("s") if deleting else blue.plan("s", hot()))
+    edited = plan.to_json() | {"namespace": "blue", "stack_id": theirs.stack_id}
+    with pytest.raises(Missing):
+        await blue.start(Plan.from_json(edited), exact=False)
+    assert len(await red.history("s")) == 1
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"stack": "no such/name"},
+        {"stack": None},
+        {"action": []},
+        {"revision": {}},
+        {"cursor": "1"},
+        {"edits": {"moves": 1}},
+        {"edits": {"imports": {"d": 1}}},
+        {"edits": {"adopt": {"d": {}}}},
+    ],
+    ids=str,
+)
+async def test_a_damaged_plan_is_refused(lab, edit):
+    plan = await lab.engine.plan("s", DELAY)
+    with pytest.raises(InvalidInput):
+        await lab.engine.start(Plan.from_json(plan.to_json() | edit))
+
+
+async def test_an_argument_of_the_wrong_kind_is_not_taken_for_something_else(lab):
+    for name in ("tags", "replace", "clear_parameters", "environments"):
+        with pytest.raises(TypeError, match=f"{name} is a list"):
+            await lab.engine.apply("s", DELAY, **{name: "dd"})
+    with pytest.raises(TypeError, match="namespace"):
+        lab.engine.tenant(None)

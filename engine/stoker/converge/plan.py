@@ -131,8 +131,12 @@ class Plan:
                 given[name] = tuple(Difference(**each) for each in given[name])
             edits = Edits(**given["edits"])
             given["edits"] = edits._replace(replace=tuple(edits.replace))
+            texts = [given[k] for k in ("stack", "namespace", "action", "revision", "stack_id")]
+            texts += [*edits.replace, *edits.moves.values(), *edits.imports.values()]
+            if {*map(type, texts)} != {str} or type(given["cursor"]) is not int or edits.adopt:
+                raise TypeError
             return cls(**given)
-        except (KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             hint = "save one with `stoker plan --out`"
             raise InvalidInput([Fault("this is not a saved plan", hint=hint)]) from None
 

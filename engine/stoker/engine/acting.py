@@ -17,7 +17,7 @@ from stoker.converge.site import storable
 from stoker.converge.steady import Steady
 from stoker.converge.tracing import current_context
 from stoker.engine import showing
-from stoker.engine.planning import Planning, PlanOptions
+from stoker.engine.planning import Planning, PlanOptions, check_options
 from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import ResourceInfo
@@ -64,8 +64,7 @@ class Acting(Planning):
         `exact` refuses a stack that has changed since, and any destruction that was not listed.
         Without it the plan's goal is converged to, from wherever the stack now is.
         """
-        if unknown := options.keys() - StartOptions.__annotations__.keys():
-            raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
+        check_options(options, StartOptions)
         if plan.namespace != self._setup.namespace or plan.action not in _VERBS:
             raise Rejected("the plan was not made here")
         stored = {key: value for key, value in options.items() if value is not None}
@@ -73,6 +72,11 @@ class Acting(Planning):
         if exact:
             await self._check_unmoved(plan)
             stored |= {"cursor": plan.cursor, "allowed": Guard.allowing(plan)}
+        if plan._goal is None:  # it may have come through JSON, and name any stack at all
+            if plan.stack_id:
+                await self._find(plan.stack_id)
+            else:
+                self._new_book(plan.stack)
         if stored.pop("no_destroy", False):
             if certain := [step for step in plan.destroys if step.certain]:
                 raise Conflict(f"--no-destroy forbids this plan, which would {_listed(certain)}")

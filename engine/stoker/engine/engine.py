@@ -114,6 +114,8 @@ class Engine(Transfer):
         settings: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Tenant:
         """The same verbs on another namespace. `allow` holds patterns of the types it may use."""
+        if not isinstance(namespace, str):  # to the store, None means every namespace
+            raise TypeError("a namespace is text")
         setup = self._setup
         return Tenant(
             self,

@@ -52,6 +52,14 @@ class PlanOptions(TypedDict, total=False):
     """Read the world first, to repair drift and to make again what has vanished."""
 
 
+def check_options(options: Mapping[str, object], kind: type) -> None:
+    if unknown := options.keys() - kind.__annotations__.keys():
+        raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
+    for name in ("environments", "clear_parameters", "replace", "tags"):
+        if isinstance(options.get(name), str | Mapping):  # or it would be taken letter by letter
+            raise TypeError(f"{name} is a list")
+
+
 class Planning(Reading):
     async def plan(
         self,
@@ -66,8 +74,7 @@ class Planning(Reading):
         `save` keeps the revision in the ledger for a week, which a plan needs if it is to be
         started after a trip through JSON. The plan itself holds no secret.
         """
-        if unknown := options.keys() - PlanOptions.__annotations__.keys():
-            raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
+        check_options(options, PlanOptions)
         existing, clear = options.get("existing", False), options.get("clear_parameters", ())
         if clear and not existing:
             raise InvalidInput([Fault("only an update that keeps its parameters can clear one")])
