@@ -153,7 +153,9 @@ def test_history_diff_and_rollback(stoker):
     first = stoker.json("apply s -t main.yaml")["revision"]
     write(a=file("a", "two"), parameters={"p": text("x")})
     stoker("apply s -t main.yaml -P p=y")
-    assert first[:12] in stoker("history s").stdout.splitlines()[1]
+    line = stoker("history s").stdout.splitlines()[1]
+    assert first[:12] in line
+    assert stoker.json(f"timeline s --run {line.split()[0]}")["status"] == "CREATE_COMPLETE"
     diff = stoker("diff s").stdout
     assert 'p: "x" -> "y"' in diff
     assert "+      content: two" in diff

@@ -87,6 +87,7 @@ def history_table(runs: Iterable[RunInfo]) -> Iterator[str]:
     def row(run: RunInfo) -> list[str]:
         took = duration(run.ended - run.created) if run.ended else ""
         return [
+            run.id[:8],
             moment(run.created),
             run.verb,
             run.revision[:12],
@@ -96,7 +97,8 @@ def history_table(runs: Iterable[RunInfo]) -> Iterator[str]:
             run.actor,
         ]
 
-    return table(["WHEN", "VERB", "REVISION", "OUTCOME", "STATUS", "TOOK", "BY"], map(row, runs))
+    headings = ["RUN", "WHEN", "VERB", "REVISION", "OUTCOME", "STATUS", "TOOK", "BY"]
+    return table(headings, map(row, runs))
 
 
 def stack_sheet(info: StackInfo) -> Iterator[str]:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Write the chart and the dependency graph as one web page.",
 )
-@click.option("--run", metavar="ID", help="This run, by the start of its ID.  [default: the last]")
+@click.option("--run", metavar="ID", help="A run from `history`.  [default: the last]")
 async def timeline(
     cli: Invocation, stack: str, path: str, html: str | None, run: str | None
 ) -> None:
@@ -82,6 +82,6 @@ def _choose(history: list[RunInfo], stack: StackInfo, start: str | None) -> RunI
     if not fitting:
         raise Missing(
             f'the stack "{stack.name}" has no run "{start or stack.run}"; '
-            "`stoker history --json` lists those that the ledger still has"
+            "`stoker history` lists those that the ledger still has"
         )
     return fitting[0]
