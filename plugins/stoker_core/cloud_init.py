@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from stoker.plugin import Context, Invalid, Json, Struct, prop
-from stoker_core.configs import GROUP, UNGROUPED, Config
+from stoker_core.configs import GROUP, UNGROUPED, Config, find_config
 
 if TYPE_CHECKING:
     from email.message import Message
@@ -26,7 +26,7 @@ class CloudConfig(Config):
 
 
 class Part(Struct):
-    config: str = prop("The part's text, or another config, from `get_resource`.")
+    config: str = prop("The part's text, or another config, from `get_resource` or the API.")
     type: Literal["text", "multipart"] = prop(
         "With multipart, the config is itself a MIME message, whose parts are added.",
         default="text",
@@ -54,7 +54,7 @@ class MultipartMime(Config):
     async def handle_create(self, ctx: Context) -> None:
         from email.mime.multipart import MIMEMultipart
 
-        parts = list(self._encoded_parts(ctx))
+        parts = [part async for part in self._encoded_parts(ctx)]
         # No text holds its own hash, so the boundary cannot occur in a part.
         digest = hashlib.sha256("".join(part.as_string() for part in parts).encode()).digest()
         boundary = f"{'=' * 15}{int.from_bytes(digest) % 10**19:019}=="
@@ -66,17 +66,17 @@ class MultipartMime(Config):
     def describe(self, attributes: Mapping[str, Json]) -> dict[str, Json]:
         return super().describe(attributes) | {"group": self.group}
 
-    def _encoded_parts(self, ctx: Context) -> Iterator[Message]:
+    async def _encoded_parts(self, ctx: Context) -> AsyncIterator[Message]:
         for index, part in enumerate(self.parts):
-            text, peer = part.config, ctx.peer(part.config)
-            if peer is not None and isinstance(peer.resource, Config):
-                text = peer.resource.describe(peer.attributes)["config"] or ""
+            found = await find_config(ctx, part.config)
+            text = (found["config"] or "") if found else part.config
             if not isinstance(text, str):
                 raise Invalid("must be a config that is text, not a map", "parts", index, "config")
             if part.type == "text":
                 yield _encode(text, part.subtype, part.filename)
             elif (inner := _parts_of(text)) is not None:
-                yield from inner
+                for each in inner:
+                    yield each
             else:
                 ctx.warn(f"left out part {index}: its type is multipart, but its text is not")
 

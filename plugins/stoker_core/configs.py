@@ -6,10 +6,12 @@ from typing import Annotated, Literal
 
 from stoker.plugin import (
     Attribute,
+    Context,
     Invalid,
     Json,
     Length,
     Resource,
+    SoftwareConfigs,
     Struct,
     coerce,
     dump,
@@ -85,6 +87,15 @@ class Config(Resource, effect_free=True):
 
 def empty_config() -> dict[str, Json]:
     return {"group": UNGROUPED, "config": None, "options": {}, "inputs": [], "outputs": []}
+
+
+async def find_config(ctx: Context, reference: str) -> dict[str, Json] | None:
+    """One of this root stack, or else one that was made through the API."""
+    if (peer := ctx.peer(reference)) and isinstance(peer.resource, Config):
+        return peer.resource.describe(peer.attributes)
+    if found := await ctx.client(SoftwareConfigs).get(reference):
+        return found | {"group": found["group"] or UNGROUPED}
+    return None
 
 
 class Parameterised(Config):

@@ -15,7 +15,7 @@ from stoker.plugin import (
     dump,
     prop,
 )
-from stoker_core.configs import Config, empty_config
+from stoker_core.configs import empty_config, find_config
 from stoker_core.signals import check_transport, drop_credentials, fields_of
 
 
@@ -23,7 +23,7 @@ class Deploying(Struct):
     """The properties of a deployment that a group of them has too."""
 
     config: str | None = prop(
-        "The config to run, from `get_resource`.", default=None, update_allowed=True
+        "The config to run, from `get_resource` or the API.", default=None, update_allowed=True
     )
     input_values: dict[str, Json] = prop(
         "Values for the config's inputs.", default={}, update_allowed=True, partial=True
@@ -76,16 +76,16 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
     }
 
     async def handle_create(self, ctx: Context) -> None:
-        await self._deploy(ctx, self._find_source(ctx))
+        await self._deploy(ctx, await self._find_source(ctx))
 
     async def handle_import(self, ctx: Context) -> None:
-        source, outputs = self._find_source(ctx), ctx.data.get("outputs")
+        source, outputs = await self._find_source(ctx), ctx.data.get("outputs")
         ran = self._derive(ctx, source, Action.CREATE) is not None
         await drop_credentials(ctx)
         await ctx.save(source=source, outputs=outputs, ran_elsewhere=ran)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        source, earlier = self._find_source(ctx), ctx.data.get("source", empty_config())
+        source, earlier = await self._find_source(ctx), ctx.data.get("source", empty_config())
         had = _values(old._fill(ctx, earlier, Action.UPDATE))
         anew = ("derived_config" in ctx.data or ctx.data.get("ran_elsewhere")) and any(
             each.get("replace_on_change") and had.get(each["name"], each["value"]) != each["value"]
@@ -147,13 +147,13 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
         """The config as the server gets it."""
         return config or ""
 
-    def _find_source(self, ctx: Context) -> dict[str, Json]:
+    async def _find_source(self, ctx: Context) -> dict[str, Json]:
         if not self.config:
             return empty_config()
-        peer = ctx.peer(self.config)
-        if peer is None or not isinstance(peer.resource, Config):
-            raise Invalid("must be a software config of this stack, from get_resource", "config")
-        return peer.resource.describe(peer.attributes)
+        if (found := await find_config(ctx, self.config)) is None:
+            message = "must be a software config of this stack, or one made through the API"
+            raise Invalid(message, "config")
+        return found
 
     async def _deploy(self, ctx: Context, source: Json) -> None:
         if source is not None:

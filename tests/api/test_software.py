@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 
 from tests.api.support import hot, refusal, thing
 
@@ -96,8 +97,39 @@ async def test_a_stack_that_gains_a_config_is_read_again(api):
     assert len(await api.read("/software_configs")) == 1
 
 
-async def test_a_template_cannot_use_a_config_from_outside(api):
-    config = await add(api, "config", config="true")
+async def test_a_template_deploys_a_config_from_the_api(api):
+    ports = {"inputs": [{"name": "word", "default": "hi"}], "outputs": [{"name": "result"}]}
+    config = await add(api, "config", config="echo $word", **ports)
+    deployment = thing("OS::Heat::SoftwareDeployment", config=config["id"], server="box")
+    outputs = {"said": {"value": {"get_attr": ["d", "result"]}}}
+    url = await api.begin(hot({"d": deployment}, outputs=outputs))
+    await run_as_server(api, url)
+    [ran] = await api.read("/software_deployments/metadata/box")
+    assert (ran["group"], ran["config"]) == ("Heat::Ungrouped", "echo $word")
+    assert (await api.read(f"{url}/outputs/said"))["output_value"] == "hi"
+
+    assert (await api.delete(f"/software_configs/{config['id']}")).status_code == 204
+    assert (await api.change("DELETE", url, status=204))["stack_status"] == "DELETE_COMPLETE"
+
+
+async def test_a_template_cannot_use_another_projects_config(api, connect):
+    config = await add(connect(project="other"), "config", config="true")
     deployment = thing("OS::Heat::SoftwareDeployment", config=config["id"], server="box")
     stack = await api.read(await api.create(hot({"d": deployment})))
     assert "software config of this stack" in stack["stack_status_reason"]
+
+
+async def test_a_mime_part_is_a_config_from_the_api_beside_the_hosts_clients(connect):
+    asked = []
+
+    @contextlib.asynccontextmanager
+    async def lend(caller):
+        asked.append(caller.stack)
+        yield ()
+
+    api = connect(terms=lambda who: {"clients": lend})
+    config = await add(api, "config", config="echo shelved")
+    mime = thing("OS::Heat::MultipartMime", parts=[{"config": config["id"]}, {"config": "as is"}])
+    url = await api.create(hot({"m": mime}))
+    message = (await api.read(f"{url}/resources/m"))["attributes"]["config"]
+    assert "echo shelved" in message and "as is" in message and set(asked) == {"web"}

@@ -50,6 +50,9 @@ class Context:
     def peer(self, reference):
         return self.peers.get(reference)
 
+    def client(self, kind):
+        return kind.create(self)
+
     def lock(self, key):
         return nullcontext()
 

@@ -21,7 +21,7 @@ from stoker.api.encoding import respond
 from stoker.api.faults import Refusal, as_refusal, json_response, not_found, unsupported
 from stoker.api.inputs import check_length, check_names, read_json
 from stoker.api.routes import ENDPOINTS
-from stoker.api.software import Software
+from stoker.api.software import Software, with_configs
 
 _log = logging.getLogger("stoker.api")
 
@@ -90,9 +90,10 @@ class Api:
         else:
             # Where projects are the cloud's own, a run must stay within its stack's.
             caller = {"project_id": who.project} if self._auth.cloud_projects else {}
-        return self._engine.tenant(
-            namespace, actor=who.user, settings={"caller": caller}, **self._terms(who)
-        )
+        engine, terms = self._engine, self._terms(who).copy()
+        clients = engine.clients if terms.get("clients") is None else terms["clients"]
+        terms["clients"] = with_configs(clients, engine, who.project)
+        return engine.tenant(namespace, actor=who.user, settings={"caller": caller}, **terms)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

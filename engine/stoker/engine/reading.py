@@ -8,7 +8,7 @@ import anyio
 
 from stoker.converge.edits import row_at
 from stoker.converge.goal import off_loop
-from stoker.converge.session import Setup
+from stoker.converge.session import Clients, Setup
 from stoker.engine import showing
 from stoker.engine.desk import MANY_ROWS, Desk
 from stoker.engine.revisions import compare
@@ -42,6 +42,10 @@ class Reading:
     @property
     def limits(self) -> Limits:
         return self._setup.limits
+
+    @property
+    def clients(self) -> Clients:
+        return self._setup.clients
 
     async def _find(self, name: str) -> Stack:
         store, namespace = self._desk.store, self._setup.namespace

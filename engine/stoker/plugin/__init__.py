@@ -6,7 +6,7 @@ Handlers run in the engine's event loop. Put each call of a blocking SDK on a th
 
 from typing import TYPE_CHECKING
 
-from stoker.plugin.client import Client
+from stoker.plugin.client import Client, SoftwareConfigs
 from stoker.plugin.coercion import coerce
 from stoker.plugin.constraints import AllowedPattern, AllowedValues, Custom, Length, Modulo, Range
 from stoker.plugin.context import Context, Peer, Session
@@ -89,6 +89,7 @@ __all__ = [
     "ResourceError",
     "Rule",
     "Session",
+    "SoftwareConfigs",
     "Struct",
     "coerce",
     "did_you_mean",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from stoker.plugin.context import Session
+from stoker.plugin.values import Json
 
 
 class Client:
@@ -20,3 +21,11 @@ class Client:
 
     async def aclose(self) -> None:
         """Let go of connections. Called when the run ends, on clients that `create` made."""
+
+
+class SoftwareConfigs(Client):
+    """The configs that belong to no stack. Heat's API lends its own; elsewhere there are none."""
+
+    async def get(self, config_id: str) -> dict[str, Json] | None:
+        """Its `group`, `config`, `options`, `inputs` and `outputs`; None for any other text."""
+        return None

@@ -13,11 +13,10 @@ from stoker.api import listing
 from stoker.api.call import Call, Endpoint, timestamp
 from stoker.api.faults import Refusal, not_found, unsupported
 from stoker.api.inputs import Fields, check_names
-from stoker.api.software.shelf import Record, Shelf
+from stoker.api.software.shelf import CONFIG, DEPLOYMENT, Record, Shelf
 from stoker.api.software.stacked import Survey
 from stoker.plugin import Json
 
-_CONFIG, _DEPLOYMENT = "software_config", "software_deployment"
 _SUMMARY = ("id", "name", "group", "creation_time")
 _VALUE_TYPES = ("String", "Number", "CommaDelimitedList", "Json", "Boolean")
 _PORT_KEYS = {
@@ -58,8 +57,8 @@ class Software:
     async def _everything(self, call: Call) -> dict[str, list[Record]]:
         stacked = await self._survey.holdings(call)
         return {
-            _CONFIG: stacked.configs + await self._shelf(call, _CONFIG).all(),
-            _DEPLOYMENT: stacked.deployments + await self._shelf(call, _DEPLOYMENT).all(),
+            CONFIG: stacked.configs + await self._shelf(call, CONFIG).all(),
+            DEPLOYMENT: stacked.deployments + await self._shelf(call, DEPLOYMENT).all(),
         }
 
     async def _find(self, call: Call, kind: str, record_id: str, doing: str = "") -> Record:
@@ -67,7 +66,7 @@ class Software:
         if record := await self._shelf(call, kind).get(record_id):
             return record
         stacked, noun = await self._survey.holdings(call), kind.replace("_", " ")
-        for record in stacked.configs if kind == _CONFIG else stacked.deployments:
+        for record in stacked.configs if kind == CONFIG else stacked.deployments:
             if record["id"] == record_id and doing:
                 raise unsupported(f"{doing} a {noun} of a stack", "update or signal its resource")
             if record["id"] == record_id:
@@ -77,7 +76,7 @@ class Software:
     # Configs
 
     async def _list_configs(self, call: Call) -> Json:
-        configs = (await self._everything(call))[_CONFIG]
+        configs = (await self._everything(call))[CONFIG]
         configs.sort(key=lambda each: (each["creation_time"], each["id"]))
         shown = listing.page(configs, call.query, lambda each: each["id"], lambda each: True)
         return {"software_configs": [{key: each[key] for key in _SUMMARY} for each in shown]}
@@ -93,34 +92,34 @@ class Software:
             "outputs": _ports(body, "outputs", {"error_output": False}),
             "creation_time": timestamp(time.time()),
         }
-        return {_CONFIG: await self._shelf(call, _CONFIG).add(config)}
+        return {CONFIG: await self._shelf(call, CONFIG).add(config)}
 
     async def _show_config(self, call: Call) -> Json:
-        return {_CONFIG: await self._find(call, _CONFIG, call.params["id"])}
+        return {CONFIG: await self._find(call, CONFIG, call.params["id"])}
 
     async def _delete_config(self, call: Call) -> Response:
         async with self._lock(call):
-            config_id = (await self._find(call, _CONFIG, call.params["id"], "deleting"))["id"]
-            for each in await self._shelf(call, _DEPLOYMENT).all():
+            config_id = (await self._find(call, CONFIG, call.params["id"], "deleting"))["id"]
+            for each in await self._shelf(call, DEPLOYMENT).all():
                 if each["config_id"] == config_id:
                     message = f"the software deployment {each['id']} still uses this config"
                     raise Refusal(409, message, "InvalidRestrictedAction")
-            await self._shelf(call, _CONFIG).remove(config_id)
+            await self._shelf(call, CONFIG).remove(config_id)
         return Response(status_code=204)
 
     # Deployments
 
     async def _list_deployments(self, call: Call) -> Json:
         fits = listing.matcher(call.query, {"server_id": lambda each: [each["server_id"]]})
-        deployments = (await self._everything(call))[_DEPLOYMENT]
+        deployments = (await self._everything(call))[DEPLOYMENT]
         return {"software_deployments": list(filter(fits, deployments))}
 
     async def _metadata(self, call: Call) -> Json:
         """The configs that a server is to run, in order."""
         known = await self._everything(call)
         server = call.params["server"]
-        wanted = {each["config_id"] for each in known[_DEPLOYMENT] if each["server_id"] == server}
-        configs = [each for each in known[_CONFIG] if each["id"] in wanted]
+        wanted = {each["config_id"] for each in known[DEPLOYMENT] if each["server_id"] == server}
+        configs = [each for each in known[CONFIG] if each["id"] in wanted]
         return {"metadata": sorted(configs, key=lambda each: each["name"] or "")}
 
     async def _create_deployment(self, call: Call) -> Json:
@@ -134,11 +133,11 @@ class Software:
             "creation_time": timestamp(time.time()),
         }
         async with self._lock(call):
-            await self._find(call, _CONFIG, deployment["config_id"], "deploying")
-            return {_DEPLOYMENT: await self._shelf(call, _DEPLOYMENT).add(deployment)}
+            await self._find(call, CONFIG, deployment["config_id"], "deploying")
+            return {DEPLOYMENT: await self._shelf(call, DEPLOYMENT).add(deployment)}
 
     async def _show_deployment(self, call: Call) -> Json:
-        return {_DEPLOYMENT: await self._find(call, _DEPLOYMENT, call.params["id"])}
+        return {DEPLOYMENT: await self._find(call, DEPLOYMENT, call.params["id"])}
 
     async def _update_deployment(self, call: Call) -> Json:
         kinds = {**_PROGRESS, "output_values": dict}
@@ -146,17 +145,17 @@ class Software:
         changes = {name: body.get(name, kind) for name, kind in kinds.items() if name in body}
         changes["updated_time"] = timestamp(time.time())
         async with self._lock(call):
-            found = await self._find(call, _DEPLOYMENT, call.params["id"], "changing")
+            found = await self._find(call, DEPLOYMENT, call.params["id"], "changing")
             if "config_id" in body:
                 changes["config_id"] = body.text("config_id")
-                await self._find(call, _CONFIG, changes["config_id"], "deploying")
-            shelf = self._shelf(call, _DEPLOYMENT)
-            return {_DEPLOYMENT: await shelf.change(found["id"], lambda old: old | changes)}
+                await self._find(call, CONFIG, changes["config_id"], "deploying")
+            shelf = self._shelf(call, DEPLOYMENT)
+            return {DEPLOYMENT: await shelf.change(found["id"], lambda old: old | changes)}
 
     async def _delete_deployment(self, call: Call) -> Response:
         async with self._lock(call):
-            found = await self._find(call, _DEPLOYMENT, call.params["id"], "deleting")
-            await self._shelf(call, _DEPLOYMENT).remove(found["id"])
+            found = await self._find(call, DEPLOYMENT, call.params["id"], "deleting")
+            await self._shelf(call, DEPLOYMENT).remove(found["id"])
         return Response(status_code=204)
 
 

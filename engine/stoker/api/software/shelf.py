@@ -15,6 +15,8 @@ from stoker.plugin import Json
 
 Record = dict[str, Json]
 
+CONFIG, DEPLOYMENT = "software_config", "software_deployment"
+
 _TEMPLATE = {
     "heat_template_version": "2021-04-16",
     "parameters": {"record": {"type": "json", "hidden": True}},

@@ -1,0 +1,39 @@
+"""Lets a project's templates use, by ID, the configs that it made through the API."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import AsyncIterator, Iterable
+
+from stoker import Caller, Clients, Engine
+from stoker.api.software.shelf import CONFIG, Record, Shelf
+from stoker.plugin import SoftwareConfigs
+
+_ID = re.compile(r"[0-9a-f-]{36}")
+_FIELDS = ("group", "config", "options", "inputs", "outputs")
+
+
+class _Shelved(SoftwareConfigs):
+    def __init__(self, engine: Engine, project: str) -> None:
+        self._engine, self._project = engine, project
+
+    async def get(self, config_id: str) -> Record | None:
+        if not _ID.fullmatch(config_id):  # it may be a whole script
+            return None
+        record = await Shelf(self._engine, self._project, CONFIG).get(config_id)
+        return record and {name: record[name] for name in _FIELDS}
+
+
+def with_configs(clients: Clients, engine: Engine, project: str) -> Clients:
+    """The host's clients, and one more."""
+    configs = _Shelved(engine, project)
+    if not callable(clients):
+        return (*clients, configs)
+
+    @contextlib.asynccontextmanager
+    async def lend(caller: Caller) -> AsyncIterator[Iterable[object]]:
+        async with clients(caller) as lent:
+            yield (*lent, configs)
+
+    return lend
