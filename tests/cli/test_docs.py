@@ -43,7 +43,8 @@ def test_the_reference_has_every_verb_and_flag(docs):
     assert sections.keys() == dict(verbs()).keys()
     for name, command in verbs():
         assert flags(command) - {"-y"} <= mentioned(sections[name]) | shared, name
-    assert all(f"`{field.name}`" in page for field in dataclasses.fields(Limits))
+    limits = (docs / "templates.md").read_text()
+    assert all(f"`{field.name}`" in limits for field in dataclasses.fields(Limits))
 
 
 def test_the_reference_has_no_flag_that_the_command_lacks(docs):

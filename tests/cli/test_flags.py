@@ -161,3 +161,12 @@ def test_what_is_logged_is_told_without_a_traceback(stoker, monkeypatch):
     assert told.startswith("error: ")
     assert told.endswith("KeyError (STOKER_DEBUG=1 shows where)\n")
     assert "hunter2" not in told
+
+
+def test_a_variable_names_the_namespace(stoker):
+    Path("empty.yaml").write_text("heat_template_version: wallaby")
+    demo = {"STOKER_NAMESPACE": "demo"}
+    stoker("apply s -t empty.yaml", env=demo)
+    assert [each["name"] for each in stoker.json("list", env=demo)] == ["s"]
+    assert "such as demo" in stoker("list").stderr
+    assert "no stack" in stoker.refusal("delete s")

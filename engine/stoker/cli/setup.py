@@ -30,6 +30,7 @@ def open_engine(
         catalog=plugins or catalog(),
         settings=settings(cli),
         limits=limits(cli),
+        namespace=os.environ.get("STOKER_NAMESPACE") or "default",
         actor=_actor(),
         resume=resume or False,  # but for `serve`, a command works only on the stack that it names
         **cli.tuning,

@@ -10,7 +10,7 @@ import click
 from stoker.cli import options
 from stoker.cli.invocation import Exit, Invocation, is_terminal
 from stoker.cli.render import plans, stacks
-from stoker.cli.render.text import block, labelled, value_text
+from stoker.cli.render.text import block, clean, labelled, value_text
 from stoker.cli.setup import open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Missing
@@ -22,12 +22,15 @@ if TYPE_CHECKING:
 
 @verb("list")
 async def list_stacks(cli: Invocation) -> None:
-    """List the stacks in the state file."""
+    """List the stacks of the namespace in $STOKER_NAMESPACE, or else of `default`."""
     async with open_engine(cli) as engine:
         found = [_masked(each) for each in await engine.stacks()]
+        # One with a slash holds the API's own records.
+        others = [] if found else [each for each in await engine.namespaces() if "/" not in each]
     cli.answer(found, stacks.stack_table(found))
     if not found and not cli.json:
-        cli.tell(["there are no stacks"])
+        hint = f" here; STOKER_NAMESPACE can name another, such as {others[0]}" if others else ""
+        cli.tell([clean(f"there are no stacks{hint}")])
 
 
 @verb("show")

@@ -36,7 +36,13 @@ def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) ->
 
 
 @verb("serve")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="ADDRESS",
+    help="The address to listen on.",
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -114,6 +120,8 @@ async def serve(
         )
     if host_access and not token_file:
         raise click.UsageError("--host-access needs --token-file")
+    if "openstack.cloud" in cli.settings and not own_credentials:
+        raise click.UsageError("--os-cloud needs --own-credentials, or no run would use that login")
     auth = _authenticator(cli, token_file, keystone)
     family, address = _resolve(host, port)
     if auth is None and not is_loopback(address[0]):
@@ -122,6 +130,9 @@ async def serve(
         raise click.UsageError(f"--host {host} needs --url, to say where signals are to be sent")
     catalog = stoker.Catalog(allow=allow or None, host_access=host_access)
     catalog.usable()  # so that no request waits for an import
+    for pattern in allow:
+        if not catalog.restricted([pattern]).usable():
+            raise Rejected(f'--allow: "{pattern}" fits no type that is on; see `stoker types`')
 
     with _listen(family, address) as listener:
         named = f"[{host}]" if ":" in host else host
