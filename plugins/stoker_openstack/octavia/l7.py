@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import Attribute, Context, Invalid, Json, Range, prop
 from stoker_openstack.collection import Collection
@@ -15,6 +15,8 @@ from stoker_openstack.octavia.api import (
     PoolId,
 )
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of
+
+_KEYED: Final = ("HEADER", "COOKIE")
 
 
 class L7Policy(OctaviaResource):
@@ -73,15 +75,33 @@ class L7Rule(OctaviaResource):
         "How to compare it.", update_allowed=True
     )
     value: str = prop("What to compare it with.", update_allowed=True)
-    key: str | None = prop("The header's or cookie's name.", default=None, update_allowed=True)
+    key: str | None = prop(
+        "The header's or cookie's name. No other type uses it.", default=None, update_allowed=True
+    )
     invert: bool = prop("Match when the comparison fails.", default=False, update_allowed=True)
 
     collection = L7_RULES
     api_names = {"l7policy": None}
 
     def validate(self) -> None:
-        if self.type in ("HEADER", "COOKIE") and not self.key:
+        if self.type in _KEYED and not self.key:
             raise Invalid(f'{self.type} needs "key"', "type")
+
+    def fields(self) -> dict[str, Json]:
+        # Octavia drops the key of any other type at the rule's next change, which is no drift.
+        fields = super().fields()
+        return fields if self.type in _KEYED else {k: v for k, v in fields.items() if k != "key"}
+
+    def body(self, ctx: Context) -> dict[str, Json]:
+        if self.key and self.type not in _KEYED:
+            ctx.warn(f"key has no effect on a rule of the type {self.type}")
+        return super().body(ctx)
+
+    def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes = {name: each for name, each in super().changes(ctx, old).items() if name != "key"}
+        if self.type in _KEYED and ctx.changed & {"type", "key"}:
+            changes["key"] = self.key
+        return changes
 
     def home(self) -> Collection:
         return L7_RULES.under(self.l7policy)

@@ -47,4 +47,4 @@ cases:
   OS::Octavia::L7Rule:
     uses: [net, subnet, balancer, listener, policy]
     sample: {l7policy: policy, type: HEADER, key: Host, compare_type: EQUAL_TO, value: shop}
-    then: [{type: PATH, key: null, invert: true}]
+    then: [{type: PATH}, {type: COOKIE}, {type: PATH, key: null, invert: true}]

@@ -9,6 +9,8 @@ from stoker.plugin import Busy, NotFound
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.api import NETWORKS, SUBNETS
 from stoker_openstack.octavia.api import (
+    L7_POLICIES,
+    L7_RULES,
     LISTENERS,
     LOAD_BALANCERS,
     MEMBERS,
@@ -67,6 +69,13 @@ async def test_busy_is_told_from_a_duplicate(session):
             )
             await only_once(MEMBERS.under(pool), address="10.0.0.7", protocol_port=80)
             await only_once(MONITORS, pool_id=pool, type="TCP", delay=5, timeout=3, max_retries=2)
+            policy = await L7_POLICIES.create(session, {"listener_id": front, "action": "REJECT"})
+            await rest()
+            rules = L7_RULES.under(policy["id"])
+            test = {"type": "HEADER", "key": "Host", "compare_type": "EQUAL_TO", "value": "a"}
+            rule = await rules.create(session, test)
+            await rest()
+            assert (await rules.update(session, rule["id"], {"type": "PATH"}))["key"] is None
             with pytest.raises(Rejected, match=r"400.*has children"):
                 await LOAD_BALANCERS.delete(session, id)
         finally:
