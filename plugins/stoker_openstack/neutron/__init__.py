@@ -2,8 +2,8 @@
 
 from stoker.plugin import Deprecated
 
-TYPES: dict[str, str | Deprecated] = {
-    f"OS::Neutron::{name}": f"{__name__}.{module}:{name}"
+_CLASSES = {
+    name: f"{__name__}.{module}:{name}"
     for module, names in {
         "network": ("Net", "ProviderNet"),
         "subnet": ("Subnet", "SubnetPool"),
@@ -14,6 +14,10 @@ TYPES: dict[str, str | Deprecated] = {
         "security_group": ("SecurityGroup", "SecurityGroupRule"),
     }.items()
     for name in names
+}
+TYPES: dict[str, str | Deprecated] = {
+    **{f"OS::Neutron::{name}": target for name, target in _CLASSES.items()},
+    **{f"OS::Quantum::{name}": Deprecated(target) for name, target in _CLASSES.items()},
 }
 CONSTRAINTS: dict[str, str] = {
     f"neutron.{name}": f"{__name__}.api:{collection}.find"

@@ -34,6 +34,10 @@ def as_set(items: list[str]) -> list[str]:
     return sorted(set(items))
 
 
+Zones = Annotated[list[str], Normalize(lambda zones: as_set(zones) or None)]
+"""An empty list is the same as none, so trading one for the other is no change."""
+
+
 @contextmanager
 def patiently(ctx: Context, *kinds: str) -> Iterator[None]:
     """Early in an action, take errors whose kinds contain these words as passing.

@@ -19,7 +19,7 @@ from stoker.plugin import (
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.agents import DHCP
 from stoker_openstack.neutron.api import NETWORKS, SEGMENTS, DnsDomain, QosPolicyId
-from stoker_openstack.neutron.base import Extensible, Tagged, as_set
+from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 
 
 class _Network(Tagged):
@@ -32,7 +32,6 @@ class _Network(Tagged):
     dns_domain: DnsDomain | None = prop(
         "The domain of its ports' DNS names.", default=None, update_allowed=True
     )
-    availability_zone_hints: list[str] | None = prop("The zones to place it in.", default=None)
 
     attributes = {
         "status": Attribute("Its state, such as ACTIVE."),
@@ -67,6 +66,7 @@ class Net(_Network, Extensible):
     dhcp_agent_ids: Annotated[list[str], Normalize(as_set)] | None = prop(
         "The DHCP agents that serve it.", default=None, update_allowed=True
     )
+    availability_zone_hints: Zones | None = prop("The zones to place it in.", default=None)
     qos_policy: QosPolicyId | None = prop("Its QoS policy.", default=None, update_allowed=True)
 
     attributes = {
@@ -94,11 +94,16 @@ class ProviderNet(_Network):
     """A network that is mapped onto the physical one. Only an admin can make it."""
 
     network_type: Literal["local", "vlan", "vxlan", "gre", "geneve", "flat"] = prop(
-        "How its traffic is carried."
+        "How its traffic is carried.", immutable=True
     )
-    physical_network: str | None = prop("The physical network of a flat or VLAN one.", default=None)
+    physical_network: str | None = prop(
+        "The physical network of a flat or VLAN one.", default=None, immutable=True
+    )
+    availability_zone_hints: Zones | None = prop(
+        "The zones to place it in.", default=None, immutable=True
+    )
     segmentation_id: str | None = prop(
-        "Its VLAN or tunnel ID. Only a VLAN's changes in place.", default=None, update_allowed=True
+        "Its VLAN or tunnel ID. Only a VLAN's can change.", default=None, update_allowed=True
     )
     shared: bool = prop("Whether every project may use it.", default=True, update_allowed=True)
     router_external: bool = prop(
@@ -120,10 +125,18 @@ class ProviderNet(_Network):
             raise Invalid(f"a {kind} network has no physical network", "physical_network")
 
     def needs_replacement(self, old: Self) -> str | None:
-        if self.segmentation_id == old.segmentation_id:
-            return None
-        in_place = self.network_type == "vlan" and self.segmentation_id
-        return None if in_place else "only a VLAN can be given another segmentation ID"
+        """Never: a new network would take every subnet, port and address along."""
+        given = {old.segmentation_id, self.segmentation_id} - {None}
+        if self.network_type != "vlan" and len(given) > 1:
+            raise Invalid("Neutron can change only that of a VLAN", "segmentation_id")
+        return None
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        changes, key = self.changes(ctx, old), "provider:segmentation_id"
+        # Neutron refuses even the ID that a tunnel has, and with none given it keeps the last.
+        if key in changes and changes[key] in (None, str((await self.read(ctx))[key])):
+            del changes[key]
+        await self.send_changes(ctx, changes)
 
     async def preflight(self, ctx: Session) -> None:
         if self.segmentation_id or self.network_type == "flat":

@@ -9,7 +9,7 @@ from stoker.plugin import Attribute, Context, Invalid, Json, Normalize, Replace,
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.agents import L3
 from stoker_openstack.neutron.api import ROUTERS, NetworkId
-from stoker_openstack.neutron.base import Extensible, Tagged, as_set
+from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 from stoker_openstack.neutron.port import FixedIp
 
 
@@ -32,7 +32,9 @@ class Router(Tagged, Extensible):
     )
     distributed: bool | None = prop("Whether it runs on every compute node.", default=None)
     ha: bool | None = prop("Whether it runs on several agents, for failover.", default=None)
-    availability_zone_hints: list[str] | None = prop("The zones to place it in.", default=None)
+    availability_zone_hints: Zones | None = prop(
+        "The zones to place it in.", default=None, immutable=True
+    )
     tenant_id: str | None = prop("The ID of the project that owns it.", default=None)
 
     rules = (Replace("l3_agent_id", "l3_agent_ids", lambda agent: [agent] if agent else []),)

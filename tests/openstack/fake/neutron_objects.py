@@ -120,6 +120,8 @@ class Objects:
 
     def _settle_networks(self, network, given, is_new):
         if segment := given.get("provider:segmentation_id"):
+            if not is_new and network["provider:network_type"] != "vlan":
+                raise bad_request("Only VLAN type networks can be updated.")
             network["provider:segmentation_id"] = int(segment)
             if self.where("networks", **{"provider:segmentation_id": int(segment)}):
                 raise _conflict("TunnelIdInUse", f"The tunnel ID {segment} is in use.")

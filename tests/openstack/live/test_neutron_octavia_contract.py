@@ -77,15 +77,16 @@ async def new_project(as_admin=False):
 async def check(case, cloud):
     collection = LISTED.get(case.type.rpartition(":")[2])
 
+    project = (await cloud.token()).project_id
+
     async def inventory():
-        project = (await cloud.token()).project_id
         return [
             each["id"] for each in await collection.list(BareSession(cloud), project_id=project)
         ]
 
     options = {"inventory": collection and inventory, "on_report": lambda report: None}
     async with Kit(clients=[cloud], real_time=True, **options) as kit:
-        await case.check(kit, faults=1 if THOROUGH else 0, skip=SKIPPED)
+        await case.check(kit, faults=1 if THOROUGH else 0, skip=SKIPPED, project=project)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

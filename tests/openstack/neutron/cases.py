@@ -23,11 +23,11 @@ class Case(NamedTuple):
     exempt: dict[str, str] = {}
     admin: bool = False
 
-    async def check(self, kit, faults, skip=()):
+    async def check(self, kit, faults, skip=(), **known):
         exempt = {Rule[name.upper()]: reason for name, reason in self.exempt.items()}
         exempt |= dict.fromkeys(skip, "it is checked on the fake")
         ground = await kit.apply({"heat_template_version": "wallaby", "resources": self.ground})
-        ids = {name: each.physical_id for name, each in ground.resources.items()}
+        ids = known | {name: each.physical_id for name, each in ground.resources.items()}
         properties, samples = {}, []
         for change in (self.sample, *self.then):
             properties |= json.loads(Template(json.dumps(change)).substitute(ids))

@@ -1,5 +1,6 @@
 # `ground` holds what the cases stand on, and each case names what it `uses` of that. In a case,
-# $NAME is the ID of such a resource. `then` lists changes to the sample, each on top of the last.
+# $NAME is the ID of such a resource, and $project that of the caller's project. `then` lists changes
+# to the sample, each on top of the last.
 ground:
   net: {type: OS::Neutron::Net, properties: {name: net}}
   subnet:
@@ -24,11 +25,11 @@ cases:
     sample: {tags: [a]}
     then:
       - {name: renamed, tags: [b, c], port_security_enabled: false, value_specs: {mtu: 1400}}
-      - {availability_zone_hints: []}
+      - {tenant_id: $project}
   OS::Neutron::ProviderNet:
     admin: true
     sample: {network_type: vxlan, segmentation_id: 771, shared: false}
-    then: [{admin_state_up: false, segmentation_id: 772}]
+    then: [{admin_state_up: false, router_external: true}]
   OS::Neutron::Subnet:
     uses: [net]
     sample: {network: net, cidr: 10.0.0.0/24}
@@ -46,7 +47,7 @@ cases:
         mac_address: "fa:16:3e:00:00:05"
   OS::Neutron::Router:
     sample: {admin_state_up: false}
-    then: [{external_gateway_info: {network: public}, availability_zone_hints: []}]
+    then: [{external_gateway_info: {network: public}, tenant_id: $project}]
   OS::Neutron::RouterInterface:
     uses: [net, subnet, subnet2, bare_router]
     sample: {router: router, subnet: subnet}

@@ -8,11 +8,11 @@ CASES = cases_of("neutron")
 
 
 def test_every_type_has_a_case():
-    assert {case.type for case in CASES} == {name for name in TYPES if "LBaaS" not in name}
+    assert {case.type for case in CASES} == {name for name in TYPES if "Quantum" not in name}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.type)
 async def test_contract(fake, case):
     cloud = fake.connect("admin" if case.admin else "demo")
     async with Kit(clients=[cloud], inventory=fake.leftovers, on_report=lambda report: None) as kit:
-        await case.check(kit, faults=FAULTS)
+        await case.check(kit, faults=FAULTS, project=(await cloud.token()).project_id)

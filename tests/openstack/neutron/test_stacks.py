@@ -2,6 +2,7 @@
 
 import pytest
 
+from stoker import InvalidInput
 from stoker.plugin import NotFound
 from stoker_openstack.neutron.api import (
     FLOATING_IPS,
@@ -275,3 +276,31 @@ async def test_a_part_that_a_router_has_is_not_taken_over(stack, session):
     assert "has this already" in await other.failure(document)
     await other.delete()
     assert len(await PORTS.list(session, device_id=stack.ids["router"])) == 1
+
+
+async def test_what_neutron_cannot_change_is_refused_and_not_replaced(admin_stack):
+    def document(net="network_type: vxlan, segmentation_id: 881", router=""):
+        hidden = f"shared: false, {net}"
+        return template(
+            resource("net", "ProviderNet", hidden), resource("router", "Router", router)
+        )
+
+    await admin_stack.apply(document())
+    ids = admin_stack.ids
+    for changed, name in [
+        (document("network_type: vxlan, segmentation_id: 882"), "segmentation_id"),
+        (document("network_type: gre, segmentation_id: 881"), "network_type"),
+        (document(router="availability_zone_hints: [a]"), "availability_zone_hints"),
+    ]:
+        with pytest.raises(InvalidInput, match=name):
+            await admin_stack.plan(changed)
+
+    assert await admin_stack.changes(document(router="availability_zone_hints: []")) == {}
+    for same_tunnel in document("network_type: vxlan"), document():
+        await admin_stack.apply(same_tunnel)
+    assert admin_stack.ids == ids
+
+
+async def test_the_oldest_names_work(stack):
+    await stack.apply(template(NETWORK.replace("Neutron", "Quantum")))
+    assert await stack.changes(template(NETWORK)) == {}

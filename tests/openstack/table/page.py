@@ -36,6 +36,7 @@ The real Glance of the tests fetches no URL, so `OS::Glance::WebImage` imports s
 
 The column "In Heat" is empty for a current type. A *placeholder* does nothing in Heat, an *alias*
 is another type's old name, and a *template* is one that Heat's operator installs.
+`OS::Quantum::NAME` is an alias of `OS::Neutron::NAME`.
 """
 
 

@@ -15,4 +15,5 @@ def test_every_type_has_a_contract_test():
 
 
 def test_every_name_is_one_of_heats():
-    assert stoker_types().keys() <= page.HEAT.keys()
+    names = {name.replace("OS::Quantum::", "OS::Neutron::") for name in stoker_types()}
+    assert names <= page.HEAT.keys()
