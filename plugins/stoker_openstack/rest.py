@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
 from stoker.plugin import Action, Client, Context, Json, Resource, Session, dump
 from stoker_openstack.client import Cloud
@@ -11,9 +11,13 @@ from stoker_openstack.collection import Collection
 from stoker_openstack.references import name_key, names_used
 from stoker_openstack.spelling import agrees, from_api, to_api
 
+GRACE: Final = 60.0
+"""Seconds in which a request that got no answer may yet take effect. It is how long, by default,
+the services wait for each other, and the usual proxies for a service."""
 
-class CloudResource(Resource, create_grace=30.0):
-    """Anything in a cloud. A request that waits in an API's queue can take effect late."""
+
+class CloudResource(Resource, create_grace=GRACE):
+    """Anything in a cloud."""
 
     async def get_scope(self, ctx: Session) -> str:
         return await ctx.client(Cloud).scope()

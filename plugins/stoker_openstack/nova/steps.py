@@ -12,11 +12,10 @@ from typing import Final
 
 from stoker.plugin import Busy, Context, Json, ResourceError
 from stoker_openstack.nova.api import SERVERS, Nova, act
+from stoker_openstack.rest import GRACE
 
 TOKEN_KEY: Final = "stoker"
 """The key of a server's or a volume's metadata that holds its create token."""
-_GRACE: Final = 30.0
-"""Seconds in which a request that got no answer may yet take effect."""
 
 
 async def begin(ctx: Context, **data: Json) -> None:
@@ -50,7 +49,7 @@ async def act_once(ctx: Context, action: str, body: Json, *, version: str | None
                 raise ResourceError(f"Nova's {action} of the server {ctx.id} failed")
             await note_asked(ctx, action)
             return
-        if ctx.now() - sent["at"] < _GRACE:
+        if ctx.now() - sent["at"] < GRACE:
             raise Busy(f"Nova may yet begin the {action}", retry_after=2)
     await ctx.save(sent={"action": action, "at": ctx.now(), "earlier": [*alike]})
     await act(ctx, ctx.id, action, body, version=version)

@@ -10,7 +10,7 @@ from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import Final
 
-from stoker.plugin import Context, Json, NotFound, Refused, Session
+from stoker.plugin import Busy, Context, Json, NotFound, Refused, Session
 from stoker_openstack.client import Cloud, Rejected, segment
 from stoker_openstack.collection import Collection
 from stoker_openstack.neutron.api import (
@@ -26,6 +26,7 @@ from stoker_openstack.nova import steps
 from stoker_openstack.nova.api import SERVERS, Nova
 from stoker_openstack.nova.binding import bind
 from stoker_openstack.nova.plugs import Plug, match
+from stoker_openstack.rest import GRACE
 from stoker_openstack.spelling import agrees
 
 _INTERFACES: Final = "os-interface"
@@ -223,8 +224,12 @@ class Wiring:
             body["security_groups"] = list(self._groups)
         body |= plug.fields
         body["description"] = marked(body.get("description", ""), ctx.token)
-        await ctx.save(making_port=body["description"])
-        port = await PORTS.create(ctx, body)
+        await ctx.save(making_port=body["description"], port_asked_at=ctx.now())
+        try:
+            port = await PORTS.create(ctx, body)
+        except (Busy, Refused):
+            await ctx.save(making_port=None)
+            raise
         await ctx.save(making_port=None, ports=[*ctx.data.get("ports", ()), port["id"]])
         return port
 
@@ -232,7 +237,10 @@ class Wiring:
         ctx, ids = self._ctx, self._ctx.data.get("ports", [])
         if mark := ctx.data.get("making_port"):
             listed = await PORTS.list(ctx, description=mark)
-            ids = sorted({*ids, *(each["id"] for each in listed if each["description"] == mark)})
+            new = {each["id"] for each in listed if each["description"] == mark} - {*ids}
+            if not new and ctx.now() - ctx.data.get("port_asked_at", 0) < GRACE:
+                raise Busy("Neutron may yet make a port that was asked for", retry_after=2)
+            ids = sorted({*ids, *new})
             await ctx.save(making_port=None, ports=ids or None)
         return list(ids)
 

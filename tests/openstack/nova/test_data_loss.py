@@ -7,9 +7,12 @@ import pytest
 from stoker import StackFailed
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.glance import FakeGlance
+from tests.openstack.fake.later import later
 from tests.openstack.fake.nova import FakeNova
-from tests.openstack.nova.support import server, volume
+from tests.openstack.nova.support import NETWORK, ref, server, volume
 from tests.openstack.stacks import template
+
+PLUGGED = server(networks=[{"subnet": ref("subnet")}])
 
 
 @pytest.fixture
@@ -106,3 +109,19 @@ async def test_a_backup_waits_for_one_that_is_under_way(stack, fake):
     live["status"] = "available"
     await run.outputs()
     assert len(cinder.objects["backups"]) == 1
+
+
+@pytest.mark.parametrize("first", [PLUGGED, server()], ids=["create", "update"])
+async def test_a_port_that_neutron_makes_late_is_used(stack, fake, first):
+    def handle(request):
+        if (request.method, request.url.path) != ("POST", "/v2.0/ports"):
+            return type(fake).handle(fake, request)
+        del fake.handle
+        later(45, fake.handle, request)
+        return httpx.Response(504)
+
+    fake.handle = handle
+    await stack.apply(template(NETWORK, first))
+    await stack.apply(template(NETWORK, PLUGGED))
+    await anyio.sleep(60)
+    assert len([each for each in fake.leftovers() if each.startswith("port")]) == 1
