@@ -9,6 +9,7 @@ TYPES: dict[str, str | Deprecated] = {
         "key_pair": ("KeyPair",),
         "server_group": ("ServerGroup",),
         "flavor": ("Flavor",),
+        "aggregate": ("HostAggregate",),
         "floating_ip": ("FloatingIP", "FloatingIPAssociation"),
     }.items()
     for name in names

@@ -48,6 +48,11 @@ class _KeyPairs(Collection):
         return []  # its name is its ID, which `find` has tried
 
 
+class _Aggregates(Collection):
+    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
+        return [each for each in await self.list(session) if each["name"] == name]  # no filters
+
+
 # From 2.26 a server has tags, and until 2.47 its flavor's ID.
 SERVERS: Final = _Servers(Nova, "server", "/servers", "server", detail="/detail", version="2.26")
 FLAVORS: Final = _Flavors(Nova, "flavor", "/flavors", "flavor")
@@ -64,6 +69,7 @@ KEY_PAIRS: Final = _KeyPairs(
 SERVER_GROUPS: Final = Collection(
     Nova, "server group", "/os-server-groups", "server_group", "server_groups", version="2.15"
 )
+AGGREGATES: Final = _Aggregates(Nova, "host aggregate", "/os-aggregates", "aggregate", "aggregates")
 
 ServerId = Annotated[str, Resolve(SERVERS.find)]
 FlavorId = Annotated[str, Resolve(FLAVORS.find)]
@@ -86,3 +92,6 @@ async def find_host(session: Session, name: str) -> str:
     if not await nova.list("/os-hypervisors", "hypervisors", query, version="2.53"):
         raise NotFound(f'no hypervisor is named "{name}"')
     return name
+
+
+HostName = Annotated[str, Resolve(find_host)]

@@ -81,6 +81,7 @@ class FakeNova(Catalog, FakeService):
             *(f"server {id}" for id in self.servers),
             *(f"key pair {name} of {user}" for user, name in self.key_pairs),
             *(f"server group {id}" for id in self.groups),
+            *(f"aggregate {id}" for id in self.aggregates),
             *(f"flavor {id}" for id in self.flavors if id not in STOCK),
         ]
 

@@ -1,5 +1,6 @@
-"""The part of Nova that answers at once: key pairs, flavors and server groups."""
+"""The part of Nova that answers at once: key pairs, flavors, server groups and aggregates."""
 
+import itertools
 import uuid
 
 from tests.openstack.fake.cloud import FakeIdentity
@@ -8,6 +9,7 @@ from tests.openstack.fake.service import HttpError, route
 IS_PUBLIC = "os-flavor-access:is_public"
 _FLAVOR = {"swap": 0, "OS-FLV-EXT-DATA:ephemeral": 0, "rxtx_factor": 1.0, IS_PUBLIC: True}
 STOCK = {"1": ("m1.tiny", 512), "2": ("m1.small", 2048), "3": ("m1.medium", 4096)}
+HOST = "standalone"
 
 
 class Catalog:
@@ -15,6 +17,7 @@ class Catalog:
         self.key_pairs = {}
         """By the user's ID and the name."""
         self.groups, self.flavors, self.access = {}, {}, {}
+        self.aggregates, self._numbers = {}, itertools.count(1)
         for id, (name, ram) in STOCK.items():
             self._add_flavor({"id": id, "name": name, "ram": ram, "vcpus": 1, "disk": 1})
 
@@ -146,3 +149,63 @@ class Catalog:
             )
         (admitted.append if action == "addTenantAccess" else admitted.remove)(body["tenant"])
         return self.list_access(call, id)
+
+    @route("GET", "/os-hypervisors")
+    def list_hypervisors(self, call):
+        matches = call.query.get("hypervisor_hostname_pattern", "") in HOST
+        return {"hypervisors": [{"hypervisor_hostname": HOST}] if matches else []}
+
+    def _aggregate(self, id):
+        if id not in self.aggregates:
+            raise HttpError(404, f"Aggregate {id} could not be found.")
+        return self.aggregates[id]
+
+    def _require_free_name(self, name, id=None):
+        if any(each["name"] == name and key != id for key, each in self.aggregates.items()):
+            raise HttpError(409, f"Aggregate {name} already exists.")
+
+    @route("POST", "/os-aggregates")
+    def create_aggregate(self, call):
+        name, id = call.body["aggregate"]["name"], next(self._numbers)
+        self._require_free_name(name)
+        self.aggregates[str(id)] = {"id": id, "name": name, "hosts": [], "metadata": {}}
+        return {"aggregate": {"id": id, "name": name}}
+
+    @route("GET", "/os-aggregates")
+    def list_aggregates(self, call):
+        if not call.is_admin:
+            raise HttpError(403, "Policy doesn't allow os-aggregates:index to be performed.")
+        return {"aggregates": [*self.aggregates.values()]}
+
+    @route("GET", "/os-aggregates/{}")
+    def show_aggregate(self, call, id):
+        return {"aggregate": self._aggregate(id)}
+
+    @route("PUT", "/os-aggregates/{}")
+    def rename_aggregate(self, call, id):
+        self._require_free_name(name := call.body["aggregate"]["name"], id)
+        self._aggregate(id)["name"] = name
+        return self.show_aggregate(call, id)
+
+    @route("DELETE", "/os-aggregates/{}")
+    def delete_aggregate(self, call, id):
+        if self._aggregate(id)["hosts"]:
+            raise HttpError(400, f"Cannot remove host from aggregate {id}: it is not empty.")
+        del self.aggregates[id]
+        return 200, None
+
+    @route("POST", "/os-aggregates/{}/action")
+    def change_aggregate(self, call, id):
+        [(action, body)], found = call.body.items(), self._aggregate(id)
+        if action == "set_metadata":
+            if not body["metadata"].get("availability_zone", True):
+                raise HttpError(400, "An aggregate does not support an empty availability zone.")
+            merged = found["metadata"] | body["metadata"]
+            found["metadata"] = {key: each for key, each in merged.items() if each is not None}
+        elif action == "add_host" and body["host"] in found["hosts"]:
+            raise HttpError(409, f"Aggregate {id} already has host {body['host']}.")
+        elif body["host"] not in ([HOST] if action == "add_host" else found["hosts"]):
+            raise HttpError(404, f"Compute host {body['host']} could not be found.")
+        else:
+            found["hosts"] = [HOST] if action == "add_host" else []
+        return self.show_aggregate(call, id)

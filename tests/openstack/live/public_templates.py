@@ -29,7 +29,7 @@ from stoker_openstack import Cloud, Config
 from stoker_openstack.glance.api import IMAGES, Glance
 from stoker_openstack.keystone import api as keystone
 from stoker_openstack.neutron.api import NETWORKS, SECURITY_GROUP_RULES, SUBNETS
-from stoker_openstack.nova.api import Nova
+from stoker_openstack.nova.api import AGGREGATES, Nova
 from stoker_openstack.octavia.api import LOAD_BALANCERS
 from tests.openstack.nova.support import NETWORK, ROUTED, everything, part, public_key, ref
 from tests.openstack.session import BareSession
@@ -39,11 +39,19 @@ PATIENCE = 600
 NO_IMAGE = re.compile(r'no image has the name or ID "(.+?)"')
 AT_FAULT = {
     "hot/octavia/servers_with_octavia.yaml": "Heat too has no max_retries_down for a monitor",
-    "cfn/F17/WordPress_Single_Instance_With_Neutron.template": (
-        "its instance names no network, and with the one that it makes, Nova finds two"
-    ),
 }
 """Faults of the templates that the manifest, made with no cloud, does not know of."""
+NEEDS = {
+    "OS::Aodh::": "Aodh",
+    "OS::Barbican::": "Barbican",
+    "OS::Blazar::": "Blazar",
+    "OS::Mistral::": "Mistral",
+    "OS::Neutron::VPNService": "VPN extension in Neutron",
+    "OS::Swift::": "Swift",
+    "AWS::S3::": "Swift",
+    "OS::Zun::": "Zun",
+}
+"""By the start of a type's name, a service that the test cloud does not run."""
 
 
 class Public:
@@ -59,7 +67,9 @@ class Public:
         self.types = {
             self.get(each, "type") for each in self.get(self.document(), "resources").values()
         }
-        self.needs_admin = any("::Keystone::" in each for each in self.types)
+        self.needs_admin = any(re.search("::Keystone::|Aggregate", each) for each in self.types)
+        # An instance that names no network gets the project's only one.
+        self.brings_network = {"OS::Neutron::Net", "AWS::EC2::Instance"} <= self.types
 
     def document(self):
         return json.loads(self.text) if self.text.lstrip()[0] == "{" else yaml.safe_load(self.text)
@@ -76,10 +86,11 @@ class Public:
         if self.name in AT_FAULT:
             return AT_FAULT[self.name]
         named = {each for each in self.types if each.startswith(("OS::", "AWS::"))}
+        for start, service in NEEDS.items():
+            if any(catalog.identity(each).startswith(start) for each in named):
+                return f"the cloud has no {service}"
         if lacking := sorted(named - set(catalog.names())):
             return f"stoker has no {', '.join(lacking)}"
-        if any("::Aodh::" in catalog.identity(each) for each in named):
-            return "the cloud has no Aodh"
         return ""
 
     def parameters(self, ground, unique):
@@ -91,8 +102,8 @@ class Public:
             r".*flavor(_name)?|instance_type": ["m1.tiny", "m1.small", "m1.medium"],
             r"key_?name|ssh_key(_name)?": [ground["key"]],
             r"(public|external)_?net.*": [ground["public"]],
-            r"(internal_|private_)?(network|net)(_id)?": [ground["net"]],
-            r"(internal_|private_)?sub_?net(work)?(_id)?": [ground["subnet"]],
+            r"(internal_|private_)?(network|net)(_id)?": [ground.get("net")],
+            r"(internal_|private_)?sub_?net(work)?(_id)?": [ground.get("subnet")],
             r"security_group(_name)?": [ground["group"]],
             r"(project_|user_)?name|region_id": [unique],
             r"parent_region_id": [f"{unique}-parent"],
@@ -102,6 +113,8 @@ class Public:
             r"group_role": ["reader"],
             r"region": ["RegionOne"],
             r"(public|internal|admin)_url": ["https://service.test"],
+            r"hosts": [ground.get("host")],
+            r"metadata": [{"role": "first"}, {"role": "second"}],
             r".*description": ["first", "second"],
         }
         first, changes = dict(self.given or {}), {}
@@ -136,9 +149,9 @@ async def inventory(session):
     return found | {f"key pair {each['keypair']['name']}" for each in keys}
 
 
-async def keystone_inventory(session):
+async def admins_inventory(session):
     kinds = (keystone.PROJECTS, keystone.USERS, keystone.GROUPS, keystone.ROLES, keystone.REGIONS)
-    return {
+    return {f"aggregate {each['id']}" for each in await AGGREGATES.list(session)} | {
         f"{kind.noun} {each['id']}"
         for kind in (*kinds, keystone.SERVICES, keystone.ENDPOINTS)
         for each in await kind.list(session)
@@ -251,7 +264,7 @@ async def standing(engine, *parts):
 
 
 @asynccontextmanager
-async def tenant(admins_engine, config):
+async def tenant(admins_engine, config, networked=True):
     name, password = f"public-{uuid.uuid4().hex[:8]}", uuid.uuid4().hex
     roles = [{"role": "member", "project": ref("project")}]
     account = (
@@ -262,8 +275,7 @@ async def tenant(admins_engine, config):
     ground = (
         part("key", "OS::Nova::KeyPair", name=name, public_key=public_key()),
         part("group", "OS::Neutron::SecurityGroup"),
-        NETWORK,
-        ROUTED,
+        *((NETWORK, ROUTED) if networked else ()),
     )
     auth = {**config.auth, "username": name, "password": password, "project_name": name}
     async with (
@@ -293,17 +305,24 @@ async def report(place, public, tally):
 
 async def run_all(publics, jobs, tally):
     config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
-    for_members = iter([each for each in publics if not each.needs_admin])
+    for_members = iter([each for each in publics if not (each.needs_admin or each.brings_network)])
     async with Cloud(config) as admin, _engine(admin) as engine, AsyncExitStack() as exits:
         places = [await exits.enter_async_context(tenant(engine, config)) for _ in range(jobs)]
 
-        async def work(place):
-            for public in for_members:
+        bare = await exits.enter_async_context(tenant(engine, config, networked=False))
+        [host, *_] = (await Nova(admin).get("/os-services", binary="nova-compute"))["services"]
+        admins = Place(engine, admin, places[0].ground | {"host": host["host"]}, admins_inventory)
+
+        async def work(place, publics):
+            for public in publics:
                 await report(place, public, tally)
 
-        for public in (each for each in publics if each.needs_admin):
-            await report(Place(engine, admin, places[0].ground, keystone_inventory), public, tally)
-        await asyncio.gather(*map(work, places))
+        # These come first, since a host can join a zone only while it has no servers.
+        await work(admins, [each for each in publics if each.needs_admin])
+        await asyncio.gather(
+            work(bare, [each for each in publics if each.brings_network]),
+            *(work(place, for_members) for place in places),
+        )
 
 
 def main():

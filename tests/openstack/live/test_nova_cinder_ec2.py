@@ -14,7 +14,7 @@ import pytest
 from stoker.testing import Kit
 from stoker_openstack.cinder.api import VOLUMES
 from stoker_openstack.neutron.api import FLOATING_IPS, PORTS, SECURITY_GROUPS, Neutron
-from stoker_openstack.nova.api import FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
+from stoker_openstack.nova.api import AGGREGATES, FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
 from tests.openstack.aws import test_stacks as test_ec2
 from tests.openstack.live import killing
 from tests.openstack.live.test_neutron_octavia_contract import SKIPPED, new_project
@@ -31,6 +31,7 @@ LISTED = {
     "KeyPair": (KEY_PAIRS,),
     "ServerGroup": (SERVER_GROUPS,),
     "Flavor": (FLAVORS,),
+    "HostAggregate": (AGGREGATES,),
     "Volume": (VOLUMES,),
     "FloatingIP": (FLOATING_IPS,),
     "EIP": (FLOATING_IPS,),

@@ -34,6 +34,16 @@ cases:
     uses: [unique]
     sample: {name: contract-$unique, ram: 64, vcpus: 1, is_public: false, extra_specs: {"hw:a": 1}}
     then: [{extra_specs: {"hw:b": x}, tenants: [demo], flavorid: $unique, swap: 16}]
+  OS::Nova::HostAggregate:
+    admin: true
+    uses: [unique]
+    sample: {name: contract-$unique, availability_zone: east, metadata: {ssd: true, row: a}}
+    then: # the one real host never joins a zone, which would disturb the other tests
+      - {name: contract-$unique-2, availability_zone: west, metadata: {row: b}}
+      - {availability_zone: null}
+      - {hosts: [standalone]}
+      - {hosts: null}
+      - {hosts: [standalone]}
   OS::Nova::FloatingIP:
     sample: {}
     then: [{pool: public}]
