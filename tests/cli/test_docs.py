@@ -112,3 +112,8 @@ def test_the_tutorial(stoker, docs, port, monkeypatch):
         # "..." stands for anything, and columns may be of any width.
         pieces = (re.escape(" ".join(piece.split())) for piece in expected.split("..."))
         assert re.fullmatch(".*".join(pieces), " ".join(printed.split())), f"$ {line}\n{printed}"
+
+
+@pytest.mark.parametrize("group", ["", "state", "plugin"])
+def test_no_summary_of_a_verb_is_cut_short(stoker, group):
+    assert not re.search(r"\w\.\.\.$", stoker(f"{group} --help").stdout, re.M)

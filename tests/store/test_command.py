@@ -38,6 +38,8 @@ def test_encrypting_and_rotating(stoker, durable, monkeypatch):
     stoker("state rotate-key")
     Path("keys").write_text(second)
     assert stoker.json("show web") == shown
+    assert "is empty" not in stoker("state rotate-key").stderr
+    assert "is empty" in stoker("state rotate-key --state misspelt.db").stderr
 
 
 @pytest.mark.parametrize(

@@ -14,15 +14,13 @@ if TYPE_CHECKING:
     from stoker.cli.invocation import Invocation
     from stoker.template.source import Source
 
-_FILE = click.Path(readable=False)  # the loader says what is wrong with one
-
 flags = options.bundle(
-    click.option("-t", "--template", type=_FILE, help="The root template."),
+    click.option("-t", "--template", type=options.FILE, help="The root template."),
     click.option(
         "-e",
         "--environment",
         "environments",
-        type=_FILE,
+        type=options.FILE,
         multiple=True,
         help="An environment file. A later one wins.",
     ),
@@ -30,7 +28,7 @@ flags = options.bundle(
     options.pairs(
         "--parameter-file",
         "value_files",
-        metavar="NAME=PATH",
+        metavar="NAME=FILE",
         help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
     ),
     click.option("--allow-urls", is_flag=True, help="Fetch the files that are named by URL."),

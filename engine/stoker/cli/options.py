@@ -12,11 +12,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
+FILE = click.Path(readable=False)  # whoever opens one says what is wrong with it
+FILE.name = "file"  # in help, a PATH is a resource's
+
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
     """`90s`, `10m` or `1h30m`, as seconds. A bare number is seconds."""
 
-    name = "duration"
+    name = "time"
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
@@ -109,7 +112,7 @@ timeout = click.option(
 common = bundle(
     click.option(
         "--state",
-        type=click.Path(readable=False),
+        type=FILE,
         help="A file or a postgresql:// URL.  [default: $STOKER_STATE, or .stoker/state.db]",
         **_kept(_keep_state),
     ),

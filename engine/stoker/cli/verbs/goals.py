@@ -100,7 +100,7 @@ class Goal(inputs.Inputs):
 @click.option(
     "--plan",
     "plan_file",
-    type=click.Path(readable=False),
+    type=options.FILE,
     help="Carry out exactly what `plan --out` saved.",
 )
 @click.option("--rollback", is_flag=True, help="On failure, go back to the last good revision.")
@@ -146,7 +146,7 @@ async def apply(
 @verb("plan")
 @options.stack
 @_goal_flags
-@click.option("--out", type=click.Path(readable=False), help="Save the plan for `apply --plan`.")
+@click.option("--out", type=options.FILE, help="Save the plan for `apply --plan`.")
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if there are changes.")
 @options.planning
 async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **given: Any) -> Exit:

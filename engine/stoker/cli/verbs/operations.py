@@ -37,9 +37,7 @@ async def check(cli: Invocation, stack: str) -> Exit:
 @options.stack
 @options.path
 @click.option("--data", metavar="JSON", help="What the signal carries.")
-@click.option(
-    "--data-file", type=click.Path(readable=False), help="The same, from a file, or stdin for -."
-)
+@click.option("--data-file", type=options.FILE, help="The same, from a file, or stdin for -.")
 @options.running
 async def signal(
     cli: Invocation, stack: str, path: str, data: str | None, data_file: str | None

@@ -32,7 +32,7 @@ def list_plugins(cli: Invocation) -> None:
 @verb("new")
 @click.argument("name")
 def new_plugin(cli: Invocation, name: str) -> None:
-    """Start a plugin: write a package with one type, its fake and its tests."""
+    """Write a new plugin, with one type, its fake and its tests."""
     from stoker.scaffold import write_plugin
 
     made = write_plugin(name, Path())

@@ -8,7 +8,7 @@ import click
 
 from stoker.cli import options, setup
 from stoker.cli.invocation import Invocation
-from stoker.cli.render.text import clean, count
+from stoker.cli.render.text import clean, count, labelled
 from stoker.cli.verbs import verb
 from stoker.ledger import cipher
 from stoker.ledger.copying import copy_ledger
@@ -36,6 +36,8 @@ async def rotate_key(cli: Invocation) -> None:
     async with aclosing(setup.open_state(cli)) as store:
         records = await store.rotate_key()
     line = f"{clean(store.where)} is under the first key, with its {count(records, 'record')}"
+    if not records:  # as after a misspelt path, when the real state is still under the old key
+        cli.tell(labelled("warning", "this state is empty; check --state before you drop a key"))
     cli.answer({"records": records}, [line])
 
 
@@ -43,7 +45,10 @@ async def rotate_key(cli: Invocation) -> None:
 @click.argument("source", metavar="FROM")
 @click.argument("target", metavar="TO")
 async def copy(cli: Invocation, source: str, target: str) -> None:
-    """Copy the whole state FROM one file or postgresql:// URL TO another, which must be empty."""
+    """Copy the whole state to another store.
+
+    FROM and TO are each a file or a postgresql:// URL. TO must be empty.
+    """
     if cli.state:
         raise click.UsageError("--state has no meaning here; give FROM and TO")
     async with (

@@ -42,7 +42,10 @@ async def validate(cli: Invocation, **given: Any) -> None:
 @click.argument("stack", required=False, shell_complete=options.stack_names)
 @options.optional_path
 @click.option(
-    "--format", "language", type=click.Choice(["mermaid", "dot"]), help="[default: mermaid]"
+    "--format",
+    "language",
+    type=click.Choice(["mermaid", "dot"]),
+    help="The drawing's language.  [default: mermaid]",
 )
 @inputs.flags
 @options.limits

@@ -18,25 +18,23 @@ from stoker.plugin.values import Json
 from stoker.template import EvaluationError
 from stoker.template.document import Document
 
-_FILE = click.Path(readable=False)
-
 
 @verb("adopt")
 @options.stack
-@click.argument("file", type=_FILE)
+@click.argument("file", type=options.FILE)
 @click.option(
     "-e",
     "--environment",
     "environments",
-    type=_FILE,
+    type=options.FILE,
     multiple=True,
-    help="An environment file, over the one in FILE. A later one wins.",
+    help="An environment file, over the exported one. A later one wins.",
 )
 @options.pairs("-P", "--parameter", "values", metavar="NAME=VALUE", help="A parameter.")
 @options.pairs(
     "--parameter-file",
     "value_files",
-    metavar="NAME=PATH",
+    metavar="NAME=FILE",
     help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
 )
 @options.timeout
@@ -65,7 +63,7 @@ async def adopt(
 
 @verb("export")
 @options.stack
-@click.option("--out", type=_FILE, help="A new file to write, in place of stdout.")
+@click.option("--out", type=options.FILE, help="A new file to write, in place of stdout.")
 async def export(cli: Invocation, stack: str, out: str | None) -> None:
     """Write all that `adopt` needs to take STACK over, its secrets included."""
     async with setup.open_engine(cli) as engine:
@@ -79,7 +77,7 @@ async def export(cli: Invocation, stack: str, out: str | None) -> None:
 
 @verb("abandon")
 @options.stack
-@click.option("--out", type=_FILE, required=True, help="A new file, for `adopt`.")
+@click.option("--out", type=options.FILE, required=True, help="A new file, for `adopt`.")
 @options.yes
 async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
     """Export STACK to a file, and then forget it. No object is touched.
