@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 import anyio
+import httpx
 import pytest
 import servers
 from stoker import Conflict, InvalidInput, StackFailed
+from stoker.api import Api
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client
 from world import site, template
@@ -184,11 +186,14 @@ async def test_a_sweep_finds_the_request_of_a_client_that_died(rig):
 
 
 @pytest.mark.parametrize("verb", ["attend", "recover"])
-async def test_a_client_need_not_wait_for_the_sweep(rig, verb):
-    async with rig.engine(work=False) as mute:
+@pytest.mark.parametrize("namespace", ["default", "acme"])
+async def test_a_client_need_not_wait_for_the_sweep(rig, verb, namespace):
+    async with rig.engine(work=False, namespace=namespace) as mute:
         await mute.apply("web", site())
     async with rig.fleet() as fleet:
-        run = await getattr(fleet, verb)("web")
+        run = await getattr(fleet if namespace == "default" else fleet.tenant(namespace), verb)(
+            "web"
+        )
     assert (await rig.workflow(run.stack_id).describe()).status.name == "RUNNING"
 
 
@@ -216,3 +221,19 @@ async def test_the_example_in_the_readme(rig, monkeypatch, capsys):
     async with rig.worker(task_queue="stoker"):
         await anyio.to_thread.run_sync(exec, example, {})
     assert capsys.readouterr().out.endswith("{'greeting': 'hello'}\n")
+
+
+async def test_heats_api_on_a_fleet_takes_a_workers_signal_url(staffed):
+    url = "http://127.0.0.1"
+    async with staffed(signal_url=lambda stack, key: f"{url}/signals/{stack}/{key}") as fleet:
+        transport = httpx.ASGITransport(Api(fleet, url=url))
+        async with httpx.AsyncClient(transport=transport, base_url=url) as client:
+            body = {"stack_name": "web", "template": template(**WAIT)}
+            assert (await client.post("/v1/acme/stacks", json=body)).status_code == 201
+            acme = fleet.tenant("acme")
+            run = await acme.attend("web")
+            await reaching(run, "wait", "CREATE_IN_PROGRESS")
+            [handle] = await acme.resources("web", "handle", reveal=True)
+            reply = await client.post(handle.attributes["endpoint"], json={"status": "SUCCESS"})
+            assert reply.status_code == 200
+        assert (await run.wait()).status == "CREATE_COMPLETE"

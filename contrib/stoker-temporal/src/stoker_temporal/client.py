@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, cast
 
-from stoker import Engine, PostgresStore, Run
+from stoker import Engine, PostgresStore, Tenant
 from temporalio.client import Client
 from temporalio.service import RPCError
 
@@ -39,19 +40,23 @@ class Fleet(Engine):
         self._temporal, self._task_queue = temporal, task_queue
         ledger = cast(PostgresStore, _Announcing(store, self._wake))
         super().__init__(ledger, work=False, resume=False, **options)
+        self._announce_taking_up(self)
 
-    async def attend(self, name: str) -> Run | None:
-        """Have a worker take up what is unfinished on a stack, without waiting for a sweep."""
-        if run := await super().attend(name):
-            await self._wake(run.stack_id)
-        return run
+    def tenant(self, namespace: str, **terms: Any) -> Tenant:
+        tenant = super().tenant(namespace, **terms)
+        self._announce_taking_up(tenant)
+        return tenant
 
-    async def recover(
-        self, name: str, *, found: Mapping[str, str] | None = None, absent: Sequence[str] = ()
-    ) -> Run:
-        run = await super().recover(name, found=found, absent=absent)
-        await self._wake(run.stack_id)  # to resume an interrupted run, it posts nothing
-        return run
+    def _announce_taking_up(self, verbs: Engine | Tenant) -> None:
+        """These two may post nothing, and must not leave an interrupted run to the next sweep."""
+
+        async def wake_after(verb: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+            if run := await verb(*arguments, **keywords):
+                await self._wake(run.stack_id)
+            return run
+
+        for name in ("attend", "recover"):
+            setattr(verbs, name, partial(wake_after, getattr(verbs, name)))
 
     async def _wake(self, stack_id: str) -> None:
         try:
