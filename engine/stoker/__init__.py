@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from stoker.converge.session import Caller, Clients
     from stoker.engine.acting import StartOptions
     from stoker.engine.engine import Engine, Tenant
+    from stoker.engine.graph import Graph
     from stoker.engine.planning import PlanOptions
     from stoker.engine.run import Run
+    from stoker.engine.timeline.model import Lane, Span, Timeline
     from stoker.engine.validation import validate
     from stoker.engine.views import (
         Definition,
@@ -53,8 +55,10 @@ _HOMES = {
     "converge.session": "Caller Clients",
     "engine.acting": "StartOptions",
     "engine.engine": "Engine Tenant",
+    "engine.graph": "Graph",
     "engine.planning": "PlanOptions",
     "engine.run": "Run",
+    "engine.timeline.model": "Lane Span Timeline",
     "engine.validation": "validate",
     "engine.views": "Definition Output ResourceInfo RevisionDiff RunInfo StackInfo Validation Wait",
     "errors": "Conflict Failure Fault Interrupted InvalidInput Location Missing Rejected "
@@ -82,8 +86,10 @@ __all__ = [
     "Event",
     "Failure",
     "Fault",
+    "Graph",
     "Interrupted",
     "InvalidInput",
+    "Lane",
     "Limits",
     "Location",
     "MemoryStore",
@@ -101,6 +107,7 @@ __all__ = [
     "RunInfo",
     "SQLiteStore",
     "Source",
+    "Span",
     "StackFailed",
     "StackInfo",
     "StalePlan",
@@ -110,6 +117,7 @@ __all__ = [
     "StoreError",
     "Superseded",
     "Tenant",
+    "Timeline",
     "Validation",
     "Wait",
     "copy_ledger",

@@ -66,6 +66,8 @@ def test_a_small_stack(small, visit):
     expect(page.locator(".edge.critical")).to_have_count(2)
     expect(page.locator(".name.failed bdi")).to_have_text(["<!--"])
 
+    expect(page.locator("#notes")).to_contain_text("critical path: 3 steps")
+
     first, last = (
         page.locator(f'.row[title="{name}"] .bar.critical').bounding_box()
         for name in ("<script>", "dns")

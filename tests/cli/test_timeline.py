@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from stoker import Event, ResourceInfo, RunInfo
-from stoker.cli.timeline import chart
-from stoker.cli.timeline.model import Timeline
+from stoker import Event, ResourceInfo, RunInfo, Timeline
+from stoker.cli.render import timelines
 from tests.cli.templates import group, resource, thing, write, write_web
 
 
@@ -32,7 +31,7 @@ def critical(timeline):
 
 
 def plain(timeline, width):
-    return [re.sub(r"\x1b\[[0-9;]*m", "", line) for line in chart.lines(timeline, width)]
+    return [re.sub(r"\x1b\[[0-9;]*m", "", line) for line in timelines.lines(timeline, width)]
 
 
 def after(found):
@@ -43,7 +42,7 @@ def test_the_critical_path_follows_edges_and_not_coincidence():
     times = {"quick": (0, 1), "slow": (0, 5), "stranger": (0, 5.5), "last": (6, 8)}
     timeline = made(times, {"last": ["quick", "slow"]})
     assert critical(timeline) == ["slow", "last"]
-    assert after(timeline.data()) == {"last": ["slow", "quick"]}
+    assert after(timeline.to_json()) == {"last": ["slow", "quick"]}
     assert not timeline.inferred
 
 

@@ -1,3 +1,4 @@
+import ast
 import json
 import runpy
 from pathlib import Path
@@ -33,6 +34,17 @@ async def test_the_service_plans_starts_and_streams(tmp_path, monkeypatch):
         seen = [(each["resource"], each["status"]) for each in map(json.loads, lines)]
         assert seen == [("n", "CREATE_COMPLETE"), ("", "CREATE_COMPLETE")]
         assert (await client.post("/red/runs", json=plan)).status_code == 409
+
+
+async def test_the_example_of_timelines_and_graphs():
+    example = PAGE.split("## Timelines and graphs")[1].split("```")[1].removeprefix("python")
+    code = compile(example, "embedding.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    async with stoker.Engine(stoker.MemoryStore()) as engine:
+        await (await engine.apply("demo", TEMPLATE)).wait()
+        await eval(code, names := {"engine": engine, "stoker": stoker})
+    assert (names["slowest"].path, names["slowest"].action) == ("n", "CREATE")
+    assert '"critical_path":["n"]' in names["page"]
+    assert names["drawing"] == 'flowchart LR\n  n0["n<br>OS::Heat::None"]\n'
 
 
 def test_the_whole_public_surface_exists_and_is_documented():

@@ -26,6 +26,20 @@ async def test_a_cancelled_caller_does_not_cancel_its_run(lab):
         assert (await (await other.run(run.id)).wait()).status == "CREATE_COMPLETE"
 
 
+async def test_a_timeline_goes_by_the_engines_clock_and_keeps_to_its_tenant(lab):
+    run = await lab.engine.apply("s", DELAY)
+    await anyio.sleep(4)
+    (span,) = (await lab.engine.timeline("s")).critical_path
+    assert (span.path, span.status, round(span.seconds)) == ("d", "CREATE_IN_PROGRESS", 4)
+    await run.wait()
+    await lab.delete()
+    assert (await lab.engine.timeline("s")).status == "DELETE_COMPLETE"
+    assert (await lab.engine.timeline("s", run=run.id[:8])).seconds >= 10
+    for name in ("s", run.stack_id):
+        with pytest.raises(Missing):
+            await lab.engine.tenant("other").timeline(name)
+
+
 async def test_an_error_in_the_block_comes_out_as_it_is(lab):
     with pytest.raises(KeyError):
         async with lab.new_engine() as engine:

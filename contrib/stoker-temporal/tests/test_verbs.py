@@ -51,6 +51,8 @@ async def test_a_stack_from_create_to_delete(rig, staffed):
     async with staffed() as fleet:
         created = await fleet.start(await fleet.plan("web", site()))
         assert (await created.wait()).status == "CREATE_COMPLETE"
+        timeline = await fleet.timeline("web")
+        assert (timeline.run.id, timeline.critical_path[-1].action) == (created.id, "CREATE")
         assert await status(fleet.apply("web", site(3, "two"))) == "UPDATE_COMPLETE"
         assert sorted(e["label"] for e in rig.world.objects().values()) == ["", *["two"] * 3]
         assert await status(fleet.rollback("web")) == "ROLLBACK_COMPLETE"

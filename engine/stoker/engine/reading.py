@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -20,6 +21,9 @@ from stoker.ledger.records import Event, Phase, Revision, Stack, State
 from stoker.plugin import Json, did_you_mean
 from stoker.plugin.catalog import Catalog
 from stoker.template import Limits
+
+if TYPE_CHECKING:
+    from stoker.engine.timeline.model import Timeline
 
 
 class Reading:
@@ -173,6 +177,32 @@ class Reading:
         stack = await self._find(name)
         return [run_info(each) for each in await self._desk.store.requests(stack.id)]
 
+    async def timeline(self, name: str, path: str = "", *, run: str | None = None) -> Timeline:
+        """Where the time went in the last run, or in the one whose ID starts with `run`.
+
+        A name that no stack has now means the last one that had it, whose delete is of interest.
+        """
+        from stoker.engine.timeline.model import Timeline
+
+        store, namespace = self._desk.store, self._setup.namespace
+        stack = await store.find(namespace, name)
+        if stack is None:
+            gone = [e for e in await store.stacks(namespace, deleted=True) if e.name == name]
+            stack = gone[-1] if gone else await self._find(name)
+        history = [each for each in await self.history(stack.id) if each.phase != Phase.REFUSED]
+        chosen = _choose(history, stack, run)
+        await anext(self.events(stack.id, path), None)  # so that a misspelt path is an error
+        events = [event async for event in self.events(stack.id) if event.run == chosen.id]
+        goals = [each.revision for each in history[: history.index(chosen) + 1] if each.revision]
+        # The ledger's edges are those of today's goal, and say nothing of a run towards another.
+        resources = await self.resources(stack.id) if goals[-1:] == [stack.goal] else []
+        live = chosen.phase == Phase.RUNNING and not await self._is_interrupted(stack)
+        now = self._setup.clock() if live else 0.0
+        return await off_loop(
+            len(events) + len(resources) > MANY_ROWS,
+            lambda: Timeline(stack.name, chosen, events, resources, path=path, now=now),
+        )
+
     async def run(self, run_id: str) -> Run:
         """A handle on a run that any engine on this ledger has started."""
         request = await self._desk.request(run_id)
@@ -218,6 +248,17 @@ class Reading:
         if fitting and (revision := await store.revision(stack.id, fitting[0])):
             return fitting[0], revision
         raise Missing(f'the stack "{stack.name}" has no revision "{start}"; see its history')
+
+
+def _choose(history: list[RunInfo], stack: Stack, start: str | None) -> RunInfo:
+    if not (start := start or stack.run):
+        raise Missing(f'the stack "{stack.name}" has had no run yet')
+    fitting = [each for each in history if each.id.startswith(start)]
+    if len(fitting) > 1:
+        raise Conflict(f'several runs start with "{start}": {", ".join(e.id for e in fitting)}')
+    if not fitting:
+        raise Missing(f'the stack "{stack.name}" has no run "{start}"; see its history')
+    return fitting[0]
 
 
 def _is_under(path: str, holder: str) -> bool:

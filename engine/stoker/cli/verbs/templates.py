@@ -9,7 +9,7 @@ import click
 import stoker
 from stoker.cli import inputs, options, setup
 from stoker.cli.invocation import Invocation
-from stoker.cli.render import faults, graphs
+from stoker.cli.render import faults
 from stoker.cli.render.text import clean, count
 from stoker.cli.verbs import verb
 
@@ -66,8 +66,9 @@ async def graph(
         resources = list((await _validated(cli, inputs.Inputs(**given))).resources)
     else:
         raise click.UsageError("give a stack's name, or a template with -t")
-    drawing = graphs.Graph(resources)
-    cli.answer(drawing.data(), drawing.dot() if language == "dot" else drawing.mermaid())
+    drawing = stoker.Graph(resources)
+    text = drawing.dot() if language == "dot" else drawing.mermaid()
+    cli.answer(drawing.to_json(), text.splitlines())
 
 
 async def _validated(cli: Invocation, given: inputs.Inputs) -> Validation:

@@ -9,7 +9,7 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from stoker.cli.render.text import bold, clean, count, dim, duration, status_text
-from stoker.cli.timeline.model import Lane, Span, Timeline
+from stoker.engine.timeline.model import Lane, Span, Timeline
 
 _ALL_FIT = 50
 """With more resources than this, the chart is folded."""
@@ -28,9 +28,9 @@ class _Row(NamedTuple):
 
 def lines(timeline: Timeline, width: int) -> Iterator[str]:
     width = max(width, _NARROWEST)
-    outcome = f": {timeline.status}, {took(timeline.seconds)}"
+    outcome = f": {timeline.status}, {_took(timeline.seconds)}"
     title = _fit(f"{timeline.stack} {timeline.path}".strip(), width - len(outcome)).rstrip()
-    yield f"{bold(title)}: {status_text(timeline.status)}, {took(timeline.seconds)}"
+    yield f"{bold(title)}: {status_text(timeline.status)}, {_took(timeline.seconds)}"
     busy = sum(bool(lane.spans) for lane in timeline.lanes)
     if not busy:
         yield from _wrapped("no resource had anything to do, or its events are pruned", width)
@@ -39,28 +39,24 @@ def lines(timeline: Timeline, width: int) -> Iterator[str]:
     yield ""
     yield from _table(timeline, rows, width)
     yield ""
-    for note in notes(timeline):
+    for note in _notes(timeline):
         yield from _wrapped(note, width)
     yield from map(dim, _wrapped("* █ critical  ▒ other  ─ nested stack  ! failed", width))
     if busy > sum(row.lane is not None for row in rows):
         yield from map(dim, _wrapped("give a PATH, or --html, to see what is folded", width))
 
 
-def notes(timeline: Timeline) -> Iterator[str]:
-    """What both drawings say in words."""
+def _notes(timeline: Timeline) -> Iterator[str]:
     if steps := timeline.critical_path:
         working = sum(span.seconds for span in steps)
         yield (
-            f"critical path: {count(len(steps), 'step')}, {took(working)} at work "
-            f"and {took(timeline.seconds - working)} before, between and after them"
+            f"critical path: {count(len(steps), 'step')}, {_took(working)} at work "
+            f"and {_took(timeline.seconds - working)} before, between and after them"
         )
-    if timeline.inferred or any(lane.inferred for lane in timeline.lanes):
-        yield "~ marks an order that is inferred from the times: the ledger no longer has it"
-    if timeline.pruned:
-        yield "the run's first events have been pruned from the ledger"
+    yield from timeline.caveats()
 
 
-def took(seconds: float) -> str:
+def _took(seconds: float) -> str:
     return f"{max(seconds, 0) * 1000:.0f}ms" if seconds < 0.9995 else duration(seconds)
 
 
@@ -101,7 +97,7 @@ def _table(timeline: Timeline, rows: Sequence[_Row], width: int) -> Iterator[str
         return f"{mark} {_fit(label, names)} {time:>{_TOOK}} {bar}  {_fit(last, after)}".rstrip()
 
     yield bold(
-        line(" ", "RESOURCE", "TOOK", "0" + took(timeline.seconds).rjust(cells - 1), "AFTER")
+        line(" ", "RESOURCE", "TOOK", "0" + _took(timeline.seconds).rjust(cells - 1), "AFTER")
     )
     for row, last in zip(rows, afters, strict=True):
         on_path = row.lane.critical if row.lane else not critical.isdisjoint(row.spans)
@@ -110,7 +106,7 @@ def _table(timeline: Timeline, rows: Sequence[_Row], width: int) -> Iterator[str
             mark = click.style("!", fg="red")
         own = row.lane and row.lane.spans and not row.lane.members
         seconds = sum(span.seconds for span in row.spans) if own else _extent(row.spans)
-        yield line(mark, row.label, took(seconds), _bar(timeline, row, cells, critical), last)
+        yield line(mark, row.label, _took(seconds), _bar(timeline, row, cells, critical), last)
 
 
 def _bar(timeline: Timeline, row: _Row, cells: int, critical: set[Span]) -> str:

@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stoker import Event, ResourceInfo, RunInfo
+    from stoker.engine.views import ResourceInfo, RunInfo
+    from stoker.ledger.records import Event
+    from stoker.plugin.values import Json
 
 
 @dataclasses.dataclass(slots=True, eq=False)
@@ -63,7 +65,14 @@ class Lane:
 
 
 class Timeline:
-    """A run, or its part at and under a path."""
+    """A run, or its part at and under a path. Times are seconds since the epoch."""
+
+    critical_path: list[Span]
+    """The actions that decided its length, in order."""
+    inferred: bool
+    """Some of that path was read from the times, since the ledger no longer has the order."""
+    pruned: bool
+    """The run's first events are no longer in the ledger."""
 
     def __init__(
         self,
@@ -186,11 +195,28 @@ class Timeline:
             chain.append(before)
         return chain[::-1], inferred
 
-    def data(self) -> dict[str, object]:
-        """What `--json` prints, and what the page is drawn from."""
+    def caveats(self) -> list[str]:
+        """What a drawing must say of how far it can be trusted."""
+        said = []
+        if self.inferred or any(lane.inferred for lane in self.lanes):
+            said += [
+                "~ marks an order that is inferred from the times: the ledger no longer has it"
+            ]
+        if self.pruned:
+            said += ["the run's first events have been pruned from the ledger"]
+        return said
+
+    def html(self) -> str:
+        """The chart and the dependency graph, as one page that needs nothing else."""
+        from stoker.engine.timeline.page import html
+
+        return html({**self.to_json(), "caveats": self.caveats()})
+
+    def to_json(self) -> dict[str, Json]:
+        """What `stoker timeline --json` prints."""
         steps = set(self.critical_path)
 
-        def action(span: Span) -> dict[str, object]:
+        def action(span: Span) -> dict[str, Json]:
             times = {"start": span.start, "end": span.end}
             return {
                 "status": span.status,

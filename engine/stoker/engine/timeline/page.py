@@ -8,17 +8,16 @@ import json
 from importlib import resources
 from string import Template
 
-from stoker.cli.timeline.chart import notes
-from stoker.cli.timeline.model import Timeline
+from stoker.plugin.values import Json
 
 
-def html(timeline: Timeline) -> str:
+def html(timeline: Json) -> str:
     """Users' text goes in as JSON, with no `<` in it, and the script only ever sets it as text."""
     frame, style, script = (
         resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
         for kind in ("html", "css", "js")
     )
-    data = json.dumps({**timeline.data(), "notes": list(notes(timeline))}, separators=(",", ":"))
+    data = json.dumps(timeline, separators=(",", ":"))
     return Template(frame).substitute(
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
         style=style,

@@ -277,7 +277,11 @@ const subject = `${run.stack} ${run.path}`.trim();
 document.title = `${subject}: timeline`;
 byId("title").textContent = `${subject}: ${run.status}, ${took(run.end - run.start)}`;
 const began = `${run.verb} at ${new Date(run.start * 1000).toLocaleString()}, run ${run.run}`;
-for (const note of [began, ...run.notes]) add(byId("notes"), "p", {}, note);
+const steps = run.resources.flatMap((lane) => lane.actions).filter((action) => action.critical);
+const working = steps.reduce((sum, action) => sum + action.end - action.start, 0);
+const critical = `critical path: ${steps.length.toLocaleString("en")} step${steps.length > 1 ? "s" : ""}, `
+  + `${took(working)} at work and ${took(Math.max(run.end - run.start - working, 0))} before, between and after them`;
+for (const note of [began, ...(steps.length ? [critical] : []), ...run.caveats]) add(byId("notes"), "p", {}, note);
 drawAxis();
 listRows();
 if (lanes.size) pick(root.members.find((lane) => lane.critical) ?? root.members[0]);

@@ -1,1 +1,0 @@
-"""Where a run's time went: the model, and its two drawings."""

@@ -1,0 +1,1 @@
+"""Where a run's time went, as data and as a web page."""
