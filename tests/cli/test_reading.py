@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from stoker import Graph, ResourceInfo
 from tests.cli.templates import resource, text, thing, write, write_web
 
 AWKWARD = 'a"]\x1b[2J\u202e<b>`x`\\'
@@ -83,6 +84,22 @@ def test_a_name_is_only_a_label_in_a_graph(stoker):
     assert re.fullmatch(r'  n0\["(\w|#\d+;)+<br>[\w:]+"\]', node)
     node = stoker("graph -t main.yaml --format dot").stdout.splitlines()[3]
     assert re.fullmatch(r'  n0 \[label="([^"\\]|\\["\\n])+"\];', node)
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("direction TB", "direction#32;TB"),
+        ("style a::b;", "#115;tyle a::b#59;"),
+        ("fa:fa-car", "fa#58;#8203;fa-car"),
+        ("$$x$$", "#36;#8203;#36;x#36;#8203;#36;"),
+        ("y" * 900, "y" * 255 + "#8230;"),
+    ],
+    ids=range(5),
+)
+def test_mermaid_finds_no_statement_icon_or_formula_in_a_name(name, label):
+    drawing = Graph([ResourceInfo(name, "T", "")]).mermaid()
+    assert drawing == f'flowchart LR\n  n0["{label}<br>T"]\n'
 
 
 def test_users_text_cannot_steer_a_terminal(stoker):

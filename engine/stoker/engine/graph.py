@@ -11,6 +11,17 @@ if TYPE_CHECKING:
     from stoker.engine.views import ResourceInfo
     from stoker.plugin.values import Json
 
+_LONGEST_LABEL = 255
+"""Graphviz cannot read a text of 16 KiB, and Mermaid gives up at 50,000 characters in all."""
+
+# Quotes do not stop Mermaid from reading HTML, Markdown or directives in a label, nor from taking
+# a whole line for a statement because "direction ", "style" or "classDef" stands somewhere in it.
+_MERMAID_SYNTAX = (
+    r"[^\w .:/-]|(?<![^\W_])_|_(?![^\W_])|(?<!:):(?!:)|(?<=direction) |s(?=tyle)|c(?=lassDef)"
+)
+# Icons, formulas, line breaks and its own stand-ins for entities are found even when escaped.
+_MERMAID_PAIRS = r":(?=fa-)|\$(?=\$)|\\(?=n)|\ufb02(?=°)|¶(?=ß)"
+
 
 class Graph:
     """The dependencies among `Engine.resources`, or a `Validation`'s, boxed by nested stack."""
@@ -84,13 +95,14 @@ def _indented(*parts: Iterable[str]) -> Iterator[str]:
 
 
 def _visible(text: str) -> str:
+    if len(text) > _LONGEST_LABEL:
+        text = f"{text[:_LONGEST_LABEL]}…"
     return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
 
 
 def _mermaid(text: str) -> str:
-    # Quotes do not stop Mermaid from reading HTML, Markdown, icons or directives in a label.
-    special = r"[^\w .:/-]|(?<![^\W_])_|_(?![^\W_])|(?<!:):(?!:)"
-    return re.sub(special, lambda found: f"#{ord(found[0])};", _visible(text))
+    parted = re.sub(_MERMAID_PAIRS, "\\g<0>\N{ZERO WIDTH SPACE}", _visible(text))
+    return re.sub(_MERMAID_SYNTAX, lambda found: f"#{ord(found[0])};", parted)
 
 
 def _dot(text: str) -> str:
