@@ -1,8 +1,11 @@
+import re
+import subprocess
+import sys
 from typing import Annotated
 
 import pytest
 
-from stoker.plugin import UNKNOWN, AllowedPattern, AllowedValues, Length, Modulo, Range
+from stoker.plugin import UNKNOWN, AllowedPattern, AllowedValues, Length, Modulo, Range, patterns
 
 
 @pytest.mark.parametrize(
@@ -22,6 +25,45 @@ from stoker.plugin import UNKNOWN, AllowedPattern, AllowedValues, Length, Modulo
 def test_problem(constraint, good, bad, problem):
     assert constraint.problem(good) is None
     assert constraint.problem(bad) == problem
+
+
+@pytest.mark.parametrize(("pattern", "text"), [("(a+)+$", "a" * 40), ("(a|aa)+$", "a" * 90)])
+def test_a_pattern_that_backtracks_for_ever_is_stopped(pattern, text):
+    assert AllowedPattern(pattern).accepts(text)
+    assert not AllowedPattern(pattern).accepts(f"{text}b")
+
+
+def test_running_out_of_time_is_not_called_a_mismatch():
+    problem = AllowedPattern("(a|aa)+$", "only a").problem("a" * 90 + "b")
+    assert problem.startswith("takes too long to check against (a|aa)+$")
+
+
+@pytest.mark.parametrize("pattern", ["((a{999}){999}){999}", "a" * 10_001, "[\0-\uffff]" * 99])
+def test_a_pattern_that_would_take_long_to_compile_is_refused(pattern):
+    with pytest.raises(ValueError, match="too large"):
+        AllowedPattern(pattern)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("[[:alpha:]]", "a{e}", "[a&&b]", r"\w+", r"[^\W\d]", r"\s", r"(?a)\w", r".\b.", r".\B."),
+        *("(?i)[h-k]", "(?i)ss", "(?i)[^k]", r"(a|b)\1", "(a)?(?(1)b|k)", "(?x) a b # c", "a*+a"),
+        *("a$\n", "(?m)a$\n^b", r"a\Z\n", "(?s:.).", "a(?<!b)(?=b).", "(?>a|ab)", "a{,2}?"),
+    ],
+)
+def test_a_timed_match_means_what_it_does_to_re(pattern, monkeypatch):
+    monkeypatch.setattr(patterns, "_ways", lambda tree, length: patterns._FEW_STEPS)
+    texts = [*"ak&²ß\x1c\u0131\u212a", "a]", "a{e}", "e\u0301", "aa", "ab", "a\n", "a\nb", "\na"]
+    wanted = [text for text in texts if re.fullmatch(pattern, text)]
+    assert list(filter(AllowedPattern(pattern).accepts, texts)) == wanted
+
+
+def test_an_ordinary_pattern_costs_no_import():
+    code = "from stoker.plugin import AllowedPattern as P; import sys; "
+    code += "assert P('[a-z][a-z0-9-]*').accepts('web-1') and 'regex' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_typing_does_not_confuse_constraints_with_equal_bounds():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import ClassVar
 
 from stoker.plugin.values import UNKNOWN, Json
@@ -101,16 +100,27 @@ class AllowedValues(Constraint):
 
 
 class AllowedPattern(Constraint):
-    """The whole of a text matches a regular expression."""
+    """The whole of a text matches a regular expression, within a bound on time."""
 
     kinds = ("string",)
 
     def __init__(self, pattern: str, description: str | None = None) -> None:
+        from stoker.plugin.patterns import Pattern
+
         self.pattern, self.description = pattern, description
-        self._regex = re.compile(pattern)
+        self._compiled = Pattern(pattern)
 
     def accepts(self, value: Json) -> bool:
-        return self._regex.fullmatch(value) is not None
+        return self.problem(value) is None
+
+    def problem(self, value: Json) -> str | None:
+        try:
+            return None if self._compiled.matches(value) else self.description or f"must be {self}"
+        except TimeoutError:
+            return (
+                f"takes too long to check against {self.pattern}; "
+                "write the pattern so that a text can match it in only one way"
+            )
 
     def __str__(self) -> str:
         return f"a match for {self.pattern}"
