@@ -20,7 +20,7 @@ from stoker.plugin import (
 )
 from stoker_core.launch import LaunchConfiguration, Pair
 from stoker_core.rollout import Rolling
-from stoker_core.scaling import Fleet, Limits, Scaled, Size
+from stoker_core.scaling import Fleet, Scaled, Size
 
 _DURATION = r"PT(?:([0-9]{1,9})H)?(?:([0-9]{1,9})M)?(?:([0-9]{1,9})S)?"
 
@@ -131,7 +131,7 @@ class AwsAutoScalingGroup(Instances, Scaled, update_policy=AwsGroupPolicy):
 
     min_size: Size = prop("The fewest that it may have.", name="MinSize", update_allowed=True)
     max_size: Size = prop("The most that it may have.", name="MaxSize", update_allowed=True)
-    desired: int | None = prop(
+    desired_capacity: int | None = prop(
         "The size after a create, and after any change to these properties.",
         name="DesiredCapacity",
         default=None,
@@ -165,14 +165,7 @@ class AwsAutoScalingGroup(Instances, Scaled, update_policy=AwsGroupPolicy):
         unsupported="a group does not check its members' health",
     )
 
-    def validate(self) -> None:
-        self.limits().check("MinSize", "MaxSize", "DesiredCapacity")
-
-    def limits(self) -> Limits:
-        return Limits(self.min_size, self.max_size, self.desired)
-
-    def default_cooldown(self) -> float | None:
-        return self.cooldown
+    size_names = ("MinSize", "MaxSize", "DesiredCapacity")
 
     def member(self, before: Before) -> Member:
         member = super().member(before)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 from stoker.plugin import (
     Action,
@@ -126,48 +126,44 @@ class Fleet(Nested):
         return update_in_batches(policy, before, child.members, outdated, last_first=False)
 
 
-class Limits(NamedTuple):
-    least: int
-    most: int
-    desired: int | None
-
-    def check(self, least: str, most: str, desired: str) -> None:
-        """Raise `Invalid`, with the names that the type gives to these three."""
-        if self.least > self.most:
-            raise Invalid(f"must not be greater than {most}", least)
-        if self.desired is not None and self.desired != self.clamp(self.desired):
-            raise Invalid(f"must lie between {least} and {most}", desired)
-
-    def clamp(self, size: int) -> int:
-        return min(max(size, self.least), self.most)
-
-
 class Scaled(Fleet):
     """A fleet whose `capacity`, in its data, is moved by signals."""
 
-    def limits(self) -> Limits:
-        raise NotImplementedError
+    if TYPE_CHECKING:  # each type declares these, under its own names in templates
+        min_size: int
+        max_size: int
+        desired_capacity: int | None = None
+        cooldown: int | None = None
 
-    def default_cooldown(self) -> float | None:
-        raise NotImplementedError
+    size_names: ClassVar[tuple[str, str, str]] = ("min_size", "max_size", "desired_capacity")
+
+    def validate(self) -> None:
+        least, most, desired = self.size_names
+        if self.min_size > self.max_size:
+            raise Invalid(f"must not be greater than {most}", least)
+        if (size := self.desired_capacity) is not None and size != self._clamp(size):
+            raise Invalid(f"must lie between {least} and {most}", desired)
+
+    def _clamp(self, size: int) -> int:
+        return min(max(size, self.min_size), self.max_size)
 
     def capacity(self, before: Before) -> int:
-        limits, scaled = self.limits(), before.data.get("capacity")
-        if limits.desired is None:
-            return limits.clamp(scaled or 0)
-        if scaled is None or scaled == limits.desired:
-            return limits.desired
+        desired, scaled = self.desired_capacity, before.data.get("capacity")
+        if desired is None:
+            return self._clamp(scaled or 0)
+        if scaled is None or scaled == desired:
+            return desired
         if before.old is None:  # it is being adopted
-            return limits.clamp(scaled)
+            return self._clamp(scaled)
         # What signals have done lasts until the group's own properties change.
         own = dump(self)
         if not is_known(own):
             raise NotYetKnown
-        return limits.clamp(scaled) if own == dump(before.old) else limits.desired
+        return self._clamp(scaled) if own == dump(before.old) else desired
 
     async def handle_signal(self, ctx: Context, data: Json) -> None:
         adjustment, size = Adjustment.parse(data), ctx.data.get("capacity", 0)
-        wanted = self.limits().clamp(adjustment.applied_to(size))
+        wanted = self._clamp(adjustment.applied_to(size))
         left = ctx.data.get("cooldown_end", -math.inf) - ctx.now()
         if wanted == size:
             ctx.warn(f"ignored a signal, which would leave the size at {size}")
@@ -175,7 +171,7 @@ class Scaled(Fleet):
             ctx.warn(f"ignored a signal: the cooldown lasts another {math.ceil(left)} s")
         else:
             own = adjustment.cooldown
-            cooldown = (self.default_cooldown() if own is None else own) or 0
+            cooldown = (self.cooldown if own is None else own) or 0
             await ctx.save(capacity=wanted, cooldown_end=ctx.now() + cooldown)
 
 
@@ -226,15 +222,6 @@ class AutoScalingGroup(Scaled):
         "outputs": Attribute("A map from each member's name to the attribute named next."),
         "outputs_list": Attribute("Each member's value for the attribute named next, as a list."),
     }
-
-    def validate(self) -> None:
-        self.limits().check("min_size", "max_size", "desired_capacity")
-
-    def limits(self) -> Limits:
-        return Limits(self.min_size, self.max_size, self.desired_capacity)
-
-    def default_cooldown(self) -> float | None:
-        return self.cooldown
 
     def member(self, before: Before) -> Member:
         each = self.resource
