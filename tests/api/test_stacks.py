@@ -200,3 +200,18 @@ async def test_a_nested_outputs_error_is_that_outputs_alone(api):
     good, bad = stack["outputs"]
     assert (stack["stack_status"], good["output_value"]) == ("UPDATE_COMPLETE", 1)
     assert bad["output_value"] is None and "absent" in bad["output_error"]
+
+
+async def test_a_refusal_does_not_read_every_stack(api, engine, monkeypatch):
+    await api.create(name="my-web", **NESTED)
+    nested = (await api.tenant.stack("my-web", "inner")).name
+    monkeypatch.setattr(engine._store, "stacks", None)
+    for url in (
+        "/stacks/my-wbe",
+        "/stacks/wbe/7",
+        "/stacks/wbe/7/events",
+        "/stacks/my-web-x",
+    ):
+        refusal(await api.get(url), 404)
+    refusal(await api.post("/stacks", json={"stack_name": "new", "template": {}}), 400)
+    assert (await api.get(f"/stacks/{nested}")).status_code == 302

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import math
 
 import anyio
 import pytest
@@ -297,3 +298,29 @@ async def test_an_argument_of_the_wrong_kind_is_not_taken_for_something_else(lab
             await lab.engine.apply("s", DELAY, **{name: "dd"})
     with pytest.raises(TypeError, match="namespace"):
         lab.engine.tenant(None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"timeout": each} for each in ("5", True, -1, 0, math.nan, math.inf, 10**400)),
+        *({name: "no"} for name in ("rollback", "no_destroy", "refresh", "existing")),
+        *({name: [1]} for name in ("tags", "replace", "parameters", "files", "if_revision")),
+        *({name: {"d": 1}} for name in ("moves", "imports")),
+    ],
+    ids=lambda options: str(options)[:24],
+)
+async def test_a_bad_option_is_refused_before_anything_is_stored(lab, options):
+    (name,) = options
+    with pytest.raises((TypeError, InvalidInput), match=name):
+        await lab.engine.apply("s", DELAY, **options)
+    assert await lab.engine.stacks(deleted=True) == []
+
+
+async def test_an_adopt_with_a_bad_timeout_or_tag_stores_nothing(lab):
+    data = {"template": hot(), "resources": {}}
+    with pytest.raises(InvalidInput, match="timeout"):
+        await lab.engine.adopt("s", data, timeout=-1)
+    with pytest.raises(InvalidInput, match="tags"):
+        await lab.engine.adopt("s", data | {"tags": [1]})
+    assert await lab.engine.stacks(deleted=True) == []

@@ -56,6 +56,8 @@ async def addressed(call: Call, *, or_gone: bool = False) -> Address:
 
 async def _remembered(call: Call, name: str, stack_id: str) -> Address | None:
     """A nested stack's name starts with its root's, whose events then say how it ended."""
+    if "-" not in name:
+        return None
     for root in reversed(await call.tenant.stacks(deleted=True)):
         if not name.startswith(f"{root.name}-"):
             continue

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypedDict, Unpack
 
 from stoker.converge.admission import check_deletable, check_updatable
@@ -52,12 +53,55 @@ class PlanOptions(TypedDict, total=False):
     """Read the world first, to repair drift and to make again what has vanished."""
 
 
-def check_options(options: Mapping[str, object], kind: type) -> None:
-    if unknown := options.keys() - kind.__annotations__.keys():
+def _is_list(value: Json, of: type = str) -> bool:
+    whole = isinstance(value, str | bytes | Mapping)  # or it would be taken letter by letter
+    return (
+        not whole and isinstance(value, Collection) and all(isinstance(each, of) for each in value)
+    )
+
+
+def _is_map(value: Json, of: type = object) -> bool:
+    return isinstance(value, Mapping) and _is_list([*value]) and _is_list([*value.values()], of=of)
+
+
+_KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
+    (
+        "existing refresh rollback no_destroy unhealthy protected",
+        "true or false",
+        lambda value: isinstance(value, bool | None),
+    ),
+    (
+        "timeout",
+        "a number of seconds",
+        lambda value: isinstance(value, int | float | None) and not isinstance(value, bool),
+    ),
+    ("if_revision hook physical_id", "text", lambda value: isinstance(value, str | None)),
+    ("path reason", "text", lambda value: isinstance(value, str)),
+    (
+        "tags",
+        "a list of text",
+        lambda value: isinstance(value, list | tuple | None) and _is_list(value or ()),
+    ),
+    ("clear_parameters replace absent", "a list of text", _is_list),
+    ("environments", "a list", lambda value: _is_list(value, of=object)),
+    ("files", "a map by name", lambda value: value is None or _is_map(value)),
+    ("parameters", "a map by name", _is_map),
+    ("moves imports found", "a map from paths to text", lambda value: _is_map(value, str)),
+)
+
+
+def check_options(options: Mapping[str, Json], kind: type | None = None) -> None:
+    """Refuse what would otherwise be stored, and be misread or fail the run much later."""
+    if kind and (unknown := options.keys() - kind.__annotations__.keys()):
         raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
-    for name in ("environments", "clear_parameters", "replace", "tags"):
-        if isinstance(options.get(name), str | Mapping):  # or it would be taken letter by letter
-            raise TypeError(f"{name} is a list")
+    for names, wanted, fits in _KINDS:
+        for name in names.split():
+            if name in options and not fits(options[name]):
+                raise TypeError(f"{name} is {wanted}")
+    timeout = options.get("timeout")
+    if timeout is not None and not 0 < timeout <= sys.float_info.max:
+        message = "the timeout must be a finite number of seconds above 0"
+        raise InvalidInput([Fault(message, hint="for no limit, give None")])
 
 
 class Planning(Reading):

@@ -12,6 +12,7 @@ from stoker.converge.goal import off_loop
 from stoker.converge.plan import Edits
 from stoker.converge.site import storable
 from stoker.engine.acting import Acting
+from stoker.engine.planning import check_options
 from stoker.engine.revisions import compose, hidden_names
 from stoker.engine.run import Run
 from stoker.engine.validation import Document
@@ -21,10 +22,20 @@ from stoker.ledger.book import Book
 from stoker.ledger.records import Revision, Stack, State, new_id
 from stoker.plugin import Action, Json, ResourceError
 from stoker.plugin.values import MASK
-from stoker.template import Report, Source
+from stoker.template import EvaluationError, Limits, Report, Source
 from stoker.template.document import Document as Parsed
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_LONGEST_START = 256
+"""A root stack's name, and the dash after it."""
+
+
+async def read_export(file: str, text: str, limits: Limits) -> Json:
+    """The data for `adopt`, from JSON or YAML. Faults are located in `file`."""
+    try:
+        return await off_loop(True, lambda: Parsed(file, text, limits).data)
+    except EvaluationError as error:
+        raise InvalidInput([error.fault]) from None
 
 
 class Transfer(Acting):
@@ -79,7 +90,9 @@ class Transfer(Acting):
 
         The environments, which a loader may have read into a `Source`, lie over the data's own.
         """
+        check_options({"timeout": timeout, "files": files, "parameters": parameters or {}})
         if not isinstance(environments, Source):
+            check_options({"environments": environments})
             environments = Source.of(None, environments=environments, files=files or {})
         try:
             data = storable(data, "the data")
@@ -87,6 +100,9 @@ class Transfer(Acting):
         except (ResourceError, KeyError, TypeError, ValueError, AttributeError):
             fault = Fault('the data to adopt must be a map with a "template" and "resources"')
             raise InvalidInput([fault]) from None
+        tags = data.get("tags")
+        if isinstance(tags, list) and not all(isinstance(each, str) for each in tags):
+            raise InvalidInput([Fault('the "tags" of the data to adopt must be text')])
         resources = checked(resources, self._setup.limits.nesting)
         if await self._desk.store.find(self._setup.namespace, name):
             raise Conflict(f'there is a stack "{name}" already')
@@ -100,9 +116,9 @@ class Transfer(Acting):
         now, namespace = self._setup.clock(), self._setup.namespace
         stack = Stack(id=stack_id, namespace=namespace, name=name, created=now, updated=now)
         stack.action, stack.state = Action.CREATE, State.IN_PROGRESS
-        options = {"edits": edits._asdict(), "if_revision": "", "timeout": timeout}
-        if isinstance(data.get("tags"), list):
-            options["tags"] = data["tags"]
+        options: Json = {"edits": edits._asdict(), "if_revision": "", "timeout": timeout}
+        if isinstance(tags, list):
+            options["tags"] = tags
         run = await self._post(self._request(stack, "apply", options, plan.revision), goal, stack)
         run.plan = dataclasses.replace(plan, edits=Edits())  # the data holds secrets
         return run
@@ -137,8 +153,8 @@ class Transfer(Acting):
             if entry := book.entry(stack_id):
                 return root.id, book.path(entry)
         # A nested stack's name starts with its root's.
-        for root in await store.stacks(namespace):
-            if stack_id.startswith(f"{root.name}-"):
+        for dash in re.finditer("-", stack_id[:_LONGEST_START]):
+            if root := await store.find(namespace, stack_id[: dash.start()]):
                 book = await self._load(root)
                 for row in book.rows.values():
                     if row.nested and row.physical_name == stack_id:

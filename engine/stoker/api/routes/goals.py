@@ -5,18 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator
 
-import anyio
 from starlette.responses import Response
 
-from stoker import InvalidInput, Missing, Rejected, Run
+from stoker import Missing, Rejected, Run
 from stoker.api import goal
 from stoker.api.addresses import STACK, addressed_root
 from stoker.api.call import Call, Endpoint, link
 from stoker.api.faults import Refusal, json_response, unsupported
 from stoker.api.inputs import Fields
+from stoker.engine.transfer import read_export
 from stoker.plugin import Json
-from stoker.template import EvaluationError
-from stoker.template.document import Document
 
 _ACTIONS = ("suspend", "resume", "check", "cancel_update", "cancel_without_rollback")
 
@@ -49,8 +47,9 @@ async def _as_new(call: Call, name: str) -> AsyncIterator[None]:
         yield
     except Rejected:
         with contextlib.suppress(Missing):
-            await call.tenant.stack(name)
-            raise name_taken(name) from None
+            _, path = await call.tenant.locate(name)
+            if not path:
+                raise name_taken(name) from None
         raise
 
 
@@ -66,11 +65,7 @@ async def _adopt(call: Call, name: str, body: Fields) -> Run:
         raise unsupported("rollback of an adopt", "leave disable_rollback true")
     data = body.get("adopt_stack_data", (str, dict))
     if isinstance(data, str):
-        try:
-            limits = call.tenant.limits
-            data = (await anyio.to_thread.run_sync(Document, "adopt_stack_data", data, limits)).data
-        except EvaluationError as error:
-            raise InvalidInput([error.fault]) from None
+        data = await read_export("adopt_stack_data", data, call.tenant.limits)
     if "tags" in body and isinstance(data, dict):
         data = data | {"tags": options["tags"]}
     if missing := [each for each in source.environments if each not in source.files]:

@@ -36,7 +36,8 @@ class Shelf:
 
     async def get(self, record_id: str) -> Record | None:
         with contextlib.suppress(Missing):
-            return _record(await self._tenant.stack(_name(record_id)))
+            stack_id, _ = await self._tenant.locate(_name(record_id))  # a miss looks for no hint
+            return _record(await self._tenant.stack(stack_id))
         return None
 
     async def add(self, fields: Record) -> Record:

@@ -13,10 +13,9 @@ from stoker.cli import inputs, options, runs, setup
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render.text import clean
 from stoker.cli.verbs import verb
-from stoker.errors import InvalidInput, Rejected
+from stoker.engine.transfer import read_export
+from stoker.errors import Rejected
 from stoker.plugin.values import Json
-from stoker.template import EvaluationError
-from stoker.template.document import Document
 
 
 @verb("adopt")
@@ -49,10 +48,7 @@ async def adopt(
     more = inputs.Inputs(template=None, allow_urls=False, **given)
     if file == "-" and "-" in more.value_files.values():
         raise click.UsageError("FILE and --parameter-file cannot both read stdin")
-    try:
-        data = Document(file, inputs.read_text(cli, file), setup.limits(cli)).data
-    except EvaluationError as error:
-        raise InvalidInput([error.fault]) from None
+    data = await read_export(file, inputs.read_text(cli, file), setup.limits(cli))
     environments, parameters = more.load(cli), more.parameters(cli)
     async with setup.open_engine(cli) as engine:
         starting = engine.adopt(
