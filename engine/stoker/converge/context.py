@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import TypeVar
 
 from stoker.converge.goal import TEMPLATE
 from stoker.converge.secrets import atoms_of
@@ -11,20 +13,36 @@ from stoker.converge.site import Site, storable
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, Peer
 
+C = TypeVar("C")
+
 
 class RowContext:
     """One row, for the length of one action."""
+
+    __slots__ = ("_row", "_site", "action", "changed", "next_poll", "watched")
 
     def __init__(
         self, site: Site, row: Row, action: Action, changed: frozenset[str] = frozenset()
     ) -> None:
         self._site, self._row, self.action, self.changed = site, row, action, changed
-        session = site.session
-        self.client, self.settings, self.now = session.client, session.settings, session.now
-        self.lock, self.limit = session.lock, session.limit
         self.next_poll: float | None = None
-        self.watched = {row.token}
+        self.watched = {row.token: None}
         """The rows whose signals are news to this action: its own, and the peers that it read."""
+
+    def client(self, kind: type[C]) -> C:
+        return self._site.session.client(kind)
+
+    def settings(self, section: str) -> Mapping[str, str]:
+        return self._site.session.settings(section)
+
+    def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
+        return self._site.session.lock(key)
+
+    def limit(self, key: Hashable, calls: int) -> AbstractAsyncContextManager[object]:
+        return self._site.session.limit(key, calls)
+
+    def now(self) -> float:
+        return self._site.now()
 
     @property
     def id(self) -> str:
@@ -81,7 +99,7 @@ class RowContext:
         row = peer_row(self._site, reference)
         if row is None:
             return None
-        self.watched.add(row.token)
+        self.watched[row.token] = None
         if new := set(atoms_of(row)).difference(self._row.borrowed):
             self._row.borrowed = [*self._row.borrowed, *sorted(new)]
             self._site.book.put(self._row)

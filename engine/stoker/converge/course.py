@@ -38,6 +38,8 @@ class Course:
         """The last two are what the plan parsed and found, if it was made in this engine."""
         self.site, self.stack, self._store, self._goal = site, site.stack, store, goal
         self._steady = steady
+        if goal:
+            site.pace.follow(goal.pace)
         self._halted = False
         self._timed_out = False
 

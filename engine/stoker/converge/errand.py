@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import itertools
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from stoker.converge import tracing
@@ -14,7 +12,7 @@ from stoker.converge.context import RowContext
 from stoker.converge.decide import same
 from stoker.converge.scheduler import Halt
 from stoker.converge.secrets import secret_attributes
-from stoker.converge.site import Site, explain, storable
+from stoker.converge.site import Deadline, Site, explain, storable
 from stoker.ledger.records import Row
 from stoker.plugin import (
     Action,
@@ -33,29 +31,56 @@ _LOST_REPLIES = 4
 """Unanswered calls in one step, after which the action fails."""
 
 
-def backing_off(first: float = 0.05, longest: float = 5.0) -> Iterator[float]:
-    return itertools.accumulate(itertools.repeat(first), lambda last, _: min(last * 1.4, longest))
+def pause_after(tries: int, first: float = 0.05, longest: float = 5.0) -> float:
+    """Seconds to back off, counting tries from 0."""
+    return min(first * 1.4 ** min(tries, 32), longest)
 
 
 class Errand:
-    """The calls that one action makes to one row's plugin."""
+    """The calls that one action makes to one row's plugin.
+
+    As a context manager it is a create, an update or a delete: an error is the action's failure.
+    """
+
+    __slots__ = ("_deadline", "_setback", "action", "cls", "ctx", "is_inert", "lost", "row", "site")
 
     def __init__(
         self, site: Site, row: Row, action: Action, changed: frozenset[str] = frozenset()
     ) -> None:
         self.site, self.row, self.action = site, row, action
-        self.cls = site.class_of(row)
-        self._changed, self._setback = changed, ""
+        self.cls = cls = site.class_of(row)
+        self.ctx = RowContext(site, row, action, changed)
+        self._setback = ""
         self.lost = False
         """Some call got no answer."""
-        if self.cls not in site.inert:
-            site.inert[self.cls] = not any(map(self.cls.implements, _CALLS_OF_AN_ACTION))
-        self.is_inert = site.inert[self.cls] and action in (Action.CREATE, Action.UPDATE)
+        if cls not in site.inert:
+            site.inert[cls] = not any(map(cls.implements, _CALLS_OF_AN_ACTION))
+        self.is_inert = site.inert[cls] and action in (Action.CREATE, Action.UPDATE)
         """The action runs none of the plugin's code that could wait or have an effect."""
 
-    @cached_property
-    def ctx(self) -> RowContext:
-        return RowContext(self.site, self.row, self.action, self._changed)
+    def __enter__(self) -> None:
+        self._deadline = None
+        if not self.is_inert:
+            try:
+                self._deadline = self.deadline()
+            except Exception:
+                self._fail()
+                raise
+            self._deadline.__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, Exception) and not isinstance(error, Halt):
+            self._fail()
+        try:
+            if self._deadline:
+                self._deadline.__exit__(kind, error, traceback)
+        except Exception:
+            self._fail()
+            raise
+
+    def _fail(self) -> None:
+        self.row.failed = True
+        self.site.book.put(self.row)
 
     @property
     def resource(self) -> Resource:
@@ -63,23 +88,13 @@ class Errand:
         updating = self.action is Action.UPDATE and self.row.attempted is not None
         return build(self.cls, (self.row.attempted if updating else self.row.properties) or {})
 
-    def deadline(self) -> contextlib.AbstractContextManager[None]:
+    def deadline(self) -> Deadline:
         """Time during which no engine watched the action is not held against it."""
         limit = self.resource.time_limit(self.action) if self.cls.implements("time_limit") else None
-        return self.site.deadline(limit, lambda: self._setback or self.row.progress)
+        return self.site.deadline(limit, self._last_word)
 
-    @contextlib.contextmanager
-    def attempt(self) -> Iterator[None]:
-        """A create, update or delete: an error here is the action's failure."""
-        try:
-            with contextlib.nullcontext() if self.is_inert else self.deadline():
-                yield
-        except Halt:
-            raise
-        except Exception:
-            self.row.failed = True
-            self.site.book.put(self.row)
-            raise
+    def _last_word(self) -> str:
+        return self._setback or self.row.progress
 
     async def call(self, method: str, *args: object, intent: bool = False) -> Any:
         """Call one method once. With `intent`, the ledger is on disk first."""
@@ -112,12 +127,12 @@ class Errand:
                 raise
             raise ResourceError(f"{method} let another task's cancellation escape") from error
 
-    async def insist(self, step: Callable[[], Awaitable[T]]) -> T:
+    async def insist(self, step: Callable[..., Awaitable[T]], *args: object, **more: bool) -> T:
         """Repeat a step that is safe to repeat, while the service is busy or gives no answer."""
-        pauses, lost = backing_off(0.25, 10.0), 0
+        tries = lost = 0
         while True:
             try:
-                return await step()
+                return await step(*args, **more)
             except (Busy, OutcomeUnknown) as error:
                 lost += isinstance(error, OutcomeUnknown)
                 self.lost = self.lost or bool(lost)
@@ -125,24 +140,24 @@ class Errand:
                     raise
                 self._setback = explain(error)
                 self.ctx.progress(f"trying again: {self._setback}")
-                await self.site.sleep(max(getattr(error, "retry_after", 0) or 0, next(pauses)))
+                pause, tries = pause_after(tries, 0.25, 10.0), tries + 1
+                await self.site.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
 
     async def ask(self, method: str) -> Any:
         """Call a method that changes nothing."""
-        return await self.insist(lambda: self.call(method))
+        return await self.insist(self.call, method)
 
     async def tell(self, method: str, *args: object) -> None:
         """Call a handler that is safe to repeat."""
-        await self.insist(lambda: self.call(method, *args, intent=True))
+        await self.insist(self.call, method, *args, intent=True)
 
     async def poll(self) -> None:
         if not self.cls.implements("check_complete"):
             return
         if not self.cls.traits.effect_free:
             await self.site.flush()  # the ID: `check_complete` may take steps of its own
-        with self.site.sleeper() as sleeper:
-            sleeper.keys = self.ctx.watched
-            for pause in backing_off():
+        with self.site.sleeper(self.ctx.watched) as sleeper:
+            for tries in itertools.count():
                 self.ctx.next_poll = None
                 try:
                     done = await self.call("check_complete")
@@ -153,7 +168,7 @@ class Errand:
                     return
                 if done is not False:
                     raise ResourceError(f"check_complete gave {type(done).__name__}, not a bool")
-                await sleeper.sleep(self.ctx.next_poll or pause)
+                await sleeper.sleep(self.ctx.next_poll or pause_after(tries))
 
     async def read_attributes(self) -> dict[str, Json]:
         if not self.cls.attributes:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import anyio.to_thread
 
+from stoker.converge.pace import Pace
 from stoker.converge.session import Setup
 from stoker.ledger.records import Revision
 from stoker.plugin import After, Json, Nested, Resource
@@ -77,6 +78,7 @@ class Goal:
         """The faults that do not depend on any value."""
         self.templates: dict[str, Template | None] = {}
         self._documents = dict(source.documents) if source else {}
+        self.pace = Pace(setup.turns)
         self._kinds: dict[Target, Kind] = {}
 
     def is_type(self, name: str) -> bool:
@@ -94,6 +96,7 @@ class Goal:
         if name not in self.templates:
             async with self.setup.turnstiles.enter((self, name)):
                 if name not in self.templates:
+                    await self.pace.step()
                     parse = partial(self._parse, name)
                     self.templates[name] = await off_loop(self.is_slow(name), parse)
         if (template := self.templates[name]) is None:

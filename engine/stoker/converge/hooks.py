@@ -23,7 +23,7 @@ async def hold(site: Site, row: Row, hook: str) -> None:
     stack.waiting = {**stack.waiting, path: hook}
     site.book.put_stack()
     site.note(row, f"waiting at {hook}; go on with `stoker clear-hook {stack.name} {path}`")
-    with site.sleeper(f"hook:{path}") as sleeper:
+    with site.sleeper([f"hook:{path}"]) as sleeper:
         while stack.waiting.get(path) == hook:
             await sleeper.sleep(None)
     if site.pace.stopping:

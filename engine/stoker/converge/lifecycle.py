@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Mapping
 
 import anyio
 
 from stoker.converge.decide import same
-from stoker.converge.errand import Errand, backing_off
+from stoker.converge.errand import Errand, pause_after
 from stoker.converge.scheduler import Halt
 from stoker.converge.site import Site, explain
 from stoker.ledger.records import Row, State, new_id
@@ -27,11 +28,11 @@ from stoker.plugin.struct import build
 async def create(site: Site, row: Row) -> None:
     """Make the object of a row whose create has been recorded, or finish making it."""
     errand = Errand(site, row, Action.CREATE)
-    with errand.attempt():
+    with errand:
         if errand.is_inert:
             _identify(site, row, row.physical_id or new_id())
         if not row.called:
-            await errand.insist(lambda: _send_create(errand))
+            await errand.insist(_send_create, errand)
         await errand.poll()
         await errand.store_attributes()
     _settle(site, row, Action.CREATE)
@@ -85,7 +86,7 @@ async def recover(site: Site, row: Row) -> None:
 async def _look_for(errand: Errand) -> None:
     site, row = errand.site, errand.row
     trust_from = anyio.current_time() + errand.cls.traits.create_grace
-    for pause in backing_off(0.5):
+    for tries in itertools.count():
         left = trust_from - anyio.current_time()
         found = await errand.ask("find_created")
         if found is not None:
@@ -98,7 +99,7 @@ async def _look_for(errand: Errand) -> None:
             row.doubt = False
             site.book.put(row)
             return
-        await site.sleep(max(min(pause, left), 0.001))
+        await site.sleep(max(min(pause_after(tries, 0.5), left), 0.001))
 
 
 def _identify(site: Site, row: Row, physical_id: str) -> None:
@@ -133,7 +134,7 @@ async def update(
         _begin(site, row, Action.UPDATE)
     site.mark(row, Action.UPDATE, State.IN_PROGRESS, reason)
     errand = Errand(site, row, Action.UPDATE, changed)
-    with errand.attempt():
+    with errand:
         if changed or errand.cls.implements("handle_update"):
             if not resuming and not errand.is_inert:
                 await errand.tell("handle_update", build(errand.cls, old))
@@ -160,7 +161,7 @@ async def delete(site: Site, row: Row) -> None:
         return
     errand = Errand(site, row, Action.DELETE)
     try:
-        with errand.attempt(), contextlib.suppress(NotFound):
+        with errand, contextlib.suppress(NotFound):
             if not resuming:
                 await errand.tell("handle_delete")
                 row.called = True

@@ -8,8 +8,9 @@ from functools import partial
 from typing import TypeVar
 
 import anyio
-import anyio.lowlevel
 from anyio.abc import TaskGroup
+
+from stoker.converge.pace import Pace
 
 K = TypeVar("K", bound=Hashable)
 Job = Callable[[], Awaitable[object]]
@@ -17,20 +18,6 @@ Job = Callable[[], Awaitable[object]]
 
 class Halt(Exception):
     """The run is stopping. What was interrupted has not failed."""
-
-
-class Pace:
-    """Shared by all the jobs of a run: whether to go on, and when to let the host's tasks run."""
-
-    _JOBS_PER_TURN = 32
-
-    def __init__(self) -> None:
-        self.stopping = False
-        self._jobs = 0
-
-    def should_yield(self) -> bool:
-        self._jobs += 1
-        return self._jobs % self._JOBS_PER_TURN == 0
 
 
 class Crew:
@@ -63,14 +50,16 @@ class Crew:
             self._tasks.start_soon(self._work)
 
     async def _work(self) -> None:
+        if self._queue and self._pace.must_wait():
+            await self._pace.wait()
         self._has_spare = False
         while self._queue and not self._pace.stopping:
             job = self._queue.popleft()
             if self._queue:
                 self._keep_spare()
             await job()
-            if self._pace.should_yield() and self._queue:
-                self._keep_spare()  # it carries on in the loop's next turn
+            if self._queue and self._pace.must_wait():
+                self._keep_spare()  # it carries on when the run's turn comes
                 break
         self._workers -= 1
         if not self._workers:
@@ -109,8 +98,8 @@ async def run_graph(
     ready = [key for key, count in unmet.items() if not count]
     while len(ready) == 1 and not pace.stopping:  # a chain needs no task of its own
         ready = await advance(ready[0])
-        if pace.should_yield():
-            await anyio.lowlevel.checkpoint()
+        if pace.must_wait():
+            await pace.wait()
     if ready and not pace.stopping:
         async with anyio.create_task_group() as tasks:
             crew = Crew(tasks, pace)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import anyio
 
+from stoker.converge.pace import Turns
 from stoker.plugin import Client, Refused
 from stoker.plugin.catalog import Catalog
 from stoker.template import Limits
@@ -58,6 +59,7 @@ class Setup(NamedTuple):
     limits: Limits
     clock: Callable[[], float]
     turnstiles: Turnstiles
+    turns: Turns
     namespace: str = "default"
     actor: str = ""
     clients: Clients = ()

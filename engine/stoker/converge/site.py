@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import json
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import Self
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Any, Self
 
 import anyio
 
-from stoker.converge.scheduler import Halt, Pace
+from stoker.converge.pace import Pace
+from stoker.converge.scheduler import Halt
 from stoker.converge.secrets import redact, secrets_of, shown_id
 from stoker.converge.session import RunSession, Setup
 from stoker.errors import Failure, StokerError
 from stoker.ledger.book import Book
 from stoker.ledger.records import Event, Row, State
+from stoker.ledger.watch import Bell
 from stoker.plugin import Action, Json, Refused, Resource, ResourceError, dump
 from stoker.plugin.catalog import Unavailable
 from stoker.plugin.struct import build
@@ -26,24 +27,45 @@ _log = logging.getLogger("stoker")
 _to_json = json.JSONEncoder(allow_nan=False).encode
 
 
-class Sleeper:
-    """A wait that ends early when one of its keys is woken, even before the wait began."""
+class Sleeper(Bell):
+    """Within `with`, a wait that ends early when a key is woken, even before the wait began."""
 
-    def __init__(self, pace: Pace) -> None:
-        self.keys: set[str] = set()
-        self._pace, self._woken = pace, anyio.Event()
+    __slots__ = ("_among", "_pace", "keys")
 
-    def wake(self) -> None:
-        self._woken.set()
+    def __init__(self, pace: Pace, among: dict[Sleeper, None], keys: Collection[str]) -> None:
+        super().__init__()
+        self._pace, self._among, self.keys = pace, among, keys
+
+    def __enter__(self) -> Self:
+        self._among[self] = None
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        del self._among[self]
 
     async def sleep(self, seconds: float | None) -> None:
         if not self._pace.stopping:
-            with anyio.move_on_after(seconds):
-                await self._woken.wait()
-        if self._woken.is_set():
-            self._woken = anyio.Event()
+            await self.wait(seconds)
+            await self._pace.step()  # thousands may wake at once
         if self._pace.stopping:
             raise Halt
+
+
+class Deadline:
+    """Within `with`, bounds a plugin's code. `last` says what it was waiting for."""
+
+    __slots__ = ("_last", "_limit", "_scope")
+
+    def __init__(self, limit: float, last: Callable[[], str]) -> None:
+        self._limit, self._last, self._scope = limit, last, anyio.move_on_after(limit)
+
+    def __enter__(self) -> None:
+        self._scope.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        if self._scope.__exit__(*exception):
+            last = self._last() and f"; last: {self._last()}"
+            raise ResourceError(f"timed out after {self._limit:g} s{last}") from None
 
 
 class Site:
@@ -60,7 +82,7 @@ class Site:
         self.book, self.stack, self.setup, self.session = book, book.stack, setup, session
         self.run, self._flush = run, flush
         self.now = setup.clock
-        self.pace = Pace()
+        self.pace = Pace(setup.turns)
         self.slots = anyio.Semaphore(setup.concurrency, fast_acquire=True)
         self.failures: list[Failure] = []
         self.causes: dict[Row, Failure] = {}
@@ -86,24 +108,11 @@ class Site:
 
     # Waiting and stopping
 
-    @contextlib.contextmanager
-    def sleeper(self, *keys: str) -> Iterator[Sleeper]:
-        sleeper = Sleeper(self.pace)
-        sleeper.keys.update(keys)
-        self._sleepers[sleeper] = None
-        try:
-            yield sleeper
-        finally:
-            del self._sleepers[sleeper]
+    def sleeper(self, keys: Collection[str] = ()) -> Sleeper:
+        return Sleeper(self.pace, self._sleepers, keys)
 
-    @contextlib.contextmanager
-    def deadline(self, limit: float | None = None, last: Callable[[], str] = str) -> Iterator[None]:
-        """Bounds a plugin's code. `last` says what it was waiting for."""
-        limit = self.setup.resource_timeout if limit is None else limit
-        with anyio.move_on_after(limit):
-            yield
-            return
-        raise ResourceError(f"timed out after {limit:g} s" + (last() and f"; last: {last()}"))
+    def deadline(self, limit: float | None = None, last: Callable[[], str] = str) -> Deadline:
+        return Deadline(self.setup.resource_timeout if limit is None else limit, last)
 
     async def sleep(self, seconds: float) -> None:
         with self.sleeper() as sleeper:
@@ -112,13 +121,13 @@ class Site:
     def wake(self, key: str) -> None:
         for sleeper in self._sleepers:
             if key in sleeper.keys:
-                sleeper.wake()
+                sleeper.ring()
 
     def stop(self) -> None:
         """Start nothing more, and end every wait. Calls in flight go on to record their results."""
         self.pace.stopping = True
         for sleeper in self._sleepers:
-            sleeper.wake()
+            sleeper.ring()
 
     # Rows and their plugins
 

@@ -7,9 +7,6 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import cast
 
-import anyio
-import anyio.lowlevel
-
 from stoker.converge import freshness, newcomers
 from stoker.converge.context import as_peer, peer_row
 from stoker.converge.decide import Choice, Wanted, choose
@@ -178,12 +175,8 @@ class Walk(ABC):
             if takes_part(cls):
                 classes[name] = cls
         if len(classes) > 1 and not all(issubclass(cls, Nested) for cls in classes.values()):
-            level.implied = await implied_edges(level, classes, self.pause)
+            level.implied = await implied_edges(level, classes, self.site.pace.step)
         return level
-
-    async def pause(self) -> None:
-        if self.site.pace.should_yield():
-            await anyio.lowlevel.checkpoint()
 
     def make_room(self, count: int, level: Level, holder: str | None = None) -> None:
         self.room -= count

@@ -139,9 +139,7 @@ class Desk:
                         still_open = await self.store.requests(stack_id, only_open=True)
                         self._finish(stack_id, known - {each.id for each in still_open})
                     if requests:
-                        with anyio.move_on_after(self.store.poll_interval) as quiet:
-                            await bell.wait()
-                        news = not quiet.cancelled_caught
+                        news = await bell.wait(self.store.poll_interval)
         except Exception as error:  # it must not reach the host's task
             failure = _as_stoker_error(error)
             self._errors.update(dict.fromkeys(requests, failure))

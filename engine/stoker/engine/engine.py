@@ -13,6 +13,7 @@ from typing import Self
 import anyio
 
 from stoker.converge.messages import addressee
+from stoker.converge.pace import Turns
 from stoker.converge.session import Clients, Setup, Turnstiles
 from stoker.converge.site import explain
 from stoker.engine.desk import Desk
@@ -84,6 +85,7 @@ class Engine(Transfer):
             limits or Limits(),
             clock,
             Turnstiles(),
+            Turns(lambda: store.backlog),
             namespace,
             actor,
             clients if callable(clients) else tuple(clients),

@@ -203,6 +203,7 @@ class Planning(Reading):
         cursor, exists = stack.last_event, action not in (Action.CREATE, Action.ADOPT)
         async with open_session(setup, stack.name) as session:
             site = Site(book, setup, session)
+            site.pace.follow(goal.pace)
             found = await preview(site, goal, report, edits, action)
         at_rest = stack.state != State.IN_PROGRESS and not stack.signals
         ledger_alone = edits == Edits() and not site.has_read_live

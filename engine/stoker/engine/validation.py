@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from stoker.converge.pace import Turns
 from stoker.converge.plan import Edits, Op
 from stoker.converge.preview import preview
 from stoker.converge.session import RunSession, Setup, Turnstiles
@@ -66,7 +67,7 @@ async def inspect(
     limits: Limits,
     lenient: bool = False,
 ) -> Inspection:
-    setup = Setup(catalog, limits, time.time, Turnstiles())
+    setup = Setup(catalog, limits, time.time, Turnstiles(), Turns())
     report = Report()
     goal = await compose(source, parameters, setup, report)
     goal.lenient = lenient

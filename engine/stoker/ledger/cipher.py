@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from stoker.errors import StoreError
 from stoker.plugin.values import Json
 
-_dump = json.JSONEncoder(separators=(",", ":")).encode
+_dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_PAGE = 200
 _DAMAGED = "a record of the ledger is damaged; restore a backup"
 
 
@@ -31,6 +32,14 @@ class Codec:
         except ValueError:
             raise StoreError(_DAMAGED) from None
 
+    def decode_all(self, bodies: Sequence[str]) -> list[Json]:
+        # Records that are read as one list share their keys, which are half of their size.
+        pages = (",".join(bodies[start : start + _PAGE]) for start in range(0, len(bodies), _PAGE))
+        found = [record for page in pages for record in self.decode(f"[{page}]")]
+        if len(found) != len(bodies):
+            raise StoreError(_DAMAGED)
+        return found
+
     def new_seal(self) -> str | None:
         """What a ledger keeps to show which key it is under."""
         return None
@@ -52,6 +61,9 @@ class Cipher(Codec):
             return json.loads(self._fernet.decrypt(body))
         except (self._invalid, ValueError):
             raise StoreError(_DAMAGED) from None
+
+    def decode_all(self, bodies: Sequence[str]) -> list[Json]:
+        return [self.decode(body) for body in bodies]
 
     def new_seal(self) -> str:
         return self.encode("stoker")

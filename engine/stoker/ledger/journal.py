@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
-
-import anyio
 
 from stoker.ledger.book import Book
 from stoker.ledger.store import Lease, Store, Writes
+from stoker.ledger.watch import Bell
 
 
 class Journal:
@@ -18,20 +18,20 @@ class Journal:
     ) -> None:
         self._store, self._lease, self._book, self._on_commit = store, lease, book, on_commit
         self._dirty = False
-        self._changed, self._wanted = anyio.Event(), anyio.Event()
-        self._next_commit = anyio.Event()
-        self._last_commit: anyio.Event | None = None
+        self._changed, self._wanted = Bell(), Bell()
+        self._next_commit = asyncio.Event()
+        self._last_commit: asyncio.Event | None = None
         book.on_change = self._note_change
 
     def _note_change(self) -> None:
         if not self._dirty:
             self._dirty = True
-            self._changed.set()
+            self._changed.ring()
 
     def hurry(self) -> None:
         """Have what has changed written at once, without waiting for that."""
         if self._dirty:
-            self._wanted.set()
+            self._wanted.ring()
 
     async def flush(self) -> None:
         """Return once every change so far is on disk.
@@ -50,13 +50,12 @@ class Journal:
         """Write until cancelled."""
         while True:
             await self._changed.wait()
-            if self._store.linger and not self._wanted.is_set():
-                with anyio.move_on_after(self._store.linger):
-                    await self._wanted.wait()
+            if self._store.linger:
+                await self._wanted.wait(self._store.linger)
             writes, self._dirty = self._book.take_writes(), False
-            self._changed, self._wanted = anyio.Event(), anyio.Event()
+            self._wanted.clear()
             commit = self._last_commit = self._next_commit
-            self._next_commit = anyio.Event()
+            self._next_commit = asyncio.Event()
             await self._store.commit(self._lease, writes)
             self._last_commit = None
             commit.set()

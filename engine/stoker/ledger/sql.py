@@ -16,7 +16,8 @@ from stoker.plugin.values import Json
 T = TypeVar("T")
 
 _STACKS = "SELECT body, last_event FROM stacks JOIN stack_bodies ON stack_id = id WHERE "
-_ADD_REQUEST = "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id)"
+_REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
+_REPLACE_ROW = "(stack_id, id) DO UPDATE SET nested_id = excluded.nested_id, body = excluded.body"
 _TABLES_OF_A_STACK = ("stack_bodies", "resources", "revisions", "requests", "events")
 
 
@@ -33,6 +34,10 @@ class SqlStore(ABC):
         self.where = where
         """What messages call this ledger. It holds no password."""
         self._keys = Keyring(keys)
+
+    @property
+    def backlog(self) -> int:
+        return 0
 
     @abstractmethod
     async def aclose(self) -> None: ...
@@ -90,7 +95,7 @@ class SqlStore(ABC):
 
     def _bodies(self, db: Transaction, source: str, *parameters: object) -> list[Json]:
         found = db.execute(f"SELECT body FROM {source}", parameters).fetchall()
-        return [db.decode(body) for (body,) in found]
+        return db.decode_all([body for (body,) in found])
 
     async def _select(self, source: str, *parameters: object) -> list[Json]:
         return await self._look(lambda db: self._bodies(db, source, *parameters))
@@ -192,7 +197,7 @@ class SqlStore(ABC):
             if revision:
                 self._add_revision(db, posted.stack_id, posted.revision, revision)
             # Not an upsert: an earlier try may have been committed while this one waited.
-            db.execute(f"{_ADD_REQUEST} DO NOTHING", _request_columns(db, posted.snapshot()))
+            db.insert("requests", [_request_columns(db, posted.snapshot())], "(id) DO NOTHING")
             return Request(**self._bodies(db, "requests WHERE id = ?", request.id)[0])
 
         return await self._change(work)
@@ -211,19 +216,12 @@ class SqlStore(ABC):
         _fence(db, lease, "last_event = ?, mail = mail + ?", *_counters(writes))
         if writes.stack:
             self._put_stack(db, writes.stack)
-        db.executemany(
-            "DELETE FROM resources WHERE stack_id = ? AND id = ?",
-            [(stack_id, row_id) for row_id in writes.dropped],
-        )
+        db.delete("resources", stack_id, writes.dropped)
         self._put_rows(db, stack_id, writes.rows)
-        db.executemany(
-            f"{_ADD_REQUEST} DO UPDATE SET is_open = excluded.is_open, body = excluded.body",
-            [_request_columns(db, each) for each in writes.requests],
-        )
-        db.executemany(
-            "INSERT INTO events VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [(stack_id, event.cursor, db.encode(event)) for event in writes.events],
-        )
+        requests = [_request_columns(db, each) for each in writes.requests]
+        db.insert("requests", requests, _REPLACE_REQUEST)
+        events = [(stack_id, event.cursor, db.encode(event)) for event in writes.events]
+        db.insert("events", events, "DO NOTHING")
         for offspring in writes.offspring:
             self._add_offspring(db, offspring)
 
@@ -244,10 +242,8 @@ class SqlStore(ABC):
             named = "SELECT revision FROM requests WHERE stack_id = ?"
             keep = {*in_use, *(each for (each,) in db.execute(named, [stack_id]).fetchall())}
             stored = db.execute("SELECT id FROM revisions WHERE stack_id = ?", [stack_id])
-            db.executemany(
-                "DELETE FROM revisions WHERE stack_id = ? AND id = ?",
-                [(stack_id, each) for (each,) in stored.fetchall() if deleted or each not in keep],
-            )
+            unused = [each for (each,) in stored.fetchall() if deleted or each not in keep]
+            db.delete("revisions", stack_id, unused)
             db.execute(
                 "DELETE FROM events WHERE stack_id = ? AND cursor <= ?",
                 [stack_id, last_event - retention.events],
@@ -287,17 +283,11 @@ class SqlStore(ABC):
             )
 
     def _put_rows(self, db: Transaction, stack_id: str, rows: Iterable[Snapshot]) -> None:
-        db.executemany(
-            "INSERT INTO resources VALUES (?, ?, ?, ?) ON CONFLICT (stack_id, id) "
-            "DO UPDATE SET nested_id = excluded.nested_id, body = excluded.body",
-            [(stack_id, row["id"], _nested_id(row), db.encode(row)) for row in rows],
-        )
+        columns = [(stack_id, row["id"], _nested_id(row), db.encode(row)) for row in rows]
+        db.insert("resources", columns, _REPLACE_ROW)
 
     def _add_revision(self, db: Transaction, stack_id: str, key: str, revision: Revision) -> None:
-        db.execute(
-            "INSERT INTO revisions VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [stack_id, key, db.encode(revision)],
-        )
+        db.insert("revisions", [(stack_id, key, db.encode(revision))], "DO NOTHING")
 
 
 def _fence(db: Transaction, lease: Lease, change: str, *values: object) -> tuple[int, float | None]:

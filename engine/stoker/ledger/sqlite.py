@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-import anyio
 import anyio.lowlevel
-import anyio.to_thread
 
 from stoker.errors import StoreError
 from stoker.ledger import migrations
 from stoker.ledger.cipher import Keyring
+from stoker.ledger.clerk import Clerk
 from stoker.ledger.sql import SqlStore
 from stoker.ledger.store import Lease
 from stoker.ledger.tables import Connection, migrate
@@ -49,19 +48,28 @@ class SQLiteStore(SqlStore):
         super().__init__(str(self._path), keys)
         self._locks = self._path.with_name(f"{self._path.name}.locks")
         self._db: sqlite3.Connection | None = None
-        self._turn = anyio.CapacityLimiter(1)
+        self._clerk = Clerk(self._transact)
         self._held: dict[str, int] = {}
 
+    @property
+    def backlog(self) -> int:
+        return self._clerk.backlog
+
     async def aclose(self) -> None:
+        await self._clerk.alone(self._disconnect)
+        self._clerk.dismiss()
+        self._clerk = Clerk(self._transact)
+
+    def _disconnect(self) -> None:
         if db := self._db:
             self._db = None
-            await anyio.to_thread.run_sync(db.close, limiter=self._turn)
+            db.close()
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
-        return await anyio.to_thread.run_sync(self._transact, work, False, limiter=self._turn)
+        return await self._clerk.call(work, writing=False)
 
     async def _write(self, work: Callable[[Connection], T]) -> T:
-        return await anyio.to_thread.run_sync(self._transact, work, True, limiter=self._turn)
+        return await self._clerk.call(work, writing=True)
 
     def _transact(self, work: Callable[[Connection], T], writing: bool) -> T:
         with self._explained():
@@ -72,7 +80,7 @@ class SQLiteStore(SqlStore):
             return _transaction(self._db, work, writing)
 
     async def _scrub(self) -> None:
-        await anyio.to_thread.run_sync(self._rebuild, limiter=self._turn)
+        await self._clerk.alone(self._rebuild)
 
     def _rebuild(self) -> None:
         with self._explained():

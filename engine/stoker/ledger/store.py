@@ -74,6 +74,10 @@ class Store(Protocol):
     sweep_interval: float | None
     """Seconds between looks for stacks whose owner has died. None: only when an engine starts."""
 
+    @property
+    def backlog(self) -> int:
+        """The number of calls that are waiting for the database."""
+
     async def aclose(self) -> None:
         """Let go of connections. A later call opens them again."""
 

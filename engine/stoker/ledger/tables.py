@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from stoker.errors import StoreError
@@ -30,12 +31,27 @@ class Transaction:
     The format and the seal are read each time, since another engine may have changed them.
     """
 
-    __slots__ = ("decode", "encode", "execute", "executemany")
+    __slots__ = ("decode", "decode_all", "encode", "execute")
 
     def __init__(self, db: Connection, keys: Keyring, where: str) -> None:
         codec = keys.codec(read_seal(db, where), where)
-        self.execute, self.executemany = db.execute, db.executemany
+        self.execute = db.execute
         self.encode, self.decode = codec.encode, codec.decode
+        self.decode_all = codec.decode_all
+
+    def insert(self, table: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
+        """Many rows to a statement: a thread has to win back the interpreter after each one."""
+        for start in range(0, len(rows), _PAGE):
+            page = rows[start : start + _PAGE]
+            values = ", ".join([f"({marks(len(page[0]))})"] * len(page))
+            statement = f"INSERT INTO {table} VALUES {values} ON CONFLICT {on_conflict}"
+            self.execute(statement, list(chain.from_iterable(page)))
+
+    def delete(self, table: str, stack_id: str, ids: Sequence[str]) -> None:
+        for start in range(0, len(ids), _PAGE):
+            page = ids[start : start + _PAGE]
+            which = f"stack_id = ? AND id IN ({marks(len(page))})"
+            self.execute(f"DELETE FROM {table} WHERE {which}", [stack_id, *page])
 
 
 class Table(NamedTuple):

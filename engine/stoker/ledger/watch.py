@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from typing import Literal
@@ -15,17 +16,44 @@ Topic = Literal["mail", "events"]
 
 
 class Bell:
-    """A ring is remembered until it has been waited for, so none is missed between two waits."""
+    """For one waiter. A ring is remembered until it is waited for, so none is missed.
+
+    Thousands may be waiting at once, so it holds no more than a future and a timer.
+    """
+
+    __slots__ = ("_rung", "_waiter")
 
     def __init__(self) -> None:
-        self._rung = anyio.Event()
+        self._rung = False
+        self._waiter: asyncio.Future[None] | None = None
 
     def ring(self) -> None:
-        self._rung.set()
+        self._rung = True
+        self._wake()
 
-    async def wait(self) -> None:
-        await self._rung.wait()
-        self._rung = anyio.Event()
+    def clear(self) -> None:
+        self._rung = False
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def wait(self, seconds: float | None = None) -> bool:
+        """Whether it rang in time."""
+        if self._rung:
+            await asyncio.sleep(0)
+        else:
+            loop = asyncio.get_running_loop()
+            timer = None if seconds is None else loop.call_later(seconds, Bell._wake, self)
+            self._waiter = loop.create_future()
+            try:
+                await self._waiter
+            finally:
+                self._waiter = None
+                if timer:
+                    timer.cancel()
+        rung, self._rung = self._rung, False
+        return rung
 
 
 class Watch:

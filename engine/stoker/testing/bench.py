@@ -10,6 +10,7 @@ from typing import TypeVar
 import anyio
 
 from stoker.converge.plan import Plan, Step
+from stoker.converge.pace import Turns
 from stoker.converge.session import Clients, Setup, Turnstiles, open_session
 from stoker.converge.site import Site
 from stoker.engine.engine import Engine
@@ -52,6 +53,7 @@ class Bench:
             Limits(),
             clock,
             Turnstiles(),
+            Turns(),
             clients=clients if callable(clients) else tuple(clients),
             settings=settings,
             resource_timeout=timeout,

@@ -1,0 +1,96 @@
+"""Shares the event loop between an engine's runs, and between them and the host."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import itertools
+from collections.abc import Callable
+
+_SLICE_SECONDS = 0.004
+_SLICE_STEPS = 64
+"""A slice ends at whichever comes first. The count holds where time is virtual."""
+_STEPS_PER_TICKET = 256
+_BACKLOG = 8
+_RESTS, _REST_SECONDS = 20, 0.001
+
+
+class Turns:
+    """An engine works for one short slice in each turn of the loop, however many runs it has.
+
+    The rest wait in line, lowest ticket first. While the store is behind, the next slice is put
+    off for a moment: work that began now would only wait for a commit, and hold memory meanwhile.
+    """
+
+    def __init__(self, backlog: Callable[[], int] = int) -> None:
+        self._backlog = backlog
+        self.tickets = itertools.count()
+        self._line: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._loop: asyncio.AbstractEventLoop | None = None
+        """Set while a slice is open."""
+        self._ends, self._steps = 0.0, 0
+
+    def has_room(self) -> bool:
+        if self._loop is None:
+            if self._line:
+                return False
+            self._open()
+            return True
+        self._steps += 1
+        return self._steps < _SLICE_STEPS and self._loop.time() < self._ends
+
+    async def wait(self, ticket: int) -> None:
+        """For a caller that has just found no room."""
+        called = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._line, (ticket, next(self.tickets), called))
+        try:
+            await called
+        finally:
+            if self._loop is None:  # even if cancelled: the end of a slice calls the next in line
+                self._open()
+
+    def _open(self) -> None:
+        self._loop = loop = asyncio.get_running_loop()
+        self._ends, self._steps = loop.time() + _SLICE_SECONDS, 0
+        loop.call_soon(self._close, loop, _RESTS)
+
+    def _close(self, loop: asyncio.AbstractEventLoop, rests: int) -> None:
+        if rests and self._backlog() > _BACKLOG:
+            loop.call_later(_REST_SECONDS, self._close, loop, rests - 1)
+            return
+        self._loop = None
+        while self._line:
+            called = heapq.heappop(self._line)[2]
+            if not called.done():
+                called.set_result(None)
+                return
+
+
+class Pace:
+    """Shared by all the jobs of a run: whether to go on, and when to let others work.
+
+    A run keeps its place in the line for many steps, and then goes to the back. So small runs end
+    one by one, and do not all hold their memory at once; and a huge run starves none of them.
+    """
+
+    def __init__(self, turns: Turns) -> None:
+        self.stopping = False
+        self._turns, self._ticket, self._steps = turns, next(turns.tickets), 0
+
+    def follow(self, earlier: Pace) -> None:
+        """Take the place in line of an earlier part of the same request."""
+        self._ticket = earlier._ticket
+
+    def must_wait(self) -> bool:
+        """Asked before each step."""
+        self._steps += 1
+        if not self._steps % _STEPS_PER_TICKET:
+            self._ticket = next(self._turns.tickets)
+        return not self._turns.has_room()
+
+    async def wait(self) -> None:
+        await self._turns.wait(self._ticket)
+
+    async def step(self) -> None:
+        if self.must_wait():
+            await self.wait()
