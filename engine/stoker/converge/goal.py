@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -79,6 +80,7 @@ class Goal:
         self.templates: dict[str, Template | None] = {}
         self._documents = dict(source.documents) if source else {}
         self.pace = Pace(setup.turns)
+        self._parsing = asyncio.Lock()
         self._kinds: dict[Target, Kind] = {}
 
     def is_type(self, name: str) -> bool:
@@ -94,7 +96,7 @@ class Goal:
 
     async def template(self, name: str) -> Template:
         if name not in self.templates:
-            async with self.setup.turnstiles.enter((self, name)):
+            async with self._parsing:
                 if name not in self.templates:
                     await self.pace.step()
                     parse = partial(self._parse, name)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
-from anyio.abc import TaskGroup
 
 from stoker.converge.pace import Pace
+
+if TYPE_CHECKING:
+    from anyio.abc import TaskGroup
 
 K = TypeVar("K", bound=Hashable)
 Job = Callable[[], Awaitable[object]]
@@ -32,7 +35,7 @@ class Crew:
         self._queue: deque[Job] = deque()
         self._workers = 0
         self._has_spare = False
-        self._idle = anyio.Event()
+        self._idle: asyncio.Event | None = None
 
     def submit(self, job: Job) -> None:
         self._queue.append(job)
@@ -41,6 +44,7 @@ class Crew:
     async def idle(self) -> None:
         """Wait until no job is queued or running."""
         while self._workers:
+            self._idle = self._idle or asyncio.Event()
             await self._idle.wait()
 
     def _keep_spare(self) -> None:
@@ -62,17 +66,22 @@ class Crew:
                 self._keep_spare()  # it carries on when the run's turn comes
                 break
         self._workers -= 1
-        if not self._workers:
+        if self._idle and not self._workers:
             self._idle.set()
-            self._idle = anyio.Event()
+            self._idle = None
 
 
 async def run_graph(
-    requires: Mapping[K, Collection[K]], visit: Callable[[K], Awaitable[bool]], pace: Pace
+    requires: Mapping[K, Collection[K]],
+    visit: Callable[[K], Awaitable[bool]],
+    pace: Pace,
+    *,
+    waits: bool = True,
 ) -> bool:
     """Visit each key once the keys that it requires have been visited with success.
 
     A requirement that is not itself a key counts as met. Returns whether all succeeded.
+    Visits that never wait for anything gain nothing from tasks, and are made one by one.
     """
     unmet: dict[K, int] = {}
     followers: dict[K, list[K]] = {}
@@ -95,9 +104,9 @@ async def run_graph(
                     ready.append(follower)
         return ready
 
-    ready = [key for key, count in unmet.items() if not count]
-    while len(ready) == 1 and not pace.stopping:  # a chain needs no task of its own
-        ready = await advance(ready[0])
+    ready = deque(key for key, count in unmet.items() if not count)
+    while ready and (len(ready) == 1 or not waits) and not pace.stopping:  # so is a chain
+        ready += await advance(ready.popleft())
         if pace.must_wait():
             await pace.wait()
     if ready and not pace.stopping:

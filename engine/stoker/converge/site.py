@@ -6,6 +6,7 @@ import copy
 import json
 import logging
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import anyio
@@ -83,7 +84,6 @@ class Site:
         self.run, self._flush = run, flush
         self.now = setup.clock
         self.pace = Pace(setup.turns)
-        self.slots = anyio.Semaphore(setup.concurrency, fast_acquire=True)
         self.failures: list[Failure] = []
         self.causes: dict[Row, Failure] = {}
         """For a nested stack's entry, the first failure within it."""
@@ -96,6 +96,11 @@ class Site:
         """The entries of the nested stacks that are being worked on."""
         self.on_settled: Callable[[], None] = lambda: None
         self._sleepers: dict[Sleeper, None] = {}
+
+    @cached_property
+    def slots(self) -> anyio.Semaphore:
+        """One for each call to a plugin that is in flight."""
+        return anyio.Semaphore(self.setup.concurrency, fast_acquire=True)
 
     def join(self, other: Site) -> Self:
         """Share the waits of the run that is under way, so that a message can end them."""

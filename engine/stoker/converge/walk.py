@@ -223,7 +223,8 @@ class Walk(ABC):
         """Visit those of the names that are not done yet. Returns whether all succeeded."""
         todo = level.specs if names is None else names
         graph = {name: level.requires(name) for name in todo if name not in level.subjects}
-        return await run_graph(graph, partial(self.visit, level), self.site.pace)
+        visit = partial(self.visit, level)
+        return await run_graph(graph, visit, self.site.pace, waits=self.oracle.online)
 
     async def outputs(self, level: Level, report: Report) -> dict[str, Outcome]:
         if not isinstance(level, TemplateLevel):

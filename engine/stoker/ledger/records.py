@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -253,6 +252,8 @@ class Revision(NamedTuple):
     parameters: Mapping[str, Json]
 
     def digest(self) -> str:
+        import hashlib  # it loads OpenSSL, which only a command that stores a goal needs
+
         content = json.dumps(self, sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:32]
 

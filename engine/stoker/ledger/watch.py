@@ -7,8 +7,6 @@ import contextlib
 from collections.abc import Iterator
 from typing import Literal
 
-import anyio
-
 from stoker.errors import StoreError
 from stoker.ledger.store import Pulse, Store
 
@@ -91,7 +89,7 @@ class Watch:
         while True:
             while not self._bells:
                 await self._wanted.wait()
-            await anyio.sleep(self._store.poll_interval)
+            await asyncio.sleep(self._store.poll_interval)
             try:
                 pulses = await self._store.pulse(self._bells) if self._bells else {}
             except StoreError:  # each waiter meets the error for itself

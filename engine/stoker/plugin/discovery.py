@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pkgutil
 from collections.abc import Callable, Iterator
 from typing import Any, Final
@@ -83,12 +84,16 @@ class Offer:
 
 def installed_offers() -> Iterator[Offer]:
     """One for each entry point of the group `stoker`."""
-    from importlib.metadata import entry_points
+    from importlib.metadata import Distribution, entry_points
+
+    @functools.cache  # a distribution's metadata, README and all, is parsed at each look
+    def source(distribution: Distribution) -> tuple[str, str]:
+        about = distribution.metadata
+        return about["Name"], about["Version"]
 
     for entry in sorted(entry_points(group="stoker"), key=lambda each: each.value):
-        about = entry.dist.metadata if entry.dist else None
-        source = (about["Name"], about["Version"]) if about else (entry.module, "")
-        yield Offer(entry.name, *source).ask(entry.load)
+        name, version = source(entry.dist) if entry.dist else (entry.module, "")
+        yield Offer(entry.name, name, version).ask(entry.load)
 
 
 def load(target: Any) -> Any:

@@ -31,12 +31,12 @@ def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
             with _interruptible(cli):
                 if not inspect.iscoroutinefunction(function):
                     return function(cli, **given)
-                import anyio
+                import asyncio
 
                 from stoker.cli import logs
 
                 with logs.told(cli):
-                    return anyio.run(functools.partial(function, cli, **given))
+                    return asyncio.run(function(cli, **given))
 
         return options.common(click.command(name)(click.pass_obj(call)))
 
