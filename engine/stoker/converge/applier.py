@@ -201,23 +201,29 @@ class Applier(Walk):
                     row.nested, row.physical_id = True, new_id()
             elif current:
                 self.guard.check(current, Op.REPLACE)
-            if current:
-                row.protected |= current.protected
-                if current.action == Action.INIT and current.blank and not current.requires:
-                    row.id = current.id  # one write, in place of a delete and an insert
-                if current.blank or seeded:
-                    self.book.forget(current)
-                else:
-                    self.cleanup.retire(current)
-            if row.retired:
-                row.retired = False
-                self.book.put(row)
-                self.touch(node.level)
-                site.note(row, "restored")
-            else:
-                self.book.add(row)
+            self._make_current(node, row, current, seeded)
         record(self.book, row, policies(node.level, node.name, node.spec.deletion_policy))
         return row
+
+    def _make_current(self, node: Node, row: Row, current: Row | None, seeded: bool) -> None:
+        book = self.book
+        if current:
+            row.protected |= current.protected
+            is_placeholder = current.action == Action.INIT and current.blank
+            if is_placeholder and not (current.requires or row.retired or book.is_used(current)):
+                book.supplant(current, row)
+                return
+            if current.blank or seeded:
+                book.forget(current)
+            else:
+                self.cleanup.retire(current)
+        if row.retired:
+            row.retired = False
+            book.put(row)
+            self.touch(node.level)
+            self.site.note(row, "restored")
+        else:
+            book.add(row)
 
     # Nested stacks
 

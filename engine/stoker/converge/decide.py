@@ -70,8 +70,10 @@ def same(a: Json, b: Json) -> bool:
     """Equal as JSON: unlike in Python, true is not 1."""
     if a != b:
         return False
+    if a is b or type(a) is str:
+        return True
     if isinstance(a, dict):
-        return all(same(item, b[key]) for key, item in a.items())
+        return all(map(same, a.values(), map(b.get, a)))
     if isinstance(a, list):
         return all(map(same, a, b))
     return isinstance(a, bool) == isinstance(b, bool)

@@ -21,7 +21,9 @@ def protection(book: Book, row: Row) -> str:
     if has_nothing_to_lose(row):
         return ""
     stack = book.stack
-    holder = next((each for each in (row, *book.ancestors(row)) if each.protected), None)
+    holder: Row | None = row
+    while holder and not holder.protected:
+        holder = book.entry(holder.stack_id)
     if holder is None and not stack.protected:
         return ""
     which = "the stack" if holder is None else "it" if holder is row else book.path(holder)

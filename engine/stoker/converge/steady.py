@@ -6,8 +6,6 @@ update costs one walk of the stack and not two.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from stoker.converge import upkeep
 from stoker.converge.decide import Choice, Wanted
 from stoker.converge.level import Level
@@ -18,11 +16,18 @@ from stoker.ledger.book import Book
 from stoker.ledger.records import State
 
 
-class Steady(NamedTuple):
-    cursor: int
-    """The stack's last event, when they were found."""
-    subjects: dict[str, Subject]
-    """By path. In a plan only these have anchors, so whatever follows another is not steady."""
+class Steady:
+    def __init__(self, book: Book, subjects: dict[str, Subject]) -> None:
+        self._book: Book | None = book
+        self.cursor = book.stack.last_event
+        """The stack's last event, when they were found."""
+        self.subjects = subjects
+        """By path. In a plan only these have anchors, so whatever follows another is not steady."""
+
+    def hand_over(self) -> Book | None:
+        """The plan's book, to the first run that asks, which then need not read the ledger."""
+        book, self._book = self._book, None
+        return book
 
 
 def stands(book: Book, node: Node, wanted: Wanted, choice: Choice) -> bool:

@@ -95,7 +95,8 @@ class Acting(Planning):
             updated=self._setup.clock(),
         )
         request = self._request(stack, _VERBS[plan.action], stored, plan.revision)
-        run = await self._post(request, goal, None if plan.stack_id else stack, plan._steady)
+        steady = plan._steady if goal is plan._goal else None
+        run = await self._post(request, goal, None if plan.stack_id else stack, steady)
         run.plan = plan
         return run
 

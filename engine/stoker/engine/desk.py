@@ -111,6 +111,11 @@ class Desk:
             raise Missing(f"there is no run {request_id}")
         return request
 
+    async def load(self, stack_id: str) -> Book | None:
+        if (loaded := await self.store.load(stack_id)) is None:
+            return None
+        return await off_loop(len(loaded.rows) > MANY_ROWS, lambda: Book(*loaded))
+
     async def close(self, seconds: float) -> None:
         """Drain. What is still going on after that long is cancelled, which counts as a crash."""
         self.closing = True
@@ -163,9 +168,9 @@ class Desk:
                 self.watch.ring(stack_id, "mail")
 
         try:
-            if (loaded := await self.store.load(stack_id)) is None or self.closing:
+            book = await self._planned_book(charge) or await self.load(stack_id)
+            if book is None or self.closing:
                 return
-            book = await off_loop(len(loaded[1]) > MANY_ROWS, lambda: Book(*loaded))
             with self.watch.bell(stack_id, "mail") as bell:
                 self._owners[stack_id] = owner = Owner(
                     self.store,
@@ -188,6 +193,14 @@ class Desk:
             self._owners.pop(stack_id, None)
             with anyio.CancelScope(shield=True):
                 await self.store.release(lease)
+
+    async def _planned_book(self, charge: Charge) -> Book | None:
+        """The one that the plan read, if nothing has happened since but the request's posting."""
+        book = charge.steady.hand_over() if charge.steady else None
+        if book is None or book.pulse is None or not book.is_untouched:
+            return None
+        expected = {book.stack.id: book.pulse._replace(mail=book.pulse.mail + 1)}
+        return book if await self.store.pulse(expected) == expected else None
 
     async def _mind(self, lease: Lease, book: Book, interval: float) -> None:
         """An owner that is only waiting writes nothing, and so would never learn of a takeover."""

@@ -228,7 +228,7 @@ class Planning(Reading):
             base_revision=stack.goal,
             cursor=cursor,
             _goal=goal,
-            _steady=Steady(cursor, found.planner.steady) if at_rest and ledger_alone else None,
+            _steady=Steady(book, found.planner.steady) if at_rest and ledger_alone else None,
         )
 
     async def _check_immutable(

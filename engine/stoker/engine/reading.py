@@ -59,8 +59,7 @@ class Reading:
         raise Missing(f'there is no stack "{name}"' + (f"; {hint}" if hint else ""))
 
     async def _load(self, stack: Stack) -> Book:
-        stack, rows = await self._desk.store.load(stack.id) or (stack, [])
-        return await off_loop(len(rows) > MANY_ROWS, lambda: Book(stack, rows))
+        return await self._desk.load(stack.id) or Book(stack)
 
     async def _book(self, name: str) -> Book:
         return await self._load(await self._find(name))

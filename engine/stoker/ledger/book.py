@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from stoker.ledger.records import Event, Request, Row, Stack, new_id
-from stoker.ledger.store import Offspring, Writes
+from stoker.ledger.store import Offspring, Pulse, Writes
 from stoker.plugin.values import Json
 
 _Index = defaultdict[str, dict[Row, None]]
@@ -19,8 +19,10 @@ class Book:
     methods here; any other is set on the row, which is then `put`.
     """
 
-    def __init__(self, stack: Stack, rows: Iterable[Row] = ()) -> None:
+    def __init__(self, stack: Stack, rows: Iterable[Row] = (), pulse: Pulse | None = None) -> None:
         self.stack = stack
+        self.pulse = pulse
+        """The store's when it was read, if the stack was at rest."""
         self.rows: dict[str, Row] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.on_unused: Callable[[Row], None] = lambda row: None
@@ -45,7 +47,8 @@ class Book:
         return self._named.get(stack_id, {})
 
     def named(self, stack_id: str, name: str) -> Sequence[Row]:
-        return self.members(stack_id).get(name, ())
+        names = self._named.get(stack_id)
+        return names.get(name, ()) if names else ()
 
     def current(self, stack_id: str, name: str) -> Row | None:
         for row in self.named(stack_id, name):
@@ -174,6 +177,12 @@ class Book:
             self.rows[each.id] = each
             self.put(each)
 
+    def supplant(self, placeholder: Row, row: Row) -> None:
+        """Put a new row in place of one that nothing uses: one write, and no delete."""
+        row.id = placeholder.id
+        self._unindex(placeholder)
+        self.add(row)
+
     def forget(self, row: Row) -> None:
         """Drop a row out of turn, keeping the order that ran through it."""
         self.leave_shadow(row)
@@ -239,6 +248,10 @@ class Book:
     def put_offspring(self, offspring: Offspring) -> None:
         self._offspring.append(offspring)
         self.on_change()
+
+    @property
+    def is_untouched(self) -> bool:
+        return not (self._dirty or self._stack_dirty or self._events)
 
     def next_cursor(self) -> int:
         return self.stack.last_event + 1

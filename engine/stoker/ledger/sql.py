@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 from stoker.errors import Rejected, StoreError
 from stoker.ledger.cipher import Cipher, Keyring
 from stoker.ledger.records import Event, Phase, Request, Revision, Row, Stack
-from stoker.ledger.store import Deposed, Lease, Offspring, Pulse, Retention, Snapshot, Writes
+from stoker.ledger.store import (
+    Deposed,
+    Lease,
+    Loaded,
+    Offspring,
+    Pulse,
+    Retention,
+    Snapshot,
+    Writes,
+)
 from stoker.ledger.tables import Connection, Transaction, marks, recode
 from stoker.plugin.values import Json
 
@@ -127,13 +137,20 @@ class SqlStore(ABC):
         holds = "id IN (SELECT resources.stack_id FROM resources WHERE nested_id = ?)"
         return await self._look(lambda db: self._stack(db, holds, nested_id))
 
-    async def load(self, stack_id: str) -> tuple[Stack, list[Row]] | None:
-        def work(db: Transaction) -> tuple[Stack, list[Row]] | None:
-            stack = self._stack(db, "id = ?", stack_id)
-            bodies = self._bodies(db, "resources WHERE stack_id = ?", stack_id)
+    async def load(self, stack_id: str) -> Loaded | None:
+        busy = "SELECT 1 FROM requests WHERE requests.stack_id = stacks.id AND is_open = 1"
+        counters = f"SELECT mail, last_event FROM stacks WHERE id = ? AND NOT EXISTS ({busy})"
+
+        def work(db: Transaction) -> Loaded | None:
+            if (stack := self._stack(db, "id = ?", stack_id)) is None:
+                return None
+            rows = [
+                Row(**body) for body in self._bodies(db, "resources WHERE stack_id = ?", stack_id)
+            ]
             # Not by ID, which is random: a run should go the same way each time.
-            rows = sorted((Row(**body) for body in bodies), key=lambda r: (r.created, r.name))
-            return (stack, rows) if stack else None
+            rows.sort(key=attrgetter("created", "name"))
+            at_rest = db.execute(counters, [stack_id]).fetchall()
+            return Loaded(stack, rows, Pulse(*at_rest[0]) if at_rest else None)
 
         return await self._look(work)
 

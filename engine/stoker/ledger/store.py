@@ -51,6 +51,15 @@ class Pulse(NamedTuple):
     events: int
 
 
+class Loaded(NamedTuple):
+    """A stack and all of its rows, as of one instant."""
+
+    stack: Stack
+    rows: list[Row]
+    pulse: Pulse | None
+    """None if a request was open. Otherwise no row can change unless this does too."""
+
+
 class Retention(NamedTuple):
     """What pruning keeps of one stack. Open requests, and revisions in use, are always kept."""
 
@@ -95,8 +104,7 @@ class Store(Protocol):
     async def root_of(self, nested_id: str) -> Stack | None:
         """The root stack that holds the nested stack with this ID."""
 
-    async def load(self, stack_id: str) -> tuple[Stack, list[Row]] | None:
-        """A stack and all of its rows, as of one instant."""
+    async def load(self, stack_id: str) -> Loaded | None: ...
 
     async def revision(self, stack_id: str, revision_id: str) -> Revision | None: ...
 

@@ -137,6 +137,9 @@ class Registry:
         self._lock = threading.RLock()
 
     def index(self) -> Index:
+        return self._index or self._make_index()
+
+    def _make_index(self) -> Index:
         with self._lock:
             if self._undiscovered:
                 self.offers[:0] = installed_offers()

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import anyio
 
-from stoker.converge.plan import Plan, Step
 from stoker.converge.pace import Turns
+from stoker.converge.plan import Plan, Step
 from stoker.converge.session import Clients, Setup, Turnstiles, open_session
 from stoker.converge.site import Site
 from stoker.engine.engine import Engine
