@@ -15,11 +15,11 @@ from stoker.template.report import Report
 from stoker.template.template import Template
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Values:
     """The parameters of one stack, converted and checked."""
 
-    values: dict[str, Json] = field(default_factory=dict, repr=False)
+    values: dict[str, Json] = field(default_factory=dict)
     secret: frozenset[str] = frozenset()
     defaulted: frozenset[str] = frozenset()
     """Those that were not given, and so took `parameter_defaults` or their own default."""

@@ -19,7 +19,7 @@ from stoker.template.expressions import (
     OpenMap,
 )
 from stoker.template.functions import foreign, logic, references
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 
 
 class Compiler:

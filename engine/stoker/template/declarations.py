@@ -30,7 +30,7 @@ from stoker.template.parameters import (
     convert,
     to_number,
 )
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 
 HOT_TYPES = {name: name for name in (STRING, NUMBER, BOOLEAN, LIST, JSON)}
 CFN_TYPES = {name.title().replace("_", ""): name for name in HOT_TYPES}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from stoker.errors import Location
@@ -11,7 +11,7 @@ from stoker.template.data import one_of, quote
 from stoker.template.dialects import CONDITIONS_SINCE, Dialect
 from stoker.template.document import Origin
 from stoker.template.expressions import Expr, Misuse
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 
 POLICIES = ("Delete", "Retain", "Snapshot")
 
@@ -24,17 +24,17 @@ class Unsettled(NamedTuple):
     external_id: Expr = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Definition:
     """A resource. Stacks of one template share those that do not depend on the parameters."""
 
     name: str
     type: str
-    origin: Origin = field(repr=False)
-    dialect: Dialect = field(repr=False)
-    properties: Expr = field(default=None, repr=False)
-    metadata: Expr | None = field(default=None, repr=False)
-    update_policy: Expr | None = field(default=None, repr=False)
+    origin: Origin
+    dialect: Dialect
+    properties: Expr = None
+    metadata: Expr | None = None
+    update_policy: Expr | None = None
     depends_on: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
     """What `depends_on` names, and then what its functions read."""
@@ -45,7 +45,7 @@ class Definition:
     """False while its condition is `UNKNOWN`."""
     heavy: bool = False
     """It uses yaql, and is best evaluated off the event loop."""
-    unsettled: Unsettled | None = field(default=None, repr=False)
+    unsettled: Unsettled | None = None
 
     @property
     def location(self) -> Location:
@@ -68,17 +68,17 @@ class Definition:
         return (words["resources"], self.name, *head, *path[1:])
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Output:
     """An output. Its value is null where its condition is false."""
 
     name: str
-    origin: Origin = field(repr=False)
-    path: Path = field(repr=False)
-    value: Expr = field(default=None, repr=False)
+    origin: Origin
+    path: Path
+    value: Expr = None
     description: str = ""
     heavy: bool = False
-    condition: Expr = field(default=None, repr=False)
+    condition: Expr = None
 
     @property
     def location(self) -> Location:

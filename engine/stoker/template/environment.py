@@ -15,7 +15,7 @@ from stoker.template.document import Checker, Document, Origin
 from stoker.template.limits import Limits
 from stoker.template.merging import STRATEGIES, merge_registries, merge_value
 from stoker.template.parameters import STRING
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 from stoker.template.registry import ACTIONS, HOOKS, Registry
 from stoker.template.report import EvaluationError, Report
 from stoker.template.source import TEMPLATE_SUFFIXES, Files, Source, join, rebase

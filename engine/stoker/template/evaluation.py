@@ -20,7 +20,7 @@ from stoker.template.expressions import (
     OpenMap,
 )
 from stoker.template.limits import Limits
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 from stoker.template.report import EvaluationError
 from stoker.template.source import Files
 
@@ -53,7 +53,7 @@ class Evaluated(NamedTuple):
     """Whether anything secret was read on the way."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Scope:
     """All that the expressions of one stack can read, but for its resources' values."""
 

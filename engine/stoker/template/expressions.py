@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from stoker.plugin.values import Json
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 
 if TYPE_CHECKING:
     from stoker.template.evaluation import Evaluation

@@ -25,7 +25,7 @@ from stoker.template.expressions import (
     OpenMap,
 )
 from stoker.template.limits import Limits
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 from stoker.template.report import EvaluationError, Report
 from stoker.template.source import Files
 from stoker.template.template import Template
@@ -43,7 +43,7 @@ class Identity(NamedTuple):
     arn: Json
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Instance:
     """One stack of a template."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from stoker.errors import Location
 from stoker.plugin.constraints import Constraint, Custom
@@ -12,7 +12,7 @@ from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import checked_scalar, from_json_text, kind_of
 from stoker.template.document import Origin
 from stoker.template.limits import Limits
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 
 STRING, NUMBER, BOOLEAN, LIST, JSON = "string", "number", "boolean", "comma_delimited_list", "json"
 
@@ -20,15 +20,15 @@ _TRUE = ("true", "t", "yes", "y", "on", "1")
 _FALSE = ("false", "f", "no", "n", "off", "0")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Parameter:
     """A parameter's declaration. The types have HOT's names in every dialect."""
 
     name: str
     type: str
-    origin: Origin = field(repr=False)
-    path: Path = field(repr=False)
-    default: Json = field(default=None, repr=False)
+    origin: Origin
+    path: Path
+    default: Json = None
     """As it is written."""
     hidden: bool = False
     immutable: bool = False

@@ -16,17 +16,11 @@ from yaml import (
 )
 
 from stoker.template.data import key_text
+from stoker.template.paths import Path
 from stoker.template.scalars import read_plain
-
-Path = tuple[str | int, ...]
 
 Spot = tuple[int, int, "dict[str | int, Spot] | str | None"]
 """A line, a column, and what is there: the parts of a collection, or a plain scalar's text."""
-
-
-def path_text(path: Path) -> str:
-    parts = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-    return "".join(parts).removeprefix(".")
 
 
 class Positions:

@@ -9,7 +9,7 @@ from yaml.constructor import SafeConstructor
 from yaml.resolver import Resolver
 
 from stoker.plugin.values import Json
-from stoker.template.data import NUMBER_BITS, checked_scalar, kind_of
+from stoker.template.data import NUMBER_BITS, checked_scalar
 
 TAG = "tag:yaml.org,2002:"
 _CONVERTED = frozenset(TAG + name for name in ("null", "bool", "int", "float"))
@@ -43,14 +43,3 @@ def read_tagged(tag: str, text: str) -> Json:
     except (ValueError, LookupError, OverflowError, YAMLError):
         raise ValueError(f"is not a valid {tag.removeprefix(TAG)}") from None
     return checked_scalar(value)
-
-
-def is_trap(text: str, value: Json) -> bool:
-    """Whether a scalar became a number or boolean that does not turn back into its text."""
-    return isinstance(value, int | float) and str(value) != text
-
-
-def trap_warning(text: str, value: Json, *, secret: bool) -> str:
-    if secret:
-        return f"this is read as {kind_of(value)}, which changes its text; put it in quotes"
-    return f'{text} is read as {kind_of(value)}, and becomes the text "{value}"; write "{text}"'

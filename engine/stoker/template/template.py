@@ -25,7 +25,7 @@ from stoker.template.document import Checker, Document, Origin
 from stoker.template.expressions import Expr, Misuse, is_call
 from stoker.template.limits import Limits
 from stoker.template.parameters import Parameter
-from stoker.template.positions import Path
+from stoker.template.paths import Path
 from stoker.template.report import EvaluationError, Report
 
 HOT_PSEUDO = ("OS::stack_name", "OS::stack_id", "OS::project_id")
@@ -45,26 +45,26 @@ _FIELDS: Mapping[str, tuple[type | tuple[type, ...], str, bool]] = {
 }
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Template:
     """A template, compiled. One serves any number of stacks."""
 
     file: str
     version: str
-    origin: Origin = field(repr=False)
-    dialect: Dialect = field(repr=False)
-    limits: Limits = field(repr=False)
+    origin: Origin
+    dialect: Dialect
+    limits: Limits
     description: str = ""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     parameter_groups: tuple[Mapping[str, Json], ...] = ()
     mappings: Json = None
-    conditions: Mapping[str, Expr] = field(default_factory=dict, repr=False)
-    definitions: dict[str, Definition] = field(default_factory=dict, repr=False)
+    conditions: Mapping[str, Expr] = field(default_factory=dict)
+    definitions: dict[str, Definition] = field(default_factory=dict)
     """Every resource that could be read, whatever its condition."""
     unusable: frozenset[str] = frozenset()
     """The resources that could not."""
-    outputs: dict[str, Output] = field(default_factory=dict, repr=False)
-    stray_output_keys: list[Path] = field(default_factory=list, repr=False)
+    outputs: dict[str, Output] = field(default_factory=dict)
+    stray_output_keys: list[Path] = field(default_factory=list)
     """Heat ignores these in a root template, and refuses them in a nested one."""
     is_settled: bool = False
     """Set once a stack has shown that `definitions` is sound, and is the same for every stack."""
