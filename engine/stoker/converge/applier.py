@@ -26,6 +26,8 @@ from stoker.plugin import Action, Before, Child, Nested, Refused, ResourceError
 from stoker.plugin.struct import build
 from stoker.template import Report
 
+_LAID_OUT_PER_STEP = 32
+
 
 class Applier(Walk):
     def __init__(
@@ -56,14 +58,16 @@ class Applier(Walk):
     # Stacks
 
     async def converge(self, level: Level) -> bool:
-        self.lay_out(level)
+        await self.lay_out(level)
         self.part_with_the_rest(level)
         return await self.run(level)
 
-    def lay_out(self, level: Level) -> None:
+    async def lay_out(self, level: Level) -> None:
         """Show what is yet to be made, and give each row its policies."""
         stack_id = level.place.stack_id
-        for name, spec in level.specs.items():
+        for number, (name, spec) in enumerate(level.specs.items(), 1):
+            if not number % _LAID_OUT_PER_STEP:
+                await self.site.pace.step()
             rows = self.book.named(stack_id, name)
             if not rows and level.requires(name):  # the others begin at once
                 self._placeholder(level, name)

@@ -12,7 +12,10 @@ _SLICE_STEPS = 64
 """A slice ends at whichever comes first. The count holds where time is virtual."""
 _STEPS_PER_TICKET = 256
 _BACKLOG = 8
-_RESTS, _REST_SECONDS = 20, 0.001
+"""Calls waiting for the store, past which it is behind."""
+_REST_SECONDS = 0.001
+_REST_PER_WORK = 5
+"""The longest rest as a multiple of the slice before it, so that runs always get on."""
 
 
 class Turns:
@@ -28,7 +31,7 @@ class Turns:
         self._line: list[tuple[int, int, asyncio.Future[None]]] = []
         self._loop: asyncio.AbstractEventLoop | None = None
         """Set while a slice is open."""
-        self._ends, self._steps = 0.0, 0
+        self._began, self._steps = 0.0, 0
 
     def has_room(self) -> bool:
         if self._loop is None:
@@ -37,7 +40,7 @@ class Turns:
             self._open()
             return True
         self._steps += 1
-        return self._steps < _SLICE_STEPS and self._loop.time() < self._ends
+        return self._steps < _SLICE_STEPS and self._loop.time() < self._began + _SLICE_SECONDS
 
     async def wait(self, ticket: int) -> None:
         """For a caller that has just found no room."""
@@ -51,12 +54,17 @@ class Turns:
 
     def _open(self) -> None:
         self._loop = loop = asyncio.get_running_loop()
-        self._ends, self._steps = loop.time() + _SLICE_SECONDS, 0
-        loop.call_soon(self._close, loop, _RESTS)
+        self._began, self._steps = loop.time(), 0
+        loop.call_soon(self._close, loop)
 
-    def _close(self, loop: asyncio.AbstractEventLoop, rests: int) -> None:
+    def _close(self, loop: asyncio.AbstractEventLoop) -> None:
+        worked = min(loop.time() - self._began, _SLICE_SECONDS)
+        self._rest(loop, int(worked * _REST_PER_WORK / _REST_SECONDS))
+
+    def _rest(self, loop: asyncio.AbstractEventLoop, rests: int) -> None:
         if rests and self._backlog() > _BACKLOG:
-            loop.call_later(_REST_SECONDS, self._close, loop, rests - 1)
+            self._steps = _SLICE_STEPS
+            loop.call_later(_REST_SECONDS, self._rest, loop, rests - 1)
             return
         self._loop = None
         while self._line:
