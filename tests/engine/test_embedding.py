@@ -324,3 +324,25 @@ async def test_an_adopt_with_a_bad_timeout_or_tag_stores_nothing(lab):
     with pytest.raises(InvalidInput, match="tags"):
         await lab.engine.adopt("s", data | {"tags": [1]})
     assert await lab.engine.stacks(deleted=True) == []
+
+
+async def test_every_verb_checks_its_options(lab):
+    await lab.apply(hot(t=thing()))
+    await lab.apply(hot(t=thing(), u=thing()))
+    engine, before = lab.engine, await lab.engine.history("s")
+    for verb in (engine.delete, engine.rollback, engine.suspend, engine.resume, engine.check):
+        for timeout in ("5", -1, math.nan):
+            with pytest.raises((TypeError, InvalidInput), match="timeout"):
+                await verb("s", timeout=timeout)
+    for verb, options in (
+        (engine.cancel, {"rollback": "no"}),
+        (engine.protect, {"protected": "no"}),
+        (engine.recover, {"absent": "t"}),
+        (engine.mark_unhealthy, {"path": "t", "reason": 5}),
+    ):
+        with pytest.raises(TypeError, match=[*options][-1]):
+            await verb("s", **options)
+    assert await engine.history("s") == before
+    for name in ("concurrency", "resource_timeout", "drain_timeout"):
+        with pytest.raises(ValueError, match=name):
+            lab.new_engine(**{name: math.nan})

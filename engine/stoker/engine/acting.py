@@ -146,6 +146,7 @@ class Acting(Planning):
 
         `found` (path to ID) and `absent` first say what became of creates that are in doubt.
         """
+        check_options({"found": found or {}, "absent": absent or ()})
         stack = await self._find(name)
         if found or absent:
             await self._ask(stack.id, "settle", found=dict(found or {}), absent=list(absent))
@@ -225,6 +226,7 @@ class Acting(Planning):
         )
 
     async def _ask(self, name: str, verb: str, /, **options: Json) -> Run:
+        check_options(options)
         return await self._post(self._request(await self._find(name), verb, options))
 
     async def _post(

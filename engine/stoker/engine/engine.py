@@ -77,8 +77,10 @@ class Engine(Transfer):
         clock: Callable[[], float] = time.time,
         signal_url: Callable[[str, str], str] | None = None,
     ) -> None:
-        if concurrency < 1:
+        if not concurrency >= 1:  # written so that NaN is refused too
             raise ValueError("concurrency must be at least 1")
+        if not (resource_timeout > 0 and drain_timeout >= 0):
+            raise ValueError("resource_timeout must be above 0, and drain_timeout at least 0")
         self._store, self._retention, self._resume = store, retention or Retention(), resume
         self._setup = Setup(
             catalog or Catalog(),
