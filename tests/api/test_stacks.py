@@ -205,11 +205,14 @@ async def test_a_nested_outputs_error_is_that_outputs_alone(api):
 async def test_a_refusal_does_not_read_every_stack(api, engine, monkeypatch):
     await api.create(name="my-web", **NESTED)
     nested = (await api.tenant.stack("my-web", "inner")).name
-    monkeypatch.setattr(engine._store, "stacks", None)
+    stacks = engine._store.stacks
+    monkeypatch.setattr(
+        engine._store, "stacks", lambda *args, names, **more: stacks(*args, names=[*names], **more)
+    )
     for url in (
         "/stacks/my-wbe",
-        "/stacks/wbe/7",
-        "/stacks/wbe/7/events",
+        "/stacks/my-wbe/7",
+        "/stacks/my-wbe/7/events",
         "/stacks/my-web-x",
     ):
         refusal(await api.get(url), 404)

@@ -346,3 +346,12 @@ async def test_every_verb_checks_its_options(lab):
     for name in ("concurrency", "resource_timeout", "drain_timeout"):
         with pytest.raises(ValueError, match=name):
             lab.new_engine(**{name: math.nan})
+
+
+async def test_a_misspelt_name_gets_a_hint_from_its_tenants_names_alone(lab, monkeypatch):
+    await (await lab.engine.apply("shop", hot())).wait()
+    monkeypatch.setattr(lab.store, "stacks", None)
+    with pytest.raises(Missing, match='did you mean "shop"'):
+        await lab.engine.stack("shpo")
+    with pytest.raises(Missing, match=r'"shpo"$'):
+        await lab.engine.tenant("other").stack("shpo")

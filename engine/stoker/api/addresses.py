@@ -56,11 +56,8 @@ async def addressed(call: Call, *, or_gone: bool = False) -> Address:
 
 async def _remembered(call: Call, name: str, stack_id: str) -> Address | None:
     """A nested stack's name starts with its root's, whose events then say how it ended."""
-    if "-" not in name:
-        return None
-    for root in reversed(await call.tenant.stacks(deleted=True)):
-        if not name.startswith(f"{root.name}-"):
-            continue
+    starts = [name[:at] for at, letter in enumerate(name[:256]) if letter == "-"]
+    for root in reversed(await call.tenant.stacks(deleted=True, names=starts)):
         own, had_members = [], False
         async for event in call.tenant.events(root.id):
             had_members |= event.stack_id == stack_id

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection
 from typing import TYPE_CHECKING
 
 import anyio
@@ -24,6 +24,9 @@ from stoker.template import Limits
 
 if TYPE_CHECKING:
     from stoker.engine.timeline.model import Timeline
+
+_HINTS = 200
+"""So many names are searched for one that is like a misspelt one."""
 
 
 class Reading:
@@ -55,7 +58,7 @@ class Reading:
         store, namespace = self._desk.store, self._setup.namespace
         if stack := await store.find(namespace, name):
             return stack
-        hint = did_you_mean(name, (each.name for each in await store.stacks(namespace)))
+        hint = did_you_mean(name[:255], await store.names(namespace, _HINTS))
         raise Missing(f'there is no stack "{name}"' + (f"; {hint}" if hint else ""))
 
     async def _load(self, stack: Stack) -> Book:
@@ -76,9 +79,11 @@ class Reading:
         now = await store.stack(stack.id)
         return now is not None and now.last_event == stack.last_event
 
-    async def stacks(self, *, deleted: bool = False) -> list[StackInfo]:
+    async def stacks(
+        self, *, deleted: bool = False, names: Collection[str] | None = None
+    ) -> list[StackInfo]:
         """The root stacks, oldest first, without what they wait for or failed on."""
-        stacks = await self._desk.store.stacks(self._setup.namespace, deleted=deleted)
+        stacks = await self._desk.store.stacks(self._setup.namespace, deleted=deleted, names=names)
         interrupted: set[str] = set()
 
         async def probe(stack: Stack) -> None:
@@ -186,7 +191,7 @@ class Reading:
         store, namespace = self._desk.store, self._setup.namespace
         stack = await store.find(namespace, name)
         if stack is None:
-            gone = [e for e in await store.stacks(namespace, deleted=True) if e.name == name]
+            gone = await store.stacks(namespace, deleted=True, names=[name])
             stack = gone[-1] if gone else await self._find(name)
         history = [each for each in await self.history(stack.id) if each.phase != Phase.REFUSED]
         chosen = _choose(history, stack, run)

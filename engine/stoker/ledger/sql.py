@@ -121,17 +121,29 @@ class SqlStore(ABC):
     async def stack(self, stack_id: str) -> Stack | None:
         return await self._look(lambda db: self._stack(db, "id = ?", stack_id))
 
-    async def stacks(self, namespace: str | None, *, deleted: bool = False) -> list[Stack]:
-        return await self._among(namespace, "1 = 1" if deleted else "deleted IS NULL")
+    async def stacks(
+        self, namespace: str | None, *, deleted: bool = False, names: Collection[str] | None = None
+    ) -> list[Stack]:
+        test = "1 = 1" if deleted else "deleted IS NULL"
+        if names is None:
+            return await self._among(namespace, test)
+        test += f" AND name IN ({marks(len(names))})"
+        return await self._among(namespace, test, *names) if names else []
+
+    async def names(self, namespace: str, limit: int) -> list[str]:
+        live = "SELECT name FROM stacks WHERE namespace = ? AND deleted IS NULL"
+        query = f"{live} ORDER BY name LIMIT ?"
+        found = await self._look(lambda db: db.execute(query, [namespace, limit]).fetchall())
+        return [name for (name,) in found]
 
     async def unfinished(self, namespace: str | None) -> list[Stack]:
         asked = "SELECT requests.stack_id FROM requests WHERE is_open = 1"
         return await self._among(namespace, f"deleted IS NULL AND id IN ({asked})")
 
-    async def _among(self, namespace: str | None, test: str) -> list[Stack]:
-        if namespace is None:
-            return await self._look(lambda db: self._stacks(db, test))
-        return await self._look(lambda db: self._stacks(db, f"{test} AND namespace = ?", namespace))
+    async def _among(self, namespace: str | None, test: str, *values: str) -> list[Stack]:
+        if namespace is not None:
+            test, values = f"{test} AND namespace = ?", (*values, namespace)
+        return await self._look(lambda db: self._stacks(db, test, *values))
 
     async def root_of(self, nested_id: str) -> Stack | None:
         holds = "id IN (SELECT resources.stack_id FROM resources WHERE nested_id = ?)"

@@ -95,8 +95,13 @@ class Store(Protocol):
 
     async def stack(self, stack_id: str) -> Stack | None: ...
 
-    async def stacks(self, namespace: str | None, *, deleted: bool = False) -> list[Stack]:
-        """Oldest first. None stands for every namespace."""
+    async def stacks(
+        self, namespace: str | None, *, deleted: bool = False, names: Collection[str] | None = None
+    ) -> list[Stack]:
+        """Oldest first. None stands for every namespace, and for any name."""
+
+    async def names(self, namespace: str, limit: int) -> list[str]:
+        """Those of the first live stacks, in the order of the names. No body is read."""
 
     async def unfinished(self, namespace: str | None) -> list[Stack]:
         """Those of `stacks` that have an open request."""
