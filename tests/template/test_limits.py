@@ -1,6 +1,6 @@
 import pytest
 
-from stoker.template import Limits
+from stoker.template import Limits, patience
 from tests.template.support import HEADER, Stack, fault_of, hot, value_of
 
 LAUGHS = "&a0 [x, x]" + "".join(f", &a{n + 1} [*a{n}, *a{n}, *a{n}]" for n in range(40))
@@ -122,3 +122,23 @@ def test_a_chain_of_conditions():
 def test_a_parameter():
     stack = Stack(hot("parameters: {p: {type: json}}"), {"p": "[" * 100_000})
     assert '"depth"' in stack.errors[0].message
+
+
+@pytest.mark.parametrize("as_default", [True, False])
+def test_slow_patterns_share_one_bound(as_default, monkeypatch):
+    monkeypatch.setattr(patience, "SECONDS", 0.05)
+    text, slow = "a" * 90 + "b", {"allowed_pattern": "(a|aa)+$"}
+    declared = {"type": "string", "constraints": [slow], "default": text if as_default else None}
+    names = ["p", "q", "r"]
+    given = {} if as_default else dict.fromkeys(names, text)
+    errors = Stack(hot({"parameters": dict.fromkeys(names, declared)}), given).errors
+    assert ["too long together" in each.message for each in errors] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    "names", [["*" + "?" * 255], [f"x{n}*" for n in range(1001)]], ids=["long", "many"]
+)
+def test_wildcards(names):
+    hooked = {name: {"hooks": "pre-create"} for name in names}
+    [error] = Stack(hot({}), environments=[{"resource_registry": {"resources": hooked}}]).errors
+    assert "at most 1,000 wildcards" in error.message

@@ -11,6 +11,7 @@ from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import quote, to_plain
 from stoker.template.limits import Limits
 from stoker.template.parameters import JSON, Parameter, convert, from_property
+from stoker.template.patience import Patience
 from stoker.template.report import Report
 from stoker.template.template import Template
 
@@ -57,7 +58,7 @@ def bind_parameters(
         secret=frozenset(name for name in declared if declared[name].hidden or name in secret),
         pseudo={n: str(defaults[n]) for n in template.pseudo if defaults.get(n) is not None},
     )
-    defaulted = []
+    defaulted, patience = [], Patience()
     for name, parameter in declared.items():
         bound.values[name] = UNKNOWN
         if parameter.faulty:
@@ -76,7 +77,7 @@ def bind_parameters(
                 report.error(message, where if where.file else parameter.location, hint)
                 continue
             defaulted.append(name)
-        converted, problems = _checked(parameter, value, is_property, template.limits)
+        converted, problems = _checked(parameter, value, is_property, template.limits, patience)
         if parameter.hidden and value == MASK and not is_own:
             problems = ["it is the mask that stands for a hidden value, not the value itself"]
         for problem in problems:
@@ -95,7 +96,7 @@ def bind_parameters(
 
 
 def _checked(
-    parameter: Parameter, value: Json, is_property: bool, limits: Limits
+    parameter: Parameter, value: Json, is_property: bool, limits: Limits, patience: Patience
 ) -> tuple[Json, list[str]]:
     try:
         if not is_property:  # a property is the result of an evaluation, and so is plain already
@@ -106,6 +107,6 @@ def _checked(
         if is_property:
             value = from_property(parameter.type, value)
         value = convert(parameter.type, value, limits)
+        return value, list(parameter.problems(value, patience))
     except ValueError as error:
         return UNKNOWN, [str(error)]
-    return value, list(parameter.problems(value))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from stoker.plugin.constraints import (
     AllowedPattern,
@@ -106,7 +107,9 @@ def read_parameter(
     for where, constraint, args, description in written:
         try:
             description = str(description).strip() if description else None
-            constraints.append(_constraint(types[kind], constraint, args, description, limits))
+            read = partial(_constraint, types[kind], constraint, args, description, limits)
+            is_pattern = constraint == "allowed_pattern"
+            constraints.append(check.patience.spend(read) if is_pattern else read())
         except ValueError as error:
             check.error(where, f"the {constraint} of the parameter {quote(name)} {error}")
     parameter = Parameter(
@@ -145,7 +148,7 @@ def _default_holds(parameter: Parameter, key: str, limits: Limits, check: Checke
         value = default if parameter.type == JSON else convert(parameter.type, default, limits)
         if parameter.type == LIST and default == "":
             value = [""]
-        problems = list(parameter.problems(value))
+        problems = list(parameter.problems(value, check.patience))
     except ValueError as error:
         problems = [str(error)]
     for problem in problems:

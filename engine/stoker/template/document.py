@@ -23,6 +23,7 @@ from stoker.template.data import (
 )
 from stoker.template.limits import Limits
 from stoker.template.paths import Path, path_text
+from stoker.template.patience import Patience
 from stoker.template.report import EvaluationError, Report
 from stoker.template.traps import is_trap, trap_warning
 
@@ -107,6 +108,7 @@ class Checker:
     def __init__(self, origin: Origin, report: Report) -> None:
         self.origin = origin
         self.report = report
+        self.patience = Patience()
 
     def error(self, path: Path, message: str, hint: str = "") -> None:
         self.report.error(message, self.origin.locate(path), hint)

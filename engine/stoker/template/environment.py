@@ -238,6 +238,10 @@ class _Merger:
         at_top = len(path) == 1
         names_only = len(path) == 2
         entries: dict[str, Json] = {}
+        # Each is tried on every resource, at a cost of its length times the name's.
+        patterns = [key for key in written if not set(key).isdisjoint("*?[")]
+        if len(patterns) > 1_000 or any(len(key) > 255 for key in patterns):
+            check.error(path, "a map takes at most 1,000 wildcards, of 255 characters each")
         for key, value in written.items():
             where = (*path, key)
             holds_map = names_only or (at_top and key == "resources")

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stoker.errors import Location
-from stoker.plugin.constraints import Constraint, Custom
+from stoker.plugin.constraints import AllowedPattern, Constraint, Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import checked_scalar, from_json_text, kind_of
 from stoker.template.document import Origin
 from stoker.template.limits import Limits
 from stoker.template.paths import Path
+from stoker.template.patience import Patience
 
 STRING, NUMBER, BOOLEAN, LIST, JSON = "string", "number", "boolean", "comma_delimited_list", "json"
 
@@ -57,12 +58,18 @@ class Parameter:
             return json.dumps(value)
         return ",".join(value) if isinstance(value, list) else str(value)
 
-    def problems(self, value: Json) -> Iterator[str]:
-        """What the constraints, but for the custom ones, have against a converted value."""
+    def problems(self, value: Json, patience: Patience) -> Iterator[str]:
+        """What the constraints, but for the custom ones, have against a converted value.
+
+        Raises `ValueError` where the patience runs out.
+        """
         for constraint in self.constraints:
             if isinstance(constraint, Constraint):
                 try:
-                    problem = constraint.problem(value)
+                    if isinstance(constraint, AllowedPattern):
+                        problem = patience.spend(constraint.problem, value)
+                    else:
+                        problem = constraint.problem(value)
                 except (TypeError, OverflowError):  # such as the length of the JSON `5`
                     problem = f"must be {constraint}"
                 if problem:
