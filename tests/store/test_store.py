@@ -38,6 +38,17 @@ async def test_names_live_in_namespaces(store):
     assert [each.id for each in await store.unfinished(ODD)] == [later]
 
 
+async def test_stacks_are_picked_and_listed_by_name(store):
+    await delete(store, await owned(store, "a"), 5.0)
+    for name in ("d", "c", "b"):
+        await new_stack(store, name)
+    await new_stack(store, "a", "other")
+    assert await store.names("default", 2) == ["b", "c"]
+    picked = await store.stacks("default", deleted=True, names=["a", "c", ODD, "a\0b"])
+    assert sorted(each.name for each in picked) == ["a", "c"]
+    assert await store.stacks("default", names=["a"]) == await store.stacks(None, names=[]) == []
+
+
 async def test_a_deleted_stack_gives_up_its_name_and_keeps_its_id(store):
     lease = await owned(store)
     await delete(store, lease, 5.0)
