@@ -1,16 +1,17 @@
 """Many stacks at once inside one service: how late its own tasks run, and whether memory grows.
 
-python -m tests.benchmarks.service [ROUNDS]
+python -m tests.benchmarks.service [ROUNDS] [--stock-collector]
 
 Each round applies and deletes 500 stacks of 20 resources and one of 10,000. The peer is the same
-loop with nothing else to do.
+loop with nothing else to do. The service sets the garbage collector as docs/embedding.md advises,
+unless it is told to keep the stock one.
 """
 
+import argparse
 import asyncio
 import gc
 import json
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -73,7 +74,6 @@ async def main(rounds):
                 lives = [life(engine.tenant(f"t{n}"), small) for n in range(STACKS)]
                 lags = await lags_during(asyncio.gather(life(engine, large), *lives))
                 seconds, every = time.monotonic() - began, every + lags
-                gc.collect()
                 memory = psutil.Process().memory_info().rss / 2**20
                 print(
                     f"round {number}: {seconds:.1f} s, lag {percentile(lags):.0f} ms "
@@ -84,4 +84,10 @@ async def main(rounds):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 10))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("rounds", type=int, nargs="?", default=10)
+    parser.add_argument("--stock-collector", action="store_true")
+    given = parser.parse_args()
+    if not given.stock_collector:
+        gc.set_threshold(2_000, 10, 50)
+    asyncio.run(main(given.rounds))

@@ -1,8 +1,11 @@
+import asyncio
+import gc
 import json
 
 import pytest
 
 from stoker import Conflict, Difference, InvalidInput, Missing, Plan, StalePlan
+from stoker.ledger.records import Row
 from stoker.plugin import Refused
 from tests.engine.support import attr, hot, of, ref, steps, thing, value
 from tests.simulation import cloud
@@ -158,3 +161,44 @@ async def test_a_new_environment_beats_a_stored_parameter(lab):
 async def test_an_unknown_option_is_refused(lab):
     with pytest.raises(TypeError, match="rolback"):
         await lab.apply(hot(), rolback=True)
+
+
+async def test_an_update_reads_the_ledger_once(lab, monkeypatch):
+    await lab.apply(hot(a=value(1), b=value(2)))
+    loads, load = [], lab.store.load
+    monkeypatch.setattr(lab.store, "load", lambda key: loads.append(key) or load(key))
+    assert await lab.apply(hot({"b": attr("b", "value")}, a=value(1), b=value(3))) == {"b": 3}
+    assert len(loads) == 1
+
+
+async def test_a_run_sees_what_was_done_since_its_plan(lab):
+    await lab.apply(hot(a=value(1), b=value(2)))
+    plan = await lab.plan(hot(a=value(1)))
+    async with lab.new_engine() as other:
+        await other.protect("s", "b")
+    result = await (await lab.engine.start(plan, exact=False)).wait()
+    assert "it is protected" in result.reason
+
+
+async def test_a_plan_that_is_started_twice_starts_from_the_ledger_each_time(lab):
+    await lab.apply(hot(a=value(1)))
+    plan = await lab.plan(hot({"a": attr("a", "value")}, a=value(1), b=value(2)))
+    await (await lab.engine.start(plan)).outputs()
+    await lab.apply(hot(a=value(5)))
+    assert await (await lab.engine.start(plan, exact=False)).outputs() == {"a": 1}
+    assert (await lab.ids()).keys() == {"a", "b"}
+
+
+async def test_a_run_leaves_its_rows_to_no_collector(lab):
+    def rows():
+        return sum(isinstance(each, Row) for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = rows()
+        await lab.apply(hot(a=thing(), b=thing(), c=value(ref("a"))))
+        await asyncio.sleep(1)
+        assert rows() == before
+    finally:
+        gc.enable()

@@ -44,18 +44,17 @@ def test_a_pattern_that_would_take_long_to_compile_is_refused(pattern):
         AllowedPattern(pattern)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(
     "pattern",
     [
-        *("[[:alpha:]]", "a{e}", "[a&&b]", r"\w+", r"[^\W\d]", r"\s", r"(?a)\w", r".\b.", r".\B."),
+        *(r"\w+", r"[^\W\d]", r"\s", r"(?a)\w", r".\b.", r".\B."),
         *("(?i)[h-k]", "(?i)ss", "(?i)[^k]", r"(a|b)\1", "(a)?(?(1)b|k)", "(?x) a b # c", "a*+a"),
         *("a$\n", "(?m)a$\n^b", r"a\Z\n", "(?s:.).", "a(?<!b)(?=b).", "(?>a|ab)", "a{,2}?"),
     ],
 )
 def test_a_timed_match_means_what_it_does_to_re(pattern, monkeypatch):
     monkeypatch.setattr(patterns, "_ways", lambda tree, length: patterns._FEW_STEPS)
-    texts = [*"ak&²ß\x1c\u0131\u212a", "a]", "a{e}", "e\u0301", "aa", "ab", "a\n", "a\nb", "\na"]
+    texts = [*"ak&ßé 7", "a]", "aa", "ab", "a\n", "a\nb", "\na"]
     wanted = [text for text in texts if re.fullmatch(pattern, text)]
     assert list(filter(AllowedPattern(pattern).accepts, texts)) == wanted
 

@@ -19,8 +19,6 @@ C = TypeVar("C")
 class RowContext:
     """One row, for the length of one action."""
 
-    __slots__ = ("_row", "_site", "action", "changed", "next_poll", "watched")
-
     def __init__(
         self, site: Site, row: Row, action: Action, changed: frozenset[str] = frozenset()
     ) -> None:

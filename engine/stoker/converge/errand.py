@@ -51,6 +51,7 @@ class Errand:
         self.cls = cls = site.class_of(row)
         self.ctx = RowContext(site, row, action, changed)
         self._setback = ""
+        self._deadline: Deadline | None = None
         self.lost = False
         """Some call got no answer."""
         if cls not in site.inert:
@@ -59,7 +60,6 @@ class Errand:
         """The action runs none of the plugin's code that could wait or have an effect."""
 
     def __enter__(self) -> None:
-        self._deadline = None
         if not self.is_inert:
             try:
                 self._deadline = self.deadline()
@@ -71,9 +71,10 @@ class Errand:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if isinstance(error, Exception) and not isinstance(error, Halt):
             self._fail()
+        deadline, self._deadline = self._deadline, None
         try:
-            if self._deadline:
-                self._deadline.__exit__(kind, error, traceback)
+            if deadline:
+                deadline.__exit__(kind, error, traceback)
         except Exception:
             self._fail()
             raise

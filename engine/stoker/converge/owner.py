@@ -87,7 +87,7 @@ class Owner:
                 self._journal.hurry()
                 await self._bell.wait()
             await self._journal.flush()
-            tasks.cancel_scope.cancel()
+            self._journal.close()
         await self._prune()
 
     def _site(

@@ -6,7 +6,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import anyio
 
@@ -71,6 +71,36 @@ class Crew:
             self._idle = None
 
 
+class _Graph(Generic[K]):
+    """What is left to visit."""
+
+    def __init__(
+        self, requires: Mapping[K, Collection[K]], visit: Callable[[K], Awaitable[bool]]
+    ) -> None:
+        self._visit = visit
+        self._unmet = dict.fromkeys(requires, 0)
+        self._followers: dict[K, list[K]] = {}
+        for key, needed in requires.items():
+            for each in needed:
+                if each in requires:
+                    self._unmet[key] += 1
+                    self._followers.setdefault(each, []).append(key)
+        self.ready = deque(key for key, count in self._unmet.items() if not count)
+        self.left = len(requires)
+
+    async def advance(self, crew: Crew | None = None) -> None:
+        """Visit the first key that is ready. A crew gets a job for each that this makes ready."""
+        key = self.ready.popleft()
+        if await self._visit(key):
+            self.left -= 1
+            for follower in self._followers.pop(key, ()):
+                self._unmet[follower] -= 1
+                if not self._unmet[follower]:
+                    self.ready.append(follower)
+                    if crew:
+                        crew.submit(partial(self.advance, crew))
+
+
 async def run_graph(
     requires: Mapping[K, Collection[K]],
     visit: Callable[[K], Awaitable[bool]],
@@ -81,42 +111,17 @@ async def run_graph(
     """Visit each key once the keys that it requires have been visited with success.
 
     A requirement that is not itself a key counts as met. Returns whether all succeeded.
-    Visits that never wait for anything gain nothing from tasks, and are made one by one.
     """
-    unmet: dict[K, int] = {}
-    followers: dict[K, list[K]] = {}
-    for key, needed in requires.items():
-        unmet[key] = 0
-        for each in needed:
-            if each in requires:
-                unmet[key] += 1
-                followers.setdefault(each, []).append(key)
-    left = len(unmet)
-
-    async def advance(key: K) -> list[K]:
-        nonlocal left
-        ready = []
-        if await visit(key):
-            left -= 1
-            for follower in followers.get(key, ()):
-                unmet[follower] -= 1
-                if not unmet[follower]:
-                    ready.append(follower)
-        return ready
-
-    ready = deque(key for key, count in unmet.items() if not count)
-    while ready and (len(ready) == 1 or not waits) and not pace.stopping:  # so is a chain
-        ready += await advance(ready.popleft())
+    graph = _Graph(requires, visit)
+    # Tasks gain nothing for a chain, or where no visit waits.
+    while graph.ready and (len(graph.ready) == 1 or not waits) and not pace.stopping:
+        await graph.advance()
         if pace.must_wait():
             await pace.wait()
-    if ready and not pace.stopping:
+    if graph.ready and not pace.stopping:
         async with anyio.create_task_group() as tasks:
             crew = Crew(tasks, pace)
-
-            async def job(key: K) -> None:
-                for follower in await advance(key):
-                    crew.submit(partial(job, follower))
-
-            for key in ready:
-                crew.submit(partial(job, key))
-    return not left
+            job = partial(graph.advance, crew)
+            for _ in graph.ready:
+                crew.submit(job)
+    return not graph.left

@@ -23,6 +23,11 @@ class Journal:
         self._last_commit: asyncio.Event | None = None
         book.on_change = self._note_change
 
+    def close(self) -> None:
+        """After a last `flush`. It leaves no cycle, so the book is freed at once."""
+        self._book.on_change = lambda: None
+        self._changed.ring()
+
     def _note_change(self) -> None:
         if not self._dirty:
             self._dirty = True
@@ -47,9 +52,8 @@ class Journal:
             self._note_change()  # the process was paused; a commit renews the lease, or is refused
 
     async def run(self) -> None:
-        """Write until cancelled."""
-        while True:
-            await self._changed.wait()
+        """Write until closed."""
+        while await self._changed.wait() and self._dirty:
             if self._store.linger:
                 await self._wanted.wait(self._store.linger)
             writes, self._dirty = self._book.take_writes(), False

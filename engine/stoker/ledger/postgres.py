@@ -94,6 +94,10 @@ class PostgresStore(SqlStore):
         self._ready = False
         """The server has been reached, and the ledger there has the current format."""
 
+    @property
+    def backlog(self) -> int:
+        return self._pool.statistics().tasks_waiting
+
     async def aclose(self) -> None:
         idle, self._idle = self._idle, []
         for session in idle:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import socket
 from pathlib import Path
@@ -152,6 +153,7 @@ async def serve(
             ssl_keyfile=tls_key,
         )
         server = _server(cli, config)
+        gc.set_threshold(2_000, 10, 50)  # for short pauses; other verbs have it set for few
         async with engine:
             cli.answer({"url": here}, [f"serving Heat's API at {here}/v1/PROJECT"])
             await server.serve([listener])
