@@ -39,8 +39,7 @@ class Volume(BaseVolume):
     """A block storage volume. `deletion_policy: Snapshot` leaves a backup of it."""
 
     size: Annotated[int, Range(min=1)] | None = prop(
-        "Its size in GiB; by default that of its source. It grows in place, and a smaller size "
-        "replaces it.",
+        "Its size in GiB; by default that of its source. It grows in place, and cannot shrink.",
         default=None,
         update_allowed=True,
     )
@@ -109,8 +108,14 @@ class Volume(BaseVolume):
             raise Invalid('give "size", or a snapshot, a volume or a backup to take it from')
 
     def needs_replacement(self, old: Self) -> str | None:
-        shrinks = self.size and old.size and self.size < old.size
-        return "a volume cannot shrink" if shrinks else None
+        """Never: a new volume would be empty."""
+        if self.size and old.size and self.size < old.size:
+            raise Invalid(
+                f"a volume cannot shrink, and this one has {old.size} GiB",
+                "size",
+                hint="to give up its data for a smaller one, rename the resource",
+            )
+        return None
 
     def predict(self) -> Mapping[str, Json]:
         known = {"display_name": self.name, "size": self.size and str(self.size)}

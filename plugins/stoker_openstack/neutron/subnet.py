@@ -78,7 +78,7 @@ class Subnet(Tagged, Extensible):
     ipv6_ra_mode: Ipv6Mode | None = prop("What its router advertises.", default=None)
     ipv6_address_mode: Ipv6Mode | None = prop("How its ports get addresses.", default=None)
     segment: SegmentId | None = prop(
-        "Its segment of the network. Only a first one is set in place.",
+        "Its segment of the network. Once set, it cannot change.",
         default=None,
         update_allowed=True,
     )
@@ -120,8 +120,10 @@ class Subnet(Tagged, Extensible):
             raise Invalid('give one of "cidr" and "subnetpool"')
 
     def needs_replacement(self, old: Self) -> str | None:
-        moves = old.segment and self.segment != old.segment
-        return "a subnet cannot leave its segment" if moves else None
+        """Never: a new subnet would take every address along."""
+        if old.segment and self.segment != old.segment:
+            raise Invalid("a subnet cannot leave its segment", "segment")
+        return None
 
     def provides(self) -> Iterator[str]:
         yield from super().provides()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stoker import StackFailed
+from stoker import InvalidInput, StackFailed
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.nova import FakeNova
 from tests.openstack.nova.support import part, ref, server, volume
@@ -29,10 +29,19 @@ async def backup_of(stack, cinder, **properties):
     return [*cinder.objects["backups"]][-1]
 
 
-async def test_a_smaller_size_replaces_it(stack):
+async def test_a_smaller_size_is_refused(stack):
     await stack.apply(template(volume(size=2)))
-    [step] = (await stack.plan(template(volume(size=1)))).steps
-    assert (step.op, step.reason) == ("replace", "a volume cannot shrink")
+    with pytest.raises(InvalidInput, match="cannot shrink, and this one has 2 GiB"):
+        await stack.plan(template(volume(size=1)))
+
+
+async def test_a_rollback_keeps_a_volume_that_has_grown(stack, cinder):
+    await stack.apply(template(volume()))
+    broken = part("broken", "OS::Heat::TestResource", {"depends_on": "volume"}, fail=True)
+    with pytest.raises(StackFailed, match="cannot shrink"):
+        await stack.apply(template(volume(size=2), broken), rollback=True)
+    assert {id: each["size"] for id, each in cinder.volumes.items()} == {stack.ids["volume"]: 2}
+    await stack.apply(template(volume(size=2)))
 
 
 async def test_a_volume_that_someone_grew_is_never_replaced_for_it(stack, cinder):
