@@ -3,14 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated
 
-from stoker.plugin import Attribute, Context, Invalid, Json, Normalize, Replace, Struct, prop
+import anyio
+
+from stoker.plugin import (
+    Attribute,
+    Context,
+    Invalid,
+    Json,
+    Normalize,
+    NotFound,
+    Replace,
+    Struct,
+    prop,
+)
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.agents import L3
 from stoker_openstack.neutron.api import ROUTERS, NetworkId
 from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 from stoker_openstack.neutron.port import FixedIp
+from stoker_openstack.rest import GRACE
 
 
 class Gateway(Struct):
@@ -68,6 +82,18 @@ class Router(Tagged, Extensible):
         yield from super().needs()
         if self.external_gateway_info:
             yield edges.subnets_of(self.external_gateway_info.network)
+
+    async def find_created(self, ctx: Context) -> str | None:
+        """A router shows before its gateway does. If it is deleted then, Neutron makes another."""
+        if self.body(ctx).get("external_gateway_info"):
+            with anyio.move_on_after(GRACE):
+                while id := await super().find_created(ctx):
+                    with suppress(NotFound):
+                        if (await ROUTERS.show(ctx, id))["external_gateway_info"]:
+                            return id
+                    await anyio.sleep(1)
+                return None
+        return await super().find_created(ctx)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         await L3.apply(ctx, self.l3_agent_ids)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from stoker.plugin import Context, Invalid, Json, NotFound, Refused, Session, prop
+from stoker.plugin import Busy, Context, Invalid, Json, NotFound, Refused, Session, prop
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.api import (
     PORTS,
@@ -21,7 +21,7 @@ from stoker_openstack.neutron.api import (
     SubnetId,
 )
 from stoker_openstack.neutron.base import patiently
-from stoker_openstack.rest import CloudResource
+from stoker_openstack.rest import GRACE, CloudResource
 from stoker_openstack.spelling import agrees, canonical
 
 
@@ -107,8 +107,14 @@ class RouterInterface(_Part):
 
     async def handle_delete(self, ctx: Context) -> None:
         url = ROUTERS.url(self.router, "remove_router_interface")
-        with patiently(ctx, "InUse"):
-            await ctx.client(Neutron).put(url, self._target())
+        try:
+            with patiently(ctx, "InUse"):
+                await ctx.client(Neutron).put(url, self._target())
+        except NotFound:
+            # Its port shows before the router has it, while a create that got no answer goes on.
+            if ctx.now() - ctx.started < GRACE and await self._exists(ctx):
+                raise Busy("Neutron is still adding the interface") from None
+            raise
 
 
 class RouterGateway(_Part, hidden=True, deprecated="use the router's external_gateway_info"):

@@ -6,6 +6,7 @@ STOKER_TEST_KILLS says how many times.
 import asyncio
 import os
 import random
+import re
 import sys
 import tempfile
 from asyncio.subprocess import PIPE, STDOUT
@@ -15,14 +16,21 @@ from tests.openstack.nova.support import TEMPLATES, everything
 from tests.openstack.session import BareSession
 
 TURNS = int(os.environ.get("STOKER_TEST_KILLS", "2"))
-_LAST_EVENT = 22
-"""Of those that a create prints, the last after which a server is always left to finish."""
+_LAST_EVENT = 21
+"""Of those that a create prints, the last after which a server is left to finish."""
 
 
 async def check(turn, cloud):
     # A moment is counted from an event, so that it is within the create on a cloud of any speed.
     dice = random.Random(turn)
-    events, pause = dice.randint(2, _LAST_EVENT), dice.uniform(0, 0.5)
+    for _ in range(5):
+        if await _kill_and_delete(cloud, dice.randint(2, _LAST_EVENT), dice.uniform(0, 0.5)):
+            return
+    raise AssertionError("every create ended before its kill")
+
+
+async def _kill_and_delete(cloud, events, pause):
+    """Whether the kill came within the create."""
     env = {
         key: each for key, each in os.environ.items() if key not in ("OS_CLOUD", "OS_PROJECT_NAME")
     }
@@ -42,11 +50,16 @@ async def check(turn, cloud):
         await asyncio.sleep(pause)
         if process.returncode is None:
             process.kill()
-        status = await process.wait()
+        printed = "".join(seen) + (await process.communicate())[0].decode()
 
         deleting = await stoker("delete", "web", "--yes")
         said = (await deleting.communicate())[0].decode()
-    print(f"kill {turn}: {pause:.2f} s after {seen[-1].split(maxsplit=1)[1].strip()}")
-    assert status == -9, "".join(seen)
+    assert process.returncode in (0, -9), printed
     assert deleting.returncode == 0, said
-    assert await everything(BareSession(cloud)) == []
+    await asyncio.sleep(5)  # for a request that outlived its sender
+    left = await everything(BareSession(cloud))
+    assert not left, f"left: {left}\n{printed}{said}"
+    if re.search(r"CREATE_COMPLETE +stack web", printed):
+        return False
+    print(f"killed {pause:.2f} s after {seen[-1].split(maxsplit=1)[1].strip()}")
+    return True

@@ -3,7 +3,9 @@
 import asyncio
 
 import anyio
+import httpx
 
+from tests.openstack.fake.later import later
 from tests.openstack.fake.neutron import FakeNeutron
 from tests.openstack.neutron.test_stacks import NETWORK, ROUTED, group, port, resource
 from tests.openstack.stacks import template
@@ -109,3 +111,35 @@ async def test_a_new_floating_ip_takes_over_the_old_ones_port_or_address(fake, s
         [live] = fake[FakeNeutron].objects["floatingips"].values()
         assert live["port_id"] == stack.ids["port"]
     assert (live["id"], live["floating_ip_address"]) == (stack.ids["renamed"], "203.0.113.7")
+
+
+async def test_a_router_is_not_found_until_its_create_has_ended(fake, stack):
+    def handle(request):
+        reply = type(fake).handle(fake, request)
+        if (request.method, request.url.path) != ("POST", "/v2.0/routers"):
+            return reply
+        router = fake[FakeNeutron].get("routers", reply.json()["router"]["id"])
+        later(10, router.update, external_gateway_info=router["external_gateway_info"])
+        router["external_gateway_info"] = None
+        return httpx.Response(504)
+
+    fake.handle = handle
+    router = resource("router", "Router", "external_gateway_info: {network: public}")
+    outputs = await stack.apply(
+        template(router, outputs={"out": ["router", "external_gateway_info"]})
+    )
+    assert outputs["out"]["network_id"] and len(fake[FakeNeutron].objects["routers"]) == 1
+
+
+async def test_an_interface_that_is_still_being_added_is_not_taken_for_gone(fake, stack):
+    def handle(request):
+        if not request.url.path.endswith("/remove_router_interface"):
+            return type(fake).handle(fake, request)
+        del fake.handle
+        error = {"type": "RouterInterfaceNotFoundForSubnet", "message": "It has no interface."}
+        return httpx.Response(404, json={"NeutronError": error})
+
+    await stack.apply(template(NETWORK, ROUTED))
+    fake.handle = handle
+    await stack.delete()
+    assert fake.leftovers() == []
