@@ -166,10 +166,12 @@ class _Poll:
         return (joined.found or {}).get(id) or await self._collection.show(session, id)
 
     async def _run(self, session: Session, joined: _Round) -> None:
-        await anyio.sleep_until(self._rest_until)
+        interval = session.client(Cloud).config.poll_interval
+        # Those who wake together arrive a moment apart, and should not wait out a whole rest.
+        await anyio.sleep_until(max(self._rest_until, anyio.current_time() + interval / 20))
         if joined is self._next:
             self._next = _Round()
-        self._rest_until = anyio.current_time() + session.client(Cloud).config.poll_interval
+        self._rest_until = anyio.current_time() + interval
         try:
             joined.found = await self._fetch(session, sorted(joined.ids))
         except ResourceError as error:

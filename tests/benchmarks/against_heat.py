@@ -5,15 +5,17 @@ python -m tests.benchmarks.against_heat [ROUNDS]
 It starts a cloud of its own, so that every request is one of these runs'. A request is counted by
 the service that receives it, whoever sent it, so Nova's calls to Neutron count for both; those to
 Heat do not. stoker's time is its command's, with start-up and login. Heat's is from the request
-until a poll, twice a second, sees the end. The first round also warms the services up.
+until a poll, twice a second, sees the end. The first round also warms the services up, so
+the last lines give medians.
 """
 
 import asyncio
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import median
 
 import anyio
 
@@ -75,6 +77,7 @@ async def measure(step, log):
 
 
 async def compare(variables, log, folder, rounds):
+    figures = defaultdict(list)
     async with Cloud(Config.load({}, variables)) as cloud:
         await cloud.token()
         for number in range(1, rounds + 1):
@@ -83,6 +86,7 @@ async def compare(variables, log, folder, rounds):
                 assert await census(cloud) == MADE
                 deleting, more = await measure(engine.delete, log)
                 assert not any((await census(cloud)).values())
+                figures[engine.name].append((creating + deleting, (asked + more).total()))
                 each = ", ".join(f"{name} {n}" for name, n in sorted((asked + more).items()))
                 print(
                     f"round {number}, {engine.name}: {creating + deleting:.1f} s "
@@ -90,8 +94,11 @@ async def compare(variables, log, folder, rounds):
                     f"{(asked + more).total()} requests ({each})",
                     flush=True,
                 )
+    for name, each in figures.items():
+        seconds, requests = map(median, zip(*each, strict=True))
+        print(f"median of {rounds}, {name}: {seconds:.1f} s, {requests:.0f} requests")
 
 
 if __name__ == "__main__":
     with own_cloud("nova", "heat") as (variables, log), tempfile.TemporaryDirectory() as folder:
-        asyncio.run(compare(variables, log, folder, int(sys.argv[1]) if sys.argv[1:] else 2))
+        asyncio.run(compare(variables, log, folder, int(sys.argv[1]) if sys.argv[1:] else 5))
