@@ -15,7 +15,7 @@ __all__ = ["main"]
 def main() -> None:
     """Run the command as a process of its own."""
     # Imports and large stacks make many objects that live to the end, and few cycles.
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(1_000_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -164,6 +164,8 @@ class Cleanup:
     async def _announce(self, row: Row) -> None:
         """Begin the delete of each nested stack that goes with this row, outermost first."""
         site = self._site
+        if not (row.nested or row.hooks) and self._book.entry(row.stack_id) in self._leaving:
+            return
         going: list[Row] = []
         for entry in self._book.ancestors(row):
             if entry not in self._condemned:
@@ -183,10 +185,12 @@ class Cleanup:
         """Another row for the same object. Only the last of them to go deletes it."""
         identity = self._site.setup.catalog.identity
         for other in self._book.known_as(row.physical_id):
+            if other is row:
+                continue
             alike = (other.physical_id, other.scope) == (row.physical_id, row.scope)
             is_kin = identity(other.plugin) == identity(row.plugin)
             is_let_go = other.external and self._book.is_leaving(other)
-            if other is not row and alike and is_kin and not (other.vanished or is_let_go):
+            if alike and is_kin and not (other.vanished or is_let_go):
                 return other
         return None
 

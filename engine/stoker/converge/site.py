@@ -193,10 +193,9 @@ class Site:
 
     def _log(self, row: Row, reason: str, kind: str) -> None:
         book = self.book
-        about = book.path(row), row.type, shown_id(row), row.status
-        book.log(
-            Event(book.next_cursor(), self.now(), self.run, *about, reason, kind, row.stack_id)
-        )
+        when = book.next_cursor(), self.now(), self.run
+        about = book.path(row), row.type, shown_id(row), row.status, reason, kind, row.stack_id
+        book.log(Event._make(when + about))
 
     def fail(self, row: Row, action: str, error: Exception) -> None:
         """Record a root cause."""

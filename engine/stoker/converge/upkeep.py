@@ -21,9 +21,8 @@ Fields = dict[str, Json]
 
 
 def edges_of(node: Node) -> list[str]:
-    level = node.level
-    edges = [level.subjects[name].anchor for name in level.requires(node.name)]
-    return [*edges, level.entry.id] if level.entry else edges
+    edges, entry = [each.anchor for each in node.after], node.level.entry
+    return [*edges, entry.id] if entry else edges
 
 
 def exit_edges(entry: Row, branch: Branch) -> list[str]:
@@ -92,7 +91,7 @@ def reference_of(entry: Row, branch: Branch) -> str:
 def has(row: Row, fields: Fields) -> bool:
     for name, value in fields.items():
         old = getattr(row, name)
-        if (old or value) and not same(old, value):
+        if old is not value and (old or value) and not same(old, value):
             return False
     return True
 

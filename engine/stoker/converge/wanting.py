@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from operator import attrgetter
 
 from stoker.converge.decide import Wanted
 from stoker.converge.goal import Goal, Kind
@@ -16,11 +17,13 @@ from stoker.plugin.pipeline import Problem, prepare
 from stoker.plugin.struct import build, schema_of
 from stoker.template import Report, Template, Values, bind_parameters
 
+_is_marked = attrgetter("marked")
+
 
 class Node:
     """One resource, while a walk visits it."""
 
-    __slots__ = ("borrows", "level", "marked", "name", "path", "report", "secrets", "spec")
+    __slots__ = ("after", "borrows", "level", "marked", "name", "path", "report", "secrets", "spec")
 
     def __init__(self, level: Level, name: str) -> None:
         self.level, self.name, self.spec = level, name, level.specs[name]
@@ -30,7 +33,9 @@ class Node:
         """Its type has read a peer that holds a secret."""
         self.secrets: list[Json] = [level.secrets]
         """Every secret that it could have been made from."""
-        self.marked = level.marked or any(level.subjects[n].marked for n in level.requires(name))
+        self.after = [level.subjects[each] for each in level.requires(name)]
+        """What it requires."""
+        self.marked = level.marked or any(map(_is_marked, self.after))
 
     @property
     def certain(self) -> bool:
@@ -71,6 +76,7 @@ async def want(
             node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
     for miss in questions.deferred:
         report.warn(f"{miss}; it must exist by the time it is needed", spec.locate("properties"))
+    has_policy = written.update_policy or kind.cls.traits.update_policy
     return Wanted(
         kind,
         values,
@@ -78,7 +84,7 @@ async def want(
         questions.answers,
         written.metadata,
         written.secret_metadata,
-        await _update_policy(node, kind, written.update_policy),
+        await _update_policy(node, kind, written.update_policy) if has_policy else None,
         written.update_policy or {},
         spec.external_id,
         parameters,

@@ -23,6 +23,8 @@ from stoker.ledger.tables import Connection, migrate
 T = TypeVar("T")
 
 _BUSY_SECONDS = 120
+_CACHE_KIB = 32_768
+"""Row IDs are random, so a large commit touches pages all over its index."""
 _ADVICE = {
     "SQLITE_FULL": "free some space, then run the command again",
     "SQLITE_IOERR": "check the disk and its free space, then run the command again",
@@ -101,6 +103,7 @@ class SQLiteStore(SqlStore):
         )
         try:
             db.execute("PRAGMA synchronous = FULL")
+            db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             if self._version(db) != migrations.VERSION:
                 self._set_up(db)
         except BaseException:

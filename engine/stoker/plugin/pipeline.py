@@ -54,6 +54,7 @@ class _Site(NamedTuple):
     rule: Resolve | None
     within: list[tuple[str | None, _Site]]
     """By property name; None stands for every item."""
+    validates: bool = False
 
 
 class _Pipeline(NamedTuple):
@@ -138,7 +139,7 @@ async def _look_up(
     lookups: Lookups,
     found: Findings,
 ) -> Json:
-    shape, rule, within = site
+    shape, rule, within, _ = site
     if within:
         if shape.schema is not None:
             around = (value, *around)
@@ -178,16 +179,17 @@ def _validates(shape: Shape) -> bool:
 
 def _hook_sites(shape: Shape) -> _Site | None:
     within = [(name, site) for name, inner in shape.parts() if (site := _hook_sites(inner))]
-    return _Site(shape, None, within) if within or _validates(shape) else None
+    validates = _validates(shape)
+    return _Site(shape, None, within, validates) if within or validates else None
 
 
 def _validate(site: _Site, value: Json, at: Path, found: Findings) -> Json:
     if site.shape.resolve is not None and isinstance(value, str):
         return value  # an ID has taken the map's place
-    for key, inner in _visits(site, value):
+    for key, inner in _visits(site, value) if site.within else ():
         value[key] = _validate(inner, value[key], (*at, key), found)
     schema = site.shape.schema
-    if schema is None or not _validates(site.shape):
+    if schema is None or not site.validates:
         return value
     try:
         build(schema.cls, value).validate()  # type: ignore[attr-defined]
