@@ -193,6 +193,16 @@ class Port(Tagged, Extensible):
             return self.port_security_enabled
         return bool((await NETWORKS.known(ctx, self.network)).get("port_security_enabled", True))
 
+    async def handle_delete(self, ctx: Context) -> None:
+        try:
+            await super().handle_delete(ctx)
+        except Rejected as error:
+            if error.fault.status != 403 or not (self.device_id or self.device_owner):
+                raise
+            # A member may not delete a server's port, but the template itself made it one.
+            await PORTS.update(ctx, ctx.id, {"device_id": "", "device_owner": ""})
+            await super().handle_delete(ctx)
+
     async def handle_release(self, ctx: Context) -> None:
         live = await PORTS.update(ctx, ctx.id, {"fixed_ips": []})
         if not self.mac_address:

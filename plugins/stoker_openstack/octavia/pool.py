@@ -154,6 +154,9 @@ class HealthMonitor(OctaviaResource):
     max_retries: Annotated[int, Range(1, 10)] = prop(
         "How many checks a member must pass to come back.", update_allowed=True
     )
+    max_retries_down: Annotated[int, Range(1, 10)] | None = prop(
+        "How many it must fail to be taken out. Heat lacks this.", default=None, update_allowed=True
+    )
     http_method: HttpMethod | None = prop("The method to use.", default=None, update_allowed=True)
     url_path: str | None = prop("The path to ask for.", default=None, update_allowed=True)
     expected_codes: str | None = prop(

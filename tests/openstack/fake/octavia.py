@@ -27,7 +27,7 @@ FIELDS = {
     },
     "healthmonitors": {
         "pool_id": None, "type": None, "delay": None, "timeout": None, "max_retries": None,
-        "http_method": "GET", "url_path": "/", "expected_codes": "200",
+        "http_method": "GET", "url_path": "/", "expected_codes": "200", "max_retries_down": 3,
     },
     "l7policies": {
         "description": "", "listener_id": None, "action": None, "redirect_pool_id": None,

@@ -37,10 +37,6 @@ from tests.openstack.stacks import template
 
 PATIENCE = 600
 NO_IMAGE = re.compile(r'no image has the name or ID "(.+?)"')
-AT_FAULT = {
-    "hot/octavia/servers_with_octavia.yaml": "Heat too has no max_retries_down for a monitor",
-}
-"""Faults of the templates that the manifest, made with no cloud, does not know of."""
 NEEDS = {
     "OS::Aodh::": "Aodh",
     "OS::Barbican::": "Barbican",
@@ -83,8 +79,6 @@ class Public:
             return f"Heat cannot create it either: {self.heat['reason']}"
         if self.needs_url:
             return "it fetches a template from the internet"
-        if self.name in AT_FAULT:
-            return AT_FAULT[self.name]
         named = {each for each in self.types if each.startswith(("OS::", "AWS::"))}
         for start, service in NEEDS.items():
             if any(catalog.identity(each).startswith(start) for each in named):
@@ -113,6 +107,7 @@ class Public:
             r"group_role": ["reader"],
             r"region": ["RegionOne"],
             r"(public|internal|admin)_url": ["https://service.test"],
+            r"server\d_name": ["web"],
             r"hosts": [ground.get("host")],
             r"metadata": [{"role": "first"}, {"role": "second"}],
             r".*description": ["first", "second"],
@@ -340,9 +335,11 @@ def main():
                 print(f"left out {public.name}: {obstacle}", flush=True)
             else:
                 runnable.append(public)
-    if runnable:
-        asyncio.run(run_all(runnable, options.jobs, tally))
-    print(", ".join(f"{count} {verdict}" for verdict, count in sorted(tally.items())))
+    try:
+        if runnable:
+            asyncio.run(run_all(runnable, options.jobs, tally))
+    finally:  # what a failure leaves also keeps its project from being deleted
+        print(", ".join(f"{count} {verdict}" for verdict, count in sorted(tally.items())))
     sys.exit(0 if tally["passed"] and not tally["FAILED"] else 1)
 
 

@@ -304,3 +304,9 @@ async def test_what_neutron_cannot_change_is_refused_and_not_replaced(admin_stac
 async def test_the_oldest_names_work(stack):
     await stack.apply(template(NETWORK.replace("Neutron", "Quantum")))
     assert await stack.changes(template(NETWORK)) == {}
+
+
+async def test_a_port_that_the_template_gives_to_a_server_is_deleted(stack, session):
+    await stack.apply(template(NETWORK, port("device_id: web, device_owner: 'compute:nova'")))
+    await stack.apply(template(NETWORK))
+    assert await PORTS.list(session, network_id=stack.ids["net"]) == []

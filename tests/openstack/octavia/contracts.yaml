@@ -39,7 +39,9 @@ cases:
   OS::Octavia::HealthMonitor:
     uses: [net, subnet, balancer, pool]
     sample: {pool: pool, type: HTTP, delay: 5, timeout: 3, max_retries: 2, url_path: /up}
-    then: [{url_path: null, delay: 9, type: TCP}]
+    then:
+      - {max_retries_down: 5}
+      - {max_retries_down: null, url_path: null, delay: 9, type: TCP}
   OS::Octavia::L7Policy:
     uses: [net, subnet, balancer, listener, pool]
     sample: {listener: listener, action: REDIRECT_TO_URL, redirect_url: "http://a.test", position: 5}
