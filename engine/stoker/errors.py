@@ -1,7 +1,5 @@
 """Everything that stoker raises to its caller."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 This is the only place where a name in a template leads to a file or a URL being opened.
 """
 
-from __future__ import annotations
-
 import base64
 import os
 import re

@@ -1,7 +1,5 @@
 """What to do with one resource. Pure, and the same for a plan as for its apply."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 

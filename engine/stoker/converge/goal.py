@@ -1,7 +1,5 @@
 """A revision, parsed: its templates, and what each type name in them means."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial

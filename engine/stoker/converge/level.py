@@ -1,7 +1,5 @@
 """One stack of a walk, root or nested: its definitions, and the resources done so far."""
 
-from __future__ import annotations
-
 import copy
 import graphlib
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The one engine that works on a root stack: it reads the inbox, and runs what that asks for."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What a goal would do, as data. A plan holds no secret, so it can be shown and stored."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields

@@ -1,7 +1,5 @@
 """Makes a whole plan: checks the goal, applies the edits to a copy of the ledger, and walks it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a run is given from outside: plugins, clients, settings and bounds."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """Resources as template functions read them: references and attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 

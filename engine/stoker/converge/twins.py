@@ -1,7 +1,5 @@
 """Finds what a plan would delete in one place and create in another, to suggest a move."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple

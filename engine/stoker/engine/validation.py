@@ -1,7 +1,5 @@
 """Checks a template with no ledger and no service."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias

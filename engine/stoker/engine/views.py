@@ -1,7 +1,5 @@
 """What callers see of the ledger. Secrets are masked, except in outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """One thread for one connection, on which the calls that have gathered share a transaction."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The records of the ledger."""
 
-from __future__ import annotations
-
 import enum
 import json
 import os

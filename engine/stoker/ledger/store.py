@@ -1,7 +1,5 @@
 """What the engine needs of a database."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 

@@ -1,7 +1,5 @@
 """A transaction on the ledger's tables, and the work that is done on whole tables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Protocol

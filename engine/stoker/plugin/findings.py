@@ -1,7 +1,5 @@
 """What the property pipeline notices, told in the author's own spelling and without secrets."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping

@@ -5,8 +5,6 @@ command, so it should import little: a target written as `"package.module:name"`
 when it is first used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Final, NamedTuple, TypeAlias
 

@@ -1,7 +1,5 @@
 """Types that are a nested stack: groups, chains and templates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 

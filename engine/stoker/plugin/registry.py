@@ -1,7 +1,5 @@
 """Which plugin each name belongs to, and the import of what it stands for."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Collection, Iterator
 from typing import Any, Final, NamedTuple

@@ -1,7 +1,5 @@
 """The class that a resource type extends."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple, TypedDict, Unpack
 

@@ -1,7 +1,5 @@
 """A resource and an output as a template defines them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

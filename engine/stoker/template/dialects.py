@@ -1,7 +1,5 @@
 """Each version of the template format: its words, and its functions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

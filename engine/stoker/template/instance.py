@@ -1,7 +1,5 @@
 """A template with its parameters: which resources exist, and what each of them needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
