@@ -23,6 +23,7 @@ def test_the_first_example(tmp_path, monkeypatch, capsys):
 
 async def test_the_service_plans_starts_and_streams(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gc.set_threshold", lambda *levels: None)  # it is the whole process's
     app = runpy.run_path(EXAMPLES / "service.py")["app"]
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://service")
     async with app.router.lifespan_context(app), client:

@@ -1,5 +1,6 @@
 """stoker inside a FastAPI service: plan in one request, approve in another, and watch."""
 
+import gc
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,6 +21,7 @@ engine = Engine(SQLiteStore("stacks.db"), resume=tenant)
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    gc.set_threshold(2_000, 10, 50)  # a full collection stops the loop, so make them rare
     async with engine:
         yield
 

@@ -31,16 +31,14 @@ class Rescaler(Applier):
         return False
 
     async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject | None:
-        op, current = choice.decision.op, choice.current
         if self._is_free(node.level):
             return await super().act(node, wanted, choice)
+        decision, current = choice.decision, choice.current
         if current is None or current.blank:
             return None
-        if current.nested and op is Op.UPDATE and node.marked and choice.decision.changed:
-            self.focus = {*self.focus, current.physical_id}
-        elif choice.restores or not (
-            op is Op.KEEP or (op is Op.UPDATE and (node.marked or current.nested))
-        ):
+        if current.nested and decision.op is Op.UPDATE and node.marked and decision.changed:
+            self.focus = {*self.focus, current.physical_id}  # it is given what the signal changed
+        elif not _is_allowed(node, choice, current):
             if node.marked:
                 self.site.note(current, "it is out of date until the next apply", "warning")
             if not same(wanted.values, current.properties):
@@ -67,3 +65,11 @@ class Rescaler(Applier):
     def part_with_the_rest(self, level: Level) -> None:
         if self._is_free(level):
             super().part_with_the_rest(level)
+
+
+def _is_allowed(node: Node, choice: Choice, current: Row) -> bool:
+    """Outside the focus: an update of what follows it, or of a stack that may hold it."""
+    if choice.restores:
+        return False
+    op = choice.decision.op
+    return op is Op.KEEP or (op is Op.UPDATE and (node.marked or current.nested))
