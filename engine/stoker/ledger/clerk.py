@@ -1,18 +1,23 @@
 """One thread for one connection, on which the calls that have gathered share a transaction."""
 
 import asyncio
+import contextlib
+import queue
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from stoker.ledger.tables import Connection
 
 T = TypeVar("T")
 Work = Callable[[Connection], Any]
+_Answer = tuple[asyncio.Future[Any], Any]
+"""A caller's future, and its result or error."""
 
 _BATCH = 16
 """Their callers all go on in one turn of the loop, which must stay short."""
+_IDLE_SECONDS = 10
 
 
 class _Call(NamedTuple):
@@ -31,47 +36,88 @@ class Clerk:
         self._transact = transact
         self.backlog = 0
         self._calls: deque[_Call] = deque()
-        self._thread = ThreadPoolExecutor(1, "stoker-ledger")
+        # Not an executor, which takes no work after a fork, or once the main thread has ended.
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._hiring = threading.Lock()
 
     async def call(self, work: Callable[[Connection], T], writing: bool) -> T:
-        loop = asyncio.get_running_loop()
-        answer: asyncio.Future[T] = loop.create_future()
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._calls.append(_Call(work, writing, answer))
-        self._thread.submit(self._serve, loop)
+        self.later(self._serve)
         self.backlog += 1
         try:
             return await answer
         finally:
             self.backlog -= 1
 
-    async def alone(self, work: Callable[[], None]) -> None:
+    async def alone(self, work: Callable[[], object]) -> None:
         """Run something that is no transaction, after the calls so far."""
-        await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+        def job() -> None:
+            try:
+                outcome = work()
+            except Exception as error:
+                outcome = error
+            _send([(answer, outcome)])
+
+        answer = asyncio.get_running_loop().create_future()
+        self.later(job)
+        await answer
+
+    def later(self, job: Callable[[], None]) -> None:
+        """As `alone`, but nobody waits for it."""
+        with self._hiring:
+            self._jobs.put(job)
+            if not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._run, name="stoker-ledger", daemon=True)
+                self._thread.start()
 
     def dismiss(self) -> None:
-        self._thread.shutdown(wait=False)
+        """Let the thread end, if nothing is left to do. A later call starts another."""
+        self._jobs.put(None)
 
-    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _run(self) -> None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                while job := self._jobs.get(timeout=_IDLE_SECONDS):
+                    job()
+            with self._hiring:
+                if self._jobs.empty():
+                    self._thread = None
+                    return
+
+    def _serve(self) -> None:
         taken = [self._calls.popleft() for _ in range(min(len(self._calls), _BATCH))]
-        if batch := [call for call in taken if not call.answer.cancelled()]:
-            loop.call_soon_threadsafe(_deliver, batch, self._outcomes(batch))
+        _send(self._answers(taken))
 
-    def _outcomes(self, batch: Sequence[_Call]) -> list[Any]:
+    def _answers(self, calls: Sequence[_Call]) -> list[_Answer]:
+        if not (batch := [call for call in calls if not call.answer.cancelled()]):
+            return []
         writing = any(call.writing for call in batch)
         try:
-            return list(self._transact(lambda db: [call.work(db) for call in batch], writing))
+            return list(
+                self._transact(lambda db: [(call.answer, call.work(db)) for call in batch], writing)
+            )
         except Exception as error:
             if len(batch) == 1:
-                return [error]
+                return [(batch[0].answer, error)]
         # All were rolled back, and one call's error must not be another's.
-        return [outcome for call in batch for outcome in self._outcomes([call])]
+        return [each for call in batch for each in self._answers([call])]
 
 
-def _deliver(batch: Sequence[_Call], outcomes: Sequence[Any]) -> None:
-    for call, outcome in zip(batch, outcomes, strict=True):
-        if call.answer.cancelled():
+def _send(answers: Sequence[_Answer]) -> None:
+    for loop in {future.get_loop() for future, _ in answers}:
+        its_own = [each for each in answers if each[0].get_loop() is loop]
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(_deliver, its_own)
+
+
+def _deliver(answers: Sequence[_Answer]) -> None:
+    for future, outcome in answers:
+        if future.cancelled():
             continue
         if isinstance(outcome, Exception):
-            call.answer.set_exception(outcome)
+            future.set_exception(outcome)
         else:
-            call.answer.set_result(outcome)
+            future.set_result(outcome)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import fcntl
 import os
@@ -25,6 +26,8 @@ T = TypeVar("T")
 _BUSY_SECONDS = 120
 _CACHE_KIB = 32_768
 """Row IDs are random, so a large commit touches pages all over its index."""
+_STATEMENTS = 32
+"""Each that is cached keeps a copy of its last values, and each number of rows is a statement."""
 _ADVICE = {
     "SQLITE_FULL": "free some space, then run the command again",
     "SQLITE_IOERR": "check the disk and its free space, then run the command again",
@@ -60,7 +63,6 @@ class SQLiteStore(SqlStore):
     async def aclose(self) -> None:
         await self._clerk.alone(self._disconnect)
         self._clerk.dismiss()
-        self._clerk = Clerk(self._transact)
 
     def _disconnect(self) -> None:
         if db := self._db:
@@ -99,7 +101,11 @@ class SQLiteStore(SqlStore):
         with contextlib.suppress(FileExistsError):  # closing any descriptor drops SQLite's locks
             self._path.touch(0o600, exist_ok=False)
         db = sqlite3.connect(
-            self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._path,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=_STATEMENTS,
         )
         try:
             db.execute("PRAGMA synchronous = FULL")
@@ -150,13 +156,18 @@ class SQLiteStore(SqlStore):
     async def claim(self, stack_id: str) -> Lease | None:
         with self._explained():
             lock = self._open_lock(stack_id)
-        lease = None
+        lease, cancelled = None, False
         try:
             if _try_lock(lock, fcntl.LOCK_EX):
                 lease = await self._next_generation(stack_id)
+        except asyncio.CancelledError:
+            cancelled = True
+            raise
         finally:
             if lease:
                 self._held[stack_id] = lock
+            elif cancelled:  # its write may yet be made, and must not depose the next owner
+                self._clerk.later(lambda: os.close(lock))
             else:
                 os.close(lock)
         return lease
