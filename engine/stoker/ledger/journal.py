@@ -17,7 +17,7 @@ class Journal:
         self, store: Store, lease: Lease, book: Book, on_commit: Callable[[Writes], None]
     ) -> None:
         self._store, self._lease, self._book, self._on_commit = store, lease, book, on_commit
-        self._dirty = False
+        self._dirty = self._closed = False
         self._changed, self._wanted = Bell(), Bell()
         self._next_commit = asyncio.Event()
         self._last_commit: asyncio.Event | None = None
@@ -26,6 +26,7 @@ class Journal:
     def close(self) -> None:
         """After a last `flush`. It leaves no cycle, so the book is freed at once."""
         self._book.on_change = lambda: None
+        self._closed = True
         self._changed.ring()
 
     def _note_change(self) -> None:
@@ -53,7 +54,7 @@ class Journal:
 
     async def run(self) -> None:
         """Write until closed."""
-        while await self._changed.wait() and self._dirty:
+        while await self._changed.wait() and not self._closed:
             if self._store.linger:
                 await self._wanted.wait(self._store.linger)
             writes, self._dirty = self._book.take_writes(), False
