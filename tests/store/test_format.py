@@ -75,6 +75,16 @@ async def test_a_damaged_record_is_named_as_such(durable):
         await durable.open().stacks(None)
 
 
+@pytest.mark.parametrize("body", ["''", "'1,2'", "'[1'", "x'ff00'"])
+async def test_a_damaged_record_among_many_is_named_as_such(tmp_path, body):
+    store = SQLiteStore(tmp_path / "state.db")
+    stack_id = (await new_stack(store)).stack_id
+    store._db.execute(f"UPDATE requests SET body = {body}")
+    with pytest.raises(StoreError, match="damaged"):
+        await store.requests(stack_id)
+    await store.aclose()
+
+
 async def test_copying_and_rotation_know_every_column(tmp_path):
     store = SQLiteStore(tmp_path / "state.db")
     await new_stack(store)

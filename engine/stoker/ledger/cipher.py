@@ -35,7 +35,10 @@ class Codec:
     def decode_all(self, bodies: Sequence[str]) -> list[Json]:
         # Records that are read as one list share their keys, which are half of their size.
         pages = (",".join(bodies[start : start + _PAGE]) for start in range(0, len(bodies), _PAGE))
-        found = [record for page in pages for record in self.decode(f"[{page}]")]
+        try:
+            found = [record for page in pages for record in self.decode(f"[{page}]")]
+        except TypeError:  # SQLite lets a column hold what is not text
+            raise StoreError(_DAMAGED) from None
         if len(found) != len(bodies):
             raise StoreError(_DAMAGED)
         return found
