@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -71,3 +72,37 @@ async def test_runs_rest_while_the_store_is_behind_but_get_on(lab):
 
     assert await seconds(0) == pytest.approx(0.05)
     assert 0.2 < await seconds(1_000) < 0.3
+
+
+def test_a_rest_that_its_loop_did_not_see_out_holds_up_no_later_loop():
+    async def work(seconds):
+        async with asyncio.timeout(2):
+            await Pace(turns).step()
+        time.sleep(seconds)  # noqa: ASYNC251
+
+    turns = Turns(lambda: 1_000)
+    asyncio.run(work(0.005))
+    asyncio.run(work(0))
+
+
+async def test_no_poll_times_out_for_waiting_in_line_behind_a_busy_host(lab):
+    shared = {}
+
+    class Slow(Resource, effect_free=True):
+        async def check_complete(self, ctx):
+            due = shared.setdefault("due", ctx.now() + 30)
+            ctx.poll_in(due - ctx.now())
+            return ctx.now() >= due
+
+    async def host():
+        while True:
+            lab.clock.elapsed += 0.05
+            await asyncio.sleep(0)
+
+    lab.catalog.add_type("Test::Slow", Slow)
+    template = hot(**{f"r{n}": of("Test::Slow") for n in range(400)})
+    async with lab.new_engine(resource_timeout=40) as engine:
+        busy = asyncio.create_task(host())
+        info = await (await engine.apply("s", template)).wait()
+        busy.cancel()
+    assert len(info.failures) == 0

@@ -11,6 +11,8 @@ _SLICE_SECONDS = 0.004
 _SLICE_STEPS = 64
 """A slice ends at whichever comes first. The count holds where time is virtual."""
 _STEPS_PER_TICKET = 256
+_POLLS_PER_SLICE = 16
+"""A poll is one short step. With a slice each, thousands would outwait their deadlines."""
 _BACKLOG = 8
 """Calls waiting for the store, past which it is behind."""
 _REST_SECONDS = 0.001
@@ -28,7 +30,7 @@ class Turns:
     def __init__(self, backlog: Callable[[], int] = int) -> None:
         self._backlog = backlog
         self.tickets = itertools.count()
-        self._line: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._line: list[tuple[int, int, asyncio.Future[None], bool]] = []
         self._loop: asyncio.AbstractEventLoop | None = None
         """Set while a slice is open."""
         self._began, self._steps = 0.0, 0
@@ -42,10 +44,13 @@ class Turns:
         self._steps += 1
         return self._steps < _SLICE_STEPS and self._loop.time() < self._began + _SLICE_SECONDS
 
-    async def wait(self, ticket: int) -> None:
+    async def wait(self, ticket: int, polling: bool) -> None:
         """For a caller that has just found no room."""
-        called = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._line, (ticket, next(self.tickets), called))
+        loop = asyncio.get_running_loop()
+        if self._loop not in (None, loop):  # that loop ended before its slice did
+            self._open()
+        called = loop.create_future()
+        heapq.heappush(self._line, (ticket, next(self.tickets), called, polling))
         try:
             await called
         finally:
@@ -67,11 +72,12 @@ class Turns:
             loop.call_later(_REST_SECONDS, self._rest, loop, rests - 1)
             return
         self._loop = None
-        while self._line:
-            called = heapq.heappop(self._line)[2]
+        room = _POLLS_PER_SLICE
+        while self._line and room:
+            *_, called, polling = heapq.heappop(self._line)
             if not called.done():
                 called.set_result(None)
-                return
+                room = room - 1 if polling else 0
 
 
 class Pace:
@@ -96,8 +102,8 @@ class Pace:
             self._ticket = next(self._turns.tickets)
         return not self._turns.has_room()
 
-    async def wait(self) -> None:
-        await self._turns.wait(self._ticket)
+    async def wait(self, *, polling: bool = False) -> None:
+        await self._turns.wait(self._ticket, polling)
 
     async def step(self) -> None:
         if self.must_wait():

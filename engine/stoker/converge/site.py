@@ -47,7 +47,8 @@ class Sleeper(Bell):
     async def sleep(self, seconds: float | None) -> None:
         if not self._pace.stopping:
             await self.wait(seconds)
-            await self._pace.step()  # thousands may wake at once
+            if self._pace.must_wait():  # thousands may wake at once
+                await self._pace.wait(polling=True)
         if self._pace.stopping:
             raise Halt
 
