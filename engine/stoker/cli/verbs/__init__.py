@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import inspect
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import click
@@ -17,6 +18,7 @@ from stoker.cli.invocation import Exit, Invocation
 
 _SHOW_CURSOR = b"\x1b[?25h"
 _LEFT_AS_JSON = b'{"error": {"kind": "Interrupted", "message": "interrupted"}}\n'
+_SWEEP_SECONDS = 10.0
 
 
 def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
@@ -36,11 +38,24 @@ def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
                 from stoker.cli import logs
 
                 with logs.told(cli):
-                    return asyncio.run(function(cli, **given))
+                    return asyncio.run(_swept(function(cli, **given)))
 
         return options.common(click.command(name)(click.pass_obj(call)))
 
     return decorate
+
+
+async def _swept(work: Awaitable[Any]) -> Any:
+    """The command's collector hardly runs, and each reply that httpx reads is left in a cycle."""
+    import asyncio
+
+    def sweep() -> None:
+        gc.collect(1)
+        loop.call_later(_SWEEP_SECONDS, sweep)
+
+    loop = asyncio.get_running_loop()
+    loop.call_later(_SWEEP_SECONDS, sweep)
+    return await work
 
 
 @contextlib.contextmanager
