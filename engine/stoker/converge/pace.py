@@ -27,15 +27,17 @@ class Turns:
     off for a moment: work that began now would only wait for a commit, and hold memory meanwhile.
     """
 
-    def __init__(self, backlog: Callable[[], int] = int) -> None:
+    def __init__(self, backlog: Callable[[], int] = lambda: 0) -> None:
         self._backlog = backlog
         self.tickets = itertools.count()
         self._line: list[tuple[int, int, asyncio.Future[None], bool]] = []
+        """A heap of tickets, each with a tie-break, its waiter, and whether that only polls."""
         self._loop: asyncio.AbstractEventLoop | None = None
-        """Set while a slice is open."""
+        """The loop in which a slice is open, if one is."""
         self._began, self._steps = 0.0, 0
 
-    def has_room(self) -> bool:
+    def admit(self) -> bool:
+        """Count a step against the open slice, or open one. False if there is no room for it."""
         if self._loop is None:
             if self._line:
                 return False
@@ -96,11 +98,11 @@ class Pace:
         self._ticket = earlier._ticket
 
     def must_wait(self) -> bool:
-        """Asked before each step."""
+        """Counts a step that is about to be taken. If true, `wait` comes first."""
         self._steps += 1
         if not self._steps % _STEPS_PER_TICKET:
             self._ticket = next(self._turns.tickets)
-        return not self._turns.has_room()
+        return not self._turns.admit()
 
     async def wait(self, *, polling: bool = False) -> None:
         await self._turns.wait(self._ticket, polling)

@@ -72,7 +72,7 @@ class Crew:
 
 
 class _Graph(Generic[K]):
-    """What is left to visit."""
+    """What is left to visit. Once there is a crew, it has one job for each key that is ready."""
 
     def __init__(
         self, requires: Mapping[K, Collection[K]], visit: Callable[[K], Awaitable[bool]]
@@ -89,7 +89,7 @@ class _Graph(Generic[K]):
         self.left = len(requires)
 
     async def advance(self, crew: Crew | None = None) -> None:
-        """Visit the first key that is ready. A crew gets a job for each that this makes ready."""
+        """Visit the first key that is ready."""
         key = self.ready.popleft()
         if await self._visit(key):
             self.left -= 1

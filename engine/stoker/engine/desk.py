@@ -195,7 +195,10 @@ class Desk:
                 await self.store.release(lease)
 
     async def _planned_book(self, charge: Charge) -> Book | None:
-        """The one that the plan read, if nothing has happened since but the request's posting."""
+        """The one that the plan read, if nothing has happened since but the request's posting.
+
+        Rows change only for an open request, and `mail` counts each that is posted or changes.
+        """
         book = charge.steady.hand_over() if charge.steady else None
         if book is None or book.pulse is None or not book.is_untouched:
             return None
