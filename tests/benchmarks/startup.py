@@ -41,7 +41,7 @@ def main(bench, stoker):
 
 
 if __name__ == "__main__":
-    script = runpy.run_path(sys.argv[1])
+    script = runpy.run_path(str(Path(sys.argv[1]).absolute()))
     command = Path(sys.argv[2] if sys.argv[2:] else Path(sys.executable).with_name("stoker"))
     command = str(command.absolute())
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
