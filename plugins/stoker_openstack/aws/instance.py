@@ -180,7 +180,7 @@ class Instance(Machine):
             values.setdefault(each.key, []).append(each.value)
         return {key: each if len(each) > 1 else each[0] for key, each in values.items()}
 
-    def particulars(self, ctx: Context) -> dict[str, Json]:
+    async def particulars(self, ctx: Context) -> dict[str, Json]:
         if self.ports and self.subnet:
             ctx.warn("SubnetId has no effect when NetworkInterfaces is given")
         return {

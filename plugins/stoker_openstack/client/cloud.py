@@ -173,7 +173,7 @@ class Cloud(Client):
         if response.status_code != 401:
             return response
         if not self._renewable:
-            advice = "the token has expired or was revoked, and nothing was given to renew it with"
+            advice = "the token has expired or was revoked; ask again with a new one to go on"
             raise Rejected(Fault.of(service, response), advice)
         return await attempt(await self._token.get(self._log_in, stale=token))
 

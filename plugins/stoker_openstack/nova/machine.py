@@ -79,7 +79,7 @@ class Machine(RestResource):
         """For Nova's scheduler."""
         raise NotImplementedError
 
-    def particulars(self, ctx: Context) -> dict[str, Json]:
+    async def particulars(self, ctx: Context) -> dict[str, Json]:
         """The rest of the body of its create."""
         raise NotImplementedError
 
@@ -133,7 +133,7 @@ class Machine(RestResource):
             "key_name": self.key_name,
             "availability_zone": self.availability_zone,
             "metadata": self.labels() | {steps.TOKEN_KEY: ctx.token},
-            **self.particulars(ctx),
+            **await self.particulars(ctx),
         }
         if not all(plug.port or plug.needs_own_port for plug in plugs):
             server["security_groups"] = [{"name": each} for each in self.groups()]

@@ -15,6 +15,7 @@ from stoker.plugin import (
     Normalize,
     Refused,
     ResourceError,
+    SoftwareConfigs,
     dump,
     prop,
 )
@@ -208,7 +209,7 @@ class Server(Machine):
     def hints(self) -> Mapping[str, Json]:
         return self.scheduler_hints or {}
 
-    def particulars(self, ctx: Context) -> dict[str, Json]:
+    async def particulars(self, ctx: Context) -> dict[str, Json]:
         if self.user_data_format == "SOFTWARE_CONFIG" and "os-collect-config" not in ctx.metadata:
             ctx.warn(
                 "its agent is not told where to fetch deployments; "
@@ -223,7 +224,7 @@ class Server(Machine):
         return {
             "block_device_mapping": [each.mapping() for each in self.block_device_mapping or ()],
             "block_device_mapping_v2": devices,
-            "user_data": self._user_data(ctx),
+            "user_data": await self._user_data(ctx),
             "adminPass": self.admin_pass,
             "config_drive": self.config_drive,
             "OS-DCF:diskConfig": self.disk_config,
@@ -231,10 +232,12 @@ class Server(Machine):
             "tags": self.tags,
         }
 
-    def _user_data(self, ctx: Context) -> str:
+    async def _user_data(self, ctx: Context) -> str:
         text = self.user_data
-        if self.user_data_format != "HEAT_CFNTOOLS" and text and (config := ctx.peer(text)):
-            text = config.attributes.get("config", text) or ""
+        if self.user_data_format != "HEAT_CFNTOOLS" and text:  # it may be the ID of a config
+            peer = ctx.peer(text)
+            if config := peer.attributes if peer else await ctx.client(SoftwareConfigs).get(text):
+                text = config.get("config", text) or ""
         return encode(str(text), self.user_data_format, ctx.metadata)
 
     def _files(self) -> list[Json]:
@@ -301,7 +304,7 @@ class Server(Machine):
         }
         body, version = {key: each for key, each in body.items() if each}, None
         if self._has_new_user_data(ctx):
-            body["user_data"], version = self._user_data(ctx) or None, "2.57"
+            body["user_data"], version = await self._user_data(ctx) or None, "2.57"
         await steps.act_once(ctx, "rebuild", body, version=version)
 
     # Reading

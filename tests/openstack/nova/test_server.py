@@ -308,6 +308,15 @@ async def test_a_config_is_given_by_reference_and_a_group_by_hint(stack, nova):
     assert only(nova).request["hints"] == {"group": stack.ids["group"]}
 
 
+async def test_a_config_that_the_api_holds_is_given_by_its_id(stack, nova, monkeypatch):
+    async def get(self, config_id):
+        return {"config": "#!/bin/sh\n"} if config_id == "c0ffee" else None
+
+    monkeypatch.setattr("stoker.plugin.SoftwareConfigs.get", get)
+    await stack.apply(template(server(user_data="c0ffee", user_data_format="RAW")))
+    assert base64.b64decode(only(nova).request["user_data"]) == b"#!/bin/sh\n"
+
+
 async def test_a_made_up_name_fits_a_host_name(stack, nova):
     stack.name = "s" * 100
     await stack.apply(template(server()))
