@@ -4,6 +4,7 @@ python -m tests.benchmarks.files [COUNT]
 """
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -78,6 +79,6 @@ def timed(count, *words):
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
     commands = ["-c", BARE, str(count)], ["-m", "stoker", "apply", "files", "-t", "files.yaml"]
-    rounds = [[timed(count, *words) for words in commands] for _ in range(3)]
-    bare, ours = map(min, zip(*rounds, strict=True))
+    rounds = [[timed(count, *words) for words in commands] for _ in range(9)]
+    bare, ours = map(statistics.median, zip(*rounds, strict=True))
     print(f"{count} files: bare loop {bare:.2f} s, stoker {ours:.2f} s, {ours / bare:.1f} times")

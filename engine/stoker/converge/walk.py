@@ -38,12 +38,14 @@ from stoker.plugin import (
     Nested,
     NotYetKnown,
     Peer,
+    Resource,
 )
 from stoker.plugin.struct import build
 from stoker.template import (
     EvaluationError,
     Facade,
     Identity,
+    Registry,
     Report,
     Target,
     Template,
@@ -61,6 +63,7 @@ class Walk(ABC):
         self.imports = imports
         self.room = site.setup.limits.resources
         """How many more resources the root stack may hold."""
+        self._linked: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
 
     @abstractmethod
     async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject | None:
@@ -166,6 +169,19 @@ class Walk(ABC):
         instance = await off_loop(self.goal.is_slow(template.file), work)
         level = TemplateLevel(place, template, instance, values)
         self.make_room(len(level.specs), level)
+        # The members of a group share their definitions, and so the answer.
+        key = template, place.registry
+        is_shared = instance.resources is template.definitions
+        if not is_shared or (classes := self._linked.get(key)) is None:
+            classes = await self._linked_types(level)
+            if is_shared:
+                self._linked[key] = classes
+        if classes:
+            level.implied = await implied_edges(level, classes, self.site.pace.step)
+        return level
+
+    async def _linked_types(self, level: Level) -> Mapping[str, type[Resource]]:
+        """The resources among which types may add edges."""
         classes = {}
         for name, spec in level.specs.items():
             try:
@@ -174,9 +190,8 @@ class Walk(ABC):
                 continue  # its own visit reports it
             if takes_part(cls):
                 classes[name] = cls
-        if len(classes) > 1 and not all(issubclass(cls, Nested) for cls in classes.values()):
-            level.implied = await implied_edges(level, classes, self.site.pace.step)
-        return level
+        may_link = len(classes) > 1 and not all(issubclass(c, Nested) for c in classes.values())
+        return classes if may_link else {}
 
     def make_room(self, count: int, level: Level, holder: str | None = None) -> None:
         self.room -= count
@@ -191,14 +206,15 @@ class Walk(ABC):
         if entry:
             if entry.adopted is not None:
                 self._adopt_members(wanted, entry)
-            for name in self.book.members(entry.physical_id):
+            # A template is not asked for its members, so it need not be shown them.
+            for name in () if wanted.kind.template else self.book.members(entry.physical_id):
                 if (row := self.book.current(entry.physical_id, name)) and not row.blank:
                     healthy = not (row.pending or row.unhealthy or row.vanished)
                     reference = row.reference or row.physical_id
                     members[name] = Existing(row.physical_id, reference, healthy, row.created)
             old = build(wanted.kind.cls, entry.properties) if entry.called else None
         action = Action.UPDATE if entry and entry.pending != Action.CREATE else Action.CREATE
-        data = storable(entry.data, "child") if entry else {}
+        data = storable(entry.data, "child") if entry and entry.data else {}
         peer = partial(self.peer, node)
         return Before(action, members, data, old, wanted.update_policy, peer, self.room)
 
