@@ -323,9 +323,11 @@ class Walk(ABC):
         current: Row | None = None
         retired: list[Row] = []
         for row in self.book.named(node.level.place.stack_id, node.name):
-            is_kin = self.site.setup.catalog.identity(row.plugin) == kind.identity
-            if is_kin and kind.identity != TEMPLATE:
-                self.site.class_of(row)
+            is_kin = row.plugin == kind.identity
+            if not is_kin or row.schema_version != kind.cls.traits.schema_version:
+                is_kin = self.site.setup.catalog.identity(row.plugin) == kind.identity
+                if is_kin and kind.identity != TEMPLATE:
+                    self.site.class_of(row)  # which brings it up to date
             if not row.retired:
                 current = row
             elif is_kin:

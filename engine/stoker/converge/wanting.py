@@ -67,11 +67,11 @@ async def want(
     else:
         prepared = await prepare(kind.cls, properties, questions, written.secret)
         values, secret = prepared.values, prepared.secret
-        if spec.external_id is None:
+        if prepared.problems and spec.external_id is not None:  # nothing will be made from them
+            values = {name: _known_or_null(value) for name, value in values.items()}
+        elif (prepared.problems or prepared.texts) and spec.external_id is None:
             _add_problems(spec, report, "properties", prepared.problems)
             _warn_of_traps(spec, report, prepared.texts, secret)
-        elif prepared.problems:  # nothing will be made from them
-            values = {name: _known_or_null(value) for name, value in values.items()}
         if secret:
             node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
     for miss in questions.deferred:

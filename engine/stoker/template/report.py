@@ -10,6 +10,8 @@ NOWHERE = Location()
 class Report:
     """The faults of one request, in order. One that is met again is listed once."""
 
+    __slots__ = ("_seen", "errors", "faults")
+
     def __init__(self) -> None:
         self.faults: list[Fault] = []
         self.errors = 0

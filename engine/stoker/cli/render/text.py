@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 # Controls, line separators, the marks that reorder text, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _WIDEST_COLUMN = 60
 
 DATE_AND_TIME = "%Y-%m-%d %H:%M:%S"
@@ -20,7 +20,7 @@ def clean(text: str) -> str:
     """One line that cannot steer a terminal: what could do so is spelt as an escape."""
     if text.isprintable():
         return text
-    return _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+    return re.sub(_UNSAFE, lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def block(text: str) -> list[str]:
