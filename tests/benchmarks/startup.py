@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-ROUNDS = 40
+ROUNDS = 80
 
 
 def seconds(command):
@@ -35,9 +35,10 @@ def main(bench, stoker):
         "stoker validate": [stoker, "validate", "-t", "small.yaml"],
     }
     rounds = [[seconds(each) for each in commands.values()] for _ in range(ROUNDS)]
-    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-    for name, median in zip(commands, medians, strict=True):
-        print(f"{name:16} {median * 1000:4.0f} ms  {median / medians[0]:.2f} times the floor")
+    for place, name in enumerate(commands):
+        own = statistics.median(each[place] for each in rounds)
+        ratio = statistics.median(each[place] / each[0] for each in rounds)
+        print(f"{name:16} {own * 1000:4.0f} ms  {ratio:.2f} times the floor")
 
 
 if __name__ == "__main__":
