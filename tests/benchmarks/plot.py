@@ -30,7 +30,7 @@ def draw(rows):
             if row := engines.get(engine):
                 end, over = x_of(row["wall_s"]), "over " * ("over_limit" in row)
                 box = f'x="{LEFT}" y="{y}" width="{end - LEFT:.0f}" height="{BAR - 2}"'
-                label = f"{engine} {over}{row['wall_s']:.2g} s"
+                label = f"{engine} {over}{float(format(row['wall_s'], '.2g')):g} s"
                 marks.append(f'<rect {box} fill="{colour}"/>')
                 marks.append(f'<text x="{end + 5:.0f}" y="{y + 11}">{label}</text>')
                 y += BAR
