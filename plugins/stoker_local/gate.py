@@ -11,7 +11,6 @@ import sys
 
 
 def main() -> None:
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     engine = os.dup(0)  # closed by a successful exec, which is how the engine learns of it
     try:
         order = json.loads(sys.stdin.buffer.read())

@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -143,18 +144,16 @@ def port_answers(port: int) -> bool:
 
 def spawn_gate(channel: socket.socket) -> tuple[int, dict[str, str]]:
     """Start a process in a session of its own, which waits for `open_gate`. Gives its births."""
-    pid = os.posix_spawn(
-        sys.executable,
+    # Not `posix_spawn`: a Python built for old systems, as conda's is, cannot give it a session.
+    gate = subprocess.Popen(
         [sys.executable, "-I", "-S", _GATE],
-        os.environ,
-        file_actions=[
-            (os.POSIX_SPAWN_DUP2, channel.fileno(), 0),
-            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-            (os.POSIX_SPAWN_DUP2, 1, 2),
-        ],
-        setsid=True,
+        stdin=channel,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
     )
-    return pid, {str(pid): birth_of(pid) or ""}
+    gate.returncode = 0  # or `subprocess` would take the exit status before `Job.reap` could
+    return gate.pid, {str(gate.pid): birth_of(gate.pid) or ""}
 
 
 def open_gate(channel: socket.socket, order: Json) -> str:

@@ -21,7 +21,7 @@ from tests.core.standin import make
 from tests.local.driving import Context, delete
 
 EFFECTS = {"open", "flush", "utime", "fchmod", "fsync", "link", "unlink", "replace", "mkdir"}
-EFFECTS |= {"rename", "rmdir", "posix_spawn", "sendall", "shutdown", "save"}
+EFFECTS |= {"rename", "rmdir", "fork_exec", "sendall", "shutdown", "save"}
 
 
 def run_until(step, action, ctx):
