@@ -59,6 +59,9 @@ class InvalidInput(Rejected):
         """Every fault that was found, warnings included."""
         super().__init__("\n".join(str(fault) for fault in self.faults if not fault.warning))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.faults,), vars(self)
+
 
 class Missing(Rejected):
     """There is no such stack, resource, revision or run."""
@@ -79,6 +82,9 @@ class StackFailed(StokerError):
         self.status = status
         self.failures = tuple(failures)
         super().__init__("\n".join([status, *map(str, self.failures)]))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.status, self.failures), vars(self)
 
 
 class Superseded(StokerError):

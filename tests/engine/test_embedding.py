@@ -1,6 +1,8 @@
 import contextlib
+import dataclasses
 import json
 import math
+import pickle
 
 import anyio
 import pytest
@@ -8,9 +10,20 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from stoker import Caller, Conflict, InvalidInput, Limits, Missing, Plan, StackFailed
+from stoker import (
+    Caller,
+    Conflict,
+    Engine,
+    InvalidInput,
+    Limits,
+    Missing,
+    Plan,
+    Retention,
+    StackFailed,
+    StalePlan,
+)
 from stoker.plugin import Client, Resource
-from tests.engine.support import attr, hot, of, ref, thing
+from tests.engine.support import attr, failing, hot, of, ref, thing
 
 DELAY = hot(d=of("OS::Heat::Delay", min_wait=10))
 
@@ -355,3 +368,90 @@ async def test_a_misspelt_name_gets_a_hint_from_its_tenants_names_alone(lab, mon
         await lab.engine.stack("shpo")
     with pytest.raises(Missing, match=r'"shpo"$'):
         await lab.engine.tenant("other").stack("shpo")
+
+
+async def test_a_runs_events_never_include_an_earlier_runs(lab):
+    await lab.apply(hot(t=thing()))
+    run = await lab.engine.apply("s", hot(t=thing(), u=thing()))
+    own = [each async for each in run.events()]
+    assert {each.run for each in own} == {run.id}
+    assert [each async for each in run.events(after=0)] == own
+
+
+async def test_a_cursor_is_any_whole_number_or_none(lab):
+    run = await lab.engine.apply("s", hot(t=thing()))
+    await run.wait()
+    for read in (run.events, lambda after: lab.engine.events("s", after=after)):
+        for after, count in ((None, 4), (-(10**30), 4), (3, 1), (10**30, 0)):
+            assert len([each async for each in read(after)]) == count
+        for after in ("2", 2.5, True):
+            with pytest.raises(TypeError, match="cursor"):
+                await anext(read(after))
+    saved = (await lab.plan(hot())).to_json() | {"cursor": 10**30}
+    with pytest.raises(StalePlan):
+        await lab.engine.start(Plan.from_json(saved))
+
+
+async def test_a_revision_of_a_stack_that_is_not_there_makes_none(lab):
+    plan = await lab.plan(DELAY)
+    with pytest.raises(StalePlan, match="there is no stack"):
+        await lab.apply(DELAY, if_revision="gone")
+    assert await lab.engine.stacks(deleted=True) == []
+    await lab.apply(hot(), if_revision="")
+    seen = (await lab.engine.stack("s")).revision
+    run = await lab.engine.start(plan, exact=False, if_revision=seen)
+    assert (await run.wait()).status == "UPDATE_COMPLETE"
+    with pytest.raises(StalePlan):
+        await lab.engine.start(await lab.engine.plan_delete("s"), if_revision=seen)
+
+
+@pytest.mark.parametrize(
+    ("name", "error"), [(5, TypeError), ("a\0", InvalidInput), ("a\ud800", InvalidInput)], ids=ascii
+)
+async def test_a_name_that_no_database_takes_is_refused_by_every_verb(lab, name, error):
+    await lab.apply(hot())
+    engine, plan = lab.engine, await lab.plan(DELAY)
+    for asking in (
+        *(verb(name) for verb in (engine.stack, engine.timeline, engine.run, engine.locate)),
+        engine.delete(name),
+        engine.stacks(names=[name]),
+        engine.apply(name, DELAY),
+        engine.adopt(name, {"template": hot(), "resources": {}}),
+        engine.addressee(name, "key"),
+        engine.rollback("s", name),
+        engine.start(dataclasses.replace(plan, stack=name)),
+        engine.start(dataclasses.replace(plan, revision=name)),
+    ):
+        with pytest.raises(error, match=r"text|valid Unicode"):
+            await asking
+
+
+@pytest.mark.parametrize("terms", [{"namespace": None}, {"actor": 5}, {"limits": {"resources": 1}}])
+async def test_an_engine_and_a_tenant_check_their_terms_alike(lab, terms):
+    for make in (lab.new_engine, lab.engine.tenant):
+        with pytest.raises(TypeError, match=next(iter(terms))):
+            make(**{"namespace": "red"} | terms)
+
+
+async def test_a_near_miss_is_told_what_to_give(lab):
+    await lab.apply(hot())
+    with pytest.raises(TypeError, match="SQLiteStore"):
+        Engine("stacks.db")
+    with pytest.raises(TypeError, match="from_json"):
+        await lab.engine.start((await lab.plan(DELAY)).to_json())
+    with pytest.raises(TypeError, match="names is a list"):
+        await lab.engine.stacks(names="stacks")
+    for depth in (-1, "1"):
+        with pytest.raises(TypeError, match="depth"):
+            await lab.engine.resources("s", depth=depth)
+    for retention in (Retention(goals=0), Retention(requests=0), Retention(seconds=-1)):
+        with pytest.raises(ValueError, match="retention"):
+            lab.new_engine(retention=retention)
+
+
+async def test_an_error_can_be_sent_to_another_process(lab):
+    for template in (hot(r=failing()), hot(r=of("No::Such"))):
+        with pytest.raises((StackFailed, InvalidInput)) as raised:
+            await lab.apply(template)
+        error, copy = raised.value, pickle.loads(pickle.dumps(raised.value))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))

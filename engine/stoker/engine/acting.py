@@ -17,7 +17,8 @@ from stoker.converge.site import storable
 from stoker.converge.steady import Steady
 from stoker.converge.tracing import current_context
 from stoker.engine import showing
-from stoker.engine.planning import Planning, PlanOptions, check_options
+from stoker.engine.arguments import as_cursor, check_name, check_options
+from stoker.engine.planning import Planning, PlanOptions
 from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import ResourceInfo
@@ -64,7 +65,10 @@ class Acting(Planning):
         `exact` refuses a stack that has changed since, and any destruction that was not listed.
         Without it the plan's goal is converged to, from wherever the stack now is.
         """
+        if not isinstance(plan, Plan):
+            raise TypeError("start takes a Plan; Plan.from_json reads a saved one")
         check_options(options, StartOptions)
+        check_name(plan.revision, "a revision")
         if plan.namespace != self._setup.namespace or plan.action not in _VERBS:
             raise Rejected("the plan was not made here")
         stored = {key: value for key, value in options.items() if value is not None}
@@ -94,9 +98,15 @@ class Acting(Planning):
             created=self._setup.clock(),
             updated=self._setup.clock(),
         )
+        new = None if plan.stack_id else stack
+        if new and stored.get("if_revision"):
+            # Not left to the owner, whose refusal would leave the new stack's record behind.
+            if (made_since := await self._look_up(plan.stack)) is None:
+                raise StalePlan(f'there is no stack "{plan.stack}" to have that revision')
+            stack, new = made_since, None
         request = self._request(stack, _VERBS[plan.action], stored, plan.revision)
         steady = plan._steady if goal is plan._goal else None
-        run = await self._post(request, goal, None if plan.stack_id else stack, steady)
+        run = await self._post(request, goal, new, steady)
         run.plan = plan
         return run
 
@@ -278,13 +288,12 @@ class Acting(Planning):
     # Saved plans
 
     async def _check_unmoved(self, plan: Plan) -> None:
-        store = self._desk.store
-        stack = await store.find(plan.namespace, plan.stack)
+        stack = await self._look_up(plan.stack)
         if (stack.id if stack else "") != plan.stack_id:
             fate = "made" if stack else "deleted"
             raise StalePlan(f'the stack "{plan.stack}" has been {fate} since the plan; plan again')
         if stack and stack.last_event != plan.cursor:
-            events = await store.events(stack.id, plan.cursor, 1_000)
+            events = await self._desk.store.events(stack.id, as_cursor(plan.cursor), 1_000)
             last = {
                 each.resource or "the stack": each.reason if each.kind != "status" else each.status
                 for each in events

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hmac
 import logging
+import os
 import time
 from collections.abc import Callable, Collection, Mapping
 from types import TracebackType
@@ -16,6 +17,7 @@ from stoker.converge.messages import addressee
 from stoker.converge.pace import Turns
 from stoker.converge.session import Clients, Setup, Turnstiles
 from stoker.converge.site import explain
+from stoker.engine.arguments import check_name, check_options
 from stoker.engine.desk import Desk
 from stoker.engine.transfer import Transfer
 from stoker.errors import Missing, StoreError
@@ -77,6 +79,12 @@ class Engine(Transfer):
         clock: Callable[[], float] = time.time,
         signal_url: Callable[[str, str], str] | None = None,
     ) -> None:
+        if isinstance(store, str | os.PathLike):
+            raise TypeError("store is a SQLiteStore, a PostgresStore or a MemoryStore")
+        _check_terms(namespace, actor, limits)
+        # With none kept, a run would be pruned before its own caller had seen it end.
+        if retention and (min(retention.goals, retention.requests) < 1 or min(retention) < 0):
+            raise ValueError("retention keeps at least 1 goal and 1 request, and nothing below 0")
         if not concurrency >= 1:  # written so that NaN is refused too
             raise ValueError("concurrency must be at least 1")
         if not (resource_timeout > 0 and drain_timeout >= 0):
@@ -118,8 +126,7 @@ class Engine(Transfer):
         settings: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Tenant:
         """The same verbs on another namespace. `allow` holds patterns of the types it may use."""
-        if not isinstance(namespace, str):  # to the store, None means every namespace
-            raise TypeError("a namespace is text")
+        _check_terms(namespace, actor, limits)
         setup = self._setup
         return Tenant(
             self,
@@ -143,6 +150,7 @@ class Engine(Transfer):
 
     async def addressee(self, stack_id: str, key: str) -> tuple[str, str]:
         """The namespace and the path of the resource that a signal URL is for."""
+        check_name(stack_id)
         if stack := await self._store.stack(stack_id):
             book = await self._load(stack)
             for row in book.rows.values():
@@ -199,3 +207,8 @@ class Engine(Transfer):
             await anyio.sleep(interval)
             with contextlib.suppress(StoreError):
                 await self._resume_interrupted()
+
+
+def _check_terms(namespace: str, actor: str, limits: Limits | None) -> None:
+    check_name(namespace, "a namespace")  # to the store, None means every namespace
+    check_options({"actor": actor, "limits": limits})

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
 from stoker.converge.admission import check_deletable, check_updatable
@@ -20,6 +19,7 @@ from stoker.converge.session import RunSession, open_session
 from stoker.converge.site import Site
 from stoker.converge.steady import Steady
 from stoker.converge.twins import suggest_moves
+from stoker.engine.arguments import check_options
 from stoker.engine.desk import MANY_ROWS
 from stoker.engine.reading import Reading
 from stoker.engine.revisions import compose, given_values
@@ -53,57 +53,6 @@ class PlanOptions(TypedDict, total=False):
     """Read the world first, to repair drift and to make again what has vanished."""
 
 
-def _is_list(value: Json, of: type = str) -> bool:
-    whole = isinstance(value, str | bytes | Mapping)  # or it would be taken letter by letter
-    return (
-        not whole and isinstance(value, Collection) and all(isinstance(each, of) for each in value)
-    )
-
-
-def _is_map(value: Json, of: type = object) -> bool:
-    return isinstance(value, Mapping) and _is_list([*value]) and _is_list([*value.values()], of=of)
-
-
-_KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
-    (
-        "existing refresh rollback no_destroy unhealthy protected",
-        "true or false",
-        lambda value: isinstance(value, bool | None),
-    ),
-    (
-        "timeout",
-        "a number of seconds",
-        lambda value: isinstance(value, int | float | None) and not isinstance(value, bool),
-    ),
-    ("if_revision hook physical_id", "text", lambda value: isinstance(value, str | None)),
-    ("path reason", "text", lambda value: isinstance(value, str)),
-    (
-        "tags",
-        "a list of text",
-        lambda value: isinstance(value, list | tuple | None) and _is_list(value or ()),
-    ),
-    ("clear_parameters replace absent", "a list of text", _is_list),
-    ("environments", "a list", lambda value: _is_list(value, of=object)),
-    ("files", "a map by name", lambda value: value is None or _is_map(value)),
-    ("parameters", "a map by name", _is_map),
-    ("moves imports found", "a map from paths to text", lambda value: _is_map(value, str)),
-)
-
-
-def check_options(options: Mapping[str, Json], kind: type | None = None) -> None:
-    """Refuse what would otherwise be stored, and be misread or fail the run much later."""
-    if kind and (unknown := options.keys() - kind.__annotations__.keys()):
-        raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
-    for names, wanted, fits in _KINDS:
-        for name in names.split():
-            if name in options and not fits(options[name]):
-                raise TypeError(f"{name} is {wanted}")
-    timeout = options.get("timeout")
-    if timeout is not None and not 0 < timeout <= sys.float_info.max:
-        message = "the timeout must be a finite number of seconds above 0"
-        raise InvalidInput([Fault(message, hint="for no limit, give None")])
-
-
 class Planning(Reading):
     async def plan(
         self,
@@ -122,8 +71,7 @@ class Planning(Reading):
         existing, clear = options.get("existing", False), options.get("clear_parameters", ())
         if clear and not existing:
             raise InvalidInput([Fault("only an update that keeps its parameters can clear one")])
-        store, namespace = self._desk.store, self._setup.namespace
-        stack = await self._find(name) if existing else await store.find(namespace, name)
+        stack = await self._find(name) if existing else await self._look_up(name)
         if stack:
             check_updatable(stack)
         book = await self._load(stack) if stack else self._new_book(name)

@@ -11,6 +11,7 @@ from stoker.converge.edits import row_at
 from stoker.converge.goal import off_loop
 from stoker.converge.session import Clients, Setup
 from stoker.engine import showing
+from stoker.engine.arguments import as_cursor, check_name, check_options
 from stoker.engine.desk import MANY_ROWS, Desk
 from stoker.engine.revisions import compare
 from stoker.engine.run import PAGE, Run, run_info
@@ -54,11 +55,14 @@ class Reading:
     def clients(self) -> Clients:
         return self._setup.clients
 
+    async def _look_up(self, name: str) -> Stack | None:
+        check_name(name)
+        return await self._desk.store.find(self._setup.namespace, name)
+
     async def _find(self, name: str) -> Stack:
-        store, namespace = self._desk.store, self._setup.namespace
-        if stack := await store.find(namespace, name):
+        if stack := await self._look_up(name):
             return stack
-        hint = did_you_mean(name[:255], await store.names(namespace, _HINTS))
+        hint = did_you_mean(name[:255], await self._desk.store.names(self._setup.namespace, _HINTS))
         raise Missing(f'there is no stack "{name}"' + (f"; {hint}" if hint else ""))
 
     async def _load(self, stack: Stack) -> Book:
@@ -83,6 +87,9 @@ class Reading:
         self, *, deleted: bool = False, names: Collection[str] | None = None
     ) -> list[StackInfo]:
         """The root stacks, oldest first, without what they wait for or failed on."""
+        check_options({"names": names})
+        for name in names or ():
+            check_name(name)
         stacks = await self._desk.store.stacks(self._setup.namespace, deleted=deleted, names=names)
         interrupted: set[str] = set()
 
@@ -127,6 +134,7 @@ class Reading:
 
         `reveal` leaves secrets unmasked, and gives private data too.
         """
+        check_options({"depth": depth})
         book = await self._book(name)
         holder = row_at(book, path) if path else None
         if holder and not holder.nested:
@@ -145,12 +153,13 @@ class Reading:
         return dict(row_at(await self._book(name), path).metadata)
 
     async def events(
-        self, name: str, path: str = "", *, after: int = 0, follow: bool = False
+        self, name: str, path: str = "", *, after: int | None = None, follow: bool = False
     ) -> AsyncGenerator[Event, None]:
         """The events after a cursor, of a stack or of a resource and all within it.
 
         With `follow`, it goes on until the stack is at rest, or is found to be interrupted.
         """
+        after = as_cursor(after)
         desk, stack, seen = self._desk, await self._find(name), False
         with desk.watch.bell(stack.id, "events", "mail") as bell:
             while True:
@@ -189,7 +198,7 @@ class Reading:
         from stoker.engine.timeline.model import Timeline
 
         store, namespace = self._desk.store, self._setup.namespace
-        stack = await store.find(namespace, name)
+        stack = await self._look_up(name)
         if stack is None:
             gone = await store.stacks(namespace, deleted=True, names=[name])
             stack = gone[-1] if gone else await self._find(name)
@@ -209,6 +218,7 @@ class Reading:
 
     async def run(self, run_id: str) -> Run:
         """A handle on a run that any engine on this ledger has started."""
+        check_name(run_id, "a run's ID")
         request = await self._desk.request(run_id)
         stack = await self._desk.store.stack(request.stack_id)
         if stack is None or stack.namespace != self._setup.namespace:
@@ -240,6 +250,7 @@ class Reading:
         store = self._desk.store
         if not start:
             raise Conflict(f'the stack "{stack.name}" has no goal')
+        check_name(start, "a revision")
         if revision := await store.revision(stack.id, start):
             return start, revision
         known = {each.revision for each in await store.requests(stack.id)} | {

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 
 from stoker import errors
 from stoker.converge.plan import Plan
+from stoker.engine.arguments import as_cursor
 from stoker.engine.desk import Desk
 from stoker.engine.views import RunInfo
 from stoker.errors import Failure, StackFailed, Superseded
@@ -68,12 +69,12 @@ class Run:
 
     async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
         """Its events from the first, or those after a cursor, until it ends."""
-        desk = self._desk
+        desk, after = self._desk, as_cursor(after)
         with desk.watch.bell(self.stack_id, "mail", "events") as bell:
             while True:
                 request = await self._reload()
                 if request.phase != Phase.QUEUED:
-                    after = request.first_event if after is None else after
+                    after = max(after, request.first_event)
                     page = await desk.store.events(self.stack_id, after, PAGE)
                     # A page may reach past the run's end, which only a later look can tell.
                     was_open, request = request.open, await self._reload()

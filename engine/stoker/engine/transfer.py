@@ -12,7 +12,7 @@ from stoker.converge.goal import off_loop
 from stoker.converge.plan import Edits
 from stoker.converge.site import storable
 from stoker.engine.acting import Acting
-from stoker.engine.planning import check_options
+from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose, hidden_names
 from stoker.engine.run import Run
 from stoker.engine.validation import Document
@@ -104,7 +104,7 @@ class Transfer(Acting):
         if isinstance(tags, list) and not all(isinstance(each, str) for each in tags):
             raise InvalidInput([Fault('the "tags" of the data to adopt must be text')])
         resources = checked(resources, self._setup.limits.nesting)
-        if await self._desk.store.find(self._setup.namespace, name):
+        if await self._look_up(name):
             raise Conflict(f'there is a stack "{name}" already')
         book, report = self._new_book(name), Report()
         stack_id = await self._keep_ids(data.get("id"), resources)
@@ -145,7 +145,7 @@ class Transfer(Acting):
     async def locate(self, stack_id: str) -> tuple[str, str]:
         """For a root or a nested stack: its root stack's ID, and its path within that."""
         store, namespace = self._desk.store, self._setup.namespace
-        if stack := await store.find(namespace, stack_id):
+        if stack := await self._look_up(stack_id):
             return stack.id, ""
         root = await store.root_of(stack_id)
         if root and root.namespace == namespace:

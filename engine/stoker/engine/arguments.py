@@ -1,0 +1,85 @@
+"""Checks on what a host passes to the engine, before any of it reaches the ledger."""
+
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from stoker.errors import Fault, InvalidInput
+from stoker.plugin import Json
+from stoker.template import Limits
+
+_LAST_CURSOR = 2**63 - 1
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
+
+
+def _is_list(value: Json, of: type = str) -> bool:
+    whole = isinstance(value, str | bytes | Mapping)  # or it would be taken letter by letter
+    return (
+        not whole and isinstance(value, Collection) and all(isinstance(each, of) for each in value)
+    )
+
+
+def _is_map(value: Json, of: type = object) -> bool:
+    return isinstance(value, Mapping) and _is_list([*value]) and _is_list([*value.values()], of=of)
+
+
+def _is_whole(value: Json) -> bool:
+    return isinstance(value, int | None) and not isinstance(value, bool)
+
+
+_KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
+    (
+        "existing refresh rollback no_destroy unhealthy protected",
+        "true or false",
+        lambda value: isinstance(value, bool | None),
+    ),
+    (
+        "timeout",
+        "a number of seconds",
+        lambda value: isinstance(value, int | float | None) and not isinstance(value, bool),
+    ),
+    ("after", "an event's cursor, which is a whole number", _is_whole),
+    ("depth", "a whole number from 0", lambda value: _is_whole(value) and (value or 0) >= 0),
+    ("limits", "a stoker.Limits", lambda value: isinstance(value, Limits | None)),
+    ("if_revision hook physical_id", "text", lambda value: isinstance(value, str | None)),
+    ("path reason actor", "text", lambda value: isinstance(value, str)),
+    (
+        "tags",
+        "a list of text",
+        lambda value: isinstance(value, list | tuple | None) and _is_list(value or ()),
+    ),
+    ("clear_parameters replace absent", "a list of text", _is_list),
+    ("names", "a list of text", lambda value: value is None or _is_list(value)),
+    ("environments", "a list", lambda value: _is_list(value, of=object)),
+    ("files", "a map by name", lambda value: value is None or _is_map(value)),
+    ("parameters", "a map by name", _is_map),
+    ("moves imports found", "a map from paths to text", lambda value: _is_map(value, str)),
+)
+
+
+def check_options(options: Mapping[str, Json], kind: type | None = None) -> None:
+    """Refuse what would otherwise be stored, and be misread or fail the run much later."""
+    if kind and (unknown := options.keys() - kind.__annotations__.keys()):
+        raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
+    for names, wanted, fits in _KINDS:
+        for name in names.split():
+            if name in options and not fits(options[name]):
+                raise TypeError(f"{name} is {wanted}")
+    timeout = options.get("timeout")
+    if timeout is not None and not 0 < timeout <= sys.float_info.max:
+        message = "the timeout must be a finite number of seconds above 0"
+        raise InvalidInput([Fault(message, hint="for no limit, give None")])
+
+
+def check_name(name: object, what: str = "a stack's name or ID") -> None:
+    """For text that a database is to look up."""
+    if not isinstance(name, str):
+        raise TypeError(f"{what} is text")
+    if _UNSTORABLE.search(name):
+        raise InvalidInput([Fault(f"{what} must be valid Unicode, with no NUL")])
+
+
+def as_cursor(after: int | None) -> int:
+    """Within the range of a database's integers, which holds every event."""
+    check_options({"after": after})
+    return min(max(after or 0, 0), _LAST_CURSOR)
