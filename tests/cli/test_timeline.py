@@ -164,3 +164,15 @@ def test_refusals(stoker):
     assert '"bd"' in stoker.refusal("timeline web bd")
     assert 'no run "zz"' in stoker.refusal("timeline web --run zz")
     assert "cannot write" in stoker.refusal("timeline web --html nowhere/run.html")
+
+
+@pytest.mark.parametrize("verb", ["timeline s --html", "plan s --existing --out"])
+def test_no_file_is_written_over_the_state_or_its_keys(stoker, monkeypatch, verb):
+    Path("keys").write_text(stoker("state new-key").stdout)
+    monkeypatch.setenv("STOKER_KEY_FILE", "keys")
+    Path("t.yaml").write_text("heat_template_version: wallaby")
+    stoker("apply s -t t.yaml")
+    Path("link").symlink_to(".stoker/state.db")
+    for file in (".stoker/state.db", ".stoker/state.db-wal", "link", "./keys"):
+        assert "it holds the state" in stoker.refusal(f"{verb} {file}")
+    assert stoker.json("show s")["status"] == "CREATE_COMPLETE"

@@ -38,9 +38,21 @@ def open_engine(
 
 
 def open_state(cli: Invocation) -> stoker.SQLiteStore | stoker.PostgresStore:
-    return open_store(
-        cli.state or os.environ.get("STOKER_STATE") or _DEFAULT_STATE, keys_from_env()
-    )
+    return open_store(_state(cli), keys_from_env())
+
+
+def _state(cli: Invocation) -> str:
+    return cli.state or os.environ.get("STOKER_STATE") or _DEFAULT_STATE
+
+
+def check_expendable(cli: Invocation, file: str) -> None:
+    """For a flag that writes over its file: one slip must not cost the ledger."""
+    state = os.path.realpath(os.path.expanduser(_state(cli)))  # noqa: PTH111
+    precious = {state + suffix: "the state" for suffix in ("", "-wal", "-shm")}
+    if keys := os.environ.get("STOKER_KEY_FILE"):
+        precious[os.path.realpath(os.path.expanduser(keys))] = "the state's keys"  # noqa: PTH111
+    if what := precious.get(os.path.realpath(file)):
+        raise Rejected(f"cannot write {file}: it holds {what}")
 
 
 def open_store(state: str, keys: Sequence[str] = ()) -> stoker.SQLiteStore | stoker.PostgresStore:

@@ -15,7 +15,7 @@ from stoker.cli import inputs, options, runs
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render import faults, plans, stacks
 from stoker.cli.render.text import count
-from stoker.cli.setup import open_engine
+from stoker.cli.setup import check_expendable, open_engine
 from stoker.cli.verbs import verb
 from stoker.converge.plan import Plan
 from stoker.errors import Rejected
@@ -151,6 +151,8 @@ async def apply(
 @options.planning
 async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **given: Any) -> Exit:
     """Show what `apply` would do to STACK, and change nothing."""
+    if out is not None:
+        check_expendable(cli, out)
     source, goal = Goal(**given).arguments(cli)
     async with open_engine(cli) as engine:
         made = await engine.plan(stack, source, **goal, save=out is not None)

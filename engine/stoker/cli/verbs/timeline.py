@@ -11,7 +11,7 @@ from stoker.cli import options
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import timelines
 from stoker.cli.render.text import clean
-from stoker.cli.setup import open_engine
+from stoker.cli.setup import check_expendable, open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
 
@@ -30,6 +30,8 @@ async def timeline(
     cli: Invocation, stack: str, path: str, html: str | None, run: str | None
 ) -> None:
     """Draw the last run of STACK, or its part under PATH, with the critical path marked."""
+    if html is not None:
+        check_expendable(cli, html)
     async with open_engine(cli) as engine:
         found = await engine.timeline(stack, path, run=run)
     if html is not None:
