@@ -1,4 +1,5 @@
 import ast
+import asyncio
 import json
 import runpy
 from pathlib import Path
@@ -75,3 +76,17 @@ def test_a_host_can_read_the_commands_variables(tmp_path, monkeypatch):
     monkeypatch.setenv("STOKER_KEY_FILE", "~no-such-user/keys")
     with pytest.raises(stoker.Rejected, match="cannot read"):
         stoker.keys_from_env()
+
+
+async def test_the_example_of_work_on_other_machines():
+    example = PAGE.split("## Work on other machines")[1].split("```")[1].removeprefix("python")
+    exec(example, names := {"Engine": stoker.Engine})
+    store, queue = stoker.MemoryStore(), asyncio.Queue()
+    front, worker = (
+        stoker.Engine(store, work=False, wake=queue.put),
+        stoker.Engine(store, resume=False),
+    )
+    async with front, worker:
+        run = await front.tenant("red").apply("demo", TEMPLATE)
+        await names["work_on"](worker, queue.get_nowait())
+        assert (await run.info()).status == "CREATE_COMPLETE"

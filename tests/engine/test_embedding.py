@@ -455,3 +455,27 @@ async def test_an_error_can_be_sent_to_another_process(lab):
             await lab.apply(template)
         error, copy = raised.value, pickle.loads(pickle.dumps(raised.value))
         assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+async def test_the_host_is_woken_for_each_open_request_and_can_find_those_it_lost(lab, caplog):
+    woken = []
+
+    async def wake(stack_id):
+        woken.append(stack_id)
+        raise ConnectionError("the queue is down")
+
+    async with lab.new_engine(work=False, wake=wake) as front:
+        red = front.tenant("red")
+        run = await red.apply("s", DELAY)
+        await red.protect("s")
+        await red.attend("s")
+        await red.recover("s")
+        assert woken == [run.stack_id] * 4 and "the queue is down" in caplog.text
+        assert await lab.engine.unfinished() == [run.stack_id]
+        assert await lab.engine.namespace_of(run.stack_id) == "red"
+        await (await lab.engine.tenant("red").attend("s")).outputs()
+        assert (await red.attend("s"), await front.unfinished(), len(woken)) == (None, [], 4)
+    with pytest.raises(Missing):
+        await lab.engine.namespace_of("s")
+    with pytest.raises(ValueError, match="work=False"):
+        lab.new_engine(wake=wake)

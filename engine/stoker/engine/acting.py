@@ -266,6 +266,8 @@ class Acting(Planning):
             if not self._desk.is_charged(request.id):
                 self._feed_sinks(request, stack.last_event)
             self._desk.attend(request, Charge(self._setup._replace(actor=request.actor)))
+        if unfinished:
+            await self._desk.wake(stack.id)
         goals = [each for each in unfinished if each.verb in GOALS]
         return Run(self._desk, (goals or unfinished)[-1]) if unfinished else None
 

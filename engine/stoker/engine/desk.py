@@ -23,10 +23,16 @@ MANY_ROWS = 500
 
 
 class Desk:
-    def __init__(self, store: Store, tasks: TaskGroup, retention: Retention) -> None:
+    def __init__(
+        self,
+        store: Store,
+        tasks: TaskGroup,
+        retention: Retention,
+        wake: Callable[[str], Awaitable[object]] | None,
+    ) -> None:
         self.store, self.watch = store, Watch(store)
         self.closing = self.closed = False
-        self._tasks, self._retention = tasks, retention
+        self._tasks, self._retention, self._wake = tasks, retention, wake
         self._charges: dict[str, Charge] = {}
         self._attended: dict[str, set[str]] = {}
         """For each stack that has an attendant, the requests that it is there for."""
@@ -63,6 +69,7 @@ class Desk:
             self._charges[request.id] = charge  # first: an owner may see the request at once
             try:
                 posted = await self.store.post(request, revision, stack)
+                await self.wake(posted.stack_id)
                 self.attend(posted, charge)
                 outcome.append(posted)
             except Exception as error:
@@ -76,6 +83,14 @@ class Desk:
         if not outcome or isinstance(outcome[0], Exception):
             raise outcome[0] if outcome else Interrupted("the engine has closed")  # type: ignore[misc]
         return outcome[0]
+
+    async def wake(self, stack_id: str) -> None:
+        """Tell the host that a stack has a request for another engine."""
+        try:
+            if self._wake:
+                await self._wake(stack_id)
+        except Exception:  # to raise would say that nothing had changed
+            _log.exception("the stack %s has a request, but `wake` failed", stack_id)
 
     def attend(self, request: Request, charge: Charge) -> None:
         """Run a request here, whenever its stack has no owner."""

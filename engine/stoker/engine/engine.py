@@ -7,7 +7,7 @@ import hmac
 import logging
 import os
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from types import TracebackType
 from typing import Self
 
@@ -55,6 +55,7 @@ class Engine(Transfer):
         resume: Take up interrupted runs, on entering and from time to time: those of this
             namespace or, given a function from a namespace to its `tenant`, of every one.
         work: If false, goals are committed but not run. Another engine must `attend` to them.
+        wake: With `work` off, is awaited with a stack's ID when that has a request to attend to.
         signal_url: Makes a URL from a root stack's ID and a resource's key. See `addressee`.
         actor: Who is recorded as having asked.
         clock: Seconds since the epoch.
@@ -74,6 +75,7 @@ class Engine(Transfer):
         drain_timeout: float = 30.0,
         resume: bool | Callable[[str], Tenant | None] = True,
         work: bool = True,
+        wake: Callable[[str], Awaitable[object]] | None = None,
         namespace: str = "default",
         actor: str = "",
         clock: Callable[[], float] = time.time,
@@ -89,6 +91,8 @@ class Engine(Transfer):
             raise ValueError("concurrency must be at least 1")
         if not (resource_timeout > 0 and drain_timeout >= 0):
             raise ValueError("resource_timeout must be above 0, and drain_timeout at least 0")
+        if wake and work:
+            raise ValueError("wake is for an engine with work=False")
         self._store, self._retention, self._resume = store, retention or Retention(), resume
         self._setup = Setup(
             catalog or Catalog(),
@@ -106,7 +110,7 @@ class Engine(Transfer):
             work,
             lambda stack_id, key: self._signal_url(stack_id, key) if self._signal_url else None,
         )
-        self._signal_url = signal_url
+        self._signal_url, self._wake = signal_url, wake
         self._open: Desk | None = None
 
     @property
@@ -144,6 +148,17 @@ class Engine(Transfer):
         """Those that have a stack."""
         return sorted({stack.namespace for stack in await self._store.stacks(None)})
 
+    async def namespace_of(self, stack_id: str) -> str:
+        """That of a root stack, live or deleted. Raises `Missing`."""
+        check_name(stack_id)
+        if (stack := await self._store.stack(stack_id)) is None:
+            raise Missing(f"there is no stack {stack_id}")
+        return stack.namespace
+
+    async def unfinished(self) -> list[str]:
+        """The IDs of the root stacks, in every namespace, that have a request still open."""
+        return [stack.id for stack in await self._store.unfinished(None)]
+
     def set_signal_url(self, signal_url: Callable[[str, str], str] | None) -> None:
         """For a server that learns its own address only after the engine has started."""
         self._signal_url = signal_url
@@ -162,7 +177,7 @@ class Engine(Transfer):
 
     async def __aenter__(self) -> Self:
         self._tasks = await anyio.create_task_group().__aenter__()
-        self._open = Desk(self._store, self._tasks, self._retention)
+        self._open = Desk(self._store, self._tasks, self._retention, self._wake)
         try:
             if self._resume and self._setup.works:
                 await self._resume_interrupted()

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import anyio
-from stoker import Engine, PostgresStore, StokerError, Tenant
+from stoker import Engine, Missing, PostgresStore, StokerError, Tenant
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
@@ -46,13 +46,13 @@ async def working(
         stacks: How many it works on at once. One that is only waiting counts too.
         sweep: Seconds between the fleet's looks for requests that Temporal never heard of.
         tenant: Gives the terms on which the stacks of a namespace are run.
-        options: For `Engine`, all but `work` and `resume`.
+        options: For `Engine`, all but `work`, `wake` and `resume`.
     """
     if stacks < 1 or sweep <= 0:
         raise ValueError("stacks and sweep must each be more than 0")
     async with Engine(store, work=True, resume=False, **options) as engine:
-        await store.stack("")  # a worker that cannot read the ledger must not take any stack
-        activities = _Activities(store, temporal, task_queue, lambda name: tenant(engine, name))
+        await engine.unfinished()  # a worker that cannot read the ledger must not take any stack
+        activities = _Activities(engine, temporal, task_queue, tenant)
         worker = Worker(
             temporal,
             task_queue=task_queue,
@@ -72,32 +72,34 @@ async def working(
 class _Activities:
     def __init__(
         self,
-        store: PostgresStore,
+        engine: Engine,
         temporal: Client,
         task_queue: str,
-        tenant: Callable[[str], Tenant],
+        tenant: Callable[[Engine, str], Tenant],
     ) -> None:
-        self._store, self._tenant = store, tenant
+        self._engine, self._tenant = engine, tenant
         self._temporal, self._queue = temporal, task_queue
 
     @activity.defn(name=workflows.CONVERGE)
     async def converge(self, stack_id: str) -> None:
         """See a stack's open requests to their ends. That a run fails is the ledger's news."""
         async with _attempt(f"the stack {stack_id}"):
-            if (stack := await self._store.stack(stack_id)) is None:
+            try:
+                namespace = await self._engine.namespace_of(stack_id)
+            except Missing:
                 _log.warning("there is no stack %s; is this the ledger of its client?", stack_id)
                 return
-            tenant = self._tenant(stack.namespace)
+            tenant = self._tenant(self._engine, namespace)
             while run := await tenant.attend(stack_id):
                 await run.wait()
 
     @activity.defn(name=workflows.FIND_UNFINISHED)
     async def find_unfinished(self) -> None:
         async with _attempt("the sweep"):
-            for stack in await self._store.unfinished(None):
+            for stack_id in await self._engine.unfinished():
                 # To begin again at each slow call might never reach the end of a long list.
                 with contextlib.suppress(RPCError):
-                    await workflows.start_stack(self._temporal, self._queue, stack.id, wake=False)
+                    await workflows.start_stack(self._temporal, self._queue, stack_id, wake=False)
 
 
 @contextlib.asynccontextmanager
