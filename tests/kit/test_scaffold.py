@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from stoker import Rejected
 from stoker.cli.root import stoker
+from stoker.scaffold import write_plugin
 
 DOCS = Path(__file__).parents[2] / "docs/plugins"
 
@@ -41,6 +43,15 @@ def test_an_existing_folder_is_left_alone(new, tmp_path):
     result = new("acme")
     assert (result.exit_code, "exists already" in result.stderr) == (2, True)
     assert list((tmp_path / "stoker-acme").iterdir()) == []
+
+
+def test_python_can_write_one_too(tmp_path):
+    made = write_plugin("acme", str(tmp_path))
+    assert (made.folder, made.type) == (str(tmp_path / "stoker-acme"), "Acme::Widget")
+    assert "pyproject.toml" in made.files
+    assert all(Path(made.folder, name).is_file() for name in made.files)
+    with pytest.raises(Rejected, match="cannot write"):
+        write_plugin("acme", tmp_path / "absent")
 
 
 def test_the_name_is_spelt_for_each_use(new, tmp_path):

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from stoker.errors import Rejected
 
+__all__ = ["NewPlugin", "write_plugin"]
+
 _NAME = re.compile(r"(?=.{1,30}$)[a-z][a-z0-9]*(-[a-z0-9]+)*")
 _FILES = Path(__file__).with_name("files")
 
@@ -21,7 +23,7 @@ class NewPlugin(NamedTuple):
     files: list[str]
 
 
-def write_plugin(name: str, parent: Path) -> NewPlugin:
+def write_plugin(name: str, parent: str | Path = ".") -> NewPlugin:
     """Make the folder `stoker-NAME`, whole or not at all. Raises `Rejected`."""
     name = name.removeprefix("stoker-")
     if not _NAME.fullmatch(name):
@@ -43,7 +45,7 @@ def write_plugin(name: str, parent: Path) -> NewPlugin:
         _destination(source, words["package"]): Template(source.read_text()).substitute(words)
         for source in sorted(_FILES.rglob("*.in"))
     }
-    folder = parent / f"stoker-{name}"
+    folder = Path(parent, f"stoker-{name}")
     try:
         _write(folder, texts)
     except FileExistsError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -35,7 +34,7 @@ def new_plugin(cli: Invocation, name: str) -> None:
     """Write a new plugin, with one type, its fake and its tests."""
     from stoker.scaffold import write_plugin
 
-    made = write_plugin(name, Path())
+    made = write_plugin(name)
     lines = (
         f"wrote {bold(made.folder)}, with the type {made.type}. Next:",
         f"  cd {made.folder}",
