@@ -91,6 +91,22 @@ def test_a_short_secret_is_masked_only_as_a_whole_word():
     assert redact("GET /?p=a+b%26c", [{"k": "a b&c"}]) == "GET /?p=******"
 
 
+def test_a_value_that_runs_into_a_secret_does_not_uncover_it():
+    assert redact("for admins3cret, admin", {"a": "admins", "b": "s3cret"}) == "for ******, admin"
+
+
+async def test_a_secret_that_goes_round_a_group_leaves_its_members_readable(lab):
+    member = hot(None, HIDDEN | {"n": {"type": "number"}}, t=thing(note={"get_param": "password"}))
+    await lab.apply(
+        hot(g=of("OS::Heat::ResourceGroup", resource_def=of("member.yaml", n=7))),
+        files={"member.yaml": member},
+        environments=[{"parameter_defaults": {"password": SECRET}}],
+    )
+    assert (await lab.fields("g/0/t"))["note"] == SECRET
+    assert (await lab.engine.stack("s", "g/0")).parameters["n"] == "7"
+    assert "hunter2" not in await all_that_is_shown(lab)
+
+
 async def test_a_secret_that_a_handler_reads_from_a_peer_stays_one(lab):
     config = of("OS::Heat::SoftwareConfig", config={"get_param": "password"})
     mime = of("OS::Heat::MultipartMime", parts=[{"config": {"get_resource": "config"}}])

@@ -19,11 +19,13 @@ def redact(text: str, secrets: Json) -> str:
     found = {form for atom in _atoms(secrets) for form in _spellings(atom) if form in text}
     if not found:
         return text
-    patterns = (
-        re.escape(form) if len(form) >= _SHORT else rf"(?<![\w-]){re.escape(form)}(?![\w-])"
-        for form in sorted(found, key=len, reverse=True)
-    )
-    return re.sub("|".join(patterns), MASK, text)
+    # Each is sought by itself, or one that ran into the start of another would leave the rest bare.
+    pieces, reached = [], 0
+    for start, end in sorted(span for form in found for span in _spans(form, text)):
+        if start >= reached:
+            pieces += [text[reached:start], MASK]
+        reached = max(reached, end)
+    return "".join(pieces) + text[reached:]
 
 
 def atoms_of(row: Row) -> list[str]:
@@ -94,3 +96,9 @@ def _spellings(atom: str) -> Iterable[str]:
     escaped = (repr(atom)[1:-1], json.dumps(atom)[1:-1], quote(atom, safe=""), quote_plus(atom))
     lines = (line.strip() for line in atom.splitlines())
     return [form for form in (atom, *escaped, *(n for n in lines if len(n) >= 8)) if form.strip()]
+
+
+def _spans(form: str, text: str) -> Iterator[tuple[int, int]]:
+    literal = re.escape(form)
+    pattern = literal if len(form) >= _SHORT else rf"(?<![\w-]){literal}(?![\w-])"
+    return (match.span() for match in re.finditer(pattern, text))
