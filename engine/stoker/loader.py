@@ -40,6 +40,8 @@ def load(
     Raises `InvalidInput` if the template or an environment cannot be read. Any other file that
     cannot be is listed in `missing`, and is a fault only if the stack comes to use it.
     """
+    if isinstance(environments, str | Path):
+        raise TypeError("environments is a list")
     is_local = template is not None and not _is_remote(str(template))
     if is_local and os.path.isfile(path := _local_path(str(template))):  # noqa: PTH113 (it never raises)
         folder = path.parent

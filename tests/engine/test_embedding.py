@@ -21,6 +21,8 @@ from stoker import (
     Retention,
     StackFailed,
     StalePlan,
+    load,
+    validate,
 )
 from stoker.plugin import Client, Resource
 from tests.engine.support import attr, failing, hot, of, ref, thing
@@ -426,7 +428,15 @@ async def test_a_name_that_no_database_takes_is_refused_by_every_verb(lab, name,
             await asking
 
 
-@pytest.mark.parametrize("terms", [{"namespace": None}, {"actor": 5}, {"limits": {"resources": 1}}])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"namespace": None},
+        {"actor": 5},
+        {"limits": {"resources": 1}},
+        {"settings": {"api.url": "here"}},
+    ],
+)
 async def test_an_engine_and_a_tenant_check_their_terms_alike(lab, terms):
     for make in (lab.new_engine, lab.engine.tenant):
         with pytest.raises(TypeError, match=next(iter(terms))):
@@ -479,3 +489,17 @@ async def test_the_host_is_woken_for_each_open_request_and_can_find_those_it_los
         await lab.engine.namespace_of("s")
     with pytest.raises(ValueError, match="work=False"):
         lab.new_engine(wake=wake)
+
+
+async def test_a_tenants_clients_outlast_its_plan(lab):
+    red = lab.engine.tenant("red", clients=iter([lab.cloud]))
+    await (await red.apply("s", hot(t=thing()))).outputs()
+    assert len(lab.cloud.objects) == 1
+
+
+async def test_validate_and_load_check_their_arguments_as_the_verbs_do():
+    for name in ("environments", "files", "parameters", "limits"):
+        with pytest.raises(TypeError, match=f"{name} is a"):
+            await validate(DELAY, **{name: "env.yaml"})
+    with pytest.raises(TypeError, match="environments is a list"):
+        load(None, "env.yaml")

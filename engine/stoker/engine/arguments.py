@@ -52,6 +52,11 @@ _KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
     ("names", "a list of text", lambda value: value is None or _is_list(value)),
     ("environments", "a list", lambda value: _is_list(value, of=object)),
     ("files", "a map by name", lambda value: value is None or _is_map(value)),
+    (
+        "settings",
+        "a map of sections, each a map",
+        lambda value: value is None or _is_map(value, Mapping),
+    ),
     ("parameters", "a map by name", _is_map),
     ("moves imports found", "a map from paths to text", lambda value: _is_map(value, str)),
 )

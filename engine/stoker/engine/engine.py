@@ -83,7 +83,7 @@ class Engine(Transfer):
     ) -> None:
         if isinstance(store, str | os.PathLike):
             raise TypeError("store is a SQLiteStore, a PostgresStore or a MemoryStore")
-        _check_terms(namespace, actor, limits)
+        _check_terms(namespace, actor=actor, limits=limits, settings=settings)
         # With none kept, a run would be pruned before its own caller had seen it end.
         if retention and (min(retention.goals, retention.requests) < 1 or min(retention) < 0):
             raise ValueError("retention keeps at least 1 goal and 1 request, and nothing below 0")
@@ -102,7 +102,7 @@ class Engine(Transfer):
             Turns(lambda: store.backlog),
             namespace,
             actor,
-            clients if callable(clients) else tuple(clients),
+            _lasting(clients),
             settings or {},
             concurrency,
             resource_timeout,
@@ -130,7 +130,7 @@ class Engine(Transfer):
         settings: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Tenant:
         """The same verbs on another namespace. `allow` holds patterns of the types it may use."""
-        _check_terms(namespace, actor, limits)
+        _check_terms(namespace, actor=actor, limits=limits, settings=settings)
         setup = self._setup
         return Tenant(
             self,
@@ -140,7 +140,7 @@ class Engine(Transfer):
                 limits=limits or setup.limits,
                 catalog=setup.catalog if allow is None else setup.catalog.restricted(allow),
                 settings={**setup.settings, **(settings or {})},
-                clients=setup.clients if clients is None else clients,
+                clients=setup.clients if clients is None else _lasting(clients),
             ),
         )
 
@@ -224,6 +224,11 @@ class Engine(Transfer):
                 await self._resume_interrupted()
 
 
-def _check_terms(namespace: str, actor: str, limits: Limits | None) -> None:
+def _check_terms(namespace: str, **terms: object) -> None:
     check_name(namespace, "a namespace")  # to the store, None means every namespace
-    check_options({"actor": actor, "limits": limits})
+    check_options(terms)
+
+
+def _lasting(clients: Clients) -> Clients:
+    """An iterator would be spent by the plan, and leave the run with the process's own login."""
+    return clients if callable(clients) else tuple(clients)

@@ -9,6 +9,7 @@ from stoker.converge.plan import Edits, Op
 from stoker.converge.preview import preview
 from stoker.converge.session import RunSession, Setup, Turnstiles
 from stoker.converge.site import Site
+from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose
 from stoker.engine.views import ResourceInfo, Validation
 from stoker.ledger.book import Book
@@ -53,6 +54,14 @@ async def validate(
     limits: Limits | None = None,
 ) -> Validation:
     """Raises `InvalidInput` with every fault that can be found, through all nested templates."""
+    check_options(
+        {
+            "environments": environments,
+            "files": files,
+            "parameters": parameters or {},
+            "limits": limits,
+        }
+    )
     source = as_source(template, environments, files)
     found = await inspect(source, parameters or {}, catalog or Catalog(), limits or Limits())
     return found.validation
