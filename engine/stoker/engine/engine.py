@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import hmac
 import logging
+import os
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from types import TracebackType
 from typing import Self
 
@@ -16,6 +17,7 @@ from stoker.converge.messages import addressee
 from stoker.converge.pace import Turns
 from stoker.converge.session import Clients, Setup, Turnstiles
 from stoker.converge.site import explain
+from stoker.engine.arguments import check_name, check_options
 from stoker.engine.desk import Desk
 from stoker.engine.transfer import Transfer
 from stoker.errors import Missing, StoreError
@@ -53,6 +55,7 @@ class Engine(Transfer):
         resume: Take up interrupted runs, on entering and from time to time: those of this
             namespace or, given a function from a namespace to its `tenant`, of every one.
         work: If false, goals are committed but not run. Another engine must `attend` to them.
+        wake: With `work` off, is awaited with a stack's ID when that has a request to attend to.
         signal_url: Makes a URL from a root stack's ID and a resource's key. See `addressee`.
         actor: Who is recorded as having asked.
         clock: Seconds since the epoch.
@@ -72,15 +75,24 @@ class Engine(Transfer):
         drain_timeout: float = 30.0,
         resume: bool | Callable[[str], Tenant | None] = True,
         work: bool = True,
+        wake: Callable[[str], Awaitable[object]] | None = None,
         namespace: str = "default",
         actor: str = "",
         clock: Callable[[], float] = time.time,
         signal_url: Callable[[str, str], str] | None = None,
     ) -> None:
+        if isinstance(store, str | os.PathLike):
+            raise TypeError("store is a SQLiteStore, a PostgresStore or a MemoryStore")
+        _check_terms(namespace, actor=actor, limits=limits, settings=settings)
+        # With none kept, a run would be pruned before its own caller had seen it end.
+        if retention and (min(retention.goals, retention.requests) < 1 or min(retention) < 0):
+            raise ValueError("retention keeps at least 1 goal and 1 request, and nothing below 0")
         if not concurrency >= 1:  # written so that NaN is refused too
             raise ValueError("concurrency must be at least 1")
         if not (resource_timeout > 0 and drain_timeout >= 0):
             raise ValueError("resource_timeout must be above 0, and drain_timeout at least 0")
+        if wake and work:
+            raise ValueError("wake is for an engine with work=False")
         self._store, self._retention, self._resume = store, retention or Retention(), resume
         self._setup = Setup(
             catalog or Catalog(),
@@ -90,7 +102,7 @@ class Engine(Transfer):
             Turns(lambda: store.backlog),
             namespace,
             actor,
-            clients if callable(clients) else tuple(clients),
+            _lasting(clients),
             settings or {},
             concurrency,
             resource_timeout,
@@ -98,7 +110,7 @@ class Engine(Transfer):
             work,
             lambda stack_id, key: self._signal_url(stack_id, key) if self._signal_url else None,
         )
-        self._signal_url = signal_url
+        self._signal_url, self._wake = signal_url, wake
         self._open: Desk | None = None
 
     @property
@@ -118,8 +130,7 @@ class Engine(Transfer):
         settings: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Tenant:
         """The same verbs on another namespace. `allow` holds patterns of the types it may use."""
-        if not isinstance(namespace, str):  # to the store, None means every namespace
-            raise TypeError("a namespace is text")
+        _check_terms(namespace, actor=actor, limits=limits, settings=settings)
         setup = self._setup
         return Tenant(
             self,
@@ -129,7 +140,7 @@ class Engine(Transfer):
                 limits=limits or setup.limits,
                 catalog=setup.catalog if allow is None else setup.catalog.restricted(allow),
                 settings={**setup.settings, **(settings or {})},
-                clients=setup.clients if clients is None else clients,
+                clients=setup.clients if clients is None else _lasting(clients),
             ),
         )
 
@@ -137,12 +148,24 @@ class Engine(Transfer):
         """Those that have a stack."""
         return sorted({stack.namespace for stack in await self._store.stacks(None)})
 
+    async def namespace_of(self, stack_id: str) -> str:
+        """That of a root stack, live or deleted. Raises `Missing`."""
+        check_name(stack_id)
+        if (stack := await self._store.stack(stack_id)) is None:
+            raise Missing(f"there is no stack {stack_id}")
+        return stack.namespace
+
+    async def unfinished(self) -> list[str]:
+        """The IDs of the root stacks, in every namespace, that have a request still open."""
+        return [stack.id for stack in await self._store.unfinished(None)]
+
     def set_signal_url(self, signal_url: Callable[[str, str], str] | None) -> None:
         """For a server that learns its own address only after the engine has started."""
         self._signal_url = signal_url
 
     async def addressee(self, stack_id: str, key: str) -> tuple[str, str]:
         """The namespace and the path of the resource that a signal URL is for."""
+        check_name(stack_id)
         if stack := await self._store.stack(stack_id):
             book = await self._load(stack)
             for row in book.rows.values():
@@ -154,7 +177,7 @@ class Engine(Transfer):
 
     async def __aenter__(self) -> Self:
         self._tasks = await anyio.create_task_group().__aenter__()
-        self._open = Desk(self._store, self._tasks, self._retention)
+        self._open = Desk(self._store, self._tasks, self._retention, self._wake)
         try:
             if self._resume and self._setup.works:
                 await self._resume_interrupted()
@@ -199,3 +222,13 @@ class Engine(Transfer):
             await anyio.sleep(interval)
             with contextlib.suppress(StoreError):
                 await self._resume_interrupted()
+
+
+def _check_terms(namespace: str, **terms: object) -> None:
+    check_name(namespace, "a namespace")  # to the store, None means every namespace
+    check_options(terms)
+
+
+def _lasting(clients: Clients) -> Clients:
+    """An iterator would be spent by the plan, and leave the run with the process's own login."""
+    return clients if callable(clients) else tuple(clients)
