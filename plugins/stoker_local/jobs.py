@@ -147,7 +147,7 @@ def spawn_gate(channel: socket.socket) -> tuple[int, dict[str, str]]:
     # Not `posix_spawn`: a Python built for old systems, as conda's is, cannot give it a session.
     gate = subprocess.Popen(
         [sys.executable, "-I", "-S", _GATE],
-        stdin=channel,
+        stdin=channel.fileno(),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
