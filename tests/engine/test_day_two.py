@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from stoker import Conflict, Difference, InvalidInput, Missing, Rejected, Retention
+from stoker import Conflict, Difference, InvalidInput, Limits, Missing, Rejected, Retention
 from stoker.plugin import Attribute
 from tests.engine.support import attr, hot, of, ref, steps, thing, value
 from tests.simulation.cloud import Thing
@@ -143,6 +143,26 @@ async def test_scaling_updates_what_reads_the_group_and_replaces_nothing(lab):
         assert len((await lab.fields("pool"))["uses"]) == size == len(lab.cloud.objects) - 2
     assert (await lab.ids())["sick"] == ids["sick"]
     assert steps(await lab.plan(template)) == [("sick", "replace")]
+
+
+@pytest.mark.parametrize("member", [thing(), of("three.yaml")], ids=["leaves", "templates"])
+async def test_a_signal_that_goes_past_a_limit_is_taken_back(lab, member):
+    fleet = hot(g=of("OS::Heat::AutoScalingGroup", min_size=1, max_size=50, resource=member))
+    files = {"three.yaml": hot(a=thing(), b=thing(), c=thing())}
+    tenant = lab.engine.tenant("default", limits=Limits(resources=9))
+
+    async def grow(by):
+        signal = {"adjustment_type": "change_in_capacity", "scaling_adjustment": by}
+        return await (await tenant.signal("s", "g", signal)).wait()
+
+    await (await tenant.apply("s", fleet, files=files)).outputs()
+    each = len(lab.cloud.objects)
+    for _ in range(2):
+        assert "limit" in (await grow(8 // each)).reason
+    await (await tenant.apply("s", fleet, files=files)).outputs()
+    assert len(lab.cloud.objects) == each
+    assert not (await grow(1)).failures
+    assert len(lab.cloud.objects) == 2 * each
 
 
 async def test_a_member_outlasts_a_scale_in_while_something_that_cannot_follow_uses_it(lab):

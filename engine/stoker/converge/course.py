@@ -116,7 +116,7 @@ class Course:
         done = {each.id for each in signals}
         stack.signals = [each for each in stack.signals if each not in done]
         if not stack.signals:
-            stack.rescale = ()
+            stack.rescale = {}
         site.book.put_stack()
         for each in signals:
             each.failures = site.failures

@@ -60,7 +60,7 @@ async def _signal(site: Site, options: Mapping[str, Json], working: bool) -> boo
             changed |= row.nested or not working
             site.wake(row.token)
             if row.nested:
-                stack.rescale = sorted({*stack.rescale, row.physical_id})
+                stack.rescale = {row.physical_id: before} | dict(stack.rescale)
         if forward is None:
             return changed
         if (target := peer_row(site, forward.to)) is None:

@@ -140,7 +140,7 @@ class Owner:
                     Phase.SUCCEEDED if each.verb == "signal" else Phase.SUPERSEDED,
                     reason,
                 )
-        self._stack.signals = self._stack.rescale = ()
+        self._stack.signals, self._stack.rescale = (), {}
 
     async def _take_message(self, request: Request) -> None:
         charge = self._charges.get(request.id)
@@ -185,7 +185,7 @@ class Owner:
             return ours is not None and self._begin(tasks, ours, signals)
         for each in signals:
             close(self._site(each.id), each, Phase.SUCCEEDED, "it takes effect with the next apply")
-            self._stack.signals = self._stack.rescale = ()
+            self._stack.signals, self._stack.rescale = (), {}
             self._book.put_stack()
         return False
 

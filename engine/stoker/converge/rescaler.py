@@ -9,8 +9,10 @@ from stoker.converge.decide import Choice, Decision, Wanted, same
 from stoker.converge.level import Level
 from stoker.converge.plan import Op
 from stoker.converge.subject import Leaf, Subject
+from stoker.converge.walk import TooMany
 from stoker.converge.wanting import Node
 from stoker.ledger.records import Row
+from stoker.plugin import Invalid
 
 
 class Rescaler(Applier):
@@ -48,6 +50,15 @@ class Rescaler(Applier):
         if subject and current.nested:
             node.marked |= current.physical_id in self.focus or self._holds_focus(current)
         return subject
+
+    def fail(self, node: Node, error: Exception) -> None:
+        """Signals that ask for too much are taken back, or every later plan would be refused."""
+        super().fail(node, error)
+        earlier = self.site.stack.rescale
+        refused = isinstance(error, Invalid) and self._row_of(node).physical_id in earlier
+        if refused or isinstance(error, TooMany):
+            for entry in filter(None, map(self.book.entry, earlier)):
+                self.book.amend(entry, data=earlier[entry.physical_id])
 
     def _as_it_is(self, wanted: Wanted, row: Row) -> Subject | None:
         """It keeps its edges, so a member that it still uses outlasts the scaling."""

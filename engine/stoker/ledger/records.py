@@ -158,8 +158,8 @@ class Stack(Record):
     """The request that set the goal, or the last suspend, resume or check."""
     signals: Sequence[str] = ()
     """The signals whose effect is yet to be converged."""
-    rescale: Sequence[str] = ()
-    """The nested stacks whose data they changed."""
+    rescale: Mapping[str, Json] = {}
+    """The nested stacks whose data they changed, each with the data that it had."""
     waiting: Mapping[str, str] = {}
     """For each path that is held at a hook, that hook."""
     cleared: Sequence[str] = ()
