@@ -101,6 +101,26 @@ async def test_a_plan_needs_its_own_ledger(lab):
         Plan.from_json({"format": 1})
 
 
+def spoilt(data):
+    """Copies in each of which one value, at any depth, has become a list of lists."""
+    for key in data if isinstance(data, dict) else range(len(data)):
+        inner = spoilt(data[key]) if isinstance(data[key], dict | list) else ()
+        for wrong in ([[]], *inner) if key not in ("old", "new") else ():
+            copy = data.copy()
+            copy[key] = wrong
+            yield copy
+
+
+async def test_every_field_of_a_saved_plan_is_checked(lab):
+    await lab.apply(hot(v=value(1), t=thing()))
+    template = hot({"o": 1}, v=value(2), u=thing())
+    plan = await lab.plan(template, environments=[{"parameter_defaults": {"unused": 1}}])
+    assert plan.warnings and plan.outputs and plan.suggested_moves
+    for each in [*spoilt(plan.to_json()), plan.to_json() | {"_goal": 1}]:
+        with pytest.raises(InvalidInput):
+            Plan.from_json(each)
+
+
 async def test_a_run_destroys_nothing_that_its_plan_did_not_list(lab, monkeypatch):
     await lab.apply(hot(t=thing()))
     ids, plan = await lab.ids(), await lab.plan(hot(t=thing(size=1)))

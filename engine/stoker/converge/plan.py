@@ -3,10 +3,12 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.plugin.values import Json
+
+T = TypeVar("T")
 
 _FORMAT = 1
 
@@ -113,8 +115,7 @@ class Plan:
         return tuple(step for step in self.steps if step.destroys)
 
     def to_json(self) -> dict[str, Json]:
-        public = (each.name for each in fields(self) if not each.name.startswith("_"))
-        return {"format": _FORMAT} | {name: plain(getattr(self, name)) for name in public}
+        return {"format": _FORMAT} | {name: plain(getattr(self, name)) for name in _SAVED}
 
     @classmethod
     def from_json(cls, data: Json) -> Self:
@@ -126,17 +127,20 @@ class Plan:
             given["steps"] = tuple(map(_step, given["steps"]))
             given["warnings"] = tuple(map(_fault, given["warnings"]))
             for name in ("outputs", "reverted"):
-                given[name] = tuple(Difference(**each) for each in given[name])
-            edits = Edits(**given["edits"])
+                given[name] = tuple(_checked(Difference, each) for each in given[name])
+            edits = _checked(Edits, given["edits"])
             given["edits"] = edits._replace(replace=tuple(edits.replace))
-            texts = [given[k] for k in ("stack", "namespace", "action", "revision", "stack_id")]
-            texts += [*edits.replace, *edits.moves.values(), *edits.imports.values()]
-            if {*map(type, texts)} != {str} or type(given["cursor"]) is not int or edits.adopt:
+            maps = edits.moves, edits.imports, given["suggested_moves"]
+            texts = [*edits.replace, *(text for each in maps for text in each.values())]
+            if {*map(type, texts)} - {str} or edits.adopt or given.keys() != set(_SAVED):
                 raise TypeError
-            return cls(**given)
+            return _checked(cls, given)
         except (AttributeError, KeyError, TypeError, ValueError):
             hint = "save one with `stoker plan --out`"
             raise InvalidInput([Fault("this is not a saved plan", hint=hint)]) from None
+
+
+_SAVED = [each.name for each in fields(Plan) if not each.name.startswith("_")]
 
 
 def plain(value: object) -> Json:
@@ -150,10 +154,18 @@ def plain(value: object) -> Json:
     return str(value) if isinstance(value, enum.StrEnum) else value
 
 
+def _checked(kind: type[T], data: dict[str, Json]) -> T:
+    """Raises `TypeError` where a field that is text, a flag or a count holds something else."""
+    for name, declared in kind.__annotations__.items():
+        if declared in (str, bool, int) and name in data and type(data[name]) is not declared:
+            raise TypeError
+    return kind(**data)
+
+
 def _step(data: dict[str, Json]) -> Step:
-    differences = tuple(Difference(**each) for each in data["differences"])
-    return Step(**data)._replace(op=Op(data["op"]), differences=differences)
+    differences = tuple(_checked(Difference, each) for each in data["differences"])
+    return _checked(Step, data)._replace(op=Op(data["op"]), differences=differences)
 
 
 def _fault(data: dict[str, Json]) -> Fault:
-    return Fault(**data)._replace(location=Location(**data["location"]))
+    return _checked(Fault, data)._replace(location=_checked(Location, data["location"]))
