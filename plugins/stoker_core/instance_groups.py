@@ -131,7 +131,7 @@ class AwsAutoScalingGroup(Instances, Scaled, update_policy=AwsGroupPolicy):
 
     min_size: Size = prop("The fewest that it may have.", name="MinSize", update_allowed=True)
     max_size: Size = prop("The most that it may have.", name="MaxSize", update_allowed=True)
-    desired_capacity: int | None = prop(
+    desired_capacity: Size | None = prop(
         "The size after a create, and after any change to these properties.",
         name="DesiredCapacity",
         default=None,

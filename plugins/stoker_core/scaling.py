@@ -200,7 +200,7 @@ class AutoScalingGroup(Scaled):
     resource: ScaledDefinition = prop("What each member is.", update_allowed=True)
     min_size: Size = prop("The fewest members that it may have.", update_allowed=True)
     max_size: Size = prop("The most members that it may have.", update_allowed=True)
-    desired_capacity: int | None = prop(
+    desired_capacity: Size | None = prop(
         "The size after a create, and after any change to these properties. Without it the group "
         "starts at `min_size`, and an update keeps its size.",
         default=None,

@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import datetime
 import json
 import math
 import pickle
@@ -503,3 +504,25 @@ async def test_validate_and_load_check_their_arguments_as_the_verbs_do():
             await validate(DELAY, **{name: "env.yaml"})
     with pytest.raises(TypeError, match="environments is a list"):
         load(None, "env.yaml")
+
+
+async def test_a_mapping_to_a_type_that_is_turned_off_is_not_passed_over(lab):
+    mapped = {"resource_registry": {"OS::Heat::None": "Local::Directory"}}
+    with pytest.raises(InvalidInput, match=r"turned off.*OS::Heat::None"):
+        await lab.plan(hot(d=of("OS::Heat::None", path="d")), environments=[mapped])
+
+
+async def test_a_template_as_data_holds_only_what_yaml_would_give(lab):
+    dated = hot(t=thing()) | {"heat_template_version": datetime.date(2021, 4, 16)}
+    assert len((await lab.plan(dated)).steps) == 1
+    for held in ({1}, b"text", object()):
+        with pytest.raises(TypeError, match=type(held).__name__):
+            await lab.plan(hot(v=of("OS::Heat::Value", value=held)))
+
+
+async def test_a_negative_capacity_is_the_only_fault_it_causes():
+    sizes = {"min_size": 2, "max_size": 1, "desired_capacity": -1}
+    with pytest.raises(InvalidInput) as caught:
+        await validate(hot(g=of("OS::Heat::AutoScalingGroup", resource=of("T"), **sizes)))
+    blamed = {each.location.path.rpartition(".")[2] for each in caught.value.faults}
+    assert blamed == {"min_size", "desired_capacity"}

@@ -182,6 +182,12 @@ async def test_a_goal_from_another_engine_supersedes_and_is_run_by_that_engine(l
     assert list(await lab.ids()) == ["t"]
 
 
+async def test_a_forbidden_type_is_not_called_missing(lab):
+    await lab.apply(hot(t=thing()))
+    result = await (await lab.engine.tenant("default", allow=["OS::*"]).delete("s")).wait()
+    assert '"Sim::Thing" is not allowed here; ask the operator, or drop' in result.reason
+
+
 async def test_a_missing_plugin_fails_only_its_own_rows(lab):
     async with lab.new_engine(catalog=catalog_with("Sim::Rare", Untraceable)) as other:
         await (await other.apply("s", hot(rare=of("Sim::Rare"), t=thing()))).outputs()

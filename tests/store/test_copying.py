@@ -50,3 +50,8 @@ async def test_a_source_must_be_there_and_at_rest(durable, elsewhere):
         await copy_ledger(durable.open(), target)
     await engines.release(lease)
     assert await target.stacks(None) == []
+
+
+async def test_a_copy_is_between_stores_and_not_paths():
+    with pytest.raises(TypeError, match="SQLiteStore"):
+        await copy_ledger("a.db", "b.db")

@@ -12,6 +12,7 @@ from stoker.converge.session import Setup
 from stoker.ledger.records import Revision
 from stoker.plugin import After, Json, Nested, Resource
 from stoker.plugin.catalog import Unavailable
+from stoker.plugin.registry import Unknown
 from stoker.plugin.struct import schema_of
 from stoker.template import (
     Environment,
@@ -82,10 +83,11 @@ class Goal:
         self._kinds: dict[Target, Kind] = {}
 
     def is_type(self, name: str) -> bool:
+        """Even one that is forbidden or broken, so that a mapping to it is not passed over."""
         try:
             self.setup.catalog.find(name)
-        except Unavailable:
-            return False
+        except Unavailable as error:
+            return not isinstance(error, Unknown)
         return True
 
     def is_slow(self, name: str) -> bool:

@@ -21,6 +21,7 @@ from stoker.ledger.records import Event, Row, State
 from stoker.ledger.watch import Bell
 from stoker.plugin import Action, Json, Refused, Resource, ResourceError, dump
 from stoker.plugin.catalog import Unavailable
+from stoker.plugin.registry import Unknown
 from stoker.plugin.struct import build
 from stoker.template import EvaluationError
 
@@ -142,9 +143,13 @@ class Site:
         try:
             info = self.setup.catalog.find(row.plugin)
         except Unavailable as error:
-            mend = f"it came from {row.provider}; install that, or " if row.provider else ""
+            if isinstance(error, Unknown):
+                why = f"its plugin is missing ({error})"
+                mend = f"it came from {row.provider}; install that, or " if row.provider else ""
+            else:
+                why, mend = str(error), f"{error.hint or 'mend the plugin'}, or "
             raise Refused(
-                f"its plugin is missing ({error}); {mend}drop the resource from the ledger with "
+                f"{why}; {mend}drop the resource from the ledger with "
                 f"`stoker forget {self.stack.name} {self.book.path(row)}`"
             ) from None
         cls: type[Resource] = info.cls

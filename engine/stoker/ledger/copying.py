@@ -15,6 +15,8 @@ async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
     The source is left as it is. An encrypted one stays under its key, which a copy does not need.
     Raises `Conflict` if an engine is at work on the source, or if the target is not empty.
     """
+    if not (isinstance(source, SqlStore) and isinstance(target, SqlStore)):
+        raise TypeError("source and target are each a SQLiteStore or a PostgresStore")
     seal, content = await source._read(
         lambda db: (read_seal(db, source.where), {name: _all(db, name) for name in TABLES})
     )

@@ -19,6 +19,10 @@ class Unavailable(Exception):
         self.hint = hint
 
 
+class Unknown(Unavailable):
+    """No plugin claims the name."""
+
+
 class Claim(NamedTuple):
     offer: Offer
     target: Any
@@ -104,7 +108,7 @@ class Index:
                     failures[name] = str(error)
         return failures
 
-    def unknown(self, kind: str, name: str, choices: Collection[str]) -> Unavailable:
+    def unknown(self, kind: str, name: str, choices: Collection[str]) -> Unknown:
         hints = [did_you_mean(name, choices)]
         hints += (
             f"it may belong to {_title(offer)}, which failed to load: {offer.error}"
@@ -112,7 +116,7 @@ class Index:
             if offer.error and not offer.types
         )
         hint = " ".join(filter(None, hints)) or "is its plugin installed?"
-        return Unavailable(f'unknown {kind} "{name}"', hint)
+        return Unknown(f'unknown {kind} "{name}"', hint)
 
 
 def _title(offer: Offer) -> str:

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
@@ -84,7 +85,15 @@ class Source:
 def _as_text(content: str | Mapping[str, Json]) -> str:
     if isinstance(content, str):
         return content
-    return json.dumps(content, default=lambda v: dict(v) if isinstance(v, Mapping) else str(v))
+    return json.dumps(content, default=_as_json)
+
+
+def _as_json(value: object) -> Json:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date):  # which is how YAML libraries read a template's version
+        return str(value)
+    raise TypeError(f"a template or a file cannot hold a value of the type {type(value).__name__}")
 
 
 class Files:
