@@ -102,3 +102,29 @@ async def test_a_long_chain_needs_no_recursion():
         f"r{n}": of("OS::Heat::None", {"depends_on": f"r{n - 1}"} if n else {}) for n in range(3000)
     }
     assert len((await validate(hot(**chain))).resources) == 3000
+
+
+TEXT = {"list_join": ["", ["text"]]}
+GROUP = of("OS::Heat::ResourceGroup", resource_def=of("OS::Heat::Value", value=1))
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"update_policy": TEXT}, "update_policy must be a map"),
+        ({"metadata": TEXT}, "metadata must be a map"),
+        ({"deletion_policy": [{"get_resource": "x"}]}, "deletion_policy must be text, not a list"),
+        ({"metadata": [{"get_resource": "x"}]}, "metadata must be a map, not a list"),
+    ],
+)
+async def test_a_key_of_the_wrong_kind_is_one_fault(extra, message):
+    with pytest.raises(InvalidInput) as caught:
+        await validate(hot(g=GROUP | extra))
+    assert [each.message for each in caught.value.faults] == [message]
+
+
+@pytest.mark.parametrize("name", [[], {}, 0, None])
+async def test_a_members_attribute_is_named_by_text(name):
+    reader = of("OS::Heat::Value", value={"get_attr": ["g", "resource.0", name]})
+    with pytest.raises(InvalidInput, match='"0" that has attributes only by name'):
+        await validate(hot(g=GROUP, reader=reader))

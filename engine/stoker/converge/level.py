@@ -126,16 +126,17 @@ class TemplateLevel(Level):
         if definition.metadata is None and definition.update_policy is None:
             return Written(properties, secret)
         found: list[tuple[Json, bool]] = []
-        for expression in (definition.metadata, definition.update_policy):
+        for key in ("metadata", "update_policy"):
             try:
-                evaluated = expression is not None and instance.evaluate(expression, reader)
-                found.append(evaluated or (None, False))
+                value, hidden = instance.evaluate(getattr(definition, key), reader)
             except EvaluationError as error:
                 report.add(error.fault)
-                found.append((UNKNOWN, False))
+                value, hidden = UNKNOWN, False
+            if not (value is None or value is UNKNOWN or isinstance(value, dict)):
+                report.error(f"{key} must be a map", spec.locate(key))
+                value = UNKNOWN
+            found.append((value, hidden))
         (metadata, secret_metadata), (update_policy, _) = found
-        if metadata is not None and metadata is not UNKNOWN and not isinstance(metadata, dict):
-            report.error("metadata must be a map", spec.locate("metadata"))
         return Written(properties, secret, metadata or {}, secret_metadata, update_policy)
 
 

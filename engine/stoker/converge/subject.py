@@ -208,6 +208,8 @@ class _Member(NamedTuple):
 
     def attribute(self, name: str, *path: Json) -> Json:
         try:
+            if not isinstance(name, str):
+                raise EvaluationError("has attributes only by name")
             return self.subject.attribute(name, path, self.trace)
         except EvaluationError as error:
             message = f'has a member "{self.name}" that {error.fault.message}'

@@ -250,6 +250,7 @@ class _Reader:
                 continue
             hint = "remove the key, or give it a value" if value is None else ""
             self.check.error((*path, key), f"{key} must be {wanted}, not {kind_of(value)}", hint)
+            self.compiler.varies = True  # what the value read must not count as a dependency
             if word in ("properties", "condition"):
                 found[word] = UNKNOWN
         return found
