@@ -14,7 +14,24 @@ async def test_resources_by_depth_and_filter(api):
     assert href(leaf, "stack") == href(inner, "nested")
     assert await api.read(href(leaf, "self"), with_attr="output") == leaf
     assert "outptu" in refusal(await api.get(href(leaf, "self") + "?with_attr=outptu"), 400)
-    refusal(await api.get(f"{url}/resources/leaf"), 404, "ResourceNotFound")
+    for method, part in (("GET", ""), ("GET", "/metadata"), ("POST", "/signal")):
+        refusal(await api.request(method, f"{url}/resources/leaf{part}"), 404, "ResourceNotFound")
+
+
+async def test_a_nested_stacks_outputs_are_its_attributes(api):
+    inner = hot(
+        parameters={"key": {"type": "string", "default": "s3cret", "hidden": True}},
+        outputs={"open": {"value": 1}, "shut": {"value": {"get_param": "key"}}},
+    )
+    url = await api.create(hot({"inner": thing("inner.yaml")}), files={"inner.yaml": inner})
+    shown = await api.read(f"{url}/resources/inner", with_attr="open")
+    assert shown["attributes"] == {"open": 1, "shut": "******"}
+
+
+async def test_a_nested_stack_that_was_never_begun_has_no_attributes(api):
+    resources = {"first": thing(fail=True), "inner": thing("inner.yaml") | {"depends_on": "first"}}
+    url = await api.create(hot(resources), files=NESTED["files"])
+    assert (await api.read(f"{url}/resources/inner"))["attributes"] == {}
 
 
 async def test_metadata_is_shown_and_a_secret_attribute_is_not(api):

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.api.support import INNER, NESTED, ORIGIN, hot, href, refusal, thing
+from tests.api.support import INNER, NESTED, ORIGIN, every_request, hot, href, refusal, thing
 
 ECHO = hot(
     {"r": thing(value={"get_param": "word"})},
@@ -41,7 +41,28 @@ async def test_a_stack_from_create_to_delete(api):
     gone = await api.change("DELETE", url, status=204)
     assert gone["stack_status"] == "DELETE_COMPLETE" and gone["deletion_time"]
     refusal(await api.get("/stacks/web"), 404, "EntityNotFound")
-    refusal(await api.put(url, json={"template": ECHO}), 400, "NotSupported")
+
+
+async def test_a_deleted_stack_is_found_only_to_tell_how_it_ended(api):
+    url = await api.create(ECHO)
+    await api.change("DELETE", url, status=204)
+    names = {"project": "demo", "name": "web", "id": url.rpartition("/")[2], "resource": "r"}
+    found = []
+    for method, path in every_request(api.app, **names):
+        address = ORIGIN + path
+        if address.startswith(url) and "snapshots" not in path and "events/" not in path:
+            body = {"mark_unhealthy": True} if path.endswith("/r") else {}
+            reply = await api.request(method, address, json=body)
+            if reply.status_code == 200:
+                found.append(method + address.removeprefix(url))
+            else:
+                assert "deleted" in refusal(reply, 404, "EntityNotFound"), path
+    assert found == ["GET", "GET/resources", "GET/events", "GET/resources/r/events"]
+
+
+async def test_an_empty_url_asks_for_no_fetch(api):
+    url = await api.create(ECHO, template_url="", files_container="")
+    assert (await api.read(url))["stack_status"] == "CREATE_COMPLETE"
 
 
 async def test_a_patch_keeps_what_a_put_forgets(api):
@@ -145,6 +166,14 @@ async def test_actions(api):
         refusal(await api.post(f"{url}/actions", json={"suspend": None}), 409, "ActionInProgress")
         stack = await api.change("POST", f"{url}/actions", {action: None}, 200)
         assert stack["stack_status"] == status
+
+
+async def test_cancel_update_does_not_undo_a_create(api):
+    url = await api.begin(hot({"slow": thing("OS::Heat::Delay", min_wait=600)}))
+    reply = await api.post(f"{url}/actions", json={"cancel_update": None})
+    assert "CREATE_IN_PROGRESS" in refusal(reply, 400, "NotSupported")
+    stack = await api.change("POST", f"{url}/actions", {"cancel_without_rollback": None}, 200)
+    assert stack["stack_status"] == "CREATE_FAILED"
 
 
 async def test_what_is_abandoned_can_be_adopted(api):

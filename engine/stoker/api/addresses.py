@@ -11,6 +11,7 @@ from stoker.api.call import Call
 from stoker.api.faults import Refusal, not_found, unsupported
 
 STACK = "/stacks/{name}/{id}"
+DELETED = "DELETE_COMPLETE"
 
 
 class Address(NamedTuple):
@@ -42,10 +43,13 @@ async def look_up(call: Call, name_or_id: str) -> Address:
 
 
 async def addressed(call: Call, *, or_gone: bool = False) -> Address:
+    """Without `or_gone`, a stack that has been deleted is not found."""
     name, stack_id = call.params["name"], call.params["id"]
     with contextlib.suppress(Missing):
         stack = await look_up(call, stack_id)
         if (stack.info.name, stack.info.id) == (name, stack_id):
+            if stack.info.status == DELETED and not or_gone:
+                raise not_found(f'the stack "{name}" has been deleted', "EntityNotFound")
             return stack
         if stack.info.id == stack_id:
             or_gone = False  # it is here, under another name

@@ -20,9 +20,9 @@ _LONGEST_TAG = 80
 
 
 def source(body: Fields, *, needs_template: bool = True) -> Source:
-    if "template_url" in body:
+    if body.get("template_url", str):
         raise unsupported("template_url", "the server fetches nothing, so send the template itself")
-    if "files_container" in body:
+    if body.get("files_container", str):
         raise unsupported("files_container", "the server fetches nothing, so send them in files")
     template = body.get("template", (str, dict))
     if template is None and needs_template:

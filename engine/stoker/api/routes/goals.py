@@ -108,6 +108,9 @@ async def _act(call: Call) -> None:
     if action in verbs:
         with stack.patience():
             await verbs[action](stack.root, timeout=stack.info.timeout)
+    elif action == "cancel_update" and stack.info.status != "UPDATE_IN_PROGRESS":
+        # The engine would roll a create back, and so delete all that it has made.
+        raise unsupported(f"cancel_update of a stack that is {stack.info.status}")
     elif action in _ACTIONS:
         await tenant.cancel(stack.root, rollback=action == "cancel_update")
     else:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 
-from stoker import ResourceInfo
+from stoker import Missing, ResourceInfo
 from stoker.api import listing
 from stoker.api.addresses import STACK, Address, addressed
 from stoker.api.call import Call, Endpoint, link, sized, timestamp
 from stoker.api.faults import Refusal, not_found
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json, did_you_mean
+from stoker.plugin.values import MASK
 
 RESOURCE = f"{STACK}/resources/{{resource}}"
 
@@ -103,8 +105,23 @@ async def _named(call: Call, *, or_id: bool = False) -> tuple[Address, Members, 
     return stack, among, resource
 
 
+@contextlib.asynccontextmanager
+async def _reaching(call: Call) -> AsyncIterator[tuple[str, str]]:
+    """The resource's root stack and path. Its siblings are read only to word a miss."""
+    stack = await addressed(call)
+    try:
+        yield stack.root, stack.member(call.params["resource"])
+    except Missing:
+        await _named(call)
+        raise
+
+
 async def _show(call: Call) -> Json:
-    _, among, resource = await _named(call)
+    stack, among, resource = await _named(call)
+    if resource.nested:
+        outputs = await call.tenant.outputs(stack.root, resource.path)
+        values = {name: MASK if each.secret else each.value for name, each in outputs.items()}
+        resource = resource._replace(attributes={**resource.attributes, **values})
     for name in call.query.all("with_attr"):  # every stored attribute is shown as it is
         if name not in resource.attributes:
             hint = did_you_mean(name, resource.attributes)
@@ -114,15 +131,13 @@ async def _show(call: Call) -> Json:
 
 
 async def _metadata(call: Call) -> Json:
-    stack = await addressed(call)
-    return {
-        "metadata": await call.tenant.metadata(stack.root, stack.member(call.params["resource"]))
-    }
+    async with _reaching(call) as (root, path):
+        return {"metadata": await call.tenant.metadata(root, path)}
 
 
 async def _signal(call: Call) -> None:
-    stack = await addressed(call)
-    await call.tenant.signal(stack.root, stack.member(call.params["resource"]), await call.json())
+    async with _reaching(call) as (root, path):
+        await call.tenant.signal(root, path, await call.json())
 
 
 async def _mark(call: Call) -> None:

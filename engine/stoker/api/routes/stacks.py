@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 
 from stoker import Missing, Output, StackInfo
 from stoker.api import listing
-from stoker.api.addresses import STACK, addressed
+from stoker.api.addresses import DELETED, STACK, addressed
 from stoker.api.call import Call, Endpoint, link, sized, timestamp
 from stoker.api.faults import Refusal, not_found, unsupported
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json
 from stoker.plugin.values import MASK
-
-_DELETED = "DELETE_COMPLETE"
 
 
 class Listed(NamedTuple):
@@ -74,7 +72,7 @@ async def _index(call: Call) -> Json:
 
     def fits(stack: Listed) -> bool:
         tagged = all(holds(asked, stack.info.tags) for asked, holds in tags)
-        return (with_deleted or stack.info.status != _DELETED) and tagged and matches(stack)
+        return (with_deleted or stack.info.status != DELETED) and tagged and matches(stack)
 
     def answer() -> Json:
         ordered = listing.ordered(stacks, query, _SORT_KEYS)
@@ -120,7 +118,7 @@ async def _show(call: Call) -> Json:
     root, path, info, gone = await addressed(call, or_gone=True)
     parent = (await call.tenant.resource(root, path)).stack_id if path and not gone else None
     stack = describe(call, info, parent)
-    if call.query.flag("resolve_outputs", True) and info.status != _DELETED:
+    if call.query.flag("resolve_outputs", True) and info.status != DELETED:
         stack["outputs"] = [describe_output(*each) for each in _visible(call, info).items()]
     return {"stack": stack}
 
@@ -139,7 +137,7 @@ def _summary(call: Call, info: StackInfo, parent: str | None) -> dict[str, Json]
         "stack_status_reason": info.reason,
         "creation_time": timestamp(info.created),
         "updated_time": timestamp(_updated(info)),
-        "deletion_time": timestamp(info.updated) if info.status == _DELETED else None,
+        "deletion_time": timestamp(info.updated) if info.status == DELETED else None,
         "stack_owner": info.actor or None,
         "parent": parent,
         "stack_user_project_id": None,
