@@ -75,9 +75,39 @@ async def test_each_stack_has_its_own_events(api):
         f"{name} CREATE_COMPLETE",
     ]
     deep = await api.read(f"{url}/events", nested_depth=1)
-    assert len(deep) == 8 and {href(each, "root_stack") for each in deep} == {url}
+    assert len(deep) == 10 and {href(each, "root_stack") for each in deep} == {url}
     for each in deep:
         assert (await api.read(href(each, "self")))["id"] == each["id"]
+
+
+async def test_deep_events_tie_a_nested_stack_to_its_holder(api):
+    url = await api.create(**NESTED)
+    nested = href(await api.read(f"{url}/resources/inner"), "nested")
+    name, stack_id = nested.split("/")[-2:]
+    deep = await api.read(f"{url}/events", nested_depth=1, sort_dir="asc")
+    assert told(deep[3:5] + deep[7:9]) == [
+        "inner CREATE_IN_PROGRESS",
+        f"{name} CREATE_IN_PROGRESS",
+        f"{name} CREATE_COMPLETE",
+        "inner CREATE_COMPLETE",
+    ]
+    assert [each["physical_resource_id"] for each in deep[3:5]] == [name, stack_id]
+    own = await api.read(f"{nested}/events", sort_dir="asc")
+    assert [each["id"] for each in own] == [each["id"] for each in deep[4:8]]
+    for place, each in enumerate(deep):
+        query = {"nested_depth": 1, "marker": each["id"]}
+        assert await api.read(f"{url}/events", sort_dir="asc", **query) == deep[place + 1 :]
+        assert await api.read(f"{url}/events", **query) == deep[:place][::-1]
+
+
+async def test_events_sort_by_any_column_that_the_client_shows(api):
+    url = await api.create(**NESTED)
+    for key in (await api.read(f"{url}/events"))[0].keys() - {"links"}:
+        for spelling in ("sort_keys", "sort_key"):
+            values = [
+                each[key] or "" for each in await api.read(f"{url}/events", **{spelling: key})
+            ]
+            assert values == sorted(values), key
 
 
 async def test_events_page_and_filter(api):

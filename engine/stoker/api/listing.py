@@ -11,7 +11,7 @@ from stoker.api.inputs import Query, check_names
 T = TypeVar("T")
 
 PAGING = ("limit", "marker")
-SORTING = ("sort_keys", "sort_dir")
+SORTING = ("sort_keys", "sort_key", "sort_dir")
 
 Filters = Mapping[str, Callable[[T], Iterable[str]]]
 """For each name in a query, the values by which an item is found."""
@@ -31,9 +31,14 @@ def matcher(query: Query, filters: Filters[T]) -> Callable[[T], bool]:
     return lambda item: all(not wanted.isdisjoint(values(item)) for wanted, values in asked)
 
 
+def sort_keys(query: Query) -> list[str]:
+    """The singular is openstacksdk's spelling."""
+    return query.all("sort_keys", "sort_key")
+
+
 def descends(query: Query) -> bool:
     """With no word on order, the newest comes first."""
-    direction = query.get("sort_dir", str, "asc" if "sort_keys" in query else "desc")
+    direction = query.get("sort_dir", str, "asc" if sort_keys(query) else "desc")
     if direction not in ("asc", "desc"):
         raise Refusal(400, "sort_dir must be asc or desc")
     return bool(direction == "desc")
@@ -41,7 +46,7 @@ def descends(query: Query) -> bool:
 
 def ordered(items: Sequence[T], query: Query, keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
     """`items` come oldest first, which also settles ties."""
-    names = query.all("sort_keys")
+    names = sort_keys(query)
     check_names(names, keys, "sort key")
     result = sorted(items, key=lambda item: [keys[name](item) for name in names])
     return result[::-1] if descends(query) else result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stoker import Event
@@ -19,6 +19,8 @@ from stoker.plugin import Json
 _STACK_TYPE = "OS::Heat::Stack"
 _PREFIX = 24
 """An event's ID is this much of its root stack's, and then its cursor, so it looks like a UUID."""
+_OWN = 1 << 47
+"""Set in the ID of a nested stack's own event, which shares its cursor with its holder's."""
 _HOOK = re.compile(
     r"waiting at (?P<held>(?:pre|post)-(?P<action>[a-z]+));|(?P<cleared>\S+) was cleared$"
 )
@@ -31,7 +33,12 @@ _FILTERS: listing.Filters[Event] = {
 }
 _SORT_KEYS: Mapping[str, Callable[[Event], Any]] = {
     "event_time": lambda each: each.cursor,
+    "id": lambda each: each.cursor,
+    **dict.fromkeys(("resource_name", "logical_resource_id"), lambda each: _name(each)),
+    "physical_resource_id": lambda each: each.physical_id,
     "resource_type": lambda each: each.type,
+    "resource_status": lambda each: each.status,
+    "resource_status_reason": lambda each: _reason(each),
 }
 
 
@@ -40,13 +47,21 @@ def _name(event: Event) -> str:
 
 
 def _id(stack: Address, event: Event) -> str:
-    return f"{stack.root[:_PREFIX]}{event.cursor:012x}"
+    is_own = event.physical_id == event.stack_id != stack.root
+    return f"{stack.root[:_PREFIX]}{event.cursor | _OWN * is_own:012x}"
 
 
 def _cursor(stack: Address, event_id: str) -> int:
     if not re.fullmatch(f"{re.escape(stack.root[:_PREFIX])}[0-9a-f]{{12}}", event_id):
         raise not_found(f'the stack "{stack.info.name}" has no event {event_id}')
-    return int(event_id[_PREFIX:], 16)
+    return int(event_id[_PREFIX:], 16) & ~_OWN
+
+
+def _as_own(event: Event, name: str, stack_id: str) -> Event:
+    own = event._replace(resource=name, type=_STACK_TYPE, stack_id=stack_id)
+    if event.kind == "status" and not event.reason and state_of(event.status) == "IN_PROGRESS":
+        return own._replace(reason=f"Stack {action_of(event.status)} started")
+    return own
 
 
 def _as_seen(stack: Address, event: Event, depth: int) -> Event | None:
@@ -56,14 +71,37 @@ def _as_seen(stack: Address, event: Event, depth: int) -> Event | None:
         # To a nested stack, the events of the resource that holds it are its own.
         if stack.path and event.physical_id != info.id:
             return None
-        own = event._replace(resource=info.name, type=_STACK_TYPE, stack_id=info.id)
-        if event.kind == "status" and not event.reason and state_of(event.status) == "IN_PROGRESS":
-            return own._replace(reason=f"Stack {action_of(event.status)} started")
-        return own
+        return _as_own(event, info.name, info.id)
     if not event.resource.startswith(stack.member("")):
         return None
-    below = event.resource.removeprefix(stack.member("")).count("/")
+    below = len(_holders(stack, event))
     return event if below <= depth and (below or event.stack_id == info.id) else None
+
+
+def _holders(stack: Address, event: Event) -> list[str]:
+    return event.resource.removeprefix(stack.member("")).split("/")[:-1]
+
+
+def _with_nested(
+    stack: Address, events: Sequence[Event], depth: int, names: Mapping[str, str]
+) -> Iterator[Event]:
+    """Adds the nested stacks' own events, from which the client works out `web.group.0`."""
+    for event in events:
+        name = names.get(event.physical_id) if event.physical_id != event.stack_id else None
+        if not name or event.kind != "status" or len(_holders(stack, event)) >= depth:
+            yield event
+            continue
+        own = _as_own(event, name, event.physical_id)
+        if event.status == "CREATE_IN_PROGRESS":  # it joins the two by this name
+            event = event._replace(physical_id=name)
+        yield from (event, own) if state_of(event.status) == "IN_PROGRESS" else (own, event)
+
+
+def _past(stack: Address, events: Sequence[Event], marker: str) -> Sequence[Event]:
+    """Of events that start at the marker's cursor, which up to two of them share."""
+    cursor = _cursor(stack, marker)
+    shared = [_id(stack, each) for each in events[:2] if each.cursor == cursor]
+    return events[shared.index(marker) + 1 if marker in shared else len(shared) :]
 
 
 def _reason(event: Event) -> str:
@@ -78,11 +116,7 @@ def _reason(event: Event) -> str:
 def _describe(
     call: Call, stack: Address, event: Event, names: Mapping[str, str]
 ) -> dict[str, Json]:
-    # A nested stack's name went with it, so one that is gone is called by its path.
-    gone = "-".join(
-        [stack.info.name, *event.resource.removeprefix(stack.member("")).split("/")[:-1]]
-    )
-    holder = ("stacks", names.get(event.stack_id, gone), event.stack_id)
+    holder = ("stacks", names[event.stack_id], event.stack_id)
     name, event_id = _name(event), _id(stack, event)
     links = [
         link(call.url(*holder, "resources", name, "events", event_id)),
@@ -107,25 +141,32 @@ async def _index(call: Call) -> Json:
     stack = await addressed(call, or_gone=True)
     query, name = call.query, call.params.get("resource")
     depth, after = query.count("nested_depth") or 0, 0
-    forward = not listing.descends(query) and set(query.all("sort_keys")) <= {"event_time"}
+    forward = not listing.descends(query) and set(listing.sort_keys(query)) <= {"event_time"}
     if marker := query.get("marker", str):
         cursor = _cursor(stack, marker)
         if forward:  # as a client that waits polls: only what is new is read
-            after = cursor
+            after = max(cursor - 1, 0)
             del query.values["marker"]
     events = [
         seen
         async for event in call.tenant.events(stack.root, after=after)
-        if (seen := _as_seen(stack, event, depth)) and name in (None, _name(seen))
+        if (seen := _as_seen(stack, event, depth))
     ]
-    if name and not events and not marker:
-        raise not_found(f'the stack "{stack.info.name}" has no events of a resource "{name}"')
     names = {stack.info.id: stack.info.name}
     if depth and events:
         names = (await members(call, stack, depth)).stack_names
 
     def answer() -> Json:
-        ordered, fits = listing.ordered(events, query, _SORT_KEYS), listing.matcher(query, _FILTERS)
+        for each in events:
+            # A nested stack's name went with it, so one that is gone is called by its path.
+            if each.stack_id not in names:
+                names[each.stack_id] = "-".join([stack.info.name, *_holders(stack, each)])
+        told = list(_with_nested(stack, events, depth, names))
+        new = _past(stack, told, marker) if marker and forward else told
+        found = [each for each in new if name in (None, _name(each))]
+        if name and not found and not marker:
+            raise not_found(f'the stack "{stack.info.name}" has no events of a resource "{name}"')
+        ordered, fits = listing.ordered(found, query, _SORT_KEYS), listing.matcher(query, _FILTERS)
         shown = listing.page(ordered, query, lambda each: _id(stack, each), fits)
         return {"events": [_describe(call, stack, each, names) for each in shown]}
 
@@ -136,7 +177,7 @@ async def _show(call: Call) -> Json:
     stack = await addressed(call, or_gone=True)
     name, event_id = call.params["resource"], call.params["event"]
     cursor = _cursor(stack, event_id)
-    reading = call.tenant.events(stack.root, after=cursor - 1)
+    reading = call.tenant.events(stack.root, after=max(cursor - 1, 0))
     async with contextlib.aclosing(reading):
         first = await anext(reading, None)
     event = _as_seen(stack, first, 0) if first and first.cursor == cursor else None
