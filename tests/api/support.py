@@ -44,7 +44,7 @@ def refusal(reply, status, kind=None):
 def every_request(app, **values):
     """Each method and path of a project in the app's own table, with the values filled in."""
     for route in app.routes:
-        if route.path.startswith("/v1/"):
+        if route.path.startswith("/v1/{project}"):
             path = re.sub(r"{(\w+)(:path)?}", lambda m: values.get(m[1], "x"), route.path)
             yield from ((method, path) for method in sorted(route.methods - {"HEAD"}))
 

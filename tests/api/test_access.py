@@ -79,6 +79,38 @@ async def test_no_route_serves_a_wrong_static_token(connect, headers, status):
         refusal(await api.request(method, ORIGIN + path), status)
 
 
+async def test_a_token_lists_no_other_project(connect):
+    api = connect(auth=StaticTokens(TOKENS), headers=bearing(TOKENS["demo"]))
+    for path in ("/stacks", "/software_configs"):
+        assert "global_tenant" in refusal(await api.get(f"{path}?global_tenant=True"), 403)
+        assert await api.read(path, global_tenant=False) == []
+    for name in ("tenant", "tenant_id"):
+        assert "tenant" in refusal(await api.get(f"/stacks?{name}=other"), 403)
+        assert await api.read("/stacks", **{name: "demo"}) == []
+
+
+async def test_with_no_authentication_every_project_can_be_listed(api, connect):
+    urls = [await connect(project=name).create(hot()) for name in ("other", "demo")]
+    await connect(project="third").post("/software_configs", json={"name": "alone"})
+    listed = await api.read("/stacks", global_tenant=True, sort_dir="asc")
+    assert [href(each, "self") for each in listed] == urls
+    assert [each["project"] for each in listed] == ["other", "demo"]
+    assert await api.read("/stacks", global_tenant=True, tenant="other") == listed[:1]
+    [config] = await api.read("/software_configs", global_tenant=True)
+    assert (config["name"], config["project"]) == ("alone", "third")
+
+
+async def test_with_a_token_json_need_not_say_what_it_is(connect):
+    api = connect(auth=StaticTokens(TOKENS), headers=bearing(TOKENS["demo"]))
+    body = json.dumps({"template": hot()})
+    for headers, status in (
+        ({}, 200),
+        ({"Content-Type": "text/plain"}, 200),
+        ({"Content-Type": "application/xml"}, 415),
+    ):
+        assert (await api.post("/validate", content=body, headers=headers)).status_code == status
+
+
 async def test_a_stacks_id_opens_nothing_from_another_project(connect):
     demo = connect(auth=StaticTokens(TOKENS), headers=bearing(TOKENS["demo"]))
     other = connect(demo.app, "other", bearing(TOKENS["other"]))

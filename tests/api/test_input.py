@@ -95,7 +95,6 @@ async def test_what_stoker_lacks_is_refused_by_name(api):
     assert "snapshot" in refusal(await api.post(f"{url}/snapshots", json={}), 400)
     assert "services" in refusal(await api.get("/services"), 400)
     assert "colour" in refusal(await api.get("/stacks?sort_keys=colour"), 400)
-    assert "global_tenant" in refusal(await api.get("/stacks?global_tenant=true"), 403)
     assert "123" in refusal(await api.post("/validate?ignore_errors=123", json={}), 400)
     refusal(await api.get("/nowhere"), 404)
     refusal(await api.delete("/stacks"), 405)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from stoker.template.dialects import DIALECTS
-from tests.api.support import INNER, TEST, hot, refusal, thing
+from tests.api.support import INNER, ORIGIN, TEST, hot, href, refusal, thing
 
 
 async def test_validate_describes_parameters_at_every_depth(api):
@@ -83,8 +83,12 @@ async def test_every_version_lists_its_functions(api):
 
 async def test_the_server_says_what_it_is(api):
     assert (await api.read("/build_info"))["engine"]["revision"].startswith("stoker ")
-    reply = await api.get("http://127.0.0.1:8004/")
-    assert (reply.status_code, reply.json()["versions"][0]["id"]) == (300, "v1.0")
+    for path in ("/", "/versions"):
+        reply = await api.get(ORIGIN + path)
+        assert (reply.status_code, reply.json()["versions"][0]["id"]) == (300, "v1.0")
+    assert (await api.get(f"{ORIGIN}/healthcheck")).status_code == 200
+    for path in ("/v1", "/v1/"):
+        assert href(await api.read(ORIGIN + path), "self") == f"{ORIGIN}/v1/"
 
 
 async def test_an_unknown_version_is_refused(api):

@@ -46,7 +46,7 @@ async def test_configs_and_deployments_outside_any_stack(api, connect):
     assert await api.read("/software_deployments", server_id="other") == []
     first = await api.read("/software_configs", limit=1)
     rest = await api.read("/software_configs", marker=first[0]["id"])
-    assert sorted(each["name"] for each in first + rest) == ["1", "2"]
+    assert [each["name"] for each in first + rest] == ["1", "2"]
 
     config, deployment = f"/software_configs/{late['id']}", f"/software_deployments/{made[0]['id']}"
     changes = {"status": "COMPLETE"}, {"output_values": {"a": 1}}
@@ -58,6 +58,28 @@ async def test_configs_and_deployments_outside_any_stack(api, connect):
     refusal(await api.get(config), 404)
     orphan = {"config_id": late["id"], "server_id": "box"}
     refusal(await api.post("/software_deployments", json=orphan), 404)
+
+
+async def test_configs_are_listed_newest_first(api):
+    names = [(await add(api, "config", name=str(n)))["name"] for n in range(6)]
+    assert [each["name"] for each in await api.read("/software_configs")] == names[::-1]
+
+
+async def test_inputs_and_outputs_are_converted_or_refused(api):
+    inputs = [
+        {"name": "a", "type": "Number", "default": "5", "replace_on_change": "false"},
+        {"name": "b", "default": 5, "value": None},
+    ]
+    outputs = [{"name": "c", "description": 3, "error_output": "true"}]
+    config = await add(api, "config", inputs=inputs, outputs=outputs)
+    assert config["inputs"] + config["outputs"] == [
+        {"name": "a", "type": "Number", "default": 5},
+        {"name": "b", "type": "String", "default": 5, "value": None},
+        {"name": "c", "type": "String", "description": "3", "error_output": True},
+    ]
+    for key in ("default", "replace_on_change", "type"):
+        reply = await api.post("/software_configs", json={"inputs": [inputs[0] | {key: "many"}]})
+        assert f"the {key} of a must be" in refusal(reply, 400)
 
 
 async def run_as_server(api, url, status_code=0):

@@ -15,8 +15,9 @@ from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from stoker import Clients, Engine, Limits, StokerError, StoreError, Tenant
+from stoker.api import discovery
 from stoker.api.access import PROJECT, Authenticator, Identity, Loopback
-from stoker.api.call import Call, Endpoint, link, root_url
+from stoker.api.call import Call, Endpoint
 from stoker.api.encoding import respond
 from stoker.api.faults import Refusal, as_refusal, json_response, not_found, unsupported
 from stoker.api.inputs import check_length, check_names, read_json
@@ -69,7 +70,7 @@ class Api:
         if url:
             engine.set_signal_url(lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}")
         self.routes = [
-            Route("/", _versions),
+            *discovery.ROUTES,
             Route("/signals/{stack}/{key}", self._signal, methods=["POST", "PUT"]),
             *(
                 Route(f"/v1/{{project}}{each.path}", self._gate(each), methods=each.methods.split())
@@ -132,11 +133,25 @@ class Api:
             _check_path(request)
             if endpoint.query is not None:
                 check_names(request.query_params, endpoint.query, "query parameter")
-            call = Call(request, who, self._tenant(who, project), self._max_body)
-            answer = await endpoint.handle(call)
+            answer = await endpoint.handle(self._call(request, who))
             return answer if isinstance(answer, Response) else await respond(answer)
 
         return serve
+
+    def _call(self, request: Request, who: Identity) -> Call:
+        return Call(request, who, self._tenant(who, who.project), self._max_body, self._everywhere)
+
+    async def _everywhere(self, call: Call) -> list[Call]:
+        if not isinstance(self._auth, Loopback):
+            message = (
+                "a token is good for its own project only, so global_tenant is refused; "
+                "`openstack stack list` sends it for --all-projects and --long"
+            )
+            raise Refusal(403, message, "Forbidden")
+        # A project that has only software records is known by their namespace.
+        owners = {name.partition("/")[0] for name in await self._engine.namespaces()}
+        projects = sorted(filter(PROJECT.fullmatch, owners | {call.who.project}))
+        return [self._call(call.request, Identity(project)) for project in projects]
 
     async def _signal(self, request: Request) -> Response:
         """The URL is all the proof, and any content type will do, as `curl -d` sends a form's."""
@@ -153,11 +168,6 @@ class Api:
         namespace, path = await self._engine.addressee(stack, key)
         await self.unattended(namespace).signal(stack, path, data)
         return json_response(None)
-
-
-async def _versions(request: Request) -> Response:
-    version = {"id": "v1.0", "status": "CURRENT", "links": [link(f"{root_url(request)}/v1/")]}
-    return json_response({"versions": [version]}, 300)
 
 
 def _check_path(request: Request) -> None:

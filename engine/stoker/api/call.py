@@ -24,8 +24,16 @@ _MANY = 200
 class Call:
     """One request that has been let in."""
 
-    def __init__(self, request: Request, who: Identity, tenant: Tenant, max_body: int) -> None:
+    def __init__(
+        self,
+        request: Request,
+        who: Identity,
+        tenant: Tenant,
+        max_body: int,
+        elsewhere: Callable[[Call], Awaitable[list[Call]]],
+    ) -> None:
         self.request, self.who, self.tenant, self._max_body = request, who, tenant, max_body
+        self._elsewhere = elsewhere
         self.params: dict[str, str] = request.path_params
         self.query = Query(request.query_params)
         self._base = f"{root_url(request)}/v1/{who.project}"
@@ -33,9 +41,15 @@ class Call:
     def url(self, *steps: str) -> str:
         return "/".join([self._base, *(quote(step, safe="") for step in steps)])
 
+    async def projects(self) -> list[Call]:
+        """This request as one to each project that a list is to cover."""
+        return await self._elsewhere(self) if self.query.flag("global_tenant") else [self]
+
     async def json(self) -> Json:
         data = await read_json(self.request, self._max_body)
-        if data is not None and media_type(self.request) != "application/json":
+        # A web page can send the lax types to any server, but not along with a header of its own.
+        lax = ("", "text/plain") if "x-auth-token" in self.request.headers else ()
+        if data is not None and media_type(self.request) not in ("application/json", *lax):
             raise Refusal(415, "send the body with Content-Type: application/json")
         return data
 

@@ -25,6 +25,11 @@ def state_of(status: str) -> str:
     return status.partition("_")[2]
 
 
+def owner(query: Query, project: str) -> dict[str, str]:
+    """What a list of every project's things adds to each."""
+    return {"project": project} if query.flag("global_tenant") else {}
+
+
 def matcher(query: Query, filters: Filters[T]) -> Callable[[T], bool]:
     """An item must fit every name, by any one of the values that it was given."""
     asked = [(set(query.all(name)), filters[name]) for name in filters if query.all(name)]

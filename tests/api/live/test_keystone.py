@@ -100,7 +100,14 @@ def test_no_route_gives_anything_without_the_projects_own_live_token(url, demo, 
             assert list(client.get(url).json()) == ["versions"]
             refusal(client.post(f"{url}/signals/{before['id']}/{uuid.uuid4()}"), 404)
         outside = [each.path for each in app.routes if not each.path.startswith("/v1/{project}/")]
-        assert outside == ["/", "/signals/{stack}/{key}"]
+        assert outside == [
+            "/",
+            "/versions",
+            "/v1",
+            "/v1/",
+            "/healthcheck",
+            "/signals/{stack}/{key}",
+        ]
         log = (tmp_path / "serve.log").read_text()
         assert not any(each.token in log for each in (demo, brief, other))
     assert demo.get(stack).json()["stack"] == before

@@ -17,6 +17,8 @@ from stoker.plugin.values import MASK
 
 
 class Listed(NamedTuple):
+    call: Call
+    """To its own project."""
     info: StackInfo
     parent: str | None = None
 
@@ -30,6 +32,7 @@ _FILTERS: listing.Filters[Listed] = {
     ),
     "stack_status_reason": lambda each: [each.info.reason],
     **dict.fromkeys(("username", "stack_owner"), lambda each: [each.info.actor]),
+    **dict.fromkeys(("tenant", "tenant_id"), lambda each: [each.call.who.project]),
     **dict.fromkeys(("owner_id", "parent"), lambda each: [each.parent or ""]),
 }
 _TAG_FILTERS: Mapping[str, Callable[[set[str], tuple[str, ...]], bool]] = {
@@ -44,25 +47,25 @@ _SORT_KEYS: Mapping[str, Callable[[Listed], Any]] = {
     "creation_time": lambda each: each.info.created,
     "updated_time": lambda each: _updated(each.info),
 }
-_SWITCHES = ("show_deleted", "show_nested", "show_hidden", "with_count", "global_tenant", "tenant")
+_SWITCHES = ("show_deleted", "show_nested", "show_hidden", "with_count", "global_tenant")
 
 
 async def _index(call: Call) -> Json:
     query = call.query
-    if query.flag("global_tenant") or set(query.all("tenant")) - {call.who.project}:
-        message = (
-            "a token is good for its own project only, so global_tenant and tenant are refused"
-        )
-        raise Refusal(403, message, "Forbidden")
+    if set(query.all("tenant", "tenant_id")) - {call.who.project} and not query.flag(
+        "global_tenant"
+    ):
+        raise Refusal(403, "another project as the tenant needs global_tenant", "Forbidden")
     query.flag("show_hidden")  # no tag hides a stack, so there is never more to show
     with_deleted = query.flag("show_deleted")
-    # A page's last stack may have been deleted since, and must still serve as a marker.
-    roots = await call.tenant.stacks(deleted=with_deleted or "marker" in query)
-    stacks = [Listed(each) for each in roots]
-    if query.flag("show_nested"):
-        for root in roots:
-            stacks += await _nested(call, root)
-        stacks.sort(key=lambda each: each.info.created)
+    with_nested, stacks = query.flag("show_nested"), []
+    for project in await call.projects():
+        # A page's last stack may have been deleted since, and must still serve as a marker.
+        for root in await project.tenant.stacks(deleted=with_deleted or "marker" in query):
+            stacks.append(Listed(project, root))
+            if with_nested:
+                stacks += await _nested(project, root)
+    stacks.sort(key=lambda each: each.info.created)
     matches = listing.matcher(query, _FILTERS)
     tags = [
         (set(query.get(name, str).split(",")), holds)
@@ -77,7 +80,10 @@ async def _index(call: Call) -> Json:
     def answer() -> Json:
         ordered = listing.ordered(stacks, query, _SORT_KEYS)
         shown = listing.page(ordered, query, lambda each: each.info.id, fits)
-        body: dict[str, Json] = {"stacks": [_summary(call, *each) for each in shown]}
+        summaries = [
+            _summary(*each) | listing.owner(query, each.call.who.project) for each in shown
+        ]
+        body: dict[str, Json] = {"stacks": summaries}
         if shown and len(shown) == query.count("limit"):
             further = call.request.url.include_query_params(marker=shown[-1].info.id)
             body["links"] = [link(str(further), "next")]
@@ -92,6 +98,7 @@ async def _nested(call: Call, root: StackInfo) -> list[Listed]:
     with contextlib.suppress(Missing):
         return [
             Listed(
+                call,
                 StackInfo(
                     each.physical_id,
                     each.physical_name,

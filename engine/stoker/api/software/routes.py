@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import weakref
+from collections.abc import Iterable
 
 import anyio
 from starlette.responses import Response
@@ -12,17 +13,12 @@ from stoker import Engine
 from stoker.api import listing
 from stoker.api.call import Call, Endpoint, timestamp
 from stoker.api.faults import Refusal, not_found, unsupported
-from stoker.api.inputs import Fields, check_names
+from stoker.api.software import ports
 from stoker.api.software.shelf import CONFIG, DEPLOYMENT, Record, Shelf
 from stoker.api.software.stacked import Survey
 from stoker.plugin import Json
 
 _SUMMARY = ("id", "name", "group", "creation_time")
-_VALUE_TYPES = ("String", "Number", "CommaDelimitedList", "Json", "Boolean")
-_PORT_KEYS = {
-    "inputs": ("name", "description", "type", "default", "value", "replace_on_change"),
-    "outputs": ("name", "description", "type", "error_output"),
-}
 _PROGRESS = {"input_values": dict, "action": str, "status": str, "status_reason": str}
 
 
@@ -35,7 +31,7 @@ class Software:
         """What a server is handed holds secrets and a signal URL, so it is not for readers."""
         configs, deployments = "/software_configs", "/software_deployments"
         return (
-            Endpoint("GET", configs, self._list_configs, listing.PAGING),
+            Endpoint("GET", configs, self._list_configs, (*listing.PAGING, "global_tenant")),
             Endpoint("POST", configs, self._create_config),
             Endpoint("GET", f"{configs}/{{id}}", self._show_config, for_readers=False),
             Endpoint("DELETE", f"{configs}/{{id}}", self._delete_config),
@@ -76,20 +72,24 @@ class Software:
     # Configs
 
     async def _list_configs(self, call: Call) -> Json:
-        configs = (await self._everything(call))[CONFIG]
-        configs.sort(key=lambda each: (each["creation_time"], each["id"]))
-        shown = listing.page(configs, call.query, lambda each: each["id"], lambda each: True)
-        return {"software_configs": [{key: each[key] for key in _SUMMARY} for each in shown]}
+        configs = [
+            {key: each[key] for key in _SUMMARY} | listing.owner(call.query, project.who.project)
+            for project in await call.projects()
+            for each in (await self._everything(project))[CONFIG]
+        ]
+        newest = _by_age(configs)[::-1]
+        shown = listing.page(newest, call.query, lambda each: each["id"], lambda each: True)
+        return {"software_configs": shown}
 
     async def _create_config(self, call: Call) -> Json:
-        body = await call.body(("name", "group", "config", "options", *_PORT_KEYS))
+        body = await call.body(("name", "group", "config", "options", "inputs", "outputs"))
         config = {
             "name": body.get("name", str),
             "group": body.get("group", str),
             "config": body.get("config", (str, dict, list)),
             "options": body.get("options", dict, {}),
-            "inputs": _ports(body, "inputs", {}),
-            "outputs": _ports(body, "outputs", {"error_output": False}),
+            "inputs": ports.inputs(body),
+            "outputs": ports.outputs(body),
             "creation_time": timestamp(time.time()),
         }
         return {CONFIG: await self._shelf(call, CONFIG).add(config)}
@@ -112,7 +112,7 @@ class Software:
     async def _list_deployments(self, call: Call) -> Json:
         fits = listing.matcher(call.query, {"server_id": lambda each: [each["server_id"]]})
         deployments = (await self._everything(call))[DEPLOYMENT]
-        return {"software_deployments": list(filter(fits, deployments))}
+        return {"software_deployments": _by_age(filter(fits, deployments))}
 
     async def _metadata(self, call: Call) -> Json:
         """The configs that a server is to run, in order."""
@@ -159,16 +159,6 @@ class Software:
         return Response(status_code=204)
 
 
-def _ports(body: Fields, section: str, defaults: Record) -> list[Record]:
-    """A config's inputs or outputs."""
-    ports = []
-    for each in body.get(section, list, []):
-        if not isinstance(each, dict) or not isinstance(each.get("name"), str):
-            raise Refusal(400, f"each of the {section} must be a map with a name")
-        check_names(each, _PORT_KEYS[section], f"key of {section}")
-        ports.append({"type": "String", **defaults, **Fields(each).values})
-        if ports[-1]["type"] not in _VALUE_TYPES:
-            raise Refusal(
-                400, f"the type of {each['name']} must be one of {', '.join(_VALUE_TYPES)}"
-            )
-    return ports
+def _by_age(records: Iterable[Record]) -> list[Record]:
+    """Oldest first. Within one second, they keep the order in which they were read."""
+    return sorted(records, key=lambda each: each["creation_time"])

@@ -1,0 +1,35 @@
+"""What clients and load balancers ask before they have a token."""
+
+from __future__ import annotations
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from stoker.api.call import link, root_url
+from stoker.api.faults import json_response
+from stoker.plugin import Json
+
+
+def _v1(request: Request) -> Json:
+    return {"id": "v1.0", "status": "CURRENT", "links": [link(f"{root_url(request)}/v1/")]}
+
+
+async def _versions(request: Request) -> Response:
+    return json_response({"versions": [_v1(request)]}, 300)
+
+
+async def _version(request: Request) -> Response:
+    """openstacksdk asks here, and not at the root, for an endpoint that no catalog gave it."""
+    return json_response({"version": _v1(request)})
+
+
+async def _health(request: Request) -> Response:
+    return Response()
+
+
+ROUTES = (
+    *(Route(path, _versions) for path in ("/", "/versions")),
+    *(Route(path, _version) for path in ("/v1", "/v1/")),
+    Route("/healthcheck", _health),
+)

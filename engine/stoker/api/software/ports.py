@@ -1,0 +1,61 @@
+"""The inputs and outputs of a config that is made through the API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from stoker.api.faults import Refusal
+from stoker.api.inputs import Fields, check_names
+from stoker.api.software.shelf import Record
+from stoker.plugin import Invalid, Json
+from stoker.plugin.coercion import coerce
+from stoker.plugin.schema import Kind
+
+_COMMON: Mapping[str, Kind] = {"name": "string", "description": "string", "type": "string"}
+_DEFAULTS: Mapping[str, Kind] = {
+    "String": "string",
+    "Number": "number",
+    "Boolean": "boolean",
+    "CommaDelimitedList": "any",
+    "Json": "any",
+}
+
+
+def inputs(body: Fields) -> list[Record]:
+    found = []
+    keys: Mapping[str, Kind] = {"default": "any", "value": "any", "replace_on_change": "boolean"}
+    for given, port in _read(body, "inputs", keys):
+        # An empty default fits every type, and with no type any default does.
+        if given.get("type") and port.get("default", "") != "":
+            port["default"] = _converted(given, "default", _DEFAULTS[port["type"]])
+        if not port.get("replace_on_change"):
+            port.pop("replace_on_change", None)
+        if "value" in given:  # even a null: a server's hook reads this key of every input
+            port["value"] = given["value"]
+        found.append(port)
+    return found
+
+
+def outputs(body: Fields) -> list[Record]:
+    read = _read(body, "outputs", {"error_output": "boolean"})
+    return [{"error_output": False} | port for _, port in read]
+
+
+def _read(body: Fields, section: str, own: Mapping[str, Kind]) -> Iterator[tuple[Record, Record]]:
+    """Each as it was given, and as it is converted."""
+    kinds = {**_COMMON, **own}
+    for given in body.get(section, list, []):
+        if not isinstance(given, dict) or not isinstance(given.get("name"), str):
+            raise Refusal(400, f"each of the {section} must be a map with a name")
+        check_names(given, kinds, f"key of {section}")
+        port = {key: _converted(given, key, kinds[key]) for key in Fields(given).values}
+        if port.setdefault("type", "String") not in _DEFAULTS:
+            raise Refusal(400, f"the type of {given['name']} must be one of {', '.join(_DEFAULTS)}")
+        yield given, port
+
+
+def _converted(given: Record, key: str, kind: Kind) -> Json:
+    try:
+        return coerce(kind, given[key])
+    except Invalid as error:
+        raise Refusal(400, f"the {key} of {given['name']} {error}") from None
