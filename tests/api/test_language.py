@@ -35,6 +35,30 @@ async def test_validate_describes_parameters_at_every_depth(api):
     assert "s3cret" not in reply.text
 
 
+async def test_validate_shows_values_and_defaults_as_they_were_given(api):
+    declared = {
+        "size": {"type": "number", "default": 1},
+        "names": {"type": "comma_delimited_list"},
+        "word": {"type": "string", "default": "own"},
+        "key": {"type": "string", "hidden": True},
+    }
+    body = {
+        "template": hot({"inner": thing("inner.yaml", names=["a", "b"])}, parameters=declared),
+        "files": {"inner.yaml": hot(parameters=declared)},
+        "parameters": {"size": "3", "names": "c,d"},
+        "environment": {"parameter_defaults": {"word": "shared", "key": "s3cret"}},
+    }
+    reply = await api.post("/validate?show_nested=true", json=body)
+    root, inner = (
+        reply.json()["Parameters"],
+        reply.json()["NestedParameters"]["inner"]["Parameters"],
+    )
+    assert (root["size"]["Value"], root["names"]["Value"]) == ("3", "c,d")
+    assert inner["names"]["Value"] == "a,b"
+    assert root["word"]["Default"] == inner["word"]["Default"] == "shared"
+    assert "s3cret" not in reply.text
+
+
 async def test_validate_gives_every_fault_with_its_place(api):
     text = "heat_template_version: rocky\nresources:\n  a: {type: No::A}\n  b: {type: No::B}\n"
     message = refusal(await api.post("/validate", json={"template": text}), 400)
@@ -57,6 +81,8 @@ async def test_every_type_has_a_schema(api):
     length = schemas["OS::Heat::RandomString"]["properties"]["length"]
     assert (length["type"], length["default"]) == ("integer", 32)
     assert length["constraints"] == [{"range": {"min": 1, "max": 512}}]
+    item = schemas["OS::Heat::RandomString"]["properties"]["character_classes"]["schema"]["*"]
+    assert item["required"] is False
 
 
 @pytest.mark.parametrize("style", ["hot", "cfn"])
@@ -65,6 +91,28 @@ async def test_a_types_template_can_be_created(api, style):
     parameters = {"value": "made", "update_replace_value": "", "action_wait_secs": {}}
     stack = await api.read(await api.create(template, parameters=parameters))
     assert stack["outputs"][0]["output_value"] == "made"
+
+
+@pytest.mark.parametrize("style", ["hot", "cfn"])
+async def test_a_types_template_stands_in_for_it(api, style):
+    path = "/resource_types/OS::Heat::RandomString/template"
+    files = {"random.yaml": await api.read(path, template_type=style)}
+    random = thing("random.yaml", length=5, salt="")
+    template = hot({"r": random}, outputs={"o": {"value": {"get_resource": "r"}}})
+    [output] = (await api.read(await api.create(template, files=files)))["outputs"]
+    assert len(output["output_value"]) == 5
+    random["properties"]["length"] = 0
+    reply = await api.post("/validate", json={"template": template, "files": files})
+    assert 'parameter "length"' in refusal(reply, 400)
+
+
+@pytest.mark.parametrize("style", ["hot", "cfn"])
+async def test_every_types_template_declares_sound_parameters(api, style):
+    for name in await api.read("/resource_types"):
+        template = await api.read(f"/resource_types/{name}/template", template_type=style)
+        bare = {k: v for k, v in template.items() if k.lower() not in ("resources", "outputs")}
+        reply = await api.post("/validate", json={"template": bare})
+        assert reply.status_code == 200, (name, reply.text)
 
 
 async def test_every_version_lists_its_functions(api):

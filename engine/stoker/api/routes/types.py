@@ -10,6 +10,7 @@ import anyio
 
 from stoker.api.call import Call, Endpoint
 from stoker.api.faults import Refusal, not_found, unsupported
+from stoker.api.routes.validation import cfn_constraints
 from stoker.plugin import AllowedPattern, AllowedValues, Json, Length, Modulo, Range
 from stoker.plugin.catalog import TypeInfo, Unavailable
 from stoker.plugin.schema import Property, Schema, Shape
@@ -17,6 +18,7 @@ from stoker.plugin.struct import plain, schema_of
 from stoker.plugin.values import MASK
 
 _STATUSES = ("SUPPORTED", "DEPRECATED", "HIDDEN", "UNSUPPORTED")
+_FLAGS = ("required", "update_allowed", "immutable")
 _PARAMETER_TYPES = {
     "string": "string",
     "integer": "number",
@@ -98,12 +100,8 @@ def _default(each: Property) -> Json:
 def _properties(schema: Schema) -> Json:
     return {
         name: _shape(each.shape)
-        | {
-            "description": each.description,
-            "required": each.required,
-            "update_allowed": each.update_allowed,
-            "immutable": each.immutable,
-        }
+        | {"description": each.description}
+        | {flag: getattr(each, flag) for flag in _FLAGS}
         | ({} if each.required or each.default is None else {"default": _default(each)})
         for name, each in _offered(schema).items()
     }
@@ -114,7 +112,7 @@ def _shape(shape: Shape) -> dict[str, Json]:
     if shape.schema:
         described["schema"] = _properties(shape.schema)
     elif shape.item:
-        described["schema"] = {"*": _shape(shape.item)}
+        described["schema"] = {"*": _shape(shape.item) | dict.fromkeys(_FLAGS, False)}
     if constraints := list(_constraints(shape)):
         described["constraints"] = constraints
     return described
@@ -136,6 +134,12 @@ def _constraints(shape: Shape) -> Iterator[Json]:
         yield {"custom_constraint": custom.name}
 
 
+def _parameter_type(shape: Shape) -> str:
+    if shape.kind == "list" and shape.item and shape.item.kind == "string":
+        return "comma_delimited_list"
+    return _PARAMETER_TYPES.get(shape.kind, "json")
+
+
 async def _template(call: Call) -> Json:
     """One resource, with a parameter for each property and an output for each attribute."""
     found, name = await _find(call), call.params["type"]
@@ -151,11 +155,17 @@ async def _template(call: Call) -> Json:
 
     parameters = {}
     for key, each in _offered(schema_of(found.cls)).items():
-        kind = _PARAMETER_TYPES.get(each.shape.kind, "json")
+        kind = _parameter_type(each.shape)
         default = None if each.required or each.secret else _default(each)
         parameters[key] = spelt(
-            type=kind if hot else kind.title(), description=each.description, default=default
+            type=kind if hot else kind.title().replace("_", ""),
+            description=each.description,
+            default=default,
         ) | ({"hidden" if hot else "NoEcho": True} if each.secret else {})
+        if not hot:
+            parameters[key] |= cfn_constraints(each.shape.constraints)
+        elif constraints := list(_constraints(each.shape)):
+            parameters[key]["constraints"] = constraints
     version = (
         {"heat_template_version": "2021-04-16"}
         if hot
@@ -168,7 +178,9 @@ async def _template(call: Call) -> Json:
         outputs={
             key: spelt(description=each.description, value={read_attribute: [resource, key]})
             for key, each in found.cls.attributes.items()
-        },
+        }
+        # So that the template can stand in for the type, and get_resource still gives the object.
+        | {"OS::stack_id": spelt(value={"get_resource" if hot else "Ref": resource})},
     )
 
 

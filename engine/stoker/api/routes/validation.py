@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from stoker import Source
 from stoker.api import goal
@@ -23,6 +23,7 @@ from stoker.plugin import (
 )
 from stoker.plugin.values import MASK
 from stoker.template import Parameter, Template, Values
+from stoker.template.parameters import LIST
 from stoker.template.source import TEMPLATE_SUFFIXES
 
 _SERVICE_IS_MISSING = "99001"
@@ -45,15 +46,21 @@ async def _validate(call: Call) -> Json:
     found = await validated(call, goal.source(body), body, lenient=True)
 
     def answer() -> Json:
-        described = _with_nested(found) if nested else _describe(*found.stacks[""])
-        return described | {"Environment": _environment(found, body.get("parameters", dict, {}))}
+        environment = _environment(found, body.get("parameters", dict, {}))
+        described = _describe(*found.stacks[""], environment["parameter_defaults"])
+        for name, written in environment["parameters"].items():
+            if "Value" in described["Parameters"].get(name, ()) and written is not None:
+                described["Parameters"][name]["Value"] = written
+        if nested:
+            _add_nested(described, found, environment["parameter_defaults"])
+        return described | {"Environment": environment}
 
     return await sized(found.validation.resources, answer)
 
 
-def _with_nested(found: Inspection) -> dict[str, Json]:
+def _add_nested(root: dict[str, Json], found: Inspection, defaults: Mapping[str, Json]) -> None:
     """Each nested stack under the resource that holds it. A group shows its first member's."""
-    stacks = {"": _describe(*found.stacks[""])}
+    stacks = {"": root}
     groups: set[str] = set()
     for each in found.validation.resources:
         holder = each.path.rpartition("/")[0]
@@ -62,45 +69,55 @@ def _with_nested(found: Inspection) -> dict[str, Json]:
         if holder in groups and "NestedParameters" in stacks[holder]:
             continue
         if each.path in found.stacks:
-            stacks[each.path] = _describe(*found.stacks[each.path])
+            stacks[each.path] = _describe(*found.stacks[each.path], defaults)
         else:
             groups.add(each.path)
             stacks[each.path] = {"Description": "No description", "Parameters": {}}
         stacks[each.path]["Type"] = each.type
         stacks[holder].setdefault("NestedParameters", {})[each.name] = stacks[each.path]
-    return stacks[""]
 
 
-def _describe(template: Template, values: Values) -> dict[str, Json]:
+def _describe(template: Template, values: Values, defaults: Mapping[str, Json]) -> dict[str, Json]:
     groups = [dict(each) for each in template.parameter_groups]
     return {
         "Description": template.description or "No description",
-        "Parameters": {name: _parameter(p, values) for name, p in template.parameters.items()},
+        "Parameters": {
+            name: _parameter(p, values, defaults.get(name))
+            for name, p in template.parameters.items()
+        },
     } | ({"ParameterGroups": groups} if groups else {})
 
 
-def _parameter(parameter: Parameter, values: Values) -> Json:
+def _parameter(parameter: Parameter, values: Values, default: Json) -> Json:
+    """`default` is the environment's, which beats the template's."""
     name = parameter.name
     value = None if name in values.defaulted else values.values[name]
     if not is_known(value):
         value = None
+    elif parameter.type == LIST and value is not None:
+        value = ",".join(value)
     notes = " ".join(each.description for each in parameter.constraints if each.description)
     described = {
         "Type": parameter.type.title().replace("_", ""),
         "Label": parameter.label or name,
         "Description": parameter.description,
         "NoEcho": str(parameter.hidden).lower(),
-        "Default": parameter.default,  # even a hidden one: it is in the template that was just sent
+        # Even a hidden one: it is in the template that was just sent.
+        "Default": parameter.default if default is None else default,
         "Value": MASK if value is not None and name in values.secret else value,
         "Tags": list(parameter.tags) or None,
         "ConstraintDescription": notes or None,
-        **dict(_bounds(parameter)),
+        **cfn_constraints(parameter.constraints),
     }
     return {key: each for key, each in described.items() if each is not None}
 
 
-def _bounds(parameter: Parameter) -> Iterator[tuple[str, Json]]:
-    for each in parameter.constraints:
+def cfn_constraints(constraints: Iterable[object]) -> dict[str, Json]:
+    return {key: value for key, value in _bounds(constraints) if value is not None}
+
+
+def _bounds(constraints: Iterable[object]) -> Iterator[tuple[str, Json]]:
+    for each in constraints:
         match each:
             case Length():
                 yield from (("MinLength", each.min), ("MaxLength", each.max))
