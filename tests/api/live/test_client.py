@@ -105,7 +105,7 @@ def test_a_stacks_whole_life(stack):
     stack("resource signal web grow")
     while "PROGRESS" in stack("resource show web group -f json")["resource_status"]:
         pass
-    assert "leaf]: UPDATE_COMPLETE" in stack("event list web --nested-depth 2")
+    assert "[web.part.leaf]: UPDATE_COMPLETE" in stack("event list web --nested-depth 2")
     assert [each["output_key"] for each in stack("output list web -f json")] == ["said"]
     assert stack("output show web said -f json")["output_value"] == "it says two"
 
@@ -116,6 +116,7 @@ def test_a_stacks_whole_life(stack):
     assert len(stack("resource list web -n 2 --filter type=OS::Heat::RandomString -f json")) == 2
     assert "web.part.leaf" in stack("failures list web")
     assert [each["Stack Status"] for each in stack("list --tags b -f json")] == ["UPDATE_FAILED"]
+    assert [each["Project"] for each in stack("list --long -f json")] == ["demo"]
 
     stack("delete web --yes --wait")
     assert stack("list -f json") == []
