@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from stoker import Missing, Output, StackInfo
 from stoker.api import listing
-from stoker.api.addresses import STACK, addressed
+from stoker.api.addresses import DELETED, STACK, addressed
 from stoker.api.call import Call, Endpoint, link, sized, timestamp
 from stoker.api.faults import Refusal, not_found, unsupported
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json
 from stoker.plugin.values import MASK
 
-_DELETED = "DELETE_COMPLETE"
-
 
 class Listed(NamedTuple):
+    call: Call
+    """To its own project."""
     info: StackInfo
     parent: str | None = None
 
@@ -32,6 +32,7 @@ _FILTERS: listing.Filters[Listed] = {
     ),
     "stack_status_reason": lambda each: [each.info.reason],
     **dict.fromkeys(("username", "stack_owner"), lambda each: [each.info.actor]),
+    **dict.fromkeys(("tenant", "tenant_id"), lambda each: [each.call.who.project]),
     **dict.fromkeys(("owner_id", "parent"), lambda each: [each.parent or ""]),
 }
 _TAG_FILTERS: Mapping[str, Callable[[set[str], tuple[str, ...]], bool]] = {
@@ -46,25 +47,25 @@ _SORT_KEYS: Mapping[str, Callable[[Listed], Any]] = {
     "creation_time": lambda each: each.info.created,
     "updated_time": lambda each: _updated(each.info),
 }
-_SWITCHES = ("show_deleted", "show_nested", "show_hidden", "with_count", "global_tenant", "tenant")
+_SWITCHES = ("show_deleted", "show_nested", "show_hidden", "with_count", "global_tenant")
 
 
 async def _index(call: Call) -> Json:
     query = call.query
-    if query.flag("global_tenant") or set(query.all("tenant")) - {call.who.project}:
-        message = (
-            "a token is good for its own project only, so global_tenant and tenant are refused"
-        )
-        raise Refusal(403, message, "Forbidden")
+    if set(query.all("tenant", "tenant_id")) - {call.who.project} and not query.flag(
+        "global_tenant"
+    ):
+        raise Refusal(403, "another project as the tenant needs global_tenant", "Forbidden")
     query.flag("show_hidden")  # no tag hides a stack, so there is never more to show
     with_deleted = query.flag("show_deleted")
-    # A page's last stack may have been deleted since, and must still serve as a marker.
-    roots = await call.tenant.stacks(deleted=with_deleted or "marker" in query)
-    stacks = [Listed(each) for each in roots]
-    if query.flag("show_nested"):
-        for root in roots:
-            stacks += await _nested(call, root)
-        stacks.sort(key=lambda each: each.info.created)
+    with_nested, stacks = query.flag("show_nested"), []
+    for project in await call.projects():
+        # A page's last stack may have been deleted since, and must still serve as a marker.
+        for root in await project.tenant.stacks(deleted=with_deleted or "marker" in query):
+            stacks.append(Listed(project, root))
+            if with_nested:
+                stacks += await _nested(project, root)
+    stacks.sort(key=lambda each: each.info.created)
     matches = listing.matcher(query, _FILTERS)
     tags = [
         (set(query.get(name, str).split(",")), holds)
@@ -74,12 +75,15 @@ async def _index(call: Call) -> Json:
 
     def fits(stack: Listed) -> bool:
         tagged = all(holds(asked, stack.info.tags) for asked, holds in tags)
-        return (with_deleted or stack.info.status != _DELETED) and tagged and matches(stack)
+        return (with_deleted or stack.info.status != DELETED) and tagged and matches(stack)
 
     def answer() -> Json:
         ordered = listing.ordered(stacks, query, _SORT_KEYS)
         shown = listing.page(ordered, query, lambda each: each.info.id, fits)
-        body: dict[str, Json] = {"stacks": [_summary(call, *each) for each in shown]}
+        summaries = [
+            _summary(*each) | listing.owner(query, each.call.who.project) for each in shown
+        ]
+        body: dict[str, Json] = {"stacks": summaries}
         if shown and len(shown) == query.count("limit"):
             further = call.request.url.include_query_params(marker=shown[-1].info.id)
             body["links"] = [link(str(further), "next")]
@@ -94,6 +98,7 @@ async def _nested(call: Call, root: StackInfo) -> list[Listed]:
     with contextlib.suppress(Missing):
         return [
             Listed(
+                call,
                 StackInfo(
                     each.physical_id,
                     each.physical_name,
@@ -120,7 +125,7 @@ async def _show(call: Call) -> Json:
     root, path, info, gone = await addressed(call, or_gone=True)
     parent = (await call.tenant.resource(root, path)).stack_id if path and not gone else None
     stack = describe(call, info, parent)
-    if call.query.flag("resolve_outputs", True) and info.status != _DELETED:
+    if call.query.flag("resolve_outputs", True) and info.status != DELETED:
         stack["outputs"] = [describe_output(*each) for each in _visible(call, info).items()]
     return {"stack": stack}
 
@@ -139,7 +144,7 @@ def _summary(call: Call, info: StackInfo, parent: str | None) -> dict[str, Json]
         "stack_status_reason": info.reason,
         "creation_time": timestamp(info.created),
         "updated_time": timestamp(_updated(info)),
-        "deletion_time": timestamp(info.updated) if info.status == _DELETED else None,
+        "deletion_time": timestamp(info.updated) if info.status == DELETED else None,
         "stack_owner": info.actor or None,
         "parent": parent,
         "stack_user_project_id": None,
