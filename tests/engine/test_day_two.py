@@ -5,7 +5,7 @@ import pytest
 
 from stoker import Conflict, Difference, InvalidInput, Limits, Missing, Rejected, Retention
 from stoker.plugin import Attribute
-from tests.engine.support import attr, hot, of, ref, steps, thing, value
+from tests.engine.support import attr, failing, hot, of, ref, steps, thing, value
 from tests.simulation.cloud import Thing
 
 
@@ -282,3 +282,37 @@ async def test_a_check_does_not_cut_a_scaling_short(lab):
     )
     with pytest.raises(Conflict, match="is scaling"):
         await lab.engine.check("s")
+
+
+async def test_no_action_hides_a_failed_create(lab):
+    files = {"inner.yaml": hot(sound=thing(), bad=failing())}
+    template = hot(inner=of("inner.yaml"), after=thing({"depends_on": "inner"}))
+    await lab.attempt(template, files=files)
+    for verb in ("check", "suspend", "resume"):
+        result = await (await getattr(lab.engine, verb)("s")).wait()
+        assert {each.path for each in result.failures} == {"inner/bad", "after"}
+        assert await lab.statuses() == {
+            "inner": f"{verb.upper()}_FAILED",
+            "inner/sound": f"{verb.upper()}_COMPLETE",
+            "inner/bad": "CREATE_FAILED",
+            "after": "INIT_COMPLETE",
+        }
+    await lab.engine.mark_unhealthy("s", "after")
+    assert "needs no mark" in (await lab.events())[-1].reason
+    await lab.apply(template, files={"inner.yaml": hot(sound=thing())})
+    await (await lab.engine.check("s")).outputs()
+
+
+async def test_a_resume_may_be_repeated(lab):
+    await lab.apply(hot(t=thing()))
+    with pytest.raises(Conflict, match="not suspended"):
+        await lab.engine.resume("s")
+    for verb in (lab.engine.suspend, lab.engine.resume, lab.engine.resume):
+        await (await verb("s")).outputs()
+    assert await lab.statuses() == {"t": "RESUME_COMPLETE"}
+
+
+async def test_a_suspend_does_not_hide_a_failed_update(lab):
+    await lab.apply(hot(t=of("OS::Heat::TestResource")))
+    await lab.attempt(hot(t=failing()))
+    assert (await (await lab.engine.suspend("s")).wait()).status == "SUSPEND_FAILED"

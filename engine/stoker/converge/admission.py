@@ -59,7 +59,7 @@ def check(book: Book, request: Request) -> None:
             raise Conflict(
                 f'the stack "{stack.name}" is {stack.status}; wait, or cancel that first'
             )
-        if verb == "resume" and not stack.suspended:
+        if verb == "resume" and not (stack.suspended or stack.status == "RESUME_COMPLETE"):
             raise Conflict(f'the stack "{stack.name}" is not suspended')
 
 

@@ -47,7 +47,9 @@ def mark_unhealthy(site: Site, path: str, reason: str) -> None:
     row = row_at(site.book, path)
     if row.external:
         raise Conflict(f"{path} is external, so stoker cannot replace it")
-    if not row.blank:
+    if row.blank:
+        site.note(row, "it needs no mark: it has no object, and the next apply makes one")
+    else:
         row.unhealthy = True
         site.mark(row, Action.CHECK, State.FAILED, reason)
 

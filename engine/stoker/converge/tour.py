@@ -9,6 +9,7 @@ from stoker.converge import lifecycle
 from stoker.converge.errand import Errand
 from stoker.converge.scheduler import Halt, run_graph
 from stoker.converge.site import Site
+from stoker.errors import Failure
 from stoker.ledger.records import Row, State
 from stoker.plugin import Action, NotFound, ResourceError
 
@@ -112,6 +113,16 @@ def _standing(site: Site, action: Action) -> list[Row]:
     ]
 
 
+def _incomplete(site: Site, action: Action) -> list[Row]:
+    """What the last goal left unfinished. A check can still judge a half-updated object."""
+    return [
+        row
+        for row in site.book.within(site.stack.id)
+        if not site.book.is_leaving(row)
+        and (not _is_whole(row) or (row.pending and not row.nested and action is not Action.CHECK))
+    ]
+
+
 class _Tour:
     """Shows each nested stack as in progress from its first member's turn to its last one's."""
 
@@ -122,7 +133,19 @@ class _Tour:
         self._begun: set[Row] = set()
 
     async def go(self, graph: Mapping[str, Sequence[str]]) -> None:
-        await run_graph(graph, self._stop_at, self._site.pace)
+        site = self._site
+        await run_graph(graph, self._stop_at, site.pace)
+        # Or the stack's new status would hide the failure that left them so.
+        for row in _incomplete(site, self._action):
+            reason = "it is not complete; apply again"
+            site.failures.append(Failure(site.book.path(row), str(self._action), reason))
+            self._fail_holders(row)
+
+    def _fail_holders(self, row: Row) -> None:
+        site = self._site
+        for entry in site.book.ancestors(row):
+            if entry.state != State.FAILED:
+                site.mark(entry, self._action, State.FAILED, f"{site.book.path(row)} failed")
 
     async def _stop_at(self, row_id: str) -> bool:
         site, row = self._site, self._site.book.rows.get(row_id)
@@ -142,9 +165,7 @@ class _Tour:
             return False
         except Exception as error:
             site.fail(row, self._action, error)
-            for entry in entries:
-                if entry.state != State.FAILED:
-                    site.mark(entry, self._action, State.FAILED, f"{site.book.path(row)} failed")
+            self._fail_holders(row)
             return False
         for entry in entries:
             self._left[entry.physical_id] -= 1
