@@ -28,6 +28,10 @@ _OLD_NAMES: Final = {
     "default_domain": "default_domain_id",
 }
 _OVERRIDE: Final = "_endpoint_override"
+_FROM_VARIABLES: Final = "envvars"
+"""The name that other clients give the cloud that `OS_*` describes."""
+_TRUE: Final = ("true", "yes", "on", "1")
+_FALSE: Final = ("false", "no", "off", "0")
 _RIVALS: Final = (
     {"project_name", "project_id", "system_scope", "trust_id"},
     {"username", "user_id"},
@@ -75,12 +79,14 @@ class Config:
                 hint = did_you_mean(name, (*_CREDENTIALS, *_OPTIONS))
                 raise Refused(f'unknown OpenStack setting "{name}"' + (hint and f"; {hint}"))
         variables = _tidy({name[3:]: text for name, text in environ.items() if name[:3] == "OS_"})
-        if cloud := given.get("cloud") or variables.get("cloud"):
+        if (cloud := given.get("cloud") or variables.get("cloud")) and cloud != _FROM_VARIABLES:
             # The other variables may be left from another cloud, and must not leak into this one.
             region = given.get("region_name") or variables.get("region_name")
             options = _named_cloud(cloud, region, environ)
-            if "password" in variables and not options.keys() & {"password", "token"}:
-                options["password"] = variables["password"]
+            is_application = any(name.startswith("application_credential_") for name in options)
+            secret = "application_credential_secret" if is_application else "password"
+            if secret in variables and not options.keys() & {secret, "token"}:
+                options[secret] = variables[secret]
             return cls._parse(_overlay(options, given), f'the cloud "{cloud}" has no auth_url')
         advice = "name a cloud of clouds.yaml with --os-cloud or OS_CLOUD, or set OS_AUTH_URL"
         return cls._parse(_overlay(variables, given), f"no OpenStack cloud is set: {advice}")
@@ -103,6 +109,8 @@ class Config:
         interface = options.get("interface", cls.interface).removesuffix("URL")
         if interface not in ("public", "internal", "admin"):
             raise Refused(f'the interface must be public, internal or admin, not "{interface}"')
+        if "/" in options.get("verify", ""):  # the path of the authorities to trust
+            options = {"cacert": options["verify"], **options, "verify": "true"}
         return cls(
             auth_url=options["auth_url"],
             auth={name: options[name] for name in _CREDENTIALS if name in options},
@@ -141,9 +149,9 @@ def _overlay(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, st
 
 def _flag(options: Mapping[str, str], name: str, default: bool) -> bool:
     text = options.get(name, str(default)).lower()
-    if text not in ("true", "yes", "1", "false", "no", "0"):
+    if text not in (*_TRUE, *_FALSE):
         raise Refused(f'the OpenStack setting "{name}" must be true or false')
-    return text in ("true", "yes", "1")
+    return text in _TRUE
 
 
 def _number(options: Mapping[str, str], name: str, default: float, least: float) -> float:
@@ -166,7 +174,7 @@ def _named_cloud(name: str, region: str | None, environ: Mapping[str, str]) -> d
         hint = did_you_mean(name, clouds) or f"it has {', '.join(clouds) or 'none'}"
         raise Refused(f'{path} has no cloud "{name}"; {hint}')
     layers = [each[name] for each in (clouds, secrets) if name in each]
-    if profile := layers[0].get("profile"):
+    if profile := str(layers[0].get("profile") or layers[0].get("cloud") or ""):
         _, profiles = _read("clouds-public", "public-clouds", "", environ)
         if profile not in profiles:
             raise Refused(
@@ -189,6 +197,8 @@ def _named_cloud(name: str, region: str | None, environ: Mapping[str, str]) -> d
 
 
 def _flatten(entry: Mapping[str, Json]) -> dict[str, str]:
+    if isinstance(preferred := entry.get("interface"), list):
+        entry = {**entry, "interface": next(iter(preferred), None)}
     return _tidy(entry) | _tidy(entry.get("auth") or {})
 
 
@@ -215,7 +225,7 @@ def _read(
         path = Path(named).expanduser() if named else next(filter(Path.is_file, places), None)
         if path is None:
             return None, {}
-        document = yaml.safe_load(path.read_bytes()) or {}
+        document = _as_written(path.read_bytes()) or {}
     except OSError as error:
         raise Refused(f"cannot read {error.filename}: {error.strerror}") from None
     except yaml.YAMLError as error:
@@ -225,12 +235,27 @@ def _read(
     clouds = document.get(section) or {} if isinstance(document, dict) else None
     if not isinstance(clouds, dict) or not all(map(_is_cloud, clouds.values())):
         raise Refused(f'{path}: "{section}" must be a map of clouds, each with a map under "auth"')
-    return path, {str(name): each for name, each in clouds.items()}
+    return path, {str(name): each or {} for name, each in clouds.items()}
+
+
+def _as_written(data: bytes) -> Json:
+    """YAML whose scalars stay text, or else the password 0123 would be sent as 83."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    for kind in ("bool", "int", "float", "timestamp", "value"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", Loader.construct_yaml_str)
+    return yaml.load(data, Loader)
 
 
 def _is_cloud(entry: Json) -> bool:
+    if not isinstance(entry, dict):
+        return entry is None
+    regions = entry.get("regions") or []
     return (
-        isinstance(entry, dict)
-        and isinstance(entry.get("auth") or {}, dict)
-        and isinstance(entry.get("regions") or [], list)
+        isinstance(entry.get("auth") or {}, dict)
+        and isinstance(regions, list)
+        and all(_is_cloud(each.get("values")) for each in regions if isinstance(each, dict))
     )

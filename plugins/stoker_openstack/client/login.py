@@ -126,7 +126,10 @@ def login_request(auth: Mapping[str, str]) -> Json:
 
 def _required(auth: Mapping[str, str], name: str) -> str:
     if name not in auth:
-        raise Refused(f"the login needs {name}; set it in clouds.yaml, or as OS_{name.upper()}")
+        raise Refused(
+            f"the login needs {name}; set it in clouds.yaml, "
+            f"or as OS_{name.upper()} if no cloud is named"
+        )
     return auth[name]
 
 

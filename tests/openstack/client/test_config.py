@@ -57,6 +57,39 @@ def test_a_named_cloud_takes_only_a_region_and_a_missing_password_from_variables
     assert config.auth == {"username": "web", "password": "p", "project_name": "shop"}
 
 
+@pytest.mark.parametrize("text", ["0123", "1_000", "1.50", "12:30", "no", "2030-13-45", "="])
+def test_a_password_is_sent_as_it_is_written(home, load, text):
+    (home / "secure.yaml").write_text(f"clouds:\n  prod:\n    auth:\n      password: {text}\n")
+    assert load(OS_CLOUD="prod").auth["password"] == text
+
+
+def test_an_application_credential_takes_a_missing_secret_from_its_variable(home, load):
+    (home / "clouds.yaml").write_text(
+        "clouds: {ci: {auth: {auth_url: a, application_credential_id: id}}}"
+    )
+    config = load(OS_CLOUD="ci", OS_APPLICATION_CREDENTIAL_SECRET="s", OS_PASSWORD="other")
+    assert config.auth == {"application_credential_id": "id", "application_credential_secret": "s"}
+
+
+@pytest.mark.parametrize(
+    ("setting", "wanted"),
+    [
+        ("verify: /etc/ca.pem", {"cacert": "/etc/ca.pem"}),
+        ("verify: off", {"verify": False}),
+        ("interface: [internal, public]", {"interface": "internal"}),
+        ("cloud: vendor", {"region": "east"}),
+    ],
+)
+def test_what_other_clients_take(home, load, setting, wanted):
+    (home / "clouds-public.yaml").write_text("public-clouds: {vendor: {region_name: east}}")
+    (home / "clouds.yaml").write_text(f"clouds:\n  emptied:\n  prod: {{auth_url: a, {setting}}}")
+    assert load(OS_CLOUD="prod") == Config(auth_url="a", **wanted)
+
+
+def test_the_cloud_envvars_is_the_variables(load):
+    assert load(OS_CLOUD="envvars", OS_AUTH_URL="a") == Config(auth_url="a")
+
+
 def test_settings_come_before_variables(load):
     assert load({"cloud": "prod"}, OS_CLOUD="hosted").region == "north"
     config = load(
@@ -103,7 +136,13 @@ def test_mistakes_are_named(load, settings, environ, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["clouds:\n  prod: {password: hunter2: x}", "[hunter2]", "clouds: {prod: hunter2}"]
+    "text",
+    [
+        "clouds:\n  prod: {password: hunter2: x}",
+        "[hunter2]",
+        "clouds: {prod: hunter2}",
+        "clouds: {prod: {regions: [{name: north, values: hunter2}]}}",
+    ],
 )
 def test_a_broken_file_is_named_and_not_quoted(home, load, text):
     (home / "secure.yaml").write_text(text)
