@@ -87,6 +87,8 @@ def _explanation(body: Json) -> tuple[str, str]:
         return "", ""
     if isinstance(message := body.get("message") or body.get("faultstring"), str):
         return str(body.get("type", "")), message
+    if body.keys() == {"code", "title", "description"}:  # Octavia, of a parent in the path
+        return "", str(body["description"] or "")
     for key, inner in body.items():
         kind, message = _explanation(inner)
         if message:

@@ -80,6 +80,8 @@ class FakeOctavia(FakeService):
     def error_body(self, error):
         if error.kind == "HTTPNotFound":
             return {"code": 404, "title": "Not Found", "description": ""}
+        if error.kind == "NoParent":
+            return {"code": 404, "title": "Bad Request", "description": error.message}
         return {"faultcode": "Client", "faultstring": error.message, "debuginfo": None}
 
     def dispatch(self, call):
@@ -94,9 +96,9 @@ class FakeOctavia(FakeService):
                     self.remove(kind, found["id"])
         return super().dispatch(call)
 
-    def get(self, kind, id):
+    def get(self, kind, id, error_kind=""):
         if id not in self.objects[kind]:
-            raise HttpError(404, f"{_one(kind).title()} {id} not found.")
+            raise HttpError(404, f"{_one(kind).title()} {id} not found.", error_kind)
         return self.objects[kind][id]
 
     def where(self, kind, **fields):
@@ -157,7 +159,7 @@ class FakeOctavia(FakeService):
         """The field that ties a member or a rule to the parent in its path."""
         if parent is None:
             return {}
-        return {_PARENTS[kind][1]: self.get(_PARENTS[kind][0], parent)["id"]}
+        return {_PARENTS[kind][1]: self.get(_PARENTS[kind][0], parent, "NoParent")["id"]}
 
     @route("GET", TOP)
     def list(self, call, kind, parent=None):

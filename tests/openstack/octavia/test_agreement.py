@@ -30,6 +30,12 @@ async def test_a_missing_pool_is_told_from_a_missing_route(session):
     assert not isinstance(caught.value, NotFound)
 
 
+@pytest.mark.parametrize("collection", [MEMBERS, L7_RULES], ids=["member", "rule"])
+async def test_a_part_is_missing_once_its_parent_is(session, collection):
+    with pytest.raises(NotFound, match=r"404: \w+ \S+ not found"):
+        await collection.under(str(uuid.uuid4())).show(session, str(uuid.uuid4()))
+
+
 async def test_a_provider_is_found_by_its_name(session):
     assert await PROVIDERS.find(session, "amphora") == "amphora"
     with pytest.raises(NotFound):

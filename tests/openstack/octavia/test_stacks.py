@@ -81,3 +81,16 @@ async def test_clashes_between_parts(stack, session):
     for each in replaced["resources"].values():
         each["type"] = each["type"].replace("Octavia", "Neutron::LBaaS")
     assert await stack.changes(replaced) == {}
+
+
+async def test_a_member_goes_with_its_pool(stack, session):
+    document = template(NETWORK, BALANCER, member("member", "10.0.0.7"))
+    await stack.apply(document)
+    await POOLS.delete(session, stack.ids["pool"])
+    with pytest.raises(NotFound):
+        while await POOLS.watch(session, stack.ids["pool"]):
+            pass
+    assert await stack.changes(document) == {"pool": "replace", "member": "replace"}
+    await stack.apply(document, refresh=True)
+    [live] = await MEMBERS.under(stack.ids["pool"]).list(session)
+    assert live["address"] == "10.0.0.7"
