@@ -38,7 +38,8 @@ class _Grantee(CloudResource):
         return {"roles": held} if self.roles else {}
 
     async def link(self, ctx: Context) -> None:
-        await links.relink(ctx, self.wanted_links(ctx), await self.present_links(ctx))
+        present = await self.present_links(ctx)
+        await links.relink(ctx, self.actor(ctx), self.wanted_links(ctx), present)
 
 
 class _Actor(Unique, _Grantee):
@@ -131,7 +132,7 @@ class _Assignment(_Grantee, create_grace=0.0):
 
     async def handle_delete(self, ctx: Context) -> None:
         await links.claim(ctx, self.wanted_links(ctx))
-        await links.relink(ctx, (), ())
+        await links.relink(ctx, self.actor_id(), (), ())
 
     async def check_complete(self, ctx: Context) -> bool:
         if ctx.action is not Action.DELETE:

@@ -70,18 +70,30 @@ async def claim(ctx: Context, paths: Paths[str]) -> None:
         await ctx.save(links=dict.fromkeys(sorted(paths), True))
 
 
-async def relink(ctx: Context, wanted: Paths[str], present: Paths[str]) -> None:
-    """Make the wanted links, then remove those that this resource made and no longer wants."""
-    api, noted = ctx.client(Keystone), ctx.data.get("links", {})
-    ours = {path: noted.get(path) or path not in present for path in sorted(wanted)}
+async def relink(ctx: Context, actor: str, wanted: Paths[str], present: Paths[str]) -> None:
+    """Make the wanted links, then remove those that this resource made and no longer wants.
+
+    A user or a group takes over each link that it lists, so an assignment can move into it.
+    """
+    api, noted, is_actor = ctx.client(Keystone), ctx.data.get("links", {}), ctx.id == actor
+
+    def has_moved(path: str) -> bool:
+        peer = None if is_actor else ctx.peer(actor)
+        return bool(peer and path in peer.data.get("links", ()))
+
+    ours = {path: is_actor or noted.get(path) or path not in present for path in sorted(wanted)}
     if noted | ours != noted:
         await ctx.save(links=noted | ours)
     for path in ours:
-        if path not in present:
+        if path not in present or (is_actor and path not in noted):
             await api.put(path)
     for path in noted:
         if noted[path] and path not in ours:
             with suppress(NotFound):
-                await api.delete(path)
+                if not has_moved(path):
+                    await api.delete(path)
+            if has_moved(path):  # perhaps only now, since the actor's update runs beside this
+                with suppress(NotFound):
+                    await api.put(path)
     if noted.keys() - ours.keys():
         await ctx.save(links=ours)

@@ -92,6 +92,17 @@ async def test_a_renamed_assignment_keeps_its_roles(admin_stack, admin_session, 
     assert await roles_of(admin_session, user) == set()
 
 
+@pytest.mark.parametrize("rollback", [False, True])
+async def test_an_assignment_moves_into_its_user(admin_stack, admin_session, rollback):
+    bare = resource("user", "User")
+    await admin_stack.apply(template(bare, assignment("a", "{get_resource: user}", "member")))
+    inline = resource("user", "User", "roles: [{role: member, domain: default}]")
+    await admin_stack.apply(template(inline), rollback=rollback)
+    assert await roles_of(admin_session, admin_stack.ids["user"]) == {"member"}
+    await admin_stack.apply(template(bare))
+    assert await roles_of(admin_session, admin_stack.ids["user"]) == set()
+
+
 async def test_only_a_missing_role_is_drift(admin_stack, admin_session):
     document = template(
         resource("user", "User", "roles: [{role: member, domain: default}]"),
