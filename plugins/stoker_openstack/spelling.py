@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Final
 
 from stoker.plugin import Json, Struct, dump
@@ -49,14 +49,23 @@ def agrees(sent: Json, live: Json, *, ordered: bool = False) -> bool:
         return False
     if ordered:
         return all(map(agrees, sent, live))
-    unmatched = list(live)
-    # The most exact go first, or a vague one might take the only match of another.
-    for item in sorted(sent, key=lambda each: -len(str(each))):
-        index = next((at for at, other in enumerate(unmatched) if agrees(item, other)), None)
-        if index is None:
-            return False
-        del unmatched[index]
-    return True
+    return _pair_off(sent, live)
+
+
+def _pair_off(sent: Sequence[Json], live: Sequence[Json]) -> bool:
+    """Whether each item can have a match of its own. A vague one gives way to an exact one."""
+    taker: dict[int, Json] = {}
+
+    def place(item: Json, tried: set[int]) -> bool:
+        for at in sorted(range(len(live)), key=taker.__contains__):
+            if at not in tried and agrees(item, live[at]):
+                tried.add(at)
+                if at not in taker or place(taker[at], tried):
+                    taker[at] = item
+                    return True
+        return False
+
+    return all(place(item, set()) for item in sent)
 
 
 def canonical(value: Json) -> str:

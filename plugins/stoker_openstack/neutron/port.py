@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from stoker.plugin import (
@@ -13,6 +14,7 @@ from stoker.plugin import (
     Invalid,
     Json,
     Normalize,
+    NotFound,
     Refused,
     Session,
     Struct,
@@ -21,18 +23,21 @@ from stoker.plugin import (
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.api import (
+    FLOATING_IPS,
     NETWORKS,
     PORTS,
+    ROUTERS,
     SECURITY_GROUPS,
     SUBNETS,
     Address,
     MacAddress,
     NetworkId,
+    Neutron,
     QosPolicyId,
     SecurityGroupId,
     SubnetOfNetworkId,
 )
-from stoker_openstack.neutron.base import Extensible, Tagged, as_set
+from stoker_openstack.neutron.base import Extensible, Tagged, as_set, patiently
 from stoker_openstack.spelling import agrees, canonical
 
 VnicType = Literal[
@@ -204,7 +209,18 @@ class Port(Tagged, Extensible):
             await super().handle_delete(ctx)
 
     async def handle_release(self, ctx: Context) -> None:
-        live = await PORTS.update(ctx, ctx.id, {"fixed_ips": []})
+        live = await PORTS.show(ctx, ctx.id)
+        if live["device_owner"].startswith("network:") and "interface" in live["device_owner"]:
+            # A router's port keeps its addresses until it leaves the router, which deletes it.
+            url = ROUTERS.url(live["device_id"], "remove_router_interface")
+            with patiently(ctx, "InUse"):
+                await ctx.client(Neutron).put(url, {"port_id": ctx.id})
+            return
+        # Neutron takes no address from a port while a floating IP leads to it.
+        for each in await FLOATING_IPS.list(ctx, port_id=ctx.id):
+            with suppress(NotFound):
+                await FLOATING_IPS.update(ctx, each["id"], {"port_id": None})
+        await PORTS.update(ctx, ctx.id, {"fixed_ips": []})
         if not self.mac_address:
             return
         try:

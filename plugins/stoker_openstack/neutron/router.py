@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Self
 
 import anyio
 
@@ -94,6 +94,16 @@ class Router(Tagged, Extensible):
                     await anyio.sleep(1)
                 return None
         return await super().find_created(ctx)
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        changes = self.changes(ctx, old)
+        if "external_gateway_info" in changes:
+            # The same gateway may be passing to or from a RouterGateway, and must then stay.
+            await ctx.save(gateway=changes["external_gateway_info"] or None)
+            was = old.external_gateway_info
+            if was and not self.external_gateway_info and ctx.peer(f"{ctx.id}:{was.network}"):
+                del changes["external_gateway_info"]
+        await self.send_changes(ctx, changes)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         await L3.apply(ctx, self.l3_agent_ids)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Final, Literal
 
 from stoker.plugin import Action, Context, Invalid, Json, NotFound, Refused, Session, dump, prop
+from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.api import (
     SECURITY_GROUP_RULES,
     SECURITY_GROUPS,
@@ -83,6 +84,15 @@ class SecurityGroup(NeutronResource):
             given = [each for each in present if each["direction"] == "egress"]
             wanted += given if ctx.action is Action.CREATE else _ALL_EGRESS
         by_identity = {identity(each): each for each in wanted}
+        shared = {
+            rule["id"]: by_identity[identity(rule)]
+            for rule in present
+            if identity(rule) in by_identity and ctx.peer(rule["id"])
+        }
+        if shared != ctx.data.get("shared", {}):
+            # Such a resource leaves the rule behind when it goes, unless it has gone meanwhile.
+            await ctx.save(shared=shared or None)
+            present = (await SECURITY_GROUPS.show(ctx, ctx.id))["security_group_rules"]
 
         unwanted = []
         for rule in present:
@@ -183,6 +193,18 @@ class SecurityGroupRule(NeutronResource, Traffic):
             lambda live: identity(live) == identity(sent) and _described_alike(live, sent),
             security_group_id=self.security_group,
         )
+
+    async def handle_delete(self, ctx: Context) -> None:
+        with suppress(NotFound):
+            await super().handle_delete(ctx)
+        group = ctx.peer(self.security_group)
+        if group and (rule := group.data.get("shared", {}).get(ctx.id)):
+            # It has moved into its group's `rules`. A rule cannot lose its mark in place.
+            try:
+                await self.home().create(ctx, rule | {"security_group_id": self.security_group})
+            except Rejected as error:
+                if "RuleExists" not in error.fault.kind:
+                    raise
 
     def observed(self, live: Json) -> dict[str, Json]:
         own = self.fields()

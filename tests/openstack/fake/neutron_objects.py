@@ -219,6 +219,12 @@ class Objects:
             for wanted in given.get("fixed_ips", automatic):
                 taken = self._allocations(but=port["id"]) + port["fixed_ips"]
                 port["fixed_ips"].append(self._allocate(network["id"], wanted, taken))
+            if not is_new and not port["fixed_ips"] and port["device_owner"] == _INTERFACE:
+                raise bad_request(f"IP updates for port {port['id']} are not allowed.")
+            own = {each["ip_address"] for each in port["fixed_ips"]}
+            for each in self.where("floatingips", port_id=port["id"]):
+                if each["fixed_ip_address"] not in own:
+                    raise bad_request("Its original fixed_ip has been associated to a floating ip.")
         if is_new:
             filters = given.get("port_security_enabled", network["port_security_enabled"])
             port["port_security_enabled"] = filters

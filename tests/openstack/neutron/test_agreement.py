@@ -132,6 +132,9 @@ async def test_a_floating_ip_needs_a_router_and_then_pins_it(session, subnet, ma
     address = await make(FLOATING_IPS, **bound)
     assert await refusal(make(FLOATING_IPS, **bound)) == (409, "FloatingIPPortAlreadyAssociated")
     assert await refusal(interface("remove")) == (409, "RouterInterfaceInUseByFloatingIP")
+    [inner] = await PORTS.list(session, device_id=router["id"], network_id=subnet["network_id"])
+    for pinned in port, inner:
+        assert (await refusal(PORTS.update(session, pinned["id"], {"fixed_ips": []})))[0] == 400
     assert await refusal(ROUTERS.delete(session, router["id"])) == (409, "RouterInUse")
     await FLOATING_IPS.delete(session, address["id"])
     await interface("remove")

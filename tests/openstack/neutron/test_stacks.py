@@ -310,3 +310,78 @@ async def test_a_port_that_the_template_gives_to_a_server_is_deleted(stack, sess
     await stack.apply(template(NETWORK, port("device_id: web, device_owner: 'compute:nova'")))
     await stack.apply(template(NETWORK))
     assert await PORTS.list(session, network_id=stack.ids["net"]) == []
+
+
+async def test_a_vague_address_does_not_hide_an_exact_one(stack, session):
+    both = "fixed_ips: [{ip_address: 10.0.0.2}, {subnet: {get_resource: subnet}}]"
+    await stack.apply(template(NETWORK, port(both)))
+    held = (await PORTS.show(session, stack.ids["port"]))["fixed_ips"]
+    assert len(held) == 2 and "10.0.0.2" in [each["ip_address"] for each in held]
+
+
+async def test_a_port_behind_a_floating_ip_hands_its_address_on(stack, session):
+    address = resource(
+        "ip", "FloatingIP", "floating_network: public, port_id: {get_resource: port}"
+    )
+    document = template(NETWORK, ROUTED, port("fixed_ips: [{ip_address: 10.0.0.7}]"), address)
+    await stack.apply(document)
+    before = stack.ids
+    await stack.apply(document, replace=["port"])
+    live = await FLOATING_IPS.show(session, before["ip"])
+    assert live["port_id"] == stack.ids["port"] != before["port"]
+    assert live["fixed_ip_address"] == "10.0.0.7"
+
+
+@pytest.mark.parametrize("replaced", [["port"], ["port", "router"]])
+async def test_a_routers_port_hands_its_address_on(stack, session, replaced):
+    uplink = resource(
+        "uplink", "RouterInterface", "router: {get_resource: router}, port: {get_resource: port}"
+    )
+    document = template(NETWORK, ROUTED, port("fixed_ips: [{ip_address: 10.0.0.1}]"), uplink)
+    await stack.apply(document)
+    old = stack.ids["port"]
+    await stack.apply(document, replace=replaced)
+    [live] = await PORTS.list(session, network_id=stack.ids["net"])
+    assert live["id"] != old
+    assert live["device_id"] == stack.ids["router"]
+
+
+# With rollback on, the old resource goes after the update; without, the two run side by side.
+@pytest.mark.parametrize("rollback", [False, True])
+async def test_a_rule_moves_into_its_group_and_out_again(stack, session, rollback):
+    ssh = "protocol: tcp, port_range_min: 22, port_range_max: 22"
+    rule = resource("rule", "SecurityGroupRule", f"security_group: {{get_resource: group}}, {ssh}")
+    apart, inline = template(group(""), rule), template(group(f"{{{ssh}}}"))
+    for document in apart, inline, apart:
+        await stack.apply(document, rollback=rollback)
+        assert ("ingress", 22) in (await rules_of(session, stack.ids["group"])).values()
+    await stack.apply(template(group("")))
+    assert ("ingress", 22) not in (await rules_of(session, stack.ids["group"])).values()
+
+
+OWN_GATEWAY = resource("router", "Router", "external_gateway_info: {network: public}")
+GATEWAY_APART = (
+    resource("router", "Router", ""),
+    resource("gateway", "RouterGateway", "router_id: {get_resource: router}, network: public"),
+)
+
+
+async def gateway_of(session, stack):
+    return (await ROUTERS.show(session, stack.ids["router"]))["external_gateway_info"]
+
+
+@pytest.mark.parametrize("rollback", [False, True])
+async def test_a_gateway_moves_into_its_router_and_out_again(stack, session, rollback):
+    for parts in GATEWAY_APART, [OWN_GATEWAY], GATEWAY_APART:
+        await stack.apply(template(*parts), rollback=rollback)
+        assert await gateway_of(session, stack)
+    await stack.apply(template(GATEWAY_APART[0]))
+    assert not await gateway_of(session, stack)
+
+
+async def test_a_gateway_outlasts_the_rollback_of_its_move(stack, session):
+    await stack.apply(template(*GATEWAY_APART))
+    before = await gateway_of(session, stack)
+    broken = "broken: {type: OS::Heat::TestResource, depends_on: router, properties: {fail: true}}"
+    await stack.failure(template(OWN_GATEWAY, broken), rollback=True)
+    assert await gateway_of(session, stack) == before
