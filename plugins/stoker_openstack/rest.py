@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Final
 
-from stoker.plugin import Action, Client, Context, Json, Resource, Session, dump
+from stoker.plugin import (
+    Action,
+    Client,
+    Context,
+    Json,
+    NotFound,
+    Resource,
+    ResourceError,
+    Session,
+    dump,
+)
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import Collection
 from stoker_openstack.references import name_key, names_used
@@ -161,9 +171,21 @@ class RestResource(CloudResource):
         return {name: live.get(each.key or name) for name, each in self.attributes.items()}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return self.observed(await self.read(ctx))
+        return self.observed(await self.read_sound(ctx))
 
     # For subclasses to call
+
+    async def read_sound(self, ctx: Context) -> Json:
+        """For `observe`: an object that has failed passes no check, whatever its properties."""
+        live = await self.read(ctx)
+        try:
+            self.is_ready(ctx, live)
+        except NotFound:
+            raise
+        except ResourceError as error:
+            advice = f"repair it, or apply with --replace {ctx.path} and without --refresh"
+            raise ResourceError(f"{str(error).rstrip('. ')}; {advice}") from None
+        return live
 
     async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
         """Update the object, unless there is nothing to send."""

@@ -195,7 +195,7 @@ class Instance(Machine):
         return await super().finish(ctx, live)
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+        live = await self.read_sound(ctx)
         seen = {
             "InstanceType": live["flavor"]["id"],
             "Tags": pairs_seen(self.tags, live["metadata"]),

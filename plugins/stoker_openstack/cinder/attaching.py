@@ -8,10 +8,13 @@ from typing import Final
 from stoker.plugin import Context, Json, NotFound, ResourceError, Session
 from stoker_openstack.cinder.api import VOLUMES, is_at_rest, is_failed
 from stoker_openstack.nova.api import SERVERS, Nova
+from stoker_openstack.nova.detaching import ask_to_detach
 from stoker_openstack.nova.steps import note_asked, was_asked
 
 _ATTACHMENTS: Final = "os-volume_attachments"
 _MULTIATTACH: Final = "2.60"
+_USUAL_WAIT: Final = 10.0
+"""Seconds after which it is worth a request to see why a volume is still only reserved."""
 
 
 def held_key(volume: str) -> str:
@@ -44,7 +47,8 @@ async def attach(
     if is_failed(live):
         raise ResourceError(f"the volume {volume} is in state {live['status']}")
     if not is_at_rest(live):
-        return False
+        is_slow = ctx.now() - ctx.started > _USUAL_WAIT
+        return is_slow and await _is_reserved_for(ctx, live, server)
     if _is_on(live, server):
         return True
     if not asked and not was_asked(ctx, step):
@@ -61,10 +65,14 @@ async def detach(ctx: Context, server: str, volume: str) -> bool:
     try:
         live = await VOLUMES.watch(ctx, volume)
         if not _is_on(live, server):
+            if not was_asked(ctx, step) and await _is_reserved_for(ctx, live, server):
+                await ask_to_detach(ctx, server, _ATTACHMENTS, volume)
+                await note_asked(ctx, step)
+                return False
             return not await attachment(ctx, server, volume)
         if is_at_rest(live) or is_failed(live):
             if not was_asked(ctx, step):
-                await ctx.client(Nova).delete(SERVERS.url(server, _ATTACHMENTS, volume))
+                await ask_to_detach(ctx, server, _ATTACHMENTS, volume)
                 await note_asked(ctx, step)
             elif not live.get("multiattach"):  # whose state follows its other servers too
                 raise ResourceError(
@@ -73,6 +81,13 @@ async def detach(ctx: Context, server: str, volume: str) -> bool:
     except NotFound:
         return True
     return False
+
+
+async def _is_reserved_for(session: Session, volume: Json, server: str) -> bool:
+    """A shelved server has no host, so that is as far as its volumes are attached."""
+    if volume["status"] != "reserved" or not await attachment(session, server, volume["id"]):
+        return False
+    return bool((await SERVERS.show(session, server))["status"] == "SHELVED_OFFLOADED")
 
 
 def _is_on(volume: Json, server: str) -> bool:

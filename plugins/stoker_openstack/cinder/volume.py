@@ -33,6 +33,7 @@ from stoker_openstack.glance.api import ImageId
 from stoker_openstack.nova import steps
 
 _EXTEND_IN_USE: Final = "3.42"
+_LABELS: Final = frozenset({"name", "description", "metadata"})
 
 
 class Volume(BaseVolume):
@@ -89,6 +90,7 @@ class Volume(BaseVolume):
         "attachments_list": Attribute("Its attachments, with server_id and device.", live=True),
     }
 
+    defers_live = True
     api_names = {
         "image": "imageRef",
         "scheduler_hints": None,
@@ -134,12 +136,17 @@ class Volume(BaseVolume):
     async def handle_update(self, ctx: Context, old: Self) -> None:
         await steps.begin(ctx)
 
+    def is_ready(self, ctx: Context, live: Json) -> bool:
+        # A shelved server's volume is reserved for as long as it is shelved.
+        relabels = ctx.action is Action.UPDATE and ctx.changed <= _LABELS
+        return super().is_ready(ctx, live) or (relabels and live["status"] == "reserved")
+
     async def finish(self, ctx: Context, live: Json) -> Json:
         if ctx.action is Action.CREATE:
             return await self._set_access(ctx, await super().finish(ctx, live))
         if await self._take_step(ctx, live):
             return None
-        if ctx.changed & {"name", "description", "metadata", "backup_id"}:
+        if ctx.changed & {*_LABELS, "backup_id"}:
             live = await self.label(ctx, live)
         if not (servers := ctx.data.get("detached_from")):
             return live
@@ -214,7 +221,7 @@ class Volume(BaseVolume):
         )
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+        live = await self.read_sound(ctx)
         seen = {each: live[each] for each in ("name", "description") if getattr(self, each)}
         if self.size and live["size"] > self.size:  # as drift, it would be mended by a replacement
             ctx.warn(f"it has grown to {live['size']} GiB; raise its size in the template")

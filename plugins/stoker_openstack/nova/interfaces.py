@@ -93,10 +93,16 @@ class Interface(Struct):
         )
 
 
-async def addresses(session: Session, live: Json, ports: Sequence[Json]) -> dict[str, list[Json]]:
+def reported(live: Json) -> list[Json]:
+    """A server's addresses, as Nova last heard of them."""
+    return [each for listed in live["addresses"].values() for each in listed]
+
+
+async def addresses(
+    session: Session, live: Json, ports: Sequence[Json], floating: Sequence[Json]
+) -> dict[str, list[Json]]:
     """A server's addresses by the name of their network, and again by its ID."""
-    reported = [each for listed in live["addresses"].values() for each in listed]
-    order = {each["addr"]: at for at, each in enumerate(reported)}
+    order = {each["addr"]: at for at, each in enumerate(reported(live))}
     found: dict[str, list[Json]] = {}
     for port in ports:
         network = _unmarked(await NETWORKS.known(session, port["network_id"]))
@@ -110,14 +116,20 @@ async def addresses(session: Session, live: Json, ports: Sequence[Json]) -> dict
             | {"subnets": subnets, "network": network}
             for each in port["fixed_ips"]
         ]
-        floating = mac | {"OS-EXT-IPS:type": "floating"}
-        entries += [each | {"port": None} for each in reported if floating.items() <= each.items()]
+        outer = mac | {"version": 4, "OS-EXT-IPS:type": "floating", "port": None}
+        entries += [
+            {"addr": each["floating_ip_address"]} | outer
+            for each in floating
+            if each["port_id"] == port["id"]
+        ]
         for key in {network["name"], network["id"]}:
             found.setdefault(key, []).extend(entries)
-    return {
-        key: sorted(entries, key=lambda each: order.get(each["addr"], len(order)))
-        for key, entries in sorted(found.items())
-    }
+
+    def place(entry: Json) -> tuple[bool, int]:
+        # Floating IPs go last, as in Heat, whether or not Nova has heard of them yet.
+        return entry["port"] is None, order.get(entry["addr"], len(order))
+
+    return {key: sorted(entries, key=place) for key, entries in sorted(found.items())}
 
 
 def _unmarked(live: Json) -> Json:

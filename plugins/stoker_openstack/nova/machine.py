@@ -251,6 +251,7 @@ class Machine(RestResource):
         if task := _task(live):
             raise Busy(f"the server is {task}")
         if live["status"] == status:
+            await ctx.save(suspended=action == "suspend" or None)  # which lets a delete resume it
             await act(ctx, ctx.id, action)
 
     async def handle_snapshot(self, ctx: Context) -> None:

@@ -26,7 +26,7 @@ from stoker_openstack.neutron.base import as_set, touches
 from stoker_openstack.nova import steps
 from stoker_openstack.nova.api import SERVERS, FlavorId, Nova
 from stoker_openstack.nova.disks import BlockDevice, BlockDeviceV2, Disk
-from stoker_openstack.nova.interfaces import Interface, addresses
+from stoker_openstack.nova.interfaces import Interface, addresses, reported
 from stoker_openstack.nova.machine import Machine, first_address
 from stoker_openstack.nova.plugs import Plug, match
 from stoker_openstack.nova.user_data import Format, encode
@@ -310,7 +310,7 @@ class Server(Machine):
     # Reading
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+        live = await self.read_sound(ctx)
         seen = {
             "flavor": live["flavor"]["id"],
             "metadata": steps.metadata_seen(self.metadata, live["metadata"]),
@@ -322,14 +322,29 @@ class Server(Machine):
         if self.tags is not None:
             seen["tags"] = sorted(live["tags"])
         if self.networks and not self.networks[0].allocate_network:
-            present = match(self.plugs(), await self.wiring(ctx).attached())
-            kept = [each for at, each in enumerate(dump(self)["networks"]) if at in present]
+            kept = await self._attached_networks(ctx)
             seen["networks"] = kept or [dump(Interface(allocate_network="none"))]
         return seen
 
+    async def _attached_networks(self, ctx: Context) -> list[Json]:
+        """The entries of `networks` that have their port, less any floating IP that it lost."""
+        plugs, wiring = self.plugs(), self.wiring(ctx)
+        present = match(plugs, await wiring.attached())
+        bound = await wiring.floating_ips([present[at] for at in present if plugs[at].floating_ip])
+        leads_to = {each["id"]: each["port_id"] for each in bound}
+        entries = dump(self)["networks"]
+        for at, port in present.items():
+            if plugs[at].floating_ip and leads_to.get(plugs[at].floating_ip) != port["id"]:
+                entries[at] = entries[at] | {"floating_ip": None}
+        return [entries[at] for at in sorted(present)]
+
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         ports = await self.wiring(ctx).attached() if self.plugs() else ()
-        found = await addresses(ctx, live, ports)
+        may_float = any(plug.floating_ip for plug in self.plugs()) or any(
+            each.get("OS-EXT-IPS:type") == "floating" for each in reported(live)
+        )
+        floating = await self.wiring(ctx).floating_ips(ports) if may_float else ()
+        found = await addresses(ctx, live, ports, floating)
         values = await super().attributes_of(ctx, live) | {
             "addresses": found,
             "networks": {key: [each["addr"] for each in found[key]] for key in found},

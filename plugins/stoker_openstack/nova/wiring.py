@@ -25,6 +25,7 @@ from stoker_openstack.neutron.base import marked
 from stoker_openstack.nova import steps
 from stoker_openstack.nova.api import SERVERS, Nova
 from stoker_openstack.nova.binding import bind
+from stoker_openstack.nova.detaching import ask_to_detach
 from stoker_openstack.nova.plugs import Plug, match
 from stoker_openstack.rest import GRACE
 from stoker_openstack.spelling import agrees
@@ -138,6 +139,11 @@ class Wiring:
                 if (plug := self._plugs[index]).floating_ip:
                     await bind(self._ctx, plug.floating_ip, port["id"], plug.address)
 
+    async def floating_ips(self, ports: Sequence[Json]) -> Sequence[Json]:
+        """Those that lead to the ports. Nova's own list of addresses hears of them late."""
+        ids = [port["id"] for port in ports]
+        return await FLOATING_IPS.list(self._ctx, port_id=ids) if ids else []
+
     async def release(self, plugs: Sequence[Plug]) -> bool:
         """Take the next step in giving up ports and addresses; True if none is left."""
         attached = await self.attached()
@@ -166,7 +172,7 @@ class Wiring:
         for port in ports:
             if not steps.was_asked(ctx, step := f"detach {port['id']}"):
                 with suppress(NotFound):
-                    await ctx.client(Nova).delete(SERVERS.url(ctx.id, _INTERFACES, port["id"]))
+                    await ask_to_detach(ctx, ctx.id, _INTERFACES, port["id"])
                 await steps.note_asked(ctx, step)
 
     async def _amend(self, port: Json, plug: Plug, former: Sequence[Plug]) -> None:

@@ -6,15 +6,10 @@ from stoker import InvalidInput, StackFailed
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.nova import FakeNova
 from tests.openstack.nova.support import part, ref, server, volume
+from tests.openstack.nova.test_stacks import ATTACHED
 from tests.openstack.stacks import Stack, template
 
 SNAPSHOT = {"deletion_policy": "Snapshot"}
-ATTACHED = part(
-    "attachment",
-    "OS::Cinder::VolumeAttachment",
-    instance_uuid=ref("server"),
-    volume_id=ref("volume"),
-)
 
 
 @pytest.fixture

@@ -12,11 +12,13 @@ from tests.openstack.fake.nova_catalog import STOCK, Catalog
 from tests.openstack.fake.service import FakeService, HttpError, route
 
 BUILD_TIME = 3
+_SHELVED = "SHELVED_OFFLOADED"
 _VM_STATES = {"BUILD": "building", "VERIFY_RESIZE": "resized", "SHUTOFF": "stopped"}
 # For each action: the states that allow it, its task, and the state that it ends in.
 _ACTIONS = {
     "suspend": (("ACTIVE",), "suspending", "SUSPENDED"),
     "resume": (("SUSPENDED",), "resuming", "ACTIVE"),
+    "shelve": (("ACTIVE", "SHUTOFF"), "shelving", _SHELVED),
     "os-stop": (("ACTIVE",), "powering-off", "SHUTOFF"),
     "resize": (("ACTIVE", "SHUTOFF"), "resize_prep", "VERIFY_RESIZE"),
     "confirmResize": (("VERIFY_RESIZE",), None, "ACTIVE"),
@@ -65,7 +67,8 @@ class FakeNova(Catalog, FakeService):
         Catalog.__init__(self)
         self.servers = {}
         self.failing = set()
-        """What fails: `quota` at once; `build`, `attach`, `detach` or an action's name later."""
+        """What fails: `quota` at once; `build`, `attach`, `detach` or an action's name later; or
+        the `notifications` by which Neutron tells of floating IPs."""
         self.soft_deletes, self.build_time = False, BUILD_TIME
 
     @property
@@ -109,6 +112,7 @@ class FakeNova(Catalog, FakeService):
         for port in self._ports(server):
             mac = {"version": 4, "OS-EXT-IPS-MAC:mac_addr": port["mac_address"]}
             floating = self.neutron.where("floatingips", port_id=port["id"])
+            floating = [] if "notifications" in self.failing else floating
             found = [(each["ip_address"], "fixed") for each in port["fixed_ips"]]
             found += [(each["floating_ip_address"], "floating") for each in floating]
             listed = addresses.setdefault(
@@ -273,6 +277,9 @@ class FakeNova(Catalog, FakeService):
             if "user_data" in body and call.version < (2, 57):
                 raise HttpError(400, "Additional properties are not allowed ('user_data')")
             changes["image"] = body["imageRef"]
+        elif action == "shelve":
+            for volume in server.volumes:
+                later(1.5, self.cinder.volumes[volume].update, status="reserved", attachments=[])
         elif action == "createImage":
             glance = self.cloud[FakeGlance]
             image = glance.images[
@@ -353,12 +360,13 @@ class FakeNova(Catalog, FakeService):
 
     @route("POST", "/servers/{}/os-volume_attachments")
     def attach(self, call, id):
-        server, given = self._at_rest(id, "attach_volume"), call.body["volumeAttachment"]
+        server = self._at_rest(id, "attach_volume", _states_for_volumes(call))
+        given = call.body["volumeAttachment"]
         volume = self._require_available(given["volumeId"])
         volume["status"], server.volumes[volume["id"]] = "reserved", (None, False)
         if "attach" in self.failing:
             later(1, self._disconnect, server, volume["id"])
-        else:
+        elif server.status != _SHELVED:
             later(1, self._connect, server, volume["id"], given.get("device"))
         return self.attachment(call, id, volume["id"])
 
@@ -373,8 +381,9 @@ class FakeNova(Catalog, FakeService):
     def detach(self, call, id, volume_id):
         if self.attachment(call, id, volume_id)["volumeAttachment"]["device"] == "/dev/vda":
             raise HttpError(400, "Cannot detach a root device volume")
-        server, volume = self._at_rest(id, "detach_volume"), self.cinder.volumes[volume_id]
-        if volume["status"] != "in-use":
+        server = self._at_rest(id, "detach_volume", _states_for_volumes(call))
+        volume = self.cinder.volumes[volume_id]
+        if volume["status"] != "in-use" and server.status != _SHELVED:
             raise HttpError(400, "Invalid volume: Unable to detach volume.")
         volume["status"] = "detaching"
         if "detach" in self.failing:
@@ -382,6 +391,10 @@ class FakeNova(Catalog, FakeService):
         else:
             later(1, self._disconnect, server, volume_id)
         return 202, None
+
+
+def _states_for_volumes(call):
+    return ("ACTIVE", "SHUTOFF", *([_SHELVED] if call.version >= (2, 20) else []))
 
 
 def _check_version(call, given):

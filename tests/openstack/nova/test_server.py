@@ -356,3 +356,30 @@ async def test_a_delete_during_the_build_leaves_no_port(stack, fake, nova, build
     await stack.delete()
     assert instance.status == ("ACTIVE" if build_time == 20 else "BUILD")
     assert fake.leftovers() == []
+
+
+async def test_addresses_have_a_floating_ip_that_nova_has_not_heard_of(stack, nova):
+    nova.failing.add("notifications")
+    address = part("ip", "OS::Neutron::FloatingIP", floating_network="public")
+    plugged = server(networks=[{"network": ref("net"), "floating_ip": ref("ip")}])
+    outputs = {
+        "own": ["ip", "floating_ip_address"],
+        "second": ["server", "addresses", ref("net"), 1, "addr"],
+    }
+    got = await stack.apply(template(NETWORK, ROUTED, address, plugged, outputs=outputs))
+    assert got["second"] == got["own"]
+
+
+async def test_what_has_failed_passes_no_check(stack, nova, fake):
+    document = template(server(), volume())
+    await stack.apply(document)
+    only(nova).status = "ERROR"
+    fake[FakeCinder].volumes[stack.ids["volume"]]["status"] = "error"
+    with pytest.raises(StackFailed) as caught:
+        await (await stack.engine.check(stack.name)).outputs()
+    reasons = {each.path: each.reason for each in caught.value.failures}
+    assert "state ERROR" in reasons["server"] and "--replace server" in reasons["server"]
+    assert "state error" in reasons["volume"]
+
+    await stack.apply(document, replace=["server", "volume"])
+    assert only(nova).status == "ACTIVE"

@@ -7,7 +7,7 @@ import pytest
 from stoker.plugin import NotFound
 from stoker_openstack.cinder.api import VOLUMES
 from stoker_openstack.neutron.api import FLOATING_IPS, PORTS
-from stoker_openstack.nova.api import KEY_PAIRS, SERVERS
+from stoker_openstack.nova.api import KEY_PAIRS, SERVERS, act
 from tests.openstack.nova.support import (
     NETWORK,
     ROUTED,
@@ -17,10 +17,18 @@ from tests.openstack.nova.support import (
     public_key,
     ref,
     server,
+    settled,
     until,
     volume,
 )
 from tests.openstack.stacks import template
+
+ATTACHED = part(
+    "attachment",
+    "OS::Cinder::VolumeAttachment",
+    instance_uuid=ref("server"),
+    volume_id=ref("volume"),
+)
 
 
 def text(name):
@@ -177,4 +185,51 @@ async def test_block_devices(stack, session):
     [live] = await VOLUMES.list(session)
     assert live["metadata"]["readonly"] == "True"
     assert [each["server_id"] for each in live["attachments"]] == [stack.ids["server"]]
+    await leaves_nothing(stack, session)
+
+
+async def test_a_suspended_stack_with_an_attachment_is_deleted(stack, session):
+    document = template(server(), volume(), ATTACHED, outputs={"state": ["volume", "status"]})
+    assert await stack.apply(document) == {"state": "in-use"}
+    await (await stack.engine.suspend(stack.name)).outputs()
+    assert (await SERVERS.show(session, stack.ids["server"]))["status"] == "SUSPENDED"
+    await leaves_nothing(stack, session)
+
+
+async def test_a_server_that_another_suspended_is_not_resumed(stack, session):
+    await stack.apply(template(server(), volume(), ATTACHED))
+    await act(session, id := stack.ids["server"], "suspend")
+    await settled(session, SERVERS, id, "SUSPENDED")
+    reason = await stack.failure(template(server(), volume()))
+    assert "vm_state suspended" in reason and "get that server running or delete it" in reason
+    await SERVERS.delete(session, id)
+    await settled(session, SERVERS, id, None)
+    await leaves_nothing(stack, session)
+
+
+async def test_a_shelved_server_gives_up_a_volume_and_takes_it_back(stack, session):
+    await stack.apply(template(server(), volume(), ATTACHED))
+    await act(session, stack.ids["server"], "shelve")
+    await settled(session, SERVERS, stack.ids["server"], "SHELVED_OFFLOADED")
+    for parts, status in ([], "available"), ([ATTACHED], "reserved"):
+        await stack.apply(template(server(), volume(name=status), *parts))
+        live = await VOLUMES.show(session, stack.ids["volume"])
+        assert (live["name"], live["status"]) == (status, status)
+    await stack.apply(template(server(), volume(name="renamed"), ATTACHED))
+    await leaves_nothing(stack, session)
+
+
+async def test_a_servers_floating_ip_is_an_address_and_can_drift(stack, session):
+    address = part("ip", "OS::Neutron::FloatingIP", floating_network="public")
+    plugged = server(networks=[{"network": ref("net"), "floating_ip": ref("ip")}])
+    outputs = {"inner": ["ip", "fixed_ip_address"], "all": ["server", "networks", ref("net")]}
+    document = template(NETWORK, ROUTED, address, plugged, outputs=outputs)
+    got = await stack.apply(document)
+    live = await FLOATING_IPS.show(session, stack.ids["ip"])
+    assert got["all"] == [got["inner"], live["floating_ip_address"]]
+
+    await FLOATING_IPS.update(session, live["id"], {"port_id": None})
+    assert await stack.changes(document) == {"server": "update"}
+    await stack.apply(document, refresh=True)
+    assert (await FLOATING_IPS.show(session, live["id"]))["port_id"] == live["port_id"]
     await leaves_nothing(stack, session)
