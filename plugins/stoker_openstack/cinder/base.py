@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Final
 
 from stoker.plugin import Action, Busy, Context, Json, NotFound, ResourceError
-from stoker_openstack.cinder.api import BACKUPS, VOLUMES, Cinder, is_at_rest, is_failed
+from stoker_openstack.cinder.api import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is_at_rest, is_failed
 from stoker_openstack.client import Rejected
 from stoker_openstack.nova import steps
 from stoker_openstack.rest import RestResource
@@ -17,6 +17,10 @@ _CINDERS_KEYS: Final = ("readonly", "attached_mode")
 _FROM_BACKUP: Final = "3.47"
 _PATIENCE: Final = 20.0
 """Seconds for which a volume may stay attached to a server that is on its way out."""
+
+
+class HasSnapshots(Rejected):
+    """Cinder keeps a volume for as long as it has snapshots."""
 
 
 def users_metadata(live: Json) -> dict[str, str]:
@@ -39,6 +43,8 @@ async def delete_volume(ctx: Context, id: str) -> None:
             raise Busy(f"the volume {id} is {status}") from None
         if servers := ", ".join(each["server_id"] for each in live["attachments"]):
             raise Rejected(error.fault, f"it is attached to {servers}") from None
+        if snapshots := ", ".join(each["id"] for each in await SNAPSHOTS.list(ctx, volume_id=id)):
+            raise HasSnapshots(error.fault, f"it has the snapshots {snapshots}") from None
         raise
 
 

@@ -246,7 +246,7 @@ def _as_written(data: bytes) -> Json:
         pass
 
     for kind in ("bool", "int", "float", "timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", Loader.construct_yaml_str)
+        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", lambda _, node: node.value)
     return yaml.load(data, Loader)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from stoker.plugin import Context, Invalid, Json, NotFound, Range, ResourceError, Struct, prop
 from stoker_openstack.cinder.api import VOLUMES, SnapshotId, VolumeId, VolumeTypeId
-from stoker_openstack.cinder.base import delete_volume
+from stoker_openstack.cinder.base import HasSnapshots, delete_volume
 from stoker_openstack.glance.api import ImageId
 from stoker_openstack.nova import steps
 
@@ -151,5 +151,8 @@ async def delete_scrap(ctx: Context) -> bool:
             await steps.note_asked(ctx, step)
             return False
         except NotFound:
-            await ctx.save(scrap=scrap[1:] or None)
+            pass
+        except HasSnapshots:  # such as the one behind an image of the server
+            ctx.warn(f"the volume {scrap[0]} stays, since it has snapshots")
+        await ctx.save(scrap=scrap[1:] or None)
     return True

@@ -124,11 +124,13 @@ class FakeCinder(FakeService):
     @route("DELETE", f"/{KINDS}/{{}}")
     def delete(self, call, kind, id):
         found = self.get(kind, id)
-        snapshots = [each for each in self.objects["snapshots"].values() if each["volume_id"] == id]
-        if found["status"] not in ("available", "error") or snapshots:
+        if found["status"] not in ("available", "error") or self.snapshots_of(id):
             raise HttpError(400, "Invalid volume: Volume status must be available or error.")
         self.remove(kind, id)
         return 202, None
+
+    def snapshots_of(self, id):
+        return [each for each in self.objects["snapshots"].values() if each["volume_id"] == id]
 
     def remove(self, kind, id):
         self.objects[kind][id]["status"] = "deleting"

@@ -254,7 +254,7 @@ class FakeNova(Catalog, FakeService):
             self._unplug(server, port["id"])
         for volume, (_, perishes) in [*server.volumes.items()]:
             self._disconnect(server, volume)
-            if perishes:
+            if perishes and not self.cinder.snapshots_of(volume):
                 self.cinder.remove("volumes", volume)
 
     # Actions

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from stoker.plugin import NotFound
-from stoker_openstack.cinder.api import VOLUMES
+from stoker_openstack.cinder.api import SNAPSHOTS, VOLUMES
 from stoker_openstack.neutron.api import FLOATING_IPS, PORTS
 from stoker_openstack.nova.api import KEY_PAIRS, SERVERS, act
 from tests.openstack.nova.support import (
@@ -233,3 +233,16 @@ async def test_a_servers_floating_ip_is_an_address_and_can_drift(stack, session)
     await stack.apply(document, refresh=True)
     assert (await FLOATING_IPS.show(session, live["id"]))["port_id"] == live["port_id"]
     await leaves_nothing(stack, session)
+
+
+async def test_a_root_volume_with_a_snapshot_outlasts_its_server(stack, session):
+    root = {"image": "tiny", "volume_size": 1, "delete_on_termination": True}
+    await stack.apply(template(server(image=None, block_device_mapping_v2=[root])))
+    [id] = [each["id"] for each in await VOLUMES.list(session)]
+    snapshot = (await SNAPSHOTS.create(session, {"volume_id": id, "force": True}))["id"]
+    await settled(session, SNAPSHOTS, snapshot, "available")
+    await stack.delete()
+    assert await everything(session) == [f"volume {id}"]
+    for collection, each in (SNAPSHOTS, snapshot), (VOLUMES, id):
+        await collection.delete(session, each)
+        await settled(session, collection, each, None)
