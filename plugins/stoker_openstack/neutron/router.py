@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Self
@@ -10,6 +11,7 @@ import anyio
 
 from stoker.plugin import (
     Attribute,
+    Client,
     Context,
     Invalid,
     Json,
@@ -33,6 +35,13 @@ class Gateway(Struct):
     network: NetworkId = prop("An external network.")
     enable_snat: bool | None = prop("Whether to hide inner addresses.", default=None)
     external_fixed_ips: list[FixedIp] | None = prop("The router's addresses there.", default=None)
+
+
+class GatewayTurns(Client):
+    """Neutron fails a request that sets a router's gateway while another is clearing it."""
+
+    def __init__(self) -> None:
+        self.locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
 
 class Router(Tagged, Extensible):
@@ -99,11 +108,12 @@ class Router(Tagged, Extensible):
         changes = self.changes(ctx, old)
         if "external_gateway_info" in changes:
             # The same gateway may be passing to or from a RouterGateway, and must then stay.
-            await ctx.save(gateway=changes["external_gateway_info"] or None)
+            await ctx.save(owns_gateway=bool(self.external_gateway_info) or None)
             was = old.external_gateway_info
             if was and not self.external_gateway_info and ctx.peer(f"{ctx.id}:{was.network}"):
                 del changes["external_gateway_info"]
-        await self.send_changes(ctx, changes)
+        async with ctx.client(GatewayTurns).locks[ctx.id]:
+            await self.send_changes(ctx, changes)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         await L3.apply(ctx, self.l3_agent_ids)

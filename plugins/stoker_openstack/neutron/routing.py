@@ -21,6 +21,7 @@ from stoker_openstack.neutron.api import (
     SubnetId,
 )
 from stoker_openstack.neutron.base import patiently
+from stoker_openstack.neutron.router import GatewayTurns
 from stoker_openstack.rest import GRACE, CloudResource
 from stoker_openstack.spelling import agrees, canonical
 
@@ -145,18 +146,12 @@ class RouterGateway(_Part, hidden=True, deprecated="use the router's external_ga
         return self._id()
 
     async def handle_delete(self, ctx: Context) -> None:
-        # A successor may have led the router elsewhere.
-        if not self._routers_own(ctx) and await self._exists(ctx):
+        async with ctx.client(GatewayTurns).locks[self.router_id]:
+            if (router := ctx.peer(self.router_id)) and router.data.get("owns_gateway"):
+                return
+            await self.read(ctx)  # a successor may have led the router elsewhere
             with patiently(ctx, "InUse"):
                 await ROUTERS.update(ctx, self.router_id, {"external_gateway_info": {}})
-        # The router's update runs beside this, and its request may have landed first.
-        if (gateway := self._routers_own(ctx)) and not await self._exists(ctx):
-            await ROUTERS.update(ctx, self.router_id, {"external_gateway_info": gateway})
-
-    def _routers_own(self, ctx: Context) -> Json:
-        """The gateway that an update has given the router as its own property, if any."""
-        router = ctx.peer(self.router_id)
-        return router and router.data.get("gateway")
 
 
 class ExtraRoute(_Part):

@@ -87,9 +87,9 @@ class SecurityGroup(NeutronResource):
         shared = {
             rule["id"]: by_identity[identity(rule)]
             for rule in present
-            if identity(rule) in by_identity and ctx.peer(rule["id"])
+            if identity(rule) in by_identity and _is_resource(ctx, rule)
         }
-        if shared != ctx.data.get("shared", {}):
+        if shared or "shared" in ctx.data:
             # Such a resource leaves the rule behind when it goes, unless it has gone meanwhile.
             await ctx.save(shared=shared or None)
             present = (await SECURITY_GROUPS.show(ctx, ctx.id))["security_group_rules"]

@@ -366,7 +366,7 @@ class FakeNova(Catalog, FakeService):
         volume["status"], server.volumes[volume["id"]] = "reserved", (None, False)
         if "attach" in self.failing:
             later(1, self._disconnect, server, volume["id"])
-        elif server.status != _SHELVED:
+        else:
             later(1, self._connect, server, volume["id"], given.get("device"))
         return self.attachment(call, id, volume["id"])
 

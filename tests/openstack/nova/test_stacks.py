@@ -211,11 +211,16 @@ async def test_a_shelved_server_gives_up_a_volume_and_takes_it_back(stack, sessi
     await stack.apply(template(server(), volume(), ATTACHED))
     await act(session, stack.ids["server"], "shelve")
     await settled(session, SERVERS, stack.ids["server"], "SHELVED_OFFLOADED")
-    for parts, status in ([], "available"), ([ATTACHED], "reserved"):
-        await stack.apply(template(server(), volume(name=status), *parts))
+    relabelled = template(server(), volume(name="renamed"), ATTACHED)
+    relabelled["resources"]["attachment"]["metadata"] = {"note": "new"}
+    for document, status in (
+        (relabelled, "reserved"),
+        (template(server(), volume(name="renamed")), "available"),
+        (relabelled, "in-use"),
+    ):
+        await stack.apply(document)
         live = await VOLUMES.show(session, stack.ids["volume"])
-        assert (live["name"], live["status"]) == (status, status)
-    await stack.apply(template(server(), volume(name="renamed"), ATTACHED))
+        assert (live["name"], live["status"]) == ("renamed", status)
     await leaves_nothing(stack, session)
 
 
