@@ -5,9 +5,9 @@ import uuid
 import pytest
 
 from stoker.plugin import NotFound
-from stoker_openstack.cinder.api import VOLUMES
+from stoker_openstack.cinder.api import SNAPSHOTS, VOLUMES
 from stoker_openstack.neutron.api import FLOATING_IPS, PORTS
-from stoker_openstack.nova.api import KEY_PAIRS, SERVERS
+from stoker_openstack.nova.api import KEY_PAIRS, SERVERS, act
 from tests.openstack.nova.support import (
     NETWORK,
     ROUTED,
@@ -17,10 +17,18 @@ from tests.openstack.nova.support import (
     public_key,
     ref,
     server,
+    settled,
     until,
     volume,
 )
 from tests.openstack.stacks import template
+
+ATTACHED = part(
+    "attachment",
+    "OS::Cinder::VolumeAttachment",
+    instance_uuid=ref("server"),
+    volume_id=ref("volume"),
+)
 
 
 def text(name):
@@ -178,3 +186,68 @@ async def test_block_devices(stack, session):
     assert live["metadata"]["readonly"] == "True"
     assert [each["server_id"] for each in live["attachments"]] == [stack.ids["server"]]
     await leaves_nothing(stack, session)
+
+
+async def test_a_suspended_stack_with_an_attachment_is_deleted(stack, session):
+    document = template(server(), volume(), ATTACHED, outputs={"state": ["volume", "status"]})
+    assert await stack.apply(document) == {"state": "in-use"}
+    await (await stack.engine.suspend(stack.name)).outputs()
+    assert (await SERVERS.show(session, stack.ids["server"]))["status"] == "SUSPENDED"
+    await leaves_nothing(stack, session)
+
+
+async def test_a_server_that_another_suspended_is_not_resumed(stack, session):
+    await stack.apply(template(server(), volume(), ATTACHED))
+    await act(session, id := stack.ids["server"], "suspend")
+    await settled(session, SERVERS, id, "SUSPENDED")
+    reason = await stack.failure(template(server(), volume()))
+    assert "vm_state suspended" in reason and "get that server running or delete it" in reason
+    await SERVERS.delete(session, id)
+    await settled(session, SERVERS, id, None)
+    await leaves_nothing(stack, session)
+
+
+async def test_a_shelved_server_gives_up_a_volume_and_takes_it_back(stack, session):
+    await stack.apply(template(server(), volume(), ATTACHED))
+    await act(session, stack.ids["server"], "shelve")
+    await settled(session, SERVERS, stack.ids["server"], "SHELVED_OFFLOADED")
+    relabelled = template(server(), volume(name="renamed"), ATTACHED)
+    relabelled["resources"]["attachment"]["metadata"] = {"note": "new"}
+    for document, status in (
+        (relabelled, "reserved"),
+        (template(server(), volume(name="renamed")), "available"),
+        (relabelled, "in-use"),
+    ):
+        await stack.apply(document)
+        live = await VOLUMES.show(session, stack.ids["volume"])
+        assert (live["name"], live["status"]) == ("renamed", status)
+    await leaves_nothing(stack, session)
+
+
+async def test_a_servers_floating_ip_is_an_address_and_can_drift(stack, session):
+    address = part("ip", "OS::Neutron::FloatingIP", floating_network="public")
+    plugged = server(networks=[{"network": ref("net"), "floating_ip": ref("ip")}])
+    outputs = {"inner": ["ip", "fixed_ip_address"], "all": ["server", "networks", ref("net")]}
+    document = template(NETWORK, ROUTED, address, plugged, outputs=outputs)
+    got = await stack.apply(document)
+    live = await FLOATING_IPS.show(session, stack.ids["ip"])
+    assert got["all"] == [got["inner"], live["floating_ip_address"]]
+
+    await FLOATING_IPS.update(session, live["id"], {"port_id": None})
+    assert await stack.changes(document) == {"server": "update"}
+    await stack.apply(document, refresh=True)
+    assert (await FLOATING_IPS.show(session, live["id"]))["port_id"] == live["port_id"]
+    await leaves_nothing(stack, session)
+
+
+async def test_a_root_volume_with_a_snapshot_outlasts_its_server(stack, session):
+    root = {"image": "tiny", "volume_size": 1, "delete_on_termination": True}
+    await stack.apply(template(server(image=None, block_device_mapping_v2=[root])))
+    [id] = [each["id"] for each in await VOLUMES.list(session)]
+    snapshot = (await SNAPSHOTS.create(session, {"volume_id": id, "force": True}))["id"]
+    await settled(session, SNAPSHOTS, snapshot, "available")
+    await stack.delete()
+    assert await everything(session) == [f"volume {id}"]
+    for collection, each in (SNAPSHOTS, snapshot), (VOLUMES, id):
+        await collection.delete(session, each)
+        await settled(session, collection, each, None)
