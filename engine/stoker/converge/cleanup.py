@@ -40,6 +40,7 @@ class Cleanup:
         self._leaving: set[Row] = set()
         """The entries whose delete has been announced."""
         self._sentenced: list[Row] = []
+        self.has_deleted = False
         self._book.on_unused = self._consider
         for row in self._book.rows.values():
             if row.hidden:
@@ -156,6 +157,7 @@ class Cleanup:
             else:
                 row.retired = True
                 await lifecycle.delete(site, row)
+                self.has_deleted |= not site.class_of(row).traits.effect_free
             site.mark(row, Action.DELETE, State.COMPLETE, reason)
             if "post-delete" in row.hooks:
                 await hooks.hold(site, row, "post-delete")

@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 import anyio
 
-from stoker.converge import hooks, tour
+from stoker.converge import freshness, hooks, tour
 from stoker.converge.applier import Applier
 from stoker.converge.cleanup import Cleanup
 from stoker.converge.edits import forget_the_way_back, make_edits
 from stoker.converge.goal import Goal, Unreadable
 from stoker.converge.guard import Guard
-from stoker.converge.level import identity_of
+from stoker.converge.level import Level, identity_of
 from stoker.converge.plan import Edits
 from stoker.converge.rescaler import Rescaler
 from stoker.converge.scheduler import Halt
@@ -40,6 +40,7 @@ class Course:
         self._steady = steady
         if goal:
             site.pace.follow(goal.pace)
+        self._root: Level | None = None
         self._halted = False
         self._timed_out = False
 
@@ -173,8 +174,9 @@ class Course:
         goal = await self._load_goal()
         async with anyio.create_task_group() as tasks:
             cleanup = Cleanup(site, tasks, guard, self._revision, postponed=postponed)
+            applier = walk(goal, cleanup) if goal else None
             try:
-                reached = await (self._walk(walk(goal, cleanup)) if goal else self._empty(cleanup))
+                reached = await (self._walk(applier) if applier else self._empty(cleanup))
             except Exception:  # deletes in flight must still record their results
                 site.stop()
                 await cleanup.finish()
@@ -188,6 +190,8 @@ class Course:
                 site.stop_on_failure = False
                 cleanup.begin()
             await cleanup.finish()
+            if applier and reached and cleanup.has_deleted:
+                await self._read_outputs_again(applier)
         if not (quiet or site.failures or site.pace.stopping or (reached and not cleanup.left)):
             raise Rejected("some resources could be neither converged nor deleted")
 
@@ -217,6 +221,7 @@ class Course:
         ][:100]
         self.site.book.put_stack()
 
+        self._root = root
         reached = await applier.converge(root)
         if not self.site.pace.stopping:
             outputs: dict[str, Json] = stored_outputs(await applier.outputs(root, report))
@@ -227,6 +232,16 @@ class Course:
             stack.outputs = outputs
             self.site.book.put_stack()
         return reached
+
+    async def _read_outputs_again(self, applier: Applier) -> None:
+        """A live attribute may have listed what the clean-up has since deleted."""
+        if self._root is None or self.site.pace.stopping:
+            return
+        freshness.expire(self._root.subjects.values())
+        outcomes = await applier.outputs(self._root, Report())
+        readable = {name: each for name, each in outcomes.items() if not each.error}
+        self.stack.outputs = {**self.stack.outputs, **stored_outputs(readable)}
+        self.site.book.put_stack()
 
     def _turn_back(self, request: Request) -> None:
         site, stack = self.site, self.stack

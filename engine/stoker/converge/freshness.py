@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from stoker.converge.goal import off_loop
 from stoker.converge.level import Level
 from stoker.converge.scheduler import Halt, run_graph
 from stoker.converge.site import Site, explain, storable
-from stoker.converge.subject import Leaf, Reader, Trace
+from stoker.converge.subject import Leaf, Reader, Subject, Trace
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json
 from stoker.template import EvaluationError
@@ -32,6 +32,13 @@ async def evaluate(
         if not reader.trace.stale:
             return result
         await _refresh(site, reader.trace)
+
+
+def expire(subjects: Iterable[Subject]) -> None:
+    """Have their live attributes read again when next they are used."""
+    for each in subjects:
+        if isinstance(each, Leaf):
+            each.fresh, each.shown = False, []
 
 
 async def _refresh(site: Site, trace: Trace) -> None:
