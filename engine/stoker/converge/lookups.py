@@ -78,8 +78,8 @@ class Questions:
         self.oracle, self._remembered, self._patient = oracle, remembered, patient
         self.answers: dict[str, Json] = {}
         self.recalled = self._afresh = False
-        self.deferred: list[str] = []
-        """The misses that were let pass."""
+        self.deferred: list[tuple[Json, str]] = []
+        """The misses that were let pass, each with its message."""
 
     def afresh(self) -> Questions:
         """For a new object, which takes what its names mean now."""
@@ -119,7 +119,7 @@ class Questions:
             except NotFound as error:
                 if not self._patient:
                     raise
-                self.deferred.append(str(error))
+                self.deferred.append((value, str(error)))
                 return UNKNOWN
         if str(answer) in self.oracle.doomed and not lasting:
             return UNKNOWN

@@ -11,6 +11,7 @@ from stoker.converge.goal import Goal, Kind
 from stoker.converge.level import Level, Spec, Written
 from stoker.converge.lookups import Oracle, Questions
 from stoker.converge.secrets import redact
+from stoker.converge.subject import Leaf
 from stoker.errors import Fault, Location
 from stoker.plugin import UNKNOWN, Json, Refused, Struct
 from stoker.plugin.pipeline import Problem, prepare
@@ -74,8 +75,10 @@ async def want(
             _warn_of_traps(spec, report, prepared.texts, secret)
         if secret:
             node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
-    for miss in questions.deferred:
-        report.warn(f"{miss}; it must exist by the time it is needed", spec.locate("properties"))
+    for name, miss in questions.deferred:
+        if not _will_be_named(node, name):
+            message = f"{miss}; it must exist by the time it is needed"
+            report.warn(message, spec.locate("properties"))
     has_policy = written.update_policy or kind.cls.traits.update_policy
     return Wanted(
         kind,
@@ -90,6 +93,12 @@ async def want(
         parameters,
         questions.oracle.site.run,
     )
+
+
+def _will_be_named(node: Node, name: Json) -> bool:
+    """Whether a plan makes or changes something of that name, before this resource."""
+    planned = (each for each in node.after if isinstance(each, Leaf) and each.row is None)
+    return any(each.values.get(each.cls.traits.reference or "name") == name for each in planned)
 
 
 async def bind(
