@@ -14,6 +14,7 @@ from stoker.plugin import (
     Resource,
     ResourceError,
     Session,
+    Unhealthy,
     dump,
 )
 from stoker_openstack.client import Cloud
@@ -183,8 +184,8 @@ class RestResource(CloudResource):
         except NotFound:
             raise
         except ResourceError as error:
-            advice = f"repair it, or apply with --replace {ctx.path} and without --refresh"
-            raise ResourceError(f"{str(error).rstrip('. ')}; {advice}") from None
+            advice = f"repair it, or apply with --replace {ctx.path}"
+            raise Unhealthy(f"{str(error).rstrip('. ')}; {advice}") from None
         return live
 
     async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:

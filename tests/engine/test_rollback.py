@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.engine.support import failing, hot, of, thing
+from stoker.plugin import Refused
+from tests.engine.support import failing, hot, of, steps, thing
+from tests.simulation.cloud import Lender
 
 
 def group(count, **more):
@@ -66,3 +68,53 @@ async def test_a_stack_that_never_completed_is_not_rolled_back_to_nothing(lab, c
         run = await lab.engine.cancel("s")
     assert (await run.wait()).status == "ROLLBACK_FAILED"
     assert set(lab.cloud.objects) == objects
+
+
+def lender(**properties):
+    return of("Sim::Lender", key="k", **properties)
+
+
+@pytest.fixture
+async def lent(lab):
+    """The IDs of a stack whose one object holds a key that it can give up and take back."""
+    lab.catalog.add_type("Sim::Lender", Lender)
+    await lab.apply(hot(t=lender()))
+    return await lab.ids()
+
+
+async def has_its_key_back(lab, ids):
+    keys = {name: each.fields["key"] for name, each in lab.cloud.objects.items()}
+    return await lab.ids() == ids and keys == {ids["t"]: "k"}
+
+
+@pytest.mark.parametrize(("shape", "replace"), [(1, []), (0, ["t"])])
+async def test_an_object_takes_back_what_it_released(lab, lent, shape, replace):
+    goal = hot(t=lender(shape=shape), bad=failing("t"))
+    assert (await lab.attempt(goal, replace=replace, rollback=True)).status == "ROLLBACK_COMPLETE"
+    assert await has_its_key_back(lab, lent)
+
+
+@pytest.mark.parametrize("handler", ["handle_create", "handle_release"])
+async def test_a_later_goal_restores_it_too(lab, lent, monkeypatch, handler):
+    async def refuse(self, ctx):
+        raise Refused("not today")
+
+    monkeypatch.setattr(Lender, handler, refuse)
+    assert (await lab.attempt(hot(t=lender(shape=1)))).status == "UPDATE_FAILED"
+    assert steps(await lab.plan(hot(t=lender(size=1)))) == [("t", "create"), ("t", "delete")]
+    assert steps(await lab.plan(hot(t=lender()), refresh=True)) == [("t", "restore")]
+    await lab.apply(hot(t=lender()))
+    assert await has_its_key_back(lab, lent)
+
+
+async def test_a_reclaim_that_failed_shows_and_is_tried_again(lab, lent, monkeypatch):
+    async def refuse(self, ctx):
+        raise Refused("not today")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Lender, "handle_reclaim", refuse)
+        goal = hot(t=lender(shape=1), bad=failing("t"))
+        assert (await lab.attempt(goal, rollback=True)).status == "ROLLBACK_FAILED"
+    assert (await (await lab.engine.check("s")).wait()).status == "CHECK_FAILED"
+    await lab.apply(hot(t=lender()))
+    assert await has_its_key_back(lab, lent)

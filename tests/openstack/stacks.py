@@ -40,6 +40,19 @@ class Stack:
         [failure] = caught.value.failures
         return failure.reason
 
+    async def undo(self, document, **options):
+        """Apply all of it, fail, and expect the rollback to end with the objects that it had."""
+        bad = {"type": "OS::Heat::TestResource", "properties": {"fail": True}}
+        last = {"bad": bad | {"depends_on": list(document["resources"])}}
+        document = document | {"resources": document["resources"] | last}
+        run = await self.engine.apply(self.name, document, rollback=True, **options)
+        ended = await run.wait()
+        assert ended.status == "ROLLBACK_COMPLETE", ended.reason
+        assert [each.path for each in ended.failures] == ["bad"]
+        resources = await self.engine.resources(self.name)
+        assert {each.path: each.physical_id for each in resources} == self.ids
+        assert await self.changes(None, existing=True) == {}
+
     async def plan(self, document, **options):
         return await self.engine.plan(self.name, document, save=False, **options)
 

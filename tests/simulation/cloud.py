@@ -109,6 +109,12 @@ class Cloud:
         self._check(found.fields | changes)
         found.fields, found.ready_at = found.fields | changes, self._moment()
 
+    def reclaim(self, name, key):
+        found = self.get(name)
+        if any(each.fields["key"] == key and each is not found for each in self.objects.values()):
+            raise Refused(f"the key {key} is taken")
+        found.fields["key"] = key
+
     def delete(self, name):
         found = self.get(name)
         if users := [key for key, each in self.objects.items() if name in each.uses]:
@@ -188,3 +194,11 @@ class Thing(Resource, create_grace=GRACE):
 
     def holds(self):
         return [self.key] if self.key else []
+
+
+class Lender(Thing):
+    """One that can take its key back."""
+
+    async def handle_reclaim(self, ctx):
+        cloud = ctx.client(Cloud)
+        await cloud.request(lambda: cloud.reclaim(ctx.id, self.key))

@@ -12,12 +12,14 @@ from stoker import Catalog, Engine, MemoryStore, Op, Rejected, StokerError
 from stoker.plugin import Action
 from stoker.testing.clock import VirtualClock
 from tests.simulation import goals
-from tests.simulation.cloud import Cloud, Thing
+from tests.simulation.cloud import Cloud, Lender, Thing
 
 STACK = "sim"
-CATALOG = Catalog()
-CATALOG.add_type("Sim::Thing", Thing)
-CATALOG.add_type("Sim::OldThing", Thing)
+CATALOGS = Catalog(), Catalog()
+"""For even seeds and for odd ones."""
+for catalog, kind in zip(CATALOGS, (Thing, Lender), strict=True):
+    catalog.add_type("Sim::Thing", kind)
+    catalog.add_type("Sim::OldThing", kind)
 
 VERBS = {"apply": 12, "delete": 2, "cancel": 2, "signal": 3, "mark": 1, "meddle": 1, "move": 1}
 VERBS |= {"suspend": 0.5, "resume": 0.5, "recover": 1}
@@ -75,8 +77,9 @@ class Process:
     async def run(self, world, *, task_status):
         self.store, self.stop, self.ended = Mortal(world.open_store()), anyio.Event(), anyio.Event()
         settings = {"resource_timeout": 60, "drain_timeout": 1, "resume": False, "concurrency": 3}
+        catalog = CATALOGS[world.history["seed"] % 2]
         self.engine = Engine(
-            self.store, catalog=CATALOG, clients=[world.cloud], clock=world.clock, **settings
+            self.store, catalog=catalog, clients=[world.cloud], clock=world.clock, **settings
         )
         with self.store.life:
             async with self.engine:

@@ -220,6 +220,17 @@ async def test_a_role_is_replaced_under_its_own_name(postgres, stack):
     assert postgres.roles() == ["app", "app reader"]
 
 
+async def test_a_rollback_gives_a_database_its_name_back(postgres, stack):
+    document = template(database=("Database", {"name": "app"}))
+    old = await stack.apply(document)
+    bad = {"type": "OS::Heat::TestResource", "depends_on": "database", "properties": {"fail": True}}
+    failing = document | {"resources": document["resources"] | {"bad": bad}}
+    with pytest.raises(StackFailed):
+        await stack.apply(failing, replace=["database"], rollback=True)
+    assert postgres.databases() == ["app"]
+    assert await stack.apply(document) == old
+
+
 async def test_another_server_is_refused(postgres, another_postgres, stack):
     await stack.apply(template(role=("Role", {"name": "app"})))
     with pytest.raises(StackFailed, match=r"postgres:\d+.*postgres:\d+"):

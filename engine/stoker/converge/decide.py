@@ -92,9 +92,13 @@ def decide(row: Row | None, wanted: Wanted) -> Decision:
         return Decision(Op.REPLACE, reason, not row.doubt, _changed(row, wanted))
 
     changed = _changed(row, wanted)
-    if not changed and not row.pending and same(row.metadata, wanted.metadata):
+    if not (changed or row.pending or row.lent) and same(row.metadata, wanted.metadata):
         return _KEEP
     sure = frozenset(key for key in changed if is_known(wanted.values.get(key)))
+    if row.lent:  # with other properties, what it held may no longer be its to take
+        if changed:
+            return Decision(Op.REPLACE, "it has given up what it held", bool(sure), changed)
+        return Decision(Op.UPDATE, "it takes back what it gave up")
     if row.pending == Action.CREATE and not row.nested:
         if not changed:
             return Decision(Op.CREATE, "its create is unfinished")
@@ -156,7 +160,7 @@ def _unfit(row: Row, wanted: Wanted) -> str:
     """Why a row's object cannot serve, whatever its properties."""
     if row.vanished:
         return "it has vanished"
-    if row.released:
+    if row.released or (row.lent and not wanted.kind.cls.implements("handle_reclaim")):
         return "it has given up what it held"
     if row.unhealthy:
         return "it is marked for replacement"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 from stoker.converge import lifecycle, upkeep
@@ -60,6 +61,9 @@ async def _act(site: Site, cleanup: Cleanup, wanted: Wanted, decision: Decision,
     if creating:
         row.metadata = wanted.metadata
         site.mark(row, Action.CREATE, State.IN_PROGRESS, decision.reason)
+    elif row.lent and row.holds:  # what a release has set going must end before it is undone
+        with contextlib.suppress(Refused):
+            await lifecycle.release(site, row)
     if holds:
         await cleanup.make_way(row, holds)
         site.book.amend(row, holds=sorted({*row.holds, *holds}))
@@ -74,6 +78,8 @@ async def _act(site: Site, cleanup: Cleanup, wanted: Wanted, decision: Decision,
             rival = site.book.path(rivals[0])
             raise Refused(f"{rival} holds what it needs; {advice} ({error})") from error
     elif decision.op is Op.UPDATE or decision.changed:
+        if row.lent:
+            await lifecycle.reclaim(site, row, decision.reason)
         row.metadata = wanted.metadata
         await lifecycle.update(site, row, wanted.values, decision.changed, decision.reason)
     if list(row.holds) != holds:

@@ -209,15 +209,27 @@ def can_release(site: Site, row: Row) -> bool:
 
 
 async def release(site: Site, row: Row) -> None:
-    """Have an object give up what it holds. From here on it cannot be restored."""
+    """Have an object give up what it holds. Only if it can reclaim that can it be restored."""
     await site.check_scope(row)
-    row.released = True
-    site.book.put(row)
-    site.note(row, "releasing what its successor needs")
     errand = Errand(site, row, Action.DELETE)
+    row.lent = errand.cls.implements("handle_reclaim")
+    row.released = not row.lent
+    site.book.put(row)
+    site.note(row, "releasing what it holds")
     with errand.deadline(), contextlib.suppress(NotFound):
         await errand.tell("handle_release")
     site.book.amend(row, holds=())
+
+
+async def reclaim(site: Site, row: Row, reason: str) -> None:
+    """Undo a release that has ended. An update must follow, which waits for the result."""
+    site.mark(row, Action.UPDATE, State.IN_PROGRESS, reason)
+    row.started = site.now()
+    errand = Errand(site, row, Action.UPDATE)
+    with errand.deadline():
+        await errand.tell("handle_reclaim")
+        await errand.store_attributes()
+    row.lent = False
 
 
 def _begin(site: Site, row: Row, action: Action) -> None:

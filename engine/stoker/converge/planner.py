@@ -178,7 +178,7 @@ class Planner(Walk):
         cls, row, op = wanted.kind.cls, choice.row, choice.decision.op
         inputs = wanted.values, wanted.secret
         idle = op is Op.UPDATE and not (choice.decision.changed or cls.implements("handle_update"))
-        if row and (op is Op.KEEP or idle):
+        if row and (op is Op.KEEP or (idle and not row.lent)):
             return Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
         attributes = dict.fromkeys(cls.attributes, UNKNOWN)
         if self._predict and wanted.external_id is None and cls.implements("predict"):

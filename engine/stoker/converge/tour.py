@@ -11,7 +11,7 @@ from stoker.converge.scheduler import Halt, run_graph
 from stoker.converge.site import Site
 from stoker.errors import Failure
 from stoker.ledger.records import Row, State
-from stoker.plugin import Action, NotFound, ResourceError
+from stoker.plugin import Action, NotFound, ResourceError, Unhealthy
 
 
 async def suspend(site: Site) -> None:
@@ -71,6 +71,8 @@ async def refresh(site: Site) -> None:
                     site.mark(row, Action.CHECK, State.COMPLETE)
         except Halt:
             return False
+        except Unhealthy as error:
+            site.note(row, str(error), "warning")
         except Exception as error:
             site.fail(row, Action.CHECK, error)
         return True
@@ -92,7 +94,7 @@ async def _survey(site: Site, row: Row) -> bool:
     except NotFound:
         return False
     row.vanished = False
-    row.observed = {} if row.external else observed
+    row.observed = {} if row.external or row.lent else observed
     row.drift = {name: row.properties.get(name) for name in row.observed}
     site.book.put(row)
     return True
@@ -115,12 +117,13 @@ def _standing(site: Site, action: Action) -> list[Row]:
 
 def _incomplete(site: Site, action: Action) -> list[Row]:
     """What the last goal left unfinished. A check can still judge a half-updated object."""
-    return [
-        row
-        for row in site.book.within(site.stack.id)
-        if not site.book.is_leaving(row)
-        and (not _is_whole(row) or (row.pending and not row.nested and action is not Action.CHECK))
-    ]
+
+    def is_complete(row: Row) -> bool:
+        is_settled = not row.pending or row.nested or action is Action.CHECK
+        return _is_whole(row) and is_settled and not (row.released or row.lent)
+
+    rows = site.book.within(site.stack.id)
+    return [row for row in rows if not (is_complete(row) or site.book.is_leaving(row))]
 
 
 class _Tour:

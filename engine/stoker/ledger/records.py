@@ -110,6 +110,9 @@ class Row(Record):
     unhealthy: bool = False
     vanished: bool = False
     released: bool = False
+    """It has given up what it held, for good."""
+    lent: bool = False
+    """It has given that up, but can take it back."""
     suspended: bool = False
     snapshot_taken: bool = False
 

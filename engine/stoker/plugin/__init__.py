@@ -18,6 +18,7 @@ from stoker.plugin.errors import (
     OutcomeUnknown,
     Refused,
     ResourceError,
+    Unhealthy,
 )
 from stoker.plugin.nested import (
     Adopted,
@@ -91,6 +92,7 @@ __all__ = [
     "Session",
     "SoftwareConfigs",
     "Struct",
+    "Unhealthy",
     "coerce",
     "did_you_mean",
     "dig",

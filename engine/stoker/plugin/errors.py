@@ -21,6 +21,10 @@ class Busy(ResourceError):
         self.retry_after = retry_after
 
 
+class Unhealthy(ResourceError):
+    """From `observe`: the object is there, but broken. A check fails, and a refresh only warns."""
+
+
 class Refused(ResourceError):
     """Nothing happened, and the same call would be refused again."""
 

@@ -159,6 +159,9 @@ class Resource(Struct):
     async def handle_release(self, ctx: Context) -> None:
         """Give up what `holds` names, and live on. Without this method, the object is deleted."""
 
+    async def handle_reclaim(self, ctx: Context) -> None:
+        """Take back what `handle_release` gave up. Without this method, a rollback makes anew."""
+
     async def handle_snapshot(self, ctx: Context) -> None:
         """Ask for a copy that outlives the object. It makes `deletion_policy: Snapshot` valid."""
 

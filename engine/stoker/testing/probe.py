@@ -22,6 +22,7 @@ _WATCHED = (
     "handle_delete",
     "handle_import",
     "handle_release",
+    "handle_reclaim",
     "handle_snapshot",
     "handle_suspend",
     "handle_resume",

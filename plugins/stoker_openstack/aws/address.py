@@ -63,6 +63,9 @@ class EIP(NeutronResource, reference="PublicIp"):
     async def handle_release(self, ctx: Context) -> None:
         await binding.bind(ctx, ctx.id, None)
 
+    async def handle_reclaim(self, ctx: Context) -> None:
+        await FLOATING_IPS.update(ctx, ctx.id, await self._target(ctx))
+
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
         return {"InstanceId": await binding.server_behind(ctx, live)} if self.instance else {}

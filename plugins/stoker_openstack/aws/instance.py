@@ -169,7 +169,7 @@ class Instance(Machine):
             Disk(is_made=True, boots=is_root(each.device), perishes=each.ebs.perishes)
             for each in self.devices or ()
         ]
-        return made + [Disk(each.volume) for each in self.mounts]
+        return made + [Disk(each.volume, device=each.device) for each in self.mounts]
 
     def labels(self) -> dict[str, str]:
         return as_map(self.tags)

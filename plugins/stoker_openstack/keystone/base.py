@@ -89,6 +89,9 @@ class Unique(Named):
     async def handle_release(self, ctx: Context) -> None:
         await self.collection.update(ctx, ctx.id, {"name": ctx.token})
 
+    async def handle_reclaim(self, ctx: Context) -> None:
+        await self.collection.update(ctx, ctx.id, {"name": self.name})
+
 
 def _made_up_name(ctx: Context) -> str:
     """What is too long loses its middle, since it is the end that makes it unique."""

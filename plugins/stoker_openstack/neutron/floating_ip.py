@@ -119,6 +119,9 @@ class FloatingIP(Extensible):
     async def handle_release(self, ctx: Context) -> None:
         await FLOATING_IPS.update(ctx, ctx.id, _binding(None, None))
 
+    async def handle_reclaim(self, ctx: Context) -> None:
+        await FLOATING_IPS.update(ctx, ctx.id, _binding(self.port_id, self.fixed_ip_address))
+
 
 class FloatingIPAssociation(CloudResource):
     """Binds a floating IP that exists to a port."""

@@ -22,6 +22,7 @@ class Disk(NamedTuple):
     boots: bool = False
     perishes: bool = False
     """Nova deletes its volume with the server."""
+    device: str | None = None
 
 
 def is_root(device: str) -> bool:
@@ -53,7 +54,7 @@ class BlockDevice(_Device):
 
     def disk(self) -> Disk:
         boots, perishes = is_root(self.device_name), bool(self.delete_on_termination)
-        return Disk(self.volume_id or "", bool(self.snapshot_id), boots, perishes)
+        return Disk(self.volume_id or "", bool(self.snapshot_id), boots, perishes, self.device_name)
 
     def mapping(self) -> dict[str, Json]:
         """As Nova takes it."""
@@ -97,7 +98,7 @@ class BlockDeviceV2(_Device):
     def disk(self) -> Disk:
         volume, is_made = self.volume_id or "", bool(self.snapshot_id or self.image)
         boots = bool(volume or is_made) and not self.boot_index
-        return Disk(volume, is_made, boots, bool(self.delete_on_termination))
+        return Disk(volume, is_made, boots, bool(self.delete_on_termination), self.device_name)
 
     def mapping(self) -> dict[str, Json]:
         """As Nova takes it."""

@@ -280,6 +280,17 @@ class Machine(RestResource):
         if not done:
             raise Busy("Nova is detaching its ports and volumes")
 
+    async def handle_reclaim(self, ctx: Context) -> None:
+        if "releasing" in ctx.data:
+            await steps.begin(ctx, releasing=None)
+        await self.wiring(ctx).rewire([])
+        given = [disk for disk in self.disks() if disk.volume and not disk.boots]
+        for disk in given:  # one at a time, since the order of the calls is the guest's
+            if not await attaching.attach(ctx, ctx.id, disk.volume, disk.device):
+                raise Busy("Nova is attaching its volumes")
+        if any(disk.perishes for disk in given):
+            ctx.warn("the volumes that it took back will outlast it, despite delete_on_termination")
+
     # Delete
 
     async def handle_delete(self, ctx: Context) -> None:

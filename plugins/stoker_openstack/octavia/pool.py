@@ -102,6 +102,10 @@ class Pool(OctaviaResource):
             if (await LISTENERS.show(ctx, self.listener or ""))["default_pool_id"] == ctx.id:
                 await LISTENERS.update(ctx, self.listener or "", {"default_pool_id": None})
 
+    async def handle_reclaim(self, ctx: Context) -> None:
+        async with self.turn(ctx):
+            await LISTENERS.update(ctx, self.listener or "", {"default_pool_id": ctx.id})
+
     def observed(self, live: Json) -> dict[str, Json]:
         return super().observed(live) | {
             "listener": parent(live, "listeners", self.listener),

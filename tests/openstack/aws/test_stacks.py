@@ -79,3 +79,13 @@ async def test_a_groups_rules(stack, session):
         ("ingress", None, None, "10.1.0.0/16"),
         ("egress", None, None, None),
     }
+
+
+async def test_a_rollback_keeps_an_elastic_ip(stack, session):
+    web = part(
+        "web", "AWS::EC2::Instance", ImageId="tiny", InstanceType="m1.tiny", SubnetId=ref("subnet")
+    )
+    document = template(NETWORK, ROUTED, web, part("ip", "AWS::EC2::EIP", InstanceId=ref("web")))
+    await stack.apply(document)
+    await stack.undo(document, replace=["ip"])
+    assert (await FLOATING_IPS.show(session, stack.ids["ip"]))["port_id"]

@@ -174,3 +174,10 @@ async def test_a_change_of_domain_is_refused(admin_stack):
 async def test_bad_properties_are_refused(admin_stack, kind, properties, complaint):
     with pytest.raises(InvalidInput, match=complaint):
         await admin_stack.plan(template(resource("it", kind, properties)))
+
+
+async def test_a_rollback_gives_a_project_its_name_back(admin_stack, admin_session):
+    name = fresh()
+    await admin_stack.apply(document := template(resource("project", "Project", f"name: {name}")))
+    await admin_stack.undo(document, replace=["project"])
+    assert (await PROJECTS.show(admin_session, admin_stack.ids["project"]))["name"] == name

@@ -126,6 +126,21 @@ async def test_a_failed_create_leaves_no_port_and_no_volume(stack, fake, nova, f
     assert fake.leftovers() == []
 
 
+@pytest.mark.parametrize("fault", ["build", "quota"])
+async def test_a_server_outlives_a_successor_that_cannot_be_made(stack, nova, fault):
+    def document(user_data):
+        return template(
+            NETWORK, PORT, server(networks=[{"port": ref("port")}], user_data=user_data)
+        )
+
+    await stack.apply(document("old"))
+    nova.failing = {fault}
+    run = await stack.engine.apply(stack.name, document("new"), rollback=True)
+    assert (await run.wait()).status == "ROLLBACK_COMPLETE"
+    assert only(nova).id == stack.ids["server"]
+    assert await stack.changes(document("old")) == {}
+
+
 async def test_a_volume_that_the_template_keeps_is_named_when_it_is_left(stack, fake):
     root = {"image": "tiny", "volume_size": 1}
     await stack.apply(template(server(image=None, block_device_mapping_v2=[root])))
@@ -381,5 +396,6 @@ async def test_what_has_failed_passes_no_check(stack, nova, fake):
     assert "state ERROR" in reasons["server"] and "--replace server" in reasons["server"]
     assert "state error" in reasons["volume"]
 
-    await stack.apply(document, replace=["server", "volume"])
+    assert await stack.changes(document) == {}
+    await stack.apply(document, replace=["server", "volume"], refresh=True)
     assert only(nova).status == "ACTIVE"

@@ -10,6 +10,7 @@ from stoker_openstack.neutron.api import FLOATING_IPS, PORTS
 from stoker_openstack.nova.api import KEY_PAIRS, SERVERS, act
 from tests.openstack.nova.support import (
     NETWORK,
+    PORT,
     ROUTED,
     TEMPLATES,
     everything,
@@ -251,3 +252,35 @@ async def test_a_root_volume_with_a_snapshot_outlasts_its_server(stack, session)
     for collection, each in (SNAPSHOTS, snapshot), (VOLUMES, id):
         await collection.delete(session, each)
         await settled(session, collection, each, None)
+
+
+async def test_a_rollback_gives_a_server_its_ports_and_its_volume_back(stack, session):
+    def document(user_data):
+        networks = [{"port": ref("port")}, {"network": ref("net"), "fixed_ip": "10.0.0.99"}]
+        data = {"volume_id": ref("volume"), "device_name": "vdb", "boot_index": -1}
+        own = server(networks=networks, block_device_mapping_v2=[data], user_data=user_data)
+        return template(NETWORK, PORT, volume(), own)
+
+    await stack.apply(document("old"))
+    await stack.undo(document("new"))
+    ports = await PORTS.list(session, device_id=stack.ids["server"])
+    assert len(ports) == 2 and stack.ids["port"] in {each["id"] for each in ports}
+    [attachment] = (await VOLUMES.show(session, stack.ids["volume"]))["attachments"]
+    assert attachment["server_id"] == stack.ids["server"] and attachment["device"].endswith("vdb")
+    await leaves_nothing(stack, session)
+
+
+async def test_a_rollback_keeps_a_floating_ip(stack, session):
+    address = part("ip", "OS::Neutron::FloatingIP", floating_network="public", port_id=ref("port"))
+    await stack.apply(document := template(NETWORK, ROUTED, PORT, address))
+    await stack.undo(document, replace=["ip"])
+    assert (await FLOATING_IPS.show(session, stack.ids["ip"]))["port_id"] == stack.ids["port"]
+    await leaves_nothing(stack, session)
+
+
+async def test_a_key_pair_of_the_same_stack_is_not_called_missing(stack):
+    key = part("key", "OS::Nova::KeyPair", name=stack.name)
+    for name in ref("key"), stack.name:
+        assert await stack.warnings(template(key, server(key_name=name))) == []
+    [warning] = await stack.warnings(template(key, server({"depends_on": "key"}, key_name="other")))
+    assert "must exist by the time" in warning

@@ -94,3 +94,16 @@ async def test_a_member_goes_with_its_pool(stack, session):
     await stack.apply(document, refresh=True)
     [live] = await MEMBERS.under(stack.ids["pool"]).list(session)
     assert live["address"] == "10.0.0.7"
+
+
+async def test_a_rollback_gives_a_pool_its_listener_back(stack, session):
+    await stack.apply(document := template(NETWORK, BALANCER, member("one", "10.0.0.50")))
+    await stack.undo(document, replace=["pool"])
+    listener = await LISTENERS.show(session, stack.ids["listener"])
+    assert listener["default_pool_id"] == stack.ids["pool"]
+
+
+async def test_an_output_does_not_list_what_the_update_deleted(stack):
+    document = template(NETWORK, BALANCER, outputs={"pools": ["balancer", "pools"]})
+    await stack.apply(document)
+    assert await stack.apply(document, replace=["pool"]) == {"pools": [{"id": stack.ids["pool"]}]}

@@ -139,5 +139,9 @@ class Named(Object):
             async with self.transaction(ctx) as db:
                 await self.rename(db, await self.get(db, ctx.id), f"stoker_old_{oid_of(ctx.id)}")
 
+    async def handle_reclaim(self, ctx: Context) -> None:
+        async with self.transaction(ctx) as db:
+            await self.rename(db, await self.get(db, ctx.id), self.name)
+
     def predict(self) -> Mapping[str, Json]:
         return {"name": self.name}
