@@ -286,7 +286,9 @@ class Machine(RestResource):
         await self.wiring(ctx).rewire([])
         given = [disk for disk in self.disks() if disk.volume and not disk.boots]
         for disk in given:  # one at a time, since the order of the calls is the guest's
-            if not await attaching.attach(ctx, ctx.id, disk.volume, disk.device):
+            # A create takes a bare `vdb`, and an attachment does not.
+            device = disk.device and f"/dev/{disk.device.removeprefix('/dev/')}"
+            if not await attaching.attach(ctx, ctx.id, disk.volume, device):
                 raise Busy("Nova is attaching its volumes")
         if any(disk.perishes for disk in given):
             ctx.warn("the volumes that it took back will outlast it, despite delete_on_termination")

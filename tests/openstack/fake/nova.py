@@ -362,6 +362,8 @@ class FakeNova(Catalog, FakeService):
     def attach(self, call, id):
         server = self._at_rest(id, "attach_volume", _states_for_volumes(call))
         given = call.body["volumeAttachment"]
+        if not (given.get("device") or "/dev/").startswith("/dev/"):
+            raise HttpError(400, "Invalid input for field/attribute device.")
         volume = self._require_available(given["volumeId"])
         volume["status"], server.volumes[volume["id"]] = "reserved", (None, False)
         if "attach" in self.failing:

@@ -44,6 +44,8 @@ async def test_a_servers_states(session):
         data = (await make(VOLUMES, size=1))["id"]
         await settled(session, VOLUMES, data, "available")
         nova, path = session.client(Nova), SERVERS.url(id, "os-volume_attachments")
+        bare_device = {"volumeAttachment": {"volumeId": data, "device": "vdb"}}
+        assert await refusal(nova.post(path, bare_device)) == 400
         attachment = {"volumeAttachment": {"volumeId": data}}
         assert (await nova.post(path, attachment))["volumeAttachment"]["id"] == data
         assert (await VOLUMES.show(session, data))["status"] != "available"

@@ -266,7 +266,8 @@ async def test_a_rollback_gives_a_server_its_ports_and_its_volume_back(stack, se
     ports = await PORTS.list(session, device_id=stack.ids["server"])
     assert len(ports) == 2 and stack.ids["port"] in {each["id"] for each in ports}
     [attachment] = (await VOLUMES.show(session, stack.ids["volume"]))["attachments"]
-    assert attachment["server_id"] == stack.ids["server"] and attachment["device"].endswith("vdb")
+    assert attachment["server_id"] == stack.ids["server"]
+    assert attachment["device"] in ("/dev/vdb", "/dev/sdb")  # Nova chooses the bus
     await leaves_nothing(stack, session)
 
 
