@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import Mapping, Sequence
-from typing import Final
+from typing import Annotated, Final
 
-from stoker.plugin import Json, Struct, dump
+from stoker.plugin import Json, Normalize, Struct, dump
 
 _EMPTY: Final[tuple[Json, ...]] = (None, "", [], {})
+
+Zone = Annotated[str, Normalize(lambda zone: zone or None)]
+"""An availability zone. The empty one, which a parameter's default often gives, is none."""
 
 
 def to_api(value: Json, names: Mapping[str, str | None]) -> Json:
@@ -66,6 +69,16 @@ def _pair_off(sent: Sequence[Json], live: Sequence[Json]) -> bool:
         return False
 
     return all(place(item, set()) for item in sent)
+
+
+def as_address(text: str) -> str:
+    """For `Normalize`: an address or a prefix. Anything else is left for a constraint to refuse."""
+    try:
+        return str(
+            ipaddress.ip_network(text, strict=False) if "/" in text else ipaddress.ip_address(text)
+        )
+    except ValueError:
+        return text
 
 
 def canonical(value: Json) -> str:

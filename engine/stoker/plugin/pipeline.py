@@ -157,8 +157,10 @@ async def _look_up(
             if custom.description:
                 return found.reject(at, value, custom.description)
             return found.caught(at, error, custom.name)
-    if rule is None or value in ("", [], {}):
+    if rule is None:
         return value
+    if value in ("", [], {}):
+        return None if value == "" and shape.nullable else value  # both mean no reference
     if rule.within:
         others = (next(each[name] for each in around if name in each) for name in rule.within)
         if not is_known(value := [value, *others]):

@@ -26,6 +26,7 @@ from stoker_openstack.nova.disks import Disk, is_root
 from stoker_openstack.nova.machine import Machine, first_address
 from stoker_openstack.nova.plugs import Plug, match
 from stoker_openstack.nova.user_data import encode
+from stoker_openstack.spelling import Zone
 
 _NO_EQUIVALENT: Final = "OpenStack has nothing like it"
 _ADDRESSES: Final = ("PrivateIp", "PublicIp", "PrivateDnsName", "PublicDnsName")
@@ -97,7 +98,7 @@ class Instance(Machine):
     )
     image: ImageId = prop("The image to boot from.", name="ImageId")
     key_name: KeyPairName | None = prop("A key pair to log in with.", name="KeyName", default=None)
-    availability_zone: str | None = prop(
+    availability_zone: Zone | None = prop(
         "The zone to make it in.", name="AvailabilityZone", default=None
     )
     subnet: SubnetId | None = prop(

@@ -31,6 +31,7 @@ from stoker_openstack.cinder.api import (
 from stoker_openstack.cinder.base import BaseVolume, users_metadata
 from stoker_openstack.glance.api import ImageId
 from stoker_openstack.nova import steps
+from stoker_openstack.spelling import Zone
 
 _EXTEND_IN_USE: Final = "3.42"
 _LABELS: Final = frozenset({"name", "description", "metadata"})
@@ -52,7 +53,7 @@ class Volume(BaseVolume):
     volume_type: VolumeTypeId | None = prop(
         "Its type. A change never moves its data.", default=None, update_allowed=True
     )
-    availability_zone: str | None = prop("The zone to make it in.", default=None)
+    availability_zone: Zone | None = prop("The zone to make it in.", default=None)
     image: ImageId | None = prop("An image to copy.", default=None, formerly="imageRef")
     snapshot_id: SnapshotId | None = prop("A snapshot to copy.", default=None)
     source_volid: VolumeId | None = prop("A volume to copy.", default=None)

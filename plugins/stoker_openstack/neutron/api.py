@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Annotated, Final
 
-from stoker.plugin import Custom, Resolve
+from stoker.plugin import Custom, Normalize, Resolve
 from stoker_openstack.client import Fault, Service
 from stoker_openstack.collection import Collection
 from stoker_openstack.references import Within
+from stoker_openstack.spelling import as_address
 
 
 class Neutron(Service):
@@ -58,7 +59,7 @@ AddressScopeId = Annotated[str, Resolve(ADDRESS_SCOPES.find)]
 QosPolicyId = Annotated[str, Resolve(QOS_POLICIES.find)]
 SegmentId = Annotated[str, Resolve(SEGMENTS.find)]
 
-Address = Annotated[str, Custom("ip_addr")]
-Cidr = Annotated[str, Custom("net_cidr")]
-MacAddress = Annotated[str, Custom("mac_addr")]
+Address = Annotated[str, Normalize(as_address), Custom("ip_addr")]
+Cidr = Annotated[str, Normalize(as_address), Custom("net_cidr")]
+MacAddress = Annotated[str, Normalize(str.lower), Custom("mac_addr")]
 DnsDomain = Annotated[str, Custom("dns_domain")]

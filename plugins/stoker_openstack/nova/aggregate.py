@@ -11,6 +11,7 @@ from stoker_openstack.neutron.base import as_set
 from stoker_openstack.nova import steps
 from stoker_openstack.nova.api import AGGREGATES, HostName, Nova
 from stoker_openstack.rest import RestResource
+from stoker_openstack.spelling import Zone
 
 _ZONE: Final = "availability_zone"
 """Nova keeps the zone in the metadata, under this key."""
@@ -20,7 +21,7 @@ class HostAggregate(RestResource):
     """A set of compute hosts, for the scheduler or as a zone. Only an admin may make one."""
 
     name: Annotated[str, Normalize(str.strip)] = prop("Its name.", update_allowed=True)
-    availability_zone: Annotated[str, Normalize(lambda zone: zone or None)] | None = prop(
+    availability_zone: Zone | None = prop(
         "The zone that its hosts form.", default=None, update_allowed=True
     )
     hosts: Annotated[list[HostName], Normalize(as_set)] | None = prop(

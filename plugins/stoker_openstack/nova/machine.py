@@ -27,6 +27,7 @@ from stoker_openstack.nova.disks import Disk, delete_scrap, note_scrap
 from stoker_openstack.nova.plugs import Plug
 from stoker_openstack.nova.wiring import Wiring
 from stoker_openstack.rest import RestResource
+from stoker_openstack.spelling import Zone
 
 _AT_REST: Final = (
     *("ACTIVE", "SHUTOFF", "SUSPENDED", "PAUSED", "RESCUE"),
@@ -55,7 +56,7 @@ class Machine(RestResource):
     flavor: FlavorId = prop("Its flavor. A change resizes it.", update_allowed=True)
     image: ImageId | None = prop("The image to boot from.", default=None, update_allowed=True)
     key_name: KeyPairName | None = prop("A key pair to log in with.", default=None)
-    availability_zone: str | None = prop("The zone to make it in.", default=None)
+    availability_zone: Zone | None = prop("The zone to make it in.", default=None)
 
     collection = SERVERS
 

@@ -385,3 +385,18 @@ async def test_a_gateway_outlasts_the_rollback_of_its_move(stack, session):
     broken = "broken: {type: OS::Heat::TestResource, depends_on: router, properties: {fail: true}}"
     await stack.failure(template(OWN_GATEWAY, broken), rollback=True)
     assert await gateway_of(session, stack) == before
+
+
+async def test_an_address_may_be_respelt(stack):
+    def document(cidr, address, mac):
+        subnet = f"{{network: {{get_resource: net}}, ip_version: 6, cidr: '{cidr}'}}"
+        place = f"mac_address: '{mac}', fixed_ips: [{{ip_address: '{address}'}}]"
+        port = f"{{network: {{get_resource: net}}, {place}}}"
+        return template(
+            NETWORK,
+            f"subnet: {{type: OS::Neutron::Subnet, properties: {subnet}}}",
+            f"port: {{type: OS::Neutron::Port, properties: {port}}}",
+        )
+
+    await stack.apply(document("2001:DB8:0::5/64", "2001:0DB8::0:9", "FA:16:3E:00:00:0A"))
+    assert await stack.changes(document("2001:db8::/64", "2001:db8::9", "fa:16:3e:00:00:0a")) == {}

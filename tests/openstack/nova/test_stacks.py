@@ -285,3 +285,9 @@ async def test_a_key_pair_of_the_same_stack_is_not_called_missing(stack):
         assert await stack.warnings(template(key, server(key_name=name))) == []
     [warning] = await stack.warnings(template(key, server({"depends_on": "key"}, key_name="other")))
     assert "must exist by the time" in warning
+
+
+async def test_an_empty_name_or_zone_is_the_same_as_none(stack):
+    empty = server(key_name="", availability_zone=""), volume(image="", availability_zone="")
+    await stack.apply(template(*empty))
+    assert await stack.changes(template(server(), volume())) == {}
