@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Self
@@ -11,7 +10,6 @@ import anyio
 
 from stoker.plugin import (
     Attribute,
-    Client,
     Context,
     Invalid,
     Json,
@@ -37,11 +35,9 @@ class Gateway(Struct):
     external_fixed_ips: list[FixedIp] | None = prop("The router's addresses there.", default=None)
 
 
-class GatewayTurns(Client):
-    """Neutron fails a request that sets a router's gateway while another is clearing it."""
-
-    def __init__(self) -> None:
-        self.locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+def gateway_key(router: str) -> str:
+    """For `ctx.lock`: Neutron fails a request that sets a gateway while another is clearing it."""
+    return f"neutron:gateway-of:{router}"
 
 
 class Router(Tagged, Extensible):
@@ -112,7 +108,7 @@ class Router(Tagged, Extensible):
             was = old.external_gateway_info
             if was and not self.external_gateway_info and ctx.peer(f"{ctx.id}:{was.network}"):
                 del changes["external_gateway_info"]
-        async with ctx.client(GatewayTurns).locks[ctx.id]:
+        async with ctx.lock(gateway_key(ctx.id)):
             await self.send_changes(ctx, changes)
 
     async def finish(self, ctx: Context, live: Json) -> Json:

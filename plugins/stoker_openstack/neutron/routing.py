@@ -21,7 +21,7 @@ from stoker_openstack.neutron.api import (
     SubnetId,
 )
 from stoker_openstack.neutron.base import patiently
-from stoker_openstack.neutron.router import GatewayTurns
+from stoker_openstack.neutron.router import gateway_key
 from stoker_openstack.rest import GRACE, CloudResource
 from stoker_openstack.spelling import agrees, canonical
 
@@ -146,7 +146,7 @@ class RouterGateway(_Part, hidden=True, deprecated="use the router's external_ga
         return self._id()
 
     async def handle_delete(self, ctx: Context) -> None:
-        async with ctx.client(GatewayTurns).locks[self.router_id]:
+        async with ctx.lock(gateway_key(self.router_id)):
             if (router := ctx.peer(self.router_id)) and router.data.get("owns_gateway"):
                 return
             await self.read(ctx)  # a successor may have led the router elsewhere
