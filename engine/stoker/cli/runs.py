@@ -114,7 +114,7 @@ def conclude(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit
 def _cautions(cli: Invocation, plan: Plan) -> Iterator[str]:
     yield from faults.lines(plan.warnings, cli.source)
     for each in plan.reverted:
-        message = f'the parameter "{each.name}" falls back to its default (--existing keeps it)'
+        message = f'the parameter "{each.name}" falls back to its default'
         yield from labelled("warning", message)
 
 

@@ -279,4 +279,4 @@ class Cleanup:
         if whole is None:
             return None
         environment: Mapping[str, Json] = {**whole.environment, "parameters": {}}
-        return Revision(shown["file"], whole.files, environment, shown["given"])
+        return Revision(shown["file"], whole.files, environment, shown["given"], whole.salt)

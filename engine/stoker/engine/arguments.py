@@ -29,7 +29,7 @@ def _is_whole(value: Json) -> bool:
 
 _KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
     (
-        "existing refresh rollback no_destroy unhealthy protected",
+        "existing refresh refuse_omitted rollback no_destroy only_listed unhealthy protected",
         "true or false",
         lambda value: isinstance(value, bool | None),
     ),
@@ -48,7 +48,7 @@ _KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
         "a list of text",
         lambda value: isinstance(value, list | tuple | None) and _is_list(value or ()),
     ),
-    ("clear_parameters replace absent", "a list of text", _is_list),
+    ("clear_parameters clear_environments replace absent", "a list of text", _is_list),
     ("names", "a list of text", lambda value: value is None or _is_list(value)),
     ("environments", "a list", lambda value: _is_list(value, of=object)),
     ("files", "a map by name", lambda value: value is None or _is_map(value)),

@@ -21,6 +21,7 @@ from stoker.converge.steady import Steady
 from stoker.converge.twins import suggest_moves
 from stoker.engine.arguments import check_options
 from stoker.engine.desk import MANY_ROWS
+from stoker.engine.omissions import omissions
 from stoker.engine.reading import Reading
 from stoker.engine.revisions import compose, given_values
 from stoker.engine.validation import Document, as_source
@@ -42,7 +43,11 @@ class PlanOptions(TypedDict, total=False):
     existing: bool
     """Keep the template, files, environment and parameters that this request does not name."""
     clear_parameters: Sequence[str]
-    """With `existing`: stored values to forget."""
+    """Stored values to forget."""
+    refuse_omitted: bool
+    """Refuse a request that leaves out a parameter or an environment which the stack was given."""
+    clear_environments: Sequence[str]
+    """With `refuse_omitted`: the environments that may be left out, by name."""
     replace: Sequence[str]
     """Paths of resources to replace, whether or not they have changed."""
     moves: Mapping[str, str]
@@ -69,8 +74,9 @@ class Planning(Reading):
         """
         check_options(options, PlanOptions)
         existing, clear = options.get("existing", False), options.get("clear_parameters", ())
-        if clear and not existing:
-            raise InvalidInput([Fault("only an update that keeps its parameters can clear one")])
+        dropped = options.get("clear_environments", ())
+        if dropped and (existing or not options.get("refuse_omitted")):
+            raise TypeError("clear_environments goes with refuse_omitted, and not with existing")
         stack = await self._find(name) if existing else await self._look_up(name)
         if stack:
             check_updatable(stack)
@@ -81,9 +87,7 @@ class Planning(Reading):
             raise Conflict(f'the stack "{name}" has no template to keep; give one')
         source = as_source(template, options.get("environments", ()), options.get("files"))
         report, parameters = Report(), options.get("parameters", {})
-        goal = await compose(
-            source, parameters, self._setup, report, last if existing else None, clear
-        )
+        goal = await compose(source, parameters, self._setup, report, last, existing, clear)
         edits = Edits(
             dict(options.get("moves", {})),
             dict(options.get("imports", {})),
@@ -91,7 +95,12 @@ class Planning(Reading):
             options.get("refresh", False),
         )
         action = Action.UPDATE if stack else Action.CREATE
-        return await self._plan(book, goal, report, edits, action, last, save)
+        plan = await self._plan(book, goal, report, edits, action, last, save)
+        if last and stack and stack.goal and options.get("refuse_omitted") and not existing:
+            root = await goal.template(goal.revision.template)
+            if faults := [*omissions(last, goal.revision, root, plan.reverted, clear, dropped)]:
+                raise InvalidInput(faults)
+        return plan
 
     async def plan_rollback(self, name: str, to: str | None = None, *, save: bool = True) -> Plan:
         """To a revision in the stack's history; by default the last good one but its state now."""

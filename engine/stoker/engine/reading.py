@@ -13,7 +13,7 @@ from stoker.converge.session import Clients, Setup
 from stoker.engine import showing
 from stoker.engine.arguments import as_cursor, check_name, check_options
 from stoker.engine.desk import MANY_ROWS, Desk
-from stoker.engine.revisions import compare
+from stoker.engine.diff import compare
 from stoker.engine.run import PAGE, Run, run_info
 from stoker.engine.views import Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
 from stoker.errors import Conflict, Missing

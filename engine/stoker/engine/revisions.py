@@ -1,4 +1,4 @@
-"""Makes a revision of a request, and tells two revisions apart."""
+"""Makes a revision of a request."""
 
 from __future__ import annotations
 
@@ -6,19 +6,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
-from stoker.converge.decide import same
-from stoker.converge.differences import difference
 from stoker.converge.goal import Goal, Unreadable, off_loop
-from stoker.converge.plan import Difference
-from stoker.converge.secrets import redact
 from stoker.converge.session import Setup
 from stoker.converge.site import storable
-from stoker.engine.views import RevisionDiff
 from stoker.errors import Fault, InvalidInput
-from stoker.ledger.records import Revision
+from stoker.ledger.records import Revision, new_id
 from stoker.plugin import Json, ResourceError, did_you_mean
-from stoker.template import Environment, Report, Source, Template, parse_template, read_environments
-from stoker.template.dialects import DIALECTS
+from stoker.template import Environment, Report, Source, Template, read_environments
 
 
 async def compose(
@@ -26,10 +20,12 @@ async def compose(
     parameters: Mapping[str, Json],
     setup: Setup,
     report: Report,
-    base: Revision | None = None,
+    last: Revision | None = None,
+    existing: bool = False,
     clear: Collection[str] = (),
 ) -> Goal:
-    """The goal of a request, laid over `base` if it keeps what it does not name."""
+    """The goal of a request. With `existing`, it keeps what it does not name from the last one."""
+    base = last if existing else None
     root = source.template or (base.template if base else None)
     if root is None:
         raise InvalidInput([Fault("there is no template", hint="give one, or keep the existing")])
@@ -65,8 +61,17 @@ async def compose(
     except ResourceError:
         raise InvalidInput([Fault("a parameter's value is not JSON")]) from None
     goal.environment = environment
-    goal.revision = Revision(root, files, environment.to_json(), given)
+    names = [*(base.environments if base else ()), *source.environments]
+    revision = Revision(root, files, environment.to_json(), given, "", list(dict.fromkeys(names)))
+    goal.revision = revision._replace(salt=_salt(revision, last))
     return goal
+
+
+def _salt(revision: Revision, last: Revision | None) -> str:
+    """A stack keeps its salt, so that equal goals have one ID. A changed goal always has one."""
+    if last and (last.salt or last[:4] == revision[:4]):
+        return last.salt
+    return new_id()
 
 
 def _check_sizes(files: Mapping[str, str], setup: Setup) -> None:
@@ -115,69 +120,3 @@ def given_values(revision: Revision) -> dict[str, Json]:
     environment = Environment.from_json(revision.environment)
     layers = (environment.parameter_defaults, environment.parameters, revision.parameters)
     return {name: value for layer in layers for name, value in layer.items() if value is not None}
-
-
-def _templates(revision: Revision, setup: Setup) -> dict[str, Template]:
-    """Those of its files that are templates, whether or not the stack uses them now."""
-    texts = revision.files.items()
-    likely = ((name, text) for name, text in texts if any(key in text for key in DIALECTS))
-    parsed = {name: parse_template(name, text, setup.limits, Report()) for name, text in likely}
-    return {name: template for name, template in parsed.items() if template}
-
-
-def hidden_names(revision: Revision, setup: Setup) -> set[str]:
-    templates = _templates(revision, setup).values()
-    return {name for each in templates for name, one in each.parameters.items() if one.hidden}
-
-
-def compare(old_id: str, old: Revision, new_id: str, new: Revision, setup: Setup) -> RevisionDiff:
-    import difflib
-
-    hidden: set[str] = set()
-    secrets: list[Json] = []
-    values: list[dict[str, Json]] = [{}, {}]
-    for revision, effective in zip((old, new), values, strict=True):
-        given = given_values(revision)
-        for file, template in _templates(revision, setup).items():
-            for name, each in template.parameters.items():
-                default = each.default if each.has_default else None
-                if each.hidden:
-                    hidden.add(name)
-                    secrets += (default, given.get(name))
-                if file == revision.template:
-                    effective[name] = given.get(name, default)
-
-    files = {}
-    for name in sorted({*old.files, *new.files}):
-        before, after = (each.files.get(name, "").splitlines() for each in (old, new))
-        if old.files.get(name) != new.files.get(name):
-            lines = difflib.unified_diff(
-                before, after, f"{old_id[:8]}/{name}", f"{new_id[:8]}/{name}", lineterm=""
-            )
-            files[name] = redact("\n".join(lines), secrets)
-    sections = [
-        {
-            f"{section}.{key}": value
-            for section in ("parameter_defaults", "resource_registry")
-            for key, value in each.environment.get(section, {}).items()
-        }
-        for each in (old, new)
-    ]
-    secret_keys = {f"parameter_defaults.{name}" for name in hidden}
-    return RevisionDiff(
-        old_id,
-        new_id,
-        _differences(values[0], values[1], hidden),
-        _differences(sections[0], sections[1], secret_keys),
-        files,
-    )
-
-
-def _differences(
-    old: Mapping[str, Json], new: Mapping[str, Json], secret: Collection[str]
-) -> tuple[Difference, ...]:
-    return tuple(
-        difference(name, old.get(name), new.get(name), name in secret)
-        for name in {**old, **new}
-        if not same(old.get(name), new.get(name))
-    )

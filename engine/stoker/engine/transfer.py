@@ -13,7 +13,8 @@ from stoker.converge.plan import Edits
 from stoker.converge.site import storable
 from stoker.engine.acting import Acting
 from stoker.engine.arguments import check_options
-from stoker.engine.revisions import compose, hidden_names
+from stoker.engine.diff import hidden_names
+from stoker.engine.revisions import compose
 from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import Definition

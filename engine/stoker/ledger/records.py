@@ -251,11 +251,15 @@ class Revision(NamedTuple):
     files: Mapping[str, str]
     environment: Json
     parameters: Mapping[str, Json]
+    salt: str = ""
+    """Random, and never shown, so that the ID cannot confirm a guess at a secret."""
+    environments: list[str] = []
+    """The names of the files that the environment was merged from. They are no part of the ID."""
 
     def digest(self) -> str:
         import hashlib  # it loads OpenSSL, which only a command that stores a goal needs
 
-        content = json.dumps(self, sort_keys=True)
+        content = json.dumps(self[: 5 if self.salt else 4], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:32]
 
 

@@ -28,6 +28,7 @@ T = TypeVar("T")
 _STACKS = "SELECT body, last_event FROM stacks JOIN stack_bodies ON stack_id = id WHERE "
 _REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
 _REPLACE_ROW = "(stack_id, id) DO UPDATE SET nested_id = excluded.nested_id, body = excluded.body"
+_REPLACE_REVISION = "(stack_id, id) DO UPDATE SET body = excluded.body"
 _TABLES_OF_A_STACK = ("stack_bodies", "resources", "revisions", "requests", "events")
 
 
@@ -199,7 +200,8 @@ class SqlStore(ABC):
         await self._change(
             lambda db: db.execute(
                 "INSERT INTO drafts VALUES (?, ?, ?, ?) "
-                "ON CONFLICT (namespace, id) DO UPDATE SET saved = excluded.saved",
+                "ON CONFLICT (namespace, id) DO UPDATE SET saved = excluded.saved, "
+                "body = excluded.body",
                 [namespace, revision.digest(), now, db.encode(revision)],
             )
         )
@@ -316,7 +318,7 @@ class SqlStore(ABC):
         db.insert("resources", columns, _REPLACE_ROW)
 
     def _add_revision(self, db: Transaction, stack_id: str, key: str, revision: Revision) -> None:
-        db.insert("revisions", [(stack_id, key, db.encode(revision))], "DO NOTHING")
+        db.insert("revisions", [(stack_id, key, db.encode(revision))], _REPLACE_REVISION)
 
 
 def _fence(db: Transaction, lease: Lease, change: str, *values: object) -> tuple[int, float | None]:

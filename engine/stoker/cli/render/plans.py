@@ -40,7 +40,7 @@ def lines(plan: Plan) -> Iterator[str]:
         *map(_step, plan.steps),
         section("outputs", _differences(plan.outputs, new=plan.action == "CREATE")),
         section(
-            "parameters that fall back to their defaults (--existing keeps them)",
+            "parameters that fall back to their defaults",
             _differences(plan.reverted),
         ),
         section("these look like renames; to keep the objects, add", moves),

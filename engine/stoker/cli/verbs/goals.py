@@ -36,7 +36,14 @@ _goal_flags = options.bundle(
         "cleared",
         metavar="NAME",
         multiple=True,
-        help="With --existing, let a parameter go back to its default.",
+        help="Let a parameter that the stack was given go back to its default.",
+    ),
+    click.option(
+        "--clear-environment",
+        "cleared_environments",
+        metavar="NAME",
+        multiple=True,
+        help="Go on without an environment that the stack was given.",
     ),
     click.option(
         "--replace",
@@ -64,6 +71,7 @@ class Goal(inputs.Inputs):
 
     existing: bool
     cleared: tuple[str, ...]
+    cleared_environments: tuple[str, ...]
     replace: tuple[str, ...]
     moves: dict[str, str]
     imports: dict[str, str]
@@ -73,8 +81,8 @@ class Goal(inputs.Inputs):
         super().__post_init__()
         if self.template is None and not self.existing:
             raise click.UsageError("give a template with -t, or keep the stack's with --existing")
-        if self.cleared and not self.existing:
-            raise click.UsageError("--clear-parameter needs --existing")
+        if self.cleared_environments:
+            inputs.refuse_beside("--clear-environment", "existing")
         if both := (self.values.keys() | self.value_files) & set(self.cleared):
             raise click.UsageError(f'the parameter "{min(both)}" is both given and cleared')
         if both := self.imports.keys() & self.replace:
@@ -86,7 +94,9 @@ class Goal(inputs.Inputs):
         return source, {
             "parameters": self.parameters(cli),
             "existing": self.existing,
+            "refuse_omitted": True,
             "clear_parameters": self.cleared,
+            "clear_environments": self.cleared_environments,
             "replace": self.replace,
             "moves": self.moves,
             "imports": self.imports,

@@ -1,0 +1,78 @@
+"""Finds the project that the command is run in, and that project's state."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from stoker.errors import Rejected
+
+_FOLDER, _FILE = ".stoker", "state.db"
+_FOLDERS_SEARCHED = 5_000
+
+
+def project_root() -> Path:
+    """The git repository that holds the current folder, or else that folder."""
+    here = Path.cwd()
+    top = _upwards(here)[-1]
+    return top if (top / ".git").exists() else here
+
+
+def default_state(template: str | None = None) -> Path:
+    """The state in the nearest `.stoker` folder, from the current one upwards.
+
+    Where there is none, it is the path of a new state at the project's root. Raises `Rejected` if
+    a state elsewhere in the project might be the one that is meant.
+    """
+    if found := _nearest(Path.cwd()):
+        return found
+    root = project_root()
+    beside_template = _nearest(Path(template).absolute().parent) if template else None
+    if other := beside_template or next(_states_below(root), None):
+        raise Rejected(
+            f"there is no state for this folder, but there is one at {os.path.relpath(other)}; "
+            f"name it with --state, or run `mkdir {_FOLDER}` to give this folder a state of its own"
+        )
+    return root / _FOLDER / _FILE
+
+
+def _upwards(start: Path) -> list[Path]:
+    """A folder and those that hold it, as far as the root of its git repository."""
+    folders = []
+    for folder in (start, *start.parents):
+        folders.append(folder)
+        if os.path.exists(folder / ".git"):  # noqa: PTH110 (it never raises)
+            break
+    return folders
+
+
+def _nearest(start: Path) -> Path | None:
+    for folder in _upwards(start):
+        if not os.path.isdir(found := folder / _FOLDER):  # noqa: PTH112 (it never raises)
+            continue
+        # Anyone can make /tmp/.stoker, and would then be sent the secrets of all below it.
+        if folder == start or found.stat().st_uid in (os.geteuid(), start.stat().st_uid):
+            return found / _FILE
+    return None
+
+
+def _states_below(root: Path) -> Iterator[Path]:
+    """The states in a project's folders, shallowest first. Another repository is left out."""
+    pending = deque([root])
+    for _ in range(_FOLDERS_SEARCHED):
+        if not pending:
+            return
+        folder = pending.popleft()
+        try:
+            with os.scandir(folder) as entries:
+                is_folder = {each.name: each.is_dir(follow_symlinks=False) for each in entries}
+        except OSError:
+            continue
+        if folder != root and is_folder.keys() & {".git", "pyvenv.cfg"}:
+            continue
+        if _FOLDER in is_folder and os.path.exists(folder / _FOLDER / _FILE):  # noqa: PTH110
+            yield folder / _FOLDER / _FILE
+        inner = (name for name in sorted(is_folder) if is_folder[name] and name[0] != ".")
+        pending += (folder / name for name in inner if name != "node_modules")

@@ -1,0 +1,146 @@
+"""Compares two revisions, and masks their secrets."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+
+from stoker.converge.decide import same
+from stoker.converge.differences import difference
+from stoker.converge.plan import Difference
+from stoker.converge.secrets import redact
+from stoker.converge.session import Setup
+from stoker.engine.revisions import given_values
+from stoker.engine.views import RevisionDiff
+from stoker.ledger.records import Revision
+from stoker.plugin import Json
+from stoker.plugin.catalog import Unavailable
+from stoker.plugin.struct import schema_of
+from stoker.plugin.values import MASK
+from stoker.template import Report, Template, parse_template
+from stoker.template.dialects import DIALECTS
+from stoker.template.document import Document
+from stoker.template.source import join
+
+_REFERENCES = {"get_param", "get_attr", "get_resource", "Ref", "Fn::GetAtt"}
+"""The functions whose arguments are names, and so are no part of a secret."""
+
+
+def _templates(revision: Revision, setup: Setup) -> dict[str, Template]:
+    """Those of its files that are templates, whether or not the stack uses them now."""
+    texts = revision.files.items()
+    likely = ((name, text) for name, text in texts if any(key in text for key in DIALECTS))
+    parsed = {name: parse_template(name, text, setup.limits, Report()) for name, text in likely}
+    return {name: template for name, template in parsed.items() if template}
+
+
+def hidden_names(revision: Revision, setup: Setup) -> set[str]:
+    templates = _templates(revision, setup).values()
+    return {name for each in templates for name, one in each.parameters.items() if one.hidden}
+
+
+def compare(old_id: str, old: Revision, new_id: str, new: Revision, setup: Setup) -> RevisionDiff:
+    import difflib
+
+    hidden: set[str] = set()
+    secrets: list[Json] = []
+    secret_files: set[str] = set()
+    values: list[dict[str, Json]] = [{}, {}]
+    for revision, effective in zip((old, new), values, strict=True):
+        given, templates = given_values(revision), _templates(revision, setup)
+        for file, template in templates.items():
+            for name, each in template.parameters.items():
+                default = each.default if each.has_default else None
+                if each.hidden:
+                    hidden.add(name)
+                    secrets += (default, given.get(name))
+                if file == revision.template:
+                    effective[name] = given.get(name, default)
+        for file, key, value in _written_secrets(revision, templates, hidden, setup):
+            if key == "get_file" and isinstance(value, str):
+                secret_files.add(join(file, value))
+            else:
+                secrets.append(value)
+
+    files = {}
+    for name in sorted({*old.files, *new.files}):
+        before, after = (each.files.get(name, "").splitlines() for each in (old, new))
+        if old.files.get(name) != new.files.get(name):
+            lines = difflib.unified_diff(
+                before, after, f"{old_id[:8]}/{name}", f"{new_id[:8]}/{name}", lineterm=""
+            )
+            shown = [*islice(lines, 2), MASK] if name in secret_files else lines
+            files[name] = redact("\n".join(shown), secrets)
+    sections = [
+        {
+            f"{section}.{key}": value
+            for section in ("parameter_defaults", "resource_registry")
+            for key, value in each.environment.get(section, {}).items()
+        }
+        for each in (old, new)
+    ]
+    secret_keys = {f"parameter_defaults.{name}" for name in hidden}
+    return RevisionDiff(
+        old_id,
+        new_id,
+        _differences(values[0], values[1], hidden),
+        _differences(sections[0], sections[1], secret_keys),
+        files,
+    )
+
+
+def _differences(
+    old: Mapping[str, Json], new: Mapping[str, Json], secret: Collection[str]
+) -> tuple[Difference, ...]:
+    return tuple(
+        difference(name, old.get(name), new.get(name), name in secret)
+        for name in {**old, **new}
+        if not same(old.get(name), new.get(name))
+    )
+
+
+def _written_secrets(
+    revision: Revision, templates: Collection[str], hidden: Collection[str], setup: Setup
+) -> Iterator[tuple[str, str, Json]]:
+    """Each value that is written into a hidden parameter or a secret property: file, key, value.
+
+    They are found by name alone, so that one in a resource whose condition is false counts too.
+    """
+    written = [
+        (file, key, value)
+        for file in templates
+        for key, value in _entries(Document(file, revision.files[file], setup.limits).data)
+    ]
+    types = [value for _, key, value in written if key in ("type", "Type")]
+    types += (value for _, value in _entries(revision.environment.get("resource_registry")))
+    names = set(hidden)
+    for name in {each for each in types if isinstance(each, str)}:
+        with contextlib.suppress(Unavailable):
+            names |= schema_of(setup.catalog.find(name).cls).secret
+    for file, key, properties in written:
+        if key in ("properties", "Properties"):
+            for name, value in _entries(properties):
+                if name in names:
+                    yield from ((file, *each) for each in _scalars(value))
+
+
+def _entries(data: Json) -> Iterator[tuple[str, Json]]:
+    """The entries of every map in the data, at any depth."""
+    if isinstance(data, dict):
+        yield from data.items()
+        data = list(data.values())
+    for item in data if isinstance(data, list) else ():
+        yield from _entries(item)
+
+
+def _scalars(data: Json, key: str = "") -> Iterator[tuple[str, Json]]:
+    """The scalars of an expression, each with the key of the map entry that holds it."""
+    if isinstance(data, dict):
+        for name in data.keys() - _REFERENCES:
+            yield from _scalars(data[name], name)
+    elif isinstance(data, list):
+        for item in data:
+            yield from _scalars(item, key)
+    else:
+        yield key, data

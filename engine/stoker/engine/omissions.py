@@ -1,0 +1,79 @@
+"""Finds what a stack was given before, and an update leaves out."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+
+from stoker.converge.decide import same
+from stoker.converge.plan import Difference
+from stoker.errors import Fault
+from stoker.ledger.records import Revision
+from stoker.plugin import Json, did_you_mean
+from stoker.template import Template
+
+_UNNAMED = "stored"
+"""The name of a stored environment whose files are not known, as after an adoption."""
+_LISTED = 5
+
+
+def omissions(
+    last: Revision,
+    new: Revision,
+    template: Template,
+    reverted: Sequence[Difference],
+    cleared_parameters: Collection[str],
+    cleared_environments: Collection[str],
+) -> Iterator[Fault]:
+    """One fault for each parameter or environment whose absence would change a value."""
+    for name in (each.name for each in reverted):
+        if last.parameters.get(name) is not None and name not in cleared_parameters:
+            yield Fault(
+                f'this update leaves out the parameter "{name}", which the stack was given before',
+                template.parameters[name].location,
+                "give it again, keep it with --existing, or let it go back to its default with "
+                + shlex.join(["--clear-parameter", name]),
+            )
+    names = last.environments or [_UNNAMED]
+    absent = [
+        name for name in names if not any(is_same_file(name, each) for each in new.environments)
+    ]
+    for name in cleared_environments:
+        if not any(is_same_file(name, each) for each in absent):
+            message = f'there is no environment "{name}" that this update leaves out'
+            yield Fault(message, hint=did_you_mean(name, absent))
+    lost = [key for key in _lost_keys(last, new, template) if key not in cleared_parameters]
+    for name in absent if lost else ():
+        if not any(is_same_file(name, each) for each in cleared_environments):
+            more = f" and {len(lost) - _LISTED} more" if len(lost) > _LISTED else ""
+            yield Fault(
+                f'this update leaves out the environment "{name}", which the stack was given '
+                f"before, and changes {', '.join(lost[:_LISTED])}{more}",
+                hint="give it again with -e, keep it with --existing, let single values go with "
+                "--clear-parameter NAME, or let all of it go with "
+                + shlex.join(["--clear-environment", name]),
+            )
+
+
+def is_same_file(one: str, other: str) -> bool:
+    """Whether two relative names could lead to one file, each from a folder of its own."""
+    one, other = (re.sub(r"^(\.*/)*", "/", name) for name in (one, other))
+    return one.endswith(other) or other.endswith(one)
+
+
+def _lost_keys(last: Revision, new: Revision, template: Template) -> Iterator[str]:
+    """The keys of the last environment that the new request gives another value, or none."""
+    before, now = _values(last), _values(new)
+    for (section, key), value in before.items():
+        if section != "resource_registry" and new.parameters.get(key) is not None:
+            continue
+        if section == "parameters" and key not in template.parameters:
+            continue
+        if (section, key) not in now or (last.environments and not same(value, now[section, key])):
+            yield key
+
+
+def _values(revision: Revision) -> dict[tuple[str, str], Json]:
+    sections = revision.environment.items()
+    return {(section, key): value for section, each in sections for key, value in each.items()}
