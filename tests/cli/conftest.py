@@ -1,6 +1,8 @@
+import contextlib
 import json
 import os
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,13 +40,15 @@ def stoker(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("STOKER_DEBUG", "1")
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("os.ctermid", lambda: "no-terminal")  # or it would ask whoever runs pytest
     return Command()
 
 
 @pytest.fixture
-def at_terminal(monkeypatch):
+def at_terminal(stoker, monkeypatch):
     """Somebody is there to be asked; their answer is the runner's input."""
-    monkeypatch.setattr("stoker.cli.invocation.Invocation.interactive", True)
+    terminal = lambda cli: contextlib.nullcontext((sys.stdin, sys.stderr))  # noqa: E731
+    monkeypatch.setattr("stoker.cli.invocation.Invocation.terminal", terminal)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def test_what_is_no_duration(stoker, written):
         ("apply s --plan p --refresh", "--plan cannot be used with --refresh"),
         ("apply s --plan p -P a=1", "--plan cannot be used with --parameter"),
         ("apply s -t t --no-destroy --replace a", "--no-destroy cannot be used with --replace"),
-        ("apply s -t t --clear-parameter a", "needs --existing"),
+        ("apply s --existing --clear-environment a", "--existing"),
         ("apply s --existing --clear-parameter a -P a=1", '"a" is both given and cleared'),
         ("apply s -t t -P a=1 -P a=2", '"a" is given twice'),
         ("apply s -t t -P a=1 --parameter-file a=f", 'both give "a"'),
@@ -127,9 +127,9 @@ def test_shared_flags_reach_the_engine(stoker, monkeypatch):
 def test_a_parameter_from_a_file_or_stdin(stoker, saved, value):
     write(parameters={"p": text(hidden=True)}, outputs={"p": {"get_param": "p"}})
     Path("value").write_bytes(saved)
-    assert stoker.json("apply s -t main.yaml --parameter-file p=value")["outputs"] == {"p": value}
-    piped = stoker.json("apply t -t main.yaml --parameter-file p=-", input=saved)
-    assert piped["outputs"] == {"p": value}
+    stoker("apply s -t main.yaml --parameter-file p=value")
+    stoker("apply t -t main.yaml --parameter-file p=-", input=saved)
+    assert stoker.json("outputs s") == stoker.json("outputs t") == {"p": value}
 
 
 def test_a_parameter_file_that_cannot_be_used(stoker):
@@ -158,7 +158,7 @@ def test_what_is_logged_is_told_without_a_traceback(stoker, monkeypatch):
     monkeypatch.setattr(setup, "catalog", lambda: catalog)
     write(a=thing())
     told = stoker("apply s -t main.yaml --quiet", env={"STOKER_DEBUG": None}).stderr
-    assert told.startswith("error: ")
+    assert told.splitlines()[-1].startswith("error: ")
     assert told.endswith("KeyError (STOKER_DEBUG=1 shows where)\n")
     assert "hunter2" not in told
 

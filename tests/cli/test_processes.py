@@ -1,5 +1,7 @@
 """What only a real process shows: terminals, signals, pipes and imports."""
 
+import asyncio
+import fcntl
 import json
 import os
 import pty
@@ -13,13 +15,14 @@ from pathlib import Path
 
 import pytest
 
+from stoker import Engine, SQLiteStore
 from tests.cli.templates import group, resource, thing, write
 
 PATIENCE = 30
 
 # A create that stays in flight until the test lets it go.
 WITH_A_SLOW_TYPE = """
-import os, anyio
+import os, time, anyio
 from stoker.cli import main, setup
 from stoker.plugin import Resource
 
@@ -27,6 +30,8 @@ class Slow(Resource):
     "Slow."
     async def handle_create(self, ctx):
         os.mkdir("called")
+        while os.path.exists("block"):
+            time.sleep(0.01)
         while not os.path.exists("go"):
             await anyio.sleep(0.01)
         return "made"
@@ -42,15 +47,19 @@ main()
 class Process:
     """The command on a terminal of its own, or with its stderr in a pipe."""
 
-    def __init__(self, line, terminal=False, program=("-m", "stoker")):
+    def __init__(self, line, terminal=False, program=("-m", "stoker"), piped=False):
+        """With `piped`, the terminal controls the process, and is none of its standard streams."""
         self.reader, writer = pty.openpty() if terminal else os.pipe()
         if terminal:
             termios.tcsetwinsize(writer, (12, 80))
         self.child = subprocess.Popen(
             [sys.executable, *program, *line.split()],
-            stdin=writer if terminal else subprocess.DEVNULL,
+            stdin=writer if terminal and not piped else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=writer,
+            stderr=subprocess.DEVNULL if piped else writer,
+            start_new_session=True,
+            pass_fds=[writer],
+            preexec_fn=(lambda: fcntl.ioctl(writer, termios.TIOCSCTTY)) if piped else None,
             env=dict(os.environ),  # without the screen size that readline exports
         )
         os.close(writer)
@@ -106,6 +115,21 @@ def test_a_terminal_gets_a_folded_tree_and_a_question(stoker, spawn):
     assert stoker.json("list") == []
 
 
+@pytest.mark.parametrize(("answer", "code", "left"), [(b"n\n", 2, ["a"]), (b"y\n", 0, [])])
+def test_the_controlling_terminal_is_asked_when_every_stream_is_a_pipe(
+    stoker, spawn, answer, code, left
+):
+    write(a=thing())
+    stoker("apply s -t main.yaml")
+    write()
+    apply = spawn("apply s -t main.yaml --json", terminal=True, piped=True)
+    apply.expect("- delete")
+    apply.expect("[y/N]")
+    os.write(apply.reader, answer)
+    assert apply.end() == code
+    assert [each["path"] for each in stoker.json("resources s")] == left
+
+
 @pytest.fixture
 def draining(spawn):
     """An apply that has had one signal, with a call in flight."""
@@ -136,6 +160,35 @@ def test_the_second_leaves_at_once(stoker, draining):
     assert json.loads(apply.stdout)["error"]["kind"] == "Interrupted"
     assert "`stoker recover s`" in stoker("show s").stdout
     assert "interrupted" in stoker("list").stdout  # looking at it has not resumed it
+
+
+def unfinished():
+    """The stacks that an engine would resume on being opened."""
+
+    async def ask():
+        async with Engine(SQLiteStore(".stoker/state.db"), resume=False) as engine:
+            return await engine.unfinished()
+
+    return asyncio.run(ask())
+
+
+@pytest.mark.parametrize(("number", "resumed"), [(signal.SIGINT, 0), (signal.SIGTERM, 1)])
+def test_ctrl_c_keeps_a_run_stopped_and_a_shutdown_does_not(draining, number, resumed):
+    apply = draining(number)
+    Path("go").touch()
+    assert apply.end() == 130
+    assert len(unfinished()) == resumed
+
+
+def test_ctrl_c_is_recorded_while_a_plugin_blocks_the_loop(stoker, spawn):
+    write(a=resource("Test::Slow"))
+    Path("block").touch()
+    apply = spawn("apply s -t main.yaml", program=("-c", WITH_A_SLOW_TYPE))
+    until(Path("called").exists)
+    until(lambda: apply.child.send_signal(signal.SIGINT) or apply.child.poll())
+    assert apply.end() == 130
+    assert not unfinished()
+    assert "interrupted" in stoker("list").stdout
 
 
 def test_steering_a_stack_that_another_process_is_working_on(stoker, spawn):

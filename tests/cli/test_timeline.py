@@ -129,7 +129,7 @@ def test_a_create_then_its_delete(stoker):
 def test_a_replacement_has_two_bars_and_a_no_op_none(stoker):
     for value in "ab":
         write(kept=thing(), db=thing(value=value, update_replace=True))
-        stoker("apply web -t main.yaml")
+        stoker("apply web -t main.yaml --yes")
     found = {each["path"]: each["actions"] for each in stoker.json("timeline web")["resources"]}
     assert [each["status"] for each in found["db"]] == ["CREATE_COMPLETE", "DELETE_COMPLETE"]
     assert found["kept"] == []

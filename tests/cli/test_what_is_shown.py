@@ -10,7 +10,8 @@ outputs: {key: {value: {get_attr: [key, value]}}, plain: {value: hello}}
 def test_a_secret_output_is_shown_only_where_it_is_asked_for(stoker):
     Path("t.yaml").write_text(TEMPLATE)
     summary = stoker("apply s -t t.yaml").output
-    secret = stoker.json("apply s -t t.yaml")["outputs"]["key"]
+    secret = stoker.json("outputs s")["key"]
+    assert stoker.json("apply s -t t.yaml")["outputs"] == {"key": "******", "plain": "hello"}
     assert "hello" in summary and secret not in summary + stoker("show s").output
     assert secret in stoker("outputs s").stdout
 

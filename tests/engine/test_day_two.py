@@ -216,10 +216,22 @@ async def test_old_revisions_and_events_are_pruned_but_not_the_last_good_one(lab
             await (
                 await engine.apply("s", hot(t=of("OS::Heat::TestResource", fail=True, value=n)))
             ).wait()
-    assert len(await lab.engine.history("s")) == 2
+    assert [each.phase for each in await lab.engine.history("s")] == ["succeeded", *["failed"] * 2]
     assert 5 <= len(await lab.events()) < 15
     await (await lab.engine.rollback("s")).outputs()
     assert len(lab.cloud.calls) == 1
+
+
+async def test_repeated_and_failed_goals_push_no_good_revision_out_of_reach(lab):
+    async with lab.new_engine(retention=Retention(goals=3)) as engine:
+        for word in ["first", "second", *["third"] * 5]:
+            await (await engine.apply("s", hot({"word": word}))).outputs()
+        for n in range(4):
+            await (await engine.apply("s", hot({"word": n}, bad=failing()))).wait()
+        await (await engine.apply("s", hot({"word": "third"}))).outputs()
+        first = (await engine.history("s"))[0].revision
+        assert await (await engine.rollback("s")).outputs() == {"word": "second"}
+        assert await (await engine.rollback("s", first)).outputs() == {"word": "first"}
 
 
 async def test_types_add_edges_but_never_a_cycle(lab):

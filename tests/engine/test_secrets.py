@@ -135,3 +135,42 @@ async def test_members_that_are_made_from_a_secret_peer_are_secret(lab):
     await lab.apply(hot(None, HIDDEN, m=model, c=clones), parameters={"password": SECRET})
     assert (await lab.fields("c/0"))["note"] == SECRET
     assert "hunter2" not in repr(await lab.engine.resources("s"))
+
+
+async def test_views_and_their_reprs_mask_a_secret_output(lab):
+    goal = hot({"pw": {"get_param": "pw"}}, {"pw": {"type": "string", "hidden": True}})
+    goal["resources"] = {"db": thing(note={"get_param": "pw"})}
+    await lab.apply(goal, parameters={"pw": "hunter2"})
+    engine = lab.engine
+    assert "hunter2" not in str(plain([await engine.stack("s"), await engine.stacks()]))
+    asked = [
+        await engine.outputs("s"),
+        await engine.stack("s", reveal=True),
+        await engine.resources("s", reveal=True),
+    ]
+    assert all("hunter2" in str(plain(each)) for each in asked)
+    assert "hunter2" not in repr(asked)
+
+
+async def test_a_revisions_id_confirms_no_guess_and_follows_the_content(lab):
+    goal = hot(parameters={"pw": {"type": "string", "hidden": True}})
+    ids = []
+    for password in ("right", "wrong", "right"):
+        await lab.apply(goal, parameters={"pw": password})
+        ids.append((await lab.engine.stack("s")).revision)
+    guess = await lab.engine.plan("another", goal, parameters={"pw": "right"})
+    assert ids[0] == ids[2]
+    assert len({*ids, guess.revision}) == 3
+
+
+@pytest.mark.parametrize("written", [{"get_file": "key"}, "literal-{}"])
+async def test_a_diff_masks_what_is_written_into_a_hidden_parameter(lab, written):
+    inner = hot(parameters={"pw": {"type": "string", "hidden": True}})
+    for age in ("old", "new"):
+        pw = written if isinstance(written, dict) else written.format(age)
+        files = {"inner.yaml": inner, "key": f"k\n{age}\n", "plain": f"plain {age}"}
+        await lab.apply(hot(n=of("inner.yaml", pw=pw)), files=files)
+    files = (await lab.engine.diff("s")).files
+    assert "+plain new" in files["plain"]
+    assert "literal" not in str(files)
+    assert ("+new" in files["key"]) == isinstance(written, str)

@@ -58,7 +58,7 @@ async def content(store):
     """All that can be read of the stacks."""
     found = []
     for each in await store.stacks(None, deleted=True):
-        stack, rows, _ = await store.load(each.id)
+        stack, rows, *_ = await store.load(each.id)
         found += [record.snapshot() for record in [stack, *rows, *await store.requests(stack.id)]]
         found += [await store.revision(stack.id, stack.goal), await store.pulse([stack.id])]
         found += await store.events(stack.id, 0, 10_000)

@@ -43,6 +43,27 @@ async def test_a_ledger_of_every_format_opens_whole(durable, tmp_path, name, key
         assert (await (await engine.delete("web")).wait()).status == "DELETE_COMPLETE"
 
 
+async def test_a_migration_gives_new_ids_to_revisions_that_hold_a_secret(tmp_path):
+    with closing(sqlite3.connect(restore("1.sql", tmp_path / "old.db"))) as db:
+        guessable = {each for (each,) in db.execute("SELECT id FROM revisions")}
+    async with Engine(SQLiteStore(tmp_path / "old.db")) as engine:
+        goal = (await engine.stack("web")).revision
+        plan = await engine.plan("web", TEMPLATE, parameters={"phrase": SECRET})
+        assert plan.revision == plan.base_revision == goal
+        assert (await engine.stack("web", "group")).revision == goal
+        assert (await engine.history("web"))[0].revision == goal
+        assert guessable and goal not in guessable
+
+
+@pytest.mark.parametrize("mode", [0o644, 0o660])
+async def test_a_mode_that_is_too_wide_is_tightened(tmp_path, mode):
+    restore("1.sql", tmp_path / "state.db").chmod(mode)
+    async with Engine(SQLiteStore(tmp_path / "state.db")) as engine:
+        await engine.stacks()
+        files = [each for each in tmp_path.iterdir() if each.is_file()]
+        assert {stat.S_IMODE(each.stat().st_mode) for each in files} == {0o600}
+
+
 async def test_a_newer_format_is_refused_by_name(durable):
     running = durable.open()
     await new_stack(running)

@@ -119,7 +119,7 @@ async def test_rows_and_events_come_back_as_they_were_written(store):
     dropped = row(lease.stack_id, "dropped")
     await store.commit(lease, Writes(3, rows=[kept | {"data": {}}, dropped], events=events(1, 3)))
     await store.commit(lease, Writes(5, rows=[kept], dropped=[dropped["id"]], events=events(4, 5)))
-    stack, rows, _ = await store.load(lease.stack_id)
+    stack, rows, *_ = await store.load(lease.stack_id)
     assert (stack.last_event, [each.snapshot() for each in rows]) == (5, [kept])
     assert await store.events(stack.id, after=1, limit=3) == events(2, 4)
     assert (await store.root_of("inner")).id == stack.id

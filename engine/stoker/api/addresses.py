@@ -39,7 +39,7 @@ class Address(NamedTuple):
 
 async def look_up(call: Call, name_or_id: str) -> Address:
     root, path = await call.tenant.locate(name_or_id)
-    return Address(root, path, await call.tenant.stack(root, path))
+    return Address(root, path, await call.tenant.stack(root, path, reveal=not call.who.read_only))
 
 
 async def addressed(call: Call, *, or_gone: bool = False) -> Address:

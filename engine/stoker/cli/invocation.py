@@ -6,7 +6,7 @@ import contextlib
 import enum
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -45,11 +45,25 @@ class Invocation:
         """A run has begun, so an error can no longer say that nothing changed."""
         self.drain: Callable[[], object] | None = None
         """What the next Ctrl-C calls. With none, it ends the process."""
+        self.run_ids: list[str] = []
+        """The runs that this command has taken on, which Ctrl-C stops."""
+        self.template: str | None = None
+        """The root template's path, near which the project's state may be."""
 
-    @property
-    def interactive(self) -> bool:
-        """Somebody is there to answer a question."""
-        return is_terminal(sys.stdin) and is_terminal(sys.stderr)
+    @contextlib.contextmanager
+    def terminal(self) -> Iterator[tuple[TextIO, TextIO] | None]:
+        """Where a person's answer is read and their question is written; None with nobody there."""
+        if is_terminal(sys.stdin) and is_terminal(sys.stderr):
+            yield sys.stdin, sys.stderr
+            return
+        with contextlib.ExitStack() as files:
+            try:
+                answers = files.enter_context(open(os.ctermid(), errors="replace"))  # noqa: PTH123
+                questions = files.enter_context(open(os.ctermid(), "w", errors="replace"))  # noqa: PTH123
+            except OSError:
+                yield None
+            else:
+                yield answers, questions
 
     def answer(self, data: object, lines: Iterable[str]) -> None:
         """Print the verb's result: the data under `--json`, and otherwise the lines."""
@@ -59,7 +73,7 @@ class Invocation:
             self.print(lines)
 
     def print(self, lines: Iterable[str]) -> None:
-        _echo(lines, err=False)
+        echo(lines, sys.stdout)
 
     def print_json(self, data: object, *, one_line: bool = False) -> None:
         import json
@@ -72,7 +86,7 @@ class Invocation:
     def tell(self, lines: Iterable[str]) -> None:
         """Write to stderr. A reader who has gone is no reason to stop a run."""
         with contextlib.suppress(OSError):
-            _echo(lines, err=True)
+            echo(lines, sys.stderr)
 
 
 def is_terminal(stream: TextIO | None) -> bool:
@@ -80,7 +94,7 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
-def _echo(lines: Iterable[str], *, err: bool) -> None:
+def echo(lines: Iterable[str], stream: TextIO | None) -> None:
     no_colour = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    if batch := list(lines):
-        click.echo("\n".join(batch), err=err, color=False if no_colour else None)
+    if stream and (batch := list(lines)):
+        click.echo("\n".join(batch), stream, color=False if no_colour else None)

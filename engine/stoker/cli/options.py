@@ -113,7 +113,8 @@ common = bundle(
     click.option(
         "--state",
         type=FILE,
-        help="A file or a postgresql:// URL.  [default: $STOKER_STATE, or .stoker/state.db]",
+        help="A file or a postgresql:// URL.  "
+        "[default: $STOKER_STATE, or the project's .stoker/state.db]",
         **_kept(_keep_state),
     ),
     click.option(

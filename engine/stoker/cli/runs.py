@@ -1,4 +1,4 @@
-"""Asking before a run, watching it, and saying how it ended."""
+"""Watches a run, and says how it ended."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from collections.abc import Awaitable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
 import anyio
-import click
 
 from stoker.cli.invocation import Exit, Invocation, is_terminal
-from stoker.cli.render import faults, plans, stacks
-from stoker.cli.render.text import clean, labelled
+from stoker.cli.render import faults, stacks
+from stoker.cli.render.text import labelled
 from stoker.errors import Interrupted, Rejected
 
 if TYPE_CHECKING:
@@ -53,19 +52,6 @@ class Lines:
         self._cli.tell(stacks.event_lines(events, self._stack, "%H:%M:%S"))
 
     close = draw
-
-
-def confirm(cli: Invocation, question: str, plan: Plan | None = None) -> None:
-    """Return only if the person at the terminal agrees."""
-    if plan:
-        cli.tell([*plans.lines(plan), ""])
-    try:
-        agreed = click.confirm(clean(question), err=True)
-    except click.Abort:  # the end of input
-        cli.tell([""])
-        agreed = False
-    if not agreed:
-        raise Rejected("not confirmed; nothing was changed")
 
 
 async def watch(cli: Invocation, stack: str, starting: Awaitable[Run]) -> RunInfo:

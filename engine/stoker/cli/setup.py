@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import stoker
+from stoker.cli.project import default_state
+from stoker.cli.render.text import clean
 from stoker.errors import Rejected
 from stoker.plugin.catalog import Catalog
 from stoker.template.limits import Limits
@@ -16,8 +18,6 @@ from stoker.variables import keys_from_env, limits_from_env, settings_from_env
 if TYPE_CHECKING:
     from stoker.cli.invocation import Invocation
 
-_DEFAULT_STATE = ".stoker/state.db"
-
 
 def open_engine(
     cli: Invocation,
@@ -25,7 +25,7 @@ def open_engine(
     plugins: Catalog | None = None,
     resume: Callable[[str], stoker.Tenant] | None = None,
 ) -> stoker.Engine:
-    return stoker.Engine(
+    engine = stoker.Engine(
         open_state(cli),
         catalog=plugins or catalog(),
         settings=settings(cli),
@@ -35,14 +35,19 @@ def open_engine(
         resume=resume or False,  # but for `serve`, a command works only on the stack that it names
         **cli.tuning,
     )
+    if not resume:  # to a server, Ctrl-C is a shutdown
+        engine._on_request = cli.run_ids.append
+    return engine
 
 
 def open_state(cli: Invocation) -> stoker.SQLiteStore | stoker.PostgresStore:
-    return open_store(_state(cli), keys_from_env())
+    store = open_store(_state(cli), keys_from_env())
+    store.on_create = lambda: cli.tell([clean(f"started a new state: {store.where}")])
+    return store
 
 
 def _state(cli: Invocation) -> str:
-    return cli.state or os.environ.get("STOKER_STATE") or _DEFAULT_STATE
+    return cli.state or os.environ.get("STOKER_STATE") or str(default_state(cli.template))
 
 
 def check_expendable(cli: Invocation, file: str) -> None:

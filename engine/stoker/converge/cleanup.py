@@ -8,7 +8,7 @@ from functools import partial
 from anyio.abc import TaskGroup
 
 from stoker.converge import hooks, lifecycle
-from stoker.converge.guard import Guard, keeps_object
+from stoker.converge.guard import Guard, keeps_object, other_owner
 from stoker.converge.plan import Op
 from stoker.converge.scheduler import Crew, Halt
 from stoker.converge.site import Site
@@ -108,7 +108,9 @@ class Cleanup:
         self._consider(row)
 
     def _stays(self, row: Row) -> bool:
-        return keeps_object(self._book, row, row.deletion_policy, self._site.stack.action)
+        site = self._site
+        stays = keeps_object(self._book, row, row.deletion_policy, site.stack.action)
+        return stays or bool(other_owner(self._book, row, site.setup.catalog))
 
     def _consider(self, row: Row) -> None:
         if self._book.is_used(row):

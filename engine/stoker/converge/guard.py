@@ -10,6 +10,7 @@ from stoker.converge.wanting import Node
 from stoker.ledger.book import Book
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, Refused
+from stoker.plugin.catalog import Catalog
 
 
 def has_nothing_to_lose(row: Row) -> bool:
@@ -43,6 +44,22 @@ def keeps_object(book: Book, row: Row, policy: Json, action: str) -> bool:
     if row.external or policy == "Retain" or (row.adopted is not None and not row.nested):
         return True
     return action == Action.ROLLBACK and row.token in book.stack.imported
+
+
+def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
+    """Whether another row stands for a row's object. One that is being adopted has no type yet."""
+    if other.physical_id != row.physical_id or other.vanished:
+        return False
+    is_kin = catalog.identity(other.plugin) == catalog.identity(row.plugin)
+    return other.adopted is not None or (is_kin and other.scope == row.scope)
+
+
+def other_owner(book: Book, row: Row, catalog: Catalog) -> str:
+    """The name of another stack that holds an object which this one imported or adopted."""
+    for stack, other in book.shared.get(row.physical_id, ()):
+        if is_same_object(row, other, catalog):
+            return stack.name if stack.namespace == book.stack.namespace else "of another namespace"
+    return ""
 
 
 class Guard:

@@ -7,7 +7,9 @@ import contextlib
 from stoker.converge import adoption
 from stoker.converge.decide import Choice, Wanted, decide
 from stoker.converge.errand import Errand
+from stoker.converge.guard import is_same_object
 from stoker.converge.plan import Op
+from stoker.converge.secrets import shown_id
 from stoker.converge.site import Site
 from stoker.converge.wanting import Node
 from stoker.ledger.records import Row, new_id
@@ -77,6 +79,7 @@ async def take_over(
             raise Invalid(f"{physical_id} is {book.path(other)} already", hint="use --move")
     row = await _row(site, node, wanted)
     row.physical_id, row.started = physical_id, site.now()
+    await _check_unowned(site, row, wanted)
     with contextlib.suppress(NotYetKnown):
         row.properties = {**wanted.values, **await Errand(site, row, Action.CHECK).observe()}
     decision = decide(row, wanted)
@@ -93,8 +96,23 @@ async def adopt(site: Site, node: Node, wanted: Wanted, seeded: Row) -> Choice:
         raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
     row = await _row(site, node, wanted)
     adoption.claim(site, row, seeded)
+    await _check_unowned(site, row, wanted)
     decision = decide(row, wanted)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
     return Choice(decision._replace(reason="it is adopted"), row, seeded)
+
+
+async def _check_unowned(site: Site, row: Row, wanted: Wanted) -> None:
+    """Refuse an object that another stack holds, since either stack would delete it."""
+    if site.store is None or wanted.kind.cls.traits.effect_free or wanted.external_id is not None:
+        return
+    for stack, other in await site.store.holders([row.physical_id], site.stack.id):
+        if is_same_object(row, other, site.setup.catalog):
+            if stack.namespace != site.stack.namespace:
+                raise Invalid(f"{shown_id(row)} belongs to a stack of another namespace")
+            raise Invalid(
+                f'{shown_id(row)} belongs to the stack "{stack.name}", as its "{other.name}"',
+                hint="have that stack retain, forget or abandon it first, or use external_id",
+            )
 
 
 async def welcome(site: Site, row: Row, wanted: Wanted, seeded: bool) -> None:

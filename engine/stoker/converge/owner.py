@@ -92,7 +92,8 @@ class Owner:
         self, run: str, setup: Setup | None = None, session: RunSession | None = None
     ) -> Site:
         setup = setup or self._setup
-        return Site(self._book, setup, session or RunSession(setup, ()), run, self._journal.flush)
+        session = session or RunSession(setup, ())
+        return Site(self._book, setup, session, run, self._journal.flush, self._store)
 
     # The inbox
 
@@ -102,9 +103,13 @@ class Owner:
             for key in closed:
                 del self._requests[key]
         for each in await self._store.requests(self._stack.id, only_open=True):
-            self._requests.setdefault(each.id, each)
+            self._requests.setdefault(each.id, each).stopped = each.stopped
             self._last_number = each.number
+            if each.stopped and self._course and self._course.site.run == each.id:
+                self._halt()
         for request in [each for each in self._requests.values() if each.phase == Phase.QUEUED]:
+            if request.stopped or not request.open:
+                continue
             site = self._site(request.id)
             request.first_event = self._stack.last_event
             try:
@@ -132,7 +137,9 @@ class Owner:
 
     def _supersede(self, site: Site, reason: str) -> None:
         for each in self._requests.values():
-            if each.phase == Phase.RUNNING:
+            if each.phase == Phase.QUEUED and each.stopped:
+                close(site, each, Phase.SUPERSEDED, reason)
+            elif each.phase == Phase.RUNNING:
                 # What a signal changed is in the ledger, and the new goal converges that too.
                 close(
                     site,
@@ -190,7 +197,8 @@ class Owner:
         return False
 
     def _is_ours(self, request: Request) -> bool:
-        return request.id in self._charges and self._charges[request.id].setup.works
+        charge = self._charges.get(request.id)
+        return charge is not None and charge.setup.works and not request.stopped
 
     def _begin(self, tasks: TaskGroup, request: Request, signals: list[Request] | None) -> bool:
         self._working = True

@@ -10,7 +10,13 @@ from stoker.converge import lifecycle, steady
 from stoker.converge.decide import Choice, Wanted, WillFail
 from stoker.converge.differences import difference, property_differences
 from stoker.converge.goal import TEMPLATE, Goal, Unreadable
-from stoker.converge.guard import has_nothing_to_lose, keeps_object, protection, restriction
+from stoker.converge.guard import (
+    has_nothing_to_lose,
+    keeps_object,
+    other_owner,
+    protection,
+    restriction,
+)
 from stoker.converge.level import Level, MemberLevel, TemplateLevel
 from stoker.converge.lookups import Oracle
 from stoker.converge.plan import Op, Step
@@ -346,6 +352,8 @@ class Planner(Walk):
         reason = "an earlier run left it" if row.retired else ""
         if (policy or row.deletion_policy) == "Snapshot":
             reason = "after a snapshot"
+        if owner := other_owner(self.book, row, self.site.setup.catalog):
+            stays, reason = True, f"the stack {owner} holds it too"
         self.oracle.doomed.add(row.physical_id)
         op = Op.RETAIN if stays and certain else Op.DELETE
         self.steps.append(

@@ -18,6 +18,7 @@ from stoker.converge.session import RunSession, Setup
 from stoker.errors import Failure, StokerError
 from stoker.ledger.book import Book
 from stoker.ledger.records import Event, Row, State
+from stoker.ledger.store import Store
 from stoker.ledger.watch import Bell
 from stoker.plugin import Action, Json, Refused, Resource, ResourceError, dump
 from stoker.plugin.catalog import Unavailable
@@ -81,9 +82,12 @@ class Site:
         session: RunSession,
         run: str = "",
         flush: Callable[[], Awaitable[None]] | None = None,
+        store: Store | None = None,
     ) -> None:
         self.book, self.stack, self.setup, self.session = book, book.stack, setup, session
         self.run, self._flush = run, flush
+        self.store = store
+        """For what other stacks hold. A validation has none."""
         self.now = setup.clock
         self.pace = Pace(setup.turns)
         self.failures: list[Failure] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict, Unpack
 
 from stoker.converge.admission import GOALS
@@ -44,6 +44,8 @@ class StartOptions(TypedDict, total=False):
     """Seconds after which the run stops and fails."""
     no_destroy: bool
     """Refuse to delete or replace anything."""
+    only_listed: bool
+    """Destroy nothing that the plan did not list, even where the stack has changed since."""
     tags: Sequence[str] | None
     """The stack's tags from now on."""
     if_revision: str | None
@@ -56,6 +58,9 @@ class ApplyOptions(PlanOptions, StartOptions, total=False):
 
 class Acting(Planning):
     """Each returns once the stack's owner has taken the request up, and raises its refusal."""
+
+    _on_request: Callable[[str], object] = staticmethod(lambda request_id: None)
+    """For the command: is given the ID of each request, before this engine posts or attends it."""
 
     async def start(
         self, plan: Plan, *, exact: bool = True, **options: Unpack[StartOptions]
@@ -73,9 +78,11 @@ class Acting(Planning):
             raise Rejected("the plan was not made here")
         stored = {key: value for key, value in options.items() if value is not None}
         stored["edits"] = plan.edits._asdict()
+        if stored.pop("only_listed", False) or exact:
+            stored["allowed"] = Guard.allowing(plan)
         if exact:
             await self._check_unmoved(plan)
-            stored |= {"cursor": plan.cursor, "allowed": Guard.allowing(plan)}
+            stored["cursor"] = plan.cursor
         if plan._goal is None:  # it may have come through JSON, and name any stack at all
             if plan.stack_id:
                 await self._find(plan.stack_id)
@@ -160,7 +167,7 @@ class Acting(Planning):
         stack = await self._find(name)
         if found or absent:
             await self._ask(stack.id, "settle", found=dict(found or {}), absent=list(absent))
-        if run := await self._take_over(stack):
+        if run := await self._take_over(stack, stopped_too=True):
             return run
         stack = await self._find(stack.id)
         if stack.state == State.FAILED and stack.action in (
@@ -186,7 +193,10 @@ class Acting(Planning):
         return await self._start(plan, kept | {"edits": plan.edits._asdict()}, exact=False)
 
     async def attend(self, name: str) -> Run | None:
-        """Run what is unfinished on a stack, as soon as no other engine does. Safe to repeat."""
+        """Run what is unfinished on a stack, as soon as no other engine does. Safe to repeat.
+
+        A run that a person stopped is left for `recover`.
+        """
         return await self._take_over(await self._find(name))
 
     async def signal(self, name: str, path: str, data: Json = None) -> Run:
@@ -247,6 +257,7 @@ class Acting(Planning):
         steady: Steady | None = None,
     ) -> Run:
         revision = goal.revision if goal else None
+        self._on_request(request.id)
         posted = await self._desk.post(
             request, Charge(self._setup, goal, current_context(), steady), revision, new
         )
@@ -259,10 +270,15 @@ class Acting(Planning):
         finally:
             self._desk.dismiss(posted)
 
-    async def _take_over(self, stack: Stack) -> Run | None:
+    async def _take_over(self, stack: Stack, *, stopped_too: bool = False) -> Run | None:
         """Attend whatever is open on a stack. Gives the run that will have the last word."""
         unfinished = await self._desk.store.requests(stack.id, only_open=True)
+        if not stopped_too:
+            unfinished = [each for each in unfinished if not each.stopped]
+        elif stopped := [each.id for each in unfinished if each.stopped]:
+            await self._desk.store.set_stopped(stopped, False)
         for request in unfinished if self._setup.works else ():
+            self._on_request(request.id)
             if not self._desk.is_charged(request.id):
                 self._feed_sinks(request, stack.last_event)
             self._desk.attend(request, Charge(self._setup._replace(actor=request.actor)))

@@ -18,6 +18,7 @@ from stoker.ledger.watch import Bell, Watch
 
 _log = logging.getLogger("stoker")
 
+_STOPPED = "a person stopped the run; `recover` goes on with it"
 MANY_ROWS = 500
 """Work on more rows than this is done off the loop."""
 
@@ -157,7 +158,11 @@ class Desk:
                     if requests and (lease or news):
                         known = set(requests)
                         still_open = await self.store.requests(stack_id, only_open=True)
-                        self._finish(stack_id, known - {each.id for each in still_open})
+                        stopped = known & {each.id for each in still_open if each.stopped}
+                        self._errors.update(dict.fromkeys(stopped, Interrupted(_STOPPED)))
+                        self._finish(stack_id, known - {each.id for each in still_open} | stopped)
+                        if stopped:
+                            self.watch.ring(stack_id, "mail")
                     if requests:
                         news = await bell.wait(self.store.poll_interval)
         except Exception as error:  # it must not reach the host's task

@@ -8,13 +8,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from stoker.converge.decide import same
 from stoker.converge.plan import Difference
+from stoker.engine.revisions import UNNAMED, environment_names
 from stoker.errors import Fault
 from stoker.ledger.records import Revision
 from stoker.plugin import Json, did_you_mean
 from stoker.template import Template
 
-_UNNAMED = "stored"
-"""The name of a stored environment whose files are not known, as after an adoption."""
 _LISTED = 5
 
 
@@ -35,7 +34,7 @@ def omissions(
                 "give it again, keep it with --existing, or let it go back to its default with "
                 + shlex.join(["--clear-parameter", name]),
             )
-    names = last.environments or [_UNNAMED]
+    names = environment_names(last)
     absent = [
         name for name in names if not any(is_same_file(name, each) for each in new.environments)
     ]
@@ -43,7 +42,9 @@ def omissions(
         if not any(is_same_file(name, each) for each in absent):
             message = f'there is no environment "{name}" that this update leaves out'
             yield Fault(message, hint=did_you_mean(name, absent))
-    lost = [key for key in _lost_keys(last, new, template) if key not in cleared_parameters]
+    # With no name to compare, another value is taken to come from an edit of the same file.
+    changes = _changes(last, new, template, only_missing=absent == [UNNAMED])
+    lost = [key for key in changes if key not in cleared_parameters]
     for name in absent if lost else ():
         if not any(is_same_file(name, each) for each in cleared_environments):
             more = f" and {len(lost) - _LISTED} more" if len(lost) > _LISTED else ""
@@ -62,7 +63,9 @@ def is_same_file(one: str, other: str) -> bool:
     return one.endswith(other) or other.endswith(one)
 
 
-def _lost_keys(last: Revision, new: Revision, template: Template) -> Iterator[str]:
+def _changes(
+    last: Revision, new: Revision, template: Template, only_missing: bool
+) -> Iterator[str]:
     """The keys of the last environment that the new request gives another value, or none."""
     before, now = _values(last), _values(new)
     for (section, key), value in before.items():

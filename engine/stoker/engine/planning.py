@@ -159,7 +159,7 @@ class Planning(Reading):
         stack, setup = book.stack, self._setup
         cursor, exists = stack.last_event, action not in (Action.CREATE, Action.ADOPT)
         async with open_session(setup, stack.name) as session:
-            site = Site(book, setup, session)
+            site = Site(book, setup, session, store=self._desk.store)
             site.pace.follow(goal.pace)
             found = await preview(site, goal, report, edits, action)
         at_rest = stack.state != State.IN_PROGRESS and not stack.signals

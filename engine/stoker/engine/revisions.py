@@ -14,6 +14,9 @@ from stoker.ledger.records import Revision, new_id
 from stoker.plugin import Json, ResourceError, did_you_mean
 from stoker.template import Environment, Report, Source, Template, read_environments
 
+UNNAMED = "<stored>"
+"""The name of an environment whose files are not known, as after an adoption."""
+
 
 async def compose(
     source: Source,
@@ -61,10 +64,14 @@ async def compose(
     except ResourceError:
         raise InvalidInput([Fault("a parameter's value is not JSON")]) from None
     goal.environment = environment
-    names = [*(base.environments if base else ()), *source.environments]
+    names = [*(environment_names(base) if base else ()), *source.environments]
     revision = Revision(root, files, environment.to_json(), given, "", list(dict.fromkeys(names)))
     goal.revision = revision._replace(salt=_salt(revision, last))
     return goal
+
+
+def environment_names(revision: Revision) -> list[str]:
+    return revision.environments or [UNNAMED] * any(revision.environment.values())
 
 
 def _salt(revision: Revision, last: Revision | None) -> str:

@@ -14,7 +14,7 @@ from stoker.converge.site import storable
 from stoker.engine.acting import Acting
 from stoker.engine.arguments import check_options
 from stoker.engine.diff import hidden_names
-from stoker.engine.revisions import compose
+from stoker.engine.revisions import UNNAMED, compose
 from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import Definition
@@ -196,7 +196,7 @@ def _source(data: Json, over: Source) -> Source:
         # Heat notes each file that a type names as an alias of itself.
         environment["resource_registry"] = {k: v for k, v in registry.items() if k != v}
     environment.pop("encrypted_param_names", None)
-    own = "<exported environment>"
+    own = UNNAMED
     source = Source.of(
         data["template"] or {}, files={**(data.get("files") or {}), own: environment}
     )

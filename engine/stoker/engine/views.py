@@ -1,15 +1,15 @@
-"""What callers see of the ledger. Secrets are masked, except in outputs."""
+"""What callers see of the ledger. Secrets are masked, unless they were asked for."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from stoker.converge.plan import Difference
 from stoker.errors import Failure, Fault
-from stoker.plugin.values import Json
+from stoker.plugin.values import MASK, Json
 
 
 class Output(NamedTuple):
-    """An output shows what its author put there, secret or not."""
+    """One output of a stack. `outputs` gives a secret's value, and a `StackInfo` masks it."""
 
     value: Json = None
     description: str = ""
@@ -17,6 +17,12 @@ class Output(NamedTuple):
     """Why it could not be evaluated."""
     secret: bool = False
     """It was made from a secret, so print it only where outputs were asked for."""
+
+    def masked(self) -> "Output":
+        return self._replace(value=MASK) if self.secret else self
+
+    def __repr__(self) -> str:
+        return _repr(self.masked())
 
 
 class Wait(NamedTuple):
@@ -97,6 +103,12 @@ class ResourceInfo(NamedTuple):
     """The name that stoker offered for its object; a nested stack has this name."""
     data: Mapping[str, Json] = {}
     """What its handlers have saved; given only where secrets are revealed."""
+    revealed: bool = False
+    """Its secrets are not masked."""
+
+    def __repr__(self) -> str:
+        hidden = ("physical_id", "properties", "attributes", "data") if self.revealed else ()
+        return _repr(self, *hidden)
 
     @property
     def name(self) -> str:
@@ -141,6 +153,9 @@ class Definition(NamedTuple):
     files: Mapping[str, str]
     environment: Json
 
+    def __repr__(self) -> str:
+        return _repr(self, "template", "files")  # a key or a default may be written in them
+
 
 class Validation(NamedTuple):
     """What was learnt of a template that has no fault."""
@@ -154,3 +169,9 @@ class Validation(NamedTuple):
     warnings: tuple[Fault, ...]
     skipped: tuple[str, ...]
     """The look-ups that need a service, and were left out."""
+
+
+def _repr(view: NamedTuple, *hidden: str) -> str:
+    fields = view._asdict().items()
+    shown = (f"{name}={MASK if name in hidden else repr(value)}" for name, value in fields)
+    return f"{type(view).__name__}({', '.join(shown)})"

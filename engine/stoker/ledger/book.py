@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from stoker.ledger.records import Event, Request, Row, Stack, new_id
-from stoker.ledger.store import Offspring, Pulse, Writes
+from stoker.ledger.store import Holder, Offspring, Pulse, Writes
 from stoker.plugin.values import Json
 
 _Index = defaultdict[str, dict[Row, None]]
@@ -19,10 +19,20 @@ class Book:
     methods here; any other is set on the row, which is then `put`.
     """
 
-    def __init__(self, stack: Stack, rows: Iterable[Row] = (), pulse: Pulse | None = None) -> None:
+    def __init__(
+        self,
+        stack: Stack,
+        rows: Iterable[Row] = (),
+        pulse: Pulse | None = None,
+        shared: Iterable[Holder] = (),
+    ) -> None:
         self.stack = stack
         self.pulse = pulse
         """The store's when it was read, if the stack was at rest."""
+        self.shared: dict[str, list[Holder]] = {}
+        """By physical ID, the rows of other stacks for the objects that this one took over."""
+        for holder in shared:
+            self.shared.setdefault(holder.row.physical_id, []).append(holder)
         self.rows: dict[str, Row] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.on_unused: Callable[[Row], None] = lambda row: None

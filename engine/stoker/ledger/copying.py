@@ -6,7 +6,7 @@ from typing import Any
 
 from stoker.errors import Conflict, Missing
 from stoker.ledger.sql import SqlStore
-from stoker.ledger.tables import TABLES, Connection, marks, read_seal, write_seal
+from stoker.ledger.tables import TABLES, Connection, marks, read_format, write_format
 
 
 async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
@@ -17,8 +17,8 @@ async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
     """
     if not (isinstance(source, SqlStore) and isinstance(target, SqlStore)):
         raise TypeError("source and target are each a SQLiteStore or a PostgresStore")
-    seal, content = await source._read(
-        lambda db: (read_seal(db, source.where), {name: _all(db, name) for name in TABLES})
+    written, content = await source._read(
+        lambda db: (read_format(db, source.where), {name: _all(db, name) for name in TABLES})
     )
     if not any(content.values()):
         raise Missing(f"{source.where} is empty, or is not there")
@@ -31,7 +31,7 @@ async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
 
     def fill(db: Connection) -> None:
         nonlocal sent
-        read_seal(db, target.where)
+        read_format(db, target.where)
         if _all(db, "stacks") or _all(db, "drafts"):
             if sent and all(set(_all(db, name)) == set(content[name]) for name in TABLES):
                 return  # an earlier try was committed, and its answer was lost
@@ -40,7 +40,7 @@ async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
             if rows:
                 insert = f"INSERT INTO {name} ({TABLES[name].columns})"
                 db.executemany(f"{insert} VALUES ({marks(len(rows[0]))})", rows)
-        write_seal(db, seal)
+        write_format(db, written)
         sent = True
 
     await target._write_alone(fill)

@@ -54,6 +54,12 @@ STEPS: Sequence[Sequence[str]] = (
             body TEXT NOT NULL,
             PRIMARY KEY (stack_id, cursor))""",
     ),
+    (
+        "ALTER TABLE stoker_format ADD COLUMN records INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE requests ADD COLUMN stopped INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE resources ADD COLUMN object BIGINT",
+        "CREATE INDEX objects ON resources (object) WHERE object IS NOT NULL",
+    ),
 )
 
 VERSION = len(STEPS)

@@ -215,11 +215,13 @@ class PostgresStore(SqlStore):
             named = "SELECT 1 FROM pg_namespace WHERE nspname = ?"
             if not db.execute(named, [self._schema]).fetchall():
                 session.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(self._schema)))
-            migrate(db, self._version(db), self._keys, self.where)
+            migrate(db, version := self._version(db), self._keys, self.where)
             for name, table in TABLES.items():
                 if "body" in table.others:  # or the planner would keep samples of the records
                     db.execute(f"ALTER TABLE {name} ALTER body SET STATISTICS 0")
             session.commit()
+            if not version:
+                self.on_create()
         self._ready = True
 
     def _version(self, db: Connection) -> int:

@@ -224,6 +224,8 @@ class Request(Record):
     number: int = 0
     """Its place among the stack's requests, given by the store."""
     phase: str = Phase.QUEUED
+    stopped: bool = False
+    """A person interrupted it, so it waits until someone acts on its stack. The store sets this."""
     prepared: bool = False
     """Its moves, marks and refresh are in the ledger, and are not made again on resuming."""
     status: str = ""
@@ -255,6 +257,9 @@ class Revision(NamedTuple):
     """Random, and never shown, so that the ID cannot confirm a guess at a secret."""
     environments: list[str] = []
     """The names of the files that the environment was merged from. They are no part of the ID."""
+
+    def __repr__(self) -> str:
+        return f"<Revision of {self.template}>"  # the rest may hold secrets
 
     def digest(self) -> str:
         import hashlib  # it loads OpenSSL, which only a command that stores a goal needs

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import TypeVar
 
 from stoker.errors import Rejected, StoreError
+from stoker.ledger import migrations
 from stoker.ledger.cipher import Cipher, Keyring
+from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Phase, Request, Revision, Row, Stack
 from stoker.ledger.store import (
     Deposed,
+    Holder,
     Lease,
     Loaded,
     Offspring,
@@ -20,16 +23,32 @@ from stoker.ledger.store import (
     Snapshot,
     Writes,
 )
-from stoker.ledger.tables import Connection, Transaction, marks, recode
+from stoker.ledger.tables import (
+    SECRET_ID,
+    Connection,
+    Transaction,
+    checksum,
+    marks,
+    object_key,
+    recode,
+)
 from stoker.plugin.values import Json
 
 T = TypeVar("T")
 
 _STACKS = "SELECT body, last_event FROM stacks JOIN stack_bodies ON stack_id = id WHERE "
 _REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
-_REPLACE_ROW = "(stack_id, id) DO UPDATE SET nested_id = excluded.nested_id, body = excluded.body"
+_REPLACE_ROW = (
+    "(stack_id, id) DO UPDATE "
+    "SET nested_id = excluded.nested_id, body = excluded.body, object = excluded.object"
+)
+_KEYS_IN_A_QUERY = 500
 _REPLACE_REVISION = "(stack_id, id) DO UPDATE SET body = excluded.body"
 _TABLES_OF_A_STACK = ("stack_bodies", "resources", "revisions", "requests", "events")
+
+
+class _OldRecords(Exception):
+    """The ledger's records must be migrated before any is read or written."""
 
 
 class SqlStore(ABC):
@@ -45,6 +64,8 @@ class SqlStore(ABC):
         self.where = where
         """What messages call this ledger. It holds no password."""
         self._keys = Keyring(keys)
+        self.on_create: Callable[[], object] = lambda: None
+        """Is called, perhaps on another thread, when this store has made a new ledger."""
 
     @property
     def backlog(self) -> int:
@@ -73,10 +94,29 @@ class SqlStore(ABC):
         """Rid the database's files of what has been overwritten or deleted."""
 
     async def _look(self, work: Callable[[Transaction], T]) -> T:
-        return await self._read(lambda db: work(Transaction(db, self._keys, self.where)))
+        return await self._on_current_records(self._read, work)
 
     async def _change(self, work: Callable[[Transaction], T]) -> T:
-        return await self._write(lambda db: work(Transaction(db, self._keys, self.where)))
+        return await self._on_current_records(self._write, work)
+
+    async def _on_current_records(
+        self,
+        transact: Callable[[Callable[[Connection], T]], Awaitable[T]],
+        work: Callable[[Transaction], T],
+    ) -> T:
+        def checked(connection: Connection) -> T:
+            db = Transaction(connection, self._keys, self.where)
+            if db.records < migrations.VERSION:
+                raise _OldRecords
+            return work(db)
+
+        try:
+            return await transact(checked)
+        except _OldRecords:
+            await self._write_alone(
+                lambda db: migrate_records(Transaction(db, self._keys, self.where))
+            )
+        return await transact(checked)
 
     def is_fresh(self, lease: Lease) -> bool:
         return True  # where a lease ends only with its process
@@ -138,13 +178,31 @@ class SqlStore(ABC):
         return [name for (name,) in found]
 
     async def unfinished(self, namespace: str | None) -> list[Stack]:
-        asked = "SELECT requests.stack_id FROM requests WHERE is_open = 1"
+        asked = "SELECT requests.stack_id FROM requests WHERE is_open = 1 AND stopped = 0"
         return await self._among(namespace, f"deleted IS NULL AND id IN ({asked})")
 
     async def _among(self, namespace: str | None, test: str, *values: str) -> list[Stack]:
         if namespace is not None:
             test, values = f"{test} AND namespace = ?", (*values, namespace)
         return await self._look(lambda db: self._stacks(db, test, *values))
+
+    async def holders(self, physical_ids: Collection[str], but: str) -> list[Holder]:
+        return await self._look(lambda db: self._holders(db, set(physical_ids), but))
+
+    def _holders(self, db: Transaction, physical_ids: set[str], but: str) -> list[Holder]:
+        keys = [*set(map(checksum, physical_ids)), SECRET_ID] if physical_ids else []
+        found = []
+        for start in range(0, len(keys), _KEYS_IN_A_QUERY):
+            page = keys[start : start + _KEYS_IN_A_QUERY]
+            which = f"object IN ({marks(len(page))}) AND stack_id <> ?"
+            query = f"SELECT stack_id, body FROM resources WHERE {which}"
+            for stack_id, body in db.execute(query, [*page, but]).fetchall():
+                row = Row(**db.decode(body))
+                if row.physical_id in physical_ids and (
+                    stack := self._stack(db, "id = ?", stack_id)
+                ):
+                    found.append(Holder(stack, row))
+        return found
 
     async def root_of(self, nested_id: str) -> Stack | None:
         holds = "id IN (SELECT resources.stack_id FROM resources WHERE nested_id = ?)"
@@ -163,7 +221,9 @@ class SqlStore(ABC):
             # Not by ID, which is random: a run should go the same way each time.
             rows.sort(key=attrgetter("created", "name"))
             at_rest = db.execute(counters, [stack_id]).fetchall()
-            return Loaded(stack, rows, Pulse(*at_rest[0]) if at_rest else None)
+            taken_over = {row.physical_id for row in rows if row.plugin and not row.run}
+            shared = self._holders(db, taken_over, stack_id)
+            return Loaded(stack, rows, Pulse(*at_rest[0]) if at_rest else None, shared)
 
         return await self._look(work)
 
@@ -184,8 +244,17 @@ class SqlStore(ABC):
         return Request(**found[0]) if found else None
 
     async def requests(self, stack_id: str, *, only_open: bool = False) -> list[Request]:
-        source = "requests WHERE stack_id = ? AND is_open >= ? ORDER BY number"
-        return [Request(**body) for body in await self._select(source, stack_id, int(only_open))]
+        return await self._look(lambda db: self._requests(db, stack_id, only_open))
+
+    def _requests(self, db: Transaction, stack_id: str, only_open: bool) -> list[Request]:
+        which = "stack_id = ? AND is_open >= ? ORDER BY number"
+        query = f"SELECT stopped, body FROM requests WHERE {which}"
+        found = db.execute(query, [stack_id, int(only_open)]).fetchall()
+        bodies = db.decode_all([body for _, body in found])
+        return [
+            Request(**body | {"stopped": bool(stopped)})
+            for (stopped, _), body in zip(found, bodies, strict=True)
+        ]
 
     async def pulse(self, stack_ids: Collection[str]) -> dict[str, Pulse]:
         if not (ids := list(stack_ids)):
@@ -233,6 +302,17 @@ class SqlStore(ABC):
 
         return await self._change(work)
 
+    async def set_stopped(self, request_ids: Collection[str], stopped: bool) -> None:
+        which, ids = f"is_open = 1 AND id IN ({marks(len(request_ids))})", list(request_ids)
+
+        def work(db: Transaction) -> None:
+            # The stack first, as in a commit, so that the two cannot deadlock.
+            asked = f"SELECT requests.stack_id FROM requests WHERE {which}"
+            db.execute(f"UPDATE stacks SET mail = mail + 1 WHERE id IN ({asked})", ids)
+            db.execute(f"UPDATE requests SET stopped = ? WHERE {which}", [int(stopped), *ids])
+
+        await self._change(work)
+
     async def _next_generation(self, stack_id: str) -> Lease | None:
         """Fence every earlier owner. The caller holds the stack's lock."""
         bump = "UPDATE stacks SET generation = generation + 1 WHERE id = ? RETURNING generation"
@@ -260,16 +340,18 @@ class SqlStore(ABC):
         self, lease: Lease, retention: Retention, in_use: Collection[str], now: float
     ) -> None:
         stack_id, cutoff = lease.stack_id, now - retention.seconds
-        latest = "SELECT id FROM requests WHERE stack_id = ? {} ORDER BY number DESC LIMIT ?"
-        goals = latest.format("AND revision <> ''")
+        latest = "SELECT id FROM requests WHERE stack_id = ? ORDER BY number DESC LIMIT ?"
 
         def work(db: Transaction) -> None:
             last_event, deleted = _fence(db, lease, "mail = mail")
             db.execute(
                 "DELETE FROM requests WHERE stack_id = ? AND is_open = 0 "
-                f"AND id NOT IN ({goals}) AND (revision <> '' OR id NOT IN ({latest.format('')}))",
-                [stack_id, stack_id, retention.goals, stack_id, retention.requests],
+                f"AND revision = '' AND id NOT IN ({latest})",
+                [stack_id, stack_id, retention.requests],
             )
+            source = "requests WHERE stack_id = ? AND revision <> '' ORDER BY number DESC"
+            goals = [Request(**body) for body in self._bodies(db, source, stack_id)]
+            db.delete("requests", stack_id, _expired(goals, retention.goals))
             named = "SELECT revision FROM requests WHERE stack_id = ?"
             keep = {*in_use, *(each for (each,) in db.execute(named, [stack_id]).fetchall())}
             stored = db.execute("SELECT id FROM revisions WHERE stack_id = ?", [stack_id])
@@ -314,7 +396,9 @@ class SqlStore(ABC):
             )
 
     def _put_rows(self, db: Transaction, stack_id: str, rows: Iterable[Snapshot]) -> None:
-        columns = [(stack_id, row["id"], _nested_id(row), db.encode(row)) for row in rows]
+        columns = [
+            (stack_id, row["id"], _nested_id(row), db.encode(row), object_key(row)) for row in rows
+        ]
         db.insert("resources", columns, _REPLACE_ROW)
 
     def _add_revision(self, db: Transaction, stack_id: str, key: str, revision: Revision) -> None:
@@ -332,6 +416,16 @@ def _fence(db: Transaction, lease: Lease, change: str, *values: object) -> tuple
     return found[0][0], found[0][1]
 
 
+def _expired(goals: Sequence[Request], kept: int) -> list[str]:
+    """The IDs of the goals, given newest first, that are neither recent nor a way back.
+
+    However often one goal is repeated, the last success of each earlier revision stays.
+    """
+    good = {each.revision: each for each in reversed(goals) if each.phase == Phase.SUCCEEDED}
+    ways_back = sorted(good.values(), key=attrgetter("number"), reverse=True)[:kept]
+    return [each.id for each in goals[kept:] if not each.open and each not in ways_back]
+
+
 def _counters(writes: Writes) -> tuple[int, int]:
     return writes.last_event, int(bool(writes.requests))
 
@@ -339,7 +433,7 @@ def _counters(writes: Writes) -> tuple[int, int]:
 def _request_columns(db: Transaction, request: Snapshot) -> list[object]:
     is_open = request.get("phase", Phase.QUEUED) in (Phase.QUEUED, Phase.RUNNING)
     keys = [request["id"], request["stack_id"], request["number"], request.get("revision", "")]
-    return [*keys, int(is_open), db.encode(request)]
+    return [*keys, int(is_open), db.encode(request), 0]
 
 
 def _nested_id(row: Snapshot) -> str | None:

@@ -97,9 +97,7 @@ class SQLiteStore(SqlStore):
                 )
 
     def _connect(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileExistsError):  # closing any descriptor drops SQLite's locks
-            self._path.touch(0o600, exist_ok=False)
+        self._make_private_file()
         db = sqlite3.connect(
             self._path,
             timeout=_BUSY_SECONDS,
@@ -110,12 +108,30 @@ class SQLiteStore(SqlStore):
         try:
             db.execute("PRAGMA synchronous = FULL")
             db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-            if self._version(db) != migrations.VERSION:
+            version = self._version(db)  # first, since another program's file is left alone
+            self._tighten_mode()
+            if version != migrations.VERSION:
                 self._set_up(db)
         except BaseException:
             db.close()
             raise
         return db
+
+    def _make_private_file(self) -> None:
+        folder = self._path.parent
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if folder.name == ".stoker" and not (ignore := folder / ".gitignore").exists():
+            ignore.write_text("# The state holds secrets.\n*\n")
+        with contextlib.suppress(FileExistsError):  # closing any descriptor drops SQLite's locks
+            self._path.touch(0o600, exist_ok=False)
+
+    def _tighten_mode(self) -> None:
+        """A checkout, an archive or a copy may have left the files open to other users."""
+        for suffix in ("", "-wal", "-shm"):
+            file = self._path.with_name(self._path.name + suffix)
+            with contextlib.suppress(FileNotFoundError):
+                if (mode := file.stat().st_mode) & 0o077:
+                    file.chmod(mode & 0o700)
 
     def _version(self, db: Connection) -> int:
         tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master").fetchall()}
@@ -131,9 +147,10 @@ class SQLiteStore(SqlStore):
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             db.execute("PRAGMA journal_mode = WAL")
-            _transaction(
-                db, lambda db: migrate(db, self._version(db), self._keys, self.where), True
-            )
+            version = self._version(db)
+            _transaction(db, lambda db: migrate(db, version, self._keys, self.where), True)
+            if not version:
+                self.on_create()
         finally:
             os.close(lock)
 

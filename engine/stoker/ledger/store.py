@@ -49,6 +49,13 @@ class Pulse(NamedTuple):
     events: int
 
 
+class Holder(NamedTuple):
+    """A row, with the root stack that it belongs to."""
+
+    stack: Stack
+    row: Row
+
+
 class Loaded(NamedTuple):
     """A stack and all of its rows, as of one instant."""
 
@@ -56,13 +63,15 @@ class Loaded(NamedTuple):
     rows: list[Row]
     pulse: Pulse | None
     """None if a request was open. Otherwise no row can change unless this does too."""
+    shared: list[Holder]
+    """The `holders` of the objects that the stack imported or adopted. Two imports may race."""
 
 
 class Retention(NamedTuple):
     """What pruning keeps of one stack. Open requests, and revisions in use, are always kept."""
 
     goals: int = 20
-    """So many of the latest requests that name a revision, with those revisions."""
+    """So many of the latest requests that name a revision, and of the different good revisions."""
     requests: int = 1_000
     """So many of the latest requests of any kind."""
     events: int = 10_000
@@ -102,7 +111,10 @@ class Store(Protocol):
         """Those of the first live stacks, in the order of the names. No body is read."""
 
     async def unfinished(self, namespace: str | None) -> list[Stack]:
-        """Those of `stacks` that have an open request."""
+        """Those of `stacks` that have an open request which no person has stopped."""
+
+    async def holders(self, physical_ids: Collection[str], but: str) -> list[Holder]:
+        """The rows that own an object with one of these IDs, in every root stack but one."""
 
     async def root_of(self, nested_id: str) -> Stack | None:
         """The root stack that holds the nested stack with this ID."""
@@ -132,6 +144,12 @@ class Store(Protocol):
 
         Where `stack` is given it is added, unless a live stack has its name. The request that is
         returned names the stack that it reached. To post it again changes nothing.
+        """
+
+    async def set_stopped(self, request_ids: Collection[str], stopped: bool) -> None:
+        """Record that a person has stopped these open requests, or wants them to go on.
+
+        It needs no lease, and an owner's commits leave it as it is.
         """
 
     async def claim(self, stack_id: str) -> Lease | None:

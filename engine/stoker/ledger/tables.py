@@ -1,5 +1,6 @@
 """A transaction on the ledger's tables, and the work that is done on whole tables."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
@@ -29,10 +30,11 @@ class Transaction:
     The format and the seal are read each time, since another engine may have changed them.
     """
 
-    __slots__ = ("decode", "decode_all", "encode", "execute")
+    __slots__ = ("decode", "decode_all", "encode", "execute", "records")
 
     def __init__(self, db: Connection, keys: Keyring, where: str) -> None:
-        codec = keys.codec(read_seal(db, where), where)
+        seal, self.records = read_format(db, where)
+        codec = keys.codec(seal, where)
         self.execute = db.execute
         self.encode, self.decode = codec.encode, codec.decode
         self.decode_all = codec.decode_all
@@ -66,13 +68,32 @@ TABLES: Mapping[str, Table] = {
         ["id"], ["namespace", "name", "created", "deleted", "generation", "mail", "last_event"]
     ),
     "stack_bodies": Table(["stack_id"], ["body"]),
-    "resources": Table(["stack_id", "id"], ["nested_id", "body"]),
+    "resources": Table(["stack_id", "id"], ["nested_id", "body", "object"]),
     "revisions": Table(["stack_id", "id"], ["body"]),
     "drafts": Table(["namespace", "id"], ["saved", "body"]),
-    "requests": Table(["id"], ["stack_id", "number", "revision", "is_open", "body"]),
+    "requests": Table(["id"], ["stack_id", "number", "revision", "is_open", "body", "stopped"]),
     "events": Table(["stack_id", "cursor"], ["body"]),
 }
 """As the newest format has them. Whatever may hold a secret is in a `body`."""
+
+
+SECRET_ID = -1
+"""The `object_key` of every ID that is made from a secret, which a checksum would help to guess."""
+
+
+def checksum(physical_id: str) -> int:
+    return zlib.crc32(physical_id.encode(errors="replace"))
+
+
+def object_key(row: Mapping[str, Any]) -> int | None:
+    """What the index has for the object that a row owns. Other objects may have the same."""
+    physical_id = row.get("physical_id")
+    if not physical_id or row.get("nested") or row.get("external"):
+        return None
+    secrets = (row["properties"].get(name) for name in row.get("secret", ()))
+    if any(each is not None and str(each) in physical_id for each in secrets):
+        return SECRET_ID
+    return checksum(physical_id)
 
 
 def marks(count: int) -> str:
@@ -87,7 +108,7 @@ def migrate(db: Connection, version: int, keys: Keyring, where: str) -> None:
             db.execute(statement)
     db.execute("UPDATE stoker_format SET version = ?", [migrations.VERSION])
     if not version:
-        write_seal(db, keys.newest.new_seal())
+        write_format(db, Format(keys.newest.new_seal(), migrations.VERSION))
 
 
 def _check_format(version: int, where: str) -> None:
@@ -98,19 +119,29 @@ def _check_format(version: int, where: str) -> None:
         )
 
 
-def read_seal(db: Connection, where: str) -> str | None:
-    version, seal = db.execute("SELECT version, seal FROM stoker_format").fetchall()[0]
+class Format(NamedTuple):
+    """How the bodies of a ledger are written."""
+
+    seal: str | None
+    """It shows which key they are under."""
+    records: int
+    """Their version, which trails that of the tables until `migrate_records` has run."""
+
+
+def read_format(db: Connection, where: str) -> Format:
+    query = "SELECT version, seal, records FROM stoker_format"
+    version, seal, records = db.execute(query).fetchall()[0]
     _check_format(version, where)
-    return None if seal is None else str(seal)
+    return Format(None if seal is None else str(seal), records)
 
 
-def write_seal(db: Connection, seal: str | None) -> None:
-    db.execute("UPDATE stoker_format SET seal = ?", [seal])
+def write_format(db: Connection, written: Format) -> None:
+    db.execute("UPDATE stoker_format SET seal = ?, records = ?", written)
 
 
 def recode(db: Connection, keys: Keyring, where: str) -> int:
     """Write every record again under the newest key, and say how many there are."""
-    seal, count = read_seal(db, where), 0
+    (seal, records), count = read_format(db, where), 0
     old, new = Codec() if seal is None else keys.codec(seal, where), keys.newest
     for name, table in TABLES.items():
         if "body" in table.others:
@@ -119,7 +150,7 @@ def recode(db: Connection, keys: Keyring, where: str) -> int:
                 bodies = [(new.encode(old.decode(body)), *key) for *key, body in page]
                 db.executemany(f"UPDATE {name} SET body = ? WHERE {which}", bodies)
                 count += len(page)
-    write_seal(db, new.new_seal())
+    write_format(db, Format(new.new_seal(), records))
     return count
 
 

@@ -13,7 +13,6 @@ from stoker.api.call import Call, Endpoint, link, sized, timestamp
 from stoker.api.faults import Refusal, not_found, unsupported
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json
-from stoker.plugin.values import MASK
 
 
 class Listed(NamedTuple):
@@ -126,7 +125,7 @@ async def _show(call: Call) -> Json:
     parent = (await call.tenant.resource(root, path)).stack_id if path and not gone else None
     stack = describe(call, info, parent)
     if call.query.flag("resolve_outputs", True) and info.status != DELETED:
-        stack["outputs"] = [describe_output(*each) for each in _visible(call, info).items()]
+        stack["outputs"] = [describe_output(*each) for each in info.outputs.items()]
     return {"stack": stack}
 
 
@@ -171,14 +170,6 @@ def describe(call: Call, info: StackInfo, parent: str | None = None) -> dict[str
     }
 
 
-def _visible(call: Call, info: StackInfo) -> Mapping[str, Output]:
-    """A secret, such as a password or a signal URL, would let a reader do more than read."""
-    return {
-        name: each._replace(value=MASK) if each.secret and call.who.read_only else each
-        for name, each in info.outputs.items()
-    }
-
-
 def _heading(name: str, output: Output) -> dict[str, Json]:
     return {"output_key": name, "description": output.description or "No description given"}
 
@@ -197,7 +188,7 @@ async def _output(call: Call) -> Json:
     info, key = (await addressed(call)).info, call.params["key"]
     if key not in info.outputs:
         raise not_found(f'the stack "{info.name}" has no output "{key}"')
-    return {"output": describe_output(key, _visible(call, info)[key])}
+    return {"output": describe_output(key, info.outputs[key])}
 
 
 async def _template(call: Call) -> Json:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
 import inspect
-import os
-import signal
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import click
 
-from stoker.cli import options
-from stoker.cli.invocation import Exit, Invocation
+from stoker.cli import interrupts, options
+from stoker.cli.invocation import Invocation
 
-_SHOW_CURSOR = b"\x1b[?25h"
-_LEFT_AS_JSON = b'{"error": {"kind": "Interrupted", "message": "interrupted"}}\n'
 _SWEEP_SECONDS = 10.0
 
 
@@ -30,7 +25,7 @@ def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def call(cli: Invocation, /, **given: Any) -> Any:
-            with _interruptible(cli):
+            with interrupts.handled(cli):
                 if not inspect.iscoroutinefunction(function):
                     return function(cli, **given)
                 import asyncio
@@ -56,28 +51,3 @@ async def _swept(work: Awaitable[Any]) -> Any:
     loop = asyncio.get_running_loop()
     loop.call_later(_SWEEP_SECONDS, sweep)
     return await work
-
-
-@contextlib.contextmanager
-def _interruptible(cli: Invocation) -> Iterator[None]:
-    """A plain signal handler, so that it is heard even while a plugin blocks the event loop."""
-
-    def interrupt(number: int, frame: object) -> None:
-        drain, cli.drain = cli.drain, None
-        if drain:
-            drain()
-            return
-        # The ledger is safe against a kill, so nothing needs unwinding.
-        with contextlib.suppress(OSError):
-            if os.isatty(2):
-                os.write(2, _SHOW_CURSOR + b"\n")
-            if cli.json:
-                os.write(1, _LEFT_AS_JSON)
-        os._exit(Exit.INTERRUPTED)
-
-    before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -6,23 +6,23 @@ import dataclasses
 import json
 import os
 import tempfile
+from collections.abc import Awaitable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.cli import inputs, options, runs
+from stoker.cli import consent, inputs, options, runs
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render import faults, plans, stacks
-from stoker.cli.render.text import count
 from stoker.cli.setup import check_expendable, open_engine
 from stoker.cli.verbs import verb
 from stoker.converge.plan import Plan
-from stoker.errors import Rejected
-from stoker.plugin.values import MASK
+from stoker.errors import Conflict, Rejected
 
 if TYPE_CHECKING:
-    from stoker import Engine, RunInfo, Source
+    from stoker import Engine, Run, RunInfo, Source
 
 _goal_flags = options.bundle(
     inputs.flags,
@@ -90,6 +90,7 @@ class Goal(inputs.Inputs):
 
     def arguments(self, cli: Invocation) -> tuple[Source | None, dict[str, Any]]:
         """The source and the keywords for the engine's `plan` and `apply`."""
+        cli.template = self.template
         source = self.load(cli) if self.template is not None or self.environments else None
         return source, {
             "parameters": self.parameters(cli),
@@ -130,10 +131,10 @@ async def apply(
 ) -> Exit:
     """Create STACK or update it, wait, and print its outputs.
 
-    On a terminal, it shows the plan and asks before it deletes or replaces anything.
+    Before it deletes or replaces anything, it shows the plan and asks. With no terminal it
+    refuses, unless it is given --yes or --plan.
     """
     how: dict[str, Any] = {"rollback": rollback, "no_destroy": no_destroy, "timeout": timeout}
-    asks = cli.interactive and not (yes or no_destroy)
     if no_destroy:
         inputs.refuse_beside("--no-destroy", "replace")
     if plan_file is not None:
@@ -141,15 +142,17 @@ async def apply(
     source, goal = Goal(**given).arguments(cli) if plan_file is None else (None, {})
 
     async with open_engine(cli) as engine:
+        starting: Awaitable[Run]
         if plan_file is not None:
             saved = _read_plan(plan_file, stack)
-            _ask(cli, saved, asks)
+            if saved.destroys and not (yes or no_destroy):
+                consent.ask_if_present(cli, consent.question(saved), saved)
             starting = engine.start(saved, exact=True, **how)
-        elif asks:
-            fresh = await engine.plan(stack, source, **goal, save=False)
-            starting = engine.start(fresh, exact=_ask(cli, fresh, asks), **how)
-        else:
+        elif yes or no_destroy:
             starting = engine.apply(stack, source, **goal, **how)
+        else:
+            planning = partial(engine.plan, stack, source, **goal, save=False)
+            starting = await consent.start_agreed(cli, engine, planning, goal["existing"], **how)
         return await _conclude(cli, engine, stack, await runs.watch(cli, stack, starting))
 
 
@@ -161,9 +164,9 @@ async def apply(
 @options.planning
 async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **given: Any) -> Exit:
     """Show what `apply` would do to STACK, and change nothing."""
+    source, goal = Goal(**given).arguments(cli)
     if out is not None:
         check_expendable(cli, out)
-    source, goal = Goal(**given).arguments(cli)
     async with open_engine(cli) as engine:
         made = await engine.plan(stack, source, **goal, save=out is not None)
     if out is not None:
@@ -190,13 +193,18 @@ async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **
 async def rollback(
     cli: Invocation, stack: str, to: str | None, timeout: float | None, yes: bool
 ) -> Exit:
-    """Bring STACK back to an earlier revision: its templates, files and parameters."""
+    """Bring STACK back to an earlier revision: its templates, files and parameters.
+
+    Before it deletes or replaces anything, it shows the plan and asks. With no terminal it
+    refuses, unless it is given --yes.
+    """
     async with open_engine(cli) as engine:
-        if cli.interactive and not yes:
-            made = await engine.plan_rollback(stack, to=to)
-            starting = engine.start(made, exact=_ask(cli, made, True), timeout=timeout)
-        else:
+        starting: Awaitable[Run]
+        if yes:
             starting = engine.rollback(stack, to=to, timeout=timeout)
+        else:
+            planning = partial(engine.plan_rollback, stack, to=to, save=False)
+            starting = await consent.start_agreed(cli, engine, planning, False, timeout=timeout)
         return await _conclude(cli, engine, stack, await runs.watch(cli, stack, starting))
 
 
@@ -208,34 +216,31 @@ async def rollback(
 async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) -> Exit:
     """Delete STACK and every object that it made. On a terminal, it asks first."""
     async with open_engine(cli) as engine:
-        if cli.interactive and not yes:
-            info = await engine.stack(stack)
+        info = await engine.stack(stack)
+        if info.status == "ADOPT_FAILED":
+            raise Conflict(
+                f'the adoption of "{info.name}" failed, so its objects still have their earlier '
+                f"owner; go on with {stacks.command('recover', stack)}, or undo it with "
+                + stacks.command("forget", stack)
+            )
+        if not yes and consent.has_terminal(cli):
             made = await engine.plan_delete(info.id)
             # A stack that is at work outruns every plan, so the question covers what is to come.
             moving = info.status.endswith("_IN_PROGRESS") and not info.interrupted
             rest = ", with whatever its run in progress adds" if moving else ""
-            runs.confirm(cli, f'delete the stack "{info.name}"{rest}?', made)
+            consent.ask_if_present(cli, f'delete the stack "{info.name}"{rest}?', made)
             starting = engine.start(made, exact=not moving, timeout=timeout)
         else:
             starting = engine.delete(stack, timeout=timeout)
         return runs.conclude(cli, stack, await runs.watch(cli, stack, starting))
 
 
-def _ask(cli: Invocation, made: Plan, asks: bool) -> bool:
-    """Whether a person was shown the plan, and so must get no other."""
-    if asks and made.destroys:
-        runs.confirm(cli, f"delete or replace {count(len(made.destroys), 'resource')}?", made)
-        return True
-    return False
-
-
 async def _conclude(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
-    outputs = await engine.outputs(info.stack_id) if info.phase == "succeeded" else {}
+    outputs = (await engine.stack(info.stack_id)).outputs if info.phase == "succeeded" else {}
     cli.tell(stacks.output_errors(outputs))
     code = runs.conclude(cli, stack, info, outputs={name: o.value for name, o in outputs.items()})
     if not cli.json:
-        masked = {name: o._replace(value=MASK) if o.secret else o for name, o in outputs.items()}
-        cli.print(f"  {line}" for line in stacks.output_lines(masked))
+        cli.print(f"  {line}" for line in stacks.output_lines(outputs))
     return code
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from stoker.cli import options, runs
+from stoker.cli import consent, options
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import stacks
 from stoker.cli.render.text import clean, count
@@ -70,10 +70,10 @@ async def forget(
     if physical_id is not None and not path:
         raise click.UsageError("--id needs the path of a resource")
     async with open_engine(cli) as engine:
-        if cli.interactive and not yes:
+        if not yes:
             await engine.stack(stack)
             what = f'"{path}"' if path else f'the whole stack "{stack}"'
-            runs.confirm(cli, f"forget {what}, and leave what it made with no owner?")
+            consent.ask_if_present(cli, f"forget {what}, and leave what it made with no owner?")
         gone = await engine.forget(stack, path, physical_id=physical_id)
     summary = f"forgot {count(len(gone), 'resource')}; no object was deleted"
     cli.answer({"stack": stack, "forgotten": gone}, [*stacks.resource_table(gone), summary])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,17 +13,14 @@ from stoker.cli.render.text import block, clean, labelled, value_text
 from stoker.cli.setup import open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Missing
-from stoker.plugin.values import MASK, did_you_mean
-
-if TYPE_CHECKING:
-    from stoker.engine.views import StackInfo
+from stoker.plugin.values import did_you_mean
 
 
 @verb("list")
 async def list_stacks(cli: Invocation) -> None:
     """List the stacks of the namespace in $STOKER_NAMESPACE, or else of `default`."""
     async with open_engine(cli) as engine:
-        found = [_masked(each) for each in await engine.stacks()]
+        found = await engine.stacks()
         # One with a slash holds the API's own records.
         others = [] if found else [each for each in await engine.namespaces() if "/" not in each]
     cli.answer(found, stacks.stack_table(found))
@@ -45,12 +41,12 @@ async def show(cli: Invocation, stack: str, path: str, metadata: bool) -> None:
         if metadata:
             cli.print_json(await engine.metadata(stack, path))
         elif not path:
-            info = _masked(await engine.stack(stack))
+            info = await engine.stack(stack)
             cli.answer(info, stacks.stack_sheet(info))
         else:
             resource = await engine.resource(stack, path)
             made = resource.nested and resource.physical_id
-            inner = _masked(await engine.stack(stack, path)) if made else None
+            inner = await engine.stack(stack, path) if made else None
             cli.answer(
                 {**resource._asdict(), "stack": inner},
                 stacks.resource_sheet(resource, inner, stack),
@@ -149,11 +145,3 @@ async def diff(cli: Invocation, stack: str, old: str | None, new: str | None) ->
     async with open_engine(cli) as engine:
         found = await engine.diff(stack, old, new)
     cli.answer(found, plans.revision_lines(found))
-
-
-def _masked(info: StackInfo) -> StackInfo:
-    outputs = {
-        name: each._replace(value=MASK) if each.secret else each
-        for name, each in info.outputs.items()
-    }
-    return info._replace(outputs=outputs)

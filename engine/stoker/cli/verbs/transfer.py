@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from stoker.cli import inputs, options, runs, setup
+from stoker.cli import consent, inputs, options, runs, setup
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render.text import clean
 from stoker.cli.verbs import verb
@@ -81,9 +81,11 @@ async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
     On a terminal, it asks first.
     """
     async with setup.open_engine(cli) as engine:
-        if cli.interactive and not yes:
+        if not yes:
             await engine.stack(stack)
-            runs.confirm(cli, f'abandon the stack "{stack}", and leave {out} as its only record?')
+            consent.ask_if_present(
+                cli, f'abandon the stack "{stack}", and leave {out} as its only record?'
+            )
         await engine.abandon(stack, save=lambda data: _save(Path(out), data))
     line = f"abandoned {stack}; no object was touched, and {out} is its only record"
     cli.answer({"stack": stack, "file": out}, [clean(line)])

@@ -1,0 +1,82 @@
+"""Asks a person before something is destroyed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from stoker.cli.invocation import Invocation, echo
+from stoker.cli.render import plans
+from stoker.cli.render.text import clean, count
+from stoker.errors import Rejected, StalePlan
+
+if TYPE_CHECKING:
+    from stoker import Engine, Plan, Run
+
+_NAMED = 5
+
+
+def has_terminal(cli: Invocation) -> bool:
+    with cli.terminal() as terminal:
+        return terminal is not None
+
+
+def question(plan: Plan) -> str:
+    return f"delete or replace {count(len(plan.destroys), 'resource')}?"
+
+
+def ask_if_present(cli: Invocation, text: str, plan: Plan | None = None) -> bool:
+    """Ask on the terminal, and say whether there was one. Raises `Rejected` for any but a yes."""
+    with cli.terminal() as terminal:
+        if terminal is None:
+            return False
+        answers, questions = terminal
+        if plan:
+            echo([*plans.lines(plan), ""], questions)
+        print(f"{clean(text)} [y/N]: ", end="", file=questions, flush=True)
+        if not (answer := answers.readline()):
+            print(file=questions)
+    if answer.strip().lower() not in ("y", "yes"):
+        raise Rejected("not confirmed; nothing was changed")
+    return True
+
+
+async def start_agreed(
+    cli: Invocation,
+    engine: Engine,
+    make_plan: Callable[[], Awaitable[Plan]],
+    keeps_existing: bool,
+    **options: Any,
+) -> Awaitable[Run]:
+    """Plan, and get consent to any destruction. The result starts a run that is held to that."""
+    plan = await make_plan()
+    if plan.destroys and not ask_if_present(cli, question(plan), plan):
+        raise _no_consent(cli, plan)
+
+    async def start() -> Run:
+        # A stack that is at work outruns every plan. One at rest must be as the person saw it.
+        if plan.destroys and not (await engine.stack(plan.stack_id)).status.endswith("_PROGRESS"):
+            return await engine.start(plan, exact=True, **options)
+        # What it keeps must be what the stack has, or another's change would be undone.
+        base = (plan.base_revision or None) if keeps_existing else None
+        with contextlib.suppress(StalePlan):
+            return await engine.start(
+                plan, exact=False, only_listed=True, if_revision=base, **options
+            )
+        return await (await start_agreed(cli, engine, make_plan, keeps_existing, **options))
+
+    return start()
+
+
+def _no_consent(cli: Invocation, plan: Plan) -> Rejected:
+    if not cli.json:
+        cli.tell([*plans.lines(plan), ""])
+    steps = [f"{step.op} {step.path}" for step in plan.destroys[:_NAMED]]
+    more = f" and {len(plan.destroys) - _NAMED} more" if len(plan.destroys) > _NAMED else ""
+    would = "would" if all(step.certain for step in plan.destroys) else "may"
+    saved = "" if plan.action == "ROLLBACK" else ", or a plan that `stoker plan --out` saved"
+    return Rejected(
+        f"this {would} {', '.join(steps)}{more}, and there is no terminal to ask on; "
+        f"nothing was changed. To agree, give --yes{saved}"
+    )

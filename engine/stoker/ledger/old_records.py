@@ -1,0 +1,74 @@
+"""Brings the records of an older format up to date, after `migrations` has changed the tables.
+
+This needs the ledger's key, which copying a ledger does not. So it is done by the first transaction
+that reads a record, and the version of the records is kept apart from that of the tables.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from stoker.ledger import migrations
+from stoker.ledger.records import Revision, new_id
+from stoker.ledger.tables import Transaction, object_key
+from stoker.plugin.values import Json
+
+
+def migrate_records(db: Transaction) -> None:
+    """It is safe to repeat, since another engine may have done it first."""
+    stack_ids = [each for (each,) in db.execute("SELECT id FROM stacks").fetchall()]
+    for version in range(db.records + 1, migrations.VERSION + 1):
+        for step in _STEPS.get(version, ()):
+            for stack_id in stack_ids:
+                step(db, stack_id)
+    db.execute("UPDATE stoker_format SET records = ?", [migrations.VERSION])
+
+
+def _bodies(db: Transaction, table: str, stack_id: str) -> dict[str, Json]:
+    found = db.execute(f"SELECT id, body FROM {table} WHERE stack_id = ?", [stack_id]).fetchall()
+    return {key: db.decode(body) for key, body in found}
+
+
+def _index_objects(db: Transaction, stack_id: str) -> None:
+    for key, row in _bodies(db, "resources", stack_id).items():
+        update = "UPDATE resources SET object = ? WHERE stack_id = ? AND id = ?"
+        db.execute(update, [object_key(row), stack_id, key])
+
+
+def _salt_revisions(db: Transaction, stack_id: str) -> None:
+    """Give new IDs to the revisions of a stack that may have a hidden parameter."""
+    old = {key: Revision(*body) for key, body in _bodies(db, "revisions", stack_id).items()}
+    texts = (text for each in old.values() for text in each.files.values())
+    if not any("hidden" in text or "NoEcho" in text for text in texts):
+        return
+    salt, renamed = new_id(), {}
+    for key, revision in old.items():
+        salted = revision._replace(salt=salt)
+        renamed[key] = salted.digest()
+        update = "UPDATE revisions SET id = ?, body = ? WHERE stack_id = ? AND id = ?"
+        db.execute(update, [renamed[key], db.encode(salted), stack_id, key])
+
+    def rename(record: Json, *fields: str) -> bool:
+        found = {name: renamed[record[name]] for name in fields if record.get(name) in renamed}
+        record.update(found)
+        return bool(found)
+
+    ((body,),) = db.execute(
+        "SELECT body FROM stack_bodies WHERE stack_id = ?", [stack_id]
+    ).fetchall()
+    rename(stack := db.decode(body), "goal", "good", "fallback")
+    db.execute("UPDATE stack_bodies SET body = ? WHERE stack_id = ?", [db.encode(stack), stack_id])
+    for key, row in _bodies(db, "resources", stack_id).items():
+        if rename(row.get("stack", {}), "revision"):
+            update = "UPDATE resources SET body = ? WHERE stack_id = ? AND id = ?"
+            db.execute(update, [db.encode(row), stack_id, key])
+    for key, request in _bodies(db, "requests", stack_id).items():
+        if rename(request, "revision") | rename(request.get("options", {}), "if_revision"):
+            update = "UPDATE requests SET revision = ?, body = ? WHERE id = ?"
+            db.execute(update, [request.get("revision", ""), db.encode(request), key])
+
+
+_STEPS: Mapping[int, list[Callable[[Transaction, str], None]]] = {
+    2: [_index_objects, _salt_revisions],
+}
+"""By the version that they lead to."""
