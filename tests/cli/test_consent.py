@@ -1,10 +1,11 @@
 """Nothing is destroyed, and no value is dropped, unless a person agrees."""
 
+import json
 from pathlib import Path
 
 import pytest
 
-from tests.cli.templates import file, text, thing, write
+from tests.cli.templates import file, resource, text, thing, write
 
 
 @pytest.fixture
@@ -108,10 +109,12 @@ def test_an_environment_may_be_renamed_or_edited(stoker, password):
 
 
 def test_a_failed_adoption_is_not_deleted(stoker):
-    write(a=file("a"), b=file("b"))
+    write(a=file("a"), b=resource("OS::Heat::RandomString"))
     stoker("apply s -t main.yaml")
-    stoker("abandon s --out data")
-    Path("b").unlink()
+    data = stoker.json("export s")
+    stoker("forget s")
+    data["resources"]["b"] |= {"stoker": {}, "resource_data": {}}
+    Path("data").write_text(json.dumps(data))
     stoker("adopt s data", 1)
     assert "`stoker forget s`" in stoker.refusal("delete s --yes")
     assert Path("a").exists()

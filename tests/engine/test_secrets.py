@@ -145,11 +145,10 @@ async def test_views_and_their_reprs_mask_a_secret_output(lab):
     assert "hunter2" not in str(plain([await engine.stack("s"), await engine.stacks()]))
     asked = [
         await engine.outputs("s"),
-        await engine.stack("s", reveal=True),
         await engine.resources("s", reveal=True),
     ]
     assert all("hunter2" in str(plain(each)) for each in asked)
-    assert "hunter2" not in repr(asked)
+    assert "hunter2" not in repr([asked, await engine.stack("s")])
 
 
 async def test_a_revisions_id_confirms_no_guess_and_follows_the_content(lab):

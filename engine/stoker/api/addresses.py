@@ -39,7 +39,9 @@ class Address(NamedTuple):
 
 async def look_up(call: Call, name_or_id: str) -> Address:
     root, path = await call.tenant.locate(name_or_id)
-    return Address(root, path, await call.tenant.stack(root, path, reveal=not call.who.read_only))
+    info = await call.tenant.stack(root, path)
+    # A secret, such as a password or a signal URL, would let a reader do more than read.
+    return Address(root, path, info.masked() if call.who.read_only else info)
 
 
 async def addressed(call: Call, *, or_gone: bool = False) -> Address:

@@ -73,7 +73,7 @@ def _changes(
             continue
         if section == "parameters" and key not in template.parameters:
             continue
-        if (section, key) not in now or (last.environments and not same(value, now[section, key])):
+        if (section, key) not in now or not (only_missing or same(value, now[section, key])):
             yield key
 
 

@@ -103,16 +103,16 @@ class Reading:
                     tasks.start_soon(probe, stack)
         return [showing.root_info(stack, stack.id in interrupted) for stack in stacks]
 
-    async def stack(self, name: str, path: str = "", *, reveal: bool = False) -> StackInfo:
-        """A root stack, or the nested stack at a path. `reveal` leaves its outputs unmasked."""
+    async def stack(self, name: str, path: str = "") -> StackInfo:
+        """A root stack, or the nested stack at a path within it."""
         stack = await self._find(name)
         book = await self._load(stack) if path or stack.state == State.IN_PROGRESS else None
         stack = book.stack if book else stack
         interrupted = await self._is_interrupted(stack)
         if book and path:
-            info = showing.nested_info(book, row_at(book, path), interrupted, reveal)
+            info = showing.nested_info(book, row_at(book, path), interrupted)
         else:
-            info = showing.root_info(stack, interrupted, reveal)
+            info = showing.root_info(stack, interrupted)
         if book and info.status.endswith(State.IN_PROGRESS):
             return info._replace(waiting=showing.waits(book, info.id))
         if stack.state == State.FAILED or stack.status == "ROLLBACK_COMPLETE":
@@ -124,8 +124,8 @@ class Reading:
     async def outputs(self, name: str, path: str = "") -> dict[str, Output]:
         """As the last run left them."""
         if path:
-            return dict((await self.stack(name, path, reveal=True)).outputs)
-        return showing.outputs_of((await self._find(name)).outputs, reveal=True)
+            return dict((await self.stack(name, path)).outputs)
+        return showing.outputs_of((await self._find(name)).outputs)
 
     async def resources(
         self, name: str, path: str = "", *, depth: int | None = None, reveal: bool = False

@@ -14,7 +14,7 @@ from stoker.ledger.records import Row, Stack, State
 from stoker.plugin import Json
 
 
-def root_info(stack: Stack, interrupted: bool, reveal: bool = False) -> StackInfo:
+def root_info(stack: Stack, interrupted: bool) -> StackInfo:
     return StackInfo(
         id=stack.id,
         name=stack.name,
@@ -23,7 +23,7 @@ def root_info(stack: Stack, interrupted: bool, reveal: bool = False) -> StackInf
         interrupted=interrupted,
         description=stack.description,
         parameters=stack.parameters,
-        outputs=outputs_of(stack.outputs, reveal),
+        outputs=outputs_of(stack.outputs),
         revision=stack.goal,
         good_revision=stack.good,
         protected=stack.protected,
@@ -39,7 +39,7 @@ def root_info(stack: Stack, interrupted: bool, reveal: bool = False) -> StackInf
     )
 
 
-def nested_info(book: Book, entry: Row, interrupted: bool, reveal: bool) -> StackInfo:
+def nested_info(book: Book, entry: Row, interrupted: bool) -> StackInfo:
     if not entry.nested:
         raise Conflict(f"{book.path(entry)} is not a nested stack")
     return StackInfo(
@@ -50,7 +50,7 @@ def nested_info(book: Book, entry: Row, interrupted: bool, reveal: bool) -> Stac
         interrupted=interrupted and entry.state == State.IN_PROGRESS,
         description=entry.stack.get("description", ""),
         parameters=entry.stack.get("parameters", {}),
-        outputs=outputs_of(entry.stack.get("outputs", {}), reveal),
+        outputs=outputs_of(entry.stack.get("outputs", {})),
         revision=entry.stack.get("revision", ""),
         protected=entry.protected,
         created=entry.created,
@@ -62,9 +62,8 @@ def nested_info(book: Book, entry: Row, interrupted: bool, reveal: bool) -> Stac
     )
 
 
-def outputs_of(stored: Mapping[str, Json], reveal: bool) -> dict[str, Output]:
-    outputs = {name: Output(**each) for name, each in stored.items()}
-    return outputs if reveal else {name: each.masked() for name, each in outputs.items()}
+def outputs_of(stored: Mapping[str, Json]) -> dict[str, Output]:
+    return {name: Output(**each) for name, each in stored.items()}
 
 
 def waits(book: Book, stack_id: str) -> tuple[Wait, ...]:

@@ -9,7 +9,7 @@ from stoker.plugin.values import MASK, Json
 
 
 class Output(NamedTuple):
-    """One output of a stack. `outputs` gives a secret's value, and a `StackInfo` masks it."""
+    """One output of a stack. `value` holds a secret as it is, and the repr masks it."""
 
     value: Json = None
     description: str = ""
@@ -69,6 +69,12 @@ class StackInfo(NamedTuple):
     timeout: float | None = None
     rollback: bool = False
     """Whether that was to be rolled back on failure."""
+
+    def masked(self) -> "StackInfo":
+        """The same with its secret outputs masked, which is how `plain` gives it."""
+        return self._replace(outputs={name: each.masked() for name, each in self.outputs.items()})
+
+    __plain__ = masked
 
 
 class ResourceInfo(NamedTuple):

@@ -13,7 +13,6 @@ from stoker.api.call import Call, Endpoint, link, sized, timestamp
 from stoker.api.faults import Refusal, not_found
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json, did_you_mean
-from stoker.plugin.values import MASK
 
 RESOURCE = f"{STACK}/resources/{{resource}}"
 
@@ -120,7 +119,7 @@ async def _show(call: Call) -> Json:
     stack, among, resource = await _named(call)
     if resource.nested:
         outputs = await call.tenant.outputs(stack.root, resource.path)
-        values = {name: MASK if each.secret else each.value for name, each in outputs.items()}
+        values = {name: each.masked().value for name, each in outputs.items()}
         resource = resource._replace(attributes={**resource.attributes, **values})
     for name in call.query.all("with_attr"):  # every stored attribute is shown as it is
         if name not in resource.attributes:

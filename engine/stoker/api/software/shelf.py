@@ -32,13 +32,12 @@ class Shelf:
 
     async def all(self) -> list[Record]:
         """Oldest first."""
-        stacks = [await self._tenant.stack(s.id, reveal=True) for s in await self._tenant.stacks()]
-        return [record for stack in stacks if (record := _record(stack))]
+        return [record for stack in await self._tenant.stacks() if (record := _record(stack))]
 
     async def get(self, record_id: str) -> Record | None:
         with contextlib.suppress(Missing):
             stack_id, _ = await self._tenant.locate(_name(record_id))  # a miss looks for no hint
-            return _record(await self._tenant.stack(stack_id, reveal=True))
+            return _record(await self._tenant.stack(stack_id))
         return None
 
     async def add(self, fields: Record) -> Record:
@@ -46,7 +45,7 @@ class Shelf:
 
     async def change(self, record_id: str, edit: Callable[[Record], Record]) -> Record:
         """Raises `StalePlan` rather than undo a change that another server is making."""
-        stack = await self._tenant.stack(_name(record_id), reveal=True)
+        stack = await self._tenant.stack(_name(record_id))
         if stack.status.endswith("IN_PROGRESS"):  # its output is not yet its goal's
             raise StalePlan("another change to it is under way; try again")
         return await self._put(edit(stack.outputs["record"].value), stack.revision)

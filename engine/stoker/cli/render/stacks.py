@@ -142,8 +142,9 @@ def resource_sheet(info: ResourceInfo, inner: StackInfo | None, stack: str) -> I
 
 
 def _stack_sections(info: StackInfo, root: str) -> Iterator[str]:
+    outputs = info.masked().outputs
     yield from section("parameters", _values(info.parameters))
-    yield from section("outputs", [*output_lines(info.outputs), *output_errors(info.outputs)])
+    yield from section("outputs", [*output_lines(outputs), *output_errors(outputs)])
     yield from section("waiting for", _waits(info, root))
     yield from section("failures", _failures(info.failures))
 

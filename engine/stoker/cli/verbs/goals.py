@@ -236,7 +236,9 @@ async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) 
 
 
 async def _conclude(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
-    outputs = (await engine.stack(info.stack_id)).outputs if info.phase == "succeeded" else {}
+    outputs = (
+        (await engine.stack(info.stack_id)).masked().outputs if info.phase == "succeeded" else {}
+    )
     cli.tell(stacks.output_errors(outputs))
     code = runs.conclude(cli, stack, info, outputs={name: o.value for name, o in outputs.items()})
     if not cli.json:
