@@ -144,7 +144,7 @@ _SAVED = [each.name for each in fields(Plan) if not each.name.startswith("_")]
 
 
 def plain(value: object) -> Json:
-    """Named tuples as maps, and other tuples as lists, at any depth. A stack's secrets are masked."""
+    """A view as JSON data, with a map for each named tuple. A stack's secrets are masked."""
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = (value.__plain__() if hasattr(value, "__plain__") else value)._asdict()
     if isinstance(value, Mapping):

@@ -74,7 +74,8 @@ class StackInfo(NamedTuple):
         """The same with its secret outputs masked, which is how `plain` gives it."""
         return self._replace(outputs={name: each.masked() for name, each in self.outputs.items()})
 
-    __plain__ = masked
+    def __plain__(self) -> "StackInfo":
+        return self.masked()
 
 
 class ResourceInfo(NamedTuple):
