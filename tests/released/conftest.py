@@ -1,0 +1,1 @@
+from tests.store.conftest import durable, postgres  # noqa: F401
