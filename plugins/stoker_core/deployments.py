@@ -26,7 +26,11 @@ class Deploying(Struct):
         "The config to run, from `get_resource` or the API.", default=None, update_allowed=True
     )
     input_values: dict[str, Json] = prop(
-        "Values for the config's inputs.", default={}, update_allowed=True, partial=True
+        "Values for the config's inputs.",
+        default={},
+        update_allowed=True,
+        partial=True,
+        as_text=True,
     )
     actions: list[Literal["CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"]] = prop(
         "The actions that run the config.", default=["CREATE", "UPDATE"], update_allowed=True

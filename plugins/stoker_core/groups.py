@@ -84,7 +84,9 @@ class GroupPolicy(Struct):
 
 class RemovalPolicy(Struct):
     resource_list: list[Json] = prop(
-        "Members to remove, each by its name or by what `get_resource` gives for it.", default=[]
+        "Members to remove, each by its name or by what `get_resource` gives for it.",
+        default=[],
+        as_text=True,
     )
 
 

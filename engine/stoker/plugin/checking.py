@@ -91,13 +91,17 @@ def _checked_defaults(schema: Schema) -> dict[str, Json]:
 
 def _property_checker(each: Property) -> Check:
     check = _checker(each.shape)
-    if each.unsupported is None and each.deprecated is None:
+    if each.unsupported is None and each.deprecated is None and not each.as_text:
         return check
 
     def check_status(value: Json, at: Path, found: Findings) -> Json:
         if each.unsupported is not None:
             return found.fail(at, f'the property "{each.name}" is not supported', each.unsupported)
-        found.warn(at, f'"{each.name}" is deprecated', each.deprecated or "")
+        if each.deprecated is not None:
+            found.warn(at, f'"{each.name}" is deprecated', each.deprecated)
+        if each.as_text and isinstance(value, list | dict):
+            keys = value if isinstance(value, dict) else range(len(value))
+            found.texts += (found.as_written((*at, key)) for key in keys)
         return check(value, at, found)
 
     return check_status

@@ -42,7 +42,7 @@ class Prepared(NamedTuple):
     secret: frozenset[str]
     """The names of secret properties, in both their written and their present spelling."""
     texts: list[Path]
-    """Where a number or a boolean was written and text is wanted."""
+    """Where text is wanted, and a number or a boolean may have been written."""
     origins: Mapping[str, str]
     """For each property that a rule made from another, the name that was written."""
 

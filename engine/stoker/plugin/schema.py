@@ -84,6 +84,7 @@ class Property(NamedTuple):
     hidden: bool
     unsupported: str | None
     partial: bool
+    as_text: bool
 
 
 class Schema:

@@ -36,6 +36,7 @@ def prop(
     hidden: bool = False,
     unsupported: str | None = None,
     partial: bool = False,
+    as_text: bool = False,
 ) -> Any:
     """Declare a property. A change to it replaces the resource, unless it says otherwise.
 
@@ -51,6 +52,8 @@ def prop(
         hidden: It works, but is left out of manuals.
         unsupported: Why it cannot be set. Setting it is an error.
         partial: In a plan, it can be read while `UNKNOWN` stands somewhere inside it.
+        as_text: The values of this map or list may be of any type, and end up as text. A spelling
+            that YAML changes, such as `1.10`, is then refused as it is for a string.
     """
     return Field(
         default,
@@ -64,6 +67,7 @@ def prop(
         hidden=hidden,
         unsupported=unsupported,
         partial=partial,
+        as_text=as_text,
     )
 
 

@@ -67,7 +67,7 @@ class Alarm(
         "What is computed from a period's samples.", default=None, update_allowed=True
     )
     matching_metadata: dict[str, Json] = prop(
-        "Metadata that a sample must have to count.", default={}, update_allowed=True
+        "Metadata that a sample must have to count.", default={}, update_allowed=True, as_text=True
     )
     query: list[Condition] | None = prop(
         "Further tests that a sample must pass.", default=None, update_allowed=True

@@ -48,7 +48,7 @@ class Volume(BaseVolume):
     name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)
     description: str | None = prop("What it is for.", default=None, update_allowed=True)
     metadata: dict[str, Json] = prop(
-        "Keys and values to keep with it.", default={}, update_allowed=True
+        "Keys and values to keep with it.", default={}, update_allowed=True, as_text=True
     )
     volume_type: VolumeTypeId | None = prop(
         "Its type. A change never moves its data.", default=None, update_allowed=True

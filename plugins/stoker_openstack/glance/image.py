@@ -65,7 +65,7 @@ class WebImage(RestResource):
     )
     ramdisk_id: Uuid | None = prop("The image of its RAM disk.", default=None, update_allowed=True)
     extra_properties: dict[str, Json] = prop(
-        "More fields, such as `hw_disk_bus`.", default={}, update_allowed=True
+        "More fields, such as `hw_disk_bus`.", default={}, update_allowed=True, as_text=True
     )
 
     collection = IMAGES

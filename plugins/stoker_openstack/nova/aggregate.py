@@ -28,7 +28,7 @@ class HostAggregate(RestResource):
         "Its hosts.", default=None, update_allowed=True
     )
     metadata: dict[str, Json] = prop(
-        "Keys that flavors and images can ask for.", default={}, update_allowed=True
+        "Keys that flavors and images can ask for.", default={}, update_allowed=True, as_text=True
     )
 
     collection = AGGREGATES

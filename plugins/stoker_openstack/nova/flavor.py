@@ -47,7 +47,10 @@ class Flavor(RestResource):
         update_allowed=True,
     )
     extra_specs: dict[str, Json] | None = prop(
-        "Settings for the scheduler and the hypervisor.", default=None, update_allowed=True
+        "Settings for the scheduler and the hypervisor.",
+        default=None,
+        update_allowed=True,
+        as_text=True,
     )
 
     attributes = {

@@ -65,6 +65,7 @@ class Server(Machine):
         "Keys and values that the guest can read. What is not text is written as JSON.",
         default={},
         update_allowed=True,
+        as_text=True,
     )
     tags: Annotated[list[str], Normalize(as_set)] | None = prop(
         "Labels to find it by.", default=None, update_allowed=True
