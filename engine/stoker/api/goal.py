@@ -33,9 +33,11 @@ def source(body: Fields, *, needs_template: bool = True) -> Source:
             raise Refusal(400, f'the file "{name}" must be text or a map')
     # A client that names its environment files also sends its own merge of them, for old servers.
     if names := body.texts("environment_files"):
-        return replace(Source.of(template, files=files), environments=tuple(names))
-    environment = body.get("environment", (str, dict))
-    return Source.of(template, environments=[environment] if environment else [], files=files)
+        given = replace(Source.of(template, files=files), environments=tuple(names))
+    else:
+        environment = body.get("environment", (str, dict))
+        given = Source.of(template, environments=[environment] if environment else [], files=files)
+    return replace(given, from_heat_api=True)
 
 
 def plan_options(body: Fields, *, patch: bool = False) -> PlanOptions:

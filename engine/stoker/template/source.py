@@ -28,6 +28,11 @@ def is_url(name: str) -> bool:
     return _URL.match(name) is not None
 
 
+def is_remote(name: str) -> bool:
+    """Whether a name is that of a file on another machine."""
+    return is_url(name) and not name.startswith("file:")
+
+
 def join(from_file: str, reference: str) -> str:
     """The name that a reference has when it is written in `from_file`."""
     if is_url(reference):
@@ -56,12 +61,14 @@ class Source:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)
     environments: tuple[str, ...] = ()
     """Names in `files`, in the order in which they merge."""
-    missing: Mapping[str, str] = field(default_factory=dict)
+    missing: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Why the loader could not read a name. It is a fault only if something uses that file."""
     folder: str = ""
     """What the names are relative to, for display."""
     documents: Mapping[str, Document] = field(default_factory=dict, compare=False, repr=False)
     """The files that the loader had to parse, so that nobody parses them again."""
+    from_heat_api: bool = False
+    """It came through Heat's API, where a mistake that Heat accepts is only a warning."""
 
     @classmethod
     def of(
