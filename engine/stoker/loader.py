@@ -19,11 +19,12 @@ from stoker.plugin.values import Json, did_you_mean
 from stoker.template import EvaluationError, Limits, Source
 from stoker.template.dialects import DIALECTS
 from stoker.template.document import Document
-from stoker.template.source import TEMPLATE_SUFFIXES, is_url, join, rebase
+from stoker.template.source import TEMPLATE_SUFFIXES, is_remote, join, rebase
 
 _MAY_REFER = re.compile(r"get_file|TemplateURL|\.yaml|\.template")
 _DEFAULT_LIMITS = Limits()
 _FETCH_SECONDS = 30
+_PRIVATE_FOLDERS = frozenset((".git", ".stoker"))
 
 
 def load(
@@ -33,39 +34,44 @@ def load(
     allow_urls: bool = False,
     limits: Limits = _DEFAULT_LIMITS,
     folder: str | Path = ".",
+    root: str | Path | Sequence[str | Path] = (),
 ) -> Source:
     """Read a request from paths, or with `allow_urls` from URLs too.
 
     Files are named relative to the template's folder, or, if it has none, to `folder`.
+    Nothing outside that folder is read, but for what lies in `root`, which is one more folder or
+    several. An environment, and the files in its folder, may also name what is in that folder.
+
     Raises `InvalidInput` if the template or an environment cannot be read. Any other file that
     cannot be is listed in `missing`, and is a fault only if the stack comes to use it.
     """
     if isinstance(environments, str | Path):
         raise TypeError("environments is a list")
-    is_local = template is not None and not _is_remote(str(template))
-    if is_local and os.path.isfile(path := _local_path(str(template))):  # noqa: PTH113 (it never raises)
+    is_local = template is not None and not is_remote(str(template))
+    if is_local and is_file(path := _local_path(str(template))):
         folder = path.parent
-    gatherer = _Gatherer(Path(folder), allow_urls, limits)
-    root = None if template is None else gatherer.given(str(template), is_environment=False)
+    roots = [_absolute(Path(folder)), *([root] if isinstance(root, str | Path) else root)]
+    gatherer = _Gatherer(Path(folder), [_real(each) for each in roots], allow_urls, limits)
+    main = None if template is None else gatherer.given(str(template), is_environment=False)
     names = tuple(gatherer.given(str(each), is_environment=True) for each in environments)
     if gatherer.faults:
         raise InvalidInput(gatherer.faults)
     gatherer.follow()
     shown = "" if Path(folder) == Path() else str(folder)
-    return Source(root, gatherer.texts, names, gatherer.missing, shown, gatherer.documents)
+    return Source(main, gatherer.texts, names, gatherer.missing, shown, gatherer.documents)
 
 
 class _Unreadable(Exception):
     """Says why a file could not be had."""
 
 
+class _OutOfReach(_Unreadable):
+    """The file lies where the file that names it may not read."""
+
+
 class _Reference(NamedTuple):
     name: str
     is_template: bool
-
-
-def _is_remote(name: str) -> bool:
-    return is_url(name) and not name.startswith("file:")
 
 
 def _local_path(name: str) -> Path:
@@ -74,14 +80,56 @@ def _local_path(name: str) -> Path:
     return Path(name)
 
 
+def is_file(path: Path) -> bool:
+    """Whether a path names a file in a folder, which a pipe and `/dev/stdin` do not."""
+    is_descriptor = re.fullmatch(r"/dev/stdin|/(dev|proc/self)/fd/\d+", str(path))
+    return not is_descriptor and os.path.isfile(path)  # noqa: PTH113 (it never raises)
+
+
 def _absolute(path: Path) -> Path:
     # Not `resolve`: ".." beside a link means what it does in a URL, as in Heat's client.
     return Path(os.path.normpath(path.absolute()))
 
 
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _confined(path: Path, roots: Sequence[Path]) -> Path:
+    """A path with its links followed. Raises `_OutOfReach`, whether or not there is such a file."""
+    try:
+        real = _real(path)
+    except ValueError:
+        raise _Unreadable("that is not a file's name") from None
+    holders = [root for root in roots if real.is_relative_to(root)]
+    if not holders:
+        reason = "is outside the folders that may be read"
+    elif all(_is_private(real, root) for root in holders):
+        reason = "is kept private by the home folder, by git or by stoker"
+    else:
+        return real
+    subject = "it" if real == _absolute(path) else "it leads through a link to a file that"
+    raise _OutOfReach(f"{subject} {reason}; allow its folder with --root, or root= in stoker.load")
+
+
+def _is_private(path: Path, root: Path) -> bool:
+    """Whether the way from a root to a file leads through a place where credentials are kept."""
+    home = _real(os.path.expanduser("~"))  # noqa: PTH111 (it never raises)
+    for name in path.relative_to(root).parts:
+        if name in _PRIVATE_FOLDERS or (root == home and name.startswith(".")):
+            return True
+        root /= name
+    return False
+
+
 class _Gatherer:
-    def __init__(self, folder: Path, allow_urls: bool, limits: Limits) -> None:
+    def __init__(
+        self, folder: Path, roots: Sequence[Path], allow_urls: bool, limits: Limits
+    ) -> None:
         self._folder = _absolute(folder)
+        self._roots = roots
+        self._environment_folders: dict[str, Path] = {}
+        self._out_of_reach: dict[str, str] = {}
         self._allow_urls = allow_urls
         self._limits = limits
         self._size = 0
@@ -93,16 +141,21 @@ class _Gatherer:
 
     def given(self, written: str, *, is_environment: bool) -> str:
         """Read a file that the user named, which unlike the others may be a pipe."""
-        name = written
-        if not _is_remote(written):
-            path = _absolute(_local_path(written))
-            # A pipe is in no folder, and its number differs from one run to the next.
-            in_folder = os.path.isfile(path)  # noqa: PTH113 (it never raises)
-            piped = f"<environment {len(self.texts)}>" if is_environment else "<template>"
-            relative = os.path.relpath(path, self._folder) if in_folder else piped
-            name = os.fsencode(relative).decode(errors="replace")
+        name, path = written, _local_path(written)
         try:
-            content = self._fetch(name) if is_url(name) else self._open(_local_path(written))
+            if is_remote(written):
+                content = self._fetch(written)
+            elif is_file(path):
+                name = os.fsencode(os.path.relpath(path, self._folder)).decode(errors="replace")
+                content = self._open(_confined(path, [*self._roots, _real(path.parent)]))
+                if is_environment:
+                    self._environment_folders[name] = _real(path.parent)
+            else:
+                # A pipe is in no folder, and its number differs from one run to the next.
+                name = f"<environment {len(self.texts)}>" if is_environment else "<template>"
+                content = self._open(path)
+                if not content.strip() and written != os.devnull:
+                    raise _Unreadable("it is empty; did the command that writes it fail?")
             self._keep(name, _decode(content), is_environment)
         except _Unreadable as error:
             what = "environment" if is_environment else "template"
@@ -117,28 +170,49 @@ class _Gatherer:
             except EvaluationError:
                 continue  # whoever uses it reports why, along with every other fault
             finder = _in_environment if is_environment else _in_template
+            roots = self._reach(name)
             for reference in finder(document.data, name):
                 # What a fetched file asks for is not even noted, lest it spoil a local name.
-                if _is_remote(reference.name) or not _is_remote(name):
-                    self._gather(reference)
+                if is_remote(reference.name) or not is_remote(name):
+                    self._gather(reference, roots)
+        # What one file may not read, another may have.
+        self.missing |= {k: why for k, why in self._out_of_reach.items() if k not in self.texts}
 
-    def _gather(self, reference: _Reference) -> None:
+    def _reach(self, name: str) -> Sequence[Path]:
+        """The folders that a file may read from."""
+        folders = self._environment_folders
+        if name in folders:
+            return [*self._roots, folders[name]]
+        if not folders or is_remote(name):
+            return self._roots
+        path = _real(self._path(name))
+        # A template gains nothing by lying below an environment's folder, or by being mapped to.
+        if path.is_relative_to(self._roots[0]):
+            return self._roots
+        return [*self._roots, *(each for each in folders.values() if path.is_relative_to(each))]
+
+    def _path(self, name: str) -> Path:
+        return _absolute(self._folder / _local_path(name))
+
+    def _gather(self, reference: _Reference, roots: Sequence[Path]) -> None:
         name = reference.name
         if name in self.texts or name in self.missing:
             return
-        if len(self.texts) + len(self.missing) >= self._limits.files:
+        if len(self.texts) + len(self.missing) + len(self._out_of_reach) >= self._limits.files:
             raise InvalidInput([Fault(f"the number of files is {self._limits.past('files')}")])
         try:
-            if _is_remote(name):
+            if is_remote(name):
                 content = self._fetch(name)
             else:
-                content = self._open(_absolute(self._folder / _local_path(name)), regular=True)
+                content = self._open(_confined(self._path(name), roots), regular=True)
             try:
                 text = _decode(content)
             except _Unreadable:
                 if reference.is_template:
                     raise
                 text = base64.encodebytes(content).decode()  # as Heat's client sends it
+        except _OutOfReach as error:
+            self._out_of_reach[name] = str(error)
         except _Unreadable as error:
             self.missing[name] = str(error)
         else:

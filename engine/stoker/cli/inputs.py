@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from stoker.cli import options, setup
+from stoker.cli.project import project_root
 from stoker.errors import Rejected
 
 if TYPE_CHECKING:
     from stoker.cli.invocation import Invocation
     from stoker.template.source import Source
+
+root_flag = click.option(
+    "--root",
+    "roots",
+    metavar="FOLDER",
+    type=click.Path(exists=True, file_okay=False),
+    multiple=True,
+    help="Let templates read from this folder too, besides the project and their own.",
+)
 
 flags = options.bundle(
     click.option("-t", "--template", type=options.FILE, help="The root template."),
@@ -32,6 +44,7 @@ flags = options.bundle(
         help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
     ),
     click.option("--allow-urls", is_flag=True, help="Fetch the files that are named by URL."),
+    root_flag,
 )
 
 
@@ -41,9 +54,10 @@ class Inputs:
 
     template: str | None
     environments: tuple[str, ...]
-    values: dict[str, str]
+    values: dict[str, str] = field(repr=False)
     value_files: dict[str, str]
     allow_urls: bool
+    roots: tuple[str, ...]
 
     def __post_init__(self) -> None:
         if both := self.values.keys() & self.value_files:
@@ -55,13 +69,29 @@ class Inputs:
         from stoker.loader import load
 
         cli.source = load(
-            self.template, self.environments, allow_urls=self.allow_urls, limits=setup.limits(cli)
+            self.template,
+            self.environments,
+            allow_urls=self.allow_urls,
+            limits=setup.limits(cli),
+            root=self._readable(),
         )
         return cli.source
 
+    def _readable(self) -> list[Path]:
+        """What templates may read: the project, the files that were given, and their folders."""
+        from stoker.loader import is_file
+
+        given = filter(None, (self.template, *self.environments))
+        files = [Path(each) for each in given if is_file(Path(each))]
+        folders = [project_root(), *(each.parent for each in files)]
+        # The home folder is nobody's project, though a command may be run there.
+        home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 (it never raises)
+        narrow = [each for each in folders if not home.is_relative_to(each.resolve())]
+        return [*narrow, *files, *map(Path, self.roots)]
+
     def parameters(self, cli: Invocation) -> dict[str, str]:
-        texts = {name: read_text(cli, path) for name, path in self.value_files.items()}
-        return self.values | {name: _as_value(text) for name, text in texts.items()}
+        files = self.value_files.items()
+        return self.values | {name: _read_value(cli, name, path) for name, path in files}
 
 
 def read_text(cli: Invocation, path: str) -> str:
@@ -79,7 +109,14 @@ def read_text(cli: Invocation, path: str) -> str:
     return text
 
 
-def _as_value(text: str) -> str:
+def _read_value(cli: Invocation, name: str, path: str) -> str:
+    text = read_text(cli, path)
+    # A command that fails to fetch a secret prints nothing, or only a newline.
+    if not text.strip():
+        raise Rejected(
+            f'{"stdin" if path == "-" else path} is empty, so it gives no value for "{name}"; '
+            f"if the value is meant to be empty, write -P {name}="
+        )
     # An editor ends a password with a newline that is no part of it; a key's last one is.
     return text.removesuffix("\n") if text.count("\n") == 1 else text
 

@@ -36,6 +36,7 @@ from stoker.plugin.values import Json
     metavar="NAME=FILE",
     help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
 )
+@inputs.root_flag
 @options.timeout
 @options.running
 async def adopt(
