@@ -6,6 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from stoker import Catalog, Engine, MemoryStore, validate
 from stoker.errors import InvalidInput
 from stoker.loader import load
 from stoker.template import EvaluationError, Files, Limits
@@ -66,7 +67,7 @@ def test_get_file_is_exact_or_else_base64(tmp_path):
 
 def test_absolute_paths_and_file_urls(tmp_path):
     target = write(tmp_path, {"a b.txt": "found"})
-    source = load(write(tmp_path, {"sub/t.yaml": reading(target, target.as_uri())}))
+    source = load(write(tmp_path, {"sub/t.yaml": reading(target, target.as_uri())}), root=tmp_path)
     files = Files(source.files)
     assert [files.texts[files.locate(n, "t.yaml")] for n in (str(target), target.as_uri())] == [
         "found"
@@ -129,6 +130,80 @@ def test_only_a_file_that_may_name_another_is_parsed(tmp_path):
     assert list(load(write(tmp_path, files)).documents) == ["t.yaml"]
 
 
+@pytest.mark.parametrize("way", ["dots", "absolute", "url", "link", "linked folder", "absent"])
+def test_nothing_outside_the_root_is_read(tmp_path, way):
+    private = write(tmp_path, {"upload-private/key": "secret", "upload/own": "found"})
+    (tmp_path / "upload/link").symlink_to(private)
+    (tmp_path / "upload/folder").symlink_to(private.parent)
+    (tmp_path / "upload/inner").symlink_to("own")
+    name = {
+        "dots": "../upload-private/key",
+        "absolute": str(private),
+        "url": private.as_uri(),
+        "link": "link",
+        "linked folder": "folder/key",
+        "absent": "../upload-private/kez",
+    }[way]
+    template = write(tmp_path, {"upload/t.yaml": reading(name, "inner")})
+    source = load(template)
+    assert (source.files.keys(), source.files["inner"]) == ({"t.yaml", "inner"}, "found")
+    assert "outside" in source.missing[name]
+    assert "root=" in source.missing[name]
+    assert load(template, root=private.parent).files.get(name) == (
+        None if way == "absent" else "secret"
+    )
+
+
+def test_a_given_file_that_is_a_link_stays_inside_the_root_too(tmp_path):
+    other = write(tmp_path, {"other/t.yaml": hot(""), "upload/own": ""})
+    (link := tmp_path / "upload/t.yaml").symlink_to(other)
+    for arguments in ([link], [None, [link]]):
+        with pytest.raises(InvalidInput, match="through a link"):
+            load(*arguments)
+    (tmp_path / "current").symlink_to("other")
+    assert load(tmp_path / "current/t.yaml").files == load(link, root=[other.parent]).files
+
+
+def test_an_environment_reaches_its_own_folder_and_lends_it_to_no_template(tmp_path):
+    files = {
+        "host/upload/t.yaml": reading("../key", "../lib.yaml"),
+        "host/upload/mapped.yaml": reading("../key"),
+        "host/env.yaml": "resource_registry:\n  A::A: lib.yaml\n  A::B: upload/mapped.yaml\n"
+        "  A::C: ../far.yaml\n  resources: {r: {base_url: .., A::D: farther.yaml}}",
+        "host/lib.yaml": reading("boot.sh"),
+        **dict.fromkeys(["host/boot.sh", "host/key", "far.yaml", "farther.yaml"], ""),
+    }
+    source = load(write(tmp_path, files), [tmp_path / "host/env.yaml"])
+    assert source.missing.keys() == {"../key", "../../far.yaml", "../../farther.yaml"}
+    assert {"../lib.yaml", "../boot.sh", "../upload/mapped.yaml"} <= source.files.keys()
+
+
+def test_a_root_does_not_open_the_places_where_credentials_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    private = [".ssh/id_rsa", ".netrc", "app/.git/config", "app/.stoker/state.db"]
+    files = dict.fromkeys([*private, "app/.bashrc"], "")
+    template = write(tmp_path, {"t.yaml": reading(*files), **files})
+    assert list(load(template).missing) == private
+    assert list(load(template, root=tmp_path / ".ssh").missing) == private[1:]
+
+
+def test_an_empty_pipe_is_no_environment(tmp_path):
+    out, into = os.pipe()
+    os.close(into)
+    with pytest.raises(InvalidInput, match="environment: it is empty"):
+        load(None, [f"/dev/fd/{out}"])
+    os.close(out)
+    assert len(load(None, [os.devnull, write(tmp_path, {"e.yaml": ""})]).environments) == 2
+
+
+def test_a_source_shows_no_content(tmp_path):
+    files = {"t.yaml": reading("a", "https://u:hunter2@host.invalid/a"), "a": "hunter2"}
+    environment = write(tmp_path, {"e.yaml": "parameters: {a: hunter2} # a.yaml"})
+    shown = repr(load(write(tmp_path, files), [environment]))
+    assert "t.yaml" in shown
+    assert "hunter2" not in shown
+
+
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     class Handler(SimpleHTTPRequestHandler):
@@ -155,3 +230,89 @@ def test_a_fetched_template_reads_from_its_site_and_never_from_disk(tmp_path, si
         load(f"{site}/a/t.yaml")
     with pytest.raises(InvalidInput, match="file_size"):
         load(f"{site}/a/t.yaml", allow_urls=True, limits=Limits(file_size=10))
+
+
+ON_HOST = "{type: Local::File, properties: {path: made, content: x}}"
+HOST = Catalog(host_access=True)
+
+
+def holding(resource):
+    return hot(f"resources: {{r: {resource}}}")
+
+
+@pytest.mark.parametrize(
+    ("template", "environment"),
+    [
+        (holding("{type: SITE/host.yaml}"), ""),
+        (holding("{type: SITE/outer.yaml}"), ""),
+        (holding("{type: SITE/group.yaml}"), ""),
+        (
+            holding(
+                "{type: AWS::CloudFormation::Stack, properties: {TemplateURL: SITE/host.yaml}}"
+            ),
+            "",
+        ),
+        (holding("{type: A::B}"), "resource_registry: {base_url: SITE, A::B: host.yaml}"),
+        (holding("{type: SITE/mapped.yaml}"), "resource_registry: {A::B: own.yaml}"),
+        (holding("{type: SITE/mapped.yaml}"), "resource_registry: {A::B: Local::File}"),
+    ],
+)
+async def test_a_fetched_template_gets_no_type_that_touches_the_host(
+    tmp_path, site, template, environment
+):
+    files = {
+        "t.yaml": template.replace("SITE", site),
+        "e.yaml": environment.replace("SITE", site),
+        "own.yaml": holding(ON_HOST),
+        "site/host.yaml": holding(ON_HOST),
+        "site/outer.yaml": holding("{type: host.yaml}"),
+        "site/mapped.yaml": holding("{type: A::B}"),
+        "site/group.yaml": holding(
+            f"{{type: OS::Heat::ResourceGroup, properties: {{resource_def: {ON_HOST}}}}}"
+        ),
+    }
+    source = load(write(tmp_path, files), [tmp_path / "e.yaml"], allow_urls=True)
+    async with Engine(MemoryStore(), catalog=HOST) as engine:
+        for each in (source, load(f"{site}/host.yaml", allow_urls=True)):
+            with pytest.raises(InvalidInput, match=r'"Local::File" acts on this machine.*by URL'):
+                await engine.plan("s", each)
+
+
+@pytest.mark.parametrize(
+    ("mapping", "refused"),
+    [
+        ("A::B: Local::File", "Local::File"),
+        ("A::*: Local::F*", "Local::File"),
+        ("resources: {r: {A::B: Local::File}}", "Local::File"),
+        ("A::B: Own::Type", "own.yaml"),
+        ("A::B: leaf.yaml", None),
+        ("A::B: OS::Heat::None", None),
+    ],
+)
+async def test_a_fetched_environment_maps_to_nothing_on_the_host(tmp_path, site, mapping, refused):
+    files = {
+        "t.yaml": hot(f"resources: {{r: {{type: A::B}}, own: {ON_HOST}}}"),
+        "e.yaml": "resource_registry: {Own::Type: own.yaml}",
+        "own.yaml": hot(""),
+        "site/leaf.yaml": hot(""),
+        "site/e.yaml": f"resource_registry:\n  {mapping}",
+    }
+    source = load(write(tmp_path, files), [tmp_path / "e.yaml", f"{site}/e.yaml"], allow_urls=True)
+    if refused is None:
+        assert len((await validate(source, catalog=HOST)).resources) == 2
+    else:
+        with pytest.raises(InvalidInput, match=f'"{refused}" is on this machine or acts on it'):
+            await validate(source, catalog=HOST)
+
+
+async def test_what_a_fetched_template_has_on_the_host_may_stay_but_not_change(
+    tmp_path, site, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    template = write(tmp_path, {"site/t.yaml": holding(ON_HOST)})
+    async with Engine(MemoryStore(), catalog=HOST) as engine:
+        await (await engine.apply("s", load(template))).outputs()
+        assert (await engine.plan("s", load(f"{site}/t.yaml", allow_urls=True))).empty
+        write(tmp_path, {"site/t.yaml": holding(ON_HOST.replace("x}", "y}"))})
+        with pytest.raises(InvalidInput, match="by URL"):
+            await engine.plan("s", load(f"{site}/t.yaml", allow_urls=True))

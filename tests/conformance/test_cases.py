@@ -11,4 +11,6 @@ CATALOG = Catalog()
 async def test_case(case):
     with VirtualClock() as clock:
         async with Engine(MemoryStore(), catalog=CATALOG, clock=clock) as engine:
-            await Trial(engine).run(case)
+            if case.get("mistake"):
+                assert (await Trial(engine).observe(case["steps"][0]))["status"] == "rejected"
+            await Trial(engine, from_heat_api=case.get("mistake", False)).run(case)

@@ -2,13 +2,14 @@
 
 import re
 import uuid
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import anyio
 import yaml
 
-from stoker import Rejected
+from stoker import Rejected, Source
 
 CASES = [
     case
@@ -43,8 +44,8 @@ def same(want, got):
 
 
 class Trial:
-    def __init__(self, engine):
-        self.engine = engine
+    def __init__(self, engine, from_heat_api=False):
+        self.engine, self.from_heat_api = engine, from_heat_api
         self.name = f"case-{uuid.uuid4().hex[:12]}"
         self.stack = None
         self.ids = {}
@@ -61,11 +62,14 @@ class Trial:
         engine, name, verb = self.engine, self.name, step["do"]
         match verb:
             case "create" | "update" | "patch":
-                return await engine.apply(
-                    name,
+                source = Source.of(
                     text(step["template"]) if "template" in step else None,
                     environments=[text(step["environment"])] if "environment" in step else [],
                     files={key: text(file) for key, file in step.get("files", {}).items()},
+                )
+                return await engine.apply(
+                    name,
+                    replace(source, from_heat_api=self.from_heat_api),
                     parameters=step.get("parameters", {}),
                     existing=verb == "patch",
                     clear_parameters=step.get("clear_parameters", ()),

@@ -44,7 +44,7 @@ async def test_every_fault_is_found_in_one_pass_and_listed_once():
         ("<template>:6:9", False),
         ("<template>:11:51", False),
         ("<template>:13:15", False),
-        ("web.yaml:7:18", True),
+        ("web.yaml:7:18", False),
         ("web.yaml:7:32", False),
     ]
     for fault, meant in zip(

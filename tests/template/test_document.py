@@ -119,18 +119,8 @@ def test_a_syntax_error_quotes_no_value(text):
         '{"heat_template_version": "wallaby",\n"description": "a",\n"description": "b"}',
     ],
 )
-def test_a_repeated_key_is_a_warning(text):
+def test_of_a_repeated_key_the_later_wins(text):
     stack = Stack(text)
     [warning] = stack.warnings
     assert (stack.template.description, warning.location.line) == ("b", 3)
     assert "on line 2 is lost" in warning.message
-
-
-def test_traps_are_found_by_path():
-    text = "resources: {r: {type: A::B, properties: {a: &m 0755, b: [1.10, 7, '08', true], c: *m}}}"
-    definition = Stack(hot(text)).instance.resources["r"]
-    assert '"493"' in definition.trap("properties", "a")
-    assert definition.trap("properties", "c") == definition.trap("properties", "a")
-    assert '"1.1"' in definition.trap("properties", "b", 0)
-    assert [definition.trap("properties", "b", n) for n in (1, 2, 3, 4)] == [None] * 4
-    assert "755" not in definition.trap("properties", "a", secret=True)

@@ -142,7 +142,7 @@ def test_a_fault_says_where_and_what_was_meant():
                 - get_param: flavour
     """)
     )
-    values, _ = stack.instance.properties(stack.instance.resources["web"], stack, stack.report)
+    values, *_ = stack.instance.properties(stack.instance.resources["web"], stack, stack.report)
     assert values == {"fine": 1, "sizes": UNKNOWN}
     assert [str(fault) for fault in stack.errors] == [
         "t.yaml:9:11: resources.web.properties.sizes[0]: "

@@ -171,7 +171,7 @@ def test_properties_name_their_secrets_and_may_be_a_call():
     """)
     )
     assert [
-        stack.instance.properties(d, stack, Report()) for d in stack.instance.resources.values()
+        stack.instance.properties(d, stack, Report())[:2] for d in stack.instance.resources.values()
     ] == [
         ({"a": ["k"], "b": 1}, {"a"}),
         ({"a": "k", "b": 1}, {"a", "b"}),

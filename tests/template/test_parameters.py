@@ -89,31 +89,6 @@ def test_custom_constraints_are_handed_back_for_known_values():
     assert bind(declaration, UNKNOWN).bound.custom == []
 
 
-def test_traps_in_defaults_and_environments():
-    stack = Stack(
-        hot("""
-            parameters:
-              mode: {type: string, default: 0755}
-              bits: {type: number, default: 0755}
-              pin: {type: string, hidden: true}
-        """),
-        environments=["parameters: {pin: 0123, bits: 010}\nparameter_defaults: {release: 1.10}"],
-        files={"child.yaml": hot("parameters: {release: {type: string}}")},
-    )
-    assert [(w.location.path, w.message) for w in stack.warnings] == [
-        (
-            "parameters.mode.default",
-            '0755 is read as a number, and becomes the text "493"; write "0755"',
-        ),
-        ("parameters.pin", "this is read as a number, which changes its text; put it in quotes"),
-        (
-            "parameter_defaults.release",
-            '1.10 is read as a number, and becomes the text "1.1"; write "1.10"',
-        ),
-    ]
-    assert stack.bound.defaulted == {"mode"}
-
-
 def test_parameter_defaults_may_set_the_region():
     template = {
         "AWSTemplateFormatVersion": "2010-09-09",

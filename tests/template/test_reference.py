@@ -9,7 +9,7 @@ import yaml
 
 from stoker.template import Limits
 from stoker.template.dialects import DIALECTS
-from tests.template.support import Stack, value_of
+from tests.template.support import Stack, hot, value_of
 
 PAGE = (Path(__file__).parents[2] / "docs" / "templates.md").read_text(encoding="utf-8")
 
@@ -33,6 +33,14 @@ def test_the_template_and_the_environment():
 @pytest.mark.parametrize("row", rows("| Example | Result |"), ids=lambda row: row[0].split(":")[0])
 def test_the_examples_of_functions(row):
     assert value_of(yaml.safe_load(row[0])) == yaml.safe_load(row[1])
+
+
+def test_the_examples_of_misread_scalars():
+    cells = rows("| Written | What Heat does |")[0]
+    written, texts = (re.findall(r"`([^`]+)`", f"`{cells[0]}"), re.findall(r"`([^`]+)`", cells[1]))
+    for scalar, text in zip(written, texts, strict=True):
+        stack = Stack(hot(f"parameters: {{p: {{type: string, default: {scalar}}}}}"))
+        assert (stack.bound.values["p"], len(stack.report.mistakes)) == (text, 1)
 
 
 def test_every_version_and_function_is_named():

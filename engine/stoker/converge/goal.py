@@ -74,8 +74,12 @@ class Goal:
         self.environment = Environment.from_json(revision.environment)
         self.lenient = False
         """Let pass the faults in nested parameters that Heat's `validate` does."""
+        self.strict = source is not None and not source.from_heat_api
+        """Refuse the mistakes that `last` does not have. A goal from the ledger has no source."""
+        self.last: Revision | None = None
+        """The goal that this one follows."""
         self.report = Report()
-        """The faults that do not depend on any value."""
+        """The faults that do not depend on any value, and the templates' mistakes."""
         self.templates: dict[str, Template | None] = {}
         self._documents = dict(source.documents) if source else {}
         self.pace = Pace(setup.turns)

@@ -11,6 +11,8 @@ from stoker.errors import Location
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Invalid, Json, Member
 from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Template, Values
+from stoker.template.misreads import Span
+from stoker.template.source import is_remote
 
 
 class Spec(Protocol):
@@ -33,7 +35,7 @@ class Spec(Protocol):
 
     def locate(self, *path: str | int) -> Location: ...
 
-    def trap(self, *path: str | int, secret: bool = False) -> str | None: ...
+    def span(self, *path: str | int) -> Span: ...
 
 
 class Written(NamedTuple):
@@ -44,6 +46,11 @@ class Written(NamedTuple):
     metadata: Json = {}
     secret_metadata: bool = False
     update_policy: Json = None
+    spans: Mapping[str, Sequence[Span]] = {}
+    """What the functions of each property have read."""
+
+    def __repr__(self) -> str:
+        return "Written(...)"
 
 
 class Place(NamedTuple):
@@ -94,6 +101,12 @@ class Level:
         """Whether it, or a stack around it, is made from this template."""
         return self.place.file == file or (self.parent is not None and self.parent.lies_in(file))
 
+    def fetched_template(self) -> str | None:
+        """The URL of the template, if any, that this stack or one around it was fetched from."""
+        if is_remote(self.place.file):
+            return self.place.file
+        return self.parent.fetched_template() if self.parent else None
+
     def reader(self) -> Reader:
         return Reader(self.subjects, self.specs)
 
@@ -119,12 +132,12 @@ class TemplateLevel(Level):
     def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
         instance, definition = self.instance, self.instance.resources[spec.name]
         own = Report() if lenient else report
-        properties, secret = instance.properties(definition, reader, own)
+        properties, secret, spans = instance.properties(definition, reader, own)
         if lenient:
             for fault in own.faults:
                 report.add(fault._replace(warning=True))
         if definition.metadata is None and definition.update_policy is None:
-            return Written(properties, secret)
+            return Written(properties, secret, spans=spans)
         found: list[tuple[Json, bool]] = []
         for key in ("metadata", "update_policy"):
             try:
@@ -137,7 +150,7 @@ class TemplateLevel(Level):
                 value = UNKNOWN
             found.append((value, hidden))
         (metadata, secret_metadata), (update_policy, _) = found
-        return Written(properties, secret, metadata or {}, secret_metadata, update_policy)
+        return Written(properties, secret, metadata or {}, secret_metadata, update_policy, spans)
 
 
 class MemberSpec:
@@ -159,8 +172,8 @@ class MemberSpec:
     def locate(self, *path: str | int) -> Location:
         return self.holder.locate(*self._within_holder(path))
 
-    def trap(self, *path: str | int, secret: bool = False) -> str | None:
-        return self.holder.trap(*self._within_holder(path), secret=secret)
+    def span(self, *path: str | int) -> Span:
+        return self.holder.span(*self._within_holder(path))
 
 
 class MemberLevel(Level):
@@ -171,11 +184,13 @@ class MemberLevel(Level):
         holder: Spec,
         secret: frozenset[str] | None,
         secrets: Json,
+        spans: Mapping[str, Sequence[Span]],
     ) -> None:
         """`secret` names the holder's secret properties. With None, every member is secret."""
         self._members: dict[str, MemberSpec] = {}
         super().__init__(place, self._members, secrets)
         self._holder, self._secret = holder, secret
+        self._spans = list(dict.fromkeys(span for each in spans.values() for span in each))
         self.add(members)
 
     def add(self, members: Mapping[str, Member]) -> None:
@@ -202,7 +217,9 @@ class MemberLevel(Level):
         if (properties := member.properties) is UNKNOWN:  # type: ignore[comparison-overlap]
             return Written(UNKNOWN)
         hidden = frozenset(properties if secret else ())
-        return Written(properties, hidden, member.metadata or {}, secret and bool(member.metadata))
+        metadata = member.metadata or {}
+        spans = dict.fromkeys(properties, self._spans) if self._spans else {}
+        return Written(properties, hidden, metadata, secret and bool(metadata), spans=spans)
 
 
 def _check_edges(edges: Mapping[str, Sequence[str]], names: Mapping[str, object]) -> None:

@@ -1,22 +1,25 @@
 """Makes a whole plan: checks the goal, applies the edits to a copy of the ledger, and walks it."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from stoker.converge.census import Census
 from stoker.converge.decide import same
 from stoker.converge.differences import difference
 from stoker.converge.edits import make_edits
+from stoker.converge.environments import check_defaults, check_fetched_mappings, check_marked_names
 from stoker.converge.goal import Goal, Unreadable
 from stoker.converge.level import TemplateLevel, identity_of
 from stoker.converge.lookups import Oracle
+from stoker.converge.mistakes import new_mistakes
 from stoker.converge.plan import Difference, Edits, Op, Step
 from stoker.converge.planner import Planner
 from stoker.converge.site import Site, explain
 from stoker.converge.subject import Outcome
 from stoker.converge.walk import TooMany
 from stoker.errors import Fault, InvalidInput, Location
-from stoker.plugin import UNKNOWN, Json, ResourceError, did_you_mean
+from stoker.plugin import UNKNOWN, Action, Json, ResourceError, did_you_mean
 from stoker.template import EvaluationError, Report, Template
 
 
@@ -71,9 +74,17 @@ async def preview(
     if root and not site.pace.stopping:
         outputs = await found.outputs(root, found.report)
         _check_edits(found, edits)
-        _check_defaults(goal, found.report)
+        check_defaults(goal, root.template, report)
+        check_marked_names(goal, root.template, report)
+    if goal.strict:
+        check_fetched_mappings(goal, report)
     for fault in (*goal.report.faults, *found.report.faults):
         report.add(fault)
+    if goal.strict and action != Action.ADOPT:
+        mistakes = [*report.mistakes, *goal.report.mistakes]
+        walk = partial(_evaluate_all, site)
+        for mistake in await new_mistakes(goal, mistakes, walk, idle=not found.steps):
+            report.add(mistake.fault._replace(warning=False))
     faults = sorted(report.faults, key=lambda fault: fault.location[:3])
     if report.errors or root is None:
         raise InvalidInput(faults)
@@ -138,6 +149,13 @@ async def _walk(
     return planner, root
 
 
+async def _evaluate_all(site: Site, goal: Goal) -> None:
+    """Plan a goal only for the mistakes that this adds to its report."""
+    planner, root = await _walk(site, goal, Edits(), Action.UPDATE, False, predict=True)
+    if root:
+        await planner.outputs(root, Report())
+
+
 def _check_edits(planner: Planner, edits: Edits) -> None:
     reached = {step.path for step in planner.steps if step.op not in (Op.DELETE, Op.RETAIN)}
     unseen = tuple(f"{step.path}/" for step in planner.steps if step.open)
@@ -146,16 +164,6 @@ def _check_edits(planner: Planner, edits: Edits) -> None:
             what = "import" if path in edits.imports else "move"
             hint = did_you_mean(path, reached)
             planner.report.error(f'the template has no resource "{path}" to {what} to', hint=hint)
-
-
-def _check_defaults(goal: Goal, report: Report) -> None:
-    """A misspelt key of `parameter_defaults` would do nothing, and Heat would not say so."""
-    declared = {name for each in goal.templates.values() if each for name in each.parameters}
-    for name in goal.environment.parameter_defaults:
-        if name not in declared:
-            location = goal.environment.locate("parameter_defaults", name)
-            message = f'no template in use has the parameter "{name}"'
-            report.warn(message, location, did_you_mean(name, declared))
 
 
 def _output_changes(site: Site, outputs: Mapping[str, Outcome]) -> tuple[Difference, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import cast
 
@@ -14,6 +14,7 @@ from stoker.converge.goal import TEMPLATE, Goal, Kind, Unreadable, off_loop
 from stoker.converge.implied import implied_edges, takes_part
 from stoker.converge.level import Level, MemberLevel, Place, TemplateLevel, Written, identity_of
 from stoker.converge.lookups import Oracle, Questions
+from stoker.converge.plan import Op
 from stoker.converge.scheduler import Halt, run_graph
 from stoker.converge.secrets import redact, secrets_of
 from stoker.converge.site import Site, storable
@@ -23,6 +24,7 @@ from stoker.converge.wanting import (
     bind,
     check_custom,
     check_definition,
+    check_host_access,
     first_questions,
     want,
 )
@@ -53,6 +55,7 @@ from stoker.template import (
     bind_parameters,
     instantiate,
 )
+from stoker.template.misreads import Span
 
 
 class Walk(ABC):
@@ -96,9 +99,17 @@ class Walk(ABC):
             section = "parameters" if name in environment.parameters else "parameter_defaults"
             return environment.locate(section, name)
 
+        def spans(name: str, is_given: bool) -> Sequence[Span]:
+            if goal.revision.parameters.get(name) is not None:
+                return ()
+            section = "parameters" if is_given else "parameter_defaults"
+            return environment.spans.get((section, name), ())
+
         defaults = environment.parameter_defaults
         given = self.root_parameters(template)
-        values = bind_parameters(template, given, defaults, report, locate=locate, nested=False)
+        values = bind_parameters(
+            template, given, defaults, report, locate=locate, nested=False, spans=spans
+        )
         await check_custom(values, Questions(self.oracle, {}, patient=False), report)
         place = Place(
             "", self.book.stack.id, identity, environment.registry(goal.is_type), template.file
@@ -150,7 +161,7 @@ class Walk(ABC):
             if any(member.type is UNKNOWN for member in child.members.values()):  # type: ignore[comparison-overlap]
                 raise NotYetKnown
             secret = None if node.borrows else wanted.secret
-            return MemberLevel(place, child.members, node.spec, secret, node.secrets)
+            return MemberLevel(place, child.members, node.spec, secret, node.secrets, node.spans)
         policy = node.spec.deletion_policy
         facade = Facade(wanted.metadata, policy, wanted.raw_update_policy, wanted.secret_metadata)
         place = place._replace(file=template.file)
@@ -290,6 +301,8 @@ class Walk(ABC):
         check_definition(node, kind)
         written = await self._written(node, kind)
         current, retired = await self._rows(node, kind)
+        if current is None:
+            check_host_access(node, kind)
         questions = first_questions(self.oracle, node, self.is_patient(node))
         wanted = await want(self.goal, node, kind, written, questions)
         self.vet(node)
@@ -302,6 +315,8 @@ class Walk(ABC):
             choice = await newcomers.adopt(self.site, node, wanted, current)
         elif wanted.external_id is None and (imported or (current and current.external)):
             choice = await newcomers.take_over(self.site, node, wanted, choice, imported)
+        if choice.decision.op is not Op.KEEP:  # what a stack has already may stay as it is
+            check_host_access(node, kind)
         return wanted, choice
 
     async def _written(self, node: Node, kind: Kind) -> Written:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 
@@ -13,10 +13,11 @@ from stoker.converge.lookups import Oracle, Questions
 from stoker.converge.secrets import redact
 from stoker.converge.subject import Leaf
 from stoker.errors import Fault, Location
-from stoker.plugin import UNKNOWN, Json, Refused, Struct
-from stoker.plugin.pipeline import Problem, prepare
+from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
+from stoker.plugin.pipeline import Prepared, Problem, prepare
 from stoker.plugin.struct import build, schema_of
-from stoker.template import Report, Template, Values, bind_parameters
+from stoker.template import EvaluationError, Report, Template, Values, bind_parameters
+from stoker.template.misreads import Span, check_text
 
 _is_marked = attrgetter("marked")
 
@@ -24,7 +25,18 @@ _is_marked = attrgetter("marked")
 class Node:
     """One resource, while a walk visits it."""
 
-    __slots__ = ("after", "borrows", "level", "marked", "name", "path", "report", "secrets", "spec")
+    __slots__ = (
+        "after",
+        "borrows",
+        "level",
+        "marked",
+        "name",
+        "path",
+        "report",
+        "secrets",
+        "spans",
+        "spec",
+    )
 
     def __init__(self, level: Level, name: str) -> None:
         self.level, self.name, self.spec = level, name, level.specs[name]
@@ -34,6 +46,8 @@ class Node:
         """Its type has read a peer that holds a secret."""
         self.secrets: list[Json] = [level.secrets]
         """Every secret that it could have been made from."""
+        self.spans: Mapping[str, Sequence[Span]] = {}
+        """What the functions of each of its properties have read."""
         self.after = [level.subjects[each] for each in level.requires(name)]
         """What it requires."""
         self.marked = level.marked or any(map(_is_marked, self.after))
@@ -53,7 +67,7 @@ async def want(
 ) -> Wanted:
     """The one pipeline, for every action. Faults go to the node's report, and become `UNKNOWN`."""
     spec, report = node.spec, node.report
-    properties, parameters = written.properties, None
+    properties, parameters, node.spans = written.properties, None, written.spans
     if properties is UNKNOWN:
         names = kind.template.parameters if kind.template else schema_of(kind.cls).properties
         properties = dict.fromkeys(names, UNKNOWN)
@@ -64,7 +78,6 @@ async def want(
         given = partial(spec.locate, "properties")
         parameters = await bind(goal, kind.template, properties, given, node, questions, written)
         values, secret = parameters.values, parameters.secret
-        _warn_of_traps(spec, report, _text_parameters(kind.template, properties), secret)
     else:
         prepared = await prepare(kind.cls, properties, questions, written.secret)
         values, secret = prepared.values, prepared.secret
@@ -72,7 +85,7 @@ async def want(
             values = {name: _known_or_null(value) for name, value in values.items()}
         elif (prepared.problems or prepared.texts) and spec.external_id is None:
             _add_problems(spec, report, "properties", prepared.problems)
-            _warn_of_traps(spec, report, prepared.texts, secret)
+            _check_texts(node, properties, prepared, goal.report)
         if secret:
             node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
     for name, miss in questions.deferred:
@@ -120,6 +133,15 @@ async def bind(
         given = {name: UNKNOWN for name in unset if name not in defaults} | {
             name: value for name, value in given.items() if name in declared or not is_deep
         }
+
+    def spans(name: str, is_given: bool) -> Sequence[Span]:
+        if not is_given:
+            return goal.environment.spans.get(("parameter_defaults", name), ())
+        if as_properties:
+            return [node.spec.span("properties", name), *node.spans.get(name, ())]
+        read = (span for each in node.spans.values() for span in each)
+        return [node.spec.span("properties").under(name), *read]
+
     values = bind_parameters(
         template,
         given,
@@ -132,6 +154,7 @@ async def bind(
         ),
         nested=as_properties,
         secret=written.secret,
+        spans=spans,
     )
     if values.secret:
         node.secrets.append([values.values.get(name) for name in values.secret])
@@ -162,6 +185,17 @@ def check_definition(node: Node, kind: Kind) -> None:
         report.error(message, spec.locate("deletion_policy"), "use Delete or Retain")
     if spec.external_id is not None and kind.nested:
         report.error("a nested stack cannot be external", spec.locate("external_id"))
+
+
+def check_host_access(node: Node, kind: Kind) -> None:
+    """Raises `EvaluationError` for a type that touches the host, in a template that was fetched."""
+    if kind.cls.traits.touches_host and (url := node.level.fetched_template()):
+        raise EvaluationError(
+            f'the type "{kind.target.name}" acts on this machine, so a template that was fetched '
+            f"by URL cannot use it, and {url} was",
+            node.spec.locate("type"),
+            "download the template, read it, and use that copy",
+        )
 
 
 def first_questions(oracle: Oracle, node: Node, patient: bool) -> Questions:
@@ -195,22 +229,17 @@ def _add_problems(spec: Spec, report: Report, section: str, problems: Iterable[P
         report.add(Fault(message, spec.locate(section, *path), hint, warning))
 
 
-def _text_parameters(template: Template, given: Mapping[str, Json]) -> list[tuple[str]]:
-    return [
-        (name,)
-        for name, value in given.items()
-        if isinstance(value, int | float)
-        and name in template.parameters
-        and template.parameters[name].type == "string"
-    ]
-
-
-def _warn_of_traps(
-    spec: Spec, report: Report, paths: Iterable[tuple[str | int, ...]], secret: frozenset[str]
-) -> None:
-    for path in paths:
-        if warning := spec.trap("properties", *path, secret=path[0] in secret):
-            report.warn(warning, spec.locate("properties", *path))
+def _check_texts(node: Node, written: Json, prepared: Prepared, report: Report) -> None:
+    """Report the misread scalars that the properties' pipeline has made text of."""
+    refused = {problem.path for problem in prepared.problems if not problem.warning}
+    texts: dict[str, list[Json]] = {}
+    for path in prepared.texts:
+        if isinstance(value := dig(written, path), int | float) and path not in refused:
+            name, own = str(path[0]), node.spec.span("properties", *path)
+            check_text(value, [own], report, quote=True, secret=name in prepared.secret)
+            texts.setdefault(name, []).append(value)
+    for name, values in texts.items():
+        check_text(values, node.spans.get(name, ()), report, secret=name in prepared.secret)
 
 
 def _known_or_null(value: Json) -> Json:

@@ -63,7 +63,7 @@ async def compose(
         given = storable({**kept, **parameters}, "a parameter")
     except ResourceError:
         raise InvalidInput([Fault("a parameter's value is not JSON")]) from None
-    goal.environment = environment
+    goal.environment, goal.last = environment, last
     names = [*(environment_names(base) if base else ()), *source.environments]
     revision = Revision(root, files, environment.to_json(), given, "", list(dict.fromkeys(names)))
     goal.revision = revision._replace(salt=_salt(revision, last))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stoker.errors import Location
@@ -10,7 +10,8 @@ from stoker.plugin.constraints import Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import quote, to_plain
 from stoker.template.limits import Limits
-from stoker.template.parameters import JSON, Parameter, convert, from_property
+from stoker.template.misreads import Span, check_text
+from stoker.template.parameters import JSON, LIST, STRING, Parameter, convert, from_property
 from stoker.template.patience import Patience
 from stoker.template.report import Report
 from stoker.template.template import Template
@@ -28,6 +29,8 @@ class Values:
     """The checks that are left to the caller, since plugins make them."""
     pseudo: dict[str, str] = field(default_factory=dict)
     """Pseudo-parameters that `parameter_defaults` sets, such as `AWS::Region`."""
+    spans: dict[str, Sequence[Span]] = field(default_factory=dict)
+    """Where each JSON value was written, since a function may yet make text of a part of it."""
 
 
 def bind_parameters(
@@ -39,11 +42,13 @@ def bind_parameters(
     locate: Callable[[str], Location],
     nested: bool,
     secret: Collection[str] = (),
+    spans: Callable[[str, bool], Sequence[Span]] = lambda name, is_given: (),
 ) -> Values:
     """Take each value from `given`, or else `defaults`, or else the template.
 
     With `nested`, `given` holds the properties of a template resource. A value that is missing or
-    at fault is reported and becomes `UNKNOWN`.
+    at fault is reported and becomes `UNKNOWN`. `spans` says where a value of `given`, or else of
+    `defaults`, was written.
     """
     declared = template.parameters
     for name in given:
@@ -78,6 +83,13 @@ def bind_parameters(
                 continue
             defaulted.append(name)
         converted, problems = _checked(parameter, value, is_property, template.limits, patience)
+        if not problems and not isinstance(value, str):
+            is_given = given.get(name) is not None
+            if parameter.type == JSON:
+                bound.spans[name] = [parameter.default_span] if is_own else spans(name, is_given)
+            elif parameter.type in (STRING, LIST) and not is_own:
+                hide = is_given and nested and name in bound.secret
+                check_text(value, spans(name, is_given), template.report, secret=hide)
         if parameter.hidden and value == MASK and not is_own:
             problems = ["it is the mask that stands for a hidden value, not the value itself"]
         for problem in problems:

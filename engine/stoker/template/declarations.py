@@ -21,6 +21,7 @@ from stoker.template.data import kind_of, one_of, quote, suggest
 from stoker.template.dialects import Dialect
 from stoker.template.document import Checker
 from stoker.template.limits import Limits
+from stoker.template.misreads import Span, check_text
 from stoker.template.parameters import (
     BOOLEAN,
     JSON,
@@ -108,17 +109,23 @@ def read_parameter(
         try:
             description = str(description).strip() if description else None
             read = partial(_constraint, types[kind], constraint, args, description, limits)
+            if constraint == "allowed_values" and types[kind] == STRING:
+                check_text(args, [Span(check.origin, where)], check.report)
             is_pattern = constraint == "allowed_pattern"
             constraints.append(check.patience.spend(read) if is_pattern else read())
         except ValueError as error:
             check.error(where, f"the {constraint} of the parameter {quote(name)} {error}")
+    no_echo = str(data.get("NoEcho", False)).lower()
+    if not hot and no_echo not in ("true", "false"):
+        message = "NoEcho is neither true nor false, so the parameter is not hidden"
+        check.mistake((*path, "NoEcho"), message, "write true", data["NoEcho"])
     parameter = Parameter(
         name,
         types[kind],
         check.origin,
         path,
         default=data.get(spelt("default")),
-        hidden=bool(data.get("hidden")) if hot else str(data.get("NoEcho")).lower() == "true",
+        hidden=bool(data.get("hidden")) if hot else no_echo == "true",
         immutable=bool(data.get("immutable")),
         description=str(data.get(spelt("description")) or ""),
         label=str(data.get(spelt("label")) or name),
@@ -135,12 +142,12 @@ def _default_holds(parameter: Parameter, key: str, limits: Limits, check: Checke
     path, default = (*parameter.path, key), parameter.default
     subject = f"the default of the parameter {quote(parameter.name)}"
     checks = [each for each in parameter.constraints if isinstance(each, Constraint)]
-    if parameter.type == STRING and not isinstance(default, str):
-        if any(isinstance(each, Length | AllowedPattern) for each in checks):
-            check.error(path, f"{subject} must be text, not {kind_of(default)}", "put it in quotes")
-            return False
-        if trap := check.origin.trap(path, secret=parameter.hidden):
-            check.warn(path, trap)
+    needs_text = any(isinstance(each, Length | AllowedPattern) for each in checks)
+    if parameter.type == STRING and needs_text and not isinstance(default, str):
+        check.error(path, f"{subject} must be text, not {kind_of(default)}", "put it in quotes")
+        return False
+    if parameter.type in (STRING, LIST):
+        check_text(default, [parameter.default_span], check.report, quote=not parameter.hidden)
     if not checks and parameter.type != LIST:
         return True
     try:

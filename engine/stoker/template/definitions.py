@@ -9,6 +9,7 @@ from stoker.template.data import one_of, quote
 from stoker.template.dialects import CONDITIONS_SINCE, Dialect
 from stoker.template.document import Origin
 from stoker.template.expressions import Expr, Misuse
+from stoker.template.misreads import Span
 from stoker.template.paths import Path
 
 POLICIES = ("Delete", "Retain", "Snapshot")
@@ -56,9 +57,8 @@ class Definition:
         """
         return self.origin.locate(self.path(*path))
 
-    def trap(self, *path: str | int, secret: bool = False) -> str | None:
-        """A warning, if the scalar there became a number or boolean that reads differently."""
-        return self.origin.trap(self.path(*path), secret=secret)
+    def span(self, *path: str | int) -> Span:
+        return Span(self.origin, self.path(*path))
 
     def path(self, *path: str | int) -> Path:
         words = self.dialect.words

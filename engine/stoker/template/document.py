@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from stoker.errors import Location
+from stoker.errors import Fault, Location
 from stoker.plugin.values import Json
 from stoker.template.data import (
     checked_scalar,
@@ -22,10 +22,10 @@ from stoker.template.data import (
     suggest,
 )
 from stoker.template.limits import Limits
+from stoker.template.misreads import is_misread
 from stoker.template.paths import Path, path_text
 from stoker.template.patience import Patience
-from stoker.template.report import EvaluationError, Report
-from stoker.template.traps import is_trap, trap_warning
+from stoker.template.report import EvaluationError, Mistake, Report
 
 if TYPE_CHECKING:
     from stoker.template.positions import Positions
@@ -36,11 +36,23 @@ _NOT_FINITE = "a number must be finite"
 class Origin:
     """The file that data came from, which turns a path into a line and a column."""
 
-    __slots__ = ("_misspelt", "_positions", "_text", "has_repeats", "has_traps", "is_json", "name")
+    __slots__ = (
+        "_misspelt",
+        "_positions",
+        "_text",
+        "has_odd_keys",
+        "is_json",
+        "misread_values",
+        "name",
+    )
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
-        self.is_json = self.has_repeats = self.has_traps = False
+        self.is_json = False
+        self.has_odd_keys = False
+        """Whether a key may be repeated or misread."""
+        self.misread_values: set[str] = set()
+        """The `repr` of each value that a misread scalar has."""
         self._text = text
         self._misspelt: set[str] = set()
         self._positions: Positions | None = None
@@ -67,21 +79,6 @@ class Origin:
         if isinstance(word, str) and len(self._misspelt) < 50:
             self._misspelt.add(word)
         return suggest(word, choices) if isinstance(word, str) and word in self._misspelt else ""
-
-    def trap(self, path: Path, *, secret: bool = False) -> str | None:
-        """A warning, if the scalar at a path would not turn back into the text that is written."""
-        if not self.has_traps:
-            return None
-        from stoker.template.scalars import read_plain
-
-        (_, _, text), found = self.positions.find(path)
-        if found != path or not isinstance(text, str):
-            return None
-        value = read_plain(text)
-        # Nobody who writes `true` is surprised to get a boolean.
-        if not is_trap(text, value) or text in ("true", "false"):
-            return None
-        return trap_warning(text, value, secret=secret)
 
 
 class Document:
@@ -116,6 +113,10 @@ class Checker:
     def warn(self, path: Path, message: str, hint: str = "") -> None:
         self.report.warn(message, self.origin.locate(path), hint)
 
+    def mistake(self, path: Path, message: str, hint: str, value: Json = ...) -> None:
+        fault = Fault(message, self.origin.locate(path), hint)
+        self.report.mistake(Mistake(fault, path, value))
+
     def is_map(self, path: Path, value: Json, what: str) -> bool:
         if not isinstance(value, dict):
             spaced = isinstance(value, str) and ":\xa0" in value
@@ -131,14 +132,24 @@ class Checker:
             self.error((*path, key), f"{quote(key)} is not {what}", one_of(key, known))
         return not unknown
 
-    def warn_of_repeats(self) -> None:
-        if self.origin.has_repeats:
-            for path, line, column, earlier in self.origin.positions.repeats:
-                self.report.warn(
-                    f"the key {quote(path[-1])} is repeated, so the one on line {earlier} is lost",
-                    Location(self.origin.name, line, column, path_text(path)),
-                    "remove or rename one of them",
-                )
+    def keys(self) -> None:
+        """Report the keys that are repeated or misread."""
+        if not self.origin.has_odd_keys:
+            return
+        positions = self.origin.positions
+        for path, line, column, earlier, is_mistake in positions.repeats:
+            fault = Fault(
+                f"the key {quote(path[-1])} is repeated, so the one on line {earlier} is lost",
+                Location(self.origin.name, line, column, path_text(path)),
+                "join them, or remove or rename one of them",
+                warning=True,
+            )
+            if is_mistake:
+                self.report.mistake(Mistake(fault, path, is_repeat=True))
+            else:
+                self.report.add(fault)
+        for path in positions.misread_keys:
+            self.mistake(path, f"this key is read as {quote(path[-1])}", "put it in quotes")
 
 
 def _read(text: str, origin: Origin, limits: Limits) -> Json:
@@ -160,7 +171,7 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
     def build(pairs: list[tuple[str, Json]]) -> Json:
         entries = dict(pairs)
         if len(entries) < len(pairs):
-            origin.has_repeats = True
+            origin.has_odd_keys = True
         return entries
 
     def number(written: str) -> Json:
@@ -168,7 +179,8 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
             found = re.search(rf"[:,\[]\s*({re.escape(written)})", text)
             where = found.start(1) if found else 0
             raise json.JSONDecodeError(_NOT_FINITE, text, where)
-        origin.has_traps |= is_trap(written, value)
+        if is_misread(written, value):
+            origin.misread_values.add(repr(value))
         return value
 
     try:

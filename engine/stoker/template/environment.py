@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from stoker.errors import Location
+from stoker.errors import Fault, Location
 from stoker.plugin.values import Json
 from stoker.template.data import kind_of, one_of, quote
 from stoker.template.declarations import CFN_TYPES, HOT_TYPES
@@ -14,11 +14,12 @@ from stoker.template.dialects import DIALECTS
 from stoker.template.document import Checker, Document, Origin
 from stoker.template.limits import Limits
 from stoker.template.merging import STRATEGIES, merge_registries, merge_value
-from stoker.template.parameters import STRING
+from stoker.template.misreads import Span, check_text
+from stoker.template.parameters import LIST, STRING
 from stoker.template.paths import Path
 from stoker.template.registry import ACTIONS, HOOKS, Registry
-from stoker.template.report import EvaluationError, Report
-from stoker.template.source import TEMPLATE_SUFFIXES, Files, Source, join, rebase
+from stoker.template.report import EvaluationError, Mistake, Report
+from stoker.template.source import TEMPLATE_SUFFIXES, Files, Source, is_remote, join, rebase
 from stoker.template.template import Template
 
 _VALUES = ("parameters", "parameter_defaults")
@@ -32,11 +33,17 @@ class Environment:
 
     parameters: Mapping[str, Json] = field(default_factory=dict, repr=False)
     parameter_defaults: Mapping[str, Json] = field(default_factory=dict, repr=False)
-    resource_registry: Mapping[str, Json] = field(default_factory=dict)
+    resource_registry: Mapping[str, Json] = field(default_factory=dict, repr=False)
     """As it is written, but each template is given by its name in the request's files."""
     origins: Mapping[tuple[str, str], Origin] = field(
         default_factory=dict, compare=False, repr=False
     )
+    spans: Mapping[tuple[str, str], Sequence[Span]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+    """Where each value was written, by section and name. A merged one has several spans."""
+    fetched: Sequence[tuple[Location, str]] = field(default=(), compare=False, repr=False)
+    """The mappings that this request's fetched environments make: where, and to what."""
 
     def to_json(self) -> Json:
         return {
@@ -93,6 +100,8 @@ def read_environments(
         {**base.parameter_defaults, **defaults},
         merge_registries(base.resource_registry, merger.registry),
         merger.origins,
+        merger.spans,
+        merger.fetched,
     )
 
 
@@ -110,9 +119,11 @@ class _Merger:
         self.values: dict[str, dict[str, Json]] = {section: {} for section in _VALUES}
         self.registry: dict[str, Json] = {}
         self.origins: dict[tuple[str, str], Origin] = {}
+        self.spans: dict[tuple[str, str], list[Span]] = {}
+        self.fetched: list[tuple[Location, str]] = []
 
     def add(self, data: Json, check: Checker) -> None:
-        check.warn_of_repeats()
+        check.keys()
         if data is None or not check.is_map((), data, "an environment"):
             return
         known = (*_MAPS, "encrypted_param_names", "event_sinks")
@@ -131,7 +142,8 @@ class _Merger:
             )
         if data.get("encrypted_param_names"):
             message = "encrypted_param_names has no effect: values are stored as they are given"
-            check.warn(("encrypted_param_names",), message, "declare the parameters as hidden")
+            hint = "remove it; declare the parameters as hidden, and give the state a key"
+            _unstored_mistake(check, ("encrypted_param_names",), message, hint)
         strategies = self._valid_strategies(sections["parameter_merge_strategies"], check)
         for section in _VALUES:
             for name, value in sections[section].items():
@@ -142,9 +154,8 @@ class _Merger:
         for name, strategy in written.items():
             if strategy not in STRATEGIES:
                 message = f"{quote(strategy)} is not a merge strategy, and has no effect"
-                check.warn(
-                    ("parameter_merge_strategies", name), message, one_of(strategy, STRATEGIES)
-                )
+                path = ("parameter_merge_strategies", name)
+                _unstored_mistake(check, path, message, one_of(strategy, STRATEGIES))
         return {name: strategy for name, strategy in written.items() if strategy in STRATEGIES}
 
     def _add_value(
@@ -164,36 +175,33 @@ class _Merger:
                 f"an earlier environment gave {quote(name)} with the merge strategy {first}",
                 "state the strategy in the first environment that gives the parameter",
             )
-        if isinstance(value, int | float) and check.origin.trap(path):
-            kind, hidden = self._declared(name)
-            if kind == STRING:
-                check.warn(path, check.origin.trap(path, secret=hidden) or "")
+        spans = [Span(check.origin, path)]
         if first != "overwrite" and values.get(name) is not None:
+            kind = self._declared(name)
+            if kind in (STRING, LIST):
+                check_text(values[name], self.spans[path], check.report)
+                check_text(value, spans, check.report)
+            spans += self.spans[path]
             try:
-                kind, _ = self._declared(name)
                 value = merge_value(kind, values[name], value, first == "deep_merge", self._limits)
             except ValueError as error:
                 check.error(path, f"the parameter {quote(name)} cannot be merged: {error}")
-        values[name] = value
+        values[name], self.spans[path] = value, spans
         self.origins[path] = check.origin
 
-    def _declared(self, name: str) -> tuple[str | None, bool]:
-        """A parameter's type, in the root template or else any other, and whether it is hidden."""
+    def _declared(self, name: str) -> str | None:
+        """A parameter's type, in the root template or else any other."""
         if self._template and (parameter := self._template.parameters.get(name)):
-            return parameter.type, parameter.hidden
-        return self._nested_parameters.get(name, (None, False))
+            return parameter.type
+        return self._nested_types.get(name)
 
     @cached_property
-    def _nested_parameters(self) -> dict[str, tuple[str | None, bool]]:
-        found: dict[str, tuple[str | None, bool]] = {}
-        for name, declared in self._nested_declarations():
-            kind = str(declared.get("type", declared.get("Type")))
-            hidden = bool(declared.get("hidden") or declared.get("NoEcho"))
-            found[name] = (
-                (HOT_TYPES | CFN_TYPES).get(kind),
-                hidden or found.get(name, (0, False))[1],
-            )
-        return found
+    def _nested_types(self) -> dict[str, str | None]:
+        types = HOT_TYPES | CFN_TYPES
+        return {
+            name: types.get(str(declared.get("type", declared.get("Type"))))
+            for name, declared in self._nested_declarations()
+        }
 
     def _nested_declarations(self) -> Iterator[tuple[str, Json]]:
         for name, text in self._source.files.items():
@@ -215,7 +223,7 @@ class _Merger:
             lost, later
         ) != later:
             message = "this takes the place of all that earlier environments have under resources"
-            check.warn((*path, "resources"), message, "put it all in one environment")
+            _unstored_mistake(check, (*path, "resources"), message, "put it all in one environment")
         for key in entries:
             self.registry.pop(key, None)  # a null wildcard removes only what comes before it
             self.origins[path[0], key] = check.origin
@@ -256,13 +264,20 @@ class _Merger:
             elif key in _MARKS:
                 marks = _marks(key, value, where, check)
                 if at_top:
-                    check.warn(where, f"{key} has no effect here", "put it under resources.NAME")
+                    hint = "put it under resources.NAME"
+                    _unstored_mistake(check, where, f"{key} has no effect here", hint)
                 else:
                     entries[key] = marks
             elif not isinstance(value, str):
                 check.error(where, f"a type maps to a type or a file, not to {kind_of(value)}")
             else:
                 entries[key] = self._located(value, base)
+                if is_remote(check.origin.name):
+                    self.fetched.append((check.origin.locate(where), entries[key]))
+                if value in (*HOOKS, *ACTIONS):
+                    meant = "hooks" if value in HOOKS else "restricted_actions"
+                    message = f"{quote(key)} is taken for the name of a type, and has no effect"
+                    check.mistake(where, message, f"did you mean {quote(meant)}?")
                 if reason := _why_unused(where, value):
                     check.warn(where, f"this mapping has no effect: {reason}")
         return entries
@@ -273,6 +288,11 @@ class _Merger:
         joined, source = join(base, value), self._source
         looked_for = joined in source.files or joined in source.missing
         return value if not looked_for and value in source.files else joined
+
+
+def _unstored_mistake(check: Checker, path: Path, message: str, hint: str) -> None:
+    """Report a mistake of which the merged environment keeps no trace."""
+    check.report.mistake(Mistake(Fault(message, check.origin.locate(path), hint), ()))
 
 
 def _marks(key: str, value: Json, path: Path, check: Checker) -> list[str]:

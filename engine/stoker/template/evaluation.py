@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from stoker.plugin.values import MASK, UNKNOWN, Json
 from stoker.template.data import kind_of, measure, quote, text_size
+from stoker.template.definitions import Definition
 from stoker.template.document import Origin
 from stoker.template.expressions import (
     DROPPED,
@@ -18,8 +19,9 @@ from stoker.template.expressions import (
     OpenMap,
 )
 from stoker.template.limits import Limits
+from stoker.template.misreads import Span, check_text
 from stoker.template.paths import Path
-from stoker.template.report import EvaluationError
+from stoker.template.report import EvaluationError, Report
 from stoker.template.source import Files
 
 
@@ -44,11 +46,17 @@ class Facade(NamedTuple):
     update_policy: Json
     secret: bool
 
+    def __repr__(self) -> str:
+        return "Facade(...)"
+
 
 class Evaluated(NamedTuple):
     value: Json
     secret: bool
     """Whether anything secret was read on the way."""
+
+    def __repr__(self) -> str:
+        return f"Evaluated(..., secret={self.secret})"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -64,10 +72,14 @@ class Scope:
     mappings: Json
     conditions: Mapping[str, Expr]
     conditions_key: str
-    declared: Collection[str]
+    declared: Mapping[str, Definition]
     """Every resource in the template."""
     present: Collection[str]
     """Those whose condition is not false."""
+    spans: Mapping[str, Sequence[Span]]
+    """Where each JSON parameter's value was written."""
+    report: Report
+    """Takes the mistakes that evaluating brings to light."""
     unreadable: Collection[str] = ()
     """Those that read as `UNKNOWN`, because of a fault that was reported."""
     truths: dict[str, Evaluated] = field(default_factory=dict)
@@ -92,14 +104,17 @@ NO_RESOURCES = NoResources()
 class Evaluation:
     """The working out of one property, output or condition."""
 
-    __slots__ = ("_asking", "resources", "room", "scope", "secret")
+    __slots__ = ("_asking", "_texts", "resources", "room", "scope", "secret", "spans")
 
     def __init__(self, scope: Scope, resources: Resources = NO_RESOURCES) -> None:
         self.scope = scope
         self.resources = resources
         self.secret = False
         self.room = scope.limits.value_size
+        self.spans: list[Span] = []
+        """The parts of files that it has read, where they may hold a misread scalar."""
         self._asking: tuple[str, ...] = ()
+        self._texts: list[Json] = []
 
     def result(self, expr: Expr) -> Json:
         value = self.value(expr)
@@ -124,7 +139,7 @@ class Evaluation:
         return UNKNOWN if kind is Malformed else expr
 
     def _call(self, call: Call) -> Json:
-        function, args = call.function, call.args
+        function, args, earlier = call.function, call.args, len(self.spans)
         try:
             if function.verify:
                 function.verify(self, args)
@@ -134,7 +149,7 @@ class Evaluation:
                 args = dict(zip(args, map(self.result, args.values()), strict=True))
             else:
                 args = self.result(args)
-            return UNKNOWN if args is UNKNOWN else self._charged(function.apply(self, args))
+            result = UNKNOWN if args is UNKNOWN else self._charged(function.apply(self, args))
         except Misuse as misuse:
             raise self.blame(call, misuse) from misuse.__cause__
         except EvaluationError as error:
@@ -147,6 +162,19 @@ class Evaluation:
                     error.fault = error.fault._replace(message=message, hint="")
                 error.args = (message,)
             raise
+        if self._texts:
+            spans = [Span(self.scope.origin, call.path), *self.spans[earlier:]]
+            check_text(self._texts, spans, self.scope.report, secret=self.secret)
+            self._texts = []
+        return result
+
+    def as_text(self, *values: Json) -> None:
+        """Note that the function which is being applied takes these values for text."""
+        self._texts += (each for each in values if isinstance(each, int | float))
+
+    def read_from(self, span: Span) -> None:
+        if span.origin.misread_values:
+            self.spans.append(span)
 
     def blame(self, call: Call, misuse: Misuse) -> EvaluationError:
         message = f"{call.path[-1]}: {misuse.message}"
@@ -174,8 +202,12 @@ class Evaluation:
         self.secret |= answer[1]
         return answer[0]
 
-    def parameter(self, name: str) -> Json:
+    def parameter(self, name: str, path: Sequence[Json] = ()) -> Json:
+        """A parameter's whole value, of which the caller wants the part at `path`."""
         self.secret |= name in self.scope.secret
+        for span in self.scope.spans.get(name, ()):
+            keys = [key for key in path if isinstance(key, str) and not key.lstrip("-").isdigit()]
+            self.read_from(span.under(keys[-1] if keys else None))
         return self.scope.parameters[name]
 
     def can_read(self, name: Json) -> bool:

@@ -1,6 +1,6 @@
 """A template with its parameters: which resources exist, and what each of them needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from stoker.template.expressions import (
     OpenMap,
 )
 from stoker.template.limits import Limits
+from stoker.template.misreads import Span, check_text
 from stoker.template.paths import Path
 from stoker.template.report import EvaluationError, Report
 from stoker.template.source import Files
@@ -59,15 +60,15 @@ class Instance:
 
     def properties(
         self, definition: Definition, resources: Resources, report: Report
-    ) -> tuple[dict[str, Json], frozenset[str]]:
-        """A resource's properties, and the names of the secret ones.
+    ) -> tuple[dict[str, Json], frozenset[str], Mapping[str, Sequence[Span]]]:
+        """A resource's properties, the names of the secret ones, and the spans that each has read.
 
         One that fails is reported, and is `UNKNOWN`. So may the whole map be.
         """
         expr = definition.properties
         if not isinstance(expr, dict):
             return self._computed_properties(definition, resources, report)
-        values, secret = {}, []
+        values, secret, spans = {}, [], {}
         for name, each in expr.items():
             run = Evaluation(self._scope, resources)
             try:
@@ -79,22 +80,26 @@ class Instance:
                 values[name] = value
                 if run.secret:
                     secret.append(name)
-        return values, frozenset(secret)
+                if run.spans:
+                    spans[name] = run.spans
+        return values, frozenset(secret), spans
 
     def _computed_properties(
         self, definition: Definition, resources: Resources, report: Report
-    ) -> tuple[Json, frozenset[str]]:
+    ) -> tuple[Json, frozenset[str], Mapping[str, Sequence[Span]]]:
+        run = Evaluation(self._scope, resources)
         try:
-            values, secret = self.evaluate(definition.properties, resources)
+            values = run.result(definition.properties)
         except EvaluationError as error:
             report.add(error.fault)
-            return UNKNOWN, frozenset()
+            return UNKNOWN, frozenset(), {}
         if values is None or isinstance(values, dict):
-            return dict(values or {}), frozenset(values if values and secret else ())
+            values = dict(values or {})
+            return values, frozenset(values if run.secret else ()), dict.fromkeys(values, run.spans)
         if values is not UNKNOWN:
             message = f"the properties must be a map, not {kind_of(values)}"
             report.error(message, definition.locate("properties"))
-        return UNKNOWN, frozenset()
+        return UNKNOWN, frozenset(), {}
 
 
 def instantiate(
@@ -121,6 +126,8 @@ def instantiate(
         template.dialect.words.get("conditions", ""),
         declared=template.definitions,
         present=template.definitions,
+        spans=values.spans,
+        report=template.report,
         unreadable=template.unusable,
     )
     settler = _Settler(template, scope, report)
@@ -203,8 +210,9 @@ class _Settler:
         return policy
 
     def _external_id(self, definition: Definition, report: Report) -> Json:
+        run = Evaluation(self.scope)
         try:
-            value = Evaluation(self.scope).result((definition.unsettled or Unsettled()).external_id)
+            value = run.result((definition.unsettled or Unsettled()).external_id)
         except EvaluationError as error:
             report.add(error.fault)
             return UNKNOWN
@@ -212,6 +220,8 @@ class _Settler:
             message = f"external_id must be text, not {kind_of(value)}"
             report.error(message, definition.locate("external_id"))
             return UNKNOWN
+        if isinstance(value, int | float):
+            check_text(value, [definition.span("external_id"), *run.spans], self.scope.report)
         return value if value is None or value is UNKNOWN else str(value)
 
     def _settled(self, definition: Definition) -> Definition:

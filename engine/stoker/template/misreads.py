@@ -1,17 +1,76 @@
-"""Scalars that YAML or JSON read as a number or a boolean, and that lose their spelling by it."""
+"""Scalars that YAML or JSON read as a number or a boolean, and that lose their spelling by it.
+
+`0755` is the number 493, which is right for a file's mode and wrong for a password. So a misread
+scalar is a mistake only where its value becomes text. Values carry no mark of where they were
+written. Instead, whatever makes text of a number or a boolean knows the spans of files that the
+value may have come from, and looks there for a misread scalar of that value.
+"""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from stoker.errors import Fault
 from stoker.plugin.values import Json
 from stoker.template.data import kind_of
+from stoker.template.paths import Path
+from stoker.template.report import Mistake, Report
+
+if TYPE_CHECKING:
+    from stoker.template.document import Origin
+
+# Nobody who writes `true` is surprised to get a boolean, and templates rely on its "True".
+_PLAIN_BOOLEANS = ("true", "false", "TRUE", "FALSE")
 
 
-def is_trap(text: str, value: Json) -> bool:
-    """Whether a scalar became a number or boolean that does not turn back into its text."""
-    return isinstance(value, int | float) and str(value) != text
+class Span(NamedTuple):
+    """A part of a file that a value may have been taken from."""
+
+    origin: Origin
+    path: Path
+    """The span is the deepest part of this path that is written."""
+    key: str | None = None
+    """If set, only what lies under this key counts, at any depth."""
+
+    def under(self, key: str | None) -> Span:
+        return self._replace(key=self.key or key)
 
 
-def trap_warning(text: str, value: Json, *, secret: bool) -> str:
-    if secret:
-        return f"this is read as {kind_of(value)}, which changes its text; put it in quotes"
-    return f'{text} is read as {kind_of(value)}, and becomes the text "{value}"; write "{text}"'
+def is_misread(text: str, value: Json) -> bool:
+    """Whether a scalar became a number or a boolean that does not turn back into its text."""
+    return isinstance(value, int | float) and text not in (str(value), *_PLAIN_BOOLEANS)
+
+
+def check_text(
+    value: Json, spans: Iterable[Span], report: Report, *, quote: bool = False, secret: bool = False
+) -> None:
+    """Report the misread scalars behind a value that becomes text, or behind a list's items.
+
+    `quote` shows the spelling. `secret` keeps even the scalar's line from being shown.
+    """
+    items = value if isinstance(value, list) else [value]
+    scalars = {repr(each): each for each in items if isinstance(each, int | float)}
+    for span in dict.fromkeys(spans) if scalars else ():
+        origin = span.origin
+        if scalars.keys().isdisjoint(origin.misread_values):
+            continue
+        misreads = origin.positions.misreads(span.path, span.key)
+        for name in sorted(misreads.keys() & scalars.keys()):
+            for path, text in misreads[name] if report.is_new((span, name)) else ():
+                where = origin.locate(path)
+                # The command prints the line of a fault that has a path.
+                where = where._replace(path="") if secret else where
+                message, hint = _explained(text, scalars[name], quote and not secret)
+                report.mistake(Mistake(Fault(message, where, hint), path, scalars[name]))
+
+
+def _explained(text: str, value: Json, quote: bool) -> tuple[str, str]:
+    kind = kind_of(value)
+    if quote:
+        read = json.dumps(value)
+        message = f"{text} is read as the {kind.removeprefix('a ')} {read}, and then made text"
+        return message, f'write "{text}", or {read} if that is what you mean'
+    hint = "put it in quotes" + (", or write true or false" if isinstance(value, bool) else "")
+    return f"this is read as {kind}, which changes its text", hint

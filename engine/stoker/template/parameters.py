@@ -12,6 +12,7 @@ from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import checked_scalar, from_json_text, kind_of
 from stoker.template.document import Origin
 from stoker.template.limits import Limits
+from stoker.template.misreads import Span
 from stoker.template.paths import Path
 from stoker.template.patience import Patience
 
@@ -47,6 +48,11 @@ class Parameter:
     @property
     def location(self) -> Location:
         return self.origin.locate(self.path)
+
+    @property
+    def default_span(self) -> Span:
+        key = "default" if self.path[0] == "parameters" else "Default"
+        return Span(self.origin, (*self.path, key))
 
     def show(self, value: Json) -> str:
         """A converted value as a stack lists it."""

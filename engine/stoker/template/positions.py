@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from yaml import (
     AliasEvent,
@@ -15,12 +18,31 @@ from yaml import (
     YAMLError,
 )
 
+from stoker.plugin.values import Json
 from stoker.template.data import key_text
+from stoker.template.misreads import is_misread
 from stoker.template.paths import Path
 from stoker.template.scalars import read_plain
 
-Spot = tuple[int, int, "dict[str | int, Spot] | str | None"]
-"""A line, a column, and what is there: the parts of a collection, or a plain scalar's text."""
+Spot = tuple[int, int, "dict[str | int, Spot] | str | tuple[str] | None"]
+"""A line, a column, and what is there.
+
+That is the parts of a collection, a plain scalar's text, or any other scalar's text in a tuple.
+"""
+
+Misreads = dict[str, list[tuple[Path, str]]]
+"""The paths and spellings of misread scalars, by the `repr` of their value."""
+
+
+class Repeat(NamedTuple):
+    """A key that a map has twice."""
+
+    path: Path
+    line: int
+    column: int
+    earlier_line: int
+    is_mistake: bool
+    """It names a section or a resource, or its earlier value says what the later does not."""
 
 
 class Positions:
@@ -33,8 +55,10 @@ class Positions:
             text = re.sub("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", text)
         self._next: Any = CSafeLoader(text).get_event
         self._anchors: dict[str, Any] = {}
-        self.repeats: list[tuple[Path, int, int, int]] = []
-        """Each key that a map has twice: its path, line and column, and its earlier line."""
+        self._read = json.loads if is_json else read_plain
+        self._misreads: dict[Path, dict[str | int | None, Misreads]] = {}
+        self.repeats: list[Repeat] = []
+        self.misread_keys: list[Path] = []
         self._root: Spot = (1, 1, None)
         with suppress(YAMLError):  # JSON that is not YAML, such as a key of over 1,024 characters
             self._next(), self._next()
@@ -52,12 +76,24 @@ class Positions:
             spot = parts[step]
         return spot, path
 
+    def misreads(self, path: Path, key: str | None) -> Misreads:
+        """The misread scalars in a part: all of them, or those that lie under a key."""
+        spot, path = self.find(path)
+        if path not in self._misreads:
+            by_key: dict[str | int | None, Misreads] = defaultdict(lambda: defaultdict(list))
+            for inner, text in _plain_scalars(spot, ()):
+                if is_misread(text, read := self._read(text)):
+                    for step in {None, *inner}:
+                        by_key[step][repr(read)].append(((*path, *inner), text))
+            self._misreads[path] = by_key
+        return self._misreads[path].get(key, {})
+
     def _content(self, event: Any, path: Path) -> Any:
         content: Any
         if isinstance(event, AliasEvent):
             return self._anchors.get(event.anchor or "")
         if isinstance(event, ScalarEvent):
-            content = event.value if event.implicit[0] else None
+            content = event.value if event.implicit[0] else (event.value,)
         elif isinstance(event, MappingStartEvent):
             content = self._entries(path)
         else:
@@ -74,7 +110,10 @@ class Positions:
         merged: dict[str | int, Spot] = {}
         while not isinstance(event := self._next(), CollectionEndEvent):
             plain = self._content(event, path)
-            key = getattr(event, "value", "") if plain is None else key_text(read_plain(plain))
+            read = self._value(plain)
+            key = key_text(read)
+            if isinstance(plain, str) and is_misread(plain, read):
+                self.misread_keys.append((*path, key))
             content = self._content(self._next(), (*path, key))
             if plain == "<<":
                 sources = [spot[2] for spot in content.values()] if 0 in content else [content]
@@ -83,9 +122,52 @@ class Positions:
                 continue
             line, column = _start(event)
             if key in own:
-                self.repeats.append(((*path, key), line, column, own[key][0]))
+                at = (*path, key)
+                loses = _names_a_part(at) or self._differs(own[key][2], content, at)
+                self.repeats.append(Repeat(at, line, column, own[key][0], loses))
             own[key] = (line, column, content)
         return merged | own if merged else own
+
+    def _value(self, scalar: Any) -> Json:
+        return self._read(scalar) if isinstance(scalar, str) else scalar[0]
+
+    def _differs(self, earlier: Any, later: Any, path: Path) -> bool:
+        if _is_prose(path):
+            return False
+        if not isinstance(earlier, dict):
+            if isinstance(later, dict):
+                return self._value(earlier) is not None
+            return repr(self._value(earlier)) != repr(self._value(later))
+        return not isinstance(later, dict) or any(
+            self._differs(spot[2], later[step][2], (*path, step))
+            if step in later
+            else not _is_prose((*path, step))
+            for step, spot in earlier.items()
+        )
+
+
+def _names_a_part(path: Path) -> bool:
+    """Whether a key names a resource, or a section that holds others."""
+    section = str(path[0]).lower()
+    if len(path) == 1:
+        return section != "description" and not section.endswith("version")
+    return len(path) == 2 and section == "resources"
+
+
+def _is_prose(path: Path) -> bool:
+    """Whether a value only describes a template, or a parameter, resource or output of it."""
+    words = [str(step).lower() for step in path]
+    in_part = len(words) == 3 and words[0] in ("parameters", "resources", "outputs")
+    return (len(words) == 1 or in_part) and words[-1] in ("description", "label")
+
+
+def _plain_scalars(spot: Spot, path: Path) -> Iterator[tuple[Path, str]]:
+    content = spot[2]
+    if isinstance(content, str):
+        yield path, content
+    elif isinstance(content, dict):
+        for step, inner in content.items():
+            yield from _plain_scalars(inner, (*path, step))
 
 
 def _start(event: Any) -> tuple[int, int]:

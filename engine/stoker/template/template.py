@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from stoker.plugin.values import UNKNOWN, Json
 from stoker.template.compiler import Compiler
@@ -27,9 +28,12 @@ from stoker.template.limits import Limits
 from stoker.template.parameters import Parameter
 from stoker.template.paths import Path
 from stoker.template.report import EvaluationError, Report
+from stoker.template.slips import Slips
 
 HOT_PSEUDO = ("OS::stack_name", "OS::stack_id", "OS::project_id")
 CFN_PSEUDO = ("AWS::StackName", "AWS::StackId", "AWS::Region")
+
+_HIDING_WORDS = ("hidden", "noecho", "secret", "sensitive")
 
 # What each key of a resource may hold, and whether a function may give it.
 _FIELDS: Mapping[str, tuple[type | tuple[type, ...], str, bool]] = {
@@ -54,6 +58,8 @@ class Template:
     origin: Origin
     dialect: Dialect
     limits: Limits
+    report: Report
+    """Takes the mistakes that show only when a stack is made from it."""
     description: str = ""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     parameter_groups: tuple[Mapping[str, Json], ...] = ()
@@ -100,13 +106,13 @@ def parse_template(
         report.add(error.fault)
         return None
     check, data = Checker(document.origin, report), document.data
-    check.warn_of_repeats()
+    check.keys()
     if data is None:
         check.error((), "the template is empty", f'start it with "{HOT}: 2021-04-16"')
         return None
     if not check.is_map((), data, "a template") or (key := _version_key(data, check)) is None:
         return None
-    template = Template(name, data[key], document.origin, DIALECTS[key][data[key]], limits)
+    template = Template(name, data[key], document.origin, DIALECTS[key][data[key]], limits, report)
     _Reader(template, data, functions, check).read()
     return template
 
@@ -145,6 +151,10 @@ class _Reader:
         self.resources = self._section("resources")
         self.compiler = Compiler(dialect, self.resources, functions, check)
         self.fields = {self.words[key]: key for key in RESOURCE_KEYS if key in self.words}
+
+    @cached_property
+    def slips(self) -> Slips:
+        return Slips(self.fields)
 
     def read(self) -> None:
         template, data, words, check = self.template, self.data, self.words, self.check
@@ -238,7 +248,7 @@ class _Reader:
         found: dict[str, Expr] = {}
         for key, value in data.items():
             if (word := self.fields.get(key)) is None:
-                self._stray_key(path, key)
+                self._stray_key((*path, key), key, value)
                 continue
             kinds, wanted, computed = _FIELDS[word]
             if word == "condition":
@@ -255,15 +265,23 @@ class _Reader:
                 found[word] = UNKNOWN
         return found
 
-    def _stray_key(self, path: Path, key: str) -> None:
+    def _stray_key(self, path: Path, key: str, value: Json) -> None:
         message = f"{quote(key)} is not a key of a resource"
         if self.dialect.is_hot:
-            self.check.error((*path, key), message, self._hint(key, list(self.fields)))
+            self.check.error(path, message, self._hint(key, list(self.fields)))
+            return
+        message += ", and has no effect"
+        if key == "UpdateReplacePolicy" and value != "Delete":
+            hint = "remove it; DeletionPolicy also covers an object that is replaced"
+            self.check.mistake(path, message, hint, value)
+        elif key in ("CreationPolicy", "UpdateReplacePolicy"):  # CloudFormation's own keys
+            self.check.warn(path, message)
+        elif str(value).title() in ("Retain", "Snapshot"):
+            self.check.mistake(path, message, 'did you mean "DeletionPolicy"?', value)
+        elif meant := self.slips.meant_by(key):
+            self.check.mistake(path, message, f"did you mean {quote(meant)}?")
         else:
-            # CloudFormation's own keys are no slips of the pen.
-            is_aws = key in ("CreationPolicy", "UpdateReplacePolicy")
-            hint = "" if is_aws else suggest(key, self.fields)
-            self.check.warn((*path, key), f"{message}, and has no effect", hint)
+            self.check.warn(path, message, suggest(key, self.fields))
 
     def _names(self, definition: Definition, names: Json) -> tuple[str, ...]:
         if isinstance(names, str):
@@ -285,6 +303,10 @@ class _Reader:
             return output
         known = self.dialect.spell(*OUTPUT_KEYS)
         for stray in data:
+            if stray.lower() in _HIDING_WORDS and data[stray]:
+                message = f"{quote(stray)} is not a key of an output, and does not hide it"
+                hint = "remove it; an output is masked when it is made from a hidden parameter"
+                check.mistake((*path, stray), message, hint)
             if stray not in known:
                 self.template.stray_output_keys.append((*path, stray))
         compiler.begin()

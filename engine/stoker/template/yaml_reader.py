@@ -21,9 +21,9 @@ from stoker.errors import Location
 from stoker.plugin.values import Json
 from stoker.template.data import key_text, kind_of, measure
 from stoker.template.limits import Limits
+from stoker.template.misreads import is_misread
 from stoker.template.report import EvaluationError
 from stoker.template.scalars import TAG, read_plain, read_tagged
-from stoker.template.traps import is_trap
 
 if TYPE_CHECKING:
     from stoker.template.document import Origin
@@ -129,8 +129,8 @@ class _YamlReader:
             value = self._plain[text] = read_plain(text)
         except ValueError as error:
             raise self._bad_value(event, str(error)) from None
-        if value is not text and is_trap(text, value) and text not in ("true", "false"):
-            self._origin.has_traps = True
+        if value is not text and is_misread(text, value):
+            self._origin.misread_values.add(repr(value))
         return value
 
     def _map(self, depth: int) -> Json:
@@ -142,6 +142,7 @@ class _YamlReader:
                 if isinstance(key, list | dict):
                     hint = 'put text that starts with "{" or "[" in quotes'
                     raise self._fault(event, f"a key cannot be {kind_of(key)}", hint)
+                self._origin.has_odd_keys |= repr(key) in self._origin.misread_values
                 key = key_text(key)
             value = self._node(self._next(), depth)
             if key == "<<" and type(event) is ScalarEvent and event.implicit[0]:
@@ -151,7 +152,7 @@ class _YamlReader:
                     merged.update(source)
                 continue
             if key in own:
-                self._origin.has_repeats = True
+                self._origin.has_odd_keys = True
             own[key] = value
         return merged | own if merged else own
 

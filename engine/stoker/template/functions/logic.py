@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json, is_known
 from stoker.template.expressions import Function
-from stoker.template.functions.shapes import list_of
+from stoker.template.functions.shapes import compare, list_of
 
 if TYPE_CHECKING:
     from stoker.template.evaluation import Evaluation
 
 
 def _equals(run: Evaluation, args: Json) -> Json:
+    compare(run, args[0], args[1:])
     return args[0] == args[1] if is_known(args) else UNKNOWN
 
 

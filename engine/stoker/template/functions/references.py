@@ -10,6 +10,7 @@ from stoker.plugin.values import MASK, UNKNOWN, Json
 from stoker.template.data import checked_scalar, key_text, kind_of, one_of
 from stoker.template.expressions import Expr, Function, Misuse, is_call
 from stoker.template.functions.shapes import expect, list_of
+from stoker.template.misreads import Span
 from stoker.template.report import EvaluationError
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def _get_param(run: Evaluation, args: Json) -> Json:
     if name not in run.scope.parameters:
         hint = run.suggest(name, run.scope.parameters)
         raise Misuse(f"there is no parameter {run.quote(name)}", hint)
-    value = run.parameter(name)
+    value = run.parameter(name, path)
     for key in path:
         if value is UNKNOWN or key is UNKNOWN:
             return UNKNOWN
@@ -58,6 +59,9 @@ def _get_attr(run: Evaluation, args: Json) -> Json:
     if not run.can_read(name) or attribute is UNKNOWN:
         return UNKNOWN
     expect(attribute, str, "the attribute's name")
+    if run.scope.origin.misread_values:
+        # An attribute may hand on the property of its name, as that of a `Value` does.
+        run.read_from(run.scope.declared[name].span("properties").under(attribute))
     if UNKNOWN in path:
         run.take(run.resources.attribute(name, attribute, ()))  # it must exist all the same
         return UNKNOWN
@@ -115,6 +119,7 @@ def _find_in_map(run: Evaluation, args: Json) -> Json:
             hint = run.suggest(key, value) if isinstance(value, dict) else ""
             raise Misuse(f"{holder} has no key {run.quote(key)}", hint)
         holder = run.quote(key)
+    run.read_from(Span(run.scope.origin, ("Mappings", *map(key_text, args))))
     return value
 
 

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json
 from stoker.template.data import kind_of
 from stoker.template.expressions import Expr, Misuse
+
+if TYPE_CHECKING:
+    from stoker.template.evaluation import Evaluation
 
 
 def list_of(least: int, most: float | None = None) -> Callable[[Expr], bool]:
@@ -19,6 +23,14 @@ def expect(value: Json, kind: type, what: str) -> None:
     """Refuse a value that is known not to be text, a list or a map."""
     if value is not UNKNOWN and not isinstance(value, kind):
         raise Misuse(f"{what} must be {kind_of(kind())}, not {kind_of(value)}")
+
+
+def compare(run: Evaluation, value: Json, others: list[Json]) -> None:
+    """Note what is compared with text. A misread scalar never equals the text that it spells."""
+    if isinstance(value, str):
+        run.as_text(*others)
+    elif any(isinstance(each, str) for each in others):
+        run.as_text(value)
 
 
 def whole_number(value: Json, what: str) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from stoker.plugin.values import UNKNOWN, Json, is_known
 from stoker.template.data import ITEM, from_json_text, key_text, kind_of, measure, one_of, text_size
 from stoker.template.expressions import Expr, Function, Misuse, is_call
-from stoker.template.functions.shapes import expect, list_of, whole_number
+from stoker.template.functions.shapes import compare, expect, list_of, whole_number
 
 if TYPE_CHECKING:
     from stoker.template.evaluation import Evaluation
@@ -61,6 +61,7 @@ def _map_replace(run: Evaluation, args: Json) -> Json:
         if keys.get(key) is not None:
             if isinstance(keys[key], list | dict):
                 raise Misuse(f"a key cannot be {kind_of(keys[key])}")
+            run.as_text(keys[key])
             old, key = key, key_text(keys[key])
             if key in result or (key in original and key != old):
                 raise Misuse(f"the new key {run.quote(key)} is already in the map")
@@ -92,6 +93,8 @@ def _filter(run: Evaluation, args: Json) -> Json:
     expect(unwanted, list, "the values to remove")
     if not is_known(args):
         return UNKNOWN
+    if all(isinstance(item, str) for item in items):
+        run.as_text(*unwanted)
     removed = set(map(_frozen, unwanted))
     return [item for item in items if _frozen(item) not in removed]
 
@@ -104,6 +107,8 @@ def _contains(run: Evaluation, args: Json) -> Json:
         expect(within, list, "what is searched")
     if within is UNKNOWN or not is_known(wanted):
         return UNKNOWN
+    if isinstance(within, list):
+        compare(run, wanted, within)
     return wanted in within or (False if is_known(within) else UNKNOWN)
 
 

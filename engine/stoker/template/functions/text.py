@@ -63,6 +63,7 @@ def replacer(*, structures: bool = True, strict: bool = False, empty: bool = Tru
             if not structures:
                 raise Misuse(f"the value of {run.quote(key)} must be text or a number")
             return _as_json(value)
+        run.as_text(value)
         return value if value is UNKNOWN else "" if value is None else str(value)
 
     def apply(run: Evaluation, args: Json) -> Json:
@@ -199,6 +200,7 @@ def _make_url(run: Evaluation, args: Json) -> Json:
     )
     if ":" in scheme:
         raise Misuse('the scheme must not hold ":"')
+    run.as_text(*(query or {}).values())
     run.need(3 * text_size(str(args)))
     if host.startswith("[") and host.endswith("]"):
         host = host[1:-1]
