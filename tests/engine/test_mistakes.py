@@ -46,9 +46,6 @@ MERGE = "parameter_merge_strategies: {p: merge}\n"
 BECOMES_TEXT = {
     "default": ["parameters: {p: {type: string, default: @}}"],
     "list default": ["parameters: {p: {type: comma_delimited_list, default: [a, @]}}"],
-    "allowed value": [
-        "parameters: {p: {type: string, default: a, constraints: [allowed_values: [a, @]]}}"
-    ],
     "parameters": [STRING, "parameters: {p: @}"],
     "list in parameters": [LIST, "parameters: {p: [a, @]}"],
     "parameter_defaults": [STRING, "parameter_defaults: {p: @}"],

@@ -21,7 +21,7 @@ from stoker.template.data import kind_of, one_of, quote, suggest
 from stoker.template.dialects import Dialect
 from stoker.template.document import Checker
 from stoker.template.limits import Limits
-from stoker.template.misreads import Span, check_text
+from stoker.template.misreads import check_text
 from stoker.template.parameters import (
     BOOLEAN,
     JSON,
@@ -109,8 +109,6 @@ def read_parameter(
         try:
             description = str(description).strip() if description else None
             read = partial(_constraint, types[kind], constraint, args, description, limits)
-            if constraint == "allowed_values" and types[kind] == STRING:
-                check_text(args, [Span(check.origin, where)], check.report)
             is_pattern = constraint == "allowed_pattern"
             constraints.append(check.patience.spend(read) if is_pattern else read())
         except ValueError as error:
