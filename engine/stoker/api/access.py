@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import hmac
-import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Protocol
 
 from starlette.requests import Request
 
+from stoker.api import peers
 from stoker.api.faults import Refusal
 from stoker.plugin import Json
 
@@ -21,6 +21,7 @@ _TOKEN = re.compile(r"[!-~]{1,8192}")
 _SHORTEST_TOKEN = 16
 _HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:]+)\]|(?P<other>[0-9a-z.]+))(?::[0-9]+)?")
 _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data", "text/plain")
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,7 @@ class Authenticator(Protocol):
 
 
 class Loopback:
-    """No authentication: any program on this machine gets in, to any project, but no web page."""
+    """Admits the user who runs this process, with no token and to any project, but no web page."""
 
     cloud_projects = False
 
@@ -63,6 +64,16 @@ class Loopback:
             raise Refusal(403, "with no authentication, a request from another site is refused")
         if media_type(request) in _FORMS:
             raise Refusal(415, "a form's Content-Type is refused; send application/json")
+        # A proxy's socket says nothing of who asked, and a server may take the peer's address from
+        # such a header, in which anyone can name another user's connection.
+        if any(name in headers for name in _PROXY_HEADERS):
+            raise Refusal(403, "with no authentication, a request through a proxy is refused")
+        if not await peers.is_own_user(request.client, request.scope.get("server")):
+            raise Refusal(
+                403,
+                "with no authentication, only the user who runs the server is served, over a TCP "
+                "connection of their own; others need a token (--token-file or --keystone)",
+            )
         return Identity(project)
 
 
@@ -109,6 +120,6 @@ def media_type(request: Request) -> str:
 
 def is_loopback(host: str) -> bool:
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return host == "localhost" or peers.parse_address(host).is_loopback
     except ValueError:
         return False
