@@ -36,7 +36,9 @@ Word = Annotated[str, AllowedPattern(r"[^\x00]*", "must hold no null character")
 Seconds = Annotated[float, Range(min=0)]
 
 # Not the whole environment, which may hold the engine's credentials.
-_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+_INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+# Programs find credentials by these, as in ~/.pgpass.
+_OF_THE_USER = ("HOME", "USER", "LOGNAME")
 _SETTLE_SECONDS = 0.5
 
 
@@ -55,7 +57,9 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         "Its working directory; by default, that of the command that creates it.", default="."
     )
     env: dict[str, Word] = prop(
-        f"Its environment, besides the engine's {', '.join(_INHERITED)}.", default={}
+        f"Its environment, besides the engine's {', '.join(_INHERITED + _OF_THE_USER)}. A tenant "
+        "that may not use the host's credentials does not get the last three, and has no home.",
+        default={},
     )
     log: LocalPath | None = prop(
         "The file that its output is added to; by default, a temporary one. It is deleted with "
@@ -118,8 +122,7 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
     async def handle_create(self, ctx: Context) -> str:
         await self.preflight(ctx)
         log = await on_thread(Log.choose, self.log, ctx.token)
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env = {**inherited, **self.env, TOKEN_VARIABLE: ctx.token}
+        env = {**_inherited(ctx), **self.env, TOKEN_VARIABLE: ctx.token}
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
@@ -232,6 +235,13 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
             if re.fullmatch(r"localhost|127\.[0-9.]+|0\.0\.0\.0|::1?", parts.hostname):
                 ports.add(port)
         return sorted(ports)
+
+
+def _inherited(ctx: Context) -> dict[str, str]:
+    names = _INHERITED + _OF_THE_USER if ctx.may_use_host_credentials else _INHERITED
+    found = {name: os.environ[name] for name in names if name in os.environ}
+    # With no HOME at all, most programs would look the user's up.
+    return found if ctx.may_use_host_credentials else found | {"HOME": "/nonexistent"}
 
 
 def _job(ctx: Context) -> Job:

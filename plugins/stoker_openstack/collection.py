@@ -188,6 +188,8 @@ class _Poll:
 class _Notes(Client):
     """What one run has learnt. As a client, it ends with the run, though the `Cloud` may not."""
 
+    needs_credentials = False
+
     def __init__(self) -> None:
         self.seen: dict[tuple[str, str], Json] = {}
         """The last copy of each object that exists, by path and ID; None if it has changed."""

@@ -215,5 +215,7 @@ class RestResource(CloudResource):
 class _Replies(Client):
     """Holding each context keeps its `id` from being given to another."""
 
+    needs_credentials = False
+
     def __init__(self) -> None:
         self.latest: dict[int, tuple[Context, Json]] = {}

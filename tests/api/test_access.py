@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from stoker import Catalog, Engine, MemoryStore
-from stoker.api import Api, Keystone, StaticTokens
-from stoker.plugin import Context, Resource
+from stoker.api import Api, Identity, Keystone, StaticTokens
+from stoker.plugin import Client, Context, Refused, Resource
 from tests.api.support import NESTED, ORIGIN, every_request, hot, href, refusal, thing
 
 TOKENS = {"demo": "the-token-of-demo", "other": "the-token-of-other"}
@@ -52,6 +52,8 @@ def keystone():
         ({"Origin": "http://127.0.0.1:3000"}, 403),
         ({"Origin": "null"}, 403),
         ({"Sec-Fetch-Site": "cross-site"}, 403),
+        ({"X-Forwarded-For": "127.0.0.1:40000"}, 403),
+        ({"Forwarded": "for=192.0.2.1"}, 403),
         ({"Content-Type": "text/plain;charset=UTF-8"}, 415),
         ({"Content-Type": "application/x-www-form-urlencoded"}, 415),
         ({"Content-Type": "Multipart/Form-Data; boundary=x"}, 415),
@@ -222,6 +224,58 @@ async def test_what_a_run_and_a_later_signal_act_with(connect, keystone, running
     static = {"token": TOKENS["demo"], "auth": StaticTokens(TOKENS)}
     assert [list(each) for each in await callers("c", **static)] == [["refusal"]] * 2
     assert await callers("d", **static, own_credentials=True) == [{}, {}]
+    assert await callers("e", "") == [{}, {}]
+
+
+@pytest.mark.parametrize(
+    ("mode", "own_credentials", "expected"),
+    [
+        ("none", False, ("the engine's client", True)),
+        ("static", False, (None, False)),
+        ("static", True, ("the engine's client", True)),
+        ("keystone", False, (None, False)),
+        ("keystone", True, ("the engine's settings", True)),
+        ("terms", False, ("the caller's settings", False)),
+    ],
+)
+async def test_whose_credentials_a_caller_gets(
+    connect, keystone, running, mode, own_credentials, expected
+):
+    seen = []
+
+    class Login(Client):
+        def __init__(self, who):
+            self.who = who
+
+        @classmethod
+        def create(cls, session):
+            return cls(session.settings("acme").get("who", "the process"))
+
+    class Witness(Resource, effect_free=True):
+        async def handle_create(self, ctx: Context) -> None:
+            try:
+                seen.append((ctx.client(Login).who, ctx.may_use_host_credentials))
+            except Refused:
+                seen.append((None, ctx.may_use_host_credentials))
+
+    catalog, settings = Catalog(), {"acme": {"who": "the engine's settings"}}
+    catalog.add_type("Test::Witness", Witness)
+    clients = [Login("the engine's client")]
+    engine = await running(
+        Engine(MemoryStore(), catalog=catalog, clients=clients, settings=settings)
+    )
+    auth = {"none": None, "keystone": keystone.auth}.get(mode, StaticTokens(TOKENS))
+    terms = {"settings": {"acme": {"who": "the caller's settings"}}} if mode == "terms" else {}
+    app = Api(engine, auth=auth, own_credentials=own_credentials, terms=lambda who: terms)
+    api = connect(app, headers=bearing("demo:member" if mode == "keystone" else TOKENS["demo"]))
+    api.tenant = engine.tenant("demo")
+    await api.create(hot({"w": thing("Test::Witness")}))
+    assert seen == [expected]
+
+
+def test_no_repr_shows_a_token(keystone):
+    who = Identity("demo", token=TOKENS["demo"], token_info={"audit": TOKENS["other"]})
+    assert "the-token" not in repr([who, StaticTokens(TOKENS), keystone.auth])
 
 
 async def test_the_host_lends_each_caller_its_clients(connect, keystone):

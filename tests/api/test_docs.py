@@ -13,6 +13,7 @@ def example(language):
 
 async def test_the_host_in_the_example_serves_on_its_terms(connect, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DEMO_TOKEN", "read-this-from-a-vault")
     names = {}
     exec(example("python"), names)
     api = connect(names["app"], headers={"X-Auth-Token": "read-this-from-a-vault"})

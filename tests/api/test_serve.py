@@ -30,7 +30,9 @@ def refused(tmp_path, *flags):
         ("--host-access --keystone https://keystone.invalid", "cannot be given with --keystone"),
         ("--host 0.0.0.0 --keystone https://keystone.invalid", "needs --url"),
         ("--keystone https://keystone.invalid --set openstack.cacert=~no-one/ca", "~no-one/ca"),
-        ("--os-cloud mine", "needs --own-credentials"),
+        ("--keystone https://keystone.invalid --os-cloud a", "--os-cloud needs --own-credentials"),
+        ("--keystone https://keystone.invalid --set openstack.key=k", "needs --own-credentials"),
+        (f"--token-file {__file__} --set acme.url=u", "--set acme.url needs --own-credentials"),
         ("--allow OS::Heat::* --allow OS::Noav::*", '"OS::Noav::*" fits no type'),
         ("--allow Local::*", "fits no type that is on"),
         ("--url heat.invalid", "https://HOST"),
@@ -47,6 +49,33 @@ def test_a_faulty_token_file_is_refused_and_not_quoted(tmp_path, text):
     (tmp_path / "tokens").write_text(text)
     message = refused(tmp_path, "--token-file", str(tmp_path / "tokens"))
     assert "tokens: " in message and TOKEN not in message
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        (0o600, 0o600, "needs --url"),
+        (0o644, 0o600, "had mode 0644, and is now private"),
+        (0o440, 0o400, "had mode 0440, and is now private"),
+        (0o666, 0o666, "give it mode 0600"),
+    ],
+)
+def test_a_token_file_is_kept_from_other_users(tmp_path, before, after, words):
+    tokens = tmp_path / "tokens"
+    tokens.write_text(f"demo {TOKEN}")
+    tokens.chmod(before)
+    assert words in refused(tmp_path, "--token-file", str(tokens), "--host", "0.0.0.0")
+    assert tokens.stat().st_mode & 0o777 == after
+
+
+@pytest.mark.parametrize(("mode", "words"), [(0o640, "needs --url"), (0o644, "give it mode 0600")])
+def test_another_users_token_file_is_left_as_it_is(tmp_path, monkeypatch, mode, words):
+    tokens = tmp_path / "tokens"
+    tokens.write_text(f"demo {TOKEN}")
+    tokens.chmod(mode)
+    monkeypatch.setattr("os.geteuid", lambda: tokens.stat().st_uid + 1)
+    assert words in refused(tmp_path, "--token-file", str(tokens), "--host", "0.0.0.0")
+    assert tokens.stat().st_mode & 0o777 == mode
 
 
 def test_a_cacert_is_found_under_the_home_folder_or_named(tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ async def make(cls, **written):
 class Context:
     name = path = "it"
     stack_name, stack_id, physical_name = "stack", "stack-id", "stack-it-abc"
+    may_use_host_credentials, secret = True, frozenset()
 
     def __init__(self, *, signal_url=None, peers=None):
         self.action, self.id, self.token = Action.CREATE, "", str(uuid.uuid4())

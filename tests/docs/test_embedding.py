@@ -90,3 +90,12 @@ async def test_the_example_of_work_on_other_machines():
         run = await front.tenant("red").apply("demo", TEMPLATE)
         await names["work_on"](worker, queue.get_nowait())
         assert (await run.info()).status == "CREATE_COMPLETE"
+
+
+def test_no_example_keeps_its_state_in_memory():
+    root = DOCS.parent
+    pages = [root / "README.md", *DOCS.rglob("*.md"), *root.glob("contrib/*/README.md")]
+    examples = [code for page in pages for code in page.read_text().split("```")[1::2]]
+    files = [*DOCS.rglob("*.py"), *(root / "engine/stoker/scaffold").rglob("*.in")]
+    examples += [file.read_text() for file in files]
+    assert [each for each in examples if "MemoryStore" in each] == []

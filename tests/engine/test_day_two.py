@@ -149,7 +149,7 @@ async def test_scaling_updates_what_reads_the_group_and_replaces_nothing(lab):
 async def test_a_signal_that_goes_past_a_limit_is_taken_back(lab, member):
     fleet = hot(g=of("OS::Heat::AutoScalingGroup", min_size=1, max_size=50, resource=member))
     files = {"three.yaml": hot(a=thing(), b=thing(), c=thing())}
-    tenant = lab.engine.tenant("default", limits=Limits(resources=9))
+    tenant = lab.engine.tenant("default", limits=Limits(resources=9), share_credentials=True)
 
     async def grow(by):
         signal = {"adjustment_type": "change_in_capacity", "scaling_adjustment": by}

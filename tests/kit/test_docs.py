@@ -53,7 +53,8 @@ def test_the_contract_has_every_rule_and_option():
     assert unmentioned("contract.md", names) == set()
 
 
-async def test_the_references_examples():
+async def test_the_references_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     page = examples("reference.md")
     assert list((await page.deploy())["passwords"]) == ["db", "web"]
     async with Kit() as kit:

@@ -179,3 +179,16 @@ async def test_import(bystander):
 async def test_bad_properties(written):
     (name,) = written
     assert name in await problems(Process, **{"argv": ["true"], **written})
+
+
+@pytest.mark.parametrize("is_host", [True, False])
+async def test_a_tenants_process_is_not_led_to_the_hosts_home(
+    start, tmp_path, monkeypatch, is_host
+):
+    monkeypatch.setattr(Context, "may_use_host_credentials", is_host)
+    for name in ("HOME", "USER", "LOGNAME", "OS_PASSWORD"):
+        monkeypatch.setenv(name, "host")
+    await start("sh", "-c", 'echo "$HOME,$USER,$LOGNAME,$OS_PASSWORD"')
+    await until((tmp_path / "log").read_text)
+    expected = "host,host,host,\n" if is_host else "/nonexistent,,,\n"
+    assert (tmp_path / "log").read_text() == expected

@@ -2,20 +2,22 @@
 
 import contextlib
 import re
+from functools import partial
 from pathlib import Path
 
 import anyio
 import httpx
 import pytest
 import servers
-from stoker import Conflict, InvalidInput, StackFailed
-from stoker.api import Api
+from stoker import Conflict, Engine, InvalidInput, StackFailed
+from stoker.api import Api, StaticTokens
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client
 from world import site, template
 
 NEVER = 3600
 """A sweep this rare cannot cover for a message that was not sent."""
+SHARING = partial(Engine.tenant, share_credentials=True)
 WAIT = {
     "handle": {"type": "OS::Heat::WaitConditionHandle"},
     "wait": {
@@ -117,13 +119,20 @@ async def test_a_signal_scales_a_tenants_group(rig, staffed):
         callers.add(caller[:3])
         return contextlib.nullcontext(())
 
-    async with staffed(clients=clients) as fleet:
+    async with staffed(clients=clients, tenant=SHARING) as fleet:
         acme = fleet.tenant("acme", actor="deploy")
         await (await acme.apply("web", scaling)).outputs()
         await (await acme.signal("web", "grow")).outputs()
         assert await fleet.stacks() == []
     assert len(rig.world.ids()) == 3
     assert ("acme", "web", "deploy") in callers
+
+
+async def test_only_a_workers_own_namespace_has_its_settings(rig, staffed):
+    async with staffed() as fleet:
+        theirs = await (await fleet.tenant("acme").apply("web", site(0))).wait()
+        assert theirs.status == "CREATE_FAILED" and not rig.world.ids()
+        await (await fleet.apply("web", site(0))).outputs()
 
 
 async def test_temporal_learns_nothing_but_ids(rig, staffed):
@@ -179,7 +188,7 @@ async def test_many_messages_in_one_run_start_a_new_history(rig, staffed):
 
 
 async def test_a_sweep_finds_the_request_of_a_client_that_died(rig):
-    async with rig.worker(sweep=0.5), rig.fleet() as fleet:
+    async with rig.worker(sweep=0.5, tenant=SHARING), rig.fleet() as fleet:
         await (await fleet.apply("earlier", site(0))).outputs()
         async with rig.engine(work=False) as mute:  # as a client, up to where it would say so
             lost = await mute.tenant("acme").apply("web", site())
@@ -228,8 +237,10 @@ async def test_the_example_in_the_readme(rig, monkeypatch, capsys):
 async def test_heats_api_on_a_fleet_takes_a_workers_signal_url(staffed):
     url = "http://127.0.0.1"
     async with staffed(signal_url=lambda stack, key: f"{url}/signals/{stack}/{key}") as fleet:
-        transport = httpx.ASGITransport(Api(fleet, url=url))
+        token = "the-token-of-acme"
+        transport = httpx.ASGITransport(Api(fleet, url=url, auth=StaticTokens({"acme": token})))
         async with httpx.AsyncClient(transport=transport, base_url=url) as client:
+            client.headers["X-Auth-Token"] = token
             body = {"stack_name": "web", "template": template(**WAIT)}
             assert (await client.post("/v1/acme/stacks", json=body)).status_code == 201
             acme = fleet.tenant("acme")

@@ -113,6 +113,14 @@ async def test_the_command_takes_keys_a_url_and_host_access(rig):
     assert note.read_text().startswith(f"https://stacks.example/signals/{run.stack_id}/")
 
 
+async def test_the_command_shares_its_credentials_with_the_namespaces_that_it_is_told(rig):
+    with rig.processes(1, "--share-credentials=team-*"):
+        async with rig.fleet() as fleet:
+            runs = [await fleet.tenant(name).apply("web", site(0)) for name in ("team-a", "guest")]
+            statuses = [(await run.wait()).status for run in runs]
+    assert statuses == ["CREATE_COMPLETE", "CREATE_FAILED"]
+
+
 @pytest.mark.parametrize(
     ("variable", "value", "complaint"),
     [

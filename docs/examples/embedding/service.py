@@ -13,6 +13,7 @@ from stoker import Conflict, Engine, Missing, Plan, Rejected, SQLiteStore, Tenan
 
 
 def tenant(name: str) -> Tenant:
+    """A team has none of this service's credentials. Give it its own as `clients` or `settings`."""
     return engine.tenant(name, allow=["OS::Heat::*"])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TypedDict
 
 from starlette.exceptions import HTTPException
@@ -21,6 +21,7 @@ from stoker.api.call import Call, Endpoint
 from stoker.api.encoding import respond
 from stoker.api.faults import Refusal, as_refusal, json_response, not_found, unsupported
 from stoker.api.inputs import check_length, check_names, read_json
+from stoker.api.keystone import connection_settings
 from stoker.api.routes import ENDPOINTS
 from stoker.api.software import Software, with_configs
 
@@ -29,10 +30,6 @@ _log = logging.getLogger("stoker.api")
 _MAX_BODY = 16 * 1024 * 1024
 _MAX_SIGNAL = 1024 * 1024
 _SIGNAL_KEY = re.compile(r"(/signals/[^/]+/).+")
-_NO_CREDENTIALS = (
-    "this server has no credentials for this run: it acts with a Keystone token while a request "
-    "brings one, and otherwise only if its operator grants it its own (--own-credentials)"
-)
 
 
 class Terms(TypedDict, total=False):
@@ -41,6 +38,7 @@ class Terms(TypedDict, total=False):
     limits: Limits
     allow: Collection[str]
     clients: Clients
+    settings: Mapping[str, Mapping[str, str]]
 
 
 class Api:
@@ -48,10 +46,11 @@ class Api:
 
     Args:
         engine: The host enters and leaves it.
-        auth: Who gets in. By default the programs on this machine, with no token.
+        auth: Who gets in. By default the user who runs this process, with no token.
         url: Where alarms and servers reach this app. Without it, there are no signal URLs.
-        terms: Gives each caller its limits, allowed types and clients.
-        own_credentials: A run that has no Keystone token may use those of this process.
+        terms: Gives each caller its limits, allowed types, clients and settings.
+        own_credentials: Lend the credentials of the engine and of this process to every caller.
+            Without it, only `Loopback`'s caller gets them, who is the user that owns them.
         max_body: Bytes in a request.
     """
 
@@ -66,7 +65,8 @@ class Api:
         max_body: int = _MAX_BODY,
     ) -> None:
         self._engine, self._auth, self._terms = engine, auth or Loopback(), terms
-        self._own_credentials, self._max_body = own_credentials, max_body
+        self._shares = bool(own_credentials) or isinstance(self._auth, Loopback)
+        self._max_body = max_body
         if url:
             engine.set_signal_url(lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}")
         self.routes = [
@@ -84,17 +84,25 @@ class Api:
         return self._tenant(Identity(namespace.partition("/")[0]), namespace)
 
     def _tenant(self, who: Identity, namespace: str) -> Tenant:
-        if who.token:
-            caller = {"token": who.token, "token_info": json.dumps(who.token_info)}
-        elif not self._own_credentials:
-            caller = {"refusal": _NO_CREDENTIALS}
-        else:
-            # Where projects are the cloud's own, a run must stay within its stack's.
-            caller = {"project_id": who.project} if self._auth.cloud_projects else {}
         engine, terms = self._engine, self._terms(who).copy()
-        clients = engine.clients if terms.get("clients") is None else terms["clients"]
+        if (clients := terms.get("clients")) is None:
+            # A ready-made client cannot be held to a caller's token, or to one project of a cloud.
+            lends = self._shares and not (who.token or self._auth.cloud_projects)
+            clients = engine.tenant(namespace, share_credentials=lends).clients
         terms["clients"] = with_configs(clients, engine, who.project)
-        return engine.tenant(namespace, actor=who.user, settings={"caller": caller}, **terms)
+        terms["settings"] = {**terms.get("settings", {}), "caller": self._caller(who)}
+        return engine.tenant(namespace, actor=who.user, share_credentials=self._shares, **terms)
+
+    def _caller(self, who: Identity) -> dict[str, str]:
+        """The settings that tell a plugin whose rights a run has in OpenStack."""
+        if who.token:
+            return {
+                "token": who.token,
+                "token_info": json.dumps(who.token_info),
+                "connection": json.dumps(connection_settings(self._engine.settings("openstack"))),
+            }
+        # Where projects are the cloud's own, a run must stay within its stack's.
+        return {"project_id": who.project} if self._auth.cloud_projects else {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

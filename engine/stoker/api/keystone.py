@@ -7,7 +7,7 @@ import logging
 import re
 import ssl
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 
 import httpx
@@ -20,6 +20,16 @@ _log = logging.getLogger("stoker.api")
 
 _MOST_CACHED = 1_000
 _TIMEOUT = 15
+_CONNECTION_SETTING = re.compile(
+    r"region[-_]name|interface|endpoint[-_]type|cacert|verify|insecure|api[-_]timeout"
+    r"|concurrency|poll[-_]interval|.+[-_]endpoint[-_]override",
+    re.IGNORECASE,
+)
+
+
+def connection_settings(openstack: Mapping[str, str]) -> dict[str, str]:
+    """Pick the OpenStack settings that say how to reach the cloud, and that prove no identity."""
+    return {name: each for name, each in openstack.items() if _CONNECTION_SETTING.fullmatch(name)}
 
 
 class Keystone:

@@ -33,6 +33,10 @@ class RowContext:
     def settings(self, section: str) -> Mapping[str, str]:
         return self._site.session.settings(section)
 
+    @property
+    def may_use_host_credentials(self) -> bool:
+        return self._site.session.may_use_host_credentials
+
     def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
         return self._site.session.lock(key)
 

@@ -9,13 +9,17 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import anyio
 
 from stoker.converge.pace import Turns
-from stoker.plugin import Client, Refused
+from stoker.plugin import Client, Refused, Session
 from stoker.plugin.catalog import Catalog
 from stoker.template import Limits
 
 C = TypeVar("C")
 
 _CLOSE_SECONDS = 5
+_NO_CREDENTIALS = (
+    "a tenant acts only with its own clients, settings or Keystone token, unless the host shares "
+    "its credentials (share_credentials in Engine.tenant, or --own-credentials in stoker serve)"
+)
 
 
 class Caller(NamedTuple):
@@ -69,6 +73,11 @@ class Setup(NamedTuple):
     """If not, its requests are taken up, and left for another engine to run."""
     signal_url: Callable[[str, str], str | None] = lambda stack_id, key: None
     """Makes a resource's signal URL from its root stack's ID and its row's signal key."""
+    shares_credentials: bool = True
+    """Whether plugins may use the credentials of this process."""
+
+    def __repr__(self) -> str:
+        return f"<Setup of {self.namespace!r}>"  # its settings and clients hold credentials
 
 
 class RunSession:
@@ -78,11 +87,19 @@ class RunSession:
         self._setup, self._lent = setup, list(lent)
         self._clients: dict[type, object] = {}
         self.made: list[Any] = []
+        self._credentials_given = 0
+        """How often it has given out settings, or a client that holds credentials."""
+
+    @property
+    def may_use_host_credentials(self) -> bool:
+        caller = self._setup.settings.get("caller", {})
+        return self._setup.shares_credentials and "refusal" not in caller
 
     def client(self, kind: type[C]) -> C:
         if kind not in self._clients:
             lent = next((each for each in self._lent if isinstance(each, kind)), None)
             self._clients[kind] = self._make(kind) if lent is None else lent
+        self._credentials_given += _needs_credentials(kind)
         return cast(C, self._clients[kind])
 
     def _make(self, kind: type) -> object:
@@ -91,11 +108,34 @@ class RunSession:
             factory = kind.create
         if factory is None:
             raise Refused(f"the engine has no {kind.__name__}; pass one in its `clients`")
-        self.made.append(factory(self))
+        if self.may_use_host_credentials or not _needs_credentials(kind):
+            self.made.append(factory(self))
+            return self.made[-1]
+        return self._make_for_tenant(kind, factory)
+
+    def _make_for_tenant(self, kind: type, factory: Callable[[Session], object]) -> object:
+        """Make a client, and refuse it unless it was made from something that the tenant brought.
+
+        Any other client can have found its credentials only in this process. A client connects on
+        first use, so one that is refused here has done nothing.
+        """
+        before = self._credentials_given
+        try:
+            self.made.append(factory(self))
+        except Exception:
+            # With nothing given, the plugin's error would advise a variable that has no effect.
+            if self._credentials_given > before:
+                raise
+        if self._credentials_given == before:
+            raise Refused(f"this run has no credentials for {kind.__name__}: {_NO_CREDENTIALS}")
         return self.made[-1]
 
     def settings(self, section: str) -> Mapping[str, str]:
-        return self._setup.settings.get(section, {})
+        found = self._setup.settings.get(section, {})
+        if section == "caller" and "token" not in found and not self.may_use_host_credentials:
+            return {"refusal": found.get("refusal", _NO_CREDENTIALS)}
+        self._credentials_given += bool(found)
+        return found
 
     def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
         return self._setup.turnstiles.enter(("lock", key))
@@ -105,6 +145,10 @@ class RunSession:
 
     def now(self) -> float:
         return self._setup.clock()
+
+
+def _needs_credentials(kind: type) -> bool:
+    return not issubclass(kind, Client) or kind.needs_credentials
 
 
 @contextlib.asynccontextmanager

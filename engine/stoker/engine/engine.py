@@ -47,8 +47,9 @@ class Engine(Transfer):
     Args:
         store: The ledger. The engine closes it on leaving.
         catalog: The plugins. By default all installed ones, but no type that touches the host.
-        clients: What `ctx.client` gives, in place of the clients that plugins would make.
-        settings: For plugins that make their own clients, by section.
+        clients: What `ctx.client` gives, in place of the clients that plugins would make. A
+            function is asked for tenants' runs too, and decides by its `Caller` what each gets.
+        settings: For plugins that make their own clients, by section. Tenants do not get them.
         concurrency: Handler calls in flight in one run. A resource that waits is not counted.
         resource_timeout: Seconds for one action, where its type sets no limit.
         drain_timeout: Seconds that leaving waits for handlers. Then it counts as a crash.
@@ -128,10 +129,24 @@ class Engine(Transfer):
         allow: Collection[str] | None = None,
         clients: Clients | None = None,
         settings: Mapping[str, Mapping[str, str]] | None = None,
+        share_credentials: bool = False,
     ) -> Tenant:
-        """The same verbs on another namespace. `allow` holds patterns of the types it may use."""
+        """The same verbs on another namespace, with none of the host's credentials.
+
+        Args:
+            allow: Patterns of the types that it may use.
+            clients: Its own. They take the place of the engine's.
+            settings: Its own. Each section takes the place of the engine's.
+            share_credentials: Let it use the engine's clients and settings, and whatever plugins
+                find in this process's variables and files.
+        """
         _check_terms(namespace, actor=actor, limits=limits, settings=settings)
+        if not isinstance(share_credentials, bool):  # the text "false" must not share them
+            raise TypeError("share_credentials is true or false")
         setup = self._setup
+        if clients is None:
+            # A function is told whom each run is for, so the host decides there what to lend.
+            clients = setup.clients if share_credentials or callable(setup.clients) else ()
         return Tenant(
             self,
             setup._replace(
@@ -139,10 +154,15 @@ class Engine(Transfer):
                 actor=actor,
                 limits=limits or setup.limits,
                 catalog=setup.catalog if allow is None else setup.catalog.restricted(allow),
-                settings={**setup.settings, **(settings or {})},
-                clients=setup.clients if clients is None else _lasting(clients),
+                settings={**(setup.settings if share_credentials else {}), **(settings or {})},
+                clients=_lasting(clients),
+                shares_credentials=share_credentials,
             ),
         )
+
+    def settings(self, section: str) -> Mapping[str, str]:
+        """One section of the engine's settings, from which a host may give a tenant a part."""
+        return self._setup.settings.get(section, {})
 
     async def namespaces(self) -> list[str]:
         """Those that have a stack."""

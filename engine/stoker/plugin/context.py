@@ -23,6 +23,13 @@ class Session(Protocol):
     def settings(self, section: str) -> Mapping[str, str]:
         """What the command's user, or the host, has set for one plugin."""
 
+    @property
+    def may_use_host_credentials(self) -> bool:
+        """Whether this run may log in with what the process has, such as variables and files.
+
+        It is false for a tenant, unless the host has shared its credentials with that tenant.
+        """
+
     def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
         """Let one caller in this engine at a time work on the key, such as a parent object."""
 

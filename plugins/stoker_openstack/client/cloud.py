@@ -75,13 +75,14 @@ class Cloud(Client):
 
     @classmethod
     def create(cls, session: Session) -> Self:
-        """A server says, in the section `caller`, whose rights its run has."""
+        """Log in as the caller's token, as a tenant's own settings, or else as this process."""
         settings, caller = session.settings("openstack"), session.settings("caller")
-        if "refusal" in caller:
-            raise Refused(caller["refusal"])
         if "token" in caller:
             info = json.loads(caller["token_info"])
-            return cls.from_token(caller["token"], info, config=Config.without_login(settings))
+            config = Config.without_login(json.loads(caller.get("connection", "{}")) | {**settings})
+            return cls.from_token(caller["token"], info, config=config)
+        if not session.may_use_host_credentials:
+            return cls(Config.of_tenant(settings))
         config = Config.load(settings, os.environ)
         return cls(config.within(caller["project_id"]) if "project_id" in caller else config)
 

@@ -92,6 +92,20 @@ class Config:
         return cls._parse(_overlay(variables, given), f"no OpenStack cloud is set: {advice}")
 
     @classmethod
+    def of_tenant(cls, settings: Mapping[str, str]) -> Self:
+        """A login that is wholly in the settings. No variable or credential of the host is read."""
+        given = _tidy(settings)
+        for name in ("cloud", "cert", "key"):
+            if name in given:
+                raise Refused(
+                    f'a tenant cannot have the OpenStack setting "{name}", which reads credentials '
+                    "from the host's files; give it a Cloud among its clients"
+                )
+        if "auth_url" not in given:
+            raise Refused("a tenant's OpenStack settings need an auth_url and a whole login")
+        return cls.load(settings, {})
+
+    @classmethod
     def without_login(cls, settings: Mapping[str, str]) -> Self:
         """How to connect, for a token that is held already. No file or variable is read."""
         return replace(

@@ -115,6 +115,8 @@ def parent(live: Json, key: str, own: str | None) -> str | None:
 class _Turns(Client):
     """What one run is doing to each load balancer. Of other writers, a 409 tells."""
 
+    needs_credentials = False
+
     def __init__(self) -> None:
         self.taken: set[str] = set()
         self.changing: dict[str, str] = {}

@@ -28,7 +28,8 @@ def clouds_yaml(fake, tmp_path, monkeypatch):
         yield
 
 
-async def test_the_example(fake, capsys):
+async def test_the_example(fake, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     [example] = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S)
     exec(example, names := {})
     await names["main"]()

@@ -13,6 +13,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import dict_row
 from stoker.plugin import Busy, Client, NotFound, OutcomeUnknown, Refused, ResourceError, Session
 
+from stoker_postgres import tenants
+
 Row = dict[str, Any]
 
 _CONNECTIONS = 8
@@ -83,6 +85,8 @@ class Server(Client):
                 "the setting postgres.url is missing; set STOKER_POSTGRES__URL, "
                 "for example to postgresql://admin@localhost/postgres"
             )
+        if not session.may_use_host_credentials:
+            tenants.refuse_host_files(_parse(settings["url"]))
         return cls(settings["url"], settings.get("password"))
 
     async def identity(self, session: Session) -> str:
@@ -96,7 +100,8 @@ class Server(Client):
     @asynccontextmanager
     async def connect(self, session: Session, database: str = "") -> AsyncIterator[Connection]:
         """To the database with that OID; by default, to the one that the URL names."""
-        parameters = self._parameters
+        is_tenant = not session.may_use_host_credentials
+        parameters = tenants.isolated(self._parameters) if is_tenant else self._parameters
         if database:
             async with self.connect(session) as db:
                 query = "SELECT datname FROM pg_database WHERE oid::text = %s"
@@ -107,6 +112,11 @@ class Server(Client):
         async with session.limit(address, _CONNECTIONS):
             raw = await run_sync(self._open, make_conninfo("", **parameters))
             try:
+                if is_tenant and tenants.is_login_of_process(raw):
+                    raise Refused(
+                        f'the server asked no password of "{raw.info.user}", who is the host\'s '
+                        "own user; a tenant needs a role of its own"
+                    )
                 yield Connection(raw)
             except psycopg.Error as error:
                 raise _meaning(error, raw.broken) from None

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import logging
 import signal
+from fnmatch import fnmatchcase
 from typing import Any
 
 import anyio
 import click
 from stoker import (
     Catalog,
+    Engine,
     PostgresStore,
     StokerError,
+    Tenant,
     keys_from_env,
     limits_from_env,
     settings_from_env,
@@ -73,7 +76,22 @@ def main() -> None:
 )
 @click.option("--url", metavar="URL", help="Where the API is served, for resources' signal URLs.")
 @click.option("--host-access", is_flag=True, help="Turn on the types that act on this machine.")
-def worker(state: str, connections: int, url: str | None, host_access: bool, **terms: Any) -> None:
+@click.option(
+    "--share-credentials",
+    "trusted",
+    metavar="PATTERN",
+    multiple=True,
+    default=["default"],
+    help="The namespaces whose stacks act with this process's credentials. It can be repeated.",
+)
+def worker(
+    state: str,
+    connections: int,
+    url: str | None,
+    host_access: bool,
+    trusted: tuple[str, ...],
+    **terms: Any,
+) -> None:
     """Work on stacks until SIGTERM or Ctrl-C, and then hand them on.
 
     Temporal is found as its own command finds it: by $TEMPORAL_ADDRESS, $TEMPORAL_NAMESPACE and
@@ -84,6 +102,12 @@ def worker(state: str, connections: int, url: str | None, host_access: bool, **t
         raise _Refusal("a fleet's ledger is in PostgreSQL; give a postgresql:// URL")
     if url:
         terms["signal_url"] = lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}"
+
+    def tenant(engine: Engine, namespace: str) -> Tenant:
+        shares = any(fnmatchcase(namespace, pattern) for pattern in trusted)
+        return engine.tenant(namespace, share_credentials=shares)
+
+    terms["tenant"] = tenant
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stoker").setLevel(logging.INFO)
     try:

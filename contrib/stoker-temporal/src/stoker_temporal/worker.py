@@ -32,7 +32,7 @@ async def working(
     task_queue: str = TASK_QUEUE,
     stacks: int = 100,
     sweep: float = 60.0,
-    tenant: Callable[[Engine, str], Tenant] = Engine.tenant,
+    tenant: Callable[[Engine, str], Tenant] | None = None,
     **options: Any,
 ) -> AsyncIterator[None]:
     """Be one of a fleet's workers for as long as the block lasts.
@@ -45,11 +45,13 @@ async def working(
         task_queue: The name of the fleet.
         stacks: How many it works on at once. One that is only waiting counts too.
         sweep: Seconds between the fleet's looks for requests that Temporal never heard of.
-        tenant: Gives the terms on which the stacks of a namespace are run.
+        tenant: Gives the terms on which the stacks of a namespace are run. By default only the
+            engine's own namespace has the worker's credentials.
         options: For `Engine`, all but `work`, `wake` and `resume`.
     """
     if stacks < 1 or sweep <= 0:
         raise ValueError("stacks and sweep must each be more than 0")
+    tenant = tenant or partial(_default_tenant, options.get("namespace", "default"))
     async with Engine(store, work=True, resume=False, **options) as engine:
         await engine.unfinished()  # a worker that cannot read the ledger must not take any stack
         activities = _Activities(engine, temporal, task_queue, tenant)
@@ -67,6 +69,10 @@ async def working(
         async with worker, _repeating(offer_sweep, sweep / 2):
             await offer_sweep()
             yield
+
+
+def _default_tenant(own_namespace: str, engine: Engine, namespace: str) -> Tenant:
+    return engine.tenant(namespace, share_credentials=namespace == own_namespace)
 
 
 class _Activities:

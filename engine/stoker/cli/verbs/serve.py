@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import gc
 import logging
+import os
 import socket
+import stat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -59,13 +61,15 @@ def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) ->
     help="Where alarms and servers reach this one, for signal URLs.  [default: host and port]",
 )
 @click.option(
-    "--token-file", type=_FILE, help="Ask for a static token. Each line is: PROJECT TOKEN."
+    "--token-file",
+    type=_FILE,
+    help="Ask for a static token. Each line is: PROJECT TOKEN. The file is made private.",
 )
 @click.option("--keystone", metavar="URL", callback=_web_address, help="Ask for Keystone's tokens.")
 @click.option(
     "--own-credentials",
     is_flag=True,
-    help="Let a run that has no Keystone token use this process's cloud credentials.",
+    help="Lend this process's credentials and settings to every caller that has a token.",
 )
 @click.option(
     "--allow",
@@ -102,7 +106,8 @@ async def serve(
 ) -> None:
     """Serve Heat's API at /v1/PROJECT, until Ctrl-C.
 
-    With neither --token-file nor --keystone, it serves this machine alone.
+    With neither --token-file nor --keystone, it serves only the user who runs it, and acts with
+    that user's credentials.
     """
     try:
         import uvicorn
@@ -121,8 +126,8 @@ async def serve(
         )
     if host_access and not token_file:
         raise click.UsageError("--host-access needs --token-file")
-    if "openstack.cloud" in cli.settings and not own_credentials:
-        raise click.UsageError("--os-cloud needs --own-credentials, or no run would use that login")
+    if (token_file or keystone) and not own_credentials:
+        _refuse_unused_settings(cli, bool(keystone))
     auth = _authenticator(cli, token_file, keystone)
     family, address = _resolve(host, port)
     if auth is None and not is_loopback(address[0]):
@@ -159,6 +164,17 @@ async def serve(
             await server.serve([listener])
 
 
+def _refuse_unused_settings(cli: Invocation, keystone: bool) -> None:
+    """Callers with tokens get none of the server's settings, but for how to reach OpenStack."""
+    from stoker.api.keystone import connection_settings
+
+    for name, value in cli.settings.items():
+        section, _, key = name.partition(".")
+        if not (keystone and section == "openstack" and connection_settings({key: value})):
+            flag = "--os-cloud" if name == "openstack.cloud" else f"--set {name}"
+            raise click.UsageError(f"{flag} needs --own-credentials, or no run would use it")
+
+
 def _authenticator(
     cli: Invocation, token_file: str | None, keystone: str | None
 ) -> Authenticator | None:
@@ -177,9 +193,26 @@ def _authenticator(
     if not token_file:
         return None
     try:
-        return StaticTokens(_read_tokens(Path(token_file).read_text("utf-8-sig")))
+        auth = StaticTokens(_read_tokens(Path(token_file).read_text("utf-8-sig")))
     except ValueError as error:
         raise Rejected(f"{token_file}: {error}") from None
+    _make_private(cli, Path(token_file))
+    return auth
+
+
+def _make_private(cli: Invocation, file: Path) -> None:
+    """Keep a token file from other users. Another user's file may be shared with a group."""
+    status = file.stat()
+    mode, is_own = stat.S_IMODE(status.st_mode), status.st_uid == os.geteuid()
+    if not stat.S_ISREG(status.st_mode) or not mode & (0o066 if is_own else 0o026):
+        return
+    if is_own and not mode & stat.S_IWOTH:  # or anyone may have added a token
+        with contextlib.suppress(OSError):
+            file.chmod(mode & 0o700)
+            news = f"{file} had mode {mode:04o}, and is now private"
+            cli.tell([f"{news}; change its tokens if another user may have read them"])
+            return
+    raise Rejected(f"{file} has mode {mode:04o}, which opens it to other users; give it mode 0600")
 
 
 def _read_tokens(text: str) -> dict[str, str]:
