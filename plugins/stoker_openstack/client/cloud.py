@@ -182,7 +182,9 @@ class Cloud(Client):
         config, token = self.config, await self.token()
         for kind in types:
             if url := config.endpoints.get(kind):
-                return url.replace("%(project_id)s", token.project_id).rstrip("/")
+                url = url.replace("%(project_id)s", token.project_id).rstrip("/")
+                token.check_override(url, types, token.region(config.region))
+                return url
         return token.endpoint(types, config.interface, token.region(config.region)).rstrip("/")
 
     async def _discover(self, name: str, types: Sequence[str], major: int) -> discovery.Api:

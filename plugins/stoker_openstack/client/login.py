@@ -79,6 +79,25 @@ class Token:
         places = ", ".join(sorted({f"{each['interface']} in {_region(each)}" for each in offered}))
         raise Refused(f'the "{types[0]}" service is not {interface} in {region}, only {places}')
 
+    def check_override(self, url: str, types: Sequence[str], region: str) -> None:
+        """Refuse another region's service, where each object would seem to be gone."""
+        regions = {
+            _region(point)
+            for each in self.catalog
+            if each["type"] in types
+            for point in each["endpoints"]
+            if _unversioned(point["url"]) == _unversioned(url)
+        }
+        if regions and not regions & {region, ""} and "identity" not in types:
+            raise Refused(
+                f'the endpoint override for "{types[0]}" is the service of {min(regions)}, but '
+                f"this run is in {region}; set region_name, or remove the override"
+            )
+
+
+def _unversioned(url: str) -> str:
+    return re.sub(r"(/v\d[\d.]*(/.*)?)?/*$", "", url, count=1).lower()
+
 
 def _region(endpoint: Json) -> str:
     return str(endpoint.get("region_id") or endpoint.get("region") or "")

@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
 from stoker.plugin import Refused
 from stoker_openstack import Cloud, Config
+from stoker_openstack.client import Token
 from stoker_openstack.client.login import login_request, tokens_url
 from tests.openstack.fake import FakeIdentity
 
@@ -216,3 +218,19 @@ async def test_a_project_that_is_set_by_name_is_the_one_logged_in_to(fake, load)
     environ |= {"OS_AUTH_URL": config.auth_url, "OS_PROJECT_ID": ids["admin"]}
     cloud = Cloud(load({"project_name": "demo"}, **environ), transport=fake)
     assert (await cloud.token()).project_id == ids["demo"]
+
+
+@pytest.mark.parametrize(
+    ("override", "is_refused"),
+    [
+        ("https://south.test/v2.0/", True),
+        ("https://north.test", False),
+        ("https://tunnel.test", False),
+    ],
+)
+async def test_an_override_cannot_lead_to_another_region(override, is_refused):
+    points = [{"region": name, "url": f"https://{name}.test"} for name in ("north", "south")]
+    token = Token("a token", [{"type": "network", "endpoints": points}])
+    cloud = Cloud(Config(region="north", endpoints={"network": override}), token=token)
+    with pytest.raises(Refused, match="service of south") if is_refused else nullcontext():
+        assert await cloud._endpoint(["network"]) == override
