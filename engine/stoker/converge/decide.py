@@ -1,5 +1,6 @@
 """What to do with one resource. Pure, and the same for a plan as for its apply."""
 
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -175,15 +176,25 @@ def _unfit(row: Row, wanted: Wanted) -> str:
 
 
 def _changed(row: Row, wanted: Wanted) -> frozenset[str]:
+    changed, cls = _differing(row, wanted), wanted.kind.cls
+    if (changed or wanted.secret) and cls.implements("revise_changes"):
+        new, old = build(cls, wanted.values), build(cls, row.properties)
+        with contextlib.suppress(NotYetKnown):
+            changed = frozenset(new.revise_changes(old, changed, wanted.secret - {*row.secret}))
+    return changed.union(row.unsure) if row.unsure else changed
+
+
+def _differing(row: Row, wanted: Wanted) -> frozenset[str]:
     stored, values = row.properties, wanted.values
-    if not row.unsure and same(stored, values):
+    if same(stored, values):
         return frozenset()
     if wanted.kind.template is None:
         # A property that the plugin has gained had its default; one that it has lost is nothing.
         known = schema_of(wanted.kind.cls).properties
         stored = {name: stored.get(name, each.default) for name, each in known.items()}
-    differing = (key for key in {*stored, *values} if not same(stored.get(key), values.get(key)))
-    return frozenset((*differing, *row.unsure))
+    return frozenset(
+        key for key in {*stored, *values} if not same(stored.get(key), values.get(key))
+    )
 
 
 def _replacement(
