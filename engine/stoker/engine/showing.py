@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from stoker.converge.differences import difference
 from stoker.converge.preview import path_order
-from stoker.converge.secrets import masked, shown_id
+from stoker.converge.secrets import masked, shown_attributes, shown_id
 from stoker.engine.views import Output, ResourceInfo, StackInfo, Wait
 from stoker.errors import Conflict
 from stoker.ledger.book import Book
@@ -104,7 +104,7 @@ def resource_info(book: Book, row: Row) -> ResourceInfo:
         deletion_policy=row.deletion_policy,
         requires=_requires(book, row),
         properties=masked(row.properties, row.secret),
-        attributes=masked(row.attributes, row.secret_attributes),
+        attributes=shown_attributes(row),
         drift=tuple(drift),
         plugin=row.plugin,
         physical_name=row.physical_name,
