@@ -17,6 +17,7 @@ resources:
           params:
             $folder: {get_param: folder}
             $name: {get_param: name}
+      mode: '0644'
       content:
         str_replace:
           template: |
