@@ -1,11 +1,14 @@
+import base64
+import hashlib
 import logging
+import zlib
 
 import pytest
 
 from stoker import InvalidInput, plain
 from stoker.converge.secrets import redact
-from stoker.plugin import Child, Member, Nested, prop
-from tests.engine.support import attr, hot, of, thing, value
+from stoker.plugin import Attribute, Child, Forward, Member, Nested, Resource, Struct, prop
+from tests.engine.support import attr, hot, of, ref, thing, value
 from tests.simulation.cloud import Thing
 
 SECRET = "hunter2-é'x"
@@ -173,3 +176,62 @@ async def test_a_diff_masks_what_is_written_into_a_hidden_parameter(lab, written
     assert "+plain new" in files["plain"]
     assert "literal" not in str(files)
     assert ("+new" in files["key"]) == isinstance(written, str)
+
+
+class Blob(Resource):
+    """An object that is known by its hash, as in a store of content."""
+
+    text: str = prop("What it holds.")
+    label: str = prop("What it is called.", default="plain")
+
+    attributes = {name: Attribute(name) for name in ("crc", "title", "etag", "place")}
+
+    def predict(self):
+        return {"crc": zlib.crc32(f"salt{self.text}".encode()), "title": self.label.title()}
+
+    async def handle_create(self, ctx):
+        return "blob-" + hashlib.sha1(self.text.encode()).hexdigest()
+
+    async def read(self, ctx):
+        etag = base64.b64encode(hashlib.md5(self.text.encode()).digest()).decode()
+        ctx.warn(f"read {etag}")
+        return {"etag": f'"{etag}"', "place": "shelf"}
+
+
+@pytest.mark.parametrize("hidden", [True, False])
+async def test_no_hash_of_a_secret_is_shown(lab, hidden):
+    lab.catalog.add_type("Sim::Blob", Blob)
+    reads = {"id": ref("b"), **{name: attr("b", name) for name in Blob.attributes}}
+    template = hot(
+        reads,
+        {"password": {"type": "string", "hidden": hidden, "default": SECRET}},
+        b=of("Sim::Blob", text={"get_param": "password"}),
+        **{name: value(each) for name, each in reads.items()},
+    )
+    plan, outputs = await lab.plan(template), await lab.apply(template)
+    shown = repr([plan.to_json(), await lab.engine.resources("s"), await lab.events()])
+    visible = {name for name, each in outputs.items() if str(each).strip('"') in shown}
+    assert visible == ({"title", "place"} if hidden else set(reads))
+
+
+async def test_no_repr_that_a_plugin_can_take_shows_a_secret(lab):
+    class Part(Struct):
+        word: str = prop("Any text.")
+
+    class Talker(Resource):
+        label: str = prop("Not a secret.")
+        peer: str = prop("Another resource.")
+        part: Part = prop("Holds a secret.", update_allowed=True)
+
+        async def handle_update(self, ctx, old):
+            forward, member = Forward("", self.part.word), Member("", {"a": self.part.word})
+            seen.extend(map(repr, (self, self.part, old, ctx.peer(self.peer), forward, member)))
+
+    seen, word = [], {"get_param": "password"}
+    lab.catalog.add_type("Sim::Talker", Talker)
+    talker = of("Sim::Talker", label="open", peer=ref("v"), part={"word": word})
+    for password in (SECRET, f"{SECRET}2"):
+        await lab.apply(
+            hot(None, HIDDEN, v=value(word), t=talker), parameters={"password": password}
+        )
+    assert "label='open'" in seen[0] and "hunter2" not in repr(seen)

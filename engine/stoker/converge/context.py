@@ -79,6 +79,10 @@ class RowContext:
         return copy.deepcopy(self._row.metadata)
 
     @property
+    def secret(self) -> frozenset[str]:
+        return frozenset(self._row.secret)
+
+    @property
     def started(self) -> float:
         return self._row.started
 

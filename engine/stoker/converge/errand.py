@@ -87,7 +87,8 @@ class Errand:
     def resource(self) -> Resource:
         """A new instance, so that nothing can hide in one between calls."""
         updating = self.action is Action.UPDATE and self.row.attempted is not None
-        return build(self.cls, (self.row.attempted if updating else self.row.properties) or {})
+        values = self.row.attempted if updating else self.row.properties
+        return build(self.cls, values or {}, self.row.secret)
 
     def deadline(self) -> Deadline:
         """Time during which no engine watched the action is not held against it."""

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote, quote_plus
 
 from stoker.ledger.records import Row
-from stoker.plugin import Json, Resource
+from stoker.plugin import Json, NotYetKnown, Resource
+from stoker.plugin.struct import build
 from stoker.plugin.values import MASK
 
 _SHORT = 4  # a shorter secret is masked only as a whole word, or no message could be read
+_HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
+_DIGEST = re.compile(r"[0-9a-fA-F]{32}|[\w+/]{22}=")  # the shortest, in hexadecimal and in base64
 
 
 def redact(text: str, secrets: Json) -> str:
-    """Mask each text and number in `secrets`, as written or as it might have been escaped."""
+    """Mask each text and number in `secrets`, as written, or as it might be escaped or hashed."""
     found = {form for atom in _atoms(secrets) for form in _spellings(atom) if form in text}
+    if _DIGEST.search(text):
+        found |= {form for atom in _atoms(secrets) for form in _digests(atom) if form in text}
     if not found:
         return text
     # Each is sought by itself, or one that ran into the start of another would leave the rest bare.
@@ -52,6 +58,13 @@ def shown_id(row: Row) -> str:
     return redact(row.physical_id, [row.properties.get(name) for name in row.secret])
 
 
+def shown_attributes(row: Row) -> dict[str, Json]:
+    """Masks a digest of a secret too, which a row's own list lacks until a run has visited it."""
+    values = [row.properties.get(name) for name in row.secret]
+    telling = [name for name, each in row.attributes.items() if values and reveals(each, values)]
+    return masked(row.attributes, [*row.secret_attributes, *telling])
+
+
 def secret_attributes(
     cls: type[Resource],
     attributes: Mapping[str, Json],
@@ -66,18 +79,50 @@ def secret_attributes(
     if cls.traits.effect_free:  # its attributes can come from nothing but its properties
         return list({**cls.attributes, **attributes})
     values = [*(properties.get(name) for name in secret), *borrowed]
+    named = {*declared, *secret, *_predicted_from(cls, properties, secret)}
     return [
         name
         for name in {**cls.attributes, **attributes}
-        if name in declared or name in secret or _reveals(attributes.get(name), values)
+        if name in named or reveals(attributes.get(name), values)
     ]
+
+
+def _predicted_from(
+    cls: type[Resource], properties: Mapping[str, Json], secret: Collection[str]
+) -> Iterable[str]:
+    """The attributes that the type would predict otherwise, if its secrets were other ones."""
+    altered = {name: _altered(properties[name]) for name in secret if name in properties}
+    if not cls.implements("predict") or all(altered[name] == properties[name] for name in altered):
+        return ()
+    real, other = _predicted(cls, properties), _predicted(cls, {**properties, **altered})
+    return [name for name, each in real.items() if name not in other or other[name] != each]
+
+
+def _predicted(cls: type[Resource], properties: Mapping[str, Json]) -> Mapping[str, Json]:
+    try:
+        return build(cls, properties).predict()
+    except (Exception, NotYetKnown):  # an altered value need not be a valid one
+        return {}
+
+
+def _altered(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _altered(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_altered(item) for item in value]
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int | float):
+        return value + 1
+    return f"~{value}~" if isinstance(value, str) else value
 
 
 def masked(values: Mapping[str, Json], secret: Collection[str]) -> dict[str, Json]:
     return {name: MASK if name in secret else value for name, value in values.items()}
 
 
-def _reveals(value: Json, secrets: Json) -> bool:
+def reveals(value: Json, secrets: Json) -> bool:
+    """Whether a value holds one of the secrets, or a hash that would confirm a guess at one."""
     text = "\n".join(_atoms(value))
     return redact(text, secrets) != text
 
@@ -96,6 +141,14 @@ def _spellings(atom: str) -> Iterable[str]:
     escaped = (repr(atom)[1:-1], json.dumps(atom)[1:-1], quote(atom, safe=""), quote_plus(atom))
     lines = (line.strip() for line in atom.splitlines())
     return [form for form in (atom, *escaped, *(n for n in lines if len(n) >= 8)) if form.strip()]
+
+
+def _digests(atom: str) -> Iterator[str]:
+    import hashlib  # it loads OpenSSL, which most commands can do without
+
+    for name in _HASHES:
+        digest = hashlib.new(name, atom.encode(errors="replace"), usedforsecurity=False).digest()
+        yield from (digest.hex(), digest.hex().upper(), base64.b64encode(digest).decode())
 
 
 def _spans(form: str, text: str) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from stoker.converge.secrets import secret_attributes
+from stoker.converge.secrets import reveals, secret_attributes
 from stoker.ledger.records import Row
 from stoker.plugin import (
     UNKNOWN,
@@ -17,6 +17,7 @@ from stoker.plugin import (
     dig,
     is_known,
 )
+from stoker.plugin.values import masked_repr
 from stoker.template import EvaluationError, Identity
 
 SHOW = "show"
@@ -34,6 +35,9 @@ class Outcome(NamedTuple):
     description: str = ""
     error: str = ""
     secret: bool = False
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "value") if self.secret else masked_repr(self)
 
 
 class Trace:
@@ -97,7 +101,7 @@ class Leaf(Subject):
         if (name := self.cls.traits.reference) and not (self.row and self.row.external):
             return self.attribute(name, (), trace)
         properties, secret = self.inputs
-        if secret and any(self.id == properties.get(name) for name in secret):
+        if secret and reveals(self.id, [properties.get(name) for name in secret]):
             trace.secrets.append(self.id)
         return self.id
 
@@ -118,7 +122,8 @@ class Leaf(Subject):
             if not self.shown:
                 trace.stale[self, True] = None
                 return UNKNOWN
-            value, secret = self.shown[0], bool(self.secret or self.inputs[1])
+            borrowed = self.row and self.row.borrowed
+            value, secret = self.shown[0], bool(self.secret or self.inputs[1] or borrowed)
         else:
             hint = did_you_mean(name, self.cls.attributes)
             known = f"it has: {', '.join([*self.cls.attributes, SHOW])}"

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from stoker.plugin.values import Action, Json
+from stoker.plugin.values import Action, Json, masked_repr
 
 if TYPE_CHECKING:
     from stoker.plugin.resource import Resource
@@ -47,6 +47,9 @@ class Peer(NamedTuple):
     resource: Resource
     data: Mapping[str, Json]
     attributes: Mapping[str, Json]
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "id", "data", "attributes")
 
 
 class Context(Session, Protocol):
@@ -92,6 +95,10 @@ class Context(Session, Protocol):
     @property
     def changed(self) -> frozenset[str]:
         """In an update, the template names of the properties that may differ in the world."""
+
+    @property
+    def secret(self) -> frozenset[str]:
+        """The template names of the properties that hold a secret, or did until this update."""
 
     @property
     def started(self) -> float:

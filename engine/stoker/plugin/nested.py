@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from stoker.plugin.context import Peer
 from stoker.plugin.errors import NotFound
 from stoker.plugin.resource import Resource
-from stoker.plugin.values import Action, Json, did_you_mean, dig
+from stoker.plugin.values import Action, Json, did_you_mean, dig, masked_repr
 
 
 class Member(NamedTuple):
@@ -22,6 +22,9 @@ class Member(NamedTuple):
     Errors point there, and the member's properties are secret if that property is.
     """
 
+    def __repr__(self) -> str:
+        return masked_repr(self, "properties", "metadata")
+
 
 class Child(NamedTuple):
     """What a nested stack should hold: members, or else a template and its parameters."""
@@ -32,6 +35,9 @@ class Child(NamedTuple):
     parameters: Mapping[str, Json] = {}
     data: Mapping[str, Json] | None = None
     """The holder's new private data, stored before any member is touched."""
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "parameters", "data")
 
 
 class Batch(NamedTuple):
@@ -64,6 +70,9 @@ class Existing(NamedTuple):
     """Its last action completed, and it is not marked unhealthy."""
     created: float
 
+    def __repr__(self) -> str:
+        return masked_repr(self, "id", "reference")
+
 
 class Before(NamedTuple):
     """A nested stack as it is before a run touches it."""
@@ -81,6 +90,9 @@ class Before(NamedTuple):
     room: int = 200_000
     """How many more resources the root stack may hold. Refuse more before building them."""
 
+    def __repr__(self) -> str:
+        return masked_repr(self, "data")
+
 
 class Adopted(NamedTuple):
     """What a type makes of the members of a nested stack that Heat made."""
@@ -89,6 +101,9 @@ class Adopted(NamedTuple):
     """The private data with which `child` gives those members."""
     names: Mapping[str, str] = {}
     """New names, for the members that need them."""
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "data")
 
 
 class After(Protocol):

@@ -12,7 +12,7 @@ from stoker.plugin.resource import Resource
 from stoker.plugin.rules import Resolve
 from stoker.plugin.schema import Path, Schema, SchemaError, Shape
 from stoker.plugin.struct import Struct, build, schema_of
-from stoker.plugin.values import UNKNOWN, Json, NotYetKnown, is_known
+from stoker.plugin.values import UNKNOWN, Json, NotYetKnown, is_known, masked_repr
 
 __all__ = ["Lookups", "Prepared", "Problem", "compile_pipeline", "prepare"]
 
@@ -45,6 +45,9 @@ class Prepared(NamedTuple):
     """Where text is wanted, and a number or a boolean may have been written."""
     origins: Mapping[str, str]
     """For each property that a rule made from another, the name that was written."""
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "values")
 
 
 class _Site(NamedTuple):

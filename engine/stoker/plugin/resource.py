@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, TypedDict, Unpack
 
 from stoker.plugin.context import Context, Session
 from stoker.plugin.struct import Struct, dump, schema_of
-from stoker.plugin.values import Action, Json
+from stoker.plugin.values import Action, Json, masked_repr
 
 
 class Attribute(NamedTuple):
@@ -25,6 +25,9 @@ class Forward(NamedTuple):
 
     to: str
     data: Json
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "to", "data")
 
 
 class Traits(NamedTuple):
@@ -193,6 +196,16 @@ class Resource(Struct):
     def needs_replacement(self, old: Any) -> str | None:
         """Why a change that the schema allows in place needs a new object after all."""
         return None
+
+    def revise_changes(
+        self, old: Any, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> Iterable[str]:
+        """The properties to treat as changed. By default, those whose values differ from `old`'s.
+
+        Leave out one whose two values mean the same. Add one that keeps its value but has become
+        secret, if the object must then be guarded better.
+        """
+        return changed
 
     def predict(self) -> Mapping[str, Json]:
         """The attributes that follow from the properties alone. They make plans more exact."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from stoker.plugin.schema import Property, Schema, Shape
@@ -79,7 +79,7 @@ class Struct:
     raises `Invalid` where its properties do not fit together.
     """
 
-    __slots__ = ("__dict__", "_given")
+    __slots__ = ("__dict__", "_given", "_secret")
     _schema: ClassVar[Schema | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -97,6 +97,7 @@ class Struct:
         ]:
             raise TypeError(f"{cls.__name__} needs {', '.join(missing)}")
         vars(self).update(vars(build(cls, {})), **values)
+        object.__setattr__(self, "_secret", ())
         object.__setattr__(self, "_given", frozenset(values))
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -109,7 +110,7 @@ class Struct:
         return self
 
     def __deepcopy__(self: S, memo: object) -> S:
-        return build(type(self), dump(self))
+        return build(type(self), dump(self), getattr(self, "_secret", None))
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
@@ -119,9 +120,12 @@ class Struct:
         return vars(self) == vars(other)
 
     def __repr__(self) -> str:
+        # A template can put a secret in any property, so all are masked unless it is known which.
+        properties = schema_of(type(self)).properties
+        secret = getattr(self, "_secret", properties)
         shown = (
-            f"{each.attribute}={MASK if each.secret else repr(_held(self, each))}"
-            for each in schema_of(type(self)).properties.values()
+            f"{each.attribute}={MASK if each.secret or name in secret else repr(_held(self, each))}"
+            for name, each in properties.items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -160,10 +164,11 @@ def plain(value: Any, unpack: Callable[[Struct], Json] = dump) -> Json:
     return unpack(value) if isinstance(value, Struct) else value
 
 
-def build(cls: type[S], values: Mapping[str, Json]) -> S:
+def build(cls: type[S], values: Mapping[str, Json], secret: Collection[str] | None = None) -> S:
     """An instance from prepared or stored values. It checks nothing, and shares nothing with them.
 
     A property that is not wholly known is left unset, so that reading it raises `NotYetKnown`.
+    `secret` names the properties that its `repr` masks; by default it masks them all.
     """
     schema = cls._schema or schema_of(cls)
     if schema.builder is None:
@@ -172,6 +177,8 @@ def build(cls: type[S], values: Mapping[str, Json]) -> S:
             for name, each in schema.properties.items()
         ]
     instance = object.__new__(cls)
+    if secret is not None:
+        object.__setattr__(instance, "_secret", secret)
     held = instance.__dict__
     for name, attribute, default, make in schema.builder:
         value = values.get(name, default)

@@ -78,3 +78,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.lower(), by_lower, n=1)
     return f'did you mean "{by_lower[close[0]]}"?' if close else ""
+
+
+def masked_repr(record: Any, *secret: str) -> str:
+    """The `repr` of a named tuple, with the fields that may hold a secret masked."""
+    fields = record._asdict().items()
+    shown = (f"{name}={MASK if name in secret else repr(value)}" for name, value in fields)
+    return f"{type(record).__name__}({', '.join(shown)})"

@@ -10,6 +10,7 @@ from stoker import Missing, ResourceInfo
 from stoker.api.call import Call, timestamp
 from stoker.api.software.shelf import Record
 from stoker.plugin import Json
+from stoker.plugin.values import masked_repr
 
 _CONFIGS = {
     f"OS::Heat::{name}"
@@ -24,6 +25,9 @@ _DEPLOYMENTS = {"OS::Heat::SoftwareDeployment", "OS::Heat::StructuredDeployment"
 class Holdings(NamedTuple):
     configs: list[Record]
     deployments: list[Record]
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "configs", "deployments")
 
 
 class Survey:
