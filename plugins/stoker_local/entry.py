@@ -6,7 +6,7 @@
 import os
 import stat
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
 from stoker.plugin import Context, Json, Normalize, Refused, Resource, Session, prop
 from stoker_local.disk import LocalPath, Owner, explain, key_of, on_thread, parent_key, status_of
@@ -16,19 +16,41 @@ Mode = Annotated[Any, Normalize(normalize_mode)]
 MODE = "Its permissions, in octal. Write them in quotes, as in '0644'."
 
 
-class Entry(Resource, touches_host=True, create_grace=0):
+class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
     """Its ID is its absolute path."""
+
+    usual_mode: ClassVar[str]
+    """The most that it allows with no `mode`, in octal, without the leading zero.
+
+    Version 1 stored that mode whether or not the template gave it. Such a row has this spelling,
+    which no template's mode is normalized to, so that neither kind of template plans a change.
+    """
 
     path: LocalPath = prop(
         "Where it is. A relative path starts from where the command that creates it runs. The "
         "parent must exist, or be a Local::Directory."
     )
-    mode: Mode = prop(MODE, update_allowed=True)
+    mode: Mode | None = prop(MODE, default=None, update_allowed=True)
     owner: Owner | None = prop(
         "The user who owns it, by name or uid; by default, whoever runs the engine.",
         default=None,
         update_allowed=True,
     )
+
+    @classmethod
+    def upgrade(
+        cls, version: int, properties: dict[str, Json], data: dict[str, Json]
+    ) -> tuple[dict[str, Json], dict[str, Json]]:
+        if properties.get("mode") == f"0{cls.usual_mode}":
+            properties["mode"] = cls.usual_mode
+        return properties, data
+
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> Iterable[str]:
+        if old.mode == self.usual_mode and self.mode in (None, f"0{self.usual_mode}"):
+            return changed - {"mode"}
+        return changed
 
     def holds(self) -> Iterable[str]:
         return (key_of(self.path),)
@@ -47,10 +69,34 @@ class Entry(Resource, touches_host=True, create_grace=0):
         if ctx.id != self.path:
             raise Refused(f"the ID to import must be the absolute path, {self.path}")
         await self.read(ctx)
+        await self._note_mode(ctx, ctx.id)
+
+    async def _note_mode(self, ctx: Context, path: str) -> None:
+        """With no `mode`, keep the one that it got, since a later run may have another umask."""
+        if not self.mode and (status := await on_thread(status_of, path)):
+            await ctx.save(mode=describe(path, status)["mode"])
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
-        return {name: live[name] for name in ("path", "mode", "owner") if getattr(self, name)}
+        return self._seen(ctx, await self.read(ctx))
+
+    def _seen(self, ctx: Context, live: Mapping[str, Json]) -> dict[str, Json]:
+        given = {"path": live["path"], "mode": self.mode, "owner": self.owner}
+        return {name: each for name, each in given.items() if each} | self._access_drift(ctx, live)
+
+    def _access_drift(self, ctx: Context, live: Mapping[str, Json]) -> dict[str, Json]:
+        """The mode and the owner as they were found, where they are not as they should be."""
+        bits, wanted = int(live["mode"], 8), self.mode or ctx.data.get("mode", live["mode"])
+        is_too_wide = not self.mode and bits & 0o777 & ~self._widest(ctx)
+        drift = {} if bits == int(wanted, 8) and not is_too_wide else {"mode": live["mode"]}
+        return drift | ({"owner": live["owner"]} if self.owner not in (None, live["owner"]) else {})
+
+    def _widest(self, ctx: Context) -> int:
+        """The most that it may allow with no `mode`."""
+        return int(self.usual_mode, 8)
+
+    def _had_mode(self) -> bool:
+        """Whether its template is known to have given a mode."""
+        return self.mode not in (None, self.usual_mode)
 
     def _draft(self, ctx: Context) -> str:
         """Where it is made before it gets its name. The token lets a later run find it."""
@@ -71,10 +117,12 @@ class Entry(Resource, touches_host=True, create_grace=0):
             return Refused(f"the directory {parent} does not exist; add a Local::Directory for it")
         return Refused(f"cannot write {self.path}: {explain(OSError(*error.args))}")
 
-    def _set_access(self, descriptor: int) -> None:
+    def _set_access(self, descriptor: int, otherwise: int | None = None) -> None:
+        """Give it its owner, and its `mode` or else the other bits, if there are any."""
         if self.owner:
             os.fchown(descriptor, int(self.owner), -1)
-        os.fchmod(descriptor, int(self.mode, 8))  # last, as a new owner clears the set-ID bits
+        if (bits := int(self.mode, 8) if self.mode else otherwise) is not None:
+            os.fchmod(descriptor, bits)  # last, as a new owner clears the set-ID bits
 
 
 def describe(path: str, status: os.stat_result) -> dict[str, Json]:

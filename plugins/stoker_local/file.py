@@ -5,33 +5,74 @@
 
 import hashlib
 import os
+import re
 import stat
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Self
+from typing import NamedTuple, Self
 
-from stoker.plugin import Attribute, Context, Invalid, Json, NotFound, NotYetKnown, prop
+from stoker.plugin import Attribute, Context, Invalid, Json, NotFound, NotYetKnown, Refused, prop
 from stoker_local.disk import on_thread, status_of, sync_parent
 from stoker_local.entry import MODE, Entry, Mode, describe
+from stoker_local.marks import mark_of, set_mark
 
 _SECOND = 10**9
+
+
+class _Found(NamedTuple):
+    """What is at a file's path."""
+
+    status: os.stat_result
+    digest: str | None
+    """None for what is not a regular file, or cannot be read."""
+    mark: str | None
+
+    @property
+    def summary(self) -> str:
+        """What drift shows in place of the content, which may be someone's secret."""
+        if not stat.S_ISREG(self.status.st_mode):
+            return "not a regular file"
+        return f"{self.status.st_size} {'other' if self.digest else 'unreadable'} bytes"
+
+    def is_anothers(self, ctx: Context) -> bool:
+        """Whether another resource wrote it, even if with the same content."""
+        return self.mark not in (None, ctx.token, ctx.data.get("mark"))
+
+    def was_written_by(self, ctx: Context, *contents: str) -> bool:
+        written = (*ctx.data.get("written", ()), *map(_digest, contents))
+        return self.digest in written and not self.is_anothers(ctx)
 
 
 class File(Entry):
     """A text file, which appears and changes atomically.
 
-    It refuses to take over a file that it did not make. Once it is made, the path is the stack's:
-    an edit is drift, and a delete removes the edited file. A symbolic link there is never followed.
+    It leaves alone any content that it did not write. A create refuses a path that is taken. After
+    someone else's edit, a delete leaves the file with a warning, and an update fails unless it is
+    made with `--refresh`, which shows the edit as drift and writes over it. A symbolic link there
+    is never followed.
     """
 
+    # Its data: `written`, the digests of what an update found of its own and, last, of what it
+    # wrote; `mark`, which an imported file bore; and `mode`, which it got if it was given none.
+
+    usual_mode = "644"
+
     content: str = prop("Its text, written as UTF-8.", default="", update_allowed=True)
-    mode: Mode = prop(MODE, default="0644", update_allowed=True)
+    mode: Mode | None = prop(
+        f"{MODE} By default 0644, or 0600 if the content is secret, less what the umask takes "
+        "away. New content never widens a file that has no `mode`.",
+        default=None,
+        update_allowed=True,
+    )
 
     attributes = {
         "path": Attribute("Its absolute path."),
-        "sha256": Attribute("The hash of its content. In a process's `env`, it forces a restart."),
+        "sha256": Attribute(
+            "The hash of its content, which is secret if that is. In a process's `env`, it forces "
+            "a restart."
+        ),
     }
 
     def validate(self) -> None:
@@ -43,37 +84,91 @@ class File(Entry):
     def predict(self) -> Mapping[str, Json]:
         known = {"path": self.path}
         with suppress(NotYetKnown):  # those who read only the path still get an exact plan
-            known["sha256"] = hashlib.sha256(self.content.encode()).hexdigest()
+            known["sha256"] = _digest(self.content)
         return known
 
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> Iterable[str]:
+        changed = frozenset(super().revise_changes(old, changed, newly_secret))
+        if "content" not in newly_secret or self.mode:
+            return changed
+        # Version 1 took no digest for a secret, so such a row seems newly secret with no change.
+        if old.mode == self.usual_mode and re.search("[0-9a-f]{64}", old.content):
+            return changed
+        return changed | {"content"}
+
     async def handle_create(self, ctx: Context) -> str:
-        await on_thread(self._create, self._draft(ctx), _stamp(ctx.token))
+        await on_thread(self._create, self._draft(ctx), ctx.token, self._widest(ctx))
+        await self._note_mode(ctx, self.path)
         return self.path
 
     async def find_created(self, ctx: Context) -> str | None:
-        made = await on_thread(self._recognize, self._draft(ctx), _stamp(ctx.token))
-        return self.path if made else None
+        if not await on_thread(self._recognize, self._draft(ctx), _stamp(ctx.token)):
+            return None
+        await self._note_mode(ctx, self.path)
+        return self.path
+
+    async def handle_import(self, ctx: Context) -> None:
+        await super().handle_import(ctx)
+        await ctx.save(mark=await on_thread(mark_of, ctx.id))
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        await on_thread(self._rewrite, self._draft(ctx), ctx.id)
+        found, kept, own = await on_thread(_look, ctx.id), None, []
+        if found and found.was_written_by(ctx, old.content, self.content):
+            own = [found.digest]
+        # A refresh puts the summary in the content's place, and its plan shows that as drift.
+        elif found and (found.is_anothers(ctx) or old.content != f"({found.summary})"):
+            await self._leave(ctx, old, found)
+            return
+        if found and stat.S_ISREG(found.status.st_mode) and not old._had_mode():
+            kept = found.status.st_mode & self._widest(ctx)
+        await ctx.save(written=[*own, _digest(self.content)])  # a crash may leave either
+        await on_thread(self._rewrite, self._draft(ctx), ctx.id, ctx.token, self._widest(ctx), kept)
+        await self._note_mode(ctx, ctx.id)
+
+    async def _leave(self, ctx: Context, old: Self, found: _Found) -> None:
+        """Refuse to update someone else's content, unless there is nothing to do to the file.
+
+        There is not when only the metadata changes, or when a refused update is rolled back.
+        """
+        written = ctx.data.get("written") or [_digest(old.content)]
+        await ctx.save(written=written)
+        live = describe(ctx.id, found.status)
+        if written[-1] == _digest(self.content) and not self._access_drift(ctx, live):
+            return
+        if found.is_anothers(ctx):
+            raise Refused(f"another resource has written {ctx.id}; move it away, or change `path`")
+        raise Refused(
+            f"{ctx.id} is not as this resource wrote it ({found.summary}); "
+            "move it away, or apply with --refresh to write over it"
+        )
 
     async def handle_delete(self, ctx: Context) -> None:
-        await on_thread(_delete, self._draft(ctx), ctx.id)
+        found = await on_thread(_look, ctx.id)
+        is_own = found is not None and found.was_written_by(ctx, self.content)
+        await on_thread(_delete, self._draft(ctx), ctx.id if is_own else "")
+        if found and not is_own:
+            ctx.warn(f"left {ctx.id}, which is not as this resource wrote it")
 
     async def read(self, ctx: Context) -> Json:
-        return await on_thread(_read, ctx.id)
+        if (found := await on_thread(_look, ctx.id)) is None:
+            raise NotFound(f"the file {ctx.id} is gone")
+        # The hash of what someone else wrote would confirm a guess at it.
+        digest = found.digest if found.digest == _digest(self.content) else None
+        return describe(ctx.id, found.status) | {"sha256": digest, "summary": found.summary}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
-        seen = {name: live[name] for name in ("path", "mode", "owner") if getattr(self, name)}
-        # What someone else wrote there may be a secret, so drift gives only its size.
-        if live["sha256"] == self.predict()["sha256"]:
-            return seen | {"content": self.content}
-        return seen | {"content": f"({live['summary']})"}
+        content = self.content if live["sha256"] else f"({live['summary']})"
+        return self._seen(ctx, live) | {"content": content}
 
-    def _create(self, draft: str, stamp: int) -> None:
+    def _widest(self, ctx: Context) -> int:
+        return 0o600 if "content" in ctx.secret else super()._widest(ctx)
+
+    def _create(self, draft: str, token: str, widest: int) -> None:
         try:
-            self._write(draft, stamp)
+            self._write(draft, token, widest, stamp=_stamp(token))
             os.link(draft, self.path)  # unlike a rename, it fails where the name is taken
         except OSError as error:
             raise self._refusal(error) from error
@@ -81,29 +176,34 @@ class File(Entry):
             _discard(draft)
         sync_parent(self.path)
 
-    def _rewrite(self, draft: str, path: str) -> None:
+    def _rewrite(self, draft: str, path: str, token: str, widest: int, kept: int | None) -> None:
         try:
-            self._write(draft, None)
+            self._write(draft, token, widest, kept=kept)
             os.replace(draft, path)
         except OSError as error:
             _discard(draft)
             raise self._refusal(error) from error
         sync_parent(path)
 
-    def _write(self, draft: str, stamp: int | None) -> None:
+    def _write(
+        self, draft: str, token: str, widest: int, kept: int | None = None, stamp: int | None = None
+    ) -> None:
+        """With no `mode`, the file has the `kept` bits, or else the `widest` less the umask."""
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        bits = widest if not self.mode and kept is None else 0o600
         try:
-            descriptor = os.open(draft, flags, 0o600)
+            descriptor = os.open(draft, flags, bits)
         except FileExistsError:  # left by a run that was killed
             os.unlink(draft)
-            descriptor = os.open(draft, flags, 0o600)
+            descriptor = os.open(draft, flags, bits)
         with open(descriptor, "wb") as file:
+            set_mark(draft, token)
             file.write(self.content.encode())
             file.flush()
             if stamp is not None:
                 now = time.time_ns()
                 os.utime(descriptor, ns=(now, now - (now - stamp) % _SECOND))
-            self._set_access(descriptor)
+            self._set_access(descriptor, kept)
             os.fsync(descriptor)
 
     def _recognize(self, draft: str, stamp: int) -> bool:
@@ -117,6 +217,10 @@ class File(Entry):
         if made or drafted:
             sync_parent(self.path)
         return made
+
+
+def _digest(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()
 
 
 def _stamp(token: str) -> int:
@@ -135,21 +239,19 @@ def _discard(path: str) -> bool:
     return True
 
 
-def _delete(draft: str, path: str) -> None:
-    drafted, found = _discard(draft), status_of(path)
-    present = found is not None and not stat.S_ISDIR(found.st_mode)
-    if present:
-        os.unlink(path)
-    if present or drafted:
-        sync_parent(path)
+def _delete(*paths: str) -> None:
+    """Remove those that are there, from one directory."""
+    if removed := [path for path in paths if _discard(path)]:
+        sync_parent(removed[0])
 
 
-def _read(path: str) -> dict[str, Json]:
-    found = status_of(path)
-    if found is None or stat.S_ISDIR(found.st_mode):
-        raise NotFound(f"the file {path} is gone")
-    if not stat.S_ISREG(found.st_mode):
-        return describe(path, found) | {"sha256": None, "summary": "not a regular file"}
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return describe(path, found) | {"sha256": digest, "summary": f"{found.st_size} other bytes"}
+def _look(path: str) -> _Found | None:
+    """None if nothing is there, or a directory is."""
+    status, digest = status_of(path), None
+    if status is None or stat.S_ISDIR(status.st_mode):
+        return None
+    if stat.S_ISREG(status.st_mode):
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with suppress(PermissionError), open(os.open(path, flags), "rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return _Found(status, digest, mark_of(path))

@@ -9,6 +9,7 @@ import tempfile
 from typing import NamedTuple
 
 from stoker_local.disk import status_of
+from stoker_local.marks import Fingerprint, mark_of, set_mark
 
 _TAIL_BYTES, _TAIL_LINES = 2000, 10
 
@@ -38,6 +39,19 @@ class Log(NamedTuple):
         shown = ("".join(c if c.isprintable() else " " for c in line) for line in lines)
         return "\n  ".join([f"its log, {self.path}, ends:", *list(shown)[-_TAIL_LINES:]])
 
-    def discard(self) -> None:
-        if self.own and status_of(self.path):
-            os.unlink(self.path)
+    def claim(self, token: str) -> Fingerprint:
+        """Mark the file that the process has just made."""
+        set_mark(self.path, token)
+        return Fingerprint.of(self.path)
+
+    def discard(self, token: str, fingerprint: Fingerprint | None) -> bool:
+        """Remove a log of its own. Returns False if another file has taken its place."""
+        if not self.own or (found := status_of(self.path)) is None:
+            return True
+        is_own = (
+            fingerprint.is_at(self.path) if fingerprint else mark_of(self.path) in (None, token)
+        )
+        if not (is_own and stat.S_ISREG(found.st_mode)):
+            return False
+        os.unlink(self.path)
+        return True

@@ -31,6 +31,7 @@ from stoker.plugin import (
 from stoker_local.disk import LocalPath, key_of, on_thread, parent_key
 from stoker_local.jobs import TOKEN_VARIABLE, Job, birth_of, open_gate, port_answers, spawn_gate
 from stoker_local.logs import Log
+from stoker_local.marks import Fingerprint
 
 Word = Annotated[str, AllowedPattern(r"[^\x00]*", "must hold no null character")]
 Seconds = Annotated[float, Range(min=0)]
@@ -63,7 +64,7 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
     )
     log: LocalPath | None = prop(
         "The file that its output is added to; by default, a temporary one. It is deleted with "
-        "the process, unless it was there before.",
+        "the process, unless it was there before, or another file has taken its place.",
         default=None,
     )
     port: Annotated[int, Range(1, 65535)] | None = prop(
@@ -133,6 +134,8 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         if failure:
             await _abandon(ctx)
             raise Refused(failure)
+        if log.own:
+            await ctx.save(log_fingerprint=list(await on_thread(log.claim, ctx.token)))
         return _id_of(ctx)
 
     async def find_created(self, ctx: Context) -> str | None:
@@ -211,7 +214,7 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         job = _job(ctx)
         if not await on_thread(job.members):
             await on_thread(job.reap)
-            await on_thread(_log(ctx).discard)
+            await _discard_log(ctx)
             return True
         if ctx.now() - ctx.started >= self.stop_timeout:
             ctx.progress(f"it outlasted SIGTERM by {self.stop_timeout:g} s, so it gets SIGKILL")
@@ -273,8 +276,14 @@ async def _importable(given: str) -> tuple[int, str]:
 async def _abandon(ctx: Context) -> None:
     """Clear away a start that came to nothing."""
     await on_thread(_kill, _job(ctx))
-    await on_thread(_log(ctx).discard)
-    await ctx.save(pid=None, births=None, log=None)
+    await _discard_log(ctx)
+    await ctx.save(pid=None, births=None, log=None, log_fingerprint=None)
+
+
+async def _discard_log(ctx: Context) -> None:
+    log, known = _log(ctx), ctx.data.get("log_fingerprint")
+    if not await on_thread(log.discard, ctx.token, Fingerprint(*known) if known else None):
+        ctx.warn(f"left {log.path}, which is not the log that this process began")
 
 
 def _kill(job: Job) -> None:

@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -69,6 +70,7 @@ async def recover(resource, ctx, folder, *, keep):
         if keep:
             if ctx.id and isinstance(resource, File):
                 await resource.handle_update(ctx, resource)
+                assert Path(ctx.id).read_text() == "text"  # noqa: ASYNC240
             ctx.id = ctx.id or await resource.handle_create(ctx)
             await resource.read(ctx)
             assert len(survivors(resource, ctx)) == isinstance(resource, Process)
@@ -92,10 +94,11 @@ def main(case, folder):
             ctx, action = Context(), resource.handle_create
             if case == "file update":
                 ctx.id = asyncio.run(resource.handle_create(ctx))
-                action = lambda ctx: resource.handle_update(ctx, resource)  # noqa: E731
+                new = asyncio.run(make(cls, path=path, content="new text"))
+                action = partial(new.handle_update, old=resource)
             killed = run_until(step, action, ctx)
             if cls is File and (ctx.id or Path(path).exists()):
-                assert Path(path).read_text() == "text"
+                assert Path(path).read_text() in ("text", "new text")
             asyncio.run(recover(resource, ctx, folder, keep=keep))
         if not killed:
             break

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import stoker_local
-from stoker.testing import Kit
+from stoker.testing import Kit, Stored
 from stoker_local.directory import Directory
 from stoker_local.file import File
 from stoker_local.process import Process
@@ -29,6 +29,7 @@ async def test_directory(kit, tmp_path):
     await kit.check_contract(
         Directory(path=str(tmp_path / "a")),
         Directory(path=str(tmp_path / "b"), mode="0700", owner=getpass.getuser()),
+        older=[Stored(1, {"path": str(tmp_path / "a"), "mode": "0755"})],
     )
 
 
@@ -36,6 +37,7 @@ async def test_file(kit, tmp_path):
     await kit.check_contract(
         File(path=str(tmp_path / "a"), content="one"),
         File(path=str(tmp_path / "b"), content="two", mode="0600", owner=getpass.getuser()),
+        older=[Stored(1, {"path": str(tmp_path / "a"), "mode": "0644", "content": "one"})],
     )
 
 

@@ -94,8 +94,9 @@ async def test_an_editors_copy_is_drift_that_shows_no_content(here):
     ctx = await create(file)
     (here / "copy").write_text("made-up secret")
     (here / "copy").replace(here / "it")
-    assert (await file.observe(ctx))["content"] == "(14 other bytes)"
-    await file.handle_update(ctx, file)
+    seen = await file.observe(ctx)
+    assert seen["content"] == "(14 other bytes)"
+    await file.handle_update(ctx, File(**seen))
     assert (here / "it").read_bytes() == "é\r\n".encode()
 
 
@@ -108,10 +109,10 @@ async def test_a_link_in_place_of_a_file_is_not_followed(repair, here):
     (here / "it").symlink_to(target)
     assert (await file.observe(ctx))["content"] == "(not a regular file)"
     if repair:
-        await file.handle_update(ctx, file)
+        await file.handle_update(ctx, File(**await file.observe(ctx)))
         assert (await file.observe(ctx))["content"] == "ours"
     await delete(file, ctx)
-    assert (names(here), target.read_text()) == (["target"], "theirs")
+    assert (names(here), target.read_text()) == (["it"] * (not repair) + ["target"], "theirs")
 
 
 async def test_a_link_in_place_of_a_directory_is_not_followed(here):

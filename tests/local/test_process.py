@@ -192,3 +192,13 @@ async def test_a_tenants_process_is_not_led_to_the_hosts_home(
     await until((tmp_path / "log").read_text)
     expected = "host,host,host,\n" if is_host else "/nonexistent,,,\n"
     assert (tmp_path / "log").read_text() == expected
+
+
+async def test_a_file_that_has_taken_the_logs_place_is_left(tmp_path):
+    log = tmp_path / "log"
+    process, ctx = await make(Process, argv=["sleep", "60"], log=str(log)), Context()
+    ctx.id = await process.handle_create(ctx)
+    log.rename(tmp_path / "rotated")
+    log.write_text("another's")
+    await delete(process, ctx)
+    assert log.read_text() == "another's" and ctx.said[-1].startswith(f"left {log}")
