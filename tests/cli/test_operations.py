@@ -16,7 +16,7 @@ def page(stoker):
 def test_check_shows_drift_and_refresh_repairs_it(stoker, page):
     assert stoker.json("check s")["drift"] == {}
     page.chmod(0o600)
-    assert 'mode: is "0600", should be "0644"' in stoker("check s", 1).stdout
+    assert 'mode: is "0600", should be its default' in stoker("check s", 1).stdout
     assert list(stoker.json("check s", 1)["drift"]) == ["site/page"]
     assert "(drifted)" in stoker("plan s --existing --refresh").stdout
     stoker("apply s --existing --refresh")

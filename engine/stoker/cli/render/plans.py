@@ -58,7 +58,8 @@ def drift_lines(drift: Mapping[str, Sequence[Difference]]) -> Iterator[str]:
                 yield f"    {name}: {dim('(- as it is, + as it should be)')}"
                 yield from indented(_line_diff(each), 6)
             else:
-                yield f"    {name}: is {value_text(each.old)}, should be {value_text(each.new)}"
+                wanted = "its default" if each.new is None else value_text(each.new)
+                yield f"    {name}: is {value_text(each.old)}, should be {wanted}"
 
 
 def revision_lines(diff: RevisionDiff) -> Iterator[str]:
