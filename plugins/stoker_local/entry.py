@@ -85,10 +85,14 @@ class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
 
     def _access_drift(self, ctx: Context, live: Mapping[str, Json]) -> dict[str, Json]:
         """The mode and the owner as they were found, where they are not as they should be."""
-        bits, wanted = int(live["mode"], 8), self.mode or ctx.data.get("mode", live["mode"])
+        bits, wanted = int(live["mode"], 8), self.mode or self._noted_mode(ctx, live)
         is_too_wide = not self.mode and bits & 0o777 & ~self._widest(ctx)
         drift = {} if bits == int(wanted, 8) and not is_too_wide else {"mode": live["mode"]}
         return drift | ({"owner": live["owner"]} if self.owner not in (None, live["owner"]) else {})
+
+    def _noted_mode(self, ctx: Context, live: Mapping[str, Json]) -> str:
+        """The mode that it got. Before an import there is no note, and the one found stands."""
+        return str(ctx.data.get("mode", live["mode"]))
 
     def _widest(self, ctx: Context) -> int:
         """The most that it may allow with no `mode`."""

@@ -36,6 +36,10 @@ class _Found(NamedTuple):
             return "not a regular file"
         return f"{self.status.st_size} {'other' if self.digest else 'unreadable'} bytes"
 
+    def describe(self, ctx: Context) -> dict[str, Json]:
+        more = {"summary": self.summary, "marked": self.mark == ctx.token}
+        return describe(ctx.id, self.status) | more
+
     def is_anothers(self, ctx: Context) -> bool:
         """Whether another resource wrote it, even if with the same content."""
         return self.mark not in (None, ctx.token, ctx.data.get("mark"))
@@ -99,8 +103,9 @@ class File(Entry):
         return changed | {"content"}
 
     async def handle_create(self, ctx: Context) -> str:
-        await on_thread(self._create, self._draft(ctx), ctx.token, self._widest(ctx))
-        await self._note_mode(ctx, self.path)
+        # A note costs a commit, so a marked file with the widest mode goes without one.
+        if not await on_thread(self._create, self._draft(ctx), ctx.token, self._widest(ctx)):
+            await self._note_mode(ctx, self.path)
         return self.path
 
     async def find_created(self, ctx: Context) -> str | None:
@@ -134,7 +139,7 @@ class File(Entry):
         """
         written = ctx.data.get("written") or [_digest(old.content)]
         await ctx.save(written=written)
-        live = describe(ctx.id, found.status)
+        live = found.describe(ctx)
         if written[-1] == _digest(self.content) and not self._access_drift(ctx, live):
             return
         if found.is_anothers(ctx):
@@ -156,7 +161,7 @@ class File(Entry):
             raise NotFound(f"the file {ctx.id} is gone")
         # The hash of what someone else wrote would confirm a guess at it.
         digest = found.digest if found.digest == _digest(self.content) else None
-        return describe(ctx.id, found.status) | {"sha256": digest, "summary": found.summary}
+        return found.describe(ctx) | {"sha256": digest}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
@@ -166,7 +171,13 @@ class File(Entry):
     def _widest(self, ctx: Context) -> int:
         return 0o600 if "content" in ctx.secret else super()._widest(ctx)
 
-    def _create(self, draft: str, token: str, widest: int) -> None:
+    def _noted_mode(self, ctx: Context, live: Mapping[str, Json]) -> str:
+        if "mode" not in ctx.data and live["marked"]:
+            return f"{self._widest(ctx):o}"
+        return super()._noted_mode(ctx, live)
+
+    def _create(self, draft: str, token: str, widest: int) -> bool:
+        """Returns whether the file bears its mark and has the widest mode."""
         try:
             self._write(draft, token, widest, stamp=_stamp(token))
             os.link(draft, self.path)  # unlike a rename, it fails where the name is taken
@@ -175,6 +186,7 @@ class File(Entry):
         finally:
             _discard(draft)
         sync_parent(self.path)
+        return mark_of(self.path) == token and stat.S_IMODE(os.lstat(self.path).st_mode) == widest
 
     def _rewrite(self, draft: str, path: str, token: str, widest: int, kept: int | None) -> None:
         try:
