@@ -1,13 +1,12 @@
 import asyncio
 import contextlib
 import os
-from unittest.mock import AsyncMock
 
 import httpx
 import pytest
 
 from stoker import Engine, MemoryStore
-from stoker.api import Api, peers
+from stoker.api import Api
 from tests.api.support import ORIGIN, Project
 
 collect_ignore = []
@@ -45,10 +44,8 @@ async def engine(running):
 
 
 @pytest.fixture
-async def connect(engine, monkeypatch):
+async def connect(engine):
     """Gives a client of the project `demo`, on an app made with the given options."""
-    # These clients have no socket to be known by. test_own_user.py has real ones.
-    monkeypatch.setattr(peers, "is_own_user", AsyncMock(return_value=True))
     async with contextlib.AsyncExitStack() as exits:
 
         def connect(app=None, project="demo", headers=None, peer="127.0.0.1", **options):

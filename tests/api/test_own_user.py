@@ -9,7 +9,7 @@ import pytest
 
 from stoker.api import Api, peers
 from tests.api.serving import serving
-from tests.api.support import ORIGIN, hot, refusal, thing
+from tests.api.support import ORIGIN, hot, thing
 from tests.api.test_serve import eventually
 
 NOBODY = 65534
@@ -68,15 +68,15 @@ async def test_a_listener_on_the_peers_port_does_not_stand_in_for_it(either_way)
 
 @pytest.mark.parametrize(
     "ends",
-    [(None, ("/run/api.sock", None)), (("testclient", 1), ("testserver", 80)), (("::1", 0), None)],
+    [(None, ("/run/api.sock", None)), (("::1", 0), None)],
 )
 async def test_a_peer_that_cannot_be_told_is_refused(ends):
     assert not await peers.is_own_user(*ends)
 
 
-async def test_a_request_with_no_connection_is_refused(engine):
+async def test_a_request_from_within_the_process_is_admitted(engine):
     async with httpx.AsyncClient(transport=httpx.ASGITransport(Api(engine))) as http:
-        assert "only the user" in refusal(await http.get(f"{ORIGIN}/v1/demo/stacks"), 403)
+        assert (await http.get(f"{ORIGIN}/v1/demo/stacks")).status_code == 200
 
 
 def status_for_nobody(url, request_line):

@@ -42,7 +42,14 @@ class Workshop:
 
     def apply(self, count, text):
         given = {"folder": self.folder, "count": count, "text": text}
-        return ["apply", "s", "-t", str(self._template), *(f"-P{k}={v}" for k, v in given.items())]
+        return [
+            "apply",
+            "s",
+            "-y",
+            "-t",
+            str(self._template),
+            *(f"-P{k}={v}" for k, v in given.items()),
+        ]
 
     def start(self, words, prefix=(), **options):
         return subprocess.Popen(

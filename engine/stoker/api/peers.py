@@ -33,7 +33,26 @@ async def is_own_user(client: tuple[str, int] | None, server: tuple[str, int] | 
 
     No answer is kept, since the port of a closed connection may go to another user's.
     """
-    if not (client and server and client[1] and server[1]):
+    if not (client and server):
+        return False
+    if await _is_own_connection(client, server):
+        return True
+    return not await anyio.to_thread.run_sync(_has_socket_on, server[1])
+
+
+def _has_socket_on(port: int | None) -> bool:
+    """If not, the request came through no socket at all, but from code in this process."""
+    import psutil
+
+    try:
+        sockets = psutil.Process().net_connections("tcp") if port else []
+    except psutil.Error:
+        return True
+    return any(each.laddr and each.laddr.port == port for each in sockets)
+
+
+async def _is_own_connection(client: tuple[str, int], server: tuple[str, int]) -> bool:
+    if not (client[1] and server[1]):
         return False
     try:
         near, far = ((parse_address(host), port) for host, port in (client, server))

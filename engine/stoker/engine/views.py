@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stoker.converge.plan import Difference
 from stoker.errors import Failure, Fault
-from stoker.plugin.values import MASK, Json
+from stoker.plugin.values import MASK, Json, masked_repr
 
 
 class Output(NamedTuple):
@@ -22,7 +22,7 @@ class Output(NamedTuple):
         return self._replace(value=MASK) if self.secret else self
 
     def __repr__(self) -> str:
-        return _repr(self.masked())
+        return masked_repr(self.masked())
 
 
 class Wait(NamedTuple):
@@ -115,7 +115,7 @@ class ResourceInfo(NamedTuple):
 
     def __repr__(self) -> str:
         hidden = ("physical_id", "properties", "attributes", "data") if self.revealed else ()
-        return _repr(self, *hidden)
+        return masked_repr(self, *hidden)
 
     @property
     def name(self) -> str:
@@ -161,7 +161,7 @@ class Definition(NamedTuple):
     environment: Json
 
     def __repr__(self) -> str:
-        return _repr(self, "template", "files")  # a key or a default may be written in them
+        return masked_repr(self, "template", "files")  # a key or a default may be written in them
 
 
 class Validation(NamedTuple):
@@ -176,9 +176,3 @@ class Validation(NamedTuple):
     warnings: tuple[Fault, ...]
     skipped: tuple[str, ...]
     """The look-ups that need a service, and were left out."""
-
-
-def _repr(view: NamedTuple, *hidden: str) -> str:
-    fields = view._asdict().items()
-    shown = (f"{name}={MASK if name in hidden else repr(value)}" for name, value in fields)
-    return f"{type(view).__name__}({', '.join(shown)})"

@@ -30,7 +30,7 @@ async def test_case(case, url):
     with VirtualClock() as clock:
         engine = Engine(OnVirtualTime(url), catalog=CATALOG, clock=clock, namespace=case["id"])
         async with engine:
-            await Trial(engine).run(case)
+            await Trial(engine, from_heat_api=case.get("mistake", False)).run(case)
 
 
 @pytest.mark.parametrize("seed", range(20))
