@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from stoker.catalog.catalog import Catalog
     from stoker.converge.plan import Difference, Op, Plan, Step, plain
-    from stoker.converge.session import Caller, Clients
+    from stoker.converge.runtime.session import Caller, Clients
     from stoker.engine.acting import StartOptions
     from stoker.engine.engine import Engine, Tenant
     from stoker.engine.graph import Graph
@@ -45,14 +46,13 @@ if TYPE_CHECKING:
     from stoker.ledger.sqlite import MemoryStore, SQLiteStore
     from stoker.ledger.store import Retention
     from stoker.loader import load
-    from stoker.plugin.catalog import Catalog
     from stoker.template import Limits, Source
     from stoker.variables import keys_from_env, limits_from_env, settings_from_env
 
 # Imported on first use, so that `stoker --help` and a plugin's own import stay quick.
 _HOMES = {
     "converge.plan": "Difference Op Plan Step plain",
-    "converge.session": "Caller Clients",
+    "converge.runtime.session": "Caller Clients",
     "engine.acting": "StartOptions",
     "engine.engine": "Engine Tenant",
     "engine.graph": "Graph",
@@ -70,7 +70,7 @@ _HOMES = {
     "ledger.sqlite": "MemoryStore SQLiteStore",
     "ledger.store": "Retention",
     "loader": "load",
-    "plugin.catalog": "Catalog",
+    "catalog.catalog": "Catalog",
     "template": "Limits Source",
     "variables": "keys_from_env limits_from_env settings_from_env",
 }

@@ -7,7 +7,7 @@ import pytest
 
 from stoker import Engine, MemoryStore, StackFailed
 from stoker.api import Api, Identity, StaticTokens
-from stoker.converge.session import RunSession
+from stoker.converge.runtime.session import RunSession
 from stoker.plugin import Refused
 from stoker_openstack import Cloud, Config
 from tests.api.support import hot, thing

@@ -3,9 +3,9 @@ import json
 import jsonschema
 import yaml
 
+from stoker.catalog.catalog import Catalog
 from stoker.cli import setup
 from stoker.plugin import hookimpl
-from stoker.plugin.catalog import Catalog
 
 
 def test_the_list_of_types_has_summaries(stoker):

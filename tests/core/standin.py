@@ -5,8 +5,8 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 from stoker.plugin import Action, Before, Existing, Peer
-from stoker.plugin.pipeline import prepare
 from stoker.plugin.struct import build
+from stoker.properties.pipeline import prepare
 
 
 class Lookups:

@@ -5,8 +5,8 @@ import pytest
 
 import stoker_core
 import stoker_local
+from stoker.catalog.inspection import mistakes_in
 from stoker.plugin import UNKNOWN, Action, Invalid, NotFound, ResourceError
-from stoker.plugin.inspection import mistakes_in
 from stoker_core.random_string import RandomString
 from stoker_core.stack import Stack
 from stoker_core.timing import Delay, TestResource

@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from stoker import InvalidInput, plain
-from stoker.converge.secrets import redact
+from stoker.converge.runtime.secrets import redact
 from stoker.plugin import Attribute, Child, Forward, Member, Nested, Resource, Struct, prop
 from tests.engine.support import attr, hot, of, ref, thing, value
 from tests.simulation.cloud import Thing

@@ -322,8 +322,8 @@ def earlier(stacks, monkeypatch):
         stacks.catalog.add_type("Local::File", FileOne)
         stacks.catalog.add_type("Local::Directory", DirectoryOne)
         with monkeypatch.context() as patch:
-            patch.setattr("stoker.converge.secrets._HASHES", ())
-            patch.setattr("stoker.converge.secrets._predicted_from", lambda *_: ())
+            patch.setattr("stoker.converge.runtime.secrets._HASHES", ())
+            patch.setattr("stoker.converge.runtime.secrets._predicted_from", lambda *_: ())
             await stacks.apply(template)
         stacks.catalog = catalog
 

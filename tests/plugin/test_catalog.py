@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from stoker.catalog.catalog import Catalog, Unavailable
 from stoker.plugin import Deprecated, Resource, hookimpl
-from stoker.plugin.catalog import Catalog, Unavailable
 from tests.plugin.samples import Server, holder
 
 SERVER = "tests.plugin.samples:Server"

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import pytest
 
+from stoker.catalog.inspection import mistakes_in
 from stoker.plugin import (
     Add,
     Attribute,
@@ -16,7 +17,6 @@ from stoker.plugin import (
     Struct,
     prop,
 )
-from stoker.plugin.inspection import mistakes_in
 from tests.plugin.samples import Port, Server, find_subnet, holder
 
 

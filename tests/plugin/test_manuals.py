@@ -3,10 +3,10 @@ import json
 import jsonschema
 import pytest
 
+from stoker.catalog.catalog import Catalog
+from stoker.catalog.json_schema import template_schema
+from stoker.catalog.manual import describe, markdown
 from stoker.plugin import Resource
-from stoker.plugin.catalog import Catalog
-from stoker.plugin.json_schema import template_schema
-from stoker.plugin.manual import describe, markdown
 from tests.plugin.samples import Server, holder
 
 

@@ -22,8 +22,8 @@ from stoker.plugin import (
     is_known,
     prop,
 )
-from stoker.plugin.pipeline import Problem, prepare
 from stoker.plugin.struct import build, schema_of
+from stoker.properties.pipeline import Problem, prepare
 from tests.plugin.samples import Id, Recorder, Server, holder
 
 

@@ -7,15 +7,15 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict, Unpack
 
-from stoker.converge.admission import GOALS
-from stoker.converge.goal import Goal
-from stoker.converge.guard import Guard
-from stoker.converge.messages import to_forget
-from stoker.converge.owner import Charge
+from stoker.converge.control.owner import Charge
+from stoker.converge.control.requests import GOALS
+from stoker.converge.control.signals import to_forget
 from stoker.converge.plan import Plan, Step
-from stoker.converge.site import storable
-from stoker.converge.steady import Steady
-from stoker.converge.tracing import current_context
+from stoker.converge.planner.cache import Steady
+from stoker.converge.runtime.context import storable
+from stoker.converge.runtime.tracing import current_context
+from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.guard import Guard
 from stoker.engine import showing
 from stoker.engine.arguments import as_cursor, check_name, check_options
 from stoker.engine.planning import Planning, PlanOptions

@@ -6,18 +6,17 @@ import contextlib
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
-from stoker.converge.decide import same
-from stoker.converge.differences import difference
+from stoker.catalog.catalog import Unavailable
 from stoker.converge.plan import Difference
-from stoker.converge.secrets import redact
-from stoker.converge.session import Setup
+from stoker.converge.planner.diff import difference
+from stoker.converge.runtime.secrets import redact
+from stoker.converge.runtime.session import Setup
 from stoker.engine.revisions import given_values
 from stoker.engine.views import RevisionDiff
 from stoker.ledger.records import Revision
 from stoker.plugin import Json
-from stoker.plugin.catalog import Unavailable
 from stoker.plugin.struct import schema_of
-from stoker.plugin.values import MASK
+from stoker.plugin.values import MASK, same
 from stoker.template import Report, Template, parse_template
 from stoker.template.dialects import DIALECTS
 from stoker.template.document import Document

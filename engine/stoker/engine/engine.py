@@ -13,16 +13,16 @@ from typing import Self
 
 import anyio
 
-from stoker.converge.messages import addressee
-from stoker.converge.pace import Turns
-from stoker.converge.session import Clients, Setup, Turnstiles
-from stoker.converge.site import explain
+from stoker.catalog.catalog import Catalog
+from stoker.converge.control.dispatcher import Desk
+from stoker.converge.control.signals import addressee
+from stoker.converge.runtime.context import explain
+from stoker.converge.runtime.fairness import Turns
+from stoker.converge.runtime.session import Clients, Setup, Turnstiles
 from stoker.engine.arguments import check_name, check_options
-from stoker.engine.desk import Desk
 from stoker.engine.transfer import Transfer
 from stoker.errors import Missing, StoreError
 from stoker.ledger.store import Retention, Store
-from stoker.plugin.catalog import Catalog
 from stoker.template import Limits
 
 _log = logging.getLogger("stoker")

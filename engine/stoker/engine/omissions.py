@@ -6,12 +6,12 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
-from stoker.converge.decide import same
 from stoker.converge.plan import Difference
 from stoker.engine.revisions import UNNAMED, environment_names
 from stoker.errors import Fault
 from stoker.ledger.records import Revision
 from stoker.plugin import Json, did_you_mean
+from stoker.plugin.values import same
 from stoker.template import Template
 
 _LISTED = 5

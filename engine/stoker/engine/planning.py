@@ -6,29 +6,28 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
-from stoker.converge.admission import check_deletable, check_updatable
-from stoker.converge.decide import same
-from stoker.converge.differences import difference
-from stoker.converge.goal import Goal, off_loop
-from stoker.converge.level import TemplateLevel
-from stoker.converge.lookups import Oracle
+from stoker.converge.control.requests import check_deletable, check_updatable
 from stoker.converge.plan import Difference, Edits, Plan
-from stoker.converge.planner import Planner
-from stoker.converge.preview import preview, preview_delete
-from stoker.converge.session import RunSession, open_session
-from stoker.converge.site import Site
-from stoker.converge.steady import Steady
-from stoker.converge.twins import suggest_moves
+from stoker.converge.planner.build import preview, preview_delete
+from stoker.converge.planner.cache import Steady
+from stoker.converge.planner.diff import difference, suggest_moves
+from stoker.converge.planner.planner import Planner
+from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
+from stoker.converge.runtime.session import RunSession, open_session
+from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.lookups import Oracle
+from stoker.converge.walk.stacks import TemplateLevel
 from stoker.engine.arguments import check_options
-from stoker.engine.desk import MANY_ROWS
 from stoker.engine.omissions import omissions
 from stoker.engine.reading import Reading
 from stoker.engine.revisions import compose, given_values
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, Fault, InvalidInput
-from stoker.ledger.book import Book
 from stoker.ledger.records import Revision, Stack, State, new_id
+from stoker.ledger.state import Book
 from stoker.plugin import Action, Json
+from stoker.plugin.values import same
 from stoker.template import Report, Source, Template
 from stoker.template.parameters import convert
 

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from stoker.converge.edits import row_at
-from stoker.converge.goal import off_loop
-from stoker.converge.session import Clients, Setup
+from stoker.catalog.catalog import Catalog
+from stoker.converge.control.dispatcher import Desk
+from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
+from stoker.converge.runtime.session import Clients, Setup
+from stoker.converge.walk.edits import row_at
 from stoker.engine import showing
 from stoker.engine.arguments import as_cursor, check_name, check_options
-from stoker.engine.desk import MANY_ROWS, Desk
 from stoker.engine.diff import compare
 from stoker.engine.run import PAGE, Run, run_info
 from stoker.engine.views import Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
 from stoker.errors import Conflict, Missing
-from stoker.ledger.book import Book
 from stoker.ledger.records import Event, Phase, Revision, Stack, State
+from stoker.ledger.state import Book
 from stoker.plugin import Json, did_you_mean
-from stoker.plugin.catalog import Catalog
 from stoker.template import Limits
 
 if TYPE_CHECKING:

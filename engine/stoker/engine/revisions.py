@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
-from stoker.converge.goal import Goal, Unreadable, off_loop
-from stoker.converge.session import Setup
-from stoker.converge.site import storable
+from stoker.converge.runtime.context import storable
+from stoker.converge.runtime.fairness import off_loop
+from stoker.converge.runtime.session import Setup
+from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.errors import Fault, InvalidInput
 from stoker.ledger.records import Revision, new_id
 from stoker.plugin import Json, ResourceError, did_you_mean

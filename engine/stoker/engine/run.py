@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Callable
 
 from stoker import errors
+from stoker.converge.control.dispatcher import Desk
 from stoker.converge.plan import Plan
 from stoker.engine.arguments import as_cursor
-from stoker.engine.desk import Desk
 from stoker.engine.views import RunInfo
 from stoker.errors import Failure, StackFailed, Superseded
 from stoker.ledger.records import Event, Phase, Request

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from stoker.converge.differences import difference
-from stoker.converge.preview import path_order
-from stoker.converge.secrets import masked, shown_attributes, shown_id
+from stoker.converge.planner.build import path_order
+from stoker.converge.planner.diff import difference
+from stoker.converge.runtime.secrets import masked, shown_attributes, shown_id
 from stoker.engine.views import Output, ResourceInfo, StackInfo, Wait
 from stoker.errors import Conflict
-from stoker.ledger.book import Book
 from stoker.ledger.records import Row, Stack, State
+from stoker.ledger.state import Book
 from stoker.plugin import Json
 
 

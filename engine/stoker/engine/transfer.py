@@ -6,11 +6,11 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from stoker.converge.adoption import checked, export_resources, nested_stacks
-from stoker.converge.edits import row_at
-from stoker.converge.goal import off_loop
 from stoker.converge.plan import Edits
-from stoker.converge.site import storable
+from stoker.converge.runtime.context import storable
+from stoker.converge.runtime.fairness import off_loop
+from stoker.converge.walk.edits import row_at
+from stoker.converge.walk.export_format import checked, export_resources, nested_stacks
 from stoker.engine.acting import Acting
 from stoker.engine.arguments import check_options
 from stoker.engine.diff import hidden_names
@@ -19,8 +19,8 @@ from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import Definition
 from stoker.errors import Conflict, Fault, InvalidInput, Missing
-from stoker.ledger.book import Book
 from stoker.ledger.records import Revision, Stack, State, new_id
+from stoker.ledger.state import Book
 from stoker.plugin import Action, Json, ResourceError
 from stoker.plugin.values import MASK
 from stoker.template import EvaluationError, Limits, Report, Source

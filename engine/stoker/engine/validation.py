@@ -4,18 +4,18 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from stoker.converge.pace import Turns
+from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Edits, Op
-from stoker.converge.preview import preview
-from stoker.converge.session import RunSession, Setup, Turnstiles
-from stoker.converge.site import Site
+from stoker.converge.planner.build import preview
+from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.fairness import Turns
+from stoker.converge.runtime.session import RunSession, Setup, Turnstiles
 from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose
 from stoker.engine.views import ResourceInfo, Validation
-from stoker.ledger.book import Book
 from stoker.ledger.records import Stack
+from stoker.ledger.state import Book
 from stoker.plugin import Action, Json
-from stoker.plugin.catalog import Catalog
 from stoker.plugin.values import MASK
 from stoker.template import Environment, Limits, Parameter, Report, Source, Template, Values
 

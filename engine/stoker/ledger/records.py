@@ -285,3 +285,7 @@ class Event(NamedTuple):
     """`status` for a change of status; `note` and `warning` leave the status as it is."""
     stack_id: str = ""
     """The stack, root or nested, that holds the resource."""
+
+
+TEMPLATE = "template"
+"""The one identity of all template resources, so that no change of file replaces one."""

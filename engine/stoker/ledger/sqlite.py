@@ -16,7 +16,7 @@ import anyio.lowlevel
 from stoker.errors import StoreError
 from stoker.ledger import migrations
 from stoker.ledger.cipher import Keyring
-from stoker.ledger.clerk import Clerk
+from stoker.ledger.connection import Clerk
 from stoker.ledger.sql import SqlStore
 from stoker.ledger.store import Lease
 from stoker.ledger.tables import Connection, migrate

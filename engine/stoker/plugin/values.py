@@ -85,3 +85,16 @@ def masked_repr(record: Any, *secret: str) -> str:
     fields = record._asdict().items()
     shown = (f"{name}={MASK if name in secret else repr(value)}" for name, value in fields)
     return f"{type(record).__name__}({', '.join(shown)})"
+
+
+def same(a: Json, b: Json) -> bool:
+    """Equal as JSON: unlike in Python, true is not 1."""
+    if a != b:
+        return False
+    if a is b or type(a) is str:
+        return True
+    if isinstance(a, dict):
+        return all(map(same, a.values(), map(b.get, a)))
+    if isinstance(a, list):
+        return all(map(same, a, b))
+    return isinstance(a, bool) == isinstance(b, bool)

@@ -9,17 +9,17 @@ from typing import TypeVar
 
 import anyio
 
-from stoker.converge.pace import Turns
+from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Plan, Step
-from stoker.converge.session import Clients, Setup, Turnstiles, open_session
-from stoker.converge.site import Site
+from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.fairness import Turns
+from stoker.converge.runtime.session import Clients, Setup, Turnstiles, open_session
 from stoker.engine.engine import Engine
 from stoker.engine.run import Run
-from stoker.ledger.book import Book
 from stoker.ledger.records import Row, Stack, new_id
+from stoker.ledger.state import Book
 from stoker.ledger.store import Writes
 from stoker.plugin import Json, Resource
-from stoker.plugin.catalog import Catalog
 from stoker.plugin.struct import written
 from stoker.template import Limits
 from stoker.testing.probe import Call, Point, Probe, ProbedCatalog, ProbedStore, Trace

@@ -6,14 +6,14 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 
-from stoker.converge.decide import same
-from stoker.converge.errand import Errand
 from stoker.converge.plan import Plan
-from stoker.converge.site import explain
+from stoker.converge.resource.calls import Errand
+from stoker.converge.runtime.context import explain
 from stoker.errors import InvalidInput
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Nested, Resource, ResourceError
 from stoker.plugin.struct import schema_of
+from stoker.plugin.values import same
 from stoker.testing.blocking import watch_blocking
 from stoker.testing.faults import Stage, check_faults
 from stoker.testing.life import Life, Properties, Trial

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Self, Unpack
 
-from stoker.converge.session import Clients
-from stoker.converge.site import explain
+from stoker.catalog.catalog import Catalog, Unavailable
+from stoker.converge.runtime.context import explain
+from stoker.converge.runtime.session import Clients
 from stoker.engine.acting import ApplyOptions
 from stoker.engine.validation import Document
 from stoker.plugin import Json, Resource
-from stoker.plugin.catalog import Catalog, Unavailable
 from stoker.template import Source
 from stoker.testing.bench import Bench, OnWait
 from stoker.testing.clock import VirtualClock

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import anyio
 
+from stoker.catalog.catalog import Catalog, TypeInfo
 from stoker.ledger.sqlite import MemoryStore
 from stoker.ledger.store import Lease, Writes
 from stoker.plugin import Action, Context, Json, Nested, Resource
-from stoker.plugin.catalog import Catalog, TypeInfo
 from stoker.testing.samples import SUBJECT
 
 _WATCHED = (

@@ -7,8 +7,8 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from stoker.converge import lifecycle
-from stoker.converge.errand import Errand
+from stoker.converge.resource import actions
+from stoker.converge.resource.calls import Errand
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Context, Json, NotFound, Resource, dump
 from stoker.testing.bench import Bench
@@ -107,7 +107,7 @@ class World:
         row = Row(**sighting.row.snapshot())
         row.pending, row.deletion_policy = "", "Delete"
         async with self._bench.aside(sighting.stack) as site:
-            await lifecycle.delete(site, row)
+            await actions.delete(site, row)
 
     async def sweep(self, stack: str | None = None, only: Iterable[str] | None = None) -> None:
         """Delete what is known of, newest first, so that a failed test litters no service."""

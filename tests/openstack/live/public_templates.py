@@ -23,8 +23,8 @@ from pathlib import Path
 import yaml
 
 from stoker import Engine, InvalidInput, MemoryStore, Missing, StokerError
+from stoker.catalog.catalog import Catalog
 from stoker.loader import load
-from stoker.plugin.catalog import Catalog
 from stoker_openstack import Cloud, Config
 from stoker_openstack.glance.api import IMAGES, Glance
 from stoker_openstack.keystone import api as keystone

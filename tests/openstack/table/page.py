@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from stoker.plugin.catalog import Catalog
+from stoker.catalog.catalog import Catalog
 from stoker.plugin.struct import schema_of
 from tests.openstack.neutron.cases import cases_of
 

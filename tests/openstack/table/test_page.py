@@ -1,4 +1,4 @@
-from stoker.plugin.catalog import Catalog
+from stoker.catalog.catalog import Catalog
 from stoker_openstack import stoker_types
 from tests.openstack.table import page
 

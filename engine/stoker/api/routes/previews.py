@@ -15,8 +15,8 @@ from stoker.api.routes import stacks
 from stoker.api.routes.goals import name_taken
 from stoker.api.routes.resources import Members, dependants, members
 from stoker.api.routes.validation import validated
+from stoker.catalog.catalog import Unavailable
 from stoker.plugin import Json
-from stoker.plugin.catalog import Unavailable
 
 _NO_ID = "None"
 _HEADINGS = {

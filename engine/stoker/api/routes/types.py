@@ -11,8 +11,8 @@ import anyio
 from stoker.api.call import Call, Endpoint
 from stoker.api.faults import Refusal, not_found, unsupported
 from stoker.api.routes.validation import cfn_constraints
+from stoker.catalog.catalog import TypeInfo, Unavailable
 from stoker.plugin import AllowedPattern, AllowedValues, Json, Length, Modulo, Range
-from stoker.plugin.catalog import TypeInfo, Unavailable
 from stoker.plugin.schema import Property, Schema, Shape
 from stoker.plugin.struct import plain, schema_of
 from stoker.plugin.values import MASK

@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from stoker.catalog.manual import AttributeManual, PropertyManual, TypeManual, markdown
 from stoker.cli.render.text import block, bold, clean, dim, indented, section, table, value_text
-from stoker.plugin.manual import AttributeManual, PropertyManual, TypeManual, markdown
 
 _WIDTH = 80
 _ON_CHANGE = {

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import click
 
+from stoker.catalog.catalog import PluginInfo
 from stoker.cli import options, setup
 from stoker.cli.invocation import Invocation
 from stoker.cli.render.text import bold, clean, count, labelled
 from stoker.cli.verbs import verb
-from stoker.plugin.catalog import PluginInfo
 
 _MOST_LISTED = 12
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import click
 
+from stoker.catalog.catalog import Catalog
+from stoker.catalog.manual import TypeManual
 from stoker.cli import inputs, options, setup
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import manuals
 from stoker.cli.verbs import verb
 from stoker.errors import Missing
 from stoker.plugin import did_you_mean
-from stoker.plugin.catalog import Catalog
-from stoker.plugin.manual import TypeManual
 
 
 @verb("types")

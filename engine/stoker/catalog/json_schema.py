@@ -1,0 +1,208 @@
+"""A JSON Schema for HOT templates, from which editors offer completion and mark mistakes.
+
+It errs towards accepting: what the engine would coerce, and whatever a function might give.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Final
+
+from stoker.catalog.catalog import Catalog
+from stoker.plugin.constraints import AllowedValues, Constraint, Length, Range
+from stoker.plugin.declarations import old_spellings
+from stoker.plugin.resource import Resource
+from stoker.plugin.schema import Kind, Schema, Shape
+from stoker.plugin.struct import plain, schema_of
+from stoker.plugin.values import Json
+
+_FUNCTIONS: Final = (
+    "Ref and contains digest equals filter get_attr get_file get_param get_resource if list_concat "
+    "list_concat_unique list_join make_url map_merge map_replace not or repeat resource_facade "
+    "str_replace str_replace_strict str_replace_vstrict str_split yaql"
+)
+_CALL: Final = {"$ref": "#/definitions/call"}
+_TEXT: Final = {"type": "string"}
+_ACCEPTED: Final[Mapping[Kind, Json]] = {
+    "string": {"type": ["string", "integer", "boolean"]},
+    "integer": {"type": ["number", "string", "boolean"], "pattern": r"^\s*[-+]?[\d_]+\s*$"},
+    "number": {
+        "type": ["number", "string", "boolean"],
+        "pattern": r"^\s*[-+]?[\d.][-+\d._eE]*\s*$",
+    },
+    "boolean": {
+        "type": ["boolean", "string"],
+        "pattern": "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee])$",
+    },
+    "list": {"type": "array"},
+    "map": {"type": "object"},
+    "any": {},
+}
+_LENGTHS: Final = {"string": "Length", "list": "Items", "map": "Properties"}
+
+
+def template_schema(catalog: Catalog) -> dict[str, Json]:
+    """The schema (draft 7) of a template that may use every type of the catalog.
+
+    A type that the catalog lacks stays valid, since a file or an environment may give it.
+    """
+    usable = catalog.usable()
+    classes = {each.identity: each.cls for each in usable.values()}
+    offered = [name for name, each in usable.items() if not each.cls.traits.hidden]
+    resource = _object(
+        type={"anyOf": [*({"const": name} | _about(usable[name].cls) for name in offered), _TEXT]},
+        description={},
+        properties={"type": ["object", "null"]},
+        metadata={"type": ["object", "null"]},
+        depends_on={"type": ["string", "array", "null"], "items": _TEXT},
+        condition={},
+        deletion_policy=_or_call(
+            {"enum": ["Delete", "Retain", "Snapshot", "delete", "retain", "snapshot"]}
+        ),
+        update_policy={"type": ["object", "null"]},
+        external_id=_or_call(_TEXT),
+    )
+    resource["required"] = ["type"]
+    resource["allOf"] = [
+        {
+            "if": {
+                "properties": {"type": {"enum": [identity, *catalog.aliases(identity)]}},
+                "required": ["type"],
+            },
+            "then": _definition(cls),
+        }
+        for identity, cls in classes.items()
+    ]
+    if not classes:
+        del resource["allOf"]  # which may not be empty
+    template = _object(
+        heat_template_version={"description": "A date or a release's name, such as wallaby."},
+        description={},
+        parameter_groups={
+            "type": ["array", "null"],
+            "items": {"properties": {"label": {}, "description": {}, "parameters": {}}},
+        },
+        parameters=_section(_parameter()),
+        conditions=_section({}),
+        resources=_section(resource),
+        outputs=_section(_object(description={}, value={}, condition={})),
+    )
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Heat template",
+        **template,
+        "required": ["heat_template_version"],
+        "definitions": {"call": _call([*_FUNCTIONS.split(), *catalog.functions])},
+    }
+
+
+def _object(**properties: Json) -> dict[str, Json]:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _section(entry: Json) -> Json:
+    return {"type": ["object", "null"], "additionalProperties": entry}
+
+
+def _or_call(schema: Json) -> dict[str, Json]:
+    return {"anyOf": [schema, _CALL, {"type": "null"}]}
+
+
+def _call(names: Iterable[str]) -> Json:
+    return _object(**{name: {} for name in names}) | {
+        "patternProperties": {"^Fn::": {}},
+        "minProperties": 1,
+        "maxProperties": 1,
+    }
+
+
+def _parameter() -> Json:
+    kinds = ("range", "length", "modulo", "allowed_values", "allowed_pattern", "custom_constraint")
+    constraint = _object(description={}, **{kind: {} for kind in kinds})
+    return _object(
+        type={"enum": ["string", "number", "boolean", "json", "comma_delimited_list"]},
+        label={},
+        description={},
+        default={},
+        hidden={"examples": [True]},
+        immutable={"examples": [True]},
+        tags={"type": "array"},
+        constraints={"type": ["array", "null"], "items": constraint},
+    ) | {"required": ["type"]}
+
+
+def _about(cls: type[Resource]) -> dict[str, Json]:
+    return {"description": inspect.cleandoc(cls.__doc__ or "")}
+
+
+def _definition(cls: type[Resource]) -> Json:
+    properties = _keys(schema_of(cls))
+    properties["additionalProperties"] = cls.traits.ignores_properties
+    parts = {"properties": _or_call({"type": "object", **properties})}
+    if cls.traits.update_policy is not None:
+        policy = _keys(schema_of(cls.traits.update_policy))
+        parts["update_policy"] = _or_call({"type": "object", **policy})
+    return {"properties": parts, "required": ["properties"] if properties["required"] else []}
+
+
+def _keys(schema: Schema) -> dict[str, Json]:
+    keys = {}
+    for name, each in schema.properties.items():
+        key: dict[str, Json] = {"description": each.description}
+        key |= {"type": "null"} if each.unsupported else _value(each.shape)
+        if each.default is not None and not each.secret:
+            key["default"] = plain(each.default)
+        keys[name] = key | _status(each.unsupported or each.deprecated, hidden=each.hidden)
+    moved = old_spellings(schema, schema.rules)
+    for old, new in moved.items():
+        name = old.split(".")[0]
+        if name in keys:
+            # A rule reshapes it, so the schema does not say what may be written.
+            keys[name] = {"description": keys[name].get("description", "")}
+        else:
+            keys[name] = _status(f'use "{new}"' if new else "it has no effect", hidden=True)
+    filled = {path.split(".")[0] for path in map(_target, schema.rules)}
+    needed = [name for name, each in schema.properties.items() if each.required]
+    return {
+        "properties": keys,
+        "additionalProperties": False,
+        "required": [name for name in needed if name not in filled],
+    }
+
+
+def _target(rule: object) -> str:
+    return str(getattr(rule, "new", None) or getattr(rule, "to", ""))
+
+
+def _status(advice: str | None, *, hidden: bool) -> dict[str, Json]:
+    """In the keywords of the YAML language server, which most editors use."""
+    status: dict[str, Json] = {"deprecationMessage": advice} if advice else {}
+    return status | {"doNotSuggest": True} if hidden else status
+
+
+def _value(shape: Shape) -> dict[str, Json]:
+    schema = dict(_ACCEPTED[shape.kind])
+    if shape.schema is not None:
+        schema |= _keys(shape.schema)
+    elif shape.item is not None:
+        schema["items" if shape.kind == "list" else "additionalProperties"] = _value(shape.item)
+    for step in shape.steps:
+        if not isinstance(step, Constraint):
+            break  # what follows holds for the normal form, not for what is written
+        schema |= _keywords(step, shape.kind)
+    return _or_call(schema) if schema else {}
+
+
+def _keywords(constraint: Constraint, kind: Kind) -> dict[str, Json]:
+    """Patterns are left to the engine: Python's dialect is not that of JSON Schema."""
+    keywords: dict[str, Json] = {}
+    if isinstance(constraint, Range):
+        keywords = {"minimum": constraint.min, "maximum": constraint.max}
+    elif isinstance(constraint, Length):
+        keywords = {f"min{_LENGTHS[kind]}": constraint.min, f"max{_LENGTHS[kind]}": constraint.max}
+    elif isinstance(constraint, AllowedValues) and kind not in ("list", "any"):
+        # A value of another JSON type may yet be coerced to one of these.
+        other = {"not": _TEXT} if kind == "string" else _TEXT
+        keywords = {"anyOf": [{"enum": list(constraint.values)}, other]}
+    return {key: value for key, value in keywords.items() if value is not None}

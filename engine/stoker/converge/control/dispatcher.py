@@ -1,0 +1,240 @@
+"""Sees an engine's requests through: posts each, and owns its stack whenever nobody else does."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import anyio
+from anyio.abc import TaskGroup
+
+from stoker.converge.control.owner import Charge, Owner
+from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
+from stoker.errors import Interrupted, Missing, StokerError, StoreError
+from stoker.ledger.records import Request, Revision, Stack
+from stoker.ledger.state import Book
+from stoker.ledger.store import Deposed, Lease, Retention, Store, Writes
+from stoker.ledger.watch import Bell, Watch
+
+_log = logging.getLogger("stoker")
+
+_STOPPED = "a person stopped the run; `recover` goes on with it"
+
+
+class Desk:
+    def __init__(
+        self,
+        store: Store,
+        tasks: TaskGroup,
+        retention: Retention,
+        wake: Callable[[str], Awaitable[object]] | None,
+    ) -> None:
+        self.store, self.watch = store, Watch(store)
+        self.closing = self.closed = False
+        self._tasks, self._retention, self._wake = tasks, retention, wake
+        self._charges: dict[str, Charge] = {}
+        self._attended: dict[str, set[str]] = {}
+        """For each stack that has an attendant, the requests that it is there for."""
+        self._owners: dict[str, Owner] = {}
+        self._errors: dict[str, StokerError] = {}
+        """Why requests were left unfinished, for those who wait for them."""
+        self._busy = 0
+        self._idle = Bell()
+        tasks.start_soon(self.watch.run)
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run work that belongs to the engine, whatever becomes of the task that asked for it."""
+
+        async def counted() -> None:
+            try:
+                await work()
+            finally:
+                self._busy -= 1
+                self._idle.ring()
+
+        self._busy += 1
+        self._tasks.start_soon(counted)
+
+    async def post(
+        self, request: Request, charge: Charge, revision: Revision | None, stack: Stack | None
+    ) -> Request:
+        """A caller that is cancelled here leaves a request that is attended, or none at all."""
+        if self.closing:
+            raise Interrupted("the engine is closing")
+        outcome: list[Request | Exception] = []
+        done = anyio.Event()
+
+        async def post() -> None:
+            self._charges[request.id] = charge  # first: an owner may see the request at once
+            try:
+                posted = await self.store.post(request, revision, stack)
+                await self.wake(posted.stack_id)
+                self.attend(posted, charge)
+                outcome.append(posted)
+            except Exception as error:
+                del self._charges[request.id]
+                outcome.append(error)
+            finally:
+                done.set()
+
+        self.spawn(post)
+        await done.wait()
+        if not outcome or isinstance(outcome[0], Exception):
+            raise outcome[0] if outcome else Interrupted("the engine has closed")  # type: ignore[misc]
+        return outcome[0]
+
+    async def wake(self, stack_id: str) -> None:
+        """Tell the host that a stack has a request for another engine."""
+        try:
+            if self._wake:
+                await self._wake(stack_id)
+        except Exception:  # to raise would say that nothing had changed
+            _log.exception("the stack %s has a request, but `wake` failed", stack_id)
+
+    def attend(self, request: Request, charge: Charge) -> None:
+        """Run a request here, whenever its stack has no owner."""
+        stack_id = request.stack_id
+        self._charges.setdefault(request.id, charge)
+        self._errors.pop(request.id, None)
+        if stack_id not in self._attended:
+            self._attended[stack_id] = set()
+            self.spawn(lambda: self._attend(stack_id))
+        self._attended[stack_id].add(request.id)
+        self.watch.ring(stack_id, "mail")
+
+    def dismiss(self, request: Request) -> None:
+        """Leave a request to other engines."""
+        if request.stack_id in self._attended:
+            self._finish(request.stack_id, {request.id})
+
+    def is_charged(self, request_id: str) -> bool:
+        return request_id in self._charges
+
+    def is_attending(self, stack_id: str) -> bool:
+        return stack_id in self._attended
+
+    def check(self, request_id: str) -> None:
+        """Raises if a request that is still open will get no further here."""
+        if error := self._errors.get(request_id):
+            raise error
+        if self.closed:
+            raise Interrupted("the engine closed before the run ended; the next one resumes it")
+
+    async def request(self, request_id: str) -> Request:
+        if (request := await self.store.request(request_id)) is None:
+            raise Missing(f"there is no run {request_id}")
+        return request
+
+    async def load(self, stack_id: str) -> Book | None:
+        if (loaded := await self.store.load(stack_id)) is None:
+            return None
+        return await off_loop(len(loaded.rows) > MANY_ROWS, lambda: Book(*loaded))
+
+    async def close(self, seconds: float) -> None:
+        """Drain. What is still going on after that long is cancelled, which counts as a crash."""
+        self.closing = True
+        for owner in self._owners.values():
+            owner.leave()
+        self.watch.ring_all()
+        try:
+            with anyio.move_on_after(seconds):
+                while self._busy:
+                    await self._idle.wait()
+        finally:
+            self.closed = True
+            self.watch.ring_all()
+
+    async def _attend(self, stack_id: str) -> None:
+        requests = self._attended[stack_id]
+        try:
+            with self.watch.bell(stack_id, "mail") as bell:
+                news = True
+                while requests and not self.closing:
+                    charge = self._charges[next(iter(requests))]
+                    if lease := await self.store.claim(stack_id):
+                        await self._own(lease, charge)
+                    if requests and (lease or news):
+                        known = set(requests)
+                        still_open = await self.store.requests(stack_id, only_open=True)
+                        stopped = known & {each.id for each in still_open if each.stopped}
+                        self._errors.update(dict.fromkeys(stopped, Interrupted(_STOPPED)))
+                        self._finish(stack_id, known - {each.id for each in still_open} | stopped)
+                        if stopped:
+                            self.watch.ring(stack_id, "mail")
+                    if requests:
+                        news = await bell.wait(self.store.poll_interval)
+        except Exception as error:  # it must not reach the host's task
+            failure = _as_stoker_error(error)
+            self._errors.update(dict.fromkeys(requests, failure))
+        finally:
+            self._finish(stack_id, set(requests))
+            del self._attended[stack_id]
+            self.watch.ring(stack_id, "mail")
+
+    def _finish(self, stack_id: str, request_ids: set[str]) -> None:
+        for each in request_ids & self._attended[stack_id]:
+            self._attended[stack_id].remove(each)
+            del self._charges[each]
+
+    async def _own(self, lease: Lease, charge: Charge) -> None:
+        stack_id = lease.stack_id
+
+        def on_commit(writes: Writes) -> None:
+            if writes.events:
+                self.watch.ring(stack_id, "events")
+            if writes.requests:
+                self.watch.ring(stack_id, "mail")
+
+        try:
+            book = await self._planned_book(charge) or await self.load(stack_id)
+            if book is None or self.closing:
+                return
+            with self.watch.bell(stack_id, "mail") as bell:
+                self._owners[stack_id] = owner = Owner(
+                    self.store,
+                    lease,
+                    book,
+                    charge.setup,
+                    self._charges,
+                    bell,
+                    on_commit,
+                    self._retention,
+                )
+                async with anyio.create_task_group() as tasks:
+                    if self.store.sweep_interval is not None:
+                        tasks.start_soon(self._mind, lease, book, self.store.sweep_interval)
+                    await owner.serve()
+                    tasks.cancel_scope.cancel()
+        except* Deposed:
+            _log.warning("the stack %s was taken over by another engine", stack_id)
+        finally:
+            self._owners.pop(stack_id, None)
+            with anyio.CancelScope(shield=True):
+                await self.store.release(lease)
+
+    async def _planned_book(self, charge: Charge) -> Book | None:
+        """The one that the plan read, if nothing has happened since but the request's posting.
+
+        Rows change only for an open request, and `mail` counts each that is posted or changes.
+        """
+        book = charge.steady.hand_over() if charge.steady else None
+        if book is None or book.pulse is None or not book.is_untouched:
+            return None
+        expected = {book.stack.id: book.pulse._replace(mail=book.pulse.mail + 1)}
+        return book if await self.store.pulse(expected) == expected else None
+
+    async def _mind(self, lease: Lease, book: Book, interval: float) -> None:
+        """An owner that is only waiting writes nothing, and so would never learn of a takeover."""
+        while True:
+            await anyio.sleep(interval)
+            if not self.store.is_fresh(lease):
+                book.put_stack()
+
+
+def _as_stoker_error(error: BaseException) -> StokerError:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, StokerError):
+        return error
+    _log.error("a fault in stoker ended a run", exc_info=error)
+    return StoreError(f"a fault in stoker ended the run: {type(error).__name__}")

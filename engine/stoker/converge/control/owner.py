@@ -1,0 +1,262 @@
+"""The one engine that works on a root stack: it reads the inbox, and runs what that asks for."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import anyio
+from anyio.abc import TaskGroup
+
+from stoker.converge.control import requests
+from stoker.converge.control.operation import Course, close
+from stoker.converge.control.signals import NotYet, deliver
+from stoker.converge.planner.cache import Steady
+from stoker.converge.runtime import tracing
+from stoker.converge.runtime.context import Site, explain
+from stoker.converge.runtime.secrets import redact
+from stoker.converge.runtime.session import RunSession, Setup, open_session
+from stoker.converge.walk.goal import Goal
+from stoker.errors import Failure, Rejected, StoreError
+from stoker.ledger.commits import Journal
+from stoker.ledger.records import Phase, Request, State
+from stoker.ledger.state import Book
+from stoker.ledger.store import Lease, Retention, Store, Writes
+from stoker.ledger.watch import Bell
+
+_log = logging.getLogger("stoker")
+
+
+class Charge(NamedTuple):
+    """A request that this engine was asked for, and so has the clients for."""
+
+    setup: Setup
+    goal: Goal | None = None
+    trace: object = None
+    steady: Steady | None = None
+
+
+class Owner:
+    """Any owner takes a request up, but only the engine that was asked runs it.
+
+    So when a goal comes from another process, the owner commits it, drains, and lets go of the
+    stack; the sender, which keeps trying the lock, then finds the goal waiting.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        lease: Lease,
+        book: Book,
+        setup: Setup,
+        charges: Mapping[str, Charge],
+        bell: Bell,
+        on_commit: Callable[[Writes], None],
+        retention: Retention,
+    ) -> None:
+        self._store, self._lease, self._book, self._stack = store, lease, book, book.stack
+        self._setup, self._charges, self._bell, self._retention = setup, charges, bell, retention
+        self._journal = Journal(store, lease, book, on_commit)
+        self._requests: dict[str, Request] = {}
+        """The open ones, as they are here; the store may be a commit behind."""
+        self._working = False
+        self._course: Course | None = None
+        self._leaving = False
+        self._last_number = 0
+        self._first_event = book.stack.last_event
+
+    def leave(self) -> None:
+        """The engine is closing: take up nothing more, and drain."""
+        self._leaving = True
+        self._halt()
+        self._bell.ring()
+
+    def _halt(self) -> None:
+        if self._course:
+            self._course.halt()
+
+    async def serve(self) -> None:
+        """Returns when there is nothing left for this engine to do."""
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._journal.run)
+            while True:
+                if not self._leaving:
+                    await self._read_inbox()
+                if not self._working and not self._start_work(tasks):
+                    break
+                self._journal.hurry()
+                await self._bell.wait()
+            await self._journal.flush()
+            self._journal.close()
+        await self._prune()
+
+    def _site(
+        self, run: str, setup: Setup | None = None, session: RunSession | None = None
+    ) -> Site:
+        setup = setup or self._setup
+        session = session or RunSession(setup, ())
+        return Site(self._book, setup, session, run, self._journal.flush, self._store)
+
+    # The inbox
+
+    async def _read_inbox(self) -> None:
+        if closed := [key for key, each in self._requests.items() if not each.open]:
+            await self._journal.flush()
+            for key in closed:
+                del self._requests[key]
+        for each in await self._store.requests(self._stack.id, only_open=True):
+            self._requests.setdefault(each.id, each).stopped = each.stopped
+            self._last_number = each.number
+            if each.stopped and self._course and self._course.site.run == each.id:
+                self._halt()
+        for request in [each for each in self._requests.values() if each.phase == Phase.QUEUED]:
+            if request.stopped or not request.open:
+                continue
+            site = self._site(request.id)
+            request.first_event = self._stack.last_event
+            try:
+                if request.verb in requests.GOALS:
+                    self._take_goal(site, request)
+                else:
+                    await self._take_message(request)
+            except NotYet:
+                continue
+            except Rejected as error:
+                request.refusal = type(error).__name__
+                close(site, request, Phase.REFUSED, str(error))
+
+    def _take_goal(self, site: Site, request: Request) -> None:
+        if request.verb == "delete" and self._stack.deleted:
+            close(site, request, Phase.SUCCEEDED)
+            return
+        requests.check(self._book, request)
+        self._halt()
+        who = f" by {request.actor}" if request.actor else ""
+        self._supersede(site, f"a newer {request.verb}{who} took its place")
+        requests.take_up(site, request)
+        request.phase = Phase.RUNNING
+        self._book.put_request(request)
+
+    def _supersede(self, site: Site, reason: str) -> None:
+        for each in self._requests.values():
+            if each.phase == Phase.QUEUED and each.stopped:
+                close(site, each, Phase.SUPERSEDED, reason)
+            elif each.phase == Phase.RUNNING:
+                # What a signal changed is in the ledger, and the new goal converges that too.
+                close(
+                    site,
+                    each,
+                    Phase.SUCCEEDED if each.verb == "signal" else Phase.SUPERSEDED,
+                    reason,
+                )
+        self._stack.signals, self._stack.rescale = (), {}
+
+    async def _take_message(self, request: Request) -> None:
+        charge = self._charges.get(request.id)
+        setup = charge.setup if charge else self._setup
+        site = self._site(request.id, setup)
+        if request.verb == "signal":
+            try:
+                async with open_session(setup, self._stack.name) as session:
+                    site = self._joined(self._site(request.id, setup, session))
+                    unconverged = await deliver(site, request, self._working)
+            except (Rejected, NotYet):
+                raise
+            except Exception as error:  # the host could not give its clients
+                raise Rejected(explain(error)) from None
+        else:
+            unconverged = await deliver(self._joined(site), request, self._working)
+        if unconverged:
+            self._stack.signals = [*self._stack.signals, request.id]
+            request.phase = Phase.RUNNING
+            self._book.put_stack()
+            self._book.put_request(request)
+        else:
+            close(site, request, Phase.SUCCEEDED)
+        if self._stack.deleted:
+            self._supersede(site, "the stack was forgotten")
+
+    def _joined(self, site: Site) -> Site:
+        return site.join(self._course.site) if self._course else site
+
+    # The work
+
+    def _start_work(self, tasks: TaskGroup) -> bool:
+        if self._leaving:
+            return False
+        run = self._requests.get(self._stack.run)
+        signals = [self._requests[key] for key in self._stack.signals if key in self._requests]
+        if run and run.open:
+            if self._is_ours(run):
+                return self._begin(tasks, run, None)
+        elif self._stack.reached and not self._stack.suspended:
+            ours = next((each for each in signals if self._is_ours(each)), None)
+            return ours is not None and self._begin(tasks, ours, signals)
+        for each in signals:
+            close(self._site(each.id), each, Phase.SUCCEEDED, "it takes effect with the next apply")
+            self._stack.signals, self._stack.rescale = (), {}
+            self._book.put_stack()
+        return False
+
+    def _is_ours(self, request: Request) -> bool:
+        charge = self._charges.get(request.id)
+        return charge is not None and charge.setup.works and not request.stopped
+
+    def _begin(self, tasks: TaskGroup, request: Request, signals: list[Request] | None) -> bool:
+        self._working = True
+        tasks.start_soon(self._work, request, self._charges[request.id], signals)
+        return True
+
+    async def _work(self, request: Request, charge: Charge, signals: list[Request] | None) -> None:
+        try:
+            async with open_session(charge.setup, self._stack.name) as session:
+                if request.open and not self._leaving:
+                    site = self._site(request.id, charge.setup, session)
+                    site.on_settled = self._retry_signals
+                    goal = charge.goal if request.revision == self._stack.goal else None
+                    self._course = course = Course(site, self._store, goal, charge.steady)
+                    await self._traced(course, request, charge, signals)
+        except* StoreError:
+            raise
+        except* Exception as error:  # the host could not give its clients
+            self._abort(request, redact(explain(error), self._stack.secrets))
+        finally:
+            self._working, self._course = False, None
+            self._book.on_unused = lambda row: None
+            self._bell.ring()
+
+    async def _traced(
+        self, course: Course, request: Request, charge: Charge, signals: list[Request] | None
+    ) -> None:
+        stack = self._stack
+        about = {"namespace": stack.namespace, "stack": stack.name, "run": request.id}
+        _log.info("%s of %s/%s begins", request.verb, stack.namespace, stack.name)
+        with tracing.span(f"stoker {request.verb}", charge.trace, **about) as span:
+            await (course.rescale(signals) if signals else course.run(request))
+            if request.phase == Phase.FAILED:
+                tracing.set_failed(span, request.status)
+        _log.info("%s of %s/%s: %s", request.verb, stack.namespace, stack.name, request.phase)
+
+    def _retry_signals(self) -> None:
+        if any(each.phase == Phase.QUEUED for each in self._requests.values()):
+            self._bell.ring()
+
+    def _abort(self, request: Request, reason: str) -> None:
+        if not request.open:
+            return
+        site, stack = self._site(request.id), self._stack
+        if request.id == stack.run:
+            site.mark_stack(stack.action, State.FAILED, reason)
+        stack.signals = [each for each in stack.signals if each != request.id]
+        self._book.put_stack()
+        request.failures = [Failure("", stack.action, reason)]
+        close(site, request, Phase.FAILED, reason)
+
+    async def _prune(self) -> None:
+        stack, keep = self._stack, self._retention
+        if stack.deleted or stack.last_event > keep.events or self._last_number > keep.goals:
+            in_use = {
+                row.stack.get("revision", "") for row in self._book.rows.values() if row.nested
+            }
+            keep = keep._replace(events=keep.events + stack.last_event - self._first_event)
+            in_use |= {stack.goal, stack.good, stack.fallback}
+            await self._store.prune(self._lease, keep, in_use, self._setup.clock())

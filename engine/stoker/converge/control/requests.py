@@ -1,0 +1,102 @@
+"""Which requests a stack takes in which state, and what taking one up does to its record."""
+
+from __future__ import annotations
+
+from stoker.converge.applier import breakpoints
+from stoker.converge.runtime.context import Site
+from stoker.converge.walk.guard import protection
+from stoker.errors import Conflict, StalePlan
+from stoker.ledger.records import Request, Stack, State
+from stoker.ledger.state import Book
+from stoker.plugin import Action
+
+GOALS = frozenset(("apply", "rollback", "delete", "cancel", "suspend", "resume", "check"))
+"""The verbs that start a run, in place of any that is under way. The rest are messages."""
+
+
+def check_updatable(stack: Stack) -> None:
+    if stack.deleted or stack.status == "DELETE_IN_PROGRESS":
+        raise Conflict(f'the stack "{stack.name}" is being deleted')
+    # After a resume that failed, an update is the way to mend what would not resume.
+    if stack.suspended and stack.status != "RESUME_FAILED":
+        raise Conflict(f'the stack "{stack.name}" is suspended; resume it first')
+
+
+def check(book: Book, request: Request) -> None:
+    """Raises `Conflict`."""
+    stack, verb, options = book.stack, request.verb, request.options
+    running = stack.state == State.IN_PROGRESS
+    if verb in ("apply", "rollback"):
+        check_updatable(stack)
+    elif stack.deleted:
+        raise Conflict(f'the stack "{stack.name}" has been deleted')
+    if options.get("cursor", stack.last_event) != stack.last_event:
+        raise StalePlan(f'the stack "{stack.name}" has changed since the plan was made; plan again')
+    if options.get("if_revision") == "" and stack.run:
+        raise StalePlan(f'there is a stack "{stack.name}" already')
+    if options.get("if_revision", stack.goal) != stack.goal:
+        raise StalePlan(
+            f'the goal of the stack "{stack.name}" is now {stack.goal or "empty"}, '
+            f"not {options['if_revision'] or 'empty'}"
+        )
+    if verb == "delete":
+        check_deletable(book)
+    elif verb == "cancel":
+        if not running:
+            raise Conflict(f'the stack "{stack.name}" is {stack.status}; nothing is in progress')
+        if options.get("rollback") and (
+            stack.reached or stack.action not in (Action.CREATE, Action.UPDATE)
+        ):
+            raise Conflict(f"this {stack.action.lower()} can only be cancelled without rollback")
+    elif verb in ("suspend", "resume", "check"):
+        if stack.signals:
+            raise Conflict(f'the stack "{stack.name}" is scaling; wait for that to end')
+        if (
+            running
+            and stack.action != verb.upper()
+            and (verb, stack.action) != ("resume", Action.SUSPEND)
+        ):
+            raise Conflict(
+                f'the stack "{stack.name}" is {stack.status}; wait, or cancel that first'
+            )
+        if verb == "resume" and not (stack.suspended or stack.status == "RESUME_COMPLETE"):
+            raise Conflict(f'the stack "{stack.name}" is not suspended')
+
+
+def check_deletable(book: Book) -> None:
+    name = book.stack.name
+    if book.stack.protected:
+        raise Conflict(
+            f'the stack "{name}" is protected; lift that with `stoker protect {name} --lift`'
+        )
+    for row in book.rows.values():
+        if row.protected and (reason := protection(book, row)):
+            raise Conflict(f"{book.path(row)} would be deleted, but {reason}")
+
+
+def take_up(site: Site, request: Request) -> None:
+    """Commit a request's goal. Nothing is done toward it before this is on disk."""
+    stack, verb = site.stack, request.verb
+    action = verb.upper()
+    if verb == "apply":
+        again = stack.status == "CREATE_IN_PROGRESS" and stack.goal in ("", request.revision)
+        action = Action.CREATE if again else Action.UPDATE
+        action = (
+            Action.ADOPT if request.options.get("edits", {}).get("adopt") is not None else action
+        )
+        if action == Action.UPDATE and (stack.goal != request.revision or not stack.fallback):
+            stack.fallback = stack.goal
+        stack.actor, stack.timeout = request.actor, request.options.get("timeout")
+        stack.rollback = bool(request.options.get("rollback"))
+        stack.tags = request.options.get("tags", stack.tags)
+    if verb in ("apply", "rollback", "delete"):
+        stack.goal, stack.reached, stack.suspended = request.revision, False, False
+    elif verb == "cancel" and request.options.get("rollback"):
+        action, stack.goal = Action.ROLLBACK, stack.good or stack.fallback
+    elif verb == "cancel":
+        action = stack.action
+    elif verb == "suspend":
+        stack.suspended = True
+    stack.run, stack.cleared = request.id, ()
+    stack.waiting = breakpoints.lasting(stack.waiting)
+    site.mark_stack(action, State.IN_PROGRESS)

@@ -1,0 +1,196 @@
+"""Requests that change the ledger without setting a goal: signals, marks, protection, repairs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import anyio
+
+from stoker.converge.applier import breakpoints
+from stoker.converge.resource.calls import Errand
+from stoker.converge.resource.context import peer_row
+from stoker.converge.runtime.context import Site, explain
+from stoker.converge.walk.edits import mark_unhealthy, row_at
+from stoker.converge.walk.row_fields import is_standing_in
+from stoker.errors import Conflict, Missing, Rejected
+from stoker.ledger.records import TEMPLATE, Request, Row, State
+from stoker.ledger.state import Book
+from stoker.plugin import Action, Forward, Json
+
+_SIGNAL_SECONDS = 60
+_HOPS = 8
+
+
+class NotYet(Exception):
+    """The message must wait until a nested stack is at rest."""
+
+
+async def deliver(site: Site, request: Request, working: bool) -> bool:
+    """Returns whether there is now something to converge. Raises `Rejected` or `NotYet`.
+
+    `working` says that a run is under way.
+    """
+    if site.stack.deleted:
+        raise Missing(f'the stack "{site.stack.name}" has been deleted')
+    if request.verb == "signal":
+        return await _signal(site, request.options, working)
+    if working and request.verb in ("forget", "settle"):
+        raise Conflict(
+            f'the stack "{site.stack.name}" is being worked on; wait, or cancel that first'
+        )
+    if request.verb not in _EDITS:
+        raise Rejected(f'this stoker does not know the request "{request.verb}"')
+    _EDITS[request.verb](site, **request.options)
+    return False
+
+
+async def _signal(site: Site, options: Mapping[str, Json], working: bool) -> bool:
+    path, data, stack = options["path"], options["data"], site.stack
+    if isinstance(data, dict) and "unset_hook" in data:  # as Heat's clients clear one
+        breakpoints.clear(site, path, data["unset_hook"])
+        return False
+    if stack.suspended:
+        raise Conflict(f'the stack "{stack.name}" is suspended')
+    row, changed = addressee(site.book, path), False
+    for _ in range(_HOPS):
+        before = row.data
+        forward = await _handle(site, row, data)
+        if row.data != before:
+            changed |= row.nested or not working
+            site.wake(row.token)
+            if row.nested:
+                stack.rescale = {row.physical_id: before} | dict(stack.rescale)
+        if forward is None:
+            return changed
+        if (target := peer_row(site, forward.to)) is None:
+            raise Missing(f"{path} passes its signals to {forward.to}, which is not in this stack")
+        row, data = target, forward.data
+    raise Rejected(f"the signal to {path} was passed on more than {_HOPS} times")
+
+
+def addressee(book: Book, path: str) -> Row:
+    """An old object whose delete waits for a signal comes before its finished successor."""
+    row = row_at(book, path)
+    waiting = (each for each in book.at(path) if each.state == State.IN_PROGRESS)
+    return row if row.state == State.IN_PROGRESS else next(waiting, row)
+
+
+async def _handle(site: Site, row: Row, data: Json) -> Forward | None:
+    path = site.book.path(row)
+    if row.blank or not row.physical_id:
+        raise Conflict(f"{path} has not been created yet")
+    if row in site.converging:
+        raise NotYet
+    try:
+        errand = (
+            None
+            if row.plugin in ("", TEMPLATE)
+            else Errand(site, row, Action(row.pending or row.action))
+        )
+        if errand is None or not errand.cls.implements("handle_signal"):
+            raise Rejected(f"{path} takes no signals: it is a {row.type}")
+        with anyio.fail_after(_SIGNAL_SECONDS):
+            answer = await errand.call("handle_signal", data)
+            site.note(row, "it was signalled")
+            if not row.pending and not row.nested:
+                await errand.store_attributes()
+    except Rejected:
+        raise
+    except Exception as error:
+        raise Rejected(f"{path} refused the signal: {site.redact(explain(error), row)}") from None
+    return answer if isinstance(answer, Forward) else None
+
+
+def _mark(site: Site, path: str, unhealthy: bool, reason: str) -> None:
+    row = row_at(site.book, path)
+    if row.state == State.IN_PROGRESS:
+        raise Conflict(f"{path} is {row.status}; mark it when that has ended")
+    if unhealthy:
+        mark_unhealthy(site, path, reason or "it is marked unhealthy")
+    elif row.unhealthy:
+        row.unhealthy = False
+        site.mark(row, Action.CHECK, State.COMPLETE, reason)
+
+
+def _protect(site: Site, path: str, protected: bool) -> None:
+    words = "it is protected" if protected else "its protection is lifted"
+    if not path:
+        site.stack.protected = protected
+        site.book.put_stack()
+        site.note_stack(words)
+        return
+    row = row_at(site.book, path)
+    for each in site.book.at(path):
+        if not (protected and each.retired) or is_standing_in(site.book, each):
+            each.protected = protected
+            site.book.put(each)
+    site.note(row, words)
+
+
+def _settle(site: Site, found: Mapping[str, str], absent: list[str]) -> None:
+    """A person's answer to whether a create that got no answer made anything."""
+    rows = {}
+    for path in (*found, *absent):
+        row_at(site.book, path)
+        rows[path] = next((row for row in _all_at(site.book, path) if row.doubt), None)
+        if rows[path] is None:
+            raise Conflict(f"{path} is not in doubt")
+    for path, row in rows.items():
+        assert row
+        physical_id = found.get(path, "")
+        site.book.amend(
+            row, doubt=False, failed=False, physical_id=physical_id, called=path in found
+        )
+        site.note(row, "its object was found" if physical_id else "its create made nothing")
+
+
+def _all_at(book: Book, path: str) -> list[Row]:
+    """Unlike `Book.at`, also within nested stacks that have been replaced."""
+    return [
+        row
+        for row in book.within(book.stack.id)
+        if row.name == path.rpartition("/")[2] and book.path(row) == path
+    ]
+
+
+def to_forget(book: Book, path: str, physical_id: str | None) -> list[Row]:
+    """The rows that `forget` drops, each holder before its members."""
+    if not path:
+        return book.within(book.stack.id)
+    rows = _all_at(book, path) or [row_at(book, path)]
+    if physical_id is not None:
+        rows = [row for row in rows if row.physical_id == physical_id]
+    elif len(rows) > 1:
+        rows = [row for row in rows if row.doubt or row.status == "DELETE_FAILED"] or rows
+    if len(rows) != 1:
+        ids = ", ".join(row.physical_id or "(none)" for row in _all_at(book, path))
+        raise Conflict(f"choose one of the objects at {path} with --id: {ids}")
+    return [*rows, *(book.within(rows[0].physical_id) if rows[0].nested else ())]
+
+
+def _forget(site: Site, path: str, physical_id: str | None, cursor: int | None = None) -> None:
+    book, stack = site.book, site.stack
+    if cursor not in (None, stack.last_event):
+        raise Conflict(f'the stack "{stack.name}" changed while it was being exported; try again')
+    for row in reversed(to_forget(book, path, physical_id)):
+        site.note(row, "it is forgotten, and its object is left as it is")
+        if exit_row := book.rows.get(row.exit):
+            exit_row.retired = True
+            book.put(exit_row)
+        book.forget(row)
+    stack.reached = False
+    book.put_stack()
+    if not path:
+        for row in list(book.rows.values()):
+            book.drop(row)
+        stack.deleted, stack.secrets, stack.parameters, stack.outputs = True, (), {}, {}
+        site.mark_stack(Action.DELETE, State.COMPLETE, "it is forgotten; nothing was deleted")
+
+
+_EDITS: Mapping[str, Callable[..., None]] = {
+    "clear_hook": breakpoints.clear,
+    "mark": _mark,
+    "protect": _protect,
+    "settle": _settle,
+    "forget": _forget,
+}

@@ -1,0 +1,101 @@
+"""Values before and after, as a plan shows them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from stoker.converge.plan import Difference
+from stoker.converge.walk.decide import Choice, Wanted
+from stoker.ledger.records import Row
+from stoker.plugin import UNKNOWN, Json, is_known
+from stoker.plugin.values import MASK, same
+
+
+def difference(name: str, old: Json, new: Json, secret: bool = False, **flags: bool) -> Difference:
+    known = is_known(new)
+    if secret:
+        old, new = (None if each is None else MASK for each in (old, new))
+    return Difference(name, old, new if known else _spell_unknown(new), known, **flags)
+
+
+def property_differences(row: Row | None, wanted: Wanted, choice: Choice) -> tuple[Difference, ...]:
+    decision, values = choice.decision, wanted.values
+    if row is None or row.blank or row.plugin != wanted.kind.identity:
+        given = (item for item in values.items() if item[1] is not None)
+        return tuple(difference(key, None, value, key in wanted.secret) for key, value in given)
+    found = []
+    for key in sorted(decision.changed):
+        old, new = row.properties.get(key), values.get(key)
+        old = row.unsure.get(key, old) if same(old, new) else old
+        secret = key in wanted.secret or key in row.secret
+        flags = {"forces_replacement": key in decision.forcing, "drifted": key in row.drift}
+        found.append(difference(key, old, new, secret, **flags))
+    if not same(row.metadata, wanted.metadata):
+        secret = row.secret_metadata or wanted.secret_metadata
+        found.append(difference("(metadata)", row.metadata, wanted.metadata, secret))
+    return tuple(found)
+
+
+def _spell_unknown(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _spell_unknown(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_spell_unknown(item) for item in value]
+    return UNKNOWN.value if value is UNKNOWN else value
+
+
+class Sighting(NamedTuple):
+    """A resource that a plan would create or delete."""
+
+    path: str
+    plugin: str
+    """Its plugin's identity, or its template's file."""
+    values: Mapping[str, Json]
+
+
+def suggest_moves(deleted: Sequence[Sighting], created: Sequence[Sighting]) -> dict[str, str]:
+    """Old path to new path, for twins: of one plugin, and equal in all that is known."""
+    moves: dict[str, str] = {}
+    taken: set[str] = set()
+    indexes: dict[tuple[str, tuple[str, ...]], dict[str, dict[str, Sighting]]] = {}
+    for new in sorted(created, key=lambda each: each.path.count("/")) if deleted else ():
+        if _lies_within(new.path, taken):
+            continue
+        known = tuple(sorted(name for name, value in new.values.items() if is_known(value)))
+        if (new.plugin, known) not in indexes:
+            indexes[new.plugin, known] = _index(deleted, new.plugin, known)
+        twins = indexes[new.plugin, known].get(_key(new.values, known), {})
+        name = _name(new.path)
+        old = twins.pop(name if name in twins else next(iter(twins), ""), None)
+        if old and old.path != new.path and not _lies_within(f"{old.path}/", moves):
+            moves[old.path] = new.path
+            taken.add(new.path)
+    return moves
+
+
+def _index(
+    deleted: Iterable[Sighting], plugin: str, names: Sequence[str]
+) -> dict[str, dict[str, Sighting]]:
+    index: dict[str, dict[str, Sighting]] = {}
+    for old in deleted:
+        if old.plugin == plugin:
+            twins = index.setdefault(_key(old.values, names), {})
+            twins[old.path if _name(old.path) in twins else _name(old.path)] = old
+    return index
+
+
+def _key(values: Mapping[str, Json], names: Sequence[str]) -> str:
+    return json.dumps([values.get(name) for name in names], sort_keys=True)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _lies_within(path: str, holders: Container[str]) -> bool:
+    while path := path.rpartition("/")[0]:
+        if path in holders:
+            return True
+    return False

@@ -1,0 +1,383 @@
+"""The walk that changes nothing, and lists what the same walk would do."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import cast
+
+from stoker.converge.plan import Op, Step
+from stoker.converge.planner import cache
+from stoker.converge.planner.diff import Sighting, difference, property_differences
+from stoker.converge.resource import actions
+from stoker.converge.runtime.context import Site, explain
+from stoker.converge.runtime.secrets import redact
+from stoker.converge.walk.decide import Choice, Wanted, WillFail
+from stoker.converge.walk.desired import Node
+from stoker.converge.walk.goal import Goal, Unreadable
+from stoker.converge.walk.guard import (
+    has_nothing_to_lose,
+    keeps_object,
+    other_owner,
+    protection,
+    restriction,
+)
+from stoker.converge.walk.lookups import Oracle
+from stoker.converge.walk.row_fields import policy_of
+from stoker.converge.walk.stacks import Level, MemberLevel, TemplateLevel
+from stoker.converge.walk.values import Branch, Leaf, Subject
+from stoker.converge.walk.walker import TooMany, Walk
+from stoker.errors import Location
+from stoker.ledger.records import TEMPLATE, Row
+from stoker.plugin import (
+    UNKNOWN,
+    Action,
+    Before,
+    Child,
+    Invalid,
+    Json,
+    Nested,
+    NotYetKnown,
+    Peer,
+    Refused,
+)
+from stoker.plugin.struct import build
+from stoker.template import EvaluationError, Report, Template, Values
+
+
+class Planner(Walk):
+    """A subject is marked if it is, or comes after, something that would be created."""
+
+    def __init__(
+        self,
+        site: Site,
+        goal: Goal,
+        oracle: Oracle,
+        imports: Mapping[str, str] = {},
+        *,
+        action: str = Action.UPDATE,
+        predict: bool = True,
+    ) -> None:
+        super().__init__(site, goal, oracle, imports)
+        self.report = Report()
+        self.steps: list[Step] = []
+        self.watch: frozenset[str] = frozenset()
+        """Paths that get a step even if they stay as they are."""
+        self.graph: dict[str, tuple[str, ...]] | None = None
+        """If set, it is filled with what each path requires."""
+        self.bindings: dict[str, tuple[Template, Values]] = {}
+        """And this with each stack's template and parameters."""
+        self.steady: dict[str, Subject] = {}
+        self.created: list[Sighting] = []
+        self.deleted: list[Sighting] = []
+        self._action, self._predict = action, predict
+        self._changing: set[str] = set()
+        """The IDs of the objects that would change in place."""
+        self._acting: dict[Level, dict[str, bool]] = {}
+        """For each open stack, the members that would change, and whether for certain."""
+        self._seen_faults: set[tuple[str, Location]] = set()
+
+    # Faults
+
+    def vet(self, node: Node) -> None:
+        if not node.report.faults:
+            return
+        for fault in node.faults():
+            # Of a thousand members that share a fault, the first is named.
+            if (key := (fault.message, fault.location)) not in self._seen_faults:
+                self._seen_faults.add(key)
+                where = f" (in {node.path})" if node.level.place.prefix else ""
+                warning = fault.warning or not node.certain
+                self.report.add(fault._replace(message=fault.message + where, warning=warning))
+        node.report = Report()
+
+    def fail(self, node: Node, error: Exception) -> Subject:
+        if isinstance(error, TooMany):
+            self.site.stop()
+        if isinstance(error, EvaluationError):
+            location = error.fault.location
+            node.report.add(
+                error.fault._replace(location=location if location.file else node.spec.locate())
+            )
+        elif isinstance(error, WillFail):
+            node.report.warn(f"this will fail: {error}", node.spec.locate(), error.hint)
+        elif isinstance(error, Invalid):
+            path = ("properties", *error.path) if error.path else ()
+            node.report.error(str(error), node.spec.locate(*path), error.hint)
+        elif not isinstance(error, Unreadable):
+            node.report.error(explain(error), node.spec.locate())
+        self.vet(node)
+        return Subject()
+
+    def is_patient(self, node: Node) -> bool:
+        return node.marked
+
+    async def settle_doubt(self, row: Row) -> None:
+        if not self.site.class_of(row).implements("find_created"):
+            self.report.warn(
+                f"{self.book.path(row)} will fail: {actions.doubt_advice(self.site, row)}"
+            )
+
+    def peer(self, node: Node, reference: str) -> Peer | None:
+        if reference in self._changing:
+            raise NotYetKnown
+        return super().peer(node, reference)
+
+    # Resources
+
+    async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject:
+        if self.graph is not None:
+            prefix = node.level.place.prefix
+            self.graph[node.path] = tuple(prefix + name for name in node.level.requires(node.name))
+        is_new = choice.is_new
+        node.marked |= is_new
+        stands = cache.stands(self.book, node, wanted, choice)
+        if wanted.kind.nested:
+            subject, step = await self._nested(node, wanted, choice, stands)
+        else:
+            subject = await self._leaf(node, wanted, choice, is_new)
+            if stands and choice.row and node.path not in self.watch:
+                subject.anchor, self.steady[node.path] = choice.row.id, subject
+                return subject
+            step = self._step(node, wanted, choice)
+        self._check_restrictions(node, step)
+        if self._action == Action.ADOPT and is_new and not wanted.kind.cls.traits.effect_free:
+            node.report.error("the adopted data has no object for it", node.spec.locate())
+        if step.op is not Op.KEEP or step.differences or node.path in self.watch:
+            self.steps.append(step)
+        if is_new and step.op is Op.CREATE:
+            plugin = wanted.kind.target.name if wanted.kind.template else wanted.kind.identity
+            self.created.append(Sighting(node.path, plugin, wanted.values))
+        if step.op is not Op.KEEP:
+            self._acting[node.level][node.name] = step.certain
+        self._part_with_others(node, choice, step)
+        self.vet(node)
+        return subject
+
+    def _step(self, node: Node, wanted: Wanted, choice: Choice) -> Step:
+        decision, row = choice.decision, choice.row
+        op, reason = decision.op, decision.reason
+        if choice.restores and op is not Op.IMPORT:
+            op, reason = Op.RESTORE, "an earlier object is still there, and fits"
+        if op is Op.CREATE and wanted.external_id is not None:
+            op, reason = Op.IMPORT, "it is external, so it will not be changed or deleted"
+        differences = property_differences(row, wanted, choice)
+        policy = node.spec.deletion_policy
+        if row and not row.blank and op is not Op.IMPORT and policy != row.deletion_policy:
+            differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
+        certain, reason = decision.certain and node.certain, reason and redact(reason, node.secrets)
+        spent = (
+            op is Op.REPLACE and choice.current is not None and has_nothing_to_lose(choice.current)
+        )
+        return Step(
+            node.path,
+            node.spec.type,
+            op,
+            certain,
+            reason,
+            differences,
+            nested=wanted.kind.nested,
+            nothing_lost=spent,
+        )
+
+    async def _leaf(self, node: Node, wanted: Wanted, choice: Choice, is_new: bool) -> Subject:
+        cls, row, op = wanted.kind.cls, choice.row, choice.decision.op
+        inputs = wanted.values, wanted.secret
+        idle = op is Op.UPDATE and not (choice.decision.changed or cls.implements("handle_update"))
+        if row and (op is Op.KEEP or (idle and not row.lent)):
+            return Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
+        attributes = dict.fromkeys(cls.attributes, UNKNOWN)
+        if self._predict and wanted.external_id is None and cls.implements("predict"):
+            with contextlib.suppress(NotYetKnown):
+                attributes.update(build(cls, wanted.values).predict())
+        if wanted.external_id is not None:
+            return Leaf(cls, wanted.external_id, attributes, inputs)
+        if is_new:
+            if not self._warn_of_releases(node, wanted):
+                await self._preflight(node, wanted)
+        elif row:
+            self._changing.add(row.physical_id)
+        physical_id = UNKNOWN if is_new or not row else row.physical_id or UNKNOWN
+        return Leaf(cls, physical_id, attributes, inputs)
+
+    def _warn_of_releases(self, node: Node, wanted: Wanted) -> bool:
+        """Whether an object on its way out holds what the new one needs."""
+        cls, book, keys = wanted.kind.cls, self.book, []
+        if cls.implements("holds"):
+            with contextlib.suppress(NotYetKnown):
+                keys = list(build(cls, wanted.values).holds())
+        own = book.named(node.level.place.stack_id, node.name)
+        going = {
+            row: None
+            for key in keys
+            for row in book.holding(key)
+            if row in own or row.physical_id in self.oracle.doomed or book.is_leaving(row)
+        }
+        for row in going:
+            if not row.vanished and not actions.can_release(self.site, row):
+                message = f"the present {book.path(row)} is in its way, and is deleted first"
+                hint = "what uses it is not removed before that"
+                node.report.warn(message, node.spec.locate(), hint)
+        return bool(going)
+
+    async def _preflight(self, node: Node, wanted: Wanted) -> None:
+        cls = wanted.kind.cls
+        if not self.oracle.online or not cls.implements("preflight") or node.report.errors:
+            return
+        try:
+            async with self.site.slots:
+                with self.site.deadline():
+                    await build(cls, wanted.values).preflight(self.site.session)
+        except NotYetKnown:
+            pass
+        except Exception as error:
+            verdict = "will fail" if isinstance(error, Refused) else "could not be checked"
+            node.report.warn(f"its create {verdict}: {explain(error)}", node.spec.locate())
+
+    def _check_restrictions(self, node: Node, step: Step) -> None:
+        if step.certain and (reason := restriction(node, step.op)):
+            node.report.error(reason, node.spec.locate())
+
+    # Nested stacks
+
+    async def _nested(
+        self, node: Node, wanted: Wanted, choice: Choice, stands: bool
+    ) -> tuple[Subject, Step]:
+        step = self._step(node, wanted, choice)
+        entry = None if choice.is_new else choice.row
+        resource = cast(Nested, build(wanted.kind.cls, wanted.values))
+        before = self.before(node, wanted, entry)
+        try:
+            if step.op is not Op.UPDATE and not choice.decision.certain:
+                raise NotYetKnown  # its members may be converged, or made anew
+            child = Child() if wanted.kind.template else resource.child(before)
+            level = await self.open_child(node, wanted, child, entry)
+        except NotYetKnown:
+            self._part_with_members(choice.row)
+            node.marked = True
+            unsure = step._replace(op=Op.UPDATE, certain=False) if step.op is Op.KEEP else step
+            return Subject(), unsure._replace(open=True)
+        self.vet(node)
+
+        level.steady = stands
+        acting = await self.converge(level)
+        if level.marked or any(each.marked for each in level.subjects.values()):
+            node.marked = True
+        if self.site.pace.stopping:
+            return Subject(), step
+        if acting:
+            self._plan_spares(level, resource, before, child, acting.keys() & child.members.keys())
+            if step.op is Op.KEEP:
+                certain = node.certain and any(acting.values())
+                step = step._replace(op=Op.UPDATE, certain=certain, reason="its members change")
+        outputs = await self.outputs(level, node.report)
+        members = {name: level.subjects[name] for name in level.specs}
+        data = before.data if child.data is None else child.data
+        branch = Branch(resource, level.place.identity, members, outputs, data)
+        if entry and cache.members_stand(self.book, level, branch):
+            branch.anchor, self.steady[node.path] = entry.exit, branch
+        return branch, step
+
+    async def converge(self, level: Level) -> dict[str, bool]:
+        """Plan one stack. Gives the members that would change, and whether for certain."""
+        acting = self._acting[level] = {}
+        if self.graph is not None and isinstance(level, TemplateLevel):
+            self.bindings[level.place.prefix.rstrip("/")] = level.template, level.values
+        for name, rows in self.book.members(level.place.stack_id).items():
+            if name not in level.specs:
+                for row in rows:
+                    policy = None if row.retired else level.dormant.get(name)
+                    # A group's members have the names that it gives them, so they cannot move.
+                    twin = not isinstance(level, MemberLevel)
+                    self.part_with(row, level.place.certain, policy, twin=twin)
+                    if not row.retired and not row.blank:
+                        acting[name] = level.place.certain
+        await self.run(level)
+        return self._acting.pop(level)
+
+    def _plan_spares(
+        self, level: Level, resource: Nested, before: Before, child: Child, outdated: set[str]
+    ) -> None:
+        prefix = level.place.prefix
+        try:
+            if not resource.wants_batches(before):
+                return
+            batches = list(resource.batches(before, child, outdated & before.members.keys()))
+        except NotYetKnown:
+            return
+        for name, member in {n: m for batch in batches for n, m in batch.spares.items()}.items():
+            reason = "a spare, for the length of the rollout"
+            self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
+            for earlier in self.book.named(level.place.stack_id, name):
+                self._part_with_members(earlier)
+
+    # What goes
+
+    def _part_with_others(self, node: Node, choice: Choice, step: Step) -> None:
+        replaced = step.op in (Op.REPLACE, Op.RESTORE)
+        for row in self.book.named(node.level.place.stack_id, node.name):
+            if row is choice.current and replaced:
+                self.oracle.doomed.add(row.physical_id)
+                self._check_protection(row, "replaced", step.certain)
+                if row.nested and not step.open and node.spec.deletion_policy != "Retain":
+                    self._part_with_members(row, step.certain)
+            elif row is not choice.row and row is not choice.current:
+                self.part_with(
+                    row, step.certain, policy_of(self.book, row, node.spec.deletion_policy)
+                )
+            elif not node.certain and row is choice.current:  # its condition may be false
+                self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
+
+    def _part_with_members(self, entry: Row | None, certain: bool = False) -> None:
+        if entry and entry.nested:
+            for rows in self.book.members(entry.physical_id).values():
+                for row in rows:
+                    self.part_with(row, certain, twin=False)
+
+    def part_with(
+        self,
+        row: Row,
+        certain: bool = True,
+        policy: Json = None,
+        *,
+        twin: bool = True,
+    ) -> None:
+        """List a row that the goal has no use for, and all within it."""
+        if row.blank:
+            return
+        path = self.book.path(row)
+        if self._action == Action.ADOPT and certain:
+            self.report.error(f"the adopted data has {path}, which the template does not")
+        stays = keeps_object(self.book, row, policy or row.deletion_policy, self._action)
+        reason = "an earlier run left it" if row.retired else ""
+        if (policy or row.deletion_policy) == "Snapshot":
+            reason = "after a snapshot"
+        if owner := other_owner(self.book, row, self.site.setup.catalog):
+            stays, reason = True, f"the stack {owner} holds it too"
+        self.oracle.doomed.add(row.physical_id)
+        op = Op.RETAIN if stays and certain else Op.DELETE
+        self.steps.append(
+            Step(
+                path,
+                row.type,
+                op,
+                certain,
+                reason,
+                nested=row.nested,
+                nothing_lost=has_nothing_to_lose(row),
+            )
+        )
+        self._check_protection(row, "removed" if stays else "deleted", certain)
+        if twin and not row.retired:
+            identity = self.site.setup.catalog.identity(row.plugin)
+            plugin = row.stack.get("file", "") if identity == TEMPLATE else identity
+            self.deleted.append(Sighting(path, plugin, row.properties))
+        if row.nested and op is Op.DELETE:
+            for rows in self.book.members(row.physical_id).values():
+                for member in rows:
+                    self.part_with(member, certain, twin=twin)
+
+    def _check_protection(self, row: Row, fate: str, certain: bool) -> None:
+        if reason := protection(self.book, row):
+            add = self.report.error if certain else self.report.warn
+            add(f"{self.book.path(row)} {'would' if certain else 'may'} be {fate}, but {reason}")

@@ -1,0 +1,209 @@
+"""Calls to one row's plugin, with their bounds: slots, deadlines, retries and polling."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
+
+from stoker.converge.resource.context import RowContext
+from stoker.converge.runtime import tracing
+from stoker.converge.runtime.context import Deadline, Site, explain, storable
+from stoker.converge.runtime.scheduler import Halt
+from stoker.converge.runtime.secrets import secret_attributes
+from stoker.ledger.records import Row
+from stoker.plugin import (
+    Action,
+    Busy,
+    Json,
+    OutcomeUnknown,
+    Resource,
+    ResourceError,
+)
+from stoker.plugin.struct import build, schema_of
+from stoker.plugin.values import same
+
+T = TypeVar("T")
+
+_CALLS_OF_AN_ACTION = ("handle_create", "handle_update", "check_complete", "get_attributes", "read")
+_LOST_REPLIES = 4
+"""Unanswered calls in one step, after which the action fails."""
+
+
+def pause_after(tries: int, first: float = 0.05, longest: float = 5.0) -> float:
+    """Seconds to back off, counting tries from 0."""
+    return min(first * 1.4 ** min(tries, 32), longest)
+
+
+class Errand:
+    """The calls that one action makes to one row's plugin.
+
+    As a context manager it is a create, an update or a delete: an error is the action's failure.
+    """
+
+    __slots__ = ("_deadline", "_setback", "action", "cls", "ctx", "is_inert", "lost", "row", "site")
+
+    def __init__(
+        self, site: Site, row: Row, action: Action, changed: frozenset[str] = frozenset()
+    ) -> None:
+        self.site, self.row, self.action = site, row, action
+        self.cls = cls = site.class_of(row)
+        self.ctx = RowContext(site, row, action, changed)
+        self._setback = ""
+        self._deadline: Deadline | None = None
+        self.lost = False
+        """Some call got no answer."""
+        if cls not in site.inert:
+            site.inert[cls] = not any(map(cls.implements, _CALLS_OF_AN_ACTION))
+        self.is_inert = site.inert[cls] and action in (Action.CREATE, Action.UPDATE)
+        """The action runs none of the plugin's code that could wait or have an effect."""
+
+    def __enter__(self) -> None:
+        if not self.is_inert:
+            try:
+                self._deadline = self.deadline()
+            except Exception:
+                self._fail()
+                raise
+            self._deadline.__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, Exception) and not isinstance(error, Halt):
+            self._fail()
+        deadline, self._deadline = self._deadline, None
+        try:
+            if deadline:
+                deadline.__exit__(kind, error, traceback)
+        except Exception:
+            self._fail()
+            raise
+
+    def _fail(self) -> None:
+        self.row.failed = True
+        self.site.book.put(self.row)
+
+    @property
+    def resource(self) -> Resource:
+        """A new instance, so that nothing can hide in one between calls."""
+        updating = self.action is Action.UPDATE and self.row.attempted is not None
+        values = self.row.attempted if updating else self.row.properties
+        return build(self.cls, values or {}, self.row.secret)
+
+    def deadline(self) -> Deadline:
+        """Time during which no engine watched the action is not held against it."""
+        limit = self.resource.time_limit(self.action) if self.cls.implements("time_limit") else None
+        return self.site.deadline(limit, self._last_word)
+
+    def _last_word(self) -> str:
+        return self._setback or self.row.progress
+
+    async def call(self, method: str, *args: object, intent: bool = False) -> Any:
+        """Call one method once. With `intent`, the ledger is on disk first."""
+        if self.cls.traits.effect_free:
+            return await self._invoke(method, args)
+        async with self.site.slots:
+            if intent:
+                await self._commit_intent(method)
+            return await self._invoke(method, args)
+
+    async def _commit_intent(self, method: str) -> None:
+        if self.site.pace.stopping:
+            raise Halt
+        if method == "handle_create":
+            self.row.doubt = True
+            self.site.book.put(self.row)
+        await self.site.flush()
+
+    async def _invoke(self, method: str, args: tuple[object, ...]) -> Any:
+        try:
+            if not tracing.is_tracing():
+                return await getattr(self.resource, method)(self.ctx, *args)
+            about = {"resource": self.ctx.path, "type": self.row.plugin, "action": self.action}
+            with tracing.span(f"stoker {method}", None, **about):
+                return await getattr(self.resource, method)(self.ctx, *args)
+        except SystemExit as error:
+            raise ResourceError(f"{method} tried to end the process") from error
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise ResourceError(f"{method} let another task's cancellation escape") from error
+
+    async def insist(self, step: Callable[..., Awaitable[T]], *args: object, **more: bool) -> T:
+        """Repeat a step that is safe to repeat, while the service is busy or gives no answer."""
+        tries = lost = 0
+        while True:
+            try:
+                return await step(*args, **more)
+            except (Busy, OutcomeUnknown) as error:
+                lost += isinstance(error, OutcomeUnknown)
+                self.lost = self.lost or bool(lost)
+                if lost == _LOST_REPLIES:
+                    raise
+                self._setback = explain(error)
+                self.ctx.progress(f"trying again: {self._setback}")
+                pause, tries = pause_after(tries, 0.25, 10.0), tries + 1
+                await self.site.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
+
+    async def ask(self, method: str) -> Any:
+        """Call a method that changes nothing."""
+        return await self.insist(self.call, method)
+
+    async def tell(self, method: str, *args: object) -> None:
+        """Call a handler that is safe to repeat."""
+        await self.insist(self.call, method, *args, intent=True)
+
+    async def poll(self) -> None:
+        if not self.cls.implements("check_complete"):
+            return
+        if not self.cls.traits.effect_free:
+            await self.site.flush()  # the ID: `check_complete` may take steps of its own
+        with self.site.sleeper(self.ctx.watched) as sleeper:
+            for tries in itertools.count():
+                self.ctx.next_poll = None
+                try:
+                    done = await self.call("check_complete")
+                except (Busy, OutcomeUnknown) as error:
+                    done, self._setback = False, explain(error)
+                    self.ctx.next_poll = getattr(error, "retry_after", None)
+                if done is True:
+                    return
+                if done is not False:
+                    raise ResourceError(f"check_complete gave {type(done).__name__}, not a bool")
+                await sleeper.sleep(self.ctx.next_poll or pause_after(tries))
+
+    async def read_attributes(self) -> dict[str, Json]:
+        if not self.cls.attributes:
+            return {}
+        answer = self.resource.predict() if self.is_inert else await self.ask("get_attributes")
+        if not isinstance(answer, Mapping):
+            raise ResourceError(f"get_attributes gave {type(answer).__name__}, not a map")
+        declared = self.cls.attributes.items()
+        found = {
+            name: answer.get(name) for name, each in declared if name in answer or not each.live
+        }
+        found |= answer if self.cls.traits.open_attributes else {}
+        return dict(storable(found, "get_attributes"))
+
+    async def store_attributes(self) -> None:
+        row, cls = self.row, self.cls
+        attributes = await self.read_attributes()
+        properties = row.properties if row.attempted is None else row.attempted
+        if (secret := secret_attributes(cls, attributes, properties, row.secret, row.borrowed)) or (
+            row.secret_attributes
+        ):
+            row.secret_attributes = secret
+        row.attributes = attributes
+        self.site.book.put(row)
+        reference = attributes.get(cls.traits.reference) if cls.traits.reference else None
+        if isinstance(reference, str) and reference != row.reference:
+            self.site.book.amend(row, reference=reference)
+
+    async def observe(self) -> dict[str, Json]:
+        """The properties that differ in the world, with the values found there."""
+        answer = await self.ask("observe")
+        if not isinstance(answer, Mapping):
+            raise ResourceError(f"observe gave {type(answer).__name__}, not a map")
+        names, stored = schema_of(self.cls).properties, self.row.properties
+        found = storable({name: answer[name] for name in names if name in answer}, "observe")
+        return {name: value for name, value in found.items() if not same(value, stored.get(name))}

@@ -1,0 +1,127 @@
+"""Runs each job the moment that it is ready, on no more tasks than there are jobs waiting."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import anyio
+
+from stoker.converge.runtime.fairness import Pace
+
+if TYPE_CHECKING:
+    from anyio.abc import TaskGroup
+
+K = TypeVar("K", bound=Hashable)
+Job = Callable[[], Awaitable[object]]
+
+
+class Halt(Exception):
+    """The run is stopping. What was interrupted has not failed."""
+
+
+class Crew:
+    """Workers for a queue of jobs.
+
+    Most jobs never wait, and a task for each would cost more than the job. So a worker takes one
+    job after another, and keeps one spare worker ready for the moment that a job does wait.
+    """
+
+    def __init__(self, tasks: TaskGroup, pace: Pace) -> None:
+        self._tasks, self._pace = tasks, pace
+        self._queue: deque[Job] = deque()
+        self._workers = 0
+        self._has_spare = False
+        self._idle: asyncio.Event | None = None
+
+    def submit(self, job: Job) -> None:
+        self._queue.append(job)
+        self._keep_spare()
+
+    async def idle(self) -> None:
+        """Wait until no job is queued or running."""
+        while self._workers:
+            self._idle = self._idle or asyncio.Event()
+            await self._idle.wait()
+
+    def _keep_spare(self) -> None:
+        if not self._has_spare:
+            self._has_spare = True
+            self._workers += 1
+            self._tasks.start_soon(self._work)
+
+    async def _work(self) -> None:
+        if self._queue and self._pace.must_wait():
+            await self._pace.wait()
+        self._has_spare = False
+        while self._queue and not self._pace.stopping:
+            job = self._queue.popleft()
+            if self._queue:
+                self._keep_spare()
+            await job()
+            if self._queue and self._pace.must_wait():
+                self._keep_spare()  # it carries on when the run's turn comes
+                break
+        self._workers -= 1
+        if self._idle and not self._workers:
+            self._idle.set()
+            self._idle = None
+
+
+class _Graph(Generic[K]):
+    """What is left to visit. Once there is a crew, it has one job for each key that is ready."""
+
+    def __init__(
+        self, requires: Mapping[K, Collection[K]], visit: Callable[[K], Awaitable[bool]]
+    ) -> None:
+        self._visit = visit
+        self._unmet = dict.fromkeys(requires, 0)
+        self._followers: dict[K, list[K]] = {}
+        for key, needed in requires.items():
+            for each in needed:
+                if each in requires:
+                    self._unmet[key] += 1
+                    self._followers.setdefault(each, []).append(key)
+        self.ready = deque(key for key, count in self._unmet.items() if not count)
+        self.left = len(requires)
+
+    async def advance(self, crew: Crew | None = None) -> None:
+        """Visit the first key that is ready."""
+        key = self.ready.popleft()
+        if await self._visit(key):
+            self.left -= 1
+            for follower in self._followers.pop(key, ()):
+                self._unmet[follower] -= 1
+                if not self._unmet[follower]:
+                    self.ready.append(follower)
+                    if crew:
+                        crew.submit(partial(self.advance, crew))
+
+
+async def run_graph(
+    requires: Mapping[K, Collection[K]],
+    visit: Callable[[K], Awaitable[bool]],
+    pace: Pace,
+    *,
+    waits: bool = True,
+) -> bool:
+    """Visit each key once the keys that it requires have been visited with success.
+
+    A requirement that is not itself a key counts as met. Returns whether all succeeded.
+    """
+    graph = _Graph(requires, visit)
+    # Tasks gain nothing for a chain, or where no visit waits.
+    while graph.ready and (len(graph.ready) == 1 or not waits) and not pace.stopping:
+        await graph.advance()
+        if pace.must_wait():
+            await pace.wait()
+    if graph.ready and not pace.stopping:
+        async with anyio.create_task_group() as tasks:
+            crew = Crew(tasks, pace)
+            job = partial(graph.advance, crew)
+            for _ in graph.ready:
+                crew.submit(job)
+    return not graph.left

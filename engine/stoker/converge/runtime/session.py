@@ -1,0 +1,174 @@
+"""What a run is given from outside: plugins, clients, settings and bounds."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+
+import anyio
+
+from stoker.catalog.catalog import Catalog
+from stoker.converge.runtime.fairness import Turns
+from stoker.plugin import Client, Refused, Session
+from stoker.template import Limits
+
+C = TypeVar("C")
+
+_CLOSE_SECONDS = 5
+_NO_CREDENTIALS = (
+    "a tenant acts only with its own clients, settings or Keystone token, unless the host shares "
+    "its credentials (share_credentials in Engine.tenant, or --own-credentials in stoker serve)"
+)
+
+
+class Caller(NamedTuple):
+    """Whom a run, or a plan, is for."""
+
+    namespace: str
+    stack: str
+    actor: str
+
+
+Clients: TypeAlias = (
+    Iterable[object] | Callable[[Caller], AbstractAsyncContextManager[Iterable[object]]]
+)
+"""The host's clients: the same ones for every run, or a context manager that lends each its own."""
+
+
+class Turnstiles:
+    """Named limits that all the runs of an engine share. One exists only while it is in use."""
+
+    def __init__(self) -> None:
+        self._open: dict[Hashable, tuple[anyio.Semaphore, int]] = {}
+
+    @contextlib.asynccontextmanager
+    async def enter(self, key: Hashable, width: int = 1) -> AsyncIterator[None]:
+        gate, users = self._open.get(key) or (anyio.Semaphore(width, fast_acquire=True), 0)
+        self._open[key] = gate, users + 1
+        try:
+            async with gate:
+                yield
+        finally:
+            if users := self._open.pop(key)[1] - 1:
+                self._open[key] = gate, users
+
+
+class Setup(NamedTuple):
+    """The terms on which an engine works for one tenant."""
+
+    catalog: Catalog
+    limits: Limits
+    clock: Callable[[], float]
+    turnstiles: Turnstiles
+    turns: Turns
+    namespace: str = "default"
+    actor: str = ""
+    clients: Clients = ()
+    settings: Mapping[str, Mapping[str, str]] = {}
+    concurrency: int = 64
+    resource_timeout: float = 3600.0
+    drain_timeout: float = 30.0
+    works: bool = True
+    """If not, its requests are taken up, and left for another engine to run."""
+    signal_url: Callable[[str, str], str | None] = lambda stack_id, key: None
+    """Makes a resource's signal URL from its root stack's ID and its row's signal key."""
+    shares_credentials: bool = True
+    """Whether plugins may use the credentials of this process."""
+
+    def __repr__(self) -> str:
+        return f"<Setup of {self.namespace!r}>"  # its settings and clients hold credentials
+
+
+class RunSession:
+    """The `Session` of one run."""
+
+    def __init__(self, setup: Setup, lent: Iterable[object]) -> None:
+        self._setup, self._lent = setup, list(lent)
+        self._clients: dict[type, object] = {}
+        self.made: list[Any] = []
+        self._credentials_given = 0
+        """How often it has given out settings, or a client that holds credentials."""
+
+    @property
+    def may_use_host_credentials(self) -> bool:
+        caller = self._setup.settings.get("caller", {})
+        return self._setup.shares_credentials and "refusal" not in caller
+
+    def client(self, kind: type[C]) -> C:
+        if kind not in self._clients:
+            lent = next((each for each in self._lent if isinstance(each, kind)), None)
+            self._clients[kind] = self._make(kind) if lent is None else lent
+        self._credentials_given += _needs_credentials(kind)
+        return cast(C, self._clients[kind])
+
+    def _make(self, kind: type) -> object:
+        factory = self._setup.catalog.client_factory(kind)
+        if factory is None and issubclass(kind, Client):
+            factory = kind.create
+        if factory is None:
+            raise Refused(f"the engine has no {kind.__name__}; pass one in its `clients`")
+        if self.may_use_host_credentials or not _needs_credentials(kind):
+            self.made.append(factory(self))
+            return self.made[-1]
+        return self._make_for_tenant(kind, factory)
+
+    def _make_for_tenant(self, kind: type, factory: Callable[[Session], object]) -> object:
+        """Make a client, and refuse it unless it was made from something that the tenant brought.
+
+        Any other client can have found its credentials only in this process. A client connects on
+        first use, so one that is refused here has done nothing.
+        """
+        before = self._credentials_given
+        try:
+            self.made.append(factory(self))
+        except Exception:
+            # With nothing given, the plugin's error would advise a variable that has no effect.
+            if self._credentials_given > before:
+                raise
+        if self._credentials_given == before:
+            raise Refused(f"this run has no credentials for {kind.__name__}: {_NO_CREDENTIALS}")
+        return self.made[-1]
+
+    def settings(self, section: str) -> Mapping[str, str]:
+        found = self._setup.settings.get(section, {})
+        if section == "caller" and "token" not in found and not self.may_use_host_credentials:
+            return {"refusal": found.get("refusal", _NO_CREDENTIALS)}
+        self._credentials_given += bool(found)
+        return found
+
+    def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
+        return self._setup.turnstiles.enter(("lock", key))
+
+    def limit(self, key: Hashable, calls: int) -> AbstractAsyncContextManager[object]:
+        return self._setup.turnstiles.enter(("limit", key), calls)
+
+    def now(self) -> float:
+        return self._setup.clock()
+
+
+def _needs_credentials(kind: type) -> bool:
+    return not issubclass(kind, Client) or kind.needs_credentials
+
+
+@contextlib.asynccontextmanager
+async def open_session(setup: Setup, stack: str) -> AsyncIterator[RunSession]:
+    async with contextlib.AsyncExitStack() as exits:
+        lent = setup.clients
+        if callable(lent):
+            caller = Caller(setup.namespace, stack, setup.actor)
+            lent = await exits.enter_async_context(lent(caller))
+        session = RunSession(setup, lent)
+        exits.push_async_callback(_close, session)
+        yield session
+
+
+async def _close(session: RunSession) -> None:
+    for client in reversed(session.made):
+        with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
+            try:
+                if close := getattr(client, "aclose", None):
+                    await close()
+            except Exception as error:  # the run's result stands
+                name, kind = type(client).__name__, type(error).__name__
+                logging.getLogger("stoker").warning("closing %s raised %s", name, kind)

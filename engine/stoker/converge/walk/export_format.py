@@ -1,0 +1,128 @@
+"""Heat's format for a stack that changes hands, and the rows that stand for its resources.
+
+An adopted row starts with an ID and no plugin. The first walk that reaches it gives it one; until
+then the stack knows nothing about its object, and would only ever forget it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from stoker.converge.runtime.context import Site
+from stoker.errors import Conflict, Fault, InvalidInput
+from stoker.ledger.records import Row, State, new_id
+from stoker.ledger.state import Book
+from stoker.plugin import Action, Json
+
+OURS = "stoker"
+"""Beside Heat's keys: what another stoker needs to go on exactly where this one stopped."""
+_CARRIED = ("plugin", "schema_version", "scope", "token", "physical_name", "signal_key", "data")
+_READ = ("name", "id", "type", "resource_id", "action", "status", "metadata", "resource_data", OURS)
+_BEYOND_REPAIR = (Action.CREATE, Action.DELETE, Action.CHECK)
+"""After a failure in one of these an object is replaced, by Heat as by stoker."""
+
+
+def export_resources(book: Book, stack_id: str) -> dict[str, Json]:
+    exported = {}
+    for name, rows in book.members(stack_id).items():
+        for row in rows:
+            if row.doubt or (row.retired and not row.blank):
+                fate = "is in doubt" if row.doubt else "has an old object that awaits its delete"
+                raise Conflict(f"{book.path(row)} {fate}; recover the stack first")
+            exported[name] = _export(book, row)
+    return exported
+
+
+def _export(book: Book, row: Row) -> Json:
+    ours = {name: getattr(row, name) for name in (*_CARRIED, "properties", "lookups")}
+    common = {"action": str(row.action), "status": str(row.state), OURS: ours}
+    if row.nested:
+        members = export_resources(book, row.physical_id)
+        return {"name": row.physical_name, "id": row.physical_id, "resources": members, **common}
+    return {
+        "name": row.name,
+        "type": row.type,
+        "resource_id": row.physical_id or None,
+        "metadata": row.metadata,
+        "resource_data": {key: value for key, value in row.data.items() if isinstance(value, str)},
+        **common,
+    }
+
+
+def checked(resources: Json, limit: int, prefix: str = "") -> dict[str, Json]:
+    """The `resources` of an exported stack, less what is never read. Raises `InvalidInput`.
+
+    Heat repeats all files and the environment in each nested stack.
+    """
+    if not isinstance(resources, dict) or prefix.count("/") > limit:
+        raise _malformed(prefix.rstrip("/") or "resources")
+    kept = {}
+    for name, each in resources.items():
+        if not name or "/" in name or not isinstance(each, dict):
+            raise _malformed(prefix + name)
+        maps = (each.get("resource_data") or {}, each.get("metadata") or {}, each.get(OURS, {}))
+        has_id = isinstance(each.get("resource_id") or "", str)
+        if not has_id or not all(isinstance(one, dict) for one in maps):
+            raise _malformed(prefix + name)
+        kept[name] = {key: each[key] for key in _READ if key in each}
+        if "resources" in each:
+            kept[name]["resources"] = checked(each["resources"], limit, f"{prefix}{name}/")
+    return kept
+
+
+def nested_stacks(resources: Mapping[str, Json]) -> Iterator[dict[str, Json]]:
+    for each in resources.values():
+        if "resources" in each:
+            yield each
+            yield from nested_stacks(each["resources"])
+
+
+def _malformed(where: str) -> InvalidInput:
+    hint = "give what `openstack stack export` or `stoker abandon` wrote"
+    return InvalidInput([Fault(f'the data to adopt is malformed at "{where}"', hint=hint)])
+
+
+def seed(site: Site, stack_id: str, resources: Mapping[str, Json]) -> None:
+    for name, each in resources.items():
+        nested = "resources" in each
+        # Heat gives no ID to some resources that are done all the same, such as a wait condition.
+        if not (nested or each.get("resource_id") or each.get("action", "INIT") != Action.INIT):
+            continue
+        ours = each.get(OURS, {})
+        row = Row(
+            id=new_id(),
+            stack_id=stack_id,
+            name=name,
+            type=str(each.get("type", "")),
+            data=ours.get("data", each.get("resource_data") or {}),
+            adopted={key: value for key, value in ours.items() if key != "data"},
+            created=site.now(),
+        )
+        if nested:
+            row.physical_id = each.get("id") or new_id()
+            row.nested, row.pending, row.token = True, Action.CREATE, new_id()
+            row.physical_name = str(each.get("name") or name)
+        else:
+            row.physical_id = each.get("resource_id") or row.id
+            row.metadata = each.get("metadata") or {}
+            failed = each.get("status") == State.FAILED
+            row.unhealthy = failed and each.get("action") in _BEYOND_REPAIR
+        site.book.add(row)
+        if nested:
+            seed(site, row.physical_id, each["resources"])
+
+
+def came_with_id(seeded: Row) -> bool:
+    return seeded.physical_id != seeded.id
+
+
+def claim(site: Site, row: Row, seeded: Row) -> None:
+    """Make a new row stand for an adopted object, which is taken to be as its template says."""
+    row.physical_id, row.data, carried = seeded.physical_id, seeded.data, seeded.adopted or {}
+    row.unhealthy = seeded.unhealthy
+    if site.setup.catalog.identity(str(carried.get("plugin"))) == row.plugin:
+        row.adopted = carried
+        vars(row).update({key: carried[key] for key in _CARRIED if key in carried})
+        row.properties = carried.get("properties", row.properties)
+        row.lookups = carried.get("lookups", {})
+        site.class_of(row)

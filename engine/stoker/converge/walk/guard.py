@@ -1,0 +1,100 @@
+"""What may not be destroyed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Self
+
+from stoker.catalog.catalog import Catalog
+from stoker.converge.plan import Op, Plan
+from stoker.converge.walk.desired import Node
+from stoker.ledger.records import Row
+from stoker.ledger.state import Book
+from stoker.plugin import Action, Json, Refused
+
+
+def has_nothing_to_lose(row: Row) -> bool:
+    return row.blank or row.vanished or (row.pending == Action.CREATE and not row.nested)
+
+
+def protection(book: Book, row: Row) -> str:
+    """Why a row must stay, and how to lift that; empty if it need not."""
+    if has_nothing_to_lose(row):
+        return ""
+    stack = book.stack
+    holder: Row | None = row
+    while holder and not holder.protected:
+        holder = book.entry(holder.stack_id)
+    if holder is None and not stack.protected:
+        return ""
+    which = "the stack" if holder is None else "it" if holder is row else book.path(holder)
+    target = f"{stack.name} {book.path(holder)}" if holder else stack.name
+    return f"{which} is protected; lift that with `stoker protect {target} --lift`"
+
+
+def restriction(node: Node, op: Op) -> str:
+    """Why the environment forbids a change; empty if it does not."""
+    if op in (Op.UPDATE, Op.REPLACE) and op in node.level.place.registry.restricted(node.name):
+        return f"it would be {op}d, which the environment's restricted_actions forbid"
+    return ""
+
+
+def keeps_object(book: Book, row: Row, policy: Json, action: str) -> bool:
+    """Whether a row leaves the ledger without its object being deleted."""
+    if row.external or policy == "Retain" or (row.adopted is not None and not row.nested):
+        return True
+    return action == Action.ROLLBACK and row.token in book.stack.imported
+
+
+def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
+    """Whether another row stands for a row's object. One that is being adopted has no type yet."""
+    if other.physical_id != row.physical_id or other.vanished:
+        return False
+    is_kin = catalog.identity(other.plugin) == catalog.identity(row.plugin)
+    return other.adopted is not None or (is_kin and other.scope == row.scope)
+
+
+def other_owner(book: Book, row: Row, catalog: Catalog) -> str:
+    """The name of another stack that holds an object which this one imported or adopted."""
+    for stack, other in book.shared.get(row.physical_id, ()):
+        if is_same_object(row, other, catalog):
+            return stack.name if stack.namespace == book.stack.namespace else "of another namespace"
+    return ""
+
+
+class Guard:
+    """Holds a run to the ledger's protections, and to the destruction that its plan listed."""
+
+    def __init__(self, book: Book, run: str, allowed: Mapping[str, Json] | None) -> None:
+        self._book, self._run = book, run
+        self._allowed = allowed and {op: frozenset(allowed[op]) for op in ("replace", "delete")}
+        self._why = allowed["why"] if allowed else ""
+
+    @staticmethod
+    def allowing(plan: Plan | None) -> dict[str, Json]:
+        """What a request stores to be held to a plan or, with none, to no destruction at all."""
+        if plan is None:
+            return {"replace": [], "delete": [], "why": "--no-destroy forbids that"}
+        deletes = [step.path for step in plan.steps if step.op is Op.DELETE]
+        replaces = [step.path for step in plan.steps if step.op in (Op.REPLACE, Op.RESTORE)]
+        # Where a plan cannot see, "may delete" is the most that can happen, and covers a replace.
+        replaces += [step.path for step in plan.steps if step.op is Op.DELETE and not step.certain]
+        why = "the plan did not list that; plan again"
+        return {"replace": replaces, "delete": deletes + replaces, "why": why}
+
+    def unplanned(self) -> Self:
+        return type(self)(self._book, self._run, None)
+
+    def check(self, row: Row, op: Op, *, destroys: bool = True) -> None:
+        """Raises `Refused`. A run may always take back what it has itself made."""
+        if has_nothing_to_lose(row) or row.run == self._run:
+            return
+        book = self._book
+        for each in (
+            [row, *book.within(row.physical_id)] if row.nested and op is Op.REPLACE else [row]
+        ):
+            if reason := protection(book, each):
+                what = "it" if each is row else book.path(each)
+                raise Refused(f"{what} would be {op}d, but {reason}")
+        if destroys and self._allowed and book.path(row) not in self._allowed[op]:
+            raise Refused(f"it would be {op}d, but {self._why}")

@@ -1,0 +1,110 @@
+"""The edges that types add between the resources of one template, by `provides` and `needs`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+
+from stoker.converge.walk.stacks import Level
+from stoker.converge.walk.values import Reader, Subject, Trace
+from stoker.plugin import Json, Nested, NotYetKnown, Resource
+from stoker.plugin.struct import build
+from stoker.properties.pipeline import prepare
+from stoker.template import Report
+
+
+class _Symbol(Subject):
+    """Stands for a resource before it has an ID, so that two references to it are equal."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    def reference(self, trace: Trace) -> Json:
+        return f"<{self._name}>"
+
+
+def takes_part(cls: type[Resource]) -> bool:
+    return issubclass(cls, Nested) or any(map(cls.implements, ("provides", "needs", "completes")))
+
+
+async def implied_edges(
+    level: Level, classes: Mapping[str, type[Resource]], pause: Callable[[], Awaitable[None]]
+) -> dict[str, list[str]]:
+    """For each name, the others that it must come after. None of these closes a cycle."""
+    symbols = {name: _Symbol(name) for name in level.specs}
+    providers: dict[str, list[str]] = {}
+    needs: dict[str, list[str]] = {}
+    for name, cls in classes.items():
+        if issubclass(cls, Nested):
+            needs[name] = [f"all of <{each}>" for each in level.specs[name].requires]
+            continue
+        reader = Reader(symbols, symbols)
+        written = level.evaluate(level.specs[name], reader, Report(), lenient=False)
+        if not isinstance(written.properties, Mapping):
+            continue
+        resource = build(cls, (await prepare(cls, written.properties, None)).values)
+        for key in (*_keys(resource.provides), *(f"all of {n}" for n in _keys(resource.completes))):
+            providers.setdefault(key, []).append(name)
+        needs[name] = _keys(resource.needs)
+        await pause()
+
+    edges = {name: list(spec.requires) for name, spec in level.specs.items()}
+    added: dict[str, list[str]] = {}
+    for name, keys in needs.items():
+        found = dict.fromkeys(each for key in keys for each in providers.get(key, ()))
+        if extra := [each for each in found if each != name and each not in edges[name]]:
+            added[name] = extra
+    return _without_cycles(edges, added)
+
+
+def _keys(hook: Callable[[], Iterable[str]]) -> list[str]:
+    """As many as the hook gives before it reads something unknown."""
+    keys: list[str] = []
+    with contextlib.suppress(NotYetKnown):
+        for key in hook():
+            keys.append(key)
+    return keys
+
+
+def _without_cycles(
+    edges: dict[str, list[str]], added: dict[str, list[str]]
+) -> dict[str, list[str]]:
+    # Peel off all that no cycle leads to; nearly always, that is everything.
+    whole = {name: [*written, *added.get(name, ())] for name, written in edges.items()}
+    tangled = _tangled(whole)
+    for name in [each for each in added if each in tangled]:
+        kept = []
+        for target in added[name]:
+            if target not in tangled or not _reaches(edges, target, name):
+                edges[name].append(target)
+                kept.append(target)
+        added[name] = kept
+    return added
+
+
+def _tangled(edges: Mapping[str, Sequence[str]]) -> set[str]:
+    unmet = {name: len(needed) for name, needed in edges.items()}
+    followers: dict[str, list[str]] = {}
+    for name, needed in edges.items():
+        for each in needed:
+            followers.setdefault(each, []).append(name)
+    free = [name for name, count in unmet.items() if not count]
+    for name in free:
+        for follower in followers.get(name, ()):
+            unmet[follower] -= 1
+            if not unmet[follower]:
+                free.append(follower)
+    return edges.keys() - free
+
+
+def _reaches(edges: Mapping[str, Sequence[str]], start: str, end: str) -> bool:
+    seen, todo = {start}, [start]
+    while todo:
+        for each in edges[todo.pop()]:
+            if each not in seen:
+                seen.add(each)
+                todo.append(each)
+    return end in seen

@@ -1,0 +1,127 @@
+"""Names to IDs, and custom constraints: one run asks each question once."""
+
+from __future__ import annotations
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Mapping
+
+from stoker.catalog.catalog import Unavailable
+from stoker.converge.runtime.context import Site, storable
+from stoker.plugin import (
+    UNKNOWN,
+    Ambiguous,
+    Busy,
+    Json,
+    NotFound,
+    OutcomeUnknown,
+    Refused,
+    Resolve,
+)
+
+_TRIES = 5
+
+
+class Oracle:
+    """The answers that one run has had. A miss is not remembered: the run may yet make it."""
+
+    def __init__(self, site: Site, online: bool) -> None:
+        self.site, self.online = site, online
+        self.skipped: dict[str, None] = {}
+        """Offline, the kinds of look-up that were left out."""
+        self.doomed: set[str] = set()
+        """In a plan, the IDs of the objects that would be leaving by now."""
+        self._answers: dict[tuple[object, str], Json] = {}
+
+    async def ask(self, find: Callable[..., Awaitable[Json]], value: Json, text: str) -> Json:
+        key = find, text
+        if self.is_leaving(self._answers.get(key)):
+            del self._answers[key]
+        if key not in self._answers:
+            async with self.site.setup.turnstiles.enter((self, key)):
+                if key not in self._answers:
+                    self._answers[key] = storable(await self._find(find, value), "a look-up")
+        return self._answers[key]
+
+    async def _find(self, find: Callable[..., Awaitable[Json]], value: Json) -> Json:
+        site, tries = self.site, 0
+        while True:
+            try:
+                async with site.slots:
+                    with site.deadline():
+                        return await find(site.session, value)
+            except Ambiguous as error:
+                # During a replacement, the old object and the new one share their name.
+                staying = [each for each in error.matches if not self.is_leaving(each)]
+                if len(staying) != 1:
+                    raise
+                return staying[0]
+            except (Busy, OutcomeUnknown) as error:
+                if (tries := tries + 1) == _TRIES:
+                    raise
+                await site.sleep(getattr(error, "retry_after", None) or 0.1 * 2**tries)
+
+    def is_leaving(self, answer: Json) -> bool:
+        """Whether an answer is the ID of one of the stack's objects that is on its way out."""
+        book = self.site.book
+        rows = book.known_as(str(answer))
+        return bool(rows) and all(book.is_leaving(row) for row in rows)
+
+
+class Questions:
+    """The `Lookups` of one resource, which prefers what its row was told before."""
+
+    __slots__ = ("_afresh", "_patient", "_remembered", "answers", "deferred", "oracle", "recalled")
+
+    def __init__(self, oracle: Oracle, remembered: Mapping[str, Json], patient: bool) -> None:
+        """`patient`: a name that is missing may be that of something yet to be created."""
+        self.oracle, self._remembered, self._patient = oracle, remembered, patient
+        self.answers: dict[str, Json] = {}
+        self.recalled = self._afresh = False
+        self.deferred: list[tuple[Json, str]] = []
+        """The misses that were let pass, each with its message."""
+
+    def afresh(self) -> Questions:
+        """For a new object, which takes what its names mean now."""
+        again = Questions(self.oracle, self._remembered, self._patient)
+        again._afresh = True
+        return again
+
+    async def resolve(self, key: str, rule: Resolve, value: Json) -> Json:
+        return await self._ask(key, rule.find, value, rule.lasting)
+
+    async def check(self, constraint: str, value: Json) -> None:
+        try:
+            check = self.oracle.site.setup.catalog.constraint(constraint)
+        except Unavailable as error:
+            raise Refused(f"{error} ({error.hint})" if error.hint else str(error)) from None
+        if inspect.iscoroutinefunction(check):
+            await self._ask(constraint, check, value)
+        else:
+            check(value)
+
+    async def _ask(
+        self, key: str, find: Callable[..., Awaitable[Json]], value: Json, lasting: bool = False
+    ) -> Json:
+        if not self.oracle.online:
+            if not lasting:  # such an answer is worked out here, and asks no service
+                self.oracle.skipped[key] = None
+            return UNKNOWN
+        text = json.dumps(value, sort_keys=True)
+        question = f"{key}={text}"
+        if question in self._remembered and (
+            lasting or not (self._afresh or self.oracle.is_leaving(self._remembered[question]))
+        ):
+            self.recalled, answer = True, self._remembered[question]
+        else:
+            try:
+                answer = await self.oracle.ask(find, value, text)
+            except NotFound as error:
+                if not self._patient:
+                    raise
+                self.deferred.append((value, str(error)))
+                return UNKNOWN
+        if str(answer) in self.oracle.doomed and not lasting:
+            return UNKNOWN
+        self.answers[question] = answer
+        return answer

@@ -1,0 +1,121 @@
+"""What a row records of its definition, which a run keeps current even where it changes no object.
+
+The applier writes these. The planner compares them, to learn which resources the run can pass by.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from stoker.converge.walk.decide import Wanted
+from stoker.converge.walk.desired import Node
+from stoker.converge.walk.stacks import Level, TemplateLevel
+from stoker.converge.walk.values import Branch, Outcome, Trace
+from stoker.ledger.records import Row
+from stoker.ledger.state import Book
+from stoker.plugin import Action, Json
+from stoker.plugin.values import MASK, same
+from stoker.template import EvaluationError
+
+Fields = dict[str, Json]
+
+
+def edges_of(node: Node) -> list[str]:
+    edges, entry = [each.anchor for each in node.after], node.level.entry
+    return [*edges, entry.id] if entry else edges
+
+
+def exit_edges(entry: Row, branch: Branch) -> list[str]:
+    return [entry.id, *(each.anchor for each in branch.members.values())]
+
+
+def policies(level: Level, name: str, deletion_policy: Json) -> Fields:
+    """These hold from the start of a run, whether or not the resource's turn comes."""
+    return {"deletion_policy": deletion_policy, "hooks": sorted(level.place.registry.hooks(name))}
+
+
+def is_standing_in(book: Book, row: Row) -> bool:
+    """Whether a retired row is still the real one, since its successor is unfinished."""
+    current = book.current(row.stack_id, row.name)
+    return current is None or current.blank or current.pending == Action.CREATE
+
+
+def policy_of(book: Book, row: Row, written: Json) -> Json:
+    """A retired row that is still the real one can gain a safer policy, but not lose it."""
+    if row.retired and (written == "Delete" or not is_standing_in(book, row)):
+        return row.deletion_policy
+    return written
+
+
+def labels(node: Node, wanted: Wanted) -> Fields:
+    return {
+        "type": node.spec.type,
+        "secret": sorted(wanted.secret),
+        "secret_metadata": wanted.secret_metadata,
+        "lookups": wanted.lookups,
+    }
+
+
+def shown_parameters(level: TemplateLevel) -> dict[str, str]:
+    declared, values = level.template.parameters, level.values
+    return {
+        name: MASK if name in values.secret else declared[name].show(value)
+        for name, value in values.values.items()
+    }
+
+
+def shown_stack(level: Level) -> Fields:
+    if not isinstance(level, TemplateLevel):
+        return {}
+    values = level.values
+    return {
+        "file": level.template.file,
+        "description": level.template.description,
+        "parameters": shown_parameters(level),
+        "given": {key: each for key, each in values.values.items() if key not in values.defaulted},
+    }
+
+
+def stored_outputs(outputs: Mapping[str, Outcome]) -> Fields:
+    return {name: outcome._asdict() for name, outcome in outputs.items()}
+
+
+def reference_of(entry: Row, branch: Branch) -> str:
+    try:
+        reference = branch.reference(Trace())
+    except EvaluationError:
+        return ""  # whoever reads it is told why
+    return reference if isinstance(reference, str) and reference != entry.physical_id else ""
+
+
+def has(row: Row, fields: Fields) -> bool:
+    for name, value in fields.items():
+        old = getattr(row, name)
+        if old is not value and (old or value) and not same(old, value):
+            return False
+    return True
+
+
+def record(book: Book, row: Row, fields: Fields) -> None:
+    """Write a row only if it changes, so that a run with nothing to do writes nothing."""
+    if not has(row, fields):
+        vars(row).update(fields)
+        book.put(row)
+
+
+def has_edges(row: Row, edges: Sequence[str]) -> bool:
+    return row.requires == edges or set(row.requires) == set(edges)
+
+
+def repoint(book: Book, row: Row, edges: Sequence[str], effect_free: bool) -> None:
+    if not has_edges(row, edges):
+        new = dict.fromkeys(edges)
+        # What it handed on is still in use by those that have yet to follow it.
+        if effect_free and not new.keys() >= set(row.requires):
+            book.leave_shadow(row)
+        book.require(row, list(new))
+
+
+def physical_name(stack_name: str, name: str, token: str) -> str:
+    """Short enough for the 255 characters that most services allow."""
+    return f"{f'{stack_name}-{name}'[:200]}-{token[-12:]}"

@@ -1,0 +1,233 @@
+"""One stack of a walk, root or nested: its definitions, and the resources done so far."""
+
+import copy
+import graphlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, Self
+from urllib.parse import quote
+
+from stoker.converge.walk.values import Reader, Subject
+from stoker.errors import Location
+from stoker.ledger.records import Row
+from stoker.plugin import UNKNOWN, Invalid, Json, Member
+from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Template, Values
+from stoker.template.misreads import Span
+from stoker.template.source import is_remote
+
+
+class Spec(Protocol):
+    """One resource's definition, whether a template wrote it or a group made it."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def certain(self) -> bool: ...
+    @property
+    def heavy(self) -> bool: ...
+    @property
+    def requires(self) -> Sequence[str]: ...
+    @property
+    def deletion_policy(self) -> Json: ...
+    @property
+    def external_id(self) -> Json: ...
+
+    def locate(self, *path: str | int) -> Location: ...
+
+    def span(self, *path: str | int) -> Span: ...
+
+
+class Written(NamedTuple):
+    """A definition's values, evaluated."""
+
+    properties: Json
+    secret: frozenset[str] = frozenset()
+    metadata: Json = {}
+    secret_metadata: bool = False
+    update_policy: Json = None
+    spans: Mapping[str, Sequence[Span]] = {}
+    """What the functions of each property have read."""
+
+    def __repr__(self) -> str:
+        return "Written(...)"
+
+
+class Place(NamedTuple):
+    """Where a stack stands in its root stack."""
+
+    prefix: str
+    """Its holder's path and a slash; empty for the root."""
+    stack_id: str
+    """The ID that its rows have, or would have."""
+    identity: Identity
+    registry: Registry
+    file: str
+    """What file names in it are relative to."""
+    depth: int = 0
+    certain: bool = True
+    """If not, a plan cannot tell that it will exist."""
+
+
+def identity_of(namespace: str, name: Json, stack_id: Json) -> Identity:
+    if stack_id is UNKNOWN:
+        return Identity(name, UNKNOWN, namespace, UNKNOWN)
+    project, quoted = quote(namespace, safe=""), quote(name, safe="")
+    arn = f"arn:openstack:heat::{project}:stacks/{quoted}/{stack_id}"
+    return Identity(name, stack_id, namespace, arn)
+
+
+class Level:
+    """A stack with no definitions."""
+
+    def __init__(self, place: Place, specs: Mapping[str, Spec], secrets: Json = None) -> None:
+        self.place, self.specs, self.secrets = place, specs, secrets
+        self.dormant: Mapping[str, str] = {}
+        """The deletion policies of the resources whose condition is false."""
+        self.subjects: dict[str, Subject] = {}
+        self.implied: Mapping[str, Sequence[str]] = {}
+        """The edges that types add, by `provides` and `needs`."""
+        self.parent: Level | None = None
+        self.entry: Row | None = None
+        self.marked = False
+        self.steady = True
+        """In a plan: nothing that it is made from changes."""
+
+    def requires(self, name: str) -> Sequence[str]:
+        written = self.specs[name].requires
+        return (*written, *self.implied[name]) if name in self.implied else written
+
+    def lies_in(self, file: str) -> bool:
+        """Whether it, or a stack around it, is made from this template."""
+        return self.place.file == file or (self.parent is not None and self.parent.lies_in(file))
+
+    def fetched_template(self) -> str | None:
+        """The URL of the template, if any, that this stack or one around it was fetched from."""
+        if is_remote(self.place.file):
+            return self.place.file
+        return self.parent.fetched_template() if self.parent else None
+
+    def reader(self) -> Reader:
+        return Reader(self.subjects, self.specs)
+
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
+        """`lenient` turns faults in the properties into warnings."""
+        raise NotImplementedError
+
+    def fork(self) -> Self:
+        """The same definitions with nothing done, for a dry run."""
+        fork = copy.copy(self)
+        fork.subjects = {}
+        return fork
+
+
+class TemplateLevel(Level):
+    def __init__(
+        self, place: Place, template: Template, instance: Instance, values: Values
+    ) -> None:
+        super().__init__(place, instance.resources, [values.values[key] for key in values.secret])
+        self.template, self.instance, self.values = template, instance, values
+        self.dormant = instance.dormant
+
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
+        instance, definition = self.instance, self.instance.resources[spec.name]
+        own = Report() if lenient else report
+        properties, secret, spans = instance.properties(definition, reader, own)
+        if lenient:
+            for fault in own.faults:
+                report.add(fault._replace(warning=True))
+        if definition.metadata is None and definition.update_policy is None:
+            return Written(properties, secret, spans=spans)
+        found: list[tuple[Json, bool]] = []
+        for key in ("metadata", "update_policy"):
+            try:
+                value, hidden = instance.evaluate(getattr(definition, key), reader)
+            except EvaluationError as error:
+                report.add(error.fault)
+                value, hidden = UNKNOWN, False
+            if not (value is None or value is UNKNOWN or isinstance(value, dict)):
+                report.error(f"{key} must be a map", spec.locate(key))
+                value = UNKNOWN
+            found.append((value, hidden))
+        (metadata, secret_metadata), (update_policy, _) = found
+        return Written(properties, secret, metadata or {}, secret_metadata, update_policy, spans)
+
+
+class MemberSpec:
+    """A member of a generated stack. Its faults point into the definition of its holder."""
+
+    __slots__ = ("holder", "member", "name", "requires", "type")
+    certain, heavy, deletion_policy, external_id = True, False, "Delete", None
+
+    def __init__(self, name: str, member: Member, holder: Spec) -> None:
+        self.name, self.member, self.holder = name, member, holder
+        self.type, self.requires = member.type, member.depends_on
+
+    def _within_holder(self, path: tuple[str | int, ...]) -> tuple[str | int, ...]:
+        origin = self.member.origin
+        if path[:1] == ("properties",):
+            return ("properties", *origin, *path[1:])
+        return ("properties", *origin[:-1], *path)
+
+    def locate(self, *path: str | int) -> Location:
+        return self.holder.locate(*self._within_holder(path))
+
+    def span(self, *path: str | int) -> Span:
+        return self.holder.span(*self._within_holder(path))
+
+
+class MemberLevel(Level):
+    def __init__(
+        self,
+        place: Place,
+        members: Mapping[str, Member],
+        holder: Spec,
+        secret: frozenset[str] | None,
+        secrets: Json,
+        spans: Mapping[str, Sequence[Span]],
+    ) -> None:
+        """`secret` names the holder's secret properties. With None, every member is secret."""
+        self._members: dict[str, MemberSpec] = {}
+        super().__init__(place, self._members, secrets)
+        self._holder, self._secret = holder, secret
+        self._spans = list(dict.fromkeys(span for each in spans.values() for span in each))
+        self.add(members)
+
+    def add(self, members: Mapping[str, Member]) -> None:
+        edges = {}
+        for name, member in members.items():
+            if not isinstance(name, str) or not name or "/" in name:
+                raise Invalid(f"{name!r} cannot be the name of a member")
+            if not isinstance(member.type, str):
+                raise Invalid(f'the type of the member "{name}" is not text')
+            self._members[name] = MemberSpec(name, member, self._holder)
+            if member.depends_on:
+                edges[name] = member.depends_on
+        if edges:
+            _check_edges(edges, self._members)
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            del self._members[name]
+
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
+        member = self._members[spec.name].member
+        names, origin = self._secret, member.origin
+        secret = names is None or (origin[0] in names if origin else bool(names))
+        if (properties := member.properties) is UNKNOWN:  # type: ignore[comparison-overlap]
+            return Written(UNKNOWN)
+        hidden = frozenset(properties if secret else ())
+        metadata = member.metadata or {}
+        spans = dict.fromkeys(properties, self._spans) if self._spans else {}
+        return Written(properties, hidden, metadata, secret and bool(metadata), spans=spans)
+
+
+def _check_edges(edges: Mapping[str, Sequence[str]], names: Mapping[str, object]) -> None:
+    for name, needed in edges.items():
+        for each in needed:
+            if each not in names:
+                raise Invalid(f'the member "{name}" depends on "{each}", which is no member')
+    try:
+        graphlib.TopologicalSorter(edges).prepare()
+    except graphlib.CycleError as error:
+        raise Invalid(f"its members form a cycle: {' -> '.join(error.args[1])}") from None

@@ -1,0 +1,289 @@
+"""Resources as template functions read them: references and attributes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from stoker.converge.runtime.secrets import reveals, secret_attributes
+from stoker.ledger.records import Row
+from stoker.plugin import (
+    UNKNOWN,
+    Json,
+    MemberView,
+    Nested,
+    NotYetKnown,
+    Resource,
+    ResourceError,
+    did_you_mean,
+    dig,
+    is_known,
+)
+from stoker.plugin.values import masked_repr
+from stoker.template import EvaluationError, Identity
+
+SHOW = "show"
+"""The attribute that every type has: all that `read` gives."""
+
+
+class NoSuchAttribute(EvaluationError):
+    """Unlike other faults in an output, this one refuses the template, as it does in Heat."""
+
+
+class Outcome(NamedTuple):
+    """An evaluated output."""
+
+    value: Json = None
+    description: str = ""
+    error: str = ""
+    secret: bool = False
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "value") if self.secret else masked_repr(self)
+
+
+class Trace:
+    """What one evaluation has touched."""
+
+    __slots__ = ("secrets", "stale")
+
+    def __init__(self) -> None:
+        self.secrets: list[Json] = []
+        self.stale: dict[tuple[Leaf, bool], None] = {}
+        """Resources to read again (whole, for `show`) before the evaluation is repeated."""
+
+
+class Subject:
+    """A resource of which nothing is known, because its definition is at fault."""
+
+    __slots__ = ("anchor", "marked")
+
+    def __init__(self) -> None:
+        self.anchor = ""
+        """The row that its dependants require."""
+        self.marked = False
+        """Set by a walk, and inherited by all that come after this resource."""
+
+    def reference(self, trace: Trace) -> Json:
+        return UNKNOWN
+
+    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
+        return UNKNOWN
+
+    def attributes(self, trace: Trace) -> Json:
+        return UNKNOWN
+
+
+class Leaf(Subject):
+    """A resource that is not a nested stack."""
+
+    __slots__ = ("cls", "fresh", "id", "inputs", "row", "secret", "shown", "values")
+
+    def __init__(
+        self,
+        cls: type[Resource],
+        physical_id: Json,
+        values: Mapping[str, Json],
+        inputs: tuple[Mapping[str, Json], frozenset[str]],
+        row: Row | None = None,
+        fresh: bool = True,
+    ) -> None:
+        """`inputs` are its properties, and the names of the secret ones."""
+        super().__init__()
+        self.cls, self.id, self.inputs, self.row = cls, physical_id, inputs, row
+        self.shown: list[Json] = [] if row else [UNKNOWN]
+        self.update(values, fresh)
+
+    def update(self, values: Mapping[str, Json], fresh: bool = True) -> None:
+        self.values, self.fresh = values, fresh
+        borrowed = self.row.borrowed if self.row else ()
+        self.secret = secret_attributes(self.cls, values, *self.inputs, borrowed)
+
+    def reference(self, trace: Trace) -> Json:
+        if (name := self.cls.traits.reference) and not (self.row and self.row.external):
+            return self.attribute(name, (), trace)
+        properties, secret = self.inputs
+        if secret and reveals(self.id, [properties.get(name) for name in secret]):
+            trace.secrets.append(self.id)
+        return self.id
+
+    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
+        if declared := self.cls.attributes.get(name):
+            if declared.live and not (self.fresh and name in self.values):
+                trace.stale[self, False] = None
+                return UNKNOWN
+            value, secret = self.values.get(name), name in self.secret
+        elif self.cls.traits.open_attributes and name != SHOW:
+            if self.row and name not in self.values:
+                known = ", ".join(self.values)
+                raise EvaluationError(f'has no attribute "{name}"', hint=f"it has: {known}")
+            value, secret = self.values.get(name, UNKNOWN), name in self.secret
+        elif self.cls.traits.ignores_properties:
+            return None
+        elif name == SHOW:
+            if not self.shown:
+                trace.stale[self, True] = None
+                return UNKNOWN
+            borrowed = self.row and self.row.borrowed
+            value, secret = self.shown[0], bool(self.secret or self.inputs[1] or borrowed)
+        else:
+            hint = did_you_mean(name, self.cls.attributes)
+            known = f"it has: {', '.join([*self.cls.attributes, SHOW])}"
+            raise NoSuchAttribute(f'has no attribute "{name}"', hint=hint or known)
+        value = dig(value, path) if path else value
+        if secret:
+            trace.secrets.append(value)
+        return value
+
+    def attributes(self, trace: Trace) -> Json:
+        if self.cls.traits.open_attributes and not self.row:
+            return UNKNOWN
+        names = {**self.cls.attributes, **self.values}
+        return {name: self.attribute(name, (), trace) for name in names}
+
+
+class Branch(Subject):
+    """A nested stack. Its type says how its members and outputs are read."""
+
+    __slots__ = ("_answers", "data", "identity", "members", "outputs", "resource")
+
+    def __init__(
+        self,
+        resource: Nested,
+        identity: Identity,
+        members: Mapping[str, Subject],
+        outputs: Mapping[str, Outcome],
+        data: Mapping[str, Json],
+    ) -> None:
+        super().__init__()
+        self.resource, self.identity, self.data = resource, identity, data
+        self.members, self.outputs = members, outputs
+        # Each of a thousand resources may read one list of a thousand members.
+        self._answers: dict[tuple[str, str], tuple[Json, list[Json]]] = {}
+
+    def reference(self, trace: Trace) -> Json:
+        return self._ask("get_reference", (), trace)
+
+    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
+        if name == SHOW and SHOW not in self.outputs:
+            return None
+        return self._ask("get_attribute", (name, *path), trace) if is_known([*path]) else UNKNOWN
+
+    def attributes(self, trace: Trace) -> Json:
+        names = self.resource.attribute_names(_After(self, trace))
+        return {name: self.attribute(name, (), trace) for name in names}
+
+    def _ask(self, method: str, args: tuple[Json, ...], trace: Trace) -> Json:
+        key = method, repr(args)
+        if (answer := self._answers.get(key)) is None:
+            own = Trace()
+            try:
+                value = getattr(self.resource, method)(_After(self, own), *args)
+            except NotYetKnown:
+                value = UNKNOWN
+            except ResourceError as error:
+                raise EvaluationError(f"cannot be read: {error}") from None
+            except EvaluationError as error:  # of a member, so never a `NoSuchAttribute`
+                fault = error.fault
+                raise EvaluationError(fault.message, hint=fault.hint) from None
+            answer = value, own.secrets
+            trace.stale.update(own.stale)
+            if not own.stale:
+                self._answers[key] = answer
+        if answer[1]:
+            trace.secrets.append(answer[1])
+        return answer[0]
+
+
+class _After:
+    """The `After` that a nested type is shown."""
+
+    def __init__(self, branch: Branch, trace: Trace) -> None:
+        self.id, self.arn, self.data = branch.identity.stack_id, branch.identity.arn, branch.data
+        self.members = _Members(branch.members, trace)
+        self.outputs = _Outputs(branch.outputs, trace)
+
+
+class _Member(NamedTuple):
+    name: str
+    subject: Subject
+    trace: Trace
+
+    @property
+    def reference(self) -> Json:
+        return self.subject.reference(self.trace)
+
+    def attribute(self, name: str, *path: Json) -> Json:
+        try:
+            if not isinstance(name, str):
+                raise EvaluationError("has attributes only by name")
+            return self.subject.attribute(name, path, self.trace)
+        except EvaluationError as error:
+            message = f'has a member "{self.name}" that {error.fault.message}'
+            raise EvaluationError(message, hint=error.fault.hint) from None
+
+
+class _Members(Mapping[str, MemberView]):
+    def __init__(self, subjects: Mapping[str, Subject], trace: Trace) -> None:
+        self._subjects, self._trace = subjects, trace
+
+    def __getitem__(self, name: str) -> MemberView:
+        return _Member(name, self._subjects[name], self._trace)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._subjects)
+
+    def __len__(self) -> int:
+        return len(self._subjects)
+
+
+class _Outputs(Mapping[str, Json]):
+    def __init__(self, outcomes: Mapping[str, Outcome], trace: Trace) -> None:
+        self._outcomes, self._trace = outcomes, trace
+
+    def __getitem__(self, name: str) -> Json:
+        outcome = self._outcomes[name]
+        if outcome.error:
+            raise EvaluationError(f'has an error in its output "{name}": {outcome.error}')
+        if outcome.secret:
+            self._trace.secrets.append(outcome.value)
+        return outcome.value
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._outcomes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outcomes)
+
+    def __len__(self) -> int:
+        return len(self._outcomes)
+
+
+class Reader:
+    """The `Resources` of one evaluation."""
+
+    __slots__ = ("_declared", "_subjects", "trace")
+
+    def __init__(self, subjects: Mapping[str, Subject], declared: Iterable[str]) -> None:
+        self._subjects, self._declared, self.trace = subjects, declared, Trace()
+
+    def reference(self, name: str) -> tuple[Json, bool]:
+        return self._read(name, "reference")
+
+    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]:
+        return self._read(name, "attribute", attribute, path)
+
+    def attributes(self, name: str) -> tuple[Json, bool]:
+        return self._read(name, "attributes")
+
+    def _read(self, name: str, method: str, *args: object) -> tuple[Json, bool]:
+        if (subject := self._subjects.get(name)) is None:
+            if name in self._declared:
+                raise EvaluationError(f'the resource "{name}" is not complete')
+            hint = did_you_mean(name, self._declared)
+            raise EvaluationError(f'there is no resource "{name}"', hint=hint)
+        before = len(self.trace.secrets)
+        try:
+            value = getattr(subject, method)(*args, self.trace)
+        except EvaluationError as error:
+            message = f'the resource "{name}" {error.fault.message}'
+            raise type(error)(message, hint=error.fault.hint) from None
+        return value, len(self.trace.secrets) > before

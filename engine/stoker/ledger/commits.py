@@ -1,0 +1,67 @@
+"""Group commit: the writes of concurrent resources share one transaction."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from stoker.ledger.state import Book
+from stoker.ledger.store import Lease, Store, Writes
+from stoker.ledger.watch import Bell
+
+
+class Journal:
+    """Carries an owner's changes from its book to the store, in the order they were made."""
+
+    def __init__(
+        self, store: Store, lease: Lease, book: Book, on_commit: Callable[[Writes], None]
+    ) -> None:
+        self._store, self._lease, self._book, self._on_commit = store, lease, book, on_commit
+        self._dirty = self._closed = False
+        self._changed, self._wanted = Bell(), Bell()
+        self._next_commit = asyncio.Event()
+        self._last_commit: asyncio.Event | None = None
+        book.on_change = self._note_change
+
+    def close(self) -> None:
+        """After a last `flush`. It leaves no cycle, so the book is freed at once."""
+        self._book.on_change = lambda: None
+        self._closed = True
+        self._changed.ring()
+
+    def _note_change(self) -> None:
+        if not self._dirty:
+            self._dirty = True
+            self._changed.ring()
+
+    def hurry(self) -> None:
+        """Have what has changed written at once, without waiting for that."""
+        if self._dirty:
+            self._wanted.ring()
+
+    async def flush(self) -> None:
+        """Return once every change so far is on disk.
+
+        If the store fails this never returns: `run` raises, and its task group ends the caller.
+        """
+        while True:
+            self.hurry()
+            if commit := self._next_commit if self._dirty else self._last_commit:
+                await commit.wait()
+            if self._store.is_fresh(self._lease):
+                return
+            self._note_change()  # the process was paused; a commit renews the lease, or is refused
+
+    async def run(self) -> None:
+        """Write until closed."""
+        while await self._changed.wait() and not self._closed:
+            if self._store.linger:
+                await self._wanted.wait(self._store.linger)
+            writes, self._dirty = self._book.take_writes(), False
+            self._wanted.clear()
+            commit = self._last_commit = self._next_commit
+            self._next_commit = asyncio.Event()
+            await self._store.commit(self._lease, writes)
+            self._last_commit = None
+            commit.set()
+            self._on_commit(writes)

@@ -1,0 +1,188 @@
+"""The pipeline's pure half: closures that translate, coerce, fill defaults and check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from itertools import dropwhile
+from typing import Final, TypeAlias
+
+from stoker.plugin.coercion import CONVERTERS
+from stoker.plugin.constraints import AllowedValues, Constraint
+from stoker.plugin.errors import Invalid
+from stoker.plugin.rules import Normalize
+from stoker.plugin.schema import Kind, Path, Property, Schema, SchemaError, Shape
+from stoker.plugin.struct import plain
+from stoker.plugin.values import UNKNOWN, Json, did_you_mean, is_known
+from stoker.properties.findings import Findings
+from stoker.properties.translation import translator
+
+Check: TypeAlias = Callable[[Json, Path, Findings], Json]
+"""Gives the value as handlers see it, or `UNKNOWN`. It never changes its argument."""
+
+_TYPES: Final[Mapping[Kind, type]] = {
+    "string": str,
+    "integer": int,
+    "number": int,
+    "boolean": bool,
+    "list": list,
+    "map": dict,
+    "any": object,
+}
+"""A value of exactly this type needs no conversion. Called, each gives its kind's empty value."""
+
+_MOST_GUESSES: Final = 20
+"""Near names are slow to find, and a map with more faults than this is not just misspelt."""
+
+
+def map_checker(schema: Schema, *, ignore_extra: bool = False) -> Check:
+    """The check of a map with fixed keys. Raises `SchemaError` for a default that is not valid."""
+    properties = schema.properties
+    translate = translator(schema) if schema.rules else None
+    checks = {name: _property_checker(each) for name, each in properties.items()}
+    defaults = _checked_defaults(schema)
+    containers = [name for name, value in defaults.items() if isinstance(value, list | dict)]
+    required = [name for name, each in properties.items() if each.required]
+    offered = [name for name, each in properties.items() if not (each.hidden or each.unsupported)]
+
+    def check(written: Json, at: Path, found: Findings) -> Json:
+        if translate is not None:
+            written = translate(written, at, found)
+        values = defaults.copy()
+        for name in containers:
+            values[name] = plain(values[name])
+        hints: tuple[str, ...] = ()
+        for name, value in written.items():
+            if name in checks:
+                if value is not None or name in required:
+                    values[name] = checks[name](value, (*at, name), found)
+            elif not ignore_extra:
+                hints += _unknown(name, offered, at, found)
+        for name in required:
+            if name not in written:
+                values[name] = UNKNOWN
+                if not any(f'"{name}"' in hint for hint in hints):  # one typo is one fault
+                    found.fail(at, f'the property "{name}" is required')
+        return values
+
+    return check
+
+
+def _unknown(name: Json, offered: list[str], at: Path, found: Findings) -> tuple[str, ...]:
+    guess = did_you_mean(str(name), offered) if len(found.problems) < _MOST_GUESSES else ""
+    listing = f"it takes {', '.join(offered) or 'none'}" if len(offered) <= 8 else ""
+    found.fail((*at, name), f'unknown property "{name}"', guess or listing)
+    return (guess,) if guess else ()
+
+
+def _checked_defaults(schema: Schema) -> dict[str, Json]:
+    found = Findings({}, schema.secret)
+    defaults = {
+        name: None if each.default is None else _checker(each.shape)(each.default, (name,), found)
+        for name, each in schema.properties.items()
+    }
+    if mistakes := [
+        f"{schema.cls.__name__}.{'.'.join(map(str, each.path))}: bad default: {each.message}"
+        for each in found.problems
+        if not each.warning
+    ]:
+        raise SchemaError(mistakes)
+    return defaults
+
+
+def _property_checker(each: Property) -> Check:
+    check = _checker(each.shape)
+    if each.unsupported is None and each.deprecated is None and not each.as_text:
+        return check
+
+    def check_status(value: Json, at: Path, found: Findings) -> Json:
+        if each.unsupported is not None:
+            return found.fail(at, f'the property "{each.name}" is not supported', each.unsupported)
+        if each.deprecated is not None:
+            found.warn(at, f'"{each.name}" is deprecated', each.deprecated)
+        if each.as_text and isinstance(value, list | dict):
+            keys = value if isinstance(value, dict) else range(len(value))
+            found.texts += (found.as_written((*at, key)) for key in keys)
+        return check(value, at, found)
+
+    return check_status
+
+
+def _checker(shape: Shape) -> Check:
+    kind, nullable, steps = shape.kind, shape.nullable, shape.steps
+    exact, convert, contents = _TYPES[kind], CONVERTERS[kind], _contents_checker(shape)
+    early = steps[: len(steps) - len(late_steps(shape))]
+
+    def check(value: Json, at: Path, found: Findings) -> Json:
+        if type(value) is not exact:
+            if value is UNKNOWN or (value is None and nullable):
+                return value
+            if value is None:
+                value = exact()  # as in Heat, whose templates pass nulls from absent resources
+                if contents is None and kind not in ("list", "map"):
+                    found.warn(at, f"null is taken as {value!r}", "give it a value")
+            elif kind == "string" and isinstance(value, int | float):
+                found.texts.append(found.as_written(at))
+            try:
+                value = convert(value)
+            except Invalid as error:
+                return found.reject(at, value, str(error), error.hint)
+        if contents is not None:
+            value = contents(value, at, found)
+        if not steps:
+            return value
+        return apply_steps(early if found.online else steps, value, at, found)
+
+    return check
+
+
+def late_steps(shape: Shape) -> tuple[Constraint | Normalize, ...]:
+    """The steps that wait for the look-ups within a value: a list is sorted by ID, not by name."""
+    if not shape.resolves_within:
+        return ()
+    return tuple(dropwhile(lambda step: isinstance(step, Constraint), shape.steps))
+
+
+def _contents_checker(shape: Shape) -> Check | None:
+    if shape.schema is not None:
+        return map_checker(shape.schema)
+    if shape.item is None:
+        return None
+    check = _checker(shape.item)
+    if shape.kind == "list":
+        return lambda items, at, found: [
+            check(item, (*at, index), found) for index, item in enumerate(items)
+        ]
+    return lambda items, at, found: {
+        key: check(item, (*at, key), found) for key, item in items.items()
+    }
+
+
+def apply_steps(
+    steps: tuple[Constraint | Normalize, ...], value: Json, at: Path, found: Findings
+) -> Json:
+    """Check and normalise a coerced value, in the order of its annotation."""
+    faulty = False
+    for step in steps:
+        if isinstance(step, Constraint):
+            if not step.accepts(value):
+                faulty = True
+                _report(step, value, at, found)
+        elif faulty or not is_known(value):
+            break  # the constraints that follow are for the normal form
+        else:
+            try:
+                value = step.function(plain(value))
+            except Exception as error:
+                return found.caught(at, error, "its normalisation")
+    return UNKNOWN if faulty else value
+
+
+def _report(broken: Constraint, value: Json, at: Path, found: Findings) -> None:
+    hint = ""
+    if isinstance(broken, AllowedValues):
+        if isinstance(value, list):
+            index = next(index for index, item in enumerate(value) if not broken.accepts([item]))
+            value, at = value[index], (*at, index)
+        if isinstance(value, str) and not found.is_secret(at):
+            hint = did_you_mean(value[:200], map(str, broken.values))
+    found.reject(at, value, broken.description or f"must be {broken}", hint)

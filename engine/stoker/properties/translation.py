@@ -1,0 +1,127 @@
+"""Applies a class's `Replace`, `Add` and `Delete` rules to a map as it was written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Final, TypeAlias
+
+from stoker.plugin.declarations import old_spellings
+from stoker.plugin.rules import Add, Delete, Replace
+from stoker.plugin.schema import Path, Schema
+from stoker.plugin.struct import plain
+from stoker.plugin.values import UNKNOWN, Json, is_known
+from stoker.properties.findings import Findings
+
+Translate: TypeAlias = Callable[[Mapping[str, Json], Path, Findings], Mapping[str, Json]]
+
+_EMPTY: Final[tuple[Json, ...]] = (None, "", [], {})
+"""Templates often pass both spellings from parameters, and leave one of them like this."""
+
+
+def translator(schema: Schema) -> Translate:
+    """A function that gives the map in today's spelling. It never changes its argument."""
+    old = old_spellings(schema, schema.rules)
+    steps: list[Callable[[dict[str, Json], Path, Findings], None]] = []
+    for rule in schema.rules:
+        if isinstance(rule, Replace):
+            steps.append(partial(_replace, rule))
+        elif isinstance(rule, Add):
+            steps.append(partial(_add, rule, rule.source in old))
+        else:
+            steps.append(partial(_delete, rule))
+    adds = [rule for rule in schema.rules if isinstance(rule, Add)]
+    always = any(rule.values for rule in adds)
+    sources = {path.split(".")[0] for path in (*old, *(rule.source or "" for rule in adds))}
+    husks = sources - schema.properties.keys()
+
+    def translate(value: Mapping[str, Json], at: Path, found: Findings) -> Mapping[str, Json]:
+        if not always and sources.isdisjoint(value):
+            return value
+        result = dict(value)
+        for step in steps:
+            step(result, at, found)
+        for name in husks:
+            if result.get(name) in (None, {}, UNKNOWN):
+                result.pop(name, None)
+        return result
+
+    return translate
+
+
+def _replace(rule: Replace, values: dict[str, Json], at: Path, found: Findings) -> None:
+    old, new = rule.old.split("."), rule.new.split(".")
+    value = _take(values, old)
+    if value is None:
+        return
+    if old != new and value is not UNKNOWN:
+        found.warn((*at, *old), f'"{rule.old}" is deprecated', f'use "{rule.new}"')
+    present = _get(values, new)
+    if present is not None and value in _EMPTY:
+        return
+    if present not in _EMPTY:
+        if value is not UNKNOWN and present is not UNKNOWN:  # either may yet turn out empty
+            other = ".".join(map(str, found.as_written((*at, *new))[len(at) :]))
+            message = f'"{rule.old}" and "{other}" cannot both be given'
+            found.fail((*at, *old), message, f'keep only "{rule.new}"')
+        value = UNKNOWN
+    found.moved((*at, *old), (*at, *new), reshaped=rule.convert is not None)
+    if rule.convert is not None:
+        try:
+            value = rule.convert(plain(value)) if is_known(value) else UNKNOWN
+        except Exception as error:
+            value = found.caught((*at, *new), error, "its translation")
+    _put(values, new, value)
+
+
+def _add(rule: Add, outdated: bool, values: dict[str, Json], at: Path, found: Findings) -> None:
+    to, source = rule.to.split("."), rule.source.split(".") if rule.source else []
+    value = (_take if outdated else _get)(values, source) if source else None
+    if outdated and value not in (None, UNKNOWN):
+        found.warn((*at, *source), f'"{rule.source}" is deprecated', f'use "{rule.to}"')
+    items = [] if value in _EMPTY else value if isinstance(value, list) else [value]
+    present = _get(values, to)
+    if present is None:
+        present = []
+    if not isinstance(present, list) or not (items or rule.values):
+        return
+    for index in range(len(items)):
+        origin = (*at, *source, index) if items is value else (*at, *source)
+        found.moved(origin, (*at, *to, len(present) + index))
+    _put(values, to, value if value is UNKNOWN else [*present, *items, *plain(list(rule.values))])
+
+
+def _delete(rule: Delete, values: dict[str, Json], at: Path, found: Findings) -> None:
+    old = rule.old.split(".")
+    if _take(values, old) not in (None, UNKNOWN):
+        found.warn((*at, *old), f'"{rule.old}" has no effect', rule.reason or "remove it")
+
+
+def _get(value: Json, path: Sequence[str]) -> Json:
+    for name in path:
+        if not isinstance(value, dict):
+            return UNKNOWN if value is UNKNOWN else None
+        value = value.get(name)
+    return value
+
+
+def _take(values: dict[str, Json], path: Sequence[str]) -> Json:
+    value = _get(values, path)
+    if isinstance(_get(values, path[:-1]), dict):
+        _own(values, path[:-1]).pop(path[-1], None)
+    return value
+
+
+def _put(values: dict[str, Json], path: Sequence[str], value: Json) -> None:
+    _own(values, path[:-1])[path[-1]] = value
+
+
+def _own(values: dict[str, Json], path: Sequence[str]) -> dict[str, Json]:
+    """The map at the path, made or copied so that it can be changed."""
+    for name in path:
+        inner = values.get(name)
+        if inner is not None and not isinstance(inner, dict):
+            return {}  # unknown, or a fault that coercion will report
+        values[name] = dict(inner or {})
+        values = values[name]
+    return values

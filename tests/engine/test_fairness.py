@@ -1,0 +1,108 @@
+import asyncio
+import time
+
+import pytest
+
+from stoker.converge.runtime.fairness import Pace, Turns
+from stoker.plugin import Resource
+from tests.engine.support import hot, of
+
+
+async def per_turn(done, work):
+    """How much `done` grew in each turn of the loop, while the work went on."""
+    work, sizes = asyncio.ensure_future(work), [0]
+    while not work.done():
+        await asyncio.sleep(0)
+        sizes.append(len(done))
+    await work
+    return [after - before for before, after in zip(sizes, sizes[1:], strict=False)]  # noqa: RUF007
+
+
+async def run_of(turns, steps, done, name=None):
+    pace = Pace(turns)
+    for _ in range(steps):
+        await pace.step()
+        done.append(name)
+
+
+async def test_a_turn_of_the_loop_is_short_however_many_stacks_are_at_work(lab):
+    seen = []
+
+    class Counted(Resource, effect_free=True):
+        def validate(self):
+            seen.append(None)
+
+    async def apply(number):
+        await (await lab.engine.apply(f"s{number}", template)).outputs()
+
+    lab.catalog.add_type("Test::Counted", Counted)
+    template = hot(**{f"r{n}": of("Test::Counted") for n in range(20)})
+    sizes = await per_turn(seen, asyncio.gather(*map(apply, range(30))))
+    assert sum(sizes) == 2 * 20 * 30
+    assert max(sizes) <= 130
+
+
+async def test_small_runs_end_one_by_one_and_long_before_a_huge_one():
+    turns, done = Turns(), []
+    small = [run_of(turns, 100, done, number) for number in range(3)]
+    await asyncio.gather(run_of(turns, 5_000, done, "huge"), *small)
+    assert [each for each in done if each != "huge"] == [0] * 100 + [1] * 100 + [2] * 100
+    assert set(done[1_000:]) == {"huge"}
+
+
+@pytest.mark.parametrize("turns_before", range(1, 7))
+async def test_a_run_that_is_cancelled_in_line_holds_nobody_up(turns_before):
+    turns, done = Turns(), []
+    first, second, third = (asyncio.create_task(run_of(turns, 150, done, n)) for n in range(3))
+    for _ in range(turns_before):
+        await asyncio.sleep(0)
+    first.cancel()
+    second.cancel()
+    await asyncio.wait_for(third, 10)
+    assert done.count(2) == 150
+
+
+async def test_runs_rest_while_the_store_is_behind_but_get_on(lab):
+    async def seconds(backlog):
+        pace, began = Pace(Turns(lambda: backlog)), lab.clock.elapsed
+        for _ in range(10):
+            await pace.step()
+            lab.clock.elapsed += 0.005
+        return lab.clock.elapsed - began
+
+    assert await seconds(0) == pytest.approx(0.05)
+    assert 0.2 < await seconds(1_000) < 0.3
+
+
+def test_a_rest_that_its_loop_did_not_see_out_holds_up_no_later_loop():
+    async def work(seconds):
+        async with asyncio.timeout(2):
+            await Pace(turns).step()
+        time.sleep(seconds)  # noqa: ASYNC251
+
+    turns = Turns(lambda: 1_000)
+    asyncio.run(work(0.005))
+    asyncio.run(work(0))
+
+
+async def test_no_poll_times_out_for_waiting_in_line_behind_a_busy_host(lab):
+    shared = {}
+
+    class Slow(Resource, effect_free=True):
+        async def check_complete(self, ctx):
+            due = shared.setdefault("due", ctx.now() + 30)
+            ctx.poll_in(due - ctx.now())
+            return ctx.now() >= due
+
+    async def host():
+        while True:
+            lab.clock.elapsed += 0.05
+            await asyncio.sleep(0)
+
+    lab.catalog.add_type("Test::Slow", Slow)
+    template = hot(**{f"r{n}": of("Test::Slow") for n in range(400)})
+    async with lab.new_engine(resource_timeout=40) as engine:
+        busy = asyncio.create_task(host())
+        info = await (await engine.apply("s", template)).wait()
+        busy.cancel()
+    assert len(info.failures) == 0
