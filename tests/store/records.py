@@ -28,11 +28,11 @@ def request(stack_id, **fields):
 
 
 def closed(request):
-    return request.snapshot() | {"phase": Phase.SUCCEEDED}
+    return request.copy(phase=Phase.SUCCEEDED)
 
 
 def row(stack_id, name, **fields):
-    return Row(id=new_id(), stack_id=stack_id, name=name, **fields).snapshot()
+    return Row(id=new_id(), stack_id=stack_id, name=name, **fields)
 
 
 def events(first, last):
@@ -59,7 +59,7 @@ async def content(store):
     found = []
     for each in await store.stacks(None, deleted=True):
         stack, rows, *_ = await store.load(each.id)
-        found += [record.snapshot() for record in [stack, *rows, *await store.requests(stack.id)]]
+        found += [vars(record) for record in [stack, *rows, *await store.requests(stack.id)]]
         found += [await store.revision(stack.id, stack.goal), await store.pulse([stack.id])]
         found += await store.events(stack.id, 0, 10_000)
     return found

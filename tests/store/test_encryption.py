@@ -60,7 +60,7 @@ async def test_encrypting_leaves_no_plain_text_behind(durable):
     lease = await plain.claim((await new_stack(plain, "big")).stack_id)
     rows = [row(lease.stack_id, f"r{n}", data={"word": SECRET}) for n in range(1_200)]
     await plain.commit(lease, Writes(600, rows=rows, events=events(1, 600)))
-    await plain.commit(lease, Writes(600, dropped=[each["id"] for each in rows[:150]]))
+    await plain.commit(lease, Writes(600, dropped=[each.id for each in rows[:150]]))
     await plain.release(lease)
     durable.run("ANALYZE resources")
     before = await content(plain)  # it stays open, so SQLite keeps its log

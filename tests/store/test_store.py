@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from stoker import Retention, StoreError
+from stoker.ledger import stored
 from stoker.ledger.records import Stack, new_id
 from stoker.ledger.store import Deposed, Offspring, Pulse, Writes
 from tests.store.records import closed, content, events, new_stack, request, revision, row
@@ -16,7 +17,7 @@ async def owned(store, name="web"):
 
 
 async def delete(store, lease, when):
-    stack = (await store.stack(lease.stack_id)).snapshot() | {"deleted": True, "updated": when}
+    stack = (await store.stack(lease.stack_id)).copy(deleted=True, updated=when)
     await store.commit(lease, Writes(1, stack, events=events(1, 1)))
 
 
@@ -107,7 +108,7 @@ async def test_a_request_that_is_posted_again_stays_as_it_was(store):
     lease = await store.claim((posted := await store.post(asked, None, stack)).stack_id)
     await store.commit(lease, Writes(0, requests=[closed(posted)]))
     before = await content(store)
-    assert (await store.post(asked, None, stack)).snapshot() == closed(posted)
+    assert vars(await store.post(asked, None, stack)) == vars(closed(posted))
     assert await content(store) == before
     await store.release(lease)
 
@@ -117,10 +118,10 @@ async def test_rows_and_events_come_back_as_they_were_written(store):
     data = {ODD: ["\0", "\ud800", 2**70, 0.1, None, True]}
     kept = row(lease.stack_id, "kept", data=data, nested=True, physical_id="inner")
     dropped = row(lease.stack_id, "dropped")
-    await store.commit(lease, Writes(3, rows=[kept | {"data": {}}, dropped], events=events(1, 3)))
-    await store.commit(lease, Writes(5, rows=[kept], dropped=[dropped["id"]], events=events(4, 5)))
+    await store.commit(lease, Writes(3, rows=[kept.copy(data={}), dropped], events=events(1, 3)))
+    await store.commit(lease, Writes(5, rows=[kept], dropped=[dropped.id], events=events(4, 5)))
     stack, rows, *_ = await store.load(lease.stack_id)
-    assert (stack.last_event, [each.snapshot() for each in rows]) == (5, [kept])
+    assert (stack.last_event, [vars(each) for each in rows]) == (5, [vars(kept)])
     assert await store.events(stack.id, after=1, limit=3) == events(2, 4)
     assert (await store.root_of("inner")).id == stack.id
     await store.release(lease)
@@ -138,7 +139,7 @@ async def test_a_commit_is_whole_or_nothing(store):
 
 async def test_a_commit_may_be_repeated(store):
     lease = await owned(store)
-    child = Stack(id="child", namespace="default", name="web", created=2.0, goal="r").snapshot()
+    child = Stack(id="child", namespace="default", name="web", created=2.0, goal="r")
     member = row("child", "member")
     offspring = [Offspring(child, [member], revision())]
     writes = Writes(2, rows=[row(lease.stack_id, "a")], events=events(1, 2), offspring=offspring)
@@ -147,7 +148,7 @@ async def test_a_commit_may_be_repeated(store):
     assert await store.revision("child", "r") == revision()
 
     childs = await store.claim("child")
-    await store.commit(childs, Writes(0, dropped=[member["id"]]))
+    await store.commit(childs, Writes(0, dropped=[member.id]))
     before = await content(store)
     await store.commit(lease, writes)
     assert await content(store) == before
@@ -211,9 +212,9 @@ async def test_pruning_drops_old_drafts_and_deleted_stacks(store):
     await store.prune(leases[2], Retention(seconds=50), (), 100.0)
     assert {each.name for each in await store.stacks(None, deleted=True)} == {"recent", "live"}
     assert [len(await store.events(each.stack_id, 0, 9)) for each in leases[:2]] == [0, 1]
-    assert await store.draft("default", revision("old").digest()) is None
-    assert await store.draft("default", revision("again").digest()) == revision("again")
-    assert await store.draft("other", revision("again").digest()) is None
+    assert await store.draft("default", stored.revision_id(revision("old"))) is None
+    assert await store.draft("default", stored.revision_id(revision("again"))) == revision("again")
+    assert await store.draft("other", stored.revision_id(revision("again"))) is None
     for lease in leases:
         await store.release(lease)
 

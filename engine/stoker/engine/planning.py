@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TypedDict, Unpack
 
 from stoker.converge.control.requests import check_deletable, check_updatable
@@ -24,6 +25,7 @@ from stoker.engine.reading import Reading
 from stoker.engine.revisions import compose, given_values
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, Fault, InvalidInput
+from stoker.ledger import stored
 from stoker.ledger.records import Revision, Stack, State, new_id
 from stoker.ledger.state import Book
 from stoker.plugin import Action, Json
@@ -179,7 +181,7 @@ class Planning(Reading):
             suggested_moves=suggest_moves(found.planner.deleted, found.planner.created),
             warnings=found.warnings,
             edits=edits,
-            revision=await off_loop(size > 200_000, goal.revision.digest),
+            revision=await off_loop(size > 200_000, partial(stored.revision_id, goal.revision)),
             stack_id=stack.id if exists else "",
             base_revision=stack.goal,
             cursor=cursor,

@@ -77,7 +77,7 @@ def environment_names(revision: Revision) -> list[str]:
 
 def _salt(revision: Revision, last: Revision | None) -> str:
     """A stack keeps its salt, so that equal goals have one ID. A changed goal always has one."""
-    if last and (last.salt or last[:4] == revision[:4]):
+    if last and (last.salt or last.has_same_content(revision)):
         return last.salt
     return new_id()
 

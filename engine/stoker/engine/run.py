@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable
 
-from stoker import errors
 from stoker.converge.control.dispatcher import Desk
 from stoker.converge.plan import Plan
 from stoker.engine.arguments import as_cursor
+from stoker.engine.showing import outputs_of
 from stoker.engine.views import RunInfo
-from stoker.errors import Failure, StackFailed, Superseded
+from stoker.errors import StackFailed, Superseded
+from stoker.ledger import stored
 from stoker.ledger.records import Event, Phase, Request
 from stoker.plugin import Json
 
@@ -46,7 +47,7 @@ class Run:
         """Wait until the stack's owner has taken the request up. Raises its refusal."""
         request = await self._until(lambda each: each.phase != Phase.QUEUED)
         if request.phase == Phase.REFUSED:
-            raise getattr(errors, request.refusal, errors.Rejected)(request.reason)
+            raise stored.load_refusal(request)
         return self
 
     async def info(self) -> RunInfo:
@@ -65,7 +66,9 @@ class Run:
         if info.phase != Phase.SUCCEEDED:
             raise StackFailed(info.status, info.failures)
         stack = await self._desk.store.stack(self.stack_id)
-        return {name: each["value"] for name, each in stack.outputs.items()} if stack else {}
+        return (
+            {name: each.value for name, each in outputs_of(stack.outputs).items()} if stack else {}
+        )
 
     async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
         """Its events from the first, or those after a cursor, until it ends."""
@@ -99,7 +102,7 @@ def run_info(request: Request) -> RunInfo:
         str(request.phase),
         request.status,
         request.reason,
-        tuple(Failure(*each) for each in request.failures),
+        tuple(request.failures),
         request.revision,
         request.actor,
         request.created,

@@ -9,6 +9,7 @@ from stoker.converge.planner.diff import difference
 from stoker.converge.runtime.secrets import masked, shown_attributes, shown_id
 from stoker.engine.views import Output, ResourceInfo, StackInfo, Wait
 from stoker.errors import Conflict
+from stoker.ledger import stored
 from stoker.ledger.records import Row, Stack, State
 from stoker.ledger.state import Book
 from stoker.plugin import Json
@@ -62,8 +63,8 @@ def nested_info(book: Book, entry: Row, interrupted: bool) -> StackInfo:
     )
 
 
-def outputs_of(stored: Mapping[str, Json]) -> dict[str, Output]:
-    return {name: Output(**each) for name, each in stored.items()}
+def outputs_of(outputs: Mapping[str, Json]) -> dict[str, Output]:
+    return {name: Output(**stored.OUTPUT.load(each)) for name, each in outputs.items()}
 
 
 def waits(book: Book, stack_id: str) -> tuple[Wait, ...]:

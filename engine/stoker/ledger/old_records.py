@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from stoker.ledger import migrations
-from stoker.ledger.records import Revision, new_id
+from stoker.ledger import migrations, stored
+from stoker.ledger.records import Revision, Row, new_id
 from stoker.ledger.tables import Transaction, object_key
 from stoker.plugin.values import Json
 
@@ -17,7 +17,7 @@ from stoker.plugin.values import Json
 def migrate_records(db: Transaction) -> None:
     """It is safe to repeat, since another engine may have done it first."""
     stack_ids = [each for (each,) in db.execute("SELECT id FROM stacks").fetchall()]
-    for version in range(db.records + 1, migrations.VERSION + 1):
+    for version in range(db.record_version + 1, migrations.VERSION + 1):
         for step in _STEPS.get(version, ()):
             for stack_id in stack_ids:
                 step(db, stack_id)
@@ -32,21 +32,24 @@ def _bodies(db: Transaction, table: str, stack_id: str) -> dict[str, Json]:
 def _index_objects(db: Transaction, stack_id: str) -> None:
     for key, row in _bodies(db, "resources", stack_id).items():
         update = "UPDATE resources SET object = ? WHERE stack_id = ? AND id = ?"
-        db.execute(update, [object_key(row), stack_id, key])
+        db.execute(update, [object_key(stored.load(Row, row)), stack_id, key])
 
 
 def _salt_revisions(db: Transaction, stack_id: str) -> None:
     """Give new IDs to the revisions of a stack that may have a hidden parameter."""
-    old = {key: Revision(*body) for key, body in _bodies(db, "revisions", stack_id).items()}
+    old = {
+        key: stored.load_list(Revision, body)
+        for key, body in _bodies(db, "revisions", stack_id).items()
+    }
     texts = (text for each in old.values() for text in each.files.values())
     if not any("hidden" in text or "NoEcho" in text for text in texts):
         return
     salt, renamed = new_id(), {}
     for key, revision in old.items():
         salted = revision._replace(salt=salt)
-        renamed[key] = salted.digest()
+        renamed[key] = stored.revision_id(salted)
         update = "UPDATE revisions SET id = ?, body = ? WHERE stack_id = ? AND id = ?"
-        db.execute(update, [renamed[key], db.encode(salted), stack_id, key])
+        db.execute(update, [renamed[key], db.encode(stored.dump_list(salted)), stack_id, key])
 
     def rename(record: Json, *fields: str) -> bool:
         found = {name: renamed[record[name]] for name in fields if record.get(name) in renamed}

@@ -1,11 +1,11 @@
 """The records of the ledger."""
 
 import enum
-import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, dataclass_transform
+from typing import Any, NamedTuple, Self, dataclass_transform
 
+from stoker.errors import Failure
 from stoker.plugin.values import Action, Json
 
 
@@ -25,17 +25,17 @@ class State(enum.StrEnum):
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Record:
-    """Stored as a JSON object of the fields that were set; the class supplies the rest.
+    """A record that holds only the fields that were set. The class supplies the rest.
 
-    So a new field needs no migration, and a default may never change. A field's value is replaced,
-    never changed in place: a shallow copy is then a snapshot that a thread can encode.
+    A field's value is replaced, never changed in place, so a shallow copy is a snapshot that
+    another thread can encode. `stored.py` says how each field is spelt in the ledger.
     """
 
     def __init__(self, **fields: Any) -> None:
         self.__dict__ = fields
 
-    def snapshot(self) -> dict[str, Json]:
-        return self.__dict__.copy()
+    def copy(self, **changes: Any) -> Self:
+        return type(self)(**self.__dict__ | changes)
 
 
 class Row(Record):
@@ -233,7 +233,7 @@ class Request(Record):
     reason: str = ""
     refusal: str = ""
     """The name of the exception that a refusal is."""
-    failures: Sequence[Sequence[str]] = ()
+    failures: Sequence[Failure] = ()
     first_event: int = 0
     """Its events come after this one."""
     last_event: int = 0
@@ -261,11 +261,9 @@ class Revision(NamedTuple):
     def __repr__(self) -> str:
         return f"<Revision of {self.template}>"  # the rest may hold secrets
 
-    def digest(self) -> str:
-        import hashlib  # it loads OpenSSL, which only a command that stores a goal needs
-
-        content = json.dumps(self[: 5 if self.salt else 4], sort_keys=True)
-        return hashlib.sha256(content.encode()).hexdigest()[:32]
+    def has_same_content(self, other: "Revision") -> bool:
+        blank: dict[str, Any] = {"salt": "", "environments": []}
+        return self._replace(**blank) == other._replace(**blank)
 
 
 class Event(NamedTuple):

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from stoker.errors import Rejected, StoreError
-from stoker.ledger import migrations
+from stoker.ledger import migrations, stored
 from stoker.ledger.cipher import Cipher, Keyring
 from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Phase, Request, Revision, Row, Stack
@@ -20,7 +20,6 @@ from stoker.ledger.store import (
     Offspring,
     Pulse,
     Retention,
-    Snapshot,
     Writes,
 )
 from stoker.ledger.tables import (
@@ -106,7 +105,7 @@ class SqlStore(ABC):
     ) -> T:
         def checked(connection: Connection) -> T:
             db = Transaction(connection, self._keys, self.where)
-            if db.records < migrations.VERSION:
+            if db.record_version < migrations.VERSION:
                 raise _OldRecords
             return work(db)
 
@@ -136,7 +135,7 @@ class SqlStore(ABC):
 
     def _stacks(self, db: Transaction, condition: str, *parameters: object) -> list[Stack]:
         found = db.execute(f"{_STACKS}{condition} ORDER BY created, id", parameters).fetchall()
-        return [Stack(**db.decode(body) | {"last_event": last}) for body, last in found]
+        return [stored.load(Stack, db.decode(body)).copy(last_event=last) for body, last in found]
 
     def _stack(self, db: Transaction, condition: str, *parameters: object) -> Stack | None:
         return next(iter(self._stacks(db, condition, *parameters)), None)
@@ -197,7 +196,7 @@ class SqlStore(ABC):
             which = f"object IN ({marks(len(page))}) AND stack_id <> ?"
             query = f"SELECT stack_id, body FROM resources WHERE {which}"
             for stack_id, body in db.execute(query, [*page, but]).fetchall():
-                row = Row(**db.decode(body))
+                row = stored.load(Row, db.decode(body))
                 if row.physical_id in physical_ids and (
                     stack := self._stack(db, "id = ?", stack_id)
                 ):
@@ -216,7 +215,8 @@ class SqlStore(ABC):
             if (stack := self._stack(db, "id = ?", stack_id)) is None:
                 return None
             rows = [
-                Row(**body) for body in self._bodies(db, "resources WHERE stack_id = ?", stack_id)
+                stored.load(Row, body)
+                for body in self._bodies(db, "resources WHERE stack_id = ?", stack_id)
             ]
             # Not by ID, which is random: a run should go the same way each time.
             rows.sort(key=attrgetter("created", "name"))
@@ -229,19 +229,22 @@ class SqlStore(ABC):
 
     async def revision(self, stack_id: str, revision_id: str) -> Revision | None:
         found = await self._select("revisions WHERE stack_id = ? AND id = ?", stack_id, revision_id)
-        return Revision(*found[0]) if found else None
+        return stored.load_list(Revision, found[0]) if found else None
 
     async def draft(self, namespace: str, revision_id: str) -> Revision | None:
         found = await self._select("drafts WHERE namespace = ? AND id = ?", namespace, revision_id)
-        return Revision(*found[0]) if found else None
+        return stored.load_list(Revision, found[0]) if found else None
 
     async def events(self, stack_id: str, after: int, limit: int) -> list[Event]:
         source = "events WHERE stack_id = ? AND cursor > ? ORDER BY cursor LIMIT ?"
-        return [Event(*body) for body in await self._select(source, stack_id, after, limit)]
+        return [
+            stored.load_list(Event, body)
+            for body in await self._select(source, stack_id, after, limit)
+        ]
 
     async def request(self, request_id: str) -> Request | None:
         found = await self._select("requests WHERE id = ?", request_id)
-        return Request(**found[0]) if found else None
+        return stored.load(Request, found[0]) if found else None
 
     async def requests(self, stack_id: str, *, only_open: bool = False) -> list[Request]:
         return await self._look(lambda db: self._requests(db, stack_id, only_open))
@@ -252,7 +255,7 @@ class SqlStore(ABC):
         found = db.execute(query, [stack_id, int(only_open)]).fetchall()
         bodies = db.decode_all([body for _, body in found])
         return [
-            Request(**body | {"stopped": bool(stopped)})
+            stored.load(Request, body).copy(stopped=bool(stopped))
             for (stopped, _), body in zip(found, bodies, strict=True)
         ]
 
@@ -271,7 +274,12 @@ class SqlStore(ABC):
                 "INSERT INTO drafts VALUES (?, ?, ?, ?) "
                 "ON CONFLICT (namespace, id) DO UPDATE SET saved = excluded.saved, "
                 "body = excluded.body",
-                [namespace, revision.digest(), now, db.encode(revision)],
+                [
+                    namespace,
+                    stored.revision_id(revision),
+                    now,
+                    db.encode(stored.dump_list(revision)),
+                ],
             )
         )
 
@@ -280,9 +288,9 @@ class SqlStore(ABC):
     ) -> Request:
         def work(db: Transaction) -> Request:
             if earlier := self._bodies(db, "requests WHERE id = ?", request.id):
-                return Request(**earlier[0])
-            posted = Request(**request.snapshot())
-            if stack and not self._add_stack(db, stack.snapshot()):
+                return stored.load(Request, earlier[0])
+            posted = request.copy()
+            if stack and not self._add_stack(db, stack):
                 # An adopted stack brings its own ID, which another namespace may have just taken.
                 rival = self._live(db, stack.namespace, stack.name) or self._stack(
                     db, "namespace = ? AND id = ?", stack.namespace, stack.id
@@ -297,8 +305,8 @@ class SqlStore(ABC):
             if revision:
                 self._add_revision(db, posted.stack_id, posted.revision, revision)
             # Not an upsert: an earlier try may have been committed while this one waited.
-            db.insert("requests", [_request_columns(db, posted.snapshot())], "(id) DO NOTHING")
-            return Request(**self._bodies(db, "requests WHERE id = ?", request.id)[0])
+            db.insert("requests", [_request_columns(db, posted)], "(id) DO NOTHING")
+            return stored.load(Request, self._bodies(db, "requests WHERE id = ?", request.id)[0])
 
         return await self._change(work)
 
@@ -331,7 +339,9 @@ class SqlStore(ABC):
         self._put_rows(db, stack_id, writes.rows)
         requests = [_request_columns(db, each) for each in writes.requests]
         db.insert("requests", requests, _REPLACE_REQUEST)
-        events = [(stack_id, event.cursor, db.encode(event)) for event in writes.events]
+        events = [
+            (stack_id, event.cursor, db.encode(stored.dump_list(event))) for event in writes.events
+        ]
         db.insert("events", events, "DO NOTHING")
         for offspring in writes.offspring:
             self._add_offspring(db, offspring)
@@ -350,12 +360,12 @@ class SqlStore(ABC):
                 [stack_id, stack_id, retention.requests],
             )
             source = "requests WHERE stack_id = ? AND revision <> '' ORDER BY number DESC"
-            goals = [Request(**body) for body in self._bodies(db, source, stack_id)]
+            goals = [stored.load(Request, body) for body in self._bodies(db, source, stack_id)]
             db.delete("requests", stack_id, _expired(goals, retention.goals))
             named = "SELECT revision FROM requests WHERE stack_id = ?"
             keep = {*in_use, *(each for (each,) in db.execute(named, [stack_id]).fetchall())}
-            stored = db.execute("SELECT id FROM revisions WHERE stack_id = ?", [stack_id])
-            unused = [each for (each,) in stored.fetchall() if deleted or each not in keep]
+            kept = db.execute("SELECT id FROM revisions WHERE stack_id = ?", [stack_id])
+            unused = [each for (each,) in kept.fetchall() if deleted or each not in keep]
             db.delete("revisions", stack_id, unused)
             db.execute(
                 "DELETE FROM events WHERE stack_id = ? AND cursor <= ?",
@@ -369,40 +379,43 @@ class SqlStore(ABC):
 
         await self._change(work)
 
-    def _add_stack(self, db: Transaction, stack: Snapshot) -> bool:
+    def _add_stack(self, db: Transaction, stack: Stack) -> bool:
         added = db.execute(
             "INSERT INTO stacks (id, namespace, name, created) VALUES (?, ?, ?, ?) "
             "ON CONFLICT DO NOTHING RETURNING id",
-            [stack["id"], stack["namespace"], stack["name"], stack["created"]],
+            [stack.id, stack.namespace, stack.name, stack.created],
         ).fetchall()
         if added:
-            db.execute("INSERT INTO stack_bodies VALUES (?, ?)", [stack["id"], db.encode(stack)])
+            db.execute(
+                "INSERT INTO stack_bodies VALUES (?, ?)", [stack.id, db.encode(stored.dump(stack))]
+            )
         return bool(added)
 
     def _add_offspring(self, db: Transaction, offspring: Offspring) -> None:
         stack, rows, revision = offspring
-        renamed = {**stack, "name": f"{stack['name']}-{stack['id']}"}
+        renamed = stack.copy(name=f"{stack.name}-{stack.id}")
         if self._add_stack(db, stack) or self._add_stack(db, renamed):
-            self._put_rows(db, stack["id"], rows)
+            self._put_rows(db, stack.id, rows)
             if revision:
-                self._add_revision(db, stack["id"], stack["goal"], revision)
+                self._add_revision(db, stack.id, stack.goal, revision)
 
-    def _put_stack(self, db: Transaction, stack: Snapshot) -> None:
-        body = db.encode(stack)
-        db.execute("UPDATE stack_bodies SET body = ? WHERE stack_id = ?", [body, stack["id"]])
-        if stack.get("deleted"):
-            db.execute(
-                "UPDATE stacks SET deleted = ? WHERE id = ?", [stack["updated"], stack["id"]]
-            )
+    def _put_stack(self, db: Transaction, stack: Stack) -> None:
+        body = db.encode(stored.dump(stack))
+        db.execute("UPDATE stack_bodies SET body = ? WHERE stack_id = ?", [body, stack.id])
+        if stack.deleted:
+            db.execute("UPDATE stacks SET deleted = ? WHERE id = ?", [stack.updated, stack.id])
 
-    def _put_rows(self, db: Transaction, stack_id: str, rows: Iterable[Snapshot]) -> None:
+    def _put_rows(self, db: Transaction, stack_id: str, rows: Iterable[Row]) -> None:
         columns = [
-            (stack_id, row["id"], _nested_id(row), db.encode(row), object_key(row)) for row in rows
+            (stack_id, row.id, _nested_id(row), db.encode(stored.dump(row)), object_key(row))
+            for row in rows
         ]
         db.insert("resources", columns, _REPLACE_ROW)
 
     def _add_revision(self, db: Transaction, stack_id: str, key: str, revision: Revision) -> None:
-        db.insert("revisions", [(stack_id, key, db.encode(revision))], _REPLACE_REVISION)
+        db.insert(
+            "revisions", [(stack_id, key, db.encode(stored.dump_list(revision)))], _REPLACE_REVISION
+        )
 
 
 def _fence(db: Transaction, lease: Lease, change: str, *values: object) -> tuple[int, float | None]:
@@ -430,11 +443,10 @@ def _counters(writes: Writes) -> tuple[int, int]:
     return writes.last_event, int(bool(writes.requests))
 
 
-def _request_columns(db: Transaction, request: Snapshot) -> list[object]:
-    is_open = request.get("phase", Phase.QUEUED) in (Phase.QUEUED, Phase.RUNNING)
-    keys = [request["id"], request["stack_id"], request["number"], request.get("revision", "")]
-    return [*keys, int(is_open), db.encode(request), 0]
+def _request_columns(db: Transaction, request: Request) -> list[object]:
+    keys = [request.id, request.stack_id, request.number, request.revision]
+    return [*keys, int(request.open), db.encode(stored.dump(request)), 0]
 
 
-def _nested_id(row: Snapshot) -> str | None:
-    return row.get("physical_id") if row.get("nested") else None
+def _nested_id(row: Row) -> str | None:
+    return row.physical_id if row.nested else None

@@ -275,11 +275,11 @@ class Book:
         """Everything that has changed since the last call."""
         writes = Writes(
             last_event=self.stack.last_event,
-            stack=self.stack.snapshot() if self._stack_dirty else None,
-            rows=[row.snapshot() for row in self._dirty.values() if row],
+            stack=self.stack.copy() if self._stack_dirty else None,
+            rows=[row.copy() for row in self._dirty.values() if row],
             dropped=[row_id for row_id, row in self._dirty.items() if not row],
             events=self._events,
-            requests=[request.snapshot() for request in self._requests.values()],
+            requests=[request.copy() for request in self._requests.values()],
             offspring=self._offspring,
         )
         self._stack_dirty = False

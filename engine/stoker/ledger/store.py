@@ -1,13 +1,10 @@
 """What the engine needs of a database."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from stoker.errors import StoreError
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
-from stoker.plugin.values import Json
-
-Snapshot = Mapping[str, Json]
 
 
 class Deposed(StoreError):
@@ -24,20 +21,20 @@ class Lease(NamedTuple):
 class Offspring(NamedTuple):
     """A retained nested stack that becomes a root stack, with the rows that go with it."""
 
-    stack: Snapshot
-    rows: Sequence[Snapshot]
+    stack: Stack
+    rows: Sequence[Row]
     revision: Revision | None
 
 
 class Writes(NamedTuple):
-    """One transaction of an owner."""
+    """One transaction of an owner. Its records are copies, which nothing changes any more."""
 
     last_event: int
-    stack: Snapshot | None = None
-    rows: Sequence[Snapshot] = ()
+    stack: Stack | None = None
+    rows: Sequence[Row] = ()
     dropped: Sequence[str] = ()
     events: Sequence[Event] = ()
-    requests: Sequence[Snapshot] = ()
+    requests: Sequence[Request] = ()
     offspring: Sequence[Offspring] = ()
 
 

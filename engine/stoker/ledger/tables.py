@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from stoker.errors import StoreError
 from stoker.ledger import migrations
 from stoker.ledger.cipher import Codec, Keyring
+from stoker.ledger.records import Row
 
 _PAGE = 500
 
@@ -30,10 +31,10 @@ class Transaction:
     The format and the seal are read each time, since another engine may have changed them.
     """
 
-    __slots__ = ("decode", "decode_all", "encode", "execute", "records")
+    __slots__ = ("decode", "decode_all", "encode", "execute", "record_version")
 
     def __init__(self, db: Connection, keys: Keyring, where: str) -> None:
-        seal, self.records = read_format(db, where)
+        seal, self.record_version = read_format(db, where)
         codec = keys.codec(seal, where)
         self.execute = db.execute
         self.encode, self.decode = codec.encode, codec.decode
@@ -85,12 +86,12 @@ def checksum(physical_id: str) -> int:
     return zlib.crc32(physical_id.encode(errors="replace"))
 
 
-def object_key(row: Mapping[str, Any]) -> int | None:
+def object_key(row: Row) -> int | None:
     """What the index has for the object that a row owns. Other objects may have the same."""
-    physical_id = row.get("physical_id")
-    if not physical_id or row.get("nested") or row.get("external"):
+    physical_id = row.physical_id
+    if not physical_id or row.nested or row.external:
         return None
-    secrets = (row["properties"].get(name) for name in row.get("secret", ()))
+    secrets = (row.properties.get(name) for name in row.secret)
     if any(each is not None and str(each) in physical_id for each in secrets):
         return SECRET_ID
     return checksum(physical_id)

@@ -159,7 +159,7 @@ class Bench:
         lease = await self.store.claim(record.id)
         assert lease
         try:
-            await self.store.commit(lease, Writes(record.last_event, rows=[row.snapshot()]))
+            await self.store.commit(lease, Writes(record.last_event, rows=[row.copy()]))
         finally:
             await self.store.release(lease)
 

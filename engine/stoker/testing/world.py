@@ -104,7 +104,7 @@ class World:
 
     async def destroy(self, sighting: Sighting) -> None:
         """Delete an object with its own handlers, and leave the ledger as it is."""
-        row = Row(**sighting.row.snapshot())
+        row = sighting.row.copy()
         row.pending, row.deletion_policy = "", "Delete"
         async with self._bench.aside(sighting.stack) as site:
             await actions.delete(site, row)

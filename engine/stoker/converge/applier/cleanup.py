@@ -13,6 +13,7 @@ from stoker.converge.resource import actions
 from stoker.converge.runtime.context import Site
 from stoker.converge.runtime.scheduler import Crew, Halt
 from stoker.converge.walk.guard import Guard, keeps_object, other_owner
+from stoker.ledger import stored
 from stoker.ledger.records import Revision, Row, Stack, State
 from stoker.ledger.store import Offspring
 from stoker.plugin import Action, Json, Refused
@@ -242,7 +243,7 @@ class Cleanup:
         }
         rows = [row for row in book.rows.values() if row.stack_id in stacks]
         own = {row.id for row in rows}
-        goal = revision.digest() if revision else ""
+        goal = stored.revision_id(revision) if revision else ""
         settled = not entry.pending
         stack = Stack(
             id=entry.physical_id,
@@ -262,11 +263,8 @@ class Cleanup:
             created=entry.created,
             updated=site.now(),
         )
-        copies = [
-            row.snapshot() | {"requires": [each for each in row.requires if each in own]}
-            for row in rows
-        ]
-        book.put_offspring(Offspring(stack.snapshot(), copies, revision))
+        copies = [row.copy(requires=[each for each in row.requires if each in own]) for row in rows]
+        book.put_offspring(Offspring(stack, copies, revision))
         site.mark(
             entry, Action.DELETE, State.COMPLETE, f"it is retained, as the stack {stack.name}"
         )

@@ -17,6 +17,7 @@ from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.session import RunSession, Setup, open_session
 from stoker.converge.walk.goal import Goal
 from stoker.errors import Failure, Rejected, StoreError
+from stoker.ledger import stored
 from stoker.ledger.commits import Journal
 from stoker.ledger.records import Phase, Request, State
 from stoker.ledger.state import Book
@@ -121,7 +122,7 @@ class Owner:
             except NotYet:
                 continue
             except Rejected as error:
-                request.refusal = type(error).__name__
+                request.refusal = stored.dump_refusal(error)
                 close(site, request, Phase.REFUSED, str(error))
 
     def _take_goal(self, site: Site, request: Request) -> None:

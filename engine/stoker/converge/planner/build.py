@@ -22,6 +22,7 @@ from stoker.converge.walk.stacks import TemplateLevel, identity_of
 from stoker.converge.walk.values import Outcome
 from stoker.converge.walk.walker import TooMany
 from stoker.errors import Fault, InvalidInput, Location
+from stoker.ledger import stored
 from stoker.plugin import UNKNOWN, Action, Json, ResourceError, did_you_mean
 from stoker.plugin.values import same
 from stoker.template import EvaluationError, Report, Template
@@ -171,10 +172,12 @@ def _check_edits(planner: Planner, edits: Edits) -> None:
 
 
 def _output_changes(site: Site, outputs: Mapping[str, Outcome]) -> tuple[Difference, ...]:
-    stored = {name: Outcome(**each) for name, each in site.stack.outputs.items()}
+    before = {
+        name: Outcome(**stored.OUTPUT.load(each)) for name, each in site.stack.outputs.items()
+    }
     changes = []
-    for name in {**outputs, **stored}:
-        old, new = stored.get(name, Outcome()), outputs.get(name, Outcome())
-        if (name in stored) != (name in outputs) or not same(old.value, new.value):
+    for name in {**outputs, **before}:
+        old, new = before.get(name, Outcome()), outputs.get(name, Outcome())
+        if (name in before) != (name in outputs) or not same(old.value, new.value):
             changes.append(difference(name, old.value, new.value, old.secret or new.secret))
     return tuple(changes)

@@ -36,7 +36,7 @@ async def new_mistakes(
     last = goal.last
     if last is None or not mistakes:
         return mistakes
-    if last[:4] == goal.revision[:4]:
+    if last.has_same_content(goal.revision):
         return ()
     former = Goal(last, goal.setup)
     # The ledger keeps no environment's text, so its values are looked for in the new text.

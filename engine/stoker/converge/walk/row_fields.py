@@ -11,6 +11,7 @@ from stoker.converge.walk.decide import Wanted
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.stacks import Level, TemplateLevel
 from stoker.converge.walk.values import Branch, Outcome, Trace
+from stoker.ledger import stored
 from stoker.ledger.records import Row
 from stoker.ledger.state import Book
 from stoker.plugin import Action, Json
@@ -77,7 +78,7 @@ def shown_stack(level: Level) -> Fields:
 
 
 def stored_outputs(outputs: Mapping[str, Outcome]) -> Fields:
-    return {name: outcome._asdict() for name, outcome in outputs.items()}
+    return {name: stored.OUTPUT.dump(outcome._asdict()) for name, outcome in outputs.items()}
 
 
 def reference_of(entry: Row, branch: Branch) -> str:
