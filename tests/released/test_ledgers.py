@@ -56,16 +56,18 @@ AFTERWARDS = {
 """For each stack, its status and its objects once all that was open has ended."""
 
 
-def restore(place, version):
+def restore(database, version):
     """Put the dump into a database, in tables of its own format."""
     dump = (LEDGERS / f"{version}.sql").read_text()
-    with closing(sqlite3.connect(place.address if place.kind == "sqlite" else ":memory:")) as db:
+    with closing(
+        sqlite3.connect(database.address if database.kind == "sqlite" else ":memory:")
+    ) as db:
         db.executescript(dump)
-        if place.kind == "sqlite":
+        if database.kind == "sqlite":
             return
         import psycopg
 
-        with psycopg.connect(place.address) as server:
+        with psycopg.connect(database.address) as server:
             server.execute("CREATE SCHEMA stoker; SET search_path = stoker")
             for step in migrations.STEPS[:version]:
                 server.execute("; ".join(step))

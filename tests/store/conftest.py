@@ -11,7 +11,7 @@ collect_ignore = [] if WANTED else ["postgres"]
 DURABLE = ["sqlite", *["postgres"] * WANTED]
 
 
-class Place:
+class Database:
     """Where one ledger is. Each store that it opens stands for another process."""
 
     def __init__(self, kind, request):
@@ -58,23 +58,23 @@ class Place:
 
 
 @pytest.fixture(params=["memory", *DURABLE])
-async def place(request):
-    async with aclosing(Place(request.param, request)) as place:
-        yield place
+async def database(request):
+    async with aclosing(Database(request.param, request)) as database:
+        yield database
 
 
 @pytest.fixture(params=DURABLE)
 async def durable(request):
-    async with aclosing(Place(request.param, request)) as place:
-        yield place
+    async with aclosing(Database(request.param, request)) as database:
+        yield database
 
 
 @pytest.fixture(params=DURABLE)
 async def elsewhere(request):
-    async with aclosing(Place(request.param, request)) as place:
-        yield place
+    async with aclosing(Database(request.param, request)) as database:
+        yield database
 
 
 @pytest.fixture
-def store(place):
-    return place.open()
+def store(database):
+    return database.open()

@@ -60,6 +60,6 @@ async def content(store):
     for each in await store.stacks(None, deleted=True):
         stack, rows, *_ = await store.load(each.id)
         found += [vars(record) for record in [stack, *rows, *await store.requests(stack.id)]]
-        found += [await store.revision(stack.id, stack.goal), await store.pulse([stack.id])]
+        found += [await store.revision(stack.id, stack.goal), await store.counters([stack.id])]
         found += await store.events(stack.id, 0, 10_000)
     return found

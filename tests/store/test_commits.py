@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from stoker import MemoryStore
-from stoker.ledger.commits import Journal
-from stoker.ledger.state import Book
+from stoker.ledger.commits import GroupCommitter
+from stoker.ledger.state import StackState
 from tests.store.records import new_stack
 
 
@@ -13,14 +13,14 @@ async def test_it_ends_though_a_lease_is_renewed_during_the_last_commit(turns):
     async def renew():
         for _ in range(turns):
             await asyncio.sleep(0)
-        book.put_stack()
+        state.put_stack()
 
     store = MemoryStore()
     lease = await store.claim((await new_stack(store)).stack_id)
-    book = Book(*await store.load(lease.stack_id))
-    journal = Journal(store, lease, book, lambda writes: None)
-    book.put_stack()
-    tasks = asyncio.gather(journal.run(), renew())
-    await journal.flush()
-    journal.close()
+    state = StackState(*await store.load(lease.stack_id))
+    committer = GroupCommitter(store, lease, state, lambda writes: None)
+    state.put_stack()
+    tasks = asyncio.gather(committer.run(), renew())
+    await committer.flush()
+    committer.close()
     await asyncio.wait_for(tasks, 2)

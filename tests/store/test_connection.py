@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from stoker import SQLiteStore, StoreError
-from stoker.ledger.connection import Clerk
+from stoker.ledger.connection import ConnectionThread
 from stoker.ledger.store import Deposed, Writes
 from tests.store.records import new_stack, row
 
@@ -17,7 +17,7 @@ async def held(tmp_path):
     store, go, commits = SQLiteStore(tmp_path / "state.db"), threading.Event(), []
     leases = [await store.claim((await new_stack(store, name)).stack_id) for name in "abc"]
     store._db.set_trace_callback(lambda text: commits.append(text) if text == "COMMIT" else None)
-    busy = asyncio.create_task(store._clerk.alone(go.wait))
+    busy = asyncio.create_task(store._thread.alone(go.wait))
     yield store, leases, go, commits
     go.set()
     await busy
@@ -75,16 +75,16 @@ async def test_one_that_is_cancelled_while_its_batch_fails_is_not_tried_again():
         go.wait()
         raise StoreError("locked")
 
-    clerk, gate = Clerk(locked), threading.Event()
-    tasks = [asyncio.create_task(clerk.alone(gate.wait))]
-    tasks += [asyncio.create_task(clerk.call(id, True)) for _ in range(3)]
+    thread, gate = ConnectionThread(locked), threading.Event()
+    tasks = [asyncio.create_task(thread.alone(gate.wait))]
+    tasks += [asyncio.create_task(thread.call(id, True)) for _ in range(3)]
     await asyncio.sleep(0)
     gate.set()
     await begun.wait()
     for task in tasks:
         task.cancel()
     go.set()
-    await clerk.alone(int)
+    await thread.alone(int)
     assert len(tried) == 1
 
 
@@ -126,7 +126,7 @@ def test_a_loop_that_left_a_call_behind_does_not_take_the_answers_of_the_next(tm
     store, go = SQLiteStore(tmp_path / "state.db"), threading.Event()
 
     async def leave():
-        asyncio.create_task(store._clerk.alone(go.wait))  # noqa: RUF006
+        asyncio.create_task(store._thread.alone(go.wait))  # noqa: RUF006
         asyncio.create_task(store.stacks(None))  # noqa: RUF006
         await asyncio.sleep(0)
 

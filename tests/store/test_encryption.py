@@ -10,9 +10,9 @@ from tests.store.records import SECRET, content, events, new_stack, populate, ro
 OLD, NEW = new_key(), new_key()
 
 
-def bodies(place):
+def bodies(database):
     names = [name for name, table in TABLES.items() if "body" in table.others]
-    return {name: [body for (body,) in place.run(f"SELECT body FROM {name}")] for name in names}
+    return {name: [body for (body,) in database.run(f"SELECT body FROM {name}")] for name in names}
 
 
 async def test_no_secret_reaches_the_disk(durable):

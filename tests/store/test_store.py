@@ -6,7 +6,7 @@ import pytest
 from stoker import Retention, StoreError
 from stoker.ledger import stored
 from stoker.ledger.records import Stack, new_id
-from stoker.ledger.store import Deposed, Offspring, Pulse, Writes
+from stoker.ledger.store import ChangeCounters, Deposed, DetachedStack, Writes
 from tests.store.records import closed, content, events, new_stack, request, revision, row
 
 ODD = "a'; DROP TABLE stacks; -- %s ? \\ é"
@@ -23,7 +23,7 @@ async def delete(store, lease, when):
 
 async def test_an_empty_ledger_has_nothing(store):
     assert await store.stacks(None) == await store.unfinished(None) == []
-    assert await store.pulse([]) == await store.pulse(["x"]) == {}
+    assert await store.counters([]) == await store.counters(["x"]) == {}
     for name in ("x", ODD, "a\0b"):
         assert await store.find("default", name) is None
         assert await store.load(name) is await store.request(name) is None
@@ -60,8 +60,8 @@ async def test_a_deleted_stack_gives_up_its_name_and_keeps_its_id(store):
     await store.release(lease)
 
 
-async def test_racing_creates_reach_one_stack_in_one_order(place):
-    stores, posted = [place.open() for _ in range(3)], []
+async def test_racing_creates_reach_one_stack_in_one_order(database):
+    stores, posted = [database.open() for _ in range(3)], []
 
     async def post(store):
         posted.append(await new_stack(store))
@@ -85,7 +85,9 @@ async def test_the_inbox_holds_what_is_open(store):
     assert len(await store.unfinished(None)) == 1
     await store.commit(lease, Writes(2, requests=[closed(second)], events=events(1, 2)))
     assert await store.unfinished(None) == []
-    assert await store.pulse([first.stack_id]) == {first.stack_id: Pulse(mail=4, events=2)}
+    assert await store.counters([first.stack_id]) == {
+        first.stack_id: ChangeCounters(mail=4, events=2)
+    }
     await store.release(lease)
 
 
@@ -141,8 +143,8 @@ async def test_a_commit_may_be_repeated(store):
     lease = await owned(store)
     child = Stack(id="child", namespace="default", name="web", created=2.0, goal="r")
     member = row("child", "member")
-    offspring = [Offspring(child, [member], revision())]
-    writes = Writes(2, rows=[row(lease.stack_id, "a")], events=events(1, 2), offspring=offspring)
+    detached = [DetachedStack(child, [member], revision())]
+    writes = Writes(2, rows=[row(lease.stack_id, "a")], events=events(1, 2), detached=detached)
     await store.commit(lease, writes)
     assert (await store.stack("child")).name == "web-child"  # its own name was taken
     assert await store.revision("child", "r") == revision()
@@ -156,8 +158,8 @@ async def test_a_commit_may_be_repeated(store):
     await store.release(childs)
 
 
-async def test_a_stack_has_one_owner(place):
-    ours, theirs = place.open(), place.open()
+async def test_a_stack_has_one_owner(database):
+    ours, theirs = database.open(), database.open()
     stack_id = (await new_stack(ours)).stack_id
     assert not await theirs.is_owned(stack_id)
     lease = await ours.claim(stack_id)
@@ -171,8 +173,8 @@ async def test_a_stack_has_one_owner(place):
     assert not await ours.is_owned("no-such-stack")
 
 
-async def test_an_earlier_owner_is_fenced(place):
-    ours, theirs = place.open(), place.open()
+async def test_an_earlier_owner_is_fenced(database):
+    ours, theirs = database.open(), database.open()
     old = await owned(ours)
     await ours.release(old)
     new = await theirs.claim(old.stack_id)

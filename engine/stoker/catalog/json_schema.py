@@ -13,7 +13,7 @@ from stoker.catalog.catalog import Catalog
 from stoker.plugin.constraints import AllowedValues, Constraint, Length, Range
 from stoker.plugin.declarations import old_spellings
 from stoker.plugin.resource import Resource
-from stoker.plugin.schema import Kind, Schema, Shape
+from stoker.plugin.schema import Schema, Shape, ValueKind
 from stoker.plugin.struct import plain, schema_of
 from stoker.plugin.values import Json
 
@@ -24,7 +24,7 @@ _FUNCTIONS: Final = (
 )
 _CALL: Final = {"$ref": "#/definitions/call"}
 _TEXT: Final = {"type": "string"}
-_ACCEPTED: Final[Mapping[Kind, Json]] = {
+_ACCEPTED: Final[Mapping[ValueKind, Json]] = {
     "string": {"type": ["string", "integer", "boolean"]},
     "integer": {"type": ["number", "string", "boolean"], "pattern": r"^\s*[-+]?[\d_]+\s*$"},
     "number": {
@@ -194,7 +194,7 @@ def _value(shape: Shape) -> dict[str, Json]:
     return _or_call(schema) if schema else {}
 
 
-def _keywords(constraint: Constraint, kind: Kind) -> dict[str, Json]:
+def _keywords(constraint: Constraint, kind: ValueKind) -> dict[str, Json]:
     """Patterns are left to the engine: Python's dialect is not that of JSON Schema."""
     keywords: dict[str, Json] = {}
     if isinstance(constraint, Range):

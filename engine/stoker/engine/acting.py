@@ -23,7 +23,7 @@ from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import ResourceInfo
 from stoker.errors import Conflict, Missing, Rejected, StalePlan, StokerError
-from stoker.ledger.records import Phase, Request, Revision, Stack, State, new_id
+from stoker.ledger.records import ActionState, Phase, Request, Revision, Stack, new_id
 from stoker.plugin import Action, Json, ResourceError
 from stoker.template import Report, Source
 
@@ -87,7 +87,7 @@ class Acting(Planning):
             if plan.stack_id:
                 await self._find(plan.stack_id)
             else:
-                self._new_book(plan.stack)
+                self._new_state(plan.stack)
         if stored.pop("no_destroy", False):
             if certain := [step for step in plan.destroys if step.certain]:
                 raise Conflict(f"--no-destroy forbids this plan, which would {_listed(certain)}")
@@ -101,7 +101,7 @@ class Acting(Planning):
             namespace=plan.namespace,
             name=plan.stack,
             action=Action.CREATE,
-            state=State.IN_PROGRESS,
+            action_state=ActionState.IN_PROGRESS,
             created=self._setup.clock(),
             updated=self._setup.clock(),
         )
@@ -170,13 +170,13 @@ class Acting(Planning):
         if run := await self._take_over(stack, stopped_too=True):
             return run
         stack = await self._find(stack.id)
-        if stack.state == State.FAILED and stack.action in (
+        if stack.action_state == ActionState.FAILED and stack.action in (
             Action.DELETE,
             Action.SUSPEND,
             Action.RESUME,
         ):
             return await self._ask(stack.id, stack.action.lower())
-        if stack.goal and (stack.state == State.FAILED or not stack.reached):
+        if stack.goal and (stack.action_state == ActionState.FAILED or not stack.reached):
             return await self._retry(stack)
         if stack.status == "ROLLBACK_FAILED":  # of a create: there is no revision to go back to
             return await self._ask(stack.id, "rollback")
@@ -224,9 +224,9 @@ class Acting(Planning):
         self, name: str, path: str = "", *, physical_id: str | None = None
     ) -> tuple[ResourceInfo, ...]:
         """Drop a resource, or a whole stack, from the ledger. No object is touched."""
-        book = await self._book(name)
-        forgotten = tuple(showing.resource_infos(book, to_forget(book, path, physical_id)))
-        await self._ask(book.stack.id, "forget", path=path, physical_id=physical_id)
+        state = await self._load_state(name)
+        forgotten = tuple(showing.resource_infos(state, to_forget(state, path, physical_id)))
+        await self._ask(state.stack.id, "forget", path=path, physical_id=physical_id)
         return forgotten
 
     # Posting
@@ -336,8 +336,10 @@ class Acting(Planning):
             raise Missing("the plan has expired, or was made on another ledger; plan again")
         # The world, the plugins or the limits may have changed, though the ledger has not.
         stack = Stack(id=plan.stack_id or new_id(), namespace=plan.namespace, name=plan.stack)
-        goal, book = Goal(revision, self._setup), await self._load(stack)
-        again = await self._plan(book, goal, Report(), plan.edits, Action(plan.action), None, False)
+        goal, state = Goal(revision, self._setup), await self._load(stack)
+        again = await self._plan(
+            state, goal, Report(), plan.edits, Action(plan.action), None, False
+        )
         if exact and (moved := {*map(_gist, again.steps)} ^ {*map(_gist, plan.steps)}):
             paths = sorted({path for path, *_ in moved})
             raise StalePlan(f"the same goal now needs other steps at {_few(paths)}; plan again")

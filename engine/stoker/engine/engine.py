@@ -187,12 +187,12 @@ class Engine(Transfer):
         """The namespace and the path of the resource that a signal URL is for."""
         check_name(stack_id)
         if stack := await self._store.stack(stack_id):
-            book = await self._load(stack)
-            for row in book.rows.values():
+            state = await self._load(stack)
+            for row in state.rows.values():
                 fits = hmac.compare_digest(row.signal_key.encode(), key.encode(errors="replace"))
                 # The URL of an object that has been replaced must not reach its successor.
-                if key and fits and row is addressee(book, book.path(row)):
-                    return stack.namespace, book.path(row)
+                if key and fits and row is addressee(state, state.path(row)):
+                    return stack.namespace, state.path(row)
         raise Missing("no resource has that signal URL")
 
     async def __aenter__(self) -> Self:

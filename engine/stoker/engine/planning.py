@@ -26,8 +26,8 @@ from stoker.engine.revisions import compose, given_values
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, Fault, InvalidInput
 from stoker.ledger import stored
-from stoker.ledger.records import Revision, Stack, State, new_id
-from stoker.ledger.state import Book
+from stoker.ledger.records import ActionState, Revision, Stack, new_id
+from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 from stoker.plugin.values import same
 from stoker.template import Report, Source, Template
@@ -81,9 +81,9 @@ class Planning(Reading):
         stack = await self._find(name) if existing else await self._look_up(name)
         if stack:
             check_updatable(stack)
-        book = await self._load(stack) if stack else self._new_book(name)
+        state = await self._load(stack) if stack else self._new_state(name)
 
-        last = await self._last_revision(book.stack) if stack else None
+        last = await self._last_revision(state.stack) if stack else None
         if existing and last is None and template is None:
             raise Conflict(f'the stack "{name}" has no template to keep; give one')
         source = as_source(template, options.get("environments", ()), options.get("files"))
@@ -96,7 +96,7 @@ class Planning(Reading):
             options.get("refresh", False),
         )
         action = Action.UPDATE if stack else Action.CREATE
-        plan = await self._plan(book, goal, report, edits, action, last, save)
+        plan = await self._plan(state, goal, report, edits, action, last, save)
         if last and stack and stack.goal and options.get("refuse_omitted") and not existing:
             root = await goal.template(goal.revision.template)
             if faults := [*omissions(last, goal.revision, root, plan.reverted, clear, dropped)]:
@@ -105,39 +105,41 @@ class Planning(Reading):
 
     async def plan_rollback(self, name: str, to: str | None = None, *, save: bool = True) -> Plan:
         """To a revision in the stack's history; by default the last good one but its state now."""
-        book = await self._book(name)
-        stack = book.stack
+        state = await self._load_state(name)
+        stack = state.stack
         check_updatable(stack)
         undoing = not stack.reached and bool(stack.good)
         to = to or (stack.good if undoing else await self._previous(stack, stack.goal, good=True))
         revision_id, revision = await self._revision(stack, to)
         edits = Edits(undo=undoing and revision_id == stack.good)
         goal = Goal(revision, self._setup)
-        return await self._plan(book, goal, Report(), edits, Action.ROLLBACK, None, save)
+        return await self._plan(state, goal, Report(), edits, Action.ROLLBACK, None, save)
 
     async def plan_delete(self, name: str) -> Plan:
         """What a delete would remove. It needs no template, and asks no service."""
-        book = await self._book(name)
-        check_deletable(book)
-        stack, setup = book.stack, self._setup
-        site = Site(book, setup, RunSession(setup, ()))
+        state = await self._load_state(name)
+        check_deletable(state)
+        stack, setup = state.stack, self._setup
+        site = Site(state, setup, RunSession(setup, ()))
         nothing = Goal(Revision("", {}, {}, {}), setup)
         planner = Planner(site, nothing, Oracle(site, online=False), action=Action.DELETE)
         return Plan(
             stack=stack.name,
             namespace=stack.namespace,
             action=str(Action.DELETE),
-            steps=await off_loop(len(book.rows) > MANY_ROWS, lambda: preview_delete(site, planner)),
+            steps=await off_loop(
+                len(state.rows) > MANY_ROWS, lambda: preview_delete(site, planner)
+            ),
             stack_id=stack.id,
             base_revision=stack.goal,
             cursor=stack.last_event,
         )
 
-    def _new_book(self, name: str) -> Book:
+    def _new_state(self, name: str) -> StackState:
         if not _STACK_NAME.fullmatch(name):
             hint = "start with a letter; then use letters, digits, and _ . -"
             raise InvalidInput([Fault(f"{name!r} cannot be a stack's name", hint=hint)])
-        return Book(Stack(id=new_id(), namespace=self._setup.namespace, name=name))
+        return StackState(Stack(id=new_id(), namespace=self._setup.namespace, name=name))
 
     async def _last_revision(self, stack: Stack) -> Revision | None:
         """The goal or, where a rollback or a delete has emptied that, the last one asked for."""
@@ -149,7 +151,7 @@ class Planning(Reading):
 
     async def _plan(
         self,
-        book: Book,
+        state: StackState,
         goal: Goal,
         report: Report,
         edits: Edits,
@@ -157,13 +159,13 @@ class Planning(Reading):
         last: Revision | None,
         save: bool,
     ) -> Plan:
-        stack, setup = book.stack, self._setup
+        stack, setup = state.stack, self._setup
         cursor, exists = stack.last_event, action not in (Action.CREATE, Action.ADOPT)
         async with open_session(setup, stack.name) as session:
-            site = Site(book, setup, session, store=self._desk.store)
+            site = Site(state, setup, session, store=self._desk.store)
             site.pace.follow(goal.pace)
             found = await preview(site, goal, report, edits, action)
-        at_rest = stack.state != State.IN_PROGRESS and not stack.signals
+        at_rest = stack.action_state != ActionState.IN_PROGRESS and not stack.signals
         ledger_alone = edits == Edits() and not site.has_read_live
         template = await goal.template(goal.revision.template)
         if last and stack.goal:
@@ -186,7 +188,7 @@ class Planning(Reading):
             base_revision=stack.goal,
             cursor=cursor,
             _goal=goal,
-            _steady=Steady(book, found.planner.steady) if at_rest and ledger_alone else None,
+            _steady=Steady(state, found.planner.steady) if at_rest and ledger_alone else None,
         )
 
     async def _check_immutable(

@@ -18,8 +18,8 @@ from stoker.engine.diff import compare
 from stoker.engine.run import PAGE, Run, run_info
 from stoker.engine.views import Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
 from stoker.errors import Conflict, Missing
-from stoker.ledger.records import Event, Phase, Revision, Stack, State
-from stoker.ledger.state import Book
+from stoker.ledger.records import ActionState, Event, Phase, Revision, Stack
+from stoker.ledger.state import StackState
 from stoker.plugin import Json, did_you_mean
 from stoker.template import Limits
 
@@ -65,15 +65,15 @@ class Reading:
         hint = did_you_mean(name[:255], await self._desk.store.names(self._setup.namespace, _HINTS))
         raise Missing(f'there is no stack "{name}"' + (f"; {hint}" if hint else ""))
 
-    async def _load(self, stack: Stack) -> Book:
-        return await self._desk.load(stack.id) or Book(stack)
+    async def _load(self, stack: Stack) -> StackState:
+        return await self._desk.load(stack.id) or StackState(stack)
 
-    async def _book(self, name: str) -> Book:
+    async def _load_state(self, name: str) -> StackState:
         return await self._load(await self._find(name))
 
     async def _is_interrupted(self, stack: Stack) -> bool:
         store = self._desk.store
-        if stack.state != State.IN_PROGRESS and not stack.signals:
+        if stack.action_state != ActionState.IN_PROGRESS and not stack.signals:
             return False
         # Twice, since a stack has no owner for a moment while it passes from one to another.
         for pause in (0, 3 * store.poll_interval):
@@ -99,23 +99,27 @@ class Reading:
 
         async with anyio.create_task_group() as tasks:
             for stack in stacks:
-                if stack.state == State.IN_PROGRESS or stack.signals:
+                if stack.action_state == ActionState.IN_PROGRESS or stack.signals:
                     tasks.start_soon(probe, stack)
         return [showing.root_info(stack, stack.id in interrupted) for stack in stacks]
 
     async def stack(self, name: str, path: str = "") -> StackInfo:
         """A root stack, or the nested stack at a path within it."""
         stack = await self._find(name)
-        book = await self._load(stack) if path or stack.state == State.IN_PROGRESS else None
-        stack = book.stack if book else stack
+        state = (
+            await self._load(stack)
+            if path or stack.action_state == ActionState.IN_PROGRESS
+            else None
+        )
+        stack = state.stack if state else stack
         interrupted = await self._is_interrupted(stack)
-        if book and path:
-            info = showing.nested_info(book, row_at(book, path), interrupted)
+        if state and path:
+            info = showing.nested_info(state, row_at(state, path), interrupted)
         else:
             info = showing.root_info(stack, interrupted)
-        if book and info.status.endswith(State.IN_PROGRESS):
-            return info._replace(waiting=showing.waits(book, info.id))
-        if stack.state == State.FAILED or stack.status == "ROLLBACK_COMPLETE":
+        if state and info.status.endswith(ActionState.IN_PROGRESS):
+            return info._replace(waiting=showing.waits(state, info.id))
+        if stack.action_state == ActionState.FAILED or stack.status == "ROLLBACK_COMPLETE":
             last = await self._desk.store.request(stack.run)
             failures = run_info(last).failures if last else ()
             return info._replace(failures=tuple(f for f in failures if _is_under(f.path, path)))
@@ -135,22 +139,22 @@ class Reading:
         `reveal` leaves secrets unmasked, and gives private data too.
         """
         check_options({"depth": depth})
-        book = await self._book(name)
-        holder = row_at(book, path) if path else None
+        state = await self._load_state(name)
+        holder = row_at(state, path) if path else None
         if holder and not holder.nested:
-            return showing.resource_infos(book, book.at(path), reveal)
-        rows = book.within(holder.physical_id if holder else book.stack.id, depth)
+            return showing.resource_infos(state, state.at(path), reveal)
+        rows = state.within(holder.physical_id if holder else state.stack.id, depth)
         return await off_loop(
-            len(rows) > MANY_ROWS, lambda: showing.resource_infos(book, rows, reveal)
+            len(rows) > MANY_ROWS, lambda: showing.resource_infos(state, rows, reveal)
         )
 
     async def resource(self, name: str, path: str) -> ResourceInfo:
-        book = await self._book(name)
-        return showing.resource_info(book, row_at(book, path))
+        state = await self._load_state(name)
+        return showing.resource_info(state, row_at(state, path))
 
     async def metadata(self, name: str, path: str) -> Json:
         """A resource's metadata as its author wrote it, secret or not."""
-        return dict(row_at(await self._book(name), path).metadata)
+        return dict(row_at(await self._load_state(name), path).metadata)
 
     async def events(
         self, name: str, path: str = "", *, after: int | None = None, follow: bool = False
@@ -161,7 +165,7 @@ class Reading:
         """
         after = as_cursor(after)
         desk, stack, seen = self._desk, await self._find(name), False
-        with desk.watch.bell(stack.id, "events", "mail") as bell:
+        with desk.watch.notifier(stack.id, "events", "mail") as notifier:
             while True:
                 page = await desk.store.events(stack.id, after, PAGE)
                 for event in page:
@@ -174,9 +178,9 @@ class Reading:
                 if follow and not desk.closed and (now := await desk.store.stack(stack.id)):
                     if now.last_event > after and page:
                         continue
-                    if now.state == State.IN_PROGRESS or now.signals:
+                    if now.action_state == ActionState.IN_PROGRESS or now.signals:
                         with anyio.move_on_after(20 * desk.store.poll_interval) as quiet:
-                            await bell.wait()
+                            await notifier.wait()
                         if not (quiet.cancelled_caught and await self._is_interrupted(now)):
                             continue
                     elif now.last_event > after and await desk.store.events(stack.id, after, 1):

@@ -32,10 +32,10 @@ class Run:
         return f"<Run {self.id} {self._request.verb}>"
 
     async def _until(self, reached: Callable[[Request], bool]) -> Request:
-        with self._desk.watch.bell(self.stack_id, "mail") as bell:
+        with self._desk.watch.notifier(self.stack_id, "mail") as notifier:
             while not reached(await self._reload()):
                 self._desk.check(self.id)
-                await bell.wait()
+                await notifier.wait()
         return self._request
 
     async def _reload(self) -> Request:
@@ -73,7 +73,7 @@ class Run:
     async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
         """Its events from the first, or those after a cursor, until it ends."""
         desk, after = self._desk, as_cursor(after)
-        with desk.watch.bell(self.stack_id, "mail", "events") as bell:
+        with desk.watch.notifier(self.stack_id, "mail", "events") as notifier:
             while True:
                 request = await self._reload()
                 if request.phase != Phase.QUEUED:
@@ -91,7 +91,7 @@ class Run:
                     if not request.open:
                         return
                 desk.check(self.id)
-                await bell.wait()
+                await notifier.wait()
 
 
 def run_info(request: Request) -> RunInfo:

@@ -19,8 +19,8 @@ from stoker.engine.run import Run
 from stoker.engine.validation import Document
 from stoker.engine.views import Definition
 from stoker.errors import Conflict, Fault, InvalidInput, Missing
-from stoker.ledger.records import Revision, Stack, State, new_id
-from stoker.ledger.state import Book
+from stoker.ledger.records import ActionState, Revision, Stack, new_id
+from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json, ResourceError
 from stoker.plugin.values import MASK
 from stoker.template import EvaluationError, Limits, Report, Source
@@ -42,7 +42,7 @@ async def read_export(file: str, text: str, limits: Limits) -> Json:
 class Transfer(Acting):
     async def export(self, name: str) -> dict[str, Json]:
         """All that `adopt` needs, in the format of Heat's export. It holds the stack's secrets."""
-        return await self._export(await self._book(name))
+        return await self._export(await self._load_state(name))
 
     async def abandon(
         self, name: str, *, save: Callable[[dict[str, Json]], object] | None = None
@@ -51,30 +51,30 @@ class Transfer(Acting):
 
         `save` gets the data first, in a thread. If it raises, the stack stays.
         """
-        book = await self._book(name)
-        data = await self._export(book)
+        state = await self._load_state(name)
+        data = await self._export(state)
         if save:
             await off_loop(True, lambda: save(data))
-        cursor = book.stack.last_event
-        await self._ask(book.stack.id, "forget", path="", physical_id=None, cursor=cursor)
+        cursor = state.stack.last_event
+        await self._ask(state.stack.id, "forget", path="", physical_id=None, cursor=cursor)
         return data
 
-    async def _export(self, book: Book) -> dict[str, Json]:
-        stack = book.stack
+    async def _export(self, state: StackState) -> dict[str, Json]:
+        stack = state.stack
         revision = await self._last_revision(stack)
-        if revision is None or stack.state == State.IN_PROGRESS:
+        if revision is None or stack.action_state == ActionState.IN_PROGRESS:
             raise Conflict(f'the stack "{stack.name}" is {stack.status}, and cannot be exported')
         return {
             "name": stack.name,
             "id": stack.id,
             "project_id": stack.namespace,
             "action": str(stack.action),
-            "status": str(stack.state),
+            "status": str(stack.action_state),
             "tags": list(stack.tags),
             "template": await self._parsed(revision, revision.template),
             "files": _other_files(revision),
             "environment": _whole_environment(revision),
-            "resources": await off_loop(True, lambda: export_resources(book, stack.id)),
+            "resources": await off_loop(True, lambda: export_resources(state, stack.id)),
         }
 
     async def adopt(
@@ -107,16 +107,16 @@ class Transfer(Acting):
         resources = checked(resources, self._setup.limits.nesting)
         if await self._look_up(name):
             raise Conflict(f'there is a stack "{name}" already')
-        book, report = self._new_book(name), Report()
+        state, report = self._new_state(name), Report()
         stack_id = await self._keep_ids(data.get("id"), resources)
         _caution(data, name, report)
         goal = await compose(source, parameters or {}, self._setup, report)
         edits = Edits(adopt=resources)
-        plan = await self._plan(book, goal, report, edits, Action.ADOPT, None, False)
+        plan = await self._plan(state, goal, report, edits, Action.ADOPT, None, False)
 
         now, namespace = self._setup.clock(), self._setup.namespace
         stack = Stack(id=stack_id, namespace=namespace, name=name, created=now, updated=now)
-        stack.action, stack.state = Action.CREATE, State.IN_PROGRESS
+        stack.action, stack.action_state = Action.CREATE, ActionState.IN_PROGRESS
         options: Json = {"edits": edits._asdict(), "if_revision": "", "timeout": timeout}
         if isinstance(tags, list):
             options["tags"] = tags
@@ -150,16 +150,16 @@ class Transfer(Acting):
             return stack.id, ""
         root = await store.root_of(stack_id)
         if root and root.namespace == namespace:
-            book = await self._load(root)
-            if entry := book.entry(stack_id):
-                return root.id, book.path(entry)
+            state = await self._load(root)
+            if entry := state.entry(stack_id):
+                return root.id, state.path(entry)
         # A nested stack's name starts with its root's.
         for dash in re.finditer("-", stack_id[:_LONGEST_START]):
             if root := await store.find(namespace, stack_id[: dash.start()]):
-                book = await self._load(root)
-                for row in book.rows.values():
+                state = await self._load(root)
+                for row in state.rows.values():
                     if row.nested and row.physical_name == stack_id:
-                        return root.id, book.path(row)
+                        return root.id, state.path(row)
         raise Missing(f'there is no stack "{stack_id}"')
 
     async def definition(self, name: str, path: str = "") -> Definition:
@@ -169,7 +169,7 @@ class Transfer(Acting):
         file = revision.template if revision else None
         given: Json = None
         if path:
-            shown = row_at(await self._load(stack), path).stack
+            shown = row_at(await self._load(stack), path).stack_info
             file, given = shown.get("file"), shown.get("parameters", {})
             if "revision" in shown:
                 revision = await self._desk.store.revision(stack.id, shown["revision"])
@@ -206,8 +206,8 @@ def _source(data: Json, over: Source) -> Source:
 
 
 def _caution(data: Mapping[str, Json], name: str, report: Report) -> None:
-    action, state = data.get("action"), data.get("status", State.COMPLETE)
-    if state != State.COMPLETE or action in (Action.SUSPEND, Action.ROLLBACK):
+    action, state = data.get("action"), data.get("status", ActionState.COMPLETE)
+    if state != ActionState.COMPLETE or action in (Action.SUSPEND, Action.ROLLBACK):
         message = f"the stack was {action}_{state}, so its objects may differ from its template"
         report.add(Fault(message, hint="compare them with `stoker check`", warning=True))
     if data.get("name", name) != name:

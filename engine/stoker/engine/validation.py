@@ -14,7 +14,7 @@ from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose
 from stoker.engine.views import ResourceInfo, Validation
 from stoker.ledger.records import Stack
-from stoker.ledger.state import Book
+from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 from stoker.plugin.values import MASK
 from stoker.template import Environment, Limits, Parameter, Report, Source, Template, Values
@@ -79,7 +79,7 @@ async def inspect(
     goal = await compose(source, parameters, setup, report)
     goal.lenient = lenient
     site = Site(
-        Book(Stack(id="", namespace=setup.namespace, name="")), setup, RunSession(setup, ())
+        StackState(Stack(id="", namespace=setup.namespace, name="")), setup, RunSession(setup, ())
     )
     found = await preview(site, goal, report, Edits(), Action.CREATE, validating=True)
     root, graph = await goal.template(goal.revision.template), found.planner.graph or {}

@@ -5,39 +5,39 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-from stoker.ledger.state import Book
+from stoker.ledger.state import StackState
 from stoker.ledger.store import Lease, Store, Writes
-from stoker.ledger.watch import Bell
+from stoker.ledger.watch import Notifier
 
 
-class Journal:
+class GroupCommitter:
     """Carries an owner's changes from its book to the store, in the order they were made."""
 
     def __init__(
-        self, store: Store, lease: Lease, book: Book, on_commit: Callable[[Writes], None]
+        self, store: Store, lease: Lease, state: StackState, on_commit: Callable[[Writes], None]
     ) -> None:
-        self._store, self._lease, self._book, self._on_commit = store, lease, book, on_commit
+        self._store, self._lease, self._state, self._on_commit = store, lease, state, on_commit
         self._dirty = self._closed = False
-        self._changed, self._wanted = Bell(), Bell()
+        self._changed, self._wanted = Notifier(), Notifier()
         self._next_commit = asyncio.Event()
         self._last_commit: asyncio.Event | None = None
-        book.on_change = self._note_change
+        state.on_change = self._note_change
 
     def close(self) -> None:
         """After a last `flush`. It leaves no cycle, so the book is freed at once."""
-        self._book.on_change = lambda: None
+        self._state.on_change = lambda: None
         self._closed = True
-        self._changed.ring()
+        self._changed.notify()
 
     def _note_change(self) -> None:
         if not self._dirty:
             self._dirty = True
-            self._changed.ring()
+            self._changed.notify()
 
     def hurry(self) -> None:
         """Have what has changed written at once, without waiting for that."""
         if self._dirty:
-            self._wanted.ring()
+            self._wanted.notify()
 
     async def flush(self) -> None:
         """Return once every change so far is on disk.
@@ -57,7 +57,7 @@ class Journal:
         while await self._changed.wait() and not self._closed:
             if self._store.linger:
                 await self._wanted.wait(self._store.linger)
-            writes, self._dirty = self._book.take_writes(), False
+            writes, self._dirty = self._state.take_writes(), False
             self._wanted.clear()
             commit = self._last_commit = self._next_commit
             self._next_commit = asyncio.Event()

@@ -26,7 +26,7 @@ class _Call(NamedTuple):
     answer: asyncio.Future[Any]
 
 
-class Clerk:
+class ConnectionThread:
     """Calls take effect in the order in which they were made, so many stacks share one sync.
 
     A call whose caller is cancelled is dropped, unless it has begun.
@@ -39,7 +39,7 @@ class Clerk:
         # Not an executor, which takes no work after a fork, or once the main thread has ended.
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._hiring = threading.Lock()
+        self._starting = threading.Lock()
 
     async def call(self, work: Callable[[Connection], T], writing: bool) -> T:
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -67,13 +67,13 @@ class Clerk:
 
     def later(self, job: Callable[[], None]) -> None:
         """As `alone`, but nobody waits for it."""
-        with self._hiring:
+        with self._starting:
             self._jobs.put(job)
             if not (self._thread and self._thread.is_alive()):
                 self._thread = threading.Thread(target=self._run, name="stoker-ledger", daemon=True)
                 self._thread.start()
 
-    def dismiss(self) -> None:
+    def stop_when_idle(self) -> None:
         """Let the thread end, if nothing is left to do. A later call starts another."""
         self._jobs.put(None)
 
@@ -82,7 +82,7 @@ class Clerk:
             with contextlib.suppress(queue.Empty):
                 while job := self._jobs.get(timeout=_IDLE_SECONDS):
                     job()
-            with self._hiring:
+            with self._starting:
                 if self._jobs.empty():
                     self._thread = None
                     return

@@ -15,7 +15,7 @@ def new_id() -> str:
     return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-a{h[17:20]}-{h[20:]}"
 
 
-class State(enum.StrEnum):
+class ActionState(enum.StrEnum):
     """The second half of a status."""
 
     IN_PROGRESS = "IN_PROGRESS"
@@ -121,11 +121,11 @@ class Row(Record):
     exit: str = ""
     earlier_data: Mapping[str, Json] | None = None
     """Its data at the last good goal, if that has changed since. It says which members it had."""
-    stack: Mapping[str, Json] = {}
+    stack_info: Mapping[str, Json] = {}
     """What is shown of that stack: revision, file, description, parameters and outputs."""
 
     action: str = Action.INIT
-    state: str = State.COMPLETE
+    action_state: str = ActionState.COMPLETE
     reason: str = ""
     progress: str = ""
     run: str = ""
@@ -134,13 +134,13 @@ class Row(Record):
     updated: float = 0.0
 
     @property
-    def blank(self) -> bool:
+    def has_no_object(self) -> bool:
         """Nothing exists for it, for certain."""
         return not (self.physical_id or self.data or self.doubt)
 
     @property
     def status(self) -> str:
-        return f"{self.action}_{self.state}"
+        return f"{self.action}_{self.action_state}"
 
 
 class Stack(Record):
@@ -169,7 +169,7 @@ class Stack(Record):
     """The hooks that this run has passed, as `hook:path`."""
     moved: Mapping[str, str] = {}
     """By token, where each row that has moved since the last good goal was, for a rollback."""
-    marked: Sequence[str] = ()
+    to_replace: Sequence[str] = ()
     """The tokens of the rows that requests since then have asked to replace."""
     imported: Sequence[str] = ()
     """The tokens of the rows imported since then, which a rollback must not delete."""
@@ -178,7 +178,7 @@ class Stack(Record):
     deleted: bool = False
 
     action: str = Action.INIT
-    state: str = State.COMPLETE
+    action_state: str = ActionState.COMPLETE
     reason: str = ""
     description: str = ""
     parameters: Mapping[str, str] = {}
@@ -198,7 +198,7 @@ class Stack(Record):
 
     @property
     def status(self) -> str:
-        return f"{self.action}_{self.state}"
+        return f"{self.action}_{self.action_state}"
 
 
 class Phase(enum.StrEnum):

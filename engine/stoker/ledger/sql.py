@@ -13,12 +13,12 @@ from stoker.ledger.cipher import Cipher, Keyring
 from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Phase, Request, Revision, Row, Stack
 from stoker.ledger.store import (
+    ChangeCounters,
     Deposed,
+    DetachedStack,
     Holder,
     Lease,
     Loaded,
-    Offspring,
-    Pulse,
     Retention,
     Writes,
 )
@@ -223,7 +223,7 @@ class SqlStore(ABC):
             at_rest = db.execute(counters, [stack_id]).fetchall()
             taken_over = {row.physical_id for row in rows if row.plugin and not row.run}
             shared = self._holders(db, taken_over, stack_id)
-            return Loaded(stack, rows, Pulse(*at_rest[0]) if at_rest else None, shared)
+            return Loaded(stack, rows, ChangeCounters(*at_rest[0]) if at_rest else None, shared)
 
         return await self._look(work)
 
@@ -259,12 +259,12 @@ class SqlStore(ABC):
             for (stopped, _), body in zip(found, bodies, strict=True)
         ]
 
-    async def pulse(self, stack_ids: Collection[str]) -> dict[str, Pulse]:
+    async def counters(self, stack_ids: Collection[str]) -> dict[str, ChangeCounters]:
         if not (ids := list(stack_ids)):
             return {}
         query = f"SELECT id, mail, last_event FROM stacks WHERE id IN ({marks(len(ids))})"
         found = await self._look(lambda db: db.execute(query, ids).fetchall())
-        return {stack_id: Pulse(mail, events) for stack_id, mail, events in found}
+        return {stack_id: ChangeCounters(mail, events) for stack_id, mail, events in found}
 
     # Writing
 
@@ -343,8 +343,8 @@ class SqlStore(ABC):
             (stack_id, event.cursor, db.encode(stored.dump_list(event))) for event in writes.events
         ]
         db.insert("events", events, "DO NOTHING")
-        for offspring in writes.offspring:
-            self._add_offspring(db, offspring)
+        for detached in writes.detached:
+            self._add_detached(db, detached)
 
     async def prune(
         self, lease: Lease, retention: Retention, in_use: Collection[str], now: float
@@ -391,8 +391,8 @@ class SqlStore(ABC):
             )
         return bool(added)
 
-    def _add_offspring(self, db: Transaction, offspring: Offspring) -> None:
-        stack, rows, revision = offspring
+    def _add_detached(self, db: Transaction, detached: DetachedStack) -> None:
+        stack, rows, revision = detached
         renamed = stack.copy(name=f"{stack.name}-{stack.id}")
         if self._add_stack(db, stack) or self._add_stack(db, renamed):
             self._put_rows(db, stack.id, rows)

@@ -16,7 +16,7 @@ import anyio.lowlevel
 from stoker.errors import StoreError
 from stoker.ledger import migrations
 from stoker.ledger.cipher import Keyring
-from stoker.ledger.connection import Clerk
+from stoker.ledger.connection import ConnectionThread
 from stoker.ledger.sql import SqlStore
 from stoker.ledger.store import Lease
 from stoker.ledger.tables import Connection, migrate
@@ -53,16 +53,16 @@ class SQLiteStore(SqlStore):
         super().__init__(str(self._path), keys)
         self._locks = self._path.with_name(f"{self._path.name}.locks")
         self._db: sqlite3.Connection | None = None
-        self._clerk = Clerk(self._transact)
+        self._thread = ConnectionThread(self._transact)
         self._held: dict[str, int] = {}
 
     @property
     def backlog(self) -> int:
-        return self._clerk.backlog
+        return self._thread.backlog
 
     async def aclose(self) -> None:
-        await self._clerk.alone(self._disconnect)
-        self._clerk.dismiss()
+        await self._thread.alone(self._disconnect)
+        self._thread.stop_when_idle()
 
     def _disconnect(self) -> None:
         if db := self._db:
@@ -70,10 +70,10 @@ class SQLiteStore(SqlStore):
             db.close()
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
-        return await self._clerk.call(work, writing=False)
+        return await self._thread.call(work, writing=False)
 
     async def _write(self, work: Callable[[Connection], T]) -> T:
-        return await self._clerk.call(work, writing=True)
+        return await self._thread.call(work, writing=True)
 
     def _transact(self, work: Callable[[Connection], T], writing: bool) -> T:
         with self._explained():
@@ -84,7 +84,7 @@ class SQLiteStore(SqlStore):
             return _transaction(self._db, work, writing)
 
     async def _scrub(self) -> None:
-        await self._clerk.alone(self._rebuild)
+        await self._thread.alone(self._rebuild)
 
     def _rebuild(self) -> None:
         with self._explained():
@@ -184,7 +184,7 @@ class SQLiteStore(SqlStore):
             if lease:
                 self._held[stack_id] = lock
             elif cancelled:  # its write may yet be made, and must not depose the next owner
-                self._clerk.later(lambda: os.close(lock))
+                self._thread.later(lambda: os.close(lock))
             else:
                 os.close(lock)
         return lease

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from stoker.ledger.records import Event, Request, Row, Stack, new_id
-from stoker.ledger.store import Holder, Offspring, Pulse, Writes
+from stoker.ledger.store import ChangeCounters, DetachedStack, Holder, Writes
 from stoker.plugin.values import Json
 
 _Index = defaultdict[str, dict[Row, None]]
 
 
-class Book:
+class StackState:
     """Changes made between two awaits always reach the store together.
 
     The fields that are indexed (place, edges, ID, reference, holds) change only through the
@@ -23,11 +23,11 @@ class Book:
         self,
         stack: Stack,
         rows: Iterable[Row] = (),
-        pulse: Pulse | None = None,
+        counters: ChangeCounters | None = None,
         shared: Iterable[Holder] = (),
     ) -> None:
         self.stack = stack
-        self.pulse = pulse
+        self.counters = counters
         """The store's when it was read, if the stack was at rest."""
         self.shared: dict[str, list[Holder]] = {}
         """By physical ID, the rows of other stacks for the objects that this one took over."""
@@ -46,7 +46,7 @@ class Book:
         self._stack_dirty = False
         self._events: list[Event] = []
         self._requests: dict[str, Request] = {}
-        self._offspring: list[Offspring] = []
+        self._detached: list[DetachedStack] = []
         for row in rows:
             self._enter(row)
 
@@ -66,7 +66,7 @@ class Book:
                 return row
         return None
 
-    def foremost(self, stack_id: str, name: str) -> Row | None:
+    def visible_row(self, stack_id: str, name: str) -> Row | None:
         """The row that users see under a name: the current one, or else the last to go."""
         rows = self.named(stack_id, name)
         return self.current(stack_id, name) or (rows[-1] if rows else None)
@@ -105,7 +105,7 @@ class Book:
         *holders, name = path.split("/")
         stack_id = self.stack.id
         for holder in holders:
-            entry = self.foremost(stack_id, holder)
+            entry = self.visible_row(stack_id, holder)
             if entry is None or not entry.nested:
                 return ()
             stack_id = entry.physical_id
@@ -187,7 +187,7 @@ class Book:
             self.rows[each.id] = each
             self.put(each)
 
-    def supplant(self, placeholder: Row, row: Row) -> None:
+    def replace_placeholder(self, placeholder: Row, row: Row) -> None:
         """Put a new row in place of one that nothing uses: one write, and no delete."""
         row.id = placeholder.id
         self._unindex(placeholder)
@@ -255,8 +255,8 @@ class Book:
         self._requests[request.id] = request
         self.on_change()
 
-    def put_offspring(self, offspring: Offspring) -> None:
-        self._offspring.append(offspring)
+    def put_detached(self, detached: DetachedStack) -> None:
+        self._detached.append(detached)
         self.on_change()
 
     @property
@@ -280,8 +280,8 @@ class Book:
             dropped=[row_id for row_id, row in self._dirty.items() if not row],
             events=self._events,
             requests=[request.copy() for request in self._requests.values()],
-            offspring=self._offspring,
+            detached=self._detached,
         )
         self._stack_dirty = False
-        self._dirty, self._events, self._requests, self._offspring = {}, [], {}, []
+        self._dirty, self._events, self._requests, self._detached = {}, [], {}, []
         return writes

@@ -18,7 +18,7 @@ class Lease(NamedTuple):
     generation: int
 
 
-class Offspring(NamedTuple):
+class DetachedStack(NamedTuple):
     """A retained nested stack that becomes a root stack, with the rows that go with it."""
 
     stack: Stack
@@ -35,10 +35,10 @@ class Writes(NamedTuple):
     dropped: Sequence[str] = ()
     events: Sequence[Event] = ()
     requests: Sequence[Request] = ()
-    offspring: Sequence[Offspring] = ()
+    detached: Sequence[DetachedStack] = ()
 
 
-class Pulse(NamedTuple):
+class ChangeCounters(NamedTuple):
     """Two counters, which show whether there is anything new to read."""
 
     mail: int
@@ -58,7 +58,7 @@ class Loaded(NamedTuple):
 
     stack: Stack
     rows: list[Row]
-    pulse: Pulse | None
+    counters: ChangeCounters | None
     """None if a request was open. Otherwise no row can change unless this does too."""
     shared: list[Holder]
     """The `holders` of the objects that the stack imported or adopted. Two imports may race."""
@@ -127,7 +127,7 @@ class Store(Protocol):
     async def requests(self, stack_id: str, *, only_open: bool = False) -> list[Request]:
         """In the order in which they were posted."""
 
-    async def pulse(self, stack_ids: Collection[str]) -> dict[str, Pulse]: ...
+    async def counters(self, stack_ids: Collection[str]) -> dict[str, ChangeCounters]: ...
 
     async def save_draft(self, namespace: str, revision: Revision, now: float) -> None:
         """Keep the revision of a plan, so that the plan itself need hold no secret."""

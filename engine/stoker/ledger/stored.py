@@ -42,12 +42,14 @@ RECORDS: Mapping[type[Record], Spelling] = {
         secret borrowed metadata secret_metadata attributes secret_attributes reference drift
         observed pending called failed doubt started deletion_policy hooks adopted external
         protected unhealthy vanished released lent suspended snapshot_taken nested exit
-        earlier_data stack action state reason progress run created updated
+        earlier_data stack=stack_info action state=action_state reason progress run created
+        updated
     """),
     Stack: Spelling("""
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
-        marked imported suspended protected deleted action state reason description parameters
-        secrets outputs tags actor timeout rollback created updated last_event
+        marked=to_replace imported suspended protected deleted action state=action_state
+        reason
+        description parameters secrets outputs tags actor timeout rollback created updated last_event
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal

@@ -8,29 +8,29 @@ from collections.abc import Iterator
 from typing import Literal
 
 from stoker.errors import StoreError
-from stoker.ledger.store import Pulse, Store
+from stoker.ledger.store import ChangeCounters, Store
 
 Topic = Literal["mail", "events"]
 
 
-class Bell:
+class Notifier:
     """For one waiter. A ring is remembered until it is waited for, so none is missed.
 
     Thousands may be waiting at once, so it holds no more than a future and a timer.
     """
 
-    __slots__ = ("_rung", "_waiter")
+    __slots__ = ("_notified", "_waiter")
 
     def __init__(self) -> None:
-        self._rung = False
+        self._notified = False
         self._waiter: asyncio.Future[None] | None = None
 
-    def ring(self) -> None:
-        self._rung = True
+    def notify(self) -> None:
+        self._notified = True
         self._wake()
 
     def clear(self) -> None:
-        self._rung = False
+        self._notified = False
 
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
@@ -38,11 +38,11 @@ class Bell:
 
     async def wait(self, seconds: float | None = None) -> bool:
         """Whether it rang in time."""
-        if self._rung:
+        if self._notified:
             await asyncio.sleep(0)
         else:
             loop = asyncio.get_running_loop()
-            timer = None if seconds is None else loop.call_later(seconds, Bell._wake, self)
+            timer = None if seconds is None else loop.call_later(seconds, Notifier._wake, self)
             self._waiter = loop.create_future()
             try:
                 await self._waiter
@@ -50,55 +50,55 @@ class Bell:
                 self._waiter = None
                 if timer:
                     timer.cancel()
-        rung, self._rung = self._rung, False
-        return rung
+        notified, self._notified = self._notified, False
+        return notified
 
 
 class Watch:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._bells: dict[str, dict[Bell, tuple[Topic, ...]]] = {}
-        self._wanted = Bell()
+        self._notifiers: dict[str, dict[Notifier, tuple[Topic, ...]]] = {}
+        self._wanted = Notifier()
 
     @contextlib.contextmanager
-    def bell(self, stack_id: str, *topics: Topic) -> Iterator[Bell]:
-        bell = Bell()
-        self._bells.setdefault(stack_id, {})[bell] = topics
-        self._wanted.ring()
+    def notifier(self, stack_id: str, *topics: Topic) -> Iterator[Notifier]:
+        notifier = Notifier()
+        self._notifiers.setdefault(stack_id, {})[notifier] = topics
+        self._wanted.notify()
         try:
-            yield bell
+            yield notifier
         finally:
-            del self._bells[stack_id][bell]
-            if not self._bells[stack_id]:
-                del self._bells[stack_id]
+            del self._notifiers[stack_id][notifier]
+            if not self._notifiers[stack_id]:
+                del self._notifiers[stack_id]
 
-    def ring(self, stack_id: str, topic: Topic) -> None:
+    def notify(self, stack_id: str, topic: Topic) -> None:
         """For what this engine wrote itself, which need not wait for the next look."""
-        for bell, topics in self._bells.get(stack_id, {}).items():
+        for notifier, topics in self._notifiers.get(stack_id, {}).items():
             if topic in topics:
-                bell.ring()
+                notifier.notify()
 
-    def ring_all(self) -> None:
-        for bells in self._bells.values():
-            for bell in bells:
-                bell.ring()
+    def notify_all(self) -> None:
+        for notifiers in self._notifiers.values():
+            for notifier in notifiers:
+                notifier.notify()
 
     async def run(self) -> None:
         """Look for what other engines write, until cancelled."""
-        seen: dict[str, Pulse] = {}
+        seen: dict[str, ChangeCounters] = {}
         while True:
-            while not self._bells:
+            while not self._notifiers:
                 await self._wanted.wait()
             await asyncio.sleep(self._store.poll_interval)
             try:
-                pulses = await self._store.pulse(self._bells) if self._bells else {}
+                current = await self._store.counters(self._notifiers) if self._notifiers else {}
             except StoreError:  # each waiter meets the error for itself
-                self.ring_all()
+                self.notify_all()
                 continue
-            for stack_id, pulse in pulses.items():
-                last = seen.get(stack_id, Pulse(-1, -1))
-                if pulse.mail != last.mail:
-                    self.ring(stack_id, "mail")
-                if pulse.events != last.events:
-                    self.ring(stack_id, "events")
-            seen = pulses
+            for stack_id, counters in current.items():
+                last = seen.get(stack_id, ChangeCounters(-1, -1))
+                if counters.mail != last.mail:
+                    self.notify(stack_id, "mail")
+                if counters.events != last.events:
+                    self.notify(stack_id, "events")
+            seen = current

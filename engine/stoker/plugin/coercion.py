@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Final
 
 from stoker.plugin.errors import Invalid
-from stoker.plugin.schema import Kind
+from stoker.plugin.schema import ValueKind
 from stoker.plugin.values import UNKNOWN, Json
 
 
-def coerce(kind: Kind, value: Json) -> Json:
+def coerce(kind: ValueKind, value: Json) -> Json:
     """Convert a value as a property of that kind would. Null and `UNKNOWN` pass as they are.
 
     The kinds are string, integer, number, boolean, list, map and any. Raises `Invalid`, whose
@@ -70,7 +70,7 @@ def _map(value: Json) -> Json:
     raise Invalid("must be a map")
 
 
-CONVERTERS: Final[Mapping[Kind, Callable[[Json], Json]]] = {
+CONVERTERS: Final[Mapping[ValueKind, Callable[[Json], Json]]] = {
     "string": _string,
     "integer": _integer,
     "number": _number,

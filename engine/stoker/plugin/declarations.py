@@ -11,10 +11,10 @@ from typing import Annotated, Any, Final, ForwardRef, Literal, get_args, get_ori
 
 from stoker.plugin.constraints import AllowedValues, Constraint, Custom
 from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
-from stoker.plugin.schema import Kind, Property, Schema, SchemaError, Shape
+from stoker.plugin.schema import Property, Schema, SchemaError, Shape, ValueKind
 from stoker.plugin.struct import Field, Struct, plain, written
 
-_KINDS: Final[Mapping[object, Kind]] = {
+_KINDS: Final[Mapping[object, ValueKind]] = {
     str: "string",
     int: "integer",
     float: "number",

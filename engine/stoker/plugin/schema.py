@@ -12,7 +12,7 @@ from stoker.plugin.values import Json
 if TYPE_CHECKING:
     from stoker.plugin.struct import Struct
 
-Kind: TypeAlias = Literal["string", "integer", "number", "boolean", "list", "map", "any"]
+ValueKind: TypeAlias = Literal["string", "integer", "number", "boolean", "list", "map", "any"]
 Path: TypeAlias = tuple[str | int, ...]
 
 
@@ -27,7 +27,7 @@ class SchemaError(TypeError):
 class Shape(NamedTuple):
     """What one value must be."""
 
-    kind: Kind
+    kind: ValueKind
     nullable: bool = False
     item: Shape | None = None
     """Of a list's items or a map's values, unless they may be anything."""

@@ -10,7 +10,7 @@ from stoker.plugin.coercion import CONVERTERS
 from stoker.plugin.constraints import AllowedValues, Constraint
 from stoker.plugin.errors import Invalid
 from stoker.plugin.rules import Normalize
-from stoker.plugin.schema import Kind, Path, Property, Schema, SchemaError, Shape
+from stoker.plugin.schema import Path, Property, Schema, SchemaError, Shape, ValueKind
 from stoker.plugin.struct import plain
 from stoker.plugin.values import UNKNOWN, Json, did_you_mean, is_known
 from stoker.properties.findings import Findings
@@ -19,7 +19,7 @@ from stoker.properties.translation import translator
 Check: TypeAlias = Callable[[Json, Path, Findings], Json]
 """Gives the value as handlers see it, or `UNKNOWN`. It never changes its argument."""
 
-_TYPES: Final[Mapping[Kind, type]] = {
+_TYPES: Final[Mapping[ValueKind, type]] = {
     "string": str,
     "integer": int,
     "number": int,

@@ -17,7 +17,7 @@ from stoker.converge.runtime.session import Clients, Setup, Turnstiles, open_ses
 from stoker.engine.engine import Engine
 from stoker.engine.run import Run
 from stoker.ledger.records import Row, Stack, new_id
-from stoker.ledger.state import Book
+from stoker.ledger.state import StackState
 from stoker.ledger.store import Writes
 from stoker.plugin import Json, Resource
 from stoker.plugin.struct import written
@@ -126,18 +126,22 @@ class Bench:
 
     # Behind the engine's back
 
-    async def book(self, stack: str) -> Book:
+    async def state(self, stack: str) -> StackState:
         found = await self.store.find(self._setup.namespace, stack)
         loaded = found and await self.store.load(found.id)
-        return Book(*loaded) if loaded else Book(Stack(id=new_id(), namespace="", name=stack))
+        return (
+            StackState(*loaded)
+            if loaded
+            else StackState(Stack(id=new_id(), namespace="", name=stack))
+        )
 
     async def rows(self, stack: str, path: str = "") -> list[Row]:
         """Those that stand for something, at a path and within it."""
-        book = await self.book(stack)
+        state = await self.state(stack)
         return [
             row
-            for row in book.within(book.stack.id)
-            if not row.blank and (not path or f"{book.path(row)}/".startswith(f"{path}/"))
+            for row in state.within(state.stack.id)
+            if not row.has_no_object and (not path or f"{state.path(row)}/".startswith(f"{path}/"))
         ]
 
     def class_of(self, row: Row) -> type[Resource]:
@@ -146,16 +150,16 @@ class Bench:
     @contextlib.asynccontextmanager
     async def aside(self, stack: str) -> AsyncIterator[Site]:
         """A place to call handlers from, where nothing reaches the ledger or meets a fault."""
-        book = await self.book(stack)
+        state = await self.state(stack)
         token = self.probe.aside.set(True)
         try:
             async with open_session(self._setup, stack) as session:
-                yield Site(book, self._setup, session)
+                yield Site(state, self._setup, session)
         finally:
             self.probe.aside.reset(token)
 
     async def rewrite(self, stack: str, row: Row) -> None:
-        record = (await self.book(stack)).stack
+        record = (await self.state(stack)).stack
         lease = await self.store.claim(record.id)
         assert lease
         try:

@@ -145,7 +145,7 @@ class ResourceHandle:
         await self.stack.delete()
 
     async def _reload(self) -> None:
-        (self._row,) = (await self._bench.book(self.stack.name)).at(SUBJECT)
+        (self._row,) = (await self._bench.state(self.stack.name)).at(SUBJECT)
 
     async def _changed(self, plan: Plan) -> Change:
         token = self._row.token

@@ -90,10 +90,10 @@ class Life:
             raise
         finally:
             self._listed |= await self.world.listed()
-            book = await self.bench.book(self.stack)
-            self._stack_id = book.stack.id if book.stack.namespace else self._stack_id
-            for row in book.rows.values():
-                self._note_secrets(row, book.path(row))
+            state = await self.bench.state(self.stack)
+            self._stack_id = state.stack.id if state.stack.namespace else self._stack_id
+            for row in state.rows.values():
+                self._note_secrets(row, state.path(row))
 
     def _note_secrets(self, row: Row, path: str) -> None:
         secrets = self.trial.secrets
@@ -117,8 +117,8 @@ class Life:
         return trace
 
     async def subject(self) -> Row:
-        book = await self.bench.book(self.stack)
-        row = book.current(book.stack.id, SUBJECT)
+        state = await self.bench.state(self.stack)
+        row = state.current(state.stack.id, SUBJECT)
         assert row
         return row
 

@@ -9,10 +9,10 @@ from stoker.api.inputs import Fields, check_names
 from stoker.api.software.shelf import Record
 from stoker.plugin import Invalid, Json
 from stoker.plugin.coercion import coerce
-from stoker.plugin.schema import Kind
+from stoker.plugin.schema import ValueKind
 
-_COMMON: Mapping[str, Kind] = {"name": "string", "description": "string", "type": "string"}
-_DEFAULTS: Mapping[str, Kind] = {
+_COMMON: Mapping[str, ValueKind] = {"name": "string", "description": "string", "type": "string"}
+_DEFAULTS: Mapping[str, ValueKind] = {
     "String": "string",
     "Number": "number",
     "Boolean": "boolean",
@@ -23,7 +23,11 @@ _DEFAULTS: Mapping[str, Kind] = {
 
 def inputs(body: Fields) -> list[Record]:
     found = []
-    keys: Mapping[str, Kind] = {"default": "any", "value": "any", "replace_on_change": "boolean"}
+    keys: Mapping[str, ValueKind] = {
+        "default": "any",
+        "value": "any",
+        "replace_on_change": "boolean",
+    }
     for given, port in _read(body, "inputs", keys):
         # An empty default fits every type, and with no type any default does.
         if given.get("type") and port.get("default", "") != "":
@@ -41,7 +45,9 @@ def outputs(body: Fields) -> list[Record]:
     return [{"error_output": False} | port for _, port in read]
 
 
-def _read(body: Fields, section: str, own: Mapping[str, Kind]) -> Iterator[tuple[Record, Record]]:
+def _read(
+    body: Fields, section: str, own: Mapping[str, ValueKind]
+) -> Iterator[tuple[Record, Record]]:
     """Each as it was given, and as it is converted."""
     kinds = {**_COMMON, **own}
     for given in body.get(section, list, []):
@@ -54,7 +60,7 @@ def _read(body: Fields, section: str, own: Mapping[str, Kind]) -> Iterator[tuple
         yield given, port
 
 
-def _converted(given: Record, key: str, kind: Kind) -> Json:
+def _converted(given: Record, key: str, kind: ValueKind) -> Json:
     try:
         return coerce(kind, given[key])
     except Invalid as error:

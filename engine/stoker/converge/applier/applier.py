@@ -23,7 +23,7 @@ from stoker.converge.walk.row_fields import policies, record
 from stoker.converge.walk.stacks import Level, MemberLevel
 from stoker.converge.walk.values import Branch, Subject
 from stoker.converge.walk.walker import Walk
-from stoker.ledger.records import Row, State, new_id
+from stoker.ledger.records import ActionState, Row, new_id
 from stoker.plugin import Action, Before, Child, Nested, Refused, ResourceError
 from stoker.plugin.struct import build
 from stoker.template import Report
@@ -70,34 +70,34 @@ class Applier(Walk):
         for number, (name, spec) in enumerate(level.specs.items(), 1):
             if not number % _LAID_OUT_PER_STEP:
                 await self.site.pace.step()
-            rows = self.book.named(stack_id, name)
+            rows = self.state.named(stack_id, name)
             if not rows and level.requires(name):  # the others begin at once
                 self._placeholder(level, name)
             for row in rows:
-                policy = row_fields.policy_of(self.book, row, spec.deletion_policy)
-                record(self.book, row, policies(level, name, policy))
+                policy = row_fields.policy_of(self.state, row, spec.deletion_policy)
+                record(self.state, row, policies(level, name, policy))
 
     def part_with_the_rest(self, level: Level) -> None:
-        members = self.book.members(level.place.stack_id)
+        members = self.state.members(level.place.stack_id)
         for name in [name for name in members if name not in level.specs]:
             for row in members[name]:
                 if not row.retired:
                     policy = level.dormant.get(name, row.deletion_policy)
-                    record(self.book, row, policies(level, name, policy))
-                    if not row.blank:
+                    record(self.state, row, policies(level, name, policy))
+                    if not row.has_no_object:
                         self.touch(level)
                 self.cleanup.condemn(row)
 
     def _row_of(self, node: Node) -> Row:
         level, name = node.level, node.name
-        return self.book.foremost(level.place.stack_id, name) or self._placeholder(level, name)
+        return self.state.visible_row(level.place.stack_id, name) or self._placeholder(level, name)
 
     def _placeholder(self, level: Level, name: str) -> Row:
         stack_id, spec = level.place.stack_id, level.specs[name]
         row = Row(
             id=new_id(), stack_id=stack_id, name=name, type=spec.type, created=self.site.now()
         )
-        return self.book.add(row)
+        return self.state.add(row)
 
     def touch(self, level: Level) -> None:
         """Something in a stack is about to change, so the stacks around it are in progress."""
@@ -107,7 +107,7 @@ class Applier(Walk):
             self.touch(level.parent)
             self._announced.add(entry)
             entry.pending, entry.started = entry.pending or Action.UPDATE, self.site.now()
-            self.site.mark(entry, entry.pending, State.IN_PROGRESS)
+            self.site.mark(entry, entry.pending, ActionState.IN_PROGRESS)
 
     # Resources
 
@@ -121,9 +121,11 @@ class Applier(Walk):
         return True
 
     def _note_revision(self, branch: Branch) -> None:
-        entry = self.book.entry(branch.identity.stack_id)
-        if entry and entry.stack["revision"] != self._revision:
-            record(self.book, entry, {"stack": {**entry.stack, "revision": self._revision}})
+        entry = self.state.entry(branch.identity.stack_id)
+        if entry and entry.stack_info["revision"] != self._revision:
+            record(
+                self.state, entry, {"stack_info": {**entry.stack_info, "revision": self._revision}}
+            )
             for member in branch.members.values():
                 if isinstance(member, Branch):
                     self._note_revision(member)
@@ -152,11 +154,13 @@ class Applier(Walk):
             del site.secrets[row]
         if subject is None:
             return None
-        if row.state != State.COMPLETE and row.action != Action.CHECK:  # an earlier run's word
-            site.mark(row, Action.UPDATE, State.COMPLETE)
+        if (
+            row.action_state != ActionState.COMPLETE and row.action != Action.CHECK
+        ):  # an earlier run's word
+            site.mark(row, Action.UPDATE, ActionState.COMPLETE)
         if row.hooks:
             await self._after(node, row, choice)
-        for other in self.book.named(row.stack_id, row.name):
+        for other in self.state.named(row.stack_id, row.name):
             if other is not row:
                 self.cleanup.condemn(other)
         return subject
@@ -208,28 +212,28 @@ class Applier(Walk):
             elif current:
                 self.guard.check(current, Op.REPLACE)
             self._make_current(node, row, current, seeded)
-        record(self.book, row, policies(node.level, node.name, node.spec.deletion_policy))
+        record(self.state, row, policies(node.level, node.name, node.spec.deletion_policy))
         return row
 
     def _make_current(self, node: Node, row: Row, current: Row | None, seeded: bool) -> None:
-        book = self.book
+        state = self.state
         if current:
             row.protected |= current.protected
-            is_placeholder = current.action == Action.INIT and current.blank
-            if is_placeholder and not (current.requires or row.retired or book.is_used(current)):
-                book.supplant(current, row)
+            is_placeholder = current.action == Action.INIT and current.has_no_object
+            if is_placeholder and not (current.requires or row.retired or state.is_used(current)):
+                state.replace_placeholder(current, row)
                 return
-            if current.blank or seeded:
-                book.forget(current)
+            if current.has_no_object or seeded:
+                state.forget(current)
             else:
                 self.cleanup.retire(current)
         if row.retired:
             row.retired = False
-            book.put(row)
+            state.put(row)
             self.touch(node.level)
             self.site.note(row, "restored")
         else:
-            book.add(row)
+            state.add(row)
 
     # Nested stacks
 
@@ -242,7 +246,7 @@ class Applier(Walk):
             entry.schema_version = kind.cls.traits.schema_version
         if entry.pending == Action.DELETE:  # whatever it has lost is made again
             entry.pending = Action.UPDATE
-        row_fields.repoint(self.book, entry, row_fields.edges_of(node), effect_free=True)
+        row_fields.repoint(self.state, entry, row_fields.edges_of(node), effect_free=True)
         resource = cast(Nested, build(kind.cls, wanted.values))
         site.converging.add(entry)
         try:
@@ -287,12 +291,12 @@ class Applier(Walk):
         ):
             entry.earlier_data = entry.data
         fields = {"properties": wanted.values, "metadata": wanted.metadata, "data": data}
-        fields["stack"] = {
-            **entry.stack,
+        fields["stack_info"] = {
+            **entry.stack_info,
             **row_fields.shown_stack(level),
             "revision": self._revision,
         }
-        record(self.book, entry, fields | row_fields.labels(node, wanted) | {"called": True})
+        record(self.state, entry, fields | row_fields.labels(node, wanted) | {"called": True})
 
     async def dry_run(self, level: Level) -> dict[str, bool]:
         planner = Planner(self.site, self.goal, Oracle(self.site, online=True), self.imports)
@@ -324,30 +328,30 @@ class Applier(Walk):
         site, cause = self.site, self.site.causes.get(entry)
         if cause is None:
             raise Halt
-        site.mark(entry, entry.pending or Action.UPDATE, State.FAILED, str(cause))
+        site.mark(entry, entry.pending or Action.UPDATE, ActionState.FAILED, str(cause))
 
     async def _leave(self, node: Node, resource: Nested, level: Level, entry: Row) -> Branch:
         outputs = await self.outputs(level, Report())
         members = {name: level.subjects[name] for name in level.specs}
         branch = Branch(resource, level.place.identity, members, outputs, entry.data)
-        shown = {**entry.stack, "outputs": row_fields.stored_outputs(outputs)}
-        record(self.book, entry, {"stack": shown})
+        shown = {**entry.stack_info, "outputs": row_fields.stored_outputs(outputs)}
+        record(self.state, entry, {"stack_info": shown})
         if (reference := row_fields.reference_of(entry, branch)) != entry.reference:
-            self.book.amend(entry, reference=reference)
+            self.state.amend(entry, reference=reference)
 
-        exit_row = self.book.rows.get(entry.exit)
+        exit_row = self.state.rows.get(entry.exit)
         if exit_row is None:
-            exit_row = self.book.add(
+            exit_row = self.state.add(
                 Row(id=new_id(), stack_id=entry.stack_id, name=entry.name, hidden=True)
             )
         row_fields.repoint(
-            self.book, exit_row, row_fields.exit_edges(entry, branch), effect_free=True
+            self.state, exit_row, row_fields.exit_edges(entry, branch), effect_free=True
         )
-        record(self.book, entry, {"exit": exit_row.id})
+        record(self.state, entry, {"exit": exit_row.id})
         branch.anchor = exit_row.id
         if entry.pending:
             action, entry.pending = entry.pending, ""
-            self.site.mark(entry, action, State.COMPLETE)
+            self.site.mark(entry, action, ActionState.COMPLETE)
         return branch
 
 

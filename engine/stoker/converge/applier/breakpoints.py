@@ -17,11 +17,11 @@ def lasting(waiting: Mapping[str, str]) -> dict[str, str]:
 
 
 async def hold(site: Site, row: Row, hook: str) -> None:
-    stack, path = site.stack, site.book.path(row)
+    stack, path = site.stack, site.state.path(row)
     if f"{hook}:{path}" in stack.cleared:
         return
     stack.waiting = {**stack.waiting, path: hook}
-    site.book.put_stack()
+    site.state.put_stack()
     site.note(row, f"waiting at {hook}; go on with `stoker clear-hook {stack.name} {path}`")
     with site.sleeper([f"hook:{path}"]) as sleeper:
         while stack.waiting.get(path) == hook:
@@ -37,7 +37,7 @@ def clear(site: Site, path: str, hook: str | None) -> None:
     waiting = dict(stack.waiting)
     hook = waiting.pop(path)
     stack.waiting, stack.cleared = waiting, [*stack.cleared, f"{hook}:{path}"]
-    site.book.put_stack()
-    for row in site.book.at(path)[:1]:
+    site.state.put_stack()
+    for row in site.state.at(path)[:1]:
         site.note(row, f"{hook} was cleared")
     site.wake(f"hook:{path}")

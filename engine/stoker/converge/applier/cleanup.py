@@ -14,8 +14,8 @@ from stoker.converge.runtime.context import Site
 from stoker.converge.runtime.scheduler import Crew, Halt
 from stoker.converge.walk.guard import Guard, keeps_object, other_owner
 from stoker.ledger import stored
-from stoker.ledger.records import Revision, Row, Stack, State
-from stoker.ledger.store import Offspring
+from stoker.ledger.records import ActionState, Revision, Row, Stack
+from stoker.ledger.store import DetachedStack
 from stoker.plugin import Action, Json, Refused
 
 
@@ -35,7 +35,7 @@ class Cleanup:
         postponed: bool,
     ) -> None:
         """`postponed`: delete nothing until `begin`, so that a rollback finds the originals."""
-        self._site, self._book, self._guard, self._revision = site, site.book, guard, revision
+        self._site, self._state, self._guard, self._revision = site, site.state, guard, revision
         self._crew = Crew(tasks, site.pace)
         self._postponed: dict[Row, None] | None = {} if postponed else None
         self._condemned: set[Row] = set()
@@ -43,22 +43,22 @@ class Cleanup:
         """The entries whose delete has been announced."""
         self._sentenced: list[Row] = []
         self.has_deleted = False
-        self._book.on_unused = self._consider
-        for row in self._book.rows.values():
+        self._state.on_unused = self._consider
+        for row in self._state.rows.values():
             if row.hidden:
                 self._consider(row)
 
     def retire(self, row: Row) -> None:
         if not row.retired:
             row.retired = True
-            self._book.put(row)
+            self._state.put(row)
         if row.hidden:
             self._consider(row)
 
     def retire_exit(self, entry: Row) -> None:
-        if exit_row := self._book.rows.get(entry.exit):
+        if exit_row := self._state.rows.get(entry.exit):
             entry.exit = ""
-            self._book.put(entry)
+            self._state.put(entry)
             self.retire(exit_row)
 
     def condemn(self, row: Row) -> None:
@@ -78,7 +78,7 @@ class Cleanup:
         """Clean up after a batch of a rollout, whose point is not to have everything twice."""
         self.retire_exit(entry)
         if self._postponed:
-            for row in [row for row in self._postponed if entry in self._book.ancestors(row)]:
+            for row in [row for row in self._postponed if entry in self._state.ancestors(row)]:
                 del self._postponed[row]
                 self._condemn(row)
         await self._crew.idle()
@@ -92,7 +92,7 @@ class Cleanup:
         await self._crew.idle()
 
     def _exists(self, row: Row) -> bool:
-        return self._book.rows.get(row.id) is row
+        return self._state.rows.get(row.id) is row
 
     def _condemn(self, row: Row) -> None:
         if row in self._condemned or not self._exists(row):
@@ -104,18 +104,18 @@ class Cleanup:
         self._condemned.add(row)
         if row.nested:
             self.retire_exit(row)
-            for rows in self._book.members(row.physical_id).values():
+            for rows in self._state.members(row.physical_id).values():
                 for member in rows:
                     self._condemn(member)
         self._consider(row)
 
     def _stays(self, row: Row) -> bool:
         site = self._site
-        stays = keeps_object(self._book, row, row.deletion_policy, site.stack.action)
-        return stays or bool(other_owner(self._book, row, site.setup.catalog))
+        stays = keeps_object(self._state, row, row.deletion_policy, site.stack.action)
+        return stays or bool(other_owner(self._state, row, site.setup.catalog))
 
     def _consider(self, row: Row) -> None:
-        if self._book.is_used(row):
+        if self._state.is_used(row):
             return
         if row.hidden and row.retired:
             self._crew.submit(partial(self._drop_shadow, row))
@@ -125,7 +125,7 @@ class Cleanup:
 
     async def _drop_shadow(self, row: Row) -> None:
         if self._exists(row):
-            self._book.drop(row)
+            self._state.drop(row)
 
     async def _attempt(self, work: Callable[[Row], Awaitable[None]], row: Row) -> None:
         site = self._site
@@ -140,40 +140,42 @@ class Cleanup:
             pass
         except Exception as error:
             site.fail(row, Action.DELETE, error)
-            for entry in self._book.ancestors(row):
-                if entry in self._leaving and entry.state != State.FAILED:
-                    site.mark(entry, Action.DELETE, State.FAILED, f"{self._book.path(row)} failed")
+            for entry in self._state.ancestors(row):
+                if entry in self._leaving and entry.action_state != ActionState.FAILED:
+                    site.mark(
+                        entry, Action.DELETE, ActionState.FAILED, f"{self._state.path(row)} failed"
+                    )
 
     async def _dispose(self, row: Row) -> None:
         """Delete a row's object, if it has one of its own, and drop the row."""
         site = self._site
         if row.doubt:
             await actions.recover(site, row)
-        if row.action != Action.INIT or not row.blank:
+        if row.action != Action.INIT or not row.has_no_object:
             stays = self._stays(row)
             self._guard.check(row, Op.DELETE, destroys=not stays)
             await self._announce(row)
             reason = "it is retained" if stays else ""
-            if row.nested or stays or row.blank:
+            if row.nested or stays or row.has_no_object:
                 pass
             elif twin := self._twin(row):
-                reason = f"its object lives on as {self._book.path(twin)}"
+                reason = f"its object lives on as {self._state.path(twin)}"
             else:
                 row.retired = True
                 await actions.delete(site, row)
                 self.has_deleted |= not site.class_of(row).traits.effect_free
-            site.mark(row, Action.DELETE, State.COMPLETE, reason)
+            site.mark(row, Action.DELETE, ActionState.COMPLETE, reason)
             if "post-delete" in row.hooks:
                 await breakpoints.hold(site, row, "post-delete")
-        self._book.forget(row)
+        self._state.forget(row)
 
     async def _announce(self, row: Row) -> None:
         """Begin the delete of each nested stack that goes with this row, outermost first."""
         site = self._site
-        if not (row.nested or row.hooks) and self._book.entry(row.stack_id) in self._leaving:
+        if not (row.nested or row.hooks) and self._state.entry(row.stack_id) in self._leaving:
             return
         going: list[Row] = []
-        for entry in self._book.ancestors(row):
+        for entry in self._state.ancestors(row):
             if entry not in self._condemned:
                 break
             going.insert(0, entry)
@@ -185,30 +187,30 @@ class Cleanup:
             if each.nested and each not in self._leaving:
                 self._leaving.add(each)
                 each.pending, each.retired = Action.DELETE, True
-                site.mark(each, Action.DELETE, State.IN_PROGRESS)
+                site.mark(each, Action.DELETE, ActionState.IN_PROGRESS)
 
     def _twin(self, row: Row) -> Row | None:
         """Another row for the same object. Only the last of them to go deletes it."""
         identity = self._site.setup.catalog.identity
-        for other in self._book.known_as(row.physical_id):
+        for other in self._state.known_as(row.physical_id):
             if other is row:
                 continue
             alike = (other.physical_id, other.scope) == (row.physical_id, row.scope)
             is_kin = identity(other.plugin) == identity(row.plugin)
-            is_let_go = other.external and self._book.is_leaving(other)
+            is_let_go = other.external and self._state.is_leaving(other)
             if alike and is_kin and not (other.vanished or is_let_go):
                 return other
         return None
 
     async def make_way(self, row: Row, keys: Iterable[str]) -> None:
         """Have each object that is on its way out let go of what this row is about to hold."""
-        book = self._book
-        holders = {each: None for key in keys for each in book.holding(key) if each is not row}
-        if not all(map(book.is_leaving, holders)):
+        state = self._state
+        holders = {each: None for key in keys for each in state.holding(key) if each is not row}
+        if not all(map(state.is_leaving, holders)):
             await self._site.flush()  # meanwhile, the walk may get as far as retiring them
         for holder in holders:
             async with self._site.setup.turnstiles.enter(holder):
-                if self._exists(holder) and holder.holds and book.is_leaving(holder):
+                if self._exists(holder) and holder.holds and state.is_leaving(holder):
                     await self._release(holder, row)
 
     async def _release(self, holder: Row, successor: Row) -> None:
@@ -216,7 +218,7 @@ class Cleanup:
         try:
             if holder.doubt:
                 await actions.recover(site, holder)
-            if holder.blank or holder.external:
+            if holder.has_no_object or holder.external:
                 return
             self._guard.check(holder, Op.DELETE)
             if actions.can_release(site, holder):
@@ -230,18 +232,18 @@ class Cleanup:
         except Exception as error:
             site.fail(holder, Action.DELETE, error)
             raise Refused(
-                f"the earlier {self._book.path(holder)} is in its way; remove what uses it first"
+                f"the earlier {self._state.path(holder)} is in its way; remove what uses it first"
             ) from error
 
     async def _set_free(self, entry: Row) -> None:
         """Make a retained nested stack a root stack, with the same ID."""
-        site, book, shown = self._site, self._book, entry.stack
+        site, state, shown = self._site, self._state, entry.stack_info
         self._guard.check(entry, Op.DELETE, destroys=False)
         revision = await self._own_revision(entry)
         stacks = {entry.physical_id} | {
-            r.physical_id for r in book.within(entry.physical_id) if r.nested
+            r.physical_id for r in state.within(entry.physical_id) if r.nested
         }
-        rows = [row for row in book.rows.values() if row.stack_id in stacks]
+        rows = [row for row in state.rows.values() if row.stack_id in stacks]
         own = {row.id for row in rows}
         goal = stored.revision_id(revision) if revision else ""
         settled = not entry.pending
@@ -253,7 +255,7 @@ class Cleanup:
             good=goal if settled else "",
             reached=settled and bool(goal),
             action=entry.action if settled else entry.pending,
-            state=State.COMPLETE if settled else State.FAILED,
+            action_state=ActionState.COMPLETE if settled else ActionState.FAILED,
             reason=f"retained from {site.stack.name}",
             description=shown.get("description", ""),
             parameters=shown.get("parameters", {}),
@@ -264,18 +266,18 @@ class Cleanup:
             updated=site.now(),
         )
         copies = [row.copy(requires=[each for each in row.requires if each in own]) for row in rows]
-        book.put_offspring(Offspring(stack, copies, revision))
+        state.put_detached(DetachedStack(stack, copies, revision))
         site.mark(
-            entry, Action.DELETE, State.COMPLETE, f"it is retained, as the stack {stack.name}"
+            entry, Action.DELETE, ActionState.COMPLETE, f"it is retained, as the stack {stack.name}"
         )
         self.retire_exit(entry)
         for row in (*rows, entry):
             self._condemned.discard(row)
-            book.forget(row)
+            state.forget(row)
 
     async def _own_revision(self, entry: Row) -> Revision | None:
         """What would describe a nested template by itself. A group has no such thing."""
-        shown = entry.stack
+        shown = entry.stack_info
         whole = await self._revision(shown["revision"]) if "given" in shown else None
         if whole is None:
             return None

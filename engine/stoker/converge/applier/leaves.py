@@ -14,7 +14,7 @@ from stoker.converge.walk import row_fields
 from stoker.converge.walk.decide import Decision, Wanted
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.values import Leaf
-from stoker.ledger.records import Row, State
+from stoker.ledger.records import ActionState, Row
 from stoker.plugin import Action, Refused
 from stoker.plugin.struct import build
 
@@ -22,25 +22,25 @@ from stoker.plugin.struct import build
 async def converge_leaf(
     site: Site, cleanup: Cleanup, node: Node, wanted: Wanted, decision: Decision, row: Row
 ) -> Leaf:
-    book, cls, edges = site.book, wanted.kind.cls, row_fields.edges_of(node)
+    state, cls, edges = site.state, wanted.kind.cls, row_fields.edges_of(node)
     if row.action == Action.INIT and not row.pending:
-        site.mark(row, Action.CHECK if row.external else Action.ADOPT, State.COMPLETE)
+        site.mark(row, Action.CHECK if row.external else Action.ADOPT, ActionState.COMPLETE)
     if row.suspended:
         await resume_row(site, row)
     if wanted.external_id is not None:
         if not row.external or row.pending:
             row.external, row.pending, row.attempted, row.unsure = True, "", None, {}
-            site.mark(row, Action.UPDATE, State.COMPLETE, "it is now external")
-        row_fields.record(book, row, {"properties": wanted.values, "metadata": wanted.metadata})
+            site.mark(row, Action.UPDATE, ActionState.COMPLETE, "it is now external")
+        row_fields.record(state, row, {"properties": wanted.values, "metadata": wanted.metadata})
     elif decision.op is not Op.KEEP:
         _prepare(site, wanted, row, edges)
         await _act(site, cleanup, wanted, decision, row)
-    row_fields.repoint(book, row, edges, cls.traits.effect_free)
+    row_fields.repoint(state, row, edges, cls.traits.effect_free)
     inputs, fresh = (wanted.values, wanted.secret), decision.op is not Op.KEEP
     leaf = Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh)
     leaf.anchor = row.id
     row_fields.record(
-        book, row, row_fields.labels(node, wanted) | {"secret_attributes": leaf.secret}
+        state, row, row_fields.labels(node, wanted) | {"secret_attributes": leaf.secret}
     )
     return leaf
 
@@ -49,7 +49,7 @@ def _prepare(site: Site, wanted: Wanted, row: Row, edges: Sequence[str]) -> None
     """Until the action ends, the object may have what it had or what it is to have."""
     effect_free = wanted.kind.cls.traits.effect_free
     row_fields.repoint(
-        site.book, row, edges if effect_free else [*row.requires, *edges], effect_free
+        site.state, row, edges if effect_free else [*row.requires, *edges], effect_free
     )
     if wanted.secret or wanted.secret_metadata:
         row.secret = sorted({*row.secret, *wanted.secret})
@@ -65,22 +65,22 @@ async def _act(site: Site, cleanup: Cleanup, wanted: Wanted, decision: Decision,
     )
     if creating:
         row.metadata = wanted.metadata
-        site.mark(row, Action.CREATE, State.IN_PROGRESS, decision.reason)
+        site.mark(row, Action.CREATE, ActionState.IN_PROGRESS, decision.reason)
     elif row.lent and row.holds:  # what a release has set going must end before it is undone
         with contextlib.suppress(Refused):
             await actions.release(site, row)
     if holds:
         await cleanup.make_way(row, holds)
-        site.book.amend(row, holds=sorted({*row.holds, *holds}))
+        site.state.amend(row, holds=sorted({*row.holds, *holds}))
     if creating:
         try:
             await actions.create(site, row)
         except Refused as error:
-            rivals = [each for key in holds for each in site.book.holding(key) if each is not row]
+            rivals = [each for key in holds for each in site.state.holding(key) if each is not row]
             if not rivals:
                 raise
             advice = "use --move, or remove it in an apply of its own"
-            rival = site.book.path(rivals[0])
+            rival = site.state.path(rivals[0])
             raise Refused(f"{rival} holds what it needs; {advice} ({error})") from error
     elif decision.op is Op.UPDATE or decision.changed:
         if row.lent:
@@ -88,4 +88,4 @@ async def _act(site: Site, cleanup: Cleanup, wanted: Wanted, decision: Decision,
         row.metadata = wanted.metadata
         await actions.update(site, row, wanted.values, decision.changed, decision.reason)
     if list(row.holds) != holds:
-        site.book.amend(row, holds=holds)
+        site.state.amend(row, holds=holds)

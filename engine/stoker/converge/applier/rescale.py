@@ -37,7 +37,7 @@ class Rescaler(Applier):
         if self._is_free(node.level):
             return await super().act(node, wanted, choice)
         decision, current = choice.decision, choice.current
-        if current is None or current.blank:
+        if current is None or current.has_no_object:
             return None
         if current.nested and decision.op is Op.UPDATE and node.marked and decision.changed:
             self.focus = {*self.focus, current.physical_id}  # it is given what the signal changed
@@ -58,8 +58,8 @@ class Rescaler(Applier):
         earlier = self.site.stack.rescale
         refused = isinstance(error, Invalid) and self._row_of(node).physical_id in earlier
         if refused or isinstance(error, TooMany):
-            for entry in filter(None, map(self.book.entry, earlier)):
-                self.book.amend(entry, data=earlier[entry.physical_id])
+            for entry in filter(None, map(self.state.entry, earlier)):
+                self.state.amend(entry, data=earlier[entry.physical_id])
 
     def _as_it_is(self, wanted: Wanted, row: Row) -> Subject | None:
         """It keeps its edges, so a member that it still uses outlasts the scaling."""
@@ -71,8 +71,8 @@ class Rescaler(Applier):
         return leaf
 
     def _holds_focus(self, entry: Row) -> bool:
-        targets = filter(None, map(self.book.entry, self.focus))
-        return any(entry in self.book.ancestors(target) for target in targets)
+        targets = filter(None, map(self.state.entry, self.focus))
+        return any(entry in self.state.ancestors(target) for target in targets)
 
     def part_with_the_rest(self, level: Level) -> None:
         if self._is_free(level):

@@ -12,9 +12,9 @@ from stoker.converge.control.owner import Charge, Owner
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.errors import Interrupted, Missing, StokerError, StoreError
 from stoker.ledger.records import Request, Revision, Stack
-from stoker.ledger.state import Book
+from stoker.ledger.state import StackState
 from stoker.ledger.store import Deposed, Lease, Retention, Store, Writes
-from stoker.ledger.watch import Bell, Watch
+from stoker.ledger.watch import Notifier, Watch
 
 _log = logging.getLogger("stoker")
 
@@ -39,7 +39,7 @@ class Desk:
         self._errors: dict[str, StokerError] = {}
         """Why requests were left unfinished, for those who wait for them."""
         self._busy = 0
-        self._idle = Bell()
+        self._idle = Notifier()
         tasks.start_soon(self.watch.run)
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -50,7 +50,7 @@ class Desk:
                 await work()
             finally:
                 self._busy -= 1
-                self._idle.ring()
+                self._idle.notify()
 
         self._busy += 1
         self._tasks.start_soon(counted)
@@ -100,7 +100,7 @@ class Desk:
             self._attended[stack_id] = set()
             self.spawn(lambda: self._attend(stack_id))
         self._attended[stack_id].add(request.id)
-        self.watch.ring(stack_id, "mail")
+        self.watch.notify(stack_id, "mail")
 
     def dismiss(self, request: Request) -> None:
         """Leave a request to other engines."""
@@ -125,29 +125,29 @@ class Desk:
             raise Missing(f"there is no run {request_id}")
         return request
 
-    async def load(self, stack_id: str) -> Book | None:
+    async def load(self, stack_id: str) -> StackState | None:
         if (loaded := await self.store.load(stack_id)) is None:
             return None
-        return await off_loop(len(loaded.rows) > MANY_ROWS, lambda: Book(*loaded))
+        return await off_loop(len(loaded.rows) > MANY_ROWS, lambda: StackState(*loaded))
 
     async def close(self, seconds: float) -> None:
         """Drain. What is still going on after that long is cancelled, which counts as a crash."""
         self.closing = True
         for owner in self._owners.values():
             owner.leave()
-        self.watch.ring_all()
+        self.watch.notify_all()
         try:
             with anyio.move_on_after(seconds):
                 while self._busy:
                     await self._idle.wait()
         finally:
             self.closed = True
-            self.watch.ring_all()
+            self.watch.notify_all()
 
     async def _attend(self, stack_id: str) -> None:
         requests = self._attended[stack_id]
         try:
-            with self.watch.bell(stack_id, "mail") as bell:
+            with self.watch.notifier(stack_id, "mail") as notifier:
                 news = True
                 while requests and not self.closing:
                     charge = self._charges[next(iter(requests))]
@@ -160,16 +160,16 @@ class Desk:
                         self._errors.update(dict.fromkeys(stopped, Interrupted(_STOPPED)))
                         self._finish(stack_id, known - {each.id for each in still_open} | stopped)
                         if stopped:
-                            self.watch.ring(stack_id, "mail")
+                            self.watch.notify(stack_id, "mail")
                     if requests:
-                        news = await bell.wait(self.store.poll_interval)
+                        news = await notifier.wait(self.store.poll_interval)
         except Exception as error:  # it must not reach the host's task
             failure = _as_stoker_error(error)
             self._errors.update(dict.fromkeys(requests, failure))
         finally:
             self._finish(stack_id, set(requests))
             del self._attended[stack_id]
-            self.watch.ring(stack_id, "mail")
+            self.watch.notify(stack_id, "mail")
 
     def _finish(self, stack_id: str, request_ids: set[str]) -> None:
         for each in request_ids & self._attended[stack_id]:
@@ -181,28 +181,28 @@ class Desk:
 
         def on_commit(writes: Writes) -> None:
             if writes.events:
-                self.watch.ring(stack_id, "events")
+                self.watch.notify(stack_id, "events")
             if writes.requests:
-                self.watch.ring(stack_id, "mail")
+                self.watch.notify(stack_id, "mail")
 
         try:
-            book = await self._planned_book(charge) or await self.load(stack_id)
-            if book is None or self.closing:
+            state = await self._planned_state(charge) or await self.load(stack_id)
+            if state is None or self.closing:
                 return
-            with self.watch.bell(stack_id, "mail") as bell:
+            with self.watch.notifier(stack_id, "mail") as notifier:
                 self._owners[stack_id] = owner = Owner(
                     self.store,
                     lease,
-                    book,
+                    state,
                     charge.setup,
                     self._charges,
-                    bell,
+                    notifier,
                     on_commit,
                     self._retention,
                 )
                 async with anyio.create_task_group() as tasks:
                     if self.store.sweep_interval is not None:
-                        tasks.start_soon(self._mind, lease, book, self.store.sweep_interval)
+                        tasks.start_soon(self._mind, lease, state, self.store.sweep_interval)
                     await owner.serve()
                     tasks.cancel_scope.cancel()
         except* Deposed:
@@ -212,23 +212,23 @@ class Desk:
             with anyio.CancelScope(shield=True):
                 await self.store.release(lease)
 
-    async def _planned_book(self, charge: Charge) -> Book | None:
+    async def _planned_state(self, charge: Charge) -> StackState | None:
         """The one that the plan read, if nothing has happened since but the request's posting.
 
         Rows change only for an open request, and `mail` counts each that is posted or changes.
         """
-        book = charge.steady.hand_over() if charge.steady else None
-        if book is None or book.pulse is None or not book.is_untouched:
+        state = charge.steady.hand_over() if charge.steady else None
+        if state is None or state.counters is None or not state.is_untouched:
             return None
-        expected = {book.stack.id: book.pulse._replace(mail=book.pulse.mail + 1)}
-        return book if await self.store.pulse(expected) == expected else None
+        expected = {state.stack.id: state.counters._replace(mail=state.counters.mail + 1)}
+        return state if await self.store.counters(expected) == expected else None
 
-    async def _mind(self, lease: Lease, book: Book, interval: float) -> None:
+    async def _mind(self, lease: Lease, state: StackState, interval: float) -> None:
         """An owner that is only waiting writes nothing, and so would never learn of a takeover."""
         while True:
             await anyio.sleep(interval)
             if not self.store.is_fresh(lease):
-                book.put_stack()
+                state.put_stack()
 
 
 def _as_stoker_error(error: BaseException) -> StokerError:

@@ -24,7 +24,7 @@ from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.row_fields import shown_parameters, stored_outputs
 from stoker.converge.walk.stacks import Level, identity_of
 from stoker.errors import Failure, InvalidInput, Rejected, StoreError
-from stoker.ledger.records import Phase, Request, Revision, State
+from stoker.ledger.records import ActionState, Phase, Request, Revision
 from stoker.ledger.store import Store
 from stoker.plugin import Action, Json
 from stoker.template import Report
@@ -74,7 +74,7 @@ class Course:
     async def _pursue(self, request: Request) -> None:
         site, stack, options = self.site, self.stack, request.options
         edits = Edits(**options.get("edits", {}))
-        guard = Guard(site.book, request.id, options.get("allowed"))
+        guard = Guard(site.state, request.id, options.get("allowed"))
         undoing = stack.action == Action.ROLLBACK and request.verb != "rollback"
         if undoing:
             edits, guard = Edits(undo=True), guard.unplanned()
@@ -85,7 +85,7 @@ class Course:
             request.prepared = True
             if edits.adopt:  # it is in the rows now, and need not be written with each change
                 request.options = {**options, "edits": {}}
-            site.book.put_request(request)
+            site.state.put_request(request)
         site.stop_on_failure = postponed = (
             bool(options.get("rollback")) and stack.action != Action.ROLLBACK
         )
@@ -104,7 +104,7 @@ class Course:
     async def rescale(self, signals: Sequence[Request]) -> None:
         """Converge what signals have changed. The stack's status stays as it is."""
         site, stack = self.site, self.stack
-        guard, focus = Guard(site.book, site.run, None), stack.rescale
+        guard, focus = Guard(site.state, site.run, None), stack.rescale
 
         def walk(goal: Goal, cleanup: Cleanup) -> Applier:
             rescaler = Rescaler(site, goal, {}, guard, cleanup)
@@ -120,7 +120,7 @@ class Course:
         stack.signals = [each for each in stack.signals if each not in done]
         if not stack.signals:
             stack.rescale = {}
-        site.book.put_stack()
+        site.state.put_stack()
         for each in signals:
             each.failures = site.failures
             close(site, each, Phase.FAILED if site.failures else Phase.SUCCEEDED, self._reason())
@@ -185,10 +185,10 @@ class Course:
                 raise
             if reached and not quiet and not site.pace.stopping:
                 stack.reached, stack.good, stack.fallback = True, stack.goal, ""
-                forget_the_way_back(site.book)
+                forget_the_way_back(site.state)
                 if stack.action != Action.ROLLBACK:
                     stack.imported = ()
-                site.book.put_stack()
+                site.state.put_stack()
                 site.stop_on_failure = False
                 cleanup.begin()
             await cleanup.finish()
@@ -198,7 +198,7 @@ class Course:
             raise Rejected("some resources could be neither converged nor deleted")
 
     async def _empty(self, cleanup: Cleanup) -> bool:
-        for rows in list(self.site.book.members(self.stack.id).values()):
+        for rows in list(self.site.state.members(self.stack.id).values()):
             for row in rows:
                 cleanup.condemn(row)
         self.stack.outputs = {}
@@ -221,7 +221,7 @@ class Course:
             *root.secrets,
             *(each for each in stack.secrets if each not in root.secrets),
         ][:100]
-        self.site.book.put_stack()
+        self.site.state.put_stack()
 
         self._root = root
         reached = await applier.converge(root)
@@ -232,7 +232,7 @@ class Course:
                     k: v for k, v in stack.outputs.items() if outputs.get(k, {}).get("error")
                 }
             stack.outputs = outputs
-            self.site.book.put_stack()
+            self.site.state.put_stack()
         return reached
 
     async def _read_outputs_again(self, applier: Applier) -> None:
@@ -243,16 +243,16 @@ class Course:
         outcomes = await applier.outputs(self._root, Report())
         readable = {name: each for name, each in outcomes.items() if not each.error}
         self.stack.outputs = {**self.stack.outputs, **stored_outputs(readable)}
-        self.site.book.put_stack()
+        self.site.state.put_stack()
 
     def _turn_back(self, request: Request) -> None:
         site, stack = self.site, self.stack
         self._end_actions()
         request.failures, request.reason, request.prepared = site.failures, self._reason(), False
-        site.book.put_request(request)
-        site.mark_stack(stack.action, State.FAILED, request.reason)
+        site.state.put_request(request)
+        site.mark_stack(stack.action, ActionState.FAILED, request.reason)
         stack.goal, stack.waiting, stack.cleared = stack.good or stack.fallback, {}, ()
-        site.mark_stack(Action.ROLLBACK, State.IN_PROGRESS)
+        site.mark_stack(Action.ROLLBACK, ActionState.IN_PROGRESS)
         site.causes, site.failures, site.pace.stopping, self._timed_out = {}, [], False, False
 
     def _reason(self) -> str:
@@ -264,12 +264,12 @@ class Course:
     def _end_actions(self) -> None:
         """Nothing is in progress any more. What merely stopped is taken up by the next run."""
         site = self.site
-        for row in list(site.book.rows.values()):
-            if row.state == State.IN_PROGRESS:
+        for row in list(site.state.rows.values()):
+            if row.action_state == ActionState.IN_PROGRESS:
                 # An object that outlasted the whole stack's time is unlikely to complete.
                 row.failed |= self._timed_out and bool(row.pending) and not row.nested
                 reason = "the stack timed out" if self._timed_out else "it was stopped"
-                site.mark(row, row.action, State.FAILED, reason)
+                site.mark(row, row.action, ActionState.FAILED, reason)
 
     def _conclude(self, request: Request, succeeded: bool) -> None:
         site, stack = self.site, self.stack
@@ -283,7 +283,9 @@ class Course:
         if complete and stack.action == Action.DELETE:
             stack.deleted, stack.secrets, stack.parameters = True, (), {}
         reason = self._reason() or request.reason
-        site.mark_stack(stack.action, State.COMPLETE if complete else State.FAILED, reason)
+        site.mark_stack(
+            stack.action, ActionState.COMPLETE if complete else ActionState.FAILED, reason
+        )
         request.failures = [*request.failures, *site.failures]
         close(site, request, Phase.SUCCEEDED if succeeded else Phase.FAILED, reason)
 
@@ -291,4 +293,4 @@ class Course:
 def close(site: Site, request: Request, phase: Phase, reason: str = "") -> None:
     request.phase, request.reason, request.ended = phase, reason, site.now()
     request.status, request.last_event = site.stack.status, site.stack.last_event
-    site.book.put_request(request)
+    site.state.put_request(request)

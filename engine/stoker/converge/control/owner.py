@@ -18,11 +18,11 @@ from stoker.converge.runtime.session import RunSession, Setup, open_session
 from stoker.converge.walk.goal import Goal
 from stoker.errors import Failure, Rejected, StoreError
 from stoker.ledger import stored
-from stoker.ledger.commits import Journal
-from stoker.ledger.records import Phase, Request, State
-from stoker.ledger.state import Book
+from stoker.ledger.commits import GroupCommitter
+from stoker.ledger.records import ActionState, Phase, Request
+from stoker.ledger.state import StackState
 from stoker.ledger.store import Lease, Retention, Store, Writes
-from stoker.ledger.watch import Bell
+from stoker.ledger.watch import Notifier
 
 _log = logging.getLogger("stoker")
 
@@ -47,29 +47,34 @@ class Owner:
         self,
         store: Store,
         lease: Lease,
-        book: Book,
+        state: StackState,
         setup: Setup,
         charges: Mapping[str, Charge],
-        bell: Bell,
+        notifier: Notifier,
         on_commit: Callable[[Writes], None],
         retention: Retention,
     ) -> None:
-        self._store, self._lease, self._book, self._stack = store, lease, book, book.stack
-        self._setup, self._charges, self._bell, self._retention = setup, charges, bell, retention
-        self._journal = Journal(store, lease, book, on_commit)
+        self._store, self._lease, self._state, self._stack = store, lease, state, state.stack
+        self._setup, self._charges, self._notifier, self._retention = (
+            setup,
+            charges,
+            notifier,
+            retention,
+        )
+        self._committer = GroupCommitter(store, lease, state, on_commit)
         self._requests: dict[str, Request] = {}
         """The open ones, as they are here; the store may be a commit behind."""
         self._working = False
         self._course: Course | None = None
         self._leaving = False
         self._last_number = 0
-        self._first_event = book.stack.last_event
+        self._first_event = state.stack.last_event
 
     def leave(self) -> None:
         """The engine is closing: take up nothing more, and drain."""
         self._leaving = True
         self._halt()
-        self._bell.ring()
+        self._notifier.notify()
 
     def _halt(self) -> None:
         if self._course:
@@ -78,16 +83,16 @@ class Owner:
     async def serve(self) -> None:
         """Returns when there is nothing left for this engine to do."""
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._journal.run)
+            tasks.start_soon(self._committer.run)
             while True:
                 if not self._leaving:
                     await self._read_inbox()
                 if not self._working and not self._start_work(tasks):
                     break
-                self._journal.hurry()
-                await self._bell.wait()
-            await self._journal.flush()
-            self._journal.close()
+                self._committer.hurry()
+                await self._notifier.wait()
+            await self._committer.flush()
+            self._committer.close()
         await self._prune()
 
     def _site(
@@ -95,13 +100,13 @@ class Owner:
     ) -> Site:
         setup = setup or self._setup
         session = session or RunSession(setup, ())
-        return Site(self._book, setup, session, run, self._journal.flush, self._store)
+        return Site(self._state, setup, session, run, self._committer.flush, self._store)
 
     # The inbox
 
     async def _read_inbox(self) -> None:
         if closed := [key for key, each in self._requests.items() if not each.open]:
-            await self._journal.flush()
+            await self._committer.flush()
             for key in closed:
                 del self._requests[key]
         for each in await self._store.requests(self._stack.id, only_open=True):
@@ -129,13 +134,13 @@ class Owner:
         if request.verb == "delete" and self._stack.deleted:
             close(site, request, Phase.SUCCEEDED)
             return
-        requests.check(self._book, request)
+        requests.check(self._state, request)
         self._halt()
         who = f" by {request.actor}" if request.actor else ""
         self._supersede(site, f"a newer {request.verb}{who} took its place")
         requests.take_up(site, request)
         request.phase = Phase.RUNNING
-        self._book.put_request(request)
+        self._state.put_request(request)
 
     def _supersede(self, site: Site, reason: str) -> None:
         for each in self._requests.values():
@@ -169,8 +174,8 @@ class Owner:
         if unconverged:
             self._stack.signals = [*self._stack.signals, request.id]
             request.phase = Phase.RUNNING
-            self._book.put_stack()
-            self._book.put_request(request)
+            self._state.put_stack()
+            self._state.put_request(request)
         else:
             close(site, request, Phase.SUCCEEDED)
         if self._stack.deleted:
@@ -195,7 +200,7 @@ class Owner:
         for each in signals:
             close(self._site(each.id), each, Phase.SUCCEEDED, "it takes effect with the next apply")
             self._stack.signals, self._stack.rescale = (), {}
-            self._book.put_stack()
+            self._state.put_stack()
         return False
 
     def _is_ours(self, request: Request) -> bool:
@@ -222,8 +227,8 @@ class Owner:
             self._abort(request, redact(explain(error), self._stack.secrets))
         finally:
             self._working, self._course = False, None
-            self._book.on_unused = lambda row: None
-            self._bell.ring()
+            self._state.on_unused = lambda row: None
+            self._notifier.notify()
 
     async def _traced(
         self, course: Course, request: Request, charge: Charge, signals: list[Request] | None
@@ -239,16 +244,16 @@ class Owner:
 
     def _retry_signals(self) -> None:
         if any(each.phase == Phase.QUEUED for each in self._requests.values()):
-            self._bell.ring()
+            self._notifier.notify()
 
     def _abort(self, request: Request, reason: str) -> None:
         if not request.open:
             return
         site, stack = self._site(request.id), self._stack
         if request.id == stack.run:
-            site.mark_stack(stack.action, State.FAILED, reason)
+            site.mark_stack(stack.action, ActionState.FAILED, reason)
         stack.signals = [each for each in stack.signals if each != request.id]
-        self._book.put_stack()
+        self._state.put_stack()
         request.failures = [Failure("", stack.action, reason)]
         close(site, request, Phase.FAILED, reason)
 
@@ -256,7 +261,9 @@ class Owner:
         stack, keep = self._stack, self._retention
         if stack.deleted or stack.last_event > keep.events or self._last_number > keep.goals:
             in_use = {
-                row.stack.get("revision", "") for row in self._book.rows.values() if row.nested
+                row.stack_info.get("revision", "")
+                for row in self._state.rows.values()
+                if row.nested
             }
             keep = keep._replace(events=keep.events + stack.last_event - self._first_event)
             in_use |= {stack.goal, stack.good, stack.fallback}

@@ -6,8 +6,8 @@ from stoker.converge.applier import breakpoints
 from stoker.converge.runtime.context import Site
 from stoker.converge.walk.guard import protection
 from stoker.errors import Conflict, StalePlan
-from stoker.ledger.records import Request, Stack, State
-from stoker.ledger.state import Book
+from stoker.ledger.records import ActionState, Request, Stack
+from stoker.ledger.state import StackState
 from stoker.plugin import Action
 
 GOALS = frozenset(("apply", "rollback", "delete", "cancel", "suspend", "resume", "check"))
@@ -22,10 +22,10 @@ def check_updatable(stack: Stack) -> None:
         raise Conflict(f'the stack "{stack.name}" is suspended; resume it first')
 
 
-def check(book: Book, request: Request) -> None:
+def check(state: StackState, request: Request) -> None:
     """Raises `Conflict`."""
-    stack, verb, options = book.stack, request.verb, request.options
-    running = stack.state == State.IN_PROGRESS
+    stack, verb, options = state.stack, request.verb, request.options
+    running = stack.action_state == ActionState.IN_PROGRESS
     if verb in ("apply", "rollback"):
         check_updatable(stack)
     elif stack.deleted:
@@ -40,7 +40,7 @@ def check(book: Book, request: Request) -> None:
             f"not {options['if_revision'] or 'empty'}"
         )
     if verb == "delete":
-        check_deletable(book)
+        check_deletable(state)
     elif verb == "cancel":
         if not running:
             raise Conflict(f'the stack "{stack.name}" is {stack.status}; nothing is in progress')
@@ -63,15 +63,15 @@ def check(book: Book, request: Request) -> None:
             raise Conflict(f'the stack "{stack.name}" is not suspended')
 
 
-def check_deletable(book: Book) -> None:
-    name = book.stack.name
-    if book.stack.protected:
+def check_deletable(state: StackState) -> None:
+    name = state.stack.name
+    if state.stack.protected:
         raise Conflict(
             f'the stack "{name}" is protected; lift that with `stoker protect {name} --lift`'
         )
-    for row in book.rows.values():
-        if row.protected and (reason := protection(book, row)):
-            raise Conflict(f"{book.path(row)} would be deleted, but {reason}")
+    for row in state.rows.values():
+        if row.protected and (reason := protection(state, row)):
+            raise Conflict(f"{state.path(row)} would be deleted, but {reason}")
 
 
 def take_up(site: Site, request: Request) -> None:
@@ -99,4 +99,4 @@ def take_up(site: Site, request: Request) -> None:
         stack.suspended = True
     stack.run, stack.cleared = request.id, ()
     stack.waiting = breakpoints.lasting(stack.waiting)
-    site.mark_stack(action, State.IN_PROGRESS)
+    site.mark_stack(action, ActionState.IN_PROGRESS)

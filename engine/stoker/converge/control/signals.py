@@ -13,8 +13,8 @@ from stoker.converge.runtime.context import Site, explain
 from stoker.converge.walk.edits import mark_unhealthy, row_at
 from stoker.converge.walk.row_fields import is_standing_in
 from stoker.errors import Conflict, Missing, Rejected
-from stoker.ledger.records import TEMPLATE, Request, Row, State
-from stoker.ledger.state import Book
+from stoker.ledger.records import TEMPLATE, ActionState, Request, Row
+from stoker.ledger.state import StackState
 from stoker.plugin import Action, Forward, Json
 
 _SIGNAL_SECONDS = 60
@@ -51,7 +51,7 @@ async def _signal(site: Site, options: Mapping[str, Json], working: bool) -> boo
         return False
     if stack.suspended:
         raise Conflict(f'the stack "{stack.name}" is suspended')
-    row, changed = addressee(site.book, path), False
+    row, changed = addressee(site.state, path), False
     for _ in range(_HOPS):
         before = row.data
         forward = await _handle(site, row, data)
@@ -68,16 +68,16 @@ async def _signal(site: Site, options: Mapping[str, Json], working: bool) -> boo
     raise Rejected(f"the signal to {path} was passed on more than {_HOPS} times")
 
 
-def addressee(book: Book, path: str) -> Row:
+def addressee(state: StackState, path: str) -> Row:
     """An old object whose delete waits for a signal comes before its finished successor."""
-    row = row_at(book, path)
-    waiting = (each for each in book.at(path) if each.state == State.IN_PROGRESS)
-    return row if row.state == State.IN_PROGRESS else next(waiting, row)
+    row = row_at(state, path)
+    waiting = (each for each in state.at(path) if each.action_state == ActionState.IN_PROGRESS)
+    return row if row.action_state == ActionState.IN_PROGRESS else next(waiting, row)
 
 
 async def _handle(site: Site, row: Row, data: Json) -> Forward | None:
-    path = site.book.path(row)
-    if row.blank or not row.physical_id:
+    path = site.state.path(row)
+    if row.has_no_object or not row.physical_id:
         raise Conflict(f"{path} has not been created yet")
     if row in site.converging:
         raise NotYet
@@ -102,28 +102,28 @@ async def _handle(site: Site, row: Row, data: Json) -> Forward | None:
 
 
 def _mark(site: Site, path: str, unhealthy: bool, reason: str) -> None:
-    row = row_at(site.book, path)
-    if row.state == State.IN_PROGRESS:
+    row = row_at(site.state, path)
+    if row.action_state == ActionState.IN_PROGRESS:
         raise Conflict(f"{path} is {row.status}; mark it when that has ended")
     if unhealthy:
         mark_unhealthy(site, path, reason or "it is marked unhealthy")
     elif row.unhealthy:
         row.unhealthy = False
-        site.mark(row, Action.CHECK, State.COMPLETE, reason)
+        site.mark(row, Action.CHECK, ActionState.COMPLETE, reason)
 
 
 def _protect(site: Site, path: str, protected: bool) -> None:
     words = "it is protected" if protected else "its protection is lifted"
     if not path:
         site.stack.protected = protected
-        site.book.put_stack()
+        site.state.put_stack()
         site.note_stack(words)
         return
-    row = row_at(site.book, path)
-    for each in site.book.at(path):
-        if not (protected and each.retired) or is_standing_in(site.book, each):
+    row = row_at(site.state, path)
+    for each in site.state.at(path):
+        if not (protected and each.retired) or is_standing_in(site.state, each):
             each.protected = protected
-            site.book.put(each)
+            site.state.put(each)
     site.note(row, words)
 
 
@@ -131,60 +131,60 @@ def _settle(site: Site, found: Mapping[str, str], absent: list[str]) -> None:
     """A person's answer to whether a create that got no answer made anything."""
     rows = {}
     for path in (*found, *absent):
-        row_at(site.book, path)
-        rows[path] = next((row for row in _all_at(site.book, path) if row.doubt), None)
+        row_at(site.state, path)
+        rows[path] = next((row for row in _all_at(site.state, path) if row.doubt), None)
         if rows[path] is None:
             raise Conflict(f"{path} is not in doubt")
     for path, row in rows.items():
         assert row
         physical_id = found.get(path, "")
-        site.book.amend(
+        site.state.amend(
             row, doubt=False, failed=False, physical_id=physical_id, called=path in found
         )
         site.note(row, "its object was found" if physical_id else "its create made nothing")
 
 
-def _all_at(book: Book, path: str) -> list[Row]:
-    """Unlike `Book.at`, also within nested stacks that have been replaced."""
+def _all_at(state: StackState, path: str) -> list[Row]:
+    """Unlike `StackState.at`, also within nested stacks that have been replaced."""
     return [
         row
-        for row in book.within(book.stack.id)
-        if row.name == path.rpartition("/")[2] and book.path(row) == path
+        for row in state.within(state.stack.id)
+        if row.name == path.rpartition("/")[2] and state.path(row) == path
     ]
 
 
-def to_forget(book: Book, path: str, physical_id: str | None) -> list[Row]:
+def to_forget(state: StackState, path: str, physical_id: str | None) -> list[Row]:
     """The rows that `forget` drops, each holder before its members."""
     if not path:
-        return book.within(book.stack.id)
-    rows = _all_at(book, path) or [row_at(book, path)]
+        return state.within(state.stack.id)
+    rows = _all_at(state, path) or [row_at(state, path)]
     if physical_id is not None:
         rows = [row for row in rows if row.physical_id == physical_id]
     elif len(rows) > 1:
         rows = [row for row in rows if row.doubt or row.status == "DELETE_FAILED"] or rows
     if len(rows) != 1:
-        ids = ", ".join(row.physical_id or "(none)" for row in _all_at(book, path))
+        ids = ", ".join(row.physical_id or "(none)" for row in _all_at(state, path))
         raise Conflict(f"choose one of the objects at {path} with --id: {ids}")
-    return [*rows, *(book.within(rows[0].physical_id) if rows[0].nested else ())]
+    return [*rows, *(state.within(rows[0].physical_id) if rows[0].nested else ())]
 
 
 def _forget(site: Site, path: str, physical_id: str | None, cursor: int | None = None) -> None:
-    book, stack = site.book, site.stack
+    state, stack = site.state, site.stack
     if cursor not in (None, stack.last_event):
         raise Conflict(f'the stack "{stack.name}" changed while it was being exported; try again')
-    for row in reversed(to_forget(book, path, physical_id)):
+    for row in reversed(to_forget(state, path, physical_id)):
         site.note(row, "it is forgotten, and its object is left as it is")
-        if exit_row := book.rows.get(row.exit):
+        if exit_row := state.rows.get(row.exit):
             exit_row.retired = True
-            book.put(exit_row)
-        book.forget(row)
+            state.put(exit_row)
+        state.forget(row)
     stack.reached = False
-    book.put_stack()
+    state.put_stack()
     if not path:
-        for row in list(book.rows.values()):
-            book.drop(row)
+        for row in list(state.rows.values()):
+            state.drop(row)
         stack.deleted, stack.secrets, stack.parameters, stack.outputs = True, (), {}, {}
-        site.mark_stack(Action.DELETE, State.COMPLETE, "it is forgotten; nothing was deleted")
+        site.mark_stack(Action.DELETE, ActionState.COMPLETE, "it is forgotten; nothing was deleted")
 
 
 _EDITS: Mapping[str, Callable[..., None]] = {

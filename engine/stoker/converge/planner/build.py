@@ -102,7 +102,7 @@ async def preview(
 
 
 def preview_delete(site: Site, planner: Planner) -> tuple[Step, ...]:
-    for rows in site.book.members(site.stack.id).values():
+    for rows in site.state.members(site.stack.id).values():
         for row in rows:
             planner.part_with(row, twin=False)
     if planner.report.errors:

@@ -12,25 +12,25 @@ from stoker.converge.walk.decide import Choice, Wanted
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.stacks import Level
 from stoker.converge.walk.values import Branch, Subject
-from stoker.ledger.records import State
-from stoker.ledger.state import Book
+from stoker.ledger.records import ActionState
+from stoker.ledger.state import StackState
 
 
 class Steady:
-    def __init__(self, book: Book, subjects: dict[str, Subject]) -> None:
-        self._book: Book | None = book
-        self.cursor = book.stack.last_event
+    def __init__(self, state: StackState, subjects: dict[str, Subject]) -> None:
+        self._state: StackState | None = state
+        self.cursor = state.stack.last_event
         """The stack's last event, when they were found."""
         self.subjects = subjects
         """By path. In a plan only these have anchors, so whatever follows another is not steady."""
 
-    def hand_over(self) -> Book | None:
+    def hand_over(self) -> StackState | None:
         """The plan's book, to the first run that asks, which then need not read the ledger."""
-        book, self._book = self._book, None
-        return book
+        state, self._state = self._state, None
+        return state
 
 
-def stands(book: Book, node: Node, wanted: Wanted, choice: Choice) -> bool:
+def stands(state: StackState, node: Node, wanted: Wanted, choice: Choice) -> bool:
     """Whether a row, and all that it was made from, stay exactly as they are."""
     row = choice.current
     return (
@@ -38,8 +38,8 @@ def stands(book: Book, node: Node, wanted: Wanted, choice: Choice) -> bool:
         and row is not None
         and node.level.steady
         and node.certain
-        and len(book.named(row.stack_id, row.name)) == 1
-        and row.state == State.COMPLETE
+        and len(state.named(row.stack_id, row.name)) == 1
+        and row.action_state == ActionState.COMPLETE
         and not (row.suspended or row.external or row.hooks)
         and row_fields.has_edges(row, row_fields.edges_of(node))
         and row_fields.has(row, row_fields.labels(node, wanted))
@@ -49,11 +49,11 @@ def stands(book: Book, node: Node, wanted: Wanted, choice: Choice) -> bool:
     )
 
 
-def members_stand(book: Book, level: Level, branch: Branch) -> bool:
+def members_stand(state: StackState, level: Level, branch: Branch) -> bool:
     entry = level.entry
-    if entry is None or not level.steady or (exit_row := book.rows.get(entry.exit)) is None:
+    if entry is None or not level.steady or (exit_row := state.rows.get(entry.exit)) is None:
         return False
-    shown = {**entry.stack, **row_fields.shown_stack(level)}
+    shown = {**entry.stack_info, **row_fields.shown_stack(level)}
     shown["outputs"] = row_fields.stored_outputs(branch.outputs)
     fields = {
         "stack": shown,
@@ -61,7 +61,7 @@ def members_stand(book: Book, level: Level, branch: Branch) -> bool:
         "reference": row_fields.reference_of(entry, branch),
     }
     return (
-        len(book.members(entry.physical_id)) == len(level.specs)
+        len(state.members(entry.physical_id)) == len(level.specs)
         and row_fields.has_edges(exit_row, row_fields.exit_edges(entry, branch))
         and row_fields.has(entry, fields)
     )

@@ -22,7 +22,7 @@ def difference(name: str, old: Json, new: Json, secret: bool = False, **flags: b
 
 def property_differences(row: Row | None, wanted: Wanted, choice: Choice) -> tuple[Difference, ...]:
     decision, values = choice.decision, wanted.values
-    if row is None or row.blank or row.plugin != wanted.kind.identity:
+    if row is None or row.has_no_object or row.plugin != wanted.kind.identity:
         given = (item for item in values.items() if item[1] is not None)
         return tuple(difference(key, None, value, key in wanted.secret) for key, value in given)
     found = []

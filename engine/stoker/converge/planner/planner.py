@@ -115,7 +115,7 @@ class Planner(Walk):
     async def settle_doubt(self, row: Row) -> None:
         if not self.site.class_of(row).implements("find_created"):
             self.report.warn(
-                f"{self.book.path(row)} will fail: {actions.doubt_advice(self.site, row)}"
+                f"{self.state.path(row)} will fail: {actions.doubt_advice(self.site, row)}"
             )
 
     def peer(self, node: Node, reference: str) -> Peer | None:
@@ -131,7 +131,7 @@ class Planner(Walk):
             self.graph[node.path] = tuple(prefix + name for name in node.level.requires(node.name))
         is_new = choice.is_new
         node.marked |= is_new
-        stands = cache.stands(self.book, node, wanted, choice)
+        stands = cache.stands(self.state, node, wanted, choice)
         if wanted.kind.nested:
             subject, step = await self._nested(node, wanted, choice, stands)
         else:
@@ -163,7 +163,7 @@ class Planner(Walk):
             op, reason = Op.IMPORT, "it is external, so it will not be changed or deleted"
         differences = property_differences(row, wanted, choice)
         policy = node.spec.deletion_policy
-        if row and not row.blank and op is not Op.IMPORT and policy != row.deletion_policy:
+        if row and not row.has_no_object and op is not Op.IMPORT and policy != row.deletion_policy:
             differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
         certain, reason = decision.certain and node.certain, reason and redact(reason, node.secrets)
         spent = (
@@ -202,20 +202,20 @@ class Planner(Walk):
 
     def _warn_of_releases(self, node: Node, wanted: Wanted) -> bool:
         """Whether an object on its way out holds what the new one needs."""
-        cls, book, keys = wanted.kind.cls, self.book, []
+        cls, state, keys = wanted.kind.cls, self.state, []
         if cls.implements("holds"):
             with contextlib.suppress(NotYetKnown):
                 keys = list(build(cls, wanted.values).holds())
-        own = book.named(node.level.place.stack_id, node.name)
+        own = state.named(node.level.place.stack_id, node.name)
         going = {
             row: None
             for key in keys
-            for row in book.holding(key)
-            if row in own or row.physical_id in self.oracle.doomed or book.is_leaving(row)
+            for row in state.holding(key)
+            if row in own or row.physical_id in self.oracle.doomed or state.is_leaving(row)
         }
         for row in going:
             if not row.vanished and not actions.can_release(self.site, row):
-                message = f"the present {book.path(row)} is in its way, and is deleted first"
+                message = f"the present {state.path(row)} is in its way, and is deleted first"
                 hint = "what uses it is not removed before that"
                 node.report.warn(message, node.spec.locate(), hint)
         return bool(going)
@@ -274,7 +274,7 @@ class Planner(Walk):
         members = {name: level.subjects[name] for name in level.specs}
         data = before.data if child.data is None else child.data
         branch = Branch(resource, level.place.identity, members, outputs, data)
-        if entry and cache.members_stand(self.book, level, branch):
+        if entry and cache.members_stand(self.state, level, branch):
             branch.anchor, self.steady[node.path] = entry.exit, branch
         return branch, step
 
@@ -283,14 +283,14 @@ class Planner(Walk):
         acting = self._acting[level] = {}
         if self.graph is not None and isinstance(level, TemplateLevel):
             self.bindings[level.place.prefix.rstrip("/")] = level.template, level.values
-        for name, rows in self.book.members(level.place.stack_id).items():
+        for name, rows in self.state.members(level.place.stack_id).items():
             if name not in level.specs:
                 for row in rows:
                     policy = None if row.retired else level.dormant.get(name)
                     # A group's members have the names that it gives them, so they cannot move.
                     twin = not isinstance(level, MemberLevel)
                     self.part_with(row, level.place.certain, policy, twin=twin)
-                    if not row.retired and not row.blank:
+                    if not row.retired and not row.has_no_object:
                         acting[name] = level.place.certain
         await self.run(level)
         return self._acting.pop(level)
@@ -308,14 +308,14 @@ class Planner(Walk):
         for name, member in {n: m for batch in batches for n, m in batch.spares.items()}.items():
             reason = "a spare, for the length of the rollout"
             self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
-            for earlier in self.book.named(level.place.stack_id, name):
+            for earlier in self.state.named(level.place.stack_id, name):
                 self._part_with_members(earlier)
 
     # What goes
 
     def _part_with_others(self, node: Node, choice: Choice, step: Step) -> None:
         replaced = step.op in (Op.REPLACE, Op.RESTORE)
-        for row in self.book.named(node.level.place.stack_id, node.name):
+        for row in self.state.named(node.level.place.stack_id, node.name):
             if row is choice.current and replaced:
                 self.oracle.doomed.add(row.physical_id)
                 self._check_protection(row, "replaced", step.certain)
@@ -323,14 +323,14 @@ class Planner(Walk):
                     self._part_with_members(row, step.certain)
             elif row is not choice.row and row is not choice.current:
                 self.part_with(
-                    row, step.certain, policy_of(self.book, row, node.spec.deletion_policy)
+                    row, step.certain, policy_of(self.state, row, node.spec.deletion_policy)
                 )
             elif not node.certain and row is choice.current:  # its condition may be false
                 self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
 
     def _part_with_members(self, entry: Row | None, certain: bool = False) -> None:
         if entry and entry.nested:
-            for rows in self.book.members(entry.physical_id).values():
+            for rows in self.state.members(entry.physical_id).values():
                 for row in rows:
                     self.part_with(row, certain, twin=False)
 
@@ -343,16 +343,16 @@ class Planner(Walk):
         twin: bool = True,
     ) -> None:
         """List a row that the goal has no use for, and all within it."""
-        if row.blank:
+        if row.has_no_object:
             return
-        path = self.book.path(row)
+        path = self.state.path(row)
         if self._action == Action.ADOPT and certain:
             self.report.error(f"the adopted data has {path}, which the template does not")
-        stays = keeps_object(self.book, row, policy or row.deletion_policy, self._action)
+        stays = keeps_object(self.state, row, policy or row.deletion_policy, self._action)
         reason = "an earlier run left it" if row.retired else ""
         if (policy or row.deletion_policy) == "Snapshot":
             reason = "after a snapshot"
-        if owner := other_owner(self.book, row, self.site.setup.catalog):
+        if owner := other_owner(self.state, row, self.site.setup.catalog):
             stays, reason = True, f"the stack {owner} holds it too"
         self.oracle.doomed.add(row.physical_id)
         op = Op.RETAIN if stays and certain else Op.DELETE
@@ -370,14 +370,14 @@ class Planner(Walk):
         self._check_protection(row, "removed" if stays else "deleted", certain)
         if twin and not row.retired:
             identity = self.site.setup.catalog.identity(row.plugin)
-            plugin = row.stack.get("file", "") if identity == TEMPLATE else identity
+            plugin = row.stack_info.get("file", "") if identity == TEMPLATE else identity
             self.deleted.append(Sighting(path, plugin, row.properties))
         if row.nested and op is Op.DELETE:
-            for rows in self.book.members(row.physical_id).values():
+            for rows in self.state.members(row.physical_id).values():
                 for member in rows:
                     self.part_with(member, certain, twin=twin)
 
     def _check_protection(self, row: Row, fate: str, certain: bool) -> None:
-        if reason := protection(self.book, row):
+        if reason := protection(self.state, row):
             add = self.report.error if certain else self.report.warn
-            add(f"{self.book.path(row)} {'would' if certain else 'may'} be {fate}, but {reason}")
+            add(f"{self.state.path(row)} {'would' if certain else 'may'} be {fate}, but {reason}")

@@ -11,7 +11,7 @@ import anyio
 from stoker.converge.resource.calls import Errand, pause_after
 from stoker.converge.runtime.context import Site, explain
 from stoker.converge.runtime.scheduler import Halt
-from stoker.ledger.records import Row, State, new_id
+from stoker.ledger.records import ActionState, Row, new_id
 from stoker.plugin import (
     Action,
     Busy,
@@ -46,7 +46,7 @@ async def _send_create(errand: Errand) -> None:
             raise ResourceError(f"handle_create gave {type(answer).__name__}, not an ID as text")
     except (Busy, Refused, Halt):
         row.doubt = False
-        site.book.put(row)
+        site.state.put(row)
         raise
     except Exception as error:
         if not row.doubt:
@@ -97,13 +97,13 @@ async def _look_for(errand: Errand) -> None:
             return
         if left <= 0:
             row.doubt = False
-            site.book.put(row)
+            site.state.put(row)
             return
         await site.sleep(max(min(pause_after(tries, 0.5), left), 0.001))
 
 
 def _identify(site: Site, row: Row, physical_id: str) -> None:
-    site.book.amend(row, physical_id=physical_id, doubt=False, called=True)
+    site.state.amend(row, physical_id=physical_id, doubt=False, called=True)
 
 
 def _in_doubt(site: Site, row: Row, cause: str = "") -> ResourceError:
@@ -111,7 +111,7 @@ def _in_doubt(site: Site, row: Row, cause: str = "") -> ResourceError:
 
 
 def doubt_advice(site: Site, row: Row) -> str:
-    command, path = f"stoker recover {site.stack.name}", site.book.path(row)
+    command, path = f"stoker recover {site.stack.name}", site.state.path(row)
     return (
         f"its create got no answer, so an object may exist. Look for a {row.type} named "
         f"{row.physical_name} or tagged {row.token}; then run `{command} --found {path}=ID`, "
@@ -132,14 +132,14 @@ async def update(
         }
         row.unsure, row.attempted = {**row.unsure, **tried}, values
         _begin(site, row, Action.UPDATE)
-    site.mark(row, Action.UPDATE, State.IN_PROGRESS, reason)
+    site.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
     errand = Errand(site, row, Action.UPDATE, changed)
     with errand:
         if changed or errand.cls.implements("handle_update"):
             if not resuming and not errand.is_inert:
                 await errand.tell("handle_update", build(errand.cls, old))
                 row.called = True
-                site.book.put(row)
+                site.state.put(row)
             await errand.poll()
             await errand.store_attributes()
     row.properties, row.attempted, row.unsure, row.drift, row.observed = values, None, {}, {}, {}
@@ -156,7 +156,7 @@ async def delete(site: Site, row: Row) -> None:
     resuming = row.pending == Action.DELETE and row.called and not row.failed
     if not resuming:
         _begin(site, row, Action.DELETE)
-    site.mark(row, Action.DELETE, State.IN_PROGRESS)
+    site.mark(row, Action.DELETE, ActionState.IN_PROGRESS)
     if not cls.implements("handle_delete") and not cls.implements("check_complete"):
         return
     errand = Errand(site, row, Action.DELETE)
@@ -165,7 +165,7 @@ async def delete(site: Site, row: Row) -> None:
             if not resuming:
                 await errand.tell("handle_delete")
                 row.called = True
-                site.book.put(row)
+                site.state.put(row)
             await errand.poll()
     except Refused:
         if not row.called and not errand.lost:  # the object is whole, so a goal may take it back
@@ -192,14 +192,14 @@ def _has_content(row: Row) -> bool:
 async def perform(site: Site, row: Row, action: Action, handler: str) -> None:
     """An action that leaves the properties as they are: suspend, resume or snapshot."""
     row.started = site.now()
-    site.mark(row, action, State.IN_PROGRESS)
+    site.mark(row, action, ActionState.IN_PROGRESS)
     errand = Errand(site, row, action)
     if errand.cls.implements(handler):
         await site.check_scope(row)
         with errand.deadline():
             await errand.tell(handler)
             await errand.poll()
-    site.mark(row, action, State.COMPLETE)
+    site.mark(row, action, ActionState.COMPLETE)
 
 
 def can_release(site: Site, row: Row) -> bool:
@@ -214,16 +214,16 @@ async def release(site: Site, row: Row) -> None:
     errand = Errand(site, row, Action.DELETE)
     row.lent = errand.cls.implements("handle_reclaim")
     row.released = not row.lent
-    site.book.put(row)
+    site.state.put(row)
     site.note(row, "releasing what it holds")
     with errand.deadline(), contextlib.suppress(NotFound):
         await errand.tell("handle_release")
-    site.book.amend(row, holds=())
+    site.state.amend(row, holds=())
 
 
 async def reclaim(site: Site, row: Row, reason: str) -> None:
     """Undo a release that has ended. An update must follow, which waits for the result."""
-    site.mark(row, Action.UPDATE, State.IN_PROGRESS, reason)
+    site.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
     row.started = site.now()
     errand = Errand(site, row, Action.UPDATE)
     with errand.deadline():
@@ -238,4 +238,4 @@ def _begin(site: Site, row: Row, action: Action) -> None:
 
 def _settle(site: Site, row: Row, action: Action) -> None:
     row.pending, row.called = "", False
-    site.mark(row, action, State.COMPLETE)
+    site.mark(row, action, ActionState.COMPLETE)

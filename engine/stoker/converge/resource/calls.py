@@ -81,7 +81,7 @@ class Errand:
 
     def _fail(self) -> None:
         self.row.failed = True
-        self.site.book.put(self.row)
+        self.site.state.put(self.row)
 
     @property
     def resource(self) -> Resource:
@@ -112,7 +112,7 @@ class Errand:
             raise Halt
         if method == "handle_create":
             self.row.doubt = True
-            self.site.book.put(self.row)
+            self.site.state.put(self.row)
         await self.site.flush()
 
     async def _invoke(self, method: str, args: tuple[object, ...]) -> Any:
@@ -194,10 +194,10 @@ class Errand:
         ):
             row.secret_attributes = secret
         row.attributes = attributes
-        self.site.book.put(row)
+        self.site.state.put(row)
         reference = attributes.get(cls.traits.reference) if cls.traits.reference else None
         if isinstance(reference, str) and reference != row.reference:
-            self.site.book.amend(row, reference=reference)
+            self.site.state.amend(row, reference=reference)
 
     async def observe(self) -> dict[str, Json]:
         """The properties that differ in the world, with the values found there."""

@@ -59,11 +59,11 @@ class RowContext:
 
     @property
     def path(self) -> str:
-        return self._site.book.path(self._row)
+        return self._site.state.path(self._row)
 
     @property
     def stack_name(self) -> str:
-        return self._site.book.stack_name(self._row.stack_id)
+        return self._site.state.stack_name(self._row.stack_id)
 
     @property
     def stack_id(self) -> str:
@@ -97,7 +97,7 @@ class RowContext:
     async def save(self, **values: Json) -> None:
         merged = {**self._row.data, **storable(values, "ctx.save")}
         self._row.data = {key: value for key, value in merged.items() if value is not None}
-        self._site.book.put(self._row)
+        self._site.state.put(self._row)
         await self._site.flush()
 
     def peer(self, reference: str) -> Peer | None:
@@ -107,14 +107,14 @@ class RowContext:
         self.watched[row.token] = None
         if new := set(atoms_of(row)).difference(self._row.borrowed):
             self._row.borrowed = [*self._row.borrowed, *sorted(new)]
-            self._site.book.put(self._row)
+            self._site.state.put(self._row)
         return as_peer(self._site, row)
 
     def progress(self, message: str) -> None:
         site, row = self._site, self._row
         if (message := site.redact(str(message), row)) != row.progress:
             row.progress = message
-            site.book.put(row)
+            site.state.put(row)
             site.note(row, message)
 
     def warn(self, message: str) -> None:
@@ -125,7 +125,7 @@ class RowContext:
 
 
 def peer_row(site: Site, reference: str) -> Row | None:
-    rows = [row for row in site.book.known_as(reference) if row.plugin not in ("", TEMPLATE)]
+    rows = [row for row in site.state.known_as(reference) if row.plugin not in ("", TEMPLATE)]
     return min(rows, key=lambda row: row.retired, default=None)
 
 

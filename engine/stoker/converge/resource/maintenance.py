@@ -10,7 +10,7 @@ from stoker.converge.resource.calls import Errand
 from stoker.converge.runtime.context import Site
 from stoker.converge.runtime.scheduler import Halt, run_graph
 from stoker.errors import Failure
-from stoker.ledger.records import Row, State
+from stoker.ledger.records import ActionState, Row
 from stoker.plugin import Action, NotFound, ResourceError, Unhealthy
 
 
@@ -22,15 +22,15 @@ async def suspend(site: Site) -> None:
             row.suspended = True
             await actions.perform(site, row, Action.SUSPEND, "handle_suspend")
 
-    users: dict[str, list[str]] = {row_id: [] for row_id in site.book.rows}
-    for row in site.book.rows.values():
+    users: dict[str, list[str]] = {row_id: [] for row_id in site.state.rows}
+    for row in site.state.rows.values():
         for each in row.requires:
             users.get(each, []).append(row.id)
     await _Tour(site, Action.SUSPEND, visit).go(users)
 
 
 async def resume(site: Site) -> None:
-    graph = {row.id: row.requires for row in site.book.rows.values()}
+    graph = {row.id: row.requires for row in site.state.rows.values()}
     await _Tour(site, Action.RESUME, lambda row: resume_row(site, row)).go(graph)
 
 
@@ -44,14 +44,14 @@ async def check(site: Site) -> None:
     async def visit(row: Row) -> None:
         if row.unhealthy:
             raise ResourceError(row.reason or "it is marked unhealthy")
-        site.mark(row, Action.CHECK, State.IN_PROGRESS)
+        site.mark(row, Action.CHECK, ActionState.IN_PROGRESS)
         if not await _survey(site, row):
             raise ResourceError("it has vanished")
         if row.drift:
             raise ResourceError(f"it has drifted: {', '.join(sorted(row.drift))}")
-        site.mark(row, Action.CHECK, State.COMPLETE)
+        site.mark(row, Action.CHECK, ActionState.COMPLETE)
 
-    await _Tour(site, Action.CHECK, visit).go(dict.fromkeys(site.book.rows, ()))
+    await _Tour(site, Action.CHECK, visit).go(dict.fromkeys(site.state.rows, ()))
 
 
 async def refresh(site: Site) -> None:
@@ -68,7 +68,7 @@ async def refresh(site: Site) -> None:
             else:
                 await Errand(site, row, Action.UPDATE).store_attributes()
                 if row.status == "CHECK_FAILED" and not row.unhealthy:
-                    site.mark(row, Action.CHECK, State.COMPLETE)
+                    site.mark(row, Action.CHECK, ActionState.COMPLETE)
         except Halt:
             return False
         except Unhealthy as error:
@@ -78,7 +78,7 @@ async def refresh(site: Site) -> None:
         return True
 
     # Retired rows too, since the goal may restore one.
-    whole = filter(_is_whole, site.book.within(site.stack.id))
+    whole = filter(_is_whole, site.state.within(site.stack.id))
     rows = (row for row in whole if not row.nested and not row.external)
     await run_graph(dict.fromkeys(rows, ()), visit, site.pace)
 
@@ -87,7 +87,7 @@ async def _survey(site: Site, row: Row) -> bool:
     """Record how an object differs from its row. Returns whether it is there at all."""
     errand = Errand(site, row, Action.CHECK)
     await site.check_scope(row)
-    site.book.put(row)
+    site.state.put(row)
     try:
         with errand.deadline():
             observed = await errand.observe()
@@ -96,7 +96,7 @@ async def _survey(site: Site, row: Row) -> bool:
     row.vanished = False
     row.observed = {} if row.external or row.lent else observed
     row.drift = {name: row.properties.get(name) for name in row.observed}
-    site.book.put(row)
+    site.state.put(row)
     return True
 
 
@@ -108,9 +108,9 @@ def _standing(site: Site, action: Action) -> list[Row]:
     """The stack's present objects. Only a check looks at external ones."""
     return [
         row
-        for row in site.book.within(site.stack.id)
+        for row in site.state.within(site.stack.id)
         if _is_whole(row)
-        and not site.book.is_leaving(row)
+        and not site.state.is_leaving(row)
         and (action is Action.CHECK or not row.external)
     ]
 
@@ -122,8 +122,8 @@ def _incomplete(site: Site, action: Action) -> list[Row]:
         is_settled = not row.pending or row.nested or action is Action.CHECK
         return _is_whole(row) and is_settled and not (row.released or row.lent)
 
-    rows = site.book.within(site.stack.id)
-    return [row for row in rows if not (is_complete(row) or site.book.is_leaving(row))]
+    rows = site.state.within(site.stack.id)
+    return [row for row in rows if not (is_complete(row) or site.state.is_leaving(row))]
 
 
 class _Tour:
@@ -141,27 +141,27 @@ class _Tour:
         # Or the stack's new status would hide the failure that left them so.
         for row in _incomplete(site, self._action):
             reason = "it is not complete; apply again"
-            site.failures.append(Failure(site.book.path(row), str(self._action), reason))
+            site.failures.append(Failure(site.state.path(row), str(self._action), reason))
             self._fail_holders(row)
 
     def _fail_holders(self, row: Row) -> None:
         site = self._site
-        for entry in site.book.ancestors(row):
-            if entry.state != State.FAILED:
-                site.mark(entry, self._action, State.FAILED, f"{site.book.path(row)} failed")
+        for entry in site.state.ancestors(row):
+            if entry.action_state != ActionState.FAILED:
+                site.mark(entry, self._action, ActionState.FAILED, f"{site.state.path(row)} failed")
 
     async def _stop_at(self, row_id: str) -> bool:
-        site, row = self._site, self._site.book.rows.get(row_id)
+        site, row = self._site, self._site.state.rows.get(row_id)
         if row is None or row not in self._rows or (row.nested and row.physical_id in self._left):
             return True
-        entries = list(site.book.ancestors(row))
+        entries = list(site.state.ancestors(row))
         for entry in reversed(entries):
             if entry not in self._begun:
                 self._begun.add(entry)
-                site.mark(entry, self._action, State.IN_PROGRESS)
+                site.mark(entry, self._action, ActionState.IN_PROGRESS)
         try:
             if row.nested:
-                site.mark(row, self._action, State.COMPLETE)
+                site.mark(row, self._action, ActionState.COMPLETE)
             else:
                 await self._visit(row)
         except Halt:
@@ -174,5 +174,5 @@ class _Tour:
             self._left[entry.physical_id] -= 1
             if self._left[entry.physical_id]:
                 break
-            site.mark(entry, self._action, State.COMPLETE)
+            site.mark(entry, self._action, ActionState.COMPLETE)
         return True

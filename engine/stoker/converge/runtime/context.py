@@ -18,10 +18,10 @@ from stoker.converge.runtime.scheduler import Halt
 from stoker.converge.runtime.secrets import redact, secrets_of, shown_id
 from stoker.converge.runtime.session import RunSession, Setup
 from stoker.errors import Failure, StokerError
-from stoker.ledger.records import Event, Row, State
-from stoker.ledger.state import Book
+from stoker.ledger.records import ActionState, Event, Row
+from stoker.ledger.state import StackState
 from stoker.ledger.store import Store
-from stoker.ledger.watch import Bell
+from stoker.ledger.watch import Notifier
 from stoker.plugin import Action, Json, Refused, Resource, ResourceError, dump
 from stoker.plugin.struct import build
 from stoker.template import EvaluationError
@@ -30,7 +30,7 @@ _log = logging.getLogger("stoker")
 _to_json = json.JSONEncoder(allow_nan=False).encode
 
 
-class Sleeper(Bell):
+class Sleeper(Notifier):
     """Within `with`, a wait that ends early when a key is woken, even before the wait began."""
 
     __slots__ = ("_among", "_pace", "keys")
@@ -77,14 +77,14 @@ class Site:
 
     def __init__(
         self,
-        book: Book,
+        state: StackState,
         setup: Setup,
         session: RunSession,
         run: str = "",
         flush: Callable[[], Awaitable[None]] | None = None,
         store: Store | None = None,
     ) -> None:
-        self.book, self.stack, self.setup, self.session = book, book.stack, setup, session
+        self.state, self.stack, self.setup, self.session = state, state.stack, setup, session
         self.run, self._flush = run, flush
         self.store = store
         """For what other stacks hold. A validation has none."""
@@ -132,13 +132,13 @@ class Site:
     def wake(self, key: str) -> None:
         for sleeper in self._sleepers:
             if key in sleeper.keys:
-                sleeper.ring()
+                sleeper.notify()
 
     def stop(self) -> None:
         """Start nothing more, and end every wait. Calls in flight go on to record their results."""
         self.pace.stopping = True
         for sleeper in self._sleepers:
-            sleeper.ring()
+            sleeper.notify()
 
     # Rows and their plugins
 
@@ -154,7 +154,7 @@ class Site:
                 why, mend = str(error), f"{error.hint or 'mend the plugin'}, or "
             raise Refused(
                 f"{why}; {mend}drop the resource from the ledger with "
-                f"`stoker forget {self.stack.name} {self.book.path(row)}`"
+                f"`stoker forget {self.stack.name} {self.state.path(row)}`"
             ) from None
         cls: type[Resource] = info.cls
         row.plugin = info.identity
@@ -178,40 +178,45 @@ class Site:
 
     # Statuses and events
 
-    def mark(self, row: Row, action: str, state: State, reason: str = "") -> None:
-        row.action, row.state, row.updated = action, state, self.now()
+    def mark(self, row: Row, action: str, action_state: ActionState, reason: str = "") -> None:
+        row.action, row.action_state, row.updated = action, action_state, self.now()
         if reason or row.reason or row.progress:
             row.reason, row.progress = self.redact(reason, row), ""
-        self.book.put(row)
+        self.state.put(row)
         self._log(row, row.reason, "status")
 
     def note(self, row: Row, message: str, kind: str = "note") -> None:
         self._log(row, self.redact(message, row), kind)
 
-    def mark_stack(self, action: str, state: State, reason: str = "") -> None:
+    def mark_stack(self, action: str, action_state: ActionState, reason: str = "") -> None:
         stack = self.stack
-        stack.action, stack.state, stack.reason, stack.updated = action, state, reason, self.now()
-        self.book.put_stack()
+        stack.action, stack.action_state, stack.reason, stack.updated = (
+            action,
+            action_state,
+            reason,
+            self.now(),
+        )
+        self.state.put_stack()
         self.note_stack(reason, "status")
 
     def note_stack(self, message: str, kind: str = "note") -> None:
         stack = self.stack
-        cursor, now = self.book.next_cursor(), self.now()
-        self.book.log(
+        cursor, now = self.state.next_cursor(), self.now()
+        self.state.log(
             Event(cursor, now, self.run, "", "", stack.id, stack.status, message, kind, stack.id)
         )
 
     def _log(self, row: Row, reason: str, kind: str) -> None:
-        book = self.book
-        when = book.next_cursor(), self.now(), self.run
-        about = book.path(row), row.type, shown_id(row), row.status, reason, kind, row.stack_id
-        book.log(Event._make(when + about))
+        state = self.state
+        when = state.next_cursor(), self.now(), self.run
+        about = state.path(row), row.type, shown_id(row), row.status, reason, kind, row.stack_id
+        state.log(Event._make(when + about))
 
     def fail(self, row: Row, action: str, error: Exception) -> None:
         """Record a root cause."""
-        self.mark(row, action, State.FAILED, explain(error))
-        self.failures.append(Failure(self.book.path(row), str(action), row.reason))
-        for entry in self.book.ancestors(row):
+        self.mark(row, action, ActionState.FAILED, explain(error))
+        self.failures.append(Failure(self.state.path(row), str(action), row.reason))
+        for entry in self.state.ancestors(row):
             self.causes.setdefault(entry, self.failures[-1])
         if not isinstance(error, _EXPECTED) and _log.isEnabledFor(logging.DEBUG):
             import traceback
@@ -250,7 +255,7 @@ def storable(value: object, source: str) -> Json:
 
 def action_of(row: Row) -> Action:
     """The action that a failure before any handler is counted against."""
-    return Action(row.pending or (Action.CREATE if row.blank else Action.UPDATE))
+    return Action(row.pending or (Action.CREATE if row.has_no_object else Action.UPDATE))
 
 
 def _upgrade(row: Row, cls: type[Resource]) -> None:

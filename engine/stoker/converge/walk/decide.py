@@ -56,7 +56,7 @@ class Choice(NamedTuple):
     @property
     def is_new(self) -> bool:
         """Whether an object is to be made."""
-        return self.row is None or self.row.blank or self.decision.op is Op.REPLACE
+        return self.row is None or self.row.has_no_object or self.decision.op is Op.REPLACE
 
 
 class WillFail(Invalid):
@@ -71,7 +71,7 @@ def decide(row: Row | None, wanted: Wanted) -> Decision:
 
     `CREATE` of a row that is not blank means that its unfinished create is to be finished.
     """
-    if row is None or row.blank or (row.nested and not row.plugin and wanted.kind.nested):
+    if row is None or row.has_no_object or (row.nested and not row.plugin and wanted.kind.nested):
         return Decision(Op.CREATE)
     if row.plugin != wanted.kind.identity:
         return Decision(Op.REPLACE, f"it was a {row.type}, which is another kind of thing")
@@ -112,7 +112,7 @@ def choose(current: Row | None, retired: Sequence[Row], wanted: Wanted) -> Choic
     for row in retired:
         if best.decision.op is Op.KEEP:
             break
-        if row.released or row.doubt or row.blank:
+        if row.released or row.doubt or row.has_no_object:
             continue
         try:
             decision = decide(row, wanted)
@@ -122,7 +122,7 @@ def choose(current: Row | None, retired: Sequence[Row], wanted: Wanted) -> Choic
             if decision.op is Op.REPLACE and decision.certain:
                 continue
             reason = "it may give way to an earlier object, which is still there"
-            op = Op.CREATE if current is None or current.blank else Op.REPLACE
+            op = Op.CREATE if current is None or current.has_no_object else Op.REPLACE
             best = Choice(
                 best.decision._replace(op=op, reason=reason, certain=False), current, current
             )
@@ -132,7 +132,7 @@ def choose(current: Row | None, retired: Sequence[Row], wanted: Wanted) -> Choic
 
 
 def _cost(row: Row | None, decision: Decision) -> int:
-    if decision.op is Op.REPLACE or row is None or row.blank:
+    if decision.op is Op.REPLACE or row is None or row.has_no_object:
         return 2
     return int(decision.op is not Op.KEEP)
 

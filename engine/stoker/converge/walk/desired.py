@@ -200,9 +200,9 @@ def check_host_access(node: Node, kind: Kind) -> None:
 
 def first_questions(oracle: Oracle, node: Node, patient: bool) -> Questions:
     """Questions that recall what this resource's rows were told, unless that may be out of date."""
-    book = oracle.site.book
+    state = oracle.site.state
     remembered: dict[str, Json] = {}
-    for row in book.named(node.level.place.stack_id, node.name):
+    for row in state.named(node.level.place.stack_id, node.name):
         if row.lookups:
             remembered = (
                 {**row.lookups, **remembered} if row.retired else {**remembered, **row.lookups}

@@ -55,7 +55,7 @@ async def _refresh(site: Site, trace: Trace) -> None:
                 return False
             except Exception as error:
                 reason = site.redact(explain(error), leaf.row)
-                errors.append(f"{site.book.path(leaf.row)} could not be read: {reason}")
+                errors.append(f"{site.state.path(leaf.row)} could not be read: {reason}")
         return True
 
     if not await run_graph(dict.fromkeys(trace.stale, ()), read, site.pace):

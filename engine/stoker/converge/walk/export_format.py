@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 
 from stoker.converge.runtime.context import Site
 from stoker.errors import Conflict, Fault, InvalidInput
-from stoker.ledger.records import Row, State, new_id
-from stoker.ledger.state import Book
+from stoker.ledger.records import ActionState, Row, new_id
+from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
 OURS = "stoker"
@@ -22,22 +22,22 @@ _BEYOND_REPAIR = (Action.CREATE, Action.DELETE, Action.CHECK)
 """After a failure in one of these an object is replaced, by Heat as by stoker."""
 
 
-def export_resources(book: Book, stack_id: str) -> dict[str, Json]:
+def export_resources(state: StackState, stack_id: str) -> dict[str, Json]:
     exported = {}
-    for name, rows in book.members(stack_id).items():
+    for name, rows in state.members(stack_id).items():
         for row in rows:
-            if row.doubt or (row.retired and not row.blank):
+            if row.doubt or (row.retired and not row.has_no_object):
                 fate = "is in doubt" if row.doubt else "has an old object that awaits its delete"
-                raise Conflict(f"{book.path(row)} {fate}; recover the stack first")
-            exported[name] = _export(book, row)
+                raise Conflict(f"{state.path(row)} {fate}; recover the stack first")
+            exported[name] = _export(state, row)
     return exported
 
 
-def _export(book: Book, row: Row) -> Json:
+def _export(state: StackState, row: Row) -> Json:
     ours = {name: getattr(row, name) for name in (*_CARRIED, "properties", "lookups")}
-    common = {"action": str(row.action), "status": str(row.state), OURS: ours}
+    common = {"action": str(row.action), "status": str(row.action_state), OURS: ours}
     if row.nested:
-        members = export_resources(book, row.physical_id)
+        members = export_resources(state, row.physical_id)
         return {"name": row.physical_name, "id": row.physical_id, "resources": members, **common}
     return {
         "name": row.name,
@@ -105,9 +105,9 @@ def seed(site: Site, stack_id: str, resources: Mapping[str, Json]) -> None:
         else:
             row.physical_id = each.get("resource_id") or row.id
             row.metadata = each.get("metadata") or {}
-            failed = each.get("status") == State.FAILED
+            failed = each.get("status") == ActionState.FAILED
             row.unhealthy = failed and each.get("action") in _BEYOND_REPAIR
-        site.book.add(row)
+        site.state.add(row)
         if nested:
             seed(site, row.physical_id, each["resources"])
 

@@ -9,26 +9,26 @@ from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Op, Plan
 from stoker.converge.walk.desired import Node
 from stoker.ledger.records import Row
-from stoker.ledger.state import Book
+from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json, Refused
 
 
 def has_nothing_to_lose(row: Row) -> bool:
-    return row.blank or row.vanished or (row.pending == Action.CREATE and not row.nested)
+    return row.has_no_object or row.vanished or (row.pending == Action.CREATE and not row.nested)
 
 
-def protection(book: Book, row: Row) -> str:
+def protection(state: StackState, row: Row) -> str:
     """Why a row must stay, and how to lift that; empty if it need not."""
     if has_nothing_to_lose(row):
         return ""
-    stack = book.stack
+    stack = state.stack
     holder: Row | None = row
     while holder and not holder.protected:
-        holder = book.entry(holder.stack_id)
+        holder = state.entry(holder.stack_id)
     if holder is None and not stack.protected:
         return ""
-    which = "the stack" if holder is None else "it" if holder is row else book.path(holder)
-    target = f"{stack.name} {book.path(holder)}" if holder else stack.name
+    which = "the stack" if holder is None else "it" if holder is row else state.path(holder)
+    target = f"{stack.name} {state.path(holder)}" if holder else stack.name
     return f"{which} is protected; lift that with `stoker protect {target} --lift`"
 
 
@@ -39,11 +39,11 @@ def restriction(node: Node, op: Op) -> str:
     return ""
 
 
-def keeps_object(book: Book, row: Row, policy: Json, action: str) -> bool:
+def keeps_object(state: StackState, row: Row, policy: Json, action: str) -> bool:
     """Whether a row leaves the ledger without its object being deleted."""
     if row.external or policy == "Retain" or (row.adopted is not None and not row.nested):
         return True
-    return action == Action.ROLLBACK and row.token in book.stack.imported
+    return action == Action.ROLLBACK and row.token in state.stack.imported
 
 
 def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
@@ -54,19 +54,21 @@ def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
     return other.adopted is not None or (is_kin and other.scope == row.scope)
 
 
-def other_owner(book: Book, row: Row, catalog: Catalog) -> str:
+def other_owner(state: StackState, row: Row, catalog: Catalog) -> str:
     """The name of another stack that holds an object which this one imported or adopted."""
-    for stack, other in book.shared.get(row.physical_id, ()):
+    for stack, other in state.shared.get(row.physical_id, ()):
         if is_same_object(row, other, catalog):
-            return stack.name if stack.namespace == book.stack.namespace else "of another namespace"
+            return (
+                stack.name if stack.namespace == state.stack.namespace else "of another namespace"
+            )
     return ""
 
 
 class Guard:
     """Holds a run to the ledger's protections, and to the destruction that its plan listed."""
 
-    def __init__(self, book: Book, run: str, allowed: Mapping[str, Json] | None) -> None:
-        self._book, self._run = book, run
+    def __init__(self, state: StackState, run: str, allowed: Mapping[str, Json] | None) -> None:
+        self._state, self._run = state, run
         self._allowed = allowed and {op: frozenset(allowed[op]) for op in ("replace", "delete")}
         self._why = allowed["why"] if allowed else ""
 
@@ -83,18 +85,18 @@ class Guard:
         return {"replace": replaces, "delete": deletes + replaces, "why": why}
 
     def unplanned(self) -> Self:
-        return type(self)(self._book, self._run, None)
+        return type(self)(self._state, self._run, None)
 
     def check(self, row: Row, op: Op, *, destroys: bool = True) -> None:
         """Raises `Refused`. A run may always take back what it has itself made."""
         if has_nothing_to_lose(row) or row.run == self._run:
             return
-        book = self._book
+        state = self._state
         for each in (
-            [row, *book.within(row.physical_id)] if row.nested and op is Op.REPLACE else [row]
+            [row, *state.within(row.physical_id)] if row.nested and op is Op.REPLACE else [row]
         ):
-            if reason := protection(book, each):
-                what = "it" if each is row else book.path(each)
+            if reason := protection(state, each):
+                what = "it" if each is row else state.path(each)
                 raise Refused(f"{what} would be {op}d, but {reason}")
-        if destroys and self._allowed and book.path(row) not in self._allowed[op]:
+        if destroys and self._allowed and state.path(row) not in self._allowed[op]:
             raise Refused(f"it would be {op}d, but {self._why}")

@@ -38,7 +38,7 @@ async def _row(site: Site, node: Node, wanted: Wanted) -> Row:
         plugin=kind.identity,
         provider=kind.provider,
         token=token,
-        physical_name=physical_name(site.book.stack_name(stack_id), node.name, token),
+        physical_name=physical_name(site.state.stack_name(stack_id), node.name, token),
         properties=wanted.values,
         run=site.run,
         created=site.now(),
@@ -61,8 +61,8 @@ async def take_over(
     site: Site, node: Node, wanted: Wanted, choice: Choice, physical_id: str | None
 ) -> Choice:
     """Decide for an object that the stack did not make: one to import, or that was external."""
-    current, kind, book = choice.current, wanted.kind, site.book
-    if current and not current.blank:
+    current, kind, state = choice.current, wanted.kind, site.state
+    if current and not current.has_no_object:
         if physical_id not in (None, current.physical_id):
             raise Invalid(f"it cannot import {physical_id}: it has an object already")
         if not current.external or current.plugin != kind.identity:
@@ -70,9 +70,9 @@ async def take_over(
         physical_id = current.physical_id
     if kind.nested or not physical_id:
         raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
-    for other in book.known_as(physical_id):
+    for other in state.known_as(physical_id):
         if other is not current and other.plugin == kind.identity and not other.external:
-            raise Invalid(f"{physical_id} is {book.path(other)} already", hint="use --move")
+            raise Invalid(f"{physical_id} is {state.path(other)} already", hint="use --move")
     row = await _row(site, node, wanted)
     row.physical_id, row.started = physical_id, site.now()
     await _check_unowned(site, row, wanted)
@@ -124,7 +124,7 @@ async def welcome(site: Site, row: Row, wanted: Wanted, seeded: bool) -> None:
             await site.check_scope(row)
         elif cls.implements("handle_import") or not cls.traits.effect_free:
             own = row.metadata
-            if seeded and (theirs := site.book.current(row.stack_id, row.name)):
+            if seeded and (theirs := site.state.current(row.stack_id, row.name)):
                 row.metadata = theirs.metadata  # Heat keeps some state there, such as signals
             await errand.ask("handle_import")
             row.metadata = own
@@ -135,4 +135,4 @@ async def welcome(site: Site, row: Row, wanted: Wanted, seeded: bool) -> None:
         row.run = ""  # not this run's to take back
     if not row.external and not seeded:
         site.stack.imported = [*site.stack.imported, row.token]
-        site.book.put_stack()
+        site.state.put_stack()

@@ -63,9 +63,9 @@ class Oracle:
 
     def is_leaving(self, answer: Json) -> bool:
         """Whether an answer is the ID of one of the stack's objects that is on its way out."""
-        book = self.site.book
-        rows = book.known_as(str(answer))
-        return bool(rows) and all(book.is_leaving(row) for row in rows)
+        state = self.site.state
+        rows = state.known_as(str(answer))
+        return bool(rows) and all(state.is_leaving(row) for row in rows)
 
 
 class Questions:

@@ -13,7 +13,7 @@ from stoker.converge.walk.stacks import Level, TemplateLevel
 from stoker.converge.walk.values import Branch, Outcome, Trace
 from stoker.ledger import stored
 from stoker.ledger.records import Row
-from stoker.ledger.state import Book
+from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 from stoker.plugin.values import MASK, same
 from stoker.template import EvaluationError
@@ -35,15 +35,15 @@ def policies(level: Level, name: str, deletion_policy: Json) -> Fields:
     return {"deletion_policy": deletion_policy, "hooks": sorted(level.place.registry.hooks(name))}
 
 
-def is_standing_in(book: Book, row: Row) -> bool:
+def is_standing_in(state: StackState, row: Row) -> bool:
     """Whether a retired row is still the real one, since its successor is unfinished."""
-    current = book.current(row.stack_id, row.name)
-    return current is None or current.blank or current.pending == Action.CREATE
+    current = state.current(row.stack_id, row.name)
+    return current is None or current.has_no_object or current.pending == Action.CREATE
 
 
-def policy_of(book: Book, row: Row, written: Json) -> Json:
+def policy_of(state: StackState, row: Row, written: Json) -> Json:
     """A retired row that is still the real one can gain a safer policy, but not lose it."""
-    if row.retired and (written == "Delete" or not is_standing_in(book, row)):
+    if row.retired and (written == "Delete" or not is_standing_in(state, row)):
         return row.deletion_policy
     return written
 
@@ -97,24 +97,24 @@ def has(row: Row, fields: Fields) -> bool:
     return True
 
 
-def record(book: Book, row: Row, fields: Fields) -> None:
+def record(state: StackState, row: Row, fields: Fields) -> None:
     """Write a row only if it changes, so that a run with nothing to do writes nothing."""
     if not has(row, fields):
         vars(row).update(fields)
-        book.put(row)
+        state.put(row)
 
 
 def has_edges(row: Row, edges: Sequence[str]) -> bool:
     return row.requires == edges or set(row.requires) == set(edges)
 
 
-def repoint(book: Book, row: Row, edges: Sequence[str], effect_free: bool) -> None:
+def repoint(state: StackState, row: Row, edges: Sequence[str], effect_free: bool) -> None:
     if not has_edges(row, edges):
         new = dict.fromkeys(edges)
         # What it handed on is still in use by those that have yet to follow it.
         if effect_free and not new.keys() >= set(row.requires):
-            book.leave_shadow(row)
-        book.require(row, list(new))
+            state.leave_shadow(row)
+        state.require(row, list(new))
 
 
 def physical_name(stack_name: str, name: str, token: str) -> str:

@@ -70,7 +70,7 @@ class Walk(ABC):
     """Visits each definition once those that it requires are done, and decides what it needs."""
 
     def __init__(self, site: Site, goal: Goal, oracle: Oracle, imports: Mapping[str, str]) -> None:
-        self.site, self.book, self.goal, self.oracle = site, site.book, goal, oracle
+        self.site, self.state, self.goal, self.oracle = site, site.state, goal, oracle
         self.imports = imports
         self.room = site.setup.limits.resources
         """How many more resources the root stack may hold."""
@@ -120,7 +120,7 @@ class Walk(ABC):
         )
         await check_custom(values, Questions(self.oracle, {}, patient=False), report)
         place = Place(
-            "", self.book.stack.id, identity, environment.registry(goal.is_type), template.file
+            "", self.state.stack.id, identity, environment.registry(goal.is_type), template.file
         )
         return await self._instantiate(place, template, values, None, report)
 
@@ -144,7 +144,7 @@ class Walk(ABC):
         place = Place(
             f"{node.path}/",
             entry.physical_id if entry else new_id(),
-            identity_of(self.book.stack.namespace, name, stack_id),
+            identity_of(self.state.stack.namespace, name, stack_id),
             outer.registry.descend(node.name, wanted.kind.target),
             outer.file,
             outer.depth + 1,
@@ -226,8 +226,8 @@ class Walk(ABC):
             if entry.adopted is not None:
                 self._adopt_members(wanted, entry)
             # A template is not asked for its members, so it need not be shown them.
-            for name in () if wanted.kind.template else self.book.members(entry.physical_id):
-                if (row := self.book.current(entry.physical_id, name)) and not row.blank:
+            for name in () if wanted.kind.template else self.state.members(entry.physical_id):
+                if (row := self.state.current(entry.physical_id, name)) and not row.has_no_object:
                     healthy = not (row.pending or row.unhealthy or row.vanished)
                     reference = row.reference or row.physical_id
                     members[name] = Existing(row.physical_id, reference, healthy, row.created)
@@ -240,12 +240,12 @@ class Walk(ABC):
     def _adopt_members(self, wanted: Wanted, entry: Row) -> None:
         carried, entry.adopted = entry.adopted, None
         if not carried:  # another stoker's data says all that there is to say
-            members = dict(self.book.members(entry.physical_id))
+            members = dict(self.state.members(entry.physical_id))
             found = cast(Nested, build(wanted.kind.cls, wanted.values)).adopt(list(members))
             entry.data = storable(found.data, "adopt")
             for name, new_name in found.names.items():
-                self.book.amend(members[name][0], name=new_name)
-        self.book.put(entry)
+                self.state.amend(members[name][0], name=new_name)
+        self.state.put(entry)
 
     def peer(self, node: Node, reference: str) -> Peer | None:
         row = peer_row(self.site, reference)
@@ -345,7 +345,7 @@ class Walk(ABC):
         """The current row of the node's name, and the retired ones of its plugin."""
         current: Row | None = None
         retired: list[Row] = []
-        for row in self.book.named(node.level.place.stack_id, node.name):
+        for row in self.state.named(node.level.place.stack_id, node.name):
             is_kin = row.plugin == kind.identity
             if not is_kin or row.schema_version != kind.cls.traits.schema_version:
                 is_kin = self.site.setup.catalog.identity(row.plugin) == kind.identity
