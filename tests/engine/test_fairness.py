@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from stoker.converge.runtime.fairness import Pace, Turns
+from stoker.converge.runtime.fairness import RunShare, TimeSlicer
 from stoker.plugin import Resource
 from tests.engine.support import hot, of
 
@@ -18,10 +18,10 @@ async def per_turn(done, work):
     return [after - before for before, after in zip(sizes, sizes[1:], strict=False)]  # noqa: RUF007
 
 
-async def run_of(turns, steps, done, name=None):
-    pace = Pace(turns)
+async def run_of(slicer, steps, done, name=None):
+    share = RunShare(slicer)
     for _ in range(steps):
-        await pace.step()
+        await share.step()
         done.append(name)
 
 
@@ -43,17 +43,17 @@ async def test_a_turn_of_the_loop_is_short_however_many_stacks_are_at_work(lab):
 
 
 async def test_small_runs_end_one_by_one_and_long_before_a_huge_one():
-    turns, done = Turns(), []
-    small = [run_of(turns, 100, done, number) for number in range(3)]
-    await asyncio.gather(run_of(turns, 5_000, done, "huge"), *small)
+    slicer, done = TimeSlicer(), []
+    small = [run_of(slicer, 100, done, number) for number in range(3)]
+    await asyncio.gather(run_of(slicer, 5_000, done, "huge"), *small)
     assert [each for each in done if each != "huge"] == [0] * 100 + [1] * 100 + [2] * 100
     assert set(done[1_000:]) == {"huge"}
 
 
 @pytest.mark.parametrize("turns_before", range(1, 7))
 async def test_a_run_that_is_cancelled_in_line_holds_nobody_up(turns_before):
-    turns, done = Turns(), []
-    first, second, third = (asyncio.create_task(run_of(turns, 150, done, n)) for n in range(3))
+    slicer, done = TimeSlicer(), []
+    first, second, third = (asyncio.create_task(run_of(slicer, 150, done, n)) for n in range(3))
     for _ in range(turns_before):
         await asyncio.sleep(0)
     first.cancel()
@@ -64,9 +64,9 @@ async def test_a_run_that_is_cancelled_in_line_holds_nobody_up(turns_before):
 
 async def test_runs_rest_while_the_store_is_behind_but_get_on(lab):
     async def seconds(backlog):
-        pace, began = Pace(Turns(lambda: backlog)), lab.clock.elapsed
+        share, began = RunShare(TimeSlicer(lambda: backlog)), lab.clock.elapsed
         for _ in range(10):
-            await pace.step()
+            await share.step()
             lab.clock.elapsed += 0.005
         return lab.clock.elapsed - began
 
@@ -77,10 +77,10 @@ async def test_runs_rest_while_the_store_is_behind_but_get_on(lab):
 def test_a_rest_that_its_loop_did_not_see_out_holds_up_no_later_loop():
     async def work(seconds):
         async with asyncio.timeout(2):
-            await Pace(turns).step()
+            await RunShare(slicer).step()
         time.sleep(seconds)  # noqa: ASYNC251
 
-    turns = Turns(lambda: 1_000)
+    slicer = TimeSlicer(lambda: 1_000)
     asyncio.run(work(0.005))
     asyncio.run(work(0))
 

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict, Unpack
 
-from stoker.converge.control.owner import Charge
+from stoker.converge.control.owner import Submission
 from stoker.converge.control.requests import GOALS
 from stoker.converge.control.signals import to_forget
 from stoker.converge.plan import Plan, Step
@@ -74,7 +74,7 @@ class Acting(Planning):
             raise TypeError("start takes a Plan; Plan.from_json reads a saved one")
         check_options(options, StartOptions)
         check_name(plan.revision, "a revision")
-        if plan.namespace != self._setup.namespace or plan.action not in _VERBS:
+        if plan.namespace != self._config.namespace or plan.action not in _VERBS:
             raise Rejected("the plan was not made here")
         stored = {key: value for key, value in options.items() if value is not None}
         stored["edits"] = plan.edits._asdict()
@@ -102,8 +102,8 @@ class Acting(Planning):
             name=plan.stack,
             action=Action.CREATE,
             action_state=ActionState.IN_PROGRESS,
-            created=self._setup.clock(),
-            updated=self._setup.clock(),
+            created=self._config.clock(),
+            updated=self._config.clock(),
         )
         new = None if plan.stack_id else stack
         if new and stored.get("if_revision"):
@@ -184,7 +184,7 @@ class Acting(Planning):
 
     async def _retry(self, stack: Stack) -> Run:
         """The goal again, on the terms on which it was last asked for."""
-        requests = await self._desk.store.requests(stack.id)
+        requests = await self._dispatcher.store.requests(stack.id)
         asked = [each for each in requests if each.revision and each.phase != Phase.REFUSED]
         last = asked[-1].options if asked and asked[-1].revision == stack.goal else {}
         imports = last.get("edits", {}).get("imports", {})
@@ -234,15 +234,15 @@ class Acting(Planning):
     def _request(
         self, stack: Stack, verb: str, options: Mapping[str, Json], revision: str = ""
     ) -> Request:
-        setup = self._setup
+        config = self._config
         return Request(
             id=new_id(),
             stack_id=stack.id,
             verb=verb,
             revision=revision,
             options=options,
-            actor=setup.actor,
-            created=setup.clock(),
+            actor=config.actor,
+            created=config.clock(),
         )
 
     async def _ask(self, name: str, verb: str, /, **options: Json) -> Run:
@@ -258,41 +258,41 @@ class Acting(Planning):
     ) -> Run:
         revision = goal.revision if goal else None
         self._on_request(request.id)
-        posted = await self._desk.post(
-            request, Charge(self._setup, goal, current_context(), steady), revision, new
+        posted = await self._dispatcher.post(
+            request, Submission(self._config, goal, current_context(), steady), revision, new
         )
-        run = Run(self._desk, posted)
-        if self._setup.works:
+        run = Run(self._dispatcher, posted)
+        if self._config.works:
             self._feed_sinks(posted)
             return await run._accepted()
         try:
             return await run._accepted()
         finally:
-            self._desk.dismiss(posted)
+            self._dispatcher.dismiss(posted)
 
     async def _take_over(self, stack: Stack, *, stopped_too: bool = False) -> Run | None:
         """Attend whatever is open on a stack. Gives the run that will have the last word."""
-        unfinished = await self._desk.store.requests(stack.id, only_open=True)
+        unfinished = await self._dispatcher.store.requests(stack.id, only_open=True)
         if not stopped_too:
             unfinished = [each for each in unfinished if not each.stopped]
         elif stopped := [each.id for each in unfinished if each.stopped]:
-            await self._desk.store.set_stopped(stopped, False)
-        for request in unfinished if self._setup.works else ():
+            await self._dispatcher.store.set_stopped(stopped, False)
+        for request in unfinished if self._config.works else ():
             self._on_request(request.id)
-            if not self._desk.is_charged(request.id):
+            if not self._dispatcher.is_submitted(request.id):
                 self._feed_sinks(request, stack.last_event)
-            self._desk.attend(request, Charge(self._setup._replace(actor=request.actor)))
+            self._dispatcher.attend(request, Submission(self._config._replace(actor=request.actor)))
         if unfinished:
-            await self._desk.wake(stack.id)
+            await self._dispatcher.wake(stack.id)
         goals = [each for each in unfinished if each.verb in GOALS]
-        return Run(self._desk, (goals or unfinished)[-1]) if unfinished else None
+        return Run(self._dispatcher, (goals or unfinished)[-1]) if unfinished else None
 
     def _feed_sinks(self, request: Request, after: int | None = None) -> None:
         """Each sink reads from the ledger at its own pace, so that none can hold a run up."""
 
         async def feed(sink: Json) -> None:
             try:
-                async for event in Run(self._desk, request).events(after):
+                async for event in Run(self._dispatcher, request).events(after):
                     if event.run == request.id:
                         await sink(event)
             except StokerError:
@@ -300,8 +300,8 @@ class Acting(Planning):
             except Exception:
                 logging.getLogger("stoker").exception("an event sink failed, and was dropped")
 
-        for sink in self._setup.catalog.sinks():
-            self._desk.spawn(lambda sink=sink: feed(sink))  # type: ignore[misc]
+        for sink in self._config.catalog.sinks():
+            self._dispatcher.spawn(lambda sink=sink: feed(sink))  # type: ignore[misc]
 
     # Saved plans
 
@@ -311,7 +311,7 @@ class Acting(Planning):
             fate = "made" if stack else "deleted"
             raise StalePlan(f'the stack "{plan.stack}" has been {fate} since the plan; plan again')
         if stack and stack.last_event != plan.cursor:
-            events = await self._desk.store.events(stack.id, as_cursor(plan.cursor), 1_000)
+            events = await self._dispatcher.store.events(stack.id, as_cursor(plan.cursor), 1_000)
             last = {
                 each.resource or "the stack": each.reason if each.kind != "status" else each.status
                 for each in events
@@ -324,9 +324,9 @@ class Acting(Planning):
     async def _goal_of(self, plan: Plan, exact: bool) -> Goal | None:
         if plan.action == Action.DELETE:
             return None
-        if isinstance(plan._goal, Goal) and plan._goal.setup is self._setup:
+        if isinstance(plan._goal, Goal) and plan._goal.config is self._config:
             return plan._goal
-        store = self._desk.store
+        store = self._dispatcher.store
         revision: Revision | None = (
             plan._goal.revision
             if isinstance(plan._goal, Goal)
@@ -336,7 +336,7 @@ class Acting(Planning):
             raise Missing("the plan has expired, or was made on another ledger; plan again")
         # The world, the plugins or the limits may have changed, though the ledger has not.
         stack = Stack(id=plan.stack_id or new_id(), namespace=plan.namespace, name=plan.stack)
-        goal, state = Goal(revision, self._setup), await self._load(stack)
+        goal, state = Goal(revision, self._config), await self._load(stack)
         again = await self._plan(
             state, goal, Report(), plan.edits, Action(plan.action), None, False
         )

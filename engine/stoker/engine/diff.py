@@ -10,7 +10,7 @@ from stoker.catalog.catalog import Unavailable
 from stoker.converge.plan import Difference
 from stoker.converge.planner.diff import difference
 from stoker.converge.runtime.secrets import redact
-from stoker.converge.runtime.session import Setup
+from stoker.converge.runtime.session import EngineConfig
 from stoker.engine.revisions import given_values
 from stoker.engine.views import RevisionDiff
 from stoker.ledger.records import Revision
@@ -26,20 +26,22 @@ _REFERENCES = {"get_param", "get_attr", "get_resource", "Ref", "Fn::GetAtt"}
 """The functions whose arguments are names, and so are no part of a secret."""
 
 
-def _templates(revision: Revision, setup: Setup) -> dict[str, Template]:
+def _templates(revision: Revision, config: EngineConfig) -> dict[str, Template]:
     """Those of its files that are templates, whether or not the stack uses them now."""
     texts = revision.files.items()
     likely = ((name, text) for name, text in texts if any(key in text for key in DIALECTS))
-    parsed = {name: parse_template(name, text, setup.limits, Report()) for name, text in likely}
+    parsed = {name: parse_template(name, text, config.limits, Report()) for name, text in likely}
     return {name: template for name, template in parsed.items() if template}
 
 
-def hidden_names(revision: Revision, setup: Setup) -> set[str]:
-    templates = _templates(revision, setup).values()
+def hidden_names(revision: Revision, config: EngineConfig) -> set[str]:
+    templates = _templates(revision, config).values()
     return {name for each in templates for name, one in each.parameters.items() if one.hidden}
 
 
-def compare(old_id: str, old: Revision, new_id: str, new: Revision, setup: Setup) -> RevisionDiff:
+def compare(
+    old_id: str, old: Revision, new_id: str, new: Revision, config: EngineConfig
+) -> RevisionDiff:
     import difflib
 
     hidden: set[str] = set()
@@ -47,7 +49,7 @@ def compare(old_id: str, old: Revision, new_id: str, new: Revision, setup: Setup
     secret_files: set[str] = set()
     values: list[dict[str, Json]] = [{}, {}]
     for revision, effective in zip((old, new), values, strict=True):
-        given, templates = given_values(revision), _templates(revision, setup)
+        given, templates = given_values(revision), _templates(revision, config)
         for file, template in templates.items():
             for name, each in template.parameters.items():
                 default = each.default if each.has_default else None
@@ -56,7 +58,7 @@ def compare(old_id: str, old: Revision, new_id: str, new: Revision, setup: Setup
                     secrets += (default, given.get(name))
                 if file == revision.template:
                     effective[name] = given.get(name, default)
-        for file, key, value in _written_secrets(revision, templates, hidden, setup):
+        for file, key, value in _written_secrets(revision, templates, hidden, config):
             if key == "get_file" and isinstance(value, str):
                 secret_files.add(join(file, value))
             else:
@@ -100,7 +102,7 @@ def _differences(
 
 
 def _written_secrets(
-    revision: Revision, templates: Collection[str], hidden: Collection[str], setup: Setup
+    revision: Revision, templates: Collection[str], hidden: Collection[str], config: EngineConfig
 ) -> Iterator[tuple[str, str, Json]]:
     """Each value that is written into a hidden parameter or a secret property: file, key, value.
 
@@ -109,14 +111,14 @@ def _written_secrets(
     written = [
         (file, key, value)
         for file in templates
-        for key, value in _entries(Document(file, revision.files[file], setup.limits).data)
+        for key, value in _entries(Document(file, revision.files[file], config.limits).data)
     ]
     types = [value for _, key, value in written if key in ("type", "Type")]
     types += (value for _, value in _entries(revision.environment.get("resource_registry")))
     names = set(hidden)
     for name in {each for each in types if isinstance(each, str)}:
         with contextlib.suppress(Unavailable):
-            names |= schema_of(setup.catalog.find(name).cls).secret
+            names |= schema_of(config.catalog.find(name).cls).secret
     for file, key, properties in written:
         if key in ("properties", "Properties"):
             for name, value in _entries(properties):

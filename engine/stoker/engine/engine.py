@@ -14,11 +14,11 @@ from typing import Self
 import anyio
 
 from stoker.catalog.catalog import Catalog
-from stoker.converge.control.dispatcher import Desk
+from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.control.signals import addressee
 from stoker.converge.runtime.context import explain
-from stoker.converge.runtime.fairness import Turns
-from stoker.converge.runtime.session import Clients, Setup, Turnstiles
+from stoker.converge.runtime.fairness import TimeSlicer
+from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore
 from stoker.engine.arguments import check_name, check_options
 from stoker.engine.transfer import Transfer
 from stoker.errors import Missing, StoreError
@@ -31,12 +31,12 @@ _log = logging.getLogger("stoker")
 class Tenant(Transfer):
     """An engine's verbs, on the stacks of one namespace and on its terms. See `Engine.tenant`."""
 
-    def __init__(self, engine: Engine, setup: Setup) -> None:
-        self._engine, self._setup = engine, setup
+    def __init__(self, engine: Engine, config: EngineConfig) -> None:
+        self._engine, self._config = engine, config
 
     @property
-    def _desk(self) -> Desk:
-        return self._engine._desk
+    def _dispatcher(self) -> Dispatcher:
+        return self._engine._dispatcher
 
 
 class Engine(Transfer):
@@ -95,12 +95,12 @@ class Engine(Transfer):
         if wake and work:
             raise ValueError("wake is for an engine with work=False")
         self._store, self._retention, self._resume = store, retention or Retention(), resume
-        self._setup = Setup(
+        self._config = EngineConfig(
             catalog or Catalog(),
             limits or Limits(),
             clock,
-            Turnstiles(),
-            Turns(lambda: store.backlog),
+            KeyedSemaphore(),
+            TimeSlicer(lambda: store.backlog),
             namespace,
             actor,
             _lasting(clients),
@@ -112,10 +112,10 @@ class Engine(Transfer):
             lambda stack_id, key: self._signal_url(stack_id, key) if self._signal_url else None,
         )
         self._signal_url, self._wake = signal_url, wake
-        self._open: Desk | None = None
+        self._open: Dispatcher | None = None
 
     @property
-    def _desk(self) -> Desk:
+    def _dispatcher(self) -> Dispatcher:
         if self._open is None:
             raise RuntimeError("an Engine is used inside `async with`")
         return self._open
@@ -143,18 +143,18 @@ class Engine(Transfer):
         _check_terms(namespace, actor=actor, limits=limits, settings=settings)
         if not isinstance(share_credentials, bool):  # the text "false" must not share them
             raise TypeError("share_credentials is true or false")
-        setup = self._setup
+        config = self._config
         if clients is None:
             # A function is told whom each run is for, so the host decides there what to lend.
-            clients = setup.clients if share_credentials or callable(setup.clients) else ()
+            clients = config.clients if share_credentials or callable(config.clients) else ()
         return Tenant(
             self,
-            setup._replace(
+            config._replace(
                 namespace=namespace,
                 actor=actor,
-                limits=limits or setup.limits,
-                catalog=setup.catalog if allow is None else setup.catalog.restricted(allow),
-                settings={**(setup.settings if share_credentials else {}), **(settings or {})},
+                limits=limits or config.limits,
+                catalog=config.catalog if allow is None else config.catalog.restricted(allow),
+                settings={**(config.settings if share_credentials else {}), **(settings or {})},
                 clients=_lasting(clients),
                 shares_credentials=share_credentials,
             ),
@@ -162,7 +162,7 @@ class Engine(Transfer):
 
     def settings(self, section: str) -> Mapping[str, str]:
         """One section of the engine's settings, from which a host may give a tenant a part."""
-        return self._setup.settings.get(section, {})
+        return self._config.settings.get(section, {})
 
     async def namespaces(self) -> list[str]:
         """Those that have a stack."""
@@ -197,9 +197,9 @@ class Engine(Transfer):
 
     async def __aenter__(self) -> Self:
         self._tasks = await anyio.create_task_group().__aenter__()
-        self._open = Desk(self._store, self._tasks, self._retention, self._wake)
+        self._open = Dispatcher(self._store, self._tasks, self._retention, self._wake)
         try:
-            if self._resume and self._setup.works:
+            if self._resume and self._config.works:
                 await self._resume_interrupted()
                 if interval := self._store.sweep_interval:
                     self._tasks.start_soon(self._sweep, interval)
@@ -215,7 +215,7 @@ class Engine(Transfer):
         traceback: TracebackType | None,
     ) -> None:
         try:
-            await self._desk.close(self._setup.drain_timeout)
+            await self._dispatcher.close(self._config.drain_timeout)
         finally:
             self._tasks.cancel_scope.cancel()
             try:
@@ -227,8 +227,8 @@ class Engine(Transfer):
 
     async def _resume_interrupted(self) -> None:
         store, resume = self._store, self._resume
-        for stack in await store.unfinished(None if callable(resume) else self._setup.namespace):
-            if self._desk.is_attending(stack.id) or await store.is_owned(stack.id):
+        for stack in await store.unfinished(None if callable(resume) else self._config.namespace):
+            if self._dispatcher.is_attending(stack.id) or await store.is_owned(stack.id):
                 continue
             try:
                 if tenant := resume(stack.namespace) if callable(resume) else self:

@@ -13,7 +13,7 @@ from stoker.converge.planner.build import preview, preview_delete
 from stoker.converge.planner.cache import Steady
 from stoker.converge.planner.diff import difference, suggest_moves
 from stoker.converge.planner.planner import Planner
-from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.converge.runtime.session import RunSession, open_session
 from stoker.converge.walk.goal import Goal
@@ -88,7 +88,7 @@ class Planning(Reading):
             raise Conflict(f'the stack "{name}" has no template to keep; give one')
         source = as_source(template, options.get("environments", ()), options.get("files"))
         report, parameters = Report(), options.get("parameters", {})
-        goal = await compose(source, parameters, self._setup, report, last, existing, clear)
+        goal = await compose(source, parameters, self._config, report, last, existing, clear)
         edits = Edits(
             dict(options.get("moves", {})),
             dict(options.get("imports", {})),
@@ -112,24 +112,22 @@ class Planning(Reading):
         to = to or (stack.good if undoing else await self._previous(stack, stack.goal, good=True))
         revision_id, revision = await self._revision(stack, to)
         edits = Edits(undo=undoing and revision_id == stack.good)
-        goal = Goal(revision, self._setup)
+        goal = Goal(revision, self._config)
         return await self._plan(state, goal, Report(), edits, Action.ROLLBACK, None, save)
 
     async def plan_delete(self, name: str) -> Plan:
         """What a delete would remove. It needs no template, and asks no service."""
         state = await self._load_state(name)
         check_deletable(state)
-        stack, setup = state.stack, self._setup
-        site = Site(state, setup, RunSession(setup, ()))
-        nothing = Goal(Revision("", {}, {}, {}), setup)
-        planner = Planner(site, nothing, Oracle(site, online=False), action=Action.DELETE)
+        stack, config = state.stack, self._config
+        run = RunContext(state, config, RunSession(config, ()))
+        nothing = Goal(Revision("", {}, {}, {}), config)
+        planner = Planner(run, nothing, Oracle(run, online=False), action=Action.DELETE)
         return Plan(
             stack=stack.name,
             namespace=stack.namespace,
             action=str(Action.DELETE),
-            steps=await off_loop(
-                len(state.rows) > MANY_ROWS, lambda: preview_delete(site, planner)
-            ),
+            steps=await off_loop(len(state.rows) > MANY_ROWS, lambda: preview_delete(run, planner)),
             stack_id=stack.id,
             base_revision=stack.goal,
             cursor=stack.last_event,
@@ -139,11 +137,11 @@ class Planning(Reading):
         if not _STACK_NAME.fullmatch(name):
             hint = "start with a letter; then use letters, digits, and _ . -"
             raise InvalidInput([Fault(f"{name!r} cannot be a stack's name", hint=hint)])
-        return StackState(Stack(id=new_id(), namespace=self._setup.namespace, name=name))
+        return StackState(Stack(id=new_id(), namespace=self._config.namespace, name=name))
 
     async def _last_revision(self, stack: Stack) -> Revision | None:
         """The goal or, where a rollback or a delete has emptied that, the last one asked for."""
-        store, revision_id = self._desk.store, stack.goal
+        store, revision_id = self._dispatcher.store, stack.goal
         if not revision_id:
             asked = [each.revision for each in await store.requests(stack.id) if each.revision]
             revision_id = asked[-1] if asked else ""
@@ -159,19 +157,19 @@ class Planning(Reading):
         last: Revision | None,
         save: bool,
     ) -> Plan:
-        stack, setup = state.stack, self._setup
+        stack, config = state.stack, self._config
         cursor, exists = stack.last_event, action not in (Action.CREATE, Action.ADOPT)
-        async with open_session(setup, stack.name) as session:
-            site = Site(state, setup, session, store=self._desk.store)
-            site.pace.follow(goal.pace)
-            found = await preview(site, goal, report, edits, action)
+        async with open_session(config, stack.name) as session:
+            run = RunContext(state, config, session, store=self._dispatcher.store)
+            run.share.follow(goal.share)
+            found = await preview(run, goal, report, edits, action)
         at_rest = stack.action_state != ActionState.IN_PROGRESS and not stack.signals
-        ledger_alone = edits == Edits() and not site.has_read_live
+        ledger_alone = edits == Edits() and not run.has_read_live
         template = await goal.template(goal.revision.template)
         if last and stack.goal:
             await self._check_immutable(template, found.root, last, found.warnings)
         if save:
-            await self._desk.store.save_draft(stack.namespace, goal.revision, setup.clock())
+            await self._dispatcher.store.save_draft(stack.namespace, goal.revision, config.clock())
         size = sum(map(len, goal.revision.files.values()))
         return Plan(
             stack=stack.name,
@@ -199,7 +197,7 @@ class Planning(Reading):
             each.immutable for each in template.parameters.values()
         ):
             return
-        former = await Goal(last, self._setup).template(last.template)
+        former = await Goal(last, self._config).template(last.template)
         given, faults = given_values(last), []
         for name, old in former.parameters.items():
             new = template.parameters.get(name)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import anyio
 
 from stoker.catalog.catalog import Catalog
-from stoker.converge.control.dispatcher import Desk
+from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
-from stoker.converge.runtime.session import Clients, Setup
+from stoker.converge.runtime.session import Clients, EngineConfig
 from stoker.converge.walk.edits import row_at
 from stoker.engine import showing
 from stoker.engine.arguments import as_cursor, check_name, check_options
@@ -36,49 +36,51 @@ class Reading:
     A path, such as `web/0/server`, leads from the root stack through nested ones.
     """
 
-    _setup: Setup
+    _config: EngineConfig
 
     @property
-    def _desk(self) -> Desk:
+    def _dispatcher(self) -> Dispatcher:
         raise NotImplementedError
 
     @property
     def catalog(self) -> Catalog:
         """The types, constraints and functions that may be used here."""
-        return self._setup.catalog
+        return self._config.catalog
 
     @property
     def limits(self) -> Limits:
-        return self._setup.limits
+        return self._config.limits
 
     @property
     def clients(self) -> Clients:
-        return self._setup.clients
+        return self._config.clients
 
     async def _look_up(self, name: str) -> Stack | None:
         check_name(name)
-        return await self._desk.store.find(self._setup.namespace, name)
+        return await self._dispatcher.store.find(self._config.namespace, name)
 
     async def _find(self, name: str) -> Stack:
         if stack := await self._look_up(name):
             return stack
-        hint = did_you_mean(name[:255], await self._desk.store.names(self._setup.namespace, _HINTS))
+        hint = did_you_mean(
+            name[:255], await self._dispatcher.store.names(self._config.namespace, _HINTS)
+        )
         raise Missing(f'there is no stack "{name}"' + (f"; {hint}" if hint else ""))
 
     async def _load(self, stack: Stack) -> StackState:
-        return await self._desk.load(stack.id) or StackState(stack)
+        return await self._dispatcher.load(stack.id) or StackState(stack)
 
     async def _load_state(self, name: str) -> StackState:
         return await self._load(await self._find(name))
 
     async def _is_interrupted(self, stack: Stack) -> bool:
-        store = self._desk.store
+        store = self._dispatcher.store
         if stack.action_state != ActionState.IN_PROGRESS and not stack.signals:
             return False
         # Twice, since a stack has no owner for a moment while it passes from one to another.
         for pause in (0, 3 * store.poll_interval):
             await anyio.sleep(pause)
-            if self._desk.is_attending(stack.id) or await store.is_owned(stack.id):
+            if self._dispatcher.is_attending(stack.id) or await store.is_owned(stack.id):
                 return False
         now = await store.stack(stack.id)
         return now is not None and now.last_event == stack.last_event
@@ -90,7 +92,9 @@ class Reading:
         check_options({"names": names})
         for name in names or ():
             check_name(name)
-        stacks = await self._desk.store.stacks(self._setup.namespace, deleted=deleted, names=names)
+        stacks = await self._dispatcher.store.stacks(
+            self._config.namespace, deleted=deleted, names=names
+        )
         interrupted: set[str] = set()
 
         async def probe(stack: Stack) -> None:
@@ -120,7 +124,7 @@ class Reading:
         if state and info.status.endswith(ActionState.IN_PROGRESS):
             return info._replace(waiting=showing.waits(state, info.id))
         if stack.action_state == ActionState.FAILED or stack.status == "ROLLBACK_COMPLETE":
-            last = await self._desk.store.request(stack.run)
+            last = await self._dispatcher.store.request(stack.run)
             failures = run_info(last).failures if last else ()
             return info._replace(failures=tuple(f for f in failures if _is_under(f.path, path)))
         return info
@@ -164,10 +168,10 @@ class Reading:
         With `follow`, it goes on until the stack is at rest, or is found to be interrupted.
         """
         after = as_cursor(after)
-        desk, stack, seen = self._desk, await self._find(name), False
-        with desk.watch.notifier(stack.id, "events", "mail") as notifier:
+        dispatcher, stack, seen = self._dispatcher, await self._find(name), False
+        with dispatcher.watch.notifier(stack.id, "events", "mail") as notifier:
             while True:
-                page = await desk.store.events(stack.id, after, PAGE)
+                page = await dispatcher.store.events(stack.id, after, PAGE)
                 for event in page:
                     after = event.cursor
                     if _is_under(event.resource, path):
@@ -175,15 +179,21 @@ class Reading:
                         yield event
                 if len(page) == PAGE:
                     continue
-                if follow and not desk.closed and (now := await desk.store.stack(stack.id)):
+                if (
+                    follow
+                    and not dispatcher.closed
+                    and (now := await dispatcher.store.stack(stack.id))
+                ):
                     if now.last_event > after and page:
                         continue
                     if now.action_state == ActionState.IN_PROGRESS or now.signals:
-                        with anyio.move_on_after(20 * desk.store.poll_interval) as quiet:
+                        with anyio.move_on_after(20 * dispatcher.store.poll_interval) as quiet:
                             await notifier.wait()
                         if not (quiet.cancelled_caught and await self._is_interrupted(now)):
                             continue
-                    elif now.last_event > after and await desk.store.events(stack.id, after, 1):
+                    elif now.last_event > after and await dispatcher.store.events(
+                        stack.id, after, 1
+                    ):
                         continue
                 break
         if path and not seen and not stack.deleted:
@@ -192,7 +202,7 @@ class Reading:
     async def history(self, name: str) -> list[RunInfo]:
         """The requests that the ledger still has, oldest first."""
         stack = await self._find(name)
-        return [run_info(each) for each in await self._desk.store.requests(stack.id)]
+        return [run_info(each) for each in await self._dispatcher.store.requests(stack.id)]
 
     async def timeline(self, name: str, path: str = "", *, run: str | None = None) -> Timeline:
         """Where the time went in the last run, or in the one whose ID starts with `run`.
@@ -201,7 +211,7 @@ class Reading:
         """
         from stoker.engine.timeline.model import Timeline
 
-        store, namespace = self._desk.store, self._setup.namespace
+        store, namespace = self._dispatcher.store, self._config.namespace
         stack = await self._look_up(name)
         if stack is None:
             gone = await store.stacks(namespace, deleted=True, names=[name])
@@ -214,7 +224,7 @@ class Reading:
         # The ledger's edges are those of today's goal, and say nothing of a run towards another.
         resources = await self.resources(stack.id) if goals[-1:] == [stack.goal] else []
         live = chosen.phase == Phase.RUNNING and not await self._is_interrupted(stack)
-        now = self._setup.clock() if live else 0.0
+        now = self._config.clock() if live else 0.0
         return await off_loop(
             len(events) + len(resources) > MANY_ROWS,
             lambda: Timeline(stack.name, chosen, events, resources, path=path, now=now),
@@ -223,22 +233,22 @@ class Reading:
     async def run(self, run_id: str) -> Run:
         """A handle on a run that any engine on this ledger has started."""
         check_name(run_id, "a run's ID")
-        request = await self._desk.request(run_id)
-        stack = await self._desk.store.stack(request.stack_id)
-        if stack is None or stack.namespace != self._setup.namespace:
+        request = await self._dispatcher.request(run_id)
+        stack = await self._dispatcher.store.stack(request.stack_id)
+        if stack is None or stack.namespace != self._config.namespace:
             raise Missing(f"there is no run {run_id}")
-        return Run(self._desk, request)
+        return Run(self._dispatcher, request)
 
     async def diff(self, name: str, old: str | None = None, new: str | None = None) -> RevisionDiff:
         """Between revisions, named by the start of an ID; by default the last two goals."""
         stack = await self._find(name)
         new_id, after = await self._revision(stack, new or stack.goal)
         old_id, before = await self._revision(stack, old or await self._previous(stack, new_id))
-        return await off_loop(True, lambda: compare(old_id, before, new_id, after, self._setup))
+        return await off_loop(True, lambda: compare(old_id, before, new_id, after, self._config))
 
     async def _previous(self, stack: Stack, revision_id: str, *, good: bool = False) -> str:
         """The latest other revision that came before one."""
-        requests = await self._desk.store.requests(stack.id)
+        requests = await self._dispatcher.store.requests(stack.id)
         tried = [each for each in requests if each.revision and each.phase != Phase.REFUSED]
         while (
             any(each.revision == revision_id for each in tried)
@@ -251,7 +261,7 @@ class Reading:
         raise Conflict(f'the stack "{stack.name}" has no earlier {"good " * good}revision')
 
     async def _revision(self, stack: Stack, start: str) -> tuple[str, Revision]:
-        store = self._desk.store
+        store = self._dispatcher.store
         if not start:
             raise Conflict(f'the stack "{stack.name}" has no goal')
         check_name(start, "a revision")

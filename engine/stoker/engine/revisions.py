@@ -8,7 +8,7 @@ from functools import partial
 
 from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.fairness import off_loop
-from stoker.converge.runtime.session import Setup
+from stoker.converge.runtime.session import EngineConfig
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.errors import Fault, InvalidInput
 from stoker.ledger.records import Revision, new_id
@@ -22,7 +22,7 @@ UNNAMED = "<stored>"
 async def compose(
     source: Source,
     parameters: Mapping[str, Json],
-    setup: Setup,
+    config: EngineConfig,
     report: Report,
     last: Revision | None = None,
     existing: bool = False,
@@ -42,14 +42,14 @@ async def compose(
     }
     if root not in files:
         raise InvalidInput([Fault(f'the template "{root}" is not among the files')])
-    _check_sizes(files, setup)
-    goal = Goal(Revision(root, files, {}, {}), setup, source)
+    _check_sizes(files, config)
+    goal = Goal(Revision(root, files, {}, {}), config, source)
     try:
         template = await goal.template(root)
     except Unreadable:
         template = None
     stored = Environment.from_json(base.environment) if base else None
-    read = partial(read_environments, source, setup.limits, report, template=template, base=stored)
+    read = partial(read_environments, source, config.limits, report, template=template, base=stored)
     size = sum(len(source.files.get(name, "")) for name in source.environments)
     environment = await off_loop(size > 8_192, read)
 
@@ -82,8 +82,8 @@ def _salt(revision: Revision, last: Revision | None) -> str:
     return new_id()
 
 
-def _check_sizes(files: Mapping[str, str], setup: Setup) -> None:
-    limits = setup.limits
+def _check_sizes(files: Mapping[str, str], config: EngineConfig) -> None:
+    limits = config.limits
     faults = [
         Fault(f'the file "{name}" is {limits.past("file_size")}')
         for name, text in files.items()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable
 
-from stoker.converge.control.dispatcher import Desk
+from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.plan import Plan
 from stoker.engine.arguments import as_cursor
 from stoker.engine.showing import outputs_of
@@ -21,8 +21,8 @@ PAGE = 500
 class Run:
     """The run belongs to the engine: it goes on whether or not anyone waits for it."""
 
-    def __init__(self, desk: Desk, request: Request, plan: Plan | None = None) -> None:
-        self._desk, self._request = desk, request
+    def __init__(self, dispatcher: Dispatcher, request: Request, plan: Plan | None = None) -> None:
+        self._dispatcher, self._request = dispatcher, request
         self.id = request.id
         self.stack_id = request.stack_id
         self.plan = plan
@@ -32,15 +32,15 @@ class Run:
         return f"<Run {self.id} {self._request.verb}>"
 
     async def _until(self, reached: Callable[[Request], bool]) -> Request:
-        with self._desk.watch.notifier(self.stack_id, "mail") as notifier:
+        with self._dispatcher.watch.notifier(self.stack_id, "mail") as notifier:
             while not reached(await self._reload()):
-                self._desk.check(self.id)
+                self._dispatcher.check(self.id)
                 await notifier.wait()
         return self._request
 
     async def _reload(self) -> Request:
         if self._request.open:
-            self._request = await self._desk.request(self.id)
+            self._request = await self._dispatcher.request(self.id)
         return self._request
 
     async def _accepted(self) -> Run:
@@ -65,20 +65,20 @@ class Run:
             raise Superseded(info.reason)
         if info.phase != Phase.SUCCEEDED:
             raise StackFailed(info.status, info.failures)
-        stack = await self._desk.store.stack(self.stack_id)
+        stack = await self._dispatcher.store.stack(self.stack_id)
         return (
             {name: each.value for name, each in outputs_of(stack.outputs).items()} if stack else {}
         )
 
     async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
         """Its events from the first, or those after a cursor, until it ends."""
-        desk, after = self._desk, as_cursor(after)
-        with desk.watch.notifier(self.stack_id, "mail", "events") as notifier:
+        dispatcher, after = self._dispatcher, as_cursor(after)
+        with dispatcher.watch.notifier(self.stack_id, "mail", "events") as notifier:
             while True:
                 request = await self._reload()
                 if request.phase != Phase.QUEUED:
                     after = max(after, request.first_event)
-                    page = await desk.store.events(self.stack_id, after, PAGE)
+                    page = await dispatcher.store.events(self.stack_id, after, PAGE)
                     # A page may reach past the run's end, which only a later look can tell.
                     was_open, request = request.open, await self._reload()
                     for event in page:
@@ -90,7 +90,7 @@ class Run:
                         continue
                     if not request.open:
                         return
-                desk.check(self.id)
+                dispatcher.check(self.id)
                 await notifier.wait()
 
 

@@ -104,17 +104,17 @@ class Transfer(Acting):
         tags = data.get("tags")
         if isinstance(tags, list) and not all(isinstance(each, str) for each in tags):
             raise InvalidInput([Fault('the "tags" of the data to adopt must be text')])
-        resources = checked(resources, self._setup.limits.nesting)
+        resources = checked(resources, self._config.limits.nesting)
         if await self._look_up(name):
             raise Conflict(f'there is a stack "{name}" already')
         state, report = self._new_state(name), Report()
         stack_id = await self._keep_ids(data.get("id"), resources)
         _caution(data, name, report)
-        goal = await compose(source, parameters or {}, self._setup, report)
+        goal = await compose(source, parameters or {}, self._config, report)
         edits = Edits(adopt=resources)
         plan = await self._plan(state, goal, report, edits, Action.ADOPT, None, False)
 
-        now, namespace = self._setup.clock(), self._setup.namespace
+        now, namespace = self._config.clock(), self._config.namespace
         stack = Stack(id=stack_id, namespace=namespace, name=name, created=now, updated=now)
         stack.action, stack.action_state = Action.CREATE, ActionState.IN_PROGRESS
         options: Json = {"edits": edits._asdict(), "if_revision": "", "timeout": timeout}
@@ -129,7 +129,7 @@ class Transfer(Acting):
 
         Gives the root's ID, and drops from `resources` those that cannot be kept.
         """
-        store, seen = self._desk.store, set()
+        store, seen = self._dispatcher.store, set()
 
         async def is_free(stack_id: Json) -> bool:
             if not isinstance(stack_id, str) or not _UUID.fullmatch(stack_id) or stack_id in seen:
@@ -145,7 +145,7 @@ class Transfer(Acting):
 
     async def locate(self, stack_id: str) -> tuple[str, str]:
         """For a root or a nested stack: its root stack's ID, and its path within that."""
-        store, namespace = self._desk.store, self._setup.namespace
+        store, namespace = self._dispatcher.store, self._config.namespace
         if stack := await self._look_up(stack_id):
             return stack.id, ""
         root = await store.root_of(stack_id)
@@ -172,10 +172,10 @@ class Transfer(Acting):
             shown = row_at(await self._load(stack), path).stack_info
             file, given = shown.get("file"), shown.get("parameters", {})
             if "revision" in shown:
-                revision = await self._desk.store.revision(stack.id, shown["revision"])
+                revision = await self._dispatcher.store.revision(stack.id, shown["revision"])
         if revision is None:
             return Definition(None, {}, {})
-        hidden = await off_loop(True, lambda: hidden_names(revision, self._setup))
+        hidden = await off_loop(True, lambda: hidden_names(revision, self._config))
         environment = _whole_environment(revision)
         for section in ("parameters", "parameter_defaults"):
             values = environment.get(section, {})
@@ -186,7 +186,7 @@ class Transfer(Acting):
         return Definition(template, _other_files(revision), environment)
 
     async def _parsed(self, revision: Revision, file: str) -> Json:
-        limits = self._setup.limits
+        limits = self._config.limits
         return await off_loop(True, lambda: Parsed(file, revision.files[file], limits).data)
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Edits, Op
 from stoker.converge.planner.build import preview
-from stoker.converge.runtime.context import Site
-from stoker.converge.runtime.fairness import Turns
-from stoker.converge.runtime.session import RunSession, Setup, Turnstiles
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.fairness import TimeSlicer
+from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore, RunSession
 from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose
 from stoker.engine.views import ResourceInfo, Validation
@@ -74,14 +74,16 @@ async def inspect(
     limits: Limits,
     lenient: bool = False,
 ) -> Inspection:
-    setup = Setup(catalog, limits, time.time, Turnstiles(), Turns())
+    config = EngineConfig(catalog, limits, time.time, KeyedSemaphore(), TimeSlicer())
     report = Report()
-    goal = await compose(source, parameters, setup, report)
+    goal = await compose(source, parameters, config, report)
     goal.lenient = lenient
-    site = Site(
-        StackState(Stack(id="", namespace=setup.namespace, name="")), setup, RunSession(setup, ())
+    run = RunContext(
+        StackState(Stack(id="", namespace=config.namespace, name="")),
+        config,
+        RunSession(config, ()),
     )
-    found = await preview(site, goal, report, Edits(), Action.CREATE, validating=True)
+    found = await preview(run, goal, report, Edits(), Action.CREATE, validating=True)
     root, graph = await goal.template(goal.revision.template), found.planner.graph or {}
     resources = (
         ResourceInfo(

@@ -11,9 +11,9 @@ import anyio
 
 from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Plan, Step
-from stoker.converge.runtime.context import Site
-from stoker.converge.runtime.fairness import Turns
-from stoker.converge.runtime.session import Clients, Setup, Turnstiles, open_session
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.fairness import TimeSlicer
+from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore, open_session
 from stoker.engine.engine import Engine
 from stoker.engine.run import Run
 from stoker.ledger.records import Row, Stack, new_id
@@ -48,12 +48,12 @@ class Bench:
         self.probe = Probe()
         self.store, self.catalog = ProbedStore(self.probe), ProbedCatalog(catalog, self.probe)
         self.on_wait = on_wait
-        self._setup = Setup(
+        self._config = EngineConfig(
             self.catalog,
             Limits(),
             clock,
-            Turnstiles(),
-            Turns(),
+            KeyedSemaphore(),
+            TimeSlicer(),
             clients=clients if callable(clients) else tuple(clients),
             settings=settings,
             resource_timeout=timeout,
@@ -77,15 +77,15 @@ class Bench:
 
     async def drive(self, work: Callable[[Engine], Awaitable[T]]) -> T:
         """Raises `Stopped`, or whatever the work does."""
-        probe, setup, on_wait = self.probe, self._setup, self.on_wait
+        probe, config, on_wait = self.probe, self._config, self.on_wait
         engine = Engine(
             self.store,
             catalog=self.catalog,
-            clients=setup.clients,
-            settings=setup.settings,
-            resource_timeout=setup.resource_timeout,
+            clients=config.clients,
+            settings=config.settings,
+            resource_timeout=config.resource_timeout,
             resume=False,
-            clock=setup.clock,
+            clock=config.clock,
         )
         probe.on_wait = on_wait and (lambda call: on_wait(engine, call))
         token = probe.active.set(True)
@@ -127,7 +127,7 @@ class Bench:
     # Behind the engine's back
 
     async def state(self, stack: str) -> StackState:
-        found = await self.store.find(self._setup.namespace, stack)
+        found = await self.store.find(self._config.namespace, stack)
         loaded = found and await self.store.load(found.id)
         return (
             StackState(*loaded)
@@ -148,13 +148,13 @@ class Bench:
         return self.catalog.find(row.plugin).cls
 
     @contextlib.asynccontextmanager
-    async def aside(self, stack: str) -> AsyncIterator[Site]:
+    async def aside(self, stack: str) -> AsyncIterator[RunContext]:
         """A place to call handlers from, where nothing reaches the ledger or meets a fault."""
         state = await self.state(stack)
         token = self.probe.aside.set(True)
         try:
-            async with open_session(self._setup, stack) as session:
-                yield Site(state, self._setup, session)
+            async with open_session(self._config, stack) as session:
+                yield RunContext(state, self._config, session)
         finally:
             self.probe.aside.reset(token)
 

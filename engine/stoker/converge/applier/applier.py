@@ -11,8 +11,8 @@ from stoker.converge.applier.leaves import converge_leaf
 from stoker.converge.plan import Op
 from stoker.converge.planner.planner import Planner
 from stoker.converge.resource import actions
-from stoker.converge.runtime.context import Site, action_of, storable
-from stoker.converge.runtime.scheduler import Halt
+from stoker.converge.runtime.context import RunContext, action_of, storable
+from stoker.converge.runtime.scheduler import RunStopped
 from stoker.converge.walk import imports, row_fields
 from stoker.converge.walk.decide import Choice, Wanted
 from stoker.converge.walk.desired import Node
@@ -33,11 +33,16 @@ _LAID_OUT_PER_STEP = 32
 
 class Applier(Walk):
     def __init__(
-        self, site: Site, goal: Goal, imports: Mapping[str, str], guard: Guard, cleanup: Cleanup
+        self,
+        run: RunContext,
+        goal: Goal,
+        imports: Mapping[str, str],
+        guard: Guard,
+        cleanup: Cleanup,
     ) -> None:
-        super().__init__(site, goal, Oracle(site, online=True), imports)
+        super().__init__(run, goal, Oracle(run, online=True), imports)
         self.guard, self.cleanup = guard, cleanup
-        self._revision = site.stack.goal
+        self._revision = run.stack.goal
         self._announced: set[Row] = set()
         self.steady: Mapping[str, Subject] = {}
         """By path, what this run's plan found nothing to do for."""
@@ -49,27 +54,27 @@ class Applier(Walk):
             raise Refused("; ".join(str(fault) for fault in node.faults() if not fault.warning))
 
     def fail(self, node: Node, error: Exception) -> None:
-        site, row = self.site, self._row_of(node)
+        run, row = self.run, self._row_of(node)
         self.touch(node.level)
-        site.secrets[row] = node.secrets
-        site.fail(row, action_of(row), error)
+        run.secrets[row] = node.secrets
+        run.fail(row, action_of(row), error)
 
     async def settle_doubt(self, row: Row) -> None:
-        await actions.recover(self.site, row)
+        await actions.recover(self.run, row)
 
     # Stacks
 
     async def converge(self, level: Level) -> bool:
         await self.lay_out(level)
         self.part_with_the_rest(level)
-        return await self.run(level)
+        return await self.visit_all(level)
 
     async def lay_out(self, level: Level) -> None:
         """Show what is yet to be made, and give each row its policies."""
         stack_id = level.place.stack_id
         for number, (name, spec) in enumerate(level.specs.items(), 1):
             if not number % _LAID_OUT_PER_STEP:
-                await self.site.pace.step()
+                await self.run.share.step()
             rows = self.state.named(stack_id, name)
             if not rows and level.requires(name):  # the others begin at once
                 self._placeholder(level, name)
@@ -94,9 +99,7 @@ class Applier(Walk):
 
     def _placeholder(self, level: Level, name: str) -> Row:
         stack_id, spec = level.place.stack_id, level.specs[name]
-        row = Row(
-            id=new_id(), stack_id=stack_id, name=name, type=spec.type, created=self.site.now()
-        )
+        row = Row(id=new_id(), stack_id=stack_id, name=name, type=spec.type, created=self.run.now())
         return self.state.add(row)
 
     def touch(self, level: Level) -> None:
@@ -106,8 +109,8 @@ class Applier(Walk):
             assert level.parent
             self.touch(level.parent)
             self._announced.add(entry)
-            entry.pending, entry.started = entry.pending or Action.UPDATE, self.site.now()
-            self.site.mark(entry, entry.pending, ActionState.IN_PROGRESS)
+            entry.pending, entry.started = entry.pending or Action.UPDATE, self.run.now()
+            self.run.mark(entry, entry.pending, ActionState.IN_PROGRESS)
 
     # Resources
 
@@ -131,7 +134,7 @@ class Applier(Walk):
                     self._note_revision(member)
 
     async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject | None:
-        site, op = self.site, choice.decision.op
+        run, op = self.run, choice.decision.op
         if op is not Op.KEEP and not (wanted.kind.nested and op is Op.UPDATE):
             await self._ask_leave(node, op, choice)
         elif (
@@ -139,25 +142,23 @@ class Applier(Walk):
             and "pre-update" in choice.current.hooks
             and self._is_update(choice.current)
         ):
-            await breakpoints.hold(site, choice.current, "pre-update")  # a breakpoint, as in Heat
+            await breakpoints.hold(run, choice.current, "pre-update")  # a breakpoint, as in Heat
         row = await self._take_row(node, wanted, choice)
-        site.secrets[row] = node.secrets
+        run.secrets[row] = node.secrets
         subject: Subject | None
         try:
             if wanted.kind.nested:
                 subject = await self._nested(node, wanted, choice, row)
             else:
-                subject = await converge_leaf(
-                    site, self.cleanup, node, wanted, choice.decision, row
-                )
+                subject = await converge_leaf(run, self.cleanup, node, wanted, choice.decision, row)
         finally:
-            del site.secrets[row]
+            del run.secrets[row]
         if subject is None:
             return None
         if (
             row.action_state != ActionState.COMPLETE and row.action != Action.CHECK
         ):  # an earlier run's word
-            site.mark(row, Action.UPDATE, ActionState.COMPLETE)
+            run.mark(row, Action.UPDATE, ActionState.COMPLETE)
         if row.hooks:
             await self._after(node, row, choice)
         for other in self.state.named(row.stack_id, row.name):
@@ -166,8 +167,8 @@ class Applier(Walk):
         return subject
 
     def _is_update(self, row: Row) -> bool:
-        stack = self.site.stack
-        return stack.status == "UPDATE_IN_PROGRESS" and row.run != self.site.run
+        stack = self.run.stack
+        return stack.status == "UPDATE_IN_PROGRESS" and row.run != self.run.id
 
     async def _ask_leave(self, node: Node, op: Op, choice: Choice) -> None:
         """Restrictions, protections and hooks: all that may stand in the way of a change."""
@@ -181,9 +182,9 @@ class Applier(Walk):
         if declared:
             row = self._row_of(node)
             if "pre-update" in declared and op in (Op.UPDATE, Op.REPLACE):
-                await breakpoints.hold(self.site, row, "pre-update")
+                await breakpoints.hold(self.run, row, "pre-update")
             if "pre-create" in declared and choice.is_new:
-                await breakpoints.hold(self.site, row, "pre-create")
+                await breakpoints.hold(self.run, row, "pre-create")
 
     async def _after(self, node: Node, row: Row, choice: Choice) -> None:
         op = choice.decision.op
@@ -192,21 +193,21 @@ class Applier(Walk):
         elif op is Op.UPDATE or row in self._announced:
             hook = "post-update"
         else:
-            hook = self.site.stack.waiting.get(node.path, "")
+            hook = self.run.stack.waiting.get(node.path, "")
         if hook in breakpoints.AFTERWARDS and hook in row.hooks:
-            await breakpoints.hold(self.site, row, hook)
+            await breakpoints.hold(self.run, row, hook)
 
     async def _take_row(self, node: Node, wanted: Wanted, choice: Choice) -> Row:
         """The row to work on, which from here on is the current one."""
-        site, current, op = self.site, choice.current, choice.decision.op
-        row = await imports.new_row(site, node, wanted) if choice.is_new else choice.row
+        run, current, op = self.run, choice.current, choice.decision.op
+        row = await imports.new_row(run, node, wanted) if choice.is_new else choice.row
         assert row
         if row is not current:
             seeded = current is not None and current.adopted is not None
             if op is Op.IMPORT or (choice.is_new and wanted.external_id is not None):
-                await imports.welcome(site, row, wanted, seeded)
+                await imports.welcome(run, row, wanted, seeded)
             elif choice.is_new:
-                row.pending, row.started = Action.CREATE, site.now()
+                row.pending, row.started = Action.CREATE, run.now()
                 if wanted.kind.nested:
                     row.nested, row.physical_id = True, new_id()
             elif current:
@@ -231,7 +232,7 @@ class Applier(Walk):
             row.retired = False
             state.put(row)
             self.touch(node.level)
-            self.site.note(row, "restored")
+            self.run.note(row, "restored")
         else:
             state.add(row)
 
@@ -240,7 +241,7 @@ class Applier(Walk):
     async def _nested(
         self, node: Node, wanted: Wanted, choice: Choice, entry: Row
     ) -> Branch | None:
-        site, kind = self.site, wanted.kind
+        run, kind = self.run, wanted.kind
         if not entry.plugin:  # made to take in a resource that moved
             entry.plugin, entry.provider = kind.identity, kind.provider
             entry.schema_version = kind.cls.traits.schema_version
@@ -248,7 +249,7 @@ class Applier(Walk):
             entry.pending = Action.UPDATE
         row_fields.repoint(self.state, entry, row_fields.edges_of(node), effect_free=True)
         resource = cast(Nested, build(kind.cls, wanted.values))
-        site.converging.add(entry)
+        run.converging.add(entry)
         try:
             before = self.before(node, wanted, entry)
             child = Child() if kind.template else resource.child(before)
@@ -261,15 +262,15 @@ class Applier(Walk):
             if limit is None:
                 done = await self._roll_out(level, resource, before, child)
             else:
-                with site.deadline(limit):
+                with run.deadline(limit):
                     done = await self._roll_out(level, resource, before, child)
             if not done:
                 self._give_up(entry)
                 return None
             return await self._leave(node, resource, level, entry)
         finally:
-            site.converging.discard(entry)
-            site.on_settled()
+            run.converging.discard(entry)
+            run.on_settled()
 
     async def _enter(
         self, node: Node, wanted: Wanted, choice: Choice, level: Level, child: Child
@@ -286,7 +287,7 @@ class Applier(Walk):
         if (
             entry.called
             and entry.earlier_data is None
-            and not self.site.stack.reached
+            and not self.run.stack.reached
             and data != entry.data
         ):
             entry.earlier_data = entry.data
@@ -299,7 +300,7 @@ class Applier(Walk):
         record(self.state, entry, fields | row_fields.labels(node, wanted) | {"called": True})
 
     async def dry_run(self, level: Level) -> dict[str, bool]:
-        planner = Planner(self.site, self.goal, Oracle(self.site, online=True), self.imports)
+        planner = Planner(self.run, self.goal, Oracle(self.run, online=True), self.imports)
         return await planner.converge(level.fork())
 
     async def _roll_out(self, level: Level, resource: Nested, before: Before, child: Child) -> bool:
@@ -310,25 +311,25 @@ class Applier(Walk):
             spares: list[str] = []
             for batch in resource.batches(before, child, outdated):
                 if batch.pause:
-                    await self.site.sleep(batch.pause)
+                    await self.run.sleep(batch.pause)
                 spares += (name for name in batch.spares if name not in level.specs)
                 level.add(batch.spares)
-                if not await self.run(
+                if not await self.visit_all(
                     level, _with_requirements(level, [*batch.members, *batch.spares])
                 ):
                     return False
                 await self.cleanup.after_batch(entry)
-            if not await self.run(level):
+            if not await self.visit_all(level):
                 return False
             level.remove(spares)
         return await self.converge(level)
 
     def _give_up(self, entry: Row) -> None:
         """The members that failed are the root causes; their holder only shows it."""
-        site, cause = self.site, self.site.causes.get(entry)
+        run, cause = self.run, self.run.causes.get(entry)
         if cause is None:
-            raise Halt
-        site.mark(entry, entry.pending or Action.UPDATE, ActionState.FAILED, str(cause))
+            raise RunStopped
+        run.mark(entry, entry.pending or Action.UPDATE, ActionState.FAILED, str(cause))
 
     async def _leave(self, node: Node, resource: Nested, level: Level, entry: Row) -> Branch:
         outputs = await self.outputs(level, Report())
@@ -351,7 +352,7 @@ class Applier(Walk):
         branch.anchor = exit_row.id
         if entry.pending:
             action, entry.pending = entry.pending, ""
-            self.site.mark(entry, action, ActionState.COMPLETE)
+            self.run.mark(entry, action, ActionState.COMPLETE)
         return branch
 
 

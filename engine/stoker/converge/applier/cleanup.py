@@ -10,8 +10,8 @@ from anyio.abc import TaskGroup
 from stoker.converge.applier import breakpoints
 from stoker.converge.plan import Op
 from stoker.converge.resource import actions
-from stoker.converge.runtime.context import Site
-from stoker.converge.runtime.scheduler import Crew, Halt
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.scheduler import RunStopped, WorkerPool
 from stoker.converge.walk.guard import Guard, keeps_object, other_owner
 from stoker.ledger import stored
 from stoker.ledger.records import ActionState, Revision, Row, Stack
@@ -27,7 +27,7 @@ class Cleanup:
 
     def __init__(
         self,
-        site: Site,
+        run: RunContext,
         tasks: TaskGroup,
         guard: Guard,
         revision: Callable[[str], Awaitable[Revision | None]],
@@ -35,8 +35,8 @@ class Cleanup:
         postponed: bool,
     ) -> None:
         """`postponed`: delete nothing until `begin`, so that a rollback finds the originals."""
-        self._site, self._state, self._guard, self._revision = site, site.state, guard, revision
-        self._crew = Crew(tasks, site.pace)
+        self._run, self._state, self._guard, self._revision = run, run.state, guard, revision
+        self._pool = WorkerPool(tasks, run.share)
         self._postponed: dict[Row, None] | None = {} if postponed else None
         self._condemned: set[Row] = set()
         self._leaving: set[Row] = set()
@@ -81,7 +81,7 @@ class Cleanup:
             for row in [row for row in self._postponed if entry in self._state.ancestors(row)]:
                 del self._postponed[row]
                 self._condemn(row)
-        await self._crew.idle()
+        await self._pool.idle()
 
     @property
     def left(self) -> bool:
@@ -89,7 +89,7 @@ class Cleanup:
         return any(map(self._exists, self._sentenced))
 
     async def finish(self) -> None:
-        await self._crew.idle()
+        await self._pool.idle()
 
     def _exists(self, row: Row) -> bool:
         return self._state.rows.get(row.id) is row
@@ -99,7 +99,7 @@ class Cleanup:
             return
         self._sentenced.append(row)
         if row.nested and self._stays(row):
-            self._crew.submit(partial(self._attempt, self._set_free, row))
+            self._pool.submit(partial(self._attempt, self._set_free, row))
             return
         self._condemned.add(row)
         if row.nested:
@@ -110,47 +110,47 @@ class Cleanup:
         self._consider(row)
 
     def _stays(self, row: Row) -> bool:
-        site = self._site
-        stays = keeps_object(self._state, row, row.deletion_policy, site.stack.action)
-        return stays or bool(other_owner(self._state, row, site.setup.catalog))
+        run = self._run
+        stays = keeps_object(self._state, row, row.deletion_policy, run.stack.action)
+        return stays or bool(other_owner(self._state, row, run.config.catalog))
 
     def _consider(self, row: Row) -> None:
         if self._state.is_used(row):
             return
         if row.hidden and row.retired:
-            self._crew.submit(partial(self._drop_shadow, row))
+            self._pool.submit(partial(self._drop_shadow, row))
         elif row in self._condemned:
             self._condemned.remove(row)
-            self._crew.submit(partial(self._attempt, self._dispose, row))
+            self._pool.submit(partial(self._attempt, self._dispose, row))
 
     async def _drop_shadow(self, row: Row) -> None:
         if self._exists(row):
             self._state.drop(row)
 
     async def _attempt(self, work: Callable[[Row], Awaitable[None]], row: Row) -> None:
-        site = self._site
+        run = self._run
         try:
             if row.holds:  # a release may be at it too
-                async with site.setup.turnstiles.enter(row):
+                async with run.config.locks.enter(row):
                     if self._exists(row):
                         await work(row)
             elif self._exists(row):
                 await work(row)
-        except Halt:
+        except RunStopped:
             pass
         except Exception as error:
-            site.fail(row, Action.DELETE, error)
+            run.fail(row, Action.DELETE, error)
             for entry in self._state.ancestors(row):
                 if entry in self._leaving and entry.action_state != ActionState.FAILED:
-                    site.mark(
+                    run.mark(
                         entry, Action.DELETE, ActionState.FAILED, f"{self._state.path(row)} failed"
                     )
 
     async def _dispose(self, row: Row) -> None:
         """Delete a row's object, if it has one of its own, and drop the row."""
-        site = self._site
+        run = self._run
         if row.doubt:
-            await actions.recover(site, row)
+            await actions.recover(run, row)
         if row.action != Action.INIT or not row.has_no_object:
             stays = self._stays(row)
             self._guard.check(row, Op.DELETE, destroys=not stays)
@@ -162,16 +162,16 @@ class Cleanup:
                 reason = f"its object lives on as {self._state.path(twin)}"
             else:
                 row.retired = True
-                await actions.delete(site, row)
-                self.has_deleted |= not site.class_of(row).traits.effect_free
-            site.mark(row, Action.DELETE, ActionState.COMPLETE, reason)
+                await actions.delete(run, row)
+                self.has_deleted |= not run.class_of(row).traits.effect_free
+            run.mark(row, Action.DELETE, ActionState.COMPLETE, reason)
             if "post-delete" in row.hooks:
-                await breakpoints.hold(site, row, "post-delete")
+                await breakpoints.hold(run, row, "post-delete")
         self._state.forget(row)
 
     async def _announce(self, row: Row) -> None:
         """Begin the delete of each nested stack that goes with this row, outermost first."""
-        site = self._site
+        run = self._run
         if not (row.nested or row.hooks) and self._state.entry(row.stack_id) in self._leaving:
             return
         going: list[Row] = []
@@ -183,15 +183,15 @@ class Cleanup:
             if each in self._leaving:
                 continue
             if "pre-delete" in each.hooks and each.pending != Action.DELETE:
-                await breakpoints.hold(site, each, "pre-delete")
+                await breakpoints.hold(run, each, "pre-delete")
             if each.nested and each not in self._leaving:
                 self._leaving.add(each)
                 each.pending, each.retired = Action.DELETE, True
-                site.mark(each, Action.DELETE, ActionState.IN_PROGRESS)
+                run.mark(each, Action.DELETE, ActionState.IN_PROGRESS)
 
     def _twin(self, row: Row) -> Row | None:
         """Another row for the same object. Only the last of them to go deletes it."""
-        identity = self._site.setup.catalog.identity
+        identity = self._run.config.catalog.identity
         for other in self._state.known_as(row.physical_id):
             if other is row:
                 continue
@@ -207,37 +207,37 @@ class Cleanup:
         state = self._state
         holders = {each: None for key in keys for each in state.holding(key) if each is not row}
         if not all(map(state.is_leaving, holders)):
-            await self._site.flush()  # meanwhile, the walk may get as far as retiring them
+            await self._run.flush()  # meanwhile, the walk may get as far as retiring them
         for holder in holders:
-            async with self._site.setup.turnstiles.enter(holder):
+            async with self._run.config.locks.enter(holder):
                 if self._exists(holder) and holder.holds and state.is_leaving(holder):
                     await self._release(holder, row)
 
     async def _release(self, holder: Row, successor: Row) -> None:
-        site = self._site
+        run = self._run
         try:
             if holder.doubt:
-                await actions.recover(site, holder)
+                await actions.recover(run, holder)
             if holder.has_no_object or holder.external:
                 return
             self._guard.check(holder, Op.DELETE)
-            if actions.can_release(site, holder):
-                await actions.release(site, holder)
+            if actions.can_release(run, holder):
+                await actions.release(run, holder)
             elif self._stays(holder) and not holder.vanished:
                 raise Refused("it is retained, but holds what its successor needs")
             else:
                 await self._dispose(holder)
-        except Halt:
+        except RunStopped:
             raise
         except Exception as error:
-            site.fail(holder, Action.DELETE, error)
+            run.fail(holder, Action.DELETE, error)
             raise Refused(
                 f"the earlier {self._state.path(holder)} is in its way; remove what uses it first"
             ) from error
 
     async def _set_free(self, entry: Row) -> None:
         """Make a retained nested stack a root stack, with the same ID."""
-        site, state, shown = self._site, self._state, entry.stack_info
+        run, state, shown = self._run, self._state, entry.stack_info
         self._guard.check(entry, Op.DELETE, destroys=False)
         revision = await self._own_revision(entry)
         stacks = {entry.physical_id} | {
@@ -249,25 +249,25 @@ class Cleanup:
         settled = not entry.pending
         stack = Stack(
             id=entry.physical_id,
-            namespace=site.stack.namespace,
+            namespace=run.stack.namespace,
             name=entry.physical_name,
             goal=goal,
             good=goal if settled else "",
             reached=settled and bool(goal),
             action=entry.action if settled else entry.pending,
             action_state=ActionState.COMPLETE if settled else ActionState.FAILED,
-            reason=f"retained from {site.stack.name}",
+            reason=f"retained from {run.stack.name}",
             description=shown.get("description", ""),
             parameters=shown.get("parameters", {}),
             outputs=shown.get("outputs", {}),
-            secrets=site.stack.secrets,
-            suspended=site.stack.suspended,
+            secrets=run.stack.secrets,
+            suspended=run.stack.suspended,
             created=entry.created,
-            updated=site.now(),
+            updated=run.now(),
         )
         copies = [row.copy(requires=[each for each in row.requires if each in own]) for row in rows]
         state.put_detached(DetachedStack(stack, copies, revision))
-        site.mark(
+        run.mark(
             entry, Action.DELETE, ActionState.COMPLETE, f"it is retained, as the stack {stack.name}"
         )
         self.retire_exit(entry)

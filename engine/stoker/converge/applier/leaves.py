@@ -9,7 +9,7 @@ from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.plan import Op
 from stoker.converge.resource import actions
 from stoker.converge.resource.maintenance import resume_row
-from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk import row_fields
 from stoker.converge.walk.decide import Decision, Wanted
 from stoker.converge.walk.desired import Node
@@ -20,21 +20,21 @@ from stoker.plugin.struct import build
 
 
 async def converge_leaf(
-    site: Site, cleanup: Cleanup, node: Node, wanted: Wanted, decision: Decision, row: Row
+    run: RunContext, cleanup: Cleanup, node: Node, wanted: Wanted, decision: Decision, row: Row
 ) -> Leaf:
-    state, cls, edges = site.state, wanted.kind.cls, row_fields.edges_of(node)
+    state, cls, edges = run.state, wanted.kind.cls, row_fields.edges_of(node)
     if row.action == Action.INIT and not row.pending:
-        site.mark(row, Action.CHECK if row.external else Action.ADOPT, ActionState.COMPLETE)
+        run.mark(row, Action.CHECK if row.external else Action.ADOPT, ActionState.COMPLETE)
     if row.suspended:
-        await resume_row(site, row)
+        await resume_row(run, row)
     if wanted.external_id is not None:
         if not row.external or row.pending:
             row.external, row.pending, row.attempted, row.unsure = True, "", None, {}
-            site.mark(row, Action.UPDATE, ActionState.COMPLETE, "it is now external")
+            run.mark(row, Action.UPDATE, ActionState.COMPLETE, "it is now external")
         row_fields.record(state, row, {"properties": wanted.values, "metadata": wanted.metadata})
     elif decision.op is not Op.KEEP:
-        _prepare(site, wanted, row, edges)
-        await _act(site, cleanup, wanted, decision, row)
+        _prepare(run, wanted, row, edges)
+        await _act(run, cleanup, wanted, decision, row)
     row_fields.repoint(state, row, edges, cls.traits.effect_free)
     inputs, fresh = (wanted.values, wanted.secret), decision.op is not Op.KEEP
     leaf = Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh)
@@ -45,11 +45,11 @@ async def converge_leaf(
     return leaf
 
 
-def _prepare(site: Site, wanted: Wanted, row: Row, edges: Sequence[str]) -> None:
+def _prepare(run: RunContext, wanted: Wanted, row: Row, edges: Sequence[str]) -> None:
     """Until the action ends, the object may have what it had or what it is to have."""
     effect_free = wanted.kind.cls.traits.effect_free
     row_fields.repoint(
-        site.state, row, edges if effect_free else [*row.requires, *edges], effect_free
+        run.state, row, edges if effect_free else [*row.requires, *edges], effect_free
     )
     if wanted.secret or wanted.secret_metadata:
         row.secret = sorted({*row.secret, *wanted.secret})
@@ -58,34 +58,36 @@ def _prepare(site: Site, wanted: Wanted, row: Row, edges: Sequence[str]) -> None
         row.lookups = {**row.lookups, **wanted.lookups}
 
 
-async def _act(site: Site, cleanup: Cleanup, wanted: Wanted, decision: Decision, row: Row) -> None:
+async def _act(
+    run: RunContext, cleanup: Cleanup, wanted: Wanted, decision: Decision, row: Row
+) -> None:
     cls, creating = wanted.kind.cls, row.pending == Action.CREATE
     holds = (
         sorted(set(map(str, build(cls, wanted.values).holds()))) if cls.implements("holds") else []
     )
     if creating:
         row.metadata = wanted.metadata
-        site.mark(row, Action.CREATE, ActionState.IN_PROGRESS, decision.reason)
+        run.mark(row, Action.CREATE, ActionState.IN_PROGRESS, decision.reason)
     elif row.lent and row.holds:  # what a release has set going must end before it is undone
         with contextlib.suppress(Refused):
-            await actions.release(site, row)
+            await actions.release(run, row)
     if holds:
         await cleanup.make_way(row, holds)
-        site.state.amend(row, holds=sorted({*row.holds, *holds}))
+        run.state.amend(row, holds=sorted({*row.holds, *holds}))
     if creating:
         try:
-            await actions.create(site, row)
+            await actions.create(run, row)
         except Refused as error:
-            rivals = [each for key in holds for each in site.state.holding(key) if each is not row]
+            rivals = [each for key in holds for each in run.state.holding(key) if each is not row]
             if not rivals:
                 raise
             advice = "use --move, or remove it in an apply of its own"
-            rival = site.state.path(rivals[0])
+            rival = run.state.path(rivals[0])
             raise Refused(f"{rival} holds what it needs; {advice} ({error})") from error
     elif decision.op is Op.UPDATE or decision.changed:
         if row.lent:
-            await actions.reclaim(site, row, decision.reason)
+            await actions.reclaim(run, row, decision.reason)
         row.metadata = wanted.metadata
-        await actions.update(site, row, wanted.values, decision.changed, decision.reason)
+        await actions.update(run, row, wanted.values, decision.changed, decision.reason)
     if list(row.holds) != holds:
-        site.state.amend(row, holds=holds)
+        run.state.amend(row, holds=holds)

@@ -43,7 +43,7 @@ class Rescaler(Applier):
             self.focus = {*self.focus, current.physical_id}  # it is given what the signal changed
         elif not _is_allowed(node, choice, current):
             if node.marked:
-                self.site.note(current, "it is out of date until the next apply", "warning")
+                self.run.note(current, "it is out of date until the next apply", "warning")
             if not same(wanted.values, current.properties):
                 return self._as_it_is(wanted, current)
             choice = Choice(Decision(Op.KEEP), current, current)
@@ -55,7 +55,7 @@ class Rescaler(Applier):
     def fail(self, node: Node, error: Exception) -> None:
         """Signals that ask for too much are taken back, or every later plan would be refused."""
         super().fail(node, error)
-        earlier = self.site.stack.rescale
+        earlier = self.run.stack.rescale
         refused = isinstance(error, Invalid) and self._row_of(node).physical_id in earlier
         if refused or isinstance(error, TooMany):
             for entry in filter(None, map(self.state.entry, earlier)):

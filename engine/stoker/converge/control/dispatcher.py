@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 from anyio.abc import TaskGroup
 
-from stoker.converge.control.owner import Charge, Owner
+from stoker.converge.control.owner import Owner, Submission
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.errors import Interrupted, Missing, StokerError, StoreError
 from stoker.ledger.records import Request, Revision, Stack
@@ -21,7 +21,7 @@ _log = logging.getLogger("stoker")
 _STOPPED = "a person stopped the run; `recover` goes on with it"
 
 
-class Desk:
+class Dispatcher:
     def __init__(
         self,
         store: Store,
@@ -32,7 +32,7 @@ class Desk:
         self.store, self.watch = store, Watch(store)
         self.closing = self.closed = False
         self._tasks, self._retention, self._wake = tasks, retention, wake
-        self._charges: dict[str, Charge] = {}
+        self._submissions: dict[str, Submission] = {}
         self._attended: dict[str, set[str]] = {}
         """For each stack that has an attendant, the requests that it is there for."""
         self._owners: dict[str, Owner] = {}
@@ -56,7 +56,11 @@ class Desk:
         self._tasks.start_soon(counted)
 
     async def post(
-        self, request: Request, charge: Charge, revision: Revision | None, stack: Stack | None
+        self,
+        request: Request,
+        submission: Submission,
+        revision: Revision | None,
+        stack: Stack | None,
     ) -> Request:
         """A caller that is cancelled here leaves a request that is attended, or none at all."""
         if self.closing:
@@ -65,14 +69,16 @@ class Desk:
         done = anyio.Event()
 
         async def post() -> None:
-            self._charges[request.id] = charge  # first: an owner may see the request at once
+            self._submissions[request.id] = (
+                submission  # first: an owner may see the request at once
+            )
             try:
                 posted = await self.store.post(request, revision, stack)
                 await self.wake(posted.stack_id)
-                self.attend(posted, charge)
+                self.attend(posted, submission)
                 outcome.append(posted)
             except Exception as error:
-                del self._charges[request.id]
+                del self._submissions[request.id]
                 outcome.append(error)
             finally:
                 done.set()
@@ -91,10 +97,10 @@ class Desk:
         except Exception:  # to raise would say that nothing had changed
             _log.exception("the stack %s has a request, but `wake` failed", stack_id)
 
-    def attend(self, request: Request, charge: Charge) -> None:
+    def attend(self, request: Request, submission: Submission) -> None:
         """Run a request here, whenever its stack has no owner."""
         stack_id = request.stack_id
-        self._charges.setdefault(request.id, charge)
+        self._submissions.setdefault(request.id, submission)
         self._errors.pop(request.id, None)
         if stack_id not in self._attended:
             self._attended[stack_id] = set()
@@ -107,8 +113,8 @@ class Desk:
         if request.stack_id in self._attended:
             self._finish(request.stack_id, {request.id})
 
-    def is_charged(self, request_id: str) -> bool:
-        return request_id in self._charges
+    def is_submitted(self, request_id: str) -> bool:
+        return request_id in self._submissions
 
     def is_attending(self, stack_id: str) -> bool:
         return stack_id in self._attended
@@ -150,9 +156,9 @@ class Desk:
             with self.watch.notifier(stack_id, "mail") as notifier:
                 news = True
                 while requests and not self.closing:
-                    charge = self._charges[next(iter(requests))]
+                    submission = self._submissions[next(iter(requests))]
                     if lease := await self.store.claim(stack_id):
-                        await self._own(lease, charge)
+                        await self._own(lease, submission)
                     if requests and (lease or news):
                         known = set(requests)
                         still_open = await self.store.requests(stack_id, only_open=True)
@@ -174,9 +180,9 @@ class Desk:
     def _finish(self, stack_id: str, request_ids: set[str]) -> None:
         for each in request_ids & self._attended[stack_id]:
             self._attended[stack_id].remove(each)
-            del self._charges[each]
+            del self._submissions[each]
 
-    async def _own(self, lease: Lease, charge: Charge) -> None:
+    async def _own(self, lease: Lease, submission: Submission) -> None:
         stack_id = lease.stack_id
 
         def on_commit(writes: Writes) -> None:
@@ -186,7 +192,7 @@ class Desk:
                 self.watch.notify(stack_id, "mail")
 
         try:
-            state = await self._planned_state(charge) or await self.load(stack_id)
+            state = await self._planned_state(submission) or await self.load(stack_id)
             if state is None or self.closing:
                 return
             with self.watch.notifier(stack_id, "mail") as notifier:
@@ -194,8 +200,8 @@ class Desk:
                     self.store,
                     lease,
                     state,
-                    charge.setup,
-                    self._charges,
+                    submission.config,
+                    self._submissions,
                     notifier,
                     on_commit,
                     self._retention,
@@ -212,12 +218,12 @@ class Desk:
             with anyio.CancelScope(shield=True):
                 await self.store.release(lease)
 
-    async def _planned_state(self, charge: Charge) -> StackState | None:
+    async def _planned_state(self, submission: Submission) -> StackState | None:
         """The one that the plan read, if nothing has happened since but the request's posting.
 
         Rows change only for an open request, and `mail` counts each that is posted or changes.
         """
-        state = charge.steady.hand_over() if charge.steady else None
+        state = submission.steady.hand_over() if submission.steady else None
         if state is None or state.counters is None or not state.is_untouched:
             return None
         expected = {state.stack.id: state.counters._replace(mail=state.counters.mail + 1)}

@@ -14,8 +14,8 @@ from stoker.converge.applier.rescale import Rescaler
 from stoker.converge.plan import Edits
 from stoker.converge.planner.cache import Steady
 from stoker.converge.resource import maintenance
-from stoker.converge.runtime.context import Site, explain
-from stoker.converge.runtime.scheduler import Halt
+from stoker.converge.runtime.context import RunContext, explain
+from stoker.converge.runtime.scheduler import RunStopped
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.walk import evaluation
 from stoker.converge.walk.edits import forget_the_way_back, make_edits
@@ -33,15 +33,17 @@ _TOURS = {"suspend": maintenance.suspend, "resume": maintenance.resume, "check":
 _CAUSES_IN_REASON = 5
 
 
-class Course:
+class Operation:
     """All that it needs to go on is in the ledger, so any engine can run it again after a crash."""
 
-    def __init__(self, site: Site, store: Store, goal: Goal | None, steady: Steady | None) -> None:
+    def __init__(
+        self, run: RunContext, store: Store, goal: Goal | None, steady: Steady | None
+    ) -> None:
         """The last two are what the plan parsed and found, if it was made in this engine."""
-        self.site, self.stack, self._store, self._goal = site, site.stack, store, goal
+        self.run, self.stack, self._store, self._goal = run, run.stack, store, goal
         self._steady = steady
         if goal:
-            site.pace.follow(goal.pace)
+            run.share.follow(goal.share)
         self._root: Level | None = None
         self._halted = False
         self._timed_out = False
@@ -49,44 +51,44 @@ class Course:
     def halt(self) -> None:
         """Stop at a point from which to resume, and leave the last word to whoever comes next."""
         self._halted = True
-        self.site.stop()
+        self.run.stop()
 
-    async def run(self, request: Request) -> None:
-        site, stack, options = self.site, self.stack, request.options
+    async def execute(self, request: Request) -> None:
+        run, stack, options = self.run, self.stack, request.options
         if request.verb == "cancel" and not options.get("rollback"):
-            site.failures.append(Failure("", stack.action, "it was cancelled"))
+            run.failures.append(Failure("", stack.action, "it was cancelled"))
             self._conclude(request, succeeded=True)
             return
         async with self._limited(options.get("timeout")):
             if request.verb in _TOURS:
-                await _TOURS[request.verb](site)
+                await _TOURS[request.verb](run)
             else:
-                await self._pursue(request)
+                await self._converge(request)
         if self._halted:
             return
         undoable = options.get("rollback") and stack.action != Action.ROLLBACK
-        if site.failures and undoable and not stack.reached:
-            self._turn_back(request)
-            await self.run(request)
+        if run.failures and undoable and not stack.reached:
+            self._begin_rollback(request)
+            await self.execute(request)
         else:
-            self._conclude(request, succeeded=not site.failures and not request.failures)
+            self._conclude(request, succeeded=not run.failures and not request.failures)
 
-    async def _pursue(self, request: Request) -> None:
-        site, stack, options = self.site, self.stack, request.options
+    async def _converge(self, request: Request) -> None:
+        run, stack, options = self.run, self.stack, request.options
         edits = Edits(**options.get("edits", {}))
-        guard = Guard(site.state, request.id, options.get("allowed"))
+        guard = Guard(run.state, request.id, options.get("allowed"))
         undoing = stack.action == Action.ROLLBACK and request.verb != "rollback"
         if undoing:
             edits, guard = Edits(undo=True), guard.unplanned()
         if not request.prepared:
-            await make_edits(site, edits)
-            if site.pace.stopping or site.failures:
+            await make_edits(run, edits)
+            if run.share.stopping or run.failures:
                 return
             request.prepared = True
             if edits.adopt:  # it is in the rows now, and need not be written with each change
                 request.options = {**options, "edits": {}}
-            site.state.put_request(request)
-        site.stop_on_failure = postponed = (
+            run.state.put_request(request)
+        run.stop_on_failure = postponed = (
             bool(options.get("rollback")) and stack.action != Action.ROLLBACK
         )
         # Nothing may have happened since the plan but this request's being taken up.
@@ -95,24 +97,24 @@ class Course:
         )
 
         def walk(goal: Goal, cleanup: Cleanup) -> Applier:
-            applier = Applier(site, goal, edits.imports, guard, cleanup)
+            applier = Applier(run, goal, edits.imports, guard, cleanup)
             applier.steady = steady.subjects if steady else {}
             return applier
 
-        await self._converge(walk, guard, postponed)
+        await self._walk_and_clean_up(walk, guard, postponed)
 
     async def rescale(self, signals: Sequence[Request]) -> None:
         """Converge what signals have changed. The stack's status stays as it is."""
-        site, stack = self.site, self.stack
-        guard, focus = Guard(site.state, site.run, None), stack.rescale
+        run, stack = self.run, self.stack
+        guard, focus = Guard(run.state, run.id, None), stack.rescale
 
         def walk(goal: Goal, cleanup: Cleanup) -> Applier:
-            rescaler = Rescaler(site, goal, {}, guard, cleanup)
+            rescaler = Rescaler(run, goal, {}, guard, cleanup)
             rescaler.focus = set(focus)
             return rescaler
 
         async with self._limited(None):
-            await self._converge(walk, guard, postponed=False, quiet=True)
+            await self._walk_and_clean_up(walk, guard, postponed=False, quiet=True)
         if self._halted:
             return
         self._end_actions()
@@ -120,22 +122,22 @@ class Course:
         stack.signals = [each for each in stack.signals if each not in done]
         if not stack.signals:
             stack.rescale = {}
-        site.state.put_stack()
+        run.state.put_stack()
         for each in signals:
-            each.failures = site.failures
-            close(site, each, Phase.FAILED if site.failures else Phase.SUCCEEDED, self._reason())
+            each.failures = run.failures
+            close(run, each, Phase.FAILED if run.failures else Phase.SUCCEEDED, self._reason())
 
     @contextlib.asynccontextmanager
     async def _limited(self, timeout: float | None) -> AsyncIterator[None]:
         """Turns a timeout, or an error that is no one resource's, into the stack's failure."""
-        site = self.site
+        run = self.run
 
         async def watch(seconds: float, scope: anyio.CancelScope) -> None:
             await anyio.sleep(seconds)
             self._timed_out = True
-            site.failures.append(Failure("", self.stack.action, f"timed out after {seconds:g} s"))
-            site.stop()
-            await anyio.sleep(site.setup.drain_timeout)
+            run.failures.append(Failure("", self.stack.action, f"timed out after {seconds:g} s"))
+            run.stop()
+            await anyio.sleep(run.config.drain_timeout)
             scope.cancel()
 
         async with anyio.create_task_group() as tasks:
@@ -145,11 +147,11 @@ class Course:
                 yield
             except* StoreError:
                 raise
-            except* Halt:
+            except* RunStopped:
                 pass
             except* Exception as error:
                 reason = redact(explain(error), self.stack.secrets)
-                site.failures.append(Failure("", self.stack.action, reason))
+                run.failures.append(Failure("", self.stack.action, reason))
             tasks.cancel_scope.cancel()
 
     async def _revision(self, revision_id: str) -> Revision | None:
@@ -162,43 +164,43 @@ class Course:
         if goal is None:
             if (revision := await self._revision(self.stack.goal)) is None:
                 raise Rejected(f"the ledger has lost the revision {self.stack.goal}; apply again")
-            goal = Goal(revision, self.site.setup)
+            goal = Goal(revision, self.run.config)
         return goal
 
-    async def _converge(
+    async def _walk_and_clean_up(
         self,
         walk: Callable[[Goal, Cleanup], Applier],
         guard: Guard,
         postponed: bool,
         quiet: bool = False,
     ) -> None:
-        site, stack = self.site, self.stack
+        run, stack = self.run, self.stack
         goal = await self._load_goal()
         async with anyio.create_task_group() as tasks:
-            cleanup = Cleanup(site, tasks, guard, self._revision, postponed=postponed)
+            cleanup = Cleanup(run, tasks, guard, self._revision, postponed=postponed)
             applier = walk(goal, cleanup) if goal else None
             try:
                 reached = await (self._walk(applier) if applier else self._empty(cleanup))
             except Exception:  # deletes in flight must still record their results
-                site.stop()
+                run.stop()
                 await cleanup.finish()
                 raise
-            if reached and not quiet and not site.pace.stopping:
+            if reached and not quiet and not run.share.stopping:
                 stack.reached, stack.good, stack.fallback = True, stack.goal, ""
-                forget_the_way_back(site.state)
+                forget_the_way_back(run.state)
                 if stack.action != Action.ROLLBACK:
                     stack.imported = ()
-                site.state.put_stack()
-                site.stop_on_failure = False
+                run.state.put_stack()
+                run.stop_on_failure = False
                 cleanup.begin()
             await cleanup.finish()
             if applier and reached and cleanup.has_deleted:
                 await self._read_outputs_again(applier)
-        if not (quiet or site.failures or site.pace.stopping or (reached and not cleanup.left)):
+        if not (quiet or run.failures or run.share.stopping or (reached and not cleanup.left)):
             raise Rejected("some resources could be neither converged nor deleted")
 
     async def _empty(self, cleanup: Cleanup) -> bool:
-        for rows in list(self.site.state.members(self.stack.id).values()):
+        for rows in list(self.run.state.members(self.stack.id).values()):
             for row in rows:
                 cleanup.condemn(row)
         self.stack.outputs = {}
@@ -221,60 +223,60 @@ class Course:
             *root.secrets,
             *(each for each in stack.secrets if each not in root.secrets),
         ][:100]
-        self.site.state.put_stack()
+        self.run.state.put_stack()
 
         self._root = root
         reached = await applier.converge(root)
-        if not self.site.pace.stopping:
+        if not self.run.share.stopping:
             outputs: dict[str, Json] = stored_outputs(await applier.outputs(root, report))
             if not reached:  # an output of a resource that was not reached keeps its last value
                 outputs |= {
                     k: v for k, v in stack.outputs.items() if outputs.get(k, {}).get("error")
                 }
             stack.outputs = outputs
-            self.site.state.put_stack()
+            self.run.state.put_stack()
         return reached
 
     async def _read_outputs_again(self, applier: Applier) -> None:
         """A live attribute may have listed what the clean-up has since deleted."""
-        if self._root is None or self.site.pace.stopping:
+        if self._root is None or self.run.share.stopping:
             return
         evaluation.expire(self._root.subjects.values())
         outcomes = await applier.outputs(self._root, Report())
         readable = {name: each for name, each in outcomes.items() if not each.error}
         self.stack.outputs = {**self.stack.outputs, **stored_outputs(readable)}
-        self.site.state.put_stack()
+        self.run.state.put_stack()
 
-    def _turn_back(self, request: Request) -> None:
-        site, stack = self.site, self.stack
+    def _begin_rollback(self, request: Request) -> None:
+        run, stack = self.run, self.stack
         self._end_actions()
-        request.failures, request.reason, request.prepared = site.failures, self._reason(), False
-        site.state.put_request(request)
-        site.mark_stack(stack.action, ActionState.FAILED, request.reason)
+        request.failures, request.reason, request.prepared = run.failures, self._reason(), False
+        run.state.put_request(request)
+        run.mark_stack(stack.action, ActionState.FAILED, request.reason)
         stack.goal, stack.waiting, stack.cleared = stack.good or stack.fallback, {}, ()
-        site.mark_stack(Action.ROLLBACK, ActionState.IN_PROGRESS)
-        site.causes, site.failures, site.pace.stopping, self._timed_out = {}, [], False, False
+        run.mark_stack(Action.ROLLBACK, ActionState.IN_PROGRESS)
+        run.causes, run.failures, run.share.stopping, self._timed_out = {}, [], False, False
 
     def _reason(self) -> str:
-        failures = self.site.failures
+        failures = self.run.failures
         more = len(failures) - _CAUSES_IN_REASON
         causes = [*map(str, failures[:_CAUSES_IN_REASON]), *[f"and {more} more"] * (more > 0)]
         return "; ".join(causes)
 
     def _end_actions(self) -> None:
         """Nothing is in progress any more. What merely stopped is taken up by the next run."""
-        site = self.site
-        for row in list(site.state.rows.values()):
+        run = self.run
+        for row in list(run.state.rows.values()):
             if row.action_state == ActionState.IN_PROGRESS:
                 # An object that outlasted the whole stack's time is unlikely to complete.
                 row.failed |= self._timed_out and bool(row.pending) and not row.nested
                 reason = "the stack timed out" if self._timed_out else "it was stopped"
-                site.mark(row, row.action, ActionState.FAILED, reason)
+                run.mark(row, row.action, ActionState.FAILED, reason)
 
     def _conclude(self, request: Request, succeeded: bool) -> None:
-        site, stack = self.site, self.stack
+        run, stack = self.run, self.stack
         self._end_actions()
-        complete = not site.failures
+        complete = not run.failures
         stack.waiting, stack.cleared = {} if complete else breakpoints.lasting(stack.waiting), ()
         if complete and stack.action == Action.RESUME:
             stack.suspended = False
@@ -283,14 +285,14 @@ class Course:
         if complete and stack.action == Action.DELETE:
             stack.deleted, stack.secrets, stack.parameters = True, (), {}
         reason = self._reason() or request.reason
-        site.mark_stack(
+        run.mark_stack(
             stack.action, ActionState.COMPLETE if complete else ActionState.FAILED, reason
         )
-        request.failures = [*request.failures, *site.failures]
-        close(site, request, Phase.SUCCEEDED if succeeded else Phase.FAILED, reason)
+        request.failures = [*request.failures, *run.failures]
+        close(run, request, Phase.SUCCEEDED if succeeded else Phase.FAILED, reason)
 
 
-def close(site: Site, request: Request, phase: Phase, reason: str = "") -> None:
-    request.phase, request.reason, request.ended = phase, reason, site.now()
-    request.status, request.last_event = site.stack.status, site.stack.last_event
-    site.state.put_request(request)
+def close(run: RunContext, request: Request, phase: Phase, reason: str = "") -> None:
+    request.phase, request.reason, request.ended = phase, reason, run.now()
+    request.status, request.last_event = run.stack.status, run.stack.last_event
+    run.state.put_request(request)

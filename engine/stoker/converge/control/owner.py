@@ -8,13 +8,13 @@ import anyio
 from anyio.abc import TaskGroup
 
 from stoker.converge.control import requests
-from stoker.converge.control.operation import Course, close
+from stoker.converge.control.operation import Operation, close
 from stoker.converge.control.signals import NotYet, deliver
 from stoker.converge.planner.cache import Steady
 from stoker.converge.runtime import tracing
-from stoker.converge.runtime.context import Site, explain
+from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.runtime.secrets import redact
-from stoker.converge.runtime.session import RunSession, Setup, open_session
+from stoker.converge.runtime.session import EngineConfig, RunSession, open_session
 from stoker.converge.walk.goal import Goal
 from stoker.errors import Failure, Rejected, StoreError
 from stoker.ledger import stored
@@ -27,10 +27,10 @@ from stoker.ledger.watch import Notifier
 _log = logging.getLogger("stoker")
 
 
-class Charge(NamedTuple):
+class Submission(NamedTuple):
     """A request that this engine was asked for, and so has the clients for."""
 
-    setup: Setup
+    config: EngineConfig
     goal: Goal | None = None
     trace: object = None
     steady: Steady | None = None
@@ -48,16 +48,16 @@ class Owner:
         store: Store,
         lease: Lease,
         state: StackState,
-        setup: Setup,
-        charges: Mapping[str, Charge],
+        config: EngineConfig,
+        submissions: Mapping[str, Submission],
         notifier: Notifier,
         on_commit: Callable[[Writes], None],
         retention: Retention,
     ) -> None:
         self._store, self._lease, self._state, self._stack = store, lease, state, state.stack
-        self._setup, self._charges, self._notifier, self._retention = (
-            setup,
-            charges,
+        self._config, self._submissions, self._notifier, self._retention = (
+            config,
+            submissions,
             notifier,
             retention,
         )
@@ -65,7 +65,7 @@ class Owner:
         self._requests: dict[str, Request] = {}
         """The open ones, as they are here; the store may be a commit behind."""
         self._working = False
-        self._course: Course | None = None
+        self._operation: Operation | None = None
         self._leaving = False
         self._last_number = 0
         self._first_event = state.stack.last_event
@@ -77,8 +77,8 @@ class Owner:
         self._notifier.notify()
 
     def _halt(self) -> None:
-        if self._course:
-            self._course.halt()
+        if self._operation:
+            self._operation.halt()
 
     async def serve(self) -> None:
         """Returns when there is nothing left for this engine to do."""
@@ -95,12 +95,12 @@ class Owner:
             self._committer.close()
         await self._prune()
 
-    def _site(
-        self, run: str, setup: Setup | None = None, session: RunSession | None = None
-    ) -> Site:
-        setup = setup or self._setup
-        session = session or RunSession(setup, ())
-        return Site(self._state, setup, session, run, self._committer.flush, self._store)
+    def _context(
+        self, run_id: str, config: EngineConfig | None = None, session: RunSession | None = None
+    ) -> RunContext:
+        config = config or self._config
+        session = session or RunSession(config, ())
+        return RunContext(self._state, config, session, run_id, self._committer.flush, self._store)
 
     # The inbox
 
@@ -112,44 +112,44 @@ class Owner:
         for each in await self._store.requests(self._stack.id, only_open=True):
             self._requests.setdefault(each.id, each).stopped = each.stopped
             self._last_number = each.number
-            if each.stopped and self._course and self._course.site.run == each.id:
+            if each.stopped and self._operation and self._operation.run.id == each.id:
                 self._halt()
         for request in [each for each in self._requests.values() if each.phase == Phase.QUEUED]:
             if request.stopped or not request.open:
                 continue
-            site = self._site(request.id)
+            run = self._context(request.id)
             request.first_event = self._stack.last_event
             try:
                 if request.verb in requests.GOALS:
-                    self._take_goal(site, request)
+                    self._take_goal(run, request)
                 else:
                     await self._take_message(request)
             except NotYet:
                 continue
             except Rejected as error:
                 request.refusal = stored.dump_refusal(error)
-                close(site, request, Phase.REFUSED, str(error))
+                close(run, request, Phase.REFUSED, str(error))
 
-    def _take_goal(self, site: Site, request: Request) -> None:
+    def _take_goal(self, run: RunContext, request: Request) -> None:
         if request.verb == "delete" and self._stack.deleted:
-            close(site, request, Phase.SUCCEEDED)
+            close(run, request, Phase.SUCCEEDED)
             return
         requests.check(self._state, request)
         self._halt()
         who = f" by {request.actor}" if request.actor else ""
-        self._supersede(site, f"a newer {request.verb}{who} took its place")
-        requests.take_up(site, request)
+        self._supersede(run, f"a newer {request.verb}{who} took its place")
+        requests.take_up(run, request)
         request.phase = Phase.RUNNING
         self._state.put_request(request)
 
-    def _supersede(self, site: Site, reason: str) -> None:
+    def _supersede(self, run: RunContext, reason: str) -> None:
         for each in self._requests.values():
             if each.phase == Phase.QUEUED and each.stopped:
-                close(site, each, Phase.SUPERSEDED, reason)
+                close(run, each, Phase.SUPERSEDED, reason)
             elif each.phase == Phase.RUNNING:
                 # What a signal changed is in the ledger, and the new goal converges that too.
                 close(
-                    site,
+                    run,
                     each,
                     Phase.SUCCEEDED if each.verb == "signal" else Phase.SUPERSEDED,
                     reason,
@@ -157,87 +157,97 @@ class Owner:
         self._stack.signals, self._stack.rescale = (), {}
 
     async def _take_message(self, request: Request) -> None:
-        charge = self._charges.get(request.id)
-        setup = charge.setup if charge else self._setup
-        site = self._site(request.id, setup)
+        submission = self._submissions.get(request.id)
+        config = submission.config if submission else self._config
+        run = self._context(request.id, config)
         if request.verb == "signal":
             try:
-                async with open_session(setup, self._stack.name) as session:
-                    site = self._joined(self._site(request.id, setup, session))
-                    unconverged = await deliver(site, request, self._working)
+                async with open_session(config, self._stack.name) as session:
+                    run = self._joined(self._context(request.id, config, session))
+                    unconverged = await deliver(run, request, self._working)
             except (Rejected, NotYet):
                 raise
             except Exception as error:  # the host could not give its clients
                 raise Rejected(explain(error)) from None
         else:
-            unconverged = await deliver(self._joined(site), request, self._working)
+            unconverged = await deliver(self._joined(run), request, self._working)
         if unconverged:
             self._stack.signals = [*self._stack.signals, request.id]
             request.phase = Phase.RUNNING
             self._state.put_stack()
             self._state.put_request(request)
         else:
-            close(site, request, Phase.SUCCEEDED)
+            close(run, request, Phase.SUCCEEDED)
         if self._stack.deleted:
-            self._supersede(site, "the stack was forgotten")
+            self._supersede(run, "the stack was forgotten")
 
-    def _joined(self, site: Site) -> Site:
-        return site.join(self._course.site) if self._course else site
+    def _joined(self, run: RunContext) -> RunContext:
+        return run.join(self._operation.run) if self._operation else run
 
     # The work
 
     def _start_work(self, tasks: TaskGroup) -> bool:
         if self._leaving:
             return False
-        run = self._requests.get(self._stack.run)
+        goal = self._requests.get(self._stack.run)
         signals = [self._requests[key] for key in self._stack.signals if key in self._requests]
-        if run and run.open:
-            if self._is_ours(run):
-                return self._begin(tasks, run, None)
+        if goal and goal.open:
+            if self._is_ours(goal):
+                return self._begin(tasks, goal, None)
         elif self._stack.reached and not self._stack.suspended:
             ours = next((each for each in signals if self._is_ours(each)), None)
             return ours is not None and self._begin(tasks, ours, signals)
         for each in signals:
-            close(self._site(each.id), each, Phase.SUCCEEDED, "it takes effect with the next apply")
+            close(
+                self._context(each.id), each, Phase.SUCCEEDED, "it takes effect with the next apply"
+            )
             self._stack.signals, self._stack.rescale = (), {}
             self._state.put_stack()
         return False
 
     def _is_ours(self, request: Request) -> bool:
-        charge = self._charges.get(request.id)
-        return charge is not None and charge.setup.works and not request.stopped
+        submission = self._submissions.get(request.id)
+        return submission is not None and submission.config.works and not request.stopped
 
     def _begin(self, tasks: TaskGroup, request: Request, signals: list[Request] | None) -> bool:
         self._working = True
-        tasks.start_soon(self._work, request, self._charges[request.id], signals)
+        tasks.start_soon(self._work, request, self._submissions[request.id], signals)
         return True
 
-    async def _work(self, request: Request, charge: Charge, signals: list[Request] | None) -> None:
+    async def _work(
+        self, request: Request, submission: Submission, signals: list[Request] | None
+    ) -> None:
         try:
-            async with open_session(charge.setup, self._stack.name) as session:
+            async with open_session(submission.config, self._stack.name) as session:
                 if request.open and not self._leaving:
-                    site = self._site(request.id, charge.setup, session)
-                    site.on_settled = self._retry_signals
-                    goal = charge.goal if request.revision == self._stack.goal else None
-                    self._course = course = Course(site, self._store, goal, charge.steady)
-                    await self._traced(course, request, charge, signals)
+                    run = self._context(request.id, submission.config, session)
+                    run.on_settled = self._retry_signals
+                    goal = submission.goal if request.revision == self._stack.goal else None
+                    self._operation = operation = Operation(
+                        run, self._store, goal, submission.steady
+                    )
+                    await self._traced(operation, request, submission, signals)
         except* StoreError:
             raise
         except* Exception as error:  # the host could not give its clients
             self._abort(request, redact(explain(error), self._stack.secrets))
         finally:
-            self._working, self._course = False, None
+            self._working, self._operation = False, None
             self._state.on_unused = lambda row: None
             self._notifier.notify()
 
     async def _traced(
-        self, course: Course, request: Request, charge: Charge, signals: list[Request] | None
+        self,
+        operation: Operation,
+        request: Request,
+        submission: Submission,
+        signals: list[Request] | None,
     ) -> None:
         stack = self._stack
         about = {"namespace": stack.namespace, "stack": stack.name, "run": request.id}
         _log.info("%s of %s/%s begins", request.verb, stack.namespace, stack.name)
-        with tracing.span(f"stoker {request.verb}", charge.trace, **about) as span:
-            await (course.rescale(signals) if signals else course.run(request))
+        with tracing.span(f"stoker {request.verb}", submission.trace, **about) as span:
+            await (operation.rescale(signals) if signals else operation.execute(request))
             if request.phase == Phase.FAILED:
                 tracing.set_failed(span, request.status)
         _log.info("%s of %s/%s: %s", request.verb, stack.namespace, stack.name, request.phase)
@@ -249,13 +259,13 @@ class Owner:
     def _abort(self, request: Request, reason: str) -> None:
         if not request.open:
             return
-        site, stack = self._site(request.id), self._stack
+        run, stack = self._context(request.id), self._stack
         if request.id == stack.run:
-            site.mark_stack(stack.action, ActionState.FAILED, reason)
+            run.mark_stack(stack.action, ActionState.FAILED, reason)
         stack.signals = [each for each in stack.signals if each != request.id]
         self._state.put_stack()
         request.failures = [Failure("", stack.action, reason)]
-        close(site, request, Phase.FAILED, reason)
+        close(run, request, Phase.FAILED, reason)
 
     async def _prune(self) -> None:
         stack, keep = self._stack, self._retention
@@ -267,4 +277,4 @@ class Owner:
             }
             keep = keep._replace(events=keep.events + stack.last_event - self._first_event)
             in_use |= {stack.goal, stack.good, stack.fallback}
-            await self._store.prune(self._lease, keep, in_use, self._setup.clock())
+            await self._store.prune(self._lease, keep, in_use, self._config.clock())

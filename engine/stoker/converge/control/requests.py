@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stoker.converge.applier import breakpoints
-from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.guard import protection
 from stoker.errors import Conflict, StalePlan
 from stoker.ledger.records import ActionState, Request, Stack
@@ -74,9 +74,9 @@ def check_deletable(state: StackState) -> None:
             raise Conflict(f"{state.path(row)} would be deleted, but {reason}")
 
 
-def take_up(site: Site, request: Request) -> None:
+def take_up(run: RunContext, request: Request) -> None:
     """Commit a request's goal. Nothing is done toward it before this is on disk."""
-    stack, verb = site.stack, request.verb
+    stack, verb = run.stack, request.verb
     action = verb.upper()
     if verb == "apply":
         again = stack.status == "CREATE_IN_PROGRESS" and stack.goal in ("", request.revision)
@@ -99,4 +99,4 @@ def take_up(site: Site, request: Request) -> None:
         stack.suspended = True
     stack.run, stack.cleared = request.id, ()
     stack.waiting = breakpoints.lasting(stack.waiting)
-    site.mark_stack(action, ActionState.IN_PROGRESS)
+    run.mark_stack(action, ActionState.IN_PROGRESS)

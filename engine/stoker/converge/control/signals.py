@@ -9,7 +9,7 @@ import anyio
 from stoker.converge.applier import breakpoints
 from stoker.converge.resource.calls import Errand
 from stoker.converge.resource.context import peer_row
-from stoker.converge.runtime.context import Site, explain
+from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.walk.edits import mark_unhealthy, row_at
 from stoker.converge.walk.row_fields import is_standing_in
 from stoker.errors import Conflict, Missing, Rejected
@@ -25,44 +25,44 @@ class NotYet(Exception):
     """The message must wait until a nested stack is at rest."""
 
 
-async def deliver(site: Site, request: Request, working: bool) -> bool:
+async def deliver(run: RunContext, request: Request, working: bool) -> bool:
     """Returns whether there is now something to converge. Raises `Rejected` or `NotYet`.
 
     `working` says that a run is under way.
     """
-    if site.stack.deleted:
-        raise Missing(f'the stack "{site.stack.name}" has been deleted')
+    if run.stack.deleted:
+        raise Missing(f'the stack "{run.stack.name}" has been deleted')
     if request.verb == "signal":
-        return await _signal(site, request.options, working)
+        return await _signal(run, request.options, working)
     if working and request.verb in ("forget", "settle"):
         raise Conflict(
-            f'the stack "{site.stack.name}" is being worked on; wait, or cancel that first'
+            f'the stack "{run.stack.name}" is being worked on; wait, or cancel that first'
         )
     if request.verb not in _EDITS:
         raise Rejected(f'this stoker does not know the request "{request.verb}"')
-    _EDITS[request.verb](site, **request.options)
+    _EDITS[request.verb](run, **request.options)
     return False
 
 
-async def _signal(site: Site, options: Mapping[str, Json], working: bool) -> bool:
-    path, data, stack = options["path"], options["data"], site.stack
+async def _signal(run: RunContext, options: Mapping[str, Json], working: bool) -> bool:
+    path, data, stack = options["path"], options["data"], run.stack
     if isinstance(data, dict) and "unset_hook" in data:  # as Heat's clients clear one
-        breakpoints.clear(site, path, data["unset_hook"])
+        breakpoints.clear(run, path, data["unset_hook"])
         return False
     if stack.suspended:
         raise Conflict(f'the stack "{stack.name}" is suspended')
-    row, changed = addressee(site.state, path), False
+    row, changed = addressee(run.state, path), False
     for _ in range(_HOPS):
         before = row.data
-        forward = await _handle(site, row, data)
+        forward = await _handle(run, row, data)
         if row.data != before:
             changed |= row.nested or not working
-            site.wake(row.token)
+            run.wake(row.token)
             if row.nested:
                 stack.rescale = {row.physical_id: before} | dict(stack.rescale)
         if forward is None:
             return changed
-        if (target := peer_row(site, forward.to)) is None:
+        if (target := peer_row(run, forward.to)) is None:
             raise Missing(f"{path} passes its signals to {forward.to}, which is not in this stack")
         row, data = target, forward.data
     raise Rejected(f"the signal to {path} was passed on more than {_HOPS} times")
@@ -75,73 +75,73 @@ def addressee(state: StackState, path: str) -> Row:
     return row if row.action_state == ActionState.IN_PROGRESS else next(waiting, row)
 
 
-async def _handle(site: Site, row: Row, data: Json) -> Forward | None:
-    path = site.state.path(row)
+async def _handle(run: RunContext, row: Row, data: Json) -> Forward | None:
+    path = run.state.path(row)
     if row.has_no_object or not row.physical_id:
         raise Conflict(f"{path} has not been created yet")
-    if row in site.converging:
+    if row in run.converging:
         raise NotYet
     try:
         errand = (
             None
             if row.plugin in ("", TEMPLATE)
-            else Errand(site, row, Action(row.pending or row.action))
+            else Errand(run, row, Action(row.pending or row.action))
         )
         if errand is None or not errand.cls.implements("handle_signal"):
             raise Rejected(f"{path} takes no signals: it is a {row.type}")
         with anyio.fail_after(_SIGNAL_SECONDS):
             answer = await errand.call("handle_signal", data)
-            site.note(row, "it was signalled")
+            run.note(row, "it was signalled")
             if not row.pending and not row.nested:
                 await errand.store_attributes()
     except Rejected:
         raise
     except Exception as error:
-        raise Rejected(f"{path} refused the signal: {site.redact(explain(error), row)}") from None
+        raise Rejected(f"{path} refused the signal: {run.redact(explain(error), row)}") from None
     return answer if isinstance(answer, Forward) else None
 
 
-def _mark(site: Site, path: str, unhealthy: bool, reason: str) -> None:
-    row = row_at(site.state, path)
+def _mark(run: RunContext, path: str, unhealthy: bool, reason: str) -> None:
+    row = row_at(run.state, path)
     if row.action_state == ActionState.IN_PROGRESS:
         raise Conflict(f"{path} is {row.status}; mark it when that has ended")
     if unhealthy:
-        mark_unhealthy(site, path, reason or "it is marked unhealthy")
+        mark_unhealthy(run, path, reason or "it is marked unhealthy")
     elif row.unhealthy:
         row.unhealthy = False
-        site.mark(row, Action.CHECK, ActionState.COMPLETE, reason)
+        run.mark(row, Action.CHECK, ActionState.COMPLETE, reason)
 
 
-def _protect(site: Site, path: str, protected: bool) -> None:
+def _protect(run: RunContext, path: str, protected: bool) -> None:
     words = "it is protected" if protected else "its protection is lifted"
     if not path:
-        site.stack.protected = protected
-        site.state.put_stack()
-        site.note_stack(words)
+        run.stack.protected = protected
+        run.state.put_stack()
+        run.note_stack(words)
         return
-    row = row_at(site.state, path)
-    for each in site.state.at(path):
-        if not (protected and each.retired) or is_standing_in(site.state, each):
+    row = row_at(run.state, path)
+    for each in run.state.at(path):
+        if not (protected and each.retired) or is_standing_in(run.state, each):
             each.protected = protected
-            site.state.put(each)
-    site.note(row, words)
+            run.state.put(each)
+    run.note(row, words)
 
 
-def _settle(site: Site, found: Mapping[str, str], absent: list[str]) -> None:
+def _settle(run: RunContext, found: Mapping[str, str], absent: list[str]) -> None:
     """A person's answer to whether a create that got no answer made anything."""
     rows = {}
     for path in (*found, *absent):
-        row_at(site.state, path)
-        rows[path] = next((row for row in _all_at(site.state, path) if row.doubt), None)
+        row_at(run.state, path)
+        rows[path] = next((row for row in _all_at(run.state, path) if row.doubt), None)
         if rows[path] is None:
             raise Conflict(f"{path} is not in doubt")
     for path, row in rows.items():
         assert row
         physical_id = found.get(path, "")
-        site.state.amend(
+        run.state.amend(
             row, doubt=False, failed=False, physical_id=physical_id, called=path in found
         )
-        site.note(row, "its object was found" if physical_id else "its create made nothing")
+        run.note(row, "its object was found" if physical_id else "its create made nothing")
 
 
 def _all_at(state: StackState, path: str) -> list[Row]:
@@ -168,12 +168,12 @@ def to_forget(state: StackState, path: str, physical_id: str | None) -> list[Row
     return [*rows, *(state.within(rows[0].physical_id) if rows[0].nested else ())]
 
 
-def _forget(site: Site, path: str, physical_id: str | None, cursor: int | None = None) -> None:
-    state, stack = site.state, site.stack
+def _forget(run: RunContext, path: str, physical_id: str | None, cursor: int | None = None) -> None:
+    state, stack = run.state, run.stack
     if cursor not in (None, stack.last_event):
         raise Conflict(f'the stack "{stack.name}" changed while it was being exported; try again')
     for row in reversed(to_forget(state, path, physical_id)):
-        site.note(row, "it is forgotten, and its object is left as it is")
+        run.note(row, "it is forgotten, and its object is left as it is")
         if exit_row := state.rows.get(row.exit):
             exit_row.retired = True
             state.put(exit_row)
@@ -184,7 +184,7 @@ def _forget(site: Site, path: str, physical_id: str | None, cursor: int | None =
         for row in list(state.rows.values()):
             state.drop(row)
         stack.deleted, stack.secrets, stack.parameters, stack.outputs = True, (), {}, {}
-        site.mark_stack(Action.DELETE, ActionState.COMPLETE, "it is forgotten; nothing was deleted")
+        run.mark_stack(Action.DELETE, ActionState.COMPLETE, "it is forgotten; nothing was deleted")
 
 
 _EDITS: Mapping[str, Callable[..., None]] = {

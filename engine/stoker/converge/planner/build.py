@@ -14,7 +14,7 @@ from stoker.converge.planner.environments import (
 from stoker.converge.planner.mistakes import new_mistakes
 from stoker.converge.planner.planner import Planner
 from stoker.converge.planner.size_check import Census
-from stoker.converge.runtime.context import Site, explain
+from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.walk.edits import make_edits
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.lookups import Oracle
@@ -53,7 +53,7 @@ class _Validator(Planner):
 
 
 async def preview(
-    site: Site,
+    run: RunContext,
     goal: Goal,
     report: Report,
     edits: Edits,
@@ -62,21 +62,21 @@ async def preview(
     validating: bool = False,
 ) -> Preview:
     """Raises `InvalidInput` with every fault, those already in the report included."""
-    await make_edits(site, edits)
-    if site.failures:
-        raise InvalidInput(Fault(f"{f.path} could not be read: {f.reason}") for f in site.failures)
-    found, root = await _walk(site, goal, edits, action, validating, predict=not validating)
-    if found.report.errors and not site.pace.stopping and not validating:
+    await make_edits(run, edits)
+    if run.failures:
+        raise InvalidInput(Fault(f"{f.path} could not be read: {f.reason}") for f in run.failures)
+    found, root = await _walk(run, goal, edits, action, validating, predict=not validating)
+    if found.report.errors and not run.share.stopping and not validating:
         # A fault that shows only in a value which a resource is yet to give is that resource's to
         # fail on. The request is refused only for what is wrong whatever they give.
         foreseen = found.report.faults
-        found, root = await _walk(site, goal, edits, action, validating, predict=False)
+        found, root = await _walk(run, goal, edits, action, validating, predict=False)
         if not found.report.errors:
             for fault in foreseen:
                 if not fault.warning:
                     found.report.warn(f"this will fail: {fault.message}", *fault[1:3])
     outputs = {}
-    if root and not site.pace.stopping:
+    if root and not run.share.stopping:
         outputs = await found.outputs(root, found.report)
         _check_edits(found, edits)
         check_defaults(goal, root.template, report)
@@ -87,7 +87,7 @@ async def preview(
         report.add(fault)
     if goal.strict and action != Action.ADOPT:
         mistakes = [*report.mistakes, *goal.report.mistakes]
-        walk = partial(_evaluate_all, site)
+        walk = partial(_evaluate_all, run)
         for mistake in await new_mistakes(goal, mistakes, walk, idle=not found.steps):
             report.add(mistake.fault._replace(warning=False))
     faults = sorted(report.faults, key=lambda fault: fault.location[:3])
@@ -98,11 +98,11 @@ async def preview(
         s._replace(moved_from=moved[s.path]) if s.path in moved and s.op is not Op.DELETE else s
         for s in found.steps
     )
-    return Preview(found, root, in_order(steps), _output_changes(site, outputs), tuple(faults))
+    return Preview(found, root, in_order(steps), _output_changes(run, outputs), tuple(faults))
 
 
-def preview_delete(site: Site, planner: Planner) -> tuple[Step, ...]:
-    for rows in site.state.members(site.stack.id).values():
+def preview_delete(run: RunContext, planner: Planner) -> tuple[Step, ...]:
+    for rows in run.state.members(run.stack.id).values():
         for row in rows:
             planner.part_with(row, twin=False)
     if planner.report.errors:
@@ -120,11 +120,11 @@ def path_order(path: str) -> list[tuple[int, str]]:
 
 
 async def _walk(
-    site: Site, goal: Goal, edits: Edits, action: str, validating: bool, *, predict: bool
+    run: RunContext, goal: Goal, edits: Edits, action: str, validating: bool, *, predict: bool
 ) -> tuple[Planner, TemplateLevel | None]:
-    oracle, stack = Oracle(site, online=not validating), site.stack
+    oracle, stack = Oracle(run, online=not validating), run.stack
     planner = (_Validator if validating else Planner)(
-        site, goal, oracle, edits.imports, action=action, predict=predict
+        run, goal, oracle, edits.imports, action=action, predict=predict
     )
     planner.watch = frozenset((*edits.moves.values(), *edits.imports))
     planner.graph = {} if validating else None
@@ -135,14 +135,14 @@ async def _walk(
     try:
         root = await planner.open_root(identity_of(stack.namespace, name, stack_id), planner.report)
         if goal.has_nested_types:
-            census = Census(site, goal, Oracle(site, online=False), {})
+            census = Census(run, goal, Oracle(run, online=False), {})
             census.room = planner.room
             await census.count(root.fork())
     except Unreadable:
         return planner, None
     except TooMany as error:
         planner.report.add(error.fault)
-        site.stop()
+        run.stop()
         return planner, None
     except EvaluationError as error:
         planner.report.add(error.fault)
@@ -154,9 +154,9 @@ async def _walk(
     return planner, root
 
 
-async def _evaluate_all(site: Site, goal: Goal) -> None:
+async def _evaluate_all(run: RunContext, goal: Goal) -> None:
     """Plan a goal only for the mistakes that this adds to its report."""
-    planner, root = await _walk(site, goal, Edits(), Action.UPDATE, False, predict=True)
+    planner, root = await _walk(run, goal, Edits(), Action.UPDATE, False, predict=True)
     if root:
         await planner.outputs(root, Report())
 
@@ -171,10 +171,8 @@ def _check_edits(planner: Planner, edits: Edits) -> None:
             planner.report.error(f'the template has no resource "{path}" to {what} to', hint=hint)
 
 
-def _output_changes(site: Site, outputs: Mapping[str, Outcome]) -> tuple[Difference, ...]:
-    before = {
-        name: Outcome(**stored.OUTPUT.load(each)) for name, each in site.stack.outputs.items()
-    }
+def _output_changes(run: RunContext, outputs: Mapping[str, Outcome]) -> tuple[Difference, ...]:
+    before = {name: Outcome(**stored.OUTPUT.load(each)) for name, each in run.stack.outputs.items()}
     changes = []
     for name in {**outputs, **before}:
         old, new = before.get(name, Outcome()), outputs.get(name, Outcome())

@@ -74,7 +74,7 @@ def check_fetched_mappings(goal: Goal, report: Report) -> None:
 
 
 def _local_ends(goal: Goal, target: str) -> Iterator[str]:
-    catalog, registry = goal.setup.catalog, goal.environment.registry(goal.is_type)
+    catalog, registry = goal.config.catalog, goal.environment.registry(goal.is_type)
     names = [target]
     if target.endswith("*"):
         known = (*catalog.names(), *goal.environment.resource_registry)

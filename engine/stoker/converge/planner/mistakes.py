@@ -38,7 +38,7 @@ async def new_mistakes(
         return mistakes
     if last.has_same_content(goal.revision):
         return ()
-    former = Goal(last, goal.setup)
+    former = Goal(last, goal.config)
     # The ledger keeps no environment's text, so its values are looked for in the new text.
     former.environment = replace(former.environment, spans=goal.environment.spans)
     await walk(former)
@@ -106,7 +106,7 @@ class _Known:
 
     def _parse(self, name: str) -> Document | None:
         try:
-            return Document(name, self._last.files[name], self._goal.setup.limits)
+            return Document(name, self._last.files[name], self._goal.config.limits)
         except EvaluationError:
             return None
 

@@ -10,7 +10,7 @@ from stoker.converge.plan import Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import Sighting, difference, property_differences
 from stoker.converge.resource import actions
-from stoker.converge.runtime.context import Site, explain
+from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.walk.decide import Choice, Wanted, WillFail
 from stoker.converge.walk.desired import Node
@@ -50,7 +50,7 @@ class Planner(Walk):
 
     def __init__(
         self,
-        site: Site,
+        run: RunContext,
         goal: Goal,
         oracle: Oracle,
         imports: Mapping[str, str] = {},
@@ -58,7 +58,7 @@ class Planner(Walk):
         action: str = Action.UPDATE,
         predict: bool = True,
     ) -> None:
-        super().__init__(site, goal, oracle, imports)
+        super().__init__(run, goal, oracle, imports)
         self.report = Report()
         self.steps: list[Step] = []
         self.watch: frozenset[str] = frozenset()
@@ -93,7 +93,7 @@ class Planner(Walk):
 
     def fail(self, node: Node, error: Exception) -> Subject:
         if isinstance(error, TooMany):
-            self.site.stop()
+            self.run.stop()
         if isinstance(error, EvaluationError):
             location = error.fault.location
             node.report.add(
@@ -113,9 +113,9 @@ class Planner(Walk):
         return node.marked
 
     async def settle_doubt(self, row: Row) -> None:
-        if not self.site.class_of(row).implements("find_created"):
+        if not self.run.class_of(row).implements("find_created"):
             self.report.warn(
-                f"{self.state.path(row)} will fail: {actions.doubt_advice(self.site, row)}"
+                f"{self.state.path(row)} will fail: {actions.doubt_advice(self.run, row)}"
             )
 
     def peer(self, node: Node, reference: str) -> Peer | None:
@@ -214,7 +214,7 @@ class Planner(Walk):
             if row in own or row.physical_id in self.oracle.doomed or state.is_leaving(row)
         }
         for row in going:
-            if not row.vanished and not actions.can_release(self.site, row):
+            if not row.vanished and not actions.can_release(self.run, row):
                 message = f"the present {state.path(row)} is in its way, and is deleted first"
                 hint = "what uses it is not removed before that"
                 node.report.warn(message, node.spec.locate(), hint)
@@ -225,9 +225,9 @@ class Planner(Walk):
         if not self.oracle.online or not cls.implements("preflight") or node.report.errors:
             return
         try:
-            async with self.site.slots:
-                with self.site.deadline():
-                    await build(cls, wanted.values).preflight(self.site.session)
+            async with self.run.slots:
+                with self.run.deadline():
+                    await build(cls, wanted.values).preflight(self.run.session)
         except NotYetKnown:
             pass
         except Exception as error:
@@ -263,7 +263,7 @@ class Planner(Walk):
         acting = await self.converge(level)
         if level.marked or any(each.marked for each in level.subjects.values()):
             node.marked = True
-        if self.site.pace.stopping:
+        if self.run.share.stopping:
             return Subject(), step
         if acting:
             self._plan_spares(level, resource, before, child, acting.keys() & child.members.keys())
@@ -292,7 +292,7 @@ class Planner(Walk):
                     self.part_with(row, level.place.certain, policy, twin=twin)
                     if not row.retired and not row.has_no_object:
                         acting[name] = level.place.certain
-        await self.run(level)
+        await self.visit_all(level)
         return self._acting.pop(level)
 
     def _plan_spares(
@@ -352,7 +352,7 @@ class Planner(Walk):
         reason = "an earlier run left it" if row.retired else ""
         if (policy or row.deletion_policy) == "Snapshot":
             reason = "after a snapshot"
-        if owner := other_owner(self.state, row, self.site.setup.catalog):
+        if owner := other_owner(self.state, row, self.run.config.catalog):
             stays, reason = True, f"the stack {owner} holds it too"
         self.oracle.doomed.add(row.physical_id)
         op = Op.RETAIN if stays and certain else Op.DELETE
@@ -369,7 +369,7 @@ class Planner(Walk):
         )
         self._check_protection(row, "removed" if stays else "deleted", certain)
         if twin and not row.retired:
-            identity = self.site.setup.catalog.identity(row.plugin)
+            identity = self.run.config.catalog.identity(row.plugin)
             plugin = row.stack_info.get("file", "") if identity == TEMPLATE else identity
             self.deleted.append(Sighting(path, plugin, row.properties))
         if row.nested and op is Op.DELETE:

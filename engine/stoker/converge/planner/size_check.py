@@ -44,7 +44,7 @@ class Census(Walk):
             except Exception:
                 pass
             sizes[:] = [*sizes[1 - _SAMPLES :], room - self.room]
-            await self.site.pace.step()
+            await self.run.share.step()
 
     async def act(self, node: Node, wanted: Wanted, choice: Choice) -> None:
         inputs = wanted.kind.template and (wanted.kind.template.file, repr(wanted.values))

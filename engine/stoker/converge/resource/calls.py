@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from stoker.converge.resource.context import RowContext
 from stoker.converge.runtime import tracing
-from stoker.converge.runtime.context import Deadline, Site, explain, storable
-from stoker.converge.runtime.scheduler import Halt
+from stoker.converge.runtime.context import Deadline, RunContext, explain, storable
+from stoker.converge.runtime.scheduler import RunStopped
 from stoker.converge.runtime.secrets import secret_attributes
 from stoker.ledger.records import Row
 from stoker.plugin import (
@@ -42,21 +42,21 @@ class Errand:
     As a context manager it is a create, an update or a delete: an error is the action's failure.
     """
 
-    __slots__ = ("_deadline", "_setback", "action", "cls", "ctx", "is_inert", "lost", "row", "site")
+    __slots__ = ("_deadline", "_setback", "action", "cls", "ctx", "is_inert", "lost", "row", "run")
 
     def __init__(
-        self, site: Site, row: Row, action: Action, changed: frozenset[str] = frozenset()
+        self, run: RunContext, row: Row, action: Action, changed: frozenset[str] = frozenset()
     ) -> None:
-        self.site, self.row, self.action = site, row, action
-        self.cls = cls = site.class_of(row)
-        self.ctx = RowContext(site, row, action, changed)
+        self.run, self.row, self.action = run, row, action
+        self.cls = cls = run.class_of(row)
+        self.ctx = RowContext(run, row, action, changed)
         self._setback = ""
         self._deadline: Deadline | None = None
         self.lost = False
         """Some call got no answer."""
-        if cls not in site.inert:
-            site.inert[cls] = not any(map(cls.implements, _CALLS_OF_AN_ACTION))
-        self.is_inert = site.inert[cls] and action in (Action.CREATE, Action.UPDATE)
+        if cls not in run.inert:
+            run.inert[cls] = not any(map(cls.implements, _CALLS_OF_AN_ACTION))
+        self.is_inert = run.inert[cls] and action in (Action.CREATE, Action.UPDATE)
         """The action runs none of the plugin's code that could wait or have an effect."""
 
     def __enter__(self) -> None:
@@ -69,7 +69,7 @@ class Errand:
             self._deadline.__enter__()
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        if isinstance(error, Exception) and not isinstance(error, Halt):
+        if isinstance(error, Exception) and not isinstance(error, RunStopped):
             self._fail()
         deadline, self._deadline = self._deadline, None
         try:
@@ -81,7 +81,7 @@ class Errand:
 
     def _fail(self) -> None:
         self.row.failed = True
-        self.site.state.put(self.row)
+        self.run.state.put(self.row)
 
     @property
     def resource(self) -> Resource:
@@ -93,7 +93,7 @@ class Errand:
     def deadline(self) -> Deadline:
         """Time during which no engine watched the action is not held against it."""
         limit = self.resource.time_limit(self.action) if self.cls.implements("time_limit") else None
-        return self.site.deadline(limit, self._last_word)
+        return self.run.deadline(limit, self._last_word)
 
     def _last_word(self) -> str:
         return self._setback or self.row.progress
@@ -102,18 +102,18 @@ class Errand:
         """Call one method once. With `intent`, the ledger is on disk first."""
         if self.cls.traits.effect_free:
             return await self._invoke(method, args)
-        async with self.site.slots:
+        async with self.run.slots:
             if intent:
                 await self._commit_intent(method)
             return await self._invoke(method, args)
 
     async def _commit_intent(self, method: str) -> None:
-        if self.site.pace.stopping:
-            raise Halt
+        if self.run.share.stopping:
+            raise RunStopped
         if method == "handle_create":
             self.row.doubt = True
-            self.site.state.put(self.row)
-        await self.site.flush()
+            self.run.state.put(self.row)
+        await self.run.flush()
 
     async def _invoke(self, method: str, args: tuple[object, ...]) -> Any:
         try:
@@ -143,7 +143,7 @@ class Errand:
                 self._setback = explain(error)
                 self.ctx.progress(f"trying again: {self._setback}")
                 pause, tries = pause_after(tries, 0.25, 10.0), tries + 1
-                await self.site.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
+                await self.run.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
 
     async def ask(self, method: str) -> Any:
         """Call a method that changes nothing."""
@@ -157,8 +157,8 @@ class Errand:
         if not self.cls.implements("check_complete"):
             return
         if not self.cls.traits.effect_free:
-            await self.site.flush()  # the ID: `check_complete` may take steps of its own
-        with self.site.sleeper(self.ctx.watched) as sleeper:
+            await self.run.flush()  # the ID: `check_complete` may take steps of its own
+        with self.run.sleeper(self.ctx.watched) as sleeper:
             for tries in itertools.count():
                 self.ctx.next_poll = None
                 try:
@@ -194,10 +194,10 @@ class Errand:
         ):
             row.secret_attributes = secret
         row.attributes = attributes
-        self.site.state.put(row)
+        self.run.state.put(row)
         reference = attributes.get(cls.traits.reference) if cls.traits.reference else None
         if isinstance(reference, str) and reference != row.reference:
-            self.site.state.amend(row, reference=reference)
+            self.run.state.amend(row, reference=reference)
 
     async def observe(self) -> dict[str, Json]:
         """The properties that differ in the world, with the values found there."""

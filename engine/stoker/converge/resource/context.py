@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
 
-from stoker.converge.runtime.context import Site, storable
+from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import atoms_of
 from stoker.ledger.records import TEMPLATE, Row
 from stoker.plugin import Action, Json, Peer
@@ -19,31 +19,31 @@ class RowContext:
     """One row, for the length of one action."""
 
     def __init__(
-        self, site: Site, row: Row, action: Action, changed: frozenset[str] = frozenset()
+        self, run: RunContext, row: Row, action: Action, changed: frozenset[str] = frozenset()
     ) -> None:
-        self._site, self._row, self.action, self.changed = site, row, action, changed
+        self._run, self._row, self.action, self.changed = run, row, action, changed
         self.next_poll: float | None = None
         self.watched = {row.token: None}
         """The rows whose signals are news to this action: its own, and the peers that it read."""
 
     def client(self, kind: type[C]) -> C:
-        return self._site.session.client(kind)
+        return self._run.session.client(kind)
 
     def settings(self, section: str) -> Mapping[str, str]:
-        return self._site.session.settings(section)
+        return self._run.session.settings(section)
 
     @property
     def may_use_host_credentials(self) -> bool:
-        return self._site.session.may_use_host_credentials
+        return self._run.session.may_use_host_credentials
 
     def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
-        return self._site.session.lock(key)
+        return self._run.session.lock(key)
 
     def limit(self, key: Hashable, calls: int) -> AbstractAsyncContextManager[object]:
-        return self._site.session.limit(key, calls)
+        return self._run.session.limit(key, calls)
 
     def now(self) -> float:
-        return self._site.now()
+        return self._run.now()
 
     @property
     def id(self) -> str:
@@ -59,11 +59,11 @@ class RowContext:
 
     @property
     def path(self) -> str:
-        return self._site.state.path(self._row)
+        return self._run.state.path(self._row)
 
     @property
     def stack_name(self) -> str:
-        return self._site.state.stack_name(self._row.stack_id)
+        return self._run.state.stack_name(self._row.stack_id)
 
     @property
     def stack_id(self) -> str:
@@ -87,8 +87,8 @@ class RowContext:
 
     @property
     def signal_url(self) -> str | None:
-        site, key = self._site, self._row.signal_key
-        return site.setup.signal_url(site.stack.id, key) if key else None
+        run, key = self._run, self._row.signal_key
+        return run.config.signal_url(run.stack.id, key) if key else None
 
     @property
     def data(self) -> Mapping[str, Json]:
@@ -97,38 +97,38 @@ class RowContext:
     async def save(self, **values: Json) -> None:
         merged = {**self._row.data, **storable(values, "ctx.save")}
         self._row.data = {key: value for key, value in merged.items() if value is not None}
-        self._site.state.put(self._row)
-        await self._site.flush()
+        self._run.state.put(self._row)
+        await self._run.flush()
 
     def peer(self, reference: str) -> Peer | None:
-        row = peer_row(self._site, reference)
+        row = peer_row(self._run, reference)
         if row is None:
             return None
         self.watched[row.token] = None
         if new := set(atoms_of(row)).difference(self._row.borrowed):
             self._row.borrowed = [*self._row.borrowed, *sorted(new)]
-            self._site.state.put(self._row)
-        return as_peer(self._site, row)
+            self._run.state.put(self._row)
+        return as_peer(self._run, row)
 
     def progress(self, message: str) -> None:
-        site, row = self._site, self._row
-        if (message := site.redact(str(message), row)) != row.progress:
+        run, row = self._run, self._row
+        if (message := run.redact(str(message), row)) != row.progress:
             row.progress = message
-            site.state.put(row)
-            site.note(row, message)
+            run.state.put(row)
+            run.note(row, message)
 
     def warn(self, message: str) -> None:
-        self._site.note(self._row, str(message), "warning")
+        self._run.note(self._row, str(message), "warning")
 
     def poll_in(self, seconds: float) -> None:
         self.next_poll = max(float(seconds), 0.001)
 
 
-def peer_row(site: Site, reference: str) -> Row | None:
-    rows = [row for row in site.state.known_as(reference) if row.plugin not in ("", TEMPLATE)]
+def peer_row(run: RunContext, reference: str) -> Row | None:
+    rows = [row for row in run.state.known_as(reference) if row.plugin not in ("", TEMPLATE)]
     return min(rows, key=lambda row: row.retired, default=None)
 
 
-def as_peer(site: Site, row: Row) -> Peer:
-    resource = site.instance(row)
+def as_peer(run: RunContext, row: Row) -> Peer:
+    resource = run.instance(row)
     return Peer(row.physical_id, resource, *copy.deepcopy((row.data, row.attributes)))

@@ -13,10 +13,10 @@ import anyio
 
 from stoker.catalog.catalog import Unavailable
 from stoker.catalog.registry import Unknown
-from stoker.converge.runtime.fairness import Pace
-from stoker.converge.runtime.scheduler import Halt
+from stoker.converge.runtime.fairness import RunShare
+from stoker.converge.runtime.scheduler import RunStopped
 from stoker.converge.runtime.secrets import redact, secrets_of, shown_id
-from stoker.converge.runtime.session import RunSession, Setup
+from stoker.converge.runtime.session import EngineConfig, RunSession
 from stoker.errors import Failure, StokerError
 from stoker.ledger.records import ActionState, Event, Row
 from stoker.ledger.state import StackState
@@ -33,11 +33,11 @@ _to_json = json.JSONEncoder(allow_nan=False).encode
 class Sleeper(Notifier):
     """Within `with`, a wait that ends early when a key is woken, even before the wait began."""
 
-    __slots__ = ("_among", "_pace", "keys")
+    __slots__ = ("_among", "_share", "keys")
 
-    def __init__(self, pace: Pace, among: dict[Sleeper, None], keys: Collection[str]) -> None:
+    def __init__(self, share: RunShare, among: dict[Sleeper, None], keys: Collection[str]) -> None:
         super().__init__()
-        self._pace, self._among, self.keys = pace, among, keys
+        self._share, self._among, self.keys = share, among, keys
 
     def __enter__(self) -> Self:
         self._among[self] = None
@@ -47,12 +47,12 @@ class Sleeper(Notifier):
         del self._among[self]
 
     async def sleep(self, seconds: float | None) -> None:
-        if not self._pace.stopping:
+        if not self._share.stopping:
             await self.wait(seconds)
-            if self._pace.must_wait():  # thousands may wake at once
-                await self._pace.wait(polling=True)
-        if self._pace.stopping:
-            raise Halt
+            if self._share.must_wait():  # thousands may wake at once
+                await self._share.wait(polling=True)
+        if self._share.stopping:
+            raise RunStopped
 
 
 class Deadline:
@@ -72,24 +72,24 @@ class Deadline:
             raise ResourceError(f"timed out after {self._limit:g} s{last}") from None
 
 
-class Site:
+class RunContext:
     """A book, and the means to work on it. With no `flush`, nothing here reaches the store."""
 
     def __init__(
         self,
         state: StackState,
-        setup: Setup,
+        config: EngineConfig,
         session: RunSession,
-        run: str = "",
+        run_id: str = "",
         flush: Callable[[], Awaitable[None]] | None = None,
         store: Store | None = None,
     ) -> None:
-        self.state, self.stack, self.setup, self.session = state, state.stack, setup, session
-        self.run, self._flush = run, flush
+        self.state, self.stack, self.config, self.session = state, state.stack, config, session
+        self.id, self._flush = run_id, flush
         self.store = store
         """For what other stacks hold. A validation has none."""
-        self.now = setup.clock
-        self.pace = Pace(setup.turns)
+        self.now = config.clock
+        self.share = RunShare(config.slicer)
         self.failures: list[Failure] = []
         self.causes: dict[Row, Failure] = {}
         """For a nested stack's entry, the first failure within it."""
@@ -106,9 +106,9 @@ class Site:
     @cached_property
     def slots(self) -> anyio.Semaphore:
         """One for each call to a plugin that is in flight."""
-        return anyio.Semaphore(self.setup.concurrency, fast_acquire=True)
+        return anyio.Semaphore(self.config.concurrency, fast_acquire=True)
 
-    def join(self, other: Site) -> Self:
+    def join(self, other: RunContext) -> Self:
         """Share the waits of the run that is under way, so that a message can end them."""
         self._sleepers, self.converging = other._sleepers, other.converging
         return self
@@ -120,10 +120,10 @@ class Site:
     # Waiting and stopping
 
     def sleeper(self, keys: Collection[str] = ()) -> Sleeper:
-        return Sleeper(self.pace, self._sleepers, keys)
+        return Sleeper(self.share, self._sleepers, keys)
 
     def deadline(self, limit: float | None = None, last: Callable[[], str] = str) -> Deadline:
-        return Deadline(self.setup.resource_timeout if limit is None else limit, last)
+        return Deadline(self.config.resource_timeout if limit is None else limit, last)
 
     async def sleep(self, seconds: float) -> None:
         with self.sleeper() as sleeper:
@@ -136,7 +136,7 @@ class Site:
 
     def stop(self) -> None:
         """Start nothing more, and end every wait. Calls in flight go on to record their results."""
-        self.pace.stopping = True
+        self.share.stopping = True
         for sleeper in self._sleepers:
             sleeper.notify()
 
@@ -145,7 +145,7 @@ class Site:
     def class_of(self, row: Row) -> type[Resource]:
         """A row's plugin. The row is brought to that plugin's identity and schema version."""
         try:
-            info = self.setup.catalog.find(row.plugin)
+            info = self.config.catalog.find(row.plugin)
         except Unavailable as error:
             if isinstance(error, Unknown):
                 why = f"its plugin is missing ({error})"
@@ -203,12 +203,12 @@ class Site:
         stack = self.stack
         cursor, now = self.state.next_cursor(), self.now()
         self.state.log(
-            Event(cursor, now, self.run, "", "", stack.id, stack.status, message, kind, stack.id)
+            Event(cursor, now, self.id, "", "", stack.id, stack.status, message, kind, stack.id)
         )
 
     def _log(self, row: Row, reason: str, kind: str) -> None:
         state = self.state
-        when = state.next_cursor(), self.now(), self.run
+        when = state.next_cursor(), self.now(), self.id
         about = state.path(row), row.type, shown_id(row), row.status, reason, kind, row.stack_id
         state.log(Event._make(when + about))
 

@@ -23,7 +23,7 @@ _REST_PER_WORK = 5
 """The longest rest as a multiple of the slice before it, so that runs always get on."""
 
 
-class Turns:
+class TimeSlicer:
     """An engine works for one short slice in each turn of the loop, however many runs it has.
 
     The rest wait in line, lowest ticket first. While the store is behind, the next slice is put
@@ -85,18 +85,18 @@ class Turns:
                 room = room - 1 if polling else 0
 
 
-class Pace:
+class RunShare:
     """Shared by all the jobs of a run: whether to go on, and when to let others work.
 
     A run keeps its place in the line for many steps, and then goes to the back. So small runs end
     one by one, and do not all hold their memory at once; and a huge run starves none of them.
     """
 
-    def __init__(self, turns: Turns) -> None:
+    def __init__(self, slicer: TimeSlicer) -> None:
         self.stopping = False
-        self._turns, self._ticket, self._steps = turns, next(turns.tickets), 0
+        self._slicer, self._ticket, self._steps = slicer, next(slicer.tickets), 0
 
-    def follow(self, earlier: Pace) -> None:
+    def follow(self, earlier: RunShare) -> None:
         """Take the place in line of an earlier part of the same request."""
         self._ticket = earlier._ticket
 
@@ -104,11 +104,11 @@ class Pace:
         """Counts a step that is about to be taken. If true, `wait` comes first."""
         self._steps += 1
         if not self._steps % _STEPS_PER_TICKET:
-            self._ticket = next(self._turns.tickets)
-        return not self._turns.admit()
+            self._ticket = next(self._slicer.tickets)
+        return not self._slicer.admit()
 
     async def wait(self, *, polling: bool = False) -> None:
-        await self._turns.wait(self._ticket, polling)
+        await self._slicer.wait(self._ticket, polling)
 
     async def step(self) -> None:
         if self.must_wait():

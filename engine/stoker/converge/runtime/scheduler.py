@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import anyio
 
-from stoker.converge.runtime.fairness import Pace
+from stoker.converge.runtime.fairness import RunShare
 
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
@@ -19,19 +19,19 @@ K = TypeVar("K", bound=Hashable)
 Job = Callable[[], Awaitable[object]]
 
 
-class Halt(Exception):
+class RunStopped(Exception):
     """The run is stopping. What was interrupted has not failed."""
 
 
-class Crew:
+class WorkerPool:
     """Workers for a queue of jobs.
 
     Most jobs never wait, and a task for each would cost more than the job. So a worker takes one
     job after another, and keeps one spare worker ready for the moment that a job does wait.
     """
 
-    def __init__(self, tasks: TaskGroup, pace: Pace) -> None:
-        self._tasks, self._pace = tasks, pace
+    def __init__(self, tasks: TaskGroup, share: RunShare) -> None:
+        self._tasks, self._share = tasks, share
         self._queue: deque[Job] = deque()
         self._workers = 0
         self._has_spare = False
@@ -54,15 +54,15 @@ class Crew:
             self._tasks.start_soon(self._work)
 
     async def _work(self) -> None:
-        if self._queue and self._pace.must_wait():
-            await self._pace.wait()
+        if self._queue and self._share.must_wait():
+            await self._share.wait()
         self._has_spare = False
-        while self._queue and not self._pace.stopping:
+        while self._queue and not self._share.stopping:
             job = self._queue.popleft()
             if self._queue:
                 self._keep_spare()
             await job()
-            if self._queue and self._pace.must_wait():
+            if self._queue and self._share.must_wait():
                 self._keep_spare()  # it carries on when the run's turn comes
                 break
         self._workers -= 1
@@ -88,7 +88,7 @@ class _Graph(Generic[K]):
         self.ready = deque(key for key, count in self._unmet.items() if not count)
         self.left = len(requires)
 
-    async def advance(self, crew: Crew | None = None) -> None:
+    async def advance(self, pool: WorkerPool | None = None) -> None:
         """Visit the first key that is ready."""
         key = self.ready.popleft()
         if await self._visit(key):
@@ -97,14 +97,14 @@ class _Graph(Generic[K]):
                 self._unmet[follower] -= 1
                 if not self._unmet[follower]:
                     self.ready.append(follower)
-                    if crew:
-                        crew.submit(partial(self.advance, crew))
+                    if pool:
+                        pool.submit(partial(self.advance, pool))
 
 
 async def run_graph(
     requires: Mapping[K, Collection[K]],
     visit: Callable[[K], Awaitable[bool]],
-    pace: Pace,
+    share: RunShare,
     *,
     waits: bool = True,
 ) -> bool:
@@ -114,14 +114,14 @@ async def run_graph(
     """
     graph = _Graph(requires, visit)
     # Tasks gain nothing for a chain, or where no visit waits.
-    while graph.ready and (len(graph.ready) == 1 or not waits) and not pace.stopping:
+    while graph.ready and (len(graph.ready) == 1 or not waits) and not share.stopping:
         await graph.advance()
-        if pace.must_wait():
-            await pace.wait()
-    if graph.ready and not pace.stopping:
+        if share.must_wait():
+            await share.wait()
+    if graph.ready and not share.stopping:
         async with anyio.create_task_group() as tasks:
-            crew = Crew(tasks, pace)
-            job = partial(graph.advance, crew)
+            pool = WorkerPool(tasks, share)
+            job = partial(graph.advance, pool)
             for _ in graph.ready:
-                crew.submit(job)
+                pool.submit(job)
     return not graph.left

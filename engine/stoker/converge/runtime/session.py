@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import anyio
 
 from stoker.catalog.catalog import Catalog
-from stoker.converge.runtime.fairness import Turns
+from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.plugin import Client, Refused, Session
 from stoker.template import Limits
 
@@ -36,7 +36,7 @@ Clients: TypeAlias = (
 """The host's clients: the same ones for every run, or a context manager that lends each its own."""
 
 
-class Turnstiles:
+class KeyedSemaphore:
     """Named limits that all the runs of an engine share. One exists only while it is in use."""
 
     def __init__(self) -> None:
@@ -54,14 +54,14 @@ class Turnstiles:
                 self._open[key] = gate, users
 
 
-class Setup(NamedTuple):
+class EngineConfig(NamedTuple):
     """The terms on which an engine works for one tenant."""
 
     catalog: Catalog
     limits: Limits
     clock: Callable[[], float]
-    turnstiles: Turnstiles
-    turns: Turns
+    locks: KeyedSemaphore
+    slicer: TimeSlicer
     namespace: str = "default"
     actor: str = ""
     clients: Clients = ()
@@ -83,8 +83,8 @@ class Setup(NamedTuple):
 class RunSession:
     """The `Session` of one run."""
 
-    def __init__(self, setup: Setup, lent: Iterable[object]) -> None:
-        self._setup, self._lent = setup, list(lent)
+    def __init__(self, config: EngineConfig, lent: Iterable[object]) -> None:
+        self._config, self._lent = config, list(lent)
         self._clients: dict[type, object] = {}
         self.made: list[Any] = []
         self._credentials_given = 0
@@ -92,8 +92,8 @@ class RunSession:
 
     @property
     def may_use_host_credentials(self) -> bool:
-        caller = self._setup.settings.get("caller", {})
-        return self._setup.shares_credentials and "refusal" not in caller
+        caller = self._config.settings.get("caller", {})
+        return self._config.shares_credentials and "refusal" not in caller
 
     def client(self, kind: type[C]) -> C:
         if kind not in self._clients:
@@ -103,7 +103,7 @@ class RunSession:
         return cast(C, self._clients[kind])
 
     def _make(self, kind: type) -> object:
-        factory = self._setup.catalog.client_factory(kind)
+        factory = self._config.catalog.client_factory(kind)
         if factory is None and issubclass(kind, Client):
             factory = kind.create
         if factory is None:
@@ -131,20 +131,20 @@ class RunSession:
         return self.made[-1]
 
     def settings(self, section: str) -> Mapping[str, str]:
-        found = self._setup.settings.get(section, {})
+        found = self._config.settings.get(section, {})
         if section == "caller" and "token" not in found and not self.may_use_host_credentials:
             return {"refusal": found.get("refusal", _NO_CREDENTIALS)}
         self._credentials_given += bool(found)
         return found
 
     def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
-        return self._setup.turnstiles.enter(("lock", key))
+        return self._config.locks.enter(("lock", key))
 
     def limit(self, key: Hashable, calls: int) -> AbstractAsyncContextManager[object]:
-        return self._setup.turnstiles.enter(("limit", key), calls)
+        return self._config.locks.enter(("limit", key), calls)
 
     def now(self) -> float:
-        return self._setup.clock()
+        return self._config.clock()
 
 
 def _needs_credentials(kind: type) -> bool:
@@ -152,13 +152,13 @@ def _needs_credentials(kind: type) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def open_session(setup: Setup, stack: str) -> AsyncIterator[RunSession]:
+async def open_session(config: EngineConfig, stack: str) -> AsyncIterator[RunSession]:
     async with contextlib.AsyncExitStack() as exits:
-        lent = setup.clients
+        lent = config.clients
         if callable(lent):
-            caller = Caller(setup.namespace, stack, setup.actor)
+            caller = Caller(config.namespace, stack, config.actor)
             lent = await exits.enter_async_context(lent(caller))
-        session = RunSession(setup, lent)
+        session = RunSession(config, lent)
         exits.push_async_callback(_close, session)
         yield session
 

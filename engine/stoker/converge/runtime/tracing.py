@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from stoker.converge.runtime.scheduler import Halt
+from stoker.converge.runtime.scheduler import RunStopped
 
 
 def current_context() -> object:
@@ -39,7 +39,7 @@ def span(name: str, parent: object = None, **attributes: str) -> Iterator[Any]:
     ):
         try:
             yield current
-        except Halt:
+        except RunStopped:
             raise
         except Exception as error:
             set_failed(current, type(error).__name__)

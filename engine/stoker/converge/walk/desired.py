@@ -104,7 +104,7 @@ async def want(
         written.update_policy or {},
         spec.external_id,
         parameters,
-        questions.oracle.site.run,
+        questions.oracle.run.id,
     )
 
 
@@ -200,7 +200,7 @@ def check_host_access(node: Node, kind: Kind) -> None:
 
 def first_questions(oracle: Oracle, node: Node, patient: bool) -> Questions:
     """Questions that recall what this resource's rows were told, unless that may be out of date."""
-    state = oracle.site.state
+    state = oracle.run.state
     remembered: dict[str, Json] = {}
     for row in state.named(node.level.place.stack_id, node.name):
         if row.lookups:

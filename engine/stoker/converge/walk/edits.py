@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from stoker.converge.plan import Edits
 from stoker.converge.resource import maintenance
-from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk import export_format
 from stoker.converge.walk.row_fields import physical_name
 from stoker.errors import Conflict, Missing
@@ -15,23 +15,23 @@ from stoker.ledger.state import StackState
 from stoker.plugin import Action, did_you_mean
 
 
-async def make_edits(site: Site, edits: Edits) -> None:
+async def make_edits(run: RunContext, edits: Edits) -> None:
     """The moves and marks come last and together, so that a crash cannot repeat half of them."""
     if edits.refresh:
-        await maintenance.refresh(site)
-    if site.failures or site.pace.stopping:
+        await maintenance.refresh(run)
+    if run.failures or run.share.stopping:
         return
     if edits.adopt:
-        export_format.seed(site, site.stack.id, edits.adopt)
+        export_format.seed(run, run.stack.id, edits.adopt)
     if edits.undo:
-        _undo(site)
+        _undo(run)
     if edits.moves:
-        move(site, edits.moves)
+        move(run, edits.moves)
     for path in edits.replace:
-        if not (row := row_at(site.state, path)).unhealthy:
-            site.stack.to_replace = [*site.stack.to_replace, row.token]
-            site.state.put_stack()
-        mark_unhealthy(site, path, "it is to be replaced")
+        if not (row := row_at(run.state, path)).unhealthy:
+            run.stack.to_replace = [*run.stack.to_replace, row.token]
+            run.state.put_stack()
+        mark_unhealthy(run, path, "it is to be replaced")
 
 
 def row_at(state: StackState, path: str) -> Row:
@@ -44,20 +44,20 @@ def row_at(state: StackState, path: str) -> Row:
     return next((row for row in rows if not row.retired), rows[-1])
 
 
-def mark_unhealthy(site: Site, path: str, reason: str) -> None:
-    row = row_at(site.state, path)
+def mark_unhealthy(run: RunContext, path: str, reason: str) -> None:
+    row = row_at(run.state, path)
     if row.external:
         raise Conflict(f"{path} is external, so stoker cannot replace it")
     if row.has_no_object:
-        site.note(row, "it needs no mark: it has no object, and the next apply makes one")
+        run.note(row, "it needs no mark: it has no object, and the next apply makes one")
     else:
         row.unhealthy = True
-        site.mark(row, Action.CHECK, ActionState.FAILED, reason)
+        run.mark(row, Action.CHECK, ActionState.FAILED, reason)
 
 
-def move(site: Site, moves: Mapping[str, str]) -> None:
+def move(run: RunContext, moves: Mapping[str, str]) -> None:
     """All at once, so that two resources may trade names. One that has moved already is let be."""
-    state = site.state
+    state = run.state
     todo = {old: new for old, new in moves.items() if not _has_moved(state, old, new)}
     moving = {old: row_at(state, old) for old in todo}
     for old, new in todo.items():
@@ -74,8 +74,8 @@ def move(site: Site, moves: Mapping[str, str]) -> None:
                 raise Conflict(f"{old} cannot move into {holder}, which is not a nested stack")
     if len(set(todo.values())) < len(todo):
         raise Conflict("two resources cannot move to one path")
-    site.stack.moved = {row.token: old for old, row in moving.items()} | {**site.stack.moved}
-    _relocate(site, {moving[old]: new for old, new in todo.items()})
+    run.stack.moved = {row.token: old for old, row in moving.items()} | {**run.stack.moved}
+    _relocate(run, {moving[old]: new for old, new in todo.items()})
 
 
 def _has_moved(state: StackState, old: str, new: str) -> bool:
@@ -84,18 +84,18 @@ def _has_moved(state: StackState, old: str, new: str) -> bool:
     return was_there or bool(arrived and not _live(state, old))
 
 
-def _relocate(site: Site, places: Mapping[Row, str]) -> None:
+def _relocate(run: RunContext, places: Mapping[Row, str]) -> None:
     """What is at a destination gives way to the row that arrives."""
-    state = site.state
+    state = run.state
     origins = {row: state.path(row) for row in places}
     for row in places:  # out of each other's way first
         protected = row.protected or any(each.protected for each in state.ancestors(row))
         state.amend(row, name=row.id, protected=protected)
     for row, path in sorted(places.items(), key=lambda each: each[1].count("/")):
-        stack_id, name = _make_way(site, path), path.rpartition("/")[2]
+        stack_id, name = _make_way(run, path), path.rpartition("/")[2]
         _vacate(state, stack_id, name)
         state.amend(row, stack_id=stack_id, name=name, retired=False)
-        site.note(row, f"moved from {origins[row]}")
+        run.note(row, f"moved from {origins[row]}")
     state.put_stack()
 
 
@@ -107,21 +107,21 @@ def _vacate(state: StackState, stack_id: str, name: str) -> None:
             state.forget(row)
 
 
-def _undo(site: Site) -> None:
+def _undo(run: RunContext) -> None:
     """Put the ledger's own records back, so that converging finds the original objects."""
-    state, stack = site.state, site.stack
+    state, stack = run.state, run.stack
     rows = [row for row in state.within(stack.id) if row.nested or row.pending != Action.DELETE]
     for row in rows:
         if row.earlier_data is not None:
             row.data = row.earlier_data
         if row.token in stack.to_replace:
             row.unhealthy = False
-            site.mark(row, Action.CHECK, ActionState.COMPLETE)
+            run.mark(row, Action.CHECK, ActionState.COMPLETE)
             successor = state.current(row.stack_id, row.name)
             if successor and successor is not row and not row.released:
                 successor.unhealthy = True
                 state.put(successor)
-    _relocate(site, {row: stack.moved[row.token] for row in rows if row.token in stack.moved})
+    _relocate(run, {row: stack.moved[row.token] for row in rows if row.token in stack.moved})
     forget_the_way_back(state)
 
 
@@ -148,9 +148,9 @@ def _holders(path: str) -> Iterable[str]:
     return ("/".join(parts[:depth]) for depth in range(1, len(parts)))
 
 
-def _make_way(site: Site, path: str) -> str:
+def _make_way(run: RunContext, path: str) -> str:
     """The ID of the stack that is to hold a path, with an entry made for each that is lacking."""
-    state, stack_id = site.state, site.stack.id
+    state, stack_id = run.state, run.stack.id
     for name in path.split("/")[:-1]:
         entry = state.visible_row(stack_id, name)
         if entry and entry.nested:
@@ -169,8 +169,8 @@ def _make_way(site: Site, path: str) -> str:
                     physical_name=physical_name(state.stack_name(stack_id), name, token),
                     token=token,
                     pending=Action.CREATE,
-                    run=site.run,
-                    created=site.now(),
+                    run=run.id,
+                    created=run.now(),
                 )
             )
         stack_id = entry.physical_id

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TypeVar
 
 from stoker.converge.resource.calls import Errand
-from stoker.converge.runtime.context import Site, explain, storable
+from stoker.converge.runtime.context import RunContext, explain, storable
 from stoker.converge.runtime.fairness import off_loop
-from stoker.converge.runtime.scheduler import Halt, run_graph
+from stoker.converge.runtime.scheduler import RunStopped, run_graph
 from stoker.converge.walk.stacks import Level
 from stoker.converge.walk.values import Leaf, Reader, Subject, Trace
 from stoker.ledger.records import Row
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 async def evaluate(
-    site: Site, level: Level, heavy: bool, work: Callable[[Reader], T], secrets: list[Json]
+    run: RunContext, level: Level, heavy: bool, work: Callable[[Reader], T], secrets: list[Json]
 ) -> T:
     """Stale attributes read as `UNKNOWN`, so one try finds them all. `secrets` gains any read."""
     while True:
@@ -31,7 +31,7 @@ async def evaluate(
             secrets += reader.trace.secrets
         if not reader.trace.stale:
             return result
-        await _refresh(site, reader.trace)
+        await _refresh(run, reader.trace)
 
 
 def expire(subjects: Iterable[Subject]) -> None:
@@ -41,31 +41,31 @@ def expire(subjects: Iterable[Subject]) -> None:
             each.fresh, each.shown = False, []
 
 
-async def _refresh(site: Site, trace: Trace) -> None:
+async def _refresh(run: RunContext, trace: Trace) -> None:
     errors: list[str] = []
-    site.has_read_live = True
+    run.has_read_live = True
 
     async def read(key: tuple[Leaf, bool]) -> bool:
         leaf, whole = key
         assert leaf.row
-        async with site.setup.turnstiles.enter(leaf):
+        async with run.config.locks.enter(leaf):
             try:
-                await _read(site, leaf, leaf.row, whole)
-            except Halt:
+                await _read(run, leaf, leaf.row, whole)
+            except RunStopped:
                 return False
             except Exception as error:
-                reason = site.redact(explain(error), leaf.row)
-                errors.append(f"{site.state.path(leaf.row)} could not be read: {reason}")
+                reason = run.redact(explain(error), leaf.row)
+                errors.append(f"{run.state.path(leaf.row)} could not be read: {reason}")
         return True
 
-    if not await run_graph(dict.fromkeys(trace.stale, ()), read, site.pace):
-        raise Halt
+    if not await run_graph(dict.fromkeys(trace.stale, ()), read, run.share):
+        raise RunStopped
     if errors:
         raise EvaluationError(errors[0], hint="if it has vanished, use --refresh")
 
 
-async def _read(site: Site, leaf: Leaf, row: Row, whole: bool) -> None:
-    errand = Errand(site, row, Action.CHECK)
+async def _read(run: RunContext, leaf: Leaf, row: Row, whole: bool) -> None:
+    errand = Errand(run, row, Action.CHECK)
     with errand.deadline():
         if whole and not leaf.shown:
             leaf.shown = [storable(await errand.ask("read") or None, "read")]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.context import RunContext
 from stoker.errors import Conflict, Fault, InvalidInput
 from stoker.ledger.records import ActionState, Row, new_id
 from stoker.ledger.state import StackState
@@ -82,7 +82,7 @@ def _malformed(where: str) -> InvalidInput:
     return InvalidInput([Fault(f'the data to adopt is malformed at "{where}"', hint=hint)])
 
 
-def seed(site: Site, stack_id: str, resources: Mapping[str, Json]) -> None:
+def seed(run: RunContext, stack_id: str, resources: Mapping[str, Json]) -> None:
     for name, each in resources.items():
         nested = "resources" in each
         # Heat gives no ID to some resources that are done all the same, such as a wait condition.
@@ -96,7 +96,7 @@ def seed(site: Site, stack_id: str, resources: Mapping[str, Json]) -> None:
             type=str(each.get("type", "")),
             data=ours.get("data", each.get("resource_data") or {}),
             adopted={key: value for key, value in ours.items() if key != "data"},
-            created=site.now(),
+            created=run.now(),
         )
         if nested:
             row.physical_id = each.get("id") or new_id()
@@ -107,22 +107,22 @@ def seed(site: Site, stack_id: str, resources: Mapping[str, Json]) -> None:
             row.metadata = each.get("metadata") or {}
             failed = each.get("status") == ActionState.FAILED
             row.unhealthy = failed and each.get("action") in _BEYOND_REPAIR
-        site.state.add(row)
+        run.state.add(row)
         if nested:
-            seed(site, row.physical_id, each["resources"])
+            seed(run, row.physical_id, each["resources"])
 
 
 def came_with_id(seeded: Row) -> bool:
     return seeded.physical_id != seeded.id
 
 
-def claim(site: Site, row: Row, seeded: Row) -> None:
+def claim(run: RunContext, row: Row, seeded: Row) -> None:
     """Make a new row stand for an adopted object, which is taken to be as its template says."""
     row.physical_id, row.data, carried = seeded.physical_id, seeded.data, seeded.adopted or {}
     row.unhealthy = seeded.unhealthy
-    if site.setup.catalog.identity(str(carried.get("plugin"))) == row.plugin:
+    if run.config.catalog.identity(str(carried.get("plugin"))) == row.plugin:
         row.adopted = carried
         vars(row).update({key: carried[key] for key in _CARRIED if key in carried})
         row.properties = carried.get("properties", row.properties)
         row.lookups = carried.get("lookups", {})
-        site.class_of(row)
+        run.class_of(row)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from stoker.catalog.catalog import Unavailable
 from stoker.catalog.registry import Unknown
-from stoker.converge.runtime.fairness import Pace, off_loop
-from stoker.converge.runtime.session import Setup
+from stoker.converge.runtime.fairness import RunShare, off_loop
+from stoker.converge.runtime.session import EngineConfig
 from stoker.ledger.records import TEMPLATE, Revision
 from stoker.plugin import After, Json, Nested, Resource
 from stoker.plugin.struct import schema_of
@@ -57,8 +57,10 @@ class Unreadable(Exception):
 class Goal:
     """Each template is parsed once, on first use, for a plan and the run that follows it."""
 
-    def __init__(self, revision: Revision, setup: Setup, source: Source | None = None) -> None:
-        self.revision, self.setup = revision, setup
+    def __init__(
+        self, revision: Revision, config: EngineConfig, source: Source | None = None
+    ) -> None:
+        self.revision, self.config = revision, config
         self.files = Files(revision.files, source.missing if source else {})
         self.environment = Environment.from_json(revision.environment)
         self.lenient = False
@@ -71,14 +73,14 @@ class Goal:
         """The faults that do not depend on any value, and the templates' mistakes."""
         self.templates: dict[str, Template | None] = {}
         self._documents = dict(source.documents) if source else {}
-        self.pace = Pace(setup.turns)
+        self.share = RunShare(config.slicer)
         self._parsing = asyncio.Lock()
         self._kinds: dict[Target, Kind] = {}
 
     def is_type(self, name: str) -> bool:
         """Even one that is forbidden or broken, so that a mapping to it is not passed over."""
         try:
-            self.setup.catalog.find(name)
+            self.config.catalog.find(name)
         except Unavailable as error:
             return not isinstance(error, Unknown)
         return True
@@ -91,7 +93,7 @@ class Goal:
         if name not in self.templates:
             async with self._parsing:
                 if name not in self.templates:
-                    await self.pace.step()
+                    await self.share.step()
                     parse = partial(self._parse, name)
                     self.templates[name] = await off_loop(self.is_slow(name), parse)
         if (template := self.templates[name]) is None:
@@ -99,7 +101,7 @@ class Goal:
         return template
 
     def _parse(self, name: str) -> Template | None:
-        limits, functions = self.setup.limits, self.setup.catalog.functions
+        limits, functions = self.config.limits, self.config.catalog.functions
         text, document = self.files.texts[name], self._documents.pop(name, None)
         return parse_template(name, text, limits, self.report, functions, document=document)
 
@@ -111,7 +113,7 @@ class Goal:
     async def _find(self, target: Target) -> Kind:
         if not target.is_file:
             try:
-                identity, cls, provider, deprecated = self.setup.catalog.find(target.name)
+                identity, cls, provider, deprecated = self.config.catalog.find(target.name)
             except Unavailable as error:
                 via = f', which "{target.via[0]}" is mapped to' if target.via else ""
                 raise EvaluationError(f"{error}{via}", hint=error.hint) from None
@@ -126,7 +128,7 @@ class Goal:
     def _check_stand_in(self, type_name: str, template: Template) -> None:
         """Templates written for a plugin must work with the template that it is mapped to."""
         try:
-            cls = self.setup.catalog.find(type_name).cls
+            cls = self.config.catalog.find(type_name).cls
         except Unavailable:
             return
         required = (name for name, each in schema_of(cls).properties.items() if each.required)

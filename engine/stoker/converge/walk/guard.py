@@ -67,8 +67,8 @@ def other_owner(state: StackState, row: Row, catalog: Catalog) -> str:
 class Guard:
     """Holds a run to the ledger's protections, and to the destruction that its plan listed."""
 
-    def __init__(self, state: StackState, run: str, allowed: Mapping[str, Json] | None) -> None:
-        self._state, self._run = state, run
+    def __init__(self, state: StackState, run_id: str, allowed: Mapping[str, Json] | None) -> None:
+        self._state, self._run = state, run_id
         self._allowed = allowed and {op: frozenset(allowed[op]) for op in ("replace", "delete")}
         self._why = allowed["why"] if allowed else ""
 

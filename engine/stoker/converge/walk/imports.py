@@ -6,7 +6,7 @@ import contextlib
 
 from stoker.converge.plan import Op
 from stoker.converge.resource.calls import Errand
-from stoker.converge.runtime.context import Site
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import shown_id
 from stoker.converge.walk import export_format
 from stoker.converge.walk.decide import Choice, Wanted, decide
@@ -20,15 +20,15 @@ from stoker.plugin.struct import build
 _NO_OBJECT = "the adopted data has no object for it"
 
 
-async def new_row(site: Site, node: Node, wanted: Wanted) -> Row:
+async def new_row(run: RunContext, node: Node, wanted: Wanted) -> Row:
     """For an object that is to be made, or is external. It is not in the book yet."""
     makes = wanted.external_id is None and not wanted.kind.cls.traits.effect_free
-    if makes and site.stack.action == Action.ADOPT:  # where the plan could not see so far
+    if makes and run.stack.action == Action.ADOPT:  # where the plan could not see so far
         raise Invalid(_NO_OBJECT)
-    return await _row(site, node, wanted)
+    return await _row(run, node, wanted)
 
 
-async def _row(site: Site, node: Node, wanted: Wanted) -> Row:
+async def _row(run: RunContext, node: Node, wanted: Wanted) -> Row:
     kind, token, stack_id = wanted.kind, new_id(), node.level.place.stack_id
     row = Row(
         id=new_id(),
@@ -38,10 +38,10 @@ async def _row(site: Site, node: Node, wanted: Wanted) -> Row:
         plugin=kind.identity,
         provider=kind.provider,
         token=token,
-        physical_name=physical_name(site.state.stack_name(stack_id), node.name, token),
+        physical_name=physical_name(run.state.stack_name(stack_id), node.name, token),
         properties=wanted.values,
-        run=site.run,
-        created=site.now(),
+        run=run.id,
+        created=run.now(),
     )
     version = kind.cls.traits.schema_version
     if version != 1 or wanted.metadata or wanted.secret:  # a default need not be stored
@@ -53,15 +53,15 @@ async def _row(site: Site, node: Node, wanted: Wanted) -> Row:
     if kind.cls.implements("handle_signal"):
         row.signal_key = new_id()
     if kind.cls.implements("get_scope"):
-        row.scope = await site.scope_of(build(kind.cls, wanted.values))
+        row.scope = await run.scope_of(build(kind.cls, wanted.values))
     return row
 
 
 async def take_over(
-    site: Site, node: Node, wanted: Wanted, choice: Choice, physical_id: str | None
+    run: RunContext, node: Node, wanted: Wanted, choice: Choice, physical_id: str | None
 ) -> Choice:
     """Decide for an object that the stack did not make: one to import, or that was external."""
-    current, kind, state = choice.current, wanted.kind, site.state
+    current, kind, state = choice.current, wanted.kind, run.state
     if current and not current.has_no_object:
         if physical_id not in (None, current.physical_id):
             raise Invalid(f"it cannot import {physical_id}: it has an object already")
@@ -73,11 +73,11 @@ async def take_over(
     for other in state.known_as(physical_id):
         if other is not current and other.plugin == kind.identity and not other.external:
             raise Invalid(f"{physical_id} is {state.path(other)} already", hint="use --move")
-    row = await _row(site, node, wanted)
-    row.physical_id, row.started = physical_id, site.now()
-    await _check_unowned(site, row, wanted)
+    row = await _row(run, node, wanted)
+    row.physical_id, row.started = physical_id, run.now()
+    await _check_unowned(run, row, wanted)
     with contextlib.suppress(NotYetKnown):
-        row.properties = {**wanted.values, **await Errand(site, row, Action.CHECK).observe()}
+        row.properties = {**wanted.values, **await Errand(run, row, Action.CHECK).observe()}
     decision = decide(row, wanted)
     if decision.op is Op.REPLACE and decision.certain:
         message = f"{physical_id} differs from the template where it cannot be updated"
@@ -85,25 +85,25 @@ async def take_over(
     return Choice(decision._replace(op=Op.IMPORT, certain=True, reason=physical_id), row, current)
 
 
-async def adopt(site: Site, node: Node, wanted: Wanted, seeded: Row) -> Choice:
+async def adopt(run: RunContext, node: Node, wanted: Wanted, seeded: Row) -> Choice:
     if wanted.kind.nested:
         raise Invalid("the adopted data has one object for it, but it is a nested stack")
     if not (export_format.came_with_id(seeded) or wanted.kind.cls.traits.effect_free):
         raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
-    row = await _row(site, node, wanted)
-    export_format.claim(site, row, seeded)
-    await _check_unowned(site, row, wanted)
+    row = await _row(run, node, wanted)
+    export_format.claim(run, row, seeded)
+    await _check_unowned(run, row, wanted)
     decision = decide(row, wanted)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
     return Choice(decision._replace(reason="it is adopted"), row, seeded)
 
 
-async def _check_unowned(site: Site, row: Row, wanted: Wanted) -> None:
+async def _check_unowned(run: RunContext, row: Row, wanted: Wanted) -> None:
     """Refuse an object that another stack holds, since either stack would delete it."""
-    if site.store is None or wanted.kind.cls.traits.effect_free or wanted.external_id is not None:
+    if run.store is None or wanted.kind.cls.traits.effect_free or wanted.external_id is not None:
         return
-    for stack, other in await site.store.holders([row.physical_id], site.stack.id):
-        if is_same_object(row, other, site.setup.catalog):
-            if stack.namespace != site.stack.namespace:
+    for stack, other in await run.store.holders([row.physical_id], run.stack.id):
+        if is_same_object(row, other, run.config.catalog):
+            if stack.namespace != run.stack.namespace:
                 raise Invalid(f"{shown_id(row)} belongs to a stack of another namespace")
             raise Invalid(
                 f'{shown_id(row)} belongs to the stack "{stack.name}", as its "{other.name}"',
@@ -111,20 +111,20 @@ async def _check_unowned(site: Site, row: Row, wanted: Wanted) -> None:
             )
 
 
-async def welcome(site: Site, row: Row, wanted: Wanted, seeded: bool) -> None:
+async def welcome(run: RunContext, row: Row, wanted: Wanted, seeded: bool) -> None:
     """Ask about an existing object, while its row is not yet in the ledger."""
     if wanted.external_id is not None:
         row.external, row.physical_id = True, wanted.external_id
-    errand = Errand(site, row, Action.ADOPT)
+    errand = Errand(run, row, Action.ADOPT)
     cls, carried, row.adopted = errand.cls, row.adopted is not None, None
     with errand.deadline():
         if row.external:
             await errand.ask("read")
         elif carried:
-            await site.check_scope(row)
+            await run.check_scope(row)
         elif cls.implements("handle_import") or not cls.traits.effect_free:
             own = row.metadata
-            if seeded and (theirs := site.state.current(row.stack_id, row.name)):
+            if seeded and (theirs := run.state.current(row.stack_id, row.name)):
                 row.metadata = theirs.metadata  # Heat keeps some state there, such as signals
             await errand.ask("handle_import")
             row.metadata = own
@@ -134,5 +134,5 @@ async def welcome(site: Site, row: Row, wanted: Wanted, seeded: bool) -> None:
     if not cls.traits.replace_always:  # for which a row of no run would look like a plan's own
         row.run = ""  # not this run's to take back
     if not row.external and not seeded:
-        site.stack.imported = [*site.stack.imported, row.token]
-        site.state.put_stack()
+        run.stack.imported = [*run.stack.imported, row.token]
+        run.state.put_stack()

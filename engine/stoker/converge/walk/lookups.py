@@ -7,7 +7,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 
 from stoker.catalog.catalog import Unavailable
-from stoker.converge.runtime.context import Site, storable
+from stoker.converge.runtime.context import RunContext, storable
 from stoker.plugin import (
     UNKNOWN,
     Ambiguous,
@@ -25,8 +25,8 @@ _TRIES = 5
 class Oracle:
     """The answers that one run has had. A miss is not remembered: the run may yet make it."""
 
-    def __init__(self, site: Site, online: bool) -> None:
-        self.site, self.online = site, online
+    def __init__(self, run: RunContext, online: bool) -> None:
+        self.run, self.online = run, online
         self.skipped: dict[str, None] = {}
         """Offline, the kinds of look-up that were left out."""
         self.doomed: set[str] = set()
@@ -38,18 +38,18 @@ class Oracle:
         if self.is_leaving(self._answers.get(key)):
             del self._answers[key]
         if key not in self._answers:
-            async with self.site.setup.turnstiles.enter((self, key)):
+            async with self.run.config.locks.enter((self, key)):
                 if key not in self._answers:
                     self._answers[key] = storable(await self._find(find, value), "a look-up")
         return self._answers[key]
 
     async def _find(self, find: Callable[..., Awaitable[Json]], value: Json) -> Json:
-        site, tries = self.site, 0
+        run, tries = self.run, 0
         while True:
             try:
-                async with site.slots:
-                    with site.deadline():
-                        return await find(site.session, value)
+                async with run.slots:
+                    with run.deadline():
+                        return await find(run.session, value)
             except Ambiguous as error:
                 # During a replacement, the old object and the new one share their name.
                 staying = [each for each in error.matches if not self.is_leaving(each)]
@@ -59,11 +59,11 @@ class Oracle:
             except (Busy, OutcomeUnknown) as error:
                 if (tries := tries + 1) == _TRIES:
                     raise
-                await site.sleep(getattr(error, "retry_after", None) or 0.1 * 2**tries)
+                await run.sleep(getattr(error, "retry_after", None) or 0.1 * 2**tries)
 
     def is_leaving(self, answer: Json) -> bool:
         """Whether an answer is the ID of one of the stack's objects that is on its way out."""
-        state = self.site.state
+        state = self.run.state
         rows = state.known_as(str(answer))
         return bool(rows) and all(state.is_leaving(row) for row in rows)
 
@@ -92,7 +92,7 @@ class Questions:
 
     async def check(self, constraint: str, value: Json) -> None:
         try:
-            check = self.oracle.site.setup.catalog.constraint(constraint)
+            check = self.oracle.run.config.catalog.constraint(constraint)
         except Unavailable as error:
             raise Refused(f"{error} ({error.hint})" if error.hint else str(error)) from None
         if inspect.iscoroutinefunction(check):

@@ -9,9 +9,9 @@ from typing import cast
 
 from stoker.converge.plan import Op
 from stoker.converge.resource.context import as_peer, peer_row
-from stoker.converge.runtime.context import Site, storable
+from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.fairness import off_loop
-from stoker.converge.runtime.scheduler import Halt, run_graph
+from stoker.converge.runtime.scheduler import RunStopped, run_graph
 from stoker.converge.runtime.secrets import redact, secrets_of
 from stoker.converge.walk import evaluation, imports
 from stoker.converge.walk.decide import Choice, Wanted, choose
@@ -69,10 +69,12 @@ from stoker.template.misreads import Span
 class Walk(ABC):
     """Visits each definition once those that it requires are done, and decides what it needs."""
 
-    def __init__(self, site: Site, goal: Goal, oracle: Oracle, imports: Mapping[str, str]) -> None:
-        self.site, self.state, self.goal, self.oracle = site, site.state, goal, oracle
+    def __init__(
+        self, run: RunContext, goal: Goal, oracle: Oracle, imports: Mapping[str, str]
+    ) -> None:
+        self.run, self.state, self.goal, self.oracle = run, run.state, goal, oracle
         self.imports = imports
-        self.room = site.setup.limits.resources
+        self.room = run.config.limits.resources
         """How many more resources the root stack may hold."""
         self._linked: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
 
@@ -131,7 +133,7 @@ class Walk(ABC):
         self, node: Node, wanted: Wanted, child: Child, entry: Row | None
     ) -> Level:
         """The level of a nested stack. With no entry, it is one that a plan would create."""
-        outer, limits = node.level.place, self.site.setup.limits
+        outer, limits = node.level.place, self.run.config.limits
         if not node.certain and node.level.lies_in(wanted.kind.target.name):
             raise NotYetKnown  # only values that are yet to come can end this descent
         if outer.depth >= limits.nesting:
@@ -183,7 +185,7 @@ class Walk(ABC):
         facade: Facade | None,
         report: Report,
     ) -> TemplateLevel:
-        files, limits = self.goal.files, self.site.setup.limits
+        files, limits = self.goal.files, self.run.config.limits
         work = partial(instantiate, template, values, place.identity, facade, files, limits, report)
         instance = await off_loop(self.goal.is_slow(template.file), work)
         level = TemplateLevel(place, template, instance, values)
@@ -196,7 +198,7 @@ class Walk(ABC):
             if is_shared:
                 self._linked[key] = classes
         if classes:
-            level.implied = await implied_edges(level, classes, self.site.pace.step)
+            level.implied = await implied_edges(level, classes, self.run.share.step)
         return level
 
     async def _linked_types(self, level: Level) -> Mapping[str, type[Resource]]:
@@ -216,7 +218,7 @@ class Walk(ABC):
         self.room -= count
         if self.room < 0:
             where = level.specs[holder].locate() if holder else Location(level.place.file)
-            past = self.site.setup.limits.past("resources")
+            past = self.run.config.limits.past("resources")
             raise TooMany(f"the stack's resources go {past}", where)
 
     def before(self, node: Node, wanted: Wanted, entry: Row | None) -> Before:
@@ -248,18 +250,18 @@ class Walk(ABC):
         self.state.put(entry)
 
     def peer(self, node: Node, reference: str) -> Peer | None:
-        row = peer_row(self.site, reference)
+        row = peer_row(self.run, reference)
         if row and (secrets := secrets_of(row)):
             node.borrows = True
             node.secrets.append(secrets)
-        return as_peer(self.site, row) if row else None
+        return as_peer(self.run, row) if row else None
 
-    async def run(self, level: Level, names: Iterable[str] | None = None) -> bool:
+    async def visit_all(self, level: Level, names: Iterable[str] | None = None) -> bool:
         """Visit those of the names that are not done yet. Returns whether all succeeded."""
         todo = level.specs if names is None else names
         graph = {name: level.requires(name) for name in todo if name not in level.subjects}
         visit = partial(self.visit, level)
-        return await run_graph(graph, visit, self.site.pace, waits=self.oracle.online)
+        return await run_graph(graph, visit, self.run.share, waits=self.oracle.online)
 
     async def outputs(self, level: Level, report: Report) -> dict[str, Outcome]:
         if not isinstance(level, TemplateLevel):
@@ -269,7 +271,7 @@ class Walk(ABC):
             evaluate, secrets = partial(level.instance.evaluate, output.value), [level.secrets]
             try:
                 value, secret = await evaluation.evaluate(
-                    self.site, level, output.heavy, evaluate, secrets
+                    self.run, level, output.heavy, evaluate, secrets
                 )
                 outcomes[name] = Outcome(value, output.description, "", secret)
             except EvaluationError as error:
@@ -284,7 +286,7 @@ class Walk(ABC):
         node = Node(level, name)
         try:
             subject = await self.act(node, *await self.consider(node))
-        except Halt:
+        except RunStopped:
             return False
         except Exception as error:
             subject = self.fail(node, error)
@@ -320,9 +322,9 @@ class Walk(ABC):
             self.vet(node)
         imported = self.imports.get(node.path)
         if current and current.adopted is not None and not current.nested:
-            choice = await imports.adopt(self.site, node, wanted, current)
+            choice = await imports.adopt(self.run, node, wanted, current)
         elif wanted.external_id is None and (imported or (current and current.external)):
-            choice = await imports.take_over(self.site, node, wanted, choice, imported)
+            choice = await imports.take_over(self.run, node, wanted, choice, imported)
         if choice.decision.op is not Op.KEEP:  # what a stack has already may stay as it is
             check_host_access(node, kind)
         return wanted, choice
@@ -335,7 +337,7 @@ class Walk(ABC):
             return level.evaluate(node.spec, reader, report, lenient), report
 
         written, report = await evaluation.evaluate(
-            self.site, level, node.spec.heavy, evaluate, node.secrets
+            self.run, level, node.spec.heavy, evaluate, node.secrets
         )
         for fault in report.faults:
             node.report.add(fault)
@@ -348,16 +350,16 @@ class Walk(ABC):
         for row in self.state.named(node.level.place.stack_id, node.name):
             is_kin = row.plugin == kind.identity
             if not is_kin or row.schema_version != kind.cls.traits.schema_version:
-                is_kin = self.site.setup.catalog.identity(row.plugin) == kind.identity
+                is_kin = self.run.config.catalog.identity(row.plugin) == kind.identity
                 if is_kin and kind.identity != TEMPLATE:
-                    self.site.class_of(row)  # which brings it up to date
+                    self.run.class_of(row)  # which brings it up to date
             if not row.retired:
                 current = row
             elif is_kin:
                 retired.insert(0, row)
         if current:
             if current.scope and current.plugin == kind.identity and self.oracle.online:
-                await self.site.check_scope(current)
+                await self.run.check_scope(current)
             if current.doubt:
                 await self.settle_doubt(current)
         return current, retired
