@@ -118,7 +118,7 @@ class Trial:
         both = ids.keys() & self.ids.keys()
         events = [each async for each in engine.events(self.stack, after=cursor)]
         held = {each.physical_id for each in resources.values()}
-        store = engine._desk.store
+        store = engine._dispatcher.store
         return {
             "status": stack.status,
             "reason": " ".join([stack.reason, *errors.values()]),

@@ -11,7 +11,7 @@ from stoker.converge.control.owner import Submission
 from stoker.converge.control.requests import GOALS
 from stoker.converge.control.signals import to_forget
 from stoker.converge.plan import Plan, Step
-from stoker.converge.planner.cache import Steady
+from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.tracing import current_context
 from stoker.converge.walk.goal import Goal
@@ -254,7 +254,7 @@ class Acting(Planning):
         request: Request,
         goal: Goal | None = None,
         new: Stack | None = None,
-        steady: Steady | None = None,
+        steady: PlanCache | None = None,
     ) -> Run:
         revision = goal.revision if goal else None
         self._on_request(request.id)

@@ -10,15 +10,15 @@ from typing import TypedDict, Unpack
 from stoker.converge.control.requests import check_deletable, check_updatable
 from stoker.converge.plan import Difference, Edits, Plan
 from stoker.converge.planner.build import preview, preview_delete
-from stoker.converge.planner.cache import Steady
+from stoker.converge.planner.cache import PlanCache
 from stoker.converge.planner.diff import difference, suggest_moves
 from stoker.converge.planner.planner import Planner
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.converge.runtime.session import RunSession, open_session
 from stoker.converge.walk.goal import Goal
-from stoker.converge.walk.lookups import Oracle
-from stoker.converge.walk.stacks import TemplateLevel
+from stoker.converge.walk.lookups import LookupCache
+from stoker.converge.walk.stacks import TemplateStack
 from stoker.engine.arguments import check_options
 from stoker.engine.omissions import omissions
 from stoker.engine.reading import Reading
@@ -122,7 +122,7 @@ class Planning(Reading):
         stack, config = state.stack, self._config
         run = RunContext(state, config, RunSession(config, ()))
         nothing = Goal(Revision("", {}, {}, {}), config)
-        planner = Planner(run, nothing, Oracle(run, online=False), action=Action.DELETE)
+        planner = Planner(run, nothing, LookupCache(run, online=False), action=Action.DELETE)
         return Plan(
             stack=stack.name,
             namespace=stack.namespace,
@@ -186,11 +186,11 @@ class Planning(Reading):
             base_revision=stack.goal,
             cursor=cursor,
             _goal=goal,
-            _steady=Steady(state, found.planner.steady) if at_rest and ledger_alone else None,
+            _steady=PlanCache(state, found.planner.steady) if at_rest and ledger_alone else None,
         )
 
     async def _check_immutable(
-        self, template: Template, root: TemplateLevel, last: Revision, warnings: Sequence[Fault]
+        self, template: Template, root: TemplateStack, last: Revision, warnings: Sequence[Fault]
     ) -> None:
         """A parameter that either template calls immutable keeps its value."""
         if "immutable" not in last.files[last.template] and not any(
@@ -218,7 +218,7 @@ def _converted(kind: str, value: Json, template: Template) -> Json:
 
 
 def _reverted(
-    template: Template, root: TemplateLevel, last: Revision, revision: Revision
+    template: Template, root: TemplateStack, last: Revision, revision: Revision
 ) -> tuple[Difference, ...]:
     """The parameters that had a value, and that this request leaves to a default."""
     before, now = given_values(last), given_values(revision)

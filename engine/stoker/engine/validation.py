@@ -98,7 +98,7 @@ async def inspect(
         [dict(group) for group in root.parameter_groups],
         tuple(resources),
         found.warnings,
-        tuple(found.planner.oracle.skipped),
+        tuple(found.planner.lookup_cache.skipped),
     )
     return Inspection(validation, found.planner.bindings, goal.environment)
 

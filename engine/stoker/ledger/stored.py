@@ -48,8 +48,8 @@ RECORDS: Mapping[type[Record], Spelling] = {
     Stack: Spelling("""
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
         marked=to_replace imported suspended protected deleted action state=action_state
-        reason
-        description parameters secrets outputs tags actor timeout rollback created updated last_event
+        reason description parameters secrets outputs tags actor timeout rollback created updated
+        last_event
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 
 from stoker.converge.plan import Plan
-from stoker.converge.resource.calls import Errand
+from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.runtime.context import explain
 from stoker.errors import InvalidInput
 from stoker.ledger.records import Row, new_id
@@ -173,7 +173,7 @@ class Contract:
     async def _observe(self, life: Life, row: Row) -> Properties:
         async with self._bench.aside(life.stack) as site:
             try:
-                return dict(await Errand(site, row, Action.CHECK).ask("observe"))
+                return dict(await PluginCaller(site, row, Action.CHECK).query("observe"))
             except ResourceError:  # as for a link that its old properties no longer describe
                 return {}
 
@@ -233,7 +233,7 @@ class Contract:
         other.physical_id, other.data = "", {}
         async with self._bench.aside(life.stack) as site:
             try:
-                found = await Errand(site, other, Action.CREATE).ask("find_created")
+                found = await PluginCaller(site, other, Action.CREATE).query("find_created")
                 what = found and f"it gave {found}, which another create made"
             except Exception as error:
                 what = f"it raised {explain(error)}, where None was due"

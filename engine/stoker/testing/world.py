@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterab
 from typing import NamedTuple
 
 from stoker.converge.resource import actions
-from stoker.converge.resource.calls import Errand
+from stoker.converge.resource.calls import PluginCaller
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Context, Json, NotFound, Resource, dump
 from stoker.testing.bench import Bench
@@ -94,10 +94,10 @@ class World:
 
     async def exists(self, sighting: Sighting) -> bool:
         async with self._bench.aside(sighting.stack) as site:
-            errand = Errand(site, sighting.row, Action.CHECK)
+            caller = PluginCaller(site, sighting.row, Action.CHECK)
             try:
-                with errand.deadline():
-                    await errand.ask("read" if errand.cls.implements("read") else "observe")
+                with caller.deadline():
+                    await caller.query("read" if caller.cls.implements("read") else "observe")
             except NotFound:
                 return False
         return True

@@ -38,7 +38,7 @@ class Cleanup:
         self._run, self._state, self._guard, self._revision = run, run.state, guard, revision
         self._pool = WorkerPool(tasks, run.share)
         self._postponed: dict[Row, None] | None = {} if postponed else None
-        self._condemned: set[Row] = set()
+        self._scheduled: set[Row] = set()
         self._leaving: set[Row] = set()
         """The entries whose delete has been announced."""
         self._sentenced: list[Row] = []
@@ -61,10 +61,10 @@ class Cleanup:
             self._state.put(entry)
             self.retire(exit_row)
 
-    def condemn(self, row: Row) -> None:
+    def schedule_delete(self, row: Row) -> None:
         self.retire(row)
         if self._postponed is None:
-            self._condemn(row)
+            self._schedule(row)
         else:
             self._postponed[row] = None
 
@@ -72,7 +72,7 @@ class Cleanup:
         """The goal has been reached."""
         rows, self._postponed = self._postponed or {}, None
         for row in rows:
-            self._condemn(row)
+            self._schedule(row)
 
     async def after_batch(self, entry: Row) -> None:
         """Clean up after a batch of a rollout, whose point is not to have everything twice."""
@@ -80,7 +80,7 @@ class Cleanup:
         if self._postponed:
             for row in [row for row in self._postponed if entry in self._state.ancestors(row)]:
                 del self._postponed[row]
-                self._condemn(row)
+                self._schedule(row)
         await self._pool.idle()
 
     @property
@@ -94,19 +94,19 @@ class Cleanup:
     def _exists(self, row: Row) -> bool:
         return self._state.rows.get(row.id) is row
 
-    def _condemn(self, row: Row) -> None:
-        if row in self._condemned or not self._exists(row):
+    def _schedule(self, row: Row) -> None:
+        if row in self._scheduled or not self._exists(row):
             return
         self._sentenced.append(row)
         if row.nested and self._stays(row):
             self._pool.submit(partial(self._attempt, self._set_free, row))
             return
-        self._condemned.add(row)
+        self._scheduled.add(row)
         if row.nested:
             self.retire_exit(row)
             for rows in self._state.members(row.physical_id).values():
                 for member in rows:
-                    self._condemn(member)
+                    self._schedule(member)
         self._consider(row)
 
     def _stays(self, row: Row) -> bool:
@@ -119,8 +119,8 @@ class Cleanup:
             return
         if row.hidden and row.retired:
             self._pool.submit(partial(self._drop_shadow, row))
-        elif row in self._condemned:
-            self._condemned.remove(row)
+        elif row in self._scheduled:
+            self._scheduled.remove(row)
             self._pool.submit(partial(self._attempt, self._dispose, row))
 
     async def _drop_shadow(self, row: Row) -> None:
@@ -176,7 +176,7 @@ class Cleanup:
             return
         going: list[Row] = []
         for entry in self._state.ancestors(row):
-            if entry not in self._condemned:
+            if entry not in self._scheduled:
                 break
             going.insert(0, entry)
         for each in (*going, row):
@@ -202,7 +202,7 @@ class Cleanup:
                 return other
         return None
 
-    async def make_way(self, row: Row, keys: Iterable[str]) -> None:
+    async def release_conflicts(self, row: Row, keys: Iterable[str]) -> None:
         """Have each object that is on its way out let go of what this row is about to hold."""
         state = self._state
         holders = {each: None for key in keys for each in state.holding(key) if each is not row}
@@ -272,7 +272,7 @@ class Cleanup:
         )
         self.retire_exit(entry)
         for row in (*rows, entry):
-            self._condemned.discard(row)
+            self._scheduled.discard(row)
             state.forget(row)
 
     async def _own_revision(self, entry: Row) -> Revision | None:

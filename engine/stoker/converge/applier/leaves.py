@@ -11,68 +11,68 @@ from stoker.converge.resource import actions
 from stoker.converge.resource.maintenance import resume_row
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk import row_fields
-from stoker.converge.walk.decide import Decision, Wanted
+from stoker.converge.walk.decide import Decision, Desired
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.values import Leaf
+from stoker.converge.walk.values import ObjectValue
 from stoker.ledger.records import ActionState, Row
 from stoker.plugin import Action, Refused
 from stoker.plugin.struct import build
 
 
 async def converge_leaf(
-    run: RunContext, cleanup: Cleanup, node: Node, wanted: Wanted, decision: Decision, row: Row
-) -> Leaf:
-    state, cls, edges = run.state, wanted.kind.cls, row_fields.edges_of(node)
+    run: RunContext, cleanup: Cleanup, node: Node, desired: Desired, decision: Decision, row: Row
+) -> ObjectValue:
+    state, cls, edges = run.state, desired.type.cls, row_fields.edges_of(node)
     if row.action == Action.INIT and not row.pending:
         run.mark(row, Action.CHECK if row.external else Action.ADOPT, ActionState.COMPLETE)
     if row.suspended:
         await resume_row(run, row)
-    if wanted.external_id is not None:
+    if desired.external_id is not None:
         if not row.external or row.pending:
             row.external, row.pending, row.attempted, row.unsure = True, "", None, {}
             run.mark(row, Action.UPDATE, ActionState.COMPLETE, "it is now external")
-        row_fields.record(state, row, {"properties": wanted.values, "metadata": wanted.metadata})
+        row_fields.record(state, row, {"properties": desired.values, "metadata": desired.metadata})
     elif decision.op is not Op.KEEP:
-        _prepare(run, wanted, row, edges)
-        await _act(run, cleanup, wanted, decision, row)
+        _prepare(run, desired, row, edges)
+        await _act(run, cleanup, desired, decision, row)
     row_fields.repoint(state, row, edges, cls.traits.effect_free)
-    inputs, fresh = (wanted.values, wanted.secret), decision.op is not Op.KEEP
-    leaf = Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh)
-    leaf.anchor = row.id
+    inputs, fresh = (desired.values, desired.secret), decision.op is not Op.KEEP
+    value = ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh)
+    value.anchor = row.id
     row_fields.record(
-        state, row, row_fields.labels(node, wanted) | {"secret_attributes": leaf.secret}
+        state, row, row_fields.labels(node, desired) | {"secret_attributes": value.secret}
     )
-    return leaf
+    return value
 
 
-def _prepare(run: RunContext, wanted: Wanted, row: Row, edges: Sequence[str]) -> None:
+def _prepare(run: RunContext, desired: Desired, row: Row, edges: Sequence[str]) -> None:
     """Until the action ends, the object may have what it had or what it is to have."""
-    effect_free = wanted.kind.cls.traits.effect_free
+    effect_free = desired.type.cls.traits.effect_free
     row_fields.repoint(
         run.state, row, edges if effect_free else [*row.requires, *edges], effect_free
     )
-    if wanted.secret or wanted.secret_metadata:
-        row.secret = sorted({*row.secret, *wanted.secret})
-        row.secret_metadata |= wanted.secret_metadata
-    if wanted.lookups:
-        row.lookups = {**row.lookups, **wanted.lookups}
+    if desired.secret or desired.secret_metadata:
+        row.secret = sorted({*row.secret, *desired.secret})
+        row.secret_metadata |= desired.secret_metadata
+    if desired.lookups:
+        row.lookups = {**row.lookups, **desired.lookups}
 
 
 async def _act(
-    run: RunContext, cleanup: Cleanup, wanted: Wanted, decision: Decision, row: Row
+    run: RunContext, cleanup: Cleanup, desired: Desired, decision: Decision, row: Row
 ) -> None:
-    cls, creating = wanted.kind.cls, row.pending == Action.CREATE
+    cls, creating = desired.type.cls, row.pending == Action.CREATE
     holds = (
-        sorted(set(map(str, build(cls, wanted.values).holds()))) if cls.implements("holds") else []
+        sorted(set(map(str, build(cls, desired.values).holds()))) if cls.implements("holds") else []
     )
     if creating:
-        row.metadata = wanted.metadata
+        row.metadata = desired.metadata
         run.mark(row, Action.CREATE, ActionState.IN_PROGRESS, decision.reason)
     elif row.lent and row.holds:  # what a release has set going must end before it is undone
         with contextlib.suppress(Refused):
             await actions.release(run, row)
     if holds:
-        await cleanup.make_way(row, holds)
+        await cleanup.release_conflicts(row, holds)
         run.state.amend(row, holds=sorted({*row.holds, *holds}))
     if creating:
         try:
@@ -87,7 +87,7 @@ async def _act(
     elif decision.op is Op.UPDATE or decision.changed:
         if row.lent:
             await actions.reclaim(run, row, decision.reason)
-        row.metadata = wanted.metadata
-        await actions.update(run, row, wanted.values, decision.changed, decision.reason)
+        row.metadata = desired.metadata
+        await actions.update(run, row, desired.values, decision.changed, decision.reason)
     if list(row.holds) != holds:
         run.state.amend(row, holds=holds)

@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 from stoker.converge.applier.applier import Applier
 from stoker.converge.plan import Op
-from stoker.converge.walk.decide import Choice, Decision, Wanted
+from stoker.converge.walk.decide import Choice, Decision, Desired
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.stacks import Level
-from stoker.converge.walk.values import Leaf, Subject
+from stoker.converge.walk.stacks import StackContext
+from stoker.converge.walk.values import ObjectValue, ResourceValue
 from stoker.converge.walk.walker import TooMany
 from stoker.ledger.records import Row
 from stoker.plugin import Invalid
@@ -26,31 +26,31 @@ class Rescaler(Applier):
     focus: Collection[str] = ()
     """The IDs of those stacks."""
 
-    def _is_free(self, level: Level | None) -> bool:
-        while level and level.entry:
-            if level.entry.physical_id in self.focus:
+    def _is_free(self, stack: StackContext | None) -> bool:
+        while stack and stack.entry:
+            if stack.entry.physical_id in self.focus:
                 return True
-            level = level.parent
+            stack = stack.parent
         return False
 
-    async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject | None:
-        if self._is_free(node.level):
-            return await super().act(node, wanted, choice)
+    async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
+        if self._is_free(node.stack):
+            return await super().act(node, desired, choice)
         decision, current = choice.decision, choice.current
         if current is None or current.has_no_object:
             return None
-        if current.nested and decision.op is Op.UPDATE and node.marked and decision.changed:
+        if current.nested and decision.op is Op.UPDATE and node.after_resize and decision.changed:
             self.focus = {*self.focus, current.physical_id}  # it is given what the signal changed
         elif not _is_allowed(node, choice, current):
-            if node.marked:
+            if node.after_resize:
                 self.run.note(current, "it is out of date until the next apply", "warning")
-            if not same(wanted.values, current.properties):
-                return self._as_it_is(wanted, current)
+            if not same(desired.values, current.properties):
+                return self._as_it_is(desired, current)
             choice = Choice(Decision(Op.KEEP), current, current)
-        subject = await super().act(node, wanted, choice)
-        if subject and current.nested:
-            node.marked |= current.physical_id in self.focus or self._holds_focus(current)
-        return subject
+        value = await super().act(node, desired, choice)
+        if value and current.nested:
+            node.after_resize |= current.physical_id in self.focus or self._holds_focus(current)
+        return value
 
     def fail(self, node: Node, error: Exception) -> None:
         """Signals that ask for too much are taken back, or every later plan would be refused."""
@@ -61,22 +61,24 @@ class Rescaler(Applier):
             for entry in filter(None, map(self.state.entry, earlier)):
                 self.state.amend(entry, data=earlier[entry.physical_id])
 
-    def _as_it_is(self, wanted: Wanted, row: Row) -> Subject | None:
+    def _as_it_is(self, desired: Desired, row: Row) -> ResourceValue | None:
         """It keeps its edges, so a member that it still uses outlasts the scaling."""
         if row.nested:
             return None
         inputs = row.properties, frozenset(row.secret)
-        leaf = Leaf(wanted.kind.cls, row.physical_id, row.attributes, inputs, row, fresh=False)
-        leaf.anchor = row.id
-        return leaf
+        value = ObjectValue(
+            desired.type.cls, row.physical_id, row.attributes, inputs, row, fresh=False
+        )
+        value.anchor = row.id
+        return value
 
     def _holds_focus(self, entry: Row) -> bool:
         targets = filter(None, map(self.state.entry, self.focus))
         return any(entry in self.state.ancestors(target) for target in targets)
 
-    def part_with_the_rest(self, level: Level) -> None:
-        if self._is_free(level):
-            super().part_with_the_rest(level)
+    def remove_undefined(self, stack: StackContext) -> None:
+        if self._is_free(stack):
+            super().remove_undefined(stack)
 
 
 def _is_allowed(node: Node, choice: Choice, current: Row) -> bool:
@@ -84,4 +86,4 @@ def _is_allowed(node: Node, choice: Choice, current: Row) -> bool:
     if choice.restores:
         return False
     op = choice.decision.op
-    return op is Op.KEEP or (op is Op.UPDATE and (node.marked or current.nested))
+    return op is Op.KEEP or (op is Op.UPDATE and (node.after_resize or current.nested))

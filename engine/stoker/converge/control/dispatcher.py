@@ -65,7 +65,7 @@ class Dispatcher:
         """A caller that is cancelled here leaves a request that is attended, or none at all."""
         if self.closing:
             raise Interrupted("the engine is closing")
-        outcome: list[Request | Exception] = []
+        output: list[Request | Exception] = []
         done = anyio.Event()
 
         async def post() -> None:
@@ -76,18 +76,18 @@ class Dispatcher:
                 posted = await self.store.post(request, revision, stack)
                 await self.wake(posted.stack_id)
                 self.attend(posted, submission)
-                outcome.append(posted)
+                output.append(posted)
             except Exception as error:
                 del self._submissions[request.id]
-                outcome.append(error)
+                output.append(error)
             finally:
                 done.set()
 
         self.spawn(post)
         await done.wait()
-        if not outcome or isinstance(outcome[0], Exception):
-            raise outcome[0] if outcome else Interrupted("the engine has closed")  # type: ignore[misc]
-        return outcome[0]
+        if not output or isinstance(output[0], Exception):
+            raise output[0] if output else Interrupted("the engine has closed")  # type: ignore[misc]
+        return output[0]
 
     async def wake(self, stack_id: str) -> None:
         """Tell the host that a stack has a request for another engine."""

@@ -12,7 +12,7 @@ from stoker.converge.applier.applier import Applier
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.applier.rescale import Rescaler
 from stoker.converge.plan import Edits
-from stoker.converge.planner.cache import Steady
+from stoker.converge.planner.cache import PlanCache
 from stoker.converge.resource import maintenance
 from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.runtime.scheduler import RunStopped
@@ -22,7 +22,7 @@ from stoker.converge.walk.edits import forget_the_way_back, make_edits
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.row_fields import shown_parameters, stored_outputs
-from stoker.converge.walk.stacks import Level, identity_of
+from stoker.converge.walk.stacks import StackContext, identity_of
 from stoker.errors import Failure, InvalidInput, Rejected, StoreError
 from stoker.ledger.records import ActionState, Phase, Request, Revision
 from stoker.ledger.store import Store
@@ -37,14 +37,14 @@ class Operation:
     """All that it needs to go on is in the ledger, so any engine can run it again after a crash."""
 
     def __init__(
-        self, run: RunContext, store: Store, goal: Goal | None, steady: Steady | None
+        self, run: RunContext, store: Store, goal: Goal | None, steady: PlanCache | None
     ) -> None:
         """The last two are what the plan parsed and found, if it was made in this engine."""
         self.run, self.stack, self._store, self._goal = run, run.stack, store, goal
         self._steady = steady
         if goal:
             run.share.follow(goal.share)
-        self._root: Level | None = None
+        self._root: StackContext | None = None
         self._halted = False
         self._timed_out = False
 
@@ -98,7 +98,7 @@ class Operation:
 
         def walk(goal: Goal, cleanup: Cleanup) -> Applier:
             applier = Applier(run, goal, edits.imports, guard, cleanup)
-            applier.steady = steady.subjects if steady else {}
+            applier.steady = steady.resources if steady else {}
             return applier
 
         await self._walk_and_clean_up(walk, guard, postponed)
@@ -202,7 +202,7 @@ class Operation:
     async def _empty(self, cleanup: Cleanup) -> bool:
         for rows in list(self.run.state.members(self.stack.id).values()):
             for row in rows:
-                cleanup.condemn(row)
+                cleanup.schedule_delete(row)
         self.stack.outputs = {}
         return True
 
@@ -241,9 +241,9 @@ class Operation:
         """A live attribute may have listed what the clean-up has since deleted."""
         if self._root is None or self.run.share.stopping:
             return
-        evaluation.expire(self._root.subjects.values())
-        outcomes = await applier.outputs(self._root, Report())
-        readable = {name: each for name, each in outcomes.items() if not each.error}
+        evaluation.expire(self._root.resources.values())
+        outputs = await applier.outputs(self._root, Report())
+        readable = {name: each for name, each in outputs.items() if not each.error}
         self.stack.outputs = {**self.stack.outputs, **stored_outputs(readable)}
         self.run.state.put_stack()
 

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from stoker.converge.control import requests
 from stoker.converge.control.operation import Operation, close
 from stoker.converge.control.signals import NotYet, deliver
-from stoker.converge.planner.cache import Steady
+from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime import tracing
 from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.runtime.secrets import redact
@@ -33,7 +33,7 @@ class Submission(NamedTuple):
     config: EngineConfig
     goal: Goal | None = None
     trace: object = None
-    steady: Steady | None = None
+    steady: PlanCache | None = None
 
 
 class Owner:

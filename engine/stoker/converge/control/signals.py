@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import anyio
 
 from stoker.converge.applier import breakpoints
-from stoker.converge.resource.calls import Errand
+from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.context import peer_row
 from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.walk.edits import mark_unhealthy, row_at
@@ -82,18 +82,18 @@ async def _handle(run: RunContext, row: Row, data: Json) -> Forward | None:
     if row in run.converging:
         raise NotYet
     try:
-        errand = (
+        caller = (
             None
             if row.plugin in ("", TEMPLATE)
-            else Errand(run, row, Action(row.pending or row.action))
+            else PluginCaller(run, row, Action(row.pending or row.action))
         )
-        if errand is None or not errand.cls.implements("handle_signal"):
+        if caller is None or not caller.cls.implements("handle_signal"):
             raise Rejected(f"{path} takes no signals: it is a {row.type}")
         with anyio.fail_after(_SIGNAL_SECONDS):
-            answer = await errand.call("handle_signal", data)
+            answer = await caller.call("handle_signal", data)
             run.note(row, "it was signalled")
             if not row.pending and not row.nested:
-                await errand.store_attributes()
+                await caller.store_attributes()
     except Rejected:
         raise
     except Exception as error:

@@ -13,13 +13,13 @@ from stoker.converge.planner.environments import (
 )
 from stoker.converge.planner.mistakes import new_mistakes
 from stoker.converge.planner.planner import Planner
-from stoker.converge.planner.size_check import Census
+from stoker.converge.planner.size_check import SizeCheck
 from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.walk.edits import make_edits
 from stoker.converge.walk.goal import Goal, Unreadable
-from stoker.converge.walk.lookups import Oracle
-from stoker.converge.walk.stacks import TemplateLevel, identity_of
-from stoker.converge.walk.values import Outcome
+from stoker.converge.walk.lookups import LookupCache
+from stoker.converge.walk.stacks import TemplateStack, identity_of
+from stoker.converge.walk.values import OutputValue
 from stoker.converge.walk.walker import TooMany
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.ledger import stored
@@ -30,7 +30,7 @@ from stoker.template import EvaluationError, Report, Template
 
 class Preview(NamedTuple):
     planner: Planner
-    root: TemplateLevel
+    root: TemplateStack
     steps: tuple[Step, ...]
     outputs: tuple[Difference, ...]
     warnings: tuple[Fault, ...]
@@ -104,7 +104,7 @@ async def preview(
 def preview_delete(run: RunContext, planner: Planner) -> tuple[Step, ...]:
     for rows in run.state.members(run.stack.id).values():
         for row in rows:
-            planner.part_with(row, twin=False)
+            planner.plan_removal(row, twin=False)
     if planner.report.errors:
         raise InvalidInput(planner.report.faults)
     return in_order(planner.steps)
@@ -121,10 +121,10 @@ def path_order(path: str) -> list[tuple[int, str]]:
 
 async def _walk(
     run: RunContext, goal: Goal, edits: Edits, action: str, validating: bool, *, predict: bool
-) -> tuple[Planner, TemplateLevel | None]:
-    oracle, stack = Oracle(run, online=not validating), run.stack
+) -> tuple[Planner, TemplateStack | None]:
+    lookup_cache, stack = LookupCache(run, online=not validating), run.stack
     planner = (_Validator if validating else Planner)(
-        run, goal, oracle, edits.imports, action=action, predict=predict
+        run, goal, lookup_cache, edits.imports, action=action, predict=predict
     )
     planner.watch = frozenset((*edits.moves.values(), *edits.imports))
     planner.graph = {} if validating else None
@@ -135,9 +135,9 @@ async def _walk(
     try:
         root = await planner.open_root(identity_of(stack.namespace, name, stack_id), planner.report)
         if goal.has_nested_types:
-            census = Census(run, goal, Oracle(run, online=False), {})
-            census.room = planner.room
-            await census.count(root.fork())
+            size_check = SizeCheck(run, goal, LookupCache(run, online=False), {})
+            size_check.resources_left = planner.resources_left
+            await size_check.count(root.fork())
     except Unreadable:
         return planner, None
     except TooMany as error:
@@ -171,11 +171,13 @@ def _check_edits(planner: Planner, edits: Edits) -> None:
             planner.report.error(f'the template has no resource "{path}" to {what} to', hint=hint)
 
 
-def _output_changes(run: RunContext, outputs: Mapping[str, Outcome]) -> tuple[Difference, ...]:
-    before = {name: Outcome(**stored.OUTPUT.load(each)) for name, each in run.stack.outputs.items()}
+def _output_changes(run: RunContext, outputs: Mapping[str, OutputValue]) -> tuple[Difference, ...]:
+    before = {
+        name: OutputValue(**stored.OUTPUT.load(each)) for name, each in run.stack.outputs.items()
+    }
     changes = []
     for name in {**outputs, **before}:
-        old, new = before.get(name, Outcome()), outputs.get(name, Outcome())
+        old, new = before.get(name, OutputValue()), outputs.get(name, OutputValue())
         if (name in before) != (name in outputs) or not same(old.value, new.value):
             changes.append(difference(name, old.value, new.value, old.secret or new.secret))
     return tuple(changes)

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from stoker.converge.plan import Difference
-from stoker.converge.walk.decide import Choice, Wanted
+from stoker.converge.walk.decide import Choice, Desired
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Json, is_known
 from stoker.plugin.values import MASK, same
@@ -20,21 +20,23 @@ def difference(name: str, old: Json, new: Json, secret: bool = False, **flags: b
     return Difference(name, old, new if known else _spell_unknown(new), known, **flags)
 
 
-def property_differences(row: Row | None, wanted: Wanted, choice: Choice) -> tuple[Difference, ...]:
-    decision, values = choice.decision, wanted.values
-    if row is None or row.has_no_object or row.plugin != wanted.kind.identity:
+def property_differences(
+    row: Row | None, desired: Desired, choice: Choice
+) -> tuple[Difference, ...]:
+    decision, values = choice.decision, desired.values
+    if row is None or row.has_no_object or row.plugin != desired.type.identity:
         given = (item for item in values.items() if item[1] is not None)
-        return tuple(difference(key, None, value, key in wanted.secret) for key, value in given)
+        return tuple(difference(key, None, value, key in desired.secret) for key, value in given)
     found = []
     for key in sorted(decision.changed):
         old, new = row.properties.get(key), values.get(key)
         old = row.unsure.get(key, old) if same(old, new) else old
-        secret = key in wanted.secret or key in row.secret
+        secret = key in desired.secret or key in row.secret
         flags = {"forces_replacement": key in decision.forcing, "drifted": key in row.drift}
         found.append(difference(key, old, new, secret, **flags))
-    if not same(row.metadata, wanted.metadata):
-        secret = row.secret_metadata or wanted.secret_metadata
-        found.append(difference("(metadata)", row.metadata, wanted.metadata, secret))
+    if not same(row.metadata, desired.metadata):
+        secret = row.secret_metadata or desired.secret_metadata
+        found.append(difference("(metadata)", row.metadata, desired.metadata, secret))
     return tuple(found)
 
 
@@ -46,7 +48,7 @@ def _spell_unknown(value: Json) -> Json:
     return UNKNOWN.value if value is UNKNOWN else value
 
 
-class Sighting(NamedTuple):
+class MoveCandidate(NamedTuple):
     """A resource that a plan would create or delete."""
 
     path: str
@@ -55,11 +57,13 @@ class Sighting(NamedTuple):
     values: Mapping[str, Json]
 
 
-def suggest_moves(deleted: Sequence[Sighting], created: Sequence[Sighting]) -> dict[str, str]:
+def suggest_moves(
+    deleted: Sequence[MoveCandidate], created: Sequence[MoveCandidate]
+) -> dict[str, str]:
     """Old path to new path, for twins: of one plugin, and equal in all that is known."""
     moves: dict[str, str] = {}
     taken: set[str] = set()
-    indexes: dict[tuple[str, tuple[str, ...]], dict[str, dict[str, Sighting]]] = {}
+    indexes: dict[tuple[str, tuple[str, ...]], dict[str, dict[str, MoveCandidate]]] = {}
     for new in sorted(created, key=lambda each: each.path.count("/")) if deleted else ():
         if _lies_within(new.path, taken):
             continue
@@ -76,9 +80,9 @@ def suggest_moves(deleted: Sequence[Sighting], created: Sequence[Sighting]) -> d
 
 
 def _index(
-    deleted: Iterable[Sighting], plugin: str, names: Sequence[str]
-) -> dict[str, dict[str, Sighting]]:
-    index: dict[str, dict[str, Sighting]] = {}
+    deleted: Iterable[MoveCandidate], plugin: str, names: Sequence[str]
+) -> dict[str, dict[str, MoveCandidate]]:
+    index: dict[str, dict[str, MoveCandidate]] = {}
     for old in deleted:
         if old.plugin == plugin:
             twins = index.setdefault(_key(old.values, names), {})

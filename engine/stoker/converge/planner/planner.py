@@ -8,11 +8,11 @@ from typing import cast
 
 from stoker.converge.plan import Op, Step
 from stoker.converge.planner import cache
-from stoker.converge.planner.diff import Sighting, difference, property_differences
+from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
 from stoker.converge.resource import actions
 from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.runtime.secrets import redact
-from stoker.converge.walk.decide import Choice, Wanted, WillFail
+from stoker.converge.walk.decide import Choice, Desired, WillFail
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.guard import (
@@ -22,10 +22,10 @@ from stoker.converge.walk.guard import (
     protection,
     restriction,
 )
-from stoker.converge.walk.lookups import Oracle
+from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.row_fields import policy_of
-from stoker.converge.walk.stacks import Level, MemberLevel, TemplateLevel
-from stoker.converge.walk.values import Branch, Leaf, Subject
+from stoker.converge.walk.stacks import MemberStack, StackContext, TemplateStack
+from stoker.converge.walk.values import NestedStackValue, ObjectValue, ResourceValue
 from stoker.converge.walk.walker import TooMany, Walk
 from stoker.errors import Location
 from stoker.ledger.records import TEMPLATE, Row
@@ -52,13 +52,13 @@ class Planner(Walk):
         self,
         run: RunContext,
         goal: Goal,
-        oracle: Oracle,
+        lookup_cache: LookupCache,
         imports: Mapping[str, str] = {},
         *,
         action: str = Action.UPDATE,
         predict: bool = True,
     ) -> None:
-        super().__init__(run, goal, oracle, imports)
+        super().__init__(run, goal, lookup_cache, imports)
         self.report = Report()
         self.steps: list[Step] = []
         self.watch: frozenset[str] = frozenset()
@@ -67,31 +67,31 @@ class Planner(Walk):
         """If set, it is filled with what each path requires."""
         self.bindings: dict[str, tuple[Template, Values]] = {}
         """And this with each stack's template and parameters."""
-        self.steady: dict[str, Subject] = {}
-        self.created: list[Sighting] = []
-        self.deleted: list[Sighting] = []
+        self.steady: dict[str, ResourceValue] = {}
+        self.created: list[MoveCandidate] = []
+        self.deleted: list[MoveCandidate] = []
         self._action, self._predict = action, predict
         self._changing: set[str] = set()
         """The IDs of the objects that would change in place."""
-        self._acting: dict[Level, dict[str, bool]] = {}
+        self._acting: dict[StackContext, dict[str, bool]] = {}
         """For each open stack, the members that would change, and whether for certain."""
         self._seen_faults: set[tuple[str, Location]] = set()
 
     # Faults
 
-    def vet(self, node: Node) -> None:
+    def report_faults(self, node: Node) -> None:
         if not node.report.faults:
             return
         for fault in node.faults():
             # Of a thousand members that share a fault, the first is named.
             if (key := (fault.message, fault.location)) not in self._seen_faults:
                 self._seen_faults.add(key)
-                where = f" (in {node.path})" if node.level.place.prefix else ""
+                where = f" (in {node.path})" if node.stack.address.prefix else ""
                 warning = fault.warning or not node.certain
                 self.report.add(fault._replace(message=fault.message + where, warning=warning))
         node.report = Report()
 
-    def fail(self, node: Node, error: Exception) -> Subject:
+    def fail(self, node: Node, error: Exception) -> ResourceValue:
         if isinstance(error, TooMany):
             self.run.stop()
         if isinstance(error, EvaluationError):
@@ -106,11 +106,11 @@ class Planner(Walk):
             node.report.error(str(error), node.spec.locate(*path), error.hint)
         elif not isinstance(error, Unreadable):
             node.report.error(explain(error), node.spec.locate())
-        self.vet(node)
-        return Subject()
+        self.report_faults(node)
+        return ResourceValue()
 
-    def is_patient(self, node: Node) -> bool:
-        return node.marked
+    def allows_missing(self, node: Node) -> bool:
+        return node.after_create
 
     async def settle_doubt(self, row: Row) -> None:
         if not self.run.class_of(row).implements("find_created"):
@@ -125,43 +125,43 @@ class Planner(Walk):
 
     # Resources
 
-    async def act(self, node: Node, wanted: Wanted, choice: Choice) -> Subject:
+    async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue:
         if self.graph is not None:
-            prefix = node.level.place.prefix
-            self.graph[node.path] = tuple(prefix + name for name in node.level.requires(node.name))
+            prefix = node.stack.address.prefix
+            self.graph[node.path] = tuple(prefix + name for name in node.stack.requires(node.name))
         is_new = choice.is_new
-        node.marked |= is_new
-        stands = cache.stands(self.state, node, wanted, choice)
-        if wanted.kind.nested:
-            subject, step = await self._nested(node, wanted, choice, stands)
+        node.after_create |= is_new
+        is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
+        if desired.type.nested:
+            value, step = await self._nested(node, desired, choice, is_unchanged)
         else:
-            subject = await self._leaf(node, wanted, choice, is_new)
-            if stands and choice.row and node.path not in self.watch:
-                subject.anchor, self.steady[node.path] = choice.row.id, subject
-                return subject
-            step = self._step(node, wanted, choice)
+            value = await self._leaf(node, desired, choice, is_new)
+            if is_unchanged and choice.row and node.path not in self.watch:
+                value.anchor, self.steady[node.path] = choice.row.id, value
+                return value
+            step = self._step(node, desired, choice)
         self._check_restrictions(node, step)
-        if self._action == Action.ADOPT and is_new and not wanted.kind.cls.traits.effect_free:
+        if self._action == Action.ADOPT and is_new and not desired.type.cls.traits.effect_free:
             node.report.error("the adopted data has no object for it", node.spec.locate())
         if step.op is not Op.KEEP or step.differences or node.path in self.watch:
             self.steps.append(step)
         if is_new and step.op is Op.CREATE:
-            plugin = wanted.kind.target.name if wanted.kind.template else wanted.kind.identity
-            self.created.append(Sighting(node.path, plugin, wanted.values))
+            plugin = desired.type.target.name if desired.type.template else desired.type.identity
+            self.created.append(MoveCandidate(node.path, plugin, desired.values))
         if step.op is not Op.KEEP:
-            self._acting[node.level][node.name] = step.certain
-        self._part_with_others(node, choice, step)
-        self.vet(node)
-        return subject
+            self._acting[node.stack][node.name] = step.certain
+        self._plan_removal_of_others(node, choice, step)
+        self.report_faults(node)
+        return value
 
-    def _step(self, node: Node, wanted: Wanted, choice: Choice) -> Step:
+    def _step(self, node: Node, desired: Desired, choice: Choice) -> Step:
         decision, row = choice.decision, choice.row
         op, reason = decision.op, decision.reason
         if choice.restores and op is not Op.IMPORT:
             op, reason = Op.RESTORE, "an earlier object is still there, and fits"
-        if op is Op.CREATE and wanted.external_id is not None:
+        if op is Op.CREATE and desired.external_id is not None:
             op, reason = Op.IMPORT, "it is external, so it will not be changed or deleted"
-        differences = property_differences(row, wanted, choice)
+        differences = property_differences(row, desired, choice)
         policy = node.spec.deletion_policy
         if row and not row.has_no_object and op is not Op.IMPORT and policy != row.deletion_policy:
             differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
@@ -176,42 +176,44 @@ class Planner(Walk):
             certain,
             reason,
             differences,
-            nested=wanted.kind.nested,
+            nested=desired.type.nested,
             nothing_lost=spent,
         )
 
-    async def _leaf(self, node: Node, wanted: Wanted, choice: Choice, is_new: bool) -> Subject:
-        cls, row, op = wanted.kind.cls, choice.row, choice.decision.op
-        inputs = wanted.values, wanted.secret
+    async def _leaf(
+        self, node: Node, desired: Desired, choice: Choice, is_new: bool
+    ) -> ResourceValue:
+        cls, row, op = desired.type.cls, choice.row, choice.decision.op
+        inputs = desired.values, desired.secret
         idle = op is Op.UPDATE and not (choice.decision.changed or cls.implements("handle_update"))
         if row and (op is Op.KEEP or (idle and not row.lent)):
-            return Leaf(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
+            return ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
         attributes = dict.fromkeys(cls.attributes, UNKNOWN)
-        if self._predict and wanted.external_id is None and cls.implements("predict"):
+        if self._predict and desired.external_id is None and cls.implements("predict"):
             with contextlib.suppress(NotYetKnown):
-                attributes.update(build(cls, wanted.values).predict())
-        if wanted.external_id is not None:
-            return Leaf(cls, wanted.external_id, attributes, inputs)
+                attributes.update(build(cls, desired.values).predict())
+        if desired.external_id is not None:
+            return ObjectValue(cls, desired.external_id, attributes, inputs)
         if is_new:
-            if not self._warn_of_releases(node, wanted):
-                await self._preflight(node, wanted)
+            if not self._warn_of_releases(node, desired):
+                await self._preflight(node, desired)
         elif row:
             self._changing.add(row.physical_id)
         physical_id = UNKNOWN if is_new or not row else row.physical_id or UNKNOWN
-        return Leaf(cls, physical_id, attributes, inputs)
+        return ObjectValue(cls, physical_id, attributes, inputs)
 
-    def _warn_of_releases(self, node: Node, wanted: Wanted) -> bool:
+    def _warn_of_releases(self, node: Node, desired: Desired) -> bool:
         """Whether an object on its way out holds what the new one needs."""
-        cls, state, keys = wanted.kind.cls, self.state, []
+        cls, state, keys = desired.type.cls, self.state, []
         if cls.implements("holds"):
             with contextlib.suppress(NotYetKnown):
-                keys = list(build(cls, wanted.values).holds())
-        own = state.named(node.level.place.stack_id, node.name)
+                keys = list(build(cls, desired.values).holds())
+        own = state.named(node.stack.address.stack_id, node.name)
         going = {
             row: None
             for key in keys
             for row in state.holding(key)
-            if row in own or row.physical_id in self.oracle.doomed or state.is_leaving(row)
+            if row in own or row.physical_id in self.lookup_cache.doomed or state.is_leaving(row)
         }
         for row in going:
             if not row.vanished and not actions.can_release(self.run, row):
@@ -220,14 +222,14 @@ class Planner(Walk):
                 node.report.warn(message, node.spec.locate(), hint)
         return bool(going)
 
-    async def _preflight(self, node: Node, wanted: Wanted) -> None:
-        cls = wanted.kind.cls
-        if not self.oracle.online or not cls.implements("preflight") or node.report.errors:
+    async def _preflight(self, node: Node, desired: Desired) -> None:
+        cls = desired.type.cls
+        if not self.lookup_cache.online or not cls.implements("preflight") or node.report.errors:
             return
         try:
             async with self.run.slots:
                 with self.run.deadline():
-                    await build(cls, wanted.values).preflight(self.run.session)
+                    await build(cls, desired.values).preflight(self.run.session)
         except NotYetKnown:
             pass
         except Exception as error:
@@ -241,64 +243,69 @@ class Planner(Walk):
     # Nested stacks
 
     async def _nested(
-        self, node: Node, wanted: Wanted, choice: Choice, stands: bool
-    ) -> tuple[Subject, Step]:
-        step = self._step(node, wanted, choice)
+        self, node: Node, desired: Desired, choice: Choice, is_unchanged: bool
+    ) -> tuple[ResourceValue, Step]:
+        step = self._step(node, desired, choice)
         entry = None if choice.is_new else choice.row
-        resource = cast(Nested, build(wanted.kind.cls, wanted.values))
-        before = self.before(node, wanted, entry)
+        resource = cast(Nested, build(desired.type.cls, desired.values))
+        before = self.before(node, desired, entry)
         try:
             if step.op is not Op.UPDATE and not choice.decision.certain:
                 raise NotYetKnown  # its members may be converged, or made anew
-            child = Child() if wanted.kind.template else resource.child(before)
-            level = await self.open_child(node, wanted, child, entry)
+            child = Child() if desired.type.template else resource.child(before)
+            stack = await self.open_child(node, desired, child, entry)
         except NotYetKnown:
-            self._part_with_members(choice.row)
-            node.marked = True
+            self._plan_removal_of_members(choice.row)
+            node.after_create = True
             unsure = step._replace(op=Op.UPDATE, certain=False) if step.op is Op.KEEP else step
-            return Subject(), unsure._replace(open=True)
-        self.vet(node)
+            return ResourceValue(), unsure._replace(open=True)
+        self.report_faults(node)
 
-        level.steady = stands
-        acting = await self.converge(level)
-        if level.marked or any(each.marked for each in level.subjects.values()):
-            node.marked = True
+        stack.is_unchanged = is_unchanged
+        acting = await self.converge(stack)
+        if stack.after_create or any(each.after_create for each in stack.resources.values()):
+            node.after_create = True
         if self.run.share.stopping:
-            return Subject(), step
+            return ResourceValue(), step
         if acting:
-            self._plan_spares(level, resource, before, child, acting.keys() & child.members.keys())
+            self._plan_spares(stack, resource, before, child, acting.keys() & child.members.keys())
             if step.op is Op.KEEP:
                 certain = node.certain and any(acting.values())
                 step = step._replace(op=Op.UPDATE, certain=certain, reason="its members change")
-        outputs = await self.outputs(level, node.report)
-        members = {name: level.subjects[name] for name in level.specs}
+        outputs = await self.outputs(stack, node.report)
+        members = {name: stack.resources[name] for name in stack.specs}
         data = before.data if child.data is None else child.data
-        branch = Branch(resource, level.place.identity, members, outputs, data)
-        if entry and cache.members_stand(self.state, level, branch):
-            branch.anchor, self.steady[node.path] = entry.exit, branch
-        return branch, step
+        nested = NestedStackValue(resource, stack.address.identity, members, outputs, data)
+        if entry and cache.are_members_unchanged(self.state, stack, nested):
+            nested.anchor, self.steady[node.path] = entry.exit, nested
+        return nested, step
 
-    async def converge(self, level: Level) -> dict[str, bool]:
+    async def converge(self, stack: StackContext) -> dict[str, bool]:
         """Plan one stack. Gives the members that would change, and whether for certain."""
-        acting = self._acting[level] = {}
-        if self.graph is not None and isinstance(level, TemplateLevel):
-            self.bindings[level.place.prefix.rstrip("/")] = level.template, level.values
-        for name, rows in self.state.members(level.place.stack_id).items():
-            if name not in level.specs:
+        acting = self._acting[stack] = {}
+        if self.graph is not None and isinstance(stack, TemplateStack):
+            self.bindings[stack.address.prefix.rstrip("/")] = stack.template, stack.values
+        for name, rows in self.state.members(stack.address.stack_id).items():
+            if name not in stack.specs:
                 for row in rows:
-                    policy = None if row.retired else level.dormant.get(name)
+                    policy = None if row.retired else stack.dormant.get(name)
                     # A group's members have the names that it gives them, so they cannot move.
-                    twin = not isinstance(level, MemberLevel)
-                    self.part_with(row, level.place.certain, policy, twin=twin)
+                    twin = not isinstance(stack, MemberStack)
+                    self.plan_removal(row, stack.address.certain, policy, twin=twin)
                     if not row.retired and not row.has_no_object:
-                        acting[name] = level.place.certain
-        await self.visit_all(level)
-        return self._acting.pop(level)
+                        acting[name] = stack.address.certain
+        await self.visit_all(stack)
+        return self._acting.pop(stack)
 
     def _plan_spares(
-        self, level: Level, resource: Nested, before: Before, child: Child, outdated: set[str]
+        self,
+        stack: StackContext,
+        resource: Nested,
+        before: Before,
+        child: Child,
+        outdated: set[str],
     ) -> None:
-        prefix = level.place.prefix
+        prefix = stack.address.prefix
         try:
             if not resource.wants_batches(before):
                 return
@@ -308,33 +315,33 @@ class Planner(Walk):
         for name, member in {n: m for batch in batches for n, m in batch.spares.items()}.items():
             reason = "a spare, for the length of the rollout"
             self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
-            for earlier in self.state.named(level.place.stack_id, name):
-                self._part_with_members(earlier)
+            for earlier in self.state.named(stack.address.stack_id, name):
+                self._plan_removal_of_members(earlier)
 
     # What goes
 
-    def _part_with_others(self, node: Node, choice: Choice, step: Step) -> None:
+    def _plan_removal_of_others(self, node: Node, choice: Choice, step: Step) -> None:
         replaced = step.op in (Op.REPLACE, Op.RESTORE)
-        for row in self.state.named(node.level.place.stack_id, node.name):
+        for row in self.state.named(node.stack.address.stack_id, node.name):
             if row is choice.current and replaced:
-                self.oracle.doomed.add(row.physical_id)
+                self.lookup_cache.doomed.add(row.physical_id)
                 self._check_protection(row, "replaced", step.certain)
                 if row.nested and not step.open and node.spec.deletion_policy != "Retain":
-                    self._part_with_members(row, step.certain)
+                    self._plan_removal_of_members(row, step.certain)
             elif row is not choice.row and row is not choice.current:
-                self.part_with(
+                self.plan_removal(
                     row, step.certain, policy_of(self.state, row, node.spec.deletion_policy)
                 )
             elif not node.certain and row is choice.current:  # its condition may be false
                 self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
 
-    def _part_with_members(self, entry: Row | None, certain: bool = False) -> None:
+    def _plan_removal_of_members(self, entry: Row | None, certain: bool = False) -> None:
         if entry and entry.nested:
             for rows in self.state.members(entry.physical_id).values():
                 for row in rows:
-                    self.part_with(row, certain, twin=False)
+                    self.plan_removal(row, certain, twin=False)
 
-    def part_with(
+    def plan_removal(
         self,
         row: Row,
         certain: bool = True,
@@ -354,7 +361,7 @@ class Planner(Walk):
             reason = "after a snapshot"
         if owner := other_owner(self.state, row, self.run.config.catalog):
             stays, reason = True, f"the stack {owner} holds it too"
-        self.oracle.doomed.add(row.physical_id)
+        self.lookup_cache.doomed.add(row.physical_id)
         op = Op.RETAIN if stays and certain else Op.DELETE
         self.steps.append(
             Step(
@@ -371,11 +378,11 @@ class Planner(Walk):
         if twin and not row.retired:
             identity = self.run.config.catalog.identity(row.plugin)
             plugin = row.stack_info.get("file", "") if identity == TEMPLATE else identity
-            self.deleted.append(Sighting(path, plugin, row.properties))
+            self.deleted.append(MoveCandidate(path, plugin, row.properties))
         if row.nested and op is Op.DELETE:
             for rows in self.state.members(row.physical_id).values():
                 for member in rows:
-                    self.part_with(member, certain, twin=twin)
+                    self.plan_removal(member, certain, twin=twin)
 
     def _check_protection(self, row: Row, fate: str, certain: bool) -> None:
         if reason := protection(self.state, row):

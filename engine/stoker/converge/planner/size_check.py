@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 from typing import cast
 
-from stoker.converge.walk.decide import Choice, Wanted
+from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.stacks import Level
-from stoker.converge.walk.values import Subject
+from stoker.converge.walk.stacks import StackContext
+from stoker.converge.walk.values import ResourceValue
 from stoker.converge.walk.walker import TooMany, Walk
 from stoker.plugin import Child, Nested, NotYetKnown
 from stoker.plugin.struct import build
@@ -17,50 +17,50 @@ _SAMPLES = 3
 """Where so many nested stacks of one type and parent are of one size, the rest are taken to be."""
 
 
-class Census(Walk):
+class SizeCheck(Walk):
     """Opens only nested stacks, one at a time. Their faults are the planner's to report."""
 
     _sizes: dict[tuple[str, str], int]
 
-    async def count(self, level: Level) -> None:
+    async def count(self, stack: StackContext) -> None:
         """Raises `TooMany`."""
         self._sizes = {}
-        await self._count(level)
+        await self._count(stack)
 
-    async def _count(self, level: Level) -> None:
-        level.subjects = dict.fromkeys(level.specs, Subject())
+    async def _count(self, stack: StackContext) -> None:
+        stack.resources = dict.fromkeys(stack.specs, ResourceValue())
         seen: dict[str, list[int]] = {}
-        for name, spec in level.specs.items():
+        for name, spec in stack.specs.items():
             sizes = seen.setdefault(spec.type, [])
             if len(sizes) == _SAMPLES and len(set(sizes)) == 1:
-                self.make_room(sizes[0], level, name)
+                self.count_resources(sizes[0], stack, name)
                 continue
-            room, node = self.room, Node(level, name)
+            resources_left, node = self.resources_left, Node(stack, name)
             try:
-                if spec.certain and (await self.kind(node)).nested:
+                if spec.certain and (await self.resolve_type(node)).nested:
                     await self.act(node, *await self.consider(node))
             except TooMany:
                 raise
             except Exception:
                 pass
-            sizes[:] = [*sizes[1 - _SAMPLES :], room - self.room]
+            sizes[:] = [*sizes[1 - _SAMPLES :], resources_left - self.resources_left]
             await self.run.share.step()
 
-    async def act(self, node: Node, wanted: Wanted, choice: Choice) -> None:
-        inputs = wanted.kind.template and (wanted.kind.template.file, repr(wanted.values))
+    async def act(self, node: Node, desired: Desired, choice: Choice) -> None:
+        inputs = desired.type.template and (desired.type.template.file, repr(desired.values))
         if inputs in self._sizes:
-            self.make_room(self._sizes[inputs], node.level, node.name)
+            self.count_resources(self._sizes[inputs], node.stack, node.name)
             return
-        room, entry = self.room, None if choice.is_new else choice.row
+        resources_left, entry = self.resources_left, None if choice.is_new else choice.row
         with contextlib.suppress(NotYetKnown):
-            resource = cast(Nested, build(wanted.kind.cls, wanted.values))
-            child = Child() if inputs else resource.child(self.before(node, wanted, entry))
-            await self._count(await self.open_child(node, wanted, child, entry))
+            resource = cast(Nested, build(desired.type.cls, desired.values))
+            child = Child() if inputs else resource.child(self.before(node, desired, entry))
+            await self._count(await self.open_child(node, desired, child, entry))
         if inputs:
-            self._sizes[inputs] = room - self.room
+            self._sizes[inputs] = resources_left - self.resources_left
 
     def fail(self, node: Node, error: Exception) -> None:
         raise error
 
-    def vet(self, node: Node) -> None:
+    def report_faults(self, node: Node) -> None:
         pass

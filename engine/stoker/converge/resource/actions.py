@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import anyio
 
-from stoker.converge.resource.calls import Errand, pause_after
+from stoker.converge.resource.calls import PluginCaller, pause_after
 from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.runtime.scheduler import RunStopped
 from stoker.ledger.records import ActionState, Row, new_id
@@ -27,21 +27,21 @@ from stoker.plugin.values import same
 
 async def create(run: RunContext, row: Row) -> None:
     """Make the object of a row whose create has been recorded, or finish making it."""
-    errand = Errand(run, row, Action.CREATE)
-    with errand:
-        if errand.is_inert:
+    caller = PluginCaller(run, row, Action.CREATE)
+    with caller:
+        if caller.is_inert:
             _identify(run, row, row.physical_id or new_id())
         if not row.called:
-            await errand.insist(_send_create, errand)
-        await errand.poll()
-        await errand.store_attributes()
+            await caller.retry(_send_create, caller)
+        await caller.poll()
+        await caller.store_attributes()
     _settle(run, row, Action.CREATE)
 
 
-async def _send_create(errand: Errand) -> None:
-    run, row = errand.run, errand.row
+async def _send_create(caller: PluginCaller) -> None:
+    run, row = caller.run, caller.row
     try:
-        answer = await errand.call("handle_create", intent=True)
+        answer = await caller.call("handle_create", intent=True)
         if answer is not None and (not isinstance(answer, str) or not answer):
             raise ResourceError(f"handle_create gave {type(answer).__name__}, not an ID as text")
     except (Busy, Refused, RunStopped):
@@ -51,12 +51,12 @@ async def _send_create(errand: Errand) -> None:
     except Exception as error:
         if not row.doubt:
             raise
-        if not errand.cls.implements("find_created"):
+        if not caller.cls.implements("find_created"):
             raise _in_doubt(run, row, f"{explain(error)}. ") from error
         # Anything but a lost reply is the handler's own failure, whatever is found.
         row.failed = not isinstance(error, OutcomeUnknown)
         try:
-            await _look_for(errand)
+            await _look_for(caller)
         except RunStopped:
             raise
         except Exception:
@@ -75,20 +75,20 @@ class _Unsettled(ResourceError):
 
 async def recover(run: RunContext, row: Row) -> None:
     """Settle whether a create that got no answer made anything."""
-    errand = Errand(run, row, Action.CREATE)
-    if not errand.cls.implements("find_created"):
+    caller = PluginCaller(run, row, Action.CREATE)
+    if not caller.cls.implements("find_created"):
         raise _in_doubt(run, row)
     await run.check_scope(row)
-    with errand.deadline():
-        await _look_for(errand)
+    with caller.deadline():
+        await _look_for(caller)
 
 
-async def _look_for(errand: Errand) -> None:
-    run, row = errand.run, errand.row
-    trust_from = anyio.current_time() + errand.cls.traits.create_grace
+async def _look_for(caller: PluginCaller) -> None:
+    run, row = caller.run, caller.row
+    trust_from = anyio.current_time() + caller.cls.traits.create_grace
     for tries in itertools.count():
         left = trust_from - anyio.current_time()
-        found = await errand.ask("find_created")
+        found = await caller.query("find_created")
         if found is not None:
             if not isinstance(found, str) or not found:
                 raise ResourceError(f"find_created gave {type(found).__name__}, not an ID as text")
@@ -133,15 +133,15 @@ async def update(
         row.unsure, row.attempted = {**row.unsure, **tried}, values
         _begin(run, row, Action.UPDATE)
     run.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
-    errand = Errand(run, row, Action.UPDATE, changed)
-    with errand:
-        if changed or errand.cls.implements("handle_update"):
-            if not resuming and not errand.is_inert:
-                await errand.tell("handle_update", build(errand.cls, old))
+    caller = PluginCaller(run, row, Action.UPDATE, changed)
+    with caller:
+        if changed or caller.cls.implements("handle_update"):
+            if not resuming and not caller.is_inert:
+                await caller.mutate("handle_update", build(caller.cls, old))
                 row.called = True
                 run.state.put(row)
-            await errand.poll()
-            await errand.store_attributes()
+            await caller.poll()
+            await caller.store_attributes()
     row.properties, row.attempted, row.unsure, row.drift, row.observed = values, None, {}, {}, {}
     _settle(run, row, Action.UPDATE)
 
@@ -159,16 +159,16 @@ async def delete(run: RunContext, row: Row) -> None:
     run.mark(row, Action.DELETE, ActionState.IN_PROGRESS)
     if not cls.implements("handle_delete") and not cls.implements("check_complete"):
         return
-    errand = Errand(run, row, Action.DELETE)
+    caller = PluginCaller(run, row, Action.DELETE)
     try:
-        with errand, contextlib.suppress(NotFound):
+        with caller, contextlib.suppress(NotFound):
             if not resuming:
-                await errand.tell("handle_delete")
+                await caller.mutate("handle_delete")
                 row.called = True
                 run.state.put(row)
-            await errand.poll()
+            await caller.poll()
     except Refused:
-        if not row.called and not errand.lost:  # the object is whole, so a goal may take it back
+        if not row.called and not caller.lost:  # the object is whole, so a goal may take it back
             (row.pending, row.called, row.failed), row.snapshot_taken = before, False
         raise
 
@@ -178,9 +178,9 @@ async def _take_snapshot(run: RunContext, row: Row) -> None:
         await perform(run, row, Action.SNAPSHOT, "handle_snapshot")
     except NotFound as error:
         # Only the object's own absence excuses the snapshot, and not any 404 along the way.
-        errand = Errand(run, row, Action.SNAPSHOT)
-        with errand.deadline(), contextlib.suppress(NotFound):
-            await errand.ask("read")
+        caller = PluginCaller(run, row, Action.SNAPSHOT)
+        with caller.deadline(), contextlib.suppress(NotFound):
+            await caller.query("read")
             raise ResourceError(f"its snapshot failed: {error}") from error
     row.snapshot_taken = True
 
@@ -193,12 +193,12 @@ async def perform(run: RunContext, row: Row, action: Action, handler: str) -> No
     """An action that leaves the properties as they are: suspend, resume or snapshot."""
     row.started = run.now()
     run.mark(row, action, ActionState.IN_PROGRESS)
-    errand = Errand(run, row, action)
-    if errand.cls.implements(handler):
+    caller = PluginCaller(run, row, action)
+    if caller.cls.implements(handler):
         await run.check_scope(row)
-        with errand.deadline():
-            await errand.tell(handler)
-            await errand.poll()
+        with caller.deadline():
+            await caller.mutate(handler)
+            await caller.poll()
     run.mark(row, action, ActionState.COMPLETE)
 
 
@@ -211,13 +211,13 @@ def can_release(run: RunContext, row: Row) -> bool:
 async def release(run: RunContext, row: Row) -> None:
     """Have an object give up what it holds. Only if it can reclaim that can it be restored."""
     await run.check_scope(row)
-    errand = Errand(run, row, Action.DELETE)
-    row.lent = errand.cls.implements("handle_reclaim")
+    caller = PluginCaller(run, row, Action.DELETE)
+    row.lent = caller.cls.implements("handle_reclaim")
     row.released = not row.lent
     run.state.put(row)
     run.note(row, "releasing what it holds")
-    with errand.deadline(), contextlib.suppress(NotFound):
-        await errand.tell("handle_release")
+    with caller.deadline(), contextlib.suppress(NotFound):
+        await caller.mutate("handle_release")
     run.state.amend(row, holds=())
 
 
@@ -225,10 +225,10 @@ async def reclaim(run: RunContext, row: Row, reason: str) -> None:
     """Undo a release that has ended. An update must follow, which waits for the result."""
     run.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
     row.started = run.now()
-    errand = Errand(run, row, Action.UPDATE)
-    with errand.deadline():
-        await errand.tell("handle_reclaim")
-        await errand.store_attributes()
+    caller = PluginCaller(run, row, Action.UPDATE)
+    with caller.deadline():
+        await caller.mutate("handle_reclaim")
+        await caller.store_attributes()
     row.lent = False
 
 

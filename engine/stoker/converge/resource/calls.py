@@ -36,7 +36,7 @@ def pause_after(tries: int, first: float = 0.05, longest: float = 5.0) -> float:
     return min(first * 1.4 ** min(tries, 32), longest)
 
 
-class Errand:
+class PluginCaller:
     """The calls that one action makes to one row's plugin.
 
     As a context manager it is a create, an update or a delete: an error is the action's failure.
@@ -129,7 +129,7 @@ class Errand:
                 raise
             raise ResourceError(f"{method} let another task's cancellation escape") from error
 
-    async def insist(self, step: Callable[..., Awaitable[T]], *args: object, **more: bool) -> T:
+    async def retry(self, step: Callable[..., Awaitable[T]], *args: object, **more: bool) -> T:
         """Repeat a step that is safe to repeat, while the service is busy or gives no answer."""
         tries = lost = 0
         while True:
@@ -145,13 +145,13 @@ class Errand:
                 pause, tries = pause_after(tries, 0.25, 10.0), tries + 1
                 await self.run.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
 
-    async def ask(self, method: str) -> Any:
+    async def query(self, method: str) -> Any:
         """Call a method that changes nothing."""
-        return await self.insist(self.call, method)
+        return await self.retry(self.call, method)
 
-    async def tell(self, method: str, *args: object) -> None:
+    async def mutate(self, method: str, *args: object) -> None:
         """Call a handler that is safe to repeat."""
-        await self.insist(self.call, method, *args, intent=True)
+        await self.retry(self.call, method, *args, intent=True)
 
     async def poll(self) -> None:
         if not self.cls.implements("check_complete"):
@@ -175,7 +175,7 @@ class Errand:
     async def read_attributes(self) -> dict[str, Json]:
         if not self.cls.attributes:
             return {}
-        answer = self.resource.predict() if self.is_inert else await self.ask("get_attributes")
+        answer = self.resource.predict() if self.is_inert else await self.query("get_attributes")
         if not isinstance(answer, Mapping):
             raise ResourceError(f"get_attributes gave {type(answer).__name__}, not a map")
         declared = self.cls.attributes.items()
@@ -201,7 +201,7 @@ class Errand:
 
     async def observe(self) -> dict[str, Json]:
         """The properties that differ in the world, with the values found there."""
-        answer = await self.ask("observe")
+        answer = await self.query("observe")
         if not isinstance(answer, Mapping):
             raise ResourceError(f"observe gave {type(answer).__name__}, not a map")
         names, stored = schema_of(self.cls).properties, self.row.properties

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from stoker.converge.resource import actions
-from stoker.converge.resource.calls import Errand
+from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import RunStopped, run_graph
 from stoker.errors import Failure
@@ -66,7 +66,7 @@ async def refresh(run: RunContext) -> None:
                 row.properties, row.called = {**row.properties, **row.observed}, False
                 run.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
             else:
-                await Errand(run, row, Action.UPDATE).store_attributes()
+                await PluginCaller(run, row, Action.UPDATE).store_attributes()
                 if row.status == "CHECK_FAILED" and not row.unhealthy:
                     run.mark(row, Action.CHECK, ActionState.COMPLETE)
         except RunStopped:
@@ -85,12 +85,12 @@ async def refresh(run: RunContext) -> None:
 
 async def _survey(run: RunContext, row: Row) -> bool:
     """Record how an object differs from its row. Returns whether it is there at all."""
-    errand = Errand(run, row, Action.CHECK)
+    caller = PluginCaller(run, row, Action.CHECK)
     await run.check_scope(row)
     run.state.put(row)
     try:
-        with errand.deadline():
-            observed = await errand.observe()
+        with caller.deadline():
+            observed = await caller.observe()
     except NotFound:
         return False
     row.vanished = False

@@ -259,16 +259,16 @@ def action_of(row: Row) -> Action:
 
 
 def _upgrade(row: Row, cls: type[Resource]) -> None:
-    wanted = cls.traits.schema_version
-    if row.schema_version > wanted:
+    desired = cls.traits.schema_version
+    if row.schema_version > desired:
         raise Refused(
             f"it was stored by a newer {row.plugin} (schema {row.schema_version}, and the "
-            f"installed one is {wanted}); upgrade {row.provider or 'the plugin'}"
+            f"installed one is {desired}); upgrade {row.provider or 'the plugin'}"
         )
 
     def upgraded(stored: Mapping[str, Json]) -> tuple[dict[str, Json], dict[str, Json]]:
         values, data = copy.deepcopy((dict(stored), dict(row.data)))
-        for version in range(row.schema_version, wanted):
+        for version in range(row.schema_version, desired):
             values, data = storable(cls.upgrade(version, values, data), "upgrade")
         return dump(build(cls, values)), data
 
@@ -283,4 +283,4 @@ def _upgrade(row: Row, cls: type[Resource]) -> None:
         row.secret = [
             n for n, text in texts.items() if n in row.secret or redact(text, was) != text
         ]
-    row.properties, row.data, row.schema_version = properties, data, wanted
+    row.properties, row.data, row.schema_version = properties, data, desired

@@ -77,12 +77,12 @@ class TimeSlicer:
             loop.call_later(_REST_SECONDS, self._rest, loop, rests - 1)
             return
         self._loop = None
-        room = _POLLS_PER_SLICE
-        while self._line and room:
+        polls_left = _POLLS_PER_SLICE
+        while self._line and polls_left:
             *_, called, polling = heapq.heappop(self._line)
             if not called.done():
                 called.set_result(None)
-                room = room - 1 if polling else 0
+                polls_left = polls_left - 1 if polling else 0
 
 
 class RunShare:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from stoker.converge.plan import Op
-from stoker.converge.walk.goal import Kind
+from stoker.converge.walk.goal import ResolvedType
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Action, Invalid, Json, NotYetKnown, Struct, is_known
 from stoker.plugin.struct import build, schema_of
@@ -13,10 +13,10 @@ from stoker.plugin.values import same
 from stoker.template import Values
 
 
-class Wanted(NamedTuple):
+class Desired(NamedTuple):
     """A definition after the property pipeline."""
 
-    kind: Kind
+    type: ResolvedType
     values: Mapping[str, Json]
     secret: frozenset[str] = frozenset()
     lookups: Mapping[str, Json] = {}
@@ -66,24 +66,24 @@ class WillFail(Invalid):
 _KEEP = Decision(Op.KEEP)
 
 
-def decide(row: Row | None, wanted: Wanted) -> Decision:
+def decide(row: Row | None, desired: Desired) -> Decision:
     """Raises `Invalid` for a change that may not be made at all.
 
     `CREATE` of a row that is not blank means that its unfinished create is to be finished.
     """
-    if row is None or row.has_no_object or (row.nested and not row.plugin and wanted.kind.nested):
+    if row is None or row.has_no_object or (row.nested and not row.plugin and desired.type.nested):
         return Decision(Op.CREATE)
-    if row.plugin != wanted.kind.identity:
+    if row.plugin != desired.type.identity:
         return Decision(Op.REPLACE, f"it was a {row.type}, which is another kind of thing")
-    if wanted.external_id is not None:
-        return _decide_external(row, wanted)
-    if reason := _unfit(row, wanted):
-        return Decision(Op.REPLACE, reason, not row.doubt, _changed(row, wanted))
+    if desired.external_id is not None:
+        return _decide_external(row, desired)
+    if reason := _unfit(row, desired):
+        return Decision(Op.REPLACE, reason, not row.doubt, _changed(row, desired))
 
-    changed = _changed(row, wanted)
-    if not (changed or row.pending or row.lent) and same(row.metadata, wanted.metadata):
+    changed = _changed(row, desired)
+    if not (changed or row.pending or row.lent) and same(row.metadata, desired.metadata):
         return _KEEP
-    sure = frozenset(key for key in changed if is_known(wanted.values.get(key)))
+    sure = frozenset(key for key in changed if is_known(desired.values.get(key)))
     if row.lent:  # with other properties, what it held may no longer be its to take
         if changed:
             return Decision(Op.REPLACE, "it has given up what it held", bool(sure), changed)
@@ -93,29 +93,29 @@ def decide(row: Row | None, wanted: Wanted) -> Decision:
             return Decision(Op.CREATE, "its create is unfinished")
         reason = f"its create is unfinished, and {_listed(changed)} changed"
         return Decision(Op.REPLACE, reason, bool(sure) and not row.doubt, changed, changed)
-    if replacement := _replacement(row, wanted, changed, sure):
+    if replacement := _replacement(row, desired, changed, sure):
         return replacement
     if row.pending:
         op = Op.CREATE if row.pending == Action.CREATE else Op.UPDATE
         return Decision(op, f"its {row.pending.lower()} is unfinished", True, changed)
     if changed:
-        new_metadata = is_known(wanted.metadata) and not same(row.metadata, wanted.metadata)
+        new_metadata = is_known(desired.metadata) and not same(row.metadata, desired.metadata)
         return Decision(
             Op.UPDATE, f"{_listed(changed)} changed", bool(sure) or new_metadata, changed
         )
-    return Decision(Op.UPDATE, "its metadata changed", is_known(wanted.metadata))
+    return Decision(Op.UPDATE, "its metadata changed", is_known(desired.metadata))
 
 
-def choose(current: Row | None, retired: Sequence[Row], wanted: Wanted) -> Choice:
+def choose(current: Row | None, retired: Sequence[Row], desired: Desired) -> Choice:
     """Decide for the current row, unless a retired one is nearer to what is wanted."""
-    best = Choice(decide(current, wanted), current, current)
+    best = Choice(decide(current, desired), current, current)
     for row in retired:
         if best.decision.op is Op.KEEP:
             break
         if row.released or row.doubt or row.has_no_object:
             continue
         try:
-            decision = decide(row, wanted)
+            decision = decide(row, desired)
         except Invalid:
             continue
         if not (decision.certain and best.decision.certain):
@@ -137,48 +137,48 @@ def _cost(row: Row | None, decision: Decision) -> int:
     return int(decision.op is not Op.KEEP)
 
 
-def _decide_external(row: Row, wanted: Wanted) -> Decision:
-    if wanted.external_id is UNKNOWN:
+def _decide_external(row: Row, desired: Desired) -> Decision:
+    if desired.external_id is UNKNOWN:
         return Decision(Op.UPDATE, "its external_id is not yet known", certain=False)
-    if wanted.external_id == row.physical_id and row.pending != Action.DELETE:
+    if desired.external_id == row.physical_id and row.pending != Action.DELETE:
         return _KEEP if row.external else Decision(Op.UPDATE, "it becomes external")
     raise WillFail("its external_id is not the ID that it has", hint="give the resource a new name")
 
 
-def _unfit(row: Row, wanted: Wanted) -> str:
+def _unfit(row: Row, desired: Desired) -> str:
     """Why a row's object cannot serve, whatever its properties."""
     if row.vanished:
         return "it has vanished"
-    if row.released or (row.lent and not wanted.kind.cls.implements("handle_reclaim")):
+    if row.released or (row.lent and not desired.type.cls.implements("handle_reclaim")):
         return "it has given up what it held"
     if row.unhealthy:
         return "it is marked for replacement"
     if row.pending == Action.DELETE and not row.nested:
         return "its delete has begun"
-    if wanted.kind.cls.traits.replace_always and row.run != wanted.run:
+    if desired.type.cls.traits.replace_always and row.run != desired.run:
         return "its type is replaced by every update"
-    beyond_repair = row.pending == Action.CREATE or wanted.kind.cls.traits.replace_failed_update
+    beyond_repair = row.pending == Action.CREATE or desired.type.cls.traits.replace_failed_update
     if row.failed and beyond_repair and not row.nested:
         return f"its {row.pending.lower()} failed"
     return ""
 
 
-def _changed(row: Row, wanted: Wanted) -> frozenset[str]:
-    changed, cls = _differing(row, wanted), wanted.kind.cls
-    if (changed or wanted.secret) and cls.implements("revise_changes"):
-        new, old = build(cls, wanted.values), build(cls, row.properties)
+def _changed(row: Row, desired: Desired) -> frozenset[str]:
+    changed, cls = _differing(row, desired), desired.type.cls
+    if (changed or desired.secret) and cls.implements("revise_changes"):
+        new, old = build(cls, desired.values), build(cls, row.properties)
         with contextlib.suppress(NotYetKnown):
-            changed = frozenset(new.revise_changes(old, changed, wanted.secret - {*row.secret}))
+            changed = frozenset(new.revise_changes(old, changed, desired.secret - {*row.secret}))
     return changed.union(row.unsure) if row.unsure else changed
 
 
-def _differing(row: Row, wanted: Wanted) -> frozenset[str]:
-    stored, values = row.properties, wanted.values
+def _differing(row: Row, desired: Desired) -> frozenset[str]:
+    stored, values = row.properties, desired.values
     if same(stored, values):
         return frozenset()
-    if wanted.kind.template is None:
+    if desired.type.template is None:
         # A property that the plugin has gained had its default; one that it has lost is nothing.
-        known = schema_of(wanted.kind.cls).properties
+        known = schema_of(desired.type.cls).properties
         stored = {name: stored.get(name, each.default) for name, each in known.items()}
     return frozenset(
         key for key in {*stored, *values} if not same(stored.get(key), values.get(key))
@@ -186,21 +186,21 @@ def _differing(row: Row, wanted: Wanted) -> frozenset[str]:
 
 
 def _replacement(
-    row: Row, wanted: Wanted, changed: frozenset[str], sure: frozenset[str]
+    row: Row, desired: Desired, changed: frozenset[str], sure: frozenset[str]
 ) -> Decision | None:
-    kind = wanted.kind
-    if fixed := sorted(key for key in sure & kind.immutable if key in row.properties):
+    resolved = desired.type
+    if fixed := sorted(key for key in sure & resolved.immutable if key in row.properties):
         raise Invalid("it is immutable, so its value cannot change", fixed[0])
-    if not changed or kind.template is not None:
+    if not changed or resolved.template is not None:
         return None
-    forcing = changed - schema_of(kind.cls).updatable - kind.immutable
+    forcing = changed - schema_of(resolved.cls).updatable - resolved.immutable
     if forcing & sure:
         return Decision(Op.REPLACE, f"{_listed(forcing & sure)} changed", True, changed, forcing)
     unclear = bool(forcing)
-    if kind.cls.implements("needs_replacement"):
+    if resolved.cls.implements("needs_replacement"):
         try:
-            old = build(kind.cls, row.properties)
-            if reason := build(kind.cls, wanted.values).needs_replacement(old):
+            old = build(resolved.cls, row.properties)
+            if reason := build(resolved.cls, desired.values).needs_replacement(old):
                 return Decision(Op.REPLACE, str(reason), bool(sure), changed, changed)
         except NotYetKnown:
             unclear, forcing = True, forcing or changed - sure

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
 
 from stoker.converge.runtime.secrets import redact
-from stoker.converge.walk.decide import Wanted
-from stoker.converge.walk.goal import Goal, Kind
-from stoker.converge.walk.lookups import Oracle, Questions
-from stoker.converge.walk.stacks import Level, Spec, Written
-from stoker.converge.walk.values import Leaf
+from stoker.converge.walk.decide import Desired
+from stoker.converge.walk.goal import Goal, ResolvedType
+from stoker.converge.walk.lookups import LookupCache, ResourceLookups
+from stoker.converge.walk.stacks import Evaluated, Spec, StackContext
+from stoker.converge.walk.values import ObjectValue
 from stoker.errors import Fault, Location
 from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
 from stoker.plugin.struct import build, schema_of
@@ -19,42 +18,47 @@ from stoker.properties.pipeline import Prepared, Problem, prepare
 from stoker.template import EvaluationError, Report, Template, Values, bind_parameters
 from stoker.template.misreads import Span, check_text
 
-_is_marked = attrgetter("marked")
-
 
 class Node:
     """One resource, while a walk visits it."""
 
     __slots__ = (
         "after",
+        "after_create",
+        "after_resize",
         "borrows",
-        "level",
-        "marked",
         "name",
         "path",
         "report",
         "secrets",
         "spans",
         "spec",
+        "stack",
     )
 
-    def __init__(self, level: Level, name: str) -> None:
-        self.level, self.name, self.spec = level, name, level.specs[name]
-        self.path = level.place.prefix + name
+    def __init__(self, stack: StackContext, name: str) -> None:
+        self.stack, self.name, self.spec = stack, name, stack.specs[name]
+        self.path = stack.address.prefix + name
         self.report = Report()
         self.borrows = False
         """Its type has read a peer that holds a secret."""
-        self.secrets: list[Json] = [level.secrets]
+        self.secrets: list[Json] = [stack.secrets]
         """Every secret that it could have been made from."""
         self.spans: Mapping[str, Sequence[Span]] = {}
         """What the functions of each of its properties have read."""
-        self.after = [level.subjects[each] for each in level.requires(name)]
+        self.after = [stack.resources[each] for each in stack.requires(name)]
         """What it requires."""
-        self.marked = level.marked or any(map(_is_marked, self.after))
+        self.after_create = stack.after_create
+        """In a plan: it is, or comes after, a resource that would be created."""
+        self.after_resize = stack.after_resize
+        """In a rescale: it is, or comes after, a group that a signal has resized."""
+        for each in self.after:
+            self.after_create |= each.after_create
+            self.after_resize |= each.after_resize
 
     @property
     def certain(self) -> bool:
-        return self.level.place.certain and self.spec.certain
+        return self.stack.address.certain and self.spec.certain
 
     def faults(self) -> Iterable[Fault]:
         for fault in self.report.faults:
@@ -62,24 +66,28 @@ class Node:
             yield fault._replace(message=message, hint=hint)
 
 
-async def want(
-    goal: Goal, node: Node, kind: Kind, written: Written, questions: Questions
-) -> Wanted:
+async def desired_state(
+    goal: Goal, node: Node, resolved: ResolvedType, written: Evaluated, lookups: ResourceLookups
+) -> Desired:
     """The one pipeline, for every action. Faults go to the node's report, and become `UNKNOWN`."""
     spec, report = node.spec, node.report
     properties, parameters, node.spans = written.properties, None, written.spans
     if properties is UNKNOWN:
-        names = kind.template.parameters if kind.template else schema_of(kind.cls).properties
+        names = (
+            resolved.template.parameters
+            if resolved.template
+            else schema_of(resolved.cls).properties
+        )
         properties = dict.fromkeys(names, UNKNOWN)
     if written.secret:
         node.secrets.append([properties[name] for name in written.secret if name in properties])
 
-    if kind.template:
+    if resolved.template:
         given = partial(spec.locate, "properties")
-        parameters = await bind(goal, kind.template, properties, given, node, questions, written)
+        parameters = await bind(goal, resolved.template, properties, given, node, lookups, written)
         values, secret = parameters.values, parameters.secret
     else:
-        prepared = await prepare(kind.cls, properties, questions, written.secret)
+        prepared = await prepare(resolved.cls, properties, lookups, written.secret)
         values, secret = prepared.values, prepared.secret
         if prepared.problems and spec.external_id is not None:  # nothing will be made from them
             values = {name: _known_or_null(value) for name, value in values.items()}
@@ -88,29 +96,29 @@ async def want(
             _check_texts(node, properties, prepared, goal.report)
         if secret:
             node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
-    for name, miss in questions.deferred:
+    for name, miss in lookups.deferred:
         if not _will_be_named(node, name):
             message = f"{miss}; it must exist by the time it is needed"
             report.warn(message, spec.locate("properties"))
-    has_policy = written.update_policy or kind.cls.traits.update_policy
-    return Wanted(
-        kind,
+    has_policy = written.update_policy or resolved.cls.traits.update_policy
+    return Desired(
+        resolved,
         values,
         secret,
-        questions.answers,
+        lookups.answers,
         written.metadata,
         written.secret_metadata,
-        await _update_policy(node, kind, written.update_policy) if has_policy else None,
+        await _update_policy(node, resolved, written.update_policy) if has_policy else None,
         written.update_policy or {},
         spec.external_id,
         parameters,
-        questions.oracle.run.id,
+        lookups.lookup_cache.run.id,
     )
 
 
 def _will_be_named(node: Node, name: Json) -> bool:
     """Whether a plan makes or changes something of that name, before this resource."""
-    planned = (each for each in node.after if isinstance(each, Leaf) and each.row is None)
+    planned = (each for each in node.after if isinstance(each, ObjectValue) and each.row is None)
     return any(each.values.get(each.cls.traits.reference or "name") == name for each in planned)
 
 
@@ -120,15 +128,15 @@ async def bind(
     given: Mapping[str, Json],
     locate: partial[Location],
     node: Node,
-    questions: Questions,
-    written: Written,
+    lookups: ResourceLookups,
+    written: Evaluated,
     *,
     as_properties: bool = True,
 ) -> Values:
     """A nested template's parameters."""
     defaults = goal.environment.parameter_defaults
     if goal.lenient:
-        declared, is_deep = template.parameters, node.level.place.depth > 0
+        declared, is_deep = template.parameters, node.stack.address.depth > 0
         unset = (name for name, each in declared.items() if not each.has_default)
         given = {name: UNKNOWN for name in unset if name not in defaults} | {
             name: value for name, value in given.items() if name in declared or not is_deep
@@ -158,16 +166,16 @@ async def bind(
     )
     if values.secret:
         node.secrets.append([values.values.get(name) for name in values.secret])
-    await check_custom(values, questions, node.report)
+    await check_custom(values, lookups, node.report)
     return values
 
 
-async def check_custom(values: Values, questions: Questions, report: Report) -> None:
+async def check_custom(values: Values, lookups: ResourceLookups, report: Report) -> None:
     for parameter, custom in values.custom:
         value = values.values[parameter.name]
         for item in value if parameter.type == "comma_delimited_list" else [value]:
             try:
-                await questions.check(custom.name, item)
+                await lookups.check(custom.name, item)
             except Refused as error:
                 why = custom.description or str(error)
                 why = redact(why, value) if parameter.name in values.secret else why
@@ -175,45 +183,45 @@ async def check_custom(values: Values, questions: Questions, report: Report) -> 
                 report.error(message, parameter.location, getattr(error, "hint", ""))
 
 
-def check_definition(node: Node, kind: Kind) -> None:
+def check_definition(node: Node, resolved: ResolvedType) -> None:
     """What a definition asks of its type, apart from its properties."""
     spec, report = node.spec, node.report
-    if kind.deprecated:
-        report.warn(f"{spec.type} is deprecated", spec.locate("type"), kind.deprecated)
-    if spec.deletion_policy == "Snapshot" and not kind.cls.implements("handle_snapshot"):
+    if resolved.deprecated:
+        report.warn(f"{spec.type} is deprecated", spec.locate("type"), resolved.deprecated)
+    if spec.deletion_policy == "Snapshot" and not resolved.cls.implements("handle_snapshot"):
         message = f"{spec.type} cannot take a snapshot"
         report.error(message, spec.locate("deletion_policy"), "use Delete or Retain")
-    if spec.external_id is not None and kind.nested:
+    if spec.external_id is not None and resolved.nested:
         report.error("a nested stack cannot be external", spec.locate("external_id"))
 
 
-def check_host_access(node: Node, kind: Kind) -> None:
-    """Raises `EvaluationError` for a type that touches the host, in a template that was fetched."""
-    if kind.cls.traits.touches_host and (url := node.level.fetched_template()):
+def check_host_access(node: Node, resolved: ResolvedType) -> None:
+    """Refuse a type that touches the host, in a template that was fetched by URL."""
+    if resolved.cls.traits.touches_host and (url := node.stack.fetched_template()):
         raise EvaluationError(
-            f'the type "{kind.target.name}" acts on this machine, so a template that was fetched '
+            f'the type "{resolved.target.name}" acts on this machine, so a template that was fetched '
             f"by URL cannot use it, and {url} was",
             node.spec.locate("type"),
             "download the template, read it, and use that copy",
         )
 
 
-def first_questions(oracle: Oracle, node: Node, patient: bool) -> Questions:
+def resource_lookups(lookup_cache: LookupCache, node: Node, allow_missing: bool) -> ResourceLookups:
     """Questions that recall what this resource's rows were told, unless that may be out of date."""
-    state = oracle.run.state
+    state = lookup_cache.run.state
     remembered: dict[str, Json] = {}
-    for row in state.named(node.level.place.stack_id, node.name):
+    for row in state.named(node.stack.address.stack_id, node.name):
         if row.lookups:
             remembered = (
                 {**row.lookups, **remembered} if row.retired else {**remembered, **row.lookups}
             )
-    return Questions(oracle, remembered, patient)
+    return ResourceLookups(lookup_cache, remembered, allow_missing)
 
 
-async def _update_policy(node: Node, kind: Kind, written: Json) -> Struct | None:
-    cls = kind.cls.traits.update_policy
+async def _update_policy(node: Node, resolved: ResolvedType, written: Json) -> Struct | None:
+    cls = resolved.cls.traits.update_policy
     if cls is None:
-        if written and not kind.template and not kind.cls.traits.ignores_properties:
+        if written and not resolved.template and not resolved.cls.traits.ignores_properties:
             location = node.spec.locate("update_policy")
             node.report.warn(f"{node.spec.type} has no use for an update_policy", location)
         return None

@@ -92,7 +92,7 @@ def _relocate(run: RunContext, places: Mapping[Row, str]) -> None:
         protected = row.protected or any(each.protected for each in state.ancestors(row))
         state.amend(row, name=row.id, protected=protected)
     for row, path in sorted(places.items(), key=lambda each: each[1].count("/")):
-        stack_id, name = _make_way(run, path), path.rpartition("/")[2]
+        stack_id, name = _make_holders(run, path), path.rpartition("/")[2]
         _vacate(state, stack_id, name)
         state.amend(row, stack_id=stack_id, name=name, retired=False)
         run.note(row, f"moved from {origins[row]}")
@@ -148,7 +148,7 @@ def _holders(path: str) -> Iterable[str]:
     return ("/".join(parts[:depth]) for depth in range(1, len(parts)))
 
 
-def _make_way(run: RunContext, path: str) -> str:
+def _make_holders(run: RunContext, path: str) -> str:
     """The ID of the stack that is to hold a path, with an entry made for each that is lacking."""
     state, stack_id = run.state, run.stack.id
     for name in path.split("/")[:-1]:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from stoker.converge.resource.calls import Errand
+from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.runtime.context import RunContext, explain, storable
 from stoker.converge.runtime.fairness import off_loop
 from stoker.converge.runtime.scheduler import RunStopped, run_graph
-from stoker.converge.walk.stacks import Level
-from stoker.converge.walk.values import Leaf, Reader, Subject, Trace
+from stoker.converge.walk.stacks import StackContext
+from stoker.converge.walk.values import ObjectValue, Reader, ResourceValue, Trace
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json
 from stoker.template import EvaluationError
@@ -20,11 +20,15 @@ T = TypeVar("T")
 
 
 async def evaluate(
-    run: RunContext, level: Level, heavy: bool, work: Callable[[Reader], T], secrets: list[Json]
+    run: RunContext,
+    stack: StackContext,
+    heavy: bool,
+    work: Callable[[Reader], T],
+    secrets: list[Json],
 ) -> T:
     """Stale attributes read as `UNKNOWN`, so one try finds them all. `secrets` gains any read."""
     while True:
-        reader = level.reader()
+        reader = stack.reader()
         try:
             result = await off_loop(True, partial(work, reader)) if heavy else work(reader)
         finally:
@@ -34,10 +38,10 @@ async def evaluate(
         await _refresh(run, reader.trace)
 
 
-def expire(subjects: Iterable[Subject]) -> None:
+def expire(resources: Iterable[ResourceValue]) -> None:
     """Have their live attributes read again when next they are used."""
-    for each in subjects:
-        if isinstance(each, Leaf):
+    for each in resources:
+        if isinstance(each, ObjectValue):
             each.fresh, each.shown = False, []
 
 
@@ -45,17 +49,17 @@ async def _refresh(run: RunContext, trace: Trace) -> None:
     errors: list[str] = []
     run.has_read_live = True
 
-    async def read(key: tuple[Leaf, bool]) -> bool:
-        leaf, whole = key
-        assert leaf.row
-        async with run.config.locks.enter(leaf):
+    async def read(key: tuple[ObjectValue, bool]) -> bool:
+        value, whole = key
+        assert value.row
+        async with run.config.locks.enter(value):
             try:
-                await _read(run, leaf, leaf.row, whole)
+                await _read(run, value, value.row, whole)
             except RunStopped:
                 return False
             except Exception as error:
-                reason = run.redact(explain(error), leaf.row)
-                errors.append(f"{run.state.path(leaf.row)} could not be read: {reason}")
+                reason = run.redact(explain(error), value.row)
+                errors.append(f"{run.state.path(value.row)} could not be read: {reason}")
         return True
 
     if not await run_graph(dict.fromkeys(trace.stale, ()), read, run.share):
@@ -64,11 +68,11 @@ async def _refresh(run: RunContext, trace: Trace) -> None:
         raise EvaluationError(errors[0], hint="if it has vanished, use --refresh")
 
 
-async def _read(run: RunContext, leaf: Leaf, row: Row, whole: bool) -> None:
-    errand = Errand(run, row, Action.CHECK)
-    with errand.deadline():
-        if whole and not leaf.shown:
-            leaf.shown = [storable(await errand.ask("read") or None, "read")]
-        elif not whole and not (leaf.fresh and leaf.values.keys() >= leaf.cls.attributes.keys()):
-            await errand.store_attributes()
-            leaf.update({**dict.fromkeys(leaf.cls.attributes), **row.attributes})
+async def _read(run: RunContext, value: ObjectValue, row: Row, whole: bool) -> None:
+    caller = PluginCaller(run, row, Action.CHECK)
+    with caller.deadline():
+        if whole and not value.shown:
+            value.shown = [storable(await caller.query("read") or None, "read")]
+        elif not whole and not (value.fresh and value.values.keys() >= value.cls.attributes.keys()):
+            await caller.store_attributes()
+            value.update({**dict.fromkeys(value.cls.attributes), **row.attributes})

@@ -37,7 +37,7 @@ class TemplateResource(Nested):
         return stack.outputs
 
 
-class Kind(NamedTuple):
+class ResolvedType(NamedTuple):
     """What a type name resolves to."""
 
     cls: type[Resource]
@@ -75,7 +75,7 @@ class Goal:
         self._documents = dict(source.documents) if source else {}
         self.share = RunShare(config.slicer)
         self._parsing = asyncio.Lock()
-        self._kinds: dict[Target, Kind] = {}
+        self._kinds: dict[Target, ResolvedType] = {}
 
     def is_type(self, name: str) -> bool:
         """Even one that is forbidden or broken, so that a mapping to it is not passed over."""
@@ -105,12 +105,12 @@ class Goal:
         text, document = self.files.texts[name], self._documents.pop(name, None)
         return parse_template(name, text, limits, self.report, functions, document=document)
 
-    async def kind(self, target: Target) -> Kind:
+    async def resolve_type(self, target: Target) -> ResolvedType:
         if target not in self._kinds:
             self._kinds[target] = await self._find(target)
         return self._kinds[target]
 
-    async def _find(self, target: Target) -> Kind:
+    async def _find(self, target: Target) -> ResolvedType:
         if not target.is_file:
             try:
                 identity, cls, provider, deprecated = self.config.catalog.find(target.name)
@@ -118,12 +118,12 @@ class Goal:
                 via = f', which "{target.via[0]}" is mapped to' if target.via else ""
                 raise EvaluationError(f"{error}{via}", hint=error.hint) from None
             nested, immutable = issubclass(cls, Nested), schema_of(cls).immutable
-            return Kind(cls, identity, target, nested, immutable, provider, deprecated)
+            return ResolvedType(cls, identity, target, nested, immutable, provider, deprecated)
         template = await self.template(target.name)
         if target.via:
             self._check_stand_in(target.via[0], template)
         immutable = frozenset(name for name, each in template.parameters.items() if each.immutable)
-        return Kind(TemplateResource, TEMPLATE, target, True, immutable, template=template)
+        return ResolvedType(TemplateResource, TEMPLATE, target, True, immutable, template=template)
 
     def _check_stand_in(self, type_name: str, template: Template) -> None:
         """Templates written for a plugin must work with the template that it is mapped to."""
@@ -142,7 +142,7 @@ class Goal:
     @property
     def has_nested_types(self) -> bool:
         """Among those that have been met so far."""
-        return any(kind.nested for kind in self._kinds.values())
+        return any(resolved.nested for resolved in self._kinds.values())
 
     @property
     def given(self) -> Mapping[str, Json]:

@@ -34,7 +34,7 @@ def protection(state: StackState, row: Row) -> str:
 
 def restriction(node: Node, op: Op) -> str:
     """Why the environment forbids a change; empty if it does not."""
-    if op in (Op.UPDATE, Op.REPLACE) and op in node.level.place.registry.restricted(node.name):
+    if op in (Op.UPDATE, Op.REPLACE) and op in node.stack.address.registry.restricted(node.name):
         return f"it would be {op}d, which the environment's restricted_actions forbid"
     return ""
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
-from stoker.converge.walk.stacks import Level
-from stoker.converge.walk.values import Reader, Subject, Trace
+from stoker.converge.walk.stacks import StackContext
+from stoker.converge.walk.values import Reader, ResourceValue, Trace
 from stoker.plugin import Json, Nested, NotYetKnown, Resource
 from stoker.plugin.struct import build
 from stoker.properties.pipeline import prepare
 from stoker.template import Report
 
 
-class _Symbol(Subject):
+class _Symbol(ResourceValue):
     """Stands for a resource before it has an ID, so that two references to it are equal."""
 
     __slots__ = ("_name",)
@@ -31,18 +31,18 @@ def takes_part(cls: type[Resource]) -> bool:
 
 
 async def implied_edges(
-    level: Level, classes: Mapping[str, type[Resource]], pause: Callable[[], Awaitable[None]]
+    stack: StackContext, classes: Mapping[str, type[Resource]], pause: Callable[[], Awaitable[None]]
 ) -> dict[str, list[str]]:
     """For each name, the others that it must come after. None of these closes a cycle."""
-    symbols = {name: _Symbol(name) for name in level.specs}
+    symbols = {name: _Symbol(name) for name in stack.specs}
     providers: dict[str, list[str]] = {}
     needs: dict[str, list[str]] = {}
     for name, cls in classes.items():
         if issubclass(cls, Nested):
-            needs[name] = [f"all of <{each}>" for each in level.specs[name].requires]
+            needs[name] = [f"all of <{each}>" for each in stack.specs[name].requires]
             continue
         reader = Reader(symbols, symbols)
-        written = level.evaluate(level.specs[name], reader, Report(), lenient=False)
+        written = stack.evaluate(stack.specs[name], reader, Report(), lenient=False)
         if not isinstance(written.properties, Mapping):
             continue
         resource = build(cls, (await prepare(cls, written.properties, None)).values)
@@ -51,7 +51,7 @@ async def implied_edges(
         needs[name] = _keys(resource.needs)
         await pause()
 
-    edges = {name: list(spec.requires) for name, spec in level.specs.items()}
+    edges = {name: list(spec.requires) for name, spec in stack.specs.items()}
     added: dict[str, list[str]] = {}
     for name, keys in needs.items():
         found = dict.fromkeys(each for key in keys for each in providers.get(key, ()))

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 
 from stoker.converge.plan import Op
-from stoker.converge.resource.calls import Errand
+from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import shown_id
 from stoker.converge.walk import export_format
-from stoker.converge.walk.decide import Choice, Wanted, decide
+from stoker.converge.walk.decide import Choice, Desired, decide
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.guard import is_same_object
 from stoker.converge.walk.row_fields import physical_name
@@ -20,86 +20,86 @@ from stoker.plugin.struct import build
 _NO_OBJECT = "the adopted data has no object for it"
 
 
-async def new_row(run: RunContext, node: Node, wanted: Wanted) -> Row:
+async def new_row(run: RunContext, node: Node, desired: Desired) -> Row:
     """For an object that is to be made, or is external. It is not in the book yet."""
-    makes = wanted.external_id is None and not wanted.kind.cls.traits.effect_free
+    makes = desired.external_id is None and not desired.type.cls.traits.effect_free
     if makes and run.stack.action == Action.ADOPT:  # where the plan could not see so far
         raise Invalid(_NO_OBJECT)
-    return await _row(run, node, wanted)
+    return await _row(run, node, desired)
 
 
-async def _row(run: RunContext, node: Node, wanted: Wanted) -> Row:
-    kind, token, stack_id = wanted.kind, new_id(), node.level.place.stack_id
+async def _row(run: RunContext, node: Node, desired: Desired) -> Row:
+    resolved, token, stack_id = desired.type, new_id(), node.stack.address.stack_id
     row = Row(
         id=new_id(),
         stack_id=stack_id,
         name=node.name,
         type=node.spec.type,
-        plugin=kind.identity,
-        provider=kind.provider,
+        plugin=resolved.identity,
+        provider=resolved.provider,
         token=token,
         physical_name=physical_name(run.state.stack_name(stack_id), node.name, token),
-        properties=wanted.values,
+        properties=desired.values,
         run=run.id,
         created=run.now(),
     )
-    version = kind.cls.traits.schema_version
-    if version != 1 or wanted.metadata or wanted.secret:  # a default need not be stored
+    version = resolved.cls.traits.schema_version
+    if version != 1 or desired.metadata or desired.secret:  # a default need not be stored
         row.schema_version, row.metadata, row.secret = (
             version,
-            wanted.metadata,
-            sorted(wanted.secret),
+            desired.metadata,
+            sorted(desired.secret),
         )
-    if kind.cls.implements("handle_signal"):
+    if resolved.cls.implements("handle_signal"):
         row.signal_key = new_id()
-    if kind.cls.implements("get_scope"):
-        row.scope = await run.scope_of(build(kind.cls, wanted.values))
+    if resolved.cls.implements("get_scope"):
+        row.scope = await run.scope_of(build(resolved.cls, desired.values))
     return row
 
 
 async def take_over(
-    run: RunContext, node: Node, wanted: Wanted, choice: Choice, physical_id: str | None
+    run: RunContext, node: Node, desired: Desired, choice: Choice, physical_id: str | None
 ) -> Choice:
     """Decide for an object that the stack did not make: one to import, or that was external."""
-    current, kind, state = choice.current, wanted.kind, run.state
+    current, resolved, state = choice.current, desired.type, run.state
     if current and not current.has_no_object:
         if physical_id not in (None, current.physical_id):
             raise Invalid(f"it cannot import {physical_id}: it has an object already")
-        if not current.external or current.plugin != kind.identity:
+        if not current.external or current.plugin != resolved.identity:
             return choice  # this request has been resumed, or the external object is let go
         physical_id = current.physical_id
-    if kind.nested or not physical_id:
+    if resolved.nested or not physical_id:
         raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
     for other in state.known_as(physical_id):
-        if other is not current and other.plugin == kind.identity and not other.external:
+        if other is not current and other.plugin == resolved.identity and not other.external:
             raise Invalid(f"{physical_id} is {state.path(other)} already", hint="use --move")
-    row = await _row(run, node, wanted)
+    row = await _row(run, node, desired)
     row.physical_id, row.started = physical_id, run.now()
-    await _check_unowned(run, row, wanted)
+    await _check_unowned(run, row, desired)
     with contextlib.suppress(NotYetKnown):
-        row.properties = {**wanted.values, **await Errand(run, row, Action.CHECK).observe()}
-    decision = decide(row, wanted)
+        row.properties = {**desired.values, **await PluginCaller(run, row, Action.CHECK).observe()}
+    decision = decide(row, desired)
     if decision.op is Op.REPLACE and decision.certain:
         message = f"{physical_id} differs from the template where it cannot be updated"
         raise Invalid(message, *sorted(decision.forcing)[:1], hint="make the template match it")
     return Choice(decision._replace(op=Op.IMPORT, certain=True, reason=physical_id), row, current)
 
 
-async def adopt(run: RunContext, node: Node, wanted: Wanted, seeded: Row) -> Choice:
-    if wanted.kind.nested:
+async def adopt(run: RunContext, node: Node, desired: Desired, seeded: Row) -> Choice:
+    if desired.type.nested:
         raise Invalid("the adopted data has one object for it, but it is a nested stack")
-    if not (export_format.came_with_id(seeded) or wanted.kind.cls.traits.effect_free):
+    if not (export_format.came_with_id(seeded) or desired.type.cls.traits.effect_free):
         raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
-    row = await _row(run, node, wanted)
+    row = await _row(run, node, desired)
     export_format.claim(run, row, seeded)
-    await _check_unowned(run, row, wanted)
-    decision = decide(row, wanted)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
+    await _check_unowned(run, row, desired)
+    decision = decide(row, desired)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
     return Choice(decision._replace(reason="it is adopted"), row, seeded)
 
 
-async def _check_unowned(run: RunContext, row: Row, wanted: Wanted) -> None:
+async def _check_unowned(run: RunContext, row: Row, desired: Desired) -> None:
     """Refuse an object that another stack holds, since either stack would delete it."""
-    if run.store is None or wanted.kind.cls.traits.effect_free or wanted.external_id is not None:
+    if run.store is None or desired.type.cls.traits.effect_free or desired.external_id is not None:
         return
     for stack, other in await run.store.holders([row.physical_id], run.stack.id):
         if is_same_object(row, other, run.config.catalog):
@@ -111,26 +111,26 @@ async def _check_unowned(run: RunContext, row: Row, wanted: Wanted) -> None:
             )
 
 
-async def welcome(run: RunContext, row: Row, wanted: Wanted, seeded: bool) -> None:
+async def read_existing(run: RunContext, row: Row, desired: Desired, seeded: bool) -> None:
     """Ask about an existing object, while its row is not yet in the ledger."""
-    if wanted.external_id is not None:
-        row.external, row.physical_id = True, wanted.external_id
-    errand = Errand(run, row, Action.ADOPT)
-    cls, carried, row.adopted = errand.cls, row.adopted is not None, None
-    with errand.deadline():
+    if desired.external_id is not None:
+        row.external, row.physical_id = True, desired.external_id
+    caller = PluginCaller(run, row, Action.ADOPT)
+    cls, carried, row.adopted = caller.cls, row.adopted is not None, None
+    with caller.deadline():
         if row.external:
-            await errand.ask("read")
+            await caller.query("read")
         elif carried:
             await run.check_scope(row)
         elif cls.implements("handle_import") or not cls.traits.effect_free:
             own = row.metadata
             if seeded and (theirs := run.state.current(row.stack_id, row.name)):
                 row.metadata = theirs.metadata  # Heat keeps some state there, such as signals
-            await errand.ask("handle_import")
+            await caller.query("handle_import")
             row.metadata = own
         elif not row.data and not cls.implements("check_complete"):
-            await errand.ask("handle_create")  # all that it does is work out its data
-        await errand.store_attributes()
+            await caller.query("handle_create")  # all that it does is work out its data
+        await caller.store_attributes()
     if not cls.traits.replace_always:  # for which a row of no run would look like a plan's own
         row.run = ""  # not this run's to take back
     if not row.external and not seeded:

@@ -22,7 +22,7 @@ from stoker.plugin import (
 _TRIES = 5
 
 
-class Oracle:
+class LookupCache:
     """The answers that one run has had. A miss is not remembered: the run may yet make it."""
 
     def __init__(self, run: RunContext, online: bool) -> None:
@@ -68,22 +68,36 @@ class Oracle:
         return bool(rows) and all(state.is_leaving(row) for row in rows)
 
 
-class Questions:
+class ResourceLookups:
     """The `Lookups` of one resource, which prefers what its row was told before."""
 
-    __slots__ = ("_afresh", "_patient", "_remembered", "answers", "deferred", "oracle", "recalled")
+    __slots__ = (
+        "_afresh",
+        "_allow_missing",
+        "_remembered",
+        "answers",
+        "deferred",
+        "lookup_cache",
+        "recalled",
+    )
 
-    def __init__(self, oracle: Oracle, remembered: Mapping[str, Json], patient: bool) -> None:
-        """`patient`: a name that is missing may be that of something yet to be created."""
-        self.oracle, self._remembered, self._patient = oracle, remembered, patient
+    def __init__(
+        self, lookup_cache: LookupCache, remembered: Mapping[str, Json], allow_missing: bool
+    ) -> None:
+        """`allow_missing`: a name that is missing may be that of something yet to be created."""
+        self.lookup_cache, self._remembered, self._allow_missing = (
+            lookup_cache,
+            remembered,
+            allow_missing,
+        )
         self.answers: dict[str, Json] = {}
         self.recalled = self._afresh = False
         self.deferred: list[tuple[Json, str]] = []
         """The misses that were let pass, each with its message."""
 
-    def afresh(self) -> Questions:
+    def afresh(self) -> ResourceLookups:
         """For a new object, which takes what its names mean now."""
-        again = Questions(self.oracle, self._remembered, self._patient)
+        again = ResourceLookups(self.lookup_cache, self._remembered, self._allow_missing)
         again._afresh = True
         return again
 
@@ -92,7 +106,7 @@ class Questions:
 
     async def check(self, constraint: str, value: Json) -> None:
         try:
-            check = self.oracle.run.config.catalog.constraint(constraint)
+            check = self.lookup_cache.run.config.catalog.constraint(constraint)
         except Unavailable as error:
             raise Refused(f"{error} ({error.hint})" if error.hint else str(error)) from None
         if inspect.iscoroutinefunction(check):
@@ -103,25 +117,26 @@ class Questions:
     async def _ask(
         self, key: str, find: Callable[..., Awaitable[Json]], value: Json, lasting: bool = False
     ) -> Json:
-        if not self.oracle.online:
+        if not self.lookup_cache.online:
             if not lasting:  # such an answer is worked out here, and asks no service
-                self.oracle.skipped[key] = None
+                self.lookup_cache.skipped[key] = None
             return UNKNOWN
         text = json.dumps(value, sort_keys=True)
         question = f"{key}={text}"
         if question in self._remembered and (
-            lasting or not (self._afresh or self.oracle.is_leaving(self._remembered[question]))
+            lasting
+            or not (self._afresh or self.lookup_cache.is_leaving(self._remembered[question]))
         ):
             self.recalled, answer = True, self._remembered[question]
         else:
             try:
-                answer = await self.oracle.ask(find, value, text)
+                answer = await self.lookup_cache.ask(find, value, text)
             except NotFound as error:
-                if not self._patient:
+                if not self._allow_missing:
                     raise
                 self.deferred.append((value, str(error)))
                 return UNKNOWN
-        if str(answer) in self.oracle.doomed and not lasting:
+        if str(answer) in self.lookup_cache.doomed and not lasting:
             return UNKNOWN
         self.answers[question] = answer
         return answer

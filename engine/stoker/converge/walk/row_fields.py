@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from stoker.converge.walk.decide import Wanted
+from stoker.converge.walk.decide import Desired
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.stacks import Level, TemplateLevel
-from stoker.converge.walk.values import Branch, Outcome, Trace
+from stoker.converge.walk.stacks import StackContext, TemplateStack
+from stoker.converge.walk.values import NestedStackValue, OutputValue, Trace
 from stoker.ledger import stored
 from stoker.ledger.records import Row
 from stoker.ledger.state import StackState
@@ -22,17 +22,17 @@ Fields = dict[str, Json]
 
 
 def edges_of(node: Node) -> list[str]:
-    edges, entry = [each.anchor for each in node.after], node.level.entry
+    edges, entry = [each.anchor for each in node.after], node.stack.entry
     return [*edges, entry.id] if entry else edges
 
 
-def exit_edges(entry: Row, branch: Branch) -> list[str]:
-    return [entry.id, *(each.anchor for each in branch.members.values())]
+def exit_edges(entry: Row, nested: NestedStackValue) -> list[str]:
+    return [entry.id, *(each.anchor for each in nested.members.values())]
 
 
-def policies(level: Level, name: str, deletion_policy: Json) -> Fields:
+def policies(stack: StackContext, name: str, deletion_policy: Json) -> Fields:
     """These hold from the start of a run, whether or not the resource's turn comes."""
-    return {"deletion_policy": deletion_policy, "hooks": sorted(level.place.registry.hooks(name))}
+    return {"deletion_policy": deletion_policy, "hooks": sorted(stack.address.registry.hooks(name))}
 
 
 def is_standing_in(state: StackState, row: Row) -> bool:
@@ -48,42 +48,42 @@ def policy_of(state: StackState, row: Row, written: Json) -> Json:
     return written
 
 
-def labels(node: Node, wanted: Wanted) -> Fields:
+def labels(node: Node, desired: Desired) -> Fields:
     return {
         "type": node.spec.type,
-        "secret": sorted(wanted.secret),
-        "secret_metadata": wanted.secret_metadata,
-        "lookups": wanted.lookups,
+        "secret": sorted(desired.secret),
+        "secret_metadata": desired.secret_metadata,
+        "lookups": desired.lookups,
     }
 
 
-def shown_parameters(level: TemplateLevel) -> dict[str, str]:
-    declared, values = level.template.parameters, level.values
+def shown_parameters(stack: TemplateStack) -> dict[str, str]:
+    declared, values = stack.template.parameters, stack.values
     return {
         name: MASK if name in values.secret else declared[name].show(value)
         for name, value in values.values.items()
     }
 
 
-def shown_stack(level: Level) -> Fields:
-    if not isinstance(level, TemplateLevel):
+def shown_stack(stack: StackContext) -> Fields:
+    if not isinstance(stack, TemplateStack):
         return {}
-    values = level.values
+    values = stack.values
     return {
-        "file": level.template.file,
-        "description": level.template.description,
-        "parameters": shown_parameters(level),
+        "file": stack.template.file,
+        "description": stack.template.description,
+        "parameters": shown_parameters(stack),
         "given": {key: each for key, each in values.values.items() if key not in values.defaulted},
     }
 
 
-def stored_outputs(outputs: Mapping[str, Outcome]) -> Fields:
-    return {name: stored.OUTPUT.dump(outcome._asdict()) for name, outcome in outputs.items()}
+def stored_outputs(outputs: Mapping[str, OutputValue]) -> Fields:
+    return {name: stored.OUTPUT.dump(output._asdict()) for name, output in outputs.items()}
 
 
-def reference_of(entry: Row, branch: Branch) -> str:
+def reference_of(entry: Row, nested: NestedStackValue) -> str:
     try:
-        reference = branch.reference(Trace())
+        reference = nested.reference(Trace())
     except EvaluationError:
         return ""  # whoever reads it is told why
     return reference if isinstance(reference, str) and reference != entry.physical_id else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 from urllib.parse import quote
 
-from stoker.converge.walk.values import Reader, Subject
+from stoker.converge.walk.values import Reader, ResourceValue
 from stoker.errors import Location
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Invalid, Json, Member
@@ -38,7 +38,7 @@ class Spec(Protocol):
     def span(self, *path: str | int) -> Span: ...
 
 
-class Written(NamedTuple):
+class Evaluated(NamedTuple):
     """A definition's values, evaluated."""
 
     properties: Json
@@ -50,10 +50,10 @@ class Written(NamedTuple):
     """What the functions of each property have read."""
 
     def __repr__(self) -> str:
-        return "Written(...)"
+        return "Evaluated(...)"
 
 
-class Place(NamedTuple):
+class StackAddress(NamedTuple):
     """Where a stack stands in its root stack."""
 
     prefix: str
@@ -77,20 +77,23 @@ def identity_of(namespace: str, name: Json, stack_id: Json) -> Identity:
     return Identity(name, stack_id, namespace, arn)
 
 
-class Level:
+class StackContext:
     """A stack with no definitions."""
 
-    def __init__(self, place: Place, specs: Mapping[str, Spec], secrets: Json = None) -> None:
-        self.place, self.specs, self.secrets = place, specs, secrets
+    def __init__(
+        self, address: StackAddress, specs: Mapping[str, Spec], secrets: Json = None
+    ) -> None:
+        self.address, self.specs, self.secrets = address, specs, secrets
         self.dormant: Mapping[str, str] = {}
         """The deletion policies of the resources whose condition is false."""
-        self.subjects: dict[str, Subject] = {}
+        self.resources: dict[str, ResourceValue] = {}
         self.implied: Mapping[str, Sequence[str]] = {}
         """The edges that types add, by `provides` and `needs`."""
-        self.parent: Level | None = None
+        self.parent: StackContext | None = None
         self.entry: Row | None = None
-        self.marked = False
-        self.steady = True
+        self.after_create = self.after_resize = False
+        """As its holder's `Node` has them."""
+        self.is_unchanged = True
         """In a plan: nothing that it is made from changes."""
 
     def requires(self, name: str) -> Sequence[str]:
@@ -99,37 +102,37 @@ class Level:
 
     def lies_in(self, file: str) -> bool:
         """Whether it, or a stack around it, is made from this template."""
-        return self.place.file == file or (self.parent is not None and self.parent.lies_in(file))
+        return self.address.file == file or (self.parent is not None and self.parent.lies_in(file))
 
     def fetched_template(self) -> str | None:
         """The URL of the template, if any, that this stack or one around it was fetched from."""
-        if is_remote(self.place.file):
-            return self.place.file
+        if is_remote(self.address.file):
+            return self.address.file
         return self.parent.fetched_template() if self.parent else None
 
     def reader(self) -> Reader:
-        return Reader(self.subjects, self.specs)
+        return Reader(self.resources, self.specs)
 
-    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
         """`lenient` turns faults in the properties into warnings."""
         raise NotImplementedError
 
     def fork(self) -> Self:
         """The same definitions with nothing done, for a dry run."""
         fork = copy.copy(self)
-        fork.subjects = {}
+        fork.resources = {}
         return fork
 
 
-class TemplateLevel(Level):
+class TemplateStack(StackContext):
     def __init__(
-        self, place: Place, template: Template, instance: Instance, values: Values
+        self, address: StackAddress, template: Template, instance: Instance, values: Values
     ) -> None:
-        super().__init__(place, instance.resources, [values.values[key] for key in values.secret])
+        super().__init__(address, instance.resources, [values.values[key] for key in values.secret])
         self.template, self.instance, self.values = template, instance, values
         self.dormant = instance.dormant
 
-    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
         instance, definition = self.instance, self.instance.resources[spec.name]
         own = Report() if lenient else report
         properties, secret, spans = instance.properties(definition, reader, own)
@@ -137,7 +140,7 @@ class TemplateLevel(Level):
             for fault in own.faults:
                 report.add(fault._replace(warning=True))
         if definition.metadata is None and definition.update_policy is None:
-            return Written(properties, secret, spans=spans)
+            return Evaluated(properties, secret, spans=spans)
         found: list[tuple[Json, bool]] = []
         for key in ("metadata", "update_policy"):
             try:
@@ -150,7 +153,7 @@ class TemplateLevel(Level):
                 value = UNKNOWN
             found.append((value, hidden))
         (metadata, secret_metadata), (update_policy, _) = found
-        return Written(properties, secret, metadata or {}, secret_metadata, update_policy, spans)
+        return Evaluated(properties, secret, metadata or {}, secret_metadata, update_policy, spans)
 
 
 class MemberSpec:
@@ -176,10 +179,10 @@ class MemberSpec:
         return self.holder.span(*self._within_holder(path))
 
 
-class MemberLevel(Level):
+class MemberStack(StackContext):
     def __init__(
         self,
-        place: Place,
+        address: StackAddress,
         members: Mapping[str, Member],
         holder: Spec,
         secret: frozenset[str] | None,
@@ -188,7 +191,7 @@ class MemberLevel(Level):
     ) -> None:
         """`secret` names the holder's secret properties. With None, every member is secret."""
         self._members: dict[str, MemberSpec] = {}
-        super().__init__(place, self._members, secrets)
+        super().__init__(address, self._members, secrets)
         self._holder, self._secret = holder, secret
         self._spans = list(dict.fromkeys(span for each in spans.values() for span in each))
         self.add(members)
@@ -210,16 +213,16 @@ class MemberLevel(Level):
         for name in names:
             del self._members[name]
 
-    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Written:
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
         member = self._members[spec.name].member
         names, origin = self._secret, member.origin
         secret = names is None or (origin[0] in names if origin else bool(names))
         if (properties := member.properties) is UNKNOWN:  # type: ignore[comparison-overlap]
-            return Written(UNKNOWN)
+            return Evaluated(UNKNOWN)
         hidden = frozenset(properties if secret else ())
         metadata = member.metadata or {}
         spans = dict.fromkeys(properties, self._spans) if self._spans else {}
-        return Written(properties, hidden, metadata, secret and bool(metadata), spans=spans)
+        return Evaluated(properties, hidden, metadata, secret and bool(metadata), spans=spans)
 
 
 def _check_edges(edges: Mapping[str, Sequence[str]], names: Mapping[str, object]) -> None:

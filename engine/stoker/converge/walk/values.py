@@ -28,7 +28,7 @@ class NoSuchAttribute(EvaluationError):
     """Unlike other faults in an output, this one refuses the template, as it does in Heat."""
 
 
-class Outcome(NamedTuple):
+class OutputValue(NamedTuple):
     """An evaluated output."""
 
     value: Json = None
@@ -47,20 +47,20 @@ class Trace:
 
     def __init__(self) -> None:
         self.secrets: list[Json] = []
-        self.stale: dict[tuple[Leaf, bool], None] = {}
+        self.stale: dict[tuple[ObjectValue, bool], None] = {}
         """Resources to read again (whole, for `show`) before the evaluation is repeated."""
 
 
-class Subject:
+class ResourceValue:
     """A resource of which nothing is known, because its definition is at fault."""
 
-    __slots__ = ("anchor", "marked")
+    __slots__ = ("after_create", "after_resize", "anchor")
 
     def __init__(self) -> None:
         self.anchor = ""
         """The row that its dependants require."""
-        self.marked = False
-        """Set by a walk, and inherited by all that come after this resource."""
+        self.after_create = self.after_resize = False
+        """As its `Node` had them, for the resources that come after it."""
 
     def reference(self, trace: Trace) -> Json:
         return UNKNOWN
@@ -72,7 +72,7 @@ class Subject:
         return UNKNOWN
 
 
-class Leaf(Subject):
+class ObjectValue(ResourceValue):
     """A resource that is not a nested stack."""
 
     __slots__ = ("cls", "fresh", "id", "inputs", "row", "secret", "shown", "values")
@@ -140,7 +140,7 @@ class Leaf(Subject):
         return {name: self.attribute(name, (), trace) for name in names}
 
 
-class Branch(Subject):
+class NestedStackValue(ResourceValue):
     """A nested stack. Its type says how its members and outputs are read."""
 
     __slots__ = ("_answers", "data", "identity", "members", "outputs", "resource")
@@ -149,8 +149,8 @@ class Branch(Subject):
         self,
         resource: Nested,
         identity: Identity,
-        members: Mapping[str, Subject],
-        outputs: Mapping[str, Outcome],
+        members: Mapping[str, ResourceValue],
+        outputs: Mapping[str, OutputValue],
         data: Mapping[str, Json],
     ) -> None:
         super().__init__()
@@ -196,74 +196,74 @@ class Branch(Subject):
 class _After:
     """The `After` that a nested type is shown."""
 
-    def __init__(self, branch: Branch, trace: Trace) -> None:
-        self.id, self.arn, self.data = branch.identity.stack_id, branch.identity.arn, branch.data
-        self.members = _Members(branch.members, trace)
-        self.outputs = _Outputs(branch.outputs, trace)
+    def __init__(self, nested: NestedStackValue, trace: Trace) -> None:
+        self.id, self.arn, self.data = nested.identity.stack_id, nested.identity.arn, nested.data
+        self.members = _Members(nested.members, trace)
+        self.outputs = _Outputs(nested.outputs, trace)
 
 
 class _Member(NamedTuple):
     name: str
-    subject: Subject
+    value: ResourceValue
     trace: Trace
 
     @property
     def reference(self) -> Json:
-        return self.subject.reference(self.trace)
+        return self.value.reference(self.trace)
 
     def attribute(self, name: str, *path: Json) -> Json:
         try:
             if not isinstance(name, str):
                 raise EvaluationError("has attributes only by name")
-            return self.subject.attribute(name, path, self.trace)
+            return self.value.attribute(name, path, self.trace)
         except EvaluationError as error:
             message = f'has a member "{self.name}" that {error.fault.message}'
             raise EvaluationError(message, hint=error.fault.hint) from None
 
 
 class _Members(Mapping[str, MemberView]):
-    def __init__(self, subjects: Mapping[str, Subject], trace: Trace) -> None:
-        self._subjects, self._trace = subjects, trace
+    def __init__(self, resources: Mapping[str, ResourceValue], trace: Trace) -> None:
+        self._resources, self._trace = resources, trace
 
     def __getitem__(self, name: str) -> MemberView:
-        return _Member(name, self._subjects[name], self._trace)
+        return _Member(name, self._resources[name], self._trace)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._subjects)
+        return iter(self._resources)
 
     def __len__(self) -> int:
-        return len(self._subjects)
+        return len(self._resources)
 
 
 class _Outputs(Mapping[str, Json]):
-    def __init__(self, outcomes: Mapping[str, Outcome], trace: Trace) -> None:
-        self._outcomes, self._trace = outcomes, trace
+    def __init__(self, outputs: Mapping[str, OutputValue], trace: Trace) -> None:
+        self._outputs, self._trace = outputs, trace
 
     def __getitem__(self, name: str) -> Json:
-        outcome = self._outcomes[name]
-        if outcome.error:
-            raise EvaluationError(f'has an error in its output "{name}": {outcome.error}')
-        if outcome.secret:
-            self._trace.secrets.append(outcome.value)
-        return outcome.value
+        output = self._outputs[name]
+        if output.error:
+            raise EvaluationError(f'has an error in its output "{name}": {output.error}')
+        if output.secret:
+            self._trace.secrets.append(output.value)
+        return output.value
 
     def __contains__(self, name: object) -> bool:
-        return name in self._outcomes
+        return name in self._outputs
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._outcomes)
+        return iter(self._outputs)
 
     def __len__(self) -> int:
-        return len(self._outcomes)
+        return len(self._outputs)
 
 
 class Reader:
     """The `Resources` of one evaluation."""
 
-    __slots__ = ("_declared", "_subjects", "trace")
+    __slots__ = ("_declared", "_resources", "trace")
 
-    def __init__(self, subjects: Mapping[str, Subject], declared: Iterable[str]) -> None:
-        self._subjects, self._declared, self.trace = subjects, declared, Trace()
+    def __init__(self, resources: Mapping[str, ResourceValue], declared: Iterable[str]) -> None:
+        self._resources, self._declared, self.trace = resources, declared, Trace()
 
     def reference(self, name: str) -> tuple[Json, bool]:
         return self._read(name, "reference")
@@ -275,14 +275,14 @@ class Reader:
         return self._read(name, "attributes")
 
     def _read(self, name: str, method: str, *args: object) -> tuple[Json, bool]:
-        if (subject := self._subjects.get(name)) is None:
+        if (value := self._resources.get(name)) is None:
             if name in self._declared:
                 raise EvaluationError(f'the resource "{name}" is not complete')
             hint = did_you_mean(name, self._declared)
             raise EvaluationError(f'there is no resource "{name}"', hint=hint)
         before = len(self.trace.secrets)
         try:
-            value = getattr(subject, method)(*args, self.trace)
+            value = getattr(value, method)(*args, self.trace)
         except EvaluationError as error:
             message = f'the resource "{name}" {error.fault.message}'
             raise type(error)(message, hint=error.fault.hint) from None
