@@ -125,5 +125,17 @@ def test_an_adopted_stack_keeps_its_parameters_until_they_are_given_again(stoker
     stoker("abandon s --out data")
     stoker("adopt s data")
     assert "changes pw" in stoker.refusal("apply s -t main.yaml -e size.yaml")
-    stoker("apply s -t main.yaml -e dev.yaml")
-    assert password() == "dev"
+    assert "changes pw" in stoker.refusal("apply s -t main.yaml -e dev.yaml")
+    stoker("apply s -t main.yaml -e prod.yaml -e size.yaml")
+    assert password() == "live"
+
+
+def test_no_other_value_slips_into_the_place_of_one_that_is_left_out(stoker, password):
+    Path("stage").mkdir()
+    Path("prod.yaml").rename("stage/dev.yaml")
+    stoker("apply s -t main.yaml -e dev.yaml -e stage/dev.yaml")
+    assert "stage/dev.yaml" in stoker.refusal("apply s -t main.yaml -e dev.yaml")
+    Path("stage/dev.yaml").write_text("")
+    assert "changes pw" in stoker.refusal("apply s -t main.yaml -e dev.yaml -e stage/dev.yaml")
+    stoker("apply t -t main.yaml -e dev.yaml -P pw=live")
+    assert "--clear-parameter pw" in stoker.refusal("apply t -t main.yaml -e dev.yaml")

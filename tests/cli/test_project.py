@@ -27,20 +27,40 @@ def test_a_subfolder_finds_the_state(stoker, monkeypatch):
     write("sub/main.yaml", a=thing())
     stoker("apply s -t sub/main.yaml")
     monkeypatch.chdir("sub")
-    assert stoker.json("apply s -t main.yaml")["status"] == "UPDATE_COMPLETE"
+    again = stoker("apply s -t main.yaml -q")
+    assert "UPDATE_COMPLETE" in again.stdout and "../.stoker/state.db" in again.stderr
 
 
-def test_a_repository_has_one_state_at_its_root(stoker, monkeypatch):
-    for folder in ("repo/.git", "repo/one", "repo/two"):
-        Path(folder).mkdir(parents=True)
+def test_neither_a_sibling_nor_what_holds_a_repository_lends_its_state(stoker, monkeypatch):
     write(a=thing())
     stoker("apply outside -t main.yaml")
-    write("repo/one/main.yaml", a=thing())
-    monkeypatch.chdir("repo/one")
+    Path("repo/.git").mkdir(parents=True)
+    for stage in ("prod", "dev"):
+        write(f"repo/{stage}/main.yaml", a=thing())
+    monkeypatch.chdir("repo/prod")
     stoker("apply s -t main.yaml")
-    monkeypatch.chdir("../two")
     assert names(stoker) == ["s"]
-    assert Path("../.stoker/state.db").exists()
+    monkeypatch.chdir("../dev")
+    for line in ("apply s -t main.yaml", "delete s"):
+        assert "one at ../prod/.stoker/state.db" in stoker.refusal(line)
+
+
+def test_the_home_folders_state_is_not_that_of_its_projects(stoker, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    write("sub/main.yaml", a=thing())
+    stoker("apply s -t sub/main.yaml")
+    monkeypatch.chdir("sub")
+    assert names(stoker) == []
+
+
+def test_two_folders_under_one_template_do_not_double_it(stoker, monkeypatch):
+    write(a=thing())
+    for folder in ("one", "two"):
+        Path(folder).mkdir()
+    monkeypatch.chdir("one")
+    stoker("apply s -t ../main.yaml")
+    monkeypatch.chdir("../two")
+    assert "../one/.stoker" in stoker.refusal("apply s -t ../main.yaml")
 
 
 @pytest.mark.parametrize(("folder", "template"), [("..", "one/"), ("../two", "../one/")])

@@ -23,19 +23,22 @@ def project_root() -> Path:
 def default_state(template: str | None = None) -> Path:
     """The state in the nearest `.stoker` folder, from the current one upwards.
 
-    Where there is none, it is the path of a new state at the project's root. Raises `Rejected` if
-    a state elsewhere in the project might be the one that is meant.
+    Where there is none, it is the path of a new state in the current folder. Raises `Rejected` if
+    a state elsewhere in the project might be the one that is meant. That one is not used unasked,
+    since a sibling folder may hold another stage's stacks under the same names.
     """
     if found := _nearest(Path.cwd()):
         return found
-    root = project_root()
-    beside_template = _nearest(Path(template).absolute().parent) if template else None
+    root, beside_template = project_root(), None
+    if template:
+        folder = Path(os.path.abspath(template)).parent  # noqa: PTH100 (it drops "..")
+        root, beside_template = folder if folder in root.parents else root, _nearest(folder)
     if other := beside_template or next(_states_below(root), None):
         raise Rejected(
             f"there is no state for this folder, but there is one at {os.path.relpath(other)}; "
             f"name it with --state, or run `mkdir {_FOLDER}` to give this folder a state of its own"
         )
-    return root / _FOLDER / _FILE
+    return Path.cwd() / _FOLDER / _FILE
 
 
 def _upwards(start: Path) -> list[Path]:
@@ -50,6 +53,8 @@ def _upwards(start: Path) -> list[Path]:
 
 def _nearest(start: Path) -> Path | None:
     for folder in _upwards(start):
+        if folder != start and str(folder) == os.environ.get("HOME"):
+            return None  # the home folder holds many projects, and is none of them
         if not os.path.isdir(found := folder / _FOLDER):  # noqa: PTH112 (it never raises)
             continue
         # Anyone can make /tmp/.stoker, and would then be sent the secrets of all below it.

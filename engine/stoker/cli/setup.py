@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import stoker
@@ -47,7 +48,11 @@ def open_state(cli: Invocation) -> stoker.SQLiteStore | stoker.PostgresStore:
 
 
 def _state(cli: Invocation) -> str:
-    return cli.state or os.environ.get("STOKER_STATE") or str(default_state(cli.template))
+    if not (named := cli.state or os.environ.get("STOKER_STATE")):
+        cli.state = named = str(found := default_state(cli.template))
+        if cli.template and found.parent.parent != Path.cwd():
+            cli.tell([clean(f"using the state {os.path.relpath(found)}")])
+    return named
 
 
 def check_expendable(cli: Invocation, file: str) -> None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
-from stoker.converge.plan import Difference
-from stoker.engine.revisions import UNNAMED, environment_names
+from stoker.engine.revisions import UNNAMED, converted, environment_names, given_values
 from stoker.errors import Fault
 from stoker.ledger.records import Revision
 from stoker.plugin import Json, did_you_mean
@@ -21,28 +20,37 @@ def omissions(
     last: Revision,
     new: Revision,
     template: Template,
-    reverted: Sequence[Difference],
     cleared_parameters: Collection[str],
     cleared_environments: Collection[str],
 ) -> Iterator[Fault]:
     """One fault for each parameter or environment whose absence would change a value."""
-    for name in (each.name for each in reverted):
-        if last.parameters.get(name) is not None and name not in cleared_parameters:
+    now = given_values(new)
+    for name, declared in template.parameters.items():
+        old = last.parameters.get(name)
+        if old is None or new.parameters.get(name) is not None or name in cleared_parameters:
+            continue
+        values = (
+            converted(template, name, each) for each in (old, now.get(name, declared.default))
+        )
+        if not same(*values):
             yield Fault(
                 f'this update leaves out the parameter "{name}", which the stack was given before',
-                template.parameters[name].location,
-                "give it again, keep it with --existing, or let it go back to its default with "
+                declared.location,
+                "give it again, keep it with --existing, or let it go with "
                 + shlex.join(["--clear-parameter", name]),
             )
     names = environment_names(last)
+    others = [name for name in new.environments if name not in names]
     absent = [
-        name for name in names if not any(is_same_file(name, each) for each in new.environments)
+        name
+        for name in names
+        if name not in new.environments and not any(is_same_file(name, each) for each in others)
     ]
     for name in cleared_environments:
         if not any(is_same_file(name, each) for each in absent):
             message = f'there is no environment "{name}" that this update leaves out'
             yield Fault(message, hint=did_you_mean(name, absent))
-    # With no name to compare, another value is taken to come from an edit of the same file.
+    # With no name to compare, a new value is taken for an edit, unless a secret is at stake.
     changes = _changes(last, new, template, only_missing=absent == [UNNAMED])
     lost = [key for key in changes if key not in cleared_parameters]
     for name in absent if lost else ():
@@ -73,7 +81,10 @@ def _changes(
             continue
         if section == "parameters" and key not in template.parameters:
             continue
-        if (section, key) not in now or not (only_missing or same(value, now[section, key])):
+        is_edit = only_missing and not (
+            key in template.parameters and template.parameters[key].hidden
+        )
+        if (section, key) not in now or not (is_edit or same(value, now[section, key])):
             yield key
 
 

@@ -22,7 +22,7 @@ from stoker.converge.walk.stacks import TemplateStack
 from stoker.engine.arguments import check_options
 from stoker.engine.omissions import omissions
 from stoker.engine.reading import Reading
-from stoker.engine.revisions import compose, given_values
+from stoker.engine.revisions import compose, converted, given_values
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, Fault, InvalidInput
 from stoker.ledger import stored
@@ -31,7 +31,6 @@ from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 from stoker.plugin.values import same
 from stoker.template import Report, Source, Template
-from stoker.template.parameters import convert
 
 _STACK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,254}")
 
@@ -99,7 +98,7 @@ class Planning(Reading):
         plan = await self._plan(state, goal, report, edits, action, last, save)
         if last and stack and stack.goal and options.get("refuse_omitted") and not existing:
             root = await goal.template(goal.revision.template)
-            if faults := [*omissions(last, goal.revision, root, plan.reverted, clear, dropped)]:
+            if faults := [*omissions(last, goal.revision, root, clear, dropped)]:
                 raise InvalidInput(faults)
         return plan
 
@@ -202,19 +201,12 @@ class Planning(Reading):
         for name, old in former.parameters.items():
             new = template.parameters.get(name)
             if new and (old.immutable or new.immutable):
-                before = _converted(old.type, given.get(name, old.default), template)
+                before = converted(former, name, given.get(name, old.default))
                 if not same(before, root.values.values[name]):
                     message = f'the parameter "{name}" is immutable, so its value cannot change'
                     faults.append(Fault(message, new.location, "give the value that it has"))
         if faults:
             raise InvalidInput([*faults, *warnings])
-
-
-def _converted(kind: str, value: Json, template: Template) -> Json:
-    try:
-        return convert(kind, value, template.limits)
-    except (TypeError, ValueError):
-        return value
 
 
 def _reverted(
@@ -227,7 +219,7 @@ def _reverted(
     found = []
     for name, each in template.parameters.items():
         if name in before and (name not in now or name in asked):
-            old, new = _converted(each.type, before[name], template), root.values.values[name]
+            old, new = converted(template, name, before[name]), root.values.values[name]
             if not same(old, new):
                 found.append(difference(name, old, new, each.hidden))
     return tuple(found)

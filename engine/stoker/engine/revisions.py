@@ -14,6 +14,7 @@ from stoker.errors import Fault, InvalidInput
 from stoker.ledger.records import Revision, new_id
 from stoker.plugin import Json, ResourceError, did_you_mean
 from stoker.template import Environment, Report, Source, Template, read_environments
+from stoker.template.parameters import convert
 
 UNNAMED = "<stored>"
 """The name of an environment whose files are not known, as after an adoption."""
@@ -65,7 +66,9 @@ async def compose(
     except ResourceError:
         raise InvalidInput([Fault("a parameter's value is not JSON")]) from None
     goal.environment, goal.last = environment, last
-    names = [*(environment_names(base) if base else ()), *source.environments]
+    # A file that a failed command has left empty counts as left out.
+    filled = (name for name in source.environments if source.files.get(name, "").strip())
+    names = [*(environment_names(base) if base else ()), *filled]
     revision = Revision(root, files, environment.to_json(), given, "", list(dict.fromkeys(names)))
     goal.revision = revision._replace(salt=_salt(revision, last))
     return goal
@@ -121,6 +124,14 @@ def _cleared(
             )
     staying = {name: value for name, value in environment.parameters.items() if name not in clear}
     return replace(environment, parameters=staying)
+
+
+def converted(template: Template, name: str, value: Json) -> Json:
+    """A value as the template's parameter takes it, or as it is if it does not fit."""
+    try:
+        return convert(template.parameters[name].type, value, template.limits)
+    except (TypeError, ValueError):
+        return value
 
 
 def given_values(revision: Revision) -> dict[str, Json]:

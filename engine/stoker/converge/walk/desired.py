@@ -199,8 +199,8 @@ def check_host_access(node: Node, resolved: ResolvedType) -> None:
     """Refuse a type that touches the host, in a template that was fetched by URL."""
     if resolved.cls.traits.touches_host and (url := node.stack.fetched_template()):
         raise EvaluationError(
-            f'the type "{resolved.target.name}" acts on this machine, so a template that was fetched '
-            f"by URL cannot use it, and {url} was",
+            f'the type "{resolved.target.name}" acts on this machine, so a template that was '
+            f"fetched by URL cannot use it, and {url} was",
             node.spec.locate("type"),
             "download the template, read it, and use that copy",
         )
