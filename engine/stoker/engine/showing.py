@@ -109,7 +109,7 @@ def resource_info(state: StackState, row: Row) -> ResourceInfo:
         nested=row.nested,
         retired=state.is_leaving(row),
         protected=row.protected,
-        in_doubt=row.doubt,
+        in_doubt=row.in_doubt,
         deletion_policy=row.deletion_policy,
         requires=_requires(state, row),
         properties=masked(row.properties, row.secret),

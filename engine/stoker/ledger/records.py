@@ -1,8 +1,8 @@
-"""The records of the ledger."""
+"""The records of the ledger, and the stages that a row goes through."""
 
 import enum
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self, dataclass_transform
 
 from stoker.errors import Failure
@@ -38,44 +38,75 @@ class Record:
         return type(self)(**self.__dict__ | changes)
 
 
+class Stage(enum.Enum):
+    """How far a row's open create, update or delete has come."""
+
+    IDLE = "idle"
+    """No action is open. After a crash, the next run decides afresh."""
+    RECORDED = "recorded"
+    """The intent is recorded and the handler has not returned, so the next run calls it."""
+    IN_DOUBT = "in doubt"
+    """A create may have been sent, so the next run asks `find_created`."""
+    POLLING = "polling"
+    """The handler has returned, so the next run only polls `check_complete`."""
+
+
+TRANSITIONS: Mapping[str, Collection[Stage]] = {
+    "begin": (Stage.IDLE, Stage.RECORDED, Stage.POLLING),
+    "sending_create": (Stage.RECORDED,),
+    "create_had_no_effect": (Stage.RECORDED, Stage.IN_DOUBT),
+    "handler_returned": (Stage.RECORDED, Stage.IN_DOUBT),
+    "settle": (Stage.IN_DOUBT,),
+    "repeat_handler": (Stage.POLLING,),
+    "fail": (Stage.RECORDED, Stage.IN_DOUBT, Stage.POLLING),
+    "delete_refused": (Stage.RECORDED,),
+    "complete": (Stage.RECORDED, Stage.POLLING),
+}
+"""The methods that change a row's stage, each with the stages from which it may be called."""
+
+
 class Row(Record):
-    """One physical object. With its plugin, it is all that is needed to delete the object."""
+    """One physical object. The row and its plugin are all that is needed to delete the object."""
 
     id: str
     stack_id: str
     """The stack, root or nested, that holds it."""
     name: str
     type: str = ""
-    """As the template spells it; only ever shown."""
+    """The type as the template spells it. It is only ever shown."""
     retired: bool = False
-    """The goal has no use for it, or has another row for its name."""
+    """The goal no longer has its name, or has another row under that name."""
     hidden: bool = False
-    """It stands for no object and only holds an order: a nested stack's exit, or a shadow."""
+    """It stands for no object and only keeps an order: a nested stack's exit, or a shadow."""
     requires: Sequence[str] = ()
-    """The rows that it may be using."""
+    """The IDs of the rows that it may be using."""
 
     plugin: str = ""
     provider: str = ""
-    """The distribution that gave the plugin, to name when it is missing."""
+    """The distribution that gave the plugin, to name when the plugin is missing."""
     schema_version: int = 1
     scope: str = ""
+    """Where the object was made, such as a cloud, region and project."""
     physical_id: str = ""
     physical_name: str = ""
-    """Fixed at the create, so that a move changes nothing."""
+    """It is fixed at the create, so that a move changes nothing."""
     token: str = ""
+    """The object is tagged with this, so that it can be found if its create gets no answer."""
     signal_key: str = ""
-    """The unguessable part of its signal URL. The token will not do: objects are tagged with it."""
+    """The unguessable part of its signal URL. The token would not do, since others can see it."""
     holds: Sequence[str] = ()
+    """Keys for the things that it has and no other object can, such as a name or an address."""
     data: Mapping[str, Json] = {}
+    """What its handlers have saved."""
 
     properties: Mapping[str, Json] = {}
-    """Translated: those of the create, or of the last update that completed."""
+    """The translated properties of its create, or of the last update that completed."""
     attempted: Mapping[str, Json] | None = None
-    """Those of an update that has not completed."""
+    """The properties of an update that has not completed."""
     unsure: Mapping[str, Json] = {}
-    """For each property that any such update touched, the other value that it may have."""
+    """For each property that an unfinished update touched, the other value that it may have."""
     lookups: Mapping[str, Json] = {}
-    """What each written name was resolved to."""
+    """The ID that each name in its properties was resolved to."""
     secret: Sequence[str] = ()
     """The names of the secret properties."""
     borrowed: Sequence[Json] = ()
@@ -87,111 +118,196 @@ class Row(Record):
     reference: str = ""
     """What `get_resource` gives, where that is not the physical ID."""
     drift: Mapping[str, Json] = {}
-    """For each property that the last look at the world found changed, what it should be."""
+    """For each property that the last check found changed, the value that it should have."""
     observed: Mapping[str, Json] = {}
-    """And what it was found to be."""
+    """For the same properties, the value that was found."""
 
-    pending: str = ""
-    """The create, update or delete that has begun and not completed."""
-    called: bool = False
-    """Its handler has returned, so only polling is left."""
-    failed: bool = False
-    """It failed, as opposed to being interrupted."""
-    doubt: bool = False
-    """A create may have been sent, and no answer is recorded."""
+    # The stage is computed from these four, and only the methods below change them.
+    _pending: str = ""
+    _called: bool = False
+    _doubt: bool = False
+    _failed: bool = False
     started: float = 0.0
+    """When the open action began."""
 
     deletion_policy: str = "Delete"
     hooks: Sequence[str] = ()
     adopted: Mapping[str, Json] | None = None
-    """Set from an adoption until a plugin takes the row: what another stoker knew of it."""
+    """From an adoption until a plugin takes the row, this is what another stoker knew of it."""
     external: bool = False
     protected: bool = False
     unhealthy: bool = False
     vanished: bool = False
     released: bool = False
-    """It has given up what it held, for good."""
-    lent: bool = False
-    """It has given that up, but can take it back."""
+    """It has given up what it held, and cannot take that back."""
+    reclaimable: bool = False
+    """It has given up what it held, but can take that back."""
     suspended: bool = False
     snapshot_taken: bool = False
 
     nested: bool = False
-    """It is the entry of the nested stack whose ID is its physical ID."""
+    """It is the entry of a nested stack, whose ID is this row's physical ID."""
     exit: str = ""
+    """The ID of that stack's exit row."""
     earlier_data: Mapping[str, Json] | None = None
-    """Its data at the last good goal, if that has changed since. It says which members it had."""
+    """Its data at the last good goal, if that has changed since. A rollback puts it back."""
     stack_info: Mapping[str, Json] = {}
-    """What is shown of that stack: revision, file, description, parameters and outputs."""
+    """What is shown of that stack: its revision, file, description, parameters and outputs."""
 
     action: str = Action.INIT
     action_state: str = ActionState.COMPLETE
+    """With `action`, this is the status that users see. No decision to act rests on it."""
     reason: str = ""
     progress: str = ""
     run: str = ""
-    """The request that made it."""
+    """The request that made its object. It is empty for one that was imported or adopted."""
     created: float = 0.0
     updated: float = 0.0
-
-    @property
-    def has_no_object(self) -> bool:
-        """Nothing exists for it, for certain."""
-        return not (self.physical_id or self.data or self.doubt)
 
     @property
     def status(self) -> str:
         return f"{self.action}_{self.action_state}"
 
+    @property
+    def has_no_object(self) -> bool:
+        """Whether it is certain that nothing exists for it."""
+        return not (self.physical_id or self.data or self._doubt)
+
+    @property
+    def pending(self) -> str:
+        """The create, update or delete that has begun and not completed. It is empty if idle."""
+        return self._pending
+
+    @property
+    def stage(self) -> Stage:
+        if not self._pending:
+            return Stage.IDLE
+        if self._doubt:
+            return Stage.IN_DOUBT
+        return Stage.POLLING if self._called and not self.nested else Stage.RECORDED
+
+    @property
+    def in_doubt(self) -> bool:
+        return self._doubt
+
+    @property
+    def failed(self) -> bool:
+        """Whether the open action failed. If not, it is running or was interrupted."""
+        return self._failed and bool(self._pending)
+
+    @property
+    def was_entered(self) -> bool:
+        """Whether a run has begun to converge this nested stack's members."""
+        return self.nested and self._called
+
+    def begin(self, action: Action) -> None:
+        """Open an action, in place of any that is open."""
+        self._check("begin")
+        self._pending = action
+        if not self.nested and (self._called or self._failed):
+            self._called = self._failed = False
+
+    def sending_create(self) -> None:
+        """The create is about to be sent. This must be on disk before it is."""
+        self._check("sending_create")
+        self._doubt = True
+
+    def create_had_no_effect(self) -> None:
+        self._check("create_had_no_effect")
+        self._doubt = False
+
+    def handler_returned(self) -> None:
+        """The handler has returned, or the object of an unanswered create has been found."""
+        self._check("handler_returned")
+        self._doubt, self._called = False, True
+
+    def settle(self, *, found: bool) -> None:
+        """A person has said whether a create in doubt made an object."""
+        self._check("settle")
+        self._doubt, self._failed, self._called = False, False, found
+
+    def repeat_handler(self) -> None:
+        """The object has drifted since the handler returned, so polling would not be enough."""
+        self._check("repeat_handler")
+        self._called = False
+
+    def fail(self) -> None:
+        self._check("fail")
+        self._failed = True
+
+    def delete_refused(self, before: "Row") -> None:
+        """The service refused the delete outright, so the row goes back to an earlier copy."""
+        self._check("delete_refused")
+        self._pending, self._called, self._failed = before._pending, before._called, before._failed
+
+    def complete(self) -> None:
+        self._check("complete")
+        self._pending = ""
+        if not self.nested:
+            self._called = False
+
+    def enter(self) -> None:
+        """Record that a run has begun to converge this nested stack's members."""
+        assert self.nested
+        self._called = True
+
+    def _check(self, transition: str) -> None:
+        if self.stage not in TRANSITIONS[transition]:
+            raise AssertionError(
+                f"{transition} is not allowed for a row that is {self.stage.value}"
+            )
+
 
 class Stack(Record):
-    """A root stack. A nested one has no record but its entry row."""
+    """A root stack. A nested stack has no record but its entry row."""
 
     id: str
     namespace: str
     name: str
     goal: str = ""
-    """The revision to converge to; empty for no definitions."""
+    """The ID of the revision to converge to. It is empty if the goal is to have nothing."""
     good: str = ""
     """The last goal that was reached."""
     fallback: str = ""
-    """Until a goal has been reached, the one before this: a rollback undoes only the last."""
+    """The goal before this one. A stack that has never reached a goal rolls back to it."""
     reached: bool = False
-    """Every definition of the goal has its object; clean-up may remain."""
+    """Every definition of the goal has its object, though clean-up may remain."""
     run: str = ""
     """The request that set the goal, or the last suspend, resume or check."""
     signals: Sequence[str] = ()
-    """The signals whose effect is yet to be converged."""
+    """The signal requests whose effect is yet to be converged."""
     rescale: Mapping[str, Json] = {}
-    """The nested stacks whose data they changed, each with the data that it had."""
+    """The nested stacks whose data those signals changed, each with the data that it had."""
     waiting: Mapping[str, str] = {}
-    """For each path that is held at a hook, that hook."""
+    """For each path that is paused at a hook, the name of that hook."""
     cleared: Sequence[str] = ()
     """The hooks that this run has passed, as `hook:path`."""
+
+    # A rollback undoes these three. They count from the last good goal, and name rows by token.
     moved: Mapping[str, str] = {}
-    """By token, where each row that has moved since the last good goal was, for a rollback."""
+    """The path that each row had before it was moved."""
     to_replace: Sequence[str] = ()
-    """The tokens of the rows that requests since then have asked to replace."""
+    """The rows that a request has asked to replace."""
     imported: Sequence[str] = ()
-    """The tokens of the rows imported since then, which a rollback must not delete."""
+    """The rows that were imported, whose objects a rollback must not delete."""
+
     suspended: bool = False
     protected: bool = False
     deleted: bool = False
-
     action: str = Action.INIT
     action_state: str = ActionState.COMPLETE
     reason: str = ""
     description: str = ""
     parameters: Mapping[str, str] = {}
-    """As they are shown, with hidden ones masked."""
+    """The parameters as they are shown, with hidden ones masked."""
     secrets: Sequence[Json] = ()
-    """The hidden parameters' values, to keep them out of a delete's errors."""
+    """The hidden parameters' values, which are kept to mask them in a delete's errors."""
     outputs: Mapping[str, Json] = {}
-    """Each as a map of `value`, `description`, `error` and `secret`."""
     tags: Sequence[str] = ()
     actor: str = ""
     timeout: float | None = None
     rollback: bool = False
-    """These three are as the last apply asked."""
+    """The actor, the timeout and this are as the last apply gave them."""
     created: float = 0.0
     updated: float = 0.0
     last_event: int = 0

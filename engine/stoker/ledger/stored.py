@@ -40,8 +40,9 @@ RECORDS: Mapping[type[Record], Spelling] = {
         id stack_id name type retired hidden requires plugin provider schema_version scope
         physical_id physical_name token signal_key holds data properties attempted unsure lookups
         secret borrowed metadata secret_metadata attributes secret_attributes reference drift
-        observed pending called failed doubt started deletion_policy hooks adopted external
-        protected unhealthy vanished released lent suspended snapshot_taken nested exit
+        observed pending=_pending called=_called failed=_failed doubt=_doubt started
+        deletion_policy hooks adopted external
+        protected unhealthy vanished released lent=reclaimable suspended snapshot_taken nested exit
         earlier_data stack=stack_info action state=action_state reason progress run created
         updated
     """),

@@ -105,7 +105,11 @@ class World:
     async def destroy(self, sighting: Sighting) -> None:
         """Delete an object with its own handlers, and leave the ledger as it is."""
         row = sighting.row.copy()
-        row.pending, row.deletion_policy = "", "Delete"
+        row.deletion_policy = "Delete"
+        if row.in_doubt:
+            row.create_had_no_effect()
+        if row.pending:
+            row.complete()
         async with self._bench.aside(sighting.stack) as site:
             await actions.delete(site, row)
 

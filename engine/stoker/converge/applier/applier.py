@@ -111,7 +111,8 @@ class Applier(Walk):
             assert stack.parent
             self.mark_parents_in_progress(stack.parent)
             self._announced.add(entry)
-            entry.pending, entry.started = entry.pending or Action.UPDATE, self.run.now()
+            entry.begin(Action(entry.pending or Action.UPDATE))
+            entry.started = self.run.now()
             self.run.mark(entry, entry.pending, ActionState.IN_PROGRESS)
 
     # Resources
@@ -209,7 +210,8 @@ class Applier(Walk):
             if op is Op.IMPORT or (choice.is_new and desired.external_id is not None):
                 await imports.read_existing(run, row, desired, seeded)
             elif choice.is_new:
-                row.pending, row.started = Action.CREATE, run.now()
+                row.begin(Action.CREATE)
+                row.started = run.now()
                 if desired.type.nested:
                     row.nested, row.physical_id = True, new_id()
             elif current:
@@ -248,7 +250,7 @@ class Applier(Walk):
             entry.plugin, entry.provider = resolved.identity, resolved.provider
             entry.schema_version = resolved.cls.traits.schema_version
         if entry.pending == Action.DELETE:  # whatever it has lost is made again
-            entry.pending = Action.UPDATE
+            entry.begin(Action.UPDATE)
         row_fields.repoint(self.state, entry, row_fields.edges_of(node), effect_free=True)
         resource = cast(Nested, build(resolved.cls, desired.values))
         run.converging.add(entry)
@@ -289,7 +291,7 @@ class Applier(Walk):
             self.mark_parents_in_progress(stack)
         data = entry.data if child.data is None else storable(child.data, "child")
         if (
-            entry.called
+            entry.was_entered
             and entry.earlier_data is None
             and not self.run.stack.reached
             and data != entry.data
@@ -301,7 +303,10 @@ class Applier(Walk):
             **row_fields.shown_stack(stack),
             "revision": self._revision,
         }
-        record(self.state, entry, fields | row_fields.labels(node, desired) | {"called": True})
+        record(self.state, entry, fields | row_fields.labels(node, desired))
+        if not entry.was_entered:
+            entry.enter()
+            self.state.put(entry)
 
     async def dry_run(self, stack: StackContext) -> dict[str, bool]:
         planner = Planner(self.run, self.goal, LookupCache(self.run, online=True), self.imports)
@@ -359,7 +364,8 @@ class Applier(Walk):
         record(self.state, entry, {"exit": exit_row.id})
         nested.anchor = exit_row.id
         if entry.pending:
-            action, entry.pending = entry.pending, ""
+            action = entry.pending
+            entry.complete()
             self.run.mark(entry, action, ActionState.COMPLETE)
         return nested
 

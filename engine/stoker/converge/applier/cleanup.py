@@ -149,7 +149,7 @@ class Cleanup:
     async def _dispose(self, row: Row) -> None:
         """Delete a row's object, if it has one of its own, and drop the row."""
         run = self._run
-        if row.doubt:
+        if row.in_doubt:
             await actions.recover(run, row)
         if row.action != Action.INIT or not row.has_no_object:
             stays = self._stays(row)
@@ -186,7 +186,8 @@ class Cleanup:
                 await breakpoints.hold(run, each, "pre-delete")
             if each.nested and each not in self._leaving:
                 self._leaving.add(each)
-                each.pending, each.retired = Action.DELETE, True
+                each.begin(Action.DELETE)
+                each.retired = True
                 run.mark(each, Action.DELETE, ActionState.IN_PROGRESS)
 
     def _twin(self, row: Row) -> Row | None:
@@ -216,7 +217,7 @@ class Cleanup:
     async def _release(self, holder: Row, successor: Row) -> None:
         run = self._run
         try:
-            if holder.doubt:
+            if holder.in_doubt:
                 await actions.recover(run, holder)
             if holder.has_no_object or holder.external:
                 return

@@ -29,7 +29,9 @@ async def converge_leaf(
         await resume_row(run, row)
     if desired.external_id is not None:
         if not row.external or row.pending:
-            row.external, row.pending, row.attempted, row.unsure = True, "", None, {}
+            row.external, row.attempted, row.unsure = True, None, {}
+            if row.pending:
+                row.complete()
             run.mark(row, Action.UPDATE, ActionState.COMPLETE, "it is now external")
         row_fields.record(state, row, {"properties": desired.values, "metadata": desired.metadata})
     elif decision.op is not Op.KEEP:
@@ -68,7 +70,7 @@ async def _act(
     if creating:
         row.metadata = desired.metadata
         run.mark(row, Action.CREATE, ActionState.IN_PROGRESS, decision.reason)
-    elif row.lent and row.holds:  # what a release has set going must end before it is undone
+    elif row.reclaimable and row.holds:  # what a release has set going must end before it is undone
         with contextlib.suppress(Refused):
             await actions.release(run, row)
     if holds:
@@ -85,7 +87,7 @@ async def _act(
             rival = run.state.path(rivals[0])
             raise Refused(f"{rival} holds what it needs; {advice} ({error})") from error
     elif decision.op is Op.UPDATE or decision.changed:
-        if row.lent:
+        if row.reclaimable:
             await actions.reclaim(run, row, decision.reason)
         row.metadata = desired.metadata
         await actions.update(run, row, desired.values, decision.changed, decision.reason)

@@ -269,7 +269,8 @@ class Operation:
         for row in list(run.state.rows.values()):
             if row.action_state == ActionState.IN_PROGRESS:
                 # An object that outlasted the whole stack's time is unlikely to complete.
-                row.failed |= self._timed_out and bool(row.pending) and not row.nested
+                if self._timed_out and row.pending and not row.nested:
+                    row.fail()
                 reason = "the stack timed out" if self._timed_out else "it was stopped"
                 run.mark(row, row.action, ActionState.FAILED, reason)
 

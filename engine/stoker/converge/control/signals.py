@@ -132,15 +132,14 @@ def _settle(run: RunContext, found: Mapping[str, str], absent: list[str]) -> Non
     rows = {}
     for path in (*found, *absent):
         row_at(run.state, path)
-        rows[path] = next((row for row in _all_at(run.state, path) if row.doubt), None)
+        rows[path] = next((row for row in _all_at(run.state, path) if row.in_doubt), None)
         if rows[path] is None:
             raise Conflict(f"{path} is not in doubt")
     for path, row in rows.items():
         assert row
         physical_id = found.get(path, "")
-        run.state.amend(
-            row, doubt=False, failed=False, physical_id=physical_id, called=path in found
-        )
+        row.settle(found=path in found)
+        run.state.amend(row, physical_id=physical_id)
         run.note(row, "its object was found" if physical_id else "its create made nothing")
 
 
@@ -161,7 +160,7 @@ def to_forget(state: StackState, path: str, physical_id: str | None) -> list[Row
     if physical_id is not None:
         rows = [row for row in rows if row.physical_id == physical_id]
     elif len(rows) > 1:
-        rows = [row for row in rows if row.doubt or row.status == "DELETE_FAILED"] or rows
+        rows = [row for row in rows if row.in_doubt or row.status == "DELETE_FAILED"] or rows
     if len(rows) != 1:
         ids = ", ".join(row.physical_id or "(none)" for row in _all_at(state, path))
         raise Conflict(f"choose one of the objects at {path} with --id: {ids}")

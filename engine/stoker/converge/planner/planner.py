@@ -186,7 +186,7 @@ class Planner(Walk):
         cls, row, op = desired.type.cls, choice.row, choice.decision.op
         inputs = desired.values, desired.secret
         idle = op is Op.UPDATE and not (choice.decision.changed or cls.implements("handle_update"))
-        if row and (op is Op.KEEP or (idle and not row.lent)):
+        if row and (op is Op.KEEP or (idle and not row.reclaimable)):
             return ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
         attributes = dict.fromkeys(cls.attributes, UNKNOWN)
         if self._predict and desired.external_id is None and cls.implements("predict"):

@@ -11,7 +11,7 @@ import anyio
 from stoker.converge.resource.calls import PluginCaller, pause_after
 from stoker.converge.runtime.context import RunContext, explain
 from stoker.converge.runtime.scheduler import RunStopped
-from stoker.ledger.records import ActionState, Row, new_id
+from stoker.ledger.records import ActionState, Row, Stage, new_id
 from stoker.plugin import (
     Action,
     Busy,
@@ -29,9 +29,9 @@ async def create(run: RunContext, row: Row) -> None:
     """Make the object of a row whose create has been recorded, or finish making it."""
     caller = PluginCaller(run, row, Action.CREATE)
     with caller:
-        if caller.is_inert:
+        if caller.is_inert and row.stage is Stage.RECORDED:
             _identify(run, row, row.physical_id or new_id())
-        if not row.called:
+        if row.stage is Stage.RECORDED:
             await caller.retry(_send_create, caller)
         await caller.poll()
         await caller.store_attributes()
@@ -45,16 +45,17 @@ async def _send_create(caller: PluginCaller) -> None:
         if answer is not None and (not isinstance(answer, str) or not answer):
             raise ResourceError(f"handle_create gave {type(answer).__name__}, not an ID as text")
     except (Busy, Refused, RunStopped):
-        row.doubt = False
+        row.create_had_no_effect()
         run.state.put(row)
         raise
     except Exception as error:
-        if not row.doubt:
+        if not row.in_doubt:
             raise
         if not caller.cls.implements("find_created"):
             raise _in_doubt(run, row, f"{explain(error)}. ") from error
         # Anything but a lost reply is the handler's own failure, whatever is found.
-        row.failed = not isinstance(error, OutcomeUnknown)
+        if not isinstance(error, OutcomeUnknown):
+            row.fail()
         try:
             await _look_for(caller)
         except RunStopped:
@@ -63,7 +64,7 @@ async def _send_create(caller: PluginCaller) -> None:
             if row.failed:
                 raise error from None
             raise _Unsettled(explain(error)) from error
-        if row.failed or not row.called:
+        if row.failed or row.stage is not Stage.POLLING:
             raise
     else:
         _identify(run, row, answer or new_id())
@@ -96,14 +97,15 @@ async def _look_for(caller: PluginCaller) -> None:
             run.note(row, "found the object of a create that got no answer")
             return
         if left <= 0:
-            row.doubt = False
+            row.create_had_no_effect()
             run.state.put(row)
             return
         await run.sleep(max(min(pause_after(tries, 0.5), left), 0.001))
 
 
 def _identify(run: RunContext, row: Row, physical_id: str) -> None:
-    run.state.amend(row, physical_id=physical_id, doubt=False, called=True)
+    row.handler_returned()
+    run.state.amend(row, physical_id=physical_id)
 
 
 def _in_doubt(run: RunContext, row: Row, cause: str = "") -> ResourceError:
@@ -122,7 +124,7 @@ def doubt_advice(run: RunContext, row: Row) -> str:
 async def update(
     run: RunContext, row: Row, values: Mapping[str, Json], changed: frozenset[str], reason: str
 ) -> None:
-    resuming = row.pending and row.called and not row.failed and same(row.attempted, values)
+    resuming = row.stage is Stage.POLLING and not row.failed and same(row.attempted, values)
     # `old` differs from the new value at every changed key, so that a handler's own diff sees it.
     stored = row.properties
     old = {**stored, **{k: v for k, v in row.unsure.items() if same(stored.get(k), values.get(k))}}
@@ -138,7 +140,7 @@ async def update(
         if changed or caller.cls.implements("handle_update"):
             if not resuming and not caller.is_inert:
                 await caller.mutate("handle_update", build(caller.cls, old))
-                row.called = True
+                row.handler_returned()
                 run.state.put(row)
             await caller.poll()
             await caller.store_attributes()
@@ -152,8 +154,8 @@ async def delete(run: RunContext, row: Row) -> None:
     await run.check_scope(row)
     if row.deletion_policy == "Snapshot" and not row.snapshot_taken and _has_content(row):
         await _take_snapshot(run, row)
-    before = row.pending, row.called, row.failed
-    resuming = row.pending == Action.DELETE and row.called and not row.failed
+    before = row.copy()
+    resuming = row.pending == Action.DELETE and row.stage is Stage.POLLING and not row.failed
     if not resuming:
         _begin(run, row, Action.DELETE)
     run.mark(row, Action.DELETE, ActionState.IN_PROGRESS)
@@ -164,12 +166,14 @@ async def delete(run: RunContext, row: Row) -> None:
         with caller, contextlib.suppress(NotFound):
             if not resuming:
                 await caller.mutate("handle_delete")
-                row.called = True
+                row.handler_returned()
                 run.state.put(row)
             await caller.poll()
     except Refused:
-        if not row.called and not caller.lost:  # the object is whole, so a goal may take it back
-            (row.pending, row.called, row.failed), row.snapshot_taken = before, False
+        # The object is whole, so a goal may take it back.
+        if row.stage is Stage.RECORDED and not caller.lost:
+            row.delete_refused(before)
+            row.snapshot_taken = False
         raise
 
 
@@ -212,8 +216,8 @@ async def release(run: RunContext, row: Row) -> None:
     """Have an object give up what it holds. Only if it can reclaim that can it be restored."""
     await run.check_scope(row)
     caller = PluginCaller(run, row, Action.DELETE)
-    row.lent = caller.cls.implements("handle_reclaim")
-    row.released = not row.lent
+    row.reclaimable = caller.cls.implements("handle_reclaim")
+    row.released = not row.reclaimable
     run.state.put(row)
     run.note(row, "releasing what it holds")
     with caller.deadline(), contextlib.suppress(NotFound):
@@ -229,13 +233,14 @@ async def reclaim(run: RunContext, row: Row, reason: str) -> None:
     with caller.deadline():
         await caller.mutate("handle_reclaim")
         await caller.store_attributes()
-    row.lent = False
+    row.reclaimable = False
 
 
 def _begin(run: RunContext, row: Row, action: Action) -> None:
-    row.pending, row.called, row.failed, row.started = action, False, False, run.now()
+    row.begin(action)
+    row.started = run.now()
 
 
 def _settle(run: RunContext, row: Row, action: Action) -> None:
-    row.pending, row.called = "", False
+    row.complete()
     run.mark(row, action, ActionState.COMPLETE)

@@ -80,7 +80,7 @@ class PluginCaller:
             raise
 
     def _fail(self) -> None:
-        self.row.failed = True
+        self.row.fail()
         self.run.state.put(self.row)
 
     @property
@@ -111,7 +111,7 @@ class PluginCaller:
         if self.run.share.stopping:
             raise RunStopped
         if method == "handle_create":
-            self.row.doubt = True
+            self.row.sending_create()
             self.run.state.put(self.row)
         await self.run.flush()
 

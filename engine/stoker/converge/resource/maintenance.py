@@ -10,7 +10,7 @@ from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import RunStopped, run_graph
 from stoker.errors import Failure
-from stoker.ledger.records import ActionState, Row
+from stoker.ledger.records import ActionState, Row, Stage
 from stoker.plugin import Action, NotFound, ResourceError, Unhealthy
 
 
@@ -63,7 +63,9 @@ async def refresh(run: RunContext) -> None:
                 row.vanished = True
                 run.note(row, "it has vanished", "warning")
             elif row.drift:
-                row.properties, row.called = {**row.properties, **row.observed}, False
+                row.properties = {**row.properties, **row.observed}
+                if row.stage is Stage.POLLING:
+                    row.repeat_handler()
                 run.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
             else:
                 await PluginCaller(run, row, Action.UPDATE).store_attributes()
@@ -94,7 +96,7 @@ async def _survey(run: RunContext, row: Row) -> bool:
     except NotFound:
         return False
     row.vanished = False
-    row.observed = {} if row.external or row.lent else observed
+    row.observed = {} if row.external or row.reclaimable else observed
     row.drift = {name: row.properties.get(name) for name in row.observed}
     run.state.put(row)
     return True
@@ -120,7 +122,7 @@ def _incomplete(run: RunContext, action: Action) -> list[Row]:
 
     def is_complete(row: Row) -> bool:
         is_settled = not row.pending or row.nested or action is Action.CHECK
-        return _is_whole(row) and is_settled and not (row.released or row.lent)
+        return _is_whole(row) and is_settled and not (row.released or row.reclaimable)
 
     rows = run.state.within(run.stack.id)
     return [row for row in rows if not (is_complete(row) or run.state.is_leaving(row))]

@@ -78,13 +78,13 @@ def decide(row: Row | None, desired: Desired) -> Decision:
     if desired.external_id is not None:
         return _decide_external(row, desired)
     if reason := _unfit(row, desired):
-        return Decision(Op.REPLACE, reason, not row.doubt, _changed(row, desired))
+        return Decision(Op.REPLACE, reason, not row.in_doubt, _changed(row, desired))
 
     changed = _changed(row, desired)
-    if not (changed or row.pending or row.lent) and same(row.metadata, desired.metadata):
+    if not (changed or row.pending or row.reclaimable) and same(row.metadata, desired.metadata):
         return _KEEP
     sure = frozenset(key for key in changed if is_known(desired.values.get(key)))
-    if row.lent:  # with other properties, what it held may no longer be its to take
+    if row.reclaimable:  # with other properties, what it held may no longer be its to take
         if changed:
             return Decision(Op.REPLACE, "it has given up what it held", bool(sure), changed)
         return Decision(Op.UPDATE, "it takes back what it gave up")
@@ -92,7 +92,7 @@ def decide(row: Row | None, desired: Desired) -> Decision:
         if not changed:
             return Decision(Op.CREATE, "its create is unfinished")
         reason = f"its create is unfinished, and {_listed(changed)} changed"
-        return Decision(Op.REPLACE, reason, bool(sure) and not row.doubt, changed, changed)
+        return Decision(Op.REPLACE, reason, bool(sure) and not row.in_doubt, changed, changed)
     if replacement := _replacement(row, desired, changed, sure):
         return replacement
     if row.pending:
@@ -112,7 +112,7 @@ def choose(current: Row | None, retired: Sequence[Row], desired: Desired) -> Cho
     for row in retired:
         if best.decision.op is Op.KEEP:
             break
-        if row.released or row.doubt or row.has_no_object:
+        if row.released or row.in_doubt or row.has_no_object:
             continue
         try:
             decision = decide(row, desired)
@@ -149,7 +149,7 @@ def _unfit(row: Row, desired: Desired) -> str:
     """Why a row's object cannot serve, whatever its properties."""
     if row.vanished:
         return "it has vanished"
-    if row.released or (row.lent and not desired.type.cls.implements("handle_reclaim")):
+    if row.released or (row.reclaimable and not desired.type.cls.implements("handle_reclaim")):
         return "it has given up what it held"
     if row.unhealthy:
         return "it is marked for replacement"

@@ -168,10 +168,10 @@ def _make_holders(run: RunContext, path: str) -> str:
                     physical_id=new_id(),
                     physical_name=physical_name(state.stack_name(stack_id), name, token),
                     token=token,
-                    pending=Action.CREATE,
                     run=run.id,
                     created=run.now(),
                 )
             )
+            entry.begin(Action.CREATE)
         stack_id = entry.physical_id
     return stack_id

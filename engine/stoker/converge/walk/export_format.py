@@ -26,8 +26,8 @@ def export_resources(state: StackState, stack_id: str) -> dict[str, Json]:
     exported = {}
     for name, rows in state.members(stack_id).items():
         for row in rows:
-            if row.doubt or (row.retired and not row.has_no_object):
-                fate = "is in doubt" if row.doubt else "has an old object that awaits its delete"
+            if row.in_doubt or (row.retired and not row.has_no_object):
+                fate = "is in doubt" if row.in_doubt else "has an old object that awaits its delete"
                 raise Conflict(f"{state.path(row)} {fate}; recover the stack first")
             exported[name] = _export(state, row)
     return exported
@@ -100,7 +100,8 @@ def seed(run: RunContext, stack_id: str, resources: Mapping[str, Json]) -> None:
         )
         if nested:
             row.physical_id = each.get("id") or new_id()
-            row.nested, row.pending, row.token = True, Action.CREATE, new_id()
+            row.nested, row.token = True, new_id()
+            row.begin(Action.CREATE)
             row.physical_name = str(each.get("name") or name)
         else:
             row.physical_id = each.get("resource_id") or row.id

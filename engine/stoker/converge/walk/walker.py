@@ -244,7 +244,7 @@ class Walk(ABC):
                     healthy = not (row.pending or row.unhealthy or row.vanished)
                     reference = row.reference or row.physical_id
                     members[name] = Existing(row.physical_id, reference, healthy, row.created)
-            old = build(desired.type.cls, entry.properties) if entry.called else None
+            old = build(desired.type.cls, entry.properties) if entry.was_entered else None
         action = Action.UPDATE if entry and entry.pending != Action.CREATE else Action.CREATE
         data = storable(entry.data, "child") if entry and entry.data else {}
         peer = partial(self.peer, node)
@@ -371,7 +371,7 @@ class Walk(ABC):
         if current:
             if current.scope and current.plugin == resolved.identity and self.lookup_cache.online:
                 await self.run.check_scope(current)
-            if current.doubt:
+            if current.in_doubt:
                 await self.settle_doubt(current)
         return current, retired
 

@@ -1,0 +1,36 @@
+"""`stored.py` covers every field that reaches the ledger, so a rename alone fails here."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from stoker.converge.plan import Edits
+from stoker.converge.walk.values import OutputValue
+from stoker.engine.views import Output
+from stoker.ledger import stored
+
+DEFAULTS = Path(__file__).with_name("formats") / "defaults.json"
+
+
+@pytest.mark.parametrize("kind", stored.RECORDS)
+def test_a_record_has_the_fields_and_defaults_that_ledgers_rely_on(kind):
+    spelling = stored.RECORDS[kind]
+    assert set(spelling.names.values()) == set(kind.__annotations__)
+    defaults = {name: getattr(kind, name, "(required)") for name in kind.__annotations__}
+    now = json.loads(json.dumps(spelling.dump(defaults)))
+    released = json.loads(DEFAULTS.read_text())[kind.__name__]
+    assert {key: now.get(key, "(missing)") for key in released} == released
+
+
+@pytest.mark.parametrize("kind", stored.POSITIONS)
+def test_a_list_has_every_field(kind):
+    assert set(stored.POSITIONS[kind]) == set(kind._fields)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "kind"),
+    [(stored.EDITS, Edits), (stored.OUTPUT, Output), (stored.OUTPUT, OutputValue)],
+)
+def test_a_map_has_every_field(spelling, kind):
+    assert set(spelling.names.values()) == set(kind._fields)
