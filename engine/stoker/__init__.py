@@ -7,10 +7,9 @@ if TYPE_CHECKING:
     from stoker.catalog.catalog import Catalog
     from stoker.converge.plan import Difference, Op, Plan, Step, plain
     from stoker.converge.runtime.session import Caller, Clients
-    from stoker.engine.acting import StartOptions
     from stoker.engine.engine import Engine, Tenant
     from stoker.engine.graph import Graph
-    from stoker.engine.planning import PlanOptions
+    from stoker.engine.options import PlanOptions, StartOptions
     from stoker.engine.run import Run
     from stoker.engine.timeline.model import Lane, Span, Timeline
     from stoker.engine.validation import validate
@@ -53,10 +52,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "converge.plan": "Difference Op Plan Step plain",
     "converge.runtime.session": "Caller Clients",
-    "engine.acting": "StartOptions",
     "engine.engine": "Engine Tenant",
     "engine.graph": "Graph",
-    "engine.planning": "PlanOptions",
+    "engine.options": "PlanOptions StartOptions",
     "engine.run": "Run",
     "engine.timeline.model": "Lane Span Timeline",
     "engine.validation": "validate",

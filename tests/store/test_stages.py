@@ -35,7 +35,7 @@ def row_in(stage):
     return stored.load(Row, STORED[stage])
 
 
-@pytest.mark.parametrize(("name", "stage"), itertools.product(TRANSITIONS, Stage))
+@pytest.mark.parametrize(("name", "stage"), [*itertools.product(TRANSITIONS, Stage)])
 def test_each_transition_from_each_stage(name, stage):
     row, (call, after) = row_in(stage), CALLS[name]
     assert (row.stage, row.failed) == (stage, False)

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.plugin.values import Json
@@ -101,8 +101,6 @@ class Plan:
     """The stack's goal when the plan was made."""
     cursor: int = 0
     """The stack's last event when the plan was made."""
-    _goal: object = field(default=None, repr=False, compare=False)
-    _steady: Any = field(default=None, repr=False, compare=False)
 
     @property
     def empty(self) -> bool:
@@ -140,7 +138,7 @@ class Plan:
             raise InvalidInput([Fault("this is not a saved plan", hint=hint)]) from None
 
 
-_SAVED = [each.name for each in fields(Plan) if not each.name.startswith("_")]
+_SAVED = [each.name for each in fields(Plan)]
 
 
 def plain(value: object) -> Json:

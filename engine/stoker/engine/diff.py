@@ -9,9 +9,9 @@ from itertools import islice
 from stoker.catalog.catalog import Unavailable
 from stoker.converge.plan import Difference
 from stoker.converge.planner.diff import difference
+from stoker.converge.planner.parameters import given_values
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.session import EngineConfig
-from stoker.engine.revisions import given_values
 from stoker.engine.views import RevisionDiff
 from stoker.ledger.records import Revision
 from stoker.plugin import Json

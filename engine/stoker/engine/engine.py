@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hmac
 import logging
 import os
 import time
@@ -15,12 +14,12 @@ import anyio
 
 from stoker.catalog.catalog import Catalog
 from stoker.converge.control.dispatcher import Dispatcher
-from stoker.converge.control.signals import addressee
-from stoker.converge.runtime.context import explain
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore
+from stoker.converge.runtime.status import explain
+from stoker.engine import definitions, submit
 from stoker.engine.arguments import check_name, check_options
-from stoker.engine.transfer import Transfer
+from stoker.engine.stacks import Stacks
 from stoker.errors import Missing, StoreError
 from stoker.ledger.store import Retention, Store
 from stoker.template import Limits
@@ -28,7 +27,7 @@ from stoker.template import Limits
 _log = logging.getLogger("stoker")
 
 
-class Tenant(Transfer):
+class Tenant(Stacks):
     """An engine's verbs, on the stacks of one namespace and on its terms. See `Engine.tenant`."""
 
     def __init__(self, engine: Engine, config: EngineConfig) -> None:
@@ -39,7 +38,7 @@ class Tenant(Transfer):
         return self._engine._dispatcher
 
 
-class Engine(Transfer):
+class Engine(Stacks):
     """Runs stacks in the caller's event loop, for as long as its `async with` block lasts.
 
     Leaving the block lets handlers in flight finish, and leaves the rest for the next engine.
@@ -185,15 +184,7 @@ class Engine(Transfer):
 
     async def addressee(self, stack_id: str, key: str) -> tuple[str, str]:
         """The namespace and the path of the resource that a signal URL is for."""
-        check_name(stack_id)
-        if stack := await self._store.stack(stack_id):
-            state = await self._load(stack)
-            for row in state.rows.values():
-                fits = hmac.compare_digest(row.signal_key.encode(), key.encode(errors="replace"))
-                # The URL of an object that has been replaced must not reach its successor.
-                if key and fits and row is addressee(state, state.path(row)):
-                    return stack.namespace, state.path(row)
-        raise Missing("no resource has that signal URL")
+        return await definitions.addressee(self._space, stack_id, key)
 
     async def __aenter__(self) -> Self:
         self._tasks = await anyio.create_task_group().__aenter__()
@@ -232,7 +223,7 @@ class Engine(Transfer):
                 continue
             try:
                 if tenant := resume(stack.namespace) if callable(resume) else self:
-                    await tenant._take_over(stack)
+                    await submit.take_over(tenant._space, stack)
             except Exception as error:  # one stack's trouble must not keep the others waiting
                 _log.warning("%s was not resumed: %s", stack.name, explain(error))
 

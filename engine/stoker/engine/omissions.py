@@ -6,7 +6,8 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 
-from stoker.engine.revisions import UNNAMED, converted, environment_names, given_values
+from stoker.converge.planner.parameters import converted, given_values
+from stoker.engine.revisions import UNNAMED, environment_names
 from stoker.errors import Fault
 from stoker.ledger.records import Revision
 from stoker.plugin import Json, did_you_mean

@@ -14,7 +14,6 @@ from stoker.errors import Fault, InvalidInput
 from stoker.ledger.records import Revision, new_id
 from stoker.plugin import Json, ResourceError, did_you_mean
 from stoker.template import Environment, Report, Source, Template, read_environments
-from stoker.template.parameters import convert
 
 UNNAMED = "<stored>"
 """The name of an environment whose files are not known, as after an adoption."""
@@ -124,18 +123,3 @@ def _cleared(
             )
     staying = {name: value for name, value in environment.parameters.items() if name not in clear}
     return replace(environment, parameters=staying)
-
-
-def converted(template: Template, name: str, value: Json) -> Json:
-    """A value as the template's parameter takes it, or as it is if it does not fit."""
-    try:
-        return convert(template.parameters[name].type, value, template.limits)
-    except (TypeError, ValueError):
-        return value
-
-
-def given_values(revision: Revision) -> dict[str, Json]:
-    """The root template's parameters that have a value from outside it."""
-    environment = Environment.from_json(revision.environment)
-    layers = (environment.parameter_defaults, environment.parameters, revision.parameters)
-    return {name: value for layer in layers for name, value in layer.items() if value is not None}

@@ -9,7 +9,7 @@ from stoker.converge.plan import Edits, Op
 from stoker.converge.planner.build import preview
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import TimeSlicer
-from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore, RunSession
+from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore
 from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose
 from stoker.engine.views import ResourceInfo, Validation
@@ -81,10 +81,9 @@ async def inspect(
     run = RunContext(
         StackState(Stack(id="", namespace=config.namespace, name="")),
         config,
-        RunSession(config, ()),
     )
     found = await preview(run, goal, report, Edits(), Action.CREATE, validating=True)
-    root, graph = await goal.template(goal.revision.template), found.planner.graph or {}
+    root, graph = await goal.template(goal.revision.template), found.planner.graph
     resources = (
         ResourceInfo(
             s.path, s.type, "INIT_COMPLETE", nested=s.nested, requires=graph.get(s.path, ())

@@ -83,6 +83,7 @@ OPTIONS = Spelling("""
 """)
 """The options of a request, whatever its verb."""
 EDITS = Spelling("moves imports replace refresh undo adopt")
+ALLOWANCE = Spelling("replace delete why")
 OUTPUT = Spelling("value description error secret")
 
 _REFUSALS: Mapping[str, type[Rejected]] = {

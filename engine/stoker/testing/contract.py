@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from stoker.converge.plan import Plan
 from stoker.converge.resource.calls import PluginCaller
-from stoker.converge.runtime.context import explain
+from stoker.converge.runtime.status import explain
 from stoker.errors import InvalidInput
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Nested, Resource, ResourceError

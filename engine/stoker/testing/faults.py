@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import anyio
 
-from stoker.converge.runtime.context import explain
+from stoker.converge.runtime.status import explain
 from stoker.testing.bench import Start, Stopped
 from stoker.testing.life import Life, Properties, Trial
 from stoker.testing.probe import Mishap, Point

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from typing import Unpack
 
 from stoker.converge.plan import Op, Plan
-from stoker.engine.acting import ApplyOptions
 from stoker.engine.engine import Engine
-from stoker.engine.planning import PlanOptions
+from stoker.engine.options import ApplyOptions, PlanOptions
 from stoker.engine.validation import Document
 from stoker.engine.views import ResourceInfo
 from stoker.ledger.records import Event, Row

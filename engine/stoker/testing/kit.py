@@ -10,9 +10,9 @@ from types import TracebackType
 from typing import Self, Unpack
 
 from stoker.catalog.catalog import Catalog, Unavailable
-from stoker.converge.runtime.context import explain
 from stoker.converge.runtime.session import Clients
-from stoker.engine.acting import ApplyOptions
+from stoker.converge.runtime.status import explain
+from stoker.engine.options import ApplyOptions
 from stoker.engine.validation import Document
 from stoker.plugin import Json, Resource
 from stoker.template import Source

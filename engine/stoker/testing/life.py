@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from stoker.converge.runtime.context import explain
+from stoker.converge.runtime.status import explain
 from stoker.engine.validation import Document
 from stoker.ledger.records import Row
 from stoker.plugin import Json

@@ -1,12 +1,18 @@
-"""Holds a resource at a hook of the environment until someone clears it."""
+"""Pauses a resource at an environment's hook until someone clears it, and checks restrictions."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
+from stoker.converge.plan import Op
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.walk.decide import Choice
+from stoker.converge.walk.desired import Node
+from stoker.converge.walk.guard import Guard, restriction
+from stoker.converge.walk.row_fields import row_of
 from stoker.errors import Conflict
 from stoker.ledger.records import Row
+from stoker.plugin import Refused
 
 AFTERWARDS = ("post-create", "post-update")
 """The hooks that outlast a new goal, since the action that they follow is not made again."""
@@ -22,12 +28,12 @@ async def hold(run: RunContext, row: Row, hook: str) -> None:
         return
     stack.waiting = {**stack.waiting, path: hook}
     run.state.put_stack()
-    run.note(row, f"waiting at {hook}; go on with `stoker clear-hook {stack.name} {path}`")
-    with run.sleeper([f"hook:{path}"]) as sleeper:
+    run.status.note(row, f"waiting at {hook}; go on with `stoker clear-hook {stack.name} {path}`")
+    with run.stopper.sleeper([f"hook:{path}"]) as sleeper:
         while stack.waiting.get(path) == hook:
             await sleeper.sleep(None)
-    if run.share.stopping:
-        await run.sleep(0)
+    if run.stopper.is_stopping:
+        await run.stopper.sleep(0)
 
 
 def clear(run: RunContext, path: str, hook: str | None) -> None:
@@ -39,5 +45,37 @@ def clear(run: RunContext, path: str, hook: str | None) -> None:
     stack.waiting, stack.cleared = waiting, [*stack.cleared, f"{hook}:{path}"]
     run.state.put_stack()
     for row in run.state.at(path)[:1]:
-        run.note(row, f"{hook} was cleared")
-    run.wake(f"hook:{path}")
+        run.status.note(row, f"{hook} was cleared")
+    run.stopper.wake(f"hook:{path}")
+
+
+async def check_allowed(run: RunContext, guard: Guard, node: Node, op: Op, choice: Choice) -> None:
+    """Refuse a change that a restriction or a protection forbids, and pause at its hooks."""
+    if reason := restriction(node, op):
+        raise Refused(reason)
+    if choice.current and op is Op.REPLACE:
+        guard.check(choice.current, Op.REPLACE)
+    run.status.mark_parents_in_progress(node.stack.entry)
+    if declared := node.stack.address.registry.hooks(node.name):
+        row = row_of(run, node)
+        if "pre-update" in declared and op in (Op.UPDATE, Op.REPLACE):
+            await hold(run, row, "pre-update")
+        if "pre-create" in declared and choice.is_new:
+            await hold(run, row, "pre-create")
+
+
+async def before_keep(run: RunContext, row: Row) -> None:
+    """As in Heat, an update pauses at `pre-update` even where the resource does not change."""
+    if "pre-update" in row.hooks and run.stack.status == "UPDATE_IN_PROGRESS" and row.run != run.id:
+        await hold(run, row, "pre-update")
+
+
+async def after_change(run: RunContext, node: Node, row: Row, op: Op) -> None:
+    if op in (Op.CREATE, Op.REPLACE):
+        hook = "post-create"
+    elif op is Op.UPDATE or row in run.status.in_progress:
+        hook = "post-update"
+    else:
+        hook = run.stack.waiting.get(node.path, "")  # where an earlier run had paused
+    if hook in AFTERWARDS and hook in row.hooks:
+        await hold(run, row, hook)

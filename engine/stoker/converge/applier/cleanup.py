@@ -10,8 +10,10 @@ from anyio.abc import TaskGroup
 from stoker.converge.applier import breakpoints
 from stoker.converge.plan import Op
 from stoker.converge.resource import actions
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.runtime.scheduler import RunStopped, WorkerPool
+from stoker.converge.runtime.scheduler import WorkerPool
+from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.guard import Guard, keeps_object, other_owner
 from stoker.ledger import stored
 from stoker.ledger.records import ActionState, Revision, Row, Stack
@@ -30,13 +32,12 @@ class Cleanup:
         run: RunContext,
         tasks: TaskGroup,
         guard: Guard,
-        revision: Callable[[str], Awaitable[Revision | None]],
         *,
         postponed: bool,
     ) -> None:
         """`postponed`: delete nothing until `begin`, so that a rollback finds the originals."""
-        self._run, self._state, self._guard, self._revision = run, run.state, guard, revision
-        self._pool = WorkerPool(tasks, run.share)
+        self._run, self._state, self._guard = run, run.state, guard
+        self._pool = WorkerPool(tasks, run)
         self._postponed: dict[Row, None] | None = {} if postponed else None
         self._scheduled: set[Row] = set()
         self._leaving: set[Row] = set()
@@ -84,7 +85,7 @@ class Cleanup:
         await self._pool.idle()
 
     @property
-    def left(self) -> bool:
+    def has_rows_left(self) -> bool:
         """Whether any condemned row is still there."""
         return any(map(self._exists, self._sentenced))
 
@@ -139,10 +140,10 @@ class Cleanup:
         except RunStopped:
             pass
         except Exception as error:
-            run.fail(row, Action.DELETE, error)
+            run.status.fail(row, Action.DELETE, error)
             for entry in self._state.ancestors(row):
                 if entry in self._leaving and entry.action_state != ActionState.FAILED:
-                    run.mark(
+                    run.status.mark(
                         entry, Action.DELETE, ActionState.FAILED, f"{self._state.path(row)} failed"
                     )
 
@@ -163,8 +164,8 @@ class Cleanup:
             else:
                 row.retired = True
                 await actions.delete(run, row)
-                self.has_deleted |= not run.class_of(row).traits.effect_free
-            run.mark(row, Action.DELETE, ActionState.COMPLETE, reason)
+                self.has_deleted |= not class_of(run, row).traits.effect_free
+            run.status.mark(row, Action.DELETE, ActionState.COMPLETE, reason)
             if "post-delete" in row.hooks:
                 await breakpoints.hold(run, row, "post-delete")
         self._state.forget(row)
@@ -188,7 +189,7 @@ class Cleanup:
                 self._leaving.add(each)
                 each.begin(Action.DELETE)
                 each.retired = True
-                run.mark(each, Action.DELETE, ActionState.IN_PROGRESS)
+                run.status.mark(each, Action.DELETE, ActionState.IN_PROGRESS)
 
     def _twin(self, row: Row) -> Row | None:
         """Another row for the same object. Only the last of them to go deletes it."""
@@ -231,7 +232,7 @@ class Cleanup:
         except RunStopped:
             raise
         except Exception as error:
-            run.fail(holder, Action.DELETE, error)
+            run.status.fail(holder, Action.DELETE, error)
             raise Refused(
                 f"the earlier {self._state.path(holder)} is in its way; remove what uses it first"
             ) from error
@@ -268,7 +269,7 @@ class Cleanup:
         )
         copies = [row.copy(requires=[each for each in row.requires if each in own]) for row in rows]
         state.put_detached(DetachedStack(stack, copies, revision))
-        run.mark(
+        run.status.mark(
             entry, Action.DELETE, ActionState.COMPLETE, f"it is retained, as the stack {stack.name}"
         )
         self.retire_exit(entry)
@@ -279,7 +280,12 @@ class Cleanup:
     async def _own_revision(self, entry: Row) -> Revision | None:
         """What would describe a nested template by itself. A group has no such thing."""
         shown = entry.stack_info
-        whole = await self._revision(shown["revision"]) if "given" in shown else None
+        store = self._run.store
+        assert store
+        has_template = "given" in shown
+        whole = (
+            await store.revision(self._run.stack.id, shown["revision"]) if has_template else None
+        )
         if whole is None:
             return None
         environment: Mapping[str, Json] = {**whole.environment, "parameters": {}}

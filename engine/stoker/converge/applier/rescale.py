@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from stoker.converge.applier.applier import Applier
+from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.plan import Op
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Choice, Decision, Desired
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.guard import Guard
+from stoker.converge.walk.row_fields import row_of
 from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import ObjectValue, ResourceValue
 from stoker.converge.walk.walker import TooMany
@@ -19,12 +24,16 @@ from stoker.plugin.values import same
 class Rescaler(Applier):
     """Converges the nested stacks whose data changed, and updates in place what reads them.
 
-    A subject is marked if it comes after such a stack. Nothing else is replaced or retried: an
-    alarm at night must not rebuild a server that someone marked unhealthy that afternoon.
+    Nothing else is replaced or retried, since an alarm
+    at night must not rebuild a server that someone marked unhealthy that afternoon.
     """
 
-    focus: Collection[str] = ()
-    """The IDs of those stacks."""
+    def __init__(
+        self, run: RunContext, goal: Goal, cleanup: Cleanup, *, guard: Guard, focus: Collection[str]
+    ) -> None:
+        """`focus` has the IDs of those stacks."""
+        super().__init__(run, goal, cleanup, guard=guard)
+        self.focus = focus
 
     def _is_free(self, stack: StackContext | None) -> bool:
         while stack and stack.entry:
@@ -43,7 +52,7 @@ class Rescaler(Applier):
             self.focus = {*self.focus, current.physical_id}  # it is given what the signal changed
         elif not _is_allowed(node, choice, current):
             if node.after_resize:
-                self.run.note(current, "it is out of date until the next apply", "warning")
+                self.run.status.note(current, "it is out of date until the next apply", "warning")
             if not same(desired.values, current.properties):
                 return self._as_it_is(desired, current)
             choice = Choice(Decision(Op.KEEP), current, current)
@@ -56,7 +65,7 @@ class Rescaler(Applier):
         """Signals that ask for too much are taken back, or every later plan would be refused."""
         super().fail(node, error)
         earlier = self.run.stack.rescale
-        refused = isinstance(error, Invalid) and self._row_of(node).physical_id in earlier
+        refused = isinstance(error, Invalid) and row_of(self.run, node).physical_id in earlier
         if refused or isinstance(error, TooMany):
             for entry in filter(None, map(self.state.entry, earlier)):
                 self.state.amend(entry, data=earlier[entry.physical_id])

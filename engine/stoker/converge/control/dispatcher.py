@@ -140,7 +140,7 @@ class Dispatcher:
         """Drain. What is still going on after that long is cancelled, which counts as a crash."""
         self.closing = True
         for owner in self._owners.values():
-            owner.leave()
+            owner.close()
         self.watch.notify_all()
         try:
             with anyio.move_on_after(seconds):
@@ -192,7 +192,8 @@ class Dispatcher:
                 self.watch.notify(stack_id, "mail")
 
         try:
-            state = await self._planned_state(submission) or await self.load(stack_id)
+            cache = submission.cache
+            state = (cache and await cache.take_state(self.store)) or await self.load(stack_id)
             if state is None or self.closing:
                 return
             with self.watch.notifier(stack_id, "mail") as notifier:
@@ -217,17 +218,6 @@ class Dispatcher:
             self._owners.pop(stack_id, None)
             with anyio.CancelScope(shield=True):
                 await self.store.release(lease)
-
-    async def _planned_state(self, submission: Submission) -> StackState | None:
-        """The one that the plan read, if nothing has happened since but the request's posting.
-
-        Rows change only for an open request, and `mail` counts each that is posted or changes.
-        """
-        state = submission.steady.hand_over() if submission.steady else None
-        if state is None or state.counters is None or not state.is_untouched:
-            return None
-        expected = {state.stack.id: state.counters._replace(mail=state.counters.mail + 1)}
-        return state if await self.store.counters(expected) == expected else None
 
     async def _mind(self, lease: Lease, state: StackState, interval: float) -> None:
         """An owner that is only waiting writes nothing, and so would never learn of a takeover."""

@@ -1,4 +1,4 @@
-"""The one engine that works on a root stack: it reads the inbox, and runs what that asks for."""
+"""The one engine that works on a root stack. It reads the inbox, and runs what that asks for."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -7,16 +7,16 @@ from typing import NamedTuple
 import anyio
 from anyio.abc import TaskGroup
 
-from stoker.converge.control import requests
-from stoker.converge.control.operation import Operation, close
+from stoker.converge.control.operation import Operation
+from stoker.converge.control.requests import Delete, RunVerb, Signal, Verb, close, verb_of
 from stoker.converge.control.signals import NotYet, deliver
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime import tracing
-from stoker.converge.runtime.context import RunContext, explain
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.session import EngineConfig, RunSession, open_session
-from stoker.converge.walk.goal import Goal
-from stoker.errors import Failure, Rejected, StoreError
+from stoker.converge.runtime.status import explain
+from stoker.errors import Conflict, Failure, Rejected, StoreError
 from stoker.ledger import stored
 from stoker.ledger.commits import GroupCommitter
 from stoker.ledger.records import ActionState, Phase, Request
@@ -28,19 +28,20 @@ _log = logging.getLogger("stoker")
 
 
 class Submission(NamedTuple):
-    """A request that this engine was asked for, and so has the clients for."""
+    """What an engine keeps in memory for a request that it was asked to run."""
 
     config: EngineConfig
-    goal: Goal | None = None
+    """It has the caller's clients and plugins, which are never stored."""
+    cache: PlanCache | None = None
     trace: object = None
-    steady: PlanCache | None = None
 
 
 class Owner:
-    """Any owner takes a request up, but only the engine that was asked runs it.
+    """Holds one stack's lease, takes its requests up in order, and preempts the run for a new one.
 
-    So when a goal comes from another process, the owner commits it, drains, and lets go of the
-    stack; the sender, which keeps trying the lock, then finds the goal waiting.
+    Any owner takes a request up, but only the engine that was asked has the clients to run it. So
+    when a goal comes from another process, the owner commits that goal, lets its own run stop, and
+    gives up the lease. The sender, which keeps trying for the lease, then finds the goal waiting.
     """
 
     def __init__(
@@ -55,39 +56,26 @@ class Owner:
         retention: Retention,
     ) -> None:
         self._store, self._lease, self._state, self._stack = store, lease, state, state.stack
-        self._config, self._submissions, self._notifier, self._retention = (
-            config,
-            submissions,
-            notifier,
-            retention,
-        )
+        self._config, self._submissions = config, submissions
+        self._notifier, self._retention = notifier, retention
         self._committer = GroupCommitter(store, lease, state, on_commit)
         self._requests: dict[str, Request] = {}
-        """The open ones, as they are here; the store may be a commit behind."""
-        self._working = False
+        """The open requests as they are here. The store may be one commit behind."""
+        self._is_running = False
         self._operation: Operation | None = None
-        self._leaving = False
+        self._is_closing = False
         self._last_number = 0
         self._first_event = state.stack.last_event
 
-    def leave(self) -> None:
-        """The engine is closing: take up nothing more, and drain."""
-        self._leaving = True
-        self._halt()
-        self._notifier.notify()
-
-    def _halt(self) -> None:
-        if self._operation:
-            self._operation.halt()
-
     async def serve(self) -> None:
-        """Returns when there is nothing left for this engine to do."""
+        """Work on the stack until there is nothing left for this engine to do."""
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._committer.run)
             while True:
-                if not self._leaving:
+                if not self._is_closing:
                     await self._read_inbox()
-                if not self._working and not self._start_work(tasks):
+                # A new run starts only when the last one has stopped and recorded its results.
+                if not self._is_running and not self._start_run(tasks):
                     break
                 self._committer.hurry()
                 await self._notifier.wait()
@@ -95,12 +83,32 @@ class Owner:
             self._committer.close()
         await self._prune()
 
+    def close(self) -> None:
+        """Take up nothing more and stop the run, because the engine is closing."""
+        self._is_closing = True
+        self._preempt()
+        self._notifier.notify()
+
+    def _preempt(self) -> None:
+        if self._operation:
+            self._operation.preempt()
+
     def _context(
-        self, run_id: str, config: EngineConfig | None = None, session: RunSession | None = None
+        self,
+        request: Request,
+        config: EngineConfig | None = None,
+        session: RunSession | None = None,
     ) -> RunContext:
-        config = config or self._config
-        session = session or RunSession(config, ())
-        return RunContext(self._state, config, session, run_id, self._committer.flush, self._store)
+        return RunContext(
+            self._state,
+            config or self._config,
+            session,
+            run_id=request.id,
+            flush=self._committer.flush,
+            store=self._store,
+            beside=self._operation.run if self._operation else None,
+            on_settled=self._retry_signals,
+        )
 
     # The inbox
 
@@ -113,95 +121,103 @@ class Owner:
             self._requests.setdefault(each.id, each).stopped = each.stopped
             self._last_number = each.number
             if each.stopped and self._operation and self._operation.run.id == each.id:
-                self._halt()
-        for request in [each for each in self._requests.values() if each.phase == Phase.QUEUED]:
-            if request.stopped or not request.open:
-                continue
-            run = self._context(request.id)
-            request.first_event = self._stack.last_event
-            try:
-                if request.verb in requests.GOALS:
-                    self._take_goal(run, request)
-                else:
-                    await self._take_message(request)
-            except NotYet:
-                continue
-            except Rejected as error:
-                request.refusal = stored.dump_refusal(error)
-                close(run, request, Phase.REFUSED, str(error))
+                self._preempt()
+        for request in list(self._requests.values()):
+            if request.phase == Phase.QUEUED and not request.stopped:
+                await self._take_up(request)
 
-    def _take_goal(self, run: RunContext, request: Request) -> None:
-        if request.verb == "delete" and self._stack.deleted:
+    async def _take_up(self, request: Request) -> None:
+        request.first_event = self._stack.last_event
+        try:
+            verb = verb_of(request)
+            if isinstance(verb, RunVerb):
+                self._take_goal(request, verb)
+            elif isinstance(verb, Signal):
+                await self._take_signal(request, verb)
+            else:
+                self._take_message(request, verb)
+        except NotYet:
+            pass
+        except Rejected as error:
+            request.refusal = stored.dump_refusal(error)
+            close(self._context(request), request, Phase.REFUSED, str(error))
+
+    def _take_goal(self, request: Request, verb: RunVerb) -> None:
+        """Commit a new goal. The run that it replaces stops, and its caller is told why."""
+        run = self._context(request)
+        if isinstance(verb, Delete) and self._stack.deleted:
             close(run, request, Phase.SUCCEEDED)
             return
-        requests.check(self._state, request)
-        self._halt()
+        verb.check(self._state)
+        self._preempt()
         who = f" by {request.actor}" if request.actor else ""
         self._supersede(run, f"a newer {request.verb}{who} took its place")
-        requests.take_up(run, request)
+        verb.commit(run, request)
         request.phase = Phase.RUNNING
         self._state.put_request(request)
 
     def _supersede(self, run: RunContext, reason: str) -> None:
         for each in self._requests.values():
-            if each.phase == Phase.QUEUED and each.stopped:
+            if each.phase == Phase.RUNNING and each.verb == Signal.name:
+                # What the signal changed is in the ledger, and the new goal converges that too.
+                close(run, each, Phase.SUCCEEDED, reason)
+            elif each.phase == Phase.RUNNING or (each.open and each.stopped):
                 close(run, each, Phase.SUPERSEDED, reason)
-            elif each.phase == Phase.RUNNING:
-                # What a signal changed is in the ledger, and the new goal converges that too.
-                close(
-                    run,
-                    each,
-                    Phase.SUCCEEDED if each.verb == "signal" else Phase.SUPERSEDED,
-                    reason,
-                )
         self._stack.signals, self._stack.rescale = (), {}
 
-    async def _take_message(self, request: Request) -> None:
+    def _take_message(self, request: Request, verb: Verb) -> None:
+        if verb.needs_rest and self._is_running:
+            name = self._stack.name
+            raise Conflict(f'the stack "{name}" is being worked on; wait, or cancel that first')
+        verb.check(self._state)
+        run = self._context(request)
+        verb.commit(run, request)
+        close(run, request, Phase.SUCCEEDED)
+        if self._stack.deleted:
+            self._supersede(run, "the stack was forgotten")
+
+    async def _take_signal(self, request: Request, signal: Signal) -> None:
+        signal.check(self._state)
         submission = self._submissions.get(request.id)
         config = submission.config if submission else self._config
-        run = self._context(request.id, config)
-        if request.verb == "signal":
-            try:
-                async with open_session(config, self._stack.name) as session:
-                    run = self._joined(self._context(request.id, config, session))
-                    unconverged = await deliver(run, request, self._working)
-            except (Rejected, NotYet):
-                raise
-            except Exception as error:  # the host could not give its clients
-                raise Rejected(explain(error)) from None
-        else:
-            unconverged = await deliver(self._joined(run), request, self._working)
-        if unconverged:
+        try:
+            async with open_session(config, self._stack.name) as session:
+                run = self._context(request, config, session)
+                needs_rescale = await deliver(run, signal, self._is_running)
+        except (Rejected, NotYet):
+            raise
+        except Exception as error:  # the host could not give its clients
+            raise Rejected(explain(error)) from None
+        if needs_rescale:
             self._stack.signals = [*self._stack.signals, request.id]
             request.phase = Phase.RUNNING
             self._state.put_stack()
             self._state.put_request(request)
         else:
             close(run, request, Phase.SUCCEEDED)
-        if self._stack.deleted:
-            self._supersede(run, "the stack was forgotten")
 
-    def _joined(self, run: RunContext) -> RunContext:
-        return run.join(self._operation.run) if self._operation else run
+    def _retry_signals(self) -> None:
+        if any(each.phase == Phase.QUEUED for each in self._requests.values()):
+            self._notifier.notify()
 
-    # The work
+    # The run
 
-    def _start_work(self, tasks: TaskGroup) -> bool:
-        if self._leaving:
+    def _start_run(self, tasks: TaskGroup) -> bool:
+        """Start the goal's run, or else the rescale that signals call for, if it is ours to run."""
+        if self._is_closing:
             return False
-        goal = self._requests.get(self._stack.run)
-        signals = [self._requests[key] for key in self._stack.signals if key in self._requests]
+        stack = self._stack
+        goal = self._requests.get(stack.run)
+        signals = [self._requests[key] for key in stack.signals if key in self._requests]
         if goal and goal.open:
             if self._is_ours(goal):
-                return self._begin(tasks, goal, None)
-        elif self._stack.reached and not self._stack.suspended:
-            ours = next((each for each in signals if self._is_ours(each)), None)
-            return ours is not None and self._begin(tasks, ours, signals)
+                return self._start(tasks, goal, [])
+        elif stack.reached and not stack.suspended:
+            ours = next(filter(self._is_ours, signals), None)
+            return ours is not None and self._start(tasks, ours, signals)
         for each in signals:
-            close(
-                self._context(each.id), each, Phase.SUCCEEDED, "it takes effect with the next apply"
-            )
-            self._stack.signals, self._stack.rescale = (), {}
+            close(self._context(each), each, Phase.SUCCEEDED, "it takes effect with the next apply")
+            stack.signals, stack.rescale = (), {}
             self._state.put_stack()
         return False
 
@@ -209,59 +225,44 @@ class Owner:
         submission = self._submissions.get(request.id)
         return submission is not None and submission.config.works and not request.stopped
 
-    def _begin(self, tasks: TaskGroup, request: Request, signals: list[Request] | None) -> bool:
-        self._working = True
-        tasks.start_soon(self._work, request, self._submissions[request.id], signals)
+    def _start(self, tasks: TaskGroup, request: Request, signals: list[Request]) -> bool:
+        self._is_running = True
+        tasks.start_soon(self._run, request, self._submissions[request.id], signals)
         return True
 
-    async def _work(
-        self, request: Request, submission: Submission, signals: list[Request] | None
-    ) -> None:
+    async def _run(self, request: Request, submission: Submission, signals: list[Request]) -> None:
         try:
             async with open_session(submission.config, self._stack.name) as session:
-                if request.open and not self._leaving:
-                    run = self._context(request.id, submission.config, session)
-                    run.on_settled = self._retry_signals
-                    goal = submission.goal if request.revision == self._stack.goal else None
-                    self._operation = operation = Operation(
-                        run, self._store, goal, submission.steady
-                    )
-                    await self._traced(operation, request, submission, signals)
+                if request.open and not (request.stopped or self._is_closing):
+                    run = self._context(request, submission.config, session)
+                    self._operation = Operation(run, self._store, request, submission.cache)
+                    await self._traced(self._operation, submission.trace, signals)
         except* StoreError:
             raise
         except* Exception as error:  # the host could not give its clients
             self._abort(request, redact(explain(error), self._stack.secrets))
         finally:
-            self._working, self._operation = False, None
+            self._is_running, self._operation = False, None
             self._state.on_unused = lambda row: None
             self._notifier.notify()
 
-    async def _traced(
-        self,
-        operation: Operation,
-        request: Request,
-        submission: Submission,
-        signals: list[Request] | None,
-    ) -> None:
-        stack = self._stack
+    async def _traced(self, operation: Operation, parent: object, signals: list[Request]) -> None:
+        stack, request = self._stack, operation.request
         about = {"namespace": stack.namespace, "stack": stack.name, "run": request.id}
         _log.info("%s of %s/%s begins", request.verb, stack.namespace, stack.name)
-        with tracing.span(f"stoker {request.verb}", submission.trace, **about) as span:
-            await (operation.rescale(signals) if signals else operation.execute(request))
+        with tracing.span(f"stoker {request.verb}", parent, **about) as span:
+            await (operation.rescale(signals) if signals else operation.execute())
             if request.phase == Phase.FAILED:
                 tracing.set_failed(span, request.status)
         _log.info("%s of %s/%s: %s", request.verb, stack.namespace, stack.name, request.phase)
 
-    def _retry_signals(self) -> None:
-        if any(each.phase == Phase.QUEUED for each in self._requests.values()):
-            self._notifier.notify()
-
     def _abort(self, request: Request, reason: str) -> None:
+        """Fail a request whose run could not begin."""
         if not request.open:
             return
-        run, stack = self._context(request.id), self._stack
+        run, stack = self._context(request), self._stack
         if request.id == stack.run:
-            run.mark_stack(stack.action, ActionState.FAILED, reason)
+            run.status.mark_stack(stack.action, ActionState.FAILED, reason)
         stack.signals = [each for each in stack.signals if each != request.id]
         self._state.put_stack()
         request.failures = [Failure("", stack.action, reason)]
@@ -270,11 +271,8 @@ class Owner:
     async def _prune(self) -> None:
         stack, keep = self._stack, self._retention
         if stack.deleted or stack.last_event > keep.events or self._last_number > keep.goals:
-            in_use = {
-                row.stack_info.get("revision", "")
-                for row in self._state.rows.values()
-                if row.nested
-            }
-            keep = keep._replace(events=keep.events + stack.last_event - self._first_event)
+            entries = (row for row in self._state.rows.values() if row.nested)
+            in_use = {row.stack_info.get("revision", "") for row in entries}
             in_use |= {stack.goal, stack.good, stack.fallback}
+            keep = keep._replace(events=keep.events + stack.last_event - self._first_event)
             await self._store.prune(self._lease, keep, in_use, self._config.clock())

@@ -4,17 +4,22 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from stoker.converge.plan import Difference, Edits, Op, Step
-from stoker.converge.planner.diff import difference
+from stoker.converge.plan import Difference, Edits, Op, Plan, Step
+from stoker.converge.planner.cache import PlanCache
+from stoker.converge.planner.diff import difference, suggest_moves
 from stoker.converge.planner.environments import (
     check_defaults,
     check_fetched_mappings,
     check_marked_names,
 )
 from stoker.converge.planner.mistakes import new_mistakes
+from stoker.converge.planner.parameters import immutable_changes, reverted
 from stoker.converge.planner.planner import Planner
 from stoker.converge.planner.size_check import SizeCheck
-from stoker.converge.runtime.context import RunContext, explain
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
+from stoker.converge.runtime.session import EngineConfig, open_session
+from stoker.converge.runtime.status import explain
 from stoker.converge.walk.edits import make_edits
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.lookups import LookupCache
@@ -23,6 +28,9 @@ from stoker.converge.walk.values import OutputValue
 from stoker.converge.walk.walker import TooMany
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.ledger import stored
+from stoker.ledger.records import Revision
+from stoker.ledger.state import StackState
+from stoker.ledger.store import Store
 from stoker.plugin import UNKNOWN, Action, Json, ResourceError, did_you_mean
 from stoker.plugin.values import same
 from stoker.template import EvaluationError, Report, Template
@@ -52,6 +60,70 @@ class _Validator(Planner):
         return {**given, **dict.fromkeys(unset, UNKNOWN)}
 
 
+async def build_plan(
+    store: Store,
+    state: StackState,
+    goal: Goal,
+    edits: Edits,
+    action: Action,
+    report: Report | None = None,
+) -> Plan:
+    """Plan a goal on a state that is never stored. Raises `InvalidInput` with every fault."""
+    stack, last, revision = state.stack, goal.last, goal.revision
+    cursor = stack.last_event  # first, since the edits add events to this copy
+    async with open_session(goal.config, stack.name) as session:
+        run = RunContext(state, goal.config, session, store=store)
+        run.share.follow(goal.share)
+        found = await preview(run, goal, report or Report(), edits, action)
+    if last and stack.goal and (faults := await immutable_changes(goal, found.root, last)):
+        raise InvalidInput([*faults, *found.warnings])
+    is_large = sum(map(len, revision.files.values())) > 200_000
+    plan = Plan(
+        stack=stack.name,
+        namespace=stack.namespace,
+        action=str(action),
+        steps=found.steps,
+        outputs=found.outputs,
+        reverted=tuple(reverted(found.root, last, revision)) if last else (),
+        suggested_moves=suggest_moves(found.planner.deleted, found.planner.created),
+        warnings=found.warnings,
+        edits=edits,
+        revision=await off_loop(is_large, partial(stored.revision_id, revision)),
+        stack_id="" if action in (Action.CREATE, Action.ADOPT) else stack.id,
+        base_revision=stack.goal,
+        cursor=cursor,
+    )
+    cache = PlanCache(goal)
+    cache.keep_walk(run, edits, found.planner.unchanged)
+    cache.attach(plan)
+    return plan
+
+
+async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
+    """List the removal of every row. No template is read, and no service is asked."""
+    run, stack = RunContext(state, config), state.stack
+    nothing = Goal(Revision("", {}, {}, {}), config)
+    planner = Planner(run, nothing, LookupCache(run, online=False), action=Action.DELETE)
+
+    def list_steps() -> tuple[Step, ...]:
+        for rows in state.members(stack.id).values():
+            for row in rows:
+                planner.plan_removal(row, twin=False)
+        if planner.report.errors:
+            raise InvalidInput(planner.report.faults)
+        return in_order(planner.steps)
+
+    return Plan(
+        stack=stack.name,
+        namespace=stack.namespace,
+        action=str(Action.DELETE),
+        steps=await off_loop(len(state.rows) > MANY_ROWS, list_steps),
+        stack_id=stack.id,
+        base_revision=stack.goal,
+        cursor=stack.last_event,
+    )
+
+
 async def preview(
     run: RunContext,
     goal: Goal,
@@ -63,10 +135,12 @@ async def preview(
 ) -> Preview:
     """Raises `InvalidInput` with every fault, those already in the report included."""
     await make_edits(run, edits)
-    if run.failures:
-        raise InvalidInput(Fault(f"{f.path} could not be read: {f.reason}") for f in run.failures)
+    if run.status.failures:
+        raise InvalidInput(
+            Fault(f"{f.path} could not be read: {f.reason}") for f in run.status.failures
+        )
     found, root = await _walk(run, goal, edits, action, validating, predict=not validating)
-    if found.report.errors and not run.share.stopping and not validating:
+    if found.report.errors and not run.stopper.is_stopping and not validating:
         # A fault that shows only in a value which a resource is yet to give is that resource's to
         # fail on. The request is refused only for what is wrong whatever they give.
         foreseen = found.report.faults
@@ -76,7 +150,7 @@ async def preview(
                 if not fault.warning:
                     found.report.warn(f"this will fail: {fault.message}", *fault[1:3])
     outputs = {}
-    if root and not run.share.stopping:
+    if root and not run.stopper.is_stopping:
         outputs = await found.outputs(root, found.report)
         _check_edits(found, edits)
         check_defaults(goal, root.template, report)
@@ -101,15 +175,6 @@ async def preview(
     return Preview(found, root, in_order(steps), _output_changes(run, outputs), tuple(faults))
 
 
-def preview_delete(run: RunContext, planner: Planner) -> tuple[Step, ...]:
-    for rows in run.state.members(run.stack.id).values():
-        for row in rows:
-            planner.plan_removal(row, twin=False)
-    if planner.report.errors:
-        raise InvalidInput(planner.report.faults)
-    return in_order(planner.steps)
-
-
 def in_order(steps: Iterable[Step]) -> tuple[Step, ...]:
     return tuple(sorted(steps, key=lambda step: path_order(step.path)))
 
@@ -124,10 +189,15 @@ async def _walk(
 ) -> tuple[Planner, TemplateStack | None]:
     lookup_cache, stack = LookupCache(run, online=not validating), run.stack
     planner = (_Validator if validating else Planner)(
-        run, goal, lookup_cache, edits.imports, action=action, predict=predict
+        run,
+        goal,
+        lookup_cache,
+        edits.imports,
+        action=action,
+        predict=predict,
+        watch=frozenset((*edits.moves.values(), *edits.imports)),
+        record_graph=validating,
     )
-    planner.watch = frozenset((*edits.moves.values(), *edits.imports))
-    planner.graph = {} if validating else None
     name, stack_id = (
         (UNKNOWN if validating else stack.name),
         (stack.id if stack.created else UNKNOWN),
@@ -135,14 +205,12 @@ async def _walk(
     try:
         root = await planner.open_root(identity_of(stack.namespace, name, stack_id), planner.report)
         if goal.has_nested_types:
-            size_check = SizeCheck(run, goal, LookupCache(run, online=False), {})
-            size_check.resources_left = planner.resources_left
-            await size_check.count(root.fork())
+            await SizeCheck(run, goal, planner.resources_left).count(root.fork())
     except Unreadable:
         return planner, None
     except TooMany as error:
         planner.report.add(error.fault)
-        run.stop()
+        run.stopper.stop()
         return planner, None
     except EvaluationError as error:
         planner.report.add(error.fault)

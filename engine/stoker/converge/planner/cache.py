@@ -1,37 +1,89 @@
-"""Resources for which a plan found nothing at all to do or to write.
+"""What a run may reuse from its own plan, and every condition on that.
 
-A run that starts from the very ledger that its plan saw takes them as the plan left them, so an
-update costs one walk of the stack and not two.
+Without it, an update would parse the templates, load the rows and walk the stack twice. A run must
+do the same with it as without it, so each part is given out only while it is known to hold.
 """
 
 from __future__ import annotations
 
-from stoker.converge.plan import Op
+import weakref
+from collections.abc import Mapping
+
+from stoker.converge.plan import Edits, Op, Plan
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.session import EngineConfig
 from stoker.converge.walk import row_fields
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.goal import Goal
 from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import NestedStackValue, ResourceValue
-from stoker.ledger.records import ActionState
+from stoker.ledger.records import ActionState, Stack
 from stoker.ledger.state import StackState
+from stoker.ledger.store import Store
+
+_BY_PLAN: dict[int, PlanCache] = {}
+"""A cache lives as long as its plan. It is kept beside the plan so that a plan is plain data."""
 
 
 class PlanCache:
-    def __init__(self, state: StackState, resources: dict[str, ResourceValue]) -> None:
-        self._state: StackState | None = state
-        self.cursor = state.stack.last_event
-        """The stack's last event, when they were found."""
-        self.resources = resources
-        """By path. In a plan only these have anchors, so whatever follows another is not steady."""
+    """A plan's parsed goal and, if they can be reused, its rows and its unchanged resources."""
 
-    def hand_over(self) -> StackState | None:
-        """The plan's book, to the first run that asks, which then need not read the ledger."""
+    def __init__(self, goal: Goal) -> None:
+        self.goal = goal
+        self._state: StackState | None = None
+        self._cursor = -1
+        self._unchanged: Mapping[str, ResourceValue] = {}
+
+    def keep_walk(
+        self, run: RunContext, edits: Edits, unchanged: Mapping[str, ResourceValue]
+    ) -> None:
+        """Keep what a plan found, if it rests on nothing but the ledger of a stack at rest."""
+        stack = run.stack
+        is_at_rest = stack.action_state != ActionState.IN_PROGRESS and not stack.signals
+        if is_at_rest and edits == Edits() and not run.has_read_live:
+            self._state, self._cursor, self._unchanged = run.state, stack.last_event, unchanged
+
+    def attach(self, plan: Plan) -> None:
+        _BY_PLAN[id(plan)] = self
+        weakref.finalize(plan, _BY_PLAN.pop, id(plan)).atexit = False
+
+    @staticmethod
+    def of(plan: Plan) -> PlanCache | None:
+        """There is none for a copy of a plan, or for one that was read from JSON."""
+        return _BY_PLAN.get(id(plan))
+
+    def fits(self, config: EngineConfig) -> bool:
+        """Whether a run has the plan's plugins and limits. If not, it must plan again."""
+        return self.goal.config is config
+
+    def goal_for(self, revision_id: str, stack: Stack) -> Goal | None:
+        """The parsed goal, unless a rollback has since given the stack another."""
+        return self.goal if revision_id == stack.goal else None
+
+    async def take_state(self, store: Store) -> StackState | None:
+        """The rows that the plan read, if the request's posting is all that has happened since.
+
+        Rows change only for an open request, and the store counts each request that is posted or
+        changes. Only the first run that asks gets them.
+        """
         state, self._state = self._state, None
-        return state
+        if state is None or state.counters is None or not state.is_untouched:
+            return None
+        expected = {state.stack.id: state.counters._replace(mail=state.counters.mail + 1)}
+        return state if await store.counters(expected) == expected else None
+
+    def unchanged_values(self, stack: Stack) -> Mapping[str, ResourceValue]:
+        """By path, the resources that the run can skip, if its own start is the only new event."""
+        return self._unchanged if self._cursor + 1 == stack.last_event else {}
 
 
 def is_unchanged(state: StackState, node: Node, desired: Desired, choice: Choice) -> bool:
-    """Whether a row, and all that it was made from, stay exactly as they are."""
+    """Whether a run would neither do nor record anything for a resource.
+
+    In a plan only unchanged resources have anchors, so one that comes after a changed resource
+    fails the comparison of its edges.
+    """
     row = choice.current
     return (
         choice.decision.op is Op.KEEP
@@ -49,19 +101,16 @@ def is_unchanged(state: StackState, node: Node, desired: Desired, choice: Choice
     )
 
 
-def are_members_unchanged(state: StackState, stack: StackContext, nested: NestedStackValue) -> bool:
+def are_members_unchanged(state: StackState, stack: StackContext, value: NestedStackValue) -> bool:
+    """The same for a whole nested stack."""
     entry = stack.entry
     if entry is None or not stack.is_unchanged or (exit_row := state.rows.get(entry.exit)) is None:
         return False
     shown = {**entry.stack_info, **row_fields.shown_stack(stack)}
-    shown["outputs"] = row_fields.stored_outputs(nested.outputs)
-    fields = {
-        "stack_info": shown,
-        "data": nested.data,
-        "reference": row_fields.reference_of(entry, nested),
-    }
+    shown["outputs"] = row_fields.stored_outputs(value.outputs)
+    reference = row_fields.reference_of(entry, value)
     return (
         len(state.members(entry.physical_id)) == len(stack.specs)
-        and row_fields.has_edges(exit_row, row_fields.exit_edges(entry, nested))
-        and row_fields.has(entry, fields)
+        and row_fields.has_edges(exit_row, row_fields.exit_edges(entry, value))
+        and row_fields.has(entry, {"stack_info": shown, "data": value.data, "reference": reference})
     )

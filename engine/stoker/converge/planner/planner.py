@@ -10,8 +10,10 @@ from stoker.converge.plan import Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
 from stoker.converge.resource import actions
-from stoker.converge.runtime.context import RunContext, explain
+from stoker.converge.resource.plugins import class_of
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import redact
+from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Desired, WillFail
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
@@ -46,7 +48,13 @@ from stoker.template import EvaluationError, Report, Template, Values
 
 
 class Planner(Walk):
-    """A subject is marked if it is, or comes after, something that would be created."""
+    """Turns each decision into a step.
+
+    Args:
+        predict: Use the attributes that types work out from their properties.
+        watch: The paths that get a step even if they stay as they are.
+        record_graph: Fill `graph` and `bindings`.
+    """
 
     def __init__(
         self,
@@ -57,17 +65,18 @@ class Planner(Walk):
         *,
         action: str = Action.UPDATE,
         predict: bool = True,
+        watch: frozenset[str] = frozenset(),
+        record_graph: bool = False,
     ) -> None:
         super().__init__(run, goal, lookup_cache, imports)
         self.report = Report()
         self.steps: list[Step] = []
-        self.watch: frozenset[str] = frozenset()
-        """Paths that get a step even if they stay as they are."""
-        self.graph: dict[str, tuple[str, ...]] | None = None
-        """If set, it is filled with what each path requires."""
+        self.watch, self._record_graph = watch, record_graph
+        self.graph: dict[str, tuple[str, ...]] = {}
+        """What each path requires."""
         self.bindings: dict[str, tuple[Template, Values]] = {}
-        """And this with each stack's template and parameters."""
-        self.steady: dict[str, ResourceValue] = {}
+        """Each stack's template and parameters, by path."""
+        self.unchanged: dict[str, ResourceValue] = {}
         self.created: list[MoveCandidate] = []
         self.deleted: list[MoveCandidate] = []
         self._action, self._predict = action, predict
@@ -93,7 +102,7 @@ class Planner(Walk):
 
     def fail(self, node: Node, error: Exception) -> ResourceValue:
         if isinstance(error, TooMany):
-            self.run.stop()
+            self.run.stopper.stop()
         if isinstance(error, EvaluationError):
             location = error.fault.location
             node.report.add(
@@ -113,7 +122,7 @@ class Planner(Walk):
         return node.after_create
 
     async def settle_doubt(self, row: Row) -> None:
-        if not self.run.class_of(row).implements("find_created"):
+        if not class_of(self.run, row).implements("find_created"):
             self.report.warn(
                 f"{self.state.path(row)} will fail: {actions.doubt_advice(self.run, row)}"
             )
@@ -126,7 +135,7 @@ class Planner(Walk):
     # Resources
 
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue:
-        if self.graph is not None:
+        if self._record_graph:
             prefix = node.stack.address.prefix
             self.graph[node.path] = tuple(prefix + name for name in node.stack.requires(node.name))
         is_new = choice.is_new
@@ -135,9 +144,9 @@ class Planner(Walk):
         if desired.type.nested:
             value, step = await self._nested(node, desired, choice, is_unchanged)
         else:
-            value = await self._leaf(node, desired, choice, is_new)
+            value = await self._object(node, desired, choice, is_new)
             if is_unchanged and choice.row and node.path not in self.watch:
-                value.anchor, self.steady[node.path] = choice.row.id, value
+                value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
             step = self._step(node, desired, choice)
         self._check_restrictions(node, step)
@@ -180,7 +189,7 @@ class Planner(Walk):
             nothing_lost=spent,
         )
 
-    async def _leaf(
+    async def _object(
         self, node: Node, desired: Desired, choice: Choice, is_new: bool
     ) -> ResourceValue:
         cls, row, op = desired.type.cls, choice.row, choice.decision.op
@@ -265,7 +274,7 @@ class Planner(Walk):
         acting = await self.converge(stack)
         if stack.after_create or any(each.after_create for each in stack.resources.values()):
             node.after_create = True
-        if self.run.share.stopping:
+        if self.run.stopper.is_stopping:
             return ResourceValue(), step
         if acting:
             self._plan_spares(stack, resource, before, child, acting.keys() & child.members.keys())
@@ -277,13 +286,13 @@ class Planner(Walk):
         data = before.data if child.data is None else child.data
         nested = NestedStackValue(resource, stack.address.identity, members, outputs, data)
         if entry and cache.are_members_unchanged(self.state, stack, nested):
-            nested.anchor, self.steady[node.path] = entry.exit, nested
+            nested.anchor, self.unchanged[node.path] = entry.exit, nested
         return nested, step
 
     async def converge(self, stack: StackContext) -> dict[str, bool]:
         """Plan one stack. Gives the members that would change, and whether for certain."""
         acting = self._acting[stack] = {}
-        if self.graph is not None and isinstance(stack, TemplateStack):
+        if self._record_graph and isinstance(stack, TemplateStack):
             self.bindings[stack.address.prefix.rstrip("/")] = stack.template, stack.values
         for name, rows in self.state.members(stack.address.stack_id).items():
             if name not in stack.specs:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 from typing import cast
 
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import ResourceValue
 from stoker.converge.walk.walker import TooMany, Walk
@@ -20,14 +23,13 @@ _SAMPLES = 3
 class SizeCheck(Walk):
     """Opens only nested stacks, one at a time. Their faults are the planner's to report."""
 
-    _sizes: dict[tuple[str, str], int]
+    def __init__(self, run: RunContext, goal: Goal, resources_left: int) -> None:
+        super().__init__(run, goal, LookupCache(run, online=False), {})
+        self.resources_left = resources_left
+        self._sizes: dict[tuple[str, str], int] = {}
 
     async def count(self, stack: StackContext) -> None:
         """Raises `TooMany`."""
-        self._sizes = {}
-        await self._count(stack)
-
-    async def _count(self, stack: StackContext) -> None:
         stack.resources = dict.fromkeys(stack.specs, ResourceValue())
         seen: dict[str, list[int]] = {}
         for name, spec in stack.specs.items():
@@ -55,7 +57,7 @@ class SizeCheck(Walk):
         with contextlib.suppress(NotYetKnown):
             resource = cast(Nested, build(desired.type.cls, desired.values))
             child = Child() if inputs else resource.child(self.before(node, desired, entry))
-            await self._count(await self.open_child(node, desired, child, entry))
+            await self.count(await self.open_child(node, desired, child, entry))
         if inputs:
             self._sizes[inputs] = resources_left - self.resources_left
 

@@ -9,8 +9,10 @@ from collections.abc import Mapping
 import anyio
 
 from stoker.converge.resource.calls import PluginCaller, pause_after
-from stoker.converge.runtime.context import RunContext, explain
-from stoker.converge.runtime.scheduler import RunStopped
+from stoker.converge.resource.plugins import check_scope, class_of, instance_of
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.status import explain
+from stoker.converge.runtime.stopping import RunStopped
 from stoker.ledger.records import ActionState, Row, Stage, new_id
 from stoker.plugin import (
     Action,
@@ -79,7 +81,7 @@ async def recover(run: RunContext, row: Row) -> None:
     caller = PluginCaller(run, row, Action.CREATE)
     if not caller.cls.implements("find_created"):
         raise _in_doubt(run, row)
-    await run.check_scope(row)
+    await check_scope(run, row)
     with caller.deadline():
         await _look_for(caller)
 
@@ -94,13 +96,13 @@ async def _look_for(caller: PluginCaller) -> None:
             if not isinstance(found, str) or not found:
                 raise ResourceError(f"find_created gave {type(found).__name__}, not an ID as text")
             _identify(run, row, found)
-            run.note(row, "found the object of a create that got no answer")
+            run.status.note(row, "found the object of a create that got no answer")
             return
         if left <= 0:
             row.create_had_no_effect()
             run.state.put(row)
             return
-        await run.sleep(max(min(pause_after(tries, 0.5), left), 0.001))
+        await run.stopper.sleep(max(min(pause_after(tries, 0.5), left), 0.001))
 
 
 def _identify(run: RunContext, row: Row, physical_id: str) -> None:
@@ -134,7 +136,7 @@ async def update(
         }
         row.unsure, row.attempted = {**row.unsure, **tried}, values
         _begin(run, row, Action.UPDATE)
-    run.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
+    run.status.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
     caller = PluginCaller(run, row, Action.UPDATE, changed)
     with caller:
         if changed or caller.cls.implements("handle_update"):
@@ -150,15 +152,15 @@ async def update(
 
 async def delete(run: RunContext, row: Row) -> None:
     """Delete a row's object. The row itself is the caller's to drop."""
-    cls = run.class_of(row)
-    await run.check_scope(row)
+    cls = class_of(run, row)
+    await check_scope(run, row)
     if row.deletion_policy == "Snapshot" and not row.snapshot_taken and _has_content(row):
         await _take_snapshot(run, row)
     before = row.copy()
     resuming = row.pending == Action.DELETE and row.stage is Stage.POLLING and not row.failed
     if not resuming:
         _begin(run, row, Action.DELETE)
-    run.mark(row, Action.DELETE, ActionState.IN_PROGRESS)
+    run.status.mark(row, Action.DELETE, ActionState.IN_PROGRESS)
     if not cls.implements("handle_delete") and not cls.implements("check_complete"):
         return
     caller = PluginCaller(run, row, Action.DELETE)
@@ -196,30 +198,30 @@ def _has_content(row: Row) -> bool:
 async def perform(run: RunContext, row: Row, action: Action, handler: str) -> None:
     """An action that leaves the properties as they are: suspend, resume or snapshot."""
     row.started = run.now()
-    run.mark(row, action, ActionState.IN_PROGRESS)
+    run.status.mark(row, action, ActionState.IN_PROGRESS)
     caller = PluginCaller(run, row, action)
     if caller.cls.implements(handler):
-        await run.check_scope(row)
+        await check_scope(run, row)
         with caller.deadline():
             await caller.mutate(handler)
             await caller.poll()
-    run.mark(row, action, ActionState.COMPLETE)
+    run.status.mark(row, action, ActionState.COMPLETE)
 
 
 def can_release(run: RunContext, row: Row) -> bool:
     """If not, an object lets go of what it holds only by being deleted."""
-    resource, whole = run.instance(row), row.pending in ("", Action.UPDATE) and not row.vanished
+    resource, whole = instance_of(run, row), row.pending in ("", Action.UPDATE) and not row.vanished
     return whole and resource.implements("handle_release") and resource.can_release()
 
 
 async def release(run: RunContext, row: Row) -> None:
     """Have an object give up what it holds. Only if it can reclaim that can it be restored."""
-    await run.check_scope(row)
+    await check_scope(run, row)
     caller = PluginCaller(run, row, Action.DELETE)
     row.reclaimable = caller.cls.implements("handle_reclaim")
     row.released = not row.reclaimable
     run.state.put(row)
-    run.note(row, "releasing what it holds")
+    run.status.note(row, "releasing what it holds")
     with caller.deadline(), contextlib.suppress(NotFound):
         await caller.mutate("handle_release")
     run.state.amend(row, holds=())
@@ -227,7 +229,7 @@ async def release(run: RunContext, row: Row) -> None:
 
 async def reclaim(run: RunContext, row: Row, reason: str) -> None:
     """Undo a release that has ended. An update must follow, which waits for the result."""
-    run.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
+    run.status.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
     row.started = run.now()
     caller = PluginCaller(run, row, Action.UPDATE)
     with caller.deadline():
@@ -243,4 +245,4 @@ def _begin(run: RunContext, row: Row, action: Action) -> None:
 
 def _settle(run: RunContext, row: Row, action: Action) -> None:
     row.complete()
-    run.mark(row, action, ActionState.COMPLETE)
+    run.status.mark(row, action, ActionState.COMPLETE)

@@ -8,10 +8,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from stoker.converge.resource.context import RowContext
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime import tracing
-from stoker.converge.runtime.context import Deadline, RunContext, explain, storable
-from stoker.converge.runtime.scheduler import RunStopped
+from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import secret_attributes
+from stoker.converge.runtime.status import explain
+from stoker.converge.runtime.stopping import Deadline, RunStopped
 from stoker.ledger.records import Row
 from stoker.plugin import (
     Action,
@@ -48,7 +50,7 @@ class PluginCaller:
         self, run: RunContext, row: Row, action: Action, changed: frozenset[str] = frozenset()
     ) -> None:
         self.run, self.row, self.action = run, row, action
-        self.cls = cls = run.class_of(row)
+        self.cls = cls = class_of(run, row)
         self.ctx = RowContext(run, row, action, changed)
         self._setback = ""
         self._deadline: Deadline | None = None
@@ -108,7 +110,7 @@ class PluginCaller:
             return await self._invoke(method, args)
 
     async def _commit_intent(self, method: str) -> None:
-        if self.run.share.stopping:
+        if self.run.stopper.is_stopping:
             raise RunStopped
         if method == "handle_create":
             self.row.sending_create()
@@ -143,7 +145,7 @@ class PluginCaller:
                 self._setback = explain(error)
                 self.ctx.progress(f"trying again: {self._setback}")
                 pause, tries = pause_after(tries, 0.25, 10.0), tries + 1
-                await self.run.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
+                await self.run.stopper.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
 
     async def query(self, method: str) -> Any:
         """Call a method that changes nothing."""
@@ -158,7 +160,7 @@ class PluginCaller:
             return
         if not self.cls.traits.effect_free:
             await self.run.flush()  # the ID: `check_complete` may take steps of its own
-        with self.run.sleeper(self.ctx.watched) as sleeper:
+        with self.run.stopper.sleeper(self.ctx.watched) as sleeper:
             for tries in itertools.count():
                 self.ctx.next_poll = None
                 try:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
 
+from stoker.converge.resource.plugins import instance_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import atoms_of
 from stoker.ledger.records import TEMPLATE, Row
@@ -112,13 +113,13 @@ class RowContext:
 
     def progress(self, message: str) -> None:
         run, row = self._run, self._row
-        if (message := run.redact(str(message), row)) != row.progress:
+        if (message := run.status.redact(str(message), row)) != row.progress:
             row.progress = message
             run.state.put(row)
-            run.note(row, message)
+            run.status.note(row, message)
 
     def warn(self, message: str) -> None:
-        self._run.note(self._row, str(message), "warning")
+        self._run.status.note(self._row, str(message), "warning")
 
     def poll_in(self, seconds: float) -> None:
         self.next_poll = max(float(seconds), 0.001)
@@ -130,5 +131,5 @@ def peer_row(run: RunContext, reference: str) -> Row | None:
 
 
 def as_peer(run: RunContext, row: Row) -> Peer:
-    resource = run.instance(row)
+    resource = instance_of(run, row)
     return Peer(row.physical_id, resource, *copy.deepcopy((row.data, row.attributes)))

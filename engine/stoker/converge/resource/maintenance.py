@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from stoker.converge.resource import actions
 from stoker.converge.resource.calls import PluginCaller
+from stoker.converge.resource.plugins import check_scope
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.runtime.scheduler import RunStopped, run_graph
+from stoker.converge.runtime.scheduler import run_graph
+from stoker.converge.runtime.stopping import RunStopped
 from stoker.errors import Failure
 from stoker.ledger.records import ActionState, Row, Stage
 from stoker.plugin import Action, NotFound, ResourceError, Unhealthy
@@ -44,12 +46,12 @@ async def check(run: RunContext) -> None:
     async def visit(row: Row) -> None:
         if row.unhealthy:
             raise ResourceError(row.reason or "it is marked unhealthy")
-        run.mark(row, Action.CHECK, ActionState.IN_PROGRESS)
+        run.status.mark(row, Action.CHECK, ActionState.IN_PROGRESS)
         if not await _survey(run, row):
             raise ResourceError("it has vanished")
         if row.drift:
             raise ResourceError(f"it has drifted: {', '.join(sorted(row.drift))}")
-        run.mark(row, Action.CHECK, ActionState.COMPLETE)
+        run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
 
     await _Tour(run, Action.CHECK, visit).go(dict.fromkeys(run.state.rows, ()))
 
@@ -61,34 +63,34 @@ async def refresh(run: RunContext) -> None:
         try:
             if not await _survey(run, row):
                 row.vanished = True
-                run.note(row, "it has vanished", "warning")
+                run.status.note(row, "it has vanished", "warning")
             elif row.drift:
                 row.properties = {**row.properties, **row.observed}
                 if row.stage is Stage.POLLING:
                     row.repeat_handler()
-                run.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
+                run.status.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
             else:
                 await PluginCaller(run, row, Action.UPDATE).store_attributes()
                 if row.status == "CHECK_FAILED" and not row.unhealthy:
-                    run.mark(row, Action.CHECK, ActionState.COMPLETE)
+                    run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
         except RunStopped:
             return False
         except Unhealthy as error:
-            run.note(row, str(error), "warning")
+            run.status.note(row, str(error), "warning")
         except Exception as error:
-            run.fail(row, Action.CHECK, error)
+            run.status.fail(row, Action.CHECK, error)
         return True
 
     # Retired rows too, since the goal may restore one.
     whole = filter(_is_whole, run.state.within(run.stack.id))
     rows = (row for row in whole if not row.nested and not row.external)
-    await run_graph(dict.fromkeys(rows, ()), visit, run.share)
+    await run_graph(dict.fromkeys(rows, ()), visit, run)
 
 
 async def _survey(run: RunContext, row: Row) -> bool:
     """Record how an object differs from its row. Returns whether it is there at all."""
     caller = PluginCaller(run, row, Action.CHECK)
-    await run.check_scope(row)
+    await check_scope(run, row)
     run.state.put(row)
     try:
         with caller.deadline():
@@ -141,18 +143,20 @@ class _Tour:
 
     async def go(self, graph: Mapping[str, Sequence[str]]) -> None:
         run = self._run
-        await run_graph(graph, self._stop_at, run.share)
+        await run_graph(graph, self._stop_at, run)
         # Or the stack's new status would hide the failure that left them so.
         for row in _incomplete(run, self._action):
             reason = "it is not complete; apply again"
-            run.failures.append(Failure(run.state.path(row), str(self._action), reason))
+            run.status.failures.append(Failure(run.state.path(row), str(self._action), reason))
             self._fail_holders(row)
 
     def _fail_holders(self, row: Row) -> None:
         run = self._run
         for entry in run.state.ancestors(row):
             if entry.action_state != ActionState.FAILED:
-                run.mark(entry, self._action, ActionState.FAILED, f"{run.state.path(row)} failed")
+                run.status.mark(
+                    entry, self._action, ActionState.FAILED, f"{run.state.path(row)} failed"
+                )
 
     async def _stop_at(self, row_id: str) -> bool:
         run, row = self._run, self._run.state.rows.get(row_id)
@@ -162,21 +166,28 @@ class _Tour:
         for entry in reversed(entries):
             if entry not in self._begun:
                 self._begun.add(entry)
-                run.mark(entry, self._action, ActionState.IN_PROGRESS)
+                run.status.mark(entry, self._action, ActionState.IN_PROGRESS)
         try:
             if row.nested:
-                run.mark(row, self._action, ActionState.COMPLETE)
+                run.status.mark(row, self._action, ActionState.COMPLETE)
             else:
                 await self._visit(row)
         except RunStopped:
             return False
         except Exception as error:
-            run.fail(row, self._action, error)
+            run.status.fail(row, self._action, error)
             self._fail_holders(row)
             return False
         for entry in entries:
             self._left[entry.physical_id] -= 1
             if self._left[entry.physical_id]:
                 break
-            run.mark(entry, self._action, ActionState.COMPLETE)
+            run.status.mark(entry, self._action, ActionState.COMPLETE)
         return True
+
+
+ACTIONS: Mapping[str, Callable[[RunContext], Awaitable[None]]] = {
+    Action.SUSPEND: suspend,
+    Action.RESUME: resume,
+    Action.CHECK: check,
+}

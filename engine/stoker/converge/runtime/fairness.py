@@ -86,14 +86,13 @@ class TimeSlicer:
 
 
 class RunShare:
-    """Shared by all the jobs of a run: whether to go on, and when to let others work.
+    """One run's share of the loop. It tells the run's jobs when to let others work.
 
     A run keeps its place in the line for many steps, and then goes to the back. So small runs end
     one by one, and do not all hold their memory at once; and a huge run starves none of them.
     """
 
     def __init__(self, slicer: TimeSlicer) -> None:
-        self.stopping = False
         self._slicer, self._ticket, self._steps = slicer, next(slicer.tickets), 0
 
     def follow(self, earlier: RunShare) -> None:

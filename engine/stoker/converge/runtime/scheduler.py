@@ -10,17 +10,13 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import anyio
 
-from stoker.converge.runtime.fairness import RunShare
+from stoker.converge.runtime.context import RunContext
 
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
 
 K = TypeVar("K", bound=Hashable)
 Job = Callable[[], Awaitable[object]]
-
-
-class RunStopped(Exception):
-    """The run is stopping. What was interrupted has not failed."""
 
 
 class WorkerPool:
@@ -30,8 +26,8 @@ class WorkerPool:
     job after another, and keeps one spare worker ready for the moment that a job does wait.
     """
 
-    def __init__(self, tasks: TaskGroup, share: RunShare) -> None:
-        self._tasks, self._share = tasks, share
+    def __init__(self, tasks: TaskGroup, run: RunContext) -> None:
+        self._tasks, self._share, self._stopper = tasks, run.share, run.stopper
         self._queue: deque[Job] = deque()
         self._workers = 0
         self._has_spare = False
@@ -57,7 +53,7 @@ class WorkerPool:
         if self._queue and self._share.must_wait():
             await self._share.wait()
         self._has_spare = False
-        while self._queue and not self._share.stopping:
+        while self._queue and not self._stopper.is_stopping:
             job = self._queue.popleft()
             if self._queue:
                 self._keep_spare()
@@ -72,7 +68,7 @@ class WorkerPool:
 
 
 class _Graph(Generic[K]):
-    """What is left to visit. Once there is a crew, it has one job for each key that is ready."""
+    """What is left to visit. Once there is a pool, that has one job for each key that is ready."""
 
     def __init__(
         self, requires: Mapping[K, Collection[K]], visit: Callable[[K], Awaitable[bool]]
@@ -104,7 +100,7 @@ class _Graph(Generic[K]):
 async def run_graph(
     requires: Mapping[K, Collection[K]],
     visit: Callable[[K], Awaitable[bool]],
-    share: RunShare,
+    run: RunContext,
     *,
     waits: bool = True,
 ) -> bool:
@@ -112,15 +108,15 @@ async def run_graph(
 
     A requirement that is not itself a key counts as met. Returns whether all succeeded.
     """
-    graph = _Graph(requires, visit)
+    graph, share, stopper = _Graph(requires, visit), run.share, run.stopper
     # Tasks gain nothing for a chain, or where no visit waits.
-    while graph.ready and (len(graph.ready) == 1 or not waits) and not share.stopping:
+    while graph.ready and (len(graph.ready) == 1 or not waits) and not stopper.is_stopping:
         await graph.advance()
         if share.must_wait():
             await share.wait()
-    if graph.ready and not share.stopping:
+    if graph.ready and not stopper.is_stopping:
         async with anyio.create_task_group() as tasks:
-            pool = WorkerPool(tasks, share)
+            pool = WorkerPool(tasks, run)
             job = partial(graph.advance, pool)
             for _ in graph.ready:
                 pool.submit(job)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from stoker.converge.runtime.scheduler import RunStopped
+from stoker.converge.runtime.stopping import RunStopped
 
 
 def current_context() -> object:

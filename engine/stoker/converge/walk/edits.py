@@ -19,7 +19,7 @@ async def make_edits(run: RunContext, edits: Edits) -> None:
     """The moves and marks come last and together, so that a crash cannot repeat half of them."""
     if edits.refresh:
         await maintenance.refresh(run)
-    if run.failures or run.share.stopping:
+    if run.status.failures or run.stopper.is_stopping:
         return
     if edits.adopt:
         export_format.seed(run, run.stack.id, edits.adopt)
@@ -49,10 +49,10 @@ def mark_unhealthy(run: RunContext, path: str, reason: str) -> None:
     if row.external:
         raise Conflict(f"{path} is external, so stoker cannot replace it")
     if row.has_no_object:
-        run.note(row, "it needs no mark: it has no object, and the next apply makes one")
+        run.status.note(row, "it needs no mark: it has no object, and the next apply makes one")
     else:
         row.unhealthy = True
-        run.mark(row, Action.CHECK, ActionState.FAILED, reason)
+        run.status.mark(row, Action.CHECK, ActionState.FAILED, reason)
 
 
 def move(run: RunContext, moves: Mapping[str, str]) -> None:
@@ -95,7 +95,7 @@ def _relocate(run: RunContext, places: Mapping[Row, str]) -> None:
         stack_id, name = _make_holders(run, path), path.rpartition("/")[2]
         _vacate(state, stack_id, name)
         state.amend(row, stack_id=stack_id, name=name, retired=False)
-        run.note(row, f"moved from {origins[row]}")
+        run.status.note(row, f"moved from {origins[row]}")
     state.put_stack()
 
 
@@ -116,16 +116,16 @@ def _undo(run: RunContext) -> None:
             row.data = row.earlier_data
         if row.token in stack.to_replace:
             row.unhealthy = False
-            run.mark(row, Action.CHECK, ActionState.COMPLETE)
+            run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
             successor = state.current(row.stack_id, row.name)
             if successor and successor is not row and not row.released:
                 successor.unhealthy = True
                 state.put(successor)
     _relocate(run, {row: stack.moved[row.token] for row in rows if row.token in stack.moved})
-    forget_the_way_back(state)
+    clear_undo_records(state)
 
 
-def forget_the_way_back(state: StackState) -> None:
+def clear_undo_records(state: StackState) -> None:
     state.stack.moved, state.stack.to_replace = {}, ()
     state.put_stack()
     for row in state.rows.values():

@@ -7,9 +7,11 @@ from functools import partial
 from typing import TypeVar
 
 from stoker.converge.resource.calls import PluginCaller
-from stoker.converge.runtime.context import RunContext, explain, storable
+from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.fairness import off_loop
-from stoker.converge.runtime.scheduler import RunStopped, run_graph
+from stoker.converge.runtime.scheduler import run_graph
+from stoker.converge.runtime.status import explain
+from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import ObjectValue, Reader, ResourceValue, Trace
 from stoker.ledger.records import Row
@@ -58,11 +60,11 @@ async def _refresh(run: RunContext, trace: Trace) -> None:
             except RunStopped:
                 return False
             except Exception as error:
-                reason = run.redact(explain(error), value.row)
+                reason = run.status.redact(explain(error), value.row)
                 errors.append(f"{run.state.path(value.row)} could not be read: {reason}")
         return True
 
-    if not await run_graph(dict.fromkeys(trace.stale, ()), read, run.share):
+    if not await run_graph(dict.fromkeys(trace.stale, ()), read, run):
         raise RunStopped
     if errors:
         raise EvaluationError(errors[0], hint="if it has vanished, use --refresh")

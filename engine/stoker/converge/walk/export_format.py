@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.errors import Conflict, Fault, InvalidInput
 from stoker.ledger.records import ActionState, Row, new_id
@@ -126,4 +127,4 @@ def claim(run: RunContext, row: Row, seeded: Row) -> None:
         vars(row).update({key: carried[key] for key in _CARRIED if key in carried})
         row.properties = carried.get("properties", row.properties)
         row.lookups = carried.get("lookups", {})
-        run.class_of(row)
+        class_of(run, row)

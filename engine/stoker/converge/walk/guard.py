@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Op, Plan
@@ -64,28 +64,33 @@ def other_owner(state: StackState, row: Row, catalog: Catalog) -> str:
     return ""
 
 
-class Guard:
-    """Holds a run to the ledger's protections, and to the destruction that its plan listed."""
+class Allowance(NamedTuple):
+    """The paths at which a run may destroy something."""
 
-    def __init__(self, state: StackState, run_id: str, allowed: Mapping[str, Json] | None) -> None:
-        self._state, self._run = state, run_id
-        self._allowed = allowed and {op: frozenset(allowed[op]) for op in ("replace", "delete")}
-        self._why = allowed["why"] if allowed else ""
+    replace: Sequence[str]
+    delete: Sequence[str]
+    why: str
+    """Ends the message that refuses anything else."""
 
-    @staticmethod
-    def allowing(plan: Plan | None) -> dict[str, Json]:
-        """What a request stores to be held to a plan or, with none, to no destruction at all."""
-        if plan is None:
-            return {"replace": [], "delete": [], "why": "--no-destroy forbids that"}
+    @classmethod
+    def of(cls, plan: Plan) -> Allowance:
         deletes = [step.path for step in plan.steps if step.op is Op.DELETE]
         replaces = [step.path for step in plan.steps if step.op in (Op.REPLACE, Op.RESTORE)]
         # Where a plan cannot see, "may delete" is the most that can happen, and covers a replace.
         replaces += [step.path for step in plan.steps if step.op is Op.DELETE and not step.certain]
-        why = "the plan did not list that; plan again"
-        return {"replace": replaces, "delete": deletes + replaces, "why": why}
+        return cls(replaces, deletes + replaces, "the plan did not list that; plan again")
 
-    def unplanned(self) -> Self:
-        return type(self)(self._state, self._run, None)
+
+NO_DESTRUCTION = Allowance((), (), "--no-destroy forbids that")
+
+
+class Guard:
+    """Holds a run to the ledger's protections, and to the destruction that its plan listed."""
+
+    def __init__(self, state: StackState, run_id: str, allowed: Allowance | None) -> None:
+        self._state, self._run = state, run_id
+        self._allowed = allowed and {Op.REPLACE: {*allowed.replace}, Op.DELETE: {*allowed.delete}}
+        self._why = allowed.why if allowed else ""
 
     def check(self, row: Row, op: Op, *, destroys: bool = True) -> None:
         """Raises `Refused`. A run may always take back what it has itself made."""

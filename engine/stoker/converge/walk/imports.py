@@ -6,6 +6,7 @@ import contextlib
 
 from stoker.converge.plan import Op
 from stoker.converge.resource.calls import PluginCaller
+from stoker.converge.resource.plugins import check_scope, scope_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import shown_id
 from stoker.converge.walk import export_format
@@ -53,7 +54,7 @@ async def _row(run: RunContext, node: Node, desired: Desired) -> Row:
     if resolved.cls.implements("handle_signal"):
         row.signal_key = new_id()
     if resolved.cls.implements("get_scope"):
-        row.scope = await run.scope_of(build(resolved.cls, desired.values))
+        row.scope = await scope_of(run, build(resolved.cls, desired.values))
     return row
 
 
@@ -121,7 +122,7 @@ async def read_existing(run: RunContext, row: Row, desired: Desired, seeded: boo
         if row.external:
             await caller.query("read")
         elif carried:
-            await run.check_scope(row)
+            await check_scope(run, row)
         elif cls.implements("handle_import") or not cls.traits.effect_free:
             own = row.metadata
             if seeded and (theirs := run.state.current(row.stack_id, row.name)):

@@ -59,7 +59,7 @@ class LookupCache:
             except (Busy, OutcomeUnknown) as error:
                 if (tries := tries + 1) == _TRIES:
                     raise
-                await run.sleep(getattr(error, "retry_after", None) or 0.1 * 2**tries)
+                await run.stopper.sleep(getattr(error, "retry_after", None) or 0.1 * 2**tries)
 
     def is_leaving(self, answer: Json) -> bool:
         """Whether an answer is the ID of one of the stack's objects that is on its way out."""

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Desired
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.stacks import StackContext, TemplateStack
 from stoker.converge.walk.values import NestedStackValue, OutputValue, Trace
 from stoker.ledger import stored
-from stoker.ledger.records import Row
+from stoker.ledger.records import Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 from stoker.plugin.values import MASK, same
@@ -120,3 +121,25 @@ def repoint(state: StackState, row: Row, edges: Sequence[str], effect_free: bool
 def physical_name(stack_name: str, name: str, token: str) -> str:
     """Short enough for the 255 characters that most services allow."""
     return f"{f'{stack_name}-{name}'[:200]}-{token[-12:]}"
+
+
+def add_secrets_and_lookups(row: Row, desired: Desired) -> None:
+    """While an action is open, the row covers the object both as it was and as it is to be."""
+    if desired.secret or desired.secret_metadata:
+        row.secret = sorted({*row.secret, *desired.secret})
+        row.secret_metadata |= desired.secret_metadata
+    if desired.lookups:
+        row.lookups = {**row.lookups, **desired.lookups}
+
+
+def add_placeholder(run: RunContext, stack: StackContext, name: str) -> Row:
+    """Add a row with no object, so that users can see a resource whose turn has not come."""
+    stack_id, spec = stack.address.stack_id, stack.specs[name]
+    row = Row(id=new_id(), stack_id=stack_id, name=name, type=spec.type, created=run.now())
+    return run.state.add(row)
+
+
+def row_of(run: RunContext, node: Node) -> Row:
+    """The row that users see for a node. If there is none, a placeholder is added."""
+    found = run.state.visible_row(node.stack.address.stack_id, node.name)
+    return found or add_placeholder(run, node.stack, node.name)

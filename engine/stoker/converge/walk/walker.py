@@ -9,10 +9,12 @@ from typing import cast
 
 from stoker.converge.plan import Op
 from stoker.converge.resource.context import as_peer, peer_row
+from stoker.converge.resource.plugins import check_scope, class_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.fairness import off_loop
-from stoker.converge.runtime.scheduler import RunStopped, run_graph
+from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.secrets import redact, secrets_of
+from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk import evaluation, imports
 from stoker.converge.walk.decide import Choice, Desired, choose
 from stoker.converge.walk.desired import (
@@ -272,7 +274,7 @@ class Walk(ABC):
         todo = stack.specs if names is None else names
         graph = {name: stack.requires(name) for name in todo if name not in stack.resources}
         visit = partial(self.visit, stack)
-        return await run_graph(graph, visit, self.run.share, waits=self.lookup_cache.online)
+        return await run_graph(graph, visit, self.run, waits=self.lookup_cache.online)
 
     async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
         if not isinstance(stack, TemplateStack):
@@ -363,14 +365,14 @@ class Walk(ABC):
             if not is_kin or row.schema_version != resolved.cls.traits.schema_version:
                 is_kin = self.run.config.catalog.identity(row.plugin) == resolved.identity
                 if is_kin and resolved.identity != TEMPLATE:
-                    self.run.class_of(row)  # which brings it up to date
+                    class_of(self.run, row)  # which brings it up to date
             if not row.retired:
                 current = row
             elif is_kin:
                 retired.insert(0, row)
         if current:
             if current.scope and current.plugin == resolved.identity and self.lookup_cache.online:
-                await self.run.check_scope(current)
+                await check_scope(self.run, current)
             if current.in_doubt:
                 await self.settle_doubt(current)
         return current, retired

@@ -1,0 +1,93 @@
+"""The look-ups that a server needs: where a nested stack is, and what a stack was made from."""
+
+from __future__ import annotations
+
+import hmac
+import re
+
+from stoker.converge.control import signals
+from stoker.converge.runtime.fairness import off_loop
+from stoker.converge.walk.edits import row_at
+from stoker.engine.arguments import check_name
+from stoker.engine.diff import hidden_names
+from stoker.engine.namespace import Namespace
+from stoker.engine.views import Definition
+from stoker.errors import Missing
+from stoker.ledger.records import Revision
+from stoker.plugin import Json
+from stoker.plugin.values import MASK
+from stoker.template import Limits
+from stoker.template.document import Document
+
+_LONGEST_START = 256
+"""The length of a root stack's name, with the dash after it."""
+
+
+async def locate(space: Namespace, stack_id: str) -> tuple[str, str]:
+    if stack := await space.look_up(stack_id):
+        return stack.id, ""
+    root = await space.store.root_of(stack_id)
+    if root and root.namespace == space.name:
+        state = await space.load(root)
+        if entry := state.entry(stack_id):
+            return root.id, state.path(entry)
+    # A nested stack's name starts with its root's.
+    for dash in re.finditer("-", stack_id[:_LONGEST_START]):
+        if root := await space.store.find(space.name, stack_id[: dash.start()]):
+            state = await space.load(root)
+            for row in state.rows.values():
+                if row.nested and row.physical_name == stack_id:
+                    return root.id, state.path(row)
+    raise Missing(f'there is no stack "{stack_id}"')
+
+
+async def addressee(space: Namespace, stack_id: str, key: str) -> tuple[str, str]:
+    """The namespace and the path of the resource that a signal URL is for, in any namespace."""
+    check_name(stack_id)
+    if stack := await space.store.stack(stack_id):
+        state = await space.load(stack)
+        for row in state.rows.values():
+            fits = hmac.compare_digest(row.signal_key.encode(), key.encode(errors="replace"))
+            # The URL of an object that has been replaced must not reach its successor.
+            if key and fits and row is signals.addressee(state, state.path(row)):
+                return stack.namespace, state.path(row)
+    raise Missing("no resource has that signal URL")
+
+
+async def definition(space: Namespace, name: str, path: str) -> Definition:
+    stack = await space.find(name)
+    revision = await space.last_revision(stack)
+    file = revision.template if revision else None
+    given: Json = None
+    if path:
+        shown = row_at(await space.load(stack), path).stack_info
+        file, given = shown.get("file"), shown.get("parameters", {})
+        if "revision" in shown:
+            revision = await space.store.revision(stack.id, shown["revision"])
+    if revision is None:
+        return Definition(None, {}, {})
+    hidden = await off_loop(True, lambda: hidden_names(revision, space.config))
+    environment = whole_environment(revision)
+    for section in ("parameters", "parameter_defaults"):
+        values = environment.get(section, {})
+        environment[section] = {k: MASK if k in hidden else v for k, v in values.items()}
+    if given is not None:
+        environment["parameters"] = given
+    template = await parsed(revision, file, space.config.limits) if file else None
+    return Definition(template, other_files(revision), environment)
+
+
+async def parsed(revision: Revision, file: str, limits: Limits) -> Json:
+    return await off_loop(True, lambda: Document(file, revision.files[file], limits).data)
+
+
+def other_files(revision: Revision) -> dict[str, str]:
+    """A revision's files. The root template is among them only if a template could name it."""
+    return {name: text for name, text in revision.files.items() if not name.startswith("<")}
+
+
+def whole_environment(revision: Revision) -> dict[str, Json]:
+    """A revision's environment, with the request's own parameters laid over it."""
+    asked = {name: value for name, value in revision.parameters.items() if value is not None}
+    parameters = {**revision.environment.get("parameters", {}), **asked}
+    return {**revision.environment, "parameters": parameters}

@@ -1,0 +1,280 @@
+"""Every verb of an engine or a tenant, with its signature and what it does."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Unpack
+
+from stoker.catalog.catalog import Catalog
+from stoker.converge.control import requests
+from stoker.converge.control.dispatcher import Dispatcher
+from stoker.converge.plan import Plan
+from stoker.converge.runtime.context import storable
+from stoker.converge.runtime.session import Clients, EngineConfig
+from stoker.converge.walk.edits import row_at
+from stoker.engine import definitions, planning, queries, showing, submit, transfer
+from stoker.engine.namespace import Namespace
+from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
+from stoker.engine.run import Run
+from stoker.engine.validation import Document
+from stoker.engine.views import Definition, Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
+from stoker.errors import Rejected
+from stoker.ledger.records import Event
+from stoker.plugin import Json, ResourceError
+from stoker.template import Limits, Source
+
+if TYPE_CHECKING:
+    from stoker.engine.timeline.model import Timeline
+
+
+class Stacks:
+    """The stacks of one namespace. This is the one base of `Engine` and `Tenant`.
+
+    Wherever a verb takes a stack's name, its ID will do, and the ID still works after a delete.
+    A path, such as `web/0/server`, leads from the root stack through nested ones.
+    """
+
+    _config: EngineConfig
+    _on_request: Callable[[str], object] = staticmethod(lambda request_id: None)
+    """For the command: is given the ID of each request, before this engine posts or attends it."""
+
+    @property
+    def _dispatcher(self) -> Dispatcher:
+        raise NotImplementedError
+
+    @property
+    def _space(self) -> Namespace:
+        return Namespace(self._dispatcher, self._config, self._on_request)
+
+    @property
+    def catalog(self) -> Catalog:
+        """The types, constraints and functions that may be used here."""
+        return self._config.catalog
+
+    @property
+    def limits(self) -> Limits:
+        return self._config.limits
+
+    @property
+    def clients(self) -> Clients:
+        return self._config.clients
+
+    # Planning
+
+    async def plan(
+        self,
+        name: str,
+        template: Source | Document | None = None,
+        *,
+        save: bool = True,
+        **options: Unpack[PlanOptions],
+    ) -> Plan:
+        """What it would take to create or update a stack. Raises `Rejected` or a subclass.
+
+        `save` keeps the revision in the ledger for a week. A copy of the plan, such as one that has
+        been through JSON, can be started only if it was saved. The plan itself holds no secret.
+        """
+        return await planning.plan(self._space, name, template, options, save)
+
+    async def plan_rollback(self, name: str, to: str | None = None, *, save: bool = True) -> Plan:
+        """What it would take to go back to a revision, by default the last good one before this."""
+        return await planning.plan_rollback(self._space, name, to, save)
+
+    async def plan_delete(self, name: str) -> Plan:
+        """What a delete would remove. It needs no template, and asks no service."""
+        return await planning.plan_delete(self._space, name)
+
+    # Starting a run. Each returns once the owner has taken the request up, or raises its refusal.
+
+    async def start(
+        self, plan: Plan, *, exact: bool = True, **options: Unpack[StartOptions]
+    ) -> Run:
+        """Carry a plan out.
+
+        `exact` refuses a stack that has changed since, and any destruction that was not listed.
+        Without it, the stack converges to the plan's goal from wherever it now is.
+        """
+        return await submit.start(self._space, plan, exact, options)
+
+    async def apply(
+        self, name: str, template: Source | Document | None = None, **options: Unpack[ApplyOptions]
+    ) -> Run:
+        """Create or update a stack: `plan`, and then `start` from wherever the stack is by then."""
+        return await submit.apply(self._space, name, template, options)
+
+    async def delete(self, name: str, *, timeout: float | None = None) -> Run:
+        """Delete a stack and every object that it made."""
+        return await submit.ask(self._space, name, requests.Delete(timeout=timeout))
+
+    async def rollback(
+        self, name: str, to: str | None = None, *, timeout: float | None = None
+    ) -> Run:
+        """Converge to an earlier revision. See `plan_rollback`."""
+        plan = await self.plan_rollback(name, to, save=False)
+        return await self.start(plan, exact=False, timeout=timeout)
+
+    async def suspend(self, name: str, *, timeout: float | None = None) -> Run:
+        """Pause the stack's objects. It takes no update until it is resumed."""
+        return await submit.ask(self._space, name, requests.Suspend(timeout=timeout))
+
+    async def resume(self, name: str, *, timeout: float | None = None) -> Run:
+        """Let a suspended stack's objects run again."""
+        return await submit.ask(self._space, name, requests.Resume(timeout=timeout))
+
+    async def check(self, name: str, *, timeout: float | None = None) -> Run:
+        """Read the world. The run fails on drift, which `resources` then shows by property."""
+        return await submit.ask(self._space, name, requests.Check(timeout=timeout))
+
+    async def cancel(self, name: str, *, rollback: bool = True) -> Run:
+        """Stop the run that is under way, and go back to the last good revision or stay."""
+        return await submit.ask(self._space, name, requests.Cancel(rollback=rollback))
+
+    async def recover(
+        self, name: str, *, found: Mapping[str, str] | None = None, absent: Sequence[str] = ()
+    ) -> Run:
+        """Resume an interrupted run, or try a failed one again.
+
+        `found` (path to ID) and `absent` first say what became of creates that are in doubt.
+        """
+        return await submit.recover(self._space, name, found or {}, absent or ())
+
+    async def attend(self, name: str) -> Run | None:
+        """Run what is unfinished on a stack, as soon as no other engine does. Safe to repeat.
+
+        A run that a person stopped is left for `recover`.
+        """
+        return await submit.take_over(self._space, await self._space.find(name))
+
+    async def signal(self, name: str, path: str, data: Json = None) -> Run:
+        """Hand data to a resource. The run ends when any scaling that it causes has ended."""
+        try:
+            data = storable(data, "the signal")
+        except ResourceError as error:
+            raise Rejected(str(error)) from None
+        return await submit.ask(self._space, name, requests.Signal(path=path, data=data))
+
+    # Changing the ledger alone
+
+    async def clear_hook(self, name: str, path: str, hook: str | None = None) -> None:
+        """Let a resource past the hook at which it waits."""
+        await submit.ask(self._space, name, requests.ClearHook(path=path, hook=hook))
+
+    async def mark_unhealthy(
+        self, name: str, path: str, unhealthy: bool = True, reason: str = ""
+    ) -> None:
+        """Have the next apply replace a resource, or take that back."""
+        mark = requests.Mark(path=path, unhealthy=unhealthy, reason=reason)
+        await submit.ask(self._space, name, mark)
+
+    async def protect(self, name: str, path: str = "", protected: bool = True) -> None:
+        """Keep a resource and all within it, or a whole stack, from being deleted or replaced."""
+        await submit.ask(self._space, name, requests.Protect(path=path, protected=protected))
+
+    async def forget(
+        self, name: str, path: str = "", *, physical_id: str | None = None
+    ) -> tuple[ResourceInfo, ...]:
+        """Drop a resource, or a whole stack, from the ledger. No object is touched."""
+        verb = requests.Forget(path=path, physical_id=physical_id)
+        return await submit.forget(self._space, name, verb)
+
+    # Handing a stack over
+
+    async def export(self, name: str) -> dict[str, Json]:
+        """All that `adopt` needs, in the format of Heat's export. It holds the stack's secrets."""
+        return await transfer.export(self._space, await self._space.state_of(name))
+
+    async def abandon(
+        self, name: str, *, save: Callable[[dict[str, Json]], object] | None = None
+    ) -> dict[str, Json]:
+        """Export a stack, and drop it from the ledger. No object is touched, at any depth.
+
+        `save` gets the data first, in a thread. If it raises, the stack stays.
+        """
+        return await transfer.abandon(self._space, name, save)
+
+    async def adopt(
+        self,
+        name: str,
+        data: Json,
+        *,
+        environments: Source | Sequence[Document] = (),
+        files: Mapping[str, Document] | None = None,
+        parameters: Mapping[str, Json] | None = None,
+        timeout: float | None = None,
+    ) -> Run:
+        """Take over a stack that Heat, or another stoker, exported. No object is touched.
+
+        The environments, which a loader may have read into a `Source`, lie over the data's own.
+        """
+        space = self._space
+        return await transfer.adopt(space, name, data, environments, files, parameters, timeout)
+
+    # Reading
+
+    async def stacks(
+        self, *, deleted: bool = False, names: Collection[str] | None = None
+    ) -> list[StackInfo]:
+        """The root stacks, oldest first, without what they wait for or failed on."""
+        return await queries.stacks(self._space, deleted, names)
+
+    async def stack(self, name: str, path: str = "") -> StackInfo:
+        """A root stack, or the nested stack at a path within it."""
+        return await queries.stack(self._space, name, path)
+
+    async def outputs(self, name: str, path: str = "") -> dict[str, Output]:
+        """A stack's outputs as the last run left them, secrets included."""
+        return await queries.outputs(self._space, name, path)
+
+    async def resources(
+        self, name: str, path: str = "", *, depth: int | None = None, reveal: bool = False
+    ) -> list[ResourceInfo]:
+        """The resources of a stack, each before its own members, down `depth` nested stacks.
+
+        `reveal` leaves secrets unmasked, and gives private data too.
+        """
+        return await queries.resources(self._space, name, path, depth, reveal)
+
+    async def resource(self, name: str, path: str) -> ResourceInfo:
+        """The resource at a path."""
+        state = await self._space.state_of(name)
+        return showing.resource_info(state, row_at(state, path))
+
+    async def metadata(self, name: str, path: str) -> Json:
+        """A resource's metadata as its author wrote it, secret or not."""
+        return dict(row_at(await self._space.state_of(name), path).metadata)
+
+    def events(
+        self, name: str, path: str = "", *, after: int | None = None, follow: bool = False
+    ) -> AsyncGenerator[Event, None]:
+        """The events after a cursor, of a stack or of a resource and all within it.
+
+        With `follow`, it goes on until the stack is at rest, or is found to be interrupted.
+        """
+        return queries.events(self._space, name, path, after, follow)
+
+    async def history(self, name: str) -> list[RunInfo]:
+        """The requests that the ledger still has, oldest first."""
+        return await queries.history(self._space, name)
+
+    async def timeline(self, name: str, path: str = "", *, run: str | None = None) -> Timeline:
+        """Where the time went in the last run, or in the one whose ID starts with `run`.
+
+        A name that no stack has now means the last stack that had it.
+        """
+        return await queries.timeline(self._space, name, path, run)
+
+    async def run(self, run_id: str) -> Run:
+        """A handle on a run that any engine on this ledger has started."""
+        return await queries.run(self._space, run_id)
+
+    async def diff(self, name: str, old: str | None = None, new: str | None = None) -> RevisionDiff:
+        """What differs between two revisions, by default the last two. An ID's start will do."""
+        return await queries.diff(self._space, name, old, new)
+
+    async def locate(self, stack_id: str) -> tuple[str, str]:
+        """For a root or a nested stack: its root stack's ID, and its path within that."""
+        return await definitions.locate(self._space, stack_id)
+
+    async def definition(self, name: str, path: str = "") -> Definition:
+        """What a root or nested stack was made from. Hidden parameters' values are masked."""
+        return await definitions.definition(self._space, name, path)

@@ -1,0 +1,285 @@
+"""The bodies of the verbs that ask something of a stack. `stacks.py` documents them."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from stoker.converge.control import requests
+from stoker.converge.control.owner import Submission
+from stoker.converge.control.requests import VERBS, GoalVerb, RunVerb, Verb, verb_of
+from stoker.converge.plan import Plan, Step
+from stoker.converge.planner.build import build_plan
+from stoker.converge.planner.cache import PlanCache
+from stoker.converge.runtime.tracing import current_context
+from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.guard import NO_DESTRUCTION, Allowance
+from stoker.engine import planning, showing
+from stoker.engine.arguments import as_cursor, check_name, check_options
+from stoker.engine.namespace import Namespace
+from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
+from stoker.engine.run import Run
+from stoker.engine.validation import Document
+from stoker.engine.views import ResourceInfo
+from stoker.errors import Conflict, Missing, Rejected, StalePlan, StokerError
+from stoker.ledger.records import ActionState, Phase, Request, Stack, new_id
+from stoker.plugin import Action, Json
+from stoker.template import Source
+
+_LISTED = 5
+_VERB_OF_PLAN: Mapping[str, type[GoalVerb]] = {
+    Action.CREATE: requests.Apply,
+    Action.ADOPT: requests.Apply,
+    Action.UPDATE: requests.Apply,
+    Action.ROLLBACK: requests.Rollback,
+    Action.DELETE: requests.Delete,
+}
+_RETRIED_AS: Mapping[str, type[RunVerb]] = {
+    Action.DELETE: requests.Delete,
+    Action.SUSPEND: requests.Suspend,
+    Action.RESUME: requests.Resume,
+}
+
+
+async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions) -> Run:
+    if not isinstance(plan, Plan):
+        raise TypeError("start takes a Plan; Plan.from_json reads a saved one")
+    check_options(options, StartOptions)
+    check_name(plan.revision, "a revision")
+    if plan.namespace != space.name or plan.action not in _VERB_OF_PLAN:
+        raise Rejected("the plan was not made here")
+    if exact:
+        await _check_unchanged(space, plan)
+    if PlanCache.of(plan) is None:  # it may have come through JSON, and name any stack at all
+        if plan.stack_id:
+            await space.find(plan.stack_id)
+        else:
+            space.new_state(plan.stack)
+    allowed = Allowance.of(plan) if exact or options.get("only_listed") else None
+    if options.get("no_destroy"):
+        if certain := [f"{step.op} {step.path}" for step in plan.destroys if step.certain]:
+            raise Conflict(f"--no-destroy forbids this plan, which would {_few(certain)}")
+        allowed = NO_DESTRUCTION
+    verb = _VERB_OF_PLAN[plan.action](
+        edits=plan.edits,
+        allowed=allowed,
+        cursor=plan.cursor if exact else None,
+        if_revision=options.get("if_revision"),
+        rollback=bool(options.get("rollback")),
+        timeout=options.get("timeout"),
+        tags=options.get("tags"),
+    )
+    return await _post_plan(space, plan, verb, exact)
+
+
+async def apply(
+    space: Namespace, name: str, template: Source | Document | None, options: ApplyOptions
+) -> Run:
+    starting: Json = {k: v for k, v in options.items() if k in StartOptions.__annotations__}
+    asked = cast(PlanOptions, {k: v for k, v in options.items() if k not in starting})
+    while True:
+        plan = await planning.plan(space, name, template, asked)
+        if not options.get("existing") or options.get("if_revision") is not None:
+            return await start(space, plan, False, starting)
+        # What it keeps must be what the stack has, or another's change would be undone.
+        with contextlib.suppress(StalePlan):
+            starting["if_revision"] = plan.base_revision or None
+            return await start(space, plan, False, starting)
+
+
+async def ask(space: Namespace, name: str, verb: Verb) -> Run:
+    """Post a request that needs no plan."""
+    check_options(vars(verb))
+    return await post(space, await space.find(name), verb)
+
+
+async def forget(space: Namespace, name: str, verb: requests.Forget) -> tuple[ResourceInfo, ...]:
+    check_options(vars(verb))
+    state = await space.state_of(name)
+    forgotten = tuple(showing.resource_infos(state, verb.rows(state)))
+    await post(space, state.stack, verb)
+    return forgotten
+
+
+async def recover(
+    space: Namespace, name: str, found: Mapping[str, str], absent: Sequence[str]
+) -> Run:
+    check_options({"found": found, "absent": absent})
+    stack = await space.find(name)
+    if found or absent:
+        await post(space, stack, requests.Settle(found=dict(found), absent=list(absent)))
+    if run := await take_over(space, stack, stopped_too=True):
+        return run
+    stack = await space.find(stack.id)
+    has_failed = stack.action_state == ActionState.FAILED
+    if has_failed and stack.action in _RETRIED_AS:
+        return await post(space, stack, _RETRIED_AS[stack.action]())
+    if stack.goal and (has_failed or not stack.reached):
+        return await _retry(space, stack)
+    if stack.status == "ROLLBACK_FAILED":  # of a create, so there is no revision to go back to
+        return await post(space, stack, requests.Rollback())
+    raise Conflict(f'the stack "{stack.name}" is {stack.status}; there is nothing to recover')
+
+
+async def _retry(space: Namespace, stack: Stack) -> Run:
+    """Ask for the goal again, on the terms on which it was last asked for."""
+    history = await space.store.requests(stack.id)
+    asked = [each for each in history if each.revision and each.phase != Phase.REFUSED]
+    last = verb_of(asked[-1]) if asked and asked[-1].revision == stack.goal else requests.Apply()
+    assert isinstance(last, GoalVerb)
+    options = PlanOptions(existing=True, imports=last.edits.imports)
+    plan = await planning.plan(space, stack.id, None, options)
+    again = requests.Apply(allowed=last.allowed, rollback=last.rollback, timeout=last.timeout)
+    return await _post_plan(space, plan, replace(again, edits=plan.edits), exact=False)
+
+
+async def take_over(space: Namespace, stack: Stack, *, stopped_too: bool = False) -> Run | None:
+    """Attend to whatever is open on a stack. Gives the run that will end last."""
+    dispatcher = space.dispatcher
+    unfinished = await space.store.requests(stack.id, only_open=True)
+    if not stopped_too:
+        unfinished = [each for each in unfinished if not each.stopped]
+    elif stopped := [each.id for each in unfinished if each.stopped]:
+        await space.store.set_stopped(stopped, False)
+    if not unfinished:
+        return None
+    for request in unfinished if space.config.works else ():
+        space.on_request(request.id)
+        if not dispatcher.is_submitted(request.id):
+            _feed_sinks(space, request, stack.last_event)
+        dispatcher.attend(request, Submission(space.config._replace(actor=request.actor)))
+    await dispatcher.wake(stack.id)
+    goals = [each for each in unfinished if issubclass(VERBS.get(each.verb, Verb), RunVerb)]
+    return Run(dispatcher, (goals or unfinished)[-1])
+
+
+# Posting
+
+
+def new_stack(space: Namespace, stack_id: str, name: str) -> Stack:
+    now = space.config.clock()
+    return Stack(
+        id=stack_id,
+        namespace=space.name,
+        name=name,
+        action=Action.CREATE,
+        action_state=ActionState.IN_PROGRESS,
+        created=now,
+        updated=now,
+    )
+
+
+async def post(
+    space: Namespace,
+    stack: Stack,
+    verb: Verb,
+    revision_id: str = "",
+    cache: PlanCache | None = None,
+    *,
+    is_new: bool = False,
+) -> Run:
+    """Put a request in the stack's inbox, and wait until its owner has taken it up."""
+    config, dispatcher = space.config, space.dispatcher
+    request = Request(
+        id=new_id(),
+        stack_id=stack.id,
+        verb=verb.name,
+        revision=revision_id,
+        options=verb.options(),
+        actor=config.actor,
+        created=config.clock(),
+    )
+    space.on_request(request.id)
+    submission = Submission(config, cache, current_context())
+    revision = cache.goal.revision if cache else None
+    posted = await dispatcher.post(request, submission, revision, stack if is_new else None)
+    if config.works:
+        _feed_sinks(space, posted)
+    try:
+        return await Run(dispatcher, posted)._accepted()
+    finally:
+        if not config.works:
+            dispatcher.dismiss(posted)
+
+
+async def _post_plan(space: Namespace, plan: Plan, verb: GoalVerb, exact: bool) -> Run:
+    cache = await _cache_for(space, plan, exact)
+    stack, is_new = new_stack(space, plan.stack_id or new_id(), plan.stack), not plan.stack_id
+    if is_new and verb.if_revision:
+        # This is not left to the owner, whose refusal would leave the new stack's record behind.
+        if (made_since := await space.look_up(plan.stack)) is None:
+            raise StalePlan(f'there is no stack "{plan.stack}" to have that revision')
+        stack, is_new = made_since, False
+    run = await post(space, stack, verb, plan.revision, cache, is_new=is_new)
+    run.plan = plan
+    return run
+
+
+def _feed_sinks(space: Namespace, request: Request, after: int | None = None) -> None:
+    """Each sink reads from the ledger at its own pace, so that none can hold a run up."""
+
+    async def feed(sink: Json) -> None:
+        try:
+            async for event in Run(space.dispatcher, request).events(after):
+                if event.run == request.id:
+                    await sink(event)
+        except StokerError:
+            pass  # those who wait for the run are told
+        except Exception:
+            logging.getLogger("stoker").exception("an event sink failed, and was dropped")
+
+    for sink in space.config.catalog.sinks():
+        space.dispatcher.spawn(partial(feed, sink))
+
+
+# Saved plans
+
+
+async def _check_unchanged(space: Namespace, plan: Plan) -> None:
+    stack = await space.look_up(plan.stack)
+    if (stack.id if stack else "") != plan.stack_id:
+        fate = "made" if stack else "deleted"
+        raise StalePlan(f'the stack "{plan.stack}" has been {fate} since the plan; plan again')
+    if stack and stack.last_event != plan.cursor:
+        events = await space.store.events(stack.id, as_cursor(plan.cursor), 1_000)
+        last = {
+            each.resource or "the stack": each.status if each.kind == "status" else each.reason
+            for each in events
+        }
+        changes = _few([f"{path}: {what}" for path, what in last.items()])
+        raise StalePlan(
+            f'the stack "{plan.stack}" has changed since the plan ({changes}); plan again'
+        )
+
+
+async def _cache_for(space: Namespace, plan: Plan, exact: bool) -> PlanCache | None:
+    """The plan's own cache if it fits. Otherwise the plan is made again, and must agree."""
+    if plan.action == Action.DELETE:
+        return None
+    cache = PlanCache.of(plan)
+    if cache and cache.fits(space.config):
+        return cache
+    revision = cache.goal.revision if cache else await space.store.draft(space.name, plan.revision)
+    if revision is None:
+        raise Missing("the plan has expired, or was made on another ledger; plan again")
+    # The world, the plugins or the limits may have changed, though the ledger has not.
+    stack = Stack(id=plan.stack_id or new_id(), namespace=plan.namespace, name=plan.stack)
+    goal, state = Goal(revision, space.config), await space.load(stack)
+    again = await build_plan(space.store, state, goal, plan.edits, Action(plan.action))
+    if exact and (differing := {*map(_gist, again.steps)} ^ {*map(_gist, plan.steps)}):
+        paths = sorted({path for path, *_ in differing})
+        raise StalePlan(f"the same goal now needs other steps at {_few(paths)}; plan again")
+    return PlanCache(goal)
+
+
+def _gist(step: Step) -> tuple[str, str, str]:
+    return step.path, step.op, repr(step.differences)
+
+
+def _few(items: Sequence[str]) -> str:
+    more = len(items) - _LISTED
+    return ", ".join(items[:_LISTED]) + (f" and {more} more" if more > 0 else "")
