@@ -9,6 +9,7 @@ from unittest import mock
 import anyio
 
 from stoker import Catalog, Engine, MemoryStore, Op, Rejected, StokerError
+from stoker.converge.planner.cache import PlanCache
 from stoker.plugin import Action
 from stoker.testing.clock import VirtualClock
 from tests.simulation import goals
@@ -267,7 +268,13 @@ async def play(history, open_store=None):
     """`open_store` gives each engine its way to one ledger; by default, one in memory."""
     memory = MemoryStore()
     seeded = SimpleNamespace(urandom=random.Random(history["seed"]).randbytes)
-    with mock.patch("stoker.ledger.records.os", seeded), VirtualClock() as clock:
+    # A run must do the same without its plan's cache, so half of the seeds go without it.
+    keep_walk = PlanCache.keep_walk if history["seed"] % 4 < 2 else lambda *_: None
+    with (
+        mock.patch("stoker.ledger.records.os", seeded),
+        mock.patch.object(PlanCache, "keep_walk", keep_walk),
+        VirtualClock() as clock,
+    ):
         try:
             async with anyio.create_task_group() as tasks:
                 with anyio.fail_after(20_000):

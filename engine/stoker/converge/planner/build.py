@@ -108,7 +108,8 @@ async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
     def list_steps() -> tuple[Step, ...]:
         for rows in state.members(stack.id).values():
             for row in rows:
-                planner.plan_removal(row, twin=False)
+                planner.plan_removal(row, may_move=False)
+        planner.finish()
         if planner.report.errors:
             raise InvalidInput(planner.report.faults)
         return in_order(planner.steps)
@@ -219,6 +220,7 @@ async def _walk(
         planner.report.error(explain(error), Location(goal.revision.template))
         return planner, None
     await planner.converge(root)
+    planner.finish()
     return planner, root
 
 

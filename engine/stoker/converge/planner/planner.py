@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import cast
 
 from stoker.converge.plan import Op, Step
@@ -14,16 +15,10 @@ from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.status import explain
-from stoker.converge.walk.decide import Choice, Desired, WillFail
+from stoker.converge.walk.decide import Choice, Desired, Fate, WillFail, decide_removal
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
-from stoker.converge.walk.guard import (
-    has_nothing_to_lose,
-    keeps_object,
-    other_owner,
-    protection,
-    restriction,
-)
+from stoker.converge.walk.guard import has_nothing_to_lose, protection, restriction
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.row_fields import policy_of
 from stoker.converge.walk.stacks import MemberStack, StackContext, TemplateStack
@@ -84,6 +79,10 @@ class Planner(Walk):
         """The IDs of the objects that would change in place."""
         self._acting: dict[StackContext, dict[str, bool]] = {}
         """For each open stack, the members that would change, and whether for certain."""
+        self._leaving: set[Row] = set()
+        """The rows that would be removed or replaced."""
+        self._undecided: list[Callable[[], None]] = []
+        """The removals of rows whose object has another row, which wait for the end of the walk."""
         self._seen_faults: set[tuple[str, Location]] = set()
 
     # Faults
@@ -299,8 +298,8 @@ class Planner(Walk):
                 for row in rows:
                     policy = None if row.retired else stack.dormant.get(name)
                     # A group's members have the names that it gives them, so they cannot move.
-                    twin = not isinstance(stack, MemberStack)
-                    self.plan_removal(row, stack.address.certain, policy, twin=twin)
+                    may_move = not isinstance(stack, MemberStack)
+                    self.plan_removal(row, stack.address.certain, policy, may_move=may_move)
                     if not row.retired and not row.has_no_object:
                         acting[name] = stack.address.certain
         await self.visit_all(stack)
@@ -333,6 +332,7 @@ class Planner(Walk):
         replaced = step.op in (Op.REPLACE, Op.RESTORE)
         for row in self.state.named(node.stack.address.stack_id, node.name):
             if row is choice.current and replaced:
+                self._leaving.add(row)
                 self.lookup_cache.doomed.add(row.physical_id)
                 self._check_protection(row, "replaced", step.certain)
                 if row.nested and not step.open and node.spec.deletion_policy != "Retain":
@@ -348,50 +348,47 @@ class Planner(Walk):
         if entry and entry.nested:
             for rows in self.state.members(entry.physical_id).values():
                 for row in rows:
-                    self.plan_removal(row, certain, twin=False)
+                    self.plan_removal(row, certain, may_move=False)
 
     def plan_removal(
-        self,
-        row: Row,
-        certain: bool = True,
-        policy: Json = None,
-        *,
-        twin: bool = True,
+        self, row: Row, certain: bool = True, policy: Json = None, *, may_move: bool = True
     ) -> None:
         """List a row that the goal has no use for, and all within it."""
         if row.has_no_object:
             return
-        path = self.state.path(row)
+        self._leaving.add(row)
+        self.lookup_cache.doomed.add(row.physical_id)
+        if len(self.state.known_as(row.physical_id)) > 1:
+            self._undecided.append(partial(self._list_removal, row, certain, policy, may_move))
+        else:
+            self._list_removal(row, certain, policy, may_move)
+
+    def finish(self) -> None:
+        """List the removals that depend on which other rows leave."""
+        while self._undecided:
+            self._undecided.pop()()
+
+    def _list_removal(self, row: Row, certain: bool, policy: Json, may_move: bool) -> None:
+        path, catalog = self.state.path(row), self.run.config.catalog
         if self._action == Action.ADOPT and certain:
             self.report.error(f"the adopted data has {path}, which the template does not")
-        stays = keeps_object(self.state, row, policy or row.deletion_policy, self._action)
-        reason = "an earlier run left it" if row.retired else ""
-        if (policy or row.deletion_policy) == "Snapshot":
-            reason = "after a snapshot"
-        if owner := other_owner(self.state, row, self.run.config.catalog):
-            stays, reason = True, f"the stack {owner} holds it too"
-        self.lookup_cache.doomed.add(row.physical_id)
-        op = Op.RETAIN if stays and certain else Op.DELETE
+        removal = decide_removal(self.state, row, catalog, self._action, policy, self._leaving)
+        reason = "after a snapshot" if removal.fate is Fate.SNAPSHOT else removal.reason
+        reason = reason or ("an earlier run left it" if row.retired else "")
+        op = Op.DELETE if removal.destroys or not certain else Op.RETAIN
+        spent = has_nothing_to_lose(row)
         self.steps.append(
-            Step(
-                path,
-                row.type,
-                op,
-                certain,
-                reason,
-                nested=row.nested,
-                nothing_lost=has_nothing_to_lose(row),
-            )
+            Step(path, row.type, op, certain, reason, nested=row.nested, nothing_lost=spent)
         )
-        self._check_protection(row, "removed" if stays else "deleted", certain)
-        if twin and not row.retired:
-            identity = self.run.config.catalog.identity(row.plugin)
+        self._check_protection(row, "deleted" if removal.destroys else "removed", certain)
+        if may_move and not row.retired:
+            identity = catalog.identity(row.plugin)
             plugin = row.stack_info.get("file", "") if identity == TEMPLATE else identity
             self.deleted.append(MoveCandidate(path, plugin, row.properties))
         if row.nested and op is Op.DELETE:
             for rows in self.state.members(row.physical_id).values():
                 for member in rows:
-                    self.plan_removal(member, certain, twin=twin)
+                    self.plan_removal(member, certain, may_move=may_move)
 
     def _check_protection(self, row: Row, fate: str, certain: bool) -> None:
         if reason := protection(self.state, row):

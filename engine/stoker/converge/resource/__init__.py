@@ -1,5 +1,5 @@
 """Works on one row through its plugin. Start with `actions`: create, update and delete.
 
-`calls` loads the plugin and calls it within limits, and `context` is the `ctx` that it gets.
+`plugins` loads the plugin, `calls` calls it within limits, and `context` is the `ctx` that it gets.
 `maintenance` suspends, resumes, checks and refreshes a whole stack.
 """

@@ -1,16 +1,22 @@
-"""One resource's actions: record the intent, call the handler, record the answer, poll."""
+"""One resource's actions: record the intent, call the handler, record its answer, and poll.
+
+Each can be called again after a crash, and goes on from the row's stage. A row that is in doubt
+must first go through `recover`, which the applier and the clean-up see to.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
 from collections.abc import Mapping
+from functools import partial
 
 import anyio
 
-from stoker.converge.resource.calls import PluginCaller, pause_after
+from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.plugins import check_scope, class_of, instance_of
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.retry import backoff
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.ledger.records import ActionState, Row, Stage, new_id
@@ -34,19 +40,20 @@ async def create(run: RunContext, row: Row) -> None:
         if caller.is_inert and row.stage is Stage.RECORDED:
             _identify(run, row, row.physical_id or new_id())
         if row.stage is Stage.RECORDED:
-            await caller.retry(_send_create, caller)
+            await caller.retry(partial(_send_create, caller))
         await caller.poll()
         await caller.store_attributes()
-    _settle(run, row, Action.CREATE)
+    _complete(run, row, Action.CREATE)
 
 
 async def _send_create(caller: PluginCaller) -> None:
+    """Call `handle_create` once. The row is on disk, and in doubt, before the call is made."""
     run, row = caller.run, caller.row
     try:
         answer = await caller.call("handle_create", intent=True)
         if answer is not None and (not isinstance(answer, str) or not answer):
             raise ResourceError(f"handle_create gave {type(answer).__name__}, not an ID as text")
-    except (Busy, Refused, RunStopped):
+    except (Busy, Refused, RunStopped):  # each of these says that nothing happened
         row.create_had_no_effect()
         run.state.put(row)
         raise
@@ -77,7 +84,10 @@ class _Unsettled(ResourceError):
 
 
 async def recover(run: RunContext, row: Row) -> None:
-    """Settle whether a create that got no answer made anything."""
+    """Settle whether a create that got no answer made anything.
+
+    If the type has no `find_created`, this fails and the row stays in doubt until a person says.
+    """
     caller = PluginCaller(run, row, Action.CREATE)
     if not caller.cls.implements("find_created"):
         raise _in_doubt(run, row)
@@ -87,6 +97,7 @@ async def recover(run: RunContext, row: Row) -> None:
 
 
 async def _look_for(caller: PluginCaller) -> None:
+    """Ask `find_created` for the row's token. Its "none" is trusted only after the grace period."""
     run, row = caller.run, caller.row
     trust_from = anyio.current_time() + caller.cls.traits.create_grace
     for tries in itertools.count():
@@ -102,7 +113,7 @@ async def _look_for(caller: PluginCaller) -> None:
             row.create_had_no_effect()
             run.state.put(row)
             return
-        await run.stopper.sleep(max(min(pause_after(tries, 0.5), left), 0.001))
+        await run.stopper.sleep(max(min(backoff(tries, 0.5), left), 0.001))
 
 
 def _identify(run: RunContext, row: Row, physical_id: str) -> None:
@@ -126,6 +137,7 @@ def doubt_advice(run: RunContext, row: Row) -> str:
 async def update(
     run: RunContext, row: Row, values: Mapping[str, Json], changed: frozenset[str], reason: str
 ) -> None:
+    """Change a row's object in place. Until that completes, the row has both sets of values."""
     resuming = row.stage is Stage.POLLING and not row.failed and same(row.attempted, values)
     # `old` differs from the new value at every changed key, so that a handler's own diff sees it.
     stored = row.properties
@@ -147,14 +159,14 @@ async def update(
             await caller.poll()
             await caller.store_attributes()
     row.properties, row.attempted, row.unsure, row.drift, row.observed = values, None, {}, {}, {}
-    _settle(run, row, Action.UPDATE)
+    _complete(run, row, Action.UPDATE)
 
 
-async def delete(run: RunContext, row: Row) -> None:
+async def delete(run: RunContext, row: Row, *, snapshot: bool = False) -> None:
     """Delete a row's object. The row itself is the caller's to drop."""
     cls = class_of(run, row)
     await check_scope(run, row)
-    if row.deletion_policy == "Snapshot" and not row.snapshot_taken and _has_content(row):
+    if snapshot and not row.snapshot_taken and _has_content(row):
         await _take_snapshot(run, row)
     before = row.copy()
     resuming = row.pending == Action.DELETE and row.stage is Stage.POLLING and not row.failed
@@ -209,7 +221,7 @@ async def perform(run: RunContext, row: Row, action: Action, handler: str) -> No
 
 
 def can_release(run: RunContext, row: Row) -> bool:
-    """If not, an object lets go of what it holds only by being deleted."""
+    """Whether an object can give up what it holds. If not, only its delete frees that."""
     resource, whole = instance_of(run, row), row.pending in ("", Action.UPDATE) and not row.vanished
     return whole and resource.implements("handle_release") and resource.can_release()
 
@@ -243,6 +255,6 @@ def _begin(run: RunContext, row: Row, action: Action) -> None:
     row.started = run.now()
 
 
-def _settle(run: RunContext, row: Row, action: Action) -> None:
+def _complete(run: RunContext, row: Row, action: Action) -> None:
     row.complete()
     run.status.mark(row, action, ActionState.COMPLETE)

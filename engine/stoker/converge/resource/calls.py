@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from stoker.converge.resource.context import RowContext
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime import tracing
 from stoker.converge.runtime.context import RunContext, storable
+from stoker.converge.runtime.retry import backoff, retry
 from stoker.converge.runtime.secrets import secret_attributes
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import Deadline, RunStopped
@@ -26,16 +28,7 @@ from stoker.plugin import (
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import same
 
-T = TypeVar("T")
-
 _CALLS_OF_AN_ACTION = ("handle_create", "handle_update", "check_complete", "get_attributes", "read")
-_LOST_REPLIES = 4
-"""Unanswered calls in one step, after which the action fails."""
-
-
-def pause_after(tries: int, first: float = 0.05, longest: float = 5.0) -> float:
-    """Seconds to back off, counting tries from 0."""
-    return min(first * 1.4 ** min(tries, 32), longest)
 
 
 class PluginCaller:
@@ -44,7 +37,17 @@ class PluginCaller:
     As a context manager it is a create, an update or a delete: an error is the action's failure.
     """
 
-    __slots__ = ("_deadline", "_setback", "action", "cls", "ctx", "is_inert", "lost", "row", "run")
+    __slots__ = (
+        "_deadline",
+        "_last_error",
+        "action",
+        "cls",
+        "ctx",
+        "is_inert",
+        "lost",
+        "row",
+        "run",
+    )
 
     def __init__(
         self, run: RunContext, row: Row, action: Action, changed: frozenset[str] = frozenset()
@@ -52,7 +55,7 @@ class PluginCaller:
         self.run, self.row, self.action = run, row, action
         self.cls = cls = class_of(run, row)
         self.ctx = RowContext(run, row, action, changed)
-        self._setback = ""
+        self._last_error = ""
         self._deadline: Deadline | None = None
         self.lost = False
         """Some call got no answer."""
@@ -95,10 +98,10 @@ class PluginCaller:
     def deadline(self) -> Deadline:
         """Time during which no engine watched the action is not held against it."""
         limit = self.resource.time_limit(self.action) if self.cls.implements("time_limit") else None
-        return self.run.deadline(limit, self._last_word)
+        return self.run.deadline(limit, self._waiting_for)
 
-    def _last_word(self) -> str:
-        return self._setback or self.row.progress
+    def _waiting_for(self) -> str:
+        return self._last_error or self.row.progress
 
     async def call(self, method: str, *args: object, intent: bool = False) -> Any:
         """Call one method once. With `intent`, the ledger is on disk first."""
@@ -131,29 +134,21 @@ class PluginCaller:
                 raise
             raise ResourceError(f"{method} let another task's cancellation escape") from error
 
-    async def retry(self, step: Callable[..., Awaitable[T]], *args: object, **more: bool) -> T:
-        """Repeat a step that is safe to repeat, while the service is busy or gives no answer."""
-        tries = lost = 0
-        while True:
-            try:
-                return await step(*args, **more)
-            except (Busy, OutcomeUnknown) as error:
-                lost += isinstance(error, OutcomeUnknown)
-                self.lost = self.lost or bool(lost)
-                if lost == _LOST_REPLIES:
-                    raise
-                self._setback = explain(error)
-                self.ctx.progress(f"trying again: {self._setback}")
-                pause, tries = pause_after(tries, 0.25, 10.0), tries + 1
-                await self.run.stopper.sleep(max(getattr(error, "retry_after", 0) or 0, pause))
+    async def retry(self, step: Callable[[], Awaitable[Any]]) -> Any:
+        return await retry(self.run.stopper, step, self._note_retry)
+
+    def _note_retry(self, error: Exception) -> None:
+        self.lost |= isinstance(error, OutcomeUnknown)
+        self._last_error = explain(error)
+        self.ctx.progress(f"trying again: {self._last_error}")
 
     async def query(self, method: str) -> Any:
         """Call a method that changes nothing."""
-        return await self.retry(self.call, method)
+        return await self.retry(partial(self.call, method))
 
     async def mutate(self, method: str, *args: object) -> None:
         """Call a handler that is safe to repeat."""
-        await self.retry(self.call, method, *args, intent=True)
+        await self.retry(partial(self.call, method, *args, intent=True))
 
     async def poll(self) -> None:
         if not self.cls.implements("check_complete"):
@@ -166,13 +161,13 @@ class PluginCaller:
                 try:
                     done = await self.call("check_complete")
                 except (Busy, OutcomeUnknown) as error:
-                    done, self._setback = False, explain(error)
+                    done, self._last_error = False, explain(error)
                     self.ctx.next_poll = getattr(error, "retry_after", None)
                 if done is True:
                     return
                 if done is not False:
                     raise ResourceError(f"check_complete gave {type(done).__name__}, not a bool")
-                await sleeper.sleep(self.ctx.next_poll or pause_after(tries))
+                await sleeper.sleep(self.ctx.next_poll or backoff(tries))
 
     async def read_attributes(self) -> dict[str, Json]:
         if not self.cls.attributes:

@@ -1,12 +1,19 @@
-"""What to do with one resource. Pure, and the same for a plan as for its apply."""
+"""Decides what to do with one resource. It is pure, and a plan and its apply both use it.
+
+`decide` gives keep, update, replace or create for a name that the goal has. `decide_removal` says
+what becomes of a row that the goal has no use for.
+"""
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+import enum
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
+from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Op
 from stoker.converge.walk.goal import ResolvedType
 from stoker.ledger.records import Row
+from stoker.ledger.state import StackState
 from stoker.plugin import UNKNOWN, Action, Invalid, Json, NotYetKnown, Struct, is_known
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import same
@@ -14,7 +21,7 @@ from stoker.template import Values
 
 
 class Desired(NamedTuple):
-    """A definition after the property pipeline."""
+    """What a definition asks for, after its properties have been evaluated and translated."""
 
     type: ResolvedType
     values: Mapping[str, Json]
@@ -26,7 +33,7 @@ class Desired(NamedTuple):
     raw_update_policy: Json = {}
     external_id: Json = None
     parameters: Values | None = None
-    """For a template resource, `values` as its template takes them."""
+    """For a template that is used as a type, these are `values` as its parameters."""
     run: str = ""
     """The request that wants it; empty in a plan."""
 
@@ -35,7 +42,7 @@ class Decision(NamedTuple):
     op: Op
     reason: str = ""
     certain: bool = True
-    """If not, `op` is the most that may be needed."""
+    """If not, it rests on a value that is not known yet, and `op` is the most that may happen."""
     changed: frozenset[str] = frozenset()
     forcing: frozenset[str] = frozenset()
     """The changed properties that cannot be updated in place."""
@@ -67,9 +74,9 @@ _KEEP = Decision(Op.KEEP)
 
 
 def decide(row: Row | None, desired: Desired) -> Decision:
-    """Raises `Invalid` for a change that may not be made at all.
+    """Compare a row with what is desired. Raises `Invalid` for a change that is forbidden.
 
-    `CREATE` of a row that is not blank means that its unfinished create is to be finished.
+    `CREATE` for a row that has an object means that its unfinished create is to be finished.
     """
     if row is None or row.has_no_object or (row.nested and not row.plugin and desired.type.nested):
         return Decision(Op.CREATE)
@@ -211,3 +218,65 @@ def _replacement(
 
 def _listed(names: Collection[str]) -> str:
     return ", ".join(sorted(names))
+
+
+# What becomes of a row that the goal has no use for
+
+
+class Fate(enum.Enum):
+    DELETE = "delete its object"
+    SNAPSHOT = "take a snapshot, and then delete its object"
+    RETAIN = "leave its object as it is"
+    DETACH = "make its nested stack a root stack"
+    DROP = "drop the row alone, which has no object of its own"
+
+
+class Removal(NamedTuple):
+    fate: Fate
+    reason: str = ""
+
+    @property
+    def destroys(self) -> bool:
+        return self.fate in (Fate.DELETE, Fate.SNAPSHOT)
+
+
+def decide_removal(
+    state: StackState,
+    row: Row,
+    catalog: Catalog,
+    action: str,
+    policy: Json = None,
+    leaving: Container[Row] = (),
+) -> Removal:
+    """The planner lists this answer, and the clean-up carries it out.
+
+    A plan gives the deletion `policy` that the run would have recorded by then, and the rows that
+    would be `leaving` too. Of several rows for one object, only the last to go deletes it.
+    """
+    if row.has_no_object:
+        return Removal(Fate.DROP)
+    policy = policy or row.deletion_policy
+    is_not_ours = row.external or (row.adopted is not None and not row.nested)
+    is_let_go = action == Action.ROLLBACK and row.token in state.stack.imported
+    if policy == "Retain" or is_not_ours or is_let_go:
+        return Removal(Fate.DETACH if row.nested else Fate.RETAIN, "it is retained")
+    for stack, other in state.shared.get(row.physical_id, ()):
+        if is_same_object(row, other, catalog):
+            name = (
+                stack.name if stack.namespace == state.stack.namespace else "of another namespace"
+            )
+            return Removal(Fate.RETAIN, f"the stack {name} holds it too")
+    for other in () if row.nested else state.known_as(row.physical_id):
+        if other is row or other in leaving or (other.external and state.is_leaving(other)):
+            continue
+        if other.adopted is None and is_same_object(row, other, catalog):
+            return Removal(Fate.DROP, f"its object lives on as {state.path(other)}")
+    return Removal(Fate.SNAPSHOT if policy == "Snapshot" else Fate.DELETE)
+
+
+def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
+    """Whether another row stands for a row's object. One that is being adopted has no type yet."""
+    if other.physical_id != row.physical_id or other.vanished:
+        return False
+    is_kin = catalog.identity(other.plugin) == catalog.identity(row.plugin)
+    return other.adopted is not None or (is_kin and other.scope == row.scope)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Op, Plan
 from stoker.converge.walk.desired import Node
 from stoker.ledger.records import Row
 from stoker.ledger.state import StackState
-from stoker.plugin import Action, Json, Refused
+from stoker.plugin import Action, Refused
 
 
 def has_nothing_to_lose(row: Row) -> bool:
@@ -36,31 +35,6 @@ def restriction(node: Node, op: Op) -> str:
     """Why the environment forbids a change; empty if it does not."""
     if op in (Op.UPDATE, Op.REPLACE) and op in node.stack.address.registry.restricted(node.name):
         return f"it would be {op}d, which the environment's restricted_actions forbid"
-    return ""
-
-
-def keeps_object(state: StackState, row: Row, policy: Json, action: str) -> bool:
-    """Whether a row leaves the ledger without its object being deleted."""
-    if row.external or policy == "Retain" or (row.adopted is not None and not row.nested):
-        return True
-    return action == Action.ROLLBACK and row.token in state.stack.imported
-
-
-def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
-    """Whether another row stands for a row's object. One that is being adopted has no type yet."""
-    if other.physical_id != row.physical_id or other.vanished:
-        return False
-    is_kin = catalog.identity(other.plugin) == catalog.identity(row.plugin)
-    return other.adopted is not None or (is_kin and other.scope == row.scope)
-
-
-def other_owner(state: StackState, row: Row, catalog: Catalog) -> str:
-    """The name of another stack that holds an object which this one imported or adopted."""
-    for stack, other in state.shared.get(row.physical_id, ()):
-        if is_same_object(row, other, catalog):
-            return (
-                stack.name if stack.namespace == state.stack.namespace else "of another namespace"
-            )
     return ""
 
 

@@ -10,9 +10,8 @@ from stoker.converge.resource.plugins import check_scope, scope_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import shown_id
 from stoker.converge.walk import export_format
-from stoker.converge.walk.decide import Choice, Desired, decide
+from stoker.converge.walk.decide import Choice, Desired, decide, is_same_object
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.guard import is_same_object
 from stoker.converge.walk.row_fields import physical_name
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Invalid, NotYetKnown

@@ -8,18 +8,19 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from stoker.catalog.catalog import Unavailable
 from stoker.converge.runtime.context import RunContext, storable
+from stoker.converge.runtime.retry import retry
+from stoker.converge.runtime.status import explain
 from stoker.plugin import (
     UNKNOWN,
     Ambiguous,
-    Busy,
     Json,
     NotFound,
-    OutcomeUnknown,
     Refused,
     Resolve,
 )
 
-_TRIES = 5
+_PLAN_SECONDS = 120
+"""A plan waits this long for a busy service, since somebody is usually waiting for the plan."""
 
 
 class LookupCache:
@@ -44,22 +45,22 @@ class LookupCache:
         return self._answers[key]
 
     async def _find(self, find: Callable[..., Awaitable[Json]], value: Json) -> Json:
-        run, tries = self.run, 0
-        while True:
-            try:
-                async with run.slots:
-                    with run.deadline():
-                        return await find(run.session, value)
-            except Ambiguous as error:
-                # During a replacement, the old object and the new one share their name.
-                staying = [each for each in error.matches if not self.is_leaving(each)]
-                if len(staying) != 1:
-                    raise
-                return staying[0]
-            except (Busy, OutcomeUnknown) as error:
-                if (tries := tries + 1) == _TRIES:
-                    raise
-                await run.stopper.sleep(getattr(error, "retry_after", None) or 0.1 * 2**tries)
+        run, errors = self.run, [""]
+
+        async def call() -> Json:
+            async with run.slots:
+                return await find(run.session, value)
+
+        limit = None if run.id else min(_PLAN_SECONDS, run.config.resource_timeout)
+        try:
+            with run.deadline(limit, lambda: errors[-1]):
+                return await retry(run.stopper, call, lambda error: errors.append(explain(error)))
+        except Ambiguous as error:
+            # During a replacement, the old object and the new one share their name.
+            staying = [each for each in error.matches if not self.is_leaving(each)]
+            if len(staying) != 1:
+                raise
+            return staying[0]
 
     def is_leaving(self, answer: Json) -> bool:
         """Whether an answer is the ID of one of the stack's objects that is on its way out."""
