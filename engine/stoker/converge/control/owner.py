@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
@@ -33,7 +33,7 @@ class Submission(NamedTuple):
     config: EngineConfig
     """It has the caller's clients and plugins, which are never stored."""
     cache: PlanCache | None = None
-    trace: object = None
+    trace: Any = None
 
 
 class Owner:
@@ -246,7 +246,7 @@ class Owner:
             self._state.on_unused = lambda row: None
             self._notifier.notify()
 
-    async def _traced(self, operation: Operation, parent: object, signals: list[Request]) -> None:
+    async def _traced(self, operation: Operation, parent: Any, signals: list[Request]) -> None:
         stack, request = self._stack, operation.request
         about = {"namespace": stack.namespace, "stack": stack.name, "run": request.id}
         _log.info("%s of %s/%s begins", request.verb, stack.namespace, stack.name)

@@ -1,42 +1,52 @@
-"""OpenTelemetry spans, for a host that has imported it. stoker itself never does."""
+"""OpenTelemetry spans for runs and handler calls."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from stoker.converge.runtime.stopping import RunStopped
 
-
-def current_context() -> object:
-    """The caller's trace, to be the parent of a run that outlives the caller."""
-    module = sys.modules.get("opentelemetry.context")
-    return module.get_current() if module else None
+if TYPE_CHECKING:
+    from opentelemetry.context import Context
+    from opentelemetry.trace import Span
 
 
 def is_tracing() -> bool:
+    """Whether anything could record a span.
+
+    A host that has not imported the API has set no provider, and the import is a tenth of a small
+    command's time.
+    """
     return "opentelemetry.trace" in sys.modules
 
 
+def current_context() -> Context | None:
+    """The caller's trace, to be the parent of a run that outlives the caller."""
+    if not is_tracing():
+        return None
+    from opentelemetry import context
+
+    return context.get_current()
+
+
 @contextlib.contextmanager
-def span(name: str, parent: object = None, **attributes: str) -> Iterator[Any]:
-    """Gives the span, or None. An error's message may hold a secret, so only its type is kept."""
+def span(name: str, parent: Context | None = None, **attributes: str) -> Iterator[Span | None]:
+    """An error's message may hold a secret, so the span records only the error's class."""
     if not is_tracing():
         yield None
         return
-    with (
-        sys.modules["opentelemetry.trace"]
-        .get_tracer("stoker")
-        .start_as_current_span(
-            name,
-            parent,
-            attributes={f"stoker.{key}": value for key, value in attributes.items()},
-            record_exception=False,
-            set_status_on_exception=False,
-        ) as current
-    ):
+    from opentelemetry import trace
+
+    with trace.get_tracer("stoker").start_as_current_span(
+        name,
+        parent,
+        attributes={f"stoker.{key}": value for key, value in attributes.items()},
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as current:
         try:
             yield current
         except RunStopped:
@@ -46,6 +56,8 @@ def span(name: str, parent: object = None, **attributes: str) -> Iterator[Any]:
             raise
 
 
-def set_failed(current: Any, description: str) -> None:
+def set_failed(current: Span | None, description: str) -> None:
     if current is not None:
-        current.set_status(sys.modules["opentelemetry.trace"].StatusCode.ERROR, description)
+        from opentelemetry.trace import StatusCode
+
+        current.set_status(StatusCode.ERROR, description)
