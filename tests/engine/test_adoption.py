@@ -14,14 +14,14 @@ INNER = hot({"key": attr("key", "value")}, key=of("OS::Heat::RandomString"))
 RANDOM = of("OS::Heat::RandomString")
 
 
-def leaf(resource_id=None, state="CREATE_COMPLETE", metadata=None, **data):
+def exported(resource_id=None, state="CREATE_COMPLETE", metadata=None, **data):
     action, status = state.split("_", 1)
     held = {"resource_id": resource_id, "metadata": metadata or {}, "resource_data": data}
     return {"action": action, "status": status, **held}
 
 
-def drawn(value):
-    return leaf(f"id-{value}", value=value)
+def random_string(value):
+    return exported(f"id-{value}", value=value)
 
 
 def stack(resources, **more):
@@ -46,14 +46,17 @@ async def test_nested_stacks_keep_their_ids_and_their_secrets(lab):
     chain = of("OS::Heat::ResourceChain", resources=["OS::Heat::RandomString", FILE])
     ids = {"ids": [{"get_param": "OS::stack_id"}, ref("c")]}
     template = hot({"keys": [attr("c", "resource.0"), attr("c", "resource.1.key")], **ids}, c=chain)
-    root, inner = str(uuid.uuid4()), stack({"0": drawn("a"), "1": stack({"key": drawn("b")})})
+    root, inner = (
+        str(uuid.uuid4()),
+        stack({"0": random_string("a"), "1": stack({"key": random_string("b")})}),
+    )
     outputs = await adopt(lab, template, {"c": inner}, id=root)
     assert outputs == {"keys": ["a", "b"], "ids": [root, inner["id"]]}
 
 
 async def test_an_id_that_another_stack_has_is_not_taken(lab):
     template = hot({"id": ref("g")}, g=of("OS::Heat::ResourceGroup", resource_def=RANDOM))
-    data = stack({"g": stack({"0": drawn("a")})}, template=template)
+    data = stack({"g": stack({"0": random_string("a")})}, template=template)
     first, second = [await lab.engine.tenant(each).adopt("s", data) for each in ("red", "blue")]
     assert await first.outputs() != await second.outputs()
     assert (await first.info()).stack_id != (await second.info()).stack_id
@@ -71,7 +74,9 @@ async def test_a_group_keeps_its_gaps(lab, mode, entries, names, added):
         group["update_policy"] = {"batch_create": {"pause_time": 60}}
         return hot({"all": attr("g", "refs_map")}, g=group)
 
-    outputs = await adopt(lab, template(3), {"g": stack({n: drawn(f"v{n}") for n in names})})
+    outputs = await adopt(
+        lab, template(3), {"g": stack({n: random_string(f"v{n}") for n in names})}
+    )
     assert outputs["all"] == {n: f"v{n}" for n in names}
     assert steps(await lab.plan(template(4))) == [("g", "update"), (f"g/{added}", "create")]
 
@@ -85,9 +90,10 @@ async def test_a_scaling_group_keeps_the_size_that_signals_gave_it(lab):
         p=of("OS::Heat::ScalingPolicy", auto_scaling_group_id=ref("g"), **shrink),
     )
     members = {
-        name: stack({"key": drawn(name[0])}) for name in ("xq2yltf3", "2vk6kxzs", "maxyvzgm")
+        name: stack({"key": random_string(name[0])})
+        for name in ("xq2yltf3", "2vk6kxzs", "maxyvzgm")
     }
-    resources = {"g": stack(members), "p": leaf("user", secret_key="for Heat")}
+    resources = {"g": stack(members), "p": exported("user", secret_key="for Heat")}
     assert await adopt(lab, template, resources) == {"keys": ["2", "m", "x"]}
     assert await (await lab.engine.signal("s", "p")).outputs() == {"keys": ["m", "x"]}
     data = await lab.engine.abandon("s")
@@ -102,7 +108,10 @@ async def test_an_instance_group_finds_its_launch_configuration(lab):
         return hot(c=config, g=of("OS::Heat::InstanceGroup", **given))
 
     environment = {"resource_registry": {"AWS::EC2::Instance": "OS::Heat::None"}}
-    resources = {"c": leaf(), "g": stack({"xq2yltf3": leaf("x"), "maxyvzgm": leaf("m")})}
+    resources = {
+        "c": exported(),
+        "g": stack({"xq2yltf3": exported("x"), "maxyvzgm": exported("m")}),
+    }
     await adopt(lab, template(2), resources, environment=environment)
     ids = {each.path: each.physical_id for each in await lab.engine.resources("s")}
     assert (ids["g/0"], ids["g/1"]) == ("m", "x")
@@ -116,7 +125,7 @@ async def test_what_has_no_id_or_a_false_condition(lab):
         empty=of("OS::Heat::ResourceGroup", count=0, resource_def=thing()),
         off=thing({"condition": False}),
     )
-    await adopt(lab, template, {"d": leaf(), "empty": {}})
+    await adopt(lab, template, {"d": exported(), "empty": {}})
     assert not lab.cloud.calls
 
 
@@ -130,8 +139,8 @@ async def test_a_wait_condition_has_its_signals_and_does_not_wait(lab, aws):
         return hot({"data": attr("w", spell("data"))}, h=handle, w=wait)
 
     signal = {spell("status"): "SUCCESS", spell("reason"): "done", spell("data"): "hi"}
-    handle = leaf("user", metadata={"1": signal, "2": signal}, token="for Heat")
-    outputs = await adopt(lab, template(2), {"h": handle, "w": leaf()})
+    handle = exported("user", metadata={"1": signal, "2": signal}, token="for Heat")
+    outputs = await adopt(lab, template(2), {"h": handle, "w": exported()})
     assert json.loads(outputs["data"]) == {"1": "hi", "2": "hi"}
     assert await lab.apply(template(1)) == outputs
     await lab.delete()
@@ -147,7 +156,11 @@ async def test_a_deployment_runs_again_only_when_it_changes(lab):
             d=of("OS::Heat::SoftwareDeployment", **given),
         )
 
-    resources = {"c": leaf("config"), "m": leaf("mime"), "d": leaf("run", outputs={"port": 80})}
+    resources = {
+        "c": exported("config"),
+        "m": exported("mime"),
+        "d": exported("run", outputs={"port": 80}),
+    }
     outputs = await adopt(lab, template(1), resources)
     assert "echo hi" in outputs["mime"] and outputs["port"] == 80
     assert "derived_config" not in json.dumps(await lab.engine.export("s"))
@@ -161,7 +174,9 @@ async def test_a_deployment_runs_again_only_when_it_changes(lab):
 
 
 async def test_a_failed_create_is_adopted_with_a_warning_and_replaced_later(lab):
-    data = stack({"t": leaf("a", "CREATE_FAILED")}, template=hot(t=of("OS::Heat::TestResource")))
+    data = stack(
+        {"t": exported("a", "CREATE_FAILED")}, template=hot(t=of("OS::Heat::TestResource"))
+    )
     run = await lab.engine.adopt("s", {**data, "status": "FAILED"})
     await run.outputs()
     assert "CREATE_FAILED" in run.plan.warnings[0].message
@@ -170,22 +185,22 @@ async def test_a_failed_create_is_adopted_with_a_warning_and_replaced_later(lab)
 
 async def test_a_real_object_needs_its_id(lab):
     with pytest.raises(InvalidInput, match="has no object for it"):
-        await lab.engine.adopt("s", stack({"t": leaf()}, template=hot(t=thing())))
+        await lab.engine.adopt("s", stack({"t": exported()}, template=hot(t=thing())))
 
 
 async def test_nothing_is_made_where_the_plan_could_not_see(lab):
     group = of("OS::Heat::ResourceGroup", count=attr("n", "value"), resource_def=thing())
-    data = stack({"n": drawn("1"), "g": stack({})}, template=hot(n=RANDOM, g=group))
+    data = stack({"n": random_string("1"), "g": stack({})}, template=hot(n=RANDOM, g=group))
     with pytest.raises(StackFailed, match="has no object for it"):
         await (await lab.engine.adopt("s", data)).outputs()
     assert not lab.cloud.objects
 
 
-async def test_a_lost_password_is_not_drawn_again(lab):
-    run = await lab.engine.adopt("s", stack({"key": leaf("a")}, template=INNER))
+async def test_a_lost_password_is_not_generated_again(lab):
+    run = await lab.engine.adopt("s", stack({"key": exported("a")}, template=INNER))
     with pytest.raises(StackFailed, match='no "value"'):
         await run.outputs()
     with pytest.raises(StackFailed, match='no "value"'):
         await (await lab.engine.recover("s")).outputs()
     await lab.engine.forget("s")
-    assert await adopt(lab, INNER, {"key": drawn("a")}) == {"key": "a"}
+    assert await adopt(lab, INNER, {"key": random_string("a")}) == {"key": "a"}

@@ -23,7 +23,7 @@ async def test_a_failed_update_still_guards_what_it_used_and_what_it_was_to_use(
     assert not lab.cloud.objects
 
 
-async def test_a_kept_resource_lets_go_of_what_it_no_longer_depends_on(lab):
+async def test_a_kept_resource_drops_the_edges_that_it_no_longer_needs(lab):
     await lab.apply(hot(a=thing(), b=thing({"depends_on": "a"})))
     await lab.apply(hot(b=thing()))
     assert len(lab.cloud.objects) == 1
@@ -41,7 +41,7 @@ async def test_an_original_outlives_a_successor_that_fails(lab, monkeypatch):
 
 
 @pytest.mark.parametrize("between", ["value", "entry", "exit"])
-async def test_an_id_that_was_handed_on_is_safe_until_its_last_user_moves(lab, between):
+async def test_an_id_that_a_value_passed_on_is_safe_until_its_last_user_is_updated(lab, between):
     slow = of("OS::Heat::TestResource", value={"get_param": "shape"}, wait_secs=10)
     parameters = {"shape": {"type": "number"}}
     port = thing(shape={"get_param": "shape"})
@@ -167,7 +167,7 @@ async def test_no_delete_goes_ahead_without_a_snapshot_of_its_own(lab, mishap):
     assert story == ["snapshot"] * 2
 
 
-async def test_what_refused_its_delete_can_be_taken_back(lab, monkeypatch):
+async def test_an_object_that_refused_its_delete_can_be_restored(lab, monkeypatch):
     await lab.apply(hot(c=of("c.yaml")), files={"c.yaml": hot(t=thing())})
     ids = await lab.ids()
     monkeypatch.setattr(Thing, "handle_delete", refuse)
@@ -176,7 +176,7 @@ async def test_what_refused_its_delete_can_be_taken_back(lab, monkeypatch):
     assert await lab.ids() == ids
 
 
-async def test_a_retained_nested_stack_holds_nothing_back(lab):
+async def test_a_retained_nested_stack_blocks_no_other_delete(lab):
     kept = of("kept.yaml", {"deletion_policy": "Retain", "depends_on": "base"})
     files = {"kept.yaml": hot(t=thing()), "outer.yaml": hot(base=thing(), kept=kept)}
     await lab.apply(hot(outer=of("outer.yaml")), files=files)
@@ -184,7 +184,7 @@ async def test_a_retained_nested_stack_holds_nothing_back(lab):
     assert len(lab.cloud.objects) == 1
 
 
-async def test_a_key_that_a_dependant_holds_is_named_with_the_way_out(lab):
+async def test_a_conflict_with_a_dependant_names_it_and_the_fix(lab):
     await lab.apply(hot(a=thing(), b=thing({"depends_on": "a"}, key="k")))
     result = await lab.attempt(hot(a=thing(key="k"), b=thing({"depends_on": "a"})))
     assert "b holds what it needs; use --move" in result.reason

@@ -146,7 +146,7 @@ async def test_scaling_updates_what_reads_the_group_and_replaces_nothing(lab):
 
 
 @pytest.mark.parametrize("member", [thing(), of("three.yaml")], ids=["leaves", "templates"])
-async def test_a_signal_that_goes_past_a_limit_is_taken_back(lab, member):
+async def test_a_signal_that_goes_past_a_limit_is_undone(lab, member):
     fleet = hot(g=of("OS::Heat::AutoScalingGroup", min_size=1, max_size=50, resource=member))
     files = {"three.yaml": hot(a=thing(), b=thing(), c=thing())}
     tenant = lab.engine.tenant("default", limits=Limits(resources=9), share_credentials=True)
@@ -165,7 +165,7 @@ async def test_a_signal_that_goes_past_a_limit_is_taken_back(lab, member):
     assert len(lab.cloud.objects) == 2 * each
 
 
-async def test_a_member_outlasts_a_scale_in_while_something_that_cannot_follow_uses_it(lab):
+async def test_a_scale_in_keeps_a_member_whose_user_cannot_be_updated(lab):
     fleet = of(
         "OS::Heat::AutoScalingGroup", min_size=0, max_size=2, desired_capacity=2, resource=thing()
     )

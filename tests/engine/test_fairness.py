@@ -18,7 +18,7 @@ async def per_turn(done, work):
     return [after - before for before, after in zip(sizes, sizes[1:], strict=False)]  # noqa: RUF007
 
 
-async def run_of(slicer, steps, done, name=None):
+async def take_steps(slicer, steps, done, name=None):
     share = RunShare(slicer)
     for _ in range(steps):
         await share.step()
@@ -44,16 +44,16 @@ async def test_a_turn_of_the_loop_is_short_however_many_stacks_are_at_work(lab):
 
 async def test_small_runs_end_one_by_one_and_long_before_a_huge_one():
     slicer, done = TimeSlicer(), []
-    small = [run_of(slicer, 100, done, number) for number in range(3)]
-    await asyncio.gather(run_of(slicer, 5_000, done, "huge"), *small)
+    small = [take_steps(slicer, 100, done, number) for number in range(3)]
+    await asyncio.gather(take_steps(slicer, 5_000, done, "huge"), *small)
     assert [each for each in done if each != "huge"] == [0] * 100 + [1] * 100 + [2] * 100
     assert set(done[1_000:]) == {"huge"}
 
 
 @pytest.mark.parametrize("turns_before", range(1, 7))
-async def test_a_run_that_is_cancelled_in_line_holds_nobody_up(turns_before):
+async def test_a_run_that_is_cancelled_in_the_queue_blocks_no_other(turns_before):
     slicer, done = TimeSlicer(), []
-    first, second, third = (asyncio.create_task(run_of(slicer, 150, done, n)) for n in range(3))
+    first, second, third = (asyncio.create_task(take_steps(slicer, 150, done, n)) for n in range(3))
     for _ in range(turns_before):
         await asyncio.sleep(0)
     first.cancel()
@@ -62,7 +62,7 @@ async def test_a_run_that_is_cancelled_in_line_holds_nobody_up(turns_before):
     assert done.count(2) == 150
 
 
-async def test_runs_rest_while_the_store_is_behind_but_get_on(lab):
+async def test_runs_rest_while_the_store_is_behind_but_still_progress(lab):
     async def seconds(backlog):
         share, began = RunShare(TimeSlicer(lambda: backlog)), lab.clock.elapsed
         for _ in range(10):
@@ -74,7 +74,7 @@ async def test_runs_rest_while_the_store_is_behind_but_get_on(lab):
     assert 0.2 < await seconds(1_000) < 0.3
 
 
-def test_a_rest_that_its_loop_did_not_see_out_holds_up_no_later_loop():
+def test_a_loop_that_ends_during_a_rest_blocks_no_later_loop():
     async def work(seconds):
         async with asyncio.timeout(2):
             await RunShare(slicer).step()
@@ -85,7 +85,7 @@ def test_a_rest_that_its_loop_did_not_see_out_holds_up_no_later_loop():
     asyncio.run(work(0))
 
 
-async def test_no_poll_times_out_for_waiting_in_line_behind_a_busy_host(lab):
+async def test_no_poll_times_out_in_the_queue_behind_a_busy_host(lab):
     shared = {}
 
     class Slow(Resource, effect_free=True):

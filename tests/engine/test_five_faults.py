@@ -65,10 +65,10 @@ async def test_a_name_is_an_id_by_the_time_an_update_sees_it(lab):
 
 async def test_a_change_in_a_file_alone_is_applied_and_rolled_back(lab):
     def files(note, **more):
-        leaf = hot({"size": attr("t", "size")}, t=thing(note={"get_file": "note.txt"}), **more)
-        return {"leaf.yaml": leaf, "note.txt": note}
+        inner = hot({"size": attr("t", "size")}, t=thing(note={"get_file": "note.txt"}), **more)
+        return {"inner.yaml": inner, "note.txt": note}
 
-    root = hot(app=of("leaf.yaml"))
+    root = hot(app=of("inner.yaml"))
     await lab.apply(root, files=files("one"))
     assert steps(await lab.plan(root, files=files("two"))) == [
         ("app", "update"),

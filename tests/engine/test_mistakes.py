@@ -282,7 +282,7 @@ async def test_a_failed_stack_is_recovered_with_its_mistakes(lab):
     assert (await lab.statuses())["r"] == "CREATE_FAILED"
 
 
-def test_a_slip_is_much_closer_than_a_near_name():
+def test_a_typo_is_much_closer_than_a_similar_name():
     slips = Slips(["db_password", "net1", "zone_a", "server"])
     for word in ("DbPassword", "db-password", "db_pasword", "db_passsword", "db_passwrod"):
         assert slips.meant_by(word) == "db_password"

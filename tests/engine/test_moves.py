@@ -14,7 +14,7 @@ PLACES = {
 }
 
 
-def stray(lab, **fields):
+def unmanaged_object(lab, **fields):
     plain = {"size": 0, "note": "", "uses": [], "zone": "zone-1", "shape": 0, "pinned": []}
     return lab.cloud.create("", plain | {"key": None} | fields)
 
@@ -70,7 +70,7 @@ async def test_a_swap_is_not_made_again_when_a_failed_request_is_repeated(lab):
 
 
 async def test_an_import_is_shown_then_updated_and_owned(lab):
-    physical_id = stray(lab, size=1)
+    physical_id = unmanaged_object(lab, size=1)
     plan = await lab.plan(hot(t=thing(size=2)), imports={"t": physical_id})
     assert steps(plan) == [("t", "import")]
     assert [each[:3] for each in plan.steps[0].differences] == [("size", 1, 2)]
@@ -82,13 +82,13 @@ async def test_an_import_is_shown_then_updated_and_owned(lab):
 
 async def test_an_import_that_cannot_fit_is_refused(lab):
     with pytest.raises(InvalidInput, match="cannot be updated"):
-        await lab.apply(hot(t=thing()), imports={"t": stray(lab, shape=1)})
+        await lab.apply(hot(t=thing()), imports={"t": unmanaged_object(lab, shape=1)})
     with pytest.raises(InvalidInput, match="there is no nothing"):
         await lab.apply(hot(t=thing()), imports={"t": "nothing"})
 
 
 async def test_a_rollback_does_not_delete_what_was_imported(lab):
-    physical_id = stray(lab)
+    physical_id = unmanaged_object(lab)
     result = await lab.attempt(
         hot(new=thing(), bad=failing("new")), imports={"new": physical_id}, rollback=True
     )
@@ -97,7 +97,7 @@ async def test_a_rollback_does_not_delete_what_was_imported(lab):
 
 
 async def test_an_external_object_is_read_and_never_changed(lab):
-    physical_id = stray(lab, size=4)
+    physical_id = unmanaged_object(lab, size=4)
     template = hot(
         {"size": {"get_attr": ["t", "size"]}}, t=thing({"external_id": physical_id}, size=1)
     )
@@ -178,21 +178,21 @@ async def test_a_guard_reaches_the_original_of_a_failed_replacement(lab, guard):
     assert physical_id in lab.cloud.objects
 
 
-async def test_an_external_row_does_not_spare_an_object_that_the_stack_made(lab):
+async def test_an_external_row_does_not_prevent_the_delete_of_an_object_that_the_stack_made(lab):
     await lab.apply(hot(a=thing()))
     await lab.apply(hot(a=thing(), b=thing({"external_id": (await lab.ids())["a"]})))
     await lab.delete()
     assert not lab.cloud.objects
 
 
-async def test_recover_keeps_to_the_terms_of_the_failed_request(lab):
+async def test_recover_keeps_the_options_of_the_failed_request(lab):
     def template(size):
         return hot(
             a=thing(size=size), db=thing(shape=attr("a", "size")), new=thing({"depends_on": "db"})
         )
 
     await lab.apply(hot(a=thing(), db=thing()))
-    ids, physical_id = await lab.ids(), stray(lab)
+    ids, physical_id = await lab.ids(), unmanaged_object(lab)
     await lab.attempt(template(1), no_destroy=True, imports={"new": physical_id})
     run = await lab.engine.recover("s")
     assert "--no-destroy" in (await run.wait()).reason

@@ -68,13 +68,13 @@ async def test_a_look_up_waits_for_a_busy_service_as_a_handler_does(lab, busy_un
     assert (await lab.fields("a"))["name"] == "id"
 
 
-async def test_a_run_waits_for_it_until_the_time_limit(lab, busy_until):
+async def test_a_run_waits_for_a_busy_look_up_until_the_time_limit(lab, busy_until):
     busy_until(1000)
     await lab.apply(hot(first=thing(), a=of("Sim::Slow", name={"get_resource": "first"})))
     assert lab.clock.elapsed > 1000
 
 
-async def test_a_plan_waits_for_it_for_two_minutes(lab, busy_until):
+async def test_a_plan_waits_for_a_busy_look_up_for_two_minutes(lab, busy_until):
     busy_until(1000)
     with pytest.raises(InvalidInput, match="timed out after 120 s; last: the service is away"):
         await lab.plan(hot(a=of("Sim::Slow", name="n")))
@@ -95,7 +95,7 @@ async def test_a_row_whose_object_lives_on_is_no_destruction(lab, external):
     assert len(lab.cloud.objects) == 1
 
 
-async def test_it_is_deleted_if_the_other_row_leaves_too(lab, external):
+async def test_a_shared_object_is_deleted_if_both_its_rows_leave(lab, external):
     plan = await lab.plan(hot())
     assert steps(plan) == [("a", "delete"), ("b", "retain")]
     await (await lab.engine.start(plan)).outputs()
@@ -113,7 +113,7 @@ async def test_a_plan_is_plain_data(lab, duplicate):
     await (await lab.engine.start(duplicate(plan))).outputs()
 
 
-async def test_a_plans_cache_goes_with_it(lab):
+async def test_a_plans_cache_is_freed_with_the_plan(lab):
     key = id(plan := await lab.plan(hot(a=thing())))
     assert key in cache._BY_PLAN
     del plan

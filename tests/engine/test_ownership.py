@@ -21,14 +21,14 @@ async def test_an_import_names_the_stack_that_holds_the_object(lab):
     await (await lab.engine.apply("other", GOAL, imports=imports)).outputs()
 
 
-async def test_an_adoption_names_it_too(lab):
+async def test_an_adoption_names_the_stack_that_holds_the_object(lab):
     await lab.apply(GOAL)
     with pytest.raises(InvalidInput, match='belongs to the stack "s"'):
         await lab.engine.adopt("other", await lab.engine.export("s"))
     assert [each.name for each in await lab.engine.stacks()] == ["s"]
 
 
-async def test_another_stack_may_refer_to_it_but_not_take_it_over(lab):
+async def test_another_stack_may_refer_to_an_object_but_not_take_it_over(lab):
     await lab.apply(GOAL)
     external = hot(db=thing({"external_id": (await lab.ids())["db"]}))
     await (await lab.engine.apply("other", external)).outputs()

@@ -37,7 +37,7 @@ async def test_what_depends_on_an_unknown_value_may_change(lab):
     assert [(each.new, each.known) for each in plan.outputs] == [("(known after apply)", False)]
 
 
-async def test_a_value_that_can_be_foreseen_makes_the_plan_certain(lab):
+async def test_a_value_that_can_be_predicted_makes_the_plan_certain(lab):
     await lab.apply(hot(v=value(1), t=thing(shape=attr("v", "value"))))
     plan = await lab.plan(hot(v=value(2), t=thing(shape=attr("v", "value"))))
     assert steps(plan) == [("t", "replace"), ("v", "update")]
@@ -101,10 +101,10 @@ async def test_a_plan_needs_its_own_ledger(lab):
         Plan.from_json({"format": 1})
 
 
-def spoilt(data):
+def corrupted(data):
     """Copies in each of which one value, at any depth, has become a list of lists."""
     for key in data if isinstance(data, dict) else range(len(data)):
-        inner = spoilt(data[key]) if isinstance(data[key], dict | list) else ()
+        inner = corrupted(data[key]) if isinstance(data[key], dict | list) else ()
         for wrong in ([[]], *inner) if key not in ("old", "new") else ():
             copy = data.copy()
             copy[key] = wrong
@@ -116,7 +116,7 @@ async def test_every_field_of_a_saved_plan_is_checked(lab):
     template = hot({"o": 1}, v=value(2), u=thing())
     plan = await lab.plan(template, environments=[{"parameter_defaults": {"unused": 1}}])
     assert plan.warnings and plan.outputs and plan.suggested_moves
-    for each in [*spoilt(plan.to_json()), plan.to_json() | {"_goal": 1}]:
+    for each in [*corrupted(plan.to_json()), plan.to_json() | {"_goal": 1}]:
         with pytest.raises(InvalidInput):
             Plan.from_json(each)
 
@@ -209,7 +209,7 @@ async def test_a_plan_that_is_started_twice_starts_from_the_ledger_each_time(lab
     assert (await lab.ids()).keys() == {"a", "b"}
 
 
-async def test_a_run_leaves_its_rows_to_no_collector(lab):
+async def test_a_runs_rows_are_freed_without_the_garbage_collector(lab):
     def rows():
         return sum(isinstance(each, Row) for each in gc.get_objects())
 

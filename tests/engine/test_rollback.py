@@ -70,15 +70,15 @@ async def test_a_stack_that_never_completed_is_not_rolled_back_to_nothing(lab, c
     assert set(lab.cloud.objects) == objects
 
 
-def lender(**properties):
+def reclaiming(**properties):
     return of("Sim::Lender", key="k", **properties)
 
 
 @pytest.fixture
-async def lent(lab):
+async def original_ids(lab):
     """The IDs of a stack whose one object holds a key that it can give up and take back."""
     lab.catalog.add_type("Sim::Lender", Lender)
-    await lab.apply(hot(t=lender()))
+    await lab.apply(hot(t=reclaiming()))
     return await lab.ids()
 
 
@@ -88,33 +88,35 @@ async def has_its_key_back(lab, ids):
 
 
 @pytest.mark.parametrize(("shape", "replace"), [(1, []), (0, ["t"])])
-async def test_an_object_takes_back_what_it_released(lab, lent, shape, replace):
-    goal = hot(t=lender(shape=shape), bad=failing("t"))
+async def test_an_object_reclaims_what_it_released(lab, original_ids, shape, replace):
+    goal = hot(t=reclaiming(shape=shape), bad=failing("t"))
     assert (await lab.attempt(goal, replace=replace, rollback=True)).status == "ROLLBACK_COMPLETE"
-    assert await has_its_key_back(lab, lent)
+    assert await has_its_key_back(lab, original_ids)
 
 
 @pytest.mark.parametrize("handler", ["handle_create", "handle_release"])
-async def test_a_later_goal_restores_it_too(lab, lent, monkeypatch, handler):
+async def test_a_later_goal_restores_an_object_that_released_its_key(
+    lab, original_ids, monkeypatch, handler
+):
     async def refuse(self, ctx):
         raise Refused("not today")
 
     monkeypatch.setattr(Lender, handler, refuse)
-    assert (await lab.attempt(hot(t=lender(shape=1)))).status == "UPDATE_FAILED"
-    assert steps(await lab.plan(hot(t=lender(size=1)))) == [("t", "create"), ("t", "delete")]
-    assert steps(await lab.plan(hot(t=lender()), refresh=True)) == [("t", "restore")]
-    await lab.apply(hot(t=lender()))
-    assert await has_its_key_back(lab, lent)
+    assert (await lab.attempt(hot(t=reclaiming(shape=1)))).status == "UPDATE_FAILED"
+    assert steps(await lab.plan(hot(t=reclaiming(size=1)))) == [("t", "create"), ("t", "delete")]
+    assert steps(await lab.plan(hot(t=reclaiming()), refresh=True)) == [("t", "restore")]
+    await lab.apply(hot(t=reclaiming()))
+    assert await has_its_key_back(lab, original_ids)
 
 
-async def test_a_reclaim_that_failed_shows_and_is_tried_again(lab, lent, monkeypatch):
+async def test_a_reclaim_that_failed_shows_and_is_tried_again(lab, original_ids, monkeypatch):
     async def refuse(self, ctx):
         raise Refused("not today")
 
     with monkeypatch.context() as patched:
         patched.setattr(Lender, "handle_reclaim", refuse)
-        goal = hot(t=lender(shape=1), bad=failing("t"))
+        goal = hot(t=reclaiming(shape=1), bad=failing("t"))
         assert (await lab.attempt(goal, rollback=True)).status == "ROLLBACK_FAILED"
     assert (await (await lab.engine.check("s")).wait()).status == "CHECK_FAILED"
-    await lab.apply(hot(t=lender()))
-    assert await has_its_key_back(lab, lent)
+    await lab.apply(hot(t=reclaiming()))
+    assert await has_its_key_back(lab, original_ids)

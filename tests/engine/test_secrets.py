@@ -47,12 +47,12 @@ async def test_a_secret_reaches_handlers_and_outputs_and_nothing_else(lab, caplo
     assert (await lab.engine.stack("s")).outputs["url"].secret
     assert (await lab.fields("g/0"))["note"] == SECRET
 
-    async def blurt(self, ctx, *_):
+    async def leak(self, ctx, *_):
         ctx.warn(f"trying {self.note}")
         raise ValueError(f"bad: {self.note!r}, or was it {SECRET}?")
 
-    monkeypatch.setattr(Thing, "handle_update", blurt)
-    monkeypatch.setattr(Thing, "handle_delete", blurt)
+    monkeypatch.setattr(Thing, "handle_update", leak)
+    monkeypatch.setattr(Thing, "handle_delete", leak)
     changed = request() | {"parameters": {"password": f"{SECRET}2"}}
     plans.append(await lab.plan(**changed))
     assert "ValueError: bad: " in (await lab.attempt(**changed)).reason
@@ -82,7 +82,7 @@ async def test_a_refusal_does_not_quote_a_secret(lab):
     assert "properties.size" in str(refusal.value) and "hunter2" not in str(refusal.value)
 
 
-async def test_a_generated_secret_stays_one_downstream(lab):
+async def test_a_generated_secret_stays_secret_downstream(lab):
     await lab.apply(hot(key=of("OS::Heat::RandomString"), t=thing(note={"get_resource": "key"})))
     note = (await lab.fields("t"))["note"]
     assert len(note) == 32
@@ -94,7 +94,7 @@ def test_a_short_secret_is_masked_only_as_a_whole_word():
     assert redact("GET /?p=a+b%26c", [{"k": "a b&c"}]) == "GET /?p=******"
 
 
-def test_a_value_that_runs_into_a_secret_does_not_uncover_it():
+def test_a_value_that_overlaps_a_secret_does_not_uncover_it():
     assert redact("for admins3cret, admin", {"a": "admins", "b": "s3cret"}) == "for ******, admin"
 
 
@@ -110,7 +110,7 @@ async def test_a_secret_that_goes_round_a_group_leaves_its_members_readable(lab)
     assert "hunter2" not in await all_that_is_shown(lab)
 
 
-async def test_a_secret_that_a_handler_reads_from_a_peer_stays_one(lab):
+async def test_a_secret_that_a_handler_reads_from_a_peer_stays_secret(lab):
     config = of("OS::Heat::SoftwareConfig", config={"get_param": "password"})
     mime = of("OS::Heat::MultipartMime", parts=[{"config": {"get_resource": "config"}}])
     resources = {"config": config, "mime": mime, "t": thing(note=attr("mime", "config"))}

@@ -21,7 +21,7 @@ async def stopped_delete(lab):
     return run
 
 
-async def test_nothing_resumes_it_unasked(lab, stopped_delete):
+async def test_nothing_resumes_a_stopped_run_unasked(lab, stopped_delete):
     async with lab.new_engine(resume=True) as engine:
         assert await engine.unfinished() == []
         assert await engine.attend("s") is None
@@ -31,7 +31,7 @@ async def test_nothing_resumes_it_unasked(lab, stopped_delete):
     assert len(lab.cloud.objects) == 1
 
 
-async def test_recover_goes_on_with_the_same_run(lab, stopped_delete):
+async def test_recover_continues_the_stopped_run(lab, stopped_delete):
     run = await lab.engine.recover("s")
     assert (run.id, (await run.wait()).status) == (stopped_delete.id, "DELETE_COMPLETE")
 

@@ -13,9 +13,11 @@ _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 def _is_list(value: Json, of: type = str) -> bool:
-    whole = isinstance(value, str | bytes | Mapping)  # or it would be taken letter by letter
+    is_single = isinstance(value, str | bytes | Mapping)  # or it would be taken letter by letter
     return (
-        not whole and isinstance(value, Collection) and all(isinstance(each, of) for each in value)
+        not is_single
+        and isinstance(value, Collection)
+        and all(isinstance(each, of) for each in value)
     )
 
 
@@ -23,11 +25,11 @@ def _is_map(value: Json, of: type = object) -> bool:
     return isinstance(value, Mapping) and _is_list([*value]) and _is_list([*value.values()], of=of)
 
 
-def _is_whole(value: Json) -> bool:
+def _is_integer(value: Json) -> bool:
     return isinstance(value, int | None) and not isinstance(value, bool)
 
 
-_KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
+_OPTION_TYPES: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
     (
         "existing refresh refuse_omitted rollback no_destroy only_listed unhealthy protected",
         "true or false",
@@ -38,8 +40,8 @@ _KINDS: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
         "a number of seconds",
         lambda value: isinstance(value, int | float | None) and not isinstance(value, bool),
     ),
-    ("after", "an event's cursor, which is a whole number", _is_whole),
-    ("depth", "a whole number from 0", lambda value: _is_whole(value) and (value or 0) >= 0),
+    ("after", "an event's cursor, which is a whole number", _is_integer),
+    ("depth", "a whole number from 0", lambda value: _is_integer(value) and (value or 0) >= 0),
     ("limits", "a stoker.Limits", lambda value: isinstance(value, Limits | None)),
     ("if_revision hook physical_id", "text", lambda value: isinstance(value, str | None)),
     ("path reason actor", "text", lambda value: isinstance(value, str)),
@@ -66,10 +68,10 @@ def check_options(options: Mapping[str, Json], kind: type | None = None) -> None
     """Refuse what would otherwise be stored, and be misread or fail the run much later."""
     if kind and (unknown := options.keys() - kind.__annotations__.keys()):
         raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
-    for names, wanted, fits in _KINDS:
+    for names, expected, fits in _OPTION_TYPES:
         for name in names.split():
             if name in options and not fits(options[name]):
-                raise TypeError(f"{name} is {wanted}")
+                raise TypeError(f"{name} is {expected}")
     timeout = options.get("timeout")
     if timeout is not None and not 0 < timeout <= sys.float_info.max:
         message = "the timeout must be a finite number of seconds above 0"

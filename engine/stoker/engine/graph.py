@@ -36,8 +36,8 @@ class Graph:
         self._ids = {path: f"n{number}" for number, path in enumerate(self.nodes)}
         self._members: dict[str, list[ResourceInfo]] = {}
         for path, each in self.nodes.items():
-            holder = path.rpartition("/")[0]
-            self._members.setdefault(holder if holder in self.nodes else "", []).append(each)
+            parent = path.rpartition("/")[0]
+            self._members.setdefault(parent if parent in self.nodes else "", []).append(each)
         # That a member comes after its own stack's start is already said by the box.
         self.edges = [
             (required, path)
@@ -59,8 +59,8 @@ class Graph:
         edges = (f"{self._ids[before]} --> {self._ids[after]}" for before, after in self.edges)
         return "\n".join(["flowchart LR", *_indented(self._mermaid_nodes(""), edges), ""])
 
-    def _mermaid_nodes(self, holder: str) -> Iterator[str]:
-        for each in self._members.get(holder, ()):
+    def _mermaid_nodes(self, parent: str) -> Iterator[str]:
+        for each in self._members.get(parent, ()):
             node, name, kind = self._ids[each.path], _mermaid(each.name), _mermaid(each.type)
             if each.path in self._members:
                 yield f'subgraph {node} ["{name} ({kind})"]'
@@ -74,8 +74,8 @@ class Graph:
         body = _indented(["rankdir=LR;", "node [shape=box];"], self._dot_nodes(""), edges)
         return "\n".join(["digraph stack {", *body, "}", ""])
 
-    def _dot_nodes(self, holder: str) -> Iterator[str]:
-        for each in self._members.get(holder, ()):
+    def _dot_nodes(self, parent: str) -> Iterator[str]:
+        for each in self._members.get(parent, ()):
             node, label = self._ids[each.path], f'label="{_dot(each.name)}\\n{_dot(each.type)}"'
             if each.path in self._members:
                 yield f"subgraph cluster_{node} {{"

@@ -378,8 +378,8 @@ class Revision(NamedTuple):
         return f"<Revision of {self.template}>"  # the rest may hold secrets
 
     def has_same_content(self, other: "Revision") -> bool:
-        blank: dict[str, Any] = {"salt": "", "environments": []}
-        return self._replace(**blank) == other._replace(**blank)
+        ignored: dict[str, Any] = {"salt": "", "environments": []}
+        return self._replace(**ignored) == other._replace(**ignored)
 
 
 class Event(NamedTuple):

@@ -48,7 +48,7 @@ class StackState:
         self._requests: dict[str, Request] = {}
         self._detached: list[DetachedStack] = []
         for row in rows:
-            self._enter(row)
+            self._register(row)
 
     # Finding rows
 
@@ -102,10 +102,10 @@ class StackState:
 
     def at(self, path: str) -> Sequence[Row]:
         """The rows at a path, through the foremost row of each nested stack on the way."""
-        *holders, name = path.split("/")
+        *parents, name = path.split("/")
         stack_id = self.stack.id
-        for holder in holders:
-            entry = self.visible_row(stack_id, holder)
+        for parent in parents:
+            entry = self.visible_row(stack_id, parent)
             if entry is None or not entry.nested:
                 return ()
             stack_id = entry.physical_id
@@ -129,7 +129,7 @@ class StackState:
     # Changing rows
 
     def add(self, row: Row) -> Row:
-        self._enter(row)
+        self._register(row)
         self.put(row)
         return row
 
@@ -156,14 +156,14 @@ class StackState:
         for each in edges:
             self._users[each] += 1
         self.put(row)
-        self._let_go(old)
+        self._release_edges(old)
 
     def drop(self, row: Row) -> None:
         del self.rows[row.id]
         self._unindex(row)
         self._dirty[row.id] = None
         self.on_change()
-        self._let_go(row.requires)
+        self._release_edges(row.requires)
         self._check_emptied(row.stack_id)
 
     def leave_shadow(self, row: Row) -> None:
@@ -198,7 +198,7 @@ class StackState:
         self.leave_shadow(row)
         self.drop(row)
 
-    def _enter(self, row: Row) -> None:
+    def _register(self, row: Row) -> None:
         self.rows[row.id] = row
         self._index(row)
         for each in row.requires:
@@ -233,7 +233,7 @@ class StackState:
         keys = [(self._by_id, key) for key in (row.physical_id, row.reference) if key]
         return keys + [(self._by_hold, key) for key in row.holds] if row.holds else keys
 
-    def _let_go(self, edges: Iterable[str]) -> None:
+    def _release_edges(self, edges: Iterable[str]) -> None:
         for each in edges:
             self._users[each] -= 1
             if not self._users[each]:

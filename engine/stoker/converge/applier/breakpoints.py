@@ -14,12 +14,12 @@ from stoker.errors import Conflict
 from stoker.ledger.records import Row
 from stoker.plugin import Refused
 
-AFTERWARDS = ("post-create", "post-update")
+_POST_HOOKS = ("post-create", "post-update")
 """The hooks that outlast a new goal, since the action that they follow is not made again."""
 
 
 def lasting(waiting: Mapping[str, str]) -> dict[str, str]:
-    return {path: hook for path, hook in waiting.items() if hook in AFTERWARDS}
+    return {path: hook for path, hook in waiting.items() if hook in _POST_HOOKS}
 
 
 async def hold(run: RunContext, row: Row, hook: str) -> None:
@@ -77,5 +77,5 @@ async def after_change(run: RunContext, node: Node, row: Row, op: Op) -> None:
         hook = "post-update"
     else:
         hook = run.stack.waiting.get(node.path, "")  # where an earlier run had paused
-    if hook in AFTERWARDS and hook in row.hooks:
+    if hook in _POST_HOOKS and hook in row.hooks:
         await hold(run, row, hook)

@@ -35,7 +35,7 @@ class Rescaler(Applier):
         super().__init__(run, goal, cleanup, guard=guard)
         self.focus = focus
 
-    def _is_free(self, stack: StackContext | None) -> bool:
+    def _is_in_focus(self, stack: StackContext | None) -> bool:
         while stack and stack.entry:
             if stack.entry.physical_id in self.focus:
                 return True
@@ -43,7 +43,7 @@ class Rescaler(Applier):
         return False
 
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
-        if self._is_free(node.stack):
+        if self._is_in_focus(node.stack):
             return await super().act(node, desired, choice)
         decision, current = choice.decision, choice.current
         if current is None or current.has_no_object:
@@ -54,7 +54,7 @@ class Rescaler(Applier):
             if node.after_resize:
                 self.run.status.note(current, "it is out of date until the next apply", "warning")
             if not same(desired.values, current.properties):
-                return self._as_it_is(desired, current)
+                return self._stored_value(desired, current)
             choice = Choice(Decision(Op.KEEP), current, current)
         value = await super().act(node, desired, choice)
         if value and current.nested:
@@ -70,7 +70,7 @@ class Rescaler(Applier):
             for entry in filter(None, map(self.state.entry, earlier)):
                 self.state.amend(entry, data=earlier[entry.physical_id])
 
-    def _as_it_is(self, desired: Desired, row: Row) -> ResourceValue | None:
+    def _stored_value(self, desired: Desired, row: Row) -> ResourceValue | None:
         """It keeps its edges, so a member that it still uses outlasts the scaling."""
         if row.nested:
             return None
@@ -86,7 +86,7 @@ class Rescaler(Applier):
         return any(entry in self.state.ancestors(target) for target in targets)
 
     def remove_undefined(self, stack: StackContext) -> None:
-        if self._is_free(stack):
+        if self._is_in_focus(stack):
             super().remove_undefined(stack)
 
 

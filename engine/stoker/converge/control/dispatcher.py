@@ -65,7 +65,7 @@ class Dispatcher:
         """A caller that is cancelled here leaves a request that is attended, or none at all."""
         if self.closing:
             raise Interrupted("the engine is closing")
-        output: list[Request | Exception] = []
+        result: list[Request | Exception] = []
         done = anyio.Event()
 
         async def post() -> None:
@@ -76,18 +76,18 @@ class Dispatcher:
                 posted = await self.store.post(request, revision, stack)
                 await self.wake(posted.stack_id)
                 self.attend(posted, submission)
-                output.append(posted)
+                result.append(posted)
             except Exception as error:
                 del self._submissions[request.id]
-                output.append(error)
+                result.append(error)
             finally:
                 done.set()
 
         self.spawn(post)
         await done.wait()
-        if not output or isinstance(output[0], Exception):
-            raise output[0] if output else Interrupted("the engine has closed")  # type: ignore[misc]
-        return output[0]
+        if not result or isinstance(result[0], Exception):
+            raise result[0] if result else Interrupted("the engine has closed")  # type: ignore[misc]
+        return result[0]
 
     async def wake(self, stack_id: str) -> None:
         """Tell the host that a stack has a request for another engine."""
@@ -154,12 +154,12 @@ class Dispatcher:
         requests = self._attended[stack_id]
         try:
             with self.watch.notifier(stack_id, "mail") as notifier:
-                news = True
+                notified = True
                 while requests and not self.closing:
                     submission = self._submissions[next(iter(requests))]
                     if lease := await self.store.claim(stack_id):
                         await self._own(lease, submission)
-                    if requests and (lease or news):
+                    if requests and (lease or notified):
                         known = set(requests)
                         still_open = await self.store.requests(stack_id, only_open=True)
                         stopped = known & {each.id for each in still_open if each.stopped}
@@ -168,7 +168,7 @@ class Dispatcher:
                         if stopped:
                             self.watch.notify(stack_id, "mail")
                     if requests:
-                        news = await notifier.wait(self.store.poll_interval)
+                        notified = await notifier.wait(self.store.poll_interval)
         except Exception as error:  # it must not reach the host's task
             failure = _as_stoker_error(error)
             self._errors.update(dict.fromkeys(requests, failure))
@@ -209,7 +209,7 @@ class Dispatcher:
                 )
                 async with anyio.create_task_group() as tasks:
                     if self.store.sweep_interval is not None:
-                        tasks.start_soon(self._mind, lease, state, self.store.sweep_interval)
+                        tasks.start_soon(self._check_lease, lease, state, self.store.sweep_interval)
                     await owner.serve()
                     tasks.cancel_scope.cancel()
         except* Deposed:
@@ -219,7 +219,7 @@ class Dispatcher:
             with anyio.CancelScope(shield=True):
                 await self.store.release(lease)
 
-    async def _mind(self, lease: Lease, state: StackState, interval: float) -> None:
+    async def _check_lease(self, lease: Lease, state: StackState, interval: float) -> None:
         """An owner that is only waiting writes nothing, and so would never learn of a takeover."""
         while True:
             await anyio.sleep(interval)

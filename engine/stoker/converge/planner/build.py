@@ -10,7 +10,7 @@ from stoker.converge.planner.diff import difference, suggest_moves
 from stoker.converge.planner.environments import (
     check_defaults,
     check_fetched_mappings,
-    check_marked_names,
+    check_hook_targets,
 )
 from stoker.converge.planner.mistakes import new_mistakes
 from stoker.converge.planner.parameters import immutable_changes, reverted
@@ -140,30 +140,30 @@ async def preview(
         raise InvalidInput(
             Fault(f"{f.path} could not be read: {f.reason}") for f in run.status.failures
         )
-    found, root = await _walk(run, goal, edits, action, validating, predict=not validating)
-    if found.report.errors and not run.stopper.is_stopping and not validating:
+    planner, root = await _walk(run, goal, edits, action, validating, predict=not validating)
+    if planner.report.errors and not run.stopper.is_stopping and not validating:
         # A fault that shows only in a value which a resource is yet to give is that resource's to
         # fail on. The request is refused only for what is wrong whatever they give.
-        foreseen = found.report.faults
-        found, root = await _walk(run, goal, edits, action, validating, predict=False)
-        if not found.report.errors:
-            for fault in foreseen:
+        predicted = planner.report.faults
+        planner, root = await _walk(run, goal, edits, action, validating, predict=False)
+        if not planner.report.errors:
+            for fault in predicted:
                 if not fault.warning:
-                    found.report.warn(f"this will fail: {fault.message}", *fault[1:3])
+                    planner.report.warn(f"this will fail: {fault.message}", *fault[1:3])
     outputs = {}
     if root and not run.stopper.is_stopping:
-        outputs = await found.outputs(root, found.report)
-        _check_edits(found, edits)
+        outputs = await planner.outputs(root, planner.report)
+        _check_edits(planner, edits)
         check_defaults(goal, root.template, report)
-        check_marked_names(goal, root.template, report)
+        check_hook_targets(goal, root.template, report)
     if goal.strict:
         check_fetched_mappings(goal, report)
-    for fault in (*goal.report.faults, *found.report.faults):
+    for fault in (*goal.report.faults, *planner.report.faults):
         report.add(fault)
     if goal.strict and action != Action.ADOPT:
         mistakes = [*report.mistakes, *goal.report.mistakes]
         walk = partial(_evaluate_all, run)
-        for mistake in await new_mistakes(goal, mistakes, walk, idle=not found.steps):
+        for mistake in await new_mistakes(goal, mistakes, walk, idle=not planner.steps):
             report.add(mistake.fault._replace(warning=False))
     faults = sorted(report.faults, key=lambda fault: fault.location[:3])
     if report.errors or root is None:
@@ -171,9 +171,9 @@ async def preview(
     moved = {new: old for old, new in edits.moves.items()}
     steps = (
         s._replace(moved_from=moved[s.path]) if s.path in moved and s.op is not Op.DELETE else s
-        for s in found.steps
+        for s in planner.steps
     )
-    return Preview(found, root, in_order(steps), _output_changes(run, outputs), tuple(faults))
+    return Preview(planner, root, in_order(steps), _output_changes(run, outputs), tuple(faults))
 
 
 def in_order(steps: Iterable[Step]) -> tuple[Step, ...]:

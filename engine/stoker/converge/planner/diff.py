@@ -65,15 +65,15 @@ def suggest_moves(
     taken: set[str] = set()
     indexes: dict[tuple[str, tuple[str, ...]], dict[str, dict[str, MoveCandidate]]] = {}
     for new in sorted(created, key=lambda each: each.path.count("/")) if deleted else ():
-        if _lies_within(new.path, taken):
+        if _is_inside(new.path, taken):
             continue
         known = tuple(sorted(name for name, value in new.values.items() if is_known(value)))
         if (new.plugin, known) not in indexes:
             indexes[new.plugin, known] = _index(deleted, new.plugin, known)
-        twins = indexes[new.plugin, known].get(_key(new.values, known), {})
+        matches = indexes[new.plugin, known].get(_key(new.values, known), {})
         name = _name(new.path)
-        old = twins.pop(name if name in twins else next(iter(twins), ""), None)
-        if old and old.path != new.path and not _lies_within(f"{old.path}/", moves):
+        old = matches.pop(name if name in matches else next(iter(matches), ""), None)
+        if old and old.path != new.path and not _is_inside(f"{old.path}/", moves):
             moves[old.path] = new.path
             taken.add(new.path)
     return moves
@@ -85,8 +85,8 @@ def _index(
     index: dict[str, dict[str, MoveCandidate]] = {}
     for old in deleted:
         if old.plugin == plugin:
-            twins = index.setdefault(_key(old.values, names), {})
-            twins[old.path if _name(old.path) in twins else _name(old.path)] = old
+            matches = index.setdefault(_key(old.values, names), {})
+            matches[old.path if _name(old.path) in matches else _name(old.path)] = old
     return index
 
 
@@ -98,8 +98,8 @@ def _name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _lies_within(path: str, holders: Container[str]) -> bool:
+def _is_inside(path: str, parents: Container[str]) -> bool:
     while path := path.rpartition("/")[0]:
-        if path in holders:
+        if path in parents:
             return True
     return False

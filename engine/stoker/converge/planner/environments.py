@@ -37,7 +37,7 @@ def check_defaults(goal: Goal, root: Template, report: Report) -> None:
             report.warn(message, where, root.origin.suggest(name, declared))
 
 
-def check_marked_names(goal: Goal, root: Template, report: Report) -> None:
+def check_hook_targets(goal: Goal, root: Template, report: Report) -> None:
     """Report the hooks and restrictions that are set for a resource which the template lacks."""
     environment, names = goal.environment, root.definitions
     entries = environment.resource_registry.get("resources", {})

@@ -38,15 +38,15 @@ async def new_mistakes(
         return mistakes
     if last.has_same_content(goal.revision):
         return ()
-    former = Goal(last, goal.config)
+    previous = Goal(last, goal.config)
     # The ledger keeps no environment's text, so its values are looked for in the new text.
-    former.environment = replace(former.environment, spans=goal.environment.spans)
-    await walk(former)
-    known = _Known(goal, last, former.report.mistakes, idle)
+    previous.environment = replace(previous.environment, spans=goal.environment.spans)
+    await walk(previous)
+    known = _PreviousMistakes(goal, last, previous.report.mistakes, idle)
     return await off_loop(True, lambda: [each for each in mistakes if not known.has(each)])
 
 
-class _Known:
+class _PreviousMistakes:
     """The mistakes of the last goal."""
 
     def __init__(self, goal: Goal, last: Revision, found: Sequence[Mistake], idle: bool) -> None:

@@ -75,13 +75,13 @@ class Planner(Walk):
         self.created: list[MoveCandidate] = []
         self.deleted: list[MoveCandidate] = []
         self._action, self._predict = action, predict
-        self._changing: set[str] = set()
+        self._updated_ids: set[str] = set()
         """The IDs of the objects that would change in place."""
-        self._acting: dict[StackContext, dict[str, bool]] = {}
+        self._changed_members: dict[StackContext, dict[str, bool]] = {}
         """For each open stack, the members that would change, and whether for certain."""
         self._leaving: set[Row] = set()
         """The rows that would be removed or replaced."""
-        self._undecided: list[Callable[[], None]] = []
+        self._deferred_removals: list[Callable[[], None]] = []
         """The removals of rows whose object has another row, which wait for the end of the walk."""
         self._seen_faults: set[tuple[str, Location]] = set()
 
@@ -127,7 +127,7 @@ class Planner(Walk):
             )
 
     def peer(self, node: Node, reference: str) -> Peer | None:
-        if reference in self._changing:
+        if reference in self._updated_ids:
             raise NotYetKnown
         return super().peer(node, reference)
 
@@ -141,9 +141,9 @@ class Planner(Walk):
         node.after_create |= is_new
         is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
         if desired.type.nested:
-            value, step = await self._nested(node, desired, choice, is_unchanged)
+            value, step = await self._plan_nested(node, desired, choice, is_unchanged)
         else:
-            value = await self._object(node, desired, choice, is_new)
+            value = await self._plan_object(node, desired, choice, is_new)
             if is_unchanged and choice.row and node.path not in self.watch:
                 value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
@@ -157,7 +157,7 @@ class Planner(Walk):
             plugin = desired.type.target.name if desired.type.template else desired.type.identity
             self.created.append(MoveCandidate(node.path, plugin, desired.values))
         if step.op is not Op.KEEP:
-            self._acting[node.stack][node.name] = step.certain
+            self._changed_members[node.stack][node.name] = step.certain
         self._plan_removal_of_others(node, choice, step)
         self.report_faults(node)
         return value
@@ -174,7 +174,7 @@ class Planner(Walk):
         if row and not row.has_no_object and op is not Op.IMPORT and policy != row.deletion_policy:
             differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
         certain, reason = decision.certain and node.certain, reason and redact(reason, node.secrets)
-        spent = (
+        nothing_lost = (
             op is Op.REPLACE and choice.current is not None and has_nothing_to_lose(choice.current)
         )
         return Step(
@@ -185,16 +185,18 @@ class Planner(Walk):
             reason,
             differences,
             nested=desired.type.nested,
-            nothing_lost=spent,
+            nothing_lost=nothing_lost,
         )
 
-    async def _object(
+    async def _plan_object(
         self, node: Node, desired: Desired, choice: Choice, is_new: bool
     ) -> ResourceValue:
         cls, row, op = desired.type.cls, choice.row, choice.decision.op
         inputs = desired.values, desired.secret
-        idle = op is Op.UPDATE and not (choice.decision.changed or cls.implements("handle_update"))
-        if row and (op is Op.KEEP or (idle and not row.reclaimable)):
+        is_noop = op is Op.UPDATE and not (
+            choice.decision.changed or cls.implements("handle_update")
+        )
+        if row and (op is Op.KEEP or (is_noop and not row.reclaimable)):
             return ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
         attributes = dict.fromkeys(cls.attributes, UNKNOWN)
         if self._predict and desired.external_id is None and cls.implements("predict"):
@@ -206,7 +208,7 @@ class Planner(Walk):
             if not self._warn_of_releases(node, desired):
                 await self._preflight(node, desired)
         elif row:
-            self._changing.add(row.physical_id)
+            self._updated_ids.add(row.physical_id)
         physical_id = UNKNOWN if is_new or not row else row.physical_id or UNKNOWN
         return ObjectValue(cls, physical_id, attributes, inputs)
 
@@ -217,18 +219,20 @@ class Planner(Walk):
             with contextlib.suppress(NotYetKnown):
                 keys = list(build(cls, desired.values).holds())
         own = state.named(node.stack.address.stack_id, node.name)
-        going = {
+        conflicts = {
             row: None
             for key in keys
             for row in state.holding(key)
-            if row in own or row.physical_id in self.lookup_cache.doomed or state.is_leaving(row)
+            if row in own
+            or row.physical_id in self.lookup_cache.leaving_ids
+            or state.is_leaving(row)
         }
-        for row in going:
+        for row in conflicts:
             if not row.vanished and not actions.can_release(self.run, row):
                 message = f"the present {state.path(row)} is in its way, and is deleted first"
                 hint = "what uses it is not removed before that"
                 node.report.warn(message, node.spec.locate(), hint)
-        return bool(going)
+        return bool(conflicts)
 
     async def _preflight(self, node: Node, desired: Desired) -> None:
         cls = desired.type.cls
@@ -250,7 +254,7 @@ class Planner(Walk):
 
     # Nested stacks
 
-    async def _nested(
+    async def _plan_nested(
         self, node: Node, desired: Desired, choice: Choice, is_unchanged: bool
     ) -> tuple[ResourceValue, Step]:
         step = self._step(node, desired, choice)
@@ -270,15 +274,15 @@ class Planner(Walk):
         self.report_faults(node)
 
         stack.is_unchanged = is_unchanged
-        acting = await self.converge(stack)
+        changes = await self.converge(stack)
         if stack.after_create or any(each.after_create for each in stack.resources.values()):
             node.after_create = True
         if self.run.stopper.is_stopping:
             return ResourceValue(), step
-        if acting:
-            self._plan_spares(stack, resource, before, child, acting.keys() & child.members.keys())
+        if changes:
+            self._plan_spares(stack, resource, before, child, changes.keys() & child.members.keys())
             if step.op is Op.KEEP:
-                certain = node.certain and any(acting.values())
+                certain = node.certain and any(changes.values())
                 step = step._replace(op=Op.UPDATE, certain=certain, reason="its members change")
         outputs = await self.outputs(stack, node.report)
         members = {name: stack.resources[name] for name in stack.specs}
@@ -290,7 +294,7 @@ class Planner(Walk):
 
     async def converge(self, stack: StackContext) -> dict[str, bool]:
         """Plan one stack. Gives the members that would change, and whether for certain."""
-        acting = self._acting[stack] = {}
+        changes = self._changed_members[stack] = {}
         if self._record_graph and isinstance(stack, TemplateStack):
             self.bindings[stack.address.prefix.rstrip("/")] = stack.template, stack.values
         for name, rows in self.state.members(stack.address.stack_id).items():
@@ -301,9 +305,9 @@ class Planner(Walk):
                     may_move = not isinstance(stack, MemberStack)
                     self.plan_removal(row, stack.address.certain, policy, may_move=may_move)
                     if not row.retired and not row.has_no_object:
-                        acting[name] = stack.address.certain
+                        changes[name] = stack.address.certain
         await self.visit_all(stack)
-        return self._acting.pop(stack)
+        return self._changed_members.pop(stack)
 
     def _plan_spares(
         self,
@@ -333,7 +337,7 @@ class Planner(Walk):
         for row in self.state.named(node.stack.address.stack_id, node.name):
             if row is choice.current and replaced:
                 self._leaving.add(row)
-                self.lookup_cache.doomed.add(row.physical_id)
+                self.lookup_cache.leaving_ids.add(row.physical_id)
                 self._check_protection(row, "replaced", step.certain)
                 if row.nested and not step.open and node.spec.deletion_policy != "Retain":
                     self._plan_removal_of_members(row, step.certain)
@@ -357,16 +361,18 @@ class Planner(Walk):
         if row.has_no_object:
             return
         self._leaving.add(row)
-        self.lookup_cache.doomed.add(row.physical_id)
+        self.lookup_cache.leaving_ids.add(row.physical_id)
         if len(self.state.known_as(row.physical_id)) > 1:
-            self._undecided.append(partial(self._list_removal, row, certain, policy, may_move))
+            self._deferred_removals.append(
+                partial(self._list_removal, row, certain, policy, may_move)
+            )
         else:
             self._list_removal(row, certain, policy, may_move)
 
     def finish(self) -> None:
         """List the removals that depend on which other rows leave."""
-        while self._undecided:
-            self._undecided.pop()()
+        while self._deferred_removals:
+            self._deferred_removals.pop()()
 
     def _list_removal(self, row: Row, certain: bool, policy: Json, may_move: bool) -> None:
         path, catalog = self.state.path(row), self.run.config.catalog
@@ -376,9 +382,9 @@ class Planner(Walk):
         reason = "after a snapshot" if removal.fate is Fate.SNAPSHOT else removal.reason
         reason = reason or ("an earlier run left it" if row.retired else "")
         op = Op.DELETE if removal.destroys or not certain else Op.RETAIN
-        spent = has_nothing_to_lose(row)
+        nothing_lost = has_nothing_to_lose(row)
         self.steps.append(
-            Step(path, row.type, op, certain, reason, nested=row.nested, nothing_lost=spent)
+            Step(path, row.type, op, certain, reason, nested=row.nested, nothing_lost=nothing_lost)
         )
         self._check_protection(row, "deleted" if removal.destroys else "removed", certain)
         if may_move and not row.retired:
@@ -390,7 +396,7 @@ class Planner(Walk):
                 for member in rows:
                     self.plan_removal(member, certain, may_move=may_move)
 
-    def _check_protection(self, row: Row, fate: str, certain: bool) -> None:
+    def _check_protection(self, row: Row, verb: str, certain: bool) -> None:
         if reason := protection(self.state, row):
             add = self.report.error if certain else self.report.warn
-            add(f"{self.state.path(row)} {'would' if certain else 'may'} be {fate}, but {reason}")
+            add(f"{self.state.path(row)} {'would' if certain else 'may'} be {verb}, but {reason}")

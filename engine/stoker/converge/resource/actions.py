@@ -38,7 +38,7 @@ async def create(run: RunContext, row: Row) -> None:
     caller = PluginCaller(run, row, Action.CREATE)
     with caller:
         if caller.is_inert and row.stage is Stage.RECORDED:
-            _identify(run, row, row.physical_id or new_id())
+            _record_id(run, row, row.physical_id or new_id())
         if row.stage is Stage.RECORDED:
             await caller.retry(partial(_send_create, caller))
         await caller.poll()
@@ -61,25 +61,25 @@ async def _send_create(caller: PluginCaller) -> None:
         if not row.in_doubt:
             raise
         if not caller.cls.implements("find_created"):
-            raise _in_doubt(run, row, f"{explain(error)}. ") from error
+            raise _in_doubt_error(run, row, f"{explain(error)}. ") from error
         # Anything but a lost reply is the handler's own failure, whatever is found.
         if not isinstance(error, OutcomeUnknown):
             row.fail()
         try:
-            await _look_for(caller)
+            await _find_created(caller)
         except RunStopped:
             raise
         except Exception:
             if row.failed:
                 raise error from None
-            raise _Unsettled(explain(error)) from error
+            raise _StillInDoubt(explain(error)) from error
         if row.failed or row.stage is not Stage.POLLING:
             raise
     else:
-        _identify(run, row, answer or new_id())
+        _record_id(run, row, answer or new_id())
 
 
-class _Unsettled(ResourceError):
+class _StillInDoubt(ResourceError):
     """A create got no answer, nor did the search for it. It must not be sent again."""
 
 
@@ -90,13 +90,13 @@ async def recover(run: RunContext, row: Row) -> None:
     """
     caller = PluginCaller(run, row, Action.CREATE)
     if not caller.cls.implements("find_created"):
-        raise _in_doubt(run, row)
+        raise _in_doubt_error(run, row)
     await check_scope(run, row)
     with caller.deadline():
-        await _look_for(caller)
+        await _find_created(caller)
 
 
-async def _look_for(caller: PluginCaller) -> None:
+async def _find_created(caller: PluginCaller) -> None:
     """Ask `find_created` for the row's token. Its "none" is trusted only after the grace period."""
     run, row = caller.run, caller.row
     trust_from = anyio.current_time() + caller.cls.traits.create_grace
@@ -106,7 +106,7 @@ async def _look_for(caller: PluginCaller) -> None:
         if found is not None:
             if not isinstance(found, str) or not found:
                 raise ResourceError(f"find_created gave {type(found).__name__}, not an ID as text")
-            _identify(run, row, found)
+            _record_id(run, row, found)
             run.status.note(row, "found the object of a create that got no answer")
             return
         if left <= 0:
@@ -116,12 +116,12 @@ async def _look_for(caller: PluginCaller) -> None:
         await run.stopper.sleep(max(min(backoff(tries, 0.5), left), 0.001))
 
 
-def _identify(run: RunContext, row: Row, physical_id: str) -> None:
+def _record_id(run: RunContext, row: Row, physical_id: str) -> None:
     row.handler_returned()
     run.state.amend(row, physical_id=physical_id)
 
 
-def _in_doubt(run: RunContext, row: Row, cause: str = "") -> ResourceError:
+def _in_doubt_error(run: RunContext, row: Row, cause: str = "") -> ResourceError:
     return ResourceError(cause + doubt_advice(run, row))
 
 
@@ -185,7 +185,7 @@ async def delete(run: RunContext, row: Row, *, snapshot: bool = False) -> None:
             await caller.poll()
     except Refused:
         # The object is whole, so a goal may take it back.
-        if row.stage is Stage.RECORDED and not caller.lost:
+        if row.stage is Stage.RECORDED and not caller.had_no_answer:
             row.delete_refused(before)
             row.snapshot_taken = False
         raise
@@ -222,8 +222,11 @@ async def perform(run: RunContext, row: Row, action: Action, handler: str) -> No
 
 def can_release(run: RunContext, row: Row) -> bool:
     """Whether an object can give up what it holds. If not, only its delete frees that."""
-    resource, whole = instance_of(run, row), row.pending in ("", Action.UPDATE) and not row.vanished
-    return whole and resource.implements("handle_release") and resource.can_release()
+    resource, intact = (
+        instance_of(run, row),
+        row.pending in ("", Action.UPDATE) and not row.vanished,
+    )
+    return intact and resource.implements("handle_release") and resource.can_release()
 
 
 async def release(run: RunContext, row: Row) -> None:

@@ -43,8 +43,8 @@ class PluginCaller:
         "action",
         "cls",
         "ctx",
+        "had_no_answer",
         "is_inert",
-        "lost",
         "row",
         "run",
     )
@@ -57,7 +57,7 @@ class PluginCaller:
         self.ctx = RowContext(run, row, action, changed)
         self._last_error = ""
         self._deadline: Deadline | None = None
-        self.lost = False
+        self.had_no_answer = False
         """Some call got no answer."""
         if cls not in run.inert:
             run.inert[cls] = not any(map(cls.implements, _CALLS_OF_AN_ACTION))
@@ -138,7 +138,7 @@ class PluginCaller:
         return await retry(self.run.stopper, step, self._note_retry)
 
     def _note_retry(self, error: Exception) -> None:
-        self.lost |= isinstance(error, OutcomeUnknown)
+        self.had_no_answer |= isinstance(error, OutcomeUnknown)
         self._last_error = explain(error)
         self.ctx.progress(f"trying again: {self._last_error}")
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from stoker.converge.resource.plugins import instance_of
 from stoker.converge.runtime.context import RunContext, storable
-from stoker.converge.runtime.secrets import atoms_of
+from stoker.converge.runtime.secrets import secret_texts_of
 from stoker.ledger.records import TEMPLATE, Row
 from stoker.plugin import Action, Json, Peer
 
@@ -106,7 +106,7 @@ class RowContext:
         if row is None:
             return None
         self.watched[row.token] = None
-        if new := set(atoms_of(row)).difference(self._row.borrowed):
+        if new := set(secret_texts_of(row)).difference(self._row.borrowed):
             self._row.borrowed = [*self._row.borrowed, *sorted(new)]
             self._run.state.put(self._row)
         return as_peer(self._run, row)

@@ -28,12 +28,12 @@ async def suspend(run: RunContext) -> None:
     for row in run.state.rows.values():
         for each in row.requires:
             users.get(each, []).append(row.id)
-    await _Tour(run, Action.SUSPEND, visit).go(users)
+    await _StackAction(run, Action.SUSPEND, visit).execute(users)
 
 
 async def resume(run: RunContext) -> None:
     graph = {row.id: row.requires for row in run.state.rows.values()}
-    await _Tour(run, Action.RESUME, lambda row: resume_row(run, row)).go(graph)
+    await _StackAction(run, Action.RESUME, lambda row: resume_row(run, row)).execute(graph)
 
 
 async def resume_row(run: RunContext, row: Row) -> None:
@@ -47,13 +47,13 @@ async def check(run: RunContext) -> None:
         if row.unhealthy:
             raise ResourceError(row.reason or "it is marked unhealthy")
         run.status.mark(row, Action.CHECK, ActionState.IN_PROGRESS)
-        if not await _survey(run, row):
+        if not await _record_drift(run, row):
             raise ResourceError("it has vanished")
         if row.drift:
             raise ResourceError(f"it has drifted: {', '.join(sorted(row.drift))}")
         run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
 
-    await _Tour(run, Action.CHECK, visit).go(dict.fromkeys(run.state.rows, ()))
+    await _StackAction(run, Action.CHECK, visit).execute(dict.fromkeys(run.state.rows, ()))
 
 
 async def refresh(run: RunContext) -> None:
@@ -61,7 +61,7 @@ async def refresh(run: RunContext) -> None:
 
     async def visit(row: Row) -> bool:
         try:
-            if not await _survey(run, row):
+            if not await _record_drift(run, row):
                 row.vanished = True
                 run.status.note(row, "it has vanished", "warning")
             elif row.drift:
@@ -82,12 +82,12 @@ async def refresh(run: RunContext) -> None:
         return True
 
     # Retired rows too, since the goal may restore one.
-    whole = filter(_is_whole, run.state.within(run.stack.id))
-    rows = (row for row in whole if not row.nested and not row.external)
+    created = filter(_is_created, run.state.within(run.stack.id))
+    rows = (row for row in created if not row.nested and not row.external)
     await run_graph(dict.fromkeys(rows, ()), visit, run)
 
 
-async def _survey(run: RunContext, row: Row) -> bool:
+async def _record_drift(run: RunContext, row: Row) -> bool:
     """Record how an object differs from its row. Returns whether it is there at all."""
     caller = PluginCaller(run, row, Action.CHECK)
     await check_scope(run, row)
@@ -104,16 +104,16 @@ async def _survey(run: RunContext, row: Row) -> bool:
     return True
 
 
-def _is_whole(row: Row) -> bool:
+def _is_created(row: Row) -> bool:
     return bool(row.physical_id) and (row.nested or row.pending in ("", Action.UPDATE))
 
 
-def _standing(run: RunContext, action: Action) -> list[Row]:
+def _existing_rows(run: RunContext, action: Action) -> list[Row]:
     """The stack's present objects. Only a check looks at external ones."""
     return [
         row
         for row in run.state.within(run.stack.id)
-        if _is_whole(row)
+        if _is_created(row)
         and not run.state.is_leaving(row)
         and (action is Action.CHECK or not row.external)
     ]
@@ -124,33 +124,33 @@ def _incomplete(run: RunContext, action: Action) -> list[Row]:
 
     def is_complete(row: Row) -> bool:
         is_settled = not row.pending or row.nested or action is Action.CHECK
-        return _is_whole(row) and is_settled and not (row.released or row.reclaimable)
+        return _is_created(row) and is_settled and not (row.released or row.reclaimable)
 
     rows = run.state.within(run.stack.id)
     return [row for row in rows if not (is_complete(row) or run.state.is_leaving(row))]
 
 
-class _Tour:
+class _StackAction:
     """Shows each nested stack as in progress from its first member's turn to its last one's."""
 
     def __init__(
         self, run: RunContext, action: Action, visit: Callable[[Row], Awaitable[None]]
     ) -> None:
         self._run, self._action, self._visit = run, action, visit
-        self._rows = set(_standing(run, action))
+        self._rows = set(_existing_rows(run, action))
         self._left = Counter(row.stack_id for row in self._rows)
         self._begun: set[Row] = set()
 
-    async def go(self, graph: Mapping[str, Sequence[str]]) -> None:
+    async def execute(self, graph: Mapping[str, Sequence[str]]) -> None:
         run = self._run
-        await run_graph(graph, self._stop_at, run)
+        await run_graph(graph, self._visit_row, run)
         # Or the stack's new status would hide the failure that left them so.
         for row in _incomplete(run, self._action):
             reason = "it is not complete; apply again"
             run.status.failures.append(Failure(run.state.path(row), str(self._action), reason))
-            self._fail_holders(row)
+            self._fail_parents(row)
 
-    def _fail_holders(self, row: Row) -> None:
+    def _fail_parents(self, row: Row) -> None:
         run = self._run
         for entry in run.state.ancestors(row):
             if entry.action_state != ActionState.FAILED:
@@ -158,7 +158,7 @@ class _Tour:
                     entry, self._action, ActionState.FAILED, f"{run.state.path(row)} failed"
                 )
 
-    async def _stop_at(self, row_id: str) -> bool:
+    async def _visit_row(self, row_id: str) -> bool:
         run, row = self._run, self._run.state.rows.get(row_id)
         if row is None or row not in self._rows or (row.nested and row.physical_id in self._left):
             return True
@@ -176,7 +176,7 @@ class _Tour:
             return False
         except Exception as error:
             run.status.fail(row, self._action, error)
-            self._fail_holders(row)
+            self._fail_parents(row)
             return False
         for entry in entries:
             self._left[entry.physical_id] -= 1

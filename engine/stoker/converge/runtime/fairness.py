@@ -13,7 +13,7 @@ import anyio
 _SLICE_SECONDS = 0.004
 _SLICE_STEPS = 64
 """A slice ends at whichever comes first. The count holds where time is virtual."""
-_STEPS_PER_TICKET = 256
+_STEPS_PER_POSITION = 256
 _POLLS_PER_SLICE = 16
 """A poll is one short step. With a slice each, thousands would outwait their deadlines."""
 _BACKLOG = 8
@@ -32,8 +32,8 @@ class TimeSlicer:
 
     def __init__(self, backlog: Callable[[], int] = lambda: 0) -> None:
         self._backlog = backlog
-        self.tickets = itertools.count()
-        self._line: list[tuple[int, int, asyncio.Future[None], bool]] = []
+        self.positions = itertools.count()
+        self._queue: list[tuple[int, int, asyncio.Future[None], bool]] = []
         """A heap of tickets, each with a tie-break, its waiter, and whether that only polls."""
         self._loop: asyncio.AbstractEventLoop | None = None
         """The loop in which a slice is open, if one is."""
@@ -42,22 +42,22 @@ class TimeSlicer:
     def admit(self) -> bool:
         """Count a step against the open slice, or open one. False if there is no room for it."""
         if self._loop is None:
-            if self._line:
+            if self._queue:
                 return False
             self._open()
             return True
         self._steps += 1
         return self._steps < _SLICE_STEPS and self._loop.time() < self._began + _SLICE_SECONDS
 
-    async def wait(self, ticket: int, polling: bool) -> None:
+    async def wait(self, position: int, polling: bool) -> None:
         """For a caller that has just found no room."""
         loop = asyncio.get_running_loop()
         if self._loop not in (None, loop):  # that loop ended before its slice did
             self._open()
-        called = loop.create_future()
-        heapq.heappush(self._line, (ticket, next(self.tickets), called, polling))
+        waiter = loop.create_future()
+        heapq.heappush(self._queue, (position, next(self.positions), waiter, polling))
         try:
-            await called
+            await waiter
         finally:
             if self._loop is None:  # even if cancelled: the end of a slice calls the next in line
                 self._open()
@@ -78,10 +78,10 @@ class TimeSlicer:
             return
         self._loop = None
         polls_left = _POLLS_PER_SLICE
-        while self._line and polls_left:
-            *_, called, polling = heapq.heappop(self._line)
-            if not called.done():
-                called.set_result(None)
+        while self._queue and polls_left:
+            *_, waiter, polling = heapq.heappop(self._queue)
+            if not waiter.done():
+                waiter.set_result(None)
                 polls_left = polls_left - 1 if polling else 0
 
 
@@ -93,21 +93,21 @@ class RunShare:
     """
 
     def __init__(self, slicer: TimeSlicer) -> None:
-        self._slicer, self._ticket, self._steps = slicer, next(slicer.tickets), 0
+        self._slicer, self._position, self._steps = slicer, next(slicer.positions), 0
 
     def follow(self, earlier: RunShare) -> None:
         """Take the place in line of an earlier part of the same request."""
-        self._ticket = earlier._ticket
+        self._position = earlier._position
 
     def must_wait(self) -> bool:
         """Counts a step that is about to be taken. If true, `wait` comes first."""
         self._steps += 1
-        if not self._steps % _STEPS_PER_TICKET:
-            self._ticket = next(self._slicer.tickets)
+        if not self._steps % _STEPS_PER_POSITION:
+            self._position = next(self._slicer.positions)
         return not self._slicer.admit()
 
     async def wait(self, *, polling: bool = False) -> None:
-        await self._slicer.wait(self._ticket, polling)
+        await self._slicer.wait(self._position, polling)
 
     async def step(self) -> None:
         if self.must_wait():

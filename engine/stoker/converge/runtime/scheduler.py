@@ -75,12 +75,12 @@ class _Graph(Generic[K]):
     ) -> None:
         self._visit = visit
         self._unmet = dict.fromkeys(requires, 0)
-        self._followers: dict[K, list[K]] = {}
+        self._dependants: dict[K, list[K]] = {}
         for key, needed in requires.items():
             for each in needed:
                 if each in requires:
                     self._unmet[key] += 1
-                    self._followers.setdefault(each, []).append(key)
+                    self._dependants.setdefault(each, []).append(key)
         self.ready = deque(key for key, count in self._unmet.items() if not count)
         self.left = len(requires)
 
@@ -89,10 +89,10 @@ class _Graph(Generic[K]):
         key = self.ready.popleft()
         if await self._visit(key):
             self.left -= 1
-            for follower in self._followers.pop(key, ()):
-                self._unmet[follower] -= 1
-                if not self._unmet[follower]:
-                    self.ready.append(follower)
+            for dependant in self._dependants.pop(key, ()):
+                self._unmet[dependant] -= 1
+                if not self._unmet[dependant]:
+                    self.ready.append(dependant)
                     if pool:
                         pool.submit(partial(self.advance, pool))
 

@@ -20,9 +20,9 @@ _DIGEST = re.compile(r"[0-9a-fA-F]{32}|[\w+/]{22}=")  # the shortest, in hexadec
 
 def redact(text: str, secrets: Json) -> str:
     """Mask each text and number in `secrets`, as written, or as it might be escaped or hashed."""
-    found = {form for atom in _atoms(secrets) for form in _spellings(atom) if form in text}
+    found = {form for scalar in _scalars(secrets) for form in _spellings(scalar) if form in text}
     if _DIGEST.search(text):
-        found |= {form for atom in _atoms(secrets) for form in _digests(atom) if form in text}
+        found |= {form for scalar in _scalars(secrets) for form in _digests(scalar) if form in text}
     if not found:
         return text
     # Each is sought by itself, or one that ran into the start of another would leave the rest bare.
@@ -34,8 +34,8 @@ def redact(text: str, secrets: Json) -> str:
     return "".join(pieces) + text[reached:]
 
 
-def atoms_of(row: Row) -> list[str]:
-    return sorted(set(_atoms(secrets_of(row))))
+def secret_texts_of(row: Row) -> list[str]:
+    return sorted(set(_scalars(secrets_of(row))))
 
 
 def secrets_of(row: Row) -> list[Json]:
@@ -61,8 +61,8 @@ def shown_id(row: Row) -> str:
 def shown_attributes(row: Row) -> dict[str, Json]:
     """Masks a digest of a secret too, which a row's own list lacks until a run has visited it."""
     values = [row.properties.get(name) for name in row.secret]
-    telling = [name for name, each in row.attributes.items() if values and reveals(each, values)]
-    return masked(row.attributes, [*row.secret_attributes, *telling])
+    revealing = [name for name, each in row.attributes.items() if values and reveals(each, values)]
+    return masked(row.attributes, [*row.secret_attributes, *revealing])
 
 
 def secret_attributes(
@@ -123,31 +123,36 @@ def masked(values: Mapping[str, Json], secret: Collection[str]) -> dict[str, Jso
 
 def reveals(value: Json, secrets: Json) -> bool:
     """Whether a value holds one of the secrets, or a hash that would confirm a guess at one."""
-    text = "\n".join(_atoms(value))
+    text = "\n".join(_scalars(value))
     return redact(text, secrets) != text
 
 
-def _atoms(value: Json) -> Iterator[str]:
+def _scalars(value: Json) -> Iterator[str]:
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list | tuple):
         for item in value:
-            yield from _atoms(item)
+            yield from _scalars(item)
     elif isinstance(value, str | int | float) and not isinstance(value, bool):
         yield str(value)
 
 
-def _spellings(atom: str) -> Iterable[str]:
-    escaped = (repr(atom)[1:-1], json.dumps(atom)[1:-1], quote(atom, safe=""), quote_plus(atom))
-    lines = (line.strip() for line in atom.splitlines())
-    return [form for form in (atom, *escaped, *(n for n in lines if len(n) >= 8)) if form.strip()]
+def _spellings(scalar: str) -> Iterable[str]:
+    escaped = (
+        repr(scalar)[1:-1],
+        json.dumps(scalar)[1:-1],
+        quote(scalar, safe=""),
+        quote_plus(scalar),
+    )
+    lines = (line.strip() for line in scalar.splitlines())
+    return [form for form in (scalar, *escaped, *(n for n in lines if len(n) >= 8)) if form.strip()]
 
 
-def _digests(atom: str) -> Iterator[str]:
+def _digests(scalar: str) -> Iterator[str]:
     import hashlib  # it loads OpenSSL, which most commands can do without
 
     for name in _HASHES:
-        digest = hashlib.new(name, atom.encode(errors="replace"), usedforsecurity=False).digest()
+        digest = hashlib.new(name, scalar.encode(errors="replace"), usedforsecurity=False).digest()
         yield from (digest.hex(), digest.hex().upper(), base64.b64encode(digest).decode())
 
 

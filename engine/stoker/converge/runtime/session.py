@@ -44,14 +44,14 @@ class KeyedSemaphore:
 
     @contextlib.asynccontextmanager
     async def enter(self, key: Hashable, width: int = 1) -> AsyncIterator[None]:
-        gate, users = self._open.get(key) or (anyio.Semaphore(width, fast_acquire=True), 0)
-        self._open[key] = gate, users + 1
+        semaphore, users = self._open.get(key) or (anyio.Semaphore(width, fast_acquire=True), 0)
+        self._open[key] = semaphore, users + 1
         try:
-            async with gate:
+            async with semaphore:
                 yield
         finally:
             if users := self._open.pop(key)[1] - 1:
-                self._open[key] = gate, users
+                self._open[key] = semaphore, users
 
 
 class EngineConfig(NamedTuple):
@@ -77,14 +77,14 @@ class EngineConfig(NamedTuple):
     """Whether plugins may use the credentials of this process."""
 
     def __repr__(self) -> str:
-        return f"<Setup of {self.namespace!r}>"  # its settings and clients hold credentials
+        return f"<EngineConfig of {self.namespace!r}>"  # its settings and clients hold credentials
 
 
 class RunSession:
     """The `Session` of one run."""
 
-    def __init__(self, config: EngineConfig, lent: Iterable[object]) -> None:
-        self._config, self._lent = config, list(lent)
+    def __init__(self, config: EngineConfig, provided: Iterable[object]) -> None:
+        self._config, self._provided = config, list(provided)
         self._clients: dict[type, object] = {}
         self.made: list[Any] = []
         self._credentials_given = 0
@@ -97,8 +97,8 @@ class RunSession:
 
     def client(self, kind: type[C]) -> C:
         if kind not in self._clients:
-            lent = next((each for each in self._lent if isinstance(each, kind)), None)
-            self._clients[kind] = self._make(kind) if lent is None else lent
+            provided = next((each for each in self._provided if isinstance(each, kind)), None)
+            self._clients[kind] = self._make(kind) if provided is None else provided
         self._credentials_given += _needs_credentials(kind)
         return cast(C, self._clients[kind])
 
@@ -154,11 +154,11 @@ def _needs_credentials(kind: type) -> bool:
 @contextlib.asynccontextmanager
 async def open_session(config: EngineConfig, stack: str) -> AsyncIterator[RunSession]:
     async with contextlib.AsyncExitStack() as exits:
-        lent = config.clients
-        if callable(lent):
+        provided = config.clients
+        if callable(provided):
             caller = Caller(config.namespace, stack, config.actor)
-            lent = await exits.enter_async_context(lent(caller))
-        session = RunSession(config, lent)
+            provided = await exits.enter_async_context(provided(caller))
+        session = RunSession(config, provided)
         exits.push_async_callback(_close, session)
         yield session
 

@@ -84,23 +84,23 @@ def decide(row: Row | None, desired: Desired) -> Decision:
         return Decision(Op.REPLACE, f"it was a {row.type}, which is another kind of thing")
     if desired.external_id is not None:
         return _decide_external(row, desired)
-    if reason := _unfit(row, desired):
+    if reason := _why_unusable(row, desired):
         return Decision(Op.REPLACE, reason, not row.in_doubt, _changed(row, desired))
 
     changed = _changed(row, desired)
     if not (changed or row.pending or row.reclaimable) and same(row.metadata, desired.metadata):
         return _KEEP
-    sure = frozenset(key for key in changed if is_known(desired.values.get(key)))
+    known = frozenset(key for key in changed if is_known(desired.values.get(key)))
     if row.reclaimable:  # with other properties, what it held may no longer be its to take
         if changed:
-            return Decision(Op.REPLACE, "it has given up what it held", bool(sure), changed)
+            return Decision(Op.REPLACE, "it has given up what it held", bool(known), changed)
         return Decision(Op.UPDATE, "it takes back what it gave up")
     if row.pending == Action.CREATE and not row.nested:
         if not changed:
             return Decision(Op.CREATE, "its create is unfinished")
         reason = f"its create is unfinished, and {_listed(changed)} changed"
-        return Decision(Op.REPLACE, reason, bool(sure) and not row.in_doubt, changed, changed)
-    if replacement := _replacement(row, desired, changed, sure):
+        return Decision(Op.REPLACE, reason, bool(known) and not row.in_doubt, changed, changed)
+    if replacement := _replacement(row, desired, changed, known):
         return replacement
     if row.pending:
         op = Op.CREATE if row.pending == Action.CREATE else Op.UPDATE
@@ -108,7 +108,7 @@ def decide(row: Row | None, desired: Desired) -> Decision:
     if changed:
         new_metadata = is_known(desired.metadata) and not same(row.metadata, desired.metadata)
         return Decision(
-            Op.UPDATE, f"{_listed(changed)} changed", bool(sure) or new_metadata, changed
+            Op.UPDATE, f"{_listed(changed)} changed", bool(known) or new_metadata, changed
         )
     return Decision(Op.UPDATE, "its metadata changed", is_known(desired.metadata))
 
@@ -152,7 +152,7 @@ def _decide_external(row: Row, desired: Desired) -> Decision:
     raise WillFail("its external_id is not the ID that it has", hint="give the resource a new name")
 
 
-def _unfit(row: Row, desired: Desired) -> str:
+def _why_unusable(row: Row, desired: Desired) -> str:
     """Why a row's object cannot serve, whatever its properties."""
     if row.vanished:
         return "it has vanished"
@@ -164,8 +164,8 @@ def _unfit(row: Row, desired: Desired) -> str:
         return "its delete has begun"
     if desired.type.cls.traits.replace_always and row.run != desired.run:
         return "its type is replaced by every update"
-    beyond_repair = row.pending == Action.CREATE or desired.type.cls.traits.replace_failed_update
-    if row.failed and beyond_repair and not row.nested:
+    must_replace = row.pending == Action.CREATE or desired.type.cls.traits.replace_failed_update
+    if row.failed and must_replace and not row.nested:
         return f"its {row.pending.lower()} failed"
     return ""
 
@@ -185,32 +185,32 @@ def _differing(row: Row, desired: Desired) -> frozenset[str]:
         return frozenset()
     if desired.type.template is None:
         # A property that the plugin has gained had its default; one that it has lost is nothing.
-        known = schema_of(desired.type.cls).properties
-        stored = {name: stored.get(name, each.default) for name, each in known.items()}
+        declared = schema_of(desired.type.cls).properties
+        stored = {name: stored.get(name, each.default) for name, each in declared.items()}
     return frozenset(
         key for key in {*stored, *values} if not same(stored.get(key), values.get(key))
     )
 
 
 def _replacement(
-    row: Row, desired: Desired, changed: frozenset[str], sure: frozenset[str]
+    row: Row, desired: Desired, changed: frozenset[str], known: frozenset[str]
 ) -> Decision | None:
     resolved = desired.type
-    if fixed := sorted(key for key in sure & resolved.immutable if key in row.properties):
-        raise Invalid("it is immutable, so its value cannot change", fixed[0])
+    if immutable := sorted(key for key in known & resolved.immutable if key in row.properties):
+        raise Invalid("it is immutable, so its value cannot change", immutable[0])
     if not changed or resolved.template is not None:
         return None
     forcing = changed - schema_of(resolved.cls).updatable - resolved.immutable
-    if forcing & sure:
-        return Decision(Op.REPLACE, f"{_listed(forcing & sure)} changed", True, changed, forcing)
+    if forcing & known:
+        return Decision(Op.REPLACE, f"{_listed(forcing & known)} changed", True, changed, forcing)
     unclear = bool(forcing)
     if resolved.cls.implements("needs_replacement"):
         try:
             old = build(resolved.cls, row.properties)
             if reason := build(resolved.cls, desired.values).needs_replacement(old):
-                return Decision(Op.REPLACE, str(reason), bool(sure), changed, changed)
+                return Decision(Op.REPLACE, str(reason), bool(known), changed, changed)
         except NotYetKnown:
-            unclear, forcing = True, forcing or changed - sure
+            unclear, forcing = True, forcing or changed - known
     if unclear:
         return Decision(Op.REPLACE, f"{_listed(forcing)} may change", False, changed, forcing)
     return None
@@ -256,9 +256,9 @@ def decide_removal(
     if row.has_no_object:
         return Removal(Fate.DROP)
     policy = policy or row.deletion_policy
-    is_not_ours = row.external or (row.adopted is not None and not row.nested)
-    is_let_go = action == Action.ROLLBACK and row.token in state.stack.imported
-    if policy == "Retain" or is_not_ours or is_let_go:
+    is_unowned = row.external or (row.adopted is not None and not row.nested)
+    is_undone_import = action == Action.ROLLBACK and row.token in state.stack.imported
+    if policy == "Retain" or is_unowned or is_undone_import:
         return Removal(Fate.DETACH if row.nested else Fate.RETAIN, "it is retained")
     for stack, other in state.shared.get(row.physical_id, ()):
         if is_same_object(row, other, catalog):
@@ -278,5 +278,5 @@ def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
     """Whether another row stands for a row's object. One that is being adopted has no type yet."""
     if other.physical_id != row.physical_id or other.vanished:
         return False
-    is_kin = catalog.identity(other.plugin) == catalog.identity(row.plugin)
-    return other.adopted is not None or (is_kin and other.scope == row.scope)
+    same_plugin = catalog.identity(other.plugin) == catalog.identity(row.plugin)
+    return other.adopted is not None or (same_plugin and other.scope == row.scope)

@@ -67,11 +67,11 @@ class Node:
 
 
 async def desired_state(
-    goal: Goal, node: Node, resolved: ResolvedType, written: Evaluated, lookups: ResourceLookups
+    goal: Goal, node: Node, resolved: ResolvedType, evaluated: Evaluated, lookups: ResourceLookups
 ) -> Desired:
     """The one pipeline, for every action. Faults go to the node's report, and become `UNKNOWN`."""
     spec, report = node.spec, node.report
-    properties, parameters, node.spans = written.properties, None, written.spans
+    properties, parameters, node.spans = evaluated.properties, None, evaluated.spans
     if properties is UNKNOWN:
         names = (
             resolved.template.parameters
@@ -79,15 +79,17 @@ async def desired_state(
             else schema_of(resolved.cls).properties
         )
         properties = dict.fromkeys(names, UNKNOWN)
-    if written.secret:
-        node.secrets.append([properties[name] for name in written.secret if name in properties])
+    if evaluated.secret:
+        node.secrets.append([properties[name] for name in evaluated.secret if name in properties])
 
     if resolved.template:
         given = partial(spec.locate, "properties")
-        parameters = await bind(goal, resolved.template, properties, given, node, lookups, written)
+        parameters = await bind(
+            goal, resolved.template, properties, given, node, lookups, evaluated
+        )
         values, secret = parameters.values, parameters.secret
     else:
-        prepared = await prepare(resolved.cls, properties, lookups, written.secret)
+        prepared = await prepare(resolved.cls, properties, lookups, evaluated.secret)
         values, secret = prepared.values, prepared.secret
         if prepared.problems and spec.external_id is not None:  # nothing will be made from them
             values = {name: _known_or_null(value) for name, value in values.items()}
@@ -97,26 +99,26 @@ async def desired_state(
         if secret:
             node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
     for name, miss in lookups.deferred:
-        if not _will_be_named(node, name):
+        if not _is_planned_name(node, name):
             message = f"{miss}; it must exist by the time it is needed"
             report.warn(message, spec.locate("properties"))
-    has_policy = written.update_policy or resolved.cls.traits.update_policy
+    has_policy = evaluated.update_policy or resolved.cls.traits.update_policy
     return Desired(
         resolved,
         values,
         secret,
-        lookups.answers,
-        written.metadata,
-        written.secret_metadata,
-        await _update_policy(node, resolved, written.update_policy) if has_policy else None,
-        written.update_policy or {},
+        lookups.results,
+        evaluated.metadata,
+        evaluated.secret_metadata,
+        await _update_policy(node, resolved, evaluated.update_policy) if has_policy else None,
+        evaluated.update_policy or {},
         spec.external_id,
         parameters,
         lookups.lookup_cache.run.id,
     )
 
 
-def _will_be_named(node: Node, name: Json) -> bool:
+def _is_planned_name(node: Node, name: Json) -> bool:
     """Whether a plan makes or changes something of that name, before this resource."""
     planned = (each for each in node.after if isinstance(each, ObjectValue) and each.row is None)
     return any(each.values.get(each.cls.traits.reference or "name") == name for each in planned)
@@ -129,7 +131,7 @@ async def bind(
     locate: partial[Location],
     node: Node,
     lookups: ResourceLookups,
-    written: Evaluated,
+    evaluated: Evaluated,
     *,
     as_properties: bool = True,
 ) -> Values:
@@ -161,7 +163,7 @@ async def bind(
             else goal.environment.locate("parameter_defaults", name)
         ),
         nested=as_properties,
-        secret=written.secret,
+        secret=evaluated.secret,
         spans=spans,
     )
     if values.secret:
@@ -218,16 +220,16 @@ def resource_lookups(lookup_cache: LookupCache, node: Node, allow_missing: bool)
     return ResourceLookups(lookup_cache, remembered, allow_missing)
 
 
-async def _update_policy(node: Node, resolved: ResolvedType, written: Json) -> Struct | None:
+async def _update_policy(node: Node, resolved: ResolvedType, evaluated: Json) -> Struct | None:
     cls = resolved.cls.traits.update_policy
     if cls is None:
-        if written and not resolved.template and not resolved.cls.traits.ignores_properties:
+        if evaluated and not resolved.template and not resolved.cls.traits.ignores_properties:
             location = node.spec.locate("update_policy")
             node.report.warn(f"{node.spec.type} has no use for an update_policy", location)
         return None
-    if written is UNKNOWN:
+    if evaluated is UNKNOWN:
         return build(cls, dict.fromkeys(schema_of(cls).properties, UNKNOWN))
-    prepared = await prepare(cls, written or {}, None)
+    prepared = await prepare(cls, evaluated or {}, None)
     _add_problems(node.spec, node.report, "update_policy", prepared.problems)
     return build(cls, prepared.values)
 
@@ -237,12 +239,12 @@ def _add_problems(spec: Spec, report: Report, section: str, problems: Iterable[P
         report.add(Fault(message, spec.locate(section, *path), hint, warning))
 
 
-def _check_texts(node: Node, written: Json, prepared: Prepared, report: Report) -> None:
+def _check_texts(node: Node, evaluated: Json, prepared: Prepared, report: Report) -> None:
     """Report the misread scalars that the properties' pipeline has made text of."""
     refused = {problem.path for problem in prepared.problems if not problem.warning}
     texts: dict[str, list[Json]] = {}
     for path in prepared.texts:
-        if isinstance(value := dig(written, path), int | float) and path not in refused:
+        if isinstance(value := dig(evaluated, path), int | float) and path not in refused:
             name, own = str(path[0]), node.spec.span("properties", *path)
             check_text(value, [own], report, quote=True, secret=name in prepared.secret)
             texts.setdefault(name, []).append(value)

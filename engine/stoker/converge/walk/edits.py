@@ -22,7 +22,7 @@ async def make_edits(run: RunContext, edits: Edits) -> None:
     if run.status.failures or run.stopper.is_stopping:
         return
     if edits.adopt:
-        export_format.seed(run, run.stack.id, edits.adopt)
+        export_format.add_adopted_rows(run, run.stack.id, edits.adopt)
     if edits.undo:
         _undo(run)
     if edits.moves:
@@ -63,15 +63,15 @@ def move(run: RunContext, moves: Mapping[str, str]) -> None:
     for old, new in todo.items():
         if not all(new.split("/")) or f"{new}/".startswith(f"{old}/"):
             raise Conflict(f'{old} cannot move to "{new}"')
-        if (other := _live(state, new)) and other not in moving.values():
+        if (other := _live_row(state, new)) and other not in moving.values():
             raise Conflict(f"{old} cannot move to {new}, where there is a resource already")
-        for holder in _holders(new):
+        for parent in _parent_paths(new):
             if (
-                (other := _live(state, holder))
+                (other := _live_row(state, parent))
                 and not other.nested
                 and other not in moving.values()
             ):
-                raise Conflict(f"{old} cannot move into {holder}, which is not a nested stack")
+                raise Conflict(f"{old} cannot move into {parent}, which is not a nested stack")
     if len(set(todo.values())) < len(todo):
         raise Conflict("two resources cannot move to one path")
     run.stack.moved = {row.token: old for old, row in moving.items()} | {**run.stack.moved}
@@ -81,25 +81,25 @@ def move(run: RunContext, moves: Mapping[str, str]) -> None:
 def _has_moved(state: StackState, old: str, new: str) -> bool:
     arrived = [row for row in state.at(new) if not row.has_no_object]
     was_there = any(state.stack.moved.get(row.token) == old for row in arrived)
-    return was_there or bool(arrived and not _live(state, old))
+    return was_there or bool(arrived and not _live_row(state, old))
 
 
-def _relocate(run: RunContext, places: Mapping[Row, str]) -> None:
+def _relocate(run: RunContext, destinations: Mapping[Row, str]) -> None:
     """What is at a destination gives way to the row that arrives."""
     state = run.state
-    origins = {row: state.path(row) for row in places}
-    for row in places:  # out of each other's way first
+    origins = {row: state.path(row) for row in destinations}
+    for row in destinations:  # out of each other's way first
         protected = row.protected or any(each.protected for each in state.ancestors(row))
         state.amend(row, name=row.id, protected=protected)
-    for row, path in sorted(places.items(), key=lambda each: each[1].count("/")):
-        stack_id, name = _make_holders(run, path), path.rpartition("/")[2]
-        _vacate(state, stack_id, name)
+    for row, path in sorted(destinations.items(), key=lambda each: each[1].count("/")):
+        stack_id, name = _make_parents(run, path), path.rpartition("/")[2]
+        _retire_current(state, stack_id, name)
         state.amend(row, stack_id=stack_id, name=name, retired=False)
         run.status.note(row, f"moved from {origins[row]}")
     state.put_stack()
 
 
-def _vacate(state: StackState, stack_id: str, name: str) -> None:
+def _retire_current(state: StackState, stack_id: str, name: str) -> None:
     if row := state.current(stack_id, name):
         row.retired = True
         state.put(row)
@@ -134,7 +134,7 @@ def clear_undo_records(state: StackState) -> None:
             state.put(row)
 
 
-def _live(state: StackState, path: str) -> Row | None:
+def _live_row(state: StackState, path: str) -> Row | None:
     rows = (row for row in state.at(path) if not row.has_no_object)
     return min(
         (r for r in rows if r.nested or r.pending != Action.DELETE),
@@ -143,12 +143,12 @@ def _live(state: StackState, path: str) -> Row | None:
     )
 
 
-def _holders(path: str) -> Iterable[str]:
+def _parent_paths(path: str) -> Iterable[str]:
     parts = path.split("/")
     return ("/".join(parts[:depth]) for depth in range(1, len(parts)))
 
 
-def _make_holders(run: RunContext, path: str) -> str:
+def _make_parents(run: RunContext, path: str) -> str:
     """The ID of the stack that is to hold a path, with an entry made for each that is lacking."""
     state, stack_id = run.state, run.stack.id
     for name in path.split("/")[:-1]:
@@ -157,7 +157,7 @@ def _make_holders(run: RunContext, path: str) -> str:
             # It may require the row that moves into it, and neither could then be deleted first.
             state.leave_shadow(entry)
         else:
-            _vacate(state, stack_id, name)
+            _retire_current(state, stack_id, name)
             token = new_id()
             entry = state.add(
                 Row(

@@ -52,11 +52,11 @@ async def _refresh(run: RunContext, trace: Trace) -> None:
     run.has_read_live = True
 
     async def read(key: tuple[ObjectValue, bool]) -> bool:
-        value, whole = key
+        value, is_show = key
         assert value.row
         async with run.config.locks.enter(value):
             try:
-                await _read(run, value, value.row, whole)
+                await _read(run, value, value.row, is_show)
             except RunStopped:
                 return False
             except Exception as error:
@@ -70,11 +70,13 @@ async def _refresh(run: RunContext, trace: Trace) -> None:
         raise EvaluationError(errors[0], hint="if it has vanished, use --refresh")
 
 
-async def _read(run: RunContext, value: ObjectValue, row: Row, whole: bool) -> None:
+async def _read(run: RunContext, value: ObjectValue, row: Row, is_show: bool) -> None:
     caller = PluginCaller(run, row, Action.CHECK)
     with caller.deadline():
-        if whole and not value.shown:
+        if is_show and not value.shown:
             value.shown = [storable(await caller.query("read") or None, "read")]
-        elif not whole and not (value.fresh and value.values.keys() >= value.cls.attributes.keys()):
+        elif not is_show and not (
+            value.fresh and value.values.keys() >= value.cls.attributes.keys()
+        ):
             await caller.store_attributes()
             value.update({**dict.fromkeys(value.cls.attributes), **row.attributes})

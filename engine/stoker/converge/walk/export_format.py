@@ -15,11 +15,21 @@ from stoker.ledger.records import ActionState, Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
-OURS = "stoker"
+STOKER_KEY = "stoker"
 """Beside Heat's keys: what another stoker needs to go on exactly where this one stopped."""
 _CARRIED = ("plugin", "schema_version", "scope", "token", "physical_name", "signal_key", "data")
-_READ = ("name", "id", "type", "resource_id", "action", "status", "metadata", "resource_data", OURS)
-_BEYOND_REPAIR = (Action.CREATE, Action.DELETE, Action.CHECK)
+_USED_KEYS = (
+    "name",
+    "id",
+    "type",
+    "resource_id",
+    "action",
+    "status",
+    "metadata",
+    "resource_data",
+    STOKER_KEY,
+)
+_REPLACED_IF_FAILED = (Action.CREATE, Action.DELETE, Action.CHECK)
 """After a failure in one of these an object is replaced, by Heat as by stoker."""
 
 
@@ -28,15 +38,17 @@ def export_resources(state: StackState, stack_id: str) -> dict[str, Json]:
     for name, rows in state.members(stack_id).items():
         for row in rows:
             if row.in_doubt or (row.retired and not row.has_no_object):
-                fate = "is in doubt" if row.in_doubt else "has an old object that awaits its delete"
-                raise Conflict(f"{state.path(row)} {fate}; recover the stack first")
+                problem = (
+                    "is in doubt" if row.in_doubt else "has an old object that awaits its delete"
+                )
+                raise Conflict(f"{state.path(row)} {problem}; recover the stack first")
             exported[name] = _export(state, row)
     return exported
 
 
 def _export(state: StackState, row: Row) -> Json:
-    ours = {name: getattr(row, name) for name in (*_CARRIED, "properties", "lookups")}
-    common = {"action": str(row.action), "status": str(row.action_state), OURS: ours}
+    extra = {name: getattr(row, name) for name in (*_CARRIED, "properties", "lookups")}
+    common = {"action": str(row.action), "status": str(row.action_state), STOKER_KEY: extra}
     if row.nested:
         members = export_resources(state, row.physical_id)
         return {"name": row.physical_name, "id": row.physical_id, "resources": members, **common}
@@ -61,11 +73,15 @@ def checked(resources: Json, limit: int, prefix: str = "") -> dict[str, Json]:
     for name, each in resources.items():
         if not name or "/" in name or not isinstance(each, dict):
             raise _malformed(prefix + name)
-        maps = (each.get("resource_data") or {}, each.get("metadata") or {}, each.get(OURS, {}))
+        maps = (
+            each.get("resource_data") or {},
+            each.get("metadata") or {},
+            each.get(STOKER_KEY, {}),
+        )
         has_id = isinstance(each.get("resource_id") or "", str)
         if not has_id or not all(isinstance(one, dict) for one in maps):
             raise _malformed(prefix + name)
-        kept[name] = {key: each[key] for key in _READ if key in each}
+        kept[name] = {key: each[key] for key in _USED_KEYS if key in each}
         if "resources" in each:
             kept[name]["resources"] = checked(each["resources"], limit, f"{prefix}{name}/")
     return kept
@@ -83,20 +99,20 @@ def _malformed(where: str) -> InvalidInput:
     return InvalidInput([Fault(f'the data to adopt is malformed at "{where}"', hint=hint)])
 
 
-def seed(run: RunContext, stack_id: str, resources: Mapping[str, Json]) -> None:
+def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Json]) -> None:
     for name, each in resources.items():
         nested = "resources" in each
         # Heat gives no ID to some resources that are done all the same, such as a wait condition.
         if not (nested or each.get("resource_id") or each.get("action", "INIT") != Action.INIT):
             continue
-        ours = each.get(OURS, {})
+        extra = each.get(STOKER_KEY, {})
         row = Row(
             id=new_id(),
             stack_id=stack_id,
             name=name,
             type=str(each.get("type", "")),
-            data=ours.get("data", each.get("resource_data") or {}),
-            adopted={key: value for key, value in ours.items() if key != "data"},
+            data=extra.get("data", each.get("resource_data") or {}),
+            adopted={key: value for key, value in extra.items() if key != "data"},
             created=run.now(),
         )
         if nested:
@@ -108,23 +124,27 @@ def seed(run: RunContext, stack_id: str, resources: Mapping[str, Json]) -> None:
             row.physical_id = each.get("resource_id") or row.id
             row.metadata = each.get("metadata") or {}
             failed = each.get("status") == ActionState.FAILED
-            row.unhealthy = failed and each.get("action") in _BEYOND_REPAIR
+            row.unhealthy = failed and each.get("action") in _REPLACED_IF_FAILED
         run.state.add(row)
         if nested:
-            seed(run, row.physical_id, each["resources"])
+            add_adopted_rows(run, row.physical_id, each["resources"])
 
 
-def came_with_id(seeded: Row) -> bool:
-    return seeded.physical_id != seeded.id
+def came_with_id(adopted_row: Row) -> bool:
+    return adopted_row.physical_id != adopted_row.id
 
 
-def claim(run: RunContext, row: Row, seeded: Row) -> None:
+def copy_adopted(run: RunContext, row: Row, adopted_row: Row) -> None:
     """Make a new row stand for an adopted object, which is taken to be as its template says."""
-    row.physical_id, row.data, carried = seeded.physical_id, seeded.data, seeded.adopted or {}
-    row.unhealthy = seeded.unhealthy
-    if run.config.catalog.identity(str(carried.get("plugin"))) == row.plugin:
-        row.adopted = carried
-        vars(row).update({key: carried[key] for key in _CARRIED if key in carried})
-        row.properties = carried.get("properties", row.properties)
-        row.lookups = carried.get("lookups", {})
+    row.physical_id, row.data, extra = (
+        adopted_row.physical_id,
+        adopted_row.data,
+        adopted_row.adopted or {},
+    )
+    row.unhealthy = adopted_row.unhealthy
+    if run.config.catalog.identity(str(extra.get("plugin"))) == row.plugin:
+        row.adopted = extra
+        vars(row).update({key: extra[key] for key in _CARRIED if key in extra})
+        row.properties = extra.get("properties", row.properties)
+        row.lookups = extra.get("lookups", {})
         class_of(run, row)

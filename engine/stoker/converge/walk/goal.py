@@ -23,7 +23,7 @@ from stoker.template import (
     parse_template,
 )
 
-_QUICK = 8_192
+_SHORT_TEXT = 8_192
 """Text up to this length is parsed in less time than it takes to hand it to a thread."""
 
 
@@ -75,7 +75,7 @@ class Goal:
         self._documents = dict(source.documents) if source else {}
         self.share = RunShare(config.slicer)
         self._parsing = asyncio.Lock()
-        self._kinds: dict[Target, ResolvedType] = {}
+        self._types: dict[Target, ResolvedType] = {}
 
     def is_type(self, name: str) -> bool:
         """Even one that is forbidden or broken, so that a mapping to it is not passed over."""
@@ -87,7 +87,7 @@ class Goal:
 
     def is_slow(self, name: str) -> bool:
         text = self.files.texts[name]
-        return len(text) > _QUICK or "yaql" in text
+        return len(text) > _SHORT_TEXT or "yaql" in text
 
     async def template(self, name: str) -> Template:
         if name not in self.templates:
@@ -106,9 +106,9 @@ class Goal:
         return parse_template(name, text, limits, self.report, functions, document=document)
 
     async def resolve_type(self, target: Target) -> ResolvedType:
-        if target not in self._kinds:
-            self._kinds[target] = await self._find(target)
-        return self._kinds[target]
+        if target not in self._types:
+            self._types[target] = await self._find(target)
+        return self._types[target]
 
     async def _find(self, target: Target) -> ResolvedType:
         if not target.is_file:
@@ -121,11 +121,11 @@ class Goal:
             return ResolvedType(cls, identity, target, nested, immutable, provider, deprecated)
         template = await self.template(target.name)
         if target.via:
-            self._check_stand_in(target.via[0], template)
+            self._check_mapped_template(target.via[0], template)
         immutable = frozenset(name for name, each in template.parameters.items() if each.immutable)
         return ResolvedType(TemplateResource, TEMPLATE, target, True, immutable, template=template)
 
-    def _check_stand_in(self, type_name: str, template: Template) -> None:
+    def _check_mapped_template(self, type_name: str, template: Template) -> None:
         """Templates written for a plugin must work with the template that it is mapped to."""
         try:
             cls = self.config.catalog.find(type_name).cls
@@ -142,10 +142,10 @@ class Goal:
     @property
     def has_nested_types(self) -> bool:
         """Among those that have been met so far."""
-        return any(resolved.nested for resolved in self._kinds.values())
+        return any(resolved.nested for resolved in self._types.values())
 
     @property
     def given(self) -> Mapping[str, Json]:
         """The root template's parameters, from the environment and then the request."""
-        asked = {k: v for k, v in self.revision.parameters.items() if v is not None}
-        return {**self.environment.parameters, **asked}
+        requested = {k: v for k, v in self.revision.parameters.items() if v is not None}
+        return {**self.environment.parameters, **requested}

@@ -21,13 +21,13 @@ def protection(state: StackState, row: Row) -> str:
     if has_nothing_to_lose(row):
         return ""
     stack = state.stack
-    holder: Row | None = row
-    while holder and not holder.protected:
-        holder = state.entry(holder.stack_id)
-    if holder is None and not stack.protected:
+    source: Row | None = row
+    while source and not source.protected:
+        source = state.entry(source.stack_id)
+    if source is None and not stack.protected:
         return ""
-    which = "the stack" if holder is None else "it" if holder is row else state.path(holder)
-    target = f"{stack.name} {state.path(holder)}" if holder else stack.name
+    which = "the stack" if source is None else "it" if source is row else state.path(source)
+    target = f"{stack.name} {state.path(source)}" if source else stack.name
     return f"{which} is protected; lift that with `stoker protect {target} --lift`"
 
 

@@ -26,7 +26,7 @@ class _Symbol(ResourceValue):
         return f"<{self._name}>"
 
 
-def takes_part(cls: type[Resource]) -> bool:
+def may_add_edges(cls: type[Resource]) -> bool:
     return issubclass(cls, Nested) or any(map(cls.implements, ("provides", "needs", "completes")))
 
 
@@ -42,10 +42,10 @@ async def implied_edges(
             needs[name] = [f"all of <{each}>" for each in stack.specs[name].requires]
             continue
         reader = Reader(symbols, symbols)
-        written = stack.evaluate(stack.specs[name], reader, Report(), lenient=False)
-        if not isinstance(written.properties, Mapping):
+        evaluated = stack.evaluate(stack.specs[name], reader, Report(), lenient=False)
+        if not isinstance(evaluated.properties, Mapping):
             continue
-        resource = build(cls, (await prepare(cls, written.properties, None)).values)
+        resource = build(cls, (await prepare(cls, evaluated.properties, None)).values)
         for key in (*_keys(resource.provides), *(f"all of {n}" for n in _keys(resource.completes))):
             providers.setdefault(key, []).append(name)
         needs[name] = _keys(resource.needs)
@@ -73,30 +73,30 @@ def _without_cycles(
     edges: dict[str, list[str]], added: dict[str, list[str]]
 ) -> dict[str, list[str]]:
     # Peel off all that no cycle leads to; nearly always, that is everything.
-    whole = {name: [*written, *added.get(name, ())] for name, written in edges.items()}
-    tangled = _tangled(whole)
-    for name in [each for each in added if each in tangled]:
+    combined = {name: [*written, *added.get(name, ())] for name, written in edges.items()}
+    blocked = _blocked_by_cycles(combined)
+    for name in [each for each in added if each in blocked]:
         kept = []
         for target in added[name]:
-            if target not in tangled or not _reaches(edges, target, name):
+            if target not in blocked or not _reaches(edges, target, name):
                 edges[name].append(target)
                 kept.append(target)
         added[name] = kept
     return added
 
 
-def _tangled(edges: Mapping[str, Sequence[str]]) -> set[str]:
+def _blocked_by_cycles(edges: Mapping[str, Sequence[str]]) -> set[str]:
     unmet = {name: len(needed) for name, needed in edges.items()}
-    followers: dict[str, list[str]] = {}
+    dependants: dict[str, list[str]] = {}
     for name, needed in edges.items():
         for each in needed:
-            followers.setdefault(each, []).append(name)
+            dependants.setdefault(each, []).append(name)
     free = [name for name, count in unmet.items() if not count]
     for name in free:
-        for follower in followers.get(name, ()):
-            unmet[follower] -= 1
-            if not unmet[follower]:
-                free.append(follower)
+        for dependant in dependants.get(name, ()):
+            unmet[dependant] -= 1
+            if not unmet[dependant]:
+                free.append(dependant)
     return edges.keys() - free
 
 

@@ -25,10 +25,10 @@ async def new_row(run: RunContext, node: Node, desired: Desired) -> Row:
     makes = desired.external_id is None and not desired.type.cls.traits.effect_free
     if makes and run.stack.action == Action.ADOPT:  # where the plan could not see so far
         raise Invalid(_NO_OBJECT)
-    return await _row(run, node, desired)
+    return await _build_row(run, node, desired)
 
 
-async def _row(run: RunContext, node: Node, desired: Desired) -> Row:
+async def _build_row(run: RunContext, node: Node, desired: Desired) -> Row:
     resolved, token, stack_id = desired.type, new_id(), node.stack.address.stack_id
     row = Row(
         id=new_id(),
@@ -73,7 +73,7 @@ async def take_over(
     for other in state.known_as(physical_id):
         if other is not current and other.plugin == resolved.identity and not other.external:
             raise Invalid(f"{physical_id} is {state.path(other)} already", hint="use --move")
-    row = await _row(run, node, desired)
+    row = await _build_row(run, node, desired)
     row.physical_id, row.started = physical_id, run.now()
     await _check_unowned(run, row, desired)
     with contextlib.suppress(NotYetKnown):
@@ -85,16 +85,16 @@ async def take_over(
     return Choice(decision._replace(op=Op.IMPORT, certain=True, reason=physical_id), row, current)
 
 
-async def adopt(run: RunContext, node: Node, desired: Desired, seeded: Row) -> Choice:
+async def adopt(run: RunContext, node: Node, desired: Desired, adopted_row: Row) -> Choice:
     if desired.type.nested:
         raise Invalid("the adopted data has one object for it, but it is a nested stack")
-    if not (export_format.came_with_id(seeded) or desired.type.cls.traits.effect_free):
+    if not (export_format.came_with_id(adopted_row) or desired.type.cls.traits.effect_free):
         raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
-    row = await _row(run, node, desired)
-    export_format.claim(run, row, seeded)
+    row = await _build_row(run, node, desired)
+    export_format.copy_adopted(run, row, adopted_row)
     await _check_unowned(run, row, desired)
     decision = decide(row, desired)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
-    return Choice(decision._replace(reason="it is adopted"), row, seeded)
+    return Choice(decision._replace(reason="it is adopted"), row, adopted_row)
 
 
 async def _check_unowned(run: RunContext, row: Row, desired: Desired) -> None:
@@ -111,20 +111,20 @@ async def _check_unowned(run: RunContext, row: Row, desired: Desired) -> None:
             )
 
 
-async def read_existing(run: RunContext, row: Row, desired: Desired, seeded: bool) -> None:
+async def read_existing(run: RunContext, row: Row, desired: Desired, is_adopted: bool) -> None:
     """Ask about an existing object, while its row is not yet in the ledger."""
     if desired.external_id is not None:
         row.external, row.physical_id = True, desired.external_id
     caller = PluginCaller(run, row, Action.ADOPT)
-    cls, carried, row.adopted = caller.cls, row.adopted is not None, None
+    cls, from_stoker, row.adopted = caller.cls, row.adopted is not None, None
     with caller.deadline():
         if row.external:
             await caller.query("read")
-        elif carried:
+        elif from_stoker:
             await check_scope(run, row)
         elif cls.implements("handle_import") or not cls.traits.effect_free:
             own = row.metadata
-            if seeded and (theirs := run.state.current(row.stack_id, row.name)):
+            if is_adopted and (theirs := run.state.current(row.stack_id, row.name)):
                 row.metadata = theirs.metadata  # Heat keeps some state there, such as signals
             await caller.query("handle_import")
             row.metadata = own
@@ -133,6 +133,6 @@ async def read_existing(run: RunContext, row: Row, desired: Desired, seeded: boo
         await caller.store_attributes()
     if not cls.traits.replace_always:  # for which a row of no run would look like a plan's own
         row.run = ""  # not this run's to take back
-    if not row.external and not seeded:
+    if not row.external and not is_adopted:
         run.stack.imported = [*run.stack.imported, row.token]
         run.state.put_stack()

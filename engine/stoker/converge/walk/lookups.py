@@ -30,19 +30,19 @@ class LookupCache:
         self.run, self.online = run, online
         self.skipped: dict[str, None] = {}
         """Offline, the kinds of look-up that were left out."""
-        self.doomed: set[str] = set()
+        self.leaving_ids: set[str] = set()
         """In a plan, the IDs of the objects that would be leaving by now."""
-        self._answers: dict[tuple[object, str], Json] = {}
+        self._results: dict[tuple[object, str], Json] = {}
 
-    async def ask(self, find: Callable[..., Awaitable[Json]], value: Json, text: str) -> Json:
+    async def fetch(self, find: Callable[..., Awaitable[Json]], value: Json, text: str) -> Json:
         key = find, text
-        if self.is_leaving(self._answers.get(key)):
-            del self._answers[key]
-        if key not in self._answers:
+        if self.is_leaving(self._results.get(key)):
+            del self._results[key]
+        if key not in self._results:
             async with self.run.config.locks.enter((self, key)):
-                if key not in self._answers:
-                    self._answers[key] = storable(await self._find(find, value), "a look-up")
-        return self._answers[key]
+                if key not in self._results:
+                    self._results[key] = storable(await self._find(find, value), "a look-up")
+        return self._results[key]
 
     async def _find(self, find: Callable[..., Awaitable[Json]], value: Json) -> Json:
         run, errors = self.run, [""]
@@ -62,10 +62,10 @@ class LookupCache:
                 raise
             return staying[0]
 
-    def is_leaving(self, answer: Json) -> bool:
+    def is_leaving(self, result: Json) -> bool:
         """Whether an answer is the ID of one of the stack's objects that is on its way out."""
         state = self.run.state
-        rows = state.known_as(str(answer))
+        rows = state.known_as(str(result))
         return bool(rows) and all(state.is_leaving(row) for row in rows)
 
 
@@ -76,10 +76,10 @@ class ResourceLookups:
         "_afresh",
         "_allow_missing",
         "_remembered",
-        "answers",
         "deferred",
         "lookup_cache",
         "recalled",
+        "results",
     )
 
     def __init__(
@@ -91,7 +91,7 @@ class ResourceLookups:
             remembered,
             allow_missing,
         )
-        self.answers: dict[str, Json] = {}
+        self.results: dict[str, Json] = {}
         self.recalled = self._afresh = False
         self.deferred: list[tuple[Json, str]] = []
         """The misses that were let pass, each with its message."""
@@ -103,7 +103,7 @@ class ResourceLookups:
         return again
 
     async def resolve(self, key: str, rule: Resolve, value: Json) -> Json:
-        return await self._ask(key, rule.find, value, rule.lasting)
+        return await self._look_up(key, rule.find, value, rule.lasting)
 
     async def check(self, constraint: str, value: Json) -> None:
         try:
@@ -111,11 +111,11 @@ class ResourceLookups:
         except Unavailable as error:
             raise Refused(f"{error} ({error.hint})" if error.hint else str(error)) from None
         if inspect.iscoroutinefunction(check):
-            await self._ask(constraint, check, value)
+            await self._look_up(constraint, check, value)
         else:
             check(value)
 
-    async def _ask(
+    async def _look_up(
         self, key: str, find: Callable[..., Awaitable[Json]], value: Json, lasting: bool = False
     ) -> Json:
         if not self.lookup_cache.online:
@@ -123,21 +123,21 @@ class ResourceLookups:
                 self.lookup_cache.skipped[key] = None
             return UNKNOWN
         text = json.dumps(value, sort_keys=True)
-        question = f"{key}={text}"
-        if question in self._remembered and (
+        stored_key = f"{key}={text}"
+        if stored_key in self._remembered and (
             lasting
-            or not (self._afresh or self.lookup_cache.is_leaving(self._remembered[question]))
+            or not (self._afresh or self.lookup_cache.is_leaving(self._remembered[stored_key]))
         ):
-            self.recalled, answer = True, self._remembered[question]
+            self.recalled, result = True, self._remembered[stored_key]
         else:
             try:
-                answer = await self.lookup_cache.ask(find, value, text)
+                result = await self.lookup_cache.fetch(find, value, text)
             except NotFound as error:
                 if not self._allow_missing:
                     raise
                 self.deferred.append((value, str(error)))
                 return UNKNOWN
-        if str(answer) in self.lookup_cache.doomed and not lasting:
+        if str(result) in self.lookup_cache.leaving_ids and not lasting:
             return UNKNOWN
-        self.answers[question] = answer
-        return answer
+        self.results[stored_key] = result
+        return result

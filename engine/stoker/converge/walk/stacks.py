@@ -100,9 +100,11 @@ class StackContext:
         written = self.specs[name].requires
         return (*written, *self.implied[name]) if name in self.implied else written
 
-    def lies_in(self, file: str) -> bool:
+    def is_within_template(self, file: str) -> bool:
         """Whether it, or a stack around it, is made from this template."""
-        return self.address.file == file or (self.parent is not None and self.parent.lies_in(file))
+        return self.address.file == file or (
+            self.parent is not None and self.parent.is_within_template(file)
+        )
 
     def fetched_template(self) -> str | None:
         """The URL of the template, if any, that this stack or one around it was fetched from."""
@@ -159,24 +161,24 @@ class TemplateStack(StackContext):
 class MemberSpec:
     """A member of a generated stack. Its faults point into the definition of its holder."""
 
-    __slots__ = ("holder", "member", "name", "requires", "type")
+    __slots__ = ("member", "name", "parent_spec", "requires", "type")
     certain, heavy, deletion_policy, external_id = True, False, "Delete", None
 
-    def __init__(self, name: str, member: Member, holder: Spec) -> None:
-        self.name, self.member, self.holder = name, member, holder
+    def __init__(self, name: str, member: Member, parent_spec: Spec) -> None:
+        self.name, self.member, self.parent_spec = name, member, parent_spec
         self.type, self.requires = member.type, member.depends_on
 
-    def _within_holder(self, path: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    def _path_in_parent(self, path: tuple[str | int, ...]) -> tuple[str | int, ...]:
         origin = self.member.origin
         if path[:1] == ("properties",):
             return ("properties", *origin, *path[1:])
         return ("properties", *origin[:-1], *path)
 
     def locate(self, *path: str | int) -> Location:
-        return self.holder.locate(*self._within_holder(path))
+        return self.parent_spec.locate(*self._path_in_parent(path))
 
     def span(self, *path: str | int) -> Span:
-        return self.holder.span(*self._within_holder(path))
+        return self.parent_spec.span(*self._path_in_parent(path))
 
 
 class MemberStack(StackContext):
@@ -184,7 +186,7 @@ class MemberStack(StackContext):
         self,
         address: StackAddress,
         members: Mapping[str, Member],
-        holder: Spec,
+        parent_spec: Spec,
         secret: frozenset[str] | None,
         secrets: Json,
         spans: Mapping[str, Sequence[Span]],
@@ -192,7 +194,7 @@ class MemberStack(StackContext):
         """`secret` names the holder's secret properties. With None, every member is secret."""
         self._members: dict[str, MemberSpec] = {}
         super().__init__(address, self._members, secrets)
-        self._holder, self._secret = holder, secret
+        self._parent_spec, self._secret = parent_spec, secret
         self._spans = list(dict.fromkeys(span for each in spans.values() for span in each))
         self.add(members)
 
@@ -203,7 +205,7 @@ class MemberStack(StackContext):
                 raise Invalid(f"{name!r} cannot be the name of a member")
             if not isinstance(member.type, str):
                 raise Invalid(f'the type of the member "{name}" is not text')
-            self._members[name] = MemberSpec(name, member, self._holder)
+            self._members[name] = MemberSpec(name, member, self._parent_spec)
             if member.depends_on:
                 edges[name] = member.depends_on
         if edges:

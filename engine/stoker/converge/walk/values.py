@@ -143,7 +143,7 @@ class ObjectValue(ResourceValue):
 class NestedStackValue(ResourceValue):
     """A nested stack. Its type says how its members and outputs are read."""
 
-    __slots__ = ("_answers", "data", "identity", "members", "outputs", "resource")
+    __slots__ = ("_results", "data", "identity", "members", "outputs", "resource")
 
     def __init__(
         self,
@@ -157,23 +157,25 @@ class NestedStackValue(ResourceValue):
         self.resource, self.identity, self.data = resource, identity, data
         self.members, self.outputs = members, outputs
         # Each of a thousand resources may read one list of a thousand members.
-        self._answers: dict[tuple[str, str], tuple[Json, list[Json]]] = {}
+        self._results: dict[tuple[str, str], tuple[Json, list[Json]]] = {}
 
     def reference(self, trace: Trace) -> Json:
-        return self._ask("get_reference", (), trace)
+        return self._call_type("get_reference", (), trace)
 
     def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
         if name == SHOW and SHOW not in self.outputs:
             return None
-        return self._ask("get_attribute", (name, *path), trace) if is_known([*path]) else UNKNOWN
+        return (
+            self._call_type("get_attribute", (name, *path), trace) if is_known([*path]) else UNKNOWN
+        )
 
     def attributes(self, trace: Trace) -> Json:
         names = self.resource.attribute_names(_After(self, trace))
         return {name: self.attribute(name, (), trace) for name in names}
 
-    def _ask(self, method: str, args: tuple[Json, ...], trace: Trace) -> Json:
+    def _call_type(self, method: str, args: tuple[Json, ...], trace: Trace) -> Json:
         key = method, repr(args)
-        if (answer := self._answers.get(key)) is None:
+        if (result := self._results.get(key)) is None:
             own = Trace()
             try:
                 value = getattr(self.resource, method)(_After(self, own), *args)
@@ -184,13 +186,13 @@ class NestedStackValue(ResourceValue):
             except EvaluationError as error:  # of a member, so never a `NoSuchAttribute`
                 fault = error.fault
                 raise EvaluationError(fault.message, hint=fault.hint) from None
-            answer = value, own.secrets
+            result = value, own.secrets
             trace.stale.update(own.stale)
             if not own.stale:
-                self._answers[key] = answer
-        if answer[1]:
-            trace.secrets.append(answer[1])
-        return answer[0]
+                self._results[key] = result
+        if result[1]:
+            trace.secrets.append(result[1])
+        return result[0]
 
 
 class _After:

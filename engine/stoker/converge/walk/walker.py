@@ -27,7 +27,7 @@ from stoker.converge.walk.desired import (
     resource_lookups,
 )
 from stoker.converge.walk.goal import Goal, ResolvedType, Unreadable
-from stoker.converge.walk.implicit_edges import implied_edges, takes_part
+from stoker.converge.walk.implicit_edges import implied_edges, may_add_edges
 from stoker.converge.walk.lookups import LookupCache, ResourceLookups
 from stoker.converge.walk.stacks import (
     Evaluated,
@@ -78,7 +78,7 @@ class Walk(ABC):
         self.imports = imports
         self.resources_left = run.config.limits.resources
         """How many more resources the root stack may hold."""
-        self._linked: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
+        self._edge_types: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
 
     @abstractmethod
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
@@ -138,7 +138,7 @@ class Walk(ABC):
     ) -> StackContext:
         """The level of a nested stack. With no entry, it is one that a plan would create."""
         outer, limits = node.stack.address, self.run.config.limits
-        if not node.certain and node.stack.lies_in(desired.type.target.name):
+        if not node.certain and node.stack.is_within_template(desired.type.target.name):
             raise NotYetKnown  # only values that are yet to come can end this descent
         if outer.depth >= limits.nesting:
             raise TooMany(
@@ -156,12 +156,12 @@ class Walk(ABC):
             outer.depth + 1,
             node.certain,
         )
-        stack = await self._fill(node, desired, child, address)
+        stack = await self._build_child(node, desired, child, address)
         stack.parent, stack.entry = node.stack, entry
         stack.after_create, stack.after_resize = node.after_create, node.after_resize
         return stack
 
-    async def _fill(
+    async def _build_child(
         self, node: Node, desired: Desired, child: Child, address: StackAddress
     ) -> StackContext:
         template, values = desired.type.template, desired.parameters
@@ -206,31 +206,35 @@ class Walk(ABC):
         # The members of a group share their definitions, and so the answer.
         key = template, address.registry
         is_shared = instance.resources is template.definitions
-        if not is_shared or (classes := self._linked.get(key)) is None:
-            classes = await self._linked_types(stack)
+        if not is_shared or (classes := self._edge_types.get(key)) is None:
+            classes = await self._find_edge_types(stack)
             if is_shared:
-                self._linked[key] = classes
+                self._edge_types[key] = classes
         if classes:
             stack.implied = await implied_edges(stack, classes, self.run.share.step)
         return stack
 
-    async def _linked_types(self, stack: StackContext) -> Mapping[str, type[Resource]]:
+    async def _find_edge_types(self, stack: StackContext) -> Mapping[str, type[Resource]]:
         """The resources among which types may add edges."""
         classes = {}
         for name, spec in stack.specs.items():
             try:
-                cls = (await self.goal.resolve_type(self._target(stack, name, spec.type))).cls
+                cls = (
+                    await self.goal.resolve_type(self._resolve_target(stack, name, spec.type))
+                ).cls
             except (EvaluationError, Unreadable):
                 continue  # its own visit reports it
-            if takes_part(cls):
+            if may_add_edges(cls):
                 classes[name] = cls
-        may_link = len(classes) > 1 and not all(issubclass(c, Nested) for c in classes.values())
-        return classes if may_link else {}
+        may_have_edges = len(classes) > 1 and not all(
+            issubclass(c, Nested) for c in classes.values()
+        )
+        return classes if may_have_edges else {}
 
-    def count_resources(self, count: int, stack: StackContext, holder: str | None = None) -> None:
+    def count_resources(self, count: int, stack: StackContext, parent: str | None = None) -> None:
         self.resources_left -= count
         if self.resources_left < 0:
-            where = stack.specs[holder].locate() if holder else Location(stack.address.file)
+            where = stack.specs[parent].locate() if parent else Location(stack.address.file)
             past = self.run.config.limits.past("resources")
             raise TooMany(f"the stack's resources go {past}", where)
 
@@ -253,8 +257,8 @@ class Walk(ABC):
         return Before(action, members, data, old, desired.update_policy, peer, self.resources_left)
 
     def _adopt_members(self, desired: Desired, entry: Row) -> None:
-        carried, entry.adopted = entry.adopted, None
-        if not carried:  # another stoker's data says all that there is to say
+        exported, entry.adopted = entry.adopted, None
+        if not exported:  # another stoker's data says all that there is to say
             members = dict(self.state.members(entry.physical_id))
             found = cast(Nested, build(desired.type.cls, desired.values)).adopt(list(members))
             entry.data = storable(found.data, "adopt")
@@ -309,12 +313,14 @@ class Walk(ABC):
         stack.resources[name] = value
         return True
 
-    def _target(self, stack: StackContext, name: str, type_name: str) -> Target:
+    def _resolve_target(self, stack: StackContext, name: str, type_name: str) -> Target:
         return stack.address.registry.resolve(type_name, name, stack.address.file, self.goal.files)
 
     async def resolve_type(self, node: Node) -> ResolvedType:
         try:
-            return await self.goal.resolve_type(self._target(node.stack, node.name, node.spec.type))
+            return await self.goal.resolve_type(
+                self._resolve_target(node.stack, node.name, node.spec.type)
+            )
         except EvaluationError as error:
             message, _, hint, _ = error.fault
             raise EvaluationError(message, node.spec.locate("type"), hint) from None
@@ -323,7 +329,7 @@ class Walk(ABC):
         resolved = await self.resolve_type(node)
         check_definition(node, resolved)
         evaluated = await self._evaluate(node, resolved)
-        current, retired = await self._rows(node, resolved)
+        current, retired = await self._find_rows(node, resolved)
         if current is None:
             check_host_access(node, resolved)
         lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
@@ -356,19 +362,19 @@ class Walk(ABC):
             node.report.add(fault)
         return evaluated
 
-    async def _rows(self, node: Node, resolved: ResolvedType) -> tuple[Row | None, list[Row]]:
+    async def _find_rows(self, node: Node, resolved: ResolvedType) -> tuple[Row | None, list[Row]]:
         """The current row of the node's name, and the retired ones of its plugin."""
         current: Row | None = None
         retired: list[Row] = []
         for row in self.state.named(node.stack.address.stack_id, node.name):
-            is_kin = row.plugin == resolved.identity
-            if not is_kin or row.schema_version != resolved.cls.traits.schema_version:
-                is_kin = self.run.config.catalog.identity(row.plugin) == resolved.identity
-                if is_kin and resolved.identity != TEMPLATE:
+            same_plugin = row.plugin == resolved.identity
+            if not same_plugin or row.schema_version != resolved.cls.traits.schema_version:
+                same_plugin = self.run.config.catalog.identity(row.plugin) == resolved.identity
+                if same_plugin and resolved.identity != TEMPLATE:
                     class_of(self.run, row)  # which brings it up to date
             if not row.retired:
                 current = row
-            elif is_kin:
+            elif same_plugin:
                 retired.insert(0, row)
         if current:
             if current.scope and current.plugin == resolved.identity and self.lookup_cache.online:

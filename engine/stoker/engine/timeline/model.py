@@ -100,18 +100,18 @@ class Timeline:
         self._root = Lane("", "")
         self._lanes = {"": self._root}
         self._read(events)
-        holders = {_holder(each) for each in self._lanes}
+        parents = {_parent(each) for each in self._lanes}
         self._work = sorted(
-            (s for lane in self._lanes.values() if lane.path not in holders for s in lane.spans),
+            (s for lane in self._lanes.values() if lane.path not in parents for s in lane.spans),
             key=lambda span: (span.closed, span.opened),
         )
-        recorded = self._take_order(resources)
+        recorded = self._copy_order(resources)
         self._infer_order(recorded)
-        self.critical_path, self.inferred = self._trace(recorded)
+        self.critical_path, self.inferred = self._find_critical_path(recorded)
         for span in self.critical_path:
             path = span.path
             while path:
-                self._lanes[path].critical, path = True, _holder(path)
+                self._lanes[path].critical, path = True, _parent(path)
         for lane in self._lanes.values():
             lane.after = sorted(lane.after, key=lambda each: not self._lanes[each].critical)
 
@@ -136,7 +136,7 @@ class Timeline:
     def _lane(self, path: str, kind: str = "") -> Lane:
         if (lane := self._lanes.get(path)) is None:
             lane = self._lanes[path] = Lane(path, kind)
-            self._lane(_holder(path)).members.append(lane)
+            self._lane(_parent(path)).members.append(lane)
         lane.type = lane.type or kind
         return lane
 
@@ -156,7 +156,7 @@ class Timeline:
                 span.end, span.closed = max(event.time, span.start), event.cursor
                 del begun[key]
 
-    def _take_order(self, resources: Iterable[ResourceInfo]) -> set[str]:
+    def _copy_order(self, resources: Iterable[ResourceInfo]) -> set[str]:
         """Copy the ledger's edges to the lanes, and give the paths that it knows."""
         current = [each for each in resources if not each.retired and self._shows(each.path)]
         recorded = {each.path for each in current}
@@ -173,21 +173,21 @@ class Timeline:
 
     def _infer_order(self, recorded: set[str]) -> None:
         """Work starts the moment that it can, so it waited for whatever ended just before."""
-        for holder in self._lanes.values():
-            spans = sorted((s for lane in holder.members for s in lane.spans), key=_closed)
-            for lane in holder.members:
+        for parent in self._lanes.values():
+            spans = sorted((s for lane in parent.members for s in lane.spans), key=_closed)
+            for lane in parent.members:
                 if lane.spans and lane.path not in recorded:
                     before = _last_before(spans, lane.spans[0])
                     lane.after, lane.inferred = [before.path] if before else [], True
 
-    def _trace(self, recorded: set[str]) -> tuple[list[Span], bool]:
+    def _find_critical_path(self, recorded: set[str]) -> tuple[list[Span], bool]:
         """Go back from the last action to end, each time to the one that it waited for."""
-        gate = _gates({path: self._lanes[path] for path in recorded}, self._work)
+        blocker_of = _blocker_finder({path: self._lanes[path] for path in recorded}, self._work)
         chain, inferred = self._work[-1:], False
         while chain:
             span = chain[-1]
             if span.path in recorded and span.action != "DELETE":
-                before = gate(span)
+                before = blocker_of(span)
             else:
                 before, inferred = _last_before(self._work, span), True
             if before is None:
@@ -197,14 +197,14 @@ class Timeline:
 
     def caveats(self) -> list[str]:
         """What a drawing must say of how far it can be trusted."""
-        said = []
+        notes = []
         if self.inferred or any(lane.inferred for lane in self.lanes):
-            said += [
+            notes += [
                 "~ marks an order that is inferred from the times: the ledger no longer has it"
             ]
         if self.pruned:
-            said += ["the run's first events have been pruned from the ledger"]
-        return said
+            notes += ["the run's first events have been pruned from the ledger"]
+        return notes
 
     def html(self) -> str:
         """The chart and the dependency graph, as one page that needs nothing else."""
@@ -250,16 +250,18 @@ class Timeline:
         }
 
 
-def _gates(lanes: Mapping[str, Lane], work: Sequence[Span]) -> Callable[[Span], Span | None]:
+def _blocker_finder(
+    lanes: Mapping[str, Lane], work: Sequence[Span]
+) -> Callable[[Span], Span | None]:
     """For an action, the last to end of all that it required.
 
     The edges lead through resources that the run left alone, and into and out of nested stacks.
     """
     needs: defaultdict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for path, lane in lanes.items():
-        needs["start", path] += [("start", _holder(path)), *(("end", e) for e in lane.after)]
+        needs["start", path] += [("start", _parent(path)), *(("end", e) for e in lane.after)]
         needs["end", path].append(("start", path))
-        needs["end", _holder(path)].append(("end", path))
+        needs["end", _parent(path)].append(("end", path))
     latest = {("end", span.path): span for span in work if span.action != "DELETE"}
     sorter = graphlib.TopologicalSorter(needs)
     # A failed update keeps its old edges beside its new ones, which may close a cycle of names.
@@ -271,11 +273,11 @@ def _gates(lanes: Mapping[str, Lane], work: Sequence[Span]) -> Callable[[Span], 
                 latest[point] = max(found, key=_closed)
         sorter.done(*ready)
 
-    def gate(span: Span) -> Span | None:
+    def blocker_of(span: Span) -> Span | None:
         before = latest.get(("start", span.path))
         return before if before and before.closed < span.opened else None
 
-    return gate
+    return blocker_of
 
 
 def _last_before(by_end: Sequence[Span], span: Span) -> Span | None:
@@ -287,5 +289,5 @@ def _closed(span: Span) -> float:
     return span.closed
 
 
-def _holder(path: str) -> str:
+def _parent(path: str) -> str:
     return path.rpartition("/")[0]
