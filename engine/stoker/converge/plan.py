@@ -1,4 +1,4 @@
-"""What a goal would do, as data. A plan holds no secret, so it can be shown and stored."""
+"""Describes what a goal would do. A plan is data with no secret, so it can be shown and stored."""
 
 import enum
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ class Op(enum.StrEnum):
     UPDATE = "update"
     REPLACE = "replace"
     RESTORE = "restore"
-    """An object that an earlier run had set aside is taken up again."""
+    """An object that an earlier run retired becomes current again."""
     DELETE = "delete"
     RETAIN = "retain"
     """The object leaves the stack, and is not deleted."""
@@ -35,10 +35,10 @@ class Difference(NamedTuple):
     old: Json
     new: Json
     known: bool = True
-    """If not, `new` has the text `(known after apply)` where a resource is yet to give a value."""
+    """False if part of `new` is unknown. That part reads `(known after apply)`."""
     forces_replacement: bool = False
     drifted: bool = False
-    """`old` is what was found in the world, and not what stoker had set."""
+    """True if `old` is the value that was found on the object, and not the one that stoker set."""
 
 
 class Step(NamedTuple):
@@ -48,15 +48,15 @@ class Step(NamedTuple):
     type: str
     op: Op
     certain: bool = True
-    """If not, this is the most that may happen; that depends on values yet to be known."""
+    """False if the step depends on an unknown value. `op` is then the most that may happen."""
     reason: str = ""
     differences: tuple[Difference, ...] = ()
     moved_from: str = ""
     nested: bool = False
     open: bool = False
-    """It is a nested stack whose members cannot be told yet, so any may be created."""
+    """True for a nested stack whose members are not known yet, so that any may be created."""
     nothing_lost: bool = False
-    """What it would delete or replace has vanished, or was never finished."""
+    """True if the object to delete or replace has vanished, or was never finished."""
 
     @property
     def destroys(self) -> bool:
@@ -67,13 +67,13 @@ class Edits(NamedTuple):
     """What a request changes in the ledger before it converges."""
 
     moves: Mapping[str, str] = {}
-    """Old path to new path."""
+    """The new path for each old path."""
     imports: Mapping[str, str] = {}
-    """Path to the ID of an existing object."""
+    """The ID of the existing object to import at each path."""
     replace: tuple[str, ...] = ()
     refresh: bool = False
     undo: bool = False
-    """First take back what was done to the ledger since the last good goal."""
+    """Whether to first undo the edits that were made since the last good goal."""
     adopt: Json = None
     """The resources of an exported stack."""
 
@@ -85,18 +85,18 @@ class Plan:
     stack: str
     namespace: str
     action: str
-    """`CREATE`, `UPDATE`, `ROLLBACK` or `DELETE`."""
+    """One of `CREATE`, `UPDATE`, `ADOPT`, `ROLLBACK` and `DELETE`."""
     steps: tuple[Step, ...] = ()
     outputs: tuple[Difference, ...] = ()
     reverted: tuple[Difference, ...] = ()
     """Parameters that had been given a value, and would fall back to their defaults."""
     suggested_moves: Mapping[str, str] = field(default_factory=dict)
-    """Resources that would be deleted, each with the path of a twin that would be created."""
+    """For each path that would be deleted, the path of an equal resource that would be created."""
     warnings: tuple[Fault, ...] = ()
     edits: Edits = field(default_factory=Edits)
     revision: str = ""
     stack_id: str = ""
-    """Empty where the stack does not exist yet."""
+    """The stack's ID. It is empty if the stack does not exist yet."""
     base_revision: str = ""
     """The stack's goal when the plan was made."""
     cursor: int = 0
@@ -104,7 +104,7 @@ class Plan:
 
     @property
     def empty(self) -> bool:
-        """Nothing that exists would change, and nothing new would exist."""
+        """Whether the plan would change nothing and create nothing."""
         return self.action in ("UPDATE", "ROLLBACK") and not self.steps and not self.outputs
 
     @property
@@ -117,7 +117,7 @@ class Plan:
 
     @classmethod
     def from_json(cls, data: Json) -> Self:
-        """The reverse of `to_json`. Raises `InvalidInput` for anything else."""
+        """Read a plan that `to_json` wrote, and raise `InvalidInput` for anything else."""
         try:
             given = dict(data)
             if given.pop("format") != _FORMAT:
@@ -142,7 +142,7 @@ _SAVED = [each.name for each in fields(Plan)]
 
 
 def plain(value: object) -> Json:
-    """A view as JSON data, with a map for each named tuple. A stack's secrets are masked."""
+    """Convert a view to JSON data, with a map for each named tuple and with secrets masked."""
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = (value.__plain__() if hasattr(value, "__plain__") else value)._asdict()
     if isinstance(value, Mapping):
@@ -153,7 +153,7 @@ def plain(value: object) -> Json:
 
 
 def _checked(kind: type[T], data: dict[str, Json]) -> T:
-    """Raises `TypeError` where a field that is text, a flag or a count holds something else."""
+    """Build a record, and raise `TypeError` if a text, flag or count field has another type."""
     for name, declared in kind.__annotations__.items():
         if declared in (str, bool, int) and name in data and type(data[name]) is not declared:
             raise TypeError

@@ -1,4 +1,4 @@
-"""Checks on what a host passes to the engine, before any of it reaches the ledger."""
+"""Checks the arguments that a host passes to the engine, before any of them reaches the ledger."""
 
 import re
 import sys
@@ -13,7 +13,7 @@ _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 def _is_list(value: Json, of: type = str) -> bool:
-    is_single = isinstance(value, str | bytes | Mapping)  # or it would be taken letter by letter
+    is_single = isinstance(value, str | bytes | Mapping)  # these iterate, but are not lists
     return (
         not is_single
         and isinstance(value, Collection)
@@ -65,7 +65,7 @@ _OPTION_TYPES: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
 
 
 def check_options(options: Mapping[str, Json], kind: type | None = None) -> None:
-    """Refuse what would otherwise be stored, and be misread or fail the run much later."""
+    """Refuse unknown or mistyped options, which would be stored and fail the run much later."""
     if kind and (unknown := options.keys() - kind.__annotations__.keys()):
         raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
     for names, expected, fits in _OPTION_TYPES:
@@ -79,7 +79,7 @@ def check_options(options: Mapping[str, Json], kind: type | None = None) -> None
 
 
 def check_name(name: object, what: str = "a stack's name or ID") -> None:
-    """For text that a database is to look up."""
+    """Refuse a name that is not text, or that a database could not store."""
     if not isinstance(name, str):
         raise TypeError(f"{what} is text")
     if _UNSTORABLE.search(name):
@@ -87,6 +87,6 @@ def check_name(name: object, what: str = "a stack's name or ID") -> None:
 
 
 def as_cursor(after: int | None) -> int:
-    """Within the range of a database's integers, which holds every event."""
+    """Clamp a cursor to the range of a database's integers, which holds every event."""
     check_options({"after": after})
     return min(max(after or 0, 0), _LAST_CURSOR)

@@ -27,7 +27,7 @@ _REFERENCES = {"get_param", "get_attr", "get_resource", "Ref", "Fn::GetAtt"}
 
 
 def _templates(revision: Revision, config: EngineConfig) -> dict[str, Template]:
-    """Those of its files that are templates, whether or not the stack uses them now."""
+    """Parse the revision's files that are templates, whether or not the stack uses them now."""
     texts = revision.files.items()
     likely = ((name, text) for name, text in texts if any(key in text for key in DIALECTS))
     parsed = {name: parse_template(name, text, config.limits, Report()) for name, text in likely}
@@ -42,6 +42,7 @@ def hidden_names(revision: Revision, config: EngineConfig) -> set[str]:
 def compare(
     old_id: str, old: Revision, new_id: str, new: Revision, config: EngineConfig
 ) -> RevisionDiff:
+    """List the parameters, environment entries and files that differ, with secrets masked."""
     import difflib
 
     hidden: set[str] = set()
@@ -104,7 +105,7 @@ def _differences(
 def _written_secrets(
     revision: Revision, templates: Collection[str], hidden: Collection[str], config: EngineConfig
 ) -> Iterator[tuple[str, str, Json]]:
-    """Each value that is written into a hidden parameter or a secret property: file, key, value.
+    """Yield the file, key and value of each literal given to a hidden parameter or secret property.
 
     They are found by name alone, so that one in a resource whose condition is false counts too.
     """
@@ -127,7 +128,7 @@ def _written_secrets(
 
 
 def _entries(data: Json) -> Iterator[tuple[str, Json]]:
-    """The entries of every map in the data, at any depth."""
+    """Yield the entries of every map in the data, at any depth."""
     if isinstance(data, dict):
         yield from data.items()
         data = list(data.values())
@@ -136,7 +137,7 @@ def _entries(data: Json) -> Iterator[tuple[str, Json]]:
 
 
 def _scalars(data: Json, key: str = "") -> Iterator[tuple[str, Json]]:
-    """The scalars of an expression, each with the key of the map entry that holds it."""
+    """Yield the scalars of an expression, each with the key of the map entry that holds it."""
     if isinstance(data, dict):
         for name in data.keys() - _REFERENCES:
             yield from _scalars(data[name], name)

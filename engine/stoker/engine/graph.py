@@ -1,4 +1,4 @@
-"""A stack's dependencies as a drawing. Nodes get numbers, so a name is only ever a label."""
+"""Draws a stack's dependencies. Nodes are numbered, so that a name is only ever a label."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ class Graph:
     """The dependencies among `Engine.resources`, or a `Validation`'s, boxed by nested stack."""
 
     nodes: dict[str, ResourceInfo]
-    """By path. Retired resources are left out."""
+    """The resources by path. Retired ones are left out."""
     edges: list[tuple[str, str]]
-    """Each leads from a path to one that comes after it."""
+    """Each edge leads from a path to one that comes after it."""
 
     def __init__(self, resources: Iterable[ResourceInfo]) -> None:
         self.nodes = {each.path: each for each in resources if not each.retired}
@@ -38,7 +38,7 @@ class Graph:
         for path, each in self.nodes.items():
             parent = path.rpartition("/")[0]
             self._members.setdefault(parent if parent in self.nodes else "", []).append(each)
-        # That a member comes after its own stack's start is already said by the box.
+        # The box already shows that a member comes after the start of its own stack.
         self.edges = [
             (required, path)
             for path, each in self.nodes.items()

@@ -1,4 +1,4 @@
-"""Finds what a stack was given before, and an update leaves out."""
+"""Finds the parameters and environments that a stack was given before and an update leaves out."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def omissions(
     cleared_parameters: Collection[str],
     cleared_environments: Collection[str],
 ) -> Iterator[Fault]:
-    """One fault for each parameter or environment whose absence would change a value."""
+    """Yield one fault for each parameter or environment whose absence would change a value."""
     now = given_values(new)
     for name, declared in template.parameters.items():
         old = last.parameters.get(name)
@@ -75,7 +75,7 @@ def is_same_file(one: str, other: str) -> bool:
 def _changes(
     last: Revision, new: Revision, template: Template, only_missing: bool
 ) -> Iterator[str]:
-    """The keys of the last environment that the new request gives another value, or none."""
+    """Yield the keys of the last environment that the new request changes or leaves out."""
     before, now = _values(last), _values(new)
     for (section, key), value in before.items():
         if section != "resource_registry" and new.parameters.get(key) is not None:

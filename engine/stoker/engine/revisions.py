@@ -1,4 +1,4 @@
-"""Makes a revision of a request."""
+"""Builds a revision from a request's template, environments and parameters."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ async def compose(
     existing: bool = False,
     clear: Collection[str] = (),
 ) -> Goal:
-    """The goal of a request. With `existing`, it keeps what it does not name from the last one."""
+    """Build a request's goal. With `existing`, what the request omits comes from the last goal."""
     base = last if existing else None
     root = source.template or (base.template if base else None)
     if root is None:
@@ -54,7 +54,7 @@ async def compose(
     environment = await off_loop(size > 8_192, read)
 
     kept = dict(base.parameters) if base else {}
-    for name in _newly_set(environment, stored):  # or the stored value would win in silence
+    for name in _newly_set(environment, stored):  # a stored value must not override these
         kept.pop(name, None)
     if template:
         kept = {name: value for name, value in kept.items() if name in template.parameters}
@@ -74,11 +74,12 @@ async def compose(
 
 
 def environment_names(revision: Revision) -> list[str]:
+    """Name a revision's environment files, or give `UNNAMED` if it has only their values."""
     return revision.environments or [UNNAMED] * any(revision.environment.values())
 
 
 def _salt(revision: Revision, last: Revision | None) -> str:
-    """A stack keeps its salt, so that equal goals have one ID. A changed goal always has one."""
+    """Choose a revision's salt. A stack keeps its salt, so that equal goals have one ID."""
     if last and (last.salt or last.has_same_content(revision)):
         return last.salt
     return new_id()
@@ -100,6 +101,7 @@ def _check_sizes(files: Mapping[str, str], config: EngineConfig) -> None:
 
 
 def _newly_set(environment: Environment, stored: Environment | None) -> list[str]:
+    """Name the parameters that this request's own environments set over a stored one."""
     names = environment.parameters if stored else ()
     return [name for name in names if environment.locate("parameters", name).file]
 
@@ -112,6 +114,7 @@ def _cleared(
     template: Template | None,
     report: Report,
 ) -> Environment:
+    """Remove the cleared parameters from `kept`, and return the environment without them."""
     for name in clear:
         kept.pop(name, None)
         if name in given:

@@ -1,4 +1,4 @@
-"""A handle on one request."""
+"""Defines `Run`, through which a caller follows one request."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ PAGE = 500
 
 
 class Run:
-    """The run belongs to the engine: it goes on whether or not anyone waits for it."""
+    """A handle on one request. The run continues whether or not anyone waits for it."""
 
     def __init__(self, dispatcher: Dispatcher, request: Request, plan: Plan | None = None) -> None:
         self._dispatcher, self._request = dispatcher, request
@@ -44,22 +44,22 @@ class Run:
         return self._request
 
     async def _accepted(self) -> Run:
-        """Wait until the stack's owner has taken the request up. Raises its refusal."""
+        """Wait until the stack's owner has taken the request up, and raise any refusal."""
         request = await self._until(lambda each: each.phase != Phase.QUEUED)
         if request.phase == Phase.REFUSED:
             raise stored.load_refusal(request)
         return self
 
     async def info(self) -> RunInfo:
-        """Where it stands now."""
+        """Return the run's present phase and status."""
         return run_info(await self._reload())
 
     async def wait(self) -> RunInfo:
-        """Wait for its end, whatever that is. Raises `Interrupted` if the engine closes first."""
+        """Wait for the run to end, in any way. If the engine closes first, raise `Interrupted`."""
         return run_info(await self._until(lambda each: not each.open))
 
     async def outputs(self) -> dict[str, Json]:
-        """Wait for its end, and give the stack's outputs. Raises `StackFailed` or `Superseded`."""
+        """Wait for the run, and return the outputs or raise `StackFailed` or `Superseded`."""
         info = await self.wait()
         if info.phase == Phase.SUPERSEDED:
             raise Superseded(info.reason)
@@ -71,7 +71,7 @@ class Run:
         )
 
     async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
-        """Its events from the first, or those after a cursor, until it ends."""
+        """Yield the run's events, from the first or after a cursor, until the run ends."""
         dispatcher, after = self._dispatcher, as_cursor(after)
         with dispatcher.watch.notifier(self.stack_id, "mail", "events") as notifier:
             while True:
@@ -79,7 +79,7 @@ class Run:
                 if request.phase != Phase.QUEUED:
                     after = max(after, request.first_event)
                     page = await dispatcher.store.events(self.stack_id, after, PAGE)
-                    # A page may reach past the run's end, which only a later look can tell.
+                    # A page may reach past the run's end, so the request is read again.
                     was_open, request = request.open, await self._reload()
                     for event in page:
                         if not request.open and event.cursor > request.last_event:

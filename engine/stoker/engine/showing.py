@@ -1,4 +1,4 @@
-"""Records to views."""
+"""Converts the ledger's records to the views that callers see."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def outputs_of(outputs: Mapping[str, Json]) -> dict[str, Output]:
 
 
 def waits(state: StackState, stack_id: str) -> tuple[Wait, ...]:
-    """What is holding a stack up: hooks, and the resources at the front of the work."""
+    """List what a stack is waiting for: hooks, and the resources that are in progress."""
     found = []
     for row in state.within(stack_id):
         path = (
@@ -133,7 +133,7 @@ def _revealed(state: StackState, row: Row) -> ResourceInfo:
 
 
 def _requires(state: StackState, row: Row) -> tuple[str, ...]:
-    # An edge to another stack is to the row's own entry, which is no news to anyone.
+    """List the paths that a row requires in its own stack, which leaves out the stack's entry."""
     prefix = state.path(row).removesuffix(row.name)
     needed = filter(None, map(state.rows.get, row.requires))
     return tuple({prefix + each.name: None for each in needed if each.stack_id == row.stack_id})

@@ -20,15 +20,15 @@ from stoker.plugin.values import MASK
 from stoker.template import Environment, Limits, Parameter, Report, Source, Template, Values
 
 Document: TypeAlias = str | Mapping[str, Json]
-"""A template or an environment: its text, or its data."""
+"""A template or an environment, as text or as data."""
 
 
 class Inspection(NamedTuple):
-    """For stoker's own API, which has Heat's much longer answer to give."""
+    """A validation with the extra detail that Heat's API must return."""
 
     validation: Validation
     stacks: Mapping[str, tuple[Template, Values]]
-    """By path. Groups have no entry."""
+    """Each stack's template and parameters, by path. Groups are left out."""
     environment: Environment
 
 
@@ -53,7 +53,7 @@ async def validate(
     catalog: Catalog | None = None,
     limits: Limits | None = None,
 ) -> Validation:
-    """Raises `InvalidInput` with every fault that can be found, through all nested templates."""
+    """Check a template and all that it nests. One `InvalidInput` lists every fault found."""
     check_options(
         {
             "environments": environments,
@@ -74,6 +74,7 @@ async def inspect(
     limits: Limits,
     lenient: bool = False,
 ) -> Inspection:
+    """Validate a source by planning its create, offline and on an empty ledger."""
     config = EngineConfig(catalog, limits, time.time, KeyedSemaphore(), TimeSlicer())
     report = Report()
     goal = await compose(source, parameters, config, report)

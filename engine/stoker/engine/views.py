@@ -1,4 +1,4 @@
-"""What callers see of the ledger. Secrets are masked, unless they were asked for."""
+"""Defines what callers see of the ledger. Secrets are masked, unless they were asked for."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,9 +14,9 @@ class Output(NamedTuple):
     value: Json = None
     description: str = ""
     error: str = ""
-    """Why it could not be evaluated."""
+    """The reason why the output could not be evaluated."""
     secret: bool = False
-    """It was made from a secret, so print it only where outputs were asked for."""
+    """True if it was made from a secret. Print it only where outputs were asked for."""
 
     def masked(self) -> "Output":
         return self._replace(value=MASK) if self.secret else self
@@ -43,12 +43,12 @@ class StackInfo(NamedTuple):
     status: str
     reason: str = ""
     interrupted: bool = False
-    """Its status says that work is in progress, but no engine is doing it."""
+    """True if the status says that work is in progress, but no engine is doing it."""
     description: str = ""
     parameters: Mapping[str, str] = {}
     outputs: Mapping[str, Output] = {}
     revision: str = ""
-    """The goal."""
+    """The ID of the goal's revision."""
     good_revision: str = ""
     protected: bool = False
     tags: tuple[str, ...] = ()
@@ -57,21 +57,21 @@ class StackInfo(NamedTuple):
     run: str = ""
     """The ID of its current or last run."""
     cursor: int = 0
-    """Its root stack's last event."""
+    """The cursor of its root stack's last event."""
     root_id: str = ""
     path: str = ""
-    """Of a nested stack: its holder's path from the root stack."""
+    """A nested stack's path from the root stack. It is empty for a root stack."""
     waiting: tuple[Wait, ...] = ()
     failures: tuple[Failure, ...] = ()
-    """The root causes, where the last run failed."""
+    """The root causes, if the last run failed."""
     actor: str = ""
-    """Who set the goal."""
+    """The actor who set the goal."""
     timeout: float | None = None
     rollback: bool = False
-    """Whether that was to be rolled back on failure."""
+    """Whether the last apply asked for a rollback on failure."""
 
     def masked(self) -> "StackInfo":
-        """The same with its secret outputs masked, which is how `plain` gives it."""
+        """Return a copy with its secret outputs masked, which is how `plain` gives it."""
         return self._replace(outputs={name: each.masked() for name, each in self.outputs.items()})
 
     def __plain__(self) -> "StackInfo":
@@ -101,15 +101,15 @@ class ResourceInfo(NamedTuple):
     properties: Mapping[str, Json] = {}
     attributes: Mapping[str, Json] = {}
     drift: tuple[Difference, ...] = ()
-    """What the last check found: `old` is in the world, and `new` is what should be."""
+    """The drift that the last check found. `old` is the real value, and `new` the desired one."""
     created: float = 0.0
     updated: float = 0.0
     plugin: str = ""
-    """What its type resolved to: a plugin's own name for it, or `template`."""
+    """The plugin's own name for the type that it resolved to, or `template`."""
     physical_name: str = ""
     """The name that stoker offered for its object; a nested stack has this name."""
     data: Mapping[str, Json] = {}
-    """What its handlers have saved; given only where secrets are revealed."""
+    """The data that its handlers have saved. It is given only if secrets are revealed."""
     revealed: bool = False
     """Its secrets are not masked."""
 
@@ -129,9 +129,9 @@ class RunInfo(NamedTuple):
     stack_id: str
     verb: str
     phase: str
-    """`queued`, `running`, `succeeded`, `failed`, `refused` or `superseded`."""
+    """One of `queued`, `running`, `succeeded`, `failed`, `refused` and `superseded`."""
     status: str = ""
-    """The stack's, when the run ended."""
+    """The stack's status when the run ended."""
     reason: str = ""
     failures: tuple[Failure, ...] = ()
     revision: str = ""
@@ -146,7 +146,7 @@ class RevisionDiff(NamedTuple):
     old: str
     new: str
     parameters: tuple[Difference, ...]
-    """By their effective values in the root template."""
+    """The root template's parameters whose effective values differ."""
     environment: tuple[Difference, ...]
     files: Mapping[str, str]
     """For each file that differs, a unified diff."""
@@ -156,7 +156,7 @@ class Definition(NamedTuple):
     """What a stack was made from."""
 
     template: Json
-    """None for a group, which has no template."""
+    """The template's data. It is None for a group, which has no template."""
     files: Mapping[str, str]
     environment: Json
 
@@ -165,14 +165,14 @@ class Definition(NamedTuple):
 
 
 class Validation(NamedTuple):
-    """What was learnt of a template that has no fault."""
+    """The result of validating a template that has no fault."""
 
     description: str
     parameters: Mapping[str, Json]
-    """Each one's declaration."""
+    """Each parameter's declaration, by name."""
     parameter_groups: Json
     resources: tuple[ResourceInfo, ...]
-    """Those that a create would make, at every depth: path, type, `nested` and `requires`."""
+    """The resources that a create would make, with their path, type, `nested` and `requires`."""
     warnings: tuple[Fault, ...]
     skipped: tuple[str, ...]
     """The look-ups that need a service, and were left out."""

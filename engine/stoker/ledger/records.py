@@ -329,7 +329,7 @@ class Phase(enum.StrEnum):
 
 
 class Request(Record):
-    """Something asked of a stack. Queued ones are its inbox, and the rest its history."""
+    """Something asked of a stack. The queued requests are its inbox, and the rest its history."""
 
     id: str
     stack_id: str
@@ -338,20 +338,20 @@ class Request(Record):
     options: Mapping[str, Json] = {}
     actor: str = ""
     number: int = 0
-    """Its place among the stack's requests, given by the store."""
+    """Its position among the stack's requests, which the store assigns."""
     phase: str = Phase.QUEUED
     stopped: bool = False
-    """A person interrupted it, so it waits until someone acts on its stack. The store sets this."""
+    """The store sets this if a person interrupted the run. It waits until someone acts."""
     prepared: bool = False
-    """Its moves, marks and refresh are in the ledger, and are not made again on resuming."""
+    """True once its edits are in the ledger, so that a resumed run does not repeat them."""
     status: str = ""
-    """The stack's, when the request ended."""
+    """The stack's status when the request ended."""
     reason: str = ""
     refusal: str = ""
-    """The name of the exception that a refusal is."""
+    """For a refused request, the stored name of the exception to raise."""
     failures: Sequence[Failure] = ()
     first_event: int = 0
-    """Its events come after this one."""
+    """The cursor of the last event before this request's own."""
     last_event: int = 0
     created: float = 0.0
     ended: float = 0.0
@@ -362,7 +362,7 @@ class Request(Record):
 
 
 class Revision(NamedTuple):
-    """All that a goal is made from. It never changes, and its ID is a hash of its content."""
+    """A template with its files, environment and parameters. Its ID is a hash of its content."""
 
     template: str
     """The name of the root template among the files."""
@@ -370,9 +370,9 @@ class Revision(NamedTuple):
     environment: Json
     parameters: Mapping[str, Json]
     salt: str = ""
-    """Random, and never shown, so that the ID cannot confirm a guess at a secret."""
+    """Random text that is never shown, so that the ID cannot confirm a guess at a secret."""
     environments: list[str] = []
-    """The names of the files that the environment was merged from. They are no part of the ID."""
+    """The names of the files that the environment was merged from. They do not affect the ID."""
 
     def __repr__(self) -> str:
         return f"<Revision of {self.template}>"  # the rest may hold secrets
@@ -386,7 +386,7 @@ class Event(NamedTuple):
     """Something that happened to a resource or, with an empty `resource`, to the root stack."""
 
     cursor: int
-    """Counts from 1 within the root stack."""
+    """The event's number within its root stack, counted from 1."""
     time: float
     run: str
     resource: str
@@ -396,7 +396,7 @@ class Event(NamedTuple):
     status: str
     reason: str = ""
     kind: str = "status"
-    """`status` for a change of status; `note` and `warning` leave the status as it is."""
+    """This is `status` for a change of status. A `note` or a `warning` changes no status."""
     stack_id: str = ""
     """The stack, root or nested, that holds the resource."""
 

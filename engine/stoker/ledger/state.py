@@ -1,4 +1,4 @@
-"""One root stack's part of the ledger, in memory, with its indexes and its unwritten changes."""
+"""Holds one root stack's part of the ledger in memory, with its indexes and unwritten changes."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ _Index = defaultdict[str, dict[Row, None]]
 
 
 class StackState:
-    """Changes made between two awaits always reach the store together.
+    """One root stack and its rows. Changes made between two awaits reach the store together.
 
-    The fields that are indexed (place, edges, ID, reference, holds) change only through the
-    methods here; any other is set on the row, which is then `put`.
+    The indexed fields (stack, name, edges, ID, reference and holds) change only through the methods
+    here. Any other field is set on the row, which is then passed to `put`.
     """
 
     def __init__(
@@ -28,7 +28,7 @@ class StackState:
     ) -> None:
         self.stack = stack
         self.counters = counters
-        """The store's when it was read, if the stack was at rest."""
+        """The store's counters when the stack was read. They are None if a request was open."""
         self.shared: dict[str, list[Holder]] = {}
         """By physical ID, the rows of other stacks for the objects that this one took over."""
         for holder in shared:
@@ -36,7 +36,7 @@ class StackState:
         self.rows: dict[str, Row] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.on_unused: Callable[[Row], None] = lambda row: None
-        """Called when the last row that required or lay within a row lets go of it."""
+        """This is called with a row once no other row requires it or lies within it."""
         self._named: dict[str, dict[str, list[Row]]] = {}
         self._entries: dict[str, Row] = {}
         self._users: defaultdict[str, int] = defaultdict(int)
@@ -67,12 +67,12 @@ class StackState:
         return None
 
     def visible_row(self, stack_id: str, name: str) -> Row | None:
-        """The row that users see under a name: the current one, or else the last to go."""
+        """The row that users see under a name: the current one, or else the last retired one."""
         rows = self.named(stack_id, name)
         return self.current(stack_id, name) or (rows[-1] if rows else None)
 
     def entry(self, stack_id: str) -> Row | None:
-        """The row that holds a nested stack."""
+        """The entry row of a nested stack. A root stack has none."""
         return self._entries.get(stack_id)
 
     def ancestors(self, row: Row) -> Iterator[Row]:
@@ -83,11 +83,11 @@ class StackState:
             entry = self._entries.get(entry.stack_id)
 
     def is_leaving(self, row: Row) -> bool:
-        """Whether it is retired, or lies within a nested stack that is."""
+        """Whether a row is retired, or lies within a nested stack that is."""
         return row.retired or any(entry.retired for entry in self.ancestors(row))
 
     def within(self, stack_id: str, depth: int | None = None) -> list[Row]:
-        """The visible rows of a stack and so many levels below, each before its own members."""
+        """A stack's visible rows down to `depth`, with each nested stack before its members."""
         found = []
         for rows in self.members(stack_id).values():
             for row in rows:
@@ -101,7 +101,7 @@ class StackState:
         return f"{self.path(entry)}/{row.name}" if entry else row.name
 
     def at(self, path: str) -> Sequence[Row]:
-        """The rows at a path, through the foremost row of each nested stack on the way."""
+        """The rows at a path, found through the visible row of each nested stack on the way."""
         *parents, name = path.split("/")
         stack_id = self.stack.id
         for parent in parents:
@@ -123,7 +123,7 @@ class StackState:
         return self._by_hold.get(key, ())
 
     def is_used(self, row: Row) -> bool:
-        """Whether any row requires it, or lies within it."""
+        """Whether any other row requires this one, or lies within it."""
         return row.id in self._users or (row.nested and row.physical_id in self._named)
 
     # Changing rows
@@ -134,6 +134,7 @@ class StackState:
         return row
 
     def put(self, row: Row) -> None:
+        """Mark a row for the next write. A row that is not in the state is ignored."""
         if self.rows.get(row.id) is row:
             self._dirty[row.id] = row
             self.on_change()
@@ -152,6 +153,7 @@ class StackState:
             self._check_emptied(left)
 
     def require(self, row: Row, edges: Sequence[str]) -> None:
+        """Replace a row's edges."""
         old, row.requires = row.requires, edges
         for each in edges:
             self._users[each] += 1
@@ -169,7 +171,7 @@ class StackState:
     def leave_shadow(self, row: Row) -> None:
         """Give a row a new ID and no edges. A shadow keeps the old ones for the rows that use it.
 
-        What such a row handed on (a port's ID, say) is then safe until its users have moved too.
+        An object whose ID the row passed on, such as a port, then stays until its users change too.
         """
         if row.id not in self._users:
             self.require(row, ())
@@ -194,7 +196,7 @@ class StackState:
         self.add(row)
 
     def forget(self, row: Row) -> None:
-        """Drop a row out of turn, keeping the order that ran through it."""
+        """Drop a row that may still be required. A shadow keeps the order that it gave."""
         self.leave_shadow(row)
         self.drop(row)
 
@@ -272,7 +274,7 @@ class StackState:
         self.on_change()
 
     def take_writes(self) -> Writes:
-        """Everything that has changed since the last call."""
+        """Return everything that has changed since the last call."""
         writes = Writes(
             last_event=self.stack.last_event,
             stack=self.stack.copy() if self._stack_dirty else None,

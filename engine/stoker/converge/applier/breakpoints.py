@@ -15,14 +15,16 @@ from stoker.ledger.records import Row
 from stoker.plugin import Refused
 
 _POST_HOOKS = ("post-create", "post-update")
-"""The hooks that outlast a new goal, since the action that they follow is not made again."""
+"""A pause at these hooks outlasts a new goal, since the action before it is not repeated."""
 
 
 def lasting(waiting: Mapping[str, str]) -> dict[str, str]:
+    """Return the pauses that are kept when the goal changes or its run fails."""
     return {path: hook for path, hook in waiting.items() if hook in _POST_HOOKS}
 
 
 async def hold(run: RunContext, row: Row, hook: str) -> None:
+    """Pause at a hook until it is cleared, unless this run has already passed it."""
     stack, path = run.stack, run.state.path(row)
     if f"{hook}:{path}" in stack.cleared:
         return
@@ -37,6 +39,7 @@ async def hold(run: RunContext, row: Row, hook: str) -> None:
 
 
 def clear(run: RunContext, path: str, hook: str | None) -> None:
+    """Let a paused resource continue, or raise `Conflict` if it is not waiting at that hook."""
     stack = run.stack
     if path not in stack.waiting or hook not in (None, stack.waiting[path]):
         raise Conflict(f"{path} is not waiting at {hook or 'a hook'}")
@@ -65,12 +68,13 @@ async def check_allowed(run: RunContext, guard: Guard, node: Node, op: Op, choic
 
 
 async def before_keep(run: RunContext, row: Row) -> None:
-    """As in Heat, an update pauses at `pre-update` even where the resource does not change."""
+    """Pause at `pre-update` during an update even if the resource is unchanged, as Heat does."""
     if "pre-update" in row.hooks and run.stack.status == "UPDATE_IN_PROGRESS" and row.run != run.id:
         await hold(run, row, "pre-update")
 
 
 async def after_change(run: RunContext, node: Node, row: Row, op: Op) -> None:
+    """Pause at `post-create` or `post-update`, if the resource has that hook."""
     if op in (Op.CREATE, Op.REPLACE):
         hook = "post-create"
     elif op is Op.UPDATE or row in run.status.in_progress:

@@ -1,4 +1,4 @@
-"""The walk that follows a signal. It does what the signal asked for, and is not an apply."""
+"""The narrow walk that follows a signal. It makes only the changes that the signal causes."""
 
 from __future__ import annotations
 
@@ -24,14 +24,13 @@ from stoker.plugin.values import same
 class Rescaler(Applier):
     """Converges the nested stacks whose data changed, and updates in place what reads them.
 
-    Nothing else is replaced or retried, since an alarm
-    at night must not rebuild a server that someone marked unhealthy that afternoon.
+    `focus` holds the IDs of those stacks. Nothing outside them is replaced or retried, since an
+    alarm must not rebuild a server that someone has marked unhealthy.
     """
 
     def __init__(
         self, run: RunContext, goal: Goal, cleanup: Cleanup, *, guard: Guard, focus: Collection[str]
     ) -> None:
-        """`focus` has the IDs of those stacks."""
         super().__init__(run, goal, cleanup, guard=guard)
         self.focus = focus
 
@@ -62,7 +61,7 @@ class Rescaler(Applier):
         return value
 
     def fail(self, node: Node, error: Exception) -> None:
-        """Signals that ask for too much are taken back, or every later plan would be refused."""
+        """Record a failure. Undo signals that ask for too much, or later plans would be refused."""
         super().fail(node, error)
         earlier = self.run.stack.rescale
         refused = isinstance(error, Invalid) and row_of(self.run, node).physical_id in earlier
@@ -71,7 +70,7 @@ class Rescaler(Applier):
                 self.state.amend(entry, data=earlier[entry.physical_id])
 
     def _stored_value(self, desired: Desired, row: Row) -> ResourceValue | None:
-        """It keeps its edges, so a member that it still uses outlasts the scaling."""
+        """Return a row's value unchanged. It keeps its edges, so the members it uses stay."""
         if row.nested:
             return None
         inputs = row.properties, frozenset(row.secret)
@@ -91,7 +90,7 @@ class Rescaler(Applier):
 
 
 def _is_allowed(node: Node, choice: Choice, current: Row) -> bool:
-    """Outside the focus: an update of what follows it, or of a stack that may hold it."""
+    """Whether a choice outside the focus keeps, or updates a dependant or a nested stack."""
     if choice.restores:
         return False
     op = choice.decision.op

@@ -1,4 +1,4 @@
-"""Sees an engine's requests through: posts each, and owns its stack whenever nobody else does."""
+"""Posts an engine's requests, and claims each one's stack whenever no other engine owns it."""
 
 from __future__ import annotations
 
@@ -22,6 +22,11 @@ _STOPPED = "a person stopped the run; `recover` goes on with it"
 
 
 class Dispatcher:
+    """Keeps one task for each stack that has an open request from this engine.
+
+    The task tries to claim the stack's lease, and runs an `Owner` while it holds that lease.
+    """
+
     def __init__(
         self,
         store: Store,
@@ -34,10 +39,10 @@ class Dispatcher:
         self._tasks, self._retention, self._wake = tasks, retention, wake
         self._submissions: dict[str, Submission] = {}
         self._attended: dict[str, set[str]] = {}
-        """For each stack that has an attendant, the requests that it is there for."""
+        """For each stack that has a task, the IDs of the requests that the task is for."""
         self._owners: dict[str, Owner] = {}
         self._errors: dict[str, StokerError] = {}
-        """Why requests were left unfinished, for those who wait for them."""
+        """The errors that left requests unfinished, which `check` raises to their waiters."""
         self._busy = 0
         self._idle = Notifier()
         tasks.start_soon(self.watch.run)
@@ -62,16 +67,15 @@ class Dispatcher:
         revision: Revision | None,
         stack: Stack | None,
     ) -> Request:
-        """A caller that is cancelled here leaves a request that is attended, or none at all."""
+        """Store a request and attend to it. Cancelling the caller never separates the two."""
         if self.closing:
             raise Interrupted("the engine is closing")
         result: list[Request | Exception] = []
         done = anyio.Event()
 
         async def post() -> None:
-            self._submissions[request.id] = (
-                submission  # first: an owner may see the request at once
-            )
+            # This comes first, since an owner may see the request as soon as it is stored.
+            self._submissions[request.id] = submission
             try:
                 posted = await self.store.post(request, revision, stack)
                 await self.wake(posted.stack_id)
@@ -94,7 +98,7 @@ class Dispatcher:
         try:
             if self._wake:
                 await self._wake(stack_id)
-        except Exception:  # to raise would say that nothing had changed
+        except Exception:  # raising would suggest that the request was not posted
             _log.exception("the stack %s has a request, but `wake` failed", stack_id)
 
     def attend(self, request: Request, submission: Submission) -> None:
@@ -120,7 +124,7 @@ class Dispatcher:
         return stack_id in self._attended
 
     def check(self, request_id: str) -> None:
-        """Raises if a request that is still open will get no further here."""
+        """Raise an error if this engine can take an open request no further."""
         if error := self._errors.get(request_id):
             raise error
         if self.closed:
@@ -137,7 +141,7 @@ class Dispatcher:
         return await off_loop(len(loaded.rows) > MANY_ROWS, lambda: StackState(*loaded))
 
     async def close(self, seconds: float) -> None:
-        """Drain. What is still going on after that long is cancelled, which counts as a crash."""
+        """Let the runs stop at a safe point. After `seconds`, give up, which counts as a crash."""
         self.closing = True
         for owner in self._owners.values():
             owner.close()
@@ -183,6 +187,7 @@ class Dispatcher:
             del self._submissions[each]
 
     async def _own(self, lease: Lease, submission: Submission) -> None:
+        """Load the stack and serve its inbox as its owner. Then release the lease."""
         stack_id = lease.stack_id
 
         def on_commit(writes: Writes) -> None:
@@ -220,7 +225,7 @@ class Dispatcher:
                 await self.store.release(lease)
 
     async def _check_lease(self, lease: Lease, state: StackState, interval: float) -> None:
-        """An owner that is only waiting writes nothing, and so would never learn of a takeover."""
+        """Force a write when the lease is stale, so that a waiting owner learns of a takeover."""
         while True:
             await anyio.sleep(interval)
             if not self.store.is_fresh(lease):

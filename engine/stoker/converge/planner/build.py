@@ -37,6 +37,8 @@ from stoker.template import EvaluationError, Report, Template
 
 
 class Preview(NamedTuple):
+    """The result of a planner's walk, from which a plan or a validation is made."""
+
     planner: Planner
     root: TemplateStack
     steps: tuple[Step, ...]
@@ -45,7 +47,7 @@ class Preview(NamedTuple):
 
 
 class _Validator(Planner):
-    """A template is valid without the values that it is yet to be given."""
+    """The planner for `validate`, which treats a parameter with no value as unknown."""
 
     def root_parameters(self, template: Template) -> Mapping[str, Json]:
         given, defaults = self.goal.given, self.goal.environment.parameter_defaults
@@ -68,7 +70,7 @@ async def build_plan(
     action: Action,
     report: Report | None = None,
 ) -> Plan:
-    """Plan a goal on a state that is never stored. Raises `InvalidInput` with every fault."""
+    """Plan a goal on a state that is never stored. One `InvalidInput` lists every fault."""
     stack, last, revision = state.stack, goal.last, goal.revision
     cursor = stack.last_event  # first, since the edits add events to this copy
     async with open_session(goal.config, stack.name) as session:
@@ -134,7 +136,7 @@ async def preview(
     *,
     validating: bool = False,
 ) -> Preview:
-    """Raises `InvalidInput` with every fault, those already in the report included."""
+    """Make the edits and walk the goal. One `InvalidInput` lists every fault, the report's too."""
     await make_edits(run, edits)
     if run.status.failures:
         raise InvalidInput(
@@ -142,8 +144,8 @@ async def preview(
         )
     planner, root = await _walk(run, goal, edits, action, validating, predict=not validating)
     if planner.report.errors and not run.stopper.is_stopping and not validating:
-        # A fault that shows only in a value which a resource is yet to give is that resource's to
-        # fail on. The request is refused only for what is wrong whatever they give.
+        # Only a fault that is there without predicted attributes refuses the request. Any other
+        # becomes a warning, and fails its resource during the run.
         predicted = planner.report.faults
         planner, root = await _walk(run, goal, edits, action, validating, predict=False)
         if not planner.report.errors:
@@ -181,13 +183,14 @@ def in_order(steps: Iterable[Step]) -> tuple[Step, ...]:
 
 
 def path_order(path: str) -> list[tuple[int, str]]:
-    """Each holder before its members, and member 10 after member 9."""
+    """A sort key that puts a nested stack before its members, and member 10 after member 9."""
     return [(len(part) if part.isdigit() else 1_000, part) for part in path.split("/")]
 
 
 async def _walk(
     run: RunContext, goal: Goal, edits: Edits, action: str, validating: bool, *, predict: bool
 ) -> tuple[Planner, TemplateStack | None]:
+    """Plan the root stack. The stack that is returned is None if it could not be opened."""
     lookup_cache, stack = LookupCache(run, online=not validating), run.stack
     planner = (_Validator if validating else Planner)(
         run,
@@ -232,6 +235,7 @@ async def _evaluate_all(run: RunContext, goal: Goal) -> None:
 
 
 def _check_edits(planner: Planner, edits: Edits) -> None:
+    """Report the moves and imports whose destination the template does not have."""
     reached = {step.path for step in planner.steps if step.op not in (Op.DELETE, Op.RETAIN)}
     unseen = tuple(f"{step.path}/" for step in planner.steps if step.open)
     for path in sorted(planner.watch - reached):

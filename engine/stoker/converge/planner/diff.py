@@ -1,4 +1,4 @@
-"""Values before and after, as a plan shows them."""
+"""Lists the values that a plan would change, and suggests moves in place of deletes."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from stoker.plugin.values import MASK, same
 
 
 def difference(name: str, old: Json, new: Json, secret: bool = False, **flags: bool) -> Difference:
+    """Describe one change, with secrets masked and unknown values spelt out."""
     known = is_known(new)
     if secret:
         old, new = (None if each is None else MASK for each in (old, new))
@@ -60,7 +61,7 @@ class MoveCandidate(NamedTuple):
 def suggest_moves(
     deleted: Sequence[MoveCandidate], created: Sequence[MoveCandidate]
 ) -> dict[str, str]:
-    """Old path to new path, for twins: of one plugin, and equal in all that is known."""
+    """Map each deleted path to a created one that has the same plugin and known values."""
     moves: dict[str, str] = {}
     taken: set[str] = set()
     indexes: dict[tuple[str, tuple[str, ...]], dict[str, dict[str, MoveCandidate]]] = {}
@@ -82,6 +83,7 @@ def suggest_moves(
 def _index(
     deleted: Iterable[MoveCandidate], plugin: str, names: Sequence[str]
 ) -> dict[str, dict[str, MoveCandidate]]:
+    """Group a plugin's deleted resources by their values of the named properties."""
     index: dict[str, dict[str, MoveCandidate]] = {}
     for old in deleted:
         if old.plugin == plugin:

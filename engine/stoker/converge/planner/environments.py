@@ -16,7 +16,7 @@ from stoker.template.source import TEMPLATE_SUFFIXES, is_remote
 def check_defaults(goal: Goal, root: Template, report: Report) -> None:
     """Report the keys of `parameter_defaults` that no template declares.
 
-    An environment that several templates share has such keys. One is a mistake only if it is a slip
+    An environment that several templates share has such keys. One is a mistake only if it is a typo
     for a parameter that then keeps its own default.
     """
     defaults = goal.environment.parameter_defaults
@@ -74,6 +74,7 @@ def check_fetched_mappings(goal: Goal, report: Report) -> None:
 
 
 def _local_ends(goal: Goal, target: str) -> Iterator[str]:
+    """Yield the local templates, and the types that touch the host, that a mapping leads to."""
     catalog, registry = goal.config.catalog, goal.environment.registry(goal.is_type)
     names = [target]
     if target.endswith("*"):
@@ -81,7 +82,7 @@ def _local_ends(goal: Goal, target: str) -> Iterator[str]:
         names = [name for name in known if name.startswith(target[:-1])]
     for name in names:
         ends = [name]
-        with suppress(EvaluationError):  # which is reported if the mapping is used
+        with suppress(EvaluationError):  # the walk reports it if the mapping is used
             ends.append(registry.resolve(name, "", "", goal.files).name)
         for end in ends:
             if end.endswith(TEMPLATE_SUFFIXES):

@@ -28,10 +28,10 @@ async def new_mistakes(
     *,
     idle: bool,
 ) -> Sequence[Mistake]:
-    """The mistakes that are not in effect in the goal before this one.
+    """Return the mistakes that are not in effect in the goal before this one.
 
-    One that was only written, as under a false condition, is new when it comes into use. `walk`
-    brings a goal's mistakes to light. An `idle` plan has no steps.
+    A mistake that was written but unused, as under a false condition, is new when it comes into
+    use. `walk` adds a goal's mistakes to its report. `idle` says that the plan has no steps.
     """
     last = goal.last
     if last is None or not mistakes:
@@ -47,7 +47,7 @@ async def new_mistakes(
 
 
 class _PreviousMistakes:
-    """The mistakes of the last goal."""
+    """The mistakes of the last goal, against which those of the new goal are matched."""
 
     def __init__(self, goal: Goal, last: Revision, found: Sequence[Mistake], idle: bool) -> None:
         self._goal, self._last, self._new = goal, last, goal.revision
@@ -82,7 +82,7 @@ class _PreviousMistakes:
         return old is not _ABSENT and old == new
 
     def _find_counterparts(self, file: str) -> list[str]:
-        """The stored files that this one may be a later version of."""
+        """Name the stored files that this one may be a later version of."""
         if file == self._new.template:
             return [self._last.template]
         if file in self._last.files:
@@ -92,7 +92,7 @@ class _PreviousMistakes:
         return [name for name in gone if posixpath.basename(name) == base]
 
     def _is_in_rewritten(self, mistake: Mistake, name: str) -> bool:
-        """Heat and its client write a template out again as JSON, which keeps only its values."""
+        """Whether a file that Heat or its client rewrote as JSON has the mistake's value."""
         file = mistake.fault.location.file
         document, template = self._document(name), self._goal.templates[file]
         if document is None or not document.origin.is_json:

@@ -1,4 +1,4 @@
-"""The walk that changes nothing, and lists what the same walk would do."""
+"""The walk that changes nothing, and lists the steps that the applier would take."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class Planner(Walk):
         self.steps: list[Step] = []
         self.watch, self._record_graph = watch, record_graph
         self.graph: dict[str, tuple[str, ...]] = {}
-        """What each path requires."""
+        """For each path, the paths that it requires."""
         self.bindings: dict[str, tuple[Template, Values]] = {}
         """Each stack's template and parameters, by path."""
         self.unchanged: dict[str, ResourceValue] = {}
@@ -78,11 +78,11 @@ class Planner(Walk):
         self._updated_ids: set[str] = set()
         """The IDs of the objects that would change in place."""
         self._changed_members: dict[StackContext, dict[str, bool]] = {}
-        """For each open stack, the members that would change, and whether for certain."""
+        """For each open stack, the members that would change and whether that is certain."""
         self._leaving: set[Row] = set()
         """The rows that would be removed or replaced."""
         self._deferred_removals: list[Callable[[], None]] = []
-        """The removals of rows whose object has another row, which wait for the end of the walk."""
+        """The removals that wait for the end of the walk, because another row has the object."""
         self._seen_faults: set[tuple[str, Location]] = set()
 
     # Faults
@@ -91,7 +91,7 @@ class Planner(Walk):
         if not node.report.faults:
             return
         for fault in node.faults():
-            # Of a thousand members that share a fault, the first is named.
+            # A fault that many members share is reported once, for the first of them.
             if (key := (fault.message, fault.location)) not in self._seen_faults:
                 self._seen_faults.add(key)
                 where = f" (in {node.path})" if node.stack.address.prefix else ""
@@ -191,6 +191,7 @@ class Planner(Walk):
     async def _plan_object(
         self, node: Node, desired: Desired, choice: Choice, is_new: bool
     ) -> ResourceValue:
+        """Return the value that dependants would read of a resource that is not a nested stack."""
         cls, row, op = desired.type.cls, choice.row, choice.decision.op
         inputs = desired.values, desired.secret
         is_noop = op is Op.UPDATE and not (
@@ -213,7 +214,7 @@ class Planner(Walk):
         return ObjectValue(cls, physical_id, attributes, inputs)
 
     def _warn_of_releases(self, node: Node, desired: Desired) -> bool:
-        """Whether an object on its way out holds what the new one needs."""
+        """Warn of old objects that must be deleted first. Return whether any is in conflict."""
         cls, state, keys = desired.type.cls, self.state, []
         if cls.implements("holds"):
             with contextlib.suppress(NotYetKnown):
@@ -235,6 +236,7 @@ class Planner(Walk):
         return bool(conflicts)
 
     async def _preflight(self, node: Node, desired: Desired) -> None:
+        """Ask the type whether a create would succeed, and warn if it would not."""
         cls = desired.type.cls
         if not self.lookup_cache.online or not cls.implements("preflight") or node.report.errors:
             return
@@ -257,6 +259,7 @@ class Planner(Walk):
     async def _plan_nested(
         self, node: Node, desired: Desired, choice: Choice, is_unchanged: bool
     ) -> tuple[ResourceValue, Step]:
+        """Plan a nested stack and its members. Its step is `open` if they are not known yet."""
         step = self._step(node, desired, choice)
         entry = None if choice.is_new else choice.row
         resource = cast(Nested, build(desired.type.cls, desired.values))
@@ -293,7 +296,7 @@ class Planner(Walk):
         return nested, step
 
     async def converge(self, stack: StackContext) -> dict[str, bool]:
-        """Plan one stack. Gives the members that would change, and whether for certain."""
+        """Plan one stack. Return the members that would change, and whether that is certain."""
         changes = self._changed_members[stack] = {}
         if self._record_graph and isinstance(stack, TemplateStack):
             self.bindings[stack.address.prefix.rstrip("/")] = stack.template, stack.values
@@ -317,6 +320,7 @@ class Planner(Walk):
         child: Child,
         outdated: set[str],
     ) -> None:
+        """List the spare members that a rolling update may create."""
         prefix = stack.address.prefix
         try:
             if not resource.wants_batches(before):
@@ -330,9 +334,10 @@ class Planner(Walk):
             for earlier in self.state.named(stack.address.stack_id, name):
                 self._plan_removal_of_members(earlier)
 
-    # What goes
+    # Removals
 
     def _plan_removal_of_others(self, node: Node, choice: Choice, step: Step) -> None:
+        """Plan the removal of the rows under the node's name that the choice does not keep."""
         replaced = step.op in (Op.REPLACE, Op.RESTORE)
         for row in self.state.named(node.stack.address.stack_id, node.name):
             if row is choice.current and replaced:
@@ -357,7 +362,7 @@ class Planner(Walk):
     def plan_removal(
         self, row: Row, certain: bool = True, policy: Json = None, *, may_move: bool = True
     ) -> None:
-        """List a row that the goal has no use for, and all within it."""
+        """List the removal of a row that the goal does not want, and of its members."""
         if row.has_no_object:
             return
         self._leaving.add(row)

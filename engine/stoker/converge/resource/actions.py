@@ -1,7 +1,7 @@
-"""One resource's actions: record the intent, call the handler, record its answer, and poll.
+"""Runs one resource's actions: record the intent, call the handler, record its answer, and poll.
 
-Each can be called again after a crash, and goes on from the row's stage. A row that is in doubt
-must first go through `recover`, which the applier and the clean-up see to.
+Each action can be called again after a crash, and continues from the row's stage. The applier and
+the clean-up first pass a row that is in doubt to `recover`.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ async def create(run: RunContext, row: Row) -> None:
 
 
 async def _send_create(caller: PluginCaller) -> None:
-    """Call `handle_create` once. The row is on disk, and in doubt, before the call is made."""
+    """Call `handle_create` once. The row is committed as in doubt before the call is made."""
     run, row = caller.run, caller.row
     try:
         answer = await caller.call("handle_create", intent=True)
@@ -80,13 +80,14 @@ async def _send_create(caller: PluginCaller) -> None:
 
 
 class _StillInDoubt(ResourceError):
-    """A create got no answer, nor did the search for it. It must not be sent again."""
+    """A create got no answer, and `find_created` failed too. The create must not be retried."""
 
 
 async def recover(run: RunContext, row: Row) -> None:
-    """Settle whether a create that got no answer made anything.
+    """Find out whether a create that got no answer made an object.
 
-    If the type has no `find_created`, this fails and the row stays in doubt until a person says.
+    If the type has no `find_created`, this fails, and the row stays in doubt until a person says
+    what happened.
     """
     caller = PluginCaller(run, row, Action.CREATE)
     if not caller.cls.implements("find_created"):
@@ -97,7 +98,7 @@ async def recover(run: RunContext, row: Row) -> None:
 
 
 async def _find_created(caller: PluginCaller) -> None:
-    """Ask `find_created` for the row's token. Its "none" is trusted only after the grace period."""
+    """Ask `find_created` for the row's token. "None" is trusted only after the grace period."""
     run, row = caller.run, caller.row
     trust_from = anyio.current_time() + caller.cls.traits.create_grace
     for tries in itertools.count():
@@ -126,6 +127,7 @@ def _in_doubt_error(run: RunContext, row: Row, cause: str = "") -> ResourceError
 
 
 def doubt_advice(run: RunContext, row: Row) -> str:
+    """Tell a person how to settle a row that is in doubt."""
     command, path = f"stoker recover {run.stack.name}", run.state.path(row)
     return (
         f"its create got no answer, so an object may exist. Look for a {row.type} named "
@@ -163,7 +165,7 @@ async def update(
 
 
 async def delete(run: RunContext, row: Row, *, snapshot: bool = False) -> None:
-    """Delete a row's object. The row itself is the caller's to drop."""
+    """Delete a row's object. The caller then drops the row."""
     cls = class_of(run, row)
     await check_scope(run, row)
     if snapshot and not row.snapshot_taken and _has_content(row):
@@ -184,7 +186,7 @@ async def delete(run: RunContext, row: Row, *, snapshot: bool = False) -> None:
                 run.state.put(row)
             await caller.poll()
     except Refused:
-        # The object is whole, so a goal may take it back.
+        # No delete reached the object, so a later goal may restore it.
         if row.stage is Stage.RECORDED and not caller.had_no_answer:
             row.delete_refused(before)
             row.snapshot_taken = False
@@ -208,7 +210,7 @@ def _has_content(row: Row) -> bool:
 
 
 async def perform(run: RunContext, row: Row, action: Action, handler: str) -> None:
-    """An action that leaves the properties as they are: suspend, resume or snapshot."""
+    """Run an action that leaves the properties as they are: suspend, resume or snapshot."""
     row.started = run.now()
     run.status.mark(row, action, ActionState.IN_PROGRESS)
     caller = PluginCaller(run, row, action)
@@ -221,7 +223,7 @@ async def perform(run: RunContext, row: Row, action: Action, handler: str) -> No
 
 
 def can_release(run: RunContext, row: Row) -> bool:
-    """Whether an object can give up what it holds. If not, only its delete frees that."""
+    """Whether an object can give up what it holds without being deleted."""
     resource, intact = (
         instance_of(run, row),
         row.pending in ("", Action.UPDATE) and not row.vanished,
@@ -230,7 +232,7 @@ def can_release(run: RunContext, row: Row) -> bool:
 
 
 async def release(run: RunContext, row: Row) -> None:
-    """Have an object give up what it holds. Only if it can reclaim that can it be restored."""
+    """Make an object give up what it holds. It can be restored only if its type can reclaim."""
     await check_scope(run, row)
     caller = PluginCaller(run, row, Action.DELETE)
     row.reclaimable = caller.cls.implements("handle_reclaim")
@@ -243,7 +245,7 @@ async def release(run: RunContext, row: Row) -> None:
 
 
 async def reclaim(run: RunContext, row: Row, reason: str) -> None:
-    """Undo a release that has ended. An update must follow, which waits for the result."""
+    """Undo a finished release. The caller must follow with an update, which awaits the result."""
     run.status.mark(row, Action.UPDATE, ActionState.IN_PROGRESS, reason)
     row.started = run.now()
     caller = PluginCaller(run, row, Action.UPDATE)

@@ -1,4 +1,4 @@
-"""Calls to one row's plugin, with their bounds: slots, deadlines, retries and polling."""
+"""Calls one row's plugin, within the limits on concurrency and time, with retries and polling."""
 
 from __future__ import annotations
 
@@ -32,9 +32,10 @@ _CALLS_OF_AN_ACTION = ("handle_create", "handle_update", "check_complete", "get_
 
 
 class PluginCaller:
-    """The calls that one action makes to one row's plugin.
+    """Makes the calls of one action to one row's plugin.
 
-    As a context manager it is a create, an update or a delete: an error is the action's failure.
+    Used as a context manager, it puts a deadline on a create, an update or a delete, and marks the
+    row as failed if the block raises an error.
     """
 
     __slots__ = (
@@ -58,11 +59,11 @@ class PluginCaller:
         self._last_error = ""
         self._deadline: Deadline | None = None
         self.had_no_answer = False
-        """Some call got no answer."""
+        """True once a call that was retried has had no answer, and so may have had an effect."""
         if cls not in run.inert:
             run.inert[cls] = not any(map(cls.implements, _CALLS_OF_AN_ACTION))
         self.is_inert = run.inert[cls] and action in (Action.CREATE, Action.UPDATE)
-        """The action runs none of the plugin's code that could wait or have an effect."""
+        """True if the action runs no plugin code that could wait or have an effect."""
 
     def __enter__(self) -> None:
         if not self.is_inert:
@@ -90,13 +91,13 @@ class PluginCaller:
 
     @property
     def resource(self) -> Resource:
-        """A new instance, so that nothing can hide in one between calls."""
+        """A new instance of the type, so that a plugin can keep no state between calls."""
         updating = self.action is Action.UPDATE and self.row.attempted is not None
         values = self.row.attempted if updating else self.row.properties
         return build(self.cls, values or {}, self.row.secret)
 
     def deadline(self) -> Deadline:
-        """Time during which no engine watched the action is not held against it."""
+        """Start the action's time limit. A resumed action gets the whole limit again."""
         limit = self.resource.time_limit(self.action) if self.cls.implements("time_limit") else None
         return self.run.deadline(limit, self._waiting_for)
 
@@ -104,7 +105,7 @@ class PluginCaller:
         return self._last_error or self.row.progress
 
     async def call(self, method: str, *args: object, intent: bool = False) -> Any:
-        """Call one method once. With `intent`, the ledger is on disk first."""
+        """Call one method once. With `intent`, all changes so far are committed first."""
         if self.cls.traits.effect_free:
             return await self._invoke(method, args)
         async with self.run.slots:
@@ -143,18 +144,19 @@ class PluginCaller:
         self.ctx.progress(f"trying again: {self._last_error}")
 
     async def query(self, method: str) -> Any:
-        """Call a method that changes nothing."""
+        """Call a method that changes nothing, with retries."""
         return await self.retry(partial(self.call, method))
 
     async def mutate(self, method: str, *args: object) -> None:
-        """Call a handler that is safe to repeat."""
+        """Commit the intent, and call a handler that is safe to repeat, with retries."""
         await self.retry(partial(self.call, method, *args, intent=True))
 
     async def poll(self) -> None:
+        """Call `check_complete` until it returns true, sleeping between the calls."""
         if not self.cls.implements("check_complete"):
             return
         if not self.cls.traits.effect_free:
-            await self.run.flush()  # the ID: `check_complete` may take steps of its own
+            await self.run.flush()  # commit the ID first, since `check_complete` may have effects
         with self.run.stopper.sleeper(self.ctx.watched) as sleeper:
             for tries in itertools.count():
                 self.ctx.next_poll = None
@@ -183,6 +185,7 @@ class PluginCaller:
         return dict(storable(found, "get_attributes"))
 
     async def store_attributes(self) -> None:
+        """Read the object's attributes, and record them with its reference and their secrecy."""
         row, cls = self.row, self.cls
         attributes = await self.read_attributes()
         properties = row.properties if row.attempted is None else row.attempted
@@ -197,7 +200,7 @@ class PluginCaller:
             self.run.state.amend(row, reference=reference)
 
     async def observe(self) -> dict[str, Json]:
-        """The properties that differ in the world, with the values found there."""
+        """Return the properties whose real values differ from the row's, with those values."""
         answer = await self.query("observe")
         if not isinstance(answer, Mapping):
             raise ResourceError(f"observe gave {type(answer).__name__}, not a map")

@@ -1,4 +1,4 @@
-"""The `Context` that handlers get."""
+"""Implements the `Context` that a plugin's handlers receive."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ C = TypeVar("C")
 
 
 class RowContext:
-    """One row, for the length of one action."""
+    """The `Context` of one action on one row."""
 
     def __init__(
         self, run: RunContext, row: Row, action: Action, changed: frozenset[str] = frozenset()
@@ -25,7 +25,7 @@ class RowContext:
         self._run, self._row, self.action, self.changed = run, row, action, changed
         self.next_poll: float | None = None
         self.watched = {row.token: None}
-        """The rows whose signals are news to this action: its own, and the peers that it read."""
+        """The tokens of the rows whose signals wake this action: its own and its peers'."""
 
     def client(self, kind: type[C]) -> C:
         return self._run.session.client(kind)
@@ -126,6 +126,7 @@ class RowContext:
 
 
 def peer_row(run: RunContext, reference: str) -> Row | None:
+    """Find a plugin's row by ID or reference, preferring one that is not retired."""
     rows = [row for row in run.state.known_as(reference) if row.plugin not in ("", TEMPLATE)]
     return min(rows, key=lambda row: row.retired, default=None)
 

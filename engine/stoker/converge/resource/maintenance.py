@@ -1,4 +1,4 @@
-"""Actions that visit what exists and need no template: suspend, resume and check."""
+"""Suspends, resumes, checks and refreshes a stack's objects. None of these needs a template."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from stoker.plugin import Action, NotFound, ResourceError, Unhealthy
 
 
 async def suspend(run: RunContext) -> None:
-    """Against the order of creation: a resource pauses before what it uses does."""
+    """Suspend the stack's objects, each before the objects that it requires."""
 
     async def visit(row: Row) -> None:
         if row.status != "SUSPEND_COMPLETE":
@@ -32,6 +32,7 @@ async def suspend(run: RunContext) -> None:
 
 
 async def resume(run: RunContext) -> None:
+    """Resume the stack's objects, each after the objects that it requires."""
     graph = {row.id: row.requires for row in run.state.rows.values()}
     await _StackAction(run, Action.RESUME, lambda row: resume_row(run, row)).execute(graph)
 
@@ -43,6 +44,8 @@ async def resume_row(run: RunContext, row: Row) -> None:
 
 
 async def check(run: RunContext) -> None:
+    """Fail each resource that is marked unhealthy, has vanished or has drifted."""
+
     async def visit(row: Row) -> None:
         if row.unhealthy:
             raise ResourceError(row.reason or "it is marked unhealthy")
@@ -57,7 +60,7 @@ async def check(run: RunContext) -> None:
 
 
 async def refresh(run: RunContext) -> None:
-    """Make the rows say what is in the world, so that converging repairs it."""
+    """Record the real state of each object in its row, so that converging repairs any drift."""
 
     async def visit(row: Row) -> bool:
         try:
@@ -81,14 +84,14 @@ async def refresh(run: RunContext) -> None:
             run.status.fail(row, Action.CHECK, error)
         return True
 
-    # Retired rows too, since the goal may restore one.
+    # Retired rows are refreshed too, since the goal may restore one.
     created = filter(_is_created, run.state.within(run.stack.id))
     rows = (row for row in created if not row.nested and not row.external)
     await run_graph(dict.fromkeys(rows, ()), visit, run)
 
 
 async def _record_drift(run: RunContext, row: Row) -> bool:
-    """Record how an object differs from its row. Returns whether it is there at all."""
+    """Record how an object differs from its row, and return whether it still exists."""
     caller = PluginCaller(run, row, Action.CHECK)
     await check_scope(run, row)
     run.state.put(row)
@@ -105,11 +108,12 @@ async def _record_drift(run: RunContext, row: Row) -> bool:
 
 
 def _is_created(row: Row) -> bool:
+    """Whether a row has an object whose create has completed and whose delete has not begun."""
     return bool(row.physical_id) and (row.nested or row.pending in ("", Action.UPDATE))
 
 
 def _existing_rows(run: RunContext, action: Action) -> list[Row]:
-    """The stack's present objects. Only a check looks at external ones."""
+    """Return the rows that an action visits. Only a check visits external ones."""
     return [
         row
         for row in run.state.within(run.stack.id)
@@ -120,7 +124,7 @@ def _existing_rows(run: RunContext, action: Action) -> list[Row]:
 
 
 def _incomplete(run: RunContext, action: Action) -> list[Row]:
-    """What the last goal left unfinished. A check can still judge a half-updated object."""
+    """Return the rows that the last goal left unfinished. A check accepts a half-updated one."""
 
     def is_complete(row: Row) -> bool:
         is_settled = not row.pending or row.nested or action is Action.CHECK
@@ -131,7 +135,7 @@ def _incomplete(run: RunContext, action: Action) -> list[Row]:
 
 
 class _StackAction:
-    """Shows each nested stack as in progress from its first member's turn to its last one's."""
+    """Runs one action on every object. A nested stack is in progress while its members are."""
 
     def __init__(
         self, run: RunContext, action: Action, visit: Callable[[Row], Awaitable[None]]
@@ -144,7 +148,7 @@ class _StackAction:
     async def execute(self, graph: Mapping[str, Sequence[str]]) -> None:
         run = self._run
         await run_graph(graph, self._visit_row, run)
-        # Or the stack's new status would hide the failure that left them so.
+        # Unfinished rows fail the action, or its status would hide the earlier failure.
         for row in _incomplete(run, self._action):
             reason = "it is not complete; apply again"
             run.status.failures.append(Failure(run.state.path(row), str(self._action), reason))

@@ -12,35 +12,35 @@ import anyio
 
 _SLICE_SECONDS = 0.004
 _SLICE_STEPS = 64
-"""A slice ends at whichever comes first. The count holds where time is virtual."""
+"""A slice ends at whichever limit comes first. The count still works on a virtual clock."""
 _STEPS_PER_POSITION = 256
 _POLLS_PER_SLICE = 16
-"""A poll is one short step. With a slice each, thousands would outwait their deadlines."""
+"""Polls are short, so they share a slice. Otherwise thousands would miss their deadlines."""
 _BACKLOG = 8
-"""Calls waiting for the store, past which it is behind."""
+"""The store counts as behind when more calls than this are waiting for it."""
 _REST_SECONDS = 0.001
 _REST_PER_WORK = 5
-"""The longest rest as a multiple of the slice before it, so that runs always get on."""
+"""The longest rest, as a multiple of the slice before it, so that runs always make progress."""
 
 
 class TimeSlicer:
-    """An engine works for one short slice in each turn of the loop, however many runs it has.
+    """Limits all of an engine's runs together to one short slice in each turn of the event loop.
 
-    The rest wait in line, lowest ticket first. While the store is behind, the next slice is put
-    off for a moment: work that began now would only wait for a commit, and hold memory meanwhile.
+    Other work waits in a queue, lowest position first. While the store is behind, the next slice is
+    delayed briefly, because work that began then would only hold memory until its commit.
     """
 
     def __init__(self, backlog: Callable[[], int] = lambda: 0) -> None:
         self._backlog = backlog
         self.positions = itertools.count()
         self._queue: list[tuple[int, int, asyncio.Future[None], bool]] = []
-        """A heap of tickets, each with a tie-break, its waiter, and whether that only polls."""
+        """A heap of positions, each with a tie-break, its waiter, and whether that only polls."""
         self._loop: asyncio.AbstractEventLoop | None = None
         """The loop in which a slice is open, if one is."""
         self._began, self._steps = 0.0, 0
 
     def admit(self) -> bool:
-        """Count a step against the open slice, or open one. False if there is no room for it."""
+        """Count a step against the open slice, or open one. Return False if the step must wait."""
         if self._loop is None:
             if self._queue:
                 return False
@@ -50,7 +50,7 @@ class TimeSlicer:
         return self._steps < _SLICE_STEPS and self._loop.time() < self._began + _SLICE_SECONDS
 
     async def wait(self, position: int, polling: bool) -> None:
-        """For a caller that has just found no room."""
+        """Wait in the queue for a later slice, after `admit` has returned False."""
         loop = asyncio.get_running_loop()
         if self._loop not in (None, loop):  # that loop ended before its slice did
             self._open()
@@ -59,7 +59,7 @@ class TimeSlicer:
         try:
             await waiter
         finally:
-            if self._loop is None:  # even if cancelled: the end of a slice calls the next in line
+            if self._loop is None:  # even if cancelled, since a slice's end wakes the next waiter
                 self._open()
 
     def _open(self) -> None:
@@ -72,6 +72,7 @@ class TimeSlicer:
         self._rest(loop, int(worked * _REST_PER_WORK / _REST_SECONDS))
 
     def _rest(self, loop: asyncio.AbstractEventLoop, rests: int) -> None:
+        """Delay while the store is behind. Then end the slice, and wake the next waiters."""
         if rests and self._backlog() > _BACKLOG:
             self._steps = _SLICE_STEPS
             loop.call_later(_REST_SECONDS, self._rest, loop, rests - 1)
@@ -86,21 +87,21 @@ class TimeSlicer:
 
 
 class RunShare:
-    """One run's share of the loop. It tells the run's jobs when to let others work.
+    """One run's share of the event loop. It tells the run's jobs when to let others work.
 
-    A run keeps its place in the line for many steps, and then goes to the back. So small runs end
-    one by one, and do not all hold their memory at once; and a huge run starves none of them.
+    A run keeps its position in the queue for many steps, and then goes to the back. So small runs
+    end one by one and do not all hold memory at once, and a huge run starves none of them.
     """
 
     def __init__(self, slicer: TimeSlicer) -> None:
         self._slicer, self._position, self._steps = slicer, next(slicer.positions), 0
 
     def follow(self, earlier: RunShare) -> None:
-        """Take the place in line of an earlier part of the same request."""
+        """Take the position in the queue of an earlier part of the same request."""
         self._position = earlier._position
 
     def must_wait(self) -> bool:
-        """Counts a step that is about to be taken. If true, `wait` comes first."""
+        """Count a step that is about to be taken, and return whether to call `wait` first."""
         self._steps += 1
         if not self._steps % _STEPS_PER_POSITION:
             self._position = next(self._slicer.positions)
@@ -118,6 +119,7 @@ T = TypeVar("T")
 
 
 async def off_loop(slow: bool, work: Callable[[], T]) -> T:
+    """Call `work` in a thread if it is slow, and otherwise directly."""
     return await anyio.to_thread.run_sync(work) if slow else work()
 
 

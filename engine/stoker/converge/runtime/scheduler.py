@@ -1,4 +1,4 @@
-"""Runs each job the moment that it is ready, on no more tasks than there are jobs waiting."""
+"""Runs each job as soon as it is ready, and starts a new task only when a job waits."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Job = Callable[[], Awaitable[object]]
 
 
 class WorkerPool:
-    """Workers for a queue of jobs.
+    """Runs a queue of jobs on as few tasks as it can.
 
     Most jobs never wait, and a task for each would cost more than the job. So a worker takes one
     job after another, and keeps one spare worker ready for the moment that a job does wait.
@@ -59,7 +59,7 @@ class WorkerPool:
                 self._keep_spare()
             await job()
             if self._queue and self._share.must_wait():
-                self._keep_spare()  # it carries on when the run's turn comes
+                self._keep_spare()  # the spare continues in the run's next slice
                 break
         self._workers -= 1
         if self._idle and not self._workers:
@@ -68,7 +68,7 @@ class WorkerPool:
 
 
 class _Graph(Generic[K]):
-    """What is left to visit. Once there is a pool, that has one job for each key that is ready."""
+    """The keys that are left to visit. With a pool, each key that is ready gets one job."""
 
     def __init__(
         self, requires: Mapping[K, Collection[K]], visit: Callable[[K], Awaitable[bool]]
@@ -106,7 +106,7 @@ async def run_graph(
 ) -> bool:
     """Visit each key once the keys that it requires have been visited with success.
 
-    A requirement that is not itself a key counts as met. Returns whether all succeeded.
+    A requirement that is not itself a key counts as met. The result says whether all succeeded.
     """
     graph, share, stopper = _Graph(requires, visit), run.share, run.stopper
     # Tasks gain nothing for a chain, or where no visit waits.

@@ -25,7 +25,7 @@ def redact(text: str, secrets: Json) -> str:
         found |= {form for scalar in _scalars(secrets) for form in _digests(scalar) if form in text}
     if not found:
         return text
-    # Each is sought by itself, or one that ran into the start of another would leave the rest bare.
+    # Each form is searched for separately, so that two that overlap are both masked in full.
     pieces, reached = [], 0
     for start, end in sorted(span for form in found for span in _spans(form, text)):
         if start >= reached:
@@ -39,7 +39,7 @@ def secret_texts_of(row: Row) -> list[str]:
 
 
 def secrets_of(row: Row) -> list[Json]:
-    """Every secret value that a row holds."""
+    """Return every secret value that a row holds."""
     if not (row.secret or row.secret_attributes or row.secret_metadata or row.borrowed):
         return []
     versions = (row.properties, row.attempted or {}, row.unsure, row.observed)
@@ -52,14 +52,14 @@ def secrets_of(row: Row) -> list[Json]:
 
 
 def shown_id(row: Row) -> str:
-    """An ID may be made from a property, as a key pair's is from its name."""
+    """Return a row's ID with secrets masked, since an ID may be made from a secret property."""
     if row.nested or not row.secret:
         return row.physical_id
     return redact(row.physical_id, [row.properties.get(name) for name in row.secret])
 
 
 def shown_attributes(row: Row) -> dict[str, Json]:
-    """Masks a digest of a secret too, which a row's own list lacks until a run has visited it."""
+    """Return a row's attributes, masking those that it lists as secret or that reveal one."""
     values = [row.properties.get(name) for name in row.secret]
     revealing = [name for name, each in row.attributes.items() if values and reveals(each, values)]
     return masked(row.attributes, [*row.secret_attributes, *revealing])
@@ -72,7 +72,7 @@ def secret_attributes(
     secret: Collection[str],
     borrowed: Sequence[Json] = (),
 ) -> list[str]:
-    """The attributes that are declared secret, or that may have been made from a secret."""
+    """Name the attributes that are declared secret, or that may have been made from a secret."""
     declared = [name for name, each in cls.attributes.items() if each.secret]
     if not secret and not borrowed:
         return declared
@@ -90,7 +90,7 @@ def secret_attributes(
 def _predicted_from(
     cls: type[Resource], properties: Mapping[str, Json], secret: Collection[str]
 ) -> Iterable[str]:
-    """The attributes that the type would predict otherwise, if its secrets were other ones."""
+    """Name the attributes whose predicted values change when the secret properties do."""
     altered = {name: _altered(properties[name]) for name in secret if name in properties}
     if not cls.implements("predict") or all(altered[name] == properties[name] for name in altered):
         return ()
@@ -106,6 +106,7 @@ def _predicted(cls: type[Resource], properties: Mapping[str, Json]) -> Mapping[s
 
 
 def _altered(value: Json) -> Json:
+    """Return a different value of the same shape."""
     if isinstance(value, dict):
         return {key: _altered(item) for key, item in value.items()}
     if isinstance(value, list):

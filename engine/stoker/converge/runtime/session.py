@@ -1,4 +1,4 @@
-"""What a run is given from outside: plugins, clients, settings and bounds."""
+"""Holds what the host gives a run: plugins, clients, settings and limits."""
 
 import contextlib
 import logging
@@ -23,7 +23,7 @@ _NO_CREDENTIALS = (
 
 
 class Caller(NamedTuple):
-    """Whom a run, or a plan, is for."""
+    """The namespace, stack and actor that a run or a plan is for."""
 
     namespace: str
     stack: str
@@ -33,7 +33,7 @@ class Caller(NamedTuple):
 Clients: TypeAlias = (
     Iterable[object] | Callable[[Caller], AbstractAsyncContextManager[Iterable[object]]]
 )
-"""The host's clients: the same ones for every run, or a context manager that lends each its own."""
+"""The host's clients: one list for every run, or a context manager that gives each run its own."""
 
 
 class KeyedSemaphore:
@@ -55,7 +55,7 @@ class KeyedSemaphore:
 
 
 class EngineConfig(NamedTuple):
-    """The terms on which an engine works for one tenant."""
+    """The plugins, clients and limits with which an engine works for one tenant."""
 
     catalog: Catalog
     limits: Limits
@@ -70,7 +70,7 @@ class EngineConfig(NamedTuple):
     resource_timeout: float = 3600.0
     drain_timeout: float = 30.0
     works: bool = True
-    """If not, its requests are taken up, and left for another engine to run."""
+    """False if this engine only posts requests, and leaves them for another engine to run."""
     signal_url: Callable[[str, str], str | None] = lambda stack_id, key: None
     """Makes a resource's signal URL from its root stack's ID and its row's signal key."""
     shares_credentials: bool = True
@@ -81,7 +81,7 @@ class EngineConfig(NamedTuple):
 
 
 class RunSession:
-    """The `Session` of one run."""
+    """The `Session` of one run. It makes each client that the host did not provide on first use."""
 
     def __init__(self, config: EngineConfig, provided: Iterable[object]) -> None:
         self._config, self._provided = config, list(provided)
@@ -153,6 +153,7 @@ def _needs_credentials(kind: type) -> bool:
 
 @contextlib.asynccontextmanager
 async def open_session(config: EngineConfig, stack: str) -> AsyncIterator[RunSession]:
+    """Open a run's session, and afterwards close the clients that it made."""
     async with contextlib.AsyncExitStack() as exits:
         provided = config.clients
         if callable(provided):
@@ -169,6 +170,6 @@ async def _close(session: RunSession) -> None:
             try:
                 if close := getattr(client, "aclose", None):
                     await close()
-            except Exception as error:  # the run's result stands
+            except Exception as error:  # this must not change the run's result
                 name, kind = type(client).__name__, type(error).__name__
                 logging.getLogger("stoker").warning("closing %s raised %s", name, kind)

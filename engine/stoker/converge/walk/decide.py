@@ -1,7 +1,7 @@
-"""Decides what to do with one resource. It is pure, and a plan and its apply both use it.
+"""Decides what to do with one resource. A plan and its apply both use these pure functions.
 
-`decide` gives keep, update, replace or create for a name that the goal has. `decide_removal` says
-what becomes of a row that the goal has no use for.
+For a name that the goal has, `decide` says keep, update, replace or create, and `choose` also
+considers the retired rows. For a row that the goal does not want, `decide_removal` gives its fate.
 """
 
 import contextlib
@@ -26,6 +26,7 @@ class Desired(NamedTuple):
     type: ResolvedType
     values: Mapping[str, Json]
     secret: frozenset[str] = frozenset()
+    """The names of the secret properties."""
     lookups: Mapping[str, Json] = {}
     metadata: Json = {}
     secret_metadata: bool = False
@@ -33,16 +34,18 @@ class Desired(NamedTuple):
     raw_update_policy: Json = {}
     external_id: Json = None
     parameters: Values | None = None
-    """For a template that is used as a type, these are `values` as its parameters."""
+    """For a template that is used as a type, this holds `values` bound as its parameters."""
     run: str = ""
-    """The request that wants it; empty in a plan."""
+    """The ID of the request that is running. It is empty in a plan."""
 
 
 class Decision(NamedTuple):
+    """What to do with one row, and why."""
+
     op: Op
     reason: str = ""
     certain: bool = True
-    """If not, it rests on a value that is not known yet, and `op` is the most that may happen."""
+    """False if the decision rests on an unknown value. `op` is then the most that may happen."""
     changed: frozenset[str] = frozenset()
     forcing: frozenset[str] = frozenset()
     """The changed properties that cannot be updated in place."""
@@ -58,25 +61,27 @@ class Choice(NamedTuple):
 
     @property
     def restores(self) -> bool:
+        """Whether the chosen row is to take the place of the current one."""
         return self.row is not self.current
 
     @property
     def is_new(self) -> bool:
-        """Whether an object is to be made."""
+        """Whether a new object is to be made."""
         return self.row is None or self.row.has_no_object or self.decision.op is Op.REPLACE
 
 
 class WillFail(Invalid):
-    """As in Heat, this fails the resource in its turn, and does not refuse the whole request."""
+    """An error that, as in Heat, fails only this resource and does not refuse the request."""
 
 
 _KEEP = Decision(Op.KEEP)
 
 
 def decide(row: Row | None, desired: Desired) -> Decision:
-    """Compare a row with what is desired. Raises `Invalid` for a change that is forbidden.
+    """Compare a row with what is desired, and return the operation that brings it there.
 
-    `CREATE` for a row that has an object means that its unfinished create is to be finished.
+    `CREATE` for a row that has an object means that its unfinished create is to be finished. A
+    change that is forbidden raises `Invalid`.
     """
     if row is None or row.has_no_object or (row.nested and not row.plugin and desired.type.nested):
         return Decision(Op.CREATE)
@@ -90,8 +95,9 @@ def decide(row: Row | None, desired: Desired) -> Decision:
     changed = _changed(row, desired)
     if not (changed or row.pending or row.reclaimable) and same(row.metadata, desired.metadata):
         return _KEEP
+    # In a plan, a changed property whose value is unknown may turn out to be unchanged.
     known = frozenset(key for key in changed if is_known(desired.values.get(key)))
-    if row.reclaimable:  # with other properties, what it held may no longer be its to take
+    if row.reclaimable:  # it is safe to reclaim only with the properties that it had
         if changed:
             return Decision(Op.REPLACE, "it has given up what it held", bool(known), changed)
         return Decision(Op.UPDATE, "it takes back what it gave up")
@@ -114,7 +120,7 @@ def decide(row: Row | None, desired: Desired) -> Decision:
 
 
 def choose(current: Row | None, retired: Sequence[Row], desired: Desired) -> Choice:
-    """Decide for the current row, unless a retired one is nearer to what is wanted."""
+    """Decide for the current row, or restore a retired row if that takes less work."""
     best = Choice(decide(current, desired), current, current)
     for row in retired:
         if best.decision.op is Op.KEEP:
@@ -139,12 +145,14 @@ def choose(current: Row | None, retired: Sequence[Row], desired: Desired) -> Cho
 
 
 def _cost(row: Row | None, decision: Decision) -> int:
+    """Rank a decision: 0 keeps an object, 1 changes it, and 2 makes a new one."""
     if decision.op is Op.REPLACE or row is None or row.has_no_object:
         return 2
     return int(decision.op is not Op.KEEP)
 
 
 def _decide_external(row: Row, desired: Desired) -> Decision:
+    """Decide for a definition with an `external_id`, whose object stoker never changes."""
     if desired.external_id is UNKNOWN:
         return Decision(Op.UPDATE, "its external_id is not yet known", certain=False)
     if desired.external_id == row.physical_id and row.pending != Action.DELETE:
@@ -153,7 +161,7 @@ def _decide_external(row: Row, desired: Desired) -> Decision:
 
 
 def _why_unusable(row: Row, desired: Desired) -> str:
-    """Why a row's object cannot serve, whatever its properties."""
+    """Say why a row's object must be replaced whatever its properties, or return empty text."""
     if row.vanished:
         return "it has vanished"
     if row.released or (row.reclaimable and not desired.type.cls.implements("handle_reclaim")):
@@ -171,6 +179,7 @@ def _why_unusable(row: Row, desired: Desired) -> str:
 
 
 def _changed(row: Row, desired: Desired) -> frozenset[str]:
+    """Name the properties that changed, and those that an unfinished update left unsure."""
     changed, cls = _differing(row, desired), desired.type.cls
     if (changed or desired.secret) and cls.implements("revise_changes"):
         new, old = build(cls, desired.values), build(cls, row.properties)
@@ -184,7 +193,7 @@ def _differing(row: Row, desired: Desired) -> frozenset[str]:
     if same(stored, values):
         return frozenset()
     if desired.type.template is None:
-        # A property that the plugin has gained had its default; one that it has lost is nothing.
+        # A property that the plugin has gained counts as its default. One it has lost is ignored.
         declared = schema_of(desired.type.cls).properties
         stored = {name: stored.get(name, each.default) for name, each in declared.items()}
     return frozenset(
@@ -195,6 +204,7 @@ def _differing(row: Row, desired: Desired) -> frozenset[str]:
 def _replacement(
     row: Row, desired: Desired, changed: frozenset[str], known: frozenset[str]
 ) -> Decision | None:
+    """Return a decision to replace if the changes need one or may, and otherwise None."""
     resolved = desired.type
     if immutable := sorted(key for key in known & resolved.immutable if key in row.properties):
         raise Invalid("it is immutable, so its value cannot change", immutable[0])
@@ -220,10 +230,12 @@ def _listed(names: Collection[str]) -> str:
     return ", ".join(sorted(names))
 
 
-# What becomes of a row that the goal has no use for
+# Removing a row that the goal does not want
 
 
 class Fate(enum.Enum):
+    """What happens to a row that is removed."""
+
     DELETE = "delete its object"
     SNAPSHOT = "take a snapshot, and then delete its object"
     RETAIN = "leave its object as it is"
@@ -232,6 +244,8 @@ class Fate(enum.Enum):
 
 
 class Removal(NamedTuple):
+    """A row's fate, and the reason for it."""
+
     fate: Fate
     reason: str = ""
 
@@ -248,10 +262,11 @@ def decide_removal(
     policy: Json = None,
     leaving: Container[Row] = (),
 ) -> Removal:
-    """The planner lists this answer, and the clean-up carries it out.
+    """Decide the fate of an unwanted row. The planner lists it, and the clean-up carries it out.
 
-    A plan gives the deletion `policy` that the run would have recorded by then, and the rows that
-    would be `leaving` too. Of several rows for one object, only the last to go deletes it.
+    A plan passes the deletion `policy` that the run would have recorded by then, and the other rows
+    that would be `leaving`. If several rows have one object, only the last to be removed deletes
+    it.
     """
     if row.has_no_object:
         return Removal(Fate.DROP)
@@ -275,7 +290,7 @@ def decide_removal(
 
 
 def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
-    """Whether another row stands for a row's object. One that is being adopted has no type yet."""
+    """Whether two rows have one object. A row that is being adopted is compared by ID alone."""
     if other.physical_id != row.physical_id or other.vanished:
         return False
     same_plugin = catalog.identity(other.plugin) == catalog.identity(row.plugin)

@@ -1,4 +1,4 @@
-"""From a definition to what is wanted of its resource: evaluate, coerce, translate, validate."""
+"""Turns an evaluated definition into a `Desired`: coerces, translates and validates its values."""
 
 from __future__ import annotations
 
@@ -41,17 +41,17 @@ class Node:
         self.path = stack.address.prefix + name
         self.report = Report()
         self.borrows = False
-        """Its type has read a peer that holds a secret."""
+        """True once its type has read a peer that holds a secret."""
         self.secrets: list[Json] = [stack.secrets]
-        """Every secret that it could have been made from."""
+        """Every secret that the resource could have been made from."""
         self.spans: Mapping[str, Sequence[Span]] = {}
-        """What the functions of each of its properties have read."""
+        """For each property, the places in the source that its functions have read."""
         self.after = [stack.resources[each] for each in stack.requires(name)]
-        """What it requires."""
+        """The values of the resources that it requires."""
         self.after_create = stack.after_create
-        """In a plan: it is, or comes after, a resource that would be created."""
+        """In a plan, this says that it or something before it would be created."""
         self.after_resize = stack.after_resize
-        """In a rescale: it is, or comes after, a group that a signal has resized."""
+        """In a rescale, this says that it or something before it has been resized."""
         for each in self.after:
             self.after_create |= each.after_create
             self.after_resize |= each.after_resize
@@ -61,6 +61,7 @@ class Node:
         return self.stack.address.certain and self.spec.certain
 
     def faults(self) -> Iterable[Fault]:
+        """Yield the faults in the node's report, with secrets masked."""
         for fault in self.report.faults:
             message, hint = redact(fault.message, self.secrets), redact(fault.hint, self.secrets)
             yield fault._replace(message=message, hint=hint)
@@ -69,7 +70,7 @@ class Node:
 async def desired_state(
     goal: Goal, node: Node, resolved: ResolvedType, evaluated: Evaluated, lookups: ResourceLookups
 ) -> Desired:
-    """The one pipeline, for every action. Faults go to the node's report, and become `UNKNOWN`."""
+    """Work out what is desired. A fault goes to the node's report, and its value is `UNKNOWN`."""
     spec, report = node.spec, node.report
     properties, parameters, node.spans = evaluated.properties, None, evaluated.spans
     if properties is UNKNOWN:
@@ -119,7 +120,7 @@ async def desired_state(
 
 
 def _is_planned_name(node: Node, name: Json) -> bool:
-    """Whether a plan makes or changes something of that name, before this resource."""
+    """Whether the plan makes or changes something of that name before this resource."""
     planned = (each for each in node.after if isinstance(each, ObjectValue) and each.row is None)
     return any(each.values.get(each.cls.traits.reference or "name") == name for each in planned)
 
@@ -135,7 +136,7 @@ async def bind(
     *,
     as_properties: bool = True,
 ) -> Values:
-    """A nested template's parameters."""
+    """Bind and check the parameters of a nested template."""
     defaults = goal.environment.parameter_defaults
     if goal.lenient:
         declared, is_deep = template.parameters, node.stack.address.depth > 0
@@ -173,6 +174,7 @@ async def bind(
 
 
 async def check_custom(values: Values, lookups: ResourceLookups, report: Report) -> None:
+    """Report the parameters that do not meet their custom constraints."""
     for parameter, custom in values.custom:
         value = values.values[parameter.name]
         for item in value if parameter.type == "comma_delimited_list" else [value]:
@@ -186,7 +188,7 @@ async def check_custom(values: Values, lookups: ResourceLookups, report: Report)
 
 
 def check_definition(node: Node, resolved: ResolvedType) -> None:
-    """What a definition asks of its type, apart from its properties."""
+    """Check that a type supports what its definition asks for, apart from the properties."""
     spec, report = node.spec, node.report
     if resolved.deprecated:
         report.warn(f"{spec.type} is deprecated", spec.locate("type"), resolved.deprecated)
@@ -209,7 +211,7 @@ def check_host_access(node: Node, resolved: ResolvedType) -> None:
 
 
 def resource_lookups(lookup_cache: LookupCache, node: Node, allow_missing: bool) -> ResourceLookups:
-    """Questions that recall what this resource's rows were told, unless that may be out of date."""
+    """Build a resource's look-ups, which start from the IDs that its rows remember."""
     state = lookup_cache.run.state
     remembered: dict[str, Json] = {}
     for row in state.named(node.stack.address.stack_id, node.name):
@@ -240,7 +242,7 @@ def _add_problems(spec: Spec, report: Report, section: str, problems: Iterable[P
 
 
 def _check_texts(node: Node, evaluated: Json, prepared: Prepared, report: Report) -> None:
-    """Report the misread scalars that the properties' pipeline has made text of."""
+    """Report the scalars that YAML misread and that coercion has then turned into text."""
     refused = {problem.path for problem in prepared.problems if not problem.warning}
     texts: dict[str, list[Json]] = {}
     for path in prepared.texts:

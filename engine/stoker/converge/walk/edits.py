@@ -1,4 +1,4 @@
-"""What a request does to the ledger before it converges. A plan does the same to a copy."""
+"""Edits the ledger as a request asks, before it converges. A plan does the same to a copy."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from stoker.plugin import Action, did_you_mean
 
 
 async def make_edits(run: RunContext, edits: Edits) -> None:
-    """The moves and marks come last and together, so that a crash cannot repeat half of them."""
+    """Make the edits. All but the refresh share one commit, so a crash cannot split them."""
     if edits.refresh:
         await maintenance.refresh(run)
     if run.status.failures or run.stopper.is_stopping:
@@ -35,7 +35,7 @@ async def make_edits(run: RunContext, edits: Edits) -> None:
 
 
 def row_at(state: StackState, path: str) -> Row:
-    """The row that users see at a path. Raises `Missing`."""
+    """Return the row that users see at a path, or raise `Missing`."""
     rows = state.at(path)
     if not rows:
         hint = did_you_mean(path, map(state.path, state.within(state.stack.id)[:2000]))
@@ -45,6 +45,7 @@ def row_at(state: StackState, path: str) -> Row:
 
 
 def mark_unhealthy(run: RunContext, path: str, reason: str) -> None:
+    """Mark a resource so that the next converge replaces it."""
     row = row_at(run.state, path)
     if row.external:
         raise Conflict(f"{path} is external, so stoker cannot replace it")
@@ -56,7 +57,7 @@ def mark_unhealthy(run: RunContext, path: str, reason: str) -> None:
 
 
 def move(run: RunContext, moves: Mapping[str, str]) -> None:
-    """All at once, so that two resources may trade names. One that has moved already is let be."""
+    """Move rows all at once, so that two may trade names. A move already made is skipped."""
     state = run.state
     todo = {old: new for old, new in moves.items() if not _has_moved(state, old, new)}
     moving = {old: row_at(state, old) for old in todo}
@@ -85,10 +86,10 @@ def _has_moved(state: StackState, old: str, new: str) -> bool:
 
 
 def _relocate(run: RunContext, destinations: Mapping[Row, str]) -> None:
-    """What is at a destination gives way to the row that arrives."""
+    """Put each row at its destination, and retire the row that was there."""
     state = run.state
     origins = {row: state.path(row) for row in destinations}
-    for row in destinations:  # out of each other's way first
+    for row in destinations:  # temporary names keep the moving rows from colliding
         protected = row.protected or any(each.protected for each in state.ancestors(row))
         state.amend(row, name=row.id, protected=protected)
     for row, path in sorted(destinations.items(), key=lambda each: each[1].count("/")):
@@ -108,7 +109,7 @@ def _retire_current(state: StackState, stack_id: str, name: str) -> None:
 
 
 def _undo(run: RunContext) -> None:
-    """Put the ledger's own records back, so that converging finds the original objects."""
+    """Undo the ledger's moves, marks and data changes, so that a rollback finds the originals."""
     state, stack = run.state, run.stack
     rows = [row for row in state.within(stack.id) if row.nested or row.pending != Action.DELETE]
     for row in rows:
@@ -135,6 +136,7 @@ def clear_undo_records(state: StackState) -> None:
 
 
 def _live_row(state: StackState, path: str) -> Row | None:
+    """Return the row at a path that has a usable object, preferring the current one."""
     rows = (row for row in state.at(path) if not row.has_no_object)
     return min(
         (r for r in rows if r.nested or r.pending != Action.DELETE),
@@ -149,7 +151,7 @@ def _parent_paths(path: str) -> Iterable[str]:
 
 
 def _make_parents(run: RunContext, path: str) -> str:
-    """The ID of the stack that is to hold a path, with an entry made for each that is lacking."""
+    """Return the ID of the stack that is to hold a path, adding any entry that is missing."""
     state, stack_id = run.state, run.stack.id
     for name in path.split("/")[:-1]:
         entry = state.visible_row(stack_id, name)

@@ -1,4 +1,4 @@
-"""Evaluates expressions, reading again the live attributes that turn out to be needed."""
+"""Evaluates expressions, and refreshes the live attributes that they need."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ async def evaluate(
     work: Callable[[Reader], T],
     secrets: list[Json],
 ) -> T:
-    """Stale attributes read as `UNKNOWN`, so one try finds them all. `secrets` gains any read."""
+    """Call `work` until it reads no stale attribute, and add the secrets it read to `secrets`.
+
+    A stale attribute reads as `UNKNOWN`, so one try finds them all and they are refreshed together.
+    """
     while True:
         reader = stack.reader()
         try:
@@ -41,7 +44,7 @@ async def evaluate(
 
 
 def expire(resources: Iterable[ResourceValue]) -> None:
-    """Have their live attributes read again when next they are used."""
+    """Mark the resources' live attributes as stale, so that their next use reads them again."""
     for each in resources:
         if isinstance(each, ObjectValue):
             each.fresh, each.shown = False, []

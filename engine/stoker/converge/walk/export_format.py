@@ -1,7 +1,7 @@
-"""Heat's format for a stack that changes hands, and the rows that stand for its resources.
+"""Writes and reads Heat's export format, in which a stack is abandoned and adopted.
 
-An adopted row starts with an ID and no plugin. The first walk that reaches it gives it one; until
-then the stack knows nothing about its object, and would only ever forget it.
+An adopted row starts with an ID and no plugin, and the first walk that reaches it gives it one.
+Until then, removing the row never deletes its object.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
 STOKER_KEY = "stoker"
-"""Beside Heat's keys: what another stoker needs to go on exactly where this one stopped."""
+"""The key, beside Heat's, that holds what another stoker needs to continue with a resource."""
 _CARRIED = ("plugin", "schema_version", "scope", "token", "physical_name", "signal_key", "data")
 _USED_KEYS = (
     "name",
@@ -34,6 +34,7 @@ _REPLACED_IF_FAILED = (Action.CREATE, Action.DELETE, Action.CHECK)
 
 
 def export_resources(state: StackState, stack_id: str) -> dict[str, Json]:
+    """Export a stack's resources. A row in doubt or an undeleted old object raises `Conflict`."""
     exported = {}
     for name, rows in state.members(stack_id).items():
         for row in rows:
@@ -63,9 +64,9 @@ def _export(state: StackState, row: Row) -> Json:
 
 
 def checked(resources: Json, limit: int, prefix: str = "") -> dict[str, Json]:
-    """The `resources` of an exported stack, less what is never read. Raises `InvalidInput`.
+    """Check an export's `resources`, and return only the keys in use, or raise `InvalidInput`.
 
-    Heat repeats all files and the environment in each nested stack.
+    The other keys are dropped because Heat repeats every file in each nested stack.
     """
     if not isinstance(resources, dict) or prefix.count("/") > limit:
         raise _malformed(prefix.rstrip("/") or "resources")
@@ -100,6 +101,7 @@ def _malformed(where: str) -> InvalidInput:
 
 
 def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Json]) -> None:
+    """Add a bare row for each exported resource that was created, at every depth."""
     for name, each in resources.items():
         nested = "resources" in each
         # Heat gives no ID to some resources that are done all the same, such as a wait condition.
@@ -131,11 +133,12 @@ def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Jso
 
 
 def came_with_id(adopted_row: Row) -> bool:
+    """Whether the export gave an ID. A bare row without one has its own ID in that place."""
     return adopted_row.physical_id != adopted_row.id
 
 
 def copy_adopted(run: RunContext, row: Row, adopted_row: Row) -> None:
-    """Make a new row stand for an adopted object, which is taken to be as its template says."""
+    """Copy an adopted object's identity to a new row. It is assumed to match its template."""
     row.physical_id, row.data, extra = (
         adopted_row.physical_id,
         adopted_row.data,

@@ -1,4 +1,4 @@
-"""A revision, parsed: its templates, and what each type name in them means."""
+"""Parses a revision's templates, and resolves the type names in them."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -55,7 +55,7 @@ class Unreadable(Exception):
 
 
 class Goal:
-    """Each template is parsed once, on first use, for a plan and the run that follows it."""
+    """A parsed revision. Each template is parsed on first use, once for a plan and its run."""
 
     def __init__(
         self, revision: Revision, config: EngineConfig, source: Source | None = None
@@ -64,11 +64,11 @@ class Goal:
         self.files = Files(revision.files, source.missing if source else {})
         self.environment = Environment.from_json(revision.environment)
         self.lenient = False
-        """Let pass the faults in nested parameters that Heat's `validate` does."""
+        """Whether to accept the faults in nested parameters that Heat's `validate` accepts."""
         self.strict = source is not None and not source.from_heat_api
-        """Refuse the mistakes that `last` does not have. A goal from the ledger has no source."""
+        """Whether to refuse the mistakes that `last` does not have. A stored goal never does."""
         self.last: Revision | None = None
-        """The goal that this one follows."""
+        """The revision of the goal before this one."""
         self.report = Report()
         """The faults that do not depend on any value, and the templates' mistakes."""
         self.templates: dict[str, Template | None] = {}
@@ -78,7 +78,7 @@ class Goal:
         self._types: dict[Target, ResolvedType] = {}
 
     def is_type(self, name: str) -> bool:
-        """Even one that is forbidden or broken, so that a mapping to it is not passed over."""
+        """Whether a plugin has this name, even a forbidden or broken one whose error must show."""
         try:
             self.config.catalog.find(name)
         except Unavailable as error:
@@ -86,6 +86,7 @@ class Goal:
         return True
 
     def is_slow(self, name: str) -> bool:
+        """Whether work on this file should be done off the event loop."""
         text = self.files.texts[name]
         return len(text) > _SHORT_TEXT or "yaql" in text
 
@@ -126,7 +127,7 @@ class Goal:
         return ResolvedType(TemplateResource, TEMPLATE, target, True, immutable, template=template)
 
     def _check_mapped_template(self, type_name: str, template: Template) -> None:
-        """Templates written for a plugin must work with the template that it is mapped to."""
+        """Refuse a template that lacks what the plugin type that is mapped to it offers."""
         try:
             cls = self.config.catalog.find(type_name).cls
         except Unavailable:
@@ -141,11 +142,11 @@ class Goal:
 
     @property
     def has_nested_types(self) -> bool:
-        """Among those that have been met so far."""
+        """Whether any type that has been resolved so far is a nested stack."""
         return any(resolved.nested for resolved in self._types.values())
 
     @property
     def given(self) -> Mapping[str, Json]:
-        """The root template's parameters, from the environment and then the request."""
+        """The root template's given parameters. The request overrides the environment."""
         requested = {k: v for k, v in self.revision.parameters.items() if v is not None}
         return {**self.environment.parameters, **requested}

@@ -1,4 +1,4 @@
-"""What may not be destroyed."""
+"""Refuses changes that a protection, a restriction or the run's plan does not allow."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from stoker.plugin import Action, Refused
 
 
 def has_nothing_to_lose(row: Row) -> bool:
+    """Whether a row's object is absent, has vanished, or was never finished."""
     return row.has_no_object or row.vanished or (row.pending == Action.CREATE and not row.nested)
 
 
 def protection(state: StackState, row: Row) -> str:
-    """Why a row must stay, and how to lift that; empty if it need not."""
+    """Say what protects a row and how to lift that, or return empty text if nothing does."""
     if has_nothing_to_lose(row):
         return ""
     stack = state.stack
@@ -32,7 +33,7 @@ def protection(state: StackState, row: Row) -> str:
 
 
 def restriction(node: Node, op: Op) -> str:
-    """Why the environment forbids a change; empty if it does not."""
+    """Say why the environment forbids a change, or return empty text if it does not."""
     if op in (Op.UPDATE, Op.REPLACE) and op in node.stack.address.registry.restricted(node.name):
         return f"it would be {op}d, which the environment's restricted_actions forbid"
     return ""
@@ -44,13 +45,13 @@ class Allowance(NamedTuple):
     replace: Sequence[str]
     delete: Sequence[str]
     why: str
-    """Ends the message that refuses anything else."""
+    """The end of the message that refuses any other destruction."""
 
     @classmethod
     def of(cls, plan: Plan) -> Allowance:
         deletes = [step.path for step in plan.steps if step.op is Op.DELETE]
         replaces = [step.path for step in plan.steps if step.op in (Op.REPLACE, Op.RESTORE)]
-        # Where a plan cannot see, "may delete" is the most that can happen, and covers a replace.
+        # An uncertain delete is the most that can happen at its path, so it allows a replace too.
         replaces += [step.path for step in plan.steps if step.op is Op.DELETE and not step.certain]
         return cls(replaces, deletes + replaces, "the plan did not list that; plan again")
 
@@ -67,7 +68,7 @@ class Guard:
         self._why = allowed.why if allowed else ""
 
     def check(self, row: Row, op: Op, *, destroys: bool = True) -> None:
-        """Raises `Refused`. A run may always take back what it has itself made."""
+        """Raise `Refused` if the row must stay. A run may always destroy what it made itself."""
         if has_nothing_to_lose(row) or row.run == self._run:
             return
         state = self._state

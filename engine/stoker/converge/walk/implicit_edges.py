@@ -1,4 +1,4 @@
-"""The edges that types add between the resources of one template, by `provides` and `needs`."""
+"""Finds the edges that types add between one template's resources, by `provides` and `needs`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from stoker.template import Report
 
 
 class _Symbol(ResourceValue):
-    """Stands for a resource before it has an ID, so that two references to it are equal."""
+    """The value of a resource that has no ID yet. Two references to one resource are equal."""
 
     __slots__ = ("_name",)
 
@@ -33,7 +33,7 @@ def may_add_edges(cls: type[Resource]) -> bool:
 async def implied_edges(
     stack: StackContext, classes: Mapping[str, type[Resource]], pause: Callable[[], Awaitable[None]]
 ) -> dict[str, list[str]]:
-    """For each name, the others that it must come after. None of these closes a cycle."""
+    """Return, for each name, the others that it must come after. No edge closes a cycle."""
     symbols = {name: _Symbol(name) for name in stack.specs}
     providers: dict[str, list[str]] = {}
     needs: dict[str, list[str]] = {}
@@ -61,7 +61,7 @@ async def implied_edges(
 
 
 def _keys(hook: Callable[[], Iterable[str]]) -> list[str]:
-    """As many as the hook gives before it reads something unknown."""
+    """Collect the keys that a hook yields, up to the first that needs an unknown value."""
     keys: list[str] = []
     with contextlib.suppress(NotYetKnown):
         for key in hook():
@@ -72,7 +72,7 @@ def _keys(hook: Callable[[], Iterable[str]]) -> list[str]:
 def _without_cycles(
     edges: dict[str, list[str]], added: dict[str, list[str]]
 ) -> dict[str, list[str]]:
-    # Peel off all that no cycle leads to; nearly always, that is everything.
+    """Drop the added edges that would close a cycle. Only blocked names need to be searched."""
     combined = {name: [*written, *added.get(name, ())] for name, written in edges.items()}
     blocked = _blocked_by_cycles(combined)
     for name in [each for each in added if each in blocked]:
@@ -86,6 +86,7 @@ def _without_cycles(
 
 
 def _blocked_by_cycles(edges: Mapping[str, Sequence[str]]) -> set[str]:
+    """Return the names that are in a cycle or require one. There are nearly always none."""
     unmet = {name: len(needed) for name, needed in edges.items()}
     dependants: dict[str, list[str]] = {}
     for name, needed in edges.items():

@@ -1,4 +1,4 @@
-"""Rows for objects that are new to a stack: to be made, imported or adopted."""
+"""Builds the rows for objects that are new to a stack, whether created, imported or adopted."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _NO_OBJECT = "the adopted data has no object for it"
 
 
 async def new_row(run: RunContext, node: Node, desired: Desired) -> Row:
-    """For an object that is to be made, or is external. It is not in the book yet."""
+    """Build the row for an object that is to be made, or is external. The caller adds it."""
     makes = desired.external_id is None and not desired.type.cls.traits.effect_free
-    if makes and run.stack.action == Action.ADOPT:  # where the plan could not see so far
+    if makes and run.stack.action == Action.ADOPT:  # the plan could not foresee this resource
         raise Invalid(_NO_OBJECT)
     return await _build_row(run, node, desired)
 
@@ -66,7 +66,7 @@ async def take_over(
         if physical_id not in (None, current.physical_id):
             raise Invalid(f"it cannot import {physical_id}: it has an object already")
         if not current.external or current.plugin != resolved.identity:
-            return choice  # this request has been resumed, or the external object is let go
+            return choice  # this request has been resumed, or the type has changed
         physical_id = current.physical_id
     if resolved.nested or not physical_id:
         raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
@@ -86,6 +86,7 @@ async def take_over(
 
 
 async def adopt(run: RunContext, node: Node, desired: Desired, adopted_row: Row) -> Choice:
+    """Decide for an adopted object, and build the full row that replaces its bare one."""
     if desired.type.nested:
         raise Invalid("the adopted data has one object for it, but it is a nested stack")
     if not (export_format.came_with_id(adopted_row) or desired.type.cls.traits.effect_free):
@@ -112,7 +113,7 @@ async def _check_unowned(run: RunContext, row: Row, desired: Desired) -> None:
 
 
 async def read_existing(run: RunContext, row: Row, desired: Desired, is_adopted: bool) -> None:
-    """Ask about an existing object, while its row is not yet in the ledger."""
+    """Read an external, imported or adopted object into a row that is not yet in the ledger."""
     if desired.external_id is not None:
         row.external, row.physical_id = True, desired.external_id
     caller = PluginCaller(run, row, Action.ADOPT)
@@ -131,8 +132,8 @@ async def read_existing(run: RunContext, row: Row, desired: Desired, is_adopted:
         elif not row.data and not cls.implements("check_complete"):
             await caller.query("handle_create")  # all that it does is work out its data
         await caller.store_attributes()
-    if not cls.traits.replace_always:  # for which a row of no run would look like a plan's own
-        row.run = ""  # not this run's to take back
+    if not cls.traits.replace_always:  # such a row with no run would match a plan's empty run ID
+        row.run = ""  # this run did not make the object, so the guard still covers it
     if not row.external and not is_adopted:
         run.stack.imported = [*run.stack.imported, row.token]
         run.state.put_stack()

@@ -1,4 +1,4 @@
-"""Names to IDs, and custom constraints: one run asks each question once."""
+"""Resolves names to IDs and checks custom constraints. A run makes each look-up only once."""
 
 from __future__ import annotations
 
@@ -24,17 +24,18 @@ _PLAN_SECONDS = 120
 
 
 class LookupCache:
-    """The answers that one run has had. A miss is not remembered: the run may yet make it."""
+    """The results of one run's look-ups. A miss is not kept, as the run may create the object."""
 
     def __init__(self, run: RunContext, online: bool) -> None:
         self.run, self.online = run, online
         self.skipped: dict[str, None] = {}
-        """Offline, the kinds of look-up that were left out."""
+        """The kinds of look-up that were left out because the walk is offline."""
         self.leaving_ids: set[str] = set()
-        """In a plan, the IDs of the objects that would be leaving by now."""
+        """In a plan, these are the IDs of the objects listed so far as removed or replaced."""
         self._results: dict[tuple[object, str], Json] = {}
 
     async def fetch(self, find: Callable[..., Awaitable[Json]], value: Json, text: str) -> Json:
+        """Return a look-up's result. The service is asked again if that object is leaving."""
         key = find, text
         if self.is_leaving(self._results.get(key)):
             del self._results[key]
@@ -63,14 +64,18 @@ class LookupCache:
             return staying[0]
 
     def is_leaving(self, result: Json) -> bool:
-        """Whether an answer is the ID of one of the stack's objects that is on its way out."""
+        """Whether a result is the ID of one of the stack's objects that is to be removed."""
         state = self.run.state
         rows = state.known_as(str(result))
         return bool(rows) and all(state.is_leaving(row) for row in rows)
 
 
 class ResourceLookups:
-    """The `Lookups` of one resource, which prefers what its row was told before."""
+    """The `Lookups` of one resource, which prefers the results that its rows remember.
+
+    With `allow_missing`, a name that is not found gives `UNKNOWN`, because an earlier step of the
+    plan may create it.
+    """
 
     __slots__ = (
         "_afresh",
@@ -85,19 +90,15 @@ class ResourceLookups:
     def __init__(
         self, lookup_cache: LookupCache, remembered: Mapping[str, Json], allow_missing: bool
     ) -> None:
-        """`allow_missing`: a name that is missing may be that of something yet to be created."""
-        self.lookup_cache, self._remembered, self._allow_missing = (
-            lookup_cache,
-            remembered,
-            allow_missing,
-        )
+        self.lookup_cache = lookup_cache
+        self._remembered, self._allow_missing = remembered, allow_missing
         self.results: dict[str, Json] = {}
         self.recalled = self._afresh = False
         self.deferred: list[tuple[Json, str]] = []
-        """The misses that were let pass, each with its message."""
+        """The names that were not found but were allowed, each with its error message."""
 
     def afresh(self) -> ResourceLookups:
-        """For a new object, which takes what its names mean now."""
+        """Return look-ups for a new object, which reuse only the results that are `lasting`."""
         again = ResourceLookups(self.lookup_cache, self._remembered, self._allow_missing)
         again._afresh = True
         return again
@@ -119,7 +120,7 @@ class ResourceLookups:
         self, key: str, find: Callable[..., Awaitable[Json]], value: Json, lasting: bool = False
     ) -> Json:
         if not self.lookup_cache.online:
-            if not lasting:  # such an answer is worked out here, and asks no service
+            if not lasting:  # a lasting result needs no service, so no check was skipped
                 self.lookup_cache.skipped[key] = None
             return UNKNOWN
         text = json.dumps(value, sort_keys=True)

@@ -1,6 +1,6 @@
-"""What a row records of its definition, which a run keeps current even where it changes no object.
+"""Works out what a row records of its definition, even where a run changes no object.
 
-The applier writes these. The planner compares them, to learn which resources the run can pass by.
+The applier writes these fields. The planner compares them to learn which resources a run can skip.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ Fields = dict[str, Json]
 
 
 def edges_of(node: Node) -> list[str]:
+    """Return the IDs of the rows that a resource requires, its stack's entry included."""
     edges, entry = [each.anchor for each in node.after], node.stack.entry
     return [*edges, entry.id] if entry else edges
 
@@ -32,24 +33,25 @@ def exit_edges(entry: Row, nested: NestedStackValue) -> list[str]:
 
 
 def policies(stack: StackContext, name: str, deletion_policy: Json) -> Fields:
-    """These hold from the start of a run, whether or not the resource's turn comes."""
+    """Return the fields that apply from the start of a run, even if it never visits the row."""
     return {"deletion_policy": deletion_policy, "hooks": sorted(stack.address.registry.hooks(name))}
 
 
 def is_standing_in(state: StackState, row: Row) -> bool:
-    """Whether a retired row is still the real one, since its successor is unfinished."""
+    """Whether a retired row is still the one in service, since it has no finished successor."""
     current = state.current(row.stack_id, row.name)
     return current is None or current.has_no_object or current.pending == Action.CREATE
 
 
 def policy_of(state: StackState, row: Row, written: Json) -> Json:
-    """A retired row that is still the real one can gain a safer policy, but not lose it."""
+    """Return a row's deletion policy. A retired row still in service takes any but Delete."""
     if row.retired and (written == "Delete" or not is_standing_in(state, row)):
         return row.deletion_policy
     return written
 
 
 def labels(node: Node, desired: Desired) -> Fields:
+    """Return the fields that describe a row, and that can change without any action."""
     return {
         "type": node.spec.type,
         "secret": sorted(desired.secret),
@@ -67,6 +69,7 @@ def shown_parameters(stack: TemplateStack) -> dict[str, str]:
 
 
 def shown_stack(stack: StackContext) -> Fields:
+    """Return what an entry's `stack_info` records of its template and parameters."""
     if not isinstance(stack, TemplateStack):
         return {}
     values = stack.values
@@ -83,6 +86,7 @@ def stored_outputs(outputs: Mapping[str, OutputValue]) -> Fields:
 
 
 def reference_of(entry: Row, nested: NestedStackValue) -> str:
+    """Return what `get_resource` gives for a nested stack, or empty text if that is its ID."""
     try:
         reference = nested.reference(Trace())
     except EvaluationError:
@@ -91,6 +95,7 @@ def reference_of(entry: Row, nested: NestedStackValue) -> str:
 
 
 def has(row: Row, fields: Fields) -> bool:
+    """Whether a row already has these values. All empty values count as equal."""
     for name, value in fields.items():
         old = getattr(row, name)
         if old is not value and (old or value) and not same(old, value):
@@ -110,21 +115,22 @@ def has_edges(row: Row, edges: Sequence[str]) -> bool:
 
 
 def repoint(state: StackState, row: Row, edges: Sequence[str], effect_free: bool) -> None:
+    """Replace a row's edges. An effect-free row that loses an edge leaves a shadow."""
     if not has_edges(row, edges):
         new = dict.fromkeys(edges)
-        # What it handed on is still in use by those that have yet to follow it.
+        # Its dependants may still use an ID that it passed on, until they are updated too.
         if effect_free and not new.keys() >= set(row.requires):
             state.leave_shadow(row)
         state.require(row, list(new))
 
 
 def physical_name(stack_name: str, name: str, token: str) -> str:
-    """Short enough for the 255 characters that most services allow."""
+    """Build an object's name, within the 255 characters that most services allow."""
     return f"{f'{stack_name}-{name}'[:200]}-{token[-12:]}"
 
 
 def add_secrets_and_lookups(row: Row, desired: Desired) -> None:
-    """While an action is open, the row covers the object both as it was and as it is to be."""
+    """Add new secrets and look-ups to the old ones, since both apply while an action is open."""
     if desired.secret or desired.secret_metadata:
         row.secret = sorted({*row.secret, *desired.secret})
         row.secret_metadata |= desired.secret_metadata
@@ -133,13 +139,13 @@ def add_secrets_and_lookups(row: Row, desired: Desired) -> None:
 
 
 def add_placeholder(run: RunContext, stack: StackContext, name: str) -> Row:
-    """Add a row with no object, so that users can see a resource whose turn has not come."""
+    """Add a row with no object, so that users can see a resource that has not been visited yet."""
     stack_id, spec = stack.address.stack_id, stack.specs[name]
     row = Row(id=new_id(), stack_id=stack_id, name=name, type=spec.type, created=run.now())
     return run.state.add(row)
 
 
 def row_of(run: RunContext, node: Node) -> Row:
-    """The row that users see for a node. If there is none, a placeholder is added."""
+    """Return the row that users see for a node. If there is none, add a placeholder."""
     found = run.state.visible_row(node.stack.address.stack_id, node.name)
     return found or add_placeholder(run, node.stack, node.name)

@@ -1,4 +1,4 @@
-"""One stack of a walk, root or nested: its definitions, and the resources done so far."""
+"""Holds one root or nested stack during a walk: its definitions and its finished resources."""
 
 import copy
 import graphlib
@@ -39,7 +39,7 @@ class Spec(Protocol):
 
 
 class Evaluated(NamedTuple):
-    """A definition's values, evaluated."""
+    """A definition's values, after its functions have been evaluated."""
 
     properties: Json
     secret: frozenset[str] = frozenset()
@@ -47,29 +47,30 @@ class Evaluated(NamedTuple):
     secret_metadata: bool = False
     update_policy: Json = None
     spans: Mapping[str, Sequence[Span]] = {}
-    """What the functions of each property have read."""
+    """For each property, the places in the source that its functions have read."""
 
     def __repr__(self) -> str:
         return "Evaluated(...)"
 
 
 class StackAddress(NamedTuple):
-    """Where a stack stands in its root stack."""
+    """Where a stack is within its root stack."""
 
     prefix: str
-    """Its holder's path and a slash; empty for the root."""
+    """The path of its parent resource and a slash. It is empty for the root stack."""
     stack_id: str
     """The ID that its rows have, or would have."""
     identity: Identity
     registry: Registry
     file: str
-    """What file names in it are relative to."""
+    """The file against which relative file names are resolved."""
     depth: int = 0
     certain: bool = True
-    """If not, a plan cannot tell that it will exist."""
+    """False if a plan cannot tell whether the stack will exist."""
 
 
 def identity_of(namespace: str, name: Json, stack_id: Json) -> Identity:
+    """Build a stack's pseudo-parameters. In a plan, its name and ID may be `UNKNOWN`."""
     if stack_id is UNKNOWN:
         return Identity(name, UNKNOWN, namespace, UNKNOWN)
     project, quoted = quote(namespace, safe=""), quote(name, safe="")
@@ -78,7 +79,7 @@ def identity_of(namespace: str, name: Json, stack_id: Json) -> Identity:
 
 
 class StackContext:
-    """A stack with no definitions."""
+    """One stack during a walk. A subclass supplies the definitions and evaluates them."""
 
     def __init__(
         self, address: StackAddress, specs: Mapping[str, Spec], secrets: Json = None
@@ -92,16 +93,16 @@ class StackContext:
         self.parent: StackContext | None = None
         self.entry: Row | None = None
         self.after_create = self.after_resize = False
-        """As its holder's `Node` has them."""
+        """These are copied from the `Node` of its parent resource."""
         self.is_unchanged = True
-        """In a plan: nothing that it is made from changes."""
+        """In a plan, this is true if nothing that the stack is made from changes."""
 
     def requires(self, name: str) -> Sequence[str]:
         written = self.specs[name].requires
         return (*written, *self.implied[name]) if name in self.implied else written
 
     def is_within_template(self, file: str) -> bool:
-        """Whether it, or a stack around it, is made from this template."""
+        """Whether this stack, or a stack around it, is made from the given template."""
         return self.address.file == file or (
             self.parent is not None and self.parent.is_within_template(file)
         )
@@ -116,17 +117,19 @@ class StackContext:
         return Reader(self.resources, self.specs)
 
     def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
-        """`lenient` turns faults in the properties into warnings."""
+        """Evaluate one definition. `lenient` turns faults in its properties into warnings."""
         raise NotImplementedError
 
     def fork(self) -> Self:
-        """The same definitions with nothing done, for a dry run."""
+        """Copy the stack with no resource done, for a dry run."""
         fork = copy.copy(self)
         fork.resources = {}
         return fork
 
 
 class TemplateStack(StackContext):
+    """A stack whose definitions come from a template."""
+
     def __init__(
         self, address: StackAddress, template: Template, instance: Instance, values: Values
     ) -> None:
@@ -159,7 +162,7 @@ class TemplateStack(StackContext):
 
 
 class MemberSpec:
-    """A member of a generated stack. Its faults point into the definition of its holder."""
+    """The definition of a generated member. Its faults point into its parent's definition."""
 
     __slots__ = ("member", "name", "parent_spec", "requires", "type")
     certain, heavy, deletion_policy, external_id = True, False, "Delete", None
@@ -182,6 +185,11 @@ class MemberSpec:
 
 
 class MemberStack(StackContext):
+    """A nested stack whose members a type has generated, such as a group.
+
+    `secret` names the parent's secret properties. If it is None, every member is secret.
+    """
+
     def __init__(
         self,
         address: StackAddress,
@@ -191,7 +199,6 @@ class MemberStack(StackContext):
         secrets: Json,
         spans: Mapping[str, Sequence[Span]],
     ) -> None:
-        """`secret` names the holder's secret properties. With None, every member is secret."""
         self._members: dict[str, MemberSpec] = {}
         super().__init__(address, self._members, secrets)
         self._parent_spec, self._secret = parent_spec, secret

@@ -1,4 +1,4 @@
-"""Resources as template functions read them: references and attributes."""
+"""Gives template functions what they read of a resource: its reference and its attributes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from stoker.plugin.values import masked_repr
 from stoker.template import EvaluationError, Identity
 
 SHOW = "show"
-"""The attribute that every type has: all that `read` gives."""
+"""The attribute that every type has. Its value is the whole result of `read`."""
 
 
 class NoSuchAttribute(EvaluationError):
@@ -41,26 +41,29 @@ class OutputValue(NamedTuple):
 
 
 class Trace:
-    """What one evaluation has touched."""
+    """The secrets and the stale attributes that one evaluation has read."""
 
     __slots__ = ("secrets", "stale")
 
     def __init__(self) -> None:
         self.secrets: list[Json] = []
         self.stale: dict[tuple[ObjectValue, bool], None] = {}
-        """Resources to read again (whole, for `show`) before the evaluation is repeated."""
+        """The resources to read again, each with whether it is `show` that is needed."""
 
 
 class ResourceValue:
-    """A resource of which nothing is known, because its definition is at fault."""
+    """A resource as its dependants read it. This base class gives `UNKNOWN` for everything.
+
+    A plan uses the base class for a faulty definition, or a nested stack whose members are unknown.
+    """
 
     __slots__ = ("after_create", "after_resize", "anchor")
 
     def __init__(self) -> None:
         self.anchor = ""
-        """The row that its dependants require."""
+        """The ID of the row that its dependants require."""
         self.after_create = self.after_resize = False
-        """As its `Node` had them, for the resources that come after it."""
+        """These are copied from its `Node`, and passed on to its dependants."""
 
     def reference(self, trace: Trace) -> Json:
         return UNKNOWN
@@ -73,7 +76,7 @@ class ResourceValue:
 
 
 class ObjectValue(ResourceValue):
-    """A resource that is not a nested stack."""
+    """The value of a resource that is not a nested stack."""
 
     __slots__ = ("cls", "fresh", "id", "inputs", "row", "secret", "shown", "values")
 
@@ -86,7 +89,7 @@ class ObjectValue(ResourceValue):
         row: Row | None = None,
         fresh: bool = True,
     ) -> None:
-        """`inputs` are its properties, and the names of the secret ones."""
+        """`inputs` holds the resource's properties, and the names of the secret ones."""
         super().__init__()
         self.cls, self.id, self.inputs, self.row = cls, physical_id, inputs, row
         self.shown: list[Json] = [] if row else [UNKNOWN]
@@ -141,7 +144,7 @@ class ObjectValue(ResourceValue):
 
 
 class NestedStackValue(ResourceValue):
-    """A nested stack. Its type says how its members and outputs are read."""
+    """The value of a nested stack. Its type says how its members and outputs are read."""
 
     __slots__ = ("_results", "data", "identity", "members", "outputs", "resource")
 
@@ -156,7 +159,7 @@ class NestedStackValue(ResourceValue):
         super().__init__()
         self.resource, self.identity, self.data = resource, identity, data
         self.members, self.outputs = members, outputs
-        # Each of a thousand resources may read one list of a thousand members.
+        # Results are cached, since a thousand resources may each read a list of all members.
         self._results: dict[tuple[str, str], tuple[Json, list[Json]]] = {}
 
     def reference(self, trace: Trace) -> Json:
@@ -183,7 +186,7 @@ class NestedStackValue(ResourceValue):
                 value = UNKNOWN
             except ResourceError as error:
                 raise EvaluationError(f"cannot be read: {error}") from None
-            except EvaluationError as error:  # of a member, so never a `NoSuchAttribute`
+            except EvaluationError as error:  # a member's fault must not refuse the template
                 fault = error.fault
                 raise EvaluationError(fault.message, hint=fault.hint) from None
             result = value, own.secrets
@@ -196,7 +199,7 @@ class NestedStackValue(ResourceValue):
 
 
 class _After:
-    """The `After` that a nested type is shown."""
+    """The `After` that a nested type's methods receive."""
 
     def __init__(self, nested: NestedStackValue, trace: Trace) -> None:
         self.id, self.arn, self.data = nested.identity.stack_id, nested.identity.arn, nested.data
@@ -205,6 +208,8 @@ class _After:
 
 
 class _Member(NamedTuple):
+    """The `MemberView` of one member."""
+
     name: str
     value: ResourceValue
     trace: Trace
@@ -224,6 +229,8 @@ class _Member(NamedTuple):
 
 
 class _Members(Mapping[str, MemberView]):
+    """A nested stack's members, whose reads are recorded in a trace."""
+
     def __init__(self, resources: Mapping[str, ResourceValue], trace: Trace) -> None:
         self._resources, self._trace = resources, trace
 
@@ -238,6 +245,8 @@ class _Members(Mapping[str, MemberView]):
 
 
 class _Outputs(Mapping[str, Json]):
+    """A nested stack's output values. Reading a secret one records it in a trace."""
+
     def __init__(self, outputs: Mapping[str, OutputValue], trace: Trace) -> None:
         self._outputs, self._trace = outputs, trace
 
@@ -260,7 +269,7 @@ class _Outputs(Mapping[str, Json]):
 
 
 class Reader:
-    """The `Resources` of one evaluation."""
+    """The `Resources` of one evaluation. Each read gives a value and whether it is secret."""
 
     __slots__ = ("_declared", "_resources", "trace")
 

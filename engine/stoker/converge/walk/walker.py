@@ -1,4 +1,8 @@
-"""The one walk over a goal. A plan and its apply differ only in what they do with a decision."""
+"""Visits a goal's definitions in dependency order, and decides what each resource needs.
+
+The `Planner` and the `Applier` are both walks. They differ only in what they do with a decision.
+Start with `Walk.visit` and `Walk.consider`.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +73,7 @@ from stoker.template.misreads import Span
 
 
 class Walk(ABC):
-    """Visits each definition once those that it requires are done, and decides what it needs."""
+    """The visit that a plan and its apply share. A subclass says what to do with each decision."""
 
     def __init__(
         self, run: RunContext, goal: Goal, lookup_cache: LookupCache, imports: Mapping[str, str]
@@ -77,31 +81,32 @@ class Walk(ABC):
         self.run, self.state, self.goal, self.lookup_cache = run, run.state, goal, lookup_cache
         self.imports = imports
         self.resources_left = run.config.limits.resources
-        """How many more resources the root stack may hold."""
+        """The number of resources that the root stack may still gain."""
         self._edge_types: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
 
     @abstractmethod
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
-        """Do what was decided. Returns the resource as others will read it; None if it failed."""
+        """Act on a decision. Return the value that dependants read, or None on failure."""
 
     @abstractmethod
     def fail(self, node: Node, error: Exception) -> ResourceValue | None:
-        """Deal with an error in a visit."""
+        """Handle an error in a visit. Return a value if dependants are still to be visited."""
 
     @abstractmethod
     def report_faults(self, node: Node) -> None:
-        """Deal with the faults that a visit has found so far."""
+        """Report the faults in the node's report. A subclass may raise to end the visit."""
 
     async def settle_doubt(self, row: Row) -> None:  # noqa: B027
-        """Called before a row in doubt is decided on."""
+        """Handle a row that is in doubt, before a decision is made for it."""
 
     def allows_missing(self, node: Node) -> bool:
-        """Whether a name that is missing now may be there when the resource's turn comes."""
+        """Whether a name that is not found may be created before this resource is."""
         return False
 
     # Stacks
 
     async def open_root(self, identity: Identity, report: Report) -> TemplateStack:
+        """Parse the root template, bind its parameters, and return the stack to visit."""
         goal, environment = self.goal, self.goal.environment
         template = await goal.template(goal.revision.template)
 
@@ -136,10 +141,10 @@ class Walk(ABC):
     async def open_child(
         self, node: Node, desired: Desired, child: Child, entry: Row | None
     ) -> StackContext:
-        """The level of a nested stack. With no entry, it is one that a plan would create."""
+        """Return a nested stack to visit. `entry` is None for one that a plan would create."""
         outer, limits = node.stack.address, self.run.config.limits
         if not node.certain and node.stack.is_within_template(desired.type.target.name):
-            raise NotYetKnown  # only values that are yet to come can end this descent
+            raise NotYetKnown  # whether the recursion ends depends on an unknown value
         if outer.depth >= limits.nesting:
             raise TooMany(
                 f"{node.spec.type} is nested {limits.past('nesting')}",
@@ -164,6 +169,7 @@ class Walk(ABC):
     async def _build_child(
         self, node: Node, desired: Desired, child: Child, address: StackAddress
     ) -> StackContext:
+        """Build a nested stack from its template, or else from the members that its type gave."""
         template, values = desired.type.template, desired.parameters
         if child.template is not None:
             template = await self.goal.template(
@@ -196,6 +202,7 @@ class Walk(ABC):
         facade: Facade | None,
         report: Report,
     ) -> TemplateStack:
+        """Apply a template's conditions, count its resources, and add their implicit edges."""
         files, limits = self.goal.files, self.run.config.limits
         work = partial(
             instantiate, template, values, address.identity, facade, files, limits, report
@@ -203,7 +210,7 @@ class Walk(ABC):
         instance = await off_loop(self.goal.is_slow(template.file), work)
         stack = TemplateStack(address, template, instance, values)
         self.count_resources(len(stack.specs), stack)
-        # The members of a group share their definitions, and so the answer.
+        # The members of a group share their definitions, so their types are resolved only once.
         key = template, address.registry
         is_shared = instance.resources is template.definitions
         if not is_shared or (classes := self._edge_types.get(key)) is None:
@@ -215,7 +222,7 @@ class Walk(ABC):
         return stack
 
     async def _find_edge_types(self, stack: StackContext) -> Mapping[str, type[Resource]]:
-        """The resources among which types may add edges."""
+        """Return, by name, the types of the resources that implicit edges may connect."""
         classes = {}
         for name, spec in stack.specs.items():
             try:
@@ -232,6 +239,7 @@ class Walk(ABC):
         return classes if may_have_edges else {}
 
     def count_resources(self, count: int, stack: StackContext, parent: str | None = None) -> None:
+        """Count resources against the root stack's limit, and raise `TooMany` past it."""
         self.resources_left -= count
         if self.resources_left < 0:
             where = stack.specs[parent].locate() if parent else Location(stack.address.file)
@@ -239,12 +247,12 @@ class Walk(ABC):
             raise TooMany(f"the stack's resources go {past}", where)
 
     def before(self, node: Node, desired: Desired, entry: Row | None) -> Before:
-        """A nested stack as its type's `child` is shown it."""
+        """Describe a nested stack's present state, for its type's `child` method."""
         members, old = {}, None
         if entry:
             if entry.adopted is not None:
                 self._adopt_members(desired, entry)
-            # A template is not asked for its members, so it need not be shown them.
+            # `child` is never called for a template, so its members need not be listed.
             for name in () if desired.type.template else self.state.members(entry.physical_id):
                 if (row := self.state.current(entry.physical_id, name)) and not row.has_no_object:
                     healthy = not (row.pending or row.unhealthy or row.vanished)
@@ -257,8 +265,9 @@ class Walk(ABC):
         return Before(action, members, data, old, desired.update_policy, peer, self.resources_left)
 
     def _adopt_members(self, desired: Desired, entry: Row) -> None:
+        """Let an adopted nested stack's type rebuild its data and rename its members."""
         exported, entry.adopted = entry.adopted, None
-        if not exported:  # another stoker's data says all that there is to say
+        if not exported:  # an export from stoker already has the right data and names
             members = dict(self.state.members(entry.physical_id))
             found = cast(Nested, build(desired.type.cls, desired.values)).adopt(list(members))
             entry.data = storable(found.data, "adopt")
@@ -267,6 +276,7 @@ class Walk(ABC):
         self.state.put(entry)
 
     def peer(self, node: Node, reference: str) -> Peer | None:
+        """Find another resource by ID or reference. The node takes on that resource's secrets."""
         row = peer_row(self.run, reference)
         if row and (secrets := secrets_of(row)):
             node.borrows = True
@@ -274,13 +284,14 @@ class Walk(ABC):
         return as_peer(self.run, row) if row else None
 
     async def visit_all(self, stack: StackContext, names: Iterable[str] | None = None) -> bool:
-        """Visit those of the names that are not done yet. Returns whether all succeeded."""
+        """Visit the named definitions, or all, that are not done. Return whether all succeeded."""
         todo = stack.specs if names is None else names
         graph = {name: stack.requires(name) for name in todo if name not in stack.resources}
         visit = partial(self.visit, stack)
         return await run_graph(graph, visit, self.run, waits=self.lookup_cache.online)
 
     async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
+        """Evaluate a stack's outputs. One that fails holds its error, which is also reported."""
         if not isinstance(stack, TemplateStack):
             return {}
         outputs = {}
@@ -300,6 +311,7 @@ class Walk(ABC):
     # Resources
 
     async def visit(self, stack: StackContext, name: str) -> bool:
+        """Decide for one resource, act on that, and keep its value. Return whether it succeeded."""
         node = Node(stack, name)
         try:
             value = await self.act(node, *await self.consider(node))
@@ -326,6 +338,11 @@ class Walk(ABC):
             raise EvaluationError(message, node.spec.locate("type"), hint) from None
 
     async def consider(self, node: Node) -> tuple[Desired, Choice]:
+        """Turn a definition into what is desired, and choose what to do about it.
+
+        The properties are evaluated and checked, the names in them are resolved to IDs, and
+        `choose` compares the result with the resource's rows.
+        """
         resolved = await self.resolve_type(node)
         check_definition(node, resolved)
         evaluated = await self._evaluate(node, resolved)
@@ -337,6 +354,7 @@ class Walk(ABC):
         self.report_faults(node)
         choice = choose(current, retired, desired)
         if lookups.recalled and choice.is_new:
+            # A new object uses what its names mean now, and not the IDs that a row remembers.
             desired = await desired_state(self.goal, node, resolved, evaluated, lookups.afresh())
             self.report_faults(node)
         imported = self.imports.get(node.path)
@@ -344,11 +362,12 @@ class Walk(ABC):
             choice = await imports.adopt(self.run, node, desired, current)
         elif desired.external_id is None and (imported or (current and current.external)):
             choice = await imports.take_over(self.run, node, desired, choice, imported)
-        if choice.decision.op is not Op.KEEP:  # what a stack has already may stay as it is
+        if choice.decision.op is not Op.KEEP:  # an unchanged resource is allowed to stay
             check_host_access(node, resolved)
         return desired, choice
 
     async def _evaluate(self, node: Node, resolved: ResolvedType) -> Evaluated:
+        """Evaluate the functions in a definition, and add any faults to the node's report."""
         stack, lenient = node.stack, resolved.cls.traits.ignores_properties
 
         def evaluate(reader: Reader) -> tuple[Evaluated, Report]:
@@ -363,7 +382,11 @@ class Walk(ABC):
         return evaluated
 
     async def _find_rows(self, node: Node, resolved: ResolvedType) -> tuple[Row | None, list[Row]]:
-        """The current row of the node's name, and the retired ones of its plugin."""
+        """Return the node's current row, and the retired rows of the same plugin, last first.
+
+        The current row is first checked for its scope and, if it is in doubt, given to
+        `settle_doubt`.
+        """
         current: Row | None = None
         retired: list[Row] = []
         for row in self.state.named(node.stack.address.stack_id, node.name):
@@ -371,7 +394,7 @@ class Walk(ABC):
             if not same_plugin or row.schema_version != resolved.cls.traits.schema_version:
                 same_plugin = self.run.config.catalog.identity(row.plugin) == resolved.identity
                 if same_plugin and resolved.identity != TEMPLATE:
-                    class_of(self.run, row)  # which brings it up to date
+                    class_of(self.run, row)  # this upgrades the row to the plugin's schema
             if not row.retired:
                 current = row
             elif same_plugin:

@@ -1,4 +1,4 @@
-"""From a run's events to its spans, their order, and the chain that decided its length."""
+"""Builds a run's timeline from its events: the actions, their order, and the critical path."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Span:
     end: float
     opened: int
     closed: float = math.inf
-    """These two are cursors, which order events even where clocks tie or step back."""
+    """`opened` and `closed` are cursors, which order events even if clocks tie or step back."""
 
     @property
     def action(self) -> str:
@@ -41,18 +41,18 @@ class Span:
 
 @dataclasses.dataclass(slots=True, eq=False)
 class Lane:
-    """One path. It has no spans if the run left it alone, and two if it was replaced."""
+    """The actions at one path. It has no spans if the run left it alone, and two if replaced."""
 
     path: str
     type: str
     spans: list[Span] = dataclasses.field(default_factory=list)
     members: list[Lane] = dataclasses.field(default_factory=list)
     after: Sequence[str] = ()
-    """The paths, in its own stack, that it came after; the critical ones first."""
+    """The paths in its own stack that it came after, with the critical ones first."""
     inferred: bool = False
-    """That order was read from the times, since the ledger no longer has it."""
+    """True if `after` was inferred from the times, since the ledger no longer has the order."""
     critical: bool = False
-    """It is on the critical path, or holds something that is."""
+    """True if it is on the critical path, or holds something that is."""
 
     @property
     def name(self) -> str:
@@ -65,14 +65,14 @@ class Lane:
 
 
 class Timeline:
-    """A run, or its part at and under a path. Times are seconds since the epoch."""
+    """The actions of a run, or those at and under a path. Times are seconds since the epoch."""
 
     critical_path: list[Span]
-    """The actions that decided its length, in order."""
+    """The actions that decided the run's length, in order."""
     inferred: bool
-    """Some of that path was read from the times, since the ledger no longer has the order."""
+    """True if part of that path was inferred from the times, and not read from the ledger."""
     pruned: bool
-    """The run's first events are no longer in the ledger."""
+    """True if the run's first events are no longer in the ledger."""
 
     def __init__(
         self,
@@ -84,9 +84,9 @@ class Timeline:
         path: str = "",
         now: float = 0.0,
     ) -> None:
-        """`resources` give the order: pass none if they have changed since the run.
+        """Build the timeline. `now` is given only while the run is in progress.
 
-        `now` is given while the run goes on.
+        The order comes from `resources`, so pass none if they have changed since the run.
         """
         self.stack, self.run, self.path = stack, run, path
         own = [each for each in events if not each.resource and each.kind == "status"]
@@ -123,7 +123,7 @@ class Timeline:
 
     @property
     def lanes(self) -> list[Lane]:
-        """Each before its own members."""
+        """All the lanes, each before its own members."""
         return [lane for each in self.top for lane in each.walk()]
 
     @property
@@ -157,7 +157,7 @@ class Timeline:
                 del begun[key]
 
     def _copy_order(self, resources: Iterable[ResourceInfo]) -> set[str]:
-        """Copy the ledger's edges to the lanes, and give the paths that it knows."""
+        """Copy the ledger's edges to the lanes, and return the paths that the ledger has."""
         current = [each for each in resources if not each.retired and self._shows(each.path)]
         recorded = {each.path for each in current}
         after: defaultdict[str, list[str]] = defaultdict(list)
@@ -172,7 +172,7 @@ class Timeline:
         return recorded
 
     def _infer_order(self, recorded: set[str]) -> None:
-        """Work starts the moment that it can, so it waited for whatever ended just before."""
+        """Assume that a lane with no recorded order waited for whatever ended just before it."""
         for parent in self._lanes.values():
             spans = sorted((s for lane in parent.members for s in lane.spans), key=_closed)
             for lane in parent.members:
@@ -196,7 +196,7 @@ class Timeline:
         return chain[::-1], inferred
 
     def caveats(self) -> list[str]:
-        """What a drawing must say of how far it can be trusted."""
+        """List the warnings that a drawing must show about its own accuracy."""
         notes = []
         if self.inferred or any(lane.inferred for lane in self.lanes):
             notes += [
@@ -207,13 +207,13 @@ class Timeline:
         return notes
 
     def html(self) -> str:
-        """The chart and the dependency graph, as one page that needs nothing else."""
+        """Render the chart and the dependency graph as one self-contained page."""
         from stoker.engine.timeline.page import html
 
         return html({**self.to_json(), "caveats": self.caveats()})
 
     def to_json(self) -> dict[str, Json]:
-        """What `stoker timeline --json` prints."""
+        """Return the data that `stoker timeline --json` prints."""
         steps = set(self.critical_path)
 
         def action(span: Span) -> dict[str, Json]:
@@ -253,7 +253,7 @@ class Timeline:
 def _blocker_finder(
     lanes: Mapping[str, Lane], work: Sequence[Span]
 ) -> Callable[[Span], Span | None]:
-    """For an action, the last to end of all that it required.
+    """Return a function that finds, among the actions that one required, the last to end.
 
     The edges lead through resources that the run left alone, and into and out of nested stacks.
     """
