@@ -84,6 +84,131 @@ class Walk(ABC):
         """The number of resources that the root stack may still gain."""
         self._edge_types: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
 
+    # Visiting resources
+
+    async def visit_all(self, stack: StackContext, names: Iterable[str] | None = None) -> bool:
+        """Visit the named definitions, or all, that are not done. Return whether all succeeded."""
+        todo = stack.specs if names is None else names
+        graph = {name: stack.requires(name) for name in todo if name not in stack.resources}
+        visit = partial(self.visit, stack)
+        return await run_graph(graph, visit, self.run, waits=self.lookup_cache.online)
+
+    async def visit(self, stack: StackContext, name: str) -> bool:
+        """Decide for one resource, act on that, and keep its value. Return whether it succeeded."""
+        node = Node(stack, name)
+        try:
+            value = await self.act(node, *await self.consider(node))
+        except RunStopped:
+            return False
+        except Exception as error:
+            value = self.fail(node, error)
+        if value is None:
+            return False
+        value.after_create, value.after_resize = node.after_create, node.after_resize
+        stack.resources[name] = value
+        return True
+
+    async def consider(self, node: Node) -> tuple[Desired, Choice]:
+        """Turn a definition into what is desired, and choose what to do about it.
+
+        The properties are evaluated and checked, the names in them are resolved to IDs, and
+        `choose` compares the result with the resource's rows.
+        """
+        resolved = await self.resolve_type(node)
+        check_definition(node, resolved)
+        evaluated = await self._evaluate(node, resolved)
+        current, retired = await self._find_rows(node, resolved)
+        if current is None:
+            check_host_access(node, resolved)
+        lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
+        desired = await desired_state(self.goal, node, resolved, evaluated, lookups)
+        self.report_faults(node)
+        choice = choose(current, retired, desired)
+        if lookups.recalled and choice.is_new:
+            # A new object uses what its names mean now, and not the IDs that a row remembers.
+            desired = await desired_state(self.goal, node, resolved, evaluated, lookups.afresh())
+            self.report_faults(node)
+        imported = self.imports.get(node.path)
+        if current and current.adopted is not None and not current.nested:
+            choice = await imports.adopt(self.run, node, desired, current)
+        elif desired.external_id is None and (imported or (current and current.external)):
+            choice = await imports.take_over(self.run, node, desired, choice, imported)
+        if choice.decision.op is not Op.KEEP:  # an unchanged resource is allowed to stay
+            check_host_access(node, resolved)
+        return desired, choice
+
+    async def resolve_type(self, node: Node) -> ResolvedType:
+        try:
+            return await self.goal.resolve_type(
+                self._resolve_target(node.stack, node.name, node.spec.type)
+            )
+        except EvaluationError as error:
+            message, _, hint, _ = error.fault
+            raise EvaluationError(message, node.spec.locate("type"), hint) from None
+
+    def _resolve_target(self, stack: StackContext, name: str, type_name: str) -> Target:
+        return stack.address.registry.resolve(type_name, name, stack.address.file, self.goal.files)
+
+    async def _evaluate(self, node: Node, resolved: ResolvedType) -> Evaluated:
+        """Evaluate the functions in a definition, and add any faults to the node's report."""
+        stack, lenient = node.stack, resolved.cls.traits.ignores_properties
+
+        def evaluate(reader: Reader) -> tuple[Evaluated, Report]:
+            report = Report()
+            return stack.evaluate(node.spec, reader, report, lenient), report
+
+        evaluated, report = await evaluation.evaluate(
+            self.run, stack, node.spec.heavy, evaluate, node.secrets
+        )
+        for fault in report.faults:
+            node.report.add(fault)
+        return evaluated
+
+    async def _find_rows(self, node: Node, resolved: ResolvedType) -> tuple[Row | None, list[Row]]:
+        """Return the node's current row, and the retired rows of the same plugin, last first.
+
+        The current row is first checked for its scope and, if it is in doubt, given to
+        `settle_doubt`.
+        """
+        current: Row | None = None
+        retired: list[Row] = []
+        for row in self.state.named(node.stack.address.stack_id, node.name):
+            same_plugin = row.plugin == resolved.identity
+            if not same_plugin or row.schema_version != resolved.cls.traits.schema_version:
+                same_plugin = self.run.config.catalog.identity(row.plugin) == resolved.identity
+                if same_plugin and resolved.identity != TEMPLATE:
+                    class_of(self.run, row)  # this upgrades the row to the plugin's schema
+            if not row.retired:
+                current = row
+            elif same_plugin:
+                retired.insert(0, row)
+        if current:
+            if current.scope and current.plugin == resolved.identity and self.lookup_cache.online:
+                await check_scope(self.run, current)
+            if current.in_doubt:
+                await self.settle_doubt(current)
+        return current, retired
+
+    async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
+        """Evaluate a stack's outputs. One that fails holds its error, which is also reported."""
+        if not isinstance(stack, TemplateStack):
+            return {}
+        outputs = {}
+        for name, output in stack.instance.outputs.items():
+            evaluate, secrets = partial(stack.instance.evaluate, output.value), [stack.secrets]
+            try:
+                value, secret = await evaluation.evaluate(
+                    self.run, stack, output.heavy, evaluate, secrets
+                )
+                outputs[name] = OutputValue(value, output.description, "", secret)
+            except EvaluationError as error:
+                fault = error.fault._replace(message=redact(error.fault.message, secrets))
+                report.add(fault._replace(warning=not isinstance(error, NoSuchAttribute)))
+                outputs[name] = OutputValue(None, output.description, str(fault))
+        return outputs
+
+    # What a plan and an apply do differently
+
     @abstractmethod
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
         """Act on a decision. Return the value that dependants read, or None on failure."""
@@ -103,7 +228,7 @@ class Walk(ABC):
         """Whether a name that is not found may be created before this resource is."""
         return False
 
-    # Stacks
+    # Opening stacks
 
     async def open_root(self, identity: Identity, report: Report) -> TemplateStack:
         """Parse the root template, bind its parameters, and return the stack to visit."""
@@ -246,6 +371,8 @@ class Walk(ABC):
             past = self.run.config.limits.past("resources")
             raise TooMany(f"the stack's resources go {past}", where)
 
+    # What a nested stack's type is shown
+
     def before(self, node: Node, desired: Desired, entry: Row | None) -> Before:
         """Describe a nested stack's present state, for its type's `child` method."""
         members, old = {}, None
@@ -282,129 +409,6 @@ class Walk(ABC):
             node.borrows = True
             node.secrets.append(secrets)
         return as_peer(self.run, row) if row else None
-
-    async def visit_all(self, stack: StackContext, names: Iterable[str] | None = None) -> bool:
-        """Visit the named definitions, or all, that are not done. Return whether all succeeded."""
-        todo = stack.specs if names is None else names
-        graph = {name: stack.requires(name) for name in todo if name not in stack.resources}
-        visit = partial(self.visit, stack)
-        return await run_graph(graph, visit, self.run, waits=self.lookup_cache.online)
-
-    async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
-        """Evaluate a stack's outputs. One that fails holds its error, which is also reported."""
-        if not isinstance(stack, TemplateStack):
-            return {}
-        outputs = {}
-        for name, output in stack.instance.outputs.items():
-            evaluate, secrets = partial(stack.instance.evaluate, output.value), [stack.secrets]
-            try:
-                value, secret = await evaluation.evaluate(
-                    self.run, stack, output.heavy, evaluate, secrets
-                )
-                outputs[name] = OutputValue(value, output.description, "", secret)
-            except EvaluationError as error:
-                fault = error.fault._replace(message=redact(error.fault.message, secrets))
-                report.add(fault._replace(warning=not isinstance(error, NoSuchAttribute)))
-                outputs[name] = OutputValue(None, output.description, str(fault))
-        return outputs
-
-    # Resources
-
-    async def visit(self, stack: StackContext, name: str) -> bool:
-        """Decide for one resource, act on that, and keep its value. Return whether it succeeded."""
-        node = Node(stack, name)
-        try:
-            value = await self.act(node, *await self.consider(node))
-        except RunStopped:
-            return False
-        except Exception as error:
-            value = self.fail(node, error)
-        if value is None:
-            return False
-        value.after_create, value.after_resize = node.after_create, node.after_resize
-        stack.resources[name] = value
-        return True
-
-    def _resolve_target(self, stack: StackContext, name: str, type_name: str) -> Target:
-        return stack.address.registry.resolve(type_name, name, stack.address.file, self.goal.files)
-
-    async def resolve_type(self, node: Node) -> ResolvedType:
-        try:
-            return await self.goal.resolve_type(
-                self._resolve_target(node.stack, node.name, node.spec.type)
-            )
-        except EvaluationError as error:
-            message, _, hint, _ = error.fault
-            raise EvaluationError(message, node.spec.locate("type"), hint) from None
-
-    async def consider(self, node: Node) -> tuple[Desired, Choice]:
-        """Turn a definition into what is desired, and choose what to do about it.
-
-        The properties are evaluated and checked, the names in them are resolved to IDs, and
-        `choose` compares the result with the resource's rows.
-        """
-        resolved = await self.resolve_type(node)
-        check_definition(node, resolved)
-        evaluated = await self._evaluate(node, resolved)
-        current, retired = await self._find_rows(node, resolved)
-        if current is None:
-            check_host_access(node, resolved)
-        lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
-        desired = await desired_state(self.goal, node, resolved, evaluated, lookups)
-        self.report_faults(node)
-        choice = choose(current, retired, desired)
-        if lookups.recalled and choice.is_new:
-            # A new object uses what its names mean now, and not the IDs that a row remembers.
-            desired = await desired_state(self.goal, node, resolved, evaluated, lookups.afresh())
-            self.report_faults(node)
-        imported = self.imports.get(node.path)
-        if current and current.adopted is not None and not current.nested:
-            choice = await imports.adopt(self.run, node, desired, current)
-        elif desired.external_id is None and (imported or (current and current.external)):
-            choice = await imports.take_over(self.run, node, desired, choice, imported)
-        if choice.decision.op is not Op.KEEP:  # an unchanged resource is allowed to stay
-            check_host_access(node, resolved)
-        return desired, choice
-
-    async def _evaluate(self, node: Node, resolved: ResolvedType) -> Evaluated:
-        """Evaluate the functions in a definition, and add any faults to the node's report."""
-        stack, lenient = node.stack, resolved.cls.traits.ignores_properties
-
-        def evaluate(reader: Reader) -> tuple[Evaluated, Report]:
-            report = Report()
-            return stack.evaluate(node.spec, reader, report, lenient), report
-
-        evaluated, report = await evaluation.evaluate(
-            self.run, stack, node.spec.heavy, evaluate, node.secrets
-        )
-        for fault in report.faults:
-            node.report.add(fault)
-        return evaluated
-
-    async def _find_rows(self, node: Node, resolved: ResolvedType) -> tuple[Row | None, list[Row]]:
-        """Return the node's current row, and the retired rows of the same plugin, last first.
-
-        The current row is first checked for its scope and, if it is in doubt, given to
-        `settle_doubt`.
-        """
-        current: Row | None = None
-        retired: list[Row] = []
-        for row in self.state.named(node.stack.address.stack_id, node.name):
-            same_plugin = row.plugin == resolved.identity
-            if not same_plugin or row.schema_version != resolved.cls.traits.schema_version:
-                same_plugin = self.run.config.catalog.identity(row.plugin) == resolved.identity
-                if same_plugin and resolved.identity != TEMPLATE:
-                    class_of(self.run, row)  # this upgrades the row to the plugin's schema
-            if not row.retired:
-                current = row
-            elif same_plugin:
-                retired.insert(0, row)
-        if current:
-            if current.scope and current.plugin == resolved.identity and self.lookup_cache.online:
-                await check_scope(self.run, current)
-            if current.in_doubt:
-                await self.settle_doubt(current)
-        return current, retired
 
 
 class TooMany(EvaluationError):
