@@ -54,6 +54,12 @@ async def test_nested_stacks_keep_their_ids_and_their_secrets(lab):
     assert outputs == {"keys": ["a", "b"], "ids": [root, inner["id"]]}
 
 
+async def test_an_export_keeps_the_keys_that_other_releases_read(lab):
+    await lab.apply(hot(t=thing()))
+    keys = "plugin schema_version scope token physical_name signal_key data properties lookups"
+    assert list((await lab.engine.export("s"))["resources"]["t"]["stoker"]) == keys.split()
+
+
 async def test_an_id_that_another_stack_has_is_not_taken(lab):
     template = hot({"id": ref("g")}, g=of("OS::Heat::ResourceGroup", resource_def=RANDOM))
     data = stack({"g": stack({"0": random_string("a")})}, template=template)

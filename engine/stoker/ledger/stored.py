@@ -85,6 +85,10 @@ OPTIONS = Spelling("""
 EDITS = Spelling("moves imports replace refresh undo adopt")
 ALLOWANCE = Spelling("replace delete why")
 OUTPUT = Spelling("value description error secret")
+EXPORTED_ROW = Spelling("""
+    plugin schema_version scope token physical_name signal_key data properties lookups
+""")
+"""The fields of a row that an export holds. `Row.adopted` stores them under the same keys."""
 
 _REFUSALS: Mapping[str, type[Rejected]] = {
     "StalePlan": errors.StalePlan,

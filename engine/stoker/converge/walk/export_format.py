@@ -11,13 +11,13 @@ from collections.abc import Iterator, Mapping
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.errors import Conflict, Fault, InvalidInput
+from stoker.ledger import stored
 from stoker.ledger.records import ActionState, Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
 STOKER_KEY = "stoker"
 """The key, beside Heat's, that holds what another stoker needs to continue with a resource."""
-_CARRIED = ("plugin", "schema_version", "scope", "token", "physical_name", "signal_key", "data")
 _USED_KEYS = (
     "name",
     "id",
@@ -48,7 +48,7 @@ def export_resources(state: StackState, stack_id: str) -> dict[str, Json]:
 
 
 def _export(state: StackState, row: Row) -> Json:
-    extra = {name: getattr(row, name) for name in (*_CARRIED, "properties", "lookups")}
+    extra = {key: getattr(row, name) for key, name in stored.EXPORTED_ROW.names.items()}
     common = {"action": str(row.action), "status": str(row.action_state), STOKER_KEY: extra}
     if row.nested:
         members = export_resources(state, row.physical_id)
@@ -147,7 +147,6 @@ def copy_adopted(run: RunContext, row: Row, adopted_row: Row) -> None:
     row.unhealthy = adopted_row.unhealthy
     if run.config.catalog.identity(str(extra.get("plugin"))) == row.plugin:
         row.adopted = extra
-        vars(row).update({key: extra[key] for key in _CARRIED if key in extra})
-        row.properties = extra.get("properties", row.properties)
-        row.lookups = extra.get("lookups", {})
+        names = stored.EXPORTED_ROW.names
+        vars(row).update({name: extra[key] for key, name in names.items() if key in extra})
         class_of(run, row)
