@@ -16,19 +16,9 @@ from stoker.ledger.records import ActionState, Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
-STOKER_KEY = "stoker"
+_OWN = "stoker"
 """The key, beside Heat's, that holds what another stoker needs to continue with a resource."""
-_USED_KEYS = (
-    "name",
-    "id",
-    "type",
-    "resource_id",
-    "action",
-    "status",
-    "metadata",
-    "resource_data",
-    STOKER_KEY,
-)
+_KEPT = ("name", "id", "type", "resource_id", "action", "status", "metadata", "resource_data", _OWN)
 _REPLACED_IF_FAILED = (Action.CREATE, Action.DELETE, Action.CHECK)
 """After a failure in one of these an object is replaced, by Heat as by stoker."""
 
@@ -49,7 +39,7 @@ def export_resources(state: StackState, stack_id: str) -> dict[str, Json]:
 
 def _export(state: StackState, row: Row) -> Json:
     extra = {key: getattr(row, name) for key, name in stored.EXPORTED_ROW.names.items()}
-    common = {"action": str(row.action), "status": str(row.action_state), STOKER_KEY: extra}
+    common = {"action": str(row.action), "status": str(row.action_state), _OWN: extra}
     if row.nested:
         members = export_resources(state, row.physical_id)
         return {"name": row.physical_name, "id": row.physical_id, "resources": members, **common}
@@ -74,15 +64,11 @@ def checked(resources: Json, limit: int, prefix: str = "") -> dict[str, Json]:
     for name, each in resources.items():
         if not name or "/" in name or not isinstance(each, dict):
             raise _malformed(prefix + name)
-        maps = (
-            each.get("resource_data") or {},
-            each.get("metadata") or {},
-            each.get(STOKER_KEY, {}),
-        )
+        maps = (each.get("resource_data") or {}, each.get("metadata") or {}, each.get(_OWN, {}))
         has_id = isinstance(each.get("resource_id") or "", str)
         if not has_id or not all(isinstance(one, dict) for one in maps):
             raise _malformed(prefix + name)
-        kept[name] = {key: each[key] for key in _USED_KEYS if key in each}
+        kept[name] = {key: each[key] for key in _KEPT if key in each}
         if "resources" in each:
             kept[name]["resources"] = checked(each["resources"], limit, f"{prefix}{name}/")
     return kept
@@ -107,7 +93,7 @@ def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Jso
         # Heat gives no ID to some resources that are done all the same, such as a wait condition.
         if not (nested or each.get("resource_id") or each.get("action", "INIT") != Action.INIT):
             continue
-        extra = each.get(STOKER_KEY, {})
+        extra = each.get(_OWN, {})
         row = Row(
             id=new_id(),
             stack_id=stack_id,

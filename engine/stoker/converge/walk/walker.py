@@ -139,14 +139,13 @@ class Walk(ABC):
 
     async def resolve_type(self, node: Node) -> ResolvedType:
         try:
-            return await self.goal.resolve_type(
-                self._resolve_target(node.stack, node.name, node.spec.type)
-            )
+            target = self._target_of(node.stack, node.name, node.spec.type)
+            return await self.goal.resolve_type(target)
         except EvaluationError as error:
             message, _, hint, _ = error.fault
             raise EvaluationError(message, node.spec.locate("type"), hint) from None
 
-    def _resolve_target(self, stack: StackContext, name: str, type_name: str) -> Target:
+    def _target_of(self, stack: StackContext, name: str, type_name: str) -> Target:
         return stack.address.registry.resolve(type_name, name, stack.address.file, self.goal.files)
 
     async def _evaluate(self, node: Node, resolved: ResolvedType) -> Evaluated:
@@ -351,9 +350,7 @@ class Walk(ABC):
         classes = {}
         for name, spec in stack.specs.items():
             try:
-                cls = (
-                    await self.goal.resolve_type(self._resolve_target(stack, name, spec.type))
-                ).cls
+                cls = (await self.goal.resolve_type(self._target_of(stack, name, spec.type))).cls
             except (EvaluationError, Unreadable):
                 continue  # its own visit reports it
             if may_add_edges(cls):
