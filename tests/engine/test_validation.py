@@ -81,7 +81,7 @@ def pyramid(levels):
     ids=["wide", "square", "pyramid"],
 )
 async def test_too_many_resources_are_refused_without_visiting_them(resource, monkeypatch):
-    monkeypatch.setattr("stoker.converge.planner.planner.Planner._object", None)
+    monkeypatch.setattr("stoker.converge.planner.planner.Planner._plan_object", None)
     (fault,) = await faults_of(hot(r=resource), files=pyramid(9))
     assert 'past the limit "resources"' in fault.message
 
