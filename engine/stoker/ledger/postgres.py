@@ -21,7 +21,7 @@ try:
 except ImportError as error:
     raise StoreError("PostgreSQL needs psycopg; install stoker[postgres]") from error
 
-from stoker.ledger import migrations
+from stoker.ledger import migrations, updates
 from stoker.ledger.leases import IS_LOCKED, Leases, Session
 from stoker.ledger.sql import SqlStore
 from stoker.ledger.store import Lease, Writes
@@ -271,7 +271,7 @@ class PostgresStore(SqlStore):
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
         def work(db: Transaction) -> float:
-            self._commit(db, lease, writes)
+            updates.commit(db, lease, writes)
             return time.time()  # if this is committed, nobody had claimed the stack by now
 
         self._leases.confirm(lease, await self._change(work))

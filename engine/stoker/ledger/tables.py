@@ -9,6 +9,7 @@ from stoker.errors import StoreError
 from stoker.ledger import migrations
 from stoker.ledger.cipher import Codec, Keyring
 from stoker.ledger.records import Row
+from stoker.plugin.values import Json
 
 _PAGE = 500
 
@@ -39,6 +40,11 @@ class Transaction:
         self.execute = db.execute
         self.encode, self.decode = codec.encode, codec.decode
         self.decode_all = codec.decode_all
+
+    def bodies(self, source: str, *parameters: object) -> list[Json]:
+        """Return the decoded bodies of `SELECT body FROM source`."""
+        found = self.execute(f"SELECT body FROM {source}", parameters).fetchall()
+        return self.decode_all([body for (body,) in found])
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
         """Many rows to a statement: a thread has to win back the interpreter after each one."""

@@ -1,0 +1,151 @@
+"""The statements behind a store's writing methods. `Store` says what each one does.
+
+Every function here is safe to repeat, because a database that cannot tell whether a transaction
+was committed runs it again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from stoker.errors import StoreError
+from stoker.ledger import queries, stored
+from stoker.ledger.records import Request, Revision, Row, Stack
+from stoker.ledger.store import Deposed, DetachedStack, Lease, Writes
+from stoker.ledger.tables import Transaction, marks, object_key
+
+_REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
+_REPLACE_ROW = (
+    "(stack_id, id) DO UPDATE "
+    "SET nested_id = excluded.nested_id, body = excluded.body, object = excluded.object"
+)
+_REPLACE_REVISION = "(stack_id, id) DO UPDATE SET body = excluded.body"
+_REPLACE_DRAFT = "(namespace, id) DO UPDATE SET saved = excluded.saved, body = excluded.body"
+
+
+def save_draft(db: Transaction, namespace: str, revision: Revision, now: float) -> None:
+    body = db.encode(stored.dump_list(revision))
+    db.insert("drafts", [(namespace, stored.revision_id(revision), now, body)], _REPLACE_DRAFT)
+
+
+def post(
+    db: Transaction, request: Request, revision: Revision | None, stack: Stack | None
+) -> Request:
+    if earlier := queries.request(db, request.id):
+        return earlier
+    posted = request.copy()
+    if stack and not _add_stack(db, stack):
+        # An adopted stack brings its own ID, which another namespace may have just taken.
+        existing = queries.live_stack(
+            db, stack.namespace, stack.name
+        ) or queries.stack_in_namespace(db, stack.namespace, stack.id)
+        if existing is None:
+            raise StoreError("the stack's name or ID was taken meanwhile; try again")
+        posted.stack_id = existing.id
+    count = "UPDATE stacks SET mail = mail + 1 WHERE id = ? RETURNING mail"
+    if not (counted := db.execute(count, [posted.stack_id]).fetchall()):
+        raise StoreError("the stack left the ledger while it was being asked; try again")
+    posted.number = counted[0][0]
+    if revision:
+        _add_revision(db, posted.stack_id, posted.revision, revision)
+    # This must not be an upsert: an earlier try may have been committed while this one waited.
+    db.insert("requests", [_request_columns(db, posted)], "(id) DO NOTHING")
+    return stored.load(Request, db.bodies("requests WHERE id = ?", request.id)[0])
+
+
+def set_stopped(db: Transaction, request_ids: list[str], stopped: bool) -> None:
+    which = f"is_open = 1 AND id IN ({marks(len(request_ids))})"
+    # The stack is locked first, as it is in a commit, so that the two cannot deadlock.
+    asked = f"SELECT requests.stack_id FROM requests WHERE {which}"
+    db.execute(f"UPDATE stacks SET mail = mail + 1 WHERE id IN ({asked})", request_ids)
+    db.execute(f"UPDATE requests SET stopped = ? WHERE {which}", [int(stopped), *request_ids])
+
+
+def next_generation(db: Transaction, stack_id: str) -> Lease | None:
+    statement = "UPDATE stacks SET generation = generation + 1 WHERE id = ? RETURNING generation"
+    found = db.execute(statement, [stack_id]).fetchall()
+    return Lease(stack_id, found[0][0]) if found else None
+
+
+def commit(db: Transaction, lease: Lease, writes: Writes) -> None:
+    stack_id = lease.stack_id
+    counters = writes.last_event, int(bool(writes.requests))
+    fenced_update(db, lease, "last_event = ?, mail = mail + ?", *counters)
+    if writes.stack:
+        _put_stack(db, writes.stack)
+    db.delete("resources", stack_id, writes.dropped)
+    _put_rows(db, stack_id, writes.rows)
+    db.insert(
+        "requests", [_request_columns(db, each) for each in writes.requests], _REPLACE_REQUEST
+    )
+    events = [(stack_id, each.cursor, db.encode(stored.dump_list(each))) for each in writes.events]
+    db.insert("events", events, "DO NOTHING")
+    for detached in writes.detached:
+        _add_detached(db, detached)
+
+
+def fenced_update(
+    db: Transaction, lease: Lease, change: str, *values: object
+) -> tuple[int, float | None]:
+    """Change the stack's counters, or raise `Deposed` if the lease no longer holds.
+
+    Returns the cursor of the stack's last event, and the time at which it was deleted.
+    """
+    found = db.execute(
+        f"UPDATE stacks SET {change} WHERE id = ? AND generation = ? RETURNING last_event, deleted",
+        [*values, *lease],
+    ).fetchall()
+    if not found:
+        raise Deposed("another engine has taken the stack over")
+    return found[0][0], found[0][1]
+
+
+def _add_stack(db: Transaction, stack: Stack) -> bool:
+    """Add a stack unless its name or its ID is taken, and return whether it was added."""
+    added = db.execute(
+        "INSERT INTO stacks (id, namespace, name, created) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT DO NOTHING RETURNING id",
+        [stack.id, stack.namespace, stack.name, stack.created],
+    ).fetchall()
+    if added:
+        body = db.encode(stored.dump(stack))
+        db.execute("INSERT INTO stack_bodies VALUES (?, ?)", [stack.id, body])
+    return bool(added)
+
+
+def _add_detached(db: Transaction, detached: DetachedStack) -> None:
+    stack, rows, revision = detached
+    renamed = stack.copy(name=f"{stack.name}-{stack.id}")
+    if _add_stack(db, stack) or _add_stack(db, renamed):
+        _put_rows(db, stack.id, rows)
+        if revision:
+            _add_revision(db, stack.id, stack.goal, revision)
+
+
+def _put_stack(db: Transaction, stack: Stack) -> None:
+    body = db.encode(stored.dump(stack))
+    db.execute("UPDATE stack_bodies SET body = ? WHERE stack_id = ?", [body, stack.id])
+    if stack.deleted:
+        db.execute("UPDATE stacks SET deleted = ? WHERE id = ?", [stack.updated, stack.id])
+
+
+def _put_rows(db: Transaction, stack_id: str, rows: Iterable[Row]) -> None:
+    columns = [
+        (stack_id, row.id, _nested_id(row), db.encode(stored.dump(row)), object_key(row))
+        for row in rows
+    ]
+    db.insert("resources", columns, _REPLACE_ROW)
+
+
+def _add_revision(db: Transaction, stack_id: str, key: str, revision: Revision) -> None:
+    body = db.encode(stored.dump_list(revision))
+    db.insert("revisions", [(stack_id, key, body)], _REPLACE_REVISION)
+
+
+def _request_columns(db: Transaction, request: Request) -> list[object]:
+    keys = [request.id, request.stack_id, request.number, request.revision]
+    return [*keys, int(request.open), db.encode(stored.dump(request)), 0]
+
+
+def _nested_id(row: Row) -> str | None:
+    return row.physical_id if row.nested else None
