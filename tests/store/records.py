@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from stoker import Engine, Rejected
 from stoker.ledger.records import Event, Phase, Request, Revision, Row, Stack, new_id
+from stoker.ledger.software import SoftwareKind
 
 SECRET = "correct-horse-battery"
 TEMPLATE = """
@@ -49,14 +50,15 @@ async def populate(store):
     """Gives a saved plan, whose revision is a draft."""
     async with Engine(store) as engine:
         await (await engine.apply("web", TEMPLATE, parameters={"phrase": SECRET})).wait()
+        await store.software.add("demo", SoftwareKind.CONFIG, {"id": "c", "config": SECRET}, 1.0)
         with suppress(Rejected):  # the request is kept all the same
             await engine.signal("web", "word", {"word": SECRET})
         return await engine.plan("web", TEMPLATE, parameters={"phrase": f"{SECRET} 2"})
 
 
 async def content(store):
-    """All that can be read of the stacks."""
-    found = []
+    """All that can be read of the stacks and of the software configs."""
+    found = await store.software.all("demo", SoftwareKind.CONFIG)
     for each in await store.stacks(None, deleted=True):
         stack, rows, *_ = await store.load(each.id)
         found += [vars(record) for record in [stack, *rows, *await store.requests(stack.id)]]

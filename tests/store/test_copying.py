@@ -3,6 +3,7 @@ import pytest
 from stoker import Conflict, Engine, Missing
 from stoker.ledger.cipher import new_key
 from stoker.ledger.copying import copy_ledger
+from stoker.ledger.software import SoftwareKind
 from stoker.ledger.store import Deposed, Writes
 from tests.store.records import SECRET, TEMPLATE, content, new_stack, populate
 
@@ -19,7 +20,7 @@ async def test_a_copy_is_whole(durable, elsewhere, keys):
     before = await content(source)
 
     counts = await copy_ledger(durable.open(), elsewhere.open())
-    assert (counts["stacks"], counts["drafts"]) == (3, 1)
+    assert (counts["stacks"], counts["drafts"], counts["software"]) == (3, 1, 1)
     assert await content(target) == await content(source) == before
     new = await target.claim(old.stack_id)
     with pytest.raises(Deposed):
@@ -39,6 +40,15 @@ async def test_a_target_must_be_empty(durable, elsewhere):
         with pytest.raises(Conflict, match="is not empty"):
             await copy_ledger(source, occupied)
         assert await content(occupied) == before
+
+
+async def test_a_ledger_that_holds_only_a_software_config_is_not_empty(durable, elsewhere):
+    source, target = durable.open(), elsewhere.open()
+    await source.software.add("demo", SoftwareKind.CONFIG, {"id": "c"}, 1.0)
+    await copy_ledger(source, target)
+    assert await content(target) == [{"id": "c"}]
+    with pytest.raises(Conflict, match="is not empty"):
+        await copy_ledger(source, target)
 
 
 async def test_a_source_must_be_there_and_at_rest(durable, elsewhere):

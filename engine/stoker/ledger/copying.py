@@ -25,14 +25,16 @@ async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
     for stack_id, _, name, *_ in content["stacks"]:
         if await source.is_owned(stack_id):
             raise Conflict(f'an engine is at work on the stack "{name}"; stop it first')
-    if set(await source._read(lambda db: _all(db, "stacks"))) != set(content["stacks"]):
+    # A write to any other table of a stack also changes the stack's counters.
+    again = await source._read(lambda db: {name: _all(db, name) for name in ("stacks", "software")})
+    if any(set(rows) != set(content[name]) for name, rows in again.items()):
         raise Conflict(f"{source.where} is being written to; stop its engines first")
     sent = False
 
     def fill(db: Connection) -> None:
         nonlocal sent
         read_format(db, target.where)
-        if _all(db, "stacks") or _all(db, "drafts"):
+        if any(db.execute(f"SELECT 1 FROM {name} LIMIT 1").fetchall() for name in TABLES):
             if sent and all(set(_all(db, name)) == set(content[name]) for name in TABLES):
                 return  # an earlier try was committed, and its answer was lost
             raise Conflict(f"{target.where} is not empty")

@@ -59,6 +59,15 @@ STEPS: Sequence[Sequence[str]] = (
         "ALTER TABLE requests ADD COLUMN stopped INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE resources ADD COLUMN object BIGINT",
         "CREATE INDEX objects ON resources (object) WHERE object IS NOT NULL",
+        """CREATE TABLE software (
+            namespace TEXT NOT NULL,
+            kind TEXT NOT NULL,
+            id TEXT NOT NULL,
+            config_id TEXT,
+            created DOUBLE PRECISION NOT NULL,
+            body TEXT NOT NULL,
+            PRIMARY KEY (namespace, kind, id))""",
+        "CREATE INDEX deployments ON software (namespace, config_id) WHERE config_id IS NOT NULL",
     ),
 )
 

@@ -11,6 +11,7 @@ from stoker.ledger import migrations, pruning, queries, updates
 from stoker.ledger.cipher import Cipher, Keyring
 from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Request, Revision, Stack
+from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import ChangeCounters, Holder, Lease, Loaded, Retention, Writes
 from stoker.ledger.tables import Connection, Transaction, recode
 
@@ -40,6 +41,10 @@ class SqlStore(ABC):
     @property
     def backlog(self) -> int:
         return 0
+
+    @property
+    def software(self) -> SoftwareRecords:
+        return SoftwareRecords(self._look, self._change)
 
     @abstractmethod
     async def aclose(self) -> None: ...

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from stoker.errors import StoreError
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
+from stoker.ledger.software import SoftwareRecords
 
 
 class Deposed(StoreError):
@@ -90,6 +91,10 @@ class Store(Protocol):
     @property
     def backlog(self) -> int:
         """The number of calls that are waiting for the database."""
+
+    @property
+    def software(self) -> SoftwareRecords:
+        """The software configs and deployments that belong to no stack."""
 
     async def aclose(self) -> None:
         """Let go of connections. A later call opens them again."""

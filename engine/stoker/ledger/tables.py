@@ -80,6 +80,7 @@ TABLES: Mapping[str, Table] = {
     "drafts": Table(["namespace", "id"], ["saved", "body"]),
     "requests": Table(["id"], ["stack_id", "number", "revision", "is_open", "body", "stopped"]),
     "events": Table(["stack_id", "cursor"], ["body"]),
+    "software": Table(["namespace", "kind", "id"], ["config_id", "created", "body"]),
 }
 """As the newest format has them. Whatever may hold a secret is in a `body`."""
 
