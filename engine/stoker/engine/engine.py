@@ -21,6 +21,7 @@ from stoker.engine import definitions, submit
 from stoker.engine.arguments import check_name, check_options
 from stoker.engine.stacks import Stacks
 from stoker.errors import Missing, StoreError
+from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import Retention, Store
 from stoker.template import Limits
 
@@ -162,6 +163,11 @@ class Engine(Stacks):
     def settings(self, section: str) -> Mapping[str, str]:
         """One section of the engine's settings, from which a host may give a tenant a part."""
         return self._config.settings.get(section, {})
+
+    @property
+    def software(self) -> SoftwareRecords:
+        """The software configs and deployments that `stoker.api` keeps outside any stack."""
+        return self._dispatcher.store.software
 
     async def namespaces(self) -> list[str]:
         """Those that have a stack."""
