@@ -79,7 +79,7 @@ async def test_a_tenant_logs_in_with_its_own_settings_alone(engine, login):
 def test_a_caller_with_a_token_learns_how_to_reach_the_cloud_and_no_more():
     own = {"cacert": "ca.pem", "region_name": "North", "password": "p", "cert": "c", "key": "k"}
     api = Api(Engine(MemoryStore(), settings={"openstack": own}), auth=StaticTokens({}))
-    tenant = api._tenant(Identity("demo", token="t", token_info=about("demo")), "demo")
+    tenant = api._tenant(Identity("demo", token="t", token_info=about("demo")))
     config = RunSession(tenant._config, ()).client(Cloud).config
     assert config == Config(cacert="ca.pem", region="North")
 

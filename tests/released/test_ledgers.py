@@ -6,13 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 import anyio
-import httpx
 import pytest
 
 from stoker import Conflict, Engine, Plan
-from stoker.api import Api, StaticTokens
 from stoker.ledger import migrations
 from tests.released.world import PASSWORD, World, catalog
+from tests.released.write_software_ledger import KEY, USERS_STACK, serving
 
 LEDGERS = Path(__file__).with_name("ledgers")
 ONE, TWO = ["a:0:0"], ["a:2:0"]
@@ -56,9 +55,9 @@ AFTERWARDS = {
 """For each stack, its status and its objects once all that was open has ended."""
 
 
-def restore(database, version):
+def restore(database, version, suffix=""):
     """Put the dump into a database, in tables of its own format."""
-    dump = (LEDGERS / f"{version}.sql").read_text()
+    dump = (LEDGERS / f"{version}{suffix}.sql").read_text()
     with closing(
         sqlite3.connect(database.address if database.kind == "sqlite" else ":memory:")
     ) as db:
@@ -146,10 +145,23 @@ async def test_a_saved_plan_is_carried_out(stored):
 
 async def test_what_was_made_through_the_api_is_still_there(stored):
     engine, _, known = stored
-    transport = httpx.ASGITransport(Api(engine, auth=StaticTokens({"demo": "t" * 16})))
-    url, headers = "http://localhost/v1/demo", {"X-Auth-Token": "t" * 16}
-    async with engine, httpx.AsyncClient(transport=transport, headers=headers) as client:
-        config = await client.get(f"{url}/software_configs/{known['config']['id']}")
+    async with serving(engine) as api:
+        config = await api.get(f"/software_configs/{known['config']['id']}")
         assert config.json() == {"software_config": known["config"]}
-        deployments = await client.get(f"{url}/software_deployments")
+        deployments = await api.get("/software_deployments")
         assert deployments.json() == {"software_deployments": [known["software_deployment"]]}
+        assert await engine.namespaces() == ["default"]
+
+
+async def test_software_records_leave_their_stacks_as_they_were_last_asked_to_be(durable):
+    restore(durable, 1, "-software")
+    async with serving(Engine(durable.open(keys=[KEY]))) as api:
+        configs = (await api.get("/software_configs")).json()["software_configs"]
+        assert [each["name"] for each in configs] == ["creating", "kept"]
+        deployments = (await api.get("/software_deployments")).json()["software_deployments"]
+        statuses = [(each["server_id"], each["status"]) for each in deployments]
+        assert statuses == [("changed", "COMPLETE"), ("changing", "FAILED")]
+        assert (await api.delete(f"/software_configs/{configs[1]['id']}")).status_code == 409
+    assert durable.run("SELECT namespace, name FROM stacks") == [USERS_STACK]
+    for table in ("stack_bodies", "revisions", "requests", "events"):
+        assert durable.run(f"SELECT count(DISTINCT stack_id) FROM {table}") == [(1,)]

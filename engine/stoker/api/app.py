@@ -81,10 +81,10 @@ class Api:
 
     def unattended(self, namespace: str) -> Tenant:
         """A project's terms when no user is there. Give it to the engine as `resume`."""
-        return self._tenant(Identity(namespace.partition("/")[0]), namespace)
+        return self._tenant(Identity(namespace))
 
-    def _tenant(self, who: Identity, namespace: str) -> Tenant:
-        engine, terms = self._engine, self._terms(who).copy()
+    def _tenant(self, who: Identity) -> Tenant:
+        engine, namespace, terms = self._engine, who.project, self._terms(who).copy()
         if (clients := terms.get("clients")) is None:
             # A ready-made client cannot be held to a caller's token, or to one project of a cloud.
             lends = self._shares and not (who.token or self._auth.cloud_projects)
@@ -147,7 +147,7 @@ class Api:
         return serve
 
     def _call(self, request: Request, who: Identity) -> Call:
-        return Call(request, who, self._tenant(who, who.project), self._max_body, self._everywhere)
+        return Call(request, who, self._tenant(who), self._max_body, self._everywhere)
 
     async def _everywhere(self, call: Call) -> list[Call]:
         if not isinstance(self._auth, Loopback):
@@ -156,9 +156,8 @@ class Api:
                 "`openstack stack list` sends it for --all-projects and --long"
             )
             raise Refusal(403, message, "Forbidden")
-        # A project that has only software records is known by their namespace.
-        owners = {name.partition("/")[0] for name in await self._engine.namespaces()}
-        projects = sorted(filter(PROJECT.fullmatch, owners | {call.who.project}))
+        in_use = {*await self._engine.namespaces(), *await self._engine.software.namespaces()}
+        projects = sorted(filter(PROJECT.fullmatch, in_use | {call.who.project}))
         return [self._call(call.request, Identity(project)) for project in projects]
 
     async def _signal(self, request: Request) -> Response:

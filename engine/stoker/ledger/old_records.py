@@ -6,12 +6,21 @@ that reads a record, and the version of the records is kept apart from that of t
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 
-from stoker.ledger import migrations, stored
-from stoker.ledger.records import Revision, Row, new_id
+from stoker.ledger import migrations, queries, stored
+from stoker.ledger.pruning import delete_stacks
+from stoker.ledger.records import Phase, Revision, Row, new_id
+from stoker.ledger.software import SoftwareKind, insert_record
 from stoker.ledger.tables import Transaction, object_key
 from stoker.plugin.values import Json
+
+_SOFTWARE_NAMESPACES = {
+    "software_config": SoftwareKind.CONFIG,
+    "software_deployment": SoftwareKind.DEPLOYMENT,
+}
+_SOFTWARE_STACK = re.compile("record-[0-9a-f-]{36}")
 
 
 def migrate_records(db: Transaction) -> None:
@@ -27,6 +36,31 @@ def migrate_records(db: Transaction) -> None:
 def _bodies(db: Transaction, table: str, stack_id: str) -> dict[str, Json]:
     found = db.execute(f"SELECT id, body FROM {table} WHERE stack_id = ?", [stack_id]).fetchall()
     return {key: db.decode(body) for key, body in found}
+
+
+def _move_software_record(db: Transaction, stack_id: str) -> None:
+    """Move a software config or deployment out of the empty stack that format 1 kept it in.
+
+    The record was that stack's one parameter. It is taken from the last request that was accepted,
+    so a change or a delete that was interrupted takes effect, as it would have on resuming.
+    """
+    query = "SELECT namespace, name, created FROM stacks WHERE id = ?"
+    ((namespace, name, created),) = db.execute(query, [stack_id]).fetchall()
+    project, _, suffix = namespace.partition("/")
+    kind = _SOFTWARE_NAMESPACES.get(suffix)
+    if not kind or not _SOFTWARE_STACK.fullmatch(name) or _bodies(db, "resources", stack_id):
+        return
+    goals = [
+        each
+        for each in queries.requests(db, stack_id, only_open=False)
+        if each.verb in ("apply", "delete") and each.phase not in (Phase.REFUSED, Phase.FAILED)
+    ]
+    if goals and goals[-1].verb == "apply":
+        revision = queries.revision(db, stack_id, goals[-1].revision)
+        if revision is None or "record" not in revision.parameters:
+            return  # it is a user's stack with a name of the same form
+        insert_record(db, project, kind, revision.parameters["record"], created)
+    delete_stacks(db, "id = ?", stack_id)
 
 
 def _index_objects(db: Transaction, stack_id: str) -> None:
@@ -72,6 +106,6 @@ def _salt_revisions(db: Transaction, stack_id: str) -> None:
 
 
 _STEPS: Mapping[int, list[Callable[[Transaction, str], None]]] = {
-    2: [_index_objects, _salt_revisions],
+    2: [_move_software_record, _index_objects, _salt_revisions],
 }
 """By the version that they lead to."""

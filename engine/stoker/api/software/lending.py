@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncIterator, Iterable
 
 from stoker import Caller, Clients, Engine
-from stoker.api.software.shelf import CONFIG, Record, Shelf
+from stoker.ledger.software import SoftwareKind, SoftwareRecord
 from stoker.plugin import SoftwareConfigs
 
 _ID = re.compile(r"[0-9a-f-]{36}")
@@ -18,10 +18,10 @@ class _Shelved(SoftwareConfigs):
     def __init__(self, engine: Engine, project: str) -> None:
         self._engine, self._project = engine, project
 
-    async def get(self, config_id: str) -> Record | None:
+    async def get(self, config_id: str) -> SoftwareRecord | None:
         if not _ID.fullmatch(config_id):  # it may be a whole script
             return None
-        record = await Shelf(self._engine, self._project, CONFIG).get(config_id)
+        record = await self._engine.software.get(self._project, SoftwareKind.CONFIG, config_id)
         return record and {name: record[name] for name in _FIELDS}
 
 

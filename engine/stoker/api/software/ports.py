@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from stoker.api.faults import Refusal
 from stoker.api.inputs import Fields, check_names
-from stoker.api.software.shelf import Record
+from stoker.ledger.software import SoftwareRecord
 from stoker.plugin import Invalid, Json
 from stoker.plugin.coercion import coerce
 from stoker.plugin.schema import ValueKind
@@ -21,7 +21,7 @@ _DEFAULTS: Mapping[str, ValueKind] = {
 }
 
 
-def inputs(body: Fields) -> list[Record]:
+def inputs(body: Fields) -> list[SoftwareRecord]:
     found = []
     keys: Mapping[str, ValueKind] = {
         "default": "any",
@@ -40,14 +40,14 @@ def inputs(body: Fields) -> list[Record]:
     return found
 
 
-def outputs(body: Fields) -> list[Record]:
+def outputs(body: Fields) -> list[SoftwareRecord]:
     read = _read(body, "outputs", {"error_output": "boolean"})
     return [{"error_output": False} | port for _, port in read]
 
 
 def _read(
     body: Fields, section: str, own: Mapping[str, ValueKind]
-) -> Iterator[tuple[Record, Record]]:
+) -> Iterator[tuple[SoftwareRecord, SoftwareRecord]]:
     """Each as it was given, and as it is converted."""
     kinds = {**_COMMON, **own}
     for given in body.get(section, list, []):
@@ -60,7 +60,7 @@ def _read(
         yield given, port
 
 
-def _converted(given: Record, key: str, kind: ValueKind) -> Json:
+def _converted(given: SoftwareRecord, key: str, kind: ValueKind) -> Json:
     try:
         return coerce(kind, given[key])
     except Invalid as error:

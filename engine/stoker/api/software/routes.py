@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-import anyio
 from starlette.responses import Response
 
-from stoker import Engine
+from stoker import Conflict, Engine, Missing
 from stoker.api import listing
 from stoker.api.call import Call, Endpoint, timestamp
 from stoker.api.faults import Refusal, not_found, unsupported
 from stoker.api.software import ports
-from stoker.api.software.shelf import CONFIG, DEPLOYMENT, Record, Shelf
 from stoker.api.software.stacked import Survey
+from stoker.ledger.records import new_id
+from stoker.ledger.software import SoftwareKind, SoftwareRecord
 from stoker.plugin import Json
+
+CONFIG, DEPLOYMENT = SoftwareKind.CONFIG, SoftwareKind.DEPLOYMENT
 
 _SUMMARY = ("id", "name", "group", "creation_time")
 _PROGRESS = {"input_values": dict, "action": str, "status": str, "status_reason": str}
@@ -25,7 +27,6 @@ _PROGRESS = {"input_values": dict, "action": str, "status": str, "status_reason"
 class Software:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._survey = engine, Survey()
-        self._locks = weakref.WeakValueDictionary[str, anyio.Lock]()
 
     def endpoints(self) -> tuple[Endpoint, ...]:
         """What a server is handed holds secrets and a signal URL, so it is not for readers."""
@@ -43,31 +44,39 @@ class Software:
             Endpoint("DELETE", f"{deployments}/{{id}}", self._delete_deployment),
         )
 
-    def _shelf(self, call: Call, kind: str) -> Shelf:
-        return Shelf(self._engine, call.who.project, kind)
-
-    def _lock(self, call: Call) -> anyio.Lock:
-        """Keeps a config from going while a deployment of it is made."""
-        return self._locks.setdefault(call.who.project, anyio.Lock())
-
-    async def _everything(self, call: Call) -> dict[str, list[Record]]:
-        stacked = await self._survey.holdings(call)
+    async def _everything(self, call: Call) -> dict[SoftwareKind, list[SoftwareRecord]]:
+        stacked, project = await self._survey.holdings(call), call.who.project
         return {
-            CONFIG: stacked.configs + await self._shelf(call, CONFIG).all(),
-            DEPLOYMENT: stacked.deployments + await self._shelf(call, DEPLOYMENT).all(),
+            CONFIG: stacked.configs + await self._engine.software.all(project, CONFIG),
+            DEPLOYMENT: stacked.deployments + await self._engine.software.all(project, DEPLOYMENT),
         }
 
-    async def _find(self, call: Call, kind: str, record_id: str, doing: str = "") -> Record:
+    async def _find(
+        self, call: Call, kind: SoftwareKind, record_id: str, doing: str = ""
+    ) -> SoftwareRecord:
         """With `doing`, one that belongs to a stack is refused."""
-        if record := await self._shelf(call, kind).get(record_id):
+        if record := await self._engine.software.get(call.who.project, kind, record_id):
             return record
-        stacked, noun = await self._survey.holdings(call), kind.replace("_", " ")
-        for record in stacked.configs if kind == CONFIG else stacked.deployments:
+        stacked, noun = await self._survey.holdings(call), f"software {kind}"
+        for record in stacked.configs if kind is CONFIG else stacked.deployments:
             if record["id"] == record_id and doing:
                 raise unsupported(f"{doing} a {noun} of a stack", "update or signal its resource")
             if record["id"] == record_id:
                 return record
         raise not_found(f"there is no {noun} {record_id}")
+
+    async def _add(self, call: Call, kind: SoftwareKind, fields: SoftwareRecord) -> SoftwareRecord:
+        now = time.time()
+        record = {"id": new_id(), **fields, "creation_time": timestamp(now)}
+        with _as_heat_errors():
+            await self._engine.software.add(call.who.project, kind, record, now)
+        return record
+
+    async def _delete(self, call: Call, kind: SoftwareKind) -> Response:
+        record = await self._find(call, kind, call.params["id"], "deleting")
+        with _as_heat_errors():
+            await self._engine.software.delete(call.who.project, kind, record["id"])
+        return Response(status_code=204)
 
     # Configs
 
@@ -90,22 +99,14 @@ class Software:
             "options": body.get("options", dict, {}),
             "inputs": ports.inputs(body),
             "outputs": ports.outputs(body),
-            "creation_time": timestamp(time.time()),
         }
-        return {CONFIG: await self._shelf(call, CONFIG).add(config)}
+        return {"software_config": await self._add(call, CONFIG, config)}
 
     async def _show_config(self, call: Call) -> Json:
-        return {CONFIG: await self._find(call, CONFIG, call.params["id"])}
+        return {"software_config": await self._find(call, CONFIG, call.params["id"])}
 
     async def _delete_config(self, call: Call) -> Response:
-        async with self._lock(call):
-            config_id = (await self._find(call, CONFIG, call.params["id"], "deleting"))["id"]
-            for each in await self._shelf(call, DEPLOYMENT).all():
-                if each["config_id"] == config_id:
-                    message = f"the software deployment {each['id']} still uses this config"
-                    raise Refusal(409, message, "InvalidRestrictedAction")
-            await self._shelf(call, CONFIG).remove(config_id)
-        return Response(status_code=204)
+        return await self._delete(call, CONFIG)
 
     # Deployments
 
@@ -130,35 +131,43 @@ class Software:
             **{name: body.get(name, kind) for name, kind in _PROGRESS.items()},
             "input_values": body.get("input_values", dict, {}),
             "output_values": None,
-            "creation_time": timestamp(time.time()),
         }
-        async with self._lock(call):
-            await self._find(call, CONFIG, deployment["config_id"], "deploying")
-            return {DEPLOYMENT: await self._shelf(call, DEPLOYMENT).add(deployment)}
+        await self._find(call, CONFIG, deployment["config_id"], "deploying")
+        return {"software_deployment": await self._add(call, DEPLOYMENT, deployment)}
 
     async def _show_deployment(self, call: Call) -> Json:
-        return {DEPLOYMENT: await self._find(call, DEPLOYMENT, call.params["id"])}
+        return {"software_deployment": await self._find(call, DEPLOYMENT, call.params["id"])}
 
     async def _update_deployment(self, call: Call) -> Json:
         kinds = {**_PROGRESS, "output_values": dict}
         body = await call.body(("config_id", *kinds))
         changes = {name: body.get(name, kind) for name, kind in kinds.items() if name in body}
         changes["updated_time"] = timestamp(time.time())
-        async with self._lock(call):
-            found = await self._find(call, DEPLOYMENT, call.params["id"], "changing")
-            if "config_id" in body:
-                changes["config_id"] = body.text("config_id")
-                await self._find(call, CONFIG, changes["config_id"], "deploying")
-            shelf = self._shelf(call, DEPLOYMENT)
-            return {DEPLOYMENT: await shelf.change(found["id"], lambda old: old | changes)}
+        found = await self._find(call, DEPLOYMENT, call.params["id"], "changing")
+        if "config_id" in body:
+            changes["config_id"] = body.text("config_id")
+            await self._find(call, CONFIG, changes["config_id"], "deploying")
+        with _as_heat_errors():
+            updated = await self._engine.software.update_deployment(
+                call.who.project, found["id"], changes
+            )
+        return {"software_deployment": updated}
 
     async def _delete_deployment(self, call: Call) -> Response:
-        async with self._lock(call):
-            found = await self._find(call, DEPLOYMENT, call.params["id"], "deleting")
-            await self._shelf(call, DEPLOYMENT).remove(found["id"])
-        return Response(status_code=204)
+        return await self._delete(call, DEPLOYMENT)
 
 
-def _by_age(records: Iterable[Record]) -> list[Record]:
+@contextlib.contextmanager
+def _as_heat_errors() -> Iterator[None]:
+    """Give the ledger's refusals the status and the type that Heat has for them."""
+    try:
+        yield
+    except Missing as error:
+        raise not_found(str(error)) from None
+    except Conflict as error:
+        raise Refusal(409, str(error), "InvalidRestrictedAction") from None
+
+
+def _by_age(records: Iterable[SoftwareRecord]) -> list[SoftwareRecord]:
     """Oldest first. Within one second, they keep the order in which they were read."""
     return sorted(records, key=lambda each: each["creation_time"])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stoker import Missing, ResourceInfo
 from stoker.api.call import Call, timestamp
-from stoker.api.software.shelf import Record
+from stoker.ledger.software import SoftwareRecord
 from stoker.plugin import Json
 from stoker.plugin.values import masked_repr
 
@@ -23,8 +23,8 @@ _DEPLOYMENTS = {"OS::Heat::SoftwareDeployment", "OS::Heat::StructuredDeployment"
 
 
 class Holdings(NamedTuple):
-    configs: list[Record]
-    deployments: list[Record]
+    configs: list[SoftwareRecord]
+    deployments: list[SoftwareRecord]
 
     def __repr__(self) -> str:
         return masked_repr(self, "configs", "deployments")
@@ -68,7 +68,7 @@ async def _gather(call: Call, stack_id: str, found: Holdings) -> bool:
     return bool(relevant)
 
 
-def _config(resource: ResourceInfo) -> Record:
+def _config(resource: ResourceInfo) -> SoftwareRecord:
     properties, attributes = resource.properties, resource.attributes
     group, config = properties.get("group", "Heat::Ungrouped"), attributes.get("config")
     if "configs" in attributes:
@@ -85,11 +85,11 @@ def _config(resource: ResourceInfo) -> Record:
     }
 
 
-def _given(fields: Record) -> Record:
+def _given(fields: SoftwareRecord) -> SoftwareRecord:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _deployment(resource: ResourceInfo, config_id: str, derived: Json) -> Record:
+def _deployment(resource: ResourceInfo, config_id: str, derived: Json) -> SoftwareRecord:
     inputs, data = {each["name"]: each["value"] for each in derived["inputs"]}, resource.data
     return {
         "id": resource.physical_id,

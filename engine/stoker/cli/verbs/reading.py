@@ -21,8 +21,7 @@ async def list_stacks(cli: Invocation) -> None:
     """List the stacks of the namespace in $STOKER_NAMESPACE, or else of `default`."""
     async with open_engine(cli) as engine:
         found = await engine.stacks()
-        # One with a slash holds the API's own records.
-        others = [] if found else [each for each in await engine.namespaces() if "/" not in each]
+        others = [] if found else await engine.namespaces()
     cli.answer(found, stacks.stack_table(found))
     if not found and not cli.json:
         hint = f" here; STOKER_NAMESPACE can name another, such as {others[0]}" if others else ""
