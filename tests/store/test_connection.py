@@ -17,7 +17,7 @@ async def held(tmp_path):
     store, go, commits = SQLiteStore(tmp_path / "state.db"), threading.Event(), []
     leases = [await store.claim((await new_stack(store, name)).stack_id) for name in "abc"]
     store._db.set_trace_callback(lambda text: commits.append(text) if text == "COMMIT" else None)
-    busy = asyncio.create_task(store._thread.alone(go.wait))
+    busy = asyncio.create_task(store._thread.call_without_transaction(go.wait))
     yield store, leases, go, commits
     go.set()
     await busy
@@ -76,7 +76,7 @@ async def test_one_that_is_cancelled_while_its_batch_fails_is_not_tried_again():
         raise StoreError("locked")
 
     thread, gate = ConnectionThread(locked), threading.Event()
-    tasks = [asyncio.create_task(thread.alone(gate.wait))]
+    tasks = [asyncio.create_task(thread.call_without_transaction(gate.wait))]
     tasks += [asyncio.create_task(thread.call(id, True)) for _ in range(3)]
     await asyncio.sleep(0)
     gate.set()
@@ -84,7 +84,7 @@ async def test_one_that_is_cancelled_while_its_batch_fails_is_not_tried_again():
     for task in tasks:
         task.cancel()
     go.set()
-    await thread.alone(int)
+    await thread.call_without_transaction(int)
     assert len(tried) == 1
 
 
@@ -126,16 +126,16 @@ def test_a_loop_that_left_a_call_behind_does_not_take_the_answers_of_the_next(tm
     store, go = SQLiteStore(tmp_path / "state.db"), threading.Event()
 
     async def leave():
-        asyncio.create_task(store._thread.alone(go.wait))  # noqa: RUF006
+        asyncio.create_task(store._thread.call_without_transaction(go.wait))  # noqa: RUF006
         asyncio.create_task(store.stacks(None))  # noqa: RUF006
         await asyncio.sleep(0)
 
-    async def ask():
+    async def send_request():
         asyncio.get_running_loop().call_later(0.01, go.set)
         return await asyncio.wait_for(store.stacks(None), 5)
 
     asyncio.run(leave())
-    assert asyncio.run(ask()) == []
+    assert asyncio.run(send_request()) == []
 
 
 _HOST = """

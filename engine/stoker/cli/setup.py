@@ -43,7 +43,7 @@ def open_engine(
 
 def open_state(cli: Invocation) -> stoker.SQLiteStore | stoker.PostgresStore:
     store = open_store(_state(cli), keys_from_env())
-    store.on_create = lambda: cli.tell([clean(f"started a new state: {store.where}")])
+    store.on_create = lambda: cli.tell([clean(f"started a new state: {store.location}")])
     return store
 
 

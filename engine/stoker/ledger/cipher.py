@@ -43,7 +43,7 @@ class Codec:
             raise StoreError(_DAMAGED)
         return found
 
-    def new_seal(self) -> str | None:
+    def new_key_check(self) -> str | None:
         """What a ledger keeps to show which key it is under."""
         return None
 
@@ -68,12 +68,12 @@ class Cipher(Codec):
     def decode_all(self, bodies: Sequence[str]) -> list[Json]:
         return [self.decode(body) for body in bodies]
 
-    def new_seal(self) -> str:
+    def new_key_check(self) -> str:
         return self.encode("stoker")
 
-    def opens(self, seal: str) -> bool:
+    def decrypts(self, key_check: str) -> bool:
         try:
-            self.decode(seal)
+            self.decode(key_check)
         except StoreError:
             return False
         return True
@@ -100,23 +100,23 @@ class Keyring:
         """What a new ledger, or a rotated one, is written with."""
         self._known: dict[str | None, Codec] = {} if self._ciphers else {None: self.newest}
 
-    def codec(self, seal: str | None, where: str) -> Codec:
+    def codec(self, key_check: str | None, location: str) -> Codec:
         """For the ledger that has this seal."""
-        if seal not in self._known:
-            self._known[seal] = self._fitting(seal, where)
-        return self._known[seal]
+        if key_check not in self._known:
+            self._known[key_check] = self._find_cipher(key_check, location)
+        return self._known[key_check]
 
-    def _fitting(self, seal: str | None, where: str) -> Cipher:
-        if seal is None:
+    def _find_cipher(self, key_check: str | None, location: str) -> Cipher:
+        if key_check is None:
             raise StoreError(
-                f"a key was given, but {where} is not encrypted; "
+                f"a key was given, but {location} is not encrypted; "
                 "`stoker state rotate-key` encrypts it"
             )
         if not self._ciphers:
             raise StoreError(
-                f"{where} is encrypted, and no key was given; set STOKER_KEY_FILE, or pass `keys`"
+                f"{location} is encrypted, and no key was given; set STOKER_KEY_FILE, or pass `keys`"
             )
         for cipher in self._ciphers:
-            if cipher.opens(seal):
+            if cipher.decrypts(key_check):
                 return cipher
-        raise StoreError(f"{where} is encrypted with another key than any that was given")
+        raise StoreError(f"{location} is encrypted with another key than any that was given")

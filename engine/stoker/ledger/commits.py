@@ -18,7 +18,7 @@ class GroupCommitter:
     ) -> None:
         self._store, self._lease, self._state, self._on_commit = store, lease, state, on_commit
         self._dirty = self._closed = False
-        self._changed, self._wanted = Notifier(), Notifier()
+        self._changed, self._commit_wanted = Notifier(), Notifier()
         self._next_commit = asyncio.Event()
         self._last_commit: asyncio.Event | None = None
         state.on_change = self._note_change
@@ -37,7 +37,7 @@ class GroupCommitter:
     def hurry(self) -> None:
         """Have what has changed written at once, without waiting for that."""
         if self._dirty:
-            self._wanted.notify()
+            self._commit_wanted.notify()
 
     async def flush(self) -> None:
         """Return once every change so far is on disk.
@@ -56,9 +56,9 @@ class GroupCommitter:
         """Write until closed."""
         while await self._changed.wait() and not self._closed:
             if self._store.linger:
-                await self._wanted.wait(self._store.linger)
+                await self._commit_wanted.wait(self._store.linger)
             writes, self._dirty = self._state.take_writes(), False
-            self._wanted.clear()
+            self._commit_wanted.clear()
             commit = self._last_commit = self._next_commit
             self._next_commit = asyncio.Event()
             await self._store.commit(self._lease, writes)

@@ -44,14 +44,14 @@ class ConnectionThread:
     async def call(self, work: Callable[[Connection], T], writing: bool) -> T:
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._calls.append(_Call(work, writing, answer))
-        self.later(self._serve)
+        self.submit(self._serve)
         self.backlog += 1
         try:
             return await answer
         finally:
             self.backlog -= 1
 
-    async def alone(self, work: Callable[[], object]) -> None:
+    async def call_without_transaction(self, work: Callable[[], object]) -> None:
         """Run something that is no transaction, after the calls so far."""
 
         def job() -> None:
@@ -62,11 +62,11 @@ class ConnectionThread:
             _send([(answer, outcome)])
 
         answer = asyncio.get_running_loop().create_future()
-        self.later(job)
+        self.submit(job)
         await answer
 
-    def later(self, job: Callable[[], None]) -> None:
-        """As `alone`, but nobody waits for it."""
+    def submit(self, job: Callable[[], None]) -> None:
+        """As `call_without_transaction`, but nobody waits for it."""
         with self._starting:
             self._jobs.put(job)
             if not (self._thread and self._thread.is_alive()):

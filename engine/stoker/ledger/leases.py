@@ -23,7 +23,7 @@ IS_LOCKED = """
 
 
 class Leases:
-    """The locks of one store. Every method but `is_fresh`, `confirm` and `beware` blocks.
+    """The locks of one store. Every method but `is_fresh`, `confirm` and `note_lost_connection` blocks.
 
     The server ends the session once it has been idle for `seconds`, so a process that is paused or
     cut off loses its locks as a dead one does. The heartbeat has a thread of its own: a busy event
@@ -33,11 +33,11 @@ class Leases:
 
     def __init__(self, connect: Callable[[], Session], schema: str, seconds: float) -> None:
         self._connect, self._schema, self._seconds = connect, schema, seconds
-        self._beat = min(1.0, seconds / 5)
+        self._heartbeat_seconds = min(1.0, seconds / 5)
         self._mutex = threading.Lock()
         self._session: Session | None = None
         self._stop: threading.Event | None = None
-        self._wanted: set[str] = set()
+        self._owned: set[str] = set()
         self._locked: set[str] = set()
         """Those of the wanted stacks that the present session has locked."""
         self._confirmed: dict[Lease, float] = {}
@@ -52,51 +52,53 @@ class Leases:
         self._confirmed[lease] = when
 
     def is_fresh(self, lease: Lease) -> bool:
-        return 0 <= time.time() - self._confirmed.get(lease, 0) < 2 * self._beat
+        return 0 <= time.time() - self._confirmed.get(lease, 0) < 2 * self._heartbeat_seconds
 
-    def beware(self) -> None:
+    def note_lost_connection(self) -> None:
         """Some connection was lost. A session of our own would tell if the locks were lost too."""
         if self._stop is None:
-            self._hold_back()
+            self._delay_claims()
 
-    def _hold_back(self) -> None:
+    def _delay_claims(self) -> None:
         """A restart of the server frees every lock: let their owners take them again first."""
-        self._claim_from = time.monotonic() + 2 * self._beat
+        self._claim_from = time.monotonic() + 2 * self._heartbeat_seconds
 
-    def take(self, stack_id: str) -> bool:
+    def acquire(self, stack_id: str) -> bool:
         with self._mutex:
             if self._stop is None:
                 self._stop = threading.Event()
                 threading.Thread(
-                    target=self._keep, args=[self._stop], name="stoker leases", daemon=True
+                    target=self._run_heartbeat, args=[self._stop], name="stoker leases", daemon=True
                 ).start()
-            if stack_id in self._wanted or time.monotonic() < self._claim_from:
+            if stack_id in self._owned or time.monotonic() < self._claim_from:
                 return False
             if locked := self._lock(stack_id):
-                self._wanted.add(stack_id)
+                self._owned.add(stack_id)
             return locked
 
-    def give_up(self, stack_id: str, lease: Lease | None) -> None:
+    def release(self, stack_id: str, lease: Lease | None) -> None:
         with self._mutex:
-            self._wanted.discard(stack_id)
+            self._owned.discard(stack_id)
             if lease:
                 self._confirmed.pop(lease, None)
             if stack_id in self._locked:
                 self._locked.remove(stack_id)
                 with contextlib.suppress(psycopg.Error):  # the session has ended, lock and all
-                    self._ask("SELECT pg_advisory_unlock(%s)", self.key(stack_id))
+                    self._query("SELECT pg_advisory_unlock(%s)", self.key(stack_id))
 
     def close(self) -> None:
         with self._mutex:
             if self._stop:
                 self._stop.set()
             self._stop = None
-            self._wanted.clear()
+            self._owned.clear()
             self._confirmed.clear()
             self._disconnect()
 
-    def _keep(self, stop: threading.Event) -> None:
-        while not stop.wait(self._beat if self._session else self._beat / 4):
+    def _run_heartbeat(self, stop: threading.Event) -> None:
+        while not stop.wait(
+            self._heartbeat_seconds if self._session else self._heartbeat_seconds / 4
+        ):
             with self._mutex, contextlib.suppress(psycopg.Error):  # it is tried again
                 if not stop.is_set():
                     self._renew()
@@ -104,18 +106,18 @@ class Leases:
     def _renew(self) -> None:
         when = time.time()
         query = "SELECT id, generation FROM stacks WHERE id = ANY(%s)"
-        for lease in map(Lease._make, self._ask(query, list(self._wanted))):
+        for lease in map(Lease._make, self._query(query, list(self._owned))):
             if lease in self._confirmed:
                 self.confirm(lease, when)
                 if lease.stack_id not in self._locked:
                     self._lock(lease.stack_id)
 
     def _lock(self, stack_id: str) -> bool:
-        if self._ask("SELECT pg_try_advisory_lock(%s)", self.key(stack_id))[0][0]:
+        if self._query("SELECT pg_try_advisory_lock(%s)", self.key(stack_id))[0][0]:
             self._locked.add(stack_id)
         return stack_id in self._locked
 
-    def _ask(self, query: Any, value: object) -> list[Any]:
+    def _query(self, query: Any, value: object) -> list[Any]:
         try:
             if self._session is None:
                 self._session = self._connect()
@@ -124,7 +126,7 @@ class Leases:
             return psycopg.ClientCursor(self._session).execute(query, [value]).fetchall()
         except psycopg.Error:
             self._disconnect()
-            self._hold_back()
+            self._delay_claims()
             raise
 
     def _disconnect(self) -> None:

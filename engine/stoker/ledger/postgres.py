@@ -34,8 +34,8 @@ _log = logging.getLogger("stoker")
 _OLDEST_SERVER = 14  # for idle_session_timeout
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
-_WRITE_ALONE = f"{_WRITE}; LOCK TABLE stoker_format"  # which every transaction reads first
-_PASSING = (
+_WRITE_EXCLUSIVE = f"{_WRITE}; LOCK TABLE stoker_format"  # which every transaction reads first
+_TRANSIENT_ERRORS = (
     errors.LockNotAvailable,
     errors.DeadlockDetected,
     errors.SerializationFailure,
@@ -83,14 +83,17 @@ class PostgresStore(SqlStore):
         if connections < 1 or lease_seconds < 1:
             raise ValueError("connections and lease_seconds must each be at least 1")
         given = _parse(url)
-        place = f"{given.get('host', '')}{':' * ('port' in given)}{given.get('port', '')}"
-        super().__init__(f"the ledger in PostgreSQL at {place}/{given.get('dbname', '')}", keys)
+        address = f"{given.get('host', '')}{':' * ('port' in given)}{given.get('port', '')}"
+        super().__init__(f"the ledger in PostgreSQL at {address}/{given.get('dbname', '')}", keys)
         self.sweep_interval = lease_seconds / 3
-        self._schema, self._lease_seconds, self._patience = schema, lease_seconds, patience
+        self._schema, self._lease_seconds, self._retry_seconds = schema, lease_seconds, patience
         self._conninfo = make_conninfo("", **_defaults(lease_seconds) | given)
         self._leases = Leases(self._connect, schema, lease_seconds)
         self._idle: list[Session] = []
-        self._pool, self._lock_turn = anyio.CapacityLimiter(connections), anyio.CapacityLimiter(1)
+        self._pool, self._lock_limiter = (
+            anyio.CapacityLimiter(connections),
+            anyio.CapacityLimiter(1),
+        )
         self._ready = False
         """The server has been reached, and the ledger there has the current format."""
 
@@ -102,55 +105,55 @@ class PostgresStore(SqlStore):
         idle, self._idle = self._idle, []
         for session in idle:
             session.close()
-        await self._offload(self._leases.close, self._lock_turn)
+        await self._in_thread(self._leases.close, self._lock_limiter)
 
-    async def _offload(self, call: Callable[[], T], turn: anyio.CapacityLimiter) -> T:
-        return await anyio.to_thread.run_sync(call, limiter=turn)
+    async def _in_thread(self, call: Callable[[], T], limiter: anyio.CapacityLimiter) -> T:
+        return await anyio.to_thread.run_sync(call, limiter=limiter)
 
     # Transactions
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
-        return await self._insist(lambda: self._transact(_READ, work), self._pool)
+        return await self._retry(lambda: self._transact(_READ, work), self._pool)
 
     async def _write(self, work: Callable[[Connection], T]) -> T:
-        return await self._insist(lambda: self._transact(_WRITE, work), self._pool)
+        return await self._retry(lambda: self._transact(_WRITE, work), self._pool)
 
-    async def _write_alone(self, work: Callable[[Connection], T]) -> T:
-        return await self._insist(lambda: self._transact(_WRITE_ALONE, work), self._pool)
+    async def _write_exclusive(self, work: Callable[[Connection], T]) -> T:
+        return await self._retry(lambda: self._transact(_WRITE_EXCLUSIVE, work), self._pool)
 
-    async def _scrub(self) -> None:
+    async def _vacuum(self) -> None:
         def rewrite() -> None:
-            with self._borrowed() as session:
+            with self._pooled_session() as session:
                 for table in TABLES:
                     session.execute(sql.SQL("VACUUM FULL {}").format(sql.Identifier(table)))
 
-        await self._insist(rewrite, self._pool)
+        await self._retry(rewrite, self._pool)
 
-    async def _insist(self, call: Callable[[], T], turn: anyio.CapacityLimiter) -> T:
+    async def _retry(self, call: Callable[[], T], limiter: anyio.CapacityLimiter) -> T:
         """Make a call that is safe to repeat, through lost connections and restarts."""
         deadline, pause = None, 0.02
         while True:
             try:
-                return await self._offload(call, turn)
-            except _Setback as setback:
+                return await self._in_thread(call, limiter)
+            except _TransientError as error:
                 if deadline is None and self._ready:
-                    _log.warning("%s: %s; trying again", self.where, setback)
-                deadline = deadline or anyio.current_time() + self._patience
+                    _log.warning("%s: %s; trying again", self.location, error)
+                deadline = deadline or anyio.current_time() + self._retry_seconds
                 if not self._ready or anyio.current_time() >= deadline:
-                    raise StoreError(f"cannot use {self.where}: {setback}") from None
+                    raise StoreError(f"cannot use {self.location}: {error}") from None
             await anyio.sleep(pause)
             pause = min(2 * pause, 0.5)
 
     def _transact(self, begin: Any, work: Callable[[Connection], T]) -> T:
-        with self._borrowed() as session:
+        with self._pooled_session() as session:
             session.execute(begin)
             result = work(_Statements(session, reading=begin is _READ))
             session.commit()
             return result
 
     @contextlib.contextmanager
-    def _borrowed(self) -> Iterator[Session]:
-        with self._explained():
+    def _pooled_session(self) -> Iterator[Session]:
+        with self._translate_errors():
             try:
                 session = self._idle.pop()
             except IndexError:
@@ -162,13 +165,13 @@ class PostgresStore(SqlStore):
             except BaseException as error:
                 # Whatever state it is in goes with it.
                 with contextlib.closing(session):
-                    self._clear_the_way(session, error)
+                    self._clean_up_after(session, error)
                 raise
             self._idle.append(session)
 
-    def _clear_the_way(self, session: Session, error: BaseException) -> None:
+    def _clean_up_after(self, session: Session, error: BaseException) -> None:
         if session.broken:  # and so, most likely, are the others
-            self._leases.beware()
+            self._leases.note_lost_connection()
             with contextlib.suppress(IndexError):
                 while True:
                     self._idle.pop().close()
@@ -176,10 +179,10 @@ class PostgresStore(SqlStore):
             session.rollback()
             session.execute(_END_STALLED, [self._lease_seconds])
         if session.broken and isinstance(error, psycopg.Error):
-            raise _Setback(_reason(error)) from None
+            raise _TransientError(_reason(error)) from None
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         """No error of psycopg's goes further, since it holds the connection and its password."""
         try:
             yield
@@ -187,10 +190,10 @@ class PostgresStore(SqlStore):
             code = error.sqlstate
             unreached = isinstance(error, psycopg.OperationalError) and code is None
             if unreached or (code or "").startswith(("08", "57P")):
-                self._leases.beware()
-            elif not isinstance(error, _PASSING):
-                raise StoreError(f"cannot use {self.where}: {_reason(error)}") from None
-            raise _Setback(_reason(error)) from None
+                self._leases.note_lost_connection()
+            elif not isinstance(error, _TRANSIENT_ERRORS):
+                raise StoreError(f"cannot use {self.location}: {_reason(error)}") from None
+            raise _TransientError(_reason(error)) from None
 
     # Connecting
 
@@ -198,7 +201,7 @@ class PostgresStore(SqlStore):
         session = psycopg.connect(self._conninfo, autocommit=True, client_encoding="utf8")
         try:
             if session.info.server_version < _OLDEST_SERVER * 10_000:
-                raise StoreError(f"{self.where} needs PostgreSQL {_OLDEST_SERVER} or later")
+                raise StoreError(f"{self.location} needs PostgreSQL {_OLDEST_SERVER} or later")
             bound = str(int(self._lease_seconds * 1000))
             session.execute(_SETTINGS, {"schema": self._schema, "bound": bound})
         except BaseException:
@@ -215,7 +218,7 @@ class PostgresStore(SqlStore):
             named = "SELECT 1 FROM pg_namespace WHERE nspname = ?"
             if not db.execute(named, [self._schema]).fetchall():
                 session.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(self._schema)))
-            migrate(db, version := self._version(db), self._keys, self.where)
+            migrate(db, version := self._version(db), self._keys, self.location)
             for name, table in TABLES.items():
                 if "body" in table.others:  # or the planner would keep samples of the records
                     db.execute(f"ALTER TABLE {name} ALTER body SET STATISTICS 0")
@@ -231,7 +234,7 @@ class PostgresStore(SqlStore):
             return int(db.execute("SELECT version FROM stoker_format").fetchall()[0][0])
         if tables:
             raise StoreError(
-                f'cannot use {self.where}: the schema "{self._schema}" is another program\'s'
+                f'cannot use {self.location}: the schema "{self._schema}" is another program\'s'
             )
         return 0
 
@@ -239,12 +242,12 @@ class PostgresStore(SqlStore):
 
     async def claim(self, stack_id: str) -> Lease | None:
         def lock() -> bool:
-            with self._explained():
-                return self._leases.take(stack_id)
+            with self._translate_errors():
+                return self._leases.acquire(stack_id)
 
         if not self._ready:
             await self._read(lambda db: None)
-        if not await self._insist(lock, self._lock_turn):
+        if not await self._retry(lock, self._lock_limiter):
             return None
         lease, began = None, time.time()
         try:
@@ -260,7 +263,7 @@ class PostgresStore(SqlStore):
 
     async def _unlock(self, stack_id: str, lease: Lease | None) -> None:
         with anyio.CancelScope(shield=True):
-            await self._offload(lambda: self._leases.give_up(stack_id, lease), self._lock_turn)
+            await self._in_thread(lambda: self._leases.release(stack_id, lease), self._lock_limiter)
 
     async def is_owned(self, stack_id: str) -> bool:
         key = self._leases.key(stack_id)
@@ -274,10 +277,10 @@ class PostgresStore(SqlStore):
             updates.commit(db, lease, writes)
             return time.time()  # if this is committed, nobody had claimed the stack by now
 
-        self._leases.confirm(lease, await self._change(work))
+        self._leases.confirm(lease, await self._write_records(work))
 
 
-class _Setback(Exception):
+class _TransientError(Exception):
     """A failure that another try may not meet."""
 
 

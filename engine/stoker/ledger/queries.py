@@ -8,7 +8,7 @@ from operator import attrgetter
 from stoker.ledger import stored
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
 from stoker.ledger.store import ChangeCounters, Holder, Loaded
-from stoker.ledger.tables import SECRET_ID, Transaction, checksum, marks
+from stoker.ledger.tables import SECRET_ID, Transaction, checksum, placeholders
 
 _STACKS = "SELECT body, last_event FROM stacks JOIN stack_bodies ON stack_id = id WHERE "
 _KEYS_IN_A_QUERY = 500
@@ -51,7 +51,7 @@ def stacks(
     condition = "1 = 1" if deleted else "deleted IS NULL"
     if names is None:
         return _stacks_in(db, namespace, condition)
-    condition += f" AND name IN ({marks(len(names))})"
+    condition += f" AND name IN ({placeholders(len(names))})"
     return _stacks_in(db, namespace, condition, *names) if names else []
 
 
@@ -61,18 +61,18 @@ def names(db: Transaction, namespace: str, limit: int) -> list[str]:
 
 
 def unfinished(db: Transaction, namespace: str | None) -> list[Stack]:
-    asked = "SELECT requests.stack_id FROM requests WHERE is_open = 1 AND stopped = 0"
-    return _stacks_in(db, namespace, f"deleted IS NULL AND id IN ({asked})")
+    requested = "SELECT requests.stack_id FROM requests WHERE is_open = 1 AND stopped = 0"
+    return _stacks_in(db, namespace, f"deleted IS NULL AND id IN ({requested})")
 
 
-def holders(db: Transaction, physical_ids: set[str], but: str) -> list[Holder]:
+def holders(db: Transaction, physical_ids: set[str], except_stack: str) -> list[Holder]:
     keys = [*set(map(checksum, physical_ids)), SECRET_ID] if physical_ids else []
     found = []
     for start in range(0, len(keys), _KEYS_IN_A_QUERY):
         page = keys[start : start + _KEYS_IN_A_QUERY]
-        which = f"object IN ({marks(len(page))}) AND stack_id <> ?"
+        which = f"object IN ({placeholders(len(page))}) AND stack_id <> ?"
         query = f"SELECT stack_id, body FROM resources WHERE {which}"
-        for stack_id, body in db.execute(query, [*page, but]).fetchall():
+        for stack_id, body in db.execute(query, [*page, except_stack]).fetchall():
             row = stored.load(Row, db.decode(body))
             if row.physical_id in physical_ids and (root := stack(db, stack_id)):
                 found.append(Holder(root, row))
@@ -129,6 +129,6 @@ def requests(db: Transaction, stack_id: str, only_open: bool) -> list[Request]:
 
 
 def counters(db: Transaction, stack_ids: list[str]) -> dict[str, ChangeCounters]:
-    query = f"SELECT id, mail, last_event FROM stacks WHERE id IN ({marks(len(stack_ids))})"
+    query = f"SELECT id, mail, last_event FROM stacks WHERE id IN ({placeholders(len(stack_ids))})"
     found = db.execute(query, stack_ids).fetchall()
     return {stack_id: ChangeCounters(*counts) for stack_id, *counts in found}

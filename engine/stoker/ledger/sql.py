@@ -13,7 +13,7 @@ from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Request, Revision, Stack
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import ChangeCounters, Holder, Lease, Loaded, Retention, Writes
-from stoker.ledger.tables import Connection, Transaction, recode
+from stoker.ledger.tables import Connection, Transaction, reencrypt
 
 T = TypeVar("T")
 
@@ -31,8 +31,8 @@ class SqlStore(ABC):
 
     sweep_interval: float | None = None
 
-    def __init__(self, where: str, keys: Iterable[str]) -> None:
-        self.where = where
+    def __init__(self, location: str, keys: Iterable[str]) -> None:
+        self.location = location
         """What messages call this ledger. It holds no password."""
         self._keys = Keyring(keys)
         self.on_create: Callable[[], object] = lambda: None
@@ -44,7 +44,7 @@ class SqlStore(ABC):
 
     @property
     def software(self) -> SoftwareRecords:
-        return SoftwareRecords(self._look, self._change)
+        return SoftwareRecords(self._read_records, self._write_records)
 
     @abstractmethod
     async def aclose(self) -> None: ...
@@ -60,27 +60,27 @@ class SqlStore(ABC):
     async def _write(self, work: Callable[[Connection], T]) -> T:
         """Run the work off the loop, as one durable transaction."""
 
-    async def _write_alone(self, work: Callable[[Connection], T]) -> T:
+    async def _write_exclusive(self, work: Callable[[Connection], T]) -> T:
         """As `_write`, while no other write is under way."""
         return await self._write(work)
 
     @abstractmethod
-    async def _scrub(self) -> None:
+    async def _vacuum(self) -> None:
         """Rid the database's files of what has been overwritten or deleted."""
 
-    async def _look(self, work: Callable[[Transaction], T]) -> T:
-        return await self._on_current_records(self._read, work)
+    async def _read_records(self, work: Callable[[Transaction], T]) -> T:
+        return await self._migrate_and_run(self._read, work)
 
-    async def _change(self, work: Callable[[Transaction], T]) -> T:
-        return await self._on_current_records(self._write, work)
+    async def _write_records(self, work: Callable[[Transaction], T]) -> T:
+        return await self._migrate_and_run(self._write, work)
 
-    async def _on_current_records(
+    async def _migrate_and_run(
         self,
         transact: Callable[[Callable[[Connection], T]], Awaitable[T]],
         work: Callable[[Transaction], T],
     ) -> T:
         def checked(connection: Connection) -> T:
-            db = Transaction(connection, self._keys, self.where)
+            db = Transaction(connection, self._keys, self.location)
             if db.record_version < migrations.VERSION:
                 raise _OldRecords
             return work(db)
@@ -88,8 +88,8 @@ class SqlStore(ABC):
         try:
             return await transact(checked)
         except _OldRecords:
-            await self._write_alone(
-                lambda db: migrate_records(Transaction(db, self._keys, self.where))
+            await self._write_exclusive(
+                lambda db: migrate_records(Transaction(db, self._keys, self.location))
             )
         return await transact(checked)
 
@@ -103,79 +103,81 @@ class SqlStore(ABC):
         """
         if not isinstance(self._keys.newest, Cipher):
             raise Rejected("there is no key to encrypt with; set STOKER_KEY_FILE, or pass `keys`")
-        count = await self._write_alone(lambda db: recode(db, self._keys, self.where))
-        await self._scrub()
+        count = await self._write_exclusive(lambda db: reencrypt(db, self._keys, self.location))
+        await self._vacuum()
         return count
 
     # Reading
 
     async def find(self, namespace: str, name: str) -> Stack | None:
-        return await self._look(lambda db: queries.find(db, namespace, name))
+        return await self._read_records(lambda db: queries.find(db, namespace, name))
 
     async def stack(self, stack_id: str) -> Stack | None:
-        return await self._look(lambda db: queries.stack(db, stack_id))
+        return await self._read_records(lambda db: queries.stack(db, stack_id))
 
     async def stacks(
         self, namespace: str | None, *, deleted: bool = False, names: Collection[str] | None = None
     ) -> list[Stack]:
-        return await self._look(lambda db: queries.stacks(db, namespace, deleted, names))
+        return await self._read_records(lambda db: queries.stacks(db, namespace, deleted, names))
 
     async def names(self, namespace: str, limit: int) -> list[str]:
-        return await self._look(lambda db: queries.names(db, namespace, limit))
+        return await self._read_records(lambda db: queries.names(db, namespace, limit))
 
     async def unfinished(self, namespace: str | None) -> list[Stack]:
-        return await self._look(lambda db: queries.unfinished(db, namespace))
+        return await self._read_records(lambda db: queries.unfinished(db, namespace))
 
-    async def holders(self, physical_ids: Collection[str], but: str) -> list[Holder]:
-        return await self._look(lambda db: queries.holders(db, set(physical_ids), but))
+    async def holders(self, physical_ids: Collection[str], except_stack: str) -> list[Holder]:
+        return await self._read_records(
+            lambda db: queries.holders(db, set(physical_ids), except_stack)
+        )
 
     async def root_of(self, nested_id: str) -> Stack | None:
-        return await self._look(lambda db: queries.root_of(db, nested_id))
+        return await self._read_records(lambda db: queries.root_of(db, nested_id))
 
     async def load(self, stack_id: str) -> Loaded | None:
-        return await self._look(lambda db: queries.load(db, stack_id))
+        return await self._read_records(lambda db: queries.load(db, stack_id))
 
     async def revision(self, stack_id: str, revision_id: str) -> Revision | None:
-        return await self._look(lambda db: queries.revision(db, stack_id, revision_id))
+        return await self._read_records(lambda db: queries.revision(db, stack_id, revision_id))
 
     async def draft(self, namespace: str, revision_id: str) -> Revision | None:
-        return await self._look(lambda db: queries.draft(db, namespace, revision_id))
+        return await self._read_records(lambda db: queries.draft(db, namespace, revision_id))
 
     async def events(self, stack_id: str, after: int, limit: int) -> list[Event]:
-        return await self._look(lambda db: queries.events(db, stack_id, after, limit))
+        return await self._read_records(lambda db: queries.events(db, stack_id, after, limit))
 
     async def request(self, request_id: str) -> Request | None:
-        return await self._look(lambda db: queries.request(db, request_id))
+        return await self._read_records(lambda db: queries.request(db, request_id))
 
     async def requests(self, stack_id: str, *, only_open: bool = False) -> list[Request]:
-        return await self._look(lambda db: queries.requests(db, stack_id, only_open))
+        return await self._read_records(lambda db: queries.requests(db, stack_id, only_open))
 
     async def counters(self, stack_ids: Collection[str]) -> dict[str, ChangeCounters]:
         ids = list(stack_ids)
-        return await self._look(lambda db: queries.counters(db, ids)) if ids else {}
+        return await self._read_records(lambda db: queries.counters(db, ids)) if ids else {}
 
     # Writing
 
     async def save_draft(self, namespace: str, revision: Revision, now: float) -> None:
-        await self._change(lambda db: updates.save_draft(db, namespace, revision, now))
+        await self._write_records(lambda db: updates.save_draft(db, namespace, revision, now))
 
     async def post(
         self, request: Request, revision: Revision | None = None, stack: Stack | None = None
     ) -> Request:
-        return await self._change(lambda db: updates.post(db, request, revision, stack))
+        return await self._write_records(lambda db: updates.post(db, request, revision, stack))
 
     async def set_stopped(self, request_ids: Collection[str], stopped: bool) -> None:
         ids = list(request_ids)
-        await self._change(lambda db: updates.set_stopped(db, ids, stopped))
+        await self._write_records(lambda db: updates.set_stopped(db, ids, stopped))
 
     async def _next_generation(self, stack_id: str) -> Lease | None:
         """Fence every earlier owner. The caller holds the stack's lock."""
-        return await self._change(lambda db: updates.next_generation(db, stack_id))
+        return await self._write_records(lambda db: updates.next_generation(db, stack_id))
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
-        await self._change(lambda db: updates.commit(db, lease, writes))
+        await self._write_records(lambda db: updates.commit(db, lease, writes))
 
     async def prune(
         self, lease: Lease, retention: Retention, in_use: Collection[str], now: float
     ) -> None:
-        await self._change(lambda db: pruning.prune(db, lease, retention, in_use, now))
+        await self._write_records(lambda db: pruning.prune(db, lease, retention, in_use, now))

@@ -61,7 +61,7 @@ class SQLiteStore(SqlStore):
         return self._thread.backlog
 
     async def aclose(self) -> None:
-        await self._thread.alone(self._disconnect)
+        await self._thread.call_without_transaction(self._disconnect)
         self._thread.stop_when_idle()
 
     def _disconnect(self) -> None:
@@ -76,18 +76,18 @@ class SQLiteStore(SqlStore):
         return await self._thread.call(work, writing=True)
 
     def _transact(self, work: Callable[[Connection], T], writing: bool) -> T:
-        with self._explained():
+        with self._translate_errors():
             if self._db is None and not writing and not self._path.exists():
                 with contextlib.closing(_in_memory(self._keys)) as empty:
                     return work(empty)
             self._db = self._db or self._connect()
             return _transaction(self._db, work, writing)
 
-    async def _scrub(self) -> None:
-        await self._thread.alone(self._rebuild)
+    async def _vacuum(self) -> None:
+        await self._thread.call_without_transaction(self._vacuum_file)
 
-    def _rebuild(self) -> None:
-        with self._explained():
+    def _vacuum_file(self) -> None:
+        with self._translate_errors():
             self._db = self._db or self._connect()
             self._db.execute("VACUUM")
             if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
@@ -148,14 +148,14 @@ class SQLiteStore(SqlStore):
             fcntl.flock(lock, fcntl.LOCK_EX)
             db.execute("PRAGMA journal_mode = WAL")
             version = self._version(db)
-            _transaction(db, lambda db: migrate(db, version, self._keys, self.where), True)
+            _transaction(db, lambda db: migrate(db, version, self._keys, self.location), True)
             if not version:
                 self.on_create()
         finally:
             os.close(lock)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
@@ -171,7 +171,7 @@ class SQLiteStore(SqlStore):
         return os.open(self._locks / name, os.O_RDWR | os.O_CREAT, 0o600)
 
     async def claim(self, stack_id: str) -> Lease | None:
-        with self._explained():
+        with self._translate_errors():
             lock = self._open_lock(stack_id)
         lease, cancelled = None, False
         try:
@@ -184,7 +184,7 @@ class SQLiteStore(SqlStore):
             if lease:
                 self._held[stack_id] = lock
             elif cancelled:  # its write may yet be made, and must not depose the next owner
-                self._thread.later(lambda: os.close(lock))
+                self._thread.submit(lambda: os.close(lock))
             else:
                 os.close(lock)
         return lease
@@ -199,7 +199,7 @@ class SQLiteStore(SqlStore):
             os.close(self._held.pop(lease.stack_id))
 
     async def is_owned(self, stack_id: str) -> bool:
-        with self._explained():
+        with self._translate_errors():
             try:
                 lock = os.open(self._locks / stack_id, os.O_RDONLY)
             except FileNotFoundError:
@@ -235,7 +235,7 @@ class MemoryStore(SqlStore):
         await anyio.lowlevel.checkpoint()
         return _transaction(self._db, work, True)
 
-    async def _scrub(self) -> None:
+    async def _vacuum(self) -> None:
         """It has no files."""
 
     async def claim(self, stack_id: str) -> Lease | None:

@@ -115,7 +115,7 @@ class Store(Protocol):
     async def unfinished(self, namespace: str | None) -> list[Stack]:
         """Those of `stacks` that have an open request which no person has stopped."""
 
-    async def holders(self, physical_ids: Collection[str], but: str) -> list[Holder]:
+    async def holders(self, physical_ids: Collection[str], except_stack: str) -> list[Holder]:
         """The rows that own an object with one of these IDs, in every root stack but one."""
 
     async def root_of(self, nested_id: str) -> Stack | None:

@@ -34,9 +34,9 @@ class Transaction:
 
     __slots__ = ("decode", "decode_all", "encode", "execute", "record_version")
 
-    def __init__(self, db: Connection, keys: Keyring, where: str) -> None:
-        seal, self.record_version = read_format(db, where)
-        codec = keys.codec(seal, where)
+    def __init__(self, db: Connection, keys: Keyring, location: str) -> None:
+        key_check, self.record_version = read_format(db, location)
+        codec = keys.codec(key_check, location)
         self.execute = db.execute
         self.encode, self.decode = codec.encode, codec.decode
         self.decode_all = codec.decode_all
@@ -50,14 +50,14 @@ class Transaction:
         """Many rows to a statement: a thread has to win back the interpreter after each one."""
         for start in range(0, len(rows), _PAGE):
             page = rows[start : start + _PAGE]
-            values = ", ".join([f"({marks(len(page[0]))})"] * len(page))
+            values = ", ".join([f"({placeholders(len(page[0]))})"] * len(page))
             statement = f"INSERT INTO {table} VALUES {values} ON CONFLICT {on_conflict}"
             self.execute(statement, list(chain.from_iterable(page)))
 
     def delete(self, table: str, stack_id: str, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
-            which = f"stack_id = ? AND id IN ({marks(len(page))})"
+            which = f"stack_id = ? AND id IN ({placeholders(len(page))})"
             self.execute(f"DELETE FROM {table} WHERE {which}", [stack_id, *page])
 
 
@@ -104,25 +104,25 @@ def object_key(row: Row) -> int | None:
     return checksum(physical_id)
 
 
-def marks(count: int) -> str:
+def placeholders(count: int) -> str:
     return ", ".join("?" * count)
 
 
-def migrate(db: Connection, version: int, keys: Keyring, where: str) -> None:
+def migrate(db: Connection, version: int, keys: Keyring, location: str) -> None:
     """Bring a database that has this format version to the current one."""
-    _check_format(version, where)
+    _check_format(version, location)
     for step in migrations.STEPS[version:]:
         for statement in step:
             db.execute(statement)
     db.execute("UPDATE stoker_format SET version = ?", [migrations.VERSION])
     if not version:
-        write_format(db, Format(keys.newest.new_seal(), migrations.VERSION))
+        write_format(db, Format(keys.newest.new_key_check(), migrations.VERSION))
 
 
-def _check_format(version: int, where: str) -> None:
+def _check_format(version: int, location: str) -> None:
     if version > migrations.VERSION:
         raise StoreError(
-            f"{where} has format {version}, and this stoker reads up to {migrations.VERSION}; "
+            f"{location} has format {version}, and this stoker reads up to {migrations.VERSION}; "
             "upgrade stoker"
         )
 
@@ -130,27 +130,27 @@ def _check_format(version: int, where: str) -> None:
 class Format(NamedTuple):
     """How the bodies of a ledger are written."""
 
-    seal: str | None
+    key_check: str | None
     """It shows which key they are under."""
     records: int
     """Their version, which trails that of the tables until `migrate_records` has run."""
 
 
-def read_format(db: Connection, where: str) -> Format:
+def read_format(db: Connection, location: str) -> Format:
     query = "SELECT version, seal, records FROM stoker_format"
-    version, seal, records = db.execute(query).fetchall()[0]
-    _check_format(version, where)
-    return Format(None if seal is None else str(seal), records)
+    version, key_check, records = db.execute(query).fetchall()[0]
+    _check_format(version, location)
+    return Format(None if key_check is None else str(key_check), records)
 
 
 def write_format(db: Connection, written: Format) -> None:
     db.execute("UPDATE stoker_format SET seal = ?, records = ?", written)
 
 
-def recode(db: Connection, keys: Keyring, where: str) -> int:
+def reencrypt(db: Connection, keys: Keyring, location: str) -> int:
     """Write every record again under the newest key, and say how many there are."""
-    (seal, records), count = read_format(db, where), 0
-    old, new = Codec() if seal is None else keys.codec(seal, where), keys.newest
+    (key_check, records), count = read_format(db, location), 0
+    old, new = Codec() if key_check is None else keys.codec(key_check, location), keys.newest
     for name, table in TABLES.items():
         if "body" in table.others:
             which = " AND ".join(f"{column} = ?" for column in table.key)
@@ -158,7 +158,7 @@ def recode(db: Connection, keys: Keyring, where: str) -> int:
                 bodies = [(new.encode(old.decode(body)), *key) for *key, body in page]
                 db.executemany(f"UPDATE {name} SET body = ? WHERE {which}", bodies)
                 count += len(page)
-    write_format(db, Format(new.new_seal(), records))
+    write_format(db, Format(new.new_key_check(), records))
     return count
 
 
@@ -168,5 +168,5 @@ def _pages(db: Connection, table: str, key: Sequence[str]) -> Iterator[list[Any]
     page = db.execute(query.format("")).fetchall()
     while page:
         yield page
-        after = f"WHERE ({columns}) > ({marks(len(key))})"
+        after = f"WHERE ({columns}) > ({placeholders(len(key))})"
         page = db.execute(query.format(after), page[-1][:-1]).fetchall()

@@ -12,7 +12,7 @@ from stoker.errors import StoreError
 from stoker.ledger import queries, stored
 from stoker.ledger.records import Request, Revision, Row, Stack
 from stoker.ledger.store import Deposed, DetachedStack, Lease, Writes
-from stoker.ledger.tables import Transaction, marks, object_key
+from stoker.ledger.tables import Transaction, object_key, placeholders
 
 _REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
 _REPLACE_ROW = (
@@ -54,10 +54,10 @@ def post(
 
 
 def set_stopped(db: Transaction, request_ids: list[str], stopped: bool) -> None:
-    which = f"is_open = 1 AND id IN ({marks(len(request_ids))})"
+    which = f"is_open = 1 AND id IN ({placeholders(len(request_ids))})"
     # The stack is locked first, as it is in a commit, so that the two cannot deadlock.
-    asked = f"SELECT requests.stack_id FROM requests WHERE {which}"
-    db.execute(f"UPDATE stacks SET mail = mail + 1 WHERE id IN ({asked})", request_ids)
+    requested = f"SELECT requests.stack_id FROM requests WHERE {which}"
+    db.execute(f"UPDATE stacks SET mail = mail + 1 WHERE id IN ({requested})", request_ids)
     db.execute(f"UPDATE requests SET stopped = ? WHERE {which}", [int(stopped), *request_ids])
 
 

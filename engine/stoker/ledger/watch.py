@@ -58,13 +58,13 @@ class Watch:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._notifiers: dict[str, dict[Notifier, tuple[Topic, ...]]] = {}
-        self._wanted = Notifier()
+        self._first_waiter = Notifier()
 
     @contextlib.contextmanager
     def notifier(self, stack_id: str, *topics: Topic) -> Iterator[Notifier]:
         notifier = Notifier()
         self._notifiers.setdefault(stack_id, {})[notifier] = topics
-        self._wanted.notify()
+        self._first_waiter.notify()
         try:
             yield notifier
         finally:
@@ -88,7 +88,7 @@ class Watch:
         seen: dict[str, ChangeCounters] = {}
         while True:
             while not self._notifiers:
-                await self._wanted.wait()
+                await self._first_waiter.wait()
             await asyncio.sleep(self._store.poll_interval)
             try:
                 current = await self._store.counters(self._notifiers) if self._notifiers else {}

@@ -15,7 +15,7 @@ class Relay:
         self._sockets = []
         self.open = threading.Event()
         """While it is clear nothing gets through, and both ends stay connected."""
-        self.fate = lambda data: "pass"
+        self.behaviour = lambda data: "pass"
         """For what the store sends: `pass`, `drop`, `lose the answer` or `stall`."""
 
     def __enter__(self):
@@ -45,7 +45,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := near.recv(1 << 16):
                 self.open.wait()
-                match self.fate(data):
+                match self.behaviour(data):
                     case "drop":
                         break
                     case "lose the answer":

@@ -14,8 +14,8 @@ CATALOG = Catalog()
 class OnVirtualTime(PostgresStore):
     poll_interval = 1.0
 
-    async def _offload(self, call, turn):
-        async with turn:  # the clock waits only for the default threads
+    async def _in_thread(self, call, limiter):
+        async with limiter:  # the clock waits only for the default threads
             return await anyio.to_thread.run_sync(call)
 
 

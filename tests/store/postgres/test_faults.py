@@ -37,22 +37,22 @@ async def claimed(store, stack_id):
 
 
 @pytest.mark.parametrize("fate", ["drop", "lose the answer"])
-async def test_every_other_commit_is_cut_short(relay, other, tmp_path, fate):
-    world, fates, met = World(tmp_path), itertools.cycle([fate, "pass"]), []
+async def test_every_other_commit_is_cut_short(relay, other, tmp_path, behaviour):
+    world, behaviours, met = World(tmp_path), itertools.cycle([behaviour, "pass"]), []
 
     def meet(data):
-        met.append(next(fates) if b"COMMIT\0" in data else "pass")
+        met.append(next(behaviours) if b"COMMIT\0" in data else "pass")
         return met[-1]
 
     async with world.engine(relay.url) as engine:
-        relay.fate = meet
+        relay.behaviour = meet
         with anyio.fail_after(30):
             await (await engine.apply("web", template([""], ["", ""]))).outputs()
-        relay.fate = lambda data: "pass"
+        relay.behaviour = lambda data: "pass"
         held = [each.physical_id for each in await engine.resources("web")]
         cursors = [each.cursor async for each in engine.events("web")]
         assert len(await engine.history("web")) == 1
-    assert met.count(fate) > 5
+    assert met.count(behaviour) > 5
     assert world.objects() == sorted(held)
     assert cursors == list(range(1, 9))
 
@@ -61,10 +61,12 @@ async def test_a_copy_whose_answer_is_lost_is_made_once(relay):
     await populate(source := MemoryStore())
     async with aclosing(PostgresStore(relay.url)) as target:
         await target.stacks(None)
-        fates = ["lose the answer"]
-        relay.fate = lambda data: fates.pop() if fates and b"COMMIT\0" in data else "pass"
+        behaviours = ["lose the answer"]
+        relay.behaviour = lambda data: (
+            behaviours.pop() if behaviours and b"COMMIT\0" in data else "pass"
+        )
         await copy_ledger(source, target)
-        assert not fates
+        assert not behaviours
         assert await content(target) == await content(source)
 
 
@@ -111,7 +113,7 @@ async def test_an_owner_that_stalls_within_a_write_does_not_block_its_successor(
 
     async with aclosing(PostgresStore(relay.url, lease_seconds=LEASE)) as store:
         lease = await store.claim((await new_stack(store)).stack_id)
-        relay.fate = stall
+        relay.behaviour = stall
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(write)
             try:
@@ -142,7 +144,7 @@ async def test_an_owner_that_only_waits_learns_of_a_takeover(relay, other, tmp_p
 async def test_an_intent_from_before_a_pause_is_not_carried_out(relay, postgres_url, tmp_path):
     world = World(tmp_path)
 
-    class Dozing(PostgresStore):
+    class PausedStore(PostgresStore):
         async def commit(self, lease, writes):
             await super().commit(lease, writes)
             if any(each.get("doubt") for each in writes.rows):
@@ -153,7 +155,7 @@ async def test_an_intent_from_before_a_pause_is_not_carried_out(relay, postgres_
                 finally:
                     relay.open.set()
 
-    async with world.engine(relay.url, Dozing) as engine:
+    async with world.engine(relay.url, PausedStore) as engine:
         await (await engine.apply("web", template([""]))).outputs()
     assert len(world.objects()) == 1
 

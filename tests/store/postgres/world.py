@@ -75,14 +75,14 @@ async def until(condition, seconds=60):
             await anyio.sleep(0.02)
 
 
-async def work(url, folder, fate, *names):
+async def work(url, folder, behaviour, *names):
     """One engine of a fleet. Its fate is a signal, and meets it in the middle of a create."""
     made = 0
 
     def after_create():
         nonlocal made
-        if fate != "none" and (world.folder / "first").exists() and (made := made + 1) == 40:
-            os.kill(os.getpid(), signal.Signals[fate])
+        if behaviour != "none" and (world.folder / "first").exists() and (made := made + 1) == 40:
+            os.kill(os.getpid(), signal.Signals[behaviour])
 
     world = World(folder, after_create)
     async with world.engine(url) as engine:

@@ -35,7 +35,7 @@ async def rotate_key(cli: Invocation) -> None:
     """
     async with aclosing(setup.open_state(cli)) as store:
         records = await store.rotate_key()
-    line = f"{clean(store.where)} is under the first key, with its {count(records, 'record')}"
+    line = f"{clean(store.location)} is under the first key, with its {count(records, 'record')}"
     if not records:  # as after a misspelt path, when the real state is still under the old key
         cli.tell(labelled("warning", "this state is empty; check --state before you drop a key"))
     cli.answer({"records": records}, [line])
@@ -58,7 +58,7 @@ async def copy(cli: Invocation, source: str, target: str) -> None:
         copied = await copy_ledger(old, new)
     what = f"{count(copied['stacks'], 'stack')} and {count(copied['resources'], 'resource')}"
     cli.answer(
-        copied, [f"copied {what} to {clean(new.where)}; use only one of the two from now on"]
+        copied, [f"copied {what} to {clean(new.location)}; use only one of the two from now on"]
     )
 
 
