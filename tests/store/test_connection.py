@@ -7,7 +7,7 @@ import pytest
 
 from stoker import SQLiteStore, StoreError
 from stoker.ledger.connection import ConnectionThread
-from stoker.ledger.store import Deposed, Writes
+from stoker.ledger.store import LeaseLost, Writes
 from tests.store.records import new_stack, row
 
 
@@ -52,7 +52,7 @@ async def test_one_that_is_refused_takes_no_other_with_it(held):
     tasks = await gathered(store, [a, b._replace(generation=0), c])
     go.set()
     outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-    assert list(map(type, outcomes)) == [type(None), Deposed, type(None)]
+    assert list(map(type, outcomes)) == [type(None), LeaseLost, type(None)]
     assert await rows(store, [a, b, c]) == [1, 0, 1]
 
 

@@ -4,7 +4,7 @@ from stoker import Conflict, Engine, Missing
 from stoker.ledger.cipher import new_key
 from stoker.ledger.copying import copy_ledger
 from stoker.ledger.software import SoftwareKind
-from stoker.ledger.store import Deposed, Writes
+from stoker.ledger.store import LeaseLost, Writes
 from tests.store.records import SECRET, TEMPLATE, content, new_stack, populate
 
 
@@ -23,7 +23,7 @@ async def test_a_copy_is_whole(durable, elsewhere, keys):
     assert (counts["stacks"], counts["drafts"], counts["software"]) == (3, 1, 1)
     assert await content(target) == await content(source) == before
     new = await target.claim(old.stack_id)
-    with pytest.raises(Deposed):
+    with pytest.raises(LeaseLost):
         await target.commit(old, Writes(0))
     await target.release(new)
     async with Engine(target) as engine:

@@ -6,7 +6,7 @@ import pytest
 from stoker import Retention, StoreError
 from stoker.ledger import stored
 from stoker.ledger.records import Stack, new_id
-from stoker.ledger.store import ChangeCounters, Deposed, DetachedStack, Writes
+from stoker.ledger.store import ChangeCounters, DetachedStack, LeaseLost, Writes
 from tests.store.records import closed, content, events, new_stack, request, revision, row
 
 ODD = "a'; DROP TABLE stacks; -- %s ? \\ é"
@@ -86,7 +86,7 @@ async def test_the_inbox_holds_what_is_open(store):
     await store.commit(lease, Writes(2, requests=[closed(second)], events=events(1, 2)))
     assert await store.unfinished(None) == []
     assert await store.counters([first.stack_id]) == {
-        first.stack_id: ChangeCounters(mail=4, events=2)
+        first.stack_id: ChangeCounters(requests=4, events=2)
     }
     await store.release(lease)
 
@@ -179,9 +179,9 @@ async def test_an_earlier_owner_is_fenced(database):
     await ours.release(old)
     new = await theirs.claim(old.stack_id)
     before = await content(theirs)
-    with pytest.raises(Deposed):
+    with pytest.raises(LeaseLost):
         await ours.commit(old, Writes(1, rows=[row(old.stack_id, "a")], events=events(1, 1)))
-    with pytest.raises(Deposed):
+    with pytest.raises(LeaseLost):
         await ours.prune(old, Retention(0, 0, 0, 0), (), 10.0)
     assert await content(theirs) == before
     await theirs.release(new)

@@ -99,7 +99,7 @@ async def events(
 ) -> AsyncGenerator[Event, None]:
     after, store = as_cursor(after), space.store
     root, seen = await space.find(name), False
-    with space.dispatcher.watch.notifier(root.id, "events", "mail") as notifier:
+    with space.dispatcher.watch.notifier(root.id, "events", "requests") as notifier:
         while True:
             page = await store.events(root.id, after, PAGE)
             for event in page:

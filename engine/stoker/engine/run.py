@@ -32,7 +32,7 @@ class Run:
         return f"<Run {self.id} {self._request.verb}>"
 
     async def _until(self, reached: Callable[[Request], bool]) -> Request:
-        with self._dispatcher.watch.notifier(self.stack_id, "mail") as notifier:
+        with self._dispatcher.watch.notifier(self.stack_id, "requests") as notifier:
             while not reached(await self._reload()):
                 self._dispatcher.check(self.id)
                 await notifier.wait()
@@ -73,7 +73,7 @@ class Run:
     async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
         """Yield the run's events, from the first or after a cursor, until the run ends."""
         dispatcher, after = self._dispatcher, as_cursor(after)
-        with dispatcher.watch.notifier(self.stack_id, "mail", "events") as notifier:
+        with dispatcher.watch.notifier(self.stack_id, "requests", "events") as notifier:
             while True:
                 request = await self._reload()
                 if request.phase != Phase.QUEUED:

@@ -34,7 +34,7 @@ class GroupCommitter:
             self._dirty = True
             self._changed.notify()
 
-    def hurry(self) -> None:
+    def commit_soon(self) -> None:
         """Have what has changed written at once, without waiting for that."""
         if self._dirty:
             self._commit_wanted.notify()
@@ -45,7 +45,7 @@ class GroupCommitter:
         If the store fails this never returns: `run` raises, and its task group ends the caller.
         """
         while True:
-            self.hurry()
+            self.commit_soon()
             if commit := self._next_commit if self._dirty else self._last_commit:
                 await commit.wait()
             if self._store.is_fresh(self._lease):

@@ -8,7 +8,7 @@ from stoker.ledger.records import Event, Request, Revision, Row, Stack
 from stoker.ledger.software import SoftwareRecords
 
 
-class Deposed(StoreError):
+class LeaseLost(StoreError):
     """Another owner has claimed the stack, so this one's writes are refused."""
 
 
@@ -42,7 +42,7 @@ class Writes(NamedTuple):
 class ChangeCounters(NamedTuple):
     """Two counters, which show whether there is anything new to read."""
 
-    mail: int
+    requests: int
     """Grows when a request is posted or changes."""
     events: int
 
@@ -168,7 +168,7 @@ class Store(Protocol):
         """
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
-        """Raises `Deposed`, and writes nothing, if the stack has been claimed since.
+        """Raises `LeaseLost`, and writes nothing, if the stack has been claimed since.
 
         To make the last commit again changes nothing.
         """

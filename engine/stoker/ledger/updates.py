@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from stoker.errors import StoreError
 from stoker.ledger import queries, stored
 from stoker.ledger.records import Request, Revision, Row, Stack
-from stoker.ledger.store import Deposed, DetachedStack, Lease, Writes
+from stoker.ledger.store import DetachedStack, Lease, LeaseLost, Writes
 from stoker.ledger.tables import Transaction, object_key, placeholders
 
 _REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
@@ -87,7 +87,7 @@ def commit(db: Transaction, lease: Lease, writes: Writes) -> None:
 def fenced_update(
     db: Transaction, lease: Lease, change: str, *values: object
 ) -> tuple[int, float | None]:
-    """Change the stack's counters, or raise `Deposed` if the lease no longer holds.
+    """Change the stack's counters, or raise `LeaseLost` if the lease no longer holds.
 
     Returns the cursor of the stack's last event, and the time at which it was deleted.
     """
@@ -96,7 +96,7 @@ def fenced_update(
         [*values, *lease],
     ).fetchall()
     if not found:
-        raise Deposed("another engine has taken the stack over")
+        raise LeaseLost("another engine has taken the stack over")
     return found[0][0], found[0][1]
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 from stoker.errors import StoreError
 from stoker.ledger.store import ChangeCounters, Store
 
-Topic = Literal["mail", "events"]
+Topic = Literal["requests", "events"]
 
 
 class Notifier:
@@ -97,8 +97,8 @@ class Watch:
                 continue
             for stack_id, counters in current.items():
                 last = seen.get(stack_id, ChangeCounters(-1, -1))
-                if counters.mail != last.mail:
-                    self.notify(stack_id, "mail")
+                if counters.requests != last.requests:
+                    self.notify(stack_id, "requests")
                 if counters.events != last.events:
                     self.notify(stack_id, "events")
             seen = current

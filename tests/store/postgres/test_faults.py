@@ -10,7 +10,7 @@ import pytest
 
 from stoker import Engine, MemoryStore, PostgresStore, StoreError
 from stoker.ledger.copying import copy_ledger
-from stoker.ledger.store import Deposed, Writes
+from stoker.ledger.store import LeaseLost, Writes
 from tests.store.postgres.relay import Relay
 from tests.store.postgres.world import LEASE, World, template, until
 from tests.store.records import content, new_stack, populate, row
@@ -91,7 +91,7 @@ async def test_an_owner_that_is_cut_off_is_replaced_and_refused(relay, other):
         successor = await claimed(other, lease.stack_id)
         assert not store.is_fresh(lease)
         relay.open.set()
-        with pytest.raises(Deposed):
+        with pytest.raises(LeaseLost):
             await store.commit(lease, Writes(0, rows=[row(lease.stack_id, "late")]))
         await store.release(lease)
         assert not store.is_fresh(lease)
@@ -108,7 +108,7 @@ async def test_an_owner_that_stalls_within_a_write_does_not_block_its_successor(
         return "stall"
 
     async def write():
-        with pytest.raises(Deposed):
+        with pytest.raises(LeaseLost):
             await store.commit(lease, Writes(0, rows=[row(lease.stack_id, "doomed")]))
 
     async with aclosing(PostgresStore(relay.url, lease_seconds=LEASE)) as store:

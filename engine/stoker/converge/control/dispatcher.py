@@ -13,7 +13,7 @@ from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.errors import Interrupted, Missing, StokerError, StoreError
 from stoker.ledger.records import Request, Revision, Stack
 from stoker.ledger.state import StackState
-from stoker.ledger.store import Deposed, Lease, Retention, Store, Writes
+from stoker.ledger.store import Lease, LeaseLost, Retention, Store, Writes
 from stoker.ledger.watch import Notifier, Watch
 
 _log = logging.getLogger("stoker")
@@ -110,7 +110,7 @@ class Dispatcher:
             self._attended[stack_id] = set()
             self.spawn(lambda: self._attend(stack_id))
         self._attended[stack_id].add(request.id)
-        self.watch.notify(stack_id, "mail")
+        self.watch.notify(stack_id, "requests")
 
     def dismiss(self, request: Request) -> None:
         """Leave a request to other engines."""
@@ -157,7 +157,7 @@ class Dispatcher:
     async def _attend(self, stack_id: str) -> None:
         requests = self._attended[stack_id]
         try:
-            with self.watch.notifier(stack_id, "mail") as notifier:
+            with self.watch.notifier(stack_id, "requests") as notifier:
                 notified = True
                 while requests and not self.closing:
                     submission = self._submissions[next(iter(requests))]
@@ -170,7 +170,7 @@ class Dispatcher:
                         self._errors.update(dict.fromkeys(stopped, Interrupted(_STOPPED)))
                         self._finish(stack_id, known - {each.id for each in still_open} | stopped)
                         if stopped:
-                            self.watch.notify(stack_id, "mail")
+                            self.watch.notify(stack_id, "requests")
                     if requests:
                         notified = await notifier.wait(self.store.poll_interval)
         except Exception as error:  # it must not reach the host's task
@@ -179,7 +179,7 @@ class Dispatcher:
         finally:
             self._finish(stack_id, set(requests))
             del self._attended[stack_id]
-            self.watch.notify(stack_id, "mail")
+            self.watch.notify(stack_id, "requests")
 
     def _finish(self, stack_id: str, request_ids: set[str]) -> None:
         for each in request_ids & self._attended[stack_id]:
@@ -194,14 +194,14 @@ class Dispatcher:
             if writes.events:
                 self.watch.notify(stack_id, "events")
             if writes.requests:
-                self.watch.notify(stack_id, "mail")
+                self.watch.notify(stack_id, "requests")
 
         try:
             cache = submission.cache
             state = (cache and await cache.take_state(self.store)) or await self.load(stack_id)
             if state is None or self.closing:
                 return
-            with self.watch.notifier(stack_id, "mail") as notifier:
+            with self.watch.notifier(stack_id, "requests") as notifier:
                 self._owners[stack_id] = owner = Owner(
                     self.store,
                     lease,
@@ -217,7 +217,7 @@ class Dispatcher:
                         tasks.start_soon(self._check_lease, lease, state, self.store.sweep_interval)
                     await owner.serve()
                     tasks.cancel_scope.cancel()
-        except* Deposed:
+        except* LeaseLost:
             _log.warning("the stack %s was taken over by another engine", stack_id)
         finally:
             self._owners.pop(stack_id, None)

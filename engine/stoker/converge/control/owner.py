@@ -77,7 +77,7 @@ class Owner:
                 # A new run starts only when the last one has stopped and recorded its results.
                 if not self._is_running and not self._start_run(tasks):
                     break
-                self._committer.hurry()
+                self._committer.commit_soon()
                 await self._notifier.wait()
             await self._committer.flush()
             self._committer.close()

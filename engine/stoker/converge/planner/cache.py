@@ -70,7 +70,7 @@ class PlanCache:
         state, self._state = self._state, None
         if state is None or state.counters is None or not state.is_untouched:
             return None
-        expected = {state.stack.id: state.counters._replace(mail=state.counters.mail + 1)}
+        expected = {state.stack.id: state.counters._replace(requests=state.counters.requests + 1)}
         return state if await store.counters(expected) == expected else None
 
     def unchanged_values(self, stack: Stack) -> Mapping[str, ResourceValue]:
