@@ -19,7 +19,7 @@ if not os.environ.get("STOKER_TEST_CLOUD"):
 @pytest.fixture
 async def running():
     """Enters engines. A fixture's set-up and tear-down are two tasks, and an engine needs one."""
-    stop, keepers = asyncio.Event(), []
+    stop, engine_tasks = asyncio.Event(), []
 
     async def enter(engine):
         entered = asyncio.Event()
@@ -29,13 +29,13 @@ async def running():
                 entered.set()
                 await stop.wait()
 
-        keepers.append(asyncio.create_task(keep()))
+        engine_tasks.append(asyncio.create_task(keep()))
         await entered.wait()
         return engine
 
     yield enter
     stop.set()
-    await asyncio.gather(*keepers)
+    await asyncio.gather(*engine_tasks)
 
 
 @pytest.fixture

@@ -66,15 +66,15 @@ class Project(httpx.AsyncClient):
 
     async def create(self, template=None, name="web", **fields):
         url = await self.begin(template, name, **fields)
-        await self.rested(url)
+        await self.wait_until_idle(url)
         return url
 
     async def change(self, method, url, body=None, status=202):
         reply = await self.request(method, url, json=body)
         assert reply.status_code == status, reply.text
-        return await self.rested(url.removesuffix("/actions"))
+        return await self.wait_until_idle(url.removesuffix("/actions"))
 
-    async def rested(self, url):
+    async def wait_until_idle(self, url):
         async for _ in self.tenant.events(url.rpartition("/")[2], follow=True):
             pass
         return await self.read(url)

@@ -14,7 +14,7 @@ from tests.api.support import NESTED, ORIGIN, every_request, hot, href, refusal,
 TOKENS = {"demo": "the-token-of-demo", "other": "the-token-of-other"}
 
 
-def bearing(token):
+def with_token(token):
     return {"X-Auth-Token": token}
 
 
@@ -73,7 +73,7 @@ async def test_with_no_authentication_only_this_machine_is_served(api, connect):
 
 @pytest.mark.parametrize(
     ("headers", "status"),
-    [({}, 401), (bearing("a-wrong-token"), 401), (bearing(TOKENS["other"]), 403)],
+    [({}, 401), (with_token("a-wrong-token"), 401), (with_token(TOKENS["other"]), 403)],
 )
 async def test_no_route_serves_a_wrong_static_token(connect, headers, status):
     api = connect(auth=StaticTokens(TOKENS), headers=headers)
@@ -82,7 +82,7 @@ async def test_no_route_serves_a_wrong_static_token(connect, headers, status):
 
 
 async def test_a_token_lists_no_other_project(connect):
-    api = connect(auth=StaticTokens(TOKENS), headers=bearing(TOKENS["demo"]))
+    api = connect(auth=StaticTokens(TOKENS), headers=with_token(TOKENS["demo"]))
     for path in ("/stacks", "/software_configs"):
         assert "global_tenant" in refusal(await api.get(f"{path}?global_tenant=True"), 403)
         assert await api.read(path, global_tenant=False) == []
@@ -103,7 +103,7 @@ async def test_with_no_authentication_every_project_can_be_listed(api, connect):
 
 
 async def test_with_a_token_json_need_not_say_what_it_is(connect):
-    api = connect(auth=StaticTokens(TOKENS), headers=bearing(TOKENS["demo"]))
+    api = connect(auth=StaticTokens(TOKENS), headers=with_token(TOKENS["demo"]))
     body = json.dumps({"template": hot()})
     for headers, status in (
         ({}, 200),
@@ -114,8 +114,8 @@ async def test_with_a_token_json_need_not_say_what_it_is(connect):
 
 
 async def test_a_stacks_id_opens_nothing_from_another_project(connect):
-    demo = connect(auth=StaticTokens(TOKENS), headers=bearing(TOKENS["demo"]))
-    other = connect(demo.app, "other", bearing(TOKENS["other"]))
+    demo = connect(auth=StaticTokens(TOKENS), headers=with_token(TOKENS["demo"]))
+    other = connect(demo.app, "other", with_token(TOKENS["other"]))
     group = thing("OS::Heat::ResourceGroup", resource_def=thing())
     url = await demo.create(hot({"r": group}, description="private words"))
     before = await demo.read(url)
@@ -147,14 +147,14 @@ def test_unsound_static_tokens_are_refused(tokens):
     ],
 )
 async def test_no_route_serves_a_wrong_keystone_token(connect, keystone, token, status):
-    api = connect(auth=keystone.auth, headers=bearing(token))
+    api = connect(auth=keystone.auth, headers=with_token(token))
     for method, path in every_request(api.app, project="demo"):
         refusal(await api.request(method, ORIGIN + path), status)
 
 
 async def test_keystones_word_is_kept_briefly_and_never_past_expiry(connect, keystone, caplog):
     caplog.set_level(logging.DEBUG)
-    api = connect(auth=keystone.auth, headers=bearing("demo:member"))
+    api = connect(auth=keystone.auth, headers=with_token("demo:member"))
 
     async def at(now, status=200):
         keystone.now, keystone.status = now, status
@@ -166,8 +166,8 @@ async def test_keystones_word_is_kept_briefly_and_never_past_expiry(connect, key
 
 
 async def test_a_reader_changes_nothing_and_exports_nothing(connect, keystone):
-    member = connect(auth=keystone.auth, headers=bearing("demo:member"))
-    reader, url = connect(member.app, headers=bearing("demo:reader")), await member.create(hot())
+    member = connect(auth=keystone.auth, headers=with_token("demo:member"))
+    reader, url = connect(member.app, headers=with_token("demo:reader")), await member.create(hot())
     assert (await reader.read(url))["stack_owner"] == "a-user"
     for method, path in every_request(member.app, project="demo"):
         hidden = ("/x/x/export", "/metadata", "software_configs/x")
@@ -177,8 +177,8 @@ async def test_a_reader_changes_nothing_and_exports_nothing(connect, keystone):
 
 
 async def test_a_reader_is_shown_no_output_that_holds_a_secret(connect, keystone):
-    member = connect(auth=keystone.auth, headers=bearing("demo:member"))
-    reader = connect(member.app, headers=bearing("demo:reader"))
+    member = connect(auth=keystone.auth, headers=with_token("demo:member"))
+    reader = connect(member.app, headers=with_token("demo:reader"))
     template = hot(
         {
             "handle": thing("AWS::CloudFormation::WaitConditionHandle"),
@@ -197,7 +197,7 @@ async def test_a_reader_is_shown_no_output_that_holds_a_secret(connect, keystone
 async def test_what_a_run_and_a_later_signal_act_with(connect, keystone, running):
     seen = []
 
-    class Witness(Resource, effect_free=True):
+    class RecordingType(Resource, effect_free=True):
         """Notes what it is given."""
 
         async def handle_create(self, ctx: Context) -> None:
@@ -207,11 +207,11 @@ async def test_what_a_run_and_a_later_signal_act_with(connect, keystone, running
             seen.append((dict(ctx.settings("caller")), None))
 
     catalog = Catalog()
-    catalog.add_type("Test::Witness", Witness)
+    catalog.add_type("Test::Witness", RecordingType)
     engine = await running(Engine(MemoryStore(), catalog=catalog))
 
     async def callers(name, token, **options):
-        api = connect(Api(engine, url=ORIGIN, **options), headers=bearing(token))
+        api = connect(Api(engine, url=ORIGIN, **options), headers=with_token(token))
         api.tenant = engine.tenant("demo")
         await api.create(hot({"w": thing("Test::Witness")}), name)
         await api.post(seen[-1][1])
@@ -251,7 +251,7 @@ async def test_whose_credentials_a_caller_gets(
         def create(cls, session):
             return cls(session.settings("acme").get("who", "the process"))
 
-    class Witness(Resource, effect_free=True):
+    class RecordingType(Resource, effect_free=True):
         async def handle_create(self, ctx: Context) -> None:
             try:
                 seen.append((ctx.client(Login).who, ctx.may_use_host_credentials))
@@ -259,7 +259,7 @@ async def test_whose_credentials_a_caller_gets(
                 seen.append((None, ctx.may_use_host_credentials))
 
     catalog, settings = Catalog(), {"acme": {"who": "the engine's settings"}}
-    catalog.add_type("Test::Witness", Witness)
+    catalog.add_type("Test::Witness", RecordingType)
     clients = [Login("the engine's client")]
     engine = await running(
         Engine(MemoryStore(), catalog=catalog, clients=clients, settings=settings)
@@ -267,7 +267,7 @@ async def test_whose_credentials_a_caller_gets(
     auth = {"none": None, "keystone": keystone.auth}.get(mode, StaticTokens(TOKENS))
     terms = {"settings": {"acme": {"who": "the caller's settings"}}} if mode == "terms" else {}
     app = Api(engine, auth=auth, own_credentials=own_credentials, terms=lambda who: terms)
-    api = connect(app, headers=bearing("demo:member" if mode == "keystone" else TOKENS["demo"]))
+    api = connect(app, headers=with_token("demo:member" if mode == "keystone" else TOKENS["demo"]))
     api.tenant = engine.tenant("demo")
     await api.create(hot({"w": thing("Test::Witness")}))
     assert seen == [expected]
@@ -279,15 +279,15 @@ def test_no_repr_shows_a_token(keystone):
 
 
 async def test_the_host_lends_each_caller_its_clients(connect, keystone):
-    lent = []
+    opened = []
 
     def terms(who):
         @contextlib.asynccontextmanager
         async def clients(caller):
-            lent.append((who.token, caller.namespace))
+            opened.append((who.token, caller.namespace))
             yield []
 
         return {"clients": clients}
 
-    await connect(auth=keystone.auth, terms=terms, headers=bearing("demo:member")).create(hot())
-    assert set(lent) == {("demo:member", "demo")}
+    await connect(auth=keystone.auth, terms=terms, headers=with_token("demo:member")).create(hot())
+    assert set(opened) == {("demo:member", "demo")}

@@ -17,7 +17,7 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as ano
 
 
 @pytest.fixture(params=["the kernel", "psutil"])
-def either_way(request, monkeypatch):
+def each_owner_lookup(request, monkeypatch):
     if request.param == "psutil":
         monkeypatch.setattr(peers, "_owner_by_kernel", lambda near, far: None)
 
@@ -46,7 +46,9 @@ def connected(listen="127.0.0.1", call="127.0.0.1"):
         ("127.0.0.1", "::ffff:127.0.0.1"),
     ],
 )
-async def test_a_connection_is_its_users_until_it_is_closed(either_way, listen, call, monkeypatch):
+async def test_a_connection_is_its_users_until_it_is_closed(
+    each_owner_lookup, listen, call, monkeypatch
+):
     with connected(listen, call) as (client, ends):
         assert await peers.is_own_user(*ends)
         with monkeypatch.context() as patch:
@@ -58,7 +60,7 @@ async def test_a_connection_is_its_users_until_it_is_closed(either_way, listen, 
         assert not await peers.is_own_user(*ends)
 
 
-async def test_a_listener_on_the_peers_port_does_not_stand_in_for_it(either_way):
+async def test_a_listener_on_the_peers_port_does_not_stand_in_for_it(each_owner_lookup):
     with (
         socket.create_server(("127.0.0.1", 0)) as one,
         socket.create_server(("127.0.0.1", 0)) as two,

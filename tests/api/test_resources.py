@@ -1,7 +1,7 @@
 from tests.api.support import NESTED, TEST, hot, href, refusal, thing
 
 
-def told(events):
+def event_summaries(events):
     return [f"{each['resource_name']} {each['resource_status']}" for each in events]
 
 
@@ -57,7 +57,7 @@ async def test_a_resource_marked_by_its_id_is_replaced(api):
 async def test_each_stack_has_its_own_events(api):
     url = await api.create(**NESTED)
     events = await api.read(f"{url}/events", sort_dir="asc")
-    assert told(events) == [
+    assert event_summaries(events) == [
         "web CREATE_IN_PROGRESS",
         "first CREATE_IN_PROGRESS",
         "first CREATE_COMPLETE",
@@ -68,7 +68,7 @@ async def test_each_stack_has_its_own_events(api):
     assert await api.read(f"{url}/events") == events[::-1]
     nested = href(await api.read(f"{url}/resources/inner"), "nested")
     name = nested.split("/")[-2]
-    assert told(await api.read(f"{nested}/events", sort_dir="asc")) == [
+    assert event_summaries(await api.read(f"{nested}/events", sort_dir="asc")) == [
         f"{name} CREATE_IN_PROGRESS",
         "leaf CREATE_IN_PROGRESS",
         "leaf CREATE_COMPLETE",
@@ -85,7 +85,7 @@ async def test_deep_events_tie_a_nested_stack_to_its_holder(api):
     nested = href(await api.read(f"{url}/resources/inner"), "nested")
     name, stack_id = nested.split("/")[-2:]
     deep = await api.read(f"{url}/events", nested_depth=1, sort_dir="asc")
-    assert told(deep[3:5] + deep[7:9]) == [
+    assert event_summaries(deep[3:5] + deep[7:9]) == [
         "inner CREATE_IN_PROGRESS",
         f"{name} CREATE_IN_PROGRESS",
         f"{name} CREATE_COMPLETE",
@@ -130,7 +130,7 @@ async def test_hooks_are_told_in_the_words_that_clients_poll_for(api):
     await api.until(url, "r", "pre-create")
     reply = await api.post(f"{url}/resources/r/signal", json={"unset_hook": "pre-create"})
     assert reply.status_code == 200
-    assert (await api.rested(url))["stack_status"] == "CREATE_COMPLETE"
+    assert (await api.wait_until_idle(url))["stack_status"] == "CREATE_COMPLETE"
     events = await api.read(f"{url}/events", sort_dir="asc")
     assert [each["resource_status_reason"] for each in events[:3]] == [
         "Stack CREATE started",
@@ -145,7 +145,7 @@ async def test_a_deleted_nested_stack_still_tells_how_it_ended(api):
     await api.change("PUT", url, {"template": hot()})
     assert (await api.read(nested))["stack_status"] == "DELETE_COMPLETE"
     assert await api.read(f"{nested}/resources") == []
-    assert "leaf DELETE_COMPLETE" in told(await api.read(f"{nested}/events"))
+    assert "leaf DELETE_COMPLETE" in event_summaries(await api.read(f"{nested}/events"))
     for each in await api.read(f"{url}/events", nested_depth=1):
         assert (await api.read(href(each, "self")))["id"] == each["id"]
     refusal(await api.get(f"{nested}/template"), 404)

@@ -38,7 +38,7 @@ async def signal_url(api, url, name):
 
 
 async def size(api, url):
-    await api.rested(url)
+    await api.wait_until_idle(url)
     return len(await api.read(f"{url}/resources", nested_depth=1, type=thing()["type"]))
 
 
@@ -87,7 +87,7 @@ async def test_a_booting_server_ends_a_wait(api, alarm):
     await api.until(url, "wait", "CREATE_IN_PROGRESS")
     target = (await api.read(f"{url}/resources/wait/metadata"))["url"]
     await alarm.post(target, json={"status": "SUCCESS", "id": "1", "data": "up"})
-    assert (await api.rested(url))["outputs"][0]["output_value"] == '{"1": "up"}'
+    assert (await api.wait_until_idle(url))["outputs"][0]["output_value"] == '{"1": "up"}'
 
 
 async def test_the_server_is_left_no_key_to_log(api, connect, engine):

@@ -93,7 +93,7 @@ async def run_as_server(api, url, status_code=0):
     inputs = {each["name"]: each["value"] for each in config["inputs"]}
     report = {"deploy_status_code": status_code, "result": inputs["word"]}
     assert (await api.post(inputs["deploy_signal_id"], json=report)).status_code == 200
-    await api.rested(url)
+    await api.wait_until_idle(url)
     return config["id"]
 
 
@@ -145,13 +145,13 @@ async def test_a_mime_part_is_a_config_from_the_api_beside_the_hosts_clients(con
     asked = []
 
     @contextlib.asynccontextmanager
-    async def lend(caller):
+    async def open_clients(caller):
         asked.append(caller.stack)
         yield ()
 
-    api = connect(terms=lambda who: {"clients": lend})
-    config = await add(api, "config", config="echo shelved")
+    api = connect(terms=lambda who: {"clients": open_clients})
+    config = await add(api, "config", config="echo stored")
     mime = thing("OS::Heat::MultipartMime", parts=[{"config": config["id"]}, {"config": "as is"}])
     url = await api.create(hot({"m": mime}))
     message = (await api.read(f"{url}/resources/m"))["attributes"]["config"]
-    assert "echo shelved" in message and "as is" in message and set(asked) == {"web"}
+    assert "echo stored" in message and "as is" in message and set(asked) == {"web"}

@@ -2,7 +2,7 @@
 
 from stoker.api.access import Authenticator, Identity, Loopback, StaticTokens
 from stoker.api.app import Api, Terms
-from stoker.api.faults import Refusal
+from stoker.api.errors import Refusal
 from stoker.api.keystone import Keystone
 
 __all__ = [

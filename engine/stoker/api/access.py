@@ -12,7 +12,7 @@ from typing import Protocol
 from starlette.requests import Request
 
 from stoker.api import peers
-from stoker.api.faults import Refusal
+from stoker.api.errors import Refusal
 from stoker.plugin import Json
 
 PROJECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,254}")

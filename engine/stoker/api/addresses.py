@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stoker import Conflict, Missing, StackInfo
 from stoker.api.call import Call
-from stoker.api.faults import Refusal, not_found, unsupported
+from stoker.api.errors import Refusal, not_found, unsupported
 
 STACK = "/stacks/{name}/{id}"
 DELETED = "DELETE_COMPLETE"
@@ -27,7 +27,7 @@ class Address(NamedTuple):
         return f"{self.path}/{name}" if self.path else name
 
     @contextlib.contextmanager
-    def patience(self) -> Iterator[None]:
+    def conflict_if_in_progress(self) -> Iterator[None]:
         """Tell a client to try again if it was work in progress that stood in the way."""
         try:
             yield
@@ -55,12 +55,12 @@ async def addressed(call: Call, *, or_gone: bool = False) -> Address:
             return stack
         if stack.info.id == stack_id:
             or_gone = False  # it is here, under another name
-    if or_gone and (former := await _remembered(call, name, stack_id)):
+    if or_gone and (former := await _find_deleted_nested(call, name, stack_id)):
         return former
     raise not_found(f'there is no stack "{name}" with the ID {stack_id}', "EntityNotFound")
 
 
-async def _remembered(call: Call, name: str, stack_id: str) -> Address | None:
+async def _find_deleted_nested(call: Call, name: str, stack_id: str) -> Address | None:
     """A nested stack's name starts with its root's, whose events then say how it ended."""
     starts = [name[:at] for at, letter in enumerate(name[:256]) if letter == "-"]
     for root in reversed(await call.tenant.stacks(deleted=True, names=starts)):

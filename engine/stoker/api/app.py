@@ -19,11 +19,11 @@ from stoker.api import discovery
 from stoker.api.access import PROJECT, Authenticator, Identity, Loopback
 from stoker.api.call import Call, Endpoint
 from stoker.api.encoding import respond
-from stoker.api.faults import Refusal, as_refusal, json_response, not_found, unsupported
+from stoker.api.errors import Refusal, as_refusal, json_response, not_found, unsupported
 from stoker.api.inputs import check_length, check_names, read_json
 from stoker.api.keystone import connection_settings
 from stoker.api.routes import ENDPOINTS
-from stoker.api.software import Software, with_configs
+from stoker.api.software import SoftwareRoutes, with_configs
 
 _log = logging.getLogger("stoker.api")
 
@@ -65,7 +65,7 @@ class Api:
         max_body: int = _MAX_BODY,
     ) -> None:
         self._engine, self._auth, self._terms = engine, auth or Loopback(), terms
-        self._shares = bool(own_credentials) or isinstance(self._auth, Loopback)
+        self._shares_credentials = bool(own_credentials) or isinstance(self._auth, Loopback)
         self._max_body = max_body
         if url:
             engine.set_signal_url(lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}")
@@ -73,8 +73,12 @@ class Api:
             *discovery.ROUTES,
             Route("/signals/{stack}/{key}", self._signal, methods=["POST", "PUT"]),
             *(
-                Route(f"/v1/{{project}}{each.path}", self._gate(each), methods=each.methods.split())
-                for each in (*ENDPOINTS, *Software(engine).endpoints())
+                Route(
+                    f"/v1/{{project}}{each.path}",
+                    self._authorized(each),
+                    methods=each.methods.split(),
+                )
+                for each in (*ENDPOINTS, *SoftwareRoutes(engine).endpoints())
             ),
         ]
         self._router = Router(self.routes, redirect_slashes=False)
@@ -87,13 +91,17 @@ class Api:
         engine, namespace, terms = self._engine, who.project, self._terms(who).copy()
         if (clients := terms.get("clients")) is None:
             # A ready-made client cannot be held to a caller's token, or to one project of a cloud.
-            lends = self._shares and not (who.token or self._auth.cloud_projects)
-            clients = engine.tenant(namespace, share_credentials=lends).clients
+            shares_clients = self._shares_credentials and not (
+                who.token or self._auth.cloud_projects
+            )
+            clients = engine.tenant(namespace, share_credentials=shares_clients).clients
         terms["clients"] = with_configs(clients, engine, who.project)
-        terms["settings"] = {**terms.get("settings", {}), "caller": self._caller(who)}
-        return engine.tenant(namespace, actor=who.user, share_credentials=self._shares, **terms)
+        terms["settings"] = {**terms.get("settings", {}), "caller": self._caller_settings(who)}
+        return engine.tenant(
+            namespace, actor=who.user, share_credentials=self._shares_credentials, **terms
+        )
 
-    def _caller(self, who: Identity) -> dict[str, str]:
+    def _caller_settings(self, who: Identity) -> dict[str, str]:
         """The settings that tell a plugin whose rights a run has in OpenStack."""
         if who.token:
             return {
@@ -109,7 +117,7 @@ class Api:
             await self._router(scope, receive, send)
             return
 
-        async def send_discreetly(message: Message) -> None:
+        async def send_and_hide_signal_key(message: Message) -> None:
             if message["type"] == "http.response.start":
                 # The server makes its access log from this same scope.
                 scope["path"] = _SIGNAL_KEY.sub(r"\1-", scope["path"])
@@ -118,13 +126,13 @@ class Api:
 
         try:
             # With an "app", the router raises its 404 and 405 in place of answering them.
-            await self._router({**scope, "app": self}, receive, send_discreetly)
+            await self._router({**scope, "app": self}, receive, send_and_hide_signal_key)
         except ClientDisconnect:
             pass
         except Exception as error:
-            await _refusal_for(error).response()(scope, receive, send_discreetly)
+            await _refusal_for(error).response()(scope, receive, send_and_hide_signal_key)
 
-    def _gate(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
+    def _authorized(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         async def serve(request: Request) -> Response:
             check_length(request, self._max_body)
             project = request.path_params["project"]
@@ -147,9 +155,9 @@ class Api:
         return serve
 
     def _call(self, request: Request, who: Identity) -> Call:
-        return Call(request, who, self._tenant(who), self._max_body, self._everywhere)
+        return Call(request, who, self._tenant(who), self._max_body, self._calls_for_all_projects)
 
-    async def _everywhere(self, call: Call) -> list[Call]:
+    async def _calls_for_all_projects(self, call: Call) -> list[Call]:
         if not isinstance(self._auth, Loopback):
             message = (
                 "a token is good for its own project only, so global_tenant is refused; "

@@ -12,7 +12,7 @@ from starlette.requests import Request
 
 from stoker import Tenant
 from stoker.api.access import Identity, media_type
-from stoker.api.faults import Refusal
+from stoker.api.errors import Refusal
 from stoker.api.inputs import Fields, Query, check_names, read_json
 from stoker.plugin import Json
 
@@ -30,10 +30,10 @@ class Call:
         who: Identity,
         tenant: Tenant,
         max_body: int,
-        elsewhere: Callable[[Call], Awaitable[list[Call]]],
+        for_all_projects: Callable[[Call], Awaitable[list[Call]]],
     ) -> None:
         self.request, self.who, self.tenant, self._max_body = request, who, tenant, max_body
-        self._elsewhere = elsewhere
+        self._for_all_projects = for_all_projects
         self.params: dict[str, str] = request.path_params
         self.query = Query(request.query_params)
         self._base = f"{root_url(request)}/v1/{who.project}"
@@ -43,7 +43,7 @@ class Call:
 
     async def projects(self) -> list[Call]:
         """This request as one to each project that a list is to cover."""
-        return await self._elsewhere(self) if self.query.flag("global_tenant") else [self]
+        return await self._for_all_projects(self) if self.query.flag("global_tenant") else [self]
 
     async def json(self) -> Json:
         data = await read_json(self.request, self._max_body)
@@ -87,6 +87,6 @@ def timestamp(seconds: float) -> str | None:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}" if seconds else None
 
 
-async def sized(items: Sequence[object], work: Callable[[], T]) -> T:
+async def off_loop_if_many(items: Sequence[object], work: Callable[[], T]) -> T:
     """Do work on some items, off the loop if they are many."""
     return await anyio.to_thread.run_sync(work) if len(items) > _MANY else work()

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from stoker.api.call import link, root_url
-from stoker.api.faults import json_response
+from stoker.api.errors import json_response
 from stoker.plugin import Json
 
 

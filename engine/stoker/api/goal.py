@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from stoker import PlanOptions, Source, StackInfo, StartOptions
-from stoker.api.faults import Refusal, unsupported
+from stoker.api.errors import Refusal, unsupported
 from stoker.api.inputs import Fields
 from stoker.plugin import Json
 

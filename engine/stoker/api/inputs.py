@@ -12,7 +12,7 @@ import anyio
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
 
-from stoker.api.faults import Refusal, unsupported
+from stoker.api.errors import Refusal, unsupported
 from stoker.plugin import Json, did_you_mean
 
 _LARGE_BODY = 64 * 1024
@@ -57,9 +57,9 @@ def _parse(content: bytearray) -> Json:
     return data
 
 
-def _check_storable(value: Json, room: int) -> None:
+def _check_storable(value: Json, levels_left: int) -> None:
     """Python's parser takes NaN and half a surrogate pair, which no ledger or client would."""
-    if room < 0:
+    if levels_left < 0:
         raise RecursionError
     if isinstance(value, str):
         value.encode()
@@ -67,7 +67,7 @@ def _check_storable(value: Json, room: int) -> None:
         raise ValueError("a number is not finite")
     elif isinstance(value, dict | list):
         for each in (*value, *value.values()) if isinstance(value, dict) else value:
-            _check_storable(each, room - 1)
+            _check_storable(each, levels_left - 1)
 
 
 def check_names(given: Iterable[str], known: Collection[str], what: str) -> None:

@@ -14,7 +14,7 @@ import httpx
 from starlette.requests import Request
 
 from stoker.api.access import Identity, digest, token_of
-from stoker.api.faults import Refusal
+from stoker.api.errors import Refusal
 
 _log = logging.getLogger("stoker.api")
 
@@ -81,7 +81,7 @@ class Keystone:
     async def _validate(self, token: str) -> tuple[Identity, float]:
         invalid = Refusal(401, "the token is not valid, or has expired", headers=self._challenge)
         try:
-            reply = await self._ask(token)
+            reply = await self._request_token_info(token)
             if reply.status_code in (400, 401, 403, 404):
                 raise invalid
             info = reply.raise_for_status().json()
@@ -101,7 +101,7 @@ class Keystone:
             raise Refusal(403, f"the token has none of the roles {wanted}", "Forbidden")
         return Identity(project, user, not roles & self._writers, token, info), expiry
 
-    async def _ask(self, token: str) -> httpx.Response:
+    async def _request_token_info(self, token: str) -> httpx.Response:
         async with contextlib.AsyncExitStack() as exits:
             http = self._http or await exits.enter_async_context(
                 httpx.AsyncClient(verify=self._tls, timeout=_TIMEOUT)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from stoker.api.faults import Refusal, not_found
+from stoker.api.errors import Refusal, not_found
 from stoker.api.inputs import Query, check_names
 
 T = TypeVar("T")
@@ -62,8 +62,8 @@ def page(
 ) -> list[T]:
     """The marker is looked for before the filter, since its item may have changed meanwhile."""
     if marker := query.get("marker", str):
-        place = next((n for n, item in enumerate(items) if id_of(item) == marker), None)
-        if place is None:
+        index = next((n for n, item in enumerate(items) if id_of(item) == marker), None)
+        if index is None:
             raise not_found("the marker is not the ID of anything in this list")
-        items = items[place + 1 :]
+        items = items[index + 1 :]
     return [item for item in items if fits(item)][: query.count("limit")]

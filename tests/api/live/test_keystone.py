@@ -41,7 +41,7 @@ class User(httpx.Client):
             time.sleep(0.1)
         return found
 
-    def rested(self, stack):
+    def wait_until_idle(self, stack):
         return self.until(stack, lambda s: "PROGRESS" not in s["stack"]["stack_status"])["stack"]
 
     def networks(self, name):
@@ -82,7 +82,7 @@ def url(tmp_path):
 def test_no_route_gives_anything_without_the_projects_own_live_token(url, demo, brief, tmp_path):
     assert brief.get(f"{url}/v1/{demo.project}/stacks").status_code == 200
     stack = demo.create(url, hot({"r": thing()}, outputs={"o": {"value": "private words"}}))
-    before = demo.rested(stack)
+    before = demo.wait_until_idle(stack)
     assert "private words" in str(before)
     left = datetime.fromisoformat(brief.about["expires_at"]).timestamp() - time.time()
     assert left < 10
@@ -133,7 +133,7 @@ def test_a_run_acts_as_its_caller_and_a_signal_as_granted(demo, tmp_path, flags,
     with serving(tmp_path, "--keystone", KEYSTONE, *flags, env=own) as url:
         stack = demo.create(url, template)
         try:
-            made = demo.rested(stack)
+            made = demo.wait_until_idle(stack)
             assert made["stack_status"] == "CREATE_COMPLETE", made
             httpx.post(made["outputs"][0]["output_value"]).raise_for_status()
             ends = ("UPDATE_COMPLETE", "UPDATE_FAILED")
@@ -146,5 +146,5 @@ def test_a_run_acts_as_its_caller_and_a_signal_as_granted(demo, tmp_path, flags,
             assert ("--own-credentials" in events) == (not flags)
         finally:
             demo.delete(stack)
-            assert demo.rested(stack)["stack_status"] == "DELETE_COMPLETE"
+            assert demo.wait_until_idle(stack)["stack_status"] == "DELETE_COMPLETE"
     assert demo.networks(name) == []

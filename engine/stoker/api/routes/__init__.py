@@ -4,8 +4,8 @@ from stoker.api.routes import (
     events,
     goals,
     language,
-    lookups,
     previews,
+    redirects,
     resources,
     stacks,
     types,
@@ -17,7 +17,7 @@ from stoker.api.routes import (
 ENDPOINTS = (
     *stacks.LISTS,
     *previews.ENDPOINTS,
-    *lookups.ENDPOINTS,
+    *redirects.ENDPOINTS,
     *stacks.ENDPOINTS,
     *goals.ENDPOINTS,
     *resources.ENDPOINTS,

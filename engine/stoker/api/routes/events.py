@@ -10,8 +10,8 @@ from typing import Any
 from stoker import Event
 from stoker.api import listing
 from stoker.api.addresses import STACK, Address, addressed
-from stoker.api.call import Call, Endpoint, link, sized, timestamp
-from stoker.api.faults import not_found
+from stoker.api.call import Call, Endpoint, link, off_loop_if_many, timestamp
+from stoker.api.errors import not_found
 from stoker.api.listing import action_of, state_of
 from stoker.api.routes.resources import RESOURCE, members
 from stoker.plugin import Json
@@ -64,7 +64,7 @@ def _as_own(event: Event, name: str, stack_id: str) -> Event:
     return own
 
 
-def _as_seen(stack: Address, event: Event, depth: int) -> Event | None:
+def _as_seen_from(stack: Address, event: Event, depth: int) -> Event | None:
     """The event as one of this stack or of those so far below it, if it is."""
     info = stack.info
     if event.resource == stack.path:
@@ -74,11 +74,11 @@ def _as_seen(stack: Address, event: Event, depth: int) -> Event | None:
         return _as_own(event, info.name, info.id)
     if not event.resource.startswith(stack.member("")):
         return None
-    below = len(_holders(stack, event))
+    below = len(_parent_names(stack, event))
     return event if below <= depth and (below or event.stack_id == info.id) else None
 
 
-def _holders(stack: Address, event: Event) -> list[str]:
+def _parent_names(stack: Address, event: Event) -> list[str]:
     return event.resource.removeprefix(stack.member("")).split("/")[:-1]
 
 
@@ -88,7 +88,7 @@ def _with_nested(
     """Adds the nested stacks' own events, from which the client works out `web.group.0`."""
     for event in events:
         name = names.get(event.physical_id) if event.physical_id != event.stack_id else None
-        if not name or event.kind != "status" or len(_holders(stack, event)) >= depth:
+        if not name or event.kind != "status" or len(_parent_names(stack, event)) >= depth:
             yield event
             continue
         own = _as_own(event, name, event.physical_id)
@@ -97,7 +97,7 @@ def _with_nested(
         yield from (event, own) if state_of(event.status) == "IN_PROGRESS" else (own, event)
 
 
-def _past(stack: Address, events: Sequence[Event], marker: str) -> Sequence[Event]:
+def _after_marker(stack: Address, events: Sequence[Event], marker: str) -> Sequence[Event]:
     """Of events that start at the marker's cursor, which up to two of them share."""
     cursor = _cursor(stack, marker)
     shared = [_id(stack, each) for each in events[:2] if each.cursor == cursor]
@@ -116,12 +116,12 @@ def _reason(event: Event) -> str:
 def _describe(
     call: Call, stack: Address, event: Event, names: Mapping[str, str]
 ) -> dict[str, Json]:
-    holder = ("stacks", names[event.stack_id], event.stack_id)
+    parent_stack = ("stacks", names[event.stack_id], event.stack_id)
     name, event_id = _name(event), _id(stack, event)
     links = [
-        link(call.url(*holder, "resources", name, "events", event_id)),
-        link(call.url(*holder, "resources", name), "resource"),
-        link(call.url(*holder), "stack"),
+        link(call.url(*parent_stack, "resources", name, "events", event_id)),
+        link(call.url(*parent_stack, "resources", name), "resource"),
+        link(call.url(*parent_stack), "stack"),
     ]
     if call.query.count("nested_depth"):
         links.append(link(call.url("stacks", stack.info.name, stack.info.id), "root_stack"))
@@ -150,7 +150,7 @@ async def _index(call: Call) -> Json:
     events = [
         seen
         async for event in call.tenant.events(stack.root, after=after)
-        if (seen := _as_seen(stack, event, depth))
+        if (seen := _as_seen_from(stack, event, depth))
     ]
     names = {stack.info.id: stack.info.name}
     if depth and events:
@@ -160,9 +160,9 @@ async def _index(call: Call) -> Json:
         for each in events:
             # A nested stack's name went with it, so one that is gone is called by its path.
             if each.stack_id not in names:
-                names[each.stack_id] = "-".join([stack.info.name, *_holders(stack, each)])
-        told = list(_with_nested(stack, events, depth, names))
-        new = _past(stack, told, marker) if marker and forward else told
+                names[each.stack_id] = "-".join([stack.info.name, *_parent_names(stack, each)])
+        with_nested = list(_with_nested(stack, events, depth, names))
+        new = _after_marker(stack, with_nested, marker) if marker and forward else with_nested
         found = [each for each in new if name in (None, _name(each))]
         if name and not found and not marker:
             raise not_found(f'the stack "{stack.info.name}" has no events of a resource "{name}"')
@@ -170,7 +170,7 @@ async def _index(call: Call) -> Json:
         shown = listing.page(ordered, query, lambda each: _id(stack, each), fits)
         return {"events": [_describe(call, stack, each, names) for each in shown]}
 
-    return await sized(events, answer)
+    return await off_loop_if_many(events, answer)
 
 
 async def _show(call: Call) -> Json:
@@ -180,7 +180,7 @@ async def _show(call: Call) -> Json:
     reading = call.tenant.events(stack.root, after=max(cursor - 1, 0))
     async with contextlib.aclosing(reading):
         first = await anext(reading, None)
-    event = _as_seen(stack, first, 0) if first and first.cursor == cursor else None
+    event = _as_seen_from(stack, first, 0) if first and first.cursor == cursor else None
     if event is None or _name(event) != name:
         raise not_found(f'the resource "{name}" has no event {event_id}')
     described = _describe(call, stack, event, {stack.info.id: stack.info.name})

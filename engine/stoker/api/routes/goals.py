@@ -11,7 +11,7 @@ from stoker import Missing, Rejected, Run
 from stoker.api import goal
 from stoker.api.addresses import STACK, addressed_root
 from stoker.api.call import Call, Endpoint, link
-from stoker.api.faults import Refusal, json_response, unsupported
+from stoker.api.errors import Refusal, json_response, unsupported
 from stoker.api.inputs import Fields
 from stoker.engine.transfer import read_export
 from stoker.plugin import Json
@@ -24,7 +24,7 @@ async def _create(call: Call) -> Response:
     if "timeout" in body:  # as `openstack stack adopt` spells it
         body.values.setdefault("timeout_mins", body.count("timeout"))
     name = body.text("stack_name")
-    async with _as_new(call, name):
+    async with _refuse_if_name_taken(call, name):
         if "adopt_stack_data" in body:
             run = await _adopt(call, name, body)
         else:
@@ -41,7 +41,7 @@ async def _create(call: Call) -> Response:
 
 
 @contextlib.asynccontextmanager
-async def _as_new(call: Call, name: str) -> AsyncIterator[None]:
+async def _refuse_if_name_taken(call: Call, name: str) -> AsyncIterator[None]:
     """The engine settles a race for a name. This only words the loser's refusal."""
     try:
         yield
@@ -98,7 +98,7 @@ async def _delete(call: Call) -> Response:
     return Response(status_code=204)
 
 
-async def _act(call: Call) -> None:
+async def _run_action(call: Call) -> None:
     stack, tenant = await addressed_root(call, "an action on"), call.tenant
     asked = await call.json()
     if not isinstance(asked, dict) or len(asked) != 1:
@@ -106,7 +106,7 @@ async def _act(call: Call) -> None:
     (action,) = asked
     verbs = {"suspend": tenant.suspend, "resume": tenant.resume, "check": tenant.check}
     if action in verbs:
-        with stack.patience():
+        with stack.conflict_if_in_progress():
             await verbs[action](stack.root, timeout=stack.info.timeout)
     elif action == "cancel_update" and stack.info.status != "UPDATE_IN_PROGRESS":
         # The engine would roll a create back, and so delete all that it has made.
@@ -119,13 +119,13 @@ async def _act(call: Call) -> None:
 
 async def _export(call: Call) -> Json:
     stack = await addressed_root(call, "exporting")
-    with stack.patience():
+    with stack.conflict_if_in_progress():
         return await call.tenant.export(stack.root)
 
 
 async def _abandon(call: Call) -> Json:
     stack = await addressed_root(call, "abandoning")
-    with stack.patience():
+    with stack.conflict_if_in_progress():
         return await call.tenant.abandon(stack.root)
 
 
@@ -137,7 +137,7 @@ ENDPOINTS = (
     Endpoint("POST", "/stacks", _create),
     Endpoint("PUT PATCH", STACK, _update),
     Endpoint("DELETE", STACK, _delete),
-    Endpoint("POST", f"{STACK}/actions", _act),
+    Endpoint("POST", f"{STACK}/actions", _run_action),
     Endpoint("GET", f"{STACK}/export", _export, for_readers=False),
     Endpoint("DELETE", f"{STACK}/abandon", _abandon),
     Endpoint("GET POST", f"{STACK}/snapshots", _snapshots),

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import anyio
 
 from stoker.api.call import Call, Endpoint
-from stoker.api.faults import not_found, unsupported
+from stoker.api.errors import not_found, unsupported
 from stoker.plugin import Json
 from stoker.template.dialects import DIALECTS
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from stoker import Op, Output, Plan, ResourceInfo, StackInfo, Step
 from stoker.api import goal
 from stoker.api.addresses import STACK, addressed_root
-from stoker.api.call import Call, Endpoint, sized, timestamp
+from stoker.api.call import Call, Endpoint, off_loop_if_many, timestamp
 from stoker.api.listing import action_of, state_of
 from stoker.api.routes import stacks
 from stoker.api.routes.goals import name_taken
@@ -19,7 +19,7 @@ from stoker.catalog.catalog import Unavailable
 from stoker.plugin import Json
 
 _NO_ID = "None"
-_HEADINGS = {
+_CHANGE_KINDS = {
     Op.KEEP: "unchanged",
     Op.UPDATE: "updated",
     Op.REPLACE: "replaced",
@@ -60,7 +60,7 @@ def _describe(
     }
 
 
-def _future(call: Call, step: Step) -> ResourceInfo:
+def _planned_resource(call: Call, step: Step) -> ResourceInfo:
     """A resource that does not exist yet."""
     values = {each.name: each.new for each in step.differences}
     attributes: dict[str, Json] = {}
@@ -71,7 +71,7 @@ def _future(call: Call, step: Step) -> ResourceInfo:
     )
 
 
-def _future_name(root_name: str, path: str) -> str:
+def _planned_stack_name(root_name: str, path: str) -> str:
     """Of the stack that will hold a path. A real one has a random ending too."""
     return "-".join([root_name, *path.split("/")[:-1]])
 
@@ -102,7 +102,7 @@ async def _preview_create(call: Call) -> Json:
         stacks.describe_output(each.name, Output(each.new, template.outputs[each.name].description))
         for each in plan.outputs
     ]
-    stack["resources"] = await sized(
+    stack["resources"] = await off_loop_if_many(
         plan.steps, lambda: _tree(call, plan, found.validation.resources)
     )
     return {"stack": stack}
@@ -117,8 +117,10 @@ def _tree(call: Call, plan: Plan, graph: Sequence[ResourceInfo]) -> list[Json]:
         if step.nested and not step.open:
             siblings.append(lists.setdefault(step.path, []))
         else:
-            holder = _future_name(plan.stack, step.path)
-            siblings.append(_describe(call, _future(call, step), holder, required_by))
+            parent_stack = _planned_stack_name(plan.stack, step.path)
+            siblings.append(
+                _describe(call, _planned_resource(call, step), parent_stack, required_by)
+            )
     return lists[""]
 
 
@@ -129,35 +131,42 @@ async def _preview_update(call: Call) -> Json:
     source = goal.source(body, needs_template=not patch)
     options = goal.plan_options(body, patch=patch)
     plan = await call.tenant.plan(stack.root, source, save=False, **options)
-    among = await members(call, stack, None if nested else 0)
+    known_members = await members(call, stack, None if nested else 0)
     steps = [step for step in plan.steps if nested or "/" not in step.path]
-    changes = await sized([*steps, *among.by_path], lambda: _changes(call, plan, steps, among))
+    changes = await off_loop_if_many(
+        [*steps, *known_members.by_path], lambda: _changes(call, plan, steps, known_members)
+    )
     return {"resource_changes": changes}
 
 
-def _changes(call: Call, plan: Plan, steps: Sequence[Step], among: Members) -> Json:
-    changes: dict[str, list[Json]] = {heading: [] for heading in _HEADINGS.values()}
-    for step in (*steps, *_kept(steps, among)):
-        heading = _HEADINGS[step.op]
+def _changes(call: Call, plan: Plan, steps: Sequence[Step], known_members: Members) -> Json:
+    changes: dict[str, list[Json]] = {change_kind: [] for change_kind in _CHANGE_KINDS.values()}
+    for step in (*steps, *_kept(steps, known_members)):
+        change_kind = _CHANGE_KINDS[step.op]
         if step.op is Op.KEEP and step.differences:
-            heading = "updated"
-        resource = among.by_path.get(step.path) if heading != "added" else None
+            change_kind = "updated"
+        resource = known_members.by_path.get(step.path) if change_kind != "added" else None
         if resource is None:
-            resource, holder = _future(call, step), _future_name(plan.stack, step.path)
+            resource, parent_stack = (
+                _planned_resource(call, step),
+                _planned_stack_name(plan.stack, step.path),
+            )
             resource = resource._replace(stack_id="" if "/" in step.path else plan.stack_id)
         else:
-            holder = among.stack_names[resource.stack_id]
+            parent_stack = known_members.stack_names[resource.stack_id]
             properties = {**resource.properties, **{d.name: d.new for d in step.differences}}
             resource = resource._replace(type=step.type, properties=properties)
-        changes[heading].append(_describe(call, resource, holder, among.required_by))
+        changes[change_kind].append(
+            _describe(call, resource, parent_stack, known_members.required_by)
+        )
     return changes
 
 
-def _kept(steps: Sequence[Step], among: Members) -> list[Step]:
+def _kept(steps: Sequence[Step], known_members: Members) -> list[Step]:
     touched = {step.path for step in steps}
     return [
         Step(path, each.type, Op.KEEP)
-        for path, each in among.by_path.items()
+        for path, each in known_members.by_path.items()
         if path not in touched
     ]
 

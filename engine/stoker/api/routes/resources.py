@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from stoker import Missing, ResourceInfo
 from stoker.api import listing
 from stoker.api.addresses import STACK, Address, addressed
-from stoker.api.call import Call, Endpoint, link, sized, timestamp
-from stoker.api.faults import Refusal, not_found
+from stoker.api.call import Call, Endpoint, link, off_loop_if_many, timestamp
+from stoker.api.errors import Refusal, not_found
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json, did_you_mean
 
@@ -52,12 +52,17 @@ async def members(call: Call, stack: Address, depth: int | None = 0) -> Members:
     resources = []
     if not stack.gone:
         resources = await call.tenant.resources(stack.root, stack.path, depth=depth)
-    return await sized(resources, lambda: Members(stack, resources))
+    return await off_loop_if_many(resources, lambda: Members(stack, resources))
 
 
-def _describe(call: Call, resource: ResourceInfo, among: Members, detail: bool) -> dict[str, Json]:
-    holder = ("stacks", among.stack_names[resource.stack_id], resource.stack_id)
-    links = [link(call.url(*holder, "resources", resource.name)), link(call.url(*holder), "stack")]
+def _describe(
+    call: Call, resource: ResourceInfo, known_members: Members, detail: bool
+) -> dict[str, Json]:
+    parent_stack = ("stacks", known_members.stack_names[resource.stack_id], resource.stack_id)
+    links = [
+        link(call.url(*parent_stack, "resources", resource.name)),
+        link(call.url(*parent_stack), "stack"),
+    ]
     if resource.nested and resource.physical_id:
         nested = call.url("stacks", resource.physical_name, resource.physical_id)
         links.append(link(nested, "nested"))
@@ -70,7 +75,7 @@ def _describe(call: Call, resource: ResourceInfo, among: Members, detail: bool) 
         "resource_status_reason": resource.reason,
         "creation_time": timestamp(resource.created),
         "updated_time": timestamp(resource.updated or resource.created),
-        "required_by": among.required_by.get(resource.path, []),
+        "required_by": known_members.required_by.get(resource.path, []),
         "links": links,
     }
     if "/" in resource.path:
@@ -82,41 +87,45 @@ def _describe(call: Call, resource: ResourceInfo, among: Members, detail: bool) 
 
 async def _index(call: Call) -> Json:
     stack = await addressed(call, or_gone=True)
-    among = await members(call, stack, call.query.count("nested_depth") or 0)
-    found = list(filter(listing.matcher(call.query, _FILTERS), among.by_path.values()))
+    known_members = await members(call, stack, call.query.count("nested_depth") or 0)
+    found = list(filter(listing.matcher(call.query, _FILTERS), known_members.by_path.values()))
     detail = call.query.flag("with_detail")
-    described = await sized(found, lambda: [_describe(call, r, among, detail) for r in found])
+    described = await off_loop_if_many(
+        found, lambda: [_describe(call, r, known_members, detail) for r in found]
+    )
     return {"resources": described}
 
 
-async def _named(call: Call, *, or_id: bool = False) -> tuple[Address, Members, ResourceInfo]:
+async def _find_resource(
+    call: Call, *, or_id: bool = False
+) -> tuple[Address, Members, ResourceInfo]:
     stack, name = await addressed(call), call.params["resource"]
-    among = await members(call, stack)
-    resource = among.by_path.get(stack.member(name))
+    known_members = await members(call, stack)
+    resource = known_members.by_path.get(stack.member(name))
     if resource is None and or_id:
-        having = [each for each in among.by_path.values() if each.physical_id == name]
+        having = [each for each in known_members.by_path.values() if each.physical_id == name]
         if len(having) > 1:
             raise Refusal(400, f"several resources have the ID {name}; give a name")
         resource = having[0] if having else None
     if resource is None:
         message = f'the stack "{stack.info.name}" has no resource "{name}"'
         raise not_found(message, "ResourceNotFound")
-    return stack, among, resource
+    return stack, known_members, resource
 
 
 @contextlib.asynccontextmanager
-async def _reaching(call: Call) -> AsyncIterator[tuple[str, str]]:
+async def _resource_path(call: Call) -> AsyncIterator[tuple[str, str]]:
     """The resource's root stack and path. Its siblings are read only to word a miss."""
     stack = await addressed(call)
     try:
         yield stack.root, stack.member(call.params["resource"])
     except Missing:
-        await _named(call)
+        await _find_resource(call)
         raise
 
 
 async def _show(call: Call) -> Json:
-    stack, among, resource = await _named(call)
+    stack, known_members, resource = await _find_resource(call)
     if resource.nested:
         outputs = await call.tenant.outputs(stack.root, resource.path)
         values = {name: each.masked().value for name, each in outputs.items()}
@@ -126,26 +135,26 @@ async def _show(call: Call) -> Json:
             hint = did_you_mean(name, resource.attributes)
             message = f'with_attr: "{resource.name}" has no stored attribute "{name}"'
             raise Refusal(400, message + (hint and f"; {hint}"))
-    return {"resource": _describe(call, resource, among, detail=True)}
+    return {"resource": _describe(call, resource, known_members, detail=True)}
 
 
 async def _metadata(call: Call) -> Json:
-    async with _reaching(call) as (root, path):
+    async with _resource_path(call) as (root, path):
         return {"metadata": await call.tenant.metadata(root, path)}
 
 
 async def _signal(call: Call) -> None:
-    async with _reaching(call) as (root, path):
+    async with _resource_path(call) as (root, path):
         await call.tenant.signal(root, path, await call.json())
 
 
-async def _mark(call: Call) -> None:
+async def _mark_unhealthy(call: Call) -> None:
     body = await call.body(("mark_unhealthy", "resource_status_reason"))
     if "mark_unhealthy" not in body:
         raise Refusal(400, "the request needs mark_unhealthy, as true or false")
-    stack, _, resource = await _named(call, or_id=True)
+    stack, _, resource = await _find_resource(call, or_id=True)
     reason = body.get("resource_status_reason", str, "")
-    with stack.patience():
+    with stack.conflict_if_in_progress():
         await call.tenant.mark_unhealthy(
             stack.root, resource.path, body.flag("mark_unhealthy"), reason
         )
@@ -154,7 +163,7 @@ async def _mark(call: Call) -> None:
 ENDPOINTS = (
     Endpoint("GET", f"{STACK}/resources", _index, (*_FILTERS, "nested_depth", "with_detail")),
     Endpoint("GET", RESOURCE, _show, ("with_attr",)),
-    Endpoint("PATCH", RESOURCE, _mark),
+    Endpoint("PATCH", RESOURCE, _mark_unhealthy),
     Endpoint("GET", f"{RESOURCE}/metadata", _metadata, for_readers=False),
     Endpoint("POST", f"{RESOURCE}/signal", _signal),
 )

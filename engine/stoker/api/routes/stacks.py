@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from stoker import Missing, Output, StackInfo
 from stoker.api import listing
 from stoker.api.addresses import DELETED, STACK, addressed
-from stoker.api.call import Call, Endpoint, link, sized, timestamp
-from stoker.api.faults import Refusal, not_found, unsupported
+from stoker.api.call import Call, Endpoint, link, off_loop_if_many, timestamp
+from stoker.api.errors import Refusal, not_found, unsupported
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json
 
@@ -67,13 +67,13 @@ async def _index(call: Call) -> Json:
     stacks.sort(key=lambda each: each.info.created)
     matches = listing.matcher(query, _FILTERS)
     tags = [
-        (set(query.get(name, str).split(",")), holds)
-        for name, holds in _TAG_FILTERS.items()
+        (set(query.get(name, str).split(",")), matches_tags)
+        for name, matches_tags in _TAG_FILTERS.items()
         if name in query
     ]
 
     def fits(stack: Listed) -> bool:
-        tagged = all(holds(asked, stack.info.tags) for asked, holds in tags)
+        tagged = all(matches_tags(asked, stack.info.tags) for asked, matches_tags in tags)
         return (with_deleted or stack.info.status != DELETED) and tagged and matches(stack)
 
     def answer() -> Json:
@@ -90,7 +90,7 @@ async def _index(call: Call) -> Json:
             body["count"] = sum(map(fits, stacks))
         return body
 
-    return await sized(stacks, answer)
+    return await off_loop_if_many(stacks, answer)
 
 
 async def _nested(call: Call, root: StackInfo) -> list[Listed]:
@@ -117,7 +117,9 @@ async def _nested(call: Call, root: StackInfo) -> list[Listed]:
 
 async def _detail(call: Call) -> Json:
     stacks = (await call.tenant.stacks())[::-1]
-    return {"stacks": await sized(stacks, lambda: [describe(call, each) for each in stacks])}
+    return {
+        "stacks": await off_loop_if_many(stacks, lambda: [describe(call, each) for each in stacks])
+    }
 
 
 async def _show(call: Call) -> Json:
@@ -170,18 +172,18 @@ def describe(call: Call, info: StackInfo, parent: str | None = None) -> dict[str
     }
 
 
-def _heading(name: str, output: Output) -> dict[str, Json]:
+def _output_summary(name: str, output: Output) -> dict[str, Json]:
     return {"output_key": name, "description": output.description or "No description given"}
 
 
 def describe_output(name: str, output: Output) -> Json:
     error = {"output_error": output.error} if output.error else {}
-    return _heading(name, output) | {"output_value": output.value} | error
+    return _output_summary(name, output) | {"output_value": output.value} | error
 
 
 async def _outputs(call: Call) -> Json:
     outputs = (await addressed(call)).info.outputs
-    return {"outputs": [_heading(*each) for each in outputs.items()]}
+    return {"outputs": [_output_summary(*each) for each in outputs.items()]}
 
 
 async def _output(call: Call) -> Json:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import anyio
 
 from stoker.api.call import Call, Endpoint
-from stoker.api.faults import Refusal, not_found, unsupported
+from stoker.api.errors import Refusal, not_found, unsupported
 from stoker.api.routes.validation import cfn_constraints
 from stoker.catalog.catalog import TypeInfo, Unavailable
 from stoker.plugin import AllowedPattern, AllowedValues, Json, Length, Modulo, Range
@@ -87,7 +87,7 @@ async def _show(call: Call) -> Json:
     return described
 
 
-def _offered(schema: Schema) -> dict[str, Property]:
+def _visible_properties(schema: Schema) -> dict[str, Property]:
     return {
         n: each for n, each in schema.properties.items() if not (each.hidden or each.unsupported)
     }
@@ -103,7 +103,7 @@ def _properties(schema: Schema) -> Json:
         | {"description": each.description}
         | {flag: getattr(each, flag) for flag in _FLAGS}
         | ({} if each.required or each.default is None else {"default": _default(each)})
-        for name, each in _offered(schema).items()
+        for name, each in _visible_properties(schema).items()
     }
 
 
@@ -154,7 +154,7 @@ async def _template(call: Call) -> Json:
         return {key if hot else key.title(): value for key, value in given}
 
     parameters = {}
-    for key, each in _offered(schema_of(found.cls)).items():
+    for key, each in _visible_properties(schema_of(found.cls)).items():
         kind = _parameter_type(each.shape)
         default = None if each.required or each.secret else _default(each)
         parameters[key] = spelt(

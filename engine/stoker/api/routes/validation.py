@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from stoker import Source
 from stoker.api import goal
-from stoker.api.call import Call, Endpoint, sized
-from stoker.api.faults import unsupported
+from stoker.api.call import Call, Endpoint, off_loop_if_many
+from stoker.api.errors import unsupported
 from stoker.api.inputs import Fields
 from stoker.api.routes.stacks import describe_environment
 from stoker.engine.validation import Inspection, inspect
@@ -55,7 +55,7 @@ async def _validate(call: Call) -> Json:
             _add_nested(described, found, environment["parameter_defaults"])
         return described | {"Environment": environment}
 
-    return await sized(found.validation.resources, answer)
+    return await off_loop_if_many(found.validation.resources, answer)
 
 
 def _add_nested(root: dict[str, Json], found: Inspection, defaults: Mapping[str, Json]) -> None:
@@ -63,10 +63,10 @@ def _add_nested(root: dict[str, Json], found: Inspection, defaults: Mapping[str,
     stacks = {"": root}
     groups: set[str] = set()
     for each in found.validation.resources:
-        holder = each.path.rpartition("/")[0]
-        if not each.nested or holder not in stacks:
+        parent_stack = each.path.rpartition("/")[0]
+        if not each.nested or parent_stack not in stacks:
             continue
-        if holder in groups and "NestedParameters" in stacks[holder]:
+        if parent_stack in groups and "NestedParameters" in stacks[parent_stack]:
             continue
         if each.path in found.stacks:
             stacks[each.path] = _describe(*found.stacks[each.path], defaults)
@@ -74,7 +74,7 @@ def _add_nested(root: dict[str, Json], found: Inspection, defaults: Mapping[str,
             groups.add(each.path)
             stacks[each.path] = {"Description": "No description", "Parameters": {}}
         stacks[each.path]["Type"] = each.type
-        stacks[holder].setdefault("NestedParameters", {})[each.name] = stacks[each.path]
+        stacks[parent_stack].setdefault("NestedParameters", {})[each.name] = stacks[each.path]
 
 
 def _describe(template: Template, values: Values, defaults: Mapping[str, Json]) -> dict[str, Json]:

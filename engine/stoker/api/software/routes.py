@@ -11,9 +11,9 @@ from starlette.responses import Response
 from stoker import Conflict, Engine, Missing
 from stoker.api import listing
 from stoker.api.call import Call, Endpoint, timestamp
-from stoker.api.faults import Refusal, not_found, unsupported
-from stoker.api.software import ports
-from stoker.api.software.stacked import Survey
+from stoker.api.errors import Refusal, not_found, unsupported
+from stoker.api.software import inputs_outputs
+from stoker.api.software.from_stacks import StackScanner
 from stoker.ledger.records import new_id
 from stoker.ledger.software import SoftwareKind, SoftwareRecord
 from stoker.plugin import Json
@@ -24,9 +24,9 @@ _SUMMARY = ("id", "name", "group", "creation_time")
 _PROGRESS = {"input_values": dict, "action": str, "status": str, "status_reason": str}
 
 
-class Software:
+class SoftwareRoutes:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._survey = engine, Survey()
+        self._engine, self._scanner = engine, StackScanner()
 
     def endpoints(self) -> tuple[Endpoint, ...]:
         """What a server is handed holds secrets and a signal URL, so it is not for readers."""
@@ -44,11 +44,12 @@ class Software:
             Endpoint("DELETE", f"{deployments}/{{id}}", self._delete_deployment),
         )
 
-    async def _everything(self, call: Call) -> dict[SoftwareKind, list[SoftwareRecord]]:
-        stacked, project = await self._survey.holdings(call), call.who.project
+    async def _all_records(self, call: Call) -> dict[SoftwareKind, list[SoftwareRecord]]:
+        in_stacks, project = await self._scanner.scan(call), call.who.project
         return {
-            CONFIG: stacked.configs + await self._engine.software.all(project, CONFIG),
-            DEPLOYMENT: stacked.deployments + await self._engine.software.all(project, DEPLOYMENT),
+            CONFIG: in_stacks.configs + await self._engine.software.all(project, CONFIG),
+            DEPLOYMENT: in_stacks.deployments
+            + await self._engine.software.all(project, DEPLOYMENT),
         }
 
     async def _find(
@@ -57,8 +58,8 @@ class Software:
         """With `doing`, one that belongs to a stack is refused."""
         if record := await self._engine.software.get(call.who.project, kind, record_id):
             return record
-        stacked, noun = await self._survey.holdings(call), f"software {kind}"
-        for record in stacked.configs if kind is CONFIG else stacked.deployments:
+        in_stacks, noun = await self._scanner.scan(call), f"software {kind}"
+        for record in in_stacks.configs if kind is CONFIG else in_stacks.deployments:
             if record["id"] == record_id and doing:
                 raise unsupported(f"{doing} a {noun} of a stack", "update or signal its resource")
             if record["id"] == record_id:
@@ -84,7 +85,7 @@ class Software:
         configs = [
             {key: each[key] for key in _SUMMARY} | listing.owner(call.query, project.who.project)
             for project in await call.projects()
-            for each in (await self._everything(project))[CONFIG]
+            for each in (await self._all_records(project))[CONFIG]
         ]
         newest = _by_age(configs)[::-1]
         shown = listing.page(newest, call.query, lambda each: each["id"], lambda each: True)
@@ -97,8 +98,8 @@ class Software:
             "group": body.get("group", str),
             "config": body.get("config", (str, dict, list)),
             "options": body.get("options", dict, {}),
-            "inputs": ports.inputs(body),
-            "outputs": ports.outputs(body),
+            "inputs": inputs_outputs.inputs(body),
+            "outputs": inputs_outputs.outputs(body),
         }
         return {"software_config": await self._add(call, CONFIG, config)}
 
@@ -112,12 +113,12 @@ class Software:
 
     async def _list_deployments(self, call: Call) -> Json:
         fits = listing.matcher(call.query, {"server_id": lambda each: [each["server_id"]]})
-        deployments = (await self._everything(call))[DEPLOYMENT]
+        deployments = (await self._all_records(call))[DEPLOYMENT]
         return {"software_deployments": _by_age(filter(fits, deployments))}
 
     async def _metadata(self, call: Call) -> Json:
         """The configs that a server is to run, in order."""
-        known = await self._everything(call)
+        known = await self._all_records(call)
         server = call.params["server"]
         wanted = {each["config_id"] for each in known[DEPLOYMENT] if each["server_id"] == server}
         configs = [each for each in known[CONFIG] if each["id"] in wanted]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from stoker.api.faults import Refusal
+from stoker.api.errors import Refusal
 from stoker.api.inputs import Fields, check_names
 from stoker.ledger.software import SoftwareRecord
 from stoker.plugin import Invalid, Json
@@ -28,21 +28,21 @@ def inputs(body: Fields) -> list[SoftwareRecord]:
         "value": "any",
         "replace_on_change": "boolean",
     }
-    for given, port in _read(body, "inputs", keys):
+    for given, converted in _read(body, "inputs", keys):
         # An empty default fits every type, and with no type any default does.
-        if given.get("type") and port.get("default", "") != "":
-            port["default"] = _converted(given, "default", _DEFAULTS[port["type"]])
-        if not port.get("replace_on_change"):
-            port.pop("replace_on_change", None)
+        if given.get("type") and converted.get("default", "") != "":
+            converted["default"] = _converted(given, "default", _DEFAULTS[converted["type"]])
+        if not converted.get("replace_on_change"):
+            converted.pop("replace_on_change", None)
         if "value" in given:  # even a null: a server's hook reads this key of every input
-            port["value"] = given["value"]
-        found.append(port)
+            converted["value"] = given["value"]
+        found.append(converted)
     return found
 
 
 def outputs(body: Fields) -> list[SoftwareRecord]:
     read = _read(body, "outputs", {"error_output": "boolean"})
-    return [{"error_output": False} | port for _, port in read]
+    return [{"error_output": False} | converted for _, converted in read]
 
 
 def _read(
@@ -54,10 +54,10 @@ def _read(
         if not isinstance(given, dict) or not isinstance(given.get("name"), str):
             raise Refusal(400, f"each of the {section} must be a map with a name")
         check_names(given, kinds, f"key of {section}")
-        port = {key: _converted(given, key, kinds[key]) for key in Fields(given).values}
-        if port.setdefault("type", "String") not in _DEFAULTS:
+        converted = {key: _converted(given, key, kinds[key]) for key in Fields(given).values}
+        if converted.setdefault("type", "String") not in _DEFAULTS:
             raise Refusal(400, f"the type of {given['name']} must be one of {', '.join(_DEFAULTS)}")
-        yield given, port
+        yield given, converted
 
 
 def _converted(given: SoftwareRecord, key: str, kind: ValueKind) -> Json:

@@ -14,7 +14,7 @@ _ID = re.compile(r"[0-9a-f-]{36}")
 _FIELDS = ("group", "config", "options", "inputs", "outputs")
 
 
-class _Shelved(SoftwareConfigs):
+class _ProjectConfigs(SoftwareConfigs):
     def __init__(self, engine: Engine, project: str) -> None:
         self._engine, self._project = engine, project
 
@@ -27,13 +27,13 @@ class _Shelved(SoftwareConfigs):
 
 def with_configs(clients: Clients, engine: Engine, project: str) -> Clients:
     """The host's clients, and one more."""
-    configs = _Shelved(engine, project)
+    configs = _ProjectConfigs(engine, project)
     if not callable(clients):
         return (*clients, configs)
 
     @contextlib.asynccontextmanager
-    async def lend(caller: Caller) -> AsyncIterator[Iterable[object]]:
-        async with clients(caller) as lent:
-            yield (*lent, configs)
+    async def open_clients(caller: Caller) -> AsyncIterator[Iterable[object]]:
+        async with clients(caller) as opened:
+            yield (*opened, configs)
 
-    return lend
+    return open_clients

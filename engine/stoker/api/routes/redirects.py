@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from stoker.api.addresses import look_up
 from stoker.api.call import Call, Endpoint
-from stoker.api.faults import not_found
+from stoker.api.errors import not_found
 
 _ANY = "GET POST PUT PATCH DELETE"
 _PARTS = ("resources", "events", "template", "environment", "files", "outputs", "export")

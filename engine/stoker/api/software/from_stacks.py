@@ -22,7 +22,7 @@ _CONFIGS = {
 _DEPLOYMENTS = {"OS::Heat::SoftwareDeployment", "OS::Heat::StructuredDeployment"}
 
 
-class Holdings(NamedTuple):
+class StackSoftware(NamedTuple):
     configs: list[SoftwareRecord]
     deployments: list[SoftwareRecord]
 
@@ -30,25 +30,25 @@ class Holdings(NamedTuple):
         return masked_repr(self, "configs", "deployments")
 
 
-class Survey:
+class StackScanner:
     """Reads a project's stacks. Servers poll, so a stack found to hold neither is not read again
     until it has a new event."""
 
     def __init__(self) -> None:
-        self._barren: dict[str, set[tuple[str, int]]] = {}
+        self._without_software: dict[str, set[tuple[str, int]]] = {}
 
-    async def holdings(self, call: Call) -> Holdings:
-        found, project = Holdings([], []), call.who.project
+    async def scan(self, call: Call) -> StackSoftware:
+        found, project = StackSoftware([], []), call.who.project
         states = [(stack.id, stack.cursor) for stack in await call.tenant.stacks()]
-        barren = self._barren.get(project, set()).intersection(states)
+        without_software = self._without_software.get(project, set()).intersection(states)
         for state in states:
-            if state not in barren and not await _gather(call, state[0], found):
-                barren.add(state)
-        self._barren[project] = barren
+            if state not in without_software and not await _scan_stack(call, state[0], found):
+                without_software.add(state)
+        self._without_software[project] = without_software
         return found
 
 
-async def _gather(call: Call, stack_id: str, found: Holdings) -> bool:
+async def _scan_stack(call: Call, stack_id: str, found: StackSoftware) -> bool:
     resources: list[ResourceInfo] = []
     with contextlib.suppress(Missing):
         resources = await call.tenant.resources(stack_id, reveal=True)
