@@ -18,7 +18,7 @@ import pytest
 from stoker import Engine, SQLiteStore
 from tests.cli.templates import group, resource, thing, write
 
-PATIENCE = 30
+TIMEOUT = 30
 
 # A create that stays in flight until the test lets it go.
 WITH_A_SLOW_TYPE = """
@@ -66,14 +66,14 @@ class Process:
         self.seen = b""
 
     def expect(self, text):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while text.encode() not in self.seen:
             assert time.monotonic() < deadline, self.seen
             if select.select([self.reader], [], [], 1)[0]:
                 self.seen += os.read(self.reader, 65536)
 
     def end(self):
-        self.stdout = self.child.communicate(timeout=PATIENCE)[0]
+        self.stdout = self.child.communicate(timeout=TIMEOUT)[0]
         return self.child.returncode
 
 
@@ -89,7 +89,7 @@ def spawn(stoker):
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -165,11 +165,11 @@ def test_the_second_leaves_at_once(stoker, draining):
 def unfinished():
     """The stacks that an engine would resume on being opened."""
 
-    async def ask():
+    async def query():
         async with Engine(SQLiteStore(".stoker/state.db"), resume=False) as engine:
             return await engine.unfinished()
 
-    return asyncio.run(ask())
+    return asyncio.run(query())
 
 
 @pytest.mark.parametrize(("number", "resumed"), [(signal.SIGINT, 0), (signal.SIGTERM, 1)])

@@ -13,20 +13,20 @@ from stoker.errors import StokerError
 
 
 def stack_names(ctx: click.Context) -> list[str]:
-    async def ask(engine: stoker.Engine) -> list[str]:
+    async def query(engine: stoker.Engine) -> list[str]:
         return [stack.name for stack in await engine.stacks()]
 
-    return _from_ledger(ctx, ask)
+    return _from_ledger(ctx, query)
 
 
 def resource_paths(ctx: click.Context) -> list[str]:
     # While a flag lacks its value, click leaves the arguments unassigned.
     stack = ctx.params.get("stack") or next(iter(ctx.args), "")
 
-    async def ask(engine: stoker.Engine) -> list[str]:
+    async def query(engine: stoker.Engine) -> list[str]:
         return [each.path for each in await engine.resources(stack) if not each.retired]
 
-    return _from_ledger(ctx, ask)
+    return _from_ledger(ctx, query)
 
 
 def type_names(ctx: click.Context) -> list[str]:
@@ -34,11 +34,11 @@ def type_names(ctx: click.Context) -> list[str]:
 
 
 def _from_ledger(
-    ctx: click.Context, ask: Callable[[stoker.Engine], Awaitable[list[str]]]
+    ctx: click.Context, query: Callable[[stoker.Engine], Awaitable[list[str]]]
 ) -> list[str]:
     async def read() -> list[str]:
         async with setup.open_engine(ctx.obj) as engine:
-            return await ask(engine)
+            return await query(engine)
 
     try:
         return [word for word in anyio.run(read) if word.isprintable()]

@@ -26,7 +26,7 @@ def question(plan: Plan) -> str:
     return f"delete or replace {count(len(plan.destroys), 'resource')}?"
 
 
-def ask_if_present(cli: Invocation, text: str, plan: Plan | None = None) -> bool:
+def confirm_if_terminal(cli: Invocation, text: str, plan: Plan | None = None) -> bool:
     """Ask on the terminal, and say whether there was one. Raises `Rejected` for any but a yes."""
     with cli.terminal() as terminal:
         if terminal is None:
@@ -42,7 +42,7 @@ def ask_if_present(cli: Invocation, text: str, plan: Plan | None = None) -> bool
     return True
 
 
-async def start_agreed(
+async def start_with_consent(
     cli: Invocation,
     engine: Engine,
     make_plan: Callable[[], Awaitable[Plan]],
@@ -51,7 +51,7 @@ async def start_agreed(
 ) -> Awaitable[Run]:
     """Plan, and get consent to any destruction. The result starts a run that is held to that."""
     plan = await make_plan()
-    if plan.destroys and not ask_if_present(cli, question(plan), plan):
+    if plan.destroys and not confirm_if_terminal(cli, question(plan), plan):
         raise _no_consent(cli, plan)
 
     async def start() -> Run:
@@ -64,14 +64,14 @@ async def start_agreed(
             return await engine.start(
                 plan, exact=False, only_listed=True, if_revision=base, **options
             )
-        return await (await start_agreed(cli, engine, make_plan, keeps_existing, **options))
+        return await (await start_with_consent(cli, engine, make_plan, keeps_existing, **options))
 
     return start()
 
 
 def _no_consent(cli: Invocation, plan: Plan) -> Rejected:
     if not cli.json:
-        cli.tell([*plans.lines(plan), ""])
+        cli.print_stderr([*plans.lines(plan), ""])
     steps = [f"{step.op} {step.path}" for step in plan.destroys[:_NAMED]]
     more = f" and {len(plan.destroys) - _NAMED} more" if len(plan.destroys) > _NAMED else ""
     would = "would" if all(step.certain for step in plan.destroys) else "may"

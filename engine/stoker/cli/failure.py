@@ -20,7 +20,7 @@ def report(cli: Invocation, error: BaseException) -> Exit:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, click.exceptions.NoArgsIsHelpError) and not cli.json:
-        cli.tell([error.format_message()])
+        cli.print_stderr([error.format_message()])
         return Exit.REFUSED
 
     kind, message, code = _classify(cli, error)
@@ -29,12 +29,12 @@ def report(cli: Invocation, error: BaseException) -> Exit:
         found = [faults.located(fault, cli.source) for fault in error.faults]
         errors = [fault for fault in found if not fault.warning]
         data |= {"message": "\n".join(map(str, errors)), "faults": found}
-        cli.tell(faults.lines(error.faults, cli.source))
-        cli.tell([f"{count(len(errors), 'error')}; nothing was changed"])
+        cli.print_stderr(faults.lines(error.faults, cli.source))
+        cli.print_stderr([f"{count(len(errors), 'error')}; nothing was changed"])
     else:
-        cli.tell(labelled("error", message))
+        cli.print_stderr(labelled("error", message))
     if isinstance(error, click.UsageError) and error.ctx:
-        cli.tell([f"see `{error.ctx.command_path} --help`"])
+        cli.print_stderr([f"see `{error.ctx.command_path} --help`"])
     if cli.json:
         with contextlib.suppress(OSError):  # stdout may be the very thing that failed
             cli.print_json({"error": data})

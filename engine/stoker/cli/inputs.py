@@ -26,7 +26,7 @@ root_flag = click.option(
     help="Let templates read from this folder too, besides the project and their own.",
 )
 
-flags = options.bundle(
+flags = options.combine(
     click.option("-t", "--template", type=options.FILE, help="The root template."),
     click.option(
         "-e",
@@ -121,7 +121,7 @@ def _read_value(cli: Invocation, name: str, path: str) -> str:
     return text.removesuffix("\n") if text.count("\n") == 1 else text
 
 
-def refuse_beside(flag: str, *names: str) -> None:
+def refuse_together(flag: str, *names: str) -> None:
     """Refuse the named parameters of the current verb, which `flag` contradicts."""
     ctx = click.get_current_context()
     for param in ctx.command.params:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from stoker.cli.invocation import Exit, Invocation
 
 _SHOW_CURSOR = b"\x1b[?25h"
-_LEFT_AS_JSON = b'{"error": {"kind": "Interrupted", "message": "interrupted"}}\n'
+_INTERRUPTED_JSON = b'{"error": {"kind": "Interrupted", "message": "interrupted"}}\n'
 _RECORD_SECONDS = 10
 
 
@@ -41,7 +41,7 @@ def handled(cli: Invocation) -> Iterator[None]:
             if os.isatty(2):
                 os.write(2, _SHOW_CURSOR + b"\n")
             if cli.json:
-                os.write(1, _LEFT_AS_JSON)
+                os.write(1, _INTERRUPTED_JSON)
         os._exit(Exit.INTERRUPTED)
 
     before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
@@ -69,6 +69,6 @@ def _record_stop(cli: Invocation) -> None:
     try:
         asyncio.run(record())
     except StokerError as error:
-        cli.tell(
+        cli.print_stderr(
             labelled("error", f"the stop is not recorded, so an engine may resume it: {error}")
         )

@@ -36,7 +36,7 @@ class Invocation:
         self.settings: dict[str, str] = {}
         """By `SECTION.KEY`."""
         self.limits: dict[str, str] = {}
-        self.tuning: dict[str, Any] = {}
+        self.engine_options: dict[str, Any] = {}
         """Keywords for the engine."""
 
         self.source: Source | None = None
@@ -83,7 +83,7 @@ class Invocation:
         indent = 2 if is_terminal(sys.stdout) and not one_line else None
         click.echo(json.dumps(plain(data), indent=indent))
 
-    def tell(self, lines: Iterable[str]) -> None:
+    def print_stderr(self, lines: Iterable[str]) -> None:
         """Write to stderr. A reader who has gone is no reason to stop a run."""
         with contextlib.suppress(OSError):
             echo(lines, sys.stderr)

@@ -11,7 +11,7 @@ from stoker.cli.invocation import Invocation
 from stoker.cli.render.text import labelled
 
 
-class _Teller(logging.Handler):
+class _StderrHandler(logging.Handler):
     def __init__(self, cli: Invocation) -> None:
         super().__init__(logging.WARNING)
         self._cli = cli
@@ -22,13 +22,15 @@ class _Teller(logging.Handler):
             message = self.format(record)
         elif record.exc_info and record.exc_info[0]:  # its text might hold a secret
             message += f": {record.exc_info[0].__name__} (STOKER_DEBUG=1 shows where)"
-        self._cli.tell(labelled("error" if record.levelno >= logging.ERROR else "warning", message))
+        self._cli.print_stderr(
+            labelled("error" if record.levelno >= logging.ERROR else "warning", message)
+        )
 
 
 @contextlib.contextmanager
-def told(cli: Invocation) -> Iterator[None]:
+def to_stderr(cli: Invocation) -> Iterator[None]:
     """Python's own last resort would print tracebacks, and text that nobody has cleaned."""
-    handler = _Teller(cli)
+    handler = _StderrHandler(cli)
     logging.root.addHandler(handler)
     try:
         yield

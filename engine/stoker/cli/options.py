@@ -32,7 +32,7 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
         return seconds
 
 
-def bundle(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def combine(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     """Several decorators as one."""
 
     def decorate(function: F) -> F:
@@ -45,11 +45,13 @@ def bundle(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 def pairs(*flags: str, metavar: str, help: str, **more: Any) -> Callable[[F], F]:
     """A flag that takes `KEY=VALUE` any number of times, and gives a dict."""
-    more.setdefault("callback", lambda ctx, param, given: _gather({}, param, given))
+    more.setdefault("callback", lambda ctx, param, given: _parse_pairs({}, param, given))
     return click.option(*flags, metavar=metavar, multiple=True, help=help, **more)
 
 
-def _gather(into: dict[str, str], param: click.Parameter, given: Iterable[str]) -> dict[str, str]:
+def _parse_pairs(
+    into: dict[str, str], param: click.Parameter, given: Iterable[str]
+) -> dict[str, str]:
     # No message repeats a value, which may be a secret.
     for each in given:
         key, equals, value = each.partition("=")
@@ -60,17 +62,17 @@ def _gather(into: dict[str, str], param: click.Parameter, given: Iterable[str]) 
     return into
 
 
-def _kept(keep: Callable[[Any, click.Parameter, Any], object]) -> dict[str, Any]:
+def _stored_on_invocation(store: Callable[[Any, click.Parameter, Any], object]) -> dict[str, Any]:
     """Keywords for a flag whose value goes to the `Invocation`, and not to the verb."""
 
     def callback(ctx: click.Context, param: click.Parameter, value: Any) -> None:
         if value is not None and value is not False:
-            keep(ctx.obj, param, value)
+            store(ctx.obj, param, value)
 
     return {"callback": callback, "expose_value": False}
 
 
-def _keep_state(cli: Any, param: click.Parameter, value: str) -> None:
+def _store_state(cli: Any, param: click.Parameter, value: str) -> None:
     if not value:
         raise click.BadParameter("it is empty")
     if cli.state not in (None, value):
@@ -78,12 +80,12 @@ def _keep_state(cli: Any, param: click.Parameter, value: str) -> None:
     cli.state = value
 
 
-def _keep_settings(cli: Any, param: click.Parameter, given: Iterable[str]) -> None:
-    if not all(re.fullmatch(r"[^.]+\..+", key) for key in _gather(cli.settings, param, given)):
+def _store_settings(cli: Any, param: click.Parameter, given: Iterable[str]) -> None:
+    if not all(re.fullmatch(r"[^.]+\..+", key) for key in _parse_pairs(cli.settings, param, given)):
         raise click.BadParameter(f"write it as {param.metavar}")
 
 
-def _completed(name: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+def _completer(name: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     def complete(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
         from stoker.cli import completion
 
@@ -92,12 +94,14 @@ def _completed(name: str) -> Callable[[click.Context, click.Parameter, str], lis
     return complete
 
 
-stack_names = _completed("stack_names")
-resource_paths = _completed("resource_paths")
-type_names = _completed("type_names")
+stack_names = _completer("stack_names")
+resource_paths = _completer("resource_paths")
+type_names = _completer("type_names")
 
-_switch = _kept(lambda cli, param, value: setattr(cli, param.name or "", value))
-_tuning = _kept(lambda cli, param, value: cli.tuning.update({param.name: value}))
+_switch = _stored_on_invocation(lambda cli, param, value: setattr(cli, param.name or "", value))
+_engine_option = _stored_on_invocation(
+    lambda cli, param, value: cli.engine_options.update({param.name: value})
+)
 
 stack = click.argument("stack", shell_complete=stack_names)
 path = click.argument("path", shell_complete=resource_paths)
@@ -109,55 +113,57 @@ timeout = click.option(
     help="Fail if the run takes longer: 90s, 10m, 1h30m. A bare number is seconds.",
 )
 
-common = bundle(
+common = combine(
     click.option(
         "--state",
         type=FILE,
         help="A file or a postgresql:// URL.  "
         "[default: $STOKER_STATE, or the project's .stoker/state.db]",
-        **_kept(_keep_state),
+        **_stored_on_invocation(_store_state),
     ),
     click.option(
         "--json", is_flag=True, help="Print the result, or the error, as JSON.", **_switch
     ),
 )
-settings = bundle(
+settings = combine(
     pairs(
         "--set",
         metavar="SECTION.KEY=VALUE",
         help="A plugin's setting; also $STOKER_<SECTION>__<KEY>.",
-        **_kept(_keep_settings),
+        **_stored_on_invocation(_store_settings),
     ),
     click.option(
         "--os-cloud",
         metavar="NAME",
         help="Short for --set openstack.cloud=NAME.",
-        **_kept(lambda cli, param, name: _keep_settings(cli, param, [f"openstack.cloud={name}"])),
+        **_stored_on_invocation(
+            lambda cli, param, name: _store_settings(cli, param, [f"openstack.cloud={name}"])
+        ),
     ),
 )
 limits = pairs(
     "--limit",
     metavar="NAME=VALUE",
     help="Change a limit on input; also $STOKER_LIMIT_<NAME>.",
-    **_kept(lambda cli, param, given: _gather(cli.limits, param, given)),
+    **_stored_on_invocation(lambda cli, param, given: _parse_pairs(cli.limits, param, given)),
 )
-planning = bundle(
+planning = combine(
     click.option(
         "--concurrency",
         type=click.IntRange(min=1),
         metavar="N",
         help="Calls to plugins at one time.  [default: 64]",
-        **_tuning,
+        **_engine_option,
     ),
     settings,
     limits,
 )
-running = bundle(
+running = combine(
     click.option(
         "--resource-timeout",
         type=Duration(),
         help="Fail a resource whose action takes longer. A bare number is seconds.  [default: 1h]",
-        **_tuning,
+        **_engine_option,
     ),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress.", **_switch),
     planning,

@@ -49,7 +49,7 @@ class Lines:
 
     def draw(self) -> None:
         events, self._events = self._events, []
-        self._cli.tell(stacks.event_lines(events, self._stack, "%H:%M:%S"))
+        self._cli.print_stderr(stacks.event_lines(events, self._stack, "%H:%M:%S"))
 
     close = draw
 
@@ -63,7 +63,7 @@ async def watch(cli: Invocation, stack: str, starting: Awaitable[Run]) -> RunInf
             run = await starting
             cli.started = True
             if run.plan:
-                cli.tell(_cautions(cli, run.plan))
+                cli.print_stderr(_plan_warnings(cli, run.plan))
             if not cli.quiet:
                 await _show(run, _progress(cli, stack, run.plan))
             info = await run.wait()
@@ -72,12 +72,14 @@ async def watch(cli: Invocation, stack: str, starting: Awaitable[Run]) -> RunInf
         if info.phase == "refused":
             raise Rejected(info.reason)
         return info
-    cli.tell(["stopping: calls in flight will finish and be recorded; Ctrl-C again leaves at once"])
-    going_on = f"; {stacks.command('recover', stack)} goes on from here" if cli.started else ""
-    raise Interrupted(f"interrupted{going_on}")
+    cli.print_stderr(
+        ["stopping: calls in flight will finish and be recorded; Ctrl-C again leaves at once"]
+    )
+    advice = f"; {stacks.command('recover', stack)} goes on from here" if cli.started else ""
+    raise Interrupted(f"interrupted{advice}")
 
 
-def conclude(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit:
+def report_result(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit:
     """Print how a run ended. Its root causes come last, where the eye falls."""
     data = {
         "status": info.status,
@@ -93,11 +95,11 @@ def conclude(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit
         cli.answer(data | more, [stacks.headline(stack, info.status)])
         return Exit.DONE
     cli.answer(data | more, [])
-    cli.tell(stacks.unsuccessful(stack, info))
+    cli.print_stderr(stacks.unsuccessful(stack, info))
     return Exit.FAILED
 
 
-def _cautions(cli: Invocation, plan: Plan) -> Iterator[str]:
+def _plan_warnings(cli: Invocation, plan: Plan) -> Iterator[str]:
     yield from faults.lines(plan.warnings, cli.source)
     for each in plan.reverted:
         message = f'the parameter "{each.name}" falls back to its default'

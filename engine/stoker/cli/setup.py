@@ -34,7 +34,7 @@ def open_engine(
         namespace=os.environ.get("STOKER_NAMESPACE") or "default",
         actor=_actor(),
         resume=resume or False,  # but for `serve`, a command works only on the stack that it names
-        **cli.tuning,
+        **cli.engine_options,
     )
     if not resume:  # to a server, Ctrl-C is a shutdown
         engine._on_request = cli.run_ids.append
@@ -43,7 +43,7 @@ def open_engine(
 
 def open_state(cli: Invocation) -> stoker.SQLiteStore | stoker.PostgresStore:
     store = open_store(_state(cli), keys_from_env())
-    store.on_create = lambda: cli.tell([clean(f"started a new state: {store.location}")])
+    store.on_create = lambda: cli.print_stderr([clean(f"started a new state: {store.location}")])
     return store
 
 
@@ -51,17 +51,17 @@ def _state(cli: Invocation) -> str:
     if not (named := cli.state or os.environ.get("STOKER_STATE")):
         cli.state = named = str(found := default_state(cli.template))
         if cli.template and found.parent.parent != Path.cwd():
-            cli.tell([clean(f"using the state {os.path.relpath(found)}")])
+            cli.print_stderr([clean(f"using the state {os.path.relpath(found)}")])
     return named
 
 
-def check_expendable(cli: Invocation, file: str) -> None:
+def check_safe_to_overwrite(cli: Invocation, file: str) -> None:
     """For a flag that writes over its file: one slip must not cost the ledger."""
     state = os.path.realpath(os.path.expanduser(_state(cli)))  # noqa: PTH111
-    precious = {state + suffix: "the state" for suffix in ("", "-wal", "-shm")}
+    protected_files = {state + suffix: "the state" for suffix in ("", "-wal", "-shm")}
     if keys := os.environ.get("STOKER_KEY_FILE"):
-        precious[os.path.realpath(os.path.expanduser(keys))] = "the state's keys"  # noqa: PTH111
-    if what := precious.get(os.path.realpath(file)):
+        protected_files[os.path.realpath(os.path.expanduser(keys))] = "the state's keys"  # noqa: PTH111
+    if what := protected_files.get(os.path.realpath(file)):
         raise Rejected(f"cannot write {file}: it holds {what}")
 
 

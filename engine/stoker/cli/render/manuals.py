@@ -37,7 +37,7 @@ def as_markdown(manual: TypeManual, level: int = 1) -> list[str]:
     return block(markdown(manual, level=level))
 
 
-def sheet(manual: TypeManual) -> Iterator[str]:
+def details(manual: TypeManual) -> Iterator[str]:
     """For a terminal, where Markdown's tables are too wide to read."""
     yield f"{bold(clean(manual['name']))}  {dim(clean('from ' + manual['provider']))}"
     yield ""
@@ -85,8 +85,8 @@ def _attributes(attributes: Iterable[AttributeManual]) -> Iterator[str]:
 
 
 def _heading(name: str, *facts: object) -> str:
-    told = clean(", ".join(str(fact) for fact in facts if fact))
-    return f"{bold(clean(name))}  {dim(told)}" if told else bold(clean(name))
+    text = clean(", ".join(str(fact) for fact in facts if fact))
+    return f"{bold(clean(name))}  {dim(text)}" if text else bold(clean(name))
 
 
 def _wrapped(*sentences: object) -> list[str]:

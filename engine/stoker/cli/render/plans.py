@@ -35,7 +35,7 @@ _NEW_TEXT_LINES = 12
 
 def lines(plan: Plan) -> Iterator[str]:
     moves = (clean(f"--move {quote(f'{old}={new}')}") for old, new in plan.suggested_moves.items())
-    return _closed_by(
+    return _with_summary(
         f"{bold(clean(plan.stack))}: {_summary(plan)}",
         *map(_step, plan.steps),
         section("outputs", _differences(plan.outputs, new=plan.action == "CREATE")),
@@ -64,7 +64,7 @@ def drift_lines(drift: Mapping[str, Sequence[Difference]]) -> Iterator[str]:
 
 def revision_lines(diff: RevisionDiff) -> Iterator[str]:
     changes = len(diff.parameters) + len(diff.environment) + len(diff.files)
-    return _closed_by(
+    return _with_summary(
         f"{diff.old[:12]} -> {diff.new[:12]}: {count(changes, 'difference')}",
         section("parameters", _differences(diff.parameters)),
         section("environment", _differences(diff.environment)),
@@ -72,7 +72,7 @@ def revision_lines(diff: RevisionDiff) -> Iterator[str]:
     )
 
 
-def _closed_by(summary: str, *parts: Iterable[str]) -> Iterator[str]:
+def _with_summary(summary: str, *parts: Iterable[str]) -> Iterator[str]:
     return dropwhile(lambda line: not line, chain(*parts, ["", summary]))
 
 

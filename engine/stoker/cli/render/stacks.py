@@ -16,10 +16,10 @@ from stoker.cli.render.text import (
     duration,
     indented,
     labelled,
-    moment,
     section,
     status_text,
     table,
+    timestamp,
     value_text,
 )
 from stoker.plugin.values import MASK, Json
@@ -51,7 +51,7 @@ def unsuccessful(stack: str, info: RunInfo) -> Iterator[str]:
 
 def event_lines(events: Iterable[Event], stack: str, layout: str = DATE_AND_TIME) -> Iterator[str]:
     # A batch has many events, and few distinct seconds and statuses.
-    clock = functools.cache(lambda second: moment(second, layout))
+    clock = functools.cache(lambda second: timestamp(second, layout))
     label = functools.cache(lambda word: status_text(word) + " " * (20 - len(word)))
     for event in events:
         what = event.status if event.kind == "status" else event.kind
@@ -73,7 +73,7 @@ def output_errors(outputs: Mapping[str, Output]) -> Iterator[str]:
 def stack_table(stacks: Iterable[StackInfo]) -> Iterator[str]:
     def row(info: StackInfo) -> list[str]:
         notes = _flags(interrupted=info.interrupted, waiting=info.waiting, protected=info.protected)
-        return [info.name, info.status, moment(info.updated or info.created), notes]
+        return [info.name, info.status, timestamp(info.updated or info.created), notes]
 
     return table(["NAME", "STATUS", "CHANGED", ""], map(row, stacks))
 
@@ -88,7 +88,7 @@ def history_table(runs: Iterable[RunInfo]) -> Iterator[str]:
         took = duration(run.ended - run.created) if run.ended else ""
         return [
             run.id[:8],
-            moment(run.created),
+            timestamp(run.created),
             run.verb,
             run.revision[:12],
             run.phase,
@@ -101,7 +101,7 @@ def history_table(runs: Iterable[RunInfo]) -> Iterator[str]:
     return table(headings, map(row, runs))
 
 
-def stack_sheet(info: StackInfo) -> Iterator[str]:
+def stack_details(info: StackInfo) -> Iterator[str]:
     yield headline(info.name, info.status)
     if info.interrupted:
         yield f"  interrupted: nothing is working on it; {command('recover', info.name)} goes on"
@@ -111,15 +111,15 @@ def stack_sheet(info: StackInfo) -> Iterator[str]:
         id=info.id,
         revision=info.revision[:12],
         last_good="" if info.good_revision == info.revision else info.good_revision[:12],
-        created=moment(info.created),
-        updated=moment(info.updated),
+        created=timestamp(info.created),
+        updated=timestamp(info.updated),
         tags=", ".join(info.tags),
         marks=_flags(protected=info.protected),
     )
     yield from _stack_sections(info, info.name)
 
 
-def resource_sheet(info: ResourceInfo, inner: StackInfo | None, stack: str) -> Iterator[str]:
+def resource_details(info: ResourceInfo, inner: StackInfo | None, stack: str) -> Iterator[str]:
     """With `inner`, the nested stack that the resource is."""
     yield headline(info.path, info.status)
     yield from _facts(
@@ -128,8 +128,8 @@ def resource_sheet(info: ResourceInfo, inner: StackInfo | None, stack: str) -> I
         id=info.physical_id,
         requires=", ".join(info.requires),
         on_delete="" if info.deletion_policy == "Delete" else info.deletion_policy,
-        created=moment(info.created),
-        updated=moment(info.updated),
+        created=timestamp(info.created),
+        updated=timestamp(info.updated),
         marks=_resource_flags(info),
     )
     yield from section("properties", _values(info.properties))
@@ -152,7 +152,7 @@ def _stack_sections(info: StackInfo, root: str) -> Iterator[str]:
 def _waits(info: StackInfo, root: str) -> Iterator[str]:
     waits = sorted(info.waiting, key=lambda wait: not wait.hook)  # a hook waits for the reader
     for wait in waits[:_WAITS_SHOWN]:
-        since = f" (since {moment(wait.since)})" if wait.since else ""
+        since = f" (since {timestamp(wait.since)})" if wait.since else ""
         yield clean(f"{wait.path}: {wait.reason}{since}")
         if wait.hook and "clear-hook" not in wait.reason:
             yield f"  {command('clear-hook', root, wait.path)} lets it go on"

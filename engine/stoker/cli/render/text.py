@@ -72,7 +72,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def moment(seconds: float, layout: str = DATE_AND_TIME) -> str:
+def timestamp(seconds: float, layout: str = DATE_AND_TIME) -> str:
     return time.strftime(layout, time.localtime(seconds)) if seconds else ""
 
 

@@ -15,7 +15,7 @@ _ALL_FIT = 50
 """With more resources than this, the chart is folded."""
 _OUTERMOST, _INNER = 24, 6
 """How many members of one stack a folded chart shows."""
-_NARROWEST, _ROOM_FOR_AFTER = 40, 72
+_NARROWEST, _WIDTH_FOR_AFTER = 40, 72
 _TOOK = 7
 
 
@@ -89,7 +89,7 @@ def _table(timeline: Timeline, rows: Sequence[_Row], width: int) -> Iterator[str
     critical = set(timeline.critical_path)
     afters = [_after(row.lane) for row in rows]
     names = _column(["RESOURCE", *(row.label for row in rows)], width // 3)
-    beside = width >= _ROOM_FOR_AFTER and any(afters)
+    beside = width >= _WIDTH_FOR_AFTER and any(afters)
     after = _column(["AFTER", *afters], width // 5) if beside else 0
     cells = width - 2 - names - 1 - _TOOK - 1 - (after and after + 2)
 

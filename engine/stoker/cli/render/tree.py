@@ -69,8 +69,8 @@ class Tree:
 
     def at(self, path: str) -> Node:
         if (node := self._nodes.get(path)) is None:
-            holder, _, name = path.rpartition("/")
-            node = self._nodes[path] = Node(name, self.at(holder), len(self._nodes))
+            parent, _, name = path.rpartition("/")
+            node = self._nodes[path] = Node(name, self.at(parent), len(self._nodes))
             node.enter(Stage.PENDING)
             above = node.parent
             while above:
@@ -109,15 +109,15 @@ def _is_of_predecessor(event: Event, node: Node) -> bool:
     )
 
 
-def _members(holder: Node, room: int, guide: str) -> Iterator[Line]:
-    total = sum(map(len, holder.members.values()))
-    if not total or room <= 0:
+def _members(parent: Node, lines_left: int, guide: str) -> Iterator[Line]:
+    total = sum(map(len, parent.members.values()))
+    if not total or lines_left <= 0:
         return
-    fits = room if holder.parent is None else min(room, _GROUP_LINES)
-    if total > fits and holder.size > total:
-        fits = min(fits, max(room // 2, 1))  # leaves lines for what is inside the members
-    chosen = list(islice(_by_urgency(holder), total if total <= fits else fits - 1))
-    spare = room - len(chosen) - (len(chosen) < total)
+    fits = lines_left if parent.parent is None else min(lines_left, _GROUP_LINES)
+    if total > fits and parent.size > total:
+        fits = min(fits, max(lines_left // 2, 1))  # leaves lines for what is inside the members
+    chosen = list(islice(_by_urgency(parent), total if total <= fits else fits - 1))
+    spare = lines_left - len(chosen) - (len(chosen) < total)
 
     order = sorted(chosen, key=lambda node: node.number)
     last = order[-1] if len(chosen) == total else None
@@ -134,15 +134,15 @@ def _members(holder: Node, room: int, guide: str) -> Iterator[Line]:
         yield Line(guide + ("└─ " if node is last else "├─ "), node)
         yield from inside.get(node, ())
     if last is None:
-        yield Line(guide + "└─ ", None, _folded(holder, chosen))
+        yield Line(guide + "└─ ", None, _folded(parent, chosen))
 
 
-def _by_urgency(holder: Node) -> Iterator[Node]:
-    return chain.from_iterable(holder.members.get(stage, {}).values() for stage in Stage)
+def _by_urgency(parent: Node) -> Iterator[Node]:
+    return chain.from_iterable(parent.members.get(stage, {}).values() for stage in Stage)
 
 
-def _folded(holder: Node, shown: list[Node]) -> str:
-    left = {stage: len(holder.members.get(stage, ())) for stage in Stage}
+def _folded(parent: Node, shown: list[Node]) -> str:
+    left = {stage: len(parent.members.get(stage, ())) for stage in Stage}
     for node in shown:
         left[node.stage] -= 1
     total = sum(left.values())

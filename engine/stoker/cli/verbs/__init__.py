@@ -13,7 +13,7 @@ import click
 from stoker.cli import interrupts, options
 from stoker.cli.invocation import Invocation
 
-_SWEEP_SECONDS = 10.0
+_GC_SECONDS = 10.0
 
 
 def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
@@ -32,22 +32,22 @@ def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
 
                 from stoker.cli import logs
 
-                with logs.told(cli):
-                    return asyncio.run(_swept(function(cli, **given)))
+                with logs.to_stderr(cli):
+                    return asyncio.run(_with_periodic_gc(function(cli, **given)))
 
         return options.common(click.command(name)(click.pass_obj(call)))
 
     return decorate
 
 
-async def _swept(work: Awaitable[Any]) -> Any:
+async def _with_periodic_gc(work: Awaitable[Any]) -> Any:
     """The command's collector hardly runs, and each reply that httpx reads is left in a cycle."""
     import asyncio
 
-    def sweep() -> None:
+    def collect() -> None:
         gc.collect(1)
-        loop.call_later(_SWEEP_SECONDS, sweep)
+        loop.call_later(_GC_SECONDS, collect)
 
     loop = asyncio.get_running_loop()
-    loop.call_later(_SWEEP_SECONDS, sweep)
+    loop.call_later(_GC_SECONDS, collect)
     return await work

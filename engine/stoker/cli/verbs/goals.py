@@ -16,7 +16,7 @@ import click
 from stoker.cli import consent, inputs, options, runs
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render import faults, plans, stacks
-from stoker.cli.setup import check_expendable, open_engine
+from stoker.cli.setup import check_safe_to_overwrite, open_engine
 from stoker.cli.verbs import verb
 from stoker.converge.plan import Plan
 from stoker.errors import Conflict, Rejected
@@ -24,7 +24,7 @@ from stoker.errors import Conflict, Rejected
 if TYPE_CHECKING:
     from stoker import Engine, Run, RunInfo, Source
 
-_goal_flags = options.bundle(
+_goal_flags = options.combine(
     inputs.flags,
     click.option(
         "--existing",
@@ -82,7 +82,7 @@ class Goal(inputs.Inputs):
         if self.template is None and not self.existing:
             raise click.UsageError("give a template with -t, or keep the stack's with --existing")
         if self.cleared_environments:
-            inputs.refuse_beside("--clear-environment", "existing")
+            inputs.refuse_together("--clear-environment", "existing")
         if both := (self.values.keys() | self.value_files) & set(self.cleared):
             raise click.UsageError(f'the parameter "{min(both)}" is both given and cleared')
         if both := self.imports.keys() & self.replace:
@@ -136,9 +136,9 @@ async def apply(
     """
     how: dict[str, Any] = {"rollback": rollback, "no_destroy": no_destroy, "timeout": timeout}
     if no_destroy:
-        inputs.refuse_beside("--no-destroy", "replace")
+        inputs.refuse_together("--no-destroy", "replace")
     if plan_file is not None:
-        inputs.refuse_beside("--plan", *given)
+        inputs.refuse_together("--plan", *given)
     source, goal = Goal(**given).arguments(cli) if plan_file is None else (None, {})
 
     async with open_engine(cli) as engine:
@@ -146,14 +146,18 @@ async def apply(
         if plan_file is not None:
             saved = _read_plan(plan_file, stack)
             if saved.destroys and not (yes or no_destroy):
-                consent.ask_if_present(cli, consent.question(saved), saved)
+                consent.confirm_if_terminal(cli, consent.question(saved), saved)
             starting = engine.start(saved, exact=True, **how)
         elif yes or no_destroy:
             starting = engine.apply(stack, source, **goal, **how)
         else:
             planning = partial(engine.plan, stack, source, **goal, save=False)
-            starting = await consent.start_agreed(cli, engine, planning, goal["existing"], **how)
-        return await _conclude(cli, engine, stack, await runs.watch(cli, stack, starting))
+            starting = await consent.start_with_consent(
+                cli, engine, planning, goal["existing"], **how
+            )
+        return await _report_with_outputs(
+            cli, engine, stack, await runs.watch(cli, stack, starting)
+        )
 
 
 @verb("plan")
@@ -166,17 +170,19 @@ async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **
     """Show what `apply` would do to STACK, and change nothing."""
     source, goal = Goal(**given).arguments(cli)
     if out is not None:
-        check_expendable(cli, out)
+        check_safe_to_overwrite(cli, out)
     async with open_engine(cli) as engine:
         made = await engine.plan(stack, source, **goal, save=out is not None)
     if out is not None:
         _write_plan(out, made)
-    cli.tell(faults.lines(made.warnings, cli.source))
+    cli.print_stderr(faults.lines(made.warnings, cli.source))
     warnings = tuple(faults.located(each, cli.source) for each in made.warnings)
     shown = dataclasses.replace(made, warnings=warnings)
     cli.answer(shown.to_json() if cli.json else None, plans.lines(made))
     if out is not None:
-        cli.tell([f"saved; carry it out with {stacks.command('apply', stack, '--plan', out)}"])
+        cli.print_stderr(
+            [f"saved; carry it out with {stacks.command('apply', stack, '--plan', out)}"]
+        )
     return Exit.CHANGES if exit_code and not made.empty else Exit.DONE
 
 
@@ -204,8 +210,12 @@ async def rollback(
             starting = engine.rollback(stack, to=to, timeout=timeout)
         else:
             planning = partial(engine.plan_rollback, stack, to=to, save=False)
-            starting = await consent.start_agreed(cli, engine, planning, False, timeout=timeout)
-        return await _conclude(cli, engine, stack, await runs.watch(cli, stack, starting))
+            starting = await consent.start_with_consent(
+                cli, engine, planning, False, timeout=timeout
+            )
+        return await _report_with_outputs(
+            cli, engine, stack, await runs.watch(cli, stack, starting)
+        )
 
 
 @verb("delete")
@@ -226,21 +236,23 @@ async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) 
         if not yes and consent.has_terminal(cli):
             made = await engine.plan_delete(info.id)
             # A stack that is at work outruns every plan, so the question covers what is to come.
-            moving = info.status.endswith("_IN_PROGRESS") and not info.interrupted
-            rest = ", with whatever its run in progress adds" if moving else ""
-            consent.ask_if_present(cli, f'delete the stack "{info.name}"{rest}?', made)
-            starting = engine.start(made, exact=not moving, timeout=timeout)
+            is_running = info.status.endswith("_IN_PROGRESS") and not info.interrupted
+            rest = ", with whatever its run in progress adds" if is_running else ""
+            consent.confirm_if_terminal(cli, f'delete the stack "{info.name}"{rest}?', made)
+            starting = engine.start(made, exact=not is_running, timeout=timeout)
         else:
             starting = engine.delete(stack, timeout=timeout)
-        return runs.conclude(cli, stack, await runs.watch(cli, stack, starting))
+        return runs.report_result(cli, stack, await runs.watch(cli, stack, starting))
 
 
-async def _conclude(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
+async def _report_with_outputs(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
     outputs = (
         (await engine.stack(info.stack_id)).masked().outputs if info.phase == "succeeded" else {}
     )
-    cli.tell(stacks.output_errors(outputs))
-    code = runs.conclude(cli, stack, info, outputs={name: o.value for name, o in outputs.items()})
+    cli.print_stderr(stacks.output_errors(outputs))
+    code = runs.report_result(
+        cli, stack, info, outputs={name: o.value for name, o in outputs.items()}
+    )
     if not cli.json:
         cli.print(f"  {line}" for line in stacks.output_lines(outputs))
     return code

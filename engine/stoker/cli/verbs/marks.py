@@ -73,7 +73,9 @@ async def forget(
         if not yes:
             await engine.stack(stack)
             what = f'"{path}"' if path else f'the whole stack "{stack}"'
-            consent.ask_if_present(cli, f"forget {what}, and leave what it made with no owner?")
+            consent.confirm_if_terminal(
+                cli, f"forget {what}, and leave what it made with no owner?"
+            )
         gone = await engine.forget(stack, path, physical_id=physical_id)
     summary = f"forgot {count(len(gone), 'resource')}; no object was deleted"
     cli.answer({"stack": stack, "forgotten": gone}, [*stacks.resource_table(gone), summary])

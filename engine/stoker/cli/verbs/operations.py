@@ -29,7 +29,7 @@ async def check(cli: Invocation, stack: str) -> Exit:
     drift = {each.path: each.drift for each in found if each.drift and not each.retired}
     if not cli.json:
         cli.print(plans.drift_lines(drift))
-    code = runs.conclude(cli, stack, info, drift=drift)
+    code = runs.report_result(cli, stack, info, drift=drift)
     return Exit.FAILED if drift else code
 
 
@@ -44,12 +44,12 @@ async def signal(
 ) -> Exit:
     """Signal the resource at PATH, and wait for what follows from it, such as a scaling."""
     if data_file is not None:
-        inputs.refuse_beside("--data-file", "data")
+        inputs.refuse_together("--data-file", "data")
         data = inputs.read_text(cli, data_file)
-    carried = None if data is None else _parsed(data)
+    payload = None if data is None else _parsed(data)
     async with open_engine(cli) as engine:
-        info = await runs.watch(cli, stack, engine.signal(stack, path, carried))
-        return runs.conclude(cli, stack, info)
+        info = await runs.watch(cli, stack, engine.signal(stack, path, payload))
+        return runs.report_result(cli, stack, info)
 
 
 @verb("cancel")
@@ -60,7 +60,7 @@ async def cancel(cli: Invocation, stack: str, no_rollback: bool) -> Exit:
     """Stop the create or update of STACK that is in progress, and roll it back."""
     async with open_engine(cli) as engine:
         info = await runs.watch(cli, stack, engine.cancel(stack, rollback=not no_rollback))
-        return runs.conclude(cli, stack, info)
+        return runs.report_result(cli, stack, info)
 
 
 @verb("suspend")
@@ -69,7 +69,7 @@ async def cancel(cli: Invocation, stack: str, no_rollback: bool) -> Exit:
 async def suspend(cli: Invocation, stack: str) -> Exit:
     """Suspend the resources of STACK. It takes no update until it is resumed."""
     async with open_engine(cli) as engine:
-        return runs.conclude(cli, stack, await runs.watch(cli, stack, engine.suspend(stack)))
+        return runs.report_result(cli, stack, await runs.watch(cli, stack, engine.suspend(stack)))
 
 
 @verb("resume")
@@ -78,7 +78,7 @@ async def suspend(cli: Invocation, stack: str) -> Exit:
 async def resume(cli: Invocation, stack: str) -> Exit:
     """Resume the resources of a suspended STACK. For an interrupted one, see `recover`."""
     async with open_engine(cli) as engine:
-        return runs.conclude(cli, stack, await runs.watch(cli, stack, engine.resume(stack)))
+        return runs.report_result(cli, stack, await runs.watch(cli, stack, engine.resume(stack)))
 
 
 @verb("recover")
@@ -100,7 +100,7 @@ async def recover(
         raise click.UsageError(f'--found and --absent both name "{min(both)}"')
     async with open_engine(cli) as engine:
         info = await runs.watch(cli, stack, engine.recover(stack, found=found, absent=absent))
-        return runs.conclude(cli, stack, info)
+        return runs.report_result(cli, stack, info)
 
 
 def _parsed(text: str) -> Json:

@@ -25,7 +25,7 @@ async def list_stacks(cli: Invocation) -> None:
     cli.answer(found, stacks.stack_table(found))
     if not found and not cli.json:
         hint = f" here; STOKER_NAMESPACE can name another, such as {others[0]}" if others else ""
-        cli.tell([clean(f"there are no stacks{hint}")])
+        cli.print_stderr([clean(f"there are no stacks{hint}")])
 
 
 @verb("show")
@@ -41,14 +41,14 @@ async def show(cli: Invocation, stack: str, path: str, metadata: bool) -> None:
             cli.print_json(await engine.metadata(stack, path))
         elif not path:
             info = await engine.stack(stack)
-            cli.answer(info, stacks.stack_sheet(info))
+            cli.answer(info, stacks.stack_details(info))
         else:
             resource = await engine.resource(stack, path)
             made = resource.nested and resource.physical_id
             inner = await engine.stack(stack, path) if made else None
             cli.answer(
                 {**resource._asdict(), "stack": inner},
-                stacks.resource_sheet(resource, inner, stack),
+                stacks.resource_details(resource, inner, stack),
             )
 
 
@@ -61,7 +61,7 @@ async def outputs(cli: Invocation, stack: str, path: str, name: str | None) -> E
     async with open_engine(cli) as engine:
         found = await engine.outputs(stack, path)
     if name is None:
-        cli.tell(stacks.output_errors(found))
+        cli.print_stderr(stacks.output_errors(found))
         cli.answer({key: each.value for key, each in found.items()}, stacks.output_lines(found))
         return Exit.DONE
     if name not in found:
@@ -69,7 +69,7 @@ async def outputs(cli: Invocation, stack: str, path: str, name: str | None) -> E
         raise Missing(f'there is no output "{name}"' + (f" ({hint})" if hint else ""))
     value, error = found[name].value, found[name].error
     if error:
-        cli.tell(labelled("error", f'the output "{name}" has no value: {error}'))
+        cli.print_stderr(labelled("error", f'the output "{name}" has no value: {error}'))
         cli.answer({"error": {"kind": "Failed", "message": error}}, [])
         return Exit.FAILED
     if not isinstance(value, str):

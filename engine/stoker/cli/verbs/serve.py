@@ -209,8 +209,8 @@ def _make_private(cli: Invocation, file: Path) -> None:
     if is_own and not mode & stat.S_IWOTH:  # or anyone may have added a token
         with contextlib.suppress(OSError):
             file.chmod(mode & 0o700)
-            news = f"{file} had mode {mode:04o}, and is now private"
-            cli.tell([f"{news}; change its tokens if another user may have read them"])
+            message = f"{file} had mode {mode:04o}, and is now private"
+            cli.print_stderr([f"{message}; change its tokens if another user may have read them"])
             return
     raise Rejected(f"{file} has mode {mode:04o}, which opens it to other users; give it mode 0600")
 

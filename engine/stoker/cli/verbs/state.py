@@ -37,7 +37,9 @@ async def rotate_key(cli: Invocation) -> None:
         records = await store.rotate_key()
     line = f"{clean(store.location)} is under the first key, with its {count(records, 'record')}"
     if not records:  # as after a misspelt path, when the real state is still under the old key
-        cli.tell(labelled("warning", "this state is empty; check --state before you drop a key"))
+        cli.print_stderr(
+            labelled("warning", "this state is empty; check --state before you drop a key")
+        )
     cli.answer({"records": records}, [line])
 
 

@@ -57,9 +57,9 @@ async def graph(
     An arrow leads from a resource to those that come after it.
     """
     if cli.json:
-        inputs.refuse_beside("--json", "language")
+        inputs.refuse_together("--json", "language")
     if stack is not None:
-        inputs.refuse_beside("a stack's name", *given)
+        inputs.refuse_together("a stack's name", *given)
         async with setup.open_engine(cli) as engine:
             resources = await engine.resources(stack, path)
     elif given["template"] is not None:
@@ -78,5 +78,5 @@ async def _validated(cli: Invocation, given: inputs.Inputs) -> Validation:
         catalog=setup.catalog(),
         limits=setup.limits(cli),
     )
-    cli.tell(faults.lines(found.warnings, cli.source))
+    cli.print_stderr(faults.lines(found.warnings, cli.source))
     return found

@@ -11,7 +11,7 @@ from stoker.cli import options
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import timelines
 from stoker.cli.render.text import clean
-from stoker.cli.setup import check_expendable, open_engine
+from stoker.cli.setup import check_safe_to_overwrite, open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
 
@@ -31,7 +31,7 @@ async def timeline(
 ) -> None:
     """Draw the last run of STACK, or its part under PATH, with the critical path marked."""
     if html is not None:
-        check_expendable(cli, html)
+        check_safe_to_overwrite(cli, html)
     async with open_engine(cli) as engine:
         found = await engine.timeline(stack, path, run=run)
     if html is not None:
@@ -39,7 +39,7 @@ async def timeline(
             await anyio.Path(html).write_text(found.html(), "utf-8")
         except OSError as error:
             raise Rejected(f"cannot write {html}: {error.strerror}") from None
-        cli.tell([clean(f"wrote {html}")])
+        cli.print_stderr([clean(f"wrote {html}")])
     if cli.json:
         cli.print_json(found.to_json())
     elif html is None:

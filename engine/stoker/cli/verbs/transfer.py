@@ -55,7 +55,7 @@ async def adopt(
         starting = engine.adopt(
             stack, data, environments=environments, parameters=parameters, timeout=timeout
         )
-        return runs.conclude(cli, stack, await runs.watch(cli, stack, starting))
+        return runs.report_result(cli, stack, await runs.watch(cli, stack, starting))
 
 
 @verb("export")
@@ -84,7 +84,7 @@ async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
     async with setup.open_engine(cli) as engine:
         if not yes:
             await engine.stack(stack)
-            consent.ask_if_present(
+            consent.confirm_if_terminal(
                 cli, f'abandon the stack "{stack}", and leave {out} as its only record?'
             )
         await engine.abandon(stack, save=lambda data: _save(Path(out), data))

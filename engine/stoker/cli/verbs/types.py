@@ -28,15 +28,15 @@ def types(
 ) -> None:
     """List the resource types, or print the manual of the one called NAME."""
     if cli.json:
-        inputs.refuse_beside("--json", "markdown")
+        inputs.refuse_together("--json", "markdown")
     catalog = setup.catalog()
     if json_schema:
-        inputs.refuse_beside("--json-schema", "name", "plugins", "markdown")
+        inputs.refuse_together("--json-schema", "name", "plugins", "markdown")
         cli.print_json(catalog.json_schema())
     elif name is not None:
-        inputs.refuse_beside("a type's name", "plugins")
+        inputs.refuse_together("a type's name", "plugins")
         manual = catalog.manual(name)
-        cli.answer(manual, manuals.as_markdown(manual) if markdown else manuals.sheet(manual))
+        cli.answer(manual, manuals.as_markdown(manual) if markdown else manuals.details(manual))
     else:
         found = _listed(catalog, plugins)
         cli.answer(found, manuals.page(found) if markdown else manuals.listing(found))
