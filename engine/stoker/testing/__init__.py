@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stoker.testing.clock import VirtualClock
     from stoker.testing.handles import Change, ResourceHandle, StackHandle
+    from stoker.testing.interceptor import Call
     from stoker.testing.kit import Kit
-    from stoker.testing.probe import Call
     from stoker.testing.rules import Report, Rule, Violation
     from stoker.testing.samples import Stored, get_attr, get_resource
 
@@ -16,7 +16,7 @@ _HOMES = {
     "clock": "VirtualClock",
     "handles": "Change ResourceHandle StackHandle",
     "kit": "Kit",
-    "probe": "Call",
+    "interceptor": "Call",
     "rules": "Report Rule Violation",
     "samples": "Stored get_attr get_resource",
 }

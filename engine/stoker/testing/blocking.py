@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from stoker.testing.probe import Probe
+from stoker.testing.interceptor import Interceptor
 
 _MODULES = {
     "sleep": "time",
@@ -33,7 +33,7 @@ _SOCKET_WAITS = frozenset(("connect", "connect_ex", "accept", "recv", "recv_into
 
 
 @contextlib.contextmanager
-def watch_blocking(probe: Probe) -> Iterator[list[tuple[str, str]]]:
+def watch_blocking(interceptor: Interceptor) -> Iterator[list[tuple[str, str]]]:
     """Gathers what blocked, and where. Only this thread is watched, and it is the loop's."""
     found: list[tuple[str, str]] = []
 
@@ -53,7 +53,7 @@ def watch_blocking(probe: Probe) -> Iterator[list[tuple[str, str]]]:
         frames = [each for each, _ in traceback.walk_stack(frame)]
         # What a library does once, as it is imported, is not the plugin's to change.
         importing = any(each.f_code.co_name == "_find_and_load" for each in frames)
-        if (probe.active.get() or probe.aside.get()) and not importing:
+        if (interceptor.active.get() or interceptor.aside.get()) and not importing:
             found.append((f"it called {what} on the loop", _innermost_coroutine(frames)))
 
     earlier = sys.getprofile()

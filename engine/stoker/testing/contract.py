@@ -15,21 +15,25 @@ from stoker.plugin import Action, Nested, Resource, ResourceError
 from stoker.plugin.struct import schema_of
 from stoker.plugin.values import same
 from stoker.testing.blocking import watch_blocking
-from stoker.testing.faults import Stage, check_faults
-from stoker.testing.life import Life, Properties, Trial
-from stoker.testing.probe import Trace
+from stoker.testing.faults import ScenarioStep, check_faults
+from stoker.testing.interceptor import Trace
 from stoker.testing.rules import Rule, Violation
 from stoker.testing.samples import SUBJECT, Stored
-from stoker.testing.world import Sighting, is_readable
+from stoker.testing.scenario import ContractSetup, Properties, Scenario
+from stoker.testing.tracker import TrackedObject, is_readable
 
 Vanish = Callable[[str], object]
 
 
 class Contract:
-    def __init__(self, trial: Trial, cls: type[Resource], sample: Properties) -> None:
-        self._trial, self._cls, self._sample = trial, cls, sample
-        self._bench, self._world, self._unchecked = trial.bench, trial.world, trial.report.unchecked
-        self._stages = [Stage("create", sample)]
+    def __init__(self, setup: ContractSetup, cls: type[Resource], sample: Properties) -> None:
+        self._setup, self._cls, self._sample = setup, cls, sample
+        self._harness, self._tracker, self._unchecked = (
+            setup.harness,
+            setup.tracker,
+            setup.report.unchecked,
+        )
+        self._steps = [ScenarioStep("create", sample)]
         self._untried = set(schema_of(cls).updatable)
 
     async def check(
@@ -39,14 +43,14 @@ class Contract:
         vanish: Vanish | None,
         faults: int | None,
     ) -> None:
-        trial, cls = self._trial, self._cls
-        with self._unblocked():
-            await self._life_cycle(then)
+        setup, cls = self._setup, self._cls
+        with self._forbid_blocking():
+            await self._check_life_cycle(then)
         untried = self._untried and f"no sample changes {', '.join(sorted(self._untried))}"
-        if gaps := [each for each in (untried, trial.report.blind_spot()) if each]:
+        if gaps := [each for each in (untried, setup.report.unobserved_warning()) if each]:
             self._unchecked[Rule.UPDATE] = "; ".join(gaps)
-        if trial.holds(Rule.OLD_ROWS):
-            await self._old_rows(older)
+        if setup.applies(Rule.OLD_ROWS):
+            await self._check_old_rows(older)
         need_reading = (Rule.VANISHED, Rule.GONE, Rule.IMPORT)
         if cls.traits.effect_free:
             reason = "it has no object of its own"
@@ -54,115 +58,123 @@ class Contract:
         elif not is_readable(cls):
             self._unchecked |= dict.fromkeys(need_reading, "it has no `read`")
         else:
-            if trial.holds(Rule.VANISHED):
-                await self._vanishing(vanish)
-            if trial.holds(Rule.IMPORT):
-                await self._import()
+            if setup.applies(Rule.VANISHED):
+                await self._check_vanished(vanish)
+            if setup.applies(Rule.IMPORT):
+                await self._check_import()
         if faults == 0:
             rules = (Rule.CREATE_ONCE, Rule.REPEATABLE, Rule.REQUESTS)
             self._unchecked |= dict.fromkeys(rules, "no faults were asked for")
             return
-        self._bench.store.stops_at_commits = issubclass(cls, Nested)
+        self._harness.store.stops_at_commits = issubclass(cls, Nested)
         try:
-            await check_faults(trial, [*self._stages, Stage("delete", None)], faults)
+            await check_faults(setup, [*self._steps, ScenarioStep("delete", None)], faults)
         finally:
-            self._bench.store.stops_at_commits = False
+            self._harness.store.stops_at_commits = False
 
     @contextlib.contextmanager
-    def _unblocked(self) -> Iterator[None]:
-        if not self._trial.holds(Rule.BLOCKING):
+    def _forbid_blocking(self) -> Iterator[None]:
+        if not self._setup.applies(Rule.BLOCKING):
             yield
             return
-        with watch_blocking(self._bench.probe) as found:
+        with watch_blocking(self._harness.interceptor) as found:
             yield
         if found:
             raise Violation(Rule.BLOCKING, *found[0])
 
-    async def _create(self, life: Life) -> Trace:
-        return await life.must(Rule.LIFE_CYCLE, "create", life.apply(self._sample))
+    async def _create(self, scenario: Scenario) -> Trace:
+        return await scenario.run_step(Rule.LIFE_CYCLE, "create", scenario.apply(self._sample))
 
-    async def _life_cycle(self, then: Sequence[Properties]) -> None:
-        async with self._trial.life() as life:
-            created = await self._create(life)
-            await life.expect_settled(Rule.SETTLED, "after the create")
-            await self._names_give_way_to_ids(life)
-            await self._finds_only_its_own(life)
+    async def _check_life_cycle(self, then: Sequence[Properties]) -> None:
+        async with self._setup.scenario() as scenario:
+            created = await self._create(scenario)
+            await scenario.expect_settled(Rule.SETTLED, "after the create")
+            await self._expect_ids_equal_names(scenario)
+            await self._expect_finds_only_own_object(scenario)
             if self._cls.implements("handle_suspend") or self._cls.implements("handle_resume"):
-                await life.must(Rule.LIFE_CYCLE, "suspend", lambda it: it.suspend(life.stack))
-                await life.must(Rule.LIFE_CYCLE, "resume", lambda it: it.resume(life.stack))
-                await life.expect_settled(Rule.SETTLED, "after the resume")
+                await scenario.run_step(
+                    Rule.LIFE_CYCLE, "suspend", lambda it: it.suspend(scenario.stack)
+                )
+                await scenario.run_step(
+                    Rule.LIFE_CYCLE, "resume", lambda it: it.resume(scenario.stack)
+                )
+                await scenario.expect_settled(Rule.SETTLED, "after the resume")
             current = self._sample
             for goal in then:
-                await self._walk(life, current, goal, created)
+                await self._update_stepwise(scenario, current, goal, created)
                 current = goal
-            row = await life.subject()
-            await life.must(Rule.LIFE_CYCLE, "delete", life.remove())
-            await life.expect_gone("delete")
-            if self._trial.holds(Rule.DELETE_TWICE) and not self._cls.traits.effect_free:
+            row = await scenario.subject_row()
+            await scenario.run_step(Rule.LIFE_CYCLE, "delete", scenario.remove())
+            await scenario.expect_gone("delete")
+            if self._setup.applies(Rule.DELETE_TWICE) and not self._cls.traits.effect_free:
                 try:
-                    await self._world.destroy(Sighting(life.stack, row))
+                    await self._tracker.destroy(TrackedObject(scenario.stack, row))
                 except Exception as error:
                     where = f"a second delete: {self._cls.__name__}.handle_delete"
                     raise Violation(Rule.DELETE_TWICE, explain(error), where) from None
 
     # Updates
 
-    async def _walk(self, life: Life, start: Properties, goal: Properties, created: Trace) -> None:
+    async def _update_stepwise(
+        self, scenario: Scenario, start: Properties, goal: Properties, created: Trace
+    ) -> None:
         """From one sample to the next, a property at a time, those that stay in place first."""
         updatable = schema_of(self._cls).updatable
         names = [name for name in {**start, **goal} if not same(start.get(name), goal.get(name))]
         names.sort(key=lambda name: name not in updatable)
         current, waiting = dict(start), []
-        in_place: Stage | None = None
+        in_place: ScenarioStep | None = None
         replaced = False
         for name in names:
             current = {k: v for k, v in {**current, name: goal.get(name)}.items() if v is not None}
             waiting.append(name)
-            if name != names[-1] and not await self._is_valid(life, current):
+            if name != names[-1] and not await self._is_valid(scenario, current):
                 continue  # it makes sense only along with a later one
-            await self._expect_mutable(life, current, waiting)
-            when, before = f"a change of {', '.join(waiting)}", await life.subject()
+            await self._expect_mutable(scenario, current, waiting)
+            when, before = f"a change of {', '.join(waiting)}", await scenario.subject_row()
             try:
-                await life.must(Rule.UPDATE, when, life.apply(current))
+                await scenario.run_step(Rule.UPDATE, when, scenario.apply(current))
             finally:
                 self._expect_names_resolved(created, current, when)
-            await life.expect_settled(Rule.UPDATE, when)
-            if (await life.subject()).token != before.token:
+            await scenario.expect_settled(Rule.UPDATE, when)
+            if (await scenario.subject_row()).token != before.token:
                 replaced = True
-                await life.expect_cleared(when)
+                await scenario.expect_cleared(when)
             elif not self._cls.traits.effect_free:
-                await self._expect_seen(life, before, when)
+                await self._expect_observed(scenario, before, when)
             if not replaced:
-                in_place = Stage("update", current)
+                in_place = ScenarioStep("update", current)
             self._untried.difference_update(waiting)
             waiting = []
         if in_place:
-            self._stages.append(in_place)
+            self._steps.append(in_place)
         if replaced:
-            self._stages.append(Stage("replacement", goal))
+            self._steps.append(ScenarioStep("replacement", goal))
 
-    async def _expect_mutable(self, life: Life, goal: Properties, names: Sequence[str]) -> None:
+    async def _expect_mutable(
+        self, scenario: Scenario, goal: Properties, names: Sequence[str]
+    ) -> None:
         known = schema_of(self._cls).properties
         fixed = [name for name in names if name in known and known[name].immutable]
-        if fixed and not await self._is_valid(life, goal):
+        if fixed and not await self._is_valid(scenario, goal):
             raise ValueError(
                 f"`then` changes {fixed[0]}, which is immutable, so the engine refuses the update; "
                 "give it the same value in every sample"
             )
 
-    async def _expect_seen(self, life: Life, before: Row, when: str) -> None:
+    async def _expect_observed(self, scenario: Scenario, before: Row, when: str) -> None:
         """What an empty plan cannot show: it is blind to what is unset, or not observed."""
-        row = await life.subject()
+        row = await scenario.subject_row()
         old, new = before.properties, row.properties
         changed = [name for name in new if not same(old.get(name), new[name])]
-        seen = await self._observe(life, row)
+        seen = await self._observe(scenario, row)
         if all(name in seen for name in changed):
             return
         row.properties = old  # for which a cleared property is set, and so is observed
-        seen_by_old = await self._observe(life, row)
+        seen_by_old = await self._observe(scenario, row)
         for name in changed:
             if name not in seen and name not in seen_by_old:
-                self._trial.report.unobserved.add(name)
+                self._setup.report.unobserved.add(name)
             elif new[name] is None and old.get(name) and same(seen_by_old.get(name), old[name]):
                 what = (
                     f"{name} was cleared, but the object still has the old value (if that is the "
@@ -170,32 +182,36 @@ class Contract:
                 )
                 raise Violation(Rule.UPDATE, what, f"{when}: {self._cls.__name__}.handle_update")
 
-    async def _observe(self, life: Life, row: Row) -> Properties:
-        async with self._bench.aside(life.stack) as site:
+    async def _observe(self, scenario: Scenario, row: Row) -> Properties:
+        async with self._harness.aside(scenario.stack) as run:
             try:
-                return dict(await PluginCaller(site, row, Action.CHECK).query("observe"))
+                return dict(await PluginCaller(run, row, Action.CHECK).query("observe"))
             except ResourceError:  # as for a link that its old properties no longer describe
                 return {}
 
-    async def _plan(self, life: Life, properties: Properties) -> Plan:
-        template = life.template(properties)
-        return await self._bench.drive(lambda engine: engine.plan(life.stack, template, save=False))
+    async def _plan(self, scenario: Scenario, properties: Properties) -> Plan:
+        template = scenario.template(properties)
+        return await self._harness.with_engine(
+            lambda engine: engine.plan(scenario.stack, template, save=False)
+        )
 
-    async def _is_valid(self, life: Life, properties: Properties) -> bool:
+    async def _is_valid(self, scenario: Scenario, properties: Properties) -> bool:
         try:
-            await self._plan(life, properties)
+            await self._plan(scenario, properties)
         except InvalidInput:
             return False
         return True
 
     def _expect_names_resolved(self, created: Trace, now: Properties, when: str) -> None:
         """Catches a name that a create looked up and did not send, but that an update sends."""
-        if not self._trial.holds(Rule.NAMES):
+        if not self._setup.applies(Rule.NAMES):
             return
         writes = [index for index, (changes, _) in enumerate(created.requests) if changes]
         looked_up = " ".join(text for _, text in created.requests[: min(writes, default=0)])
         sent = " ".join(created.requests[index][1] for index in writes)
-        updates = " ".join(text for changes, text in self._bench.probe.trace.requests if changes)
+        updates = " ".join(
+            text for changes, text in self._harness.interceptor.trace.requests if changes
+        )
         for name, each in schema_of(self._cls).properties.items():
             first, value = self._sample.get(name), now.get(name)
             if each.shape.resolve or not (isinstance(first, str) and isinstance(value, str)):
@@ -204,8 +220,8 @@ class Contract:
                 what = f'the create looked {name} up, but the update sent "{value}" as written'
                 raise Violation(Rule.NAMES, what, f"{when}: {self._cls.__name__}.handle_update")
 
-    async def _names_give_way_to_ids(self, life: Life) -> None:
-        stored, cls = (await life.subject()).properties, self._cls
+    async def _expect_ids_equal_names(self, scenario: Scenario) -> None:
+        stored, cls = (await scenario.subject_row()).properties, self._cls
         ids = {
             name: stored[name]
             for name, each in schema_of(cls).properties.items()
@@ -213,10 +229,10 @@ class Contract:
             and not same(self._sample[name], stored[name])
             and any(layer.resolve and layer.kind == "string" for layer in each.shape.layers())
         }
-        if not ids or not self._trial.holds(Rule.NAMES) or cls.traits.replace_always:
+        if not ids or not self._setup.applies(Rule.NAMES) or cls.traits.replace_always:
             return
         try:
-            plan = await self._plan(life, {**self._sample, **ids})
+            plan = await self._plan(scenario, {**self._sample, **ids})
             what = next((f"the plan would {step.op} {step.path}" for step in plan.steps), "")
         except Exception as error:
             what = explain(error)
@@ -225,15 +241,15 @@ class Contract:
 
     # The other lives
 
-    async def _finds_only_its_own(self, life: Life) -> None:
-        if not self._trial.holds(Rule.OWN_OBJECT) or not self._cls.implements("find_created"):
+    async def _expect_finds_only_own_object(self, scenario: Scenario) -> None:
+        if not self._setup.applies(Rule.OWN_OBJECT) or not self._cls.implements("find_created"):
             return
-        other = await life.subject()
+        other = await scenario.subject_row()
         other.token, other.physical_name = new_id(), f"other-{new_id()[:8]}"
         other.physical_id, other.data = "", {}
-        async with self._bench.aside(life.stack) as site:
+        async with self._harness.aside(scenario.stack) as run:
             try:
-                found = await PluginCaller(site, other, Action.CREATE).query("find_created")
+                found = await PluginCaller(run, other, Action.CREATE).query("find_created")
                 what = found and f"it gave {found}, which another create made"
             except Exception as error:
                 what = f"it raised {explain(error)}, where None was due"
@@ -241,57 +257,61 @@ class Contract:
             where = f"{self._cls.__name__}.find_created, with the same properties and a new token"
             raise Violation(Rule.OWN_OBJECT, what, where)
 
-    async def _vanishing(self, vanish: Vanish | None) -> None:
+    async def _check_vanished(self, vanish: Vanish | None) -> None:
         async def make_vanish() -> None:
-            row = await life.subject()
-            sighting = Sighting(life.stack, row)
-            done = vanish(row.physical_id) if vanish else self._world.destroy(sighting)
+            row = await scenario.subject_row()
+            tracked = TrackedObject(scenario.stack, row)
+            done = vanish(row.physical_id) if vanish else self._tracker.destroy(tracked)
             if inspect.isawaitable(done):
                 await done
 
         when = "after the object vanished"
-        async with self._trial.life() as life:
-            await self._create(life)
-            token = (await life.subject()).token
+        async with self._setup.scenario() as scenario:
+            await self._create(scenario)
+            token = (await scenario.subject_row()).token
             await make_vanish()
-            await life.must(
-                Rule.VANISHED, when, lambda it: it.apply(life.stack, existing=True, refresh=True)
+            await scenario.run_step(
+                Rule.VANISHED,
+                when,
+                lambda it: it.apply(scenario.stack, existing=True, refresh=True),
             )
-            if (await life.subject()).token == token:
-                raise self._bench.blame(Rule.VANISHED, "a refresh did not make it again", when)
-            await life.expect_settled(Rule.VANISHED, when)
-            if self._trial.holds(Rule.DELETE_TWICE):
+            if (await scenario.subject_row()).token == token:
+                raise self._harness.violation_of(
+                    Rule.VANISHED, "a refresh did not make it again", when
+                )
+            await scenario.expect_settled(Rule.VANISHED, when)
+            if self._setup.applies(Rule.DELETE_TWICE):
                 await make_vanish()
-            await life.must(Rule.DELETE_TWICE, when, life.remove())
-            await life.expect_gone(f"the delete {when}")
+            await scenario.run_step(Rule.DELETE_TWICE, when, scenario.remove())
+            await scenario.expect_gone(f"the delete {when}")
 
-    async def _import(self) -> None:
-        async with self._trial.life() as life:
-            await self._create(life)
-            imports = {SUBJECT: (await life.subject()).physical_id}
-            await self._bench.drive(lambda engine: engine.forget(life.stack, SUBJECT))
-            template = life.template(self._sample)
-            with self._unblocked():
-                await life.must(
+    async def _check_import(self) -> None:
+        async with self._setup.scenario() as scenario:
+            await self._create(scenario)
+            imports = {SUBJECT: (await scenario.subject_row()).physical_id}
+            await self._harness.with_engine(lambda engine: engine.forget(scenario.stack, SUBJECT))
+            template = scenario.template(self._sample)
+            with self._forbid_blocking():
+                await scenario.run_step(
                     Rule.IMPORT,
                     "import",
-                    lambda engine: engine.apply(life.stack, template, imports=imports),
+                    lambda engine: engine.apply(scenario.stack, template, imports=imports),
                 )
-            await life.expect_settled(Rule.IMPORT, "after the import")
-            await life.must(Rule.IMPORT, "the delete after an import", life.remove())
-            await life.expect_gone("the delete after an import", Rule.IMPORT)
+            await scenario.expect_settled(Rule.IMPORT, "after the import")
+            await scenario.run_step(Rule.IMPORT, "the delete after an import", scenario.remove())
+            await scenario.expect_gone("the delete after an import", Rule.IMPORT)
 
-    async def _old_rows(self, older: Sequence[Stored]) -> None:
+    async def _check_old_rows(self, older: Sequence[Stored]) -> None:
         versions = range(1, self._cls.traits.schema_version)
         if missing := sorted({*versions} - {each.version for each in older}):
             raise Violation(Rule.OLD_ROWS, f"`older` has no row of schema version {missing[0]}")
         for stored in older:
             when = f"the delete of a row of schema version {stored.version}"
-            async with self._trial.life() as life:
-                await self._create(life)
-                row = await life.subject()
+            async with self._setup.scenario() as scenario:
+                await self._create(scenario)
+                row = await scenario.subject_row()
                 row.schema_version, row.properties = stored.version, stored.properties
                 row.data = row.data if stored.data is None else stored.data
-                await self._bench.rewrite(life.stack, row)
-                await life.must(Rule.OLD_ROWS, when, life.remove())
-                await life.expect_gone(when, Rule.OLD_ROWS)
+                await self._harness.rewrite(scenario.stack, row)
+                await scenario.run_step(Rule.OLD_ROWS, when, scenario.remove())
+                await scenario.expect_gone(when, Rule.OLD_ROWS)

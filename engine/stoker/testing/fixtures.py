@@ -40,8 +40,10 @@ async def kit(kit_options: dict[str, Any], request: pytest.FixtureRequest) -> As
     options: dict[str, Any] = {"on_report": record, **kit_options}
     async with Kit(**options) as kit:
         yield kit
-    blind = (f"{each.type}: {each.blind_spot()}" for each in reports if each.unobserved)
-    request.node.user_properties += [(_UNCHECKED, line) for line in blind]
+    unobserved_warnings = (
+        f"{each.type}: {each.unobserved_warning()}" for each in reports if each.unobserved
+    )
+    request.node.user_properties += [(_UNCHECKED, line) for line in unobserved_warnings]
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:

@@ -14,10 +14,10 @@ from stoker.engine.views import ResourceInfo
 from stoker.ledger.records import Event, Row
 from stoker.plugin import Json, Resource
 from stoker.template import Source
-from stoker.testing.bench import Bench, Start
+from stoker.testing.harness import Harness, Start
 from stoker.testing.rules import Rule
 from stoker.testing.samples import SUBJECT, template_of
-from stoker.testing.world import Sighting, World
+from stoker.testing.tracker import ObjectTracker, TrackedObject
 
 _RETAINED = "it is retained"
 
@@ -33,9 +33,9 @@ class Change(enum.Enum):
 class StackHandle:
     """A stack, as its last step left it. A step that fails raises what the engine does."""
 
-    def __init__(self, bench: Bench, world: World) -> None:
-        self._bench, self._world = bench, world
-        self.name = bench.new_stack()
+    def __init__(self, harness: Harness, tracker: ObjectTracker) -> None:
+        self._harness, self._tracker = harness, tracker
+        self.name = harness.new_stack()
         self.outputs: dict[str, Json] = {}
         self.resources: dict[str, ResourceInfo] = {}
         """By path, at every depth."""
@@ -52,7 +52,7 @@ class StackHandle:
     async def plan(
         self, template: Source | Document | None = None, **options: Unpack[PlanOptions]
     ) -> Plan:
-        return await self._bench.drive(lambda it: it.plan(self.name, template, **options))
+        return await self._harness.with_engine(lambda it: it.plan(self.name, template, **options))
 
     async def signal(self, path: str, data: Json = None) -> None:
         await self._step(lambda it: it.signal(self.name, path, data), settles=True)
@@ -71,32 +71,34 @@ class StackHandle:
         return [each.physical_id for each in self.events if each.reason == _RETAINED]
 
     async def _step(self, start: Start, settles: bool = False) -> Plan | None:
-        bench = self._bench
-        bench.begin(self.name)
+        harness = self._harness
+        harness.begin_step(self.name)
 
-        async def look(engine: Engine) -> None:
+        async def refresh(engine: Engine) -> None:
             own = [each for each in await engine.stacks(deleted=True) if each.name == self.name]
             for stack in own[-1:]:
                 self.events = [each async for each in engine.events(stack.id)]
                 self.resources = {each.path: each for each in await engine.resources(stack.id)}
 
         try:
-            async with self._world.step():
-                run, self.outputs = await bench.run(start)
+            async with self._tracker.step():
+                run, self.outputs = await harness.run(start)
         finally:
-            await bench.drive(look)
-        if settles and (left := await bench.unsettled(self.name)):
-            raise bench.blame(Rule.SETTLED, left)
+            await harness.with_engine(refresh)
+        if settles and (left := await harness.remaining_changes(self.name)):
+            raise harness.violation_of(Rule.SETTLED, left)
         return run.plan
 
 
 class ResourceHandle:
     """One resource, in a stack of its own."""
 
-    def __init__(self, bench: Bench, world: World, beside: Mapping[str, Json]) -> None:
-        self._bench, self._world, self._beside = bench, world, beside
+    def __init__(
+        self, harness: Harness, tracker: ObjectTracker, beside: Mapping[str, Json]
+    ) -> None:
+        self._harness, self._tracker, self._beside = harness, tracker, beside
         self._row = Row(id="", stack_id="", name=SUBJECT)
-        self.stack = StackHandle(bench, world)
+        self.stack = StackHandle(harness, tracker)
 
     @property
     def id(self) -> str:
@@ -113,12 +115,12 @@ class ResourceHandle:
         return self._row.properties
 
     async def update(self, resource: Resource | Mapping[str, Json]) -> Change:
-        template = template_of({**self._beside, SUBJECT: self._bench.define(resource)})
+        template = template_of({**self._beside, SUBJECT: self._harness.define(resource)})
         return await self._changed(await self.stack.update(template))
 
     async def drift(self) -> dict[str, Json]:
         """The properties that differ in the world, with the values found there."""
-        steps = (await self._bench.replan(self.stack.name)).steps
+        steps = (await self._harness.replan(self.stack.name)).steps
         differences = (each for step in steps if step.path == SUBJECT for each in step.differences)
         return {each.name: each.old for each in differences if each.drifted}
 
@@ -128,7 +130,7 @@ class ResourceHandle:
 
     async def vanish(self) -> None:
         """Delete the object without the engine's knowledge."""
-        await self._world.destroy(Sighting(self.stack.name, self._row))
+        await self._tracker.destroy(TrackedObject(self.stack.name, self._row))
 
     async def signal(self, data: Json = None) -> None:
         await self.stack.signal(SUBJECT, data)
@@ -144,7 +146,7 @@ class ResourceHandle:
         await self.stack.delete()
 
     async def _reload(self) -> None:
-        (self._row,) = (await self._bench.state(self.stack.name)).at(SUBJECT)
+        (self._row,) = (await self._harness.state(self.stack.name)).at(SUBJECT)
 
     async def _changed(self, plan: Plan) -> Change:
         token = self._row.token

@@ -12,7 +12,7 @@ from urllib.parse import unquote_plus
 
 import httpx
 
-from stoker.testing.probe import Mishap, Probe
+from stoker.testing.interceptor import FaultKind, Interceptor
 
 _ID = re.compile(r"/[^/]*[0-9][^/]*")
 _READS = ("GET", "HEAD", "OPTIONS")
@@ -22,21 +22,21 @@ _CREDENTIALS = ("authorization", "token", "key", "secret")
 class _Exchange:
     """One request, and the faults that may befall it."""
 
-    def __init__(self, probe: Probe, request: httpx.Request) -> None:
-        self._trace, self._request = probe.trace, request
-        caller = probe.call.get() or "a look-up"
+    def __init__(self, interceptor: Interceptor, request: httpx.Request) -> None:
+        self._trace, self._request = interceptor.trace, request
+        caller = interceptor.call.get() or "a look-up"
         self.changes = request.method not in _READS
         self.shown = f"{request.method} {request.url.path} in {caller}"
-        self.site = f"{request.method} {_ID.sub('/*', request.url.path)} in {caller}"
+        self.operation = f"{request.method} {_ID.sub('/*', request.url.path)} in {caller}"
 
-    def _strikes(self, mishap: Mishap) -> bool:
-        return self._trace.strikes(mishap, self.site, self.changes, self.shown)
+    def _is_fault_due(self, kind: FaultKind) -> bool:
+        return self._trace.is_fault_due(kind, self.operation, self.changes, self.shown)
 
     def intercept(self) -> httpx.Response | None:
         """What comes back, if the request is not to reach its service."""
-        if self._strikes(Mishap.UNREACHABLE):
+        if self._is_fault_due(FaultKind.UNREACHABLE):
             raise httpx.ConnectError("the kit refused the connection", request=self._request)
-        if self._strikes(Mishap.UNAVAILABLE):
+        if self._is_fault_due(FaultKind.UNAVAILABLE):
             return httpx.Response(503, text="the kit says: try later", request=self._request)
         return None
 
@@ -46,13 +46,15 @@ class _Exchange:
             body = request.content if self.changes else response.content
             text = f"{unquote_plus(request.url.query.decode())} {body.decode(errors='replace')}"
             self._trace.requests.append((self.changes, text))
-        if self._strikes(Mishap.LOST):
+        if self._is_fault_due(FaultKind.LOST):
             raise httpx.ReadTimeout("the kit lost the reply", request=request)
         return response
 
 
 @contextlib.contextmanager
-def watch_requests(probe: Probe, on_credential: Callable[[str], None]) -> Iterator[None]:
+def watch_requests(
+    interceptor: Interceptor, on_credential: Callable[[str], None]
+) -> Iterator[None]:
     """Only the requests of the probe's own engines are touched."""
     send_async, send_sync = httpx.AsyncClient.send, httpx.Client.send
     sending = ContextVar("sending", default=False)  # a transport may have a client of its own
@@ -61,7 +63,7 @@ def watch_requests(probe: Probe, on_credential: Callable[[str], None]) -> Iterat
     def exchange(request: httpx.Request) -> Iterator[_Exchange]:
         token = sending.set(True)
         try:
-            yield _Exchange(probe, request)
+            yield _Exchange(interceptor, request)
         finally:
             sending.reset(token)
             for name, value in request.headers.items():
@@ -69,18 +71,18 @@ def watch_requests(probe: Probe, on_credential: Callable[[str], None]) -> Iterat
                     on_credential(value.rpartition(" ")[2])
 
     async def on_loop(client: httpx.AsyncClient, request: httpx.Request, **options: Any) -> Any:
-        if sending.get() or not probe.is_under_test():
+        if sending.get() or not interceptor.is_under_test():
             return await send_async(client, request, **options)
         with exchange(request) as this:
             if refusal := this.intercept():
                 return refusal
             response = await send_async(client, request, **options)
             if this.changes:
-                await probe.stop_point(Mishap.STOP_AFTER, this.site, True, this.shown)
+                await interceptor.stop_point(FaultKind.STOP_AFTER, this.operation, True, this.shown)
             return this.deliver(response)
 
     def on_thread(client: httpx.Client, request: httpx.Request, **options: Any) -> Any:
-        if sending.get() or not probe.is_under_test():
+        if sending.get() or not interceptor.is_under_test():
             return send_sync(client, request, **options)
         with exchange(request) as this:
             return this.intercept() or this.deliver(send_sync(client, request, **options))

@@ -16,16 +16,16 @@ from stoker.engine.options import ApplyOptions
 from stoker.engine.validation import Document
 from stoker.plugin import Json, Resource
 from stoker.template import Source
-from stoker.testing.bench import Bench, OnWait
 from stoker.testing.clock import VirtualClock
 from stoker.testing.contract import Contract, Vanish
 from stoker.testing.handles import ResourceHandle, StackHandle
+from stoker.testing.harness import Harness, OnWait
 from stoker.testing.http import watch_requests
-from stoker.testing.life import Trial
 from stoker.testing.rules import Report, Rule, Violation
 from stoker.testing.samples import Stored
+from stoker.testing.scenario import ContractSetup
 from stoker.testing.secrets import Secrets
-from stoker.testing.world import Inventory, World
+from stoker.testing.tracker import Inventory, ObjectTracker
 
 Sample = Resource | Mapping[str, Json]
 """An instance of a type, or a definition as a template has it: `type`, `properties` and so on."""
@@ -68,18 +68,18 @@ class Kit:
     ) -> None:
         self._virtual = None if real_time else VirtualClock()
         catalog = catalog or Catalog(host_access=True)
-        self._bench = Bench(catalog, clients, settings or {}, self.now, timeout, on_wait)
+        self._harness = Harness(catalog, clients, settings or {}, self.now, timeout, on_wait)
         if self._virtual:
-            self._bench.store.poll_interval = 60  # no other engine writes, and each look costs
-        self._world = World(self._bench, inventory)
+            self._harness.store.poll_interval = 60  # no other engine writes, and each look costs
+        self._tracker = ObjectTracker(self._harness, inventory)
         self._secrets = Secrets(secrets, settings or {})
         self._on_report = on_report
         self._stacks: list[StackHandle] = []
         self._exits: contextlib.ExitStack | None = None
 
     async def __aenter__(self) -> Self:
-        def learn(value: str) -> None:
-            self._secrets.learn(value, "the credential in a request's header")
+        def add_secret(value: str) -> None:
+            self._secrets.add_secret(value, "the credential in a request's header")
 
         around = VirtualClock.running()  # another kit's: a loop has one time
         if around and not self._virtual:
@@ -87,7 +87,7 @@ class Kit:
         self._exits = contextlib.ExitStack()
         if self._virtual:
             self._virtual = around or self._exits.enter_context(self._virtual)
-        self._exits.enter_context(watch_requests(self._bench.probe, learn))
+        self._exits.enter_context(watch_requests(self._harness.interceptor, add_secret))
         return self
 
     async def __aexit__(
@@ -111,7 +111,7 @@ class Kit:
     ) -> ResourceHandle:
         """Make one resource, in a stack of its own along with those `beside` it."""
         self._entered()
-        handle = ResourceHandle(self._bench, self._world, self._definitions(beside))
+        handle = ResourceHandle(self._harness, self._tracker, self._definitions(beside))
         self._stacks.append(handle.stack)
         await handle.update(resource)
         return handle
@@ -121,7 +121,7 @@ class Kit:
     ) -> StackHandle:
         """Make a stack from a whole template. The options are those of `Engine.apply`."""
         self._entered()
-        handle = StackHandle(self._bench, self._world)
+        handle = StackHandle(self._harness, self._tracker)
         self._stacks.append(handle)
         await handle.update(template, **options)
         return handle
@@ -152,34 +152,34 @@ class Kit:
         """
         __tracebackhide__ = True
         self._entered()
-        bench = self._bench
+        harness = self._harness
         later = [then] if isinstance(then, Resource | Mapping) else then
-        first, *others = map(bench.define, (sample, *later))
+        first, *others = map(harness.define, (sample, *later))
         definition = {**first, "properties": None}
         if any({**each, "properties": None} != definition for each in others):
             raise ValueError("the samples of one contract may differ only in their properties")
         if faults is not None and faults < 0:
             raise ValueError("faults cannot be negative")
         try:
-            cls = bench.catalog.find(first["type"]).cls
+            cls = harness.catalog.find(first["type"]).cls
         except Unavailable as error:
             raise Violation(Rule.LIFE_CYCLE, str(error), "loading the type") from None
         report = Report(cls.__name__, _exemptions(exempt or {}))
         self._on_report(report)
-        trial = Trial(
-            bench,
-            self._world,
+        setup = ContractSetup(
+            harness,
+            self._tracker,
             self._secrets,
             report,
             definition,
             self._definitions(beside),
             files or {},
-            patience=300.0 if self._virtual else 15.0,
+            wait_seconds=300.0 if self._virtual else 15.0,
         )
         properties = [each.get("properties", {}) for each in (first, *others)]
         try:
             with self._secrets.reading_logs():
-                await Contract(trial, cls, properties[0]).check(
+                await Contract(setup, cls, properties[0]).check(
                     properties[1:], older, vanish, faults
                 )
         except Violation as violation:
@@ -192,26 +192,28 @@ class Kit:
         return self._exits
 
     def _definitions(self, resources: Mapping[str, Sample] | None) -> dict[str, Json]:
-        return {name: self._bench.define(each) for name, each in (resources or {}).items()}
+        return {name: self._harness.define(each) for name, each in (resources or {}).items()}
 
     async def _tear_down(self) -> Violation | None:
-        bench, world, violation = self._bench, self._world, None
+        harness, tracker, violation = self._harness, self._tracker, None
         for stack in reversed(self._stacks):
             try:
-                if await bench.rows(stack.name):
+                if await harness.rows(stack.name):
                     await stack.delete()
             except Exception as error:
-                violation = violation or bench.blame(Rule.LIFE_CYCLE, explain(error), "teardown")
-            await world.sweep(stack.name, stack.retained())
+                violation = violation or harness.violation_of(
+                    Rule.LIFE_CYCLE, explain(error), "teardown"
+                )
+            await tracker.delete_tracked(stack.name, stack.retained())
         try:
-            left = ", ".join(await world.leftovers())
+            left = ", ".join(await tracker.leftovers())
             violation = violation or (
                 Violation(Rule.LEFTOVERS, f"still there: {left}", "teardown") if left else None
             )
         except Exception as error:
             what = f"reading an object that should be gone raised {explain(error)}"
             violation = violation or Violation(Rule.VANISHED, what, "teardown")
-        await world.sweep()
+        await tracker.delete_tracked()
         return violation
 
 

@@ -33,7 +33,7 @@ class Rule(enum.IntEnum):
         3,
         "a changed property reaches the object, in place or by replacement",
         "send each updatable property in `handle_update`, even as None; return the reason from "
-        "`needs_replacement` for what the service cannot change; name what is unique in `holds`",
+        "`needs_replacement` for what the service cannot change; name what is unique in `applies`",
     )
     NAMES = (
         4,
@@ -136,7 +136,7 @@ class Report:
     unobserved: set[str] = field(default_factory=set)
     """Properties that were updated in place, but that `observe` does not show."""
 
-    def blind_spot(self) -> str:
+    def unobserved_warning(self) -> str:
         names = ", ".join(sorted(self.unobserved))
         return names and (
             f"an update of {names} may never reach the object; override `observe` to show it"

@@ -21,18 +21,18 @@ class Secrets:
         for section, values in settings.items():
             for name, value in values.items():
                 if name.endswith(_SECRET_SETTINGS):
-                    self.learn(value, f"the setting {section}.{name}")
+                    self.add_secret(value, f"the setting {section}.{name}")
 
-    def learn(self, value: Json, source: str) -> None:
+    def add_secret(self, value: Json, source: str) -> None:
         """A short value or a plain word is passed over, since any message might hold it."""
         if isinstance(value, Mapping | list):
             for each in value.values() if isinstance(value, Mapping) else value:
-                self.learn(each, source)
+                self.add_secret(each, source)
         elif isinstance(value, str) and len(value) >= 6 and not value.isalpha():
             self._known.setdefault(value, source)
 
-    def show(self, text: str, place: str) -> None:
-        self._shown.setdefault(text, place)
+    def add_visible_text(self, text: str, where: str) -> None:
+        self._shown.setdefault(text, where)
 
     def take_leak(self) -> tuple[str, str] | None:
         """What was revealed since the last call, and where."""
@@ -50,7 +50,7 @@ class Secrets:
     @contextlib.contextmanager
     def reading_logs(self) -> Iterator[None]:
         """At every level, while the handlers that were there get no more than they did."""
-        root, handler = logging.getLogger(), _Reader(self)
+        root, handler = logging.getLogger(), _LogCollector(self)
         level, levels = root.level, {each: each.level for each in root.handlers}
         for each in levels:
             each.setLevel(max(each.level, level))
@@ -65,11 +65,11 @@ class Secrets:
                 each.setLevel(own)
 
 
-class _Reader(logging.Handler):
+class _LogCollector(logging.Handler):
     def __init__(self, secrets: Secrets) -> None:
         super().__init__()
         self._secrets = secrets
 
     def emit(self, record: logging.LogRecord) -> None:
         if not record.name.startswith(_NOT_THE_PLUGINS):
-            self._secrets.show(self.format(record), f"the log {record.name}")
+            self._secrets.add_visible_text(self.format(record), f"the log {record.name}")

@@ -11,13 +11,13 @@ from stoker.converge.resource import actions
 from stoker.converge.resource.calls import PluginCaller
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Context, Json, NotFound, Resource, dump
-from stoker.testing.bench import Bench
-from stoker.testing.probe import Call
+from stoker.testing.harness import Harness
+from stoker.testing.interceptor import Call
 
 Inventory = Callable[[], Iterable[Hashable] | Awaitable[Iterable[Hashable]]]
 
 
-class Sighting(NamedTuple):
+class TrackedObject(NamedTuple):
     """An object that a handler has named, with all that it takes to read or delete it."""
 
     stack: str
@@ -27,14 +27,14 @@ class Sighting(NamedTuple):
         return f"{self.row.type} {self.row.physical_id}"
 
 
-class World:
+class ObjectTracker:
     """Has two witnesses: the author's inventory, and `read` for each ID that a create gave."""
 
-    def __init__(self, bench: Bench, inventory: Inventory | None) -> None:
-        self._bench, self._inventory = bench, inventory
-        self._sightings: dict[tuple[type[Resource], str], Sighting] = {}
+    def __init__(self, harness: Harness, inventory: Inventory | None) -> None:
+        self._harness, self._inventory = harness, inventory
+        self._objects: dict[tuple[type[Resource], str], TrackedObject] = {}
         self._appeared: set[Hashable] = set()
-        bench.probe.on_return = self._note
+        harness.interceptor.on_return = self._note
 
     def _note(self, resource: Resource, ctx: Context, call: Call, answer: Json) -> None:
         cls = type(resource)
@@ -43,14 +43,14 @@ class World:
         if cls.traits.effect_free or not key[1]:
             return
         if call.method == "handle_delete" and not is_readable(cls):
-            self._sightings.pop(key, None)  # its word is all there is
-        elif key in self._sightings or (names or call.action is Action.CREATE):
+            self._objects.pop(key, None)  # its word is all there is
+        elif key in self._objects or (names or call.action is Action.CREATE):
             row = Row(
                 id=new_id(),
                 stack_id=ctx.stack_id,
                 name=ctx.name,
                 type=call.type,
-                plugin=self._bench.catalog.identity_of(cls),
+                plugin=self._harness.catalog.identity_of(cls),
                 schema_version=cls.traits.schema_version,
                 physical_id=key[1],
                 physical_name=ctx.physical_name,
@@ -60,41 +60,41 @@ class World:
                 data=ctx.data,
                 started=ctx.started,
             )
-            self._sightings[key] = Sighting(call.stack, row)
+            self._objects[key] = TrackedObject(call.stack, row)
 
-    async def listed(self) -> frozenset[Hashable]:
+    async def inventory(self) -> frozenset[Hashable]:
         found = self._inventory() if self._inventory else ()
         return frozenset(await found if inspect.isawaitable(found) else found)
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
         """What appears within is the plugin's doing; what a test adds between steps is not."""
-        before = await self.listed()
+        before = await self.inventory()
         try:
             yield
         finally:
-            self._appeared |= await self.listed() - before
+            self._appeared |= await self.inventory() - before
 
     async def leftovers(self) -> list[str]:
         """All that the kit's steps have made and that is still there."""
-        listed = self._appeared & await self.listed()
-        return sorted(map(str, listed)) or list(map(str, await self.strays()))
+        inventory = self._appeared & await self.inventory()
+        return sorted(map(str, inventory)) or list(map(str, await self.orphans()))
 
-    async def strays(self, stack: str | None = None) -> list[Sighting]:
+    async def orphans(self, stack: str | None = None) -> list[TrackedObject]:
         """The objects that exist, though the ledger has no row for them."""
-        unclaimed = {k: v for k, v in self._sightings.items() if stack in (None, v.stack)}
+        unclaimed = {k: v for k, v in self._objects.items() if stack in (None, v.stack)}
         for name in {each.stack for each in unclaimed.values()}:
-            for row in await self._bench.rows(name):
+            for row in await self._harness.rows(name):
                 if not row.nested:
-                    unclaimed.pop((self._bench.class_of(row), row.physical_id), None)
-        for key, sighting in list(unclaimed.items()):
-            if not await self.exists(sighting):
-                del unclaimed[key], self._sightings[key]
+                    unclaimed.pop((self._harness.class_of(row), row.physical_id), None)
+        for key, tracked in list(unclaimed.items()):
+            if not await self.exists(tracked):
+                del unclaimed[key], self._objects[key]
         return list(unclaimed.values())
 
-    async def exists(self, sighting: Sighting) -> bool:
-        async with self._bench.aside(sighting.stack) as site:
-            caller = PluginCaller(site, sighting.row, Action.CHECK)
+    async def exists(self, tracked: TrackedObject) -> bool:
+        async with self._harness.aside(tracked.stack) as run:
+            caller = PluginCaller(run, tracked.row, Action.CHECK)
             try:
                 with caller.deadline():
                     await caller.query("read" if caller.cls.implements("read") else "observe")
@@ -102,30 +102,34 @@ class World:
                 return False
         return True
 
-    async def destroy(self, sighting: Sighting) -> None:
+    async def destroy(self, tracked: TrackedObject) -> None:
         """Delete an object with its own handlers, and leave the ledger as it is."""
-        row = sighting.row.copy()
+        row = tracked.row.copy()
         row.deletion_policy = "Delete"
         if row.in_doubt:
             row.create_had_no_effect()
         if row.pending:
             row.complete()
-        async with self._bench.aside(sighting.stack) as site:
-            await actions.delete(site, row)
+        async with self._harness.aside(tracked.stack) as run:
+            await actions.delete(run, row)
 
-    async def sweep(self, stack: str | None = None, only: Iterable[str] | None = None) -> None:
+    async def delete_tracked(
+        self, stack: str | None = None, only: Iterable[str] | None = None
+    ) -> None:
         """Delete what is known of, newest first, so that a failed test litters no service."""
         wanted = None if only is None else set(only)
-        for key, sighting in reversed(list(self._sightings.items())):
-            if stack in (None, sighting.stack) and (wanted is None or key[1] in wanted):
+        for key, tracked in reversed(list(self._objects.items())):
+            if stack in (None, tracked.stack) and (wanted is None or key[1] in wanted):
                 with contextlib.suppress(Exception):
-                    await self.destroy(sighting)
-                del self._sightings[key]
+                    await self.destroy(tracked)
+                del self._objects[key]
 
-    async def sweep_strays(self, stack: str) -> None:
-        await self.sweep(stack, [each.row.physical_id for each in await self.strays(stack)])
+    async def delete_orphans(self, stack: str) -> None:
+        await self.delete_tracked(
+            stack, [each.row.physical_id for each in await self.orphans(stack)]
+        )
 
-    def excuse(self, items: Iterable[Hashable]) -> None:
+    def ignore(self, items: Iterable[Hashable]) -> None:
         self._appeared.difference_update(items)
 
 

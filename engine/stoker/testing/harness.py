@@ -22,7 +22,14 @@ from stoker.ledger.store import Writes
 from stoker.plugin import Json, Resource
 from stoker.plugin.struct import written
 from stoker.template import Limits
-from stoker.testing.probe import Call, Point, Probe, ProbedCatalog, ProbedStore, Trace
+from stoker.testing.interceptor import (
+    Call,
+    FaultPoint,
+    InterceptedCatalog,
+    InterceptedStore,
+    Interceptor,
+    Trace,
+)
 from stoker.testing.rules import Rule, Violation
 
 T = TypeVar("T")
@@ -31,11 +38,11 @@ Start = Callable[[Engine], Awaitable[Run]]
 OnWait = Callable[[Engine, Call], Awaitable[object]]
 
 
-class Stopped(Exception):
+class EngineStopped(Exception):
     """The probe stopped the engine."""
 
 
-class Bench:
+class Harness:
     def __init__(
         self,
         catalog: Catalog,
@@ -45,8 +52,11 @@ class Bench:
         timeout: float,
         on_wait: OnWait | None,
     ) -> None:
-        self.probe = Probe()
-        self.store, self.catalog = ProbedStore(self.probe), ProbedCatalog(catalog, self.probe)
+        self.interceptor = Interceptor()
+        self.store, self.catalog = (
+            InterceptedStore(self.interceptor),
+            InterceptedCatalog(catalog, self.interceptor),
+        )
         self.on_wait = on_wait
         self._config = EngineConfig(
             self.catalog,
@@ -71,13 +81,13 @@ class Bench:
 
     # Through the engine
 
-    def begin(self, stack: str, fault: Point | None = None) -> Trace:
-        self.probe.trace = Trace(stack, fault)
-        return self.probe.trace
+    def begin_step(self, stack: str, fault: FaultPoint | None = None) -> Trace:
+        self.interceptor.trace = Trace(stack, fault)
+        return self.interceptor.trace
 
-    async def drive(self, work: Callable[[Engine], Awaitable[T]]) -> T:
-        """Raises `Stopped`, or whatever the work does."""
-        probe, config, on_wait = self.probe, self._config, self.on_wait
+    async def with_engine(self, work: Callable[[Engine], Awaitable[T]]) -> T:
+        """Raises `EngineStopped`, or whatever the work does."""
+        interceptor, config, on_wait = self.interceptor, self._config, self.on_wait
         engine = Engine(
             self.store,
             catalog=self.catalog,
@@ -87,16 +97,16 @@ class Bench:
             resume=False,
             clock=config.clock,
         )
-        probe.on_wait = on_wait and (lambda call: on_wait(engine, call))
-        token = probe.active.set(True)
+        interceptor.on_wait = on_wait and (lambda call: on_wait(engine, call))
+        token = interceptor.active.set(True)
         try:
-            with anyio.CancelScope() as probe.stopper:
+            with anyio.CancelScope() as interceptor.engine_scope:
                 async with engine:
                     return await work(engine)
-            raise Stopped
+            raise EngineStopped
         finally:
-            probe.active.reset(token)
-            probe.stopper = None
+            interceptor.active.reset(token)
+            interceptor.engine_scope = None
 
     async def run(self, start: Start) -> tuple[Run, dict[str, Json]]:
         """See a run to its end, and give the stack's outputs. Raises `StackFailed`."""
@@ -105,13 +115,15 @@ class Bench:
             run = await start(engine)
             return run, await run.outputs()
 
-        return await self.drive(work)
+        return await self.with_engine(work)
 
     async def replan(self, stack: str) -> Plan:
         """What the stack's own goal would do now, having read the world."""
-        return await self.drive(lambda it: it.plan(stack, existing=True, refresh=True, save=False))
+        return await self.with_engine(
+            lambda it: it.plan(stack, existing=True, refresh=True, save=False)
+        )
 
-    async def unsettled(self, stack: str) -> str:
+    async def remaining_changes(self, stack: str) -> str:
         """What is left to do, in words; empty if nothing is."""
         rows = await self.rows(stack)
         if any(self.class_of(row).traits.replace_always for row in rows if not row.nested):
@@ -119,10 +131,10 @@ class Bench:
         steps = "; ".join(map(_described, (await self.replan(stack)).steps))
         return steps and f"the next plan would {steps}"
 
-    def blame(self, rule: Rule, what: object, when: str = "") -> Violation:
-        trace = self.probe.trace
-        place = (when, trace.injected or str(trace.failed or trace.last or ""))
-        return Violation(rule, " ".join(str(what).split("\n")), ": ".join(filter(None, place)))
+    def violation_of(self, rule: Rule, what: object, when: str = "") -> Violation:
+        trace = self.interceptor.trace
+        where = (when, trace.injected or str(trace.failed or trace.last or ""))
+        return Violation(rule, " ".join(str(what).split("\n")), ": ".join(filter(None, where)))
 
     # Behind the engine's back
 
@@ -151,12 +163,12 @@ class Bench:
     async def aside(self, stack: str) -> AsyncIterator[RunContext]:
         """A place to call handlers from, where nothing reaches the ledger or meets a fault."""
         state = await self.state(stack)
-        token = self.probe.aside.set(True)
+        token = self.interceptor.aside.set(True)
         try:
             async with open_session(self._config, stack) as session:
                 yield RunContext(state, self._config, session)
         finally:
-            self.probe.aside.reset(token)
+            self.interceptor.aside.reset(token)
 
     async def rewrite(self, stack: str, row: Row) -> None:
         record = (await self.state(stack)).stack

@@ -48,7 +48,7 @@ class Call(NamedTuple):
         return f"{self.type}.{self.method}"
 
 
-class Mishap(enum.StrEnum):
+class FaultKind(enum.StrEnum):
     STOP_BEFORE = "the engine stopped before"
     STOP_AFTER = "the engine stopped after"
     UNREACHABLE = "the connection was refused for"
@@ -56,11 +56,11 @@ class Mishap(enum.StrEnum):
     LOST = "the reply was lost to"
 
 
-class Point(NamedTuple):
+class FaultPoint(NamedTuple):
     """A place in a step at which something can go wrong. It is the same in each repetition."""
 
-    mishap: Mishap
-    site: str
+    kind: FaultKind
+    operation: str
     """What is being done, without any ID."""
     number: int
     """Counts the times that the step has done it."""
@@ -71,29 +71,31 @@ class Point(NamedTuple):
 class Trace:
     """What happened in one step."""
 
-    def __init__(self, stack: str = "", fault: Point | None = None) -> None:
+    def __init__(self, stack: str = "", fault: FaultPoint | None = None) -> None:
         self.stack, self.fault = stack, fault
-        self.points: list[Point] = []
+        self.points: list[FaultPoint] = []
         self.injected = ""
         """The fault in words, once it has struck."""
         self.last: Call | None = None
         self.failed: Call | None = None
         self.requests: list[tuple[bool, str]] = []
         """Whether each may change something, and the text that it carried."""
-        self._seen: Counter[tuple[Mishap, str]] = Counter()
+        self._seen: Counter[tuple[FaultKind, str]] = Counter()
 
-    def strikes(self, mishap: Mishap, site: str, changes: bool, shown: str = "") -> bool:
+    def is_fault_due(self, kind: FaultKind, operation: str, changes: bool, shown: str = "") -> bool:
         """Pass a point, and say whether the fault is due there."""
-        self._seen[mishap, site] += 1
-        point = Point(mishap, site, self._seen[mishap, site], changes)
+        self._seen[kind, operation] += 1
+        point = FaultPoint(kind, operation, self._seen[kind, operation], changes)
         self.points.append(point)
         if point != self.fault or self.injected:
             return False
-        self.injected = f"{mishap} {shown or site}" + (f" (#{point.number})" * (point.number > 1))
+        self.injected = f"{kind} {shown or operation}" + (
+            f" (#{point.number})" * (point.number > 1)
+        )
         return True
 
 
-class Probe:
+class Interceptor:
     def __init__(self) -> None:
         self.trace = Trace()
         self.active = ContextVar("active", default=False)
@@ -101,24 +103,26 @@ class Probe:
         self.aside = ContextVar("aside", default=False)
         """True where the kit calls a plugin with no engine."""
         self.call: ContextVar[Call | None] = ContextVar("call", default=None)
-        self.stopper: anyio.CancelScope | None = None
+        self.engine_scope: anyio.CancelScope | None = None
         self.on_return: Callable[[Resource, Context, Call, Json], None] = lambda *_: None
         self.on_wait: Callable[[Call], Awaitable[object]] | None = None
 
     @property
     def stopped(self) -> bool:
-        return self.stopper is not None and self.stopper.cancel_called
+        return self.engine_scope is not None and self.engine_scope.cancel_called
 
     def is_under_test(self) -> bool:
         """Whether faults belong here: in the subject or a look-up, not in other resources."""
         call = self.call.get()
         return self.active.get() and (call is None or call.path == SUBJECT)
 
-    async def stop_point(self, mishap: Mishap, site: str, changes: bool, shown: str = "") -> None:
+    async def stop_point(
+        self, kind: FaultKind, operation: str, changes: bool, shown: str = ""
+    ) -> None:
         """Once the engine has stopped, nothing gets past here."""
-        due = self.is_under_test() and self.trace.strikes(mishap, site, changes, shown)
-        if due and self.stopper:
-            self.stopper.cancel()
+        due = self.is_under_test() and self.trace.is_fault_due(kind, operation, changes, shown)
+        if due and self.engine_scope:
+            self.engine_scope.cancel()
         if self.stopped:
             await anyio.sleep_forever()
 
@@ -132,7 +136,7 @@ class Probe:
                 if self.call.get() or not self.active.get():  # the plugin calls itself
                     return await getattr(cls, method)(resource, ctx, *args, **more)
                 call = Call(self.trace.stack, ctx.path, ctx.action, cls.__name__, method)
-                answer = await self._pass(call, getattr(cls, method), resource, ctx, *args)
+                answer = await self._call_through(call, getattr(cls, method), resource, ctx, *args)
                 if answer is False and self.on_wait:
                     await self.on_wait(call)
                 return answer
@@ -143,14 +147,14 @@ class Probe:
         own = {"implements": cls.implements, "__module__": cls.__module__, "__doc__": cls.__doc__}
         return type(cls.__name__, (cls,), body | own)
 
-    async def _pass(
+    async def _call_through(
         self, call: Call, method: Callable[..., Any], resource: Resource, ctx: Context, *args: Any
     ) -> Any:
         changes = call.method.startswith("handle_")
         self._watch_saves(ctx)
         token = self.call.set(call)
         try:
-            await self.stop_point(Mishap.STOP_BEFORE, str(call), changes)
+            await self.stop_point(FaultKind.STOP_BEFORE, str(call), changes)
             self.trace.last = call
             try:
                 answer = await method(resource, ctx, *args)
@@ -158,7 +162,7 @@ class Probe:
                 self.trace.failed = call
                 raise
             self.on_return(resource, ctx, call, answer)
-            await self.stop_point(Mishap.STOP_AFTER, str(call), changes)
+            await self.stop_point(FaultKind.STOP_AFTER, str(call), changes)
             return answer
         finally:
             self.call.reset(token)
@@ -170,37 +174,37 @@ class Probe:
         save = ctx.save
 
         async def watching(**values: Json) -> None:
-            site = f"ctx.save in {self.call.get()}"
-            await self.stop_point(Mishap.STOP_BEFORE, site, True)
+            operation = f"ctx.save in {self.call.get()}"
+            await self.stop_point(FaultKind.STOP_BEFORE, operation, True)
             await save(**values)
-            await self.stop_point(Mishap.STOP_AFTER, site, True)
+            await self.stop_point(FaultKind.STOP_AFTER, operation, True)
 
         vars(ctx)["save"] = watching
 
 
-class ProbedStore(MemoryStore):
+class InterceptedStore(MemoryStore):
     """Takes no write from an engine that has stopped, as after a power cut."""
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, interceptor: Interceptor) -> None:
         super().__init__()
-        self._probe = probe
+        self._interceptor = interceptor
         self.stops_at_commits = False
         """For a nested stack, whose work is in the ledger and not in handlers."""
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
         if self.stops_at_commits and writes.rows:
-            await self._probe.stop_point(Mishap.STOP_BEFORE, "a write to the ledger", True)
-        if self._probe.stopped:
+            await self._interceptor.stop_point(FaultKind.STOP_BEFORE, "a write to the ledger", True)
+        if self._interceptor.stopped:
             await anyio.sleep_forever()
         await super().commit(lease, writes)
 
 
-class ProbedCatalog(Catalog):
+class InterceptedCatalog(Catalog):
     """A view of a catalog that has the classes of the samples too, all of them watched."""
 
-    def __init__(self, catalog: Catalog, probe: Probe) -> None:
+    def __init__(self, catalog: Catalog, interceptor: Interceptor) -> None:
         vars(self).update(vars(catalog))
-        self._probe = probe
+        self._interceptor = interceptor
         self._samples = Catalog(installed=False, host_access=True)
         self._names: dict[type[Resource], str] = {}
         self._watched: dict[type[Resource], type[Resource]] = {}
@@ -217,7 +221,7 @@ class ProbedCatalog(Catalog):
     def find(self, name: str) -> TypeInfo:
         info = self._samples.find(name) if name in self._names.values() else super().find(name)
         if info.cls not in self._watched:
-            watched = self._watched[info.cls] = self._probe.watched(info.cls)
+            watched = self._watched[info.cls] = self._interceptor.watched(info.cls)
             self._identities[watched] = info.identity
         return info._replace(cls=self._watched[info.cls])
 

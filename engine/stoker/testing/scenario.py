@@ -1,0 +1,212 @@
+"""One stack that holds the type under test, with the checks that follow each of its steps."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Hashable, Mapping
+from dataclasses import dataclass
+
+import anyio
+
+from stoker.converge.runtime.status import explain
+from stoker.engine.validation import Document
+from stoker.ledger.records import Row
+from stoker.plugin import Json
+from stoker.template import Source
+from stoker.testing.harness import Harness, Start
+from stoker.testing.interceptor import Trace
+from stoker.testing.rules import Report, Rule, Violation
+from stoker.testing.samples import SUBJECT, template_of
+from stoker.testing.secrets import Secrets
+from stoker.testing.tracker import ObjectTracker
+
+Properties = Mapping[str, Json]
+
+
+@dataclass
+class ContractSetup:
+    """What the lives of one `check_contract` share."""
+
+    harness: Harness
+    tracker: ObjectTracker
+    secrets: Secrets
+    report: Report
+    definition: Mapping[str, Json]
+    """The subject's, apart from its properties."""
+    beside: Mapping[str, Json]
+    files: Mapping[str, Document]
+    wait_seconds: float
+    """Seconds to wait for a service to come round."""
+
+    def applies(self, rule: Rule) -> bool:
+        return rule not in self.report.exempt
+
+    @contextlib.asynccontextmanager
+    async def scenario(self) -> AsyncIterator[Scenario]:
+        scenario = Scenario(self)
+        outside = await self.tracker.inventory()
+        try:
+            if self.beside:
+                await scenario.run_step(
+                    Rule.LIFE_CYCLE, "creating what is beside it", scenario.apply(None)
+                )
+            scenario.baseline = await self.tracker.inventory()
+            yield scenario
+        finally:
+            await scenario.tear_down()
+            self.tracker.ignore(await self.tracker.inventory() - outside)  # judged here, or exempt
+        if self.applies(Rule.SECRETS) and (leak := self.secrets.take_leak()):
+            raise Violation(Rule.SECRETS, *leak)
+
+
+class Scenario:
+    def __init__(self, setup: ContractSetup) -> None:
+        self.setup, self.harness, self.tracker = setup, setup.harness, setup.tracker
+        self.stack = self.harness.new_stack()
+        self.baseline: frozenset[Hashable] = frozenset()
+        self._stack_id = ""
+        self._ever_in_inventory: set[Hashable] = set()
+        """All that the inventory has held at the end of a step."""
+
+    # Steps
+
+    def template(self, properties: Properties | None) -> Source:
+        subject = {SUBJECT: {**self.setup.definition, "properties": properties}}
+        definitions = {**self.setup.beside, **({} if properties is None else subject)}
+        return Source.of(template_of(definitions), files=self.setup.files)
+
+    def apply(self, properties: Properties | None) -> Start:
+        """None takes the subject away."""
+        return lambda engine: engine.apply(self.stack, self.template(properties))
+
+    def remove(self) -> Start:
+        return self.apply(None) if self.setup.beside else lambda engine: engine.delete(self.stack)
+
+    async def try_step(self, start: Start) -> None:
+        """Raises what the engine does, having noted all that it could show to anyone."""
+        secrets = self.setup.secrets
+        try:
+            await self.harness.run(start)
+        except Exception as error:
+            secrets.add_visible_text(
+                str(error), f"an error of {self.harness.interceptor.trace.failed or 'a refresh-up'}"
+            )
+            raise
+        finally:
+            self._ever_in_inventory |= await self.tracker.inventory()
+            state = await self.harness.state(self.stack)
+            self._stack_id = state.stack.id if state.stack.namespace else self._stack_id
+            for row in state.rows.values():
+                self._note_secrets(row, state.path(row))
+
+    def _note_secrets(self, row: Row, path: str) -> None:
+        secrets = self.setup.secrets
+        for name in row.secret:
+            secrets.add_secret(row.properties.get(name), f"the property {name}")
+        if row.plugin and not row.nested:
+            cls = self.harness.class_of(row)
+            for name, each in cls.attributes.items():
+                if each.secret:
+                    secrets.add_secret(row.attributes.get(name), f"the attribute {name}")
+            if not cls.traits.effect_free:  # whose ID the engine makes up
+                secrets.add_visible_text(row.physical_id, f"the ID of {path}")
+
+    async def run_step(self, rule: Rule, when: str, start: Start) -> Trace:
+        """A step with no fault in it, which has to succeed."""
+        trace = self.harness.begin_step(self.stack)
+        try:
+            await self.try_step(start)
+        except Exception as error:
+            raise self.harness.violation_of(rule, explain(error), when) from None
+        return trace
+
+    async def subject_row(self) -> Row:
+        state = await self.harness.state(self.stack)
+        row = state.current(state.stack.id, SUBJECT)
+        assert row
+        return row
+
+    # Checks
+
+    async def expect_settled(self, rule: Rule, when: str) -> None:
+        if not self.setup.applies(Rule.SETTLED):
+            return
+        trace = self.harness.interceptor.trace
+        self.harness.begin_step(self.stack)
+        try:
+            left = await self.harness.remaining_changes(self.stack)
+        except Exception as error:
+            left = f"the next plan failed: {explain(error)}"
+        if left:
+            if trace.injected or rule is not Rule.SETTLED:
+                self.harness.interceptor.trace = trace  # the step is to blame, not the reading
+            raise self.harness.violation_of(rule, left, when)
+
+    async def new_objects(self) -> int:
+        """How many things the inventory has gained."""
+        return len(await self.tracker.inventory() - self.baseline)
+
+    async def expect_gone(self, when: str, rule: Rule | None = None) -> None:
+        """After the subject's delete."""
+        await self.expect_cleared(when, rule, new_objects=0)
+        if self.setup.applies(Rule.LEFTOVERS) and (
+            lost := self.baseline - await self.tracker.inventory()
+        ):
+            what = f"it deleted what it had not made: {_abbreviated(lost)}"
+            raise self.harness.violation_of(rule or Rule.LEFTOVERS, what, when)
+
+    async def expect_cleared(
+        self, when: str, rule: Rule | None = None, new_objects: int | None = None
+    ) -> None:
+        """`new_objects` is how much should be left. What only lingers is told from what stays."""
+        setup, deadline = self.setup, anyio.current_time() + self.setup.wait_seconds
+        if not setup.applies(Rule.LEFTOVERS):
+            return
+        at_first = extra = await self._describe_leftovers(new_objects, when)
+        while extra and anyio.current_time() < deadline:
+            await anyio.sleep(setup.wait_seconds / 30)
+            extra = await self._describe_leftovers(new_objects, when)
+        if extra:
+            raise self.harness.violation_of(rule or Rule.LEFTOVERS, extra, when)
+        if at_first and setup.applies(Rule.GONE):
+            what = f"the delete was reported complete, but for a while {at_first}"
+            raise self.harness.violation_of(rule or Rule.GONE, what, when)
+
+    async def _describe_leftovers(self, new_objects: int | None, when: str) -> str:
+        try:
+            orphans = await self.tracker.orphans(self.stack)
+        except Exception as error:
+            what = f"reading an object that should be gone raised {explain(error)}"
+            raise Violation(Rule.VANISHED, what, f"{when}: {self.setup.report.type}.read") from None
+        gained = await self.tracker.inventory() - self.baseline
+        if new_objects is not None and len(gained) > new_objects:
+            return f"the inventory has gained {_abbreviated(gained)}, where {new_objects} should be new"
+        if (
+            orphans
+            and new_objects == 0
+            and all(each.row.physical_id in self._ever_in_inventory for each in orphans)
+        ):
+            # The inventory shows that it is gone, so it is `read` that is wrong.
+            if self.setup.applies(Rule.VANISHED) and await self.tracker.orphans(self.stack):
+                what = f"{_abbreviated(orphans)} has left the inventory, but `read` raises no `NotFound`"
+                raise Violation(Rule.VANISHED, what, f"{when}: {self.setup.report.type}.read")
+            return ""
+        return f"{_abbreviated(orphans)} still exists, though no stack has it" if orphans else ""
+
+    async def tear_down(self) -> None:
+        harness = self.harness
+        harness.begin_step(self.stack)
+        with contextlib.suppress(Exception):
+            if await harness.rows(self.stack):
+                await self.tracker.delete_orphans(self.stack)
+                await self.try_step(lambda engine: engine.delete(self.stack))
+        await self.tracker.delete_tracked(self.stack)
+        for event in await harness.store.events(self._stack_id, 0, 100_000):
+            self.setup.secrets.add_visible_text(
+                event.reason, f"an event of {event.resource or 'the stack'}"
+            )
+
+
+def _abbreviated(items: Json) -> str:
+    names = sorted(map(str, items))
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
