@@ -61,7 +61,7 @@ class UnderStoker:
         await anyio.run_process(command, env=self.variables, stderr=None)
 
 
-async def census(cloud):
+async def count_objects(cloud):
     return {
         kind: len((await service(cloud).get(f"/{kind}"))[kind])
         for service, kind in ((Nova, "servers"), (Neutron, "routers"), (Neutron, "floatingips"))
@@ -83,9 +83,9 @@ async def compare(variables, log, folder, rounds):
         for number in range(1, rounds + 1):
             for engine in (UnderHeat(cloud), UnderStoker(variables, folder)):
                 creating, asked = await measure(engine.create, log)
-                assert await census(cloud) == MADE
+                assert await count_objects(cloud) == MADE
                 deleting, more = await measure(engine.delete, log)
-                assert not any((await census(cloud)).values())
+                assert not any((await count_objects(cloud)).values())
                 figures[engine.name].append((creating + deleting, (asked + more).total()))
                 each = ", ".join(f"{name} {n}" for name, n in sorted((asked + more).items()))
                 print(

@@ -54,7 +54,7 @@ async def lags_during(work):
     return lags
 
 
-async def life(tenant, text):
+async def apply_and_delete(tenant, text):
     assert await (await tenant.apply("stack", text)).outputs() == {"last": "v"}
     await (await tenant.delete("stack")).outputs()
 
@@ -71,8 +71,8 @@ async def main(rounds):
         async with Engine(SQLiteStore(Path(folder, "state.db"))) as engine:
             for number in range(1, rounds + 1):
                 began = time.monotonic()
-                lives = [life(engine.tenant(f"t{n}"), small) for n in range(STACKS)]
-                lags = await lags_during(asyncio.gather(life(engine, large), *lives))
+                runs = [apply_and_delete(engine.tenant(f"t{n}"), small) for n in range(STACKS)]
+                lags = await lags_during(asyncio.gather(apply_and_delete(engine, large), *runs))
                 seconds, every = time.monotonic() - began, every + lags
                 memory = psutil.Process().memory_info().rss / 2**20
                 print(

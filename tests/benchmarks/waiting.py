@@ -42,12 +42,12 @@ async def main(count):
         ours = await share_of_a_core(WATCH)
         rate = Stuck.polls / WATCH
 
-    async def doze(first):
+    async def poll_idly(first):
         await asyncio.sleep(first)
         while True:  # noqa: ASYNC110
             await asyncio.sleep(count / rate)
 
-    tasks = [asyncio.create_task(doze(n / rate)) for n in range(count)]
+    tasks = [asyncio.create_task(poll_idly(n / rate)) for n in range(count)]
     await asyncio.sleep(0.5)
     bare = await share_of_a_core(WATCH)
     print(f"{len(tasks)} waiting, {rate:.0f} polls/s: stoker {ours:.1%} of a core, bare {bare:.1%}")

@@ -18,7 +18,7 @@ def test_a_long_verb_frees_its_cycles_though_the_collector_is_held_back(monkeypa
         await asyncio.sleep(0.002)
         return [each() for each in replies]
 
-    monkeypatch.setattr(verbs, "_SWEEP_SECONDS", 0.001)
+    monkeypatch.setattr(verbs, "_GC_SECONDS", 0.001)
     gc.disable()
     try:
         assert asyncio.run(verbs._swept(poll())) == [None] * 3

@@ -12,15 +12,15 @@ async def lab():
     """A fixture's two halves run in different tasks, so the engine lives in a third."""
     started, finished = anyio.Event(), anyio.Event()
 
-    async def live():
+    async def run_engine():
         async with lab:
             started.set()
             await finished.wait()
 
     with VirtualClock() as clock:
         lab = Lab(clock)
-        life = asyncio.create_task(live())
+        engine_task = asyncio.create_task(run_engine())
         await started.wait()
         yield lab
         finished.set()
-        await life
+        await engine_task

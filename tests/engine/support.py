@@ -67,15 +67,15 @@ class Lab:
 
     async def __aexit__(self, *exception):
         await self.engine.__aexit__(*exception)
-        assert not self.cloud.misdeeds
+        assert not self.cloud.violations
 
     @contextlib.asynccontextmanager
-    async def mortal_engine(self):
+    async def crashing_engine(self):
         """An engine that is killed, not closed, when the block ends."""
-        with anyio.CancelScope() as life:
+        with anyio.CancelScope() as scope:
             async with self.new_engine() as engine:
                 yield engine
-                life.cancel()
+                scope.cancel()
 
     async def apply(self, template=None, **options):
         """Converge, and expect success."""

@@ -88,7 +88,7 @@ async def test_a_hook_on_a_nested_stack_holds_a_change_that_is_only_within_it(la
 
 async def test_a_hook_outlasts_a_crash(lab):
     request = {"template": hot(t=thing()), "environments": registry(t={"hooks": "post-create"})}
-    async with lab.mortal_engine() as engine:
+    async with lab.crashing_engine() as engine:
         await engine.apply("s", **request)
         await anyio.sleep(5)
     await lab.engine.apply("s", **request)

@@ -190,7 +190,7 @@ async def test_calls_are_bounded_but_waiting_holds_no_slot(lab, bound, most):
 
 
 async def test_other_namespaces_are_resumed_on_their_own_terms(lab):
-    async with lab.mortal_engine() as engine:
+    async with lab.crashing_engine() as engine:
         run = await engine.tenant("red").apply("s", DELAY)
     async with lab.new_engine(resume=True):
         assert (await lab.engine.tenant("red").stack("s")).interrupted

@@ -26,7 +26,7 @@ def hang_after_the_create(cls, monkeypatch):
 async def crash_in_a_create(lab, cls, template):
     with pytest.MonkeyPatch.context() as patch:
         hang_after_the_create(cls, patch)
-        async with lab.mortal_engine() as engine:
+        async with lab.crashing_engine() as engine:
             await engine.apply("s", template)
             await anyio.sleep(5)
 

@@ -4,7 +4,7 @@ import pytest
 
 from stoker.plugin import Refused
 from tests.engine.support import failing, hot, of, steps, thing
-from tests.simulation.cloud import Lender
+from tests.simulation.cloud import ReclaimingThing
 
 
 def group(count, **more):
@@ -71,13 +71,13 @@ async def test_a_stack_that_never_completed_is_not_rolled_back_to_nothing(lab, c
 
 
 def reclaiming(**properties):
-    return of("Sim::Lender", key="k", **properties)
+    return of("Sim::ReclaimingThing", key="k", **properties)
 
 
 @pytest.fixture
 async def original_ids(lab):
     """The IDs of a stack whose one object holds a key that it can give up and take back."""
-    lab.catalog.add_type("Sim::Lender", Lender)
+    lab.catalog.add_type("Sim::ReclaimingThing", ReclaimingThing)
     await lab.apply(hot(t=reclaiming()))
     return await lab.ids()
 
@@ -101,7 +101,7 @@ async def test_a_later_goal_restores_an_object_that_released_its_key(
     async def refuse(self, ctx):
         raise Refused("not today")
 
-    monkeypatch.setattr(Lender, handler, refuse)
+    monkeypatch.setattr(ReclaimingThing, handler, refuse)
     assert (await lab.attempt(hot(t=reclaiming(shape=1)))).status == "UPDATE_FAILED"
     assert steps(await lab.plan(hot(t=reclaiming(size=1)))) == [("t", "create"), ("t", "delete")]
     assert steps(await lab.plan(hot(t=reclaiming()), refresh=True)) == [("t", "restore")]
@@ -114,7 +114,7 @@ async def test_a_reclaim_that_failed_shows_and_is_tried_again(lab, original_ids,
         raise Refused("not today")
 
     with monkeypatch.context() as patched:
-        patched.setattr(Lender, "handle_reclaim", refuse)
+        patched.setattr(ReclaimingThing, "handle_reclaim", refuse)
         goal = hot(t=reclaiming(shape=1), bad=failing("t"))
         assert (await lab.attempt(goal, rollback=True)).status == "ROLLBACK_FAILED"
     assert (await (await lab.engine.check("s")).wait()).status == "CHECK_FAILED"

@@ -91,13 +91,13 @@ async def test_a_failed_step_raises_what_the_engine_does(kit):
 
 
 async def test_each_step_is_planned_again(kit):
-    class Deaf(Widget):
+    class IgnoresUpdates(Widget):
         async def handle_update(self, ctx, old):
             pass
 
-    widget = await kit.create(Deaf())
+    widget = await kit.create(IgnoresUpdates())
     with pytest.raises(Violation, match=r"update subject \(size is 1, not 2\)"):
-        await widget.update(Deaf(size=2))
+        await widget.update(IgnoresUpdates(size=2))
 
 
 @pytest.mark.parametrize("with_inventory", [True, False])

@@ -2,14 +2,14 @@ import os
 
 import pytest
 
-from tests.processes.workshop import Workshop
+from tests.processes.workspace import Workspace
 
 collect_ignore_glob = [] if os.environ.get("STOKER_TEST_SLOW") else ["test_*.py"]
 
 
 @pytest.fixture
-def workshop(tmp_path):
-    workshop = Workshop(tmp_path)
-    yield workshop
-    if workshop.sleepers():
-        workshop.run(["delete", "s"])
+def workspace(tmp_path):
+    workspace = Workspace(tmp_path)
+    yield workspace
+    if workspace.running_processes():
+        workspace.run(["delete", "s"])

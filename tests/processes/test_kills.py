@@ -10,31 +10,31 @@ KILLS = int(os.environ.get("STOKER_TEST_KILLS", "3"))
 FILES = 200
 
 
-def test_the_same_command_mends_whatever_a_kill_leaves(workshop):
-    chance, kills = random.Random(KILLS), 0
-    lasted = {}
+def test_the_same_command_mends_whatever_a_kill_leaves(workspace):
+    rng, kills = random.Random(KILLS), 0
+    durations = {}
     for step in itertools.cycle(["create", "update", "delete"]):
         if step == "create" and kills >= KILLS:
             break
-        words = ["delete", "s"] if step == "delete" else workshop.apply(FILES, step)
-        victim = workshop.start(words)
+        words = ["delete", "s"] if step == "delete" else workspace.apply(FILES, step)
+        killed = workspace.start(words)
         # Time the kill from the first event, or most would fall while Python is starting.
-        victim.stderr.readline()
+        killed.stderr.readline()
         began = time.monotonic()
-        if step in lasted:
-            time.sleep(chance.random() * lasted[step])
-            victim.kill()
-        victim.communicate()
-        if victim.returncode == -signal.SIGKILL:
+        if step in durations:
+            time.sleep(rng.random() * durations[step])
+            killed.kill()
+        killed.communicate()
+        if killed.returncode == -signal.SIGKILL:
             kills += 1
         else:
-            lasted[step] = time.monotonic() - began
+            durations[step] = time.monotonic() - began
 
-        status, said = workshop.run(words)
+        status, output = workspace.run(words)
         if step == "delete":
-            assert status == 0 or "there is no stack" in said, said
-            workshop.assert_empty()
+            assert status == 0 or "there is no stack" in output, output
+            workspace.assert_empty()
         else:
-            assert status == 0, said
-            workshop.assert_holds(FILES, step)
+            assert status == 0, output
+            workspace.assert_holds(FILES, step)
     print(f"{kills} kills")

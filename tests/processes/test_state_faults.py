@@ -11,15 +11,15 @@ import pytest
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
 
-def test_a_disk_that_fills_in_the_middle_of_a_run(workshop):
+def test_a_disk_that_fills_in_the_middle_of_a_run(workspace):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
 
-    status, said = workshop.run(workshop.apply(300, "text"), preexec_fn=limit_file_size)
-    assert status == 1 and "cannot use the state file" in said and "space" in said, said
-    assert 0 < len(list(workshop.folder.iterdir())) < 300
-    assert workshop.run(["delete", "s"])[0] == 0
-    workshop.assert_empty()
+    status, output = workspace.run(workspace.apply(300, "text"), preexec_fn=limit_file_size)
+    assert status == 1 and "cannot use the state file" in output and "space" in output, output
+    assert 0 < len(list(workspace.folder.iterdir())) < 300
+    assert workspace.run(["delete", "s"])[0] == 0
+    workspace.assert_empty()
 
 
 def read_only(state):
@@ -41,7 +41,7 @@ def newer(state):
 
 
 @pytest.mark.parametrize(
-    ("harm", "words"),
+    ("damage", "words"),
     [
         (read_only, "writable"),
         (damaged, "backup"),
@@ -49,17 +49,17 @@ def newer(state):
         (newer, "format 99"),
     ],
 )
-def test_a_state_file_that_cannot_be_used_is_left_as_it_is(workshop, harm, words):
-    assert workshop.run(workshop.apply(1, "one"))[0] == 0
-    sound = workshop.state.read_bytes()
-    harm(workshop.state)
-    harmed = workshop.state.read_bytes()
-    status, said = workshop.run(workshop.apply(2, "two"), prefix=AS_A_USER)
-    assert status == 2 and words in said, said
-    assert workshop.state.read_bytes() == harmed
-    workshop.assert_holds(1, "one")
+def test_a_state_file_that_cannot_be_used_is_left_as_it_is(workspace, damage, words):
+    assert workspace.run(workspace.apply(1, "one"))[0] == 0
+    intact_bytes = workspace.state.read_bytes()
+    damage(workspace.state)
+    damaged_bytes = workspace.state.read_bytes()
+    status, output = workspace.run(workspace.apply(2, "two"), prefix=AS_A_USER)
+    assert status == 2 and words in output, output
+    assert workspace.state.read_bytes() == damaged_bytes
+    workspace.assert_holds(1, "one")
 
-    workshop.state.chmod(0o600)
-    workshop.state.write_bytes(sound)
-    assert workshop.run(["delete", "s"])[0] == 0
-    workshop.assert_empty()
+    workspace.state.chmod(0o600)
+    workspace.state.write_bytes(intact_bytes)
+    assert workspace.run(["delete", "s"])[0] == 0
+    workspace.assert_empty()

@@ -42,10 +42,10 @@ class Cloud:
 
     def __init__(self, random, clock):
         self.random, self.now = random, clock
-        self.stormy = False
+        self.faulty = False
         self.calls = []
         """Each change that a handler asked for, as (action, path)."""
-        self.misdeeds = []
+        self.violations = []
         """What no correct engine asks for, whatever the weather."""
         self._objects = {}
         self._vanished = set()
@@ -56,46 +56,48 @@ class Cloud:
         now = self.now()
         return {k: o for k, o in self._objects.items() if o.gone_at is None or o.gone_at > now}
 
-    def _strikes(self, chance):
-        return self.stormy and self.random.random() < chance
+    def _fault_occurs(self, probability):
+        return self.faulty and self.random.random() < probability
 
-    def _moment(self):
+    def _completion_time(self):
         return self.now() + self.random.choice((0, 0, 0.04, 0.3))
 
     async def request(self, effect):
         """The effect happens between two delays, so that a crash can fall on either side of it."""
         if self.random.random() < 0.3:
-            await anyio.sleep(100 if self._strikes(0.03) else self.random.random() / 5)
+            await anyio.sleep(100 if self._fault_occurs(0.03) else self.random.random() / 5)
         for error in (Busy, Refused, OutcomeUnknown):
-            if self._strikes(0.02):
+            if self._fault_occurs(0.02):
                 raise error("the cloud had a bad moment")
         answer = effect()
         if self.random.random() < 0.3:
             await anyio.sleep(self.random.random() / 5)
-        if self._strikes(0.04):
+        if self._fault_occurs(0.04):
             raise self.random.choice((OutcomeUnknown, ConnectionError))("the reply was lost")
         return answer
 
     def _check(self, fields):
         if fields["zone"] not in ZONES.values():
-            self.misdeeds.append(f"a handler was given the name {fields['zone']}, not an ID")
+            self.violations.append(f"a handler was given the name {fields['zone']}, not an ID")
         for each in (*fields["uses"], *fields["pinned"]):
             used = self._objects.get(each)
             if used is None or used.gone_at is not None:
                 if each not in self._vanished:
-                    self.misdeeds.append(f"{each} was put to use after its delete")
+                    self.violations.append(f"{each} was put to use after its delete")
                 raise Refused(f"there is no {each}")
 
     def create(self, token, fields):
         self._check(fields)
         living = self.objects.values()
         if any(each.token == token for each in living):
-            self.misdeeds.append(f"one create made two objects: {fields}")
+            self.violations.append(f"one create made two objects: {fields}")
         if fields["key"] and any(each.fields["key"] == fields["key"] for each in living):
             raise Refused(f"the key {fields['key']} is taken")
-        visible_at = self.now() + (GRACE * self.random.random() if self._strikes(0.3) else 0)
+        visible_at = self.now() + (GRACE * self.random.random() if self._fault_occurs(0.3) else 0)
         name = f"object-{next(self._numbers)}"
-        self._objects[name] = Object(token, fields, visible_at, self._moment(), self._strikes(0.04))
+        self._objects[name] = Object(
+            token, fields, visible_at, self._completion_time(), self._fault_occurs(0.04)
+        )
         return name
 
     def get(self, name):
@@ -107,7 +109,7 @@ class Cloud:
     def update(self, name, changes):
         found = self.get(name)
         self._check(found.fields | changes)
-        found.fields, found.ready_at = found.fields | changes, self._moment()
+        found.fields, found.ready_at = found.fields | changes, self._completion_time()
 
     def reclaim(self, name, key):
         found = self.get(name)
@@ -118,16 +120,16 @@ class Cloud:
     def delete(self, name):
         found = self.get(name)
         if users := [key for key, each in self.objects.items() if name in each.uses]:
-            self.misdeeds.append(f"{name} was deleted while {users[0]} used it")
+            self.violations.append(f"{name} was deleted while {users[0]} used it")
             raise Refused(f"{name} is in use")
         if found.gone_at is None:
-            found.gone_at = self._moment()
+            found.gone_at = self._completion_time()
 
     def find(self, token):
         visible = (item for item in self.objects.items() if item[1].visible_at <= self.now())
         return next((name for name, each in visible if each.token == token), None)
 
-    def meddle(self):
+    def drift(self):
         """Lose an object, or change one, behind the engine's back."""
         if self.objects:
             name = self.random.choice(sorted(self.objects))
@@ -196,7 +198,7 @@ class Thing(Resource, create_grace=GRACE):
         return [self.key] if self.key else []
 
 
-class Lender(Thing):
+class ReclaimingThing(Thing):
     """One that can take its key back."""
 
     async def handle_reclaim(self, ctx):

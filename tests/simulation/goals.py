@@ -9,7 +9,7 @@ import copy
 from tests.simulation.cloud import ZONES
 
 NAMES = "abcdef"
-HOLDERS = ("nested", "group", "fleet")
+NESTED_KINDS = ("nested", "group", "fleet")
 
 
 def random_goal(random, depth=0):
@@ -26,17 +26,17 @@ def _random_resource(random, earlier, depth):
     if resource["kind"] == "thing":
         resource |= {"size": 0, "shape": 0, "note": "", "zone": "north"}
         resource["keyed"] = not depth and random.random() < 0.2
-    elif resource["kind"] in HOLDERS:
+    elif resource["kind"] in NESTED_KINDS:
         resource["members"] = random_goal(random, depth + 1 if resource["kind"] == "nested" else 2)
         resource |= {"count": random.randint(0, 2), "rolling": random.choice((None, None, 0, 2))}
     return resource
 
 
 def _random_edges(random, earlier, depth):
-    offers = [*earlier, *["^"] * bool(depth)]
+    provided = [*earlier, *["^"] * bool(depth)]
     return {
-        "uses": [name for name in offers if random.random() < 0.4],
-        "pinned": [name for name in offers if random.random() < 0.15],
+        "uses": [name for name in provided if random.random() < 0.4],
+        "pinned": [name for name in provided if random.random() < 0.15],
     }
 
 
@@ -64,9 +64,9 @@ def _mutate(random, goal, depth):
         key = random.choice(("size", "shape", "shape", "note", "zone"))
         choices = {"note": ("", "x", "y"), "zone": (*ZONES, *ZONES.values())}
         resource[key] = random.choice(choices.get(key, (0, 1, 2)))
-    elif resource["kind"] in HOLDERS and roll < 0.5:
+    elif resource["kind"] in NESTED_KINDS and roll < 0.5:
         resource["count"] = random.randint(0, 3)
-    elif resource["kind"] in HOLDERS:
+    elif resource["kind"] in NESTED_KINDS:
         _mutate(random, resource["members"], depth + 1 if resource["kind"] == "nested" else 2)
 
 
@@ -84,7 +84,7 @@ def request(goal, respelt=False):
 
 
 def _template(goal, label, files, registry, respelt):
-    def offer(name):
+    def ids_of(name):
         if name == "^":
             return {"get_param": "given"}
         kind = goal[name]["kind"]
@@ -96,7 +96,7 @@ def _template(goal, label, files, registry, respelt):
         return {"get_attr": [name, "value" if kind == "value" else "ids"]}
 
     def ids(name, key):
-        return {"list_concat": [offer(each) for each in _edges(goal, name, key)]}
+        return {"list_concat": [ids_of(each) for each in _edges(goal, name, key)]}
 
     resources = {}
     for name, each in goal.items():
@@ -123,16 +123,16 @@ def _template(goal, label, files, registry, respelt):
             if respelt and kind == "nested":
                 member["type"] = f"Site::{label}{name}"
                 registry[member["type"]] = file
-            resources |= _holder(name, each, member)
+            resources |= _nested_resources(name, each, member)
     return {
         "heat_template_version": "wallaby",
         "parameters": {"given": {"type": "json", "default": []}},
         "resources": resources,
-        "outputs": {"ids": {"value": {"list_concat": [offer(name) for name in list(goal)[-2:]]}}},
+        "outputs": {"ids": {"value": {"list_concat": [ids_of(name) for name in list(goal)[-2:]]}}},
     }
 
 
-def _holder(name, each, member):
+def _nested_resources(name, each, member):
     rolling = {"max_batch_size": 1, "min_in_service": each["rolling"]}
     if each["kind"] == "nested":
         return {name: member}
@@ -157,36 +157,36 @@ def _holder(name, each, member):
     return {name: {"type": "OS::Heat::AutoScalingGroup", "properties": fleet}, **policies}
 
 
-def meaning(goal, fleets, prefix="", given=()):
+def expected_objects(goal, fleets, prefix="", given=()):
     """Each object that a goal means, by path, with paths for IDs; and what the goal hands on.
 
     `fleets` gives the names of an autoscaling group's members, which signals decide.
     """
-    world, offers = {}, {"^": list(given)}
+    objects, provided = {}, {"^": list(given)}
     for name, each in goal.items():
         path = prefix + name
         uses, pinned = (
-            [one for edge in _edges(goal, name, key) for one in offers[edge]]
+            [one for edge in _edges(goal, name, key) for one in provided[edge]]
             for key in ("uses", "pinned")
         )
         if each["kind"] == "thing":
-            offers[name] = [path]
-            world[path] = {key: each[key] for key in ("size", "shape", "note")} | {
+            provided[name] = [path]
+            objects[path] = {key: each[key] for key in ("size", "shape", "note")} | {
                 "zone": ZONES.get(each["zone"], each["zone"]),
                 "uses": uses,
                 "pinned": pinned,
                 "key": name if each["keyed"] else None,
             }
         elif each["kind"] == "value":
-            offers[name] = uses
+            provided[name] = uses
         else:
             members = fleets(path) if each["kind"] == "fleet" else range(each["count"])
-            offers[name] = []
+            provided[name] = []
             for stack in [path] if each["kind"] == "nested" else (f"{path}/{n}" for n in members):
-                inner, offered = meaning(each["members"], fleets, f"{stack}/", uses)
-                world |= inner
-                offers[name] += offered
-    return world, [one for name in list(goal)[-2:] for one in offers[name]]
+                inner, inner_ids = expected_objects(each["members"], fleets, f"{stack}/", uses)
+                objects |= inner
+                provided[name] += inner_ids
+    return objects, [one for name in list(goal)[-2:] for one in provided[name]]
 
 
 def smaller(goal):

@@ -13,53 +13,49 @@ from stoker.converge.planner.cache import PlanCache
 from stoker.plugin import Action
 from stoker.testing.clock import VirtualClock
 from tests.simulation import goals
-from tests.simulation.cloud import Cloud, Lender, Thing
+from tests.simulation.cloud import Cloud, ReclaimingThing, Thing
 
 STACK = "sim"
 CATALOGS = Catalog(), Catalog()
 """For even seeds and for odd ones."""
-for catalog, kind in zip(CATALOGS, (Thing, Lender), strict=True):
+for catalog, kind in zip(CATALOGS, (Thing, ReclaimingThing), strict=True):
     catalog.add_type("Sim::Thing", kind)
     catalog.add_type("Sim::OldThing", kind)
 
-VERBS = {"apply": 12, "delete": 2, "cancel": 2, "signal": 3, "mark": 1, "meddle": 1, "move": 1}
+VERBS = {"apply": 12, "delete": 2, "cancel": 2, "signal": 3, "mark": 1, "drift": 1, "move": 1}
 VERBS |= {"suspend": 0.5, "resume": 0.5, "recover": 1}
 
 
 def random_history(seed):
     """Plain data, so that it can be shrunk, printed and replayed."""
-    chance = random.Random(seed)
-    goal, steps = goals.random_goal(chance), []
+    rng = random.Random(seed)
+    goal, steps = goals.random_goal(rng), []
     earlier = [goal]
-    for verb in ["apply", *chance.choices(list(VERBS), VERBS.values(), k=chance.randint(1, 4))]:
-        step = {"do": verb, "engine": int(chance.random() < 0.25), "pick": chance.randrange(99)}
+    for verb in ["apply", *rng.choices(list(VERBS), VERBS.values(), k=rng.randint(1, 4))]:
+        step = {"do": verb, "engine": int(rng.random() < 0.25), "pick": rng.randrange(99)}
         if verb == "apply":
             if steps:
-                goal = (
-                    chance.choice(earlier)
-                    if chance.random() < 0.25
-                    else goals.mutated(chance, goal)
-                )
+                goal = rng.choice(earlier) if rng.random() < 0.25 else goals.mutated(rng, goal)
                 earlier.append(goal)
             step |= {
                 "goal": goal,
-                "respelt": chance.random() < 0.2,
-                "refresh": chance.random() < 0.1,
+                "respelt": rng.random() < 0.2,
+                "refresh": rng.random() < 0.1,
             }
-        step["rollback"] = chance.random() < 0.3
-        step["stormy"] = chance.random() < (0.4 if steps else 0.15)
-        step["then"] = chance.choice(["wait"] * (3 if steps else 8) + ["go on", "crash", "close"])
-        step["after"] = chance.randint(0, 12)
+        step["rollback"] = rng.random() < 0.3
+        step["faulty"] = rng.random() < (0.4 if steps else 0.15)
+        step["then"] = rng.choice(["wait"] * (3 if steps else 8) + ["go on", "crash", "close"])
+        step["after"] = rng.randint(0, 12)
         steps.append(step)
-    last = chance.choice((goal, chance.choice(earlier), goals.mutated(chance, goal), None))
+    last = rng.choice((goal, rng.choice(earlier), goals.mutated(rng, goal), None))
     return {"seed": seed, "steps": steps, "last": last}
 
 
-class Mortal:
+class CrashingStore:
     """One process's view of the store. It dies on the spot after a given number of writes."""
 
     def __init__(self, store):
-        self._store, self.writes_left, self.life = store, None, anyio.CancelScope()
+        self._store, self.writes_left, self.crash_scope = store, None, anyio.CancelScope()
 
     def __getattr__(self, name):
         return getattr(self._store, name)
@@ -67,7 +63,7 @@ class Mortal:
     async def commit(self, lease, writes):
         await self._store.commit(lease, writes)
         if self.writes_left == 0:
-            self.life.cancel()
+            self.crash_scope.cancel()
             await anyio.sleep_forever()
         self.writes_left = self.writes_left and self.writes_left - 1
 
@@ -75,27 +71,35 @@ class Mortal:
 class Process:
     """An engine that can be killed or closed."""
 
-    async def run(self, world, *, task_status):
-        self.store, self.stop, self.ended = Mortal(world.open_store()), anyio.Event(), anyio.Event()
-        settings = {"resource_timeout": 60, "drain_timeout": 1, "resume": False, "concurrency": 3}
-        catalog = CATALOGS[world.history["seed"] % 2]
-        self.engine = Engine(
-            self.store, catalog=catalog, clients=[world.cloud], clock=world.clock, **settings
+    async def run(self, simulation, *, task_status):
+        self.store, self.stop, self.ended = (
+            CrashingStore(simulation.open_store()),
+            anyio.Event(),
+            anyio.Event(),
         )
-        with self.store.life:
+        settings = {"resource_timeout": 60, "drain_timeout": 1, "resume": False, "concurrency": 3}
+        catalog = CATALOGS[simulation.history["seed"] % 2]
+        self.engine = Engine(
+            self.store,
+            catalog=catalog,
+            clients=[simulation.cloud],
+            clock=simulation.clock,
+            **settings,
+        )
+        with self.store.crash_scope:
             async with self.engine:
                 task_status.started(self)
                 await self.stop.wait()
         self.ended.set()
 
 
-class World:
+class Simulation:
     def __init__(self, history, open_store, clock, tasks):
         self.history, self.clock, self._tasks = history, clock, tasks
         self.open_store = open_store
         self.cloud = Cloud(random.Random(history["seed"]), clock)
         self.processes = {}
-        self.goal, self.at_rest, self.meddled = {}, True, False
+        self.goal, self.at_rest, self.drifted = {}, True, False
 
     async def process(self, number):
         if number not in self.processes or self.processes[number].ended.is_set():
@@ -111,7 +115,7 @@ class World:
 
     async def take(self, step):
         process, cloud = await self.process(step["engine"]), self.cloud
-        cloud.stormy, cloud.calls = step["stormy"], []
+        cloud.faulty, cloud.calls = step["faulty"], []
         process.store.writes_left = step["after"] if step["then"] == "crash" else None
         with contextlib.suppress(StokerError):
             run = await self.send(process.engine, step)
@@ -125,11 +129,11 @@ class World:
                 await anyio.sleep(step["after"] / 20)
         if step["then"] == "close":
             process.stop.set()
-        if step["then"] == "close" or process.store.life.cancel_called:
+        if step["then"] == "close" or process.store.crash_scope.cancel_called:
             self.at_rest = False
             await process.ended.wait()
         process.store.writes_left = None
-        assert not cloud.misdeeds, cloud.misdeeds
+        assert not cloud.violations, cloud.violations
 
     async def send(self, engine, step):
         verb = step["do"]
@@ -140,9 +144,9 @@ class World:
             )
         if verb == "cancel":
             return await engine.cancel(STACK, rollback=step["rollback"])
-        if verb == "meddle":
-            self.meddled = True
-            return self.cloud.meddle()
+        if verb == "drift":
+            self.drifted = True
+            return self.cloud.drift()
         if verb not in ("signal", "mark", "move"):
             return await getattr(engine, verb)(STACK)
         resources = await engine.resources(STACK)
@@ -166,14 +170,14 @@ class World:
     async def finish(self):
         """In calm weather, one converge makes the world right, and one delete empties it."""
         engine, cloud, goal = (await self.process(0)).engine, self.cloud, self.history["last"]
-        cloud.stormy = False
-        if not self.at_rest and (self.meddled or self.history["seed"] % 2):
+        cloud.faulty = False
+        if not self.at_rest and (self.drifted or self.history["seed"] % 2):
             await anyio.sleep(500)
             runs = [run for s in await engine.stacks() for run in await engine.history(s.id)]
             self.at_rest = all(run.phase not in ("queued", "running") for run in runs)
         if goal is not None:
             await self.converge(engine, goal)
-            if self.meddled:  # a refresh does not look at an object whose create is unfinished
+            if self.drifted:  # a refresh does not look at an object whose create is unfinished
                 await self.converge(engine, goal)
             await self.check_world(engine, goal)
             for respelt in (False, True):
@@ -183,7 +187,7 @@ class World:
         if await engine.stacks():
             await (await engine.delete(STACK)).outputs()
         assert not cloud.objects, f"leaked: {cloud.objects}"
-        assert not cloud.misdeeds, cloud.misdeeds
+        assert not cloud.violations, cloud.violations
         assert not await engine.stacks()
 
     async def converge(self, engine, goal):
@@ -191,13 +195,13 @@ class World:
             try:
                 self.cloud.calls = []
                 plan = await engine.plan(
-                    STACK, **goals.request(goal), refresh=self.meddled, save=False
+                    STACK, **goals.request(goal), refresh=self.drifted, save=False
                 )
                 run = await engine.start(plan, exact=self.at_rest)
             except Rejected as refusal:
                 # The two states that take no update each have one way out.
-                way_out = {"suspended": engine.resume, "being deleted": engine.delete}
-                verb = next((v for word, v in way_out.items() if word in str(refusal)), None)
+                remedies = {"suspended": engine.resume, "being deleted": engine.delete}
+                verb = next((v for word, v in remedies.items() if word in str(refusal)), None)
                 assert verb, refusal
                 with contextlib.suppress(Rejected):
                     await (await verb(STACK)).wait()
@@ -205,7 +209,7 @@ class World:
             info = await run.wait()
             if self.at_rest:
                 check_listed(plan, self.cloud.calls)
-                assert info.phase == "succeeded" or self.meddled, info
+                assert info.phase == "succeeded" or self.drifted, info
             if info.phase == "succeeded":
                 if self.at_rest:
                     await check_done(run, plan)
@@ -227,7 +231,7 @@ class World:
             assert name in paths, f"leaked: {name} {each}"
             used = {key: [paths.get(one) for one in each.fields[key]] for key in ("uses", "pinned")}
             found[paths[name]] = each.fields | used
-        assert found == goals.meaning(goal, fleet)[0]
+        assert found == goals.expected_objects(goal, fleet)[0]
 
 
 def check_listed(plan, calls):
@@ -278,7 +282,7 @@ async def play(history, open_store=None):
         try:
             async with anyio.create_task_group() as tasks:
                 with anyio.fail_after(20_000):
-                    await World(history, open_store or (lambda: memory), clock, tasks).play()
+                    await Simulation(history, open_store or (lambda: memory), clock, tasks).play()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 
@@ -311,9 +315,9 @@ def _simpler(history):
     for index in range(len(steps)):
         yield with_step(index)
     for name in sorted({name for step in steps for name in step.get("goal", ())}):
-        thinner = [s | {"goal": without(s["goal"], name)} if "goal" in s else s for s in steps]
-        yield history | {"steps": thinner, "last": without(history["last"], name)}
-    plain = {"stormy": False, "rollback": False, "then": "wait", "engine": 0}
+        reduced = [s | {"goal": without(s["goal"], name)} if "goal" in s else s for s in steps]
+        yield history | {"steps": reduced, "last": without(history["last"], name)}
+    plain = {"faulty": False, "rollback": False, "then": "wait", "engine": 0}
     for index, step in enumerate(steps):
         for key, value in (plain | {"respelt": False, "refresh": False}).items():
             if step.get(key, value) != value:

@@ -34,7 +34,7 @@ resources:
 """
 
 
-class Workshop:
+class Workspace:
     def __init__(self, path):
         self.folder, self.state = path / "made", path / "state" / "state.db"
         self._template = path / "stack.yaml"
@@ -65,19 +65,19 @@ class Workshop:
     def run(self, words, **options):
         """The exit status, and all that was printed."""
         process = self.start(words, **options)
-        said = "".join(process.communicate(timeout=120))
-        assert "Traceback" not in said, said
-        return process.returncode, said
+        output = "".join(process.communicate(timeout=120))
+        assert "Traceback" not in output, output
+        return process.returncode, output
 
-    def sleepers(self):
+    def running_processes(self):
         lines = (each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"]))
         return [line[-1] for line in lines if line[:1] == ["sh"] and str(self.folder) in line]
 
     def assert_holds(self, count, text):
         files = {each.name: each.read_text() for each in self.folder.iterdir()}
         assert files == {f"{number}.txt": text for number in range(count)}
-        assert self.sleepers() == [text]
+        assert self.running_processes() == [text]
 
     def assert_empty(self):
         assert sorted(each.name for each in self.folder.parent.iterdir()) == ["stack.yaml", "state"]
-        assert not self.sleepers()
+        assert not self.running_processes()
