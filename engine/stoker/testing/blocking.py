@@ -53,7 +53,7 @@ def watch_blocking(interceptor: Interceptor) -> Iterator[list[tuple[str, str]]]:
         frames = [each for each, _ in traceback.walk_stack(frame)]
         # What a library does once, as it is imported, is not the plugin's to change.
         importing = any(each.f_code.co_name == "_find_and_load" for each in frames)
-        if (interceptor.active.get() or interceptor.aside.get()) and not importing:
+        if (interceptor.active.get() or interceptor.in_direct_call.get()) and not importing:
             found.append((f"it called {what} on the loop", _innermost_coroutine(frames)))
 
     earlier = sys.getprofile()

@@ -6,9 +6,7 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 
-from stoker.converge.plan import Plan
-from stoker.converge.resource.calls import PluginCaller
-from stoker.converge.runtime.status import explain
+from stoker import Plan
 from stoker.errors import InvalidInput
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Nested, Resource, ResourceError
@@ -17,6 +15,7 @@ from stoker.plugin.values import same
 from stoker.testing.blocking import watch_blocking
 from stoker.testing.faults import ScenarioStep, check_faults
 from stoker.testing.interceptor import Trace
+from stoker.testing.internals import error_text
 from stoker.testing.rules import Rule, Violation
 from stoker.testing.samples import SUBJECT, Stored
 from stoker.testing.scenario import ContractSetup, Properties, Scenario
@@ -111,7 +110,7 @@ class Contract:
                     await self._tracker.destroy(TrackedObject(scenario.stack, row))
                 except Exception as error:
                     where = f"a second delete: {self._cls.__name__}.handle_delete"
-                    raise Violation(Rule.DELETE_TWICE, explain(error), where) from None
+                    raise Violation(Rule.DELETE_TWICE, error_text(error), where) from None
 
     # Updates
 
@@ -183,11 +182,11 @@ class Contract:
                 raise Violation(Rule.UPDATE, what, f"{when}: {self._cls.__name__}.handle_update")
 
     async def _observe(self, scenario: Scenario, row: Row) -> Properties:
-        async with self._harness.aside(scenario.stack) as run:
-            try:
-                return dict(await PluginCaller(run, row, Action.CHECK).query("observe"))
-            except ResourceError:  # as for a link that its old properties no longer describe
-                return {}
+        internals = self._harness.internals
+        try:
+            return dict(await internals.query(scenario.stack, row, Action.CHECK, "observe"))
+        except ResourceError:  # as for a link that its old properties no longer describe
+            return {}
 
     async def _plan(self, scenario: Scenario, properties: Properties) -> Plan:
         template = scenario.template(properties)
@@ -235,7 +234,7 @@ class Contract:
             plan = await self._plan(scenario, {**self._sample, **ids})
             what = next((f"the plan would {step.op} {step.path}" for step in plan.steps), "")
         except Exception as error:
-            what = explain(error)
+            what = error_text(error)
         if what:
             raise Violation(Rule.NAMES, what, f"giving {', '.join(ids)} as the ID that was found")
 
@@ -247,12 +246,12 @@ class Contract:
         other = await scenario.subject_row()
         other.token, other.physical_name = new_id(), f"other-{new_id()[:8]}"
         other.physical_id, other.data = "", {}
-        async with self._harness.aside(scenario.stack) as run:
-            try:
-                found = await PluginCaller(run, other, Action.CREATE).query("find_created")
-                what = found and f"it gave {found}, which another create made"
-            except Exception as error:
-                what = f"it raised {explain(error)}, where None was due"
+        internals = self._harness.internals
+        try:
+            found = await internals.query(scenario.stack, other, Action.CREATE, "find_created")
+            what = found and f"it gave {found}, which another create made"
+        except Exception as error:
+            what = f"it raised {error_text(error)}, where None was due"
         if what:
             where = f"{self._cls.__name__}.find_created, with the same properties and a new token"
             raise Violation(Rule.OWN_OBJECT, what, where)
@@ -312,6 +311,6 @@ class Contract:
                 row = await scenario.subject_row()
                 row.schema_version, row.properties = stored.version, stored.properties
                 row.data = row.data if stored.data is None else stored.data
-                await self._harness.rewrite(scenario.stack, row)
+                await self._harness.internals.rewrite(scenario.stack, row)
                 await scenario.run_step(Rule.OLD_ROWS, when, scenario.remove())
                 await scenario.expect_gone(when, Rule.OLD_ROWS)

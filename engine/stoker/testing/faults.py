@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import anyio
 
-from stoker.converge.runtime.status import explain
 from stoker.testing.harness import EngineStopped, Start
 from stoker.testing.interceptor import FaultKind, FaultPoint
+from stoker.testing.internals import error_text
 from stoker.testing.rules import Rule
 from stoker.testing.scenario import ContractSetup, Properties, Scenario
 
@@ -113,7 +113,9 @@ async def _run_with_fault(
         try:
             await scenario.try_step(lambda engine: engine.recover(scenario.stack))
         except Exception as error:
-            raise harness.violation_of(rule, f"on restart: {explain(error)}", step.name) from None
+            raise harness.violation_of(
+                rule, f"on restart: {error_text(error)}", step.name
+            ) from None
     except Exception:
         await _try_again(scenario, step, rule)
     if trace.injected:
@@ -133,6 +135,6 @@ async def _try_again(scenario: Scenario, step: ScenarioStep, rule: Rule) -> None
             return
         except Exception as error:
             if not left:
-                what = f"the run failed, and so did the next: {explain(error)}"
+                what = f"the run failed, and so did the next: {error_text(error)}"
                 raise scenario.harness.violation_of(rule, what, step.name) from None
         await anyio.sleep(scenario.setup.wait_seconds)

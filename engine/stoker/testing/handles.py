@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping
 from typing import Unpack
 
-from stoker.converge.plan import Op, Plan
+from stoker import Op, Plan
 from stoker.engine.engine import Engine
 from stoker.engine.options import ApplyOptions, PlanOptions
 from stoker.engine.validation import Document
@@ -146,7 +146,7 @@ class ResourceHandle:
         await self.stack.delete()
 
     async def _reload(self) -> None:
-        (self._row,) = (await self._harness.state(self.stack.name)).at(SUBJECT)
+        (self._row,) = (await self._harness.internals.state(self.stack.name)).at(SUBJECT)
 
     async def _changed(self, plan: Plan) -> Change:
         token = self._row.token

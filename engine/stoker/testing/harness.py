@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
 import anyio
 
+from stoker import Clients, Plan, Step
 from stoker.catalog.catalog import Catalog
-from stoker.converge.plan import Plan, Step
-from stoker.converge.runtime.context import RunContext
-from stoker.converge.runtime.fairness import TimeSlicer
-from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore, open_session
 from stoker.engine.engine import Engine
 from stoker.engine.run import Run
-from stoker.ledger.records import Row, Stack, new_id
-from stoker.ledger.state import StackState
-from stoker.ledger.store import Writes
+from stoker.ledger.records import Row
 from stoker.plugin import Json, Resource
 from stoker.plugin.struct import written
-from stoker.template import Limits
 from stoker.testing.interceptor import (
     Call,
     FaultPoint,
@@ -30,6 +23,7 @@ from stoker.testing.interceptor import (
     Interceptor,
     Trace,
 )
+from stoker.testing.internals import Internals
 from stoker.testing.rules import Rule, Violation
 
 T = TypeVar("T")
@@ -53,21 +47,17 @@ class Harness:
         on_wait: OnWait | None,
     ) -> None:
         self.interceptor = Interceptor()
-        self.store, self.catalog = (
-            InterceptedStore(self.interceptor),
-            InterceptedCatalog(catalog, self.interceptor),
-        )
+        self.store = InterceptedStore(self.interceptor)
+        self.catalog = InterceptedCatalog(catalog, self.interceptor)
         self.on_wait = on_wait
-        self._config = EngineConfig(
-            self.catalog,
-            Limits(),
-            clock,
-            KeyedSemaphore(),
-            TimeSlicer(),
-            clients=clients if callable(clients) else tuple(clients),
-            settings=settings,
-            resource_timeout=timeout,
-        )
+        self._engine_options: dict[str, Any] = {
+            "catalog": self.catalog,
+            "clients": clients if callable(clients) else tuple(clients),
+            "settings": settings,
+            "clock": clock,
+            "resource_timeout": timeout,
+        }
+        self.internals = Internals(self.store, self.interceptor, **self._engine_options)
         self._numbers = itertools.count(1)
 
     def new_stack(self) -> str:
@@ -87,16 +77,8 @@ class Harness:
 
     async def with_engine(self, work: Callable[[Engine], Awaitable[T]]) -> T:
         """Raises `EngineStopped`, or whatever the work does."""
-        interceptor, config, on_wait = self.interceptor, self._config, self.on_wait
-        engine = Engine(
-            self.store,
-            catalog=self.catalog,
-            clients=config.clients,
-            settings=config.settings,
-            resource_timeout=config.resource_timeout,
-            resume=False,
-            clock=config.clock,
-        )
+        interceptor, on_wait = self.interceptor, self.on_wait
+        engine = Engine(self.store, resume=False, **self._engine_options)
         interceptor.on_wait = on_wait and (lambda call: on_wait(engine, call))
         token = interceptor.active.set(True)
         try:
@@ -138,18 +120,9 @@ class Harness:
 
     # Behind the engine's back
 
-    async def state(self, stack: str) -> StackState:
-        found = await self.store.find(self._config.namespace, stack)
-        loaded = found and await self.store.load(found.id)
-        return (
-            StackState(*loaded)
-            if loaded
-            else StackState(Stack(id=new_id(), namespace="", name=stack))
-        )
-
     async def rows(self, stack: str, path: str = "") -> list[Row]:
         """Those that stand for something, at a path and within it."""
-        state = await self.state(stack)
+        state = await self.internals.state(stack)
         return [
             row
             for row in state.within(state.stack.id)
@@ -158,26 +131,6 @@ class Harness:
 
     def class_of(self, row: Row) -> type[Resource]:
         return self.catalog.find(row.plugin).cls
-
-    @contextlib.asynccontextmanager
-    async def aside(self, stack: str) -> AsyncIterator[RunContext]:
-        """A place to call handlers from, where nothing reaches the ledger or meets a fault."""
-        state = await self.state(stack)
-        token = self.interceptor.aside.set(True)
-        try:
-            async with open_session(self._config, stack) as session:
-                yield RunContext(state, self._config, session)
-        finally:
-            self.interceptor.aside.reset(token)
-
-    async def rewrite(self, stack: str, row: Row) -> None:
-        record = (await self.state(stack)).stack
-        lease = await self.store.claim(record.id)
-        assert lease
-        try:
-            await self.store.commit(lease, Writes(record.last_event, rows=[row.copy()]))
-        finally:
-            await self.store.release(lease)
 
 
 def _described(step: Step) -> str:

@@ -100,7 +100,7 @@ class Interceptor:
         self.trace = Trace()
         self.active = ContextVar("active", default=False)
         """True in the tasks and threads of the kit's engines."""
-        self.aside = ContextVar("aside", default=False)
+        self.in_direct_call = ContextVar("in_direct_call", default=False)
         """True where the kit calls a plugin with no engine."""
         self.call: ContextVar[Call | None] = ContextVar("call", default=None)
         self.engine_scope: anyio.CancelScope | None = None

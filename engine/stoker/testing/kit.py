@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Self, Unpack
 
+from stoker import Clients
 from stoker.catalog.catalog import Catalog, Unavailable
-from stoker.converge.runtime.session import Clients
-from stoker.converge.runtime.status import explain
 from stoker.engine.options import ApplyOptions
 from stoker.engine.validation import Document
 from stoker.plugin import Json, Resource
@@ -21,6 +20,7 @@ from stoker.testing.contract import Contract, Vanish
 from stoker.testing.handles import ResourceHandle, StackHandle
 from stoker.testing.harness import Harness, OnWait
 from stoker.testing.http import watch_requests
+from stoker.testing.internals import error_text
 from stoker.testing.rules import Report, Rule, Violation
 from stoker.testing.samples import Stored
 from stoker.testing.scenario import ContractSetup
@@ -202,7 +202,7 @@ class Kit:
                     await stack.delete()
             except Exception as error:
                 violation = violation or harness.violation_of(
-                    Rule.LIFE_CYCLE, explain(error), "teardown"
+                    Rule.LIFE_CYCLE, error_text(error), "teardown"
                 )
             await tracker.delete_tracked(stack.name, stack.retained())
         try:
@@ -211,7 +211,7 @@ class Kit:
                 Violation(Rule.LEFTOVERS, f"still there: {left}", "teardown") if left else None
             )
         except Exception as error:
-            what = f"reading an object that should be gone raised {explain(error)}"
+            what = f"reading an object that should be gone raised {error_text(error)}"
             violation = violation or Violation(Rule.VANISHED, what, "teardown")
         await tracker.delete_tracked()
         return violation

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import anyio
 
-from stoker.converge.runtime.status import explain
 from stoker.engine.validation import Document
 from stoker.ledger.records import Row
 from stoker.plugin import Json
 from stoker.template import Source
 from stoker.testing.harness import Harness, Start
 from stoker.testing.interceptor import Trace
+from stoker.testing.internals import error_text
 from stoker.testing.rules import Report, Rule, Violation
 from stoker.testing.samples import SUBJECT, template_of
 from stoker.testing.secrets import Secrets
@@ -94,7 +94,7 @@ class Scenario:
             raise
         finally:
             self._ever_in_inventory |= await self.tracker.inventory()
-            state = await self.harness.state(self.stack)
+            state = await self.harness.internals.state(self.stack)
             self._stack_id = state.stack.id if state.stack.namespace else self._stack_id
             for row in state.rows.values():
                 self._note_secrets(row, state.path(row))
@@ -117,11 +117,11 @@ class Scenario:
         try:
             await self.try_step(start)
         except Exception as error:
-            raise self.harness.violation_of(rule, explain(error), when) from None
+            raise self.harness.violation_of(rule, error_text(error), when) from None
         return trace
 
     async def subject_row(self) -> Row:
-        state = await self.harness.state(self.stack)
+        state = await self.harness.internals.state(self.stack)
         row = state.current(state.stack.id, SUBJECT)
         assert row
         return row
@@ -136,7 +136,7 @@ class Scenario:
         try:
             left = await self.harness.remaining_changes(self.stack)
         except Exception as error:
-            left = f"the next plan failed: {explain(error)}"
+            left = f"the next plan failed: {error_text(error)}"
         if left:
             if trace.injected or rule is not Rule.SETTLED:
                 self.harness.interceptor.trace = trace  # the step is to blame, not the reading
@@ -176,7 +176,7 @@ class Scenario:
         try:
             orphans = await self.tracker.orphans(self.stack)
         except Exception as error:
-            what = f"reading an object that should be gone raised {explain(error)}"
+            what = f"reading an object that should be gone raised {error_text(error)}"
             raise Violation(Rule.VANISHED, what, f"{when}: {self.setup.report.type}.read") from None
         gained = await self.tracker.inventory() - self.baseline
         if new_objects is not None and len(gained) > new_objects:

@@ -7,8 +7,6 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from stoker.converge.resource import actions
-from stoker.converge.resource.calls import PluginCaller
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Context, Json, NotFound, Resource, dump
 from stoker.testing.harness import Harness
@@ -93,25 +91,16 @@ class ObjectTracker:
         return list(unclaimed.values())
 
     async def exists(self, tracked: TrackedObject) -> bool:
-        async with self._harness.aside(tracked.stack) as run:
-            caller = PluginCaller(run, tracked.row, Action.CHECK)
-            try:
-                with caller.deadline():
-                    await caller.query("read" if caller.cls.implements("read") else "observe")
-            except NotFound:
-                return False
+        method = "read" if self._harness.class_of(tracked.row).implements("read") else "observe"
+        try:
+            await self._harness.internals.query(*tracked, Action.CHECK, method)
+        except NotFound:
+            return False
         return True
 
     async def destroy(self, tracked: TrackedObject) -> None:
         """Delete an object with its own handlers, and leave the ledger as it is."""
-        row = tracked.row.copy()
-        row.deletion_policy = "Delete"
-        if row.in_doubt:
-            row.create_had_no_effect()
-        if row.pending:
-            row.complete()
-        async with self._harness.aside(tracked.stack) as run:
-            await actions.delete(run, row)
+        await self._harness.internals.delete(*tracked)
 
     async def delete_tracked(
         self, stack: str | None = None, only: Iterable[str] | None = None

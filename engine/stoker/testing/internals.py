@@ -1,0 +1,101 @@
+"""All that the kit needs from the engine's internals. No other module here imports `converge`.
+
+The kit uses this to see and change what exists without the engine's knowledge: it calls a handler
+on a row with no engine running, and it reads and rewrites rows.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any
+
+from stoker import Catalog, Clients, Limits
+from stoker.converge.resource import actions
+from stoker.converge.resource.calls import PluginCaller
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.fairness import TimeSlicer
+from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore, open_session
+from stoker.converge.runtime.status import explain
+from stoker.ledger.records import Row, Stack, new_id
+from stoker.ledger.state import StackState
+from stoker.ledger.store import Store, Writes
+from stoker.plugin import Action
+from stoker.testing.interceptor import Interceptor
+
+
+class Internals:
+    """Direct access to the rows of one ledger, and to the handlers of their plugins."""
+
+    def __init__(
+        self,
+        store: Store,
+        interceptor: Interceptor,
+        *,
+        catalog: Catalog,
+        clients: Clients,
+        settings: Mapping[str, Mapping[str, str]],
+        clock: Callable[[], float],
+        resource_timeout: float,
+    ) -> None:
+        self._store, self._interceptor = store, interceptor
+        self._config = EngineConfig(
+            catalog,
+            Limits(),
+            clock,
+            KeyedSemaphore(),
+            TimeSlicer(),
+            clients=clients,
+            settings=settings,
+            resource_timeout=resource_timeout,
+        )
+
+    async def state(self, stack: str) -> StackState:
+        """Read a stack and its rows. One that does not exist has no rows and no namespace."""
+        found = await self._store.find(self._config.namespace, stack)
+        if loaded := found and await self._store.load(found.id):
+            return StackState(*loaded)
+        return StackState(Stack(id=new_id(), namespace="", name=stack))
+
+    async def rewrite(self, stack: str, row: Row) -> None:
+        """Store a changed row, while no engine is running."""
+        record = (await self.state(stack)).stack
+        lease = await self._store.claim(record.id)
+        assert lease
+        try:
+            await self._store.commit(lease, Writes(record.last_event, rows=[row.copy()]))
+        finally:
+            await self._store.release(lease)
+
+    async def query(self, stack: str, row: Row, action: Action, method: str) -> Any:
+        """Call a method of the row's plugin that only reads, with the usual retries and limit."""
+        async with self._run_context(stack) as run:
+            caller = PluginCaller(run, row, action)
+            with caller.deadline():
+                return await caller.query(method)
+
+    async def delete(self, stack: str, row: Row) -> None:
+        """Delete the row's object with its own handlers, and leave the ledger as it is."""
+        row = row.copy(deletion_policy="Delete")
+        if row.in_doubt:
+            row.create_had_no_effect()
+        if row.pending:
+            row.complete()
+        async with self._run_context(stack) as run:
+            await actions.delete(run, row)
+
+    @contextlib.asynccontextmanager
+    async def _run_context(self, stack: str) -> AsyncIterator[RunContext]:
+        """Open a context whose changes never reach the ledger, and whose calls meet no fault."""
+        state = await self.state(stack)
+        token = self._interceptor.in_direct_call.set(True)
+        try:
+            async with open_session(self._config, stack) as session:
+                yield RunContext(state, self._config, session)
+        finally:
+            self._interceptor.in_direct_call.reset(token)
+
+
+def error_text(error: Exception) -> str:
+    """Word an error as the engine does in an event."""
+    return explain(error)
