@@ -1,15 +1,9 @@
-"""`stoker serve`."""
+"""The flags of `stoker serve`, and the checks that they fit together."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
-import logging
-import os
-import socket
-import stat
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import click
@@ -17,13 +11,10 @@ import click
 import stoker
 from stoker.cli import options, setup
 from stoker.cli.invocation import Invocation
+from stoker.cli.server import network
+from stoker.cli.server.auth import make_authenticator
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
-
-if TYPE_CHECKING:
-    import uvicorn
-
-    from stoker.api import Authenticator
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _GRACE_SECONDS = 10
@@ -128,8 +119,8 @@ async def serve(
         raise click.UsageError("--host-access needs --token-file")
     if (token_file or keystone) and not own_credentials:
         _refuse_unused_settings(cli, bool(keystone))
-    auth = _authenticator(cli, token_file, keystone)
-    family, address = _resolve(host, port)
+    auth = make_authenticator(cli, token_file, keystone)
+    family, address = network.resolve(host, port)
     if auth is None and not is_loopback(address[0]):
         raise click.UsageError(f"--host {host} needs --token-file or --keystone")
     if not url and address[0] in ("0.0.0.0", "::"):
@@ -140,7 +131,7 @@ async def serve(
         if not catalog.restricted([pattern]).usable():
             raise Rejected(f'--allow: "{pattern}" fits no type that is on; see `stoker types`')
 
-    with _listen(family, address) as listener:
+    with network.listen(family, address) as listener:
         named = f"[{host}]" if ":" in host else host
         here = f"{'https' if tls_cert else 'http'}://{named}:{listener.getsockname()[1]}"
         engine = setup.open_engine(cli, plugins=catalog, resume=lambda name: api.unattended(name))
@@ -157,7 +148,7 @@ async def serve(
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
         )
-        server = _server(cli, config)
+        server = network.make_server(cli, config)
         gc.set_threshold(2_000, 10, 50)  # for short pauses; other verbs have it set for few
         async with engine:
             cli.answer({"url": here}, [f"serving Heat's API at {here}/v1/PROJECT"])
@@ -173,102 +164,3 @@ def _refuse_unused_settings(cli: Invocation, keystone: bool) -> None:
         if not (keystone and section == "openstack" and connection_settings({key: value})):
             flag = "--os-cloud" if name == "openstack.cloud" else f"--set {name}"
             raise click.UsageError(f"{flag} needs --own-credentials, or no run would use it")
-
-
-def _authenticator(
-    cli: Invocation, token_file: str | None, keystone: str | None
-) -> Authenticator | None:
-    from stoker.api import Keystone, StaticTokens
-
-    if token_file and keystone:
-        raise click.UsageError("give --token-file or --keystone, not both")
-    if keystone:
-        cacert = setup.settings(cli).get("openstack", {}).get("cacert")
-        try:
-            return Keystone(keystone, cacert=str(Path(cacert).expanduser()) if cacert else None)
-        except OSError as error:
-            raise Rejected(f"cannot load the certificates in {cacert}: {error.strerror}") from None
-        except RuntimeError:
-            raise Rejected(f"cannot find the home folder in {cacert}") from None
-    if not token_file:
-        return None
-    try:
-        auth = StaticTokens(_read_tokens(Path(token_file).read_text("utf-8-sig")))
-    except ValueError as error:
-        raise Rejected(f"{token_file}: {error}") from None
-    _make_private(cli, Path(token_file))
-    return auth
-
-
-def _make_private(cli: Invocation, file: Path) -> None:
-    """Keep a token file from other users. Another user's file may be shared with a group."""
-    status = file.stat()
-    mode, is_own = stat.S_IMODE(status.st_mode), status.st_uid == os.geteuid()
-    if not stat.S_ISREG(status.st_mode) or not mode & (0o066 if is_own else 0o026):
-        return
-    if is_own and not mode & stat.S_IWOTH:  # or anyone may have added a token
-        with contextlib.suppress(OSError):
-            file.chmod(mode & 0o700)
-            message = f"{file} had mode {mode:04o}, and is now private"
-            cli.print_stderr([f"{message}; change its tokens if another user may have read them"])
-            return
-    raise Rejected(f"{file} has mode {mode:04o}, which opens it to other users; give it mode 0600")
-
-
-def _read_tokens(text: str) -> dict[str, str]:
-    """No message quotes a line, which may be a token."""
-    tokens = {}
-    for number, line in enumerate(text.splitlines(), 1):
-        match line.split():
-            case []:
-                pass
-            case [first, *_] if first.startswith("#"):
-                pass
-            case [project, token] if project not in tokens:
-                tokens[project] = token
-            case _:
-                raise ValueError(f"line {number} must be PROJECT TOKEN, once for each project")
-    if not tokens:
-        raise ValueError("it has no line of PROJECT TOKEN")
-    return tokens
-
-
-def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
-    try:
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-    except (OSError, UnicodeError):
-        raise Rejected(f'--host: "{host}" is not an address, or a name that has one') from None
-    return family, address
-
-
-def _listen(family: socket.AddressFamily, address: Any) -> socket.socket:
-    try:
-        listener = socket.create_server(address, family=family, backlog=1024)
-    except OSError as error:
-        raise Rejected(f"cannot listen: {error.strerror}") from None
-    # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def _server(cli: Invocation, config: uvicorn.Config) -> uvicorn.Server:
-    """One that logs requests unless told to be quiet, and leaves signals to the command."""
-    import uvicorn
-
-    class Server(uvicorn.Server):
-        def capture_signals(self) -> Any:
-            return contextlib.nullcontext()
-
-    if not cli.quiet:
-        requests, handler = logging.getLogger("uvicorn.access"), logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-        requests.addHandler(handler)
-        requests.setLevel(logging.INFO)
-        requests.propagate = False
-    try:
-        config.load()
-    except OSError as error:
-        raise Rejected(f"--tls-cert and its key cannot be used: {error.strerror}") from None
-    server = Server(config)
-    cli.drain = lambda: setattr(server, "should_exit", True)
-    return server
