@@ -30,6 +30,10 @@ def value(held):
     return of("OS::Heat::Value", value=held)
 
 
+def many(count, member):
+    return hot(g=of("OS::Heat::ResourceGroup", count=count, resource_def=member))
+
+
 def failing(*after):
     return of("OS::Heat::TestResource", {"depends_on": list(after)}, fail=True)
 
@@ -40,6 +44,9 @@ def ref(name):
 
 def attr(*path):
     return {"get_attr": list(path)}
+
+
+DELAY = hot(d=of("OS::Heat::Delay", min_wait=10))
 
 
 def steps(plan):

@@ -6,6 +6,7 @@ import uuid
 import anyio
 import pytest
 
+from stoker import Conflict
 from stoker.errors import InvalidInput, StackFailed
 from tests.engine.support import attr, hot, of, ref, steps, thing
 
@@ -58,6 +59,46 @@ async def test_an_export_keeps_the_keys_that_other_releases_read(lab):
     await lab.apply(hot(t=thing()))
     keys = "plugin schema_version scope token physical_name signal_key data properties lookups"
     assert list((await lab.engine.export("s"))["resources"]["t"]["stoker"]) == keys.split()
+
+
+async def test_an_abandoned_stack_is_adopted_with_its_objects_and_secrets(lab):
+    inner = hot({"key": attr("key", "value")}, key=of("OS::Heat::RandomString"), t=thing())
+    fleet = of("OS::Heat::AutoScalingGroup", min_size=2, max_size=2, resource=of("inner.yaml"))
+    template = hot(
+        {"keys": attr("g", "outputs_list", "key")},
+        {"n": {"type": "number"}},
+        g=fleet,
+        t=thing(size={"get_param": "n"}),
+    )
+    outputs = await lab.apply(template, files={"inner.yaml": inner}, parameters={"n": 2})
+    data, calls = json.loads(json.dumps(await lab.engine.abandon("s"))), len(lab.cloud.calls)
+    assert not await lab.engine.stacks()
+
+    run = await lab.engine.adopt("s", data)
+    assert await run.outputs() == outputs
+    assert (await run.info()).status == "ADOPT_COMPLETE"
+    assert (await lab.plan(existing=True)).empty
+    assert len(lab.cloud.calls) == calls
+    with pytest.raises(Conflict):
+        await lab.engine.adopt("s", data)
+    await lab.delete()
+    assert not lab.cloud.objects
+
+
+@pytest.mark.parametrize(
+    ("resources", "words"),
+    [
+        ({}, "has no object for it"),
+        (
+            {"t": {"resource_id": "a"}, "u": {"resource_id": "b"}},
+            "has u, which the template does not",
+        ),
+        ({"t": {"resource_id": 7}}, "malformed"),
+    ],
+)
+async def test_data_that_does_not_fit_its_template_is_not_adopted(lab, resources, words):
+    with pytest.raises(InvalidInput, match=words):
+        await lab.engine.adopt("s", {"template": hot(t=thing()), "resources": resources})
 
 
 async def test_an_id_that_another_stack_has_is_not_taken(lab):

@@ -1,11 +1,13 @@
 import asyncio
+import contextlib
 import time
 
+import anyio
 import pytest
 
 from stoker.converge.runtime.fairness import RunShare, TimeSlicer
 from stoker.plugin import Resource
-from tests.engine.support import hot, of
+from tests.engine.support import hot, many, of
 
 
 async def per_turn(done, work):
@@ -40,6 +42,35 @@ async def test_a_turn_of_the_loop_is_short_however_many_stacks_are_at_work(lab):
     sizes = await per_turn(seen, asyncio.gather(*map(apply, range(30))))
     assert sum(sizes) == 2 * 20 * 30
     assert max(sizes) <= 130
+
+
+async def test_a_huge_stack_does_not_starve_a_small_one(lab):
+    huge = await lab.engine.tenant("red").apply("s", many(3000, of("OS::Heat::None")))
+    await lab.apply(hot(n=of("OS::Heat::None")))
+    assert (await huge.info()).phase == "running"
+
+
+@pytest.mark.parametrize(("bound", "most"), [("run", 4), ("lock", 1), ("limit", 2)])
+async def test_calls_are_bounded_but_waiting_holds_no_slot(lab, bound, most):
+    inside, peak = set(), set()
+
+    class Counted(Resource):
+        async def handle_create(self, ctx):
+            gates = {"lock": ctx.lock("k"), "limit": ctx.limit("k", 2)}
+            async with gates.get(bound, contextlib.nullcontext()):
+                inside.add(ctx.path)
+                peak.add(len(inside))
+                await anyio.sleep(0.1)
+                inside.remove(ctx.path)
+
+        async def check_complete(self, ctx):
+            return ctx.now() > ctx.started + 100
+
+    lab.catalog.add_type("Sim::Counted", Counted)
+    async with lab.new_engine(concurrency=4) as engine:
+        await (await engine.apply("s", many(20, of("Sim::Counted")))).outputs()
+    assert max(peak) == most
+    assert lab.clock.elapsed < 110
 
 
 async def test_small_runs_end_one_by_one_and_long_before_a_huge_one():

@@ -53,6 +53,20 @@ async def test_every_fault_is_found_in_one_pass_and_listed_once():
         assert f'"{meant}"' in fault.hint
 
 
+async def test_a_mapping_to_a_type_that_is_turned_off_is_not_passed_over(lab):
+    mapped = {"resource_registry": {"OS::Heat::None": "Local::Directory"}}
+    with pytest.raises(InvalidInput, match=r"turned off.*OS::Heat::None"):
+        await lab.plan(hot(d=of("OS::Heat::None", path="d")), environments=[mapped])
+
+
+async def test_a_negative_capacity_is_the_only_fault_it_causes():
+    sizes = {"min_size": 2, "max_size": 1, "desired_capacity": -1}
+    with pytest.raises(InvalidInput) as caught:
+        await validate(hot(g=of("OS::Heat::AutoScalingGroup", resource=of("T"), **sizes)))
+    blamed = {each.location.path.rpartition(".")[2] for each in caught.value.faults}
+    assert blamed == {"min_size", "desired_capacity"}
+
+
 async def test_a_template_is_valid_without_its_parameters():
     group = of(
         "OS::Heat::ResourceGroup", count={"get_param": "n"}, resource_def=of("OS::Heat::None")
