@@ -240,6 +240,7 @@ def test_a_closed_pipe(stoker, spawn):
         ("--help", {"anyio", "asyncio", "pluggy", "rich", "sqlite3", "yaml", "stoker.plugin"}),
         ("validate -t main.yaml", {"httpx", "psutil", "rich", "sqlite3", "yaql"}),
         ("apply s -t main.yaml", {"httpx", "psutil", "rich", "yaql"}),
+        ("types --plugin local", {"rich"}),
     ],
 )
 def test_a_verb_imports_only_what_it_needs(stoker, line, unwanted):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from stoker.cli.render.text import bold, clean, dim, indented, labelled
+from stoker.cli.render.text import bold, cell_width, clean, dim, indented, labelled
 from stoker.errors import Fault, Location
 
 if TYPE_CHECKING:
@@ -59,5 +59,5 @@ def _excerpt(where: Location, text: list[str]) -> list[str]:
     before = clean(line[: max(where.column - 1, 0)])
     return [
         f"{dim(f'{number} |')} {clean(line)}",
-        f"{dim(' ' * len(number) + ' |')} {' ' * len(before)}{bold('^')}",
+        f"{dim(' ' * len(number) + ' |')} {' ' * cell_width(before)}{bold('^')}",
     ]

@@ -89,11 +89,24 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]
     if not cells:
         return
     columns = zip(header, *cells, strict=True)
-    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in columns]
-    yield bold("  ".join(map(str.ljust, header, widths)).rstrip())
+    widths = [min(max(map(cell_width, column)), _WIDEST_COLUMN) for column in columns]
+    yield bold("  ".join(map(_padded, header, widths)).rstrip())
     status = header.index("STATUS") if "STATUS" in header else None
     for row in cells:
-        padded = list(map(str.ljust, row, widths))
+        padded = list(map(_padded, row, widths))
         if status is not None:
             padded[status] = status_text(row[status]) + padded[status][len(row[status]) :]
         yield "  ".join(padded).rstrip()
+
+
+def cell_width(text: str) -> int:
+    """Return the number of terminal cells that clean text fills. A character may fill 0, 1 or 2."""
+    if text.isascii():  # most commands then never wait for the import below
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - cell_width(text))
