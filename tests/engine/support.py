@@ -54,7 +54,7 @@ def steps(plan):
 
 
 class Lab:
-    """One store and one cloud, on which engines come and go. Its stack is called `s`."""
+    """One store and one model cloud, which several engines can use. Its stack is called `s`."""
 
     def __init__(self, clock):
         self.clock, self.store = clock, MemoryStore()

@@ -38,7 +38,7 @@ class Object:
 
 
 class Cloud:
-    """Refuses to delete what is in use. In a storm it also fails, stalls and loses messages."""
+    """Refuses to delete what is in use. If `faulty`, it also fails, stalls and loses messages."""
 
     def __init__(self, random, clock):
         self.random, self.now = random, clock
@@ -46,7 +46,7 @@ class Cloud:
         self.calls = []
         """Each change that a handler asked for, as (action, path)."""
         self.violations = []
-        """What no correct engine asks for, whatever the weather."""
+        """Calls that a correct engine never makes, even while the cloud is faulty."""
         self._objects = {}
         self._vanished = set()
         self._numbers = itertools.count()
@@ -199,7 +199,7 @@ class Thing(Resource, create_grace=GRACE):
 
 
 class ReclaimingThing(Thing):
-    """One that can take its key back."""
+    """A `Thing` that can take back a key that it has released."""
 
     async def handle_reclaim(self, ctx):
         cloud = ctx.client(Cloud)

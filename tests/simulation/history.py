@@ -1,4 +1,4 @@
-"""Random histories of requests, storms and crashes, and what must hold after each."""
+"""Random histories of requests, cloud faults and crashes, and what must hold after each."""
 
 import contextlib
 import json
@@ -168,7 +168,7 @@ class Simulation:
         return await engine.apply(STACK, **request, moves=moves, rollback=step["rollback"])
 
     async def finish(self):
-        """In calm weather, one converge makes the world right, and one delete empties it."""
+        """With no more faults, one converge must reach the goal and one delete must empty it."""
         engine, cloud, goal = (await self.process(0)).engine, self.cloud, self.history["last"]
         cloud.faulty = False
         if not self.at_rest and (self.drifted or self.history["seed"] % 2):
@@ -214,7 +214,7 @@ class Simulation:
                 if self.at_rest:
                     await check_done(run, plan)
                 return
-            # What the storm had set in motion, or what vanished unfinished, may fail one more run.
+            # An earlier fault, or an unfinished object that vanished, may fail one more run.
             self.at_rest = True
         raise AssertionError(f"the stack is stuck: {await engine.stack(STACK)}")
 
@@ -235,7 +235,7 @@ class Simulation:
 
 
 def check_listed(plan, calls):
-    """Whatever was done, the plan had listed as certain or possible."""
+    """Check that the plan listed every call that was made, as certain or as possible."""
     covers = {
         Action.CREATE: {Op.CREATE, Op.REPLACE},
         Action.UPDATE: {Op.UPDATE, Op.RESTORE},
@@ -260,7 +260,7 @@ def check_listed(plan, calls):
 
 
 async def check_done(run, plan):
-    """And what it called certain was done."""
+    """Check that every step which the plan called certain was carried out."""
     done = {(each.resource, each.status) async for each in run.events()}
     ends = {Op.CREATE: "CREATE", Op.REPLACE: "CREATE", Op.UPDATE: "UPDATE", Op.DELETE: "DELETE"}
     for step in plan.steps:

@@ -1,4 +1,4 @@
-"""Who gets in."""
+"""Authentication: the `Authenticator` protocol, and the two that need no other service."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """Whom a request is from. A signal URL's request, and a resumed run, have only a project."""
+    """The caller of a request. For a signal URL or a resumed run, only the project is known."""
 
     project: str
     user: str = ""
@@ -34,19 +34,19 @@ class Identity:
     token: str = field(default="", repr=False)
     """A Keystone token, which the run then acts with."""
     token_info: Json = field(default=None, repr=False)
-    """What Keystone said of that token."""
+    """Keystone's reply about that token."""
 
 
 class Authenticator(Protocol):
     cloud_projects: bool
-    """Its projects are the cloud's own, by ID, and not just names for sets of stacks."""
+    """Whether projects are the cloud's own project IDs, and not just names for sets of stacks."""
 
     async def identify(self, request: Request, project: str) -> Identity:
-        """Raises `Refusal`. The API itself refuses an identity of another project."""
+        """Return the caller, or raise `Refusal`. The API itself refuses one of another project."""
 
 
 class Loopback:
-    """Admits the user who runs this process, with no token and to any project, but no web page."""
+    """Admits the user who runs this process to any project, with no token, but no web page."""
 
     cloud_projects = False
 
@@ -54,7 +54,7 @@ class Loopback:
         headers = request.headers
         if request.client and not is_loopback(request.client.host):
             raise Refusal(403, "with no authentication, only this machine is served")
-        # A page whose own name has been pointed at 127.0.0.1 still sends that name.
+        # A web page can point its own name at 127.0.0.1, but it still sends that name as Host.
         host = _HOST.fullmatch(headers.get("host", "").lower())
         if not host or not is_loopback(host["six"] or host["other"]):
             raise Refusal(403, "with no authentication, the Host header must name loopback")
@@ -64,8 +64,8 @@ class Loopback:
             raise Refusal(403, "with no authentication, a request from another site is refused")
         if media_type(request) in _FORMS:
             raise Refusal(415, "a form's Content-Type is refused; send application/json")
-        # A proxy's socket says nothing of who asked, and a server may take the peer's address from
-        # such a header, in which anyone can name another user's connection.
+        # Behind a proxy, the socket does not show who the caller is. A server may also take the
+        # peer's address from such a header, in which anyone can name another user's connection.
         if any(name in headers for name in _PROXY_HEADERS):
             raise Refusal(403, "with no authentication, a request through a proxy is refused")
         if not await peers.is_own_user(request.client, request.scope.get("server")):
@@ -92,7 +92,7 @@ class StaticTokens:
                 )
         if len(set(tokens.values())) < len(tokens):
             raise ValueError("two projects have the same token")
-        # Digests have one length, so a comparison tells nothing of a token's.
+        # Digests all have the same length, so comparing them does not reveal a token's length.
         self._digests = {project: digest(token) for project, token in tokens.items()}
 
     async def identify(self, request: Request, project: str) -> Identity:

@@ -1,4 +1,4 @@
-"""From `/stacks/NAME/ID` to a root stack and a path within it."""
+"""Resolves `/stacks/NAME/ID` to a root stack and a path within it."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ DELETED = "DELETE_COMPLETE"
 
 
 class Address(NamedTuple):
-    """A stack, root or nested."""
+    """Where a root or nested stack is: the ID of its root stack, and its path within that."""
 
     root: str
     path: str
     info: StackInfo
     gone: bool = False
-    """A nested stack that was deleted or replaced. Only its events are left to tell of it."""
+    """True for a nested stack that was deleted or replaced, of which only events remain."""
 
     def member(self, name: str) -> str:
         return f"{self.path}/{name}" if self.path else name
 
     @contextlib.contextmanager
     def conflict_if_in_progress(self) -> Iterator[None]:
-        """Tell a client to try again if it was work in progress that stood in the way."""
+        """Turn a `Conflict` into a 409 if the stack is in progress, so the client tries again."""
         try:
             yield
         except Conflict as error:
@@ -45,7 +45,7 @@ async def look_up(call: Call, name_or_id: str) -> Address:
 
 
 async def addressed(call: Call, *, or_gone: bool = False) -> Address:
-    """Without `or_gone`, a stack that has been deleted is not found."""
+    """Return the stack that the URL names. A deleted one is found only with `or_gone`."""
     name, stack_id = call.params["name"], call.params["id"]
     with contextlib.suppress(Missing):
         stack = await look_up(call, stack_id)
@@ -54,14 +54,17 @@ async def addressed(call: Call, *, or_gone: bool = False) -> Address:
                 raise not_found(f'the stack "{name}" has been deleted', "EntityNotFound")
             return stack
         if stack.info.id == stack_id:
-            or_gone = False  # it is here, under another name
+            or_gone = False  # the stack exists, under another name
     if or_gone and (former := await _find_deleted_nested(call, name, stack_id)):
         return former
     raise not_found(f'there is no stack "{name}" with the ID {stack_id}', "EntityNotFound")
 
 
 async def _find_deleted_nested(call: Call, name: str, stack_id: str) -> Address | None:
-    """A nested stack's name starts with its root's, whose events then say how it ended."""
+    """Work out how a nested stack ended, from the events of its root stack.
+
+    The root stack is found by name, because a nested stack's name starts with that of its root.
+    """
     starts = [name[:at] for at, letter in enumerate(name[:256]) if letter == "-"]
     for root in reversed(await call.tenant.stacks(deleted=True, names=starts)):
         own, had_members = [], False

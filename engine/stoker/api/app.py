@@ -1,4 +1,4 @@
-"""The ASGI app: its routes, and what every request passes through."""
+"""The ASGI app, which authenticates each request, checks it and passes it to its handler."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _SIGNAL_KEY = re.compile(r"(/signals/[^/]+/).+")
 
 
 class Terms(TypedDict, total=False):
-    """What `Engine.tenant` takes."""
+    """The keywords of `Engine.tenant` that a host may choose for each caller."""
 
     limits: Limits
     allow: Collection[str]
@@ -45,13 +45,13 @@ class Api:
     """Heat's API at `/v1/<project>`, where a project is a namespace of the engine.
 
     Args:
-        engine: The host enters and leaves it.
-        auth: Who gets in. By default the user who runs this process, with no token.
+        engine: The engine to serve. The host enters and leaves it.
+        auth: Identifies callers. The default admits this process's user, with no token.
         url: Where alarms and servers reach this app. Without it, there are no signal URLs.
         terms: Gives each caller its limits, allowed types, clients and settings.
-        own_credentials: Lend the credentials of the engine and of this process to every caller.
-            Without it, only `Loopback`'s caller gets them, who is the user that owns them.
-        max_body: Bytes in a request.
+        own_credentials: Share the credentials of the engine and of this process with every caller.
+            Without it, only a caller that `Loopback` admits gets them, since they are that user's.
+        max_body: The largest request body, in bytes.
     """
 
     def __init__(
@@ -84,13 +84,13 @@ class Api:
         self._router = Router(self.routes, redirect_slashes=False)
 
     def unattended(self, namespace: str) -> Tenant:
-        """A project's terms when no user is there. Give it to the engine as `resume`."""
+        """Return a project's tenant for work that no user is making. Pass this as `resume`."""
         return self._tenant(Identity(namespace))
 
     def _tenant(self, who: Identity) -> Tenant:
         engine, namespace, terms = self._engine, who.project, self._terms(who).copy()
         if (clients := terms.get("clients")) is None:
-            # A ready-made client cannot be held to a caller's token, or to one project of a cloud.
+            # A ready-made client cannot be limited to a caller's token or to one cloud project.
             shares_clients = self._shares_credentials and not (
                 who.token or self._auth.cloud_projects
             )
@@ -102,14 +102,14 @@ class Api:
         )
 
     def _caller_settings(self, who: Identity) -> dict[str, str]:
-        """The settings that tell a plugin whose rights a run has in OpenStack."""
+        """Return the settings that tell a plugin whose rights a run has in OpenStack."""
         if who.token:
             return {
                 "token": who.token,
                 "token_info": json.dumps(who.token_info),
                 "connection": json.dumps(connection_settings(self._engine.settings("openstack"))),
             }
-        # Where projects are the cloud's own, a run must stay within its stack's.
+        # Where projects are the cloud's own, a run must stay within the project of its stack.
         return {"project_id": who.project} if self._auth.cloud_projects else {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -119,7 +119,7 @@ class Api:
 
         async def send_and_hide_signal_key(message: Message) -> None:
             if message["type"] == "http.response.start":
-                # The server makes its access log from this same scope.
+                # The server writes its access log from this same scope.
                 scope["path"] = _SIGNAL_KEY.sub(r"\1-", scope["path"])
                 scope["raw_path"] = scope["path"].encode(errors="replace")
             await send(message)
@@ -169,7 +169,10 @@ class Api:
         return [self._call(call.request, Identity(project)) for project in projects]
 
     async def _signal(self, request: Request) -> Response:
-        """The URL is all the proof, and any content type will do, as `curl -d` sends a form's."""
+        """Deliver a signal, for which the key in the URL is the only authentication.
+
+        Any content type is accepted, because `curl -d` sends that of a form.
+        """
         limit = min(self._max_body, _MAX_SIGNAL)
         check_length(request, limit)
         _check_path(request)
@@ -179,7 +182,7 @@ class Api:
         data = await read_json(request, limit)
         if isinstance(data, dict) and "unset_hook" in data:
             raise unsupported("unset_hook through a signal URL", "send it with a token")
-        # Again, as the resource may have been replaced while a slow body arrived.
+        # Look again, because the resource may have been replaced while a slow body arrived.
         namespace, path = await self._engine.addressee(stack, key)
         await self.unattended(namespace).signal(stack, path, data)
         return json_response(None)

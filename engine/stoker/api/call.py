@@ -1,4 +1,4 @@
-"""What a route is, and what its handler is given."""
+"""`Endpoint` declares a route, and `Call` is what its handler receives."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MANY = 200
 
 
 class Call:
-    """One request that has been let in."""
+    """An authenticated request, with its caller and the tenant that it acts on."""
 
     def __init__(
         self,
@@ -42,12 +42,12 @@ class Call:
         return "/".join([self._base, *(quote(step, safe="") for step in steps)])
 
     async def projects(self) -> list[Call]:
-        """This request as one to each project that a list is to cover."""
+        """Return a copy of this call for each project that a list is to cover."""
         return await self._for_all_projects(self) if self.query.flag("global_tenant") else [self]
 
     async def json(self) -> Json:
         data = await read_json(self.request, self._max_body)
-        # A web page can send the lax types to any server, but not along with a header of its own.
+        # A web page can send these content types to any server, but only if it adds no header.
         lax = ("", "text/plain") if "x-auth-token" in self.request.headers else ()
         if data is not None and media_type(self.request) not in ("application/json", *lax):
             raise Refusal(415, "send the body with Content-Type: application/json")
@@ -66,15 +66,15 @@ class Endpoint(NamedTuple):
     methods: str
     path: str
     handle: Callable[[Call], Awaitable[Json]]
-    """Gives a `Response`, or the data of a 200."""
+    """Returns a `Response`, or the JSON data of a 200 response."""
     query: Collection[str] | None = ()
-    """The names that it takes. None for a redirect, which hands them on."""
+    """The query parameters that it accepts. None for a redirect, which passes all of them on."""
     for_readers: bool | None = None
     """Whether a read-only caller may use it. By default, only with GET."""
 
 
 def root_url(request: Request) -> str:
-    """Where the API is mounted, as this client reached it."""
+    """Return the URL at which the API is mounted, as this client reached it."""
     url, mount = request.url, quote(request.scope.get("root_path", ""))
     return f"{url.scheme}://{url.netloc}{mount}"
 
@@ -88,5 +88,5 @@ def timestamp(seconds: float) -> str | None:
 
 
 async def off_loop_if_many(items: Sequence[object], work: Callable[[], T]) -> T:
-    """Do work on some items, off the loop if they are many."""
+    """Call `work`, in a thread if there are so many items that it would hold up the loop."""
     return await anyio.to_thread.run_sync(work) if len(items) > _MANY else work()

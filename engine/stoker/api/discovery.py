@@ -1,4 +1,4 @@
-"""What clients and load balancers ask before they have a token."""
+"""The version documents and the health check, which need no token."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ async def _versions(request: Request) -> Response:
 
 
 async def _version(request: Request) -> Response:
-    """openstacksdk asks here, and not at the root, for an endpoint that no catalog gave it."""
+    """Describe version 1. openstacksdk asks here when its endpoint is not from a catalog."""
     return json_response({"version": _v1(request)})
 
 

@@ -1,4 +1,4 @@
-"""Answers as JSON, without holding the loop up."""
+"""Encodes responses as JSON. A large one is encoded in a thread, so the loop is not held up."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ async def respond(body: Json) -> Response:
 
 def _is_large(body: Json) -> bool:
     values = [body]
-    for each in values:  # it grows on the way
+    for each in values:  # the loop also visits what is appended below
         if isinstance(each, dict | list):
             if len(values) + len(each) > _MANY_VALUES:
                 return True
@@ -28,7 +28,7 @@ def _is_large(body: Json) -> bool:
 
 
 def _in_pieces(value: Json, levels: int = 2) -> str:
-    """One call of `json.dumps` keeps the GIL to its end, so a thread alone would not help."""
+    """Encode a value in many small calls, because one `json.dumps` holds the GIL until it ends."""
     if isinstance(value, list):
         return f"[{', '.join(json.dumps(each) for each in value)}]"
     if isinstance(value, dict) and levels:

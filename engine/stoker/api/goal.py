@@ -1,4 +1,4 @@
-"""The body of a create, an update, a preview or a validation, as the engine's arguments."""
+"""Turns the body of a create, update, preview or validation into the engine's arguments."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ def source(body: Fields, *, needs_template: bool = True) -> Source:
     for name, content in files.items():
         if not isinstance(content, str | dict):
             raise Refusal(400, f'the file "{name}" must be text or a map')
-    # A client that names its environment files also sends its own merge of them, for old servers.
+    # A client that names its environment files also sends them merged, for old servers. That copy
+    # is ignored.
     if names := body.texts("environment_files"):
         given = replace(Source.of(template, files=files), environments=tuple(names))
     else:
@@ -50,7 +51,11 @@ def plan_options(body: Fields, *, patch: bool = False) -> PlanOptions:
 
 
 def start_options(body: Fields, last: StackInfo | None = None, patch: bool = False) -> StartOptions:
-    """An update keeps the timeout and the rollback that it does not name; a patch, the tags too."""
+    """Return the options of a run.
+
+    An update keeps the last timeout and rollback unless it gives new ones. A patch also keeps the
+    tags.
+    """
     timeout = last.timeout if last else None
     if (minutes := body.count("timeout_mins")) is not None:
         timeout = minutes * 60 or None

@@ -27,7 +27,7 @@ def check_length(request: Request, limit: int) -> None:
 
 
 async def read_json(request: Request, limit: int) -> Json:
-    """None for an empty body. One that gave no length is cut off at the limit."""
+    """Return the parsed body, or None if it is empty. Reading stops once it is past the limit."""
     check_length(request, limit)
     content = bytearray()
     async for chunk in request.stream():
@@ -58,7 +58,7 @@ def _parse(content: bytearray) -> Json:
 
 
 def _check_storable(value: Json, levels_left: int) -> None:
-    """Python's parser takes NaN and half a surrogate pair, which no ledger or client would."""
+    """Refuse NaN and half a surrogate pair, which Python parses but no ledger or client accepts."""
     if levels_left < 0:
         raise RecursionError
     if isinstance(value, str):
@@ -77,7 +77,7 @@ def check_names(given: Iterable[str], known: Collection[str], what: str) -> None
 
 
 class Fields:
-    """Values by name, each converted or refused. A null is the same as leaving it out."""
+    """The fields of a request, with methods that convert or refuse each. Null means absent."""
 
     def __init__(self, values: Mapping[str, Json]) -> None:
         self.values = {name: value for name, value in values.items() if value is not None}
@@ -93,7 +93,7 @@ class Fields:
         return value
 
     def text(self, name: str) -> str:
-        """One that is required, and that names something."""
+        """Return a required field that holds a name or an ID."""
         value: str = self.get(name, str, "")
         if not value:
             raise Refusal(400, f"the request needs a {name}")
@@ -122,7 +122,7 @@ class Fields:
 
 
 class Query(Fields):
-    """A filter may come several times. Of anything else, the last value counts."""
+    """The query parameters. A filter may be repeated; for any other name, the last value counts."""
 
     def __init__(self, params: QueryParams) -> None:
         super().__init__({name: value or None for name, value in params.items()})

@@ -1,4 +1,4 @@
-"""Lets in the bearers of Keystone's tokens."""
+"""Authenticates callers by their Keystone tokens."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ _CONNECTION_SETTING = re.compile(
 
 
 def connection_settings(openstack: Mapping[str, str]) -> dict[str, str]:
-    """Pick the OpenStack settings that say how to reach the cloud, and that prove no identity."""
+    """Return the OpenStack settings that say how to reach the cloud, without any credential."""
     return {name: each for name, each in openstack.items() if _CONNECTION_SETTING.fullmatch(name)}
 
 
 class Keystone:
-    """Each token vouches for itself, so the server needs no account of its own.
+    """Validates each token with that same token, so the server needs no account of its own.
 
     Args:
         url: Keystone's address, with or without `/v3`.
@@ -63,7 +63,7 @@ class Keystone:
         self._challenge = {"WWW-Authenticate": f'Keystone uri="{root}"'}
         self._writers, self._readers = frozenset(writers), frozenset(readers)
         self._cache_seconds, self._http, self._clock = cache_seconds, http, clock
-        self._tls = ssl.create_default_context(cafile=cacert)  # once: it is slow to make
+        self._tls = ssl.create_default_context(cafile=cacert)  # made once, because that is slow
         self._cache: dict[bytes, tuple[Identity, float]] = {}
 
     async def identify(self, request: Request, project: str) -> Identity:

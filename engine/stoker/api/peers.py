@@ -29,9 +29,9 @@ def parse_address(host: str) -> Address:
 
 
 async def is_own_user(client: tuple[str, int] | None, server: tuple[str, int] | None) -> bool:
-    """Whether this process's user holds the client's end open. It is false if that cannot be told.
+    """Return whether this process's user holds the client's end open, or False if unknown.
 
-    No answer is kept, since the port of a closed connection may go to another user's.
+    The answer is not cached, because another user may get the port of a closed connection.
     """
     if not (client and server):
         return False
@@ -41,7 +41,10 @@ async def is_own_user(client: tuple[str, int] | None, server: tuple[str, int] | 
 
 
 def _has_socket_on(port: int | None) -> bool:
-    """If not, the request came through no socket at all, but from code in this process."""
+    """Return whether this process has a socket on the port.
+
+    If it has none, the request did not come through a socket, but from code in this process.
+    """
     import psutil
 
     try:
@@ -81,8 +84,8 @@ def _owner_by_kernel(near: Endpoint, far: Endpoint) -> int | None:
     if _HEADER.unpack_from(reply)[1] != _SOCK_DIAG_BY_FAMILY:
         return None
     state, uid, inode = _REPLY.unpack_from(reply, _HEADER.size)
-    # A closed socket lingers with no inode, and as root's. And with no such connection, the kernel
-    # answers about whatever listens on that port.
+    # A closed socket stays for a while with no inode, and with root as its owner. If there is no
+    # such connection at all, the kernel describes whatever listens on that port.
     return int(uid) if inode and state != _LISTENING else -1
 
 
@@ -91,7 +94,8 @@ def _is_held_by_own_process(near: Endpoint, far: Endpoint) -> bool:
 
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            # Both uids, or another user's setuid program would count as its owner's.
+            # Check the real and the effective uid, or a setuid program that another user runs would
+            # count as its owner's.
             if set(process.uids()[:2]) == {os.geteuid()}:
                 for each in process.net_connections("tcp"):
                     ends = filter(None, (each.laddr, each.raddr))

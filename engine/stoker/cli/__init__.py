@@ -1,7 +1,9 @@
 """The `stoker` command.
 
-`root` finds a verb, which lives in `verbs` and drives the engine; `render` turns what the engine
-returns into text.
+Start with `root`, which finds a verb in `verbs`. Each verb receives an `invocation.Invocation`, and
+gets its engine from `setup`. `options` and `inputs` hold the flags that verbs share. `consent` asks
+before anything is destroyed, `runs` follows a run, and `interrupts` handles Ctrl-C. `render` turns
+results into text, and `failure` turns errors into exit codes. `server` supports `serve`.
 """
 
 import gc
@@ -14,7 +16,7 @@ __all__ = ["main"]
 
 def main() -> None:
     """Run the command as a process of its own."""
-    # Imports and large stacks make many objects that live to the end, and few cycles.
+    # Collect rarely: imports and large stacks make many long-lived objects, and few cycles.
     gc.set_threshold(1_000_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -26,11 +28,11 @@ def main() -> None:
         sys.exit(130)
     finally:
         _drop_unwritable_output()
-        gc.freeze()  # spares the interpreter its last collections
+        gc.freeze()  # skips the collections that Python would run on exit
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again on leaving, complain, and change the exit code."""
+    """Discard output that cannot be written, or Python would retry at exit and change the code."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

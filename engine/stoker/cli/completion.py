@@ -1,4 +1,4 @@
-"""What the shell may offer for an argument."""
+"""Finds the stack names, resource paths and type names for shell completion."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ def question(plan: Plan) -> str:
 
 
 def confirm_if_terminal(cli: Invocation, text: str, plan: Plan | None = None) -> bool:
-    """Ask on the terminal, and say whether there was one. Raises `Rejected` for any but a yes."""
+    """Ask on the terminal, and return whether there is one. Raises `Rejected` unless told yes."""
     with cli.terminal() as terminal:
         if terminal is None:
             return False
@@ -49,16 +49,20 @@ async def start_with_consent(
     keeps_existing: bool,
     **options: Any,
 ) -> Awaitable[Run]:
-    """Plan, and get consent to any destruction. The result starts a run that is held to that."""
+    """Make a plan, and get consent to what it destroys.
+
+    Awaiting the result starts a run that may destroy nothing else.
+    """
     plan = await make_plan()
     if plan.destroys and not confirm_if_terminal(cli, question(plan), plan):
         raise _no_consent(cli, plan)
 
     async def start() -> Run:
-        # A stack that is at work outruns every plan. One at rest must be as the person saw it.
+        # A stack at rest must still be as the person saw it. One in progress changes too fast to be
+        # held to that.
         if plan.destroys and not (await engine.stack(plan.stack_id)).status.endswith("_PROGRESS"):
             return await engine.start(plan, exact=True, **options)
-        # What it keeps must be what the stack has, or another's change would be undone.
+        # With --existing, the stack must not have a new revision, or that change would be undone.
         base = (plan.base_revision or None) if keeps_existing else None
         with contextlib.suppress(StalePlan):
             return await engine.start(

@@ -50,7 +50,7 @@ flags = options.combine(
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """What those flags said."""
+    """The values of the flags above."""
 
     template: str | None
     environments: tuple[str, ...]
@@ -78,13 +78,13 @@ class Inputs:
         return cli.source
 
     def _readable(self) -> list[Path]:
-        """What templates may read: the project, the files that were given, and their folders."""
+        """Return what templates may read: the project, the given files, and their folders."""
         from stoker.loader import is_file
 
         given = filter(None, (self.template, *self.environments))
         files = [Path(each) for each in given if is_file(Path(each))]
         folders = [project_root(), *(each.parent for each in files)]
-        # The home folder is nobody's project, though a command may be run there.
+        # A command may be run in the home folder, but that does not make all of it a project.
         home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 (it never raises)
         narrow = [each for each in folders if not home.is_relative_to(each.resolve())]
         return [*narrow, *files, *map(Path, self.roots)]
@@ -95,7 +95,7 @@ class Inputs:
 
 
 def read_text(cli: Invocation, path: str) -> str:
-    """The content of a file that a flag names, or of stdin for `-`."""
+    """Return the content of a file that a flag names, or of stdin for `-`."""
     limits = setup.limits(cli)
     try:
         with click.open_file(path, encoding="utf-8-sig") as file:
@@ -117,7 +117,8 @@ def _read_value(cli: Invocation, name: str, path: str) -> str:
             f'{"stdin" if path == "-" else path} is empty, so it gives no value for "{name}"; '
             f"if the value is meant to be empty, write -P {name}="
         )
-    # An editor ends a password with a newline that is no part of it; a key's last one is.
+    # Drop the newline that an editor adds after a one-line password. A key of several lines needs
+    # its last newline.
     return text.removesuffix("\n") if text.count("\n") == 1 else text
 
 

@@ -1,4 +1,4 @@
-"""What one use of the command was told by its shared flags, and how it answers."""
+"""One use of the command: the values of its shared flags, and the ways to print its result."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ class Exit(enum.IntEnum):
 
 
 class Invocation:
-    """Every verb's first argument."""
+    """The state of one use of the command. It is every verb's first argument."""
 
     def __init__(self) -> None:
         self.state: str | None = None
         self.json = False
         self.quiet = False
         self.settings: dict[str, str] = {}
-        """By `SECTION.KEY`."""
+        """The plugins' settings from the command line, by `SECTION.KEY`."""
         self.limits: dict[str, str] = {}
         self.engine_options: dict[str, Any] = {}
         """Keywords for the engine."""
@@ -42,17 +42,17 @@ class Invocation:
         self.source: Source | None = None
         """The files that were loaded, which faults point into."""
         self.started = False
-        """A run has begun, so an error can no longer say that nothing changed."""
+        """Whether a run has begun, after which an error cannot say that nothing changed."""
         self.drain: Callable[[], object] | None = None
-        """What the next Ctrl-C calls. With none, it ends the process."""
+        """The function that the next Ctrl-C calls. If there is none, Ctrl-C ends the process."""
         self.run_ids: list[str] = []
-        """The runs that this command has taken on, which Ctrl-C stops."""
+        """The IDs of the runs that this command started or resumed, which Ctrl-C stops."""
         self.template: str | None = None
-        """The root template's path, near which the project's state may be."""
+        """The root template's path. The project's state is also looked for near it."""
 
     @contextlib.contextmanager
     def terminal(self) -> Iterator[tuple[TextIO, TextIO] | None]:
-        """Where a person's answer is read and their question is written; None with nobody there."""
+        """Yield the streams for an answer and for its question, or None if there is no terminal."""
         if is_terminal(sys.stdin) and is_terminal(sys.stderr):
             yield sys.stdin, sys.stderr
             return
@@ -84,13 +84,13 @@ class Invocation:
         click.echo(json.dumps(plain(data), indent=indent))
 
     def print_stderr(self, lines: Iterable[str]) -> None:
-        """Write to stderr. A reader who has gone is no reason to stop a run."""
+        """Write to stderr. Errors are ignored, because a closed pipe must not stop a run."""
         with contextlib.suppress(OSError):
             echo(lines, sys.stderr)
 
 
 def is_terminal(stream: TextIO | None) -> bool:
-    """A standard stream is None where the caller has closed it."""
+    """Return whether a stream is a terminal. A standard stream is None if it was closed."""
     return stream is not None and stream.isatty()
 
 

@@ -1,4 +1,4 @@
-"""What the engine and the plugins log, as the command's own warnings and errors."""
+"""Prints what the engine and the plugins log as the command's own warnings and errors."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class _StderrHandler(logging.Handler):
 
 @contextlib.contextmanager
 def to_stderr(cli: Invocation) -> Iterator[None]:
-    """Python's own last resort would print tracebacks, and text that nobody has cleaned."""
+    """Send log records to stderr. Python's default would print tracebacks and unescaped text."""
     handler = _StderrHandler(cli)
     logging.root.addHandler(handler)
     try:

@@ -12,12 +12,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
-FILE = click.Path(readable=False)  # whoever opens one says what is wrong with it
-FILE.name = "file"  # in help, a PATH is a resource's
+FILE = click.Path(readable=False)  # the code that opens the file reports any error
+FILE.name = "file"  # in help, PATH means a resource's path
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
-    """`90s`, `10m` or `1h30m`, as seconds. A bare number is seconds."""
+    """Converts `90s`, `10m` or `1h30m` to seconds. A bare number is seconds."""
 
     name = "time"
 
@@ -33,7 +33,7 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
 
 
 def combine(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Several decorators as one."""
+    """Combine several decorators into one."""
 
     def decorate(function: F) -> F:
         for decorator in reversed(decorators):
@@ -44,7 +44,7 @@ def combine(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def pairs(*flags: str, metavar: str, help: str, **more: Any) -> Callable[[F], F]:
-    """A flag that takes `KEY=VALUE` any number of times, and gives a dict."""
+    """Make a flag that takes `KEY=VALUE` any number of times, and gives the verb a dict."""
     more.setdefault("callback", lambda ctx, param, given: _parse_pairs({}, param, given))
     return click.option(*flags, metavar=metavar, multiple=True, help=help, **more)
 
@@ -63,7 +63,7 @@ def _parse_pairs(
 
 
 def _stored_on_invocation(store: Callable[[Any, click.Parameter, Any], object]) -> dict[str, Any]:
-    """Keywords for a flag whose value goes to the `Invocation`, and not to the verb."""
+    """Return the keywords for a flag whose value goes to the `Invocation`, and not to the verb."""
 
     def callback(ctx: click.Context, param: click.Parameter, value: Any) -> None:
         if value is not None and value is not False:

@@ -42,7 +42,7 @@ def default_state(template: str | None = None) -> Path:
 
 
 def _upwards(start: Path) -> list[Path]:
-    """A folder and those that hold it, as far as the root of its git repository."""
+    """Return a folder and its parents, as far as the root of its git repository."""
     folders = []
     for folder in (start, *start.parents):
         folders.append(folder)
@@ -54,10 +54,10 @@ def _upwards(start: Path) -> list[Path]:
 def _nearest(start: Path) -> Path | None:
     for folder in _upwards(start):
         if folder != start and str(folder) == os.environ.get("HOME"):
-            return None  # the home folder holds many projects, and is none of them
+            return None  # the home folder holds many projects, but is not one itself
         if not os.path.isdir(found := folder / _FOLDER):  # noqa: PTH112 (it never raises)
             continue
-        # Anyone can make /tmp/.stoker, and would then be sent the secrets of all below it.
+        # Another user could make /tmp/.stoker, and would get the secrets of every project below it.
         if folder == start or found.stat().st_uid in (os.geteuid(), start.stat().st_uid):
             return found / _FILE
     return None

@@ -80,7 +80,7 @@ async def watch(cli: Invocation, stack: str, starting: Awaitable[Run]) -> RunInf
 
 
 def report_result(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit:
-    """Print how a run ended. Its root causes come last, where the eye falls."""
+    """Print how a run ended. Its root causes come last, where they are easiest to find."""
     data = {
         "status": info.status,
         "stack": stack,

@@ -1,4 +1,4 @@
-"""From flags and environment variables to an engine."""
+"""Makes the engine and its store from the flags and the environment variables."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def open_engine(
         limits=limits(cli),
         namespace=os.environ.get("STOKER_NAMESPACE") or "default",
         actor=_actor(),
-        resume=resume or False,  # but for `serve`, a command works only on the stack that it names
+        resume=resume or False,  # only `serve` resumes stacks that were not named
         **cli.engine_options,
     )
     if not resume:  # to a server, Ctrl-C is a shutdown
@@ -56,7 +56,7 @@ def _state(cli: Invocation) -> str:
 
 
 def check_safe_to_overwrite(cli: Invocation, file: str) -> None:
-    """For a flag that writes over its file: one slip must not cost the ledger."""
+    """Refuse an output file that is the ledger or its key file, so a slip cannot destroy them."""
     state = os.path.realpath(os.path.expanduser(_state(cli)))  # noqa: PTH111
     protected_files = {state + suffix: "the state" for suffix in ("", "-wal", "-shm")}
     if keys := os.environ.get("STOKER_KEY_FILE"):
@@ -77,12 +77,12 @@ def open_store(state: str, keys: Sequence[str] = ()) -> stoker.SQLiteStore | sto
 
 
 def catalog() -> Catalog:
-    """Whoever runs the command owns the machine, so the types that act on it are on."""
+    """Return the catalog with `Local::*` on, because whoever runs the command owns the machine."""
     return Catalog(host_access=True)
 
 
 def settings(cli: Invocation) -> dict[str, dict[str, str]]:
-    """For each plugin's section, its keys. A flag wins over a variable."""
+    """Return the plugins' settings by section. A flag overrides an environment variable."""
     sections = settings_from_env()
     for name, value in cli.settings.items():
         section, _, key = name.partition(".")

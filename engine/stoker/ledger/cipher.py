@@ -1,4 +1,4 @@
-"""How a record becomes the text that is stored: JSON, encrypted if the ledger has a key."""
+"""Turns a record into the text that is stored: JSON, encrypted if the ledger has a key."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ _DAMAGED = "a record of the ledger is damaged; restore a backup"
 
 
 def new_key() -> str:
-    """A random key for a store's `keys`."""
+    """Return a random key for a store's `keys`."""
     from cryptography.fernet import Fernet
 
     return Fernet.generate_key().decode()
 
 
 class Codec:
-    """Plain JSON."""
+    """Encodes records as plain JSON."""
 
     def encode(self, value: Json) -> str:
         return _dump(value)
@@ -33,7 +33,7 @@ class Codec:
             raise StoreError(_DAMAGED) from None
 
     def decode_all(self, bodies: Sequence[str]) -> list[Json]:
-        # Records that are read as one list share their keys, which are half of their size.
+        # Records that are parsed as one list share their key strings, which halves their memory.
         pages = (",".join(bodies[start : start + _PAGE]) for start in range(0, len(bodies), _PAGE))
         try:
             found = [record for page in pages for record in self.decode(f"[{page}]")]
@@ -44,12 +44,12 @@ class Codec:
         return found
 
     def new_key_check(self) -> str | None:
-        """What a ledger keeps to show which key it is under."""
+        """Return the text that a ledger stores to show which key it is encrypted with."""
         return None
 
 
 class Cipher(Codec):
-    """JSON in a Fernet token, which is encrypted and authenticated."""
+    """Encodes records as JSON in a Fernet token, which is encrypted and authenticated."""
 
     def __init__(self, key: str) -> None:
         from cryptography.fernet import Fernet, InvalidToken
@@ -80,9 +80,10 @@ class Cipher(Codec):
 
 
 class Keyring:
-    """The keys that a store was given. A ledger is wholly under one key, and its seal says which.
+    """The keys that a store was given.
 
-    So engines that hold both the old key and the new one carry on through a rotation.
+    A whole ledger is encrypted with one key, and its key check shows which. So an engine that holds
+    both the old key and the new one keeps working through a rotation.
     """
 
     def __init__(self, keys: Iterable[str] = ()) -> None:
@@ -97,11 +98,11 @@ class Keyring:
                     f"key {number} is not a key; `stoker state new-key` makes one"
                 ) from None
         self.newest = self._ciphers[0] if self._ciphers else Codec()
-        """What a new ledger, or a rotated one, is written with."""
+        """The codec for a new ledger, and for one whose key is rotated."""
         self._known: dict[str | None, Codec] = {} if self._ciphers else {None: self.newest}
 
     def codec(self, key_check: str | None, location: str) -> Codec:
-        """For the ledger that has this seal."""
+        """Return the codec for the ledger that has this key check."""
         if key_check not in self._known:
             self._known[key_check] = self._find_cipher(key_check, location)
         return self._known[key_check]
@@ -114,7 +115,8 @@ class Keyring:
             )
         if not self._ciphers:
             raise StoreError(
-                f"{location} is encrypted, and no key was given; set STOKER_KEY_FILE, or pass `keys`"
+                f"{location} is encrypted, and no key was given; "
+                "set STOKER_KEY_FILE, or pass `keys`"
             )
         for cipher in self._ciphers:
             if cipher.decrypts(key_check):

@@ -11,7 +11,7 @@ from stoker.ledger.watch import Notifier
 
 
 class GroupCommitter:
-    """Carries an owner's changes from its book to the store, in the order they were made."""
+    """Writes an owner's changes from its `StackState` to the store, in the order they were made."""
 
     def __init__(
         self, store: Store, lease: Lease, state: StackState, on_commit: Callable[[Writes], None]
@@ -24,7 +24,7 @@ class GroupCommitter:
         state.on_change = self._note_change
 
     def close(self) -> None:
-        """After a last `flush`. It leaves no cycle, so the book is freed at once."""
+        """Stop, after a last `flush`. This breaks the reference cycle, so the state is freed."""
         self._state.on_change = lambda: None
         self._closed = True
         self._changed.notify()
@@ -35,7 +35,7 @@ class GroupCommitter:
             self._changed.notify()
 
     def commit_soon(self) -> None:
-        """Have what has changed written at once, without waiting for that."""
+        """Start to write the pending changes now, and do not wait for the commit."""
         if self._dirty:
             self._commit_wanted.notify()
 

@@ -1,4 +1,4 @@
-"""One thread for one connection, on which the calls that have gathered share a transaction."""
+"""Runs one connection on a thread of its own, where waiting calls share a transaction."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ _Answer = tuple[asyncio.Future[Any], Any]
 """A caller's future, and its result or error."""
 
 _BATCH = 16
-"""Their callers all go on in one turn of the loop, which must stay short."""
+"""The most calls in one transaction. Their callers all resume in one turn of the loop."""
 _IDLE_SECONDS = 10
 
 
@@ -27,7 +27,7 @@ class _Call(NamedTuple):
 
 
 class ConnectionThread:
-    """Calls take effect in the order in which they were made, so many stacks share one sync.
+    """Runs calls in the order in which they were made, in batches that share one disk sync.
 
     A call whose caller is cancelled is dropped, unless it has begun.
     """
@@ -36,7 +36,8 @@ class ConnectionThread:
         self._transact = transact
         self.backlog = 0
         self._calls: deque[_Call] = deque()
-        # Not an executor, which takes no work after a fork, or once the main thread has ended.
+        # An executor would not do: it takes no work after a fork, or once the main thread has
+        # ended.
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
@@ -52,7 +53,7 @@ class ConnectionThread:
             self.backlog -= 1
 
     async def call_without_transaction(self, work: Callable[[], object]) -> None:
-        """Run something that is no transaction, after the calls so far."""
+        """Run a function outside any transaction, after the calls that were made before it."""
 
         def job() -> None:
             try:
@@ -66,7 +67,7 @@ class ConnectionThread:
         await answer
 
     def submit(self, job: Callable[[], None]) -> None:
-        """As `call_without_transaction`, but nobody waits for it."""
+        """Queue a job for the thread, and do not wait for it."""
         with self._starting:
             self._jobs.put(job)
             if not (self._thread and self._thread.is_alive()):
@@ -102,7 +103,7 @@ class ConnectionThread:
         except Exception as error:
             if len(batch) == 1:
                 return [(batch[0].answer, error)]
-        # All were rolled back, and one call's error must not be another's.
+        # The whole batch was rolled back. Run each call alone, so that it gets only its own error.
         return [each for call in batch for each in self._answers([call])]
 
 

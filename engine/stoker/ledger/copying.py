@@ -1,4 +1,4 @@
-"""A whole ledger, from one store to another."""
+"""Copies a whole ledger from one store to another."""
 
 from __future__ import annotations
 

@@ -23,11 +23,13 @@ IS_LOCKED = """
 
 
 class Leases:
-    """The locks of one store. Every method but `is_fresh`, `confirm` and `note_lost_connection` blocks.
+    """The advisory locks of one store.
+
+    Every method blocks, except `is_fresh`, `confirm` and `note_lost_connection`.
 
     The server ends the session once it has been idle for `seconds`, so a process that is paused or
-    cut off loses its locks as a dead one does. The heartbeat has a thread of its own: a busy event
-    loop is no reason to lose a stack. A lock only keeps engines out of each other's way; it is the
+    cut off loses its locks as a dead one does. The heartbeat has its own thread, so that a busy
+    event loop does not lose a stack. A lock only keeps engines out of each other's way. It is the
     generation that makes a write safe.
     """
 
@@ -39,7 +41,7 @@ class Leases:
         self._stop: threading.Event | None = None
         self._owned: set[str] = set()
         self._locked: set[str] = set()
-        """Those of the wanted stacks that the present session has locked."""
+        """The owned stacks that the current session has locked. A new session starts with none."""
         self._confirmed: dict[Lease, float] = {}
         self._claim_from = 0.0
 
@@ -48,19 +50,19 @@ class Leases:
         return int.from_bytes(digest[:8]) >> 1
 
     def confirm(self, lease: Lease, when: float) -> None:
-        """Note a `time.time()` at which the lease held. That clock runs while a machine sleeps."""
+        """Record a `time.time()` at which the lease held. That clock runs during a suspend."""
         self._confirmed[lease] = when
 
     def is_fresh(self, lease: Lease) -> bool:
         return 0 <= time.time() - self._confirmed.get(lease, 0) < 2 * self._heartbeat_seconds
 
     def note_lost_connection(self) -> None:
-        """Some connection was lost. A session of our own would tell if the locks were lost too."""
+        """Delay claims, unless this store has a lock session that will notice a restart itself."""
         if self._stop is None:
             self._delay_claims()
 
     def _delay_claims(self) -> None:
-        """A restart of the server frees every lock: let their owners take them again first."""
+        """Claim nothing for a moment, so that owners can take their locks back after a restart."""
         self._claim_from = time.monotonic() + 2 * self._heartbeat_seconds
 
     def acquire(self, stack_id: str) -> bool:
@@ -83,7 +85,7 @@ class Leases:
                 self._confirmed.pop(lease, None)
             if stack_id in self._locked:
                 self._locked.remove(stack_id)
-                with contextlib.suppress(psycopg.Error):  # the session has ended, lock and all
+                with contextlib.suppress(psycopg.Error):  # an ended session has no lock
                     self._query("SELECT pg_advisory_unlock(%s)", self.key(stack_id))
 
     def close(self) -> None:
@@ -99,7 +101,7 @@ class Leases:
         while not stop.wait(
             self._heartbeat_seconds if self._session else self._heartbeat_seconds / 4
         ):
-            with self._mutex, contextlib.suppress(psycopg.Error):  # it is tried again
+            with self._mutex, contextlib.suppress(psycopg.Error):  # the next heartbeat tries again
                 if not stop.is_set():
                     self._renew()
 
@@ -122,7 +124,8 @@ class Leases:
             if self._session is None:
                 self._session = self._connect()
                 self._session.execute(f"SET idle_session_timeout = {int(self._seconds * 1000)}")
-            # As one message: between the several of a prepared statement, no timeout runs.
+            # Send it as one message. A prepared statement takes several, and the server's idle
+            # timeout does not run between them.
             return psycopg.ClientCursor(self._session).execute(query, [value]).fetchall()
         except psycopg.Error:
             self._disconnect()

@@ -24,7 +24,7 @@ _SOFTWARE_STACK = re.compile("record-[0-9a-f-]{36}")
 
 
 def migrate_records(db: Transaction) -> None:
-    """It is safe to repeat, since another engine may have done it first."""
+    """Bring every record to the current version. If another engine already has, do nothing."""
     stack_ids = [each for (each,) in db.execute("SELECT id FROM stacks").fetchall()]
     for version in range(db.record_version + 1, migrations.VERSION + 1):
         for step in _STEPS.get(version, ()):
@@ -108,4 +108,4 @@ def _salt_revisions(db: Transaction, stack_id: str) -> None:
 _STEPS: Mapping[int, list[Callable[[Transaction, str], None]]] = {
     2: [_move_software_record, _index_objects, _salt_revisions],
 }
-"""By the version that they lead to."""
+"""The steps that are run on each stack, by the version that they lead to."""

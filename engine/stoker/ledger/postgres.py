@@ -61,8 +61,8 @@ class PostgresStore(SqlStore):
 
     Args:
         url: A libpq URL or `key=value` string, for the server itself or a pooler in session mode.
-        keys: Encrypt: a new ledger under the first, and an existing one under any of them.
-        connections: The most that it opens, besides one for its locks.
+        keys: Encryption keys. A new ledger uses the first, and an existing one may use any.
+        connections: The most connections that it opens, besides one for its locks.
         lease_seconds: An engine that is silent for this long loses its stacks to the others.
         patience: Seconds for which a call keeps trying, once the server has been reached before.
     """
@@ -95,7 +95,7 @@ class PostgresStore(SqlStore):
             anyio.CapacityLimiter(1),
         )
         self._ready = False
-        """The server has been reached, and the ledger there has the current format."""
+        """Whether the server has been reached, and its ledger has the current format."""
 
     @property
     def backlog(self) -> int:
@@ -163,14 +163,14 @@ class PostgresStore(SqlStore):
                     self._set_up(session)
                 yield session
             except BaseException as error:
-                # Whatever state it is in goes with it.
+                # The session may be in any state, so it is closed and not used again.
                 with contextlib.closing(session):
                     self._clean_up_after(session, error)
                 raise
             self._idle.append(session)
 
     def _clean_up_after(self, session: Session, error: BaseException) -> None:
-        if session.broken:  # and so, most likely, are the others
+        if session.broken:  # the idle sessions are most likely broken too
             self._leases.note_lost_connection()
             with contextlib.suppress(IndexError):
                 while True:
@@ -183,7 +183,7 @@ class PostgresStore(SqlStore):
 
     @contextlib.contextmanager
     def _translate_errors(self) -> Iterator[None]:
-        """No error of psycopg's goes further, since it holds the connection and its password."""
+        """Raise stoker's errors for psycopg's, which hold the connection and its password."""
         try:
             yield
         except psycopg.Error as error:
@@ -214,7 +214,7 @@ class PostgresStore(SqlStore):
         if self._version(db) != migrations.VERSION:
             session.execute(_WRITE)
             db.execute("SELECT pg_advisory_xact_lock(?)", [self._leases.key("format")])
-            # Asked first, since IF NOT EXISTS needs the right to create even where it does not.
+            # Look first, because IF NOT EXISTS needs the right to create even if the schema exists.
             named = "SELECT 1 FROM pg_namespace WHERE nspname = ?"
             if not db.execute(named, [self._schema]).fetchall():
                 session.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(self._schema)))
@@ -275,23 +275,23 @@ class PostgresStore(SqlStore):
     async def commit(self, lease: Lease, writes: Writes) -> None:
         def work(db: Transaction) -> float:
             updates.commit(db, lease, writes)
-            return time.time()  # if this is committed, nobody had claimed the stack by now
+            return time.time()  # if this commits, the lease still held at this time
 
         self._leases.confirm(lease, await self._write_records(work))
 
 
 class _TransientError(Exception):
-    """A failure that another try may not meet."""
+    """A failure that may not happen on another try."""
 
 
 class _Statements:
-    """A psycopg connection, as the shared statements expect one."""
+    """Adapts a psycopg connection to the `Connection` protocol."""
 
     def __init__(self, session: Session, *, reading: bool = False) -> None:
         self._session, self._reading = session, reading
 
     def execute(self, statement: Any, parameters: Sequence[Any] = (), /) -> Cursor:
-        if self._reading:  # no stored text has a NUL, so like NULL such a name matches nothing
+        if self._reading:  # stored text has no NUL, so such a name matches nothing, like NULL
             parameters = [None if isinstance(p, str) and "\0" in p else p for p in parameters]
         return self._session.execute(statement.replace("?", "%s"), parameters)
 
@@ -301,7 +301,7 @@ class _Statements:
 
 
 def _defaults(lease_seconds: float) -> dict[str, str]:
-    """A server that has gone silent is given up about when it gives this engine up."""
+    """Return connection settings that give up on a silent server after about one lease."""
     seconds = max(2, round(lease_seconds))
     return {
         "application_name": "stoker",
@@ -315,7 +315,7 @@ def _defaults(lease_seconds: float) -> dict[str, str]:
 
 
 def _parse(url: str) -> dict[str, str]:
-    # libpq's own complaints quote the text, and so may quote a password.
+    # libpq's own errors quote the text, and so may quote a password.
     refusal = StoreError(
         "that is not a connection URL such as postgresql://user:password@host:5432/name; "
         "in a password, write @ as %40, / as %2F and % as %25"
@@ -330,5 +330,5 @@ def _parse(url: str) -> dict[str, str]:
 
 
 def _reason(error: psycopg.Error) -> str:
-    """Never the detail, which may quote a record."""
+    """Return an error's message without its detail, which may quote a record."""
     return error.diag.message_primary or str(error).partition("\n")[0]

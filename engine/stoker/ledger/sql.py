@@ -23,20 +23,20 @@ class _OldRecords(Exception):
 
 
 class SqlStore(ABC):
-    """A database supplies transactions and locks; this class supplies the statements.
+    """Implements `Store` with SQL. A subclass supplies its database's transactions and locks.
 
-    Every write is safe to repeat, so a database that cannot tell whether one was committed may
-    simply make it again.
+    Every write is safe to repeat, so a subclass that cannot tell whether one was committed may run
+    it again.
     """
 
     sweep_interval: float | None = None
 
     def __init__(self, location: str, keys: Iterable[str]) -> None:
         self.location = location
-        """What messages call this ledger. It holds no password."""
+        """How messages refer to this ledger. It holds no password."""
         self._keys = Keyring(keys)
         self.on_create: Callable[[], object] = lambda: None
-        """Is called, perhaps on another thread, when this store has made a new ledger."""
+        """A callback for when this store has made a new ledger. It may run on another thread."""
 
     @property
     def backlog(self) -> int:
@@ -61,12 +61,12 @@ class SqlStore(ABC):
         """Run the work off the loop, as one durable transaction."""
 
     async def _write_exclusive(self, work: Callable[[Connection], T]) -> T:
-        """As `_write`, while no other write is under way."""
+        """Run the work as `_write` does, while no other write is under way."""
         return await self._write(work)
 
     @abstractmethod
     async def _vacuum(self) -> None:
-        """Rid the database's files of what has been overwritten or deleted."""
+        """Remove what has been overwritten or deleted from the database's files."""
 
     async def _read_records(self, work: Callable[[Transaction], T]) -> T:
         return await self._migrate_and_run(self._read, work)
@@ -94,12 +94,13 @@ class SqlStore(ABC):
         return await transact(checked)
 
     def is_fresh(self, lease: Lease) -> bool:
-        return True  # where a lease ends only with its process
+        return True  # by default, a lease ends only when its process does
 
     async def rotate_key(self) -> int:
-        """Put the whole ledger under the first key, from any of the others or from none.
+        """Encrypt the whole ledger with the first key, and return the number of records.
 
-        It is one transaction, and safe to repeat. Gives the number of records.
+        The ledger may be plain, or encrypted with any of the keys. The rotation is one transaction,
+        and is safe to repeat.
         """
         if not isinstance(self._keys.newest, Cipher):
             raise Rejected("there is no key to encrypt with; set STOKER_KEY_FILE, or pass `keys`")
@@ -171,7 +172,7 @@ class SqlStore(ABC):
         await self._write_records(lambda db: updates.set_stopped(db, ids, stopped))
 
     async def _next_generation(self, stack_id: str) -> Lease | None:
-        """Fence every earlier owner. The caller holds the stack's lock."""
+        """Take a new lease, which fences every earlier owner. The caller holds the stack's lock."""
         return await self._write_records(lambda db: updates.next_generation(db, stack_id))
 
     async def commit(self, lease: Lease, writes: Writes) -> None:

@@ -25,9 +25,12 @@ T = TypeVar("T")
 
 _BUSY_SECONDS = 120
 _CACHE_KIB = 32_768
-"""Row IDs are random, so a large commit touches pages all over its index."""
+"""The page cache is large because row IDs are random, so a commit touches much of their index."""
 _STATEMENTS = 32
-"""Each that is cached keeps a copy of its last values, and each number of rows is a statement."""
+"""Few statements are cached, because each keeps a copy of its last values.
+
+An insert is a different statement for each number of rows, so there are many.
+"""
 _ADVICE = {
     "SQLITE_FULL": "free some space, then run the command again",
     "SQLITE_IOERR": "check the disk and its free space, then run the command again",
@@ -41,14 +44,15 @@ _ADVICE = {
 class SQLiteStore(SqlStore):
     """A ledger in a file, which is made by the first write.
 
-    With `keys` it is encrypted: a new one under the first, and an existing one under any of them.
+    With `keys` the ledger is encrypted. A new ledger uses the first key, and an existing one may
+    use any of them.
     """
 
     linger = 0.05
     poll_interval = 0.1
 
     def __init__(self, path: str | os.PathLike[str], *, keys: Iterable[str] = ()) -> None:
-        # Resolved, so that two spellings of one file share their locks.
+        # The path is resolved, so that two spellings of one file share their locks.
         self._path = Path(path).resolve()
         super().__init__(str(self._path), keys)
         self._locks = self._path.with_name(f"{self._path.name}.locks")
@@ -108,7 +112,7 @@ class SQLiteStore(SqlStore):
         try:
             db.execute("PRAGMA synchronous = FULL")
             db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-            version = self._version(db)  # first, since another program's file is left alone
+            version = self._version(db)  # first, so another program's file is not changed
             self._tighten_mode()
             if version != migrations.VERSION:
                 self._set_up(db)
@@ -126,7 +130,7 @@ class SQLiteStore(SqlStore):
             self._path.touch(0o600, exist_ok=False)
 
     def _tighten_mode(self) -> None:
-        """A checkout, an archive or a copy may have left the files open to other users."""
+        """Make the files private. A checkout, an archive or a copy may have made them readable."""
         for suffix in ("", "-wal", "-shm"):
             file = self._path.with_name(self._path.name + suffix)
             with contextlib.suppress(FileNotFoundError):
@@ -183,7 +187,7 @@ class SQLiteStore(SqlStore):
         finally:
             if lease:
                 self._held[stack_id] = lock
-            elif cancelled:  # its write may yet be made, and must not depose the next owner
+            elif cancelled:  # its write may still happen, and must not fence the next owner
                 self._thread.submit(lambda: os.close(lock))
             else:
                 os.close(lock)
@@ -191,7 +195,8 @@ class SQLiteStore(SqlStore):
 
     async def release(self, lease: Lease) -> None:
         try:
-            # A live stack's file must stay: one process could lock it while another made it anew.
+            # The lock file of a live stack must stay. Otherwise one process could lock the old file
+            # while another locked a new one.
             with contextlib.suppress(StoreError, OSError):
                 if (stack := await self.stack(lease.stack_id)) is None or stack.deleted:
                     (self._locks / lease.stack_id).unlink()
@@ -225,7 +230,7 @@ class MemoryStore(SqlStore):
         self._db.close()
 
     async def aclose(self) -> None:
-        """Keeps the content, so that the next engine finds what this one left."""
+        """Do nothing, so that the next engine finds what this one left."""
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
         await anyio.lowlevel.checkpoint()
@@ -236,7 +241,7 @@ class MemoryStore(SqlStore):
         return _transaction(self._db, work, True)
 
     async def _vacuum(self) -> None:
-        """It has no files."""
+        """Do nothing, because this store has no files."""
 
     async def claim(self, stack_id: str) -> Lease | None:
         if stack_id in self._held:
@@ -264,7 +269,7 @@ def _in_memory(keys: Keyring) -> sqlite3.Connection:
 
 
 def _transaction(db: sqlite3.Connection, work: Callable[[Connection], T], writing: bool) -> T:
-    # A writer locks first: one that had begun as a reader could not wait for its turn.
+    # A writer takes the lock at once. SQLite does not let a reader wait to become a writer.
     db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
     with db:
         return work(db)

@@ -1,4 +1,4 @@
-"""What the engine needs of a database."""
+"""The `Store` protocol, which is all that the engine needs of a database, and its arguments."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
@@ -28,7 +28,7 @@ class DetachedStack(NamedTuple):
 
 
 class Writes(NamedTuple):
-    """One transaction of an owner. Its records are copies, which nothing changes any more."""
+    """What an owner writes in one transaction. The records are copies that no longer change."""
 
     last_event: int
     stack: Stack | None = None
@@ -40,7 +40,7 @@ class Writes(NamedTuple):
 
 
 class ChangeCounters(NamedTuple):
-    """Two counters, which show whether there is anything new to read."""
+    """Two counters of a stack, which show whether there is anything new to read."""
 
     requests: int
     """Grows when a request is posted or changes."""
@@ -60,33 +60,38 @@ class Loaded(NamedTuple):
     stack: Stack
     rows: list[Row]
     counters: ChangeCounters | None
-    """None if a request was open. Otherwise no row can change unless this does too."""
+    """None if a request was open. Otherwise no row can change unless these counters do too."""
     shared: list[Holder]
-    """The `holders` of the objects that the stack imported or adopted. Two imports may race."""
+    """Other stacks' rows for objects that this one imported or adopted, as when two imports race.
+    """
 
 
 class Retention(NamedTuple):
     """What pruning keeps of one stack. Open requests, and revisions in use, are always kept."""
 
     goals: int = 20
-    """So many of the latest requests that name a revision, and of the different good revisions."""
+    """How many of the latest requests that name a revision, and how many different good revisions.
+    """
     requests: int = 1_000
-    """So many of the latest requests of any kind."""
+    """How many of the latest other requests."""
     events: int = 10_000
-    """So many of the latest events, on top of the number that the last run made."""
+    """How many of the latest events, on top of the number that the last run made."""
     seconds: float = 7 * 24 * 3600
-    """Saved plans, and the events of deleted stacks, for this long."""
+    """How long saved plans and the records of deleted stacks are kept."""
 
 
 class Store(Protocol):
-    """Each method is one transaction, durable when it returns, and raises only `StoreError`."""
+    """A database that holds a ledger.
+
+    Each method is one transaction, is durable when it returns, and raises only `StoreError`.
+    """
 
     linger: float
-    """Seconds for which writes that nobody waits for may gather."""
+    """Seconds to delay writes that nobody waits for, so that they share a commit."""
     poll_interval: float
-    """Seconds between looks for what other processes have written."""
+    """Seconds between polls for what other processes have written."""
     sweep_interval: float | None
-    """Seconds between looks for stacks whose owner has died. None: only when an engine starts."""
+    """Seconds between searches for stacks whose owner has died. None means only at start-up."""
 
     @property
     def backlog(self) -> int:
@@ -97,29 +102,29 @@ class Store(Protocol):
         """The software configs and deployments that belong to no stack."""
 
     async def aclose(self) -> None:
-        """Let go of connections. A later call opens them again."""
+        """Close the connections. A later call opens them again."""
 
     async def find(self, namespace: str, name: str) -> Stack | None:
-        """The live stack of that name, or else the stack, live or deleted, with that ID."""
+        """Return the live stack of that name, or else the live or deleted stack with that ID."""
 
     async def stack(self, stack_id: str) -> Stack | None: ...
 
     async def stacks(
         self, namespace: str | None, *, deleted: bool = False, names: Collection[str] | None = None
     ) -> list[Stack]:
-        """Oldest first. None stands for every namespace, and for any name."""
+        """Return stacks, oldest first. None stands for every namespace, or for any name."""
 
     async def names(self, namespace: str, limit: int) -> list[str]:
-        """Those of the first live stacks, in the order of the names. No body is read."""
+        """Return the first names of live stacks in sorted order, without reading their records."""
 
     async def unfinished(self, namespace: str | None) -> list[Stack]:
-        """Those of `stacks` that have an open request which no person has stopped."""
+        """Return the live stacks that have an open request which no person has stopped."""
 
     async def holders(self, physical_ids: Collection[str], except_stack: str) -> list[Holder]:
-        """The rows that own an object with one of these IDs, in every root stack but one."""
+        """Return the rows of other root stacks that own an object with one of these IDs."""
 
     async def root_of(self, nested_id: str) -> Stack | None:
-        """The root stack that holds the nested stack with this ID."""
+        """Return the root stack that holds the nested stack with this ID."""
 
     async def load(self, stack_id: str) -> Loaded | None: ...
 
@@ -130,7 +135,7 @@ class Store(Protocol):
     async def request(self, request_id: str) -> Request | None: ...
 
     async def requests(self, stack_id: str, *, only_open: bool = False) -> list[Request]:
-        """In the order in which they were posted."""
+        """Return a stack's requests, in the order in which they were posted."""
 
     async def counters(self, stack_ids: Collection[str]) -> dict[str, ChangeCounters]: ...
 
@@ -142,10 +147,10 @@ class Store(Protocol):
     async def post(
         self, request: Request, revision: Revision | None = None, stack: Stack | None = None
     ) -> Request:
-        """Put a request in its stack's inbox, with no need of a lease.
+        """Put a request in its stack's inbox. This needs no lease, and is safe to repeat.
 
-        Where `stack` is given it is added, unless a live stack has its name. The request that is
-        returned names the stack that it reached. To post it again changes nothing.
+        If `stack` is given it is added, unless a live stack has its name. The request that is
+        returned has the ID of the stack that received it.
         """
 
     async def set_stopped(self, request_ids: Collection[str], stopped: bool) -> None:
@@ -162,15 +167,15 @@ class Store(Protocol):
     async def is_owned(self, stack_id: str) -> bool: ...
 
     def is_fresh(self, lease: Lease) -> bool:
-        """Whether the lease was seen to hold a moment ago. A commit makes it so, or is refused.
+        """Return whether the lease was confirmed a moment ago. Each commit confirms it.
 
         A process that has been paused must not act on a commit from before its pause.
         """
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
-        """Raises `LeaseLost`, and writes nothing, if the stack has been claimed since.
+        """Store an owner's writes. It is safe to repeat the last commit.
 
-        To make the last commit again changes nothing.
+        Raises `LeaseLost`, and writes nothing, if another owner has claimed the stack since.
         """
 
     async def prune(

@@ -19,7 +19,7 @@ class Cursor(Protocol):
 
 
 class Connection(Protocol):
-    """Inside a transaction. Statements mark their parameters with `?`."""
+    """A database connection inside a transaction. Statements mark their parameters with `?`."""
 
     def execute(self, statement: str, parameters: Sequence[Any] = ..., /) -> Cursor: ...
 
@@ -27,9 +27,10 @@ class Connection(Protocol):
 
 
 class Transaction:
-    """A connection, with the codec that the ledger is under for as long as it lasts.
+    """A connection, with the codec that reads and writes this ledger's records.
 
-    The format and the seal are read each time, since another engine may have changed them.
+    Each transaction reads the format and the key check, because another engine may have migrated
+    the ledger or rotated its key.
     """
 
     __slots__ = ("decode", "decode_all", "encode", "execute", "record_version")
@@ -47,7 +48,7 @@ class Transaction:
         return self.decode_all([body for (body,) in found])
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
-        """Many rows to a statement: a thread has to win back the interpreter after each one."""
+        """Insert rows in pages, because each statement makes the thread wait for the GIL."""
         for start in range(0, len(rows), _PAGE):
             page = rows[start : start + _PAGE]
             values = ", ".join([f"({placeholders(len(page[0]))})"] * len(page))
@@ -82,11 +83,11 @@ TABLES: Mapping[str, Table] = {
     "events": Table(["stack_id", "cursor"], ["body"]),
     "software": Table(["namespace", "kind", "id"], ["config_id", "created", "body"]),
 }
-"""As the newest format has them. Whatever may hold a secret is in a `body`."""
+"""The tables of the newest format. Whatever may hold a secret is in a `body` column."""
 
 
 SECRET_ID = -1
-"""The `object_key` of every ID that is made from a secret, which a checksum would help to guess."""
+"""The `object_key` of every ID that is made from a secret. A checksum would help to guess it."""
 
 
 def checksum(physical_id: str) -> int:
@@ -94,7 +95,7 @@ def checksum(physical_id: str) -> int:
 
 
 def object_key(row: Row) -> int | None:
-    """What the index has for the object that a row owns. Other objects may have the same."""
+    """Return the index key of the object that a row owns. Several objects may share a key."""
     physical_id = row.physical_id
     if not physical_id or row.nested or row.external:
         return None
@@ -131,9 +132,9 @@ class Format(NamedTuple):
     """How the bodies of a ledger are written."""
 
     key_check: str | None
-    """It shows which key they are under."""
+    """A known text, encrypted, which shows what key the bodies need. Its column is `seal`."""
     records: int
-    """Their version, which trails that of the tables until `migrate_records` has run."""
+    """The version of the bodies. It is behind that of the tables until `migrate_records` runs."""
 
 
 def read_format(db: Connection, location: str) -> Format:
@@ -148,7 +149,7 @@ def write_format(db: Connection, written: Format) -> None:
 
 
 def reencrypt(db: Connection, keys: Keyring, location: str) -> int:
-    """Write every record again under the newest key, and say how many there are."""
+    """Write every record again with the newest key, and return how many there are."""
     (key_check, records), count = read_format(db, location), 0
     old, new = Codec() if key_check is None else keys.codec(key_check, location), keys.newest
     for name, table in TABLES.items():

@@ -1,4 +1,4 @@
-"""Tells waiters when a stack has news, with one query for all the stacks of an engine."""
+"""Wakes the tasks that wait for a stack to change. One query polls all of an engine's stacks."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Topic = Literal["requests", "events"]
 
 
 class Notifier:
-    """For one waiter. A ring is remembered until it is waited for, so none is missed.
+    """Wakes one waiting task. A notification is remembered until that task waits for it.
 
     Thousands may be waiting at once, so it holds no more than a future and a timer.
     """
@@ -37,7 +37,7 @@ class Notifier:
             self._waiter.set_result(None)
 
     async def wait(self, seconds: float | None = None) -> bool:
-        """Whether it rang in time."""
+        """Wait for a notification, and return whether one came in time."""
         if self._notified:
             await asyncio.sleep(0)
         else:
@@ -73,7 +73,7 @@ class Watch:
                 del self._notifiers[stack_id]
 
     def notify(self, stack_id: str, topic: Topic) -> None:
-        """For what this engine wrote itself, which need not wait for the next look."""
+        """Wake a stack's waiters. This engine calls it for its own writes, which need no poll."""
         for notifier, topics in self._notifiers.get(stack_id, {}).items():
             if topic in topics:
                 notifier.notify()
@@ -84,7 +84,7 @@ class Watch:
                 notifier.notify()
 
     async def run(self) -> None:
-        """Look for what other engines write, until cancelled."""
+        """Poll for what other engines write, until cancelled."""
         seen: dict[str, ChangeCounters] = {}
         while True:
             while not self._notifiers:
@@ -92,7 +92,7 @@ class Watch:
             await asyncio.sleep(self._store.poll_interval)
             try:
                 current = await self._store.counters(self._notifiers) if self._notifiers else {}
-            except StoreError:  # each waiter meets the error for itself
+            except StoreError:  # each waiter then reads the store, and gets the error itself
                 self.notify_all()
                 continue
             for stack_id, counters in current.items():

@@ -1,4 +1,7 @@
-"""Writes the package that a new plugin starts from."""
+"""Writes the package that a new plugin starts from.
+
+`write_plugin` fills in the templates under `files`, which mirror the layout of that package.
+"""
 
 from __future__ import annotations
 

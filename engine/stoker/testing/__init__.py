@@ -1,4 +1,9 @@
-"""The test kit for plugin authors: the real engine, on a virtual clock, with faults to inject."""
+"""The test kit for plugin authors: the real engine, on a virtual clock, with faults to inject.
+
+Start with `kit`, which returns the `handles` that tests use. `contract` and `faults` check the
+numbered `rules`, each in a `scenario`. The `harness` runs the engine, `interceptor` and `http`
+inject faults into it, and `tracker` finds leaked objects. Only `internals` imports the core.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

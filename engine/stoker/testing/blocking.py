@@ -1,4 +1,4 @@
-"""Catches a blocking call by its name. A stopwatch would blame a plugin for a busy machine."""
+"""Detects blocking calls by their names. Timing them would blame a plugin for a busy machine."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _SOCKET_WAITS = frozenset(("connect", "connect_ex", "accept", "recv", "recv_into
 
 @contextlib.contextmanager
 def watch_blocking(interceptor: Interceptor) -> Iterator[list[tuple[str, str]]]:
-    """Gathers what blocked, and where. Only this thread is watched, and it is the loop's."""
+    """Collect the blocking calls on this thread, which is the loop's, and where each was made."""
     found: list[tuple[str, str]] = []
 
     def profile(frame: FrameType, event: str, function: Any) -> None:
@@ -51,7 +51,7 @@ def watch_blocking(interceptor: Interceptor) -> Iterator[list[tuple[str, str]]]:
 
     def note(what: str, frame: FrameType) -> None:
         frames = [each for each, _ in traceback.walk_stack(frame)]
-        # What a library does once, as it is imported, is not the plugin's to change.
+        # A plugin cannot change what a library does while it is being imported.
         importing = any(each.f_code.co_name == "_find_and_load" for each in frames)
         if (interceptor.active.get() or interceptor.in_direct_call.get()) and not importing:
             found.append((f"it called {what} on the loop", _innermost_coroutine(frames)))

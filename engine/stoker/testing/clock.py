@@ -29,7 +29,7 @@ class VirtualClock:
 
     @classmethod
     def running(cls) -> VirtualClock | None:
-        """The one that the running loop is on, if any."""
+        """Return the virtual clock that the running loop is on, if any."""
         clock = getattr(asyncio.get_running_loop().run_in_executor, "__self__", None)
         return clock if isinstance(clock, cls) else None
 

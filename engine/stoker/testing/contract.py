@@ -1,4 +1,4 @@
-"""The contract: which lives a type is put through, and which rule each step stands for."""
+"""Checks the contract: the scenarios that a type goes through, and the rule behind each step."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ class Contract:
     async def _update_stepwise(
         self, scenario: Scenario, start: Properties, goal: Properties, created: Trace
     ) -> None:
-        """From one sample to the next, a property at a time, those that stay in place first."""
+        """Update from one sample to the next, one property at a time, in-place changes first."""
         updatable = schema_of(self._cls).updatable
         names = [name for name in {**start, **goal} if not same(start.get(name), goal.get(name))]
         names.sort(key=lambda name: name not in updatable)
@@ -128,7 +128,7 @@ class Contract:
             current = {k: v for k, v in {**current, name: goal.get(name)}.items() if v is not None}
             waiting.append(name)
             if name != names[-1] and not await self._is_valid(scenario, current):
-                continue  # it makes sense only along with a later one
+                continue  # this change is valid only together with a later one
             await self._expect_mutable(scenario, current, waiting)
             when, before = f"a change of {', '.join(waiting)}", await scenario.subject_row()
             try:
@@ -162,14 +162,17 @@ class Contract:
             )
 
     async def _expect_observed(self, scenario: Scenario, before: Row, when: str) -> None:
-        """What an empty plan cannot show: it is blind to what is unset, or not observed."""
+        """Check that an update reached the object, where an empty plan does not prove that.
+
+        A plan ignores a property that is unset, and one that `observe` does not report.
+        """
         row = await scenario.subject_row()
         old, new = before.properties, row.properties
         changed = [name for name in new if not same(old.get(name), new[name])]
         seen = await self._observe(scenario, row)
         if all(name in seen for name in changed):
             return
-        row.properties = old  # for which a cleared property is set, and so is observed
+        row.properties = old  # with these, a cleared property is set, and so is observed
         seen_by_old = await self._observe(scenario, row)
         for name in changed:
             if name not in seen and name not in seen_by_old:
@@ -202,7 +205,7 @@ class Contract:
         return True
 
     def _expect_names_resolved(self, created: Trace, now: Properties, when: str) -> None:
-        """Catches a name that a create looked up and did not send, but that an update sends."""
+        """Catch a name that the create resolved to an ID, but that an update sends as written."""
         if not self._setup.applies(Rule.NAMES):
             return
         writes = [index for index, (changes, _) in enumerate(created.requests) if changes]
@@ -238,7 +241,7 @@ class Contract:
         if what:
             raise Violation(Rule.NAMES, what, f"giving {', '.join(ids)} as the ID that was found")
 
-    # The other lives
+    # The other scenarios
 
     async def _expect_finds_only_own_object(self, scenario: Scenario) -> None:
         if not self._setup.applies(Rule.OWN_OBJECT) or not self._cls.implements("find_created"):

@@ -1,4 +1,4 @@
-"""Rules 5 to 7: the same life over and over, each time with another fault in each step."""
+"""Checks rules 5 to 7 by repeating one scenario, each time with a different fault in each step."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from stoker.testing.scenario import ContractSetup, Properties, Scenario
 
 _STOPS = (FaultKind.STOP_BEFORE, FaultKind.STOP_AFTER)
 _RETRIES = 2
-"""A client may remember a failure for a while."""
+"""How often a failed run is tried again. A client may cache a failure, so once is not enough."""
 
 
 class ScenarioStep(NamedTuple):
     name: str
     properties: Properties | None
-    """None for the delete."""
+    """The properties to apply, or None for the delete."""
 
     def start(self, scenario: Scenario) -> Start:
         return scenario.remove() if self.properties is None else scenario.apply(self.properties)
@@ -56,7 +56,7 @@ async def check_faults(
                     await _run_with_fault(scenario, step, fault, new_object_counts[index])
                 elif index < last or step.properties is None:
                     await scenario.run_step(Rule.LIFE_CYCLE, step.name, step.start(scenario))
-            if not faults[-1]:  # what a fault made may be unknown to the delete
+            if not faults[-1]:  # the delete may not know of what a fault left behind
                 when = (
                     f"the delete after a fault in the {steps[last].name} ({faults[last].operation})"
                 )
@@ -80,10 +80,11 @@ def _applies(setup: ContractSetup, step: ScenarioStep, point: FaultPoint) -> boo
 
 
 def _prioritized(step: ScenarioStep, points: Sequence[FaultPoint]) -> list[FaultPoint]:
-    """Those most likely to find a bug first, so that a thinned matrix keeps them.
+    """Return the faults that are worth trying, with those most likely to find a bug first.
 
-    Whatever may change something meets every fault. A read that is repeated, such as a poll, is
-    the same each time; and a replacement's reads are those of the create and the delete.
+    Every fault is tried on a call that may change something. A repeated read, such as a poll, is
+    tried only once. The reads of a replacement are left out, since the create and the delete have
+    them.
     """
     last = {(each.kind, each.operation): each.number for each in points}
 
@@ -128,7 +129,7 @@ async def _run_with_fault(
 
 
 async def _try_again(scenario: Scenario, step: ScenarioStep, rule: Rule) -> None:
-    """A fault may fail a run, so long as the same command then succeeds."""
+    """Repeat a run that a fault has failed. That is allowed, so long as the repeat succeeds."""
     for left in reversed(range(_RETRIES)):
         try:
             await scenario.try_step(step.start(scenario))

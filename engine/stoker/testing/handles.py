@@ -1,4 +1,4 @@
-"""What a test holds of a stack or a resource, to take it through further steps."""
+"""The handles through which a test takes a stack or a resource through further steps."""
 
 from __future__ import annotations
 
@@ -38,13 +38,13 @@ class StackHandle:
         self.name = harness.new_stack()
         self.outputs: dict[str, Json] = {}
         self.resources: dict[str, ResourceInfo] = {}
-        """By path, at every depth."""
+        """The stack's resources at every depth, by path."""
         self.events: list[Event] = []
 
     async def update(
         self, template: Source | Document | None = None, **options: Unpack[ApplyOptions]
     ) -> Plan:
-        """As `Engine.apply`. Gives the plan that was carried out."""
+        """Update the stack as `Engine.apply` does, and return the plan that was carried out."""
         plan = await self._step(lambda it: it.apply(self.name, template, **options), settles=True)
         assert plan
         return plan
@@ -67,7 +67,7 @@ class StackHandle:
         await self._step(lambda it: it.delete(self.name))
 
     def retained(self) -> list[str]:
-        """The IDs of the objects that its deletion policies have left behind."""
+        """Return the IDs of the objects that the stack's deletion policies have left behind."""
         return [each.physical_id for each in self.events if each.reason == _RETAINED]
 
     async def _step(self, start: Start, settles: bool = False) -> Plan | None:
@@ -106,12 +106,12 @@ class ResourceHandle:
 
     @property
     def attributes(self) -> Mapping[str, Json]:
-        """As the last step stored them, secret or not."""
+        """The attributes as the last step stored them, including secret ones."""
         return self._row.attributes
 
     @property
     def properties(self) -> Mapping[str, Json]:
-        """As handlers see them: coerced, with defaults, and with IDs for names."""
+        """The properties as handlers see them: coerced, with defaults, and with IDs for names."""
         return self._row.properties
 
     async def update(self, resource: Resource | Mapping[str, Json]) -> Change:
@@ -119,13 +119,13 @@ class ResourceHandle:
         return await self._changed(await self.stack.update(template))
 
     async def drift(self) -> dict[str, Json]:
-        """The properties that differ in the world, with the values found there."""
+        """Return the properties that differ on the real object, with the values found there."""
         steps = (await self._harness.replan(self.stack.name)).steps
         differences = (each for step in steps if step.path == SUBJECT for each in step.differences)
         return {each.name: each.old for each in differences if each.drifted}
 
     async def repair(self) -> Change:
-        """Read the world, then undo drift, or make again an object that has vanished."""
+        """Refresh the stack, which undoes drift and creates a vanished object again."""
         return await self._changed(await self.stack.update(existing=True, refresh=True))
 
     async def vanish(self) -> None:

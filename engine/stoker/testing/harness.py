@@ -1,4 +1,4 @@
-"""One ledger, and a new engine on it for each step, as under the command."""
+"""Runs each step on a new engine over one ledger, as the command does."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ OnWait = Callable[[Engine, Call], Awaitable[object]]
 
 
 class EngineStopped(Exception):
-    """The probe stopped the engine."""
+    """An injected fault stopped the engine."""
 
 
 class Harness:
@@ -64,7 +64,7 @@ class Harness:
         return f"kit{next(self._numbers)}"
 
     def define(self, resource: Resource | Mapping[str, Json]) -> dict[str, Json]:
-        """A definition for a template."""
+        """Return a sample as the definition of a resource in a template."""
         if not isinstance(resource, Resource):
             return dict(resource)
         return {"type": self.catalog.name_of(type(resource)), "properties": written(resource)}
@@ -76,7 +76,7 @@ class Harness:
         return self.interceptor.trace
 
     async def with_engine(self, work: Callable[[Engine], Awaitable[T]]) -> T:
-        """Raises `EngineStopped`, or whatever the work does."""
+        """Run the work on a new engine. Raises `EngineStopped`, or whatever the work raises."""
         interceptor, on_wait = self.interceptor, self.on_wait
         engine = Engine(self.store, resume=False, **self._engine_options)
         interceptor.on_wait = on_wait and (lambda call: on_wait(engine, call))
@@ -91,7 +91,7 @@ class Harness:
             interceptor.engine_scope = None
 
     async def run(self, start: Start) -> tuple[Run, dict[str, Json]]:
-        """See a run to its end, and give the stack's outputs. Raises `StackFailed`."""
+        """Start a run, wait for it, and return it with the outputs. Raises `StackFailed`."""
 
         async def work(engine: Engine) -> tuple[Run, dict[str, Json]]:
             run = await start(engine)
@@ -100,13 +100,13 @@ class Harness:
         return await self.with_engine(work)
 
     async def replan(self, stack: str) -> Plan:
-        """What the stack's own goal would do now, having read the world."""
+        """Plan the stack's current goal again, with a refresh."""
         return await self.with_engine(
             lambda it: it.plan(stack, existing=True, refresh=True, save=False)
         )
 
     async def remaining_changes(self, stack: str) -> str:
-        """What is left to do, in words; empty if nothing is."""
+        """Describe what a new plan would still change, or return empty text if nothing."""
         rows = await self.rows(stack)
         if any(self.class_of(row).traits.replace_always for row in rows if not row.nested):
             return ""
@@ -118,10 +118,10 @@ class Harness:
         where = (when, trace.injected or str(trace.failed or trace.last or ""))
         return Violation(rule, " ".join(str(what).split("\n")), ": ".join(filter(None, where)))
 
-    # Behind the engine's back
+    # Without the engine
 
     async def rows(self, stack: str, path: str = "") -> list[Row]:
-        """Those that stand for something, at a path and within it."""
+        """Return the rows that have an object, at a path and within it."""
         state = await self.internals.state(stack)
         return [
             row

@@ -1,4 +1,4 @@
-"""Fails a plugin's HTTP requests. It sits above the transport, so any transport will do."""
+"""Injects faults into a plugin's HTTP requests. It patches the client, so any transport works."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _CREDENTIALS = ("authorization", "token", "key", "secret")
 
 
 class _Exchange:
-    """One request, and the faults that may befall it."""
+    """One HTTP request, and the points at which a fault can be injected into it."""
 
     def __init__(self, interceptor: Interceptor, request: httpx.Request) -> None:
         self._trace, self._request = interceptor.trace, request
@@ -33,7 +33,7 @@ class _Exchange:
         return self._trace.is_fault_due(kind, self.operation, self.changes, self.shown)
 
     def intercept(self) -> httpx.Response | None:
-        """What comes back, if the request is not to reach its service."""
+        """Inject a fault that keeps the request from its service, if one is due."""
         if self._is_fault_due(FaultKind.UNREACHABLE):
             raise httpx.ConnectError("the kit refused the connection", request=self._request)
         if self._is_fault_due(FaultKind.UNAVAILABLE):
@@ -55,7 +55,7 @@ class _Exchange:
 def watch_requests(
     interceptor: Interceptor, on_credential: Callable[[str], None]
 ) -> Iterator[None]:
-    """Only the requests of the probe's own engines are touched."""
+    """Intercept the httpx requests that the kit's own engines make, and leave all others alone."""
     send_async, send_sync = httpx.AsyncClient.send, httpx.Client.send
     sending = ContextVar("sending", default=False)  # a transport may have a client of its own
 

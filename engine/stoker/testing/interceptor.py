@@ -57,15 +57,15 @@ class FaultKind(enum.StrEnum):
 
 
 class FaultPoint(NamedTuple):
-    """A place in a step at which something can go wrong. It is the same in each repetition."""
+    """A place in a step at which a fault can be injected. It is the same in each repetition."""
 
     kind: FaultKind
     operation: str
-    """What is being done, without any ID."""
+    """The call or request that is being made, without any ID."""
     number: int
-    """Counts the times that the step has done it."""
+    """How many times the step has made that call or request, including this one."""
     changes: bool
-    """It may change the world or the ledger."""
+    """Whether the operation may change a real object or the ledger."""
 
 
 class Trace:
@@ -75,15 +75,15 @@ class Trace:
         self.stack, self.fault = stack, fault
         self.points: list[FaultPoint] = []
         self.injected = ""
-        """The fault in words, once it has struck."""
+        """A description of the fault, once it has been injected."""
         self.last: Call | None = None
         self.failed: Call | None = None
         self.requests: list[tuple[bool, str]] = []
-        """Whether each may change something, and the text that it carried."""
+        """For each HTTP request, whether it may change something, and the text that it carried."""
         self._seen: Counter[tuple[FaultKind, str]] = Counter()
 
     def is_fault_due(self, kind: FaultKind, operation: str, changes: bool, shown: str = "") -> bool:
-        """Pass a point, and say whether the fault is due there."""
+        """Record that the step has reached a point, and return whether the fault is due there."""
         self._seen[kind, operation] += 1
         point = FaultPoint(kind, operation, self._seen[kind, operation], changes)
         self.points.append(point)
@@ -112,14 +112,14 @@ class Interceptor:
         return self.engine_scope is not None and self.engine_scope.cancel_called
 
     def is_under_test(self) -> bool:
-        """Whether faults belong here: in the subject or a look-up, not in other resources."""
+        """Return whether faults may be injected here: only in the subject or in a look-up."""
         call = self.call.get()
         return self.active.get() and (call is None or call.path == SUBJECT)
 
     async def stop_point(
         self, kind: FaultKind, operation: str, changes: bool, shown: str = ""
     ) -> None:
-        """Once the engine has stopped, nothing gets past here."""
+        """Stop the engine if that fault is due here. Once it has stopped, this never returns."""
         due = self.is_under_test() and self.trace.is_fault_due(kind, operation, changes, shown)
         if due and self.engine_scope:
             self.engine_scope.cancel()
@@ -127,7 +127,7 @@ class Interceptor:
             await anyio.sleep_forever()
 
     def watched(self, cls: type[Resource]) -> type[Resource]:
-        """A subclass that differs only in passing the engine's calls through this probe."""
+        """Return a subclass that passes the engine's calls through this interceptor."""
         if issubclass(cls, Nested):
             return cls
 
@@ -168,7 +168,7 @@ class Interceptor:
             self.call.reset(token)
 
     def _watch_saves(self, ctx: Context) -> None:
-        # On the context itself, since a plugin may tell one action from another by its identity.
+        # Patch the context and do not wrap it: a plugin may tell actions apart by its identity.
         if "save" in vars(ctx):
             return
         save = ctx.save
@@ -183,13 +183,13 @@ class Interceptor:
 
 
 class InterceptedStore(MemoryStore):
-    """Takes no write from an engine that has stopped, as after a power cut."""
+    """A store that accepts no write from an engine that has stopped, as after a power cut."""
 
     def __init__(self, interceptor: Interceptor) -> None:
         super().__init__()
         self._interceptor = interceptor
         self.stops_at_commits = False
-        """For a nested stack, whose work is in the ledger and not in handlers."""
+        """Whether commits are fault points. A nested stack needs that, as it has no handlers."""
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
         if self.stops_at_commits and writes.rows:
@@ -200,7 +200,7 @@ class InterceptedStore(MemoryStore):
 
 
 class InterceptedCatalog(Catalog):
-    """A view of a catalog that has the classes of the samples too, all of them watched."""
+    """A view of a catalog that adds the samples' classes, and intercepts calls to every type."""
 
     def __init__(self, catalog: Catalog, interceptor: Interceptor) -> None:
         vars(self).update(vars(catalog))
@@ -211,7 +211,7 @@ class InterceptedCatalog(Catalog):
         self._identities: dict[type[Resource], str] = {}
 
     def name_of(self, cls: type[Resource]) -> str:
-        """A name for templates, whether or not a plugin offers the class."""
+        """Return a type name that templates can use for the class, even if no plugin offers it."""
         if cls not in self._names:
             name = f"Kit::{cls.__name__}"
             self._names[cls] = f"{name}{len(self._names)}" if name in self._names.values() else name

@@ -1,4 +1,4 @@
-"""The kit itself."""
+"""`Kit`, which is the entry point of the test kit."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _warn(report: Report) -> None:
 
 
 class Kit:
-    """Drives the real engine. Leaving its `async with` deletes all, and looks for leftovers.
+    """Drives the real engine. Leaving its `async with` deletes its stacks, and looks for leaks.
 
     Args:
         clients: What `ctx.client` gives, as for an `Engine`.
@@ -70,7 +70,7 @@ class Kit:
         catalog = catalog or Catalog(host_access=True)
         self._harness = Harness(catalog, clients, settings or {}, self.now, timeout, on_wait)
         if self._virtual:
-            self._harness.store.poll_interval = 60  # no other engine writes, and each look costs
+            self._harness.store.poll_interval = 60  # no other engine writes, so polls are wasted
         self._tracker = ObjectTracker(self._harness, inventory)
         self._secrets = Secrets(secrets, settings or {})
         self._on_report = on_report
@@ -81,7 +81,7 @@ class Kit:
         def add_secret(value: str) -> None:
             self._secrets.add_secret(value, "the credential in a request's header")
 
-        around = VirtualClock.running()  # another kit's: a loop has one time
+        around = VirtualClock.running()  # share another kit's clock: a loop can have only one
         if around and not self._virtual:
             raise RuntimeError("a kit with real_time cannot be used while a virtual clock runs")
         self._exits = contextlib.ExitStack()
@@ -147,7 +147,7 @@ class Kit:
             files: Nested templates and other files that the samples name.
             older: The sample as each earlier schema version stored it.
             vanish: Removes the object with this ID, sync or async. By default its own delete does.
-            faults: Try only so many faults in each step, the most telling first.
+            faults: Try only so many faults in each step, those most likely to find a bug first.
             exempt: By a rule's number, why the type cannot keep it.
         """
         __tracebackhide__ = True

@@ -9,7 +9,7 @@ from typing import Self
 
 
 class Rule(enum.IntEnum):
-    """A rule's number never changes, since exemptions name it."""
+    """A rule of the contract. Its number never changes, because exemptions refer to it."""
 
     statement: str
     fix: str

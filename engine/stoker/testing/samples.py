@@ -1,4 +1,4 @@
-"""From instances of a type to the templates that hold them."""
+"""Helpers for writing samples, and for putting them into a template."""
 
 from __future__ import annotations
 

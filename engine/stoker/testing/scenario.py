@@ -25,18 +25,18 @@ Properties = Mapping[str, Json]
 
 @dataclass
 class ContractSetup:
-    """What the lives of one `check_contract` share."""
+    """What all the scenarios of one `check_contract` share."""
 
     harness: Harness
     tracker: ObjectTracker
     secrets: Secrets
     report: Report
     definition: Mapping[str, Json]
-    """The subject's, apart from its properties."""
+    """The definition of the resource under test, apart from its properties."""
     beside: Mapping[str, Json]
     files: Mapping[str, Document]
     wait_seconds: float
-    """Seconds to wait for a service to come round."""
+    """How long to wait for a service to recover, or for a deleted object to disappear."""
 
     def applies(self, rule: Rule) -> bool:
         return rule not in self.report.exempt
@@ -54,7 +54,9 @@ class ContractSetup:
             yield scenario
         finally:
             await scenario.tear_down()
-            self.tracker.ignore(await self.tracker.inventory() - outside)  # judged here, or exempt
+            self.tracker.ignore(
+                await self.tracker.inventory() - outside
+            )  # already checked, or exempt
         if self.applies(Rule.SECRETS) and (leak := self.secrets.take_leak()):
             raise Violation(Rule.SECRETS, *leak)
 
@@ -76,14 +78,14 @@ class Scenario:
         return Source.of(template_of(definitions), files=self.setup.files)
 
     def apply(self, properties: Properties | None) -> Start:
-        """None takes the subject away."""
+        """Return a step that gives the subject these properties. None removes the subject."""
         return lambda engine: engine.apply(self.stack, self.template(properties))
 
     def remove(self) -> Start:
         return self.apply(None) if self.setup.beside else lambda engine: engine.delete(self.stack)
 
     async def try_step(self, start: Start) -> None:
-        """Raises what the engine does, having noted all that it could show to anyone."""
+        """Run a step, and record its secrets and its visible text. Raises what the engine does."""
         secrets = self.setup.secrets
         try:
             await self.harness.run(start)
@@ -112,7 +114,7 @@ class Scenario:
                 secrets.add_visible_text(row.physical_id, f"the ID of {path}")
 
     async def run_step(self, rule: Rule, when: str, start: Start) -> Trace:
-        """A step with no fault in it, which has to succeed."""
+        """Run a step with no injected fault. If it fails, that is a violation of `rule`."""
         trace = self.harness.begin_step(self.stack)
         try:
             await self.try_step(start)
@@ -139,15 +141,15 @@ class Scenario:
             left = f"the next plan failed: {error_text(error)}"
         if left:
             if trace.injected or rule is not Rule.SETTLED:
-                self.harness.interceptor.trace = trace  # the step is to blame, not the reading
+                self.harness.interceptor.trace = trace  # report the step, and not this plan
             raise self.harness.violation_of(rule, left, when)
 
     async def new_objects(self) -> int:
-        """How many things the inventory has gained."""
+        """Return how many objects the inventory has gained."""
         return len(await self.tracker.inventory() - self.baseline)
 
     async def expect_gone(self, when: str, rule: Rule | None = None) -> None:
-        """After the subject's delete."""
+        """Check that the subject's delete removed all that it had made, and nothing else."""
         await self.expect_cleared(when, rule, new_objects=0)
         if self.setup.applies(Rule.LEFTOVERS) and (
             lost := self.baseline - await self.tracker.inventory()
@@ -158,7 +160,10 @@ class Scenario:
     async def expect_cleared(
         self, when: str, rule: Rule | None = None, new_objects: int | None = None
     ) -> None:
-        """`new_objects` is how much should be left. What only lingers is told from what stays."""
+        """Check that nothing is left over. `new_objects` is how many objects should remain.
+
+        An object that disappears after a wait breaks a different rule than one that stays.
+        """
         setup, deadline = self.setup, anyio.current_time() + self.setup.wait_seconds
         if not setup.applies(Rule.LEFTOVERS):
             return
@@ -180,7 +185,8 @@ class Scenario:
             raise Violation(Rule.VANISHED, what, f"{when}: {self.setup.report.type}.read") from None
         gained = await self.tracker.inventory() - self.baseline
         if new_objects is not None and len(gained) > new_objects:
-            return f"the inventory has gained {_abbreviated(gained)}, where {new_objects} should be new"
+            names = _abbreviated(gained)
+            return f"the inventory has gained {names}, where {new_objects} should be new"
         if (
             orphans
             and new_objects == 0
@@ -188,7 +194,8 @@ class Scenario:
         ):
             # The inventory shows that it is gone, so it is `read` that is wrong.
             if self.setup.applies(Rule.VANISHED) and await self.tracker.orphans(self.stack):
-                what = f"{_abbreviated(orphans)} has left the inventory, but `read` raises no `NotFound`"
+                names = _abbreviated(orphans)
+                what = f"{names} has left the inventory, but `read` raises no `NotFound`"
                 raise Violation(Rule.VANISHED, what, f"{when}: {self.setup.report.type}.read")
             return ""
         return f"{_abbreviated(orphans)} still exists, though no stack has it" if orphans else ""

@@ -24,7 +24,7 @@ class Secrets:
                     self.add_secret(value, f"the setting {section}.{name}")
 
     def add_secret(self, value: Json, source: str) -> None:
-        """A short value or a plain word is passed over, since any message might hold it."""
+        """Remember a secret. Short values and plain words are skipped: any message may hold one."""
         if isinstance(value, Mapping | list):
             for each in value.values() if isinstance(value, Mapping) else value:
                 self.add_secret(each, source)
@@ -35,7 +35,7 @@ class Secrets:
         self._shown.setdefault(text, where)
 
     def take_leak(self) -> tuple[str, str] | None:
-        """What was revealed since the last call, and where."""
+        """Return a secret that was revealed since the last call, and where, if there is one."""
         shown, self._shown = self._shown, {}
         everything = "\n".join(shown)
         for secret, source in self._known.items():
@@ -49,7 +49,7 @@ class Secrets:
 
     @contextlib.contextmanager
     def reading_logs(self) -> Iterator[None]:
-        """At every level, while the handlers that were there get no more than they did."""
+        """Collect log records of every level. Existing handlers receive no more than before."""
         root, handler = logging.getLogger(), _LogCollector(self)
         level, levels = root.level, {each: each.level for each in root.handlers}
         for each in levels:

@@ -1,4 +1,4 @@
-"""What exists, as far as the kit can tell without trusting the ledger."""
+"""Tracks which objects exist, without trusting the ledger."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Inventory = Callable[[], Iterable[Hashable] | Awaitable[Iterable[Hashable]]]
 
 
 class TrackedObject(NamedTuple):
-    """An object that a handler has named, with all that it takes to read or delete it."""
+    """An object whose ID a handler returned, with all that is needed to read or delete it."""
 
     stack: str
     row: Row
@@ -26,7 +26,7 @@ class TrackedObject(NamedTuple):
 
 
 class ObjectTracker:
-    """Has two witnesses: the author's inventory, and `read` for each ID that a create gave."""
+    """Finds objects in two ways: by the author's inventory, and by `read` on each created ID."""
 
     def __init__(self, harness: Harness, inventory: Inventory | None) -> None:
         self._harness, self._inventory = harness, inventory
@@ -41,7 +41,7 @@ class ObjectTracker:
         if cls.traits.effect_free or not key[1]:
             return
         if call.method == "handle_delete" and not is_readable(cls):
-            self._objects.pop(key, None)  # its word is all there is
+            self._objects.pop(key, None)  # it cannot be read, so trust the delete
         elif key in self._objects or (names or call.action is Action.CREATE):
             row = Row(
                 id=new_id(),
@@ -66,7 +66,7 @@ class ObjectTracker:
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
-        """What appears within is the plugin's doing; what a test adds between steps is not."""
+        """Attribute the objects that appear in this block to the plugin, and not to the test."""
         before = await self.inventory()
         try:
             yield
@@ -74,12 +74,12 @@ class ObjectTracker:
             self._appeared |= await self.inventory() - before
 
     async def leftovers(self) -> list[str]:
-        """All that the kit's steps have made and that is still there."""
+        """Return the objects that the kit's steps made and that still exist."""
         inventory = self._appeared & await self.inventory()
         return sorted(map(str, inventory)) or list(map(str, await self.orphans()))
 
     async def orphans(self, stack: str | None = None) -> list[TrackedObject]:
-        """The objects that exist, though the ledger has no row for them."""
+        """Return the objects that exist although the ledger has no row for them."""
         unclaimed = {k: v for k, v in self._objects.items() if stack in (None, v.stack)}
         for name in {each.stack for each in unclaimed.values()}:
             for row in await self._harness.rows(name):
@@ -105,7 +105,7 @@ class ObjectTracker:
     async def delete_tracked(
         self, stack: str | None = None, only: Iterable[str] | None = None
     ) -> None:
-        """Delete what is known of, newest first, so that a failed test litters no service."""
+        """Delete the tracked objects, newest first, so that a failed test leaves nothing behind."""
         wanted = None if only is None else set(only)
         for key, tracked in reversed(list(self._objects.items())):
             if stack in (None, tracked.stack) and (wanted is None or key[1] in wanted):

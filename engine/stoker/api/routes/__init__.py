@@ -1,4 +1,8 @@
-"""The routes under `/v1/{project}` that need nothing but the caller's tenant."""
+"""The routes under `/v1/{project}`, apart from those for software configs and deployments.
+
+Each module has the handlers for one subject, and lists them in `ENDPOINTS`. Start with `goals`,
+which changes stacks, and `stacks`, which shows them.
+"""
 
 from stoker.api.routes import (
     events,
@@ -12,8 +16,8 @@ from stoker.api.routes import (
     validation,
 )
 
-# `/stacks/NAME/resources` is a look-up, and not a stack with the ID "resources". But
-# `/stacks/preview` and `/stacks/detail` are not look-ups. So the order matters.
+# The order matters. `/stacks/NAME/resources` is a redirect, and not a stack with the ID
+# "resources". But `/stacks/preview` and `/stacks/detail` are not redirects.
 ENDPOINTS = (
     *stacks.LISTS,
     *previews.ENDPOINTS,

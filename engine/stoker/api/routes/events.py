@@ -1,4 +1,4 @@
-"""A stack's events."""
+"""Lists and shows a stack's events."""
 
 from __future__ import annotations
 
@@ -18,9 +18,15 @@ from stoker.plugin import Json
 
 _STACK_TYPE = "OS::Heat::Stack"
 _PREFIX = 24
-"""An event's ID is this much of its root stack's, and then its cursor, so it looks like a UUID."""
+"""An event's ID is this many characters of its root stack's ID, followed by its cursor.
+
+That makes it look like a UUID.
+"""
 _OWN = 1 << 47
-"""Set in the ID of a nested stack's own event, which shares its cursor with its holder's."""
+"""A bit that is set in the ID of a nested stack's own event.
+
+That event has the same cursor as the event of the resource that holds the nested stack.
+"""
 _HOOK = re.compile(
     r"waiting at (?P<held>(?:pre|post)-(?P<action>[a-z]+));|(?P<cleared>\S+) was cleared$"
 )
@@ -65,10 +71,10 @@ def _as_own(event: Event, name: str, stack_id: str) -> Event:
 
 
 def _as_seen_from(stack: Address, event: Event, depth: int) -> Event | None:
-    """The event as one of this stack or of those so far below it, if it is."""
+    """Return the event as this stack shows it, or None if it is not within `depth` of it."""
     info = stack.info
     if event.resource == stack.path:
-        # To a nested stack, the events of the resource that holds it are its own.
+        # A nested stack's own events are those of the resource that holds it.
         if stack.path and event.physical_id != info.id:
             return None
         return _as_own(event, info.name, info.id)
@@ -85,27 +91,30 @@ def _parent_names(stack: Address, event: Event) -> list[str]:
 def _with_nested(
     stack: Address, events: Sequence[Event], depth: int, names: Mapping[str, str]
 ) -> Iterator[Event]:
-    """Adds the nested stacks' own events, from which the client works out `web.group.0`."""
+    """Add the nested stacks' own events, from which the client works out `web.group.0`."""
     for event in events:
         name = names.get(event.physical_id) if event.physical_id != event.stack_id else None
         if not name or event.kind != "status" or len(_parent_names(stack, event)) >= depth:
             yield event
             continue
         own = _as_own(event, name, event.physical_id)
-        if event.status == "CREATE_IN_PROGRESS":  # it joins the two by this name
+        if event.status == "CREATE_IN_PROGRESS":  # the client joins the two events by this name
             event = event._replace(physical_id=name)
         yield from (event, own) if state_of(event.status) == "IN_PROGRESS" else (own, event)
 
 
 def _after_marker(stack: Address, events: Sequence[Event], marker: str) -> Sequence[Event]:
-    """Of events that start at the marker's cursor, which up to two of them share."""
+    """Return the events after the marker.
+
+    `events` starts at the marker's cursor, which up to two events share.
+    """
     cursor = _cursor(stack, marker)
     shared = [_id(stack, each) for each in events[:2] if each.cursor == cursor]
     return events[shared.index(marker) + 1 if marker in shared else len(shared) :]
 
 
 def _reason(event: Event) -> str:
-    """`openstack stack hook poll` compares these, and a stack's start, letter for letter."""
+    """Return an event's reason, in Heat's words where `openstack stack hook poll` needs them."""
     if event.kind != "note" or not (hook := _HOOK.match(event.reason)):
         return event.reason
     if hook["held"]:
@@ -144,7 +153,7 @@ async def _index(call: Call) -> Json:
     forward = not listing.descends(query) and set(listing.sort_keys(query)) <= {"event_time"}
     if marker := query.get("marker", str):
         cursor = _cursor(stack, marker)
-        if forward:  # as a client that waits polls: only what is new is read
+        if forward:  # a waiting client polls like this, so read only the new events
             after = max(cursor - 1, 0)
             del query.values["marker"]
     events = [
@@ -158,7 +167,7 @@ async def _index(call: Call) -> Json:
 
     def answer() -> Json:
         for each in events:
-            # A nested stack's name went with it, so one that is gone is called by its path.
+            # The name of a deleted nested stack is no longer known, so its path stands in.
             if each.stack_id not in names:
                 names[each.stack_id] = "-".join([stack.info.name, *_parent_names(stack, each)])
         with_nested = list(_with_nested(stack, events, depth, names))

@@ -42,7 +42,7 @@ async def _create(call: Call) -> Response:
 
 @contextlib.asynccontextmanager
 async def _refuse_if_name_taken(call: Call, name: str) -> AsyncIterator[None]:
-    """The engine settles a race for a name. This only words the loser's refusal."""
+    """Report a name that is taken as Heat does. The engine itself decides who gets the name."""
     try:
         yield
     except Rejected:

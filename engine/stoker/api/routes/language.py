@@ -1,4 +1,4 @@
-"""What the server speaks: template versions, their functions, and its own version."""
+"""Lists the template versions and their functions, and gives the server's own version."""
 
 from __future__ import annotations
 

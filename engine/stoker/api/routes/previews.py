@@ -1,4 +1,4 @@
-"""Plans, in the shapes of Heat's two previews."""
+"""Shows a plan as Heat's preview of a create or of an update."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _describe(
 
 
 def _planned_resource(call: Call, step: Step) -> ResourceInfo:
-    """A resource that does not exist yet."""
+    """Describe a resource that does not exist yet."""
     values = {each.name: each.new for each in step.differences}
     attributes: dict[str, Json] = {}
     with contextlib.suppress(Unavailable):  # a file, or a name from the resource_registry
@@ -72,7 +72,7 @@ def _planned_resource(call: Call, step: Step) -> ResourceInfo:
 
 
 def _planned_stack_name(root_name: str, path: str) -> str:
-    """Of the stack that will hold a path. A real one has a random ending too."""
+    """Make up a name for the stack that will hold a path. A real one also has a random ending."""
     return "-".join([root_name, *path.split("/")[:-1]])
 
 
@@ -109,7 +109,7 @@ async def _preview_create(call: Call) -> Json:
 
 
 def _tree(call: Call, plan: Plan, graph: Sequence[ResourceInfo]) -> list[Json]:
-    """A nested stack is the list of its members, where those can be told."""
+    """Describe the planned resources. A nested stack is the list of its members, if known."""
     required_by = dependants(graph)
     lists: dict[str, list[Json]] = {"": []}
     for step in plan.steps:
@@ -127,7 +127,7 @@ def _tree(call: Call, plan: Plan, graph: Sequence[ResourceInfo]) -> list[Json]:
 async def _preview_update(call: Call) -> Json:
     stack, patch = await addressed_root(call, "updating"), call.request.method == "PATCH"
     body, nested = await call.body(goal.UPDATE), call.query.flag("show_nested")
-    goal.start_options(body)  # what the update would refuse, so does its preview
+    goal.start_options(body)  # refuses the options that the update would refuse
     source = goal.source(body, needs_template=not patch)
     options = goal.plan_options(body, patch=patch)
     plan = await call.tenant.plan(stack.root, source, save=False, **options)

@@ -1,4 +1,4 @@
-"""A stack's resources."""
+"""Lists, shows, signals and marks a stack's resources."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _FILTERS: listing.Filters[ResourceInfo] = {
 
 
 class Members:
-    """The resources under a stack, one for each path, and what they say about each other."""
+    """The resources under a stack by path, with their dependants and the nested stacks' names."""
 
     def __init__(self, stack: Address, resources: Sequence[ResourceInfo]) -> None:
         self.by_path: dict[str, ResourceInfo] = {}
@@ -115,7 +115,10 @@ async def _find_resource(
 
 @contextlib.asynccontextmanager
 async def _resource_path(call: Call) -> AsyncIterator[tuple[str, str]]:
-    """The resource's root stack and path. Its siblings are read only to word a miss."""
+    """Yield the root stack and the path of the resource that the URL names.
+
+    The stack's other resources are read only if it is missing, to give Heat's error for that.
+    """
     stack = await addressed(call)
     try:
         yield stack.root, stack.member(call.params["resource"])

@@ -17,7 +17,7 @@ from stoker.plugin import Json
 
 class Listed(NamedTuple):
     call: Call
-    """To its own project."""
+    """The call for the project that the stack belongs to."""
     info: StackInfo
     parent: str | None = None
 

@@ -1,4 +1,4 @@
-"""The resource types that a caller may use. Finding one may import it, so that is off the loop."""
+"""Describes the types that a caller may use. Finding one may import it, so a thread does that."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _status(found: TypeInfo) -> str:
 
 
 def _as_glob(pattern: str) -> str:
-    """Heat takes a regular expression, but a caller's own could run for ever."""
+    """Turn a simple regular expression into a glob, because an arbitrary one could run for ever."""
     if not (parts := re.fullmatch(r"\^?((?:[\w:-]|\.\*?){0,200})(\$?)", pattern)):
         raise unsupported("that pattern in name", "use letters, colons, ^, $, . and .*")
     return parts[1].replace(".*", "*").replace(".", "?") + ("" if parts[2] else "*")
@@ -141,7 +141,7 @@ def _parameter_type(shape: Shape) -> str:
 
 
 async def _template(call: Call) -> Json:
-    """One resource, with a parameter for each property and an output for each attribute."""
+    """Return a template of one resource, which exposes each property and each attribute."""
     found, name = await _find(call), call.params["type"]
     style = call.query.get("template_type", str, "cfn").lower()
     if style not in ("hot", "cfn"):
@@ -179,7 +179,7 @@ async def _template(call: Call) -> Json:
             key: spelt(description=each.description, value={read_attribute: [resource, key]})
             for key, each in found.cls.attributes.items()
         }
-        # So that the template can stand in for the type, and get_resource still gives the object.
+        # With this output the template can stand in for the type: get_resource gives the object.
         | {"OS::stack_id": spelt(value={"get_resource" if hot else "Ref": resource})},
     )
 

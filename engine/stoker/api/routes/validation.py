@@ -59,7 +59,7 @@ async def _validate(call: Call) -> Json:
 
 
 def _add_nested(root: dict[str, Json], found: Inspection, defaults: Mapping[str, Json]) -> None:
-    """Each nested stack under the resource that holds it. A group shows its first member's."""
+    """Describe each nested stack under its resource. A group shows only its first member."""
     stacks = {"": root}
     groups: set[str] = set()
     for each in found.validation.resources:
@@ -89,7 +89,7 @@ def _describe(template: Template, values: Values, defaults: Mapping[str, Json]) 
 
 
 def _parameter(parameter: Parameter, values: Values, default: Json) -> Json:
-    """`default` is the environment's, which beats the template's."""
+    """Describe a parameter. `default` is from the environment, and overrides the template's."""
     name = parameter.name
     value = None if name in values.defaulted else values.values[name]
     if not is_known(value):
@@ -102,7 +102,7 @@ def _parameter(parameter: Parameter, values: Values, default: Json) -> Json:
         "Label": parameter.label or name,
         "Description": parameter.description,
         "NoEcho": str(parameter.hidden).lower(),
-        # Even a hidden one: it is in the template that was just sent.
+        # Even a hidden default is shown, because it is in the template that was just sent.
         "Default": parameter.default if default is None else default,
         "Value": MASK if value is not None and name in values.secret else value,
         "Tags": list(parameter.tags) or None,

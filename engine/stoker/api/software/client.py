@@ -19,14 +19,14 @@ class _ProjectConfigs(SoftwareConfigs):
         self._engine, self._project = engine, project
 
     async def get(self, config_id: str) -> SoftwareRecord | None:
-        if not _ID.fullmatch(config_id):  # it may be a whole script
+        if not _ID.fullmatch(config_id):  # the text may be a whole script instead of an ID
             return None
         record = await self._engine.software.get(self._project, SoftwareKind.CONFIG, config_id)
         return record and {name: record[name] for name in _FIELDS}
 
 
 def with_configs(clients: Clients, engine: Engine, project: str) -> Clients:
-    """The host's clients, and one more."""
+    """Add a client for the project's software configs to the host's clients."""
     configs = _ProjectConfigs(engine, project)
     if not callable(clients):
         return (*clients, configs)

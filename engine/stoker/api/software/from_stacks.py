@@ -31,8 +31,10 @@ class StackSoftware(NamedTuple):
 
 
 class StackScanner:
-    """Reads a project's stacks. Servers poll, so a stack found to hold neither is not read again
-    until it has a new event."""
+    """Finds the configs and deployments in a project's stacks.
+
+    Servers poll for these, so a stack that holds none is not read again until it has a new event.
+    """
 
     def __init__(self) -> None:
         self._without_software: dict[str, set[tuple[str, int]]] = {}
@@ -59,7 +61,7 @@ async def _scan_stack(call: Call, stack_id: str, found: StackSoftware) -> bool:
         if each.plugin in _CONFIGS and each.physical_id:
             found.configs.append(_config(each))
         elif derived := each.data.get("derived_config"):
-            # A server runs each config ID once, so every hand-over has an ID of its own.
+            # A server runs each config ID only once, so every round needs a new ID.
             seed = f"{each.physical_id}/{each.data.get('round', 0)}"
             config_id = str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
             made = timestamp(each.created)

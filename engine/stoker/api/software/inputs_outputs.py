@@ -1,4 +1,4 @@
-"""The inputs and outputs of a config that is made through the API."""
+"""Checks and converts the inputs and outputs of a config that is made through the API."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ def inputs(body: Fields) -> list[SoftwareRecord]:
         "replace_on_change": "boolean",
     }
     for given, converted in _read(body, "inputs", keys):
-        # An empty default fits every type, and with no type any default does.
+        # An empty default fits every type. If no type is given, any default fits.
         if given.get("type") and converted.get("default", "") != "":
             converted["default"] = _converted(given, "default", _DEFAULTS[converted["type"]])
         if not converted.get("replace_on_change"):
             converted.pop("replace_on_change", None)
-        if "value" in given:  # even a null: a server's hook reads this key of every input
+        if "value" in given:  # keep even a null: a server's hook reads it from every input
             converted["value"] = given["value"]
         found.append(converted)
     return found
@@ -48,7 +48,7 @@ def outputs(body: Fields) -> list[SoftwareRecord]:
 def _read(
     body: Fields, section: str, own: Mapping[str, ValueKind]
 ) -> Iterator[tuple[SoftwareRecord, SoftwareRecord]]:
-    """Each as it was given, and as it is converted."""
+    """Yield each input or output as it was given, and as it is after conversion."""
     kinds = {**_COMMON, **own}
     for given in body.get(section, list, []):
         if not isinstance(given, dict) or not isinstance(given.get("name"), str):

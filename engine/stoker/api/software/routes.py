@@ -29,7 +29,7 @@ class SoftwareRoutes:
         self._engine, self._scanner = engine, StackScanner()
 
     def endpoints(self) -> tuple[Endpoint, ...]:
-        """What a server is handed holds secrets and a signal URL, so it is not for readers."""
+        """Return the routes. Readers are refused those that show secrets or a signal URL."""
         configs, deployments = "/software_configs", "/software_deployments"
         return (
             Endpoint("GET", configs, self._list_configs, (*listing.PAGING, "global_tenant")),
@@ -55,7 +55,7 @@ class SoftwareRoutes:
     async def _find(
         self, call: Call, kind: SoftwareKind, record_id: str, doing: str = ""
     ) -> SoftwareRecord:
-        """With `doing`, one that belongs to a stack is refused."""
+        """Return a config or deployment. If `doing` names a change, refuse one of a stack."""
         if record := await self._engine.software.get(call.who.project, kind, record_id):
             return record
         in_stacks, noun = await self._scanner.scan(call), f"software {kind}"
@@ -117,7 +117,7 @@ class SoftwareRoutes:
         return {"software_deployments": _by_age(filter(fits, deployments))}
 
     async def _metadata(self, call: Call) -> Json:
-        """The configs that a server is to run, in order."""
+        """Return the configs that a server is to run, in order."""
         known = await self._all_records(call)
         server = call.params["server"]
         wanted = {each["config_id"] for each in known[DEPLOYMENT] if each["server_id"] == server}
@@ -170,5 +170,5 @@ def _as_heat_errors() -> Iterator[None]:
 
 
 def _by_age(records: Iterable[SoftwareRecord]) -> list[SoftwareRecord]:
-    """Oldest first. Within one second, they keep the order in which they were read."""
+    """Sort records oldest first. Those of the same second keep their order."""
     return sorted(records, key=lambda each: each["creation_time"])

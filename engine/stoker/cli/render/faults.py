@@ -1,4 +1,4 @@
-"""Faults in the input, as a compiler prints them."""
+"""Prints faults in the input as a compiler does, with the file, the line and a caret."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 _LONGEST_EXCERPT = 160
 _YAML_BREAK = "\r\n|[\r\n\x85\u2028\u2029]"
-# A faulty file cannot be trusted to say which of its values are secret, so this errs widely.
+# A faulty file cannot be trusted to say which of its values are secret, so any line that might hold
+# one is left out.
 _MAY_BE_SECRET = r"(?i)default|hidden|noecho|pas+w|pass|pwd|secret|token|key|credential|private"
 
 
 def located(fault: Fault, source: Source | None) -> Fault:
-    """The fault, with its file named from the current directory."""
+    """Return the fault with its file's path made relative to the current directory."""
     name = fault.location.file
     if source is None or "://" in name or not (name in source.files or name in source.missing):
         return fault
@@ -49,7 +50,7 @@ def lines(faults: Iterable[Fault], source: Source | None) -> Iterator[str]:
 
 
 def _excerpt(where: Location, text: list[str]) -> list[str]:
-    # With no path, as after a syntax error, the line might be any part of a default.
+    # A fault with no path, such as a syntax error, might be inside a secret default.
     if not where.path or not 0 < where.line <= len(text):
         return []
     line = text[where.line - 1].replace("\t", " ")

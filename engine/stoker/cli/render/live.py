@@ -1,4 +1,4 @@
-"""Progress for a terminal. This is the one module that imports rich."""
+"""Shows a run's progress on a terminal, with rich."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _TIME_WIDTH = len("59m59s")
 
 
 class LiveTree:
-    """Each resource, its state and its time, redrawn in place."""
+    """Draws each resource with its status and its time, and redraws them in place."""
 
     def __init__(self, stack: str, plan: Plan | None, console: Console | None = None) -> None:
         self._tree = Tree(stack)
@@ -46,7 +46,7 @@ class LiveTree:
         lines, now = self._tree.lines(height - 2), time.time()
         names = [cell_len(line.guide + clean(line.node.name)) + 2 for line in lines if line.node]
         column = min(max(names), max(width - _STATUS_WIDTH - _TIME_WIDTH - 4, width // 3))
-        with contextlib.suppress(OSError):  # a terminal that has gone is no reason to stop a run
+        with contextlib.suppress(OSError):  # a closed terminal must not stop a run
             self._live.update(Group(*(self._text(line, column, now) for line in lines)))
             self._live.start()
             self._live.refresh()

@@ -1,4 +1,4 @@
-"""The manuals of resource types."""
+"""Prints the manuals of resource types."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def listing(manuals: Iterable[TypeManual]) -> Iterator[str]:
 
 
 def page(manuals: Sequence[TypeManual]) -> Iterator[str]:
-    """Markdown: an index, then each manual."""
+    """Yield a Markdown page with an index, and then each manual."""
     yield from ("# Resource types", "")
     yield from ("`stoker types --markdown` writes this page from the types' schemas.", "")
     yield from ("| Type | Summary |", "| --- | --- |")
@@ -38,7 +38,7 @@ def as_markdown(manual: TypeManual, level: int = 1) -> list[str]:
 
 
 def details(manual: TypeManual) -> Iterator[str]:
-    """For a terminal, where Markdown's tables are too wide to read."""
+    """Yield a manual for a terminal, where Markdown's tables are too wide to read."""
     yield f"{bold(clean(manual['name']))}  {dim(clean('from ' + manual['provider']))}"
     yield ""
     yield from block(manual["description"])

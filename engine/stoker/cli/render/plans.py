@@ -1,4 +1,4 @@
-"""Differences: those of a plan, of drift, and between two revisions."""
+"""Prints plans, drift, and the differences between two revisions."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def _step(step: Step) -> Iterator[str]:
 
 
 def _differences(differences: Iterable[Difference], *, new: bool = False) -> Iterator[str]:
-    """With `new`, there is no old value to show."""
+    """Yield the lines for each difference. With `new`, there is no old value to show."""
     for each in differences:
         name, notes = clean(each.name), _notes(each)
         if not _needs_lines(each):

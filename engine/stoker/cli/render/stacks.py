@@ -1,4 +1,4 @@
-"""Stacks, resources, events and runs."""
+"""Prints stacks, resources, events and runs."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _WAITS_SHOWN = 20
 
 
 def command(*words: str) -> str:
-    """A command that the reader can paste."""
+    """Return a stoker command, quoted so that the reader can paste it."""
     return clean(f"`stoker {shlex.join(words)}`")
 
 
@@ -120,7 +120,7 @@ def stack_details(info: StackInfo) -> Iterator[str]:
 
 
 def resource_details(info: ResourceInfo, inner: StackInfo | None, stack: str) -> Iterator[str]:
-    """With `inner`, the nested stack that the resource is."""
+    """Yield all about one resource. If it is a nested stack, `inner` describes that stack."""
     yield headline(info.path, info.status)
     yield from _facts(
         reason=info.reason,
@@ -150,7 +150,7 @@ def _stack_sections(info: StackInfo, root: str) -> Iterator[str]:
 
 
 def _waits(info: StackInfo, root: str) -> Iterator[str]:
-    waits = sorted(info.waiting, key=lambda wait: not wait.hook)  # a hook waits for the reader
+    waits = sorted(info.waiting, key=lambda wait: not wait.hook)  # hooks first: they need the user
     for wait in waits[:_WAITS_SHOWN]:
         since = f" (since {timestamp(wait.since)})" if wait.since else ""
         yield clean(f"{wait.path}: {wait.reason}{since}")

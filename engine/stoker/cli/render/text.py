@@ -17,14 +17,14 @@ DATE_AND_TIME = "%Y-%m-%d %H:%M:%S"
 
 
 def clean(text: str) -> str:
-    """One line that cannot steer a terminal: what could do so is spelt as an escape."""
+    """Return the text as one line, with every character that could control a terminal escaped."""
     if text.isprintable():
         return text
     return re.sub(_UNSAFE, lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def block(text: str) -> list[str]:
-    """The clean lines of a text that may have several."""
+    """Split a text into lines, and clean each one."""
     return [clean(line.expandtabs()) for line in text.removesuffix("\n").split("\n")]
 
 
@@ -52,7 +52,7 @@ def status_text(status: str) -> str:
 
 
 def labelled(label: str, message: str) -> list[str]:
-    """An `error` or a `warning`."""
+    """Return the lines of a message, after the label `error` or `warning`."""
     first, *rest = block(message)
     prefix = click.style(f"{label}:", fg="red" if label == "error" else "yellow", bold=True)
     return [f"{prefix} {first}", *indented(rest)]
@@ -63,7 +63,7 @@ def indented(lines: Iterable[str], by: int = 2) -> Iterator[str]:
 
 
 def section(title: str, body: Iterable[str]) -> list[str]:
-    """A blank line, a title and its body; nothing at all for an empty body."""
+    """Return a blank line, a title and its body, or nothing at all if the body is empty."""
     body = list(indented(body))
     return ["", bold(f"{title}:"), *body] if body else []
 
@@ -84,7 +84,7 @@ def duration(seconds: float) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    """Aligned columns of plain cells. One very long cell does not widen every line."""
+    """Yield the rows in aligned columns. One very long cell does not widen every line."""
     cells = [[clean(cell) for cell in row] for row in rows]
     if not cells:
         return

@@ -1,4 +1,4 @@
-"""A timeline as lines for a terminal. Marks carry the meaning, and colour only repeats it."""
+"""Draws a timeline on a terminal. Symbols carry the meaning, and colour only repeats it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class _Row(NamedTuple):
     label: str
     spans: Sequence[Span]
     lane: Lane | None = None
-    """None where the row stands for several."""
+    """The row's lane, or None if the row stands for several lanes."""
 
 
 def lines(timeline: Timeline, width: int) -> Iterator[str]:
@@ -140,7 +140,7 @@ def _column(texts: Sequence[str], most: int) -> int:
 
 
 def _fit(text: str, width: int) -> str:
-    """Clean text of exactly so many cells, of which a character may take two."""
+    """Clean a text, and cut or pad it to exactly `width` terminal cells."""
     text = clean(text)
     if cell_len(text) > width > 0:
         return set_cell_size(text, width - 1) + "…"

@@ -1,6 +1,7 @@
 """A run's resources as a tree, folded to fit a number of lines.
 
-An event costs a look-up, and a frame costs what it shows, however large the stack is.
+Adding an event takes one look-up, and drawing visits only the nodes that are shown, so neither
+slows down on a large stack.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ _GROUP_LINES = 8
 
 
 class Stage(enum.Enum):
-    """How far a resource has come. When lines are scarce, the earlier of these get them."""
+    """How far a resource has come. If lines are scarce, resources are shown in this order."""
 
     FAILED = "failed"
     BUSY = "in progress"
@@ -29,7 +30,7 @@ _STAGES = {"FAILED": Stage.FAILED, "PROGRESS": Stage.BUSY, "COMPLETE": Stage.DON
 
 
 class Node:
-    """One path."""
+    """The resource or stack at one path."""
 
     __slots__ = (
         *("began", "ended", "members", "name", "note", "number"),
@@ -53,7 +54,7 @@ class Node:
 
 
 class Line(NamedTuple):
-    """A node or, with none, the members that were folded away."""
+    """One line of the tree: a node, or a summary of the members that were folded away."""
 
     guide: str
     node: Node | None
@@ -61,7 +62,7 @@ class Line(NamedTuple):
 
 
 class Tree:
-    """What the events so far have said."""
+    """The state of each resource, according to the events so far."""
 
     def __init__(self, stack: str) -> None:
         self.root = Node(stack, None, 0)
@@ -95,12 +96,12 @@ class Tree:
         node.enter(stage)
 
     def lines(self, height: int) -> list[Line]:
-        """At most so many lines, and at least the root's."""
+        """Return at most `height` lines. The root's line is always among them."""
         return [Line("", self.root), *_members(self.root, height - 1, "")]
 
 
 def _is_of_predecessor(event: Event, node: Node) -> bool:
-    """Whether it tells of the clean-up of an object that the node's has replaced."""
+    """Return whether the event is about deleting an old object that this node has replaced."""
     return (
         event.status.startswith("DELETE_")
         and node.status.startswith(("CREATE_", "UPDATE_"))
@@ -124,7 +125,8 @@ def _members(parent: Node, lines_left: int, guide: str) -> Iterator[Line]:
     inside = {}
     nested = [node for node in chosen if node.size]
     for served, node in enumerate(nested):
-        # Each gets an even share of what is left; a line that only says "folded" is no use.
+        # Each nested stack gets an even share of the spare lines, but never just one line that says
+        # its members are folded.
         share = min(spare, max(spare // (len(nested) - served), 3))
         if share >= min(node.size, 2):
             inside[node] = list(_members(node, share, guide + ("   " if node is last else "│  ")))

@@ -44,12 +44,12 @@ def make_authenticator(
 
 
 def _make_private(cli: Invocation, file: Path) -> None:
-    """Keep a token file from other users. Another user's file may be shared with a group."""
+    """Make a token file private, or refuse it. Another user's file may be readable by its group."""
     status = file.stat()
     mode, is_own = stat.S_IMODE(status.st_mode), status.st_uid == os.geteuid()
     if not stat.S_ISREG(status.st_mode) or not mode & (0o066 if is_own else 0o026):
         return
-    if is_own and not mode & stat.S_IWOTH:  # or anyone may have added a token
+    if is_own and not mode & stat.S_IWOTH:  # if all can write it, a token may have been added
         with contextlib.suppress(OSError):
             file.chmod(mode & 0o700)
             message = f"{file} had mode {mode:04o}, and is now private"
@@ -59,7 +59,7 @@ def _make_private(cli: Invocation, file: Path) -> None:
 
 
 def _read_tokens(text: str) -> dict[str, str]:
-    """No message quotes a line, which may be a token."""
+    """Parse a token file. No error quotes a line, because the line may hold a token."""
     tokens = {}
     for number, line in enumerate(text.splitlines(), 1):
         match line.split():

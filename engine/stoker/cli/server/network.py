@@ -33,7 +33,7 @@ def listen(family: socket.AddressFamily, address: Any) -> socket.socket:
 
 
 def make_server(cli: Invocation, config: uvicorn.Config) -> uvicorn.Server:
-    """One that logs requests unless told to be quiet, and leaves signals to the command."""
+    """Make a server that logs requests unless it is quiet, and leaves signals to the command."""
     import uvicorn
 
     class Server(uvicorn.Server):

@@ -1,4 +1,7 @@
-"""The verbs, and the decorator that makes one."""
+"""The verbs of the command, and the decorator that makes one.
+
+The table in `cli.root` says which module holds each verb. Start with `goals`, which has `apply`.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,10 @@ def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
 
 
 async def _with_periodic_gc(work: Awaitable[Any]) -> Any:
-    """The command's collector hardly runs, and each reply that httpx reads is left in a cycle."""
+    """Await the work, and collect garbage from time to time.
+
+    The command has nearly turned the collector off, and httpx leaves each reply in a cycle.
+    """
     import asyncio
 
     def collect() -> None:

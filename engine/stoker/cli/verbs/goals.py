@@ -67,7 +67,7 @@ _goal_flags = options.combine(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Goal(inputs.Inputs):
-    """What `plan` and `apply` were both told."""
+    """The values of the flags that `plan` and `apply` share."""
 
     existing: bool
     cleared: tuple[str, ...]
@@ -89,7 +89,7 @@ class Goal(inputs.Inputs):
             raise click.UsageError(f'--import and --replace both name "{min(both)}"')
 
     def arguments(self, cli: Invocation) -> tuple[Source | None, dict[str, Any]]:
-        """The source and the keywords for the engine's `plan` and `apply`."""
+        """Return the source and the keywords for the engine's `plan` and `apply`."""
         cli.template = self.template
         source = self.load(cli) if self.template is not None or self.environments else None
         return source, {
@@ -235,7 +235,7 @@ async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) 
             )
         if not yes and consent.has_terminal(cli):
             made = await engine.plan_delete(info.id)
-            # A stack that is at work outruns every plan, so the question covers what is to come.
+            # A stack in progress changes faster than a plan, so the question covers what it adds.
             is_running = info.status.endswith("_IN_PROGRESS") and not info.interrupted
             rest = ", with whatever its run in progress adds" if is_running else ""
             consent.confirm_if_terminal(cli, f'delete the stack "{info.name}"{rest}?', made)
@@ -275,7 +275,8 @@ def _write_plan(path: str, made: Plan) -> None:
     if target.exists() and not target.is_file():
         raise Rejected(f"cannot write {path}: it is not a file")
     try:
-        # The draft is the owner's alone, and so the plan is too, whatever was there before.
+        # Only its owner can read the temporary file, so the plan is private even if it replaces a
+        # file that was not.
         descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".plan-")
         try:
             with os.fdopen(descriptor, "w") as file:

@@ -1,4 +1,4 @@
-"""`stoker plugin`."""
+"""The verbs under `stoker plugin`, which list plugins and start a new one."""
 
 from __future__ import annotations
 

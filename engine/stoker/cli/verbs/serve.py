@@ -149,14 +149,17 @@ async def serve(
             ssl_keyfile=tls_key,
         )
         server = network.make_server(cli, config)
-        gc.set_threshold(2_000, 10, 50)  # for short pauses; other verbs have it set for few
+        gc.set_threshold(2_000, 10, 50)  # short pauses matter more here than few of them
         async with engine:
             cli.answer({"url": here}, [f"serving Heat's API at {here}/v1/PROJECT"])
             await server.serve([listener])
 
 
 def _refuse_unused_settings(cli: Invocation, keystone: bool) -> None:
-    """Callers with tokens get none of the server's settings, but for how to reach OpenStack."""
+    """Refuse a setting that no run would use.
+
+    Callers with tokens get none of the server's settings, except those for reaching OpenStack.
+    """
     from stoker.api.keystone import connection_settings
 
     for name, value in cli.settings.items():

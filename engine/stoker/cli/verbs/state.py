@@ -1,4 +1,4 @@
-"""`stoker state`."""
+"""The verbs under `stoker state`, which encrypt and copy the ledger."""
 
 from __future__ import annotations
 

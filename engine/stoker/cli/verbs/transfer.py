@@ -1,4 +1,4 @@
-"""The verbs by which a stack changes hands, in the format of Heat's export."""
+"""The verbs that export, abandon and adopt a stack, in the format of Heat's export."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
 
 
 def _save(path: Path, data: Json) -> None:
-    """Never over another file, which may be the only record of another stack."""
+    """Write an export to a new file. An existing file may be another stack's only record."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:

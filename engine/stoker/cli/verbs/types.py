@@ -1,4 +1,4 @@
-"""`stoker types`."""
+"""The verb that lists resource types and prints their manuals."""
 
 from __future__ import annotations
 
