@@ -12,14 +12,14 @@ from rich.live import Live
 from rich.text import Text
 
 from stoker.cli.render.text import clean, count, duration, status_colour
-from stoker.cli.render.tree import Line, Node, Stage, Tree
+from stoker.cli.render.tree import Line, Node, NodeState, Tree
 
 if TYPE_CHECKING:
     from stoker.converge.plan import Plan
     from stoker.ledger.records import Event
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_MARKS = {Stage.FAILED: "✗", Stage.PENDING: "·", Stage.DONE: "✓"}
+_MARKS = {NodeState.FAILED: "✗", NodeState.PENDING: "·", NodeState.DONE: "✓"}
 _STATUS_WIDTH = len("ROLLBACK_IN_PROGRESS")
 _TIME_WIDTH = len("59m59s")
 
@@ -63,20 +63,20 @@ class LiveTree:
         if (node := line.node) is None:
             return text.append(f"… {line.folded}", "dim")
         colour = status_colour(node.status) if node.status else "dim"
-        mark = _MARKS.get(node.stage) or _SPINNER[int(now * 8) % len(_SPINNER)]
+        mark = _MARKS.get(node.state) or _SPINNER[int(now * 8) % len(_SPINNER)]
         text.append(f"{mark} ", colour).append(clean(node.name), None if node.parent else "bold")
         text.truncate(column, pad=True)
         took = duration((node.ended or now) - node.began) if node.began else ""
         text.append(f"  {node.status or self._untouched():{_STATUS_WIDTH}}", colour)
         text.append(f" {took:>{_TIME_WIDTH}}  ")
         return text.append(
-            clean(node.note or _about(node)), "red" if node.stage is Stage.FAILED else "dim"
+            clean(node.note or _about(node)), "red" if node.state is NodeState.FAILED else "dim"
         )
 
     def _untouched(self) -> str:
         if not self._closed:
             return "pending"
-        return "unchanged" if self._tree.root.stage is Stage.DONE else "not started"
+        return "unchanged" if self._tree.root.state is NodeState.DONE else "not started"
 
 
 def _about(node: Node) -> str:

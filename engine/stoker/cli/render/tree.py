@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _GROUP_LINES = 8
 
 
-class Stage(enum.Enum):
+class NodeState(enum.Enum):
     """How far a resource has come. If lines are scarce, resources are shown in this order."""
 
     FAILED = "failed"
@@ -26,7 +26,7 @@ class Stage(enum.Enum):
     DONE = "complete"
 
 
-_STAGES = {"FAILED": Stage.FAILED, "PROGRESS": Stage.BUSY, "COMPLETE": Stage.DONE}
+_STATES = {"FAILED": NodeState.FAILED, "PROGRESS": NodeState.BUSY, "COMPLETE": NodeState.DONE}
 
 
 class Node:
@@ -34,23 +34,23 @@ class Node:
 
     __slots__ = (
         *("began", "ended", "members", "name", "note", "number"),
-        *("parent", "physical_id", "size", "stage", "status", "type"),
+        *("parent", "physical_id", "size", "state", "status", "type"),
     )
 
     def __init__(self, name: str, parent: Node | None, number: int) -> None:
         self.name, self.parent, self.number = name, parent, number
         self.type = self.status = self.note = self.physical_id = ""
         self.began = self.ended = 0.0
-        self.stage = Stage.PENDING
-        self.members: dict[Stage, dict[str, Node]] = {}
+        self.state = NodeState.PENDING
+        self.members: dict[NodeState, dict[str, Node]] = {}
         self.size = 0
         """How many nodes are under it, at every depth."""
 
-    def enter(self, stage: Stage) -> None:
+    def enter(self, state: NodeState) -> None:
         if self.parent:
-            self.parent.members.get(self.stage, {}).pop(self.name, None)
-            self.parent.members.setdefault(stage, {})[self.name] = self
-        self.stage = stage
+            self.parent.members.get(self.state, {}).pop(self.name, None)
+            self.parent.members.setdefault(state, {})[self.name] = self
+        self.state = state
 
 
 class Line(NamedTuple):
@@ -72,7 +72,7 @@ class Tree:
         if (node := self._nodes.get(path)) is None:
             parent, _, name = path.rpartition("/")
             node = self._nodes[path] = Node(name, self.at(parent), len(self._nodes))
-            node.enter(Stage.PENDING)
+            node.enter(NodeState.PENDING)
             above = node.parent
             while above:
                 above.size += 1
@@ -84,16 +84,16 @@ class Tree:
         if event.kind != "status":
             node.note = event.reason
             return
-        stage = _STAGES.get(event.status.rpartition("_")[2], Stage.BUSY)
-        if stage is not Stage.FAILED and _is_of_predecessor(event, node):
-            if node.stage is not Stage.FAILED:
-                node.note = "replaced" if stage is Stage.DONE else "deleting the old one"
+        state = _STATES.get(event.status.rpartition("_")[2], NodeState.BUSY)
+        if state is not NodeState.FAILED and _is_of_predecessor(event, node):
+            if node.state is not NodeState.FAILED:
+                node.note = "replaced" if state is NodeState.DONE else "deleting the old one"
             return
         node.type, node.status, node.physical_id = event.type, event.status, event.physical_id
-        node.note = "" if stage is Stage.DONE else event.reason
+        node.note = "" if state is NodeState.DONE else event.reason
         node.began = node.began or event.time
-        node.ended = 0.0 if stage is Stage.BUSY else event.time
-        node.enter(stage)
+        node.ended = 0.0 if state is NodeState.BUSY else event.time
+        node.enter(state)
 
     def lines(self, height: int) -> list[Line]:
         """Return at most `height` lines. The root's line is always among them."""
@@ -140,13 +140,13 @@ def _members(parent: Node, lines_left: int, guide: str) -> Iterator[Line]:
 
 
 def _by_urgency(parent: Node) -> Iterator[Node]:
-    return chain.from_iterable(parent.members.get(stage, {}).values() for stage in Stage)
+    return chain.from_iterable(parent.members.get(state, {}).values() for state in NodeState)
 
 
 def _folded(parent: Node, shown: list[Node]) -> str:
-    left = {stage: len(parent.members.get(stage, ())) for stage in Stage}
+    left = {state: len(parent.members.get(state, ())) for state in NodeState}
     for node in shown:
-        left[node.stage] -= 1
+        left[node.state] -= 1
     total = sum(left.values())
-    parts = [f"{'all' if n == total else f'{n:,}'} {stage.value}" for stage, n in left.items() if n]
+    parts = [f"{'all' if n == total else f'{n:,}'} {state.value}" for state, n in left.items() if n]
     return f"{total:,} more: {', '.join(parts)}"
