@@ -223,4 +223,5 @@ def unrecorded(checkout):
 
 if __name__ == "__main__":
     here = Path(__file__).parents[2]
-    print(*unrecorded(Path(sys.argv[1]) if sys.argv[1:] else here), sep="\n")
+    for line in unrecorded(Path(sys.argv[1]) if sys.argv[1:] else here):
+        print(line)
