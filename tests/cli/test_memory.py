@@ -21,6 +21,6 @@ def test_a_long_verb_frees_its_cycles_though_the_collector_is_held_back(monkeypa
     monkeypatch.setattr(verbs, "_GC_SECONDS", 0.001)
     gc.disable()
     try:
-        assert asyncio.run(verbs._swept(poll())) == [None] * 3
+        assert asyncio.run(verbs._with_periodic_gc(poll())) == [None] * 3
     finally:
         gc.enable()
