@@ -36,7 +36,7 @@ async def claimed(store, stack_id):
     return lease
 
 
-@pytest.mark.parametrize("fate", ["drop", "lose the answer"])
+@pytest.mark.parametrize("behaviour", ["drop", "lose the answer"])
 async def test_every_other_commit_is_cut_short(relay, other, tmp_path, behaviour):
     world, behaviours, met = World(tmp_path), itertools.cycle([behaviour, "pass"]), []
 
