@@ -147,7 +147,7 @@ async def test_an_intent_from_before_a_pause_is_not_carried_out(relay, postgres_
     class PausedStore(PostgresStore):
         async def commit(self, lease, writes):
             await super().commit(lease, writes)
-            if any(each.get("doubt") for each in writes.rows):
+            if any(each.in_doubt for each in writes.rows):
                 relay.open.clear()
                 try:
                     async with world.engine(postgres_url):

@@ -76,7 +76,7 @@ async def until(condition, seconds=60):
 
 
 async def work(url, folder, behaviour, *names):
-    """One engine of a fleet. Its behaviour is a signal, and meets it in the middle of a create."""
+    """One engine of a fleet. It may send itself a signal in the middle of a create."""
     made = 0
 
     def after_create():
