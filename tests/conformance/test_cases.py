@@ -2,7 +2,7 @@ import pytest
 
 from stoker import Catalog, Engine, MemoryStore
 from stoker.testing.clock import VirtualClock
-from tests.conformance.trial import CASES, Trial
+from tests.conformance.runner import CASES, CaseRunner
 
 CATALOG = Catalog()
 
@@ -12,5 +12,5 @@ async def test_case(case):
     with VirtualClock() as clock:
         async with Engine(MemoryStore(), catalog=CATALOG, clock=clock) as engine:
             if case.get("mistake"):
-                assert (await Trial(engine).observe(case["steps"][0]))["status"] == "rejected"
-            await Trial(engine, from_heat_api=case.get("mistake", False)).run(case)
+                assert (await CaseRunner(engine).observe(case["steps"][0]))["status"] == "rejected"
+            await CaseRunner(engine, from_heat_api=case.get("mistake", False)).run(case)

@@ -12,7 +12,7 @@ import pytest
 
 from stoker import Catalog, Engine, MemoryStore
 from stoker.testing.clock import VirtualClock
-from tests.conformance.trial import CASES, Trial
+from tests.conformance.runner import CASES, CaseRunner
 
 CATALOG = Catalog()
 PER_SEED = 100
@@ -73,9 +73,9 @@ async def test_a_spoilt_case_shows_no_error_of_pythons(seed):
             spoil(steps, chance)
         with VirtualClock() as clock:
             async with Engine(MemoryStore(), catalog=CATALOG, clock=clock) as engine:
-                trial = Trial(engine)
+                runner = CaseRunner(engine)
                 for step in steps:
-                    seen = await trial.observe(step | {"expect": {}})
+                    seen = await runner.observe(step | {"expect": {}})
                     assert not PYTHONS_OWN.search(seen["reason"]), (seen["reason"], step)
-                    if not trial.stack:
+                    if not runner.stack:
                         break

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from stoker import InvalidInput, Source, validate
-from stoker.template.slips import Slips
+from stoker.template.typos import TypoMatcher
 
 HOT = "heat_template_version: wallaby\n"
 CFN = "AWSTemplateFormatVersion: 2010-09-09\n"
@@ -283,8 +283,8 @@ async def test_a_failed_stack_is_recovered_with_its_mistakes(lab):
 
 
 def test_a_typo_is_much_closer_than_a_similar_name():
-    slips = Slips(["db_password", "net1", "zone_a", "server"])
+    slips = TypoMatcher(["db_password", "net1", "zone_a", "server"])
     for word in ("DbPassword", "db-password", "db_pasword", "db_passsword", "db_passwrod"):
-        assert slips.meant_by(word) == "db_password"
+        assert slips.intended_name(word) == "db_password"
     for word in ("net2", "net11", "zone_b", "servers", "web_password", ""):
-        assert slips.meant_by(word) is None
+        assert slips.intended_name(word) is None

@@ -3,14 +3,14 @@ import copy
 import pytest
 
 from stoker.plugin import UNKNOWN, NotYetKnown, Resource, dump, prop
-from stoker.plugin.struct import build, schema_of, written
+from stoker.plugin.struct import build, dump_given, schema_of
 from tests.plugin.samples import Login, Port, Server
 
 
 def test_constructor_fills_defaults_and_remembers_what_was_passed():
     server = Server(image="x", size=1, ports=[Port(network="n", kind="direct")])
     assert server.labels == {}
-    assert written(server) == {
+    assert dump_given(server) == {
         "image": "x",
         "size": 1,
         "ports": [{"network": "n", "class": "direct"}],

@@ -57,7 +57,7 @@ def test_dependencies_follow_the_parameters():
     on, off = Stack(SWITCHED, {"wanted": True}), Stack(SWITCHED, {"wanted": False})
     assert on.requires["user"] == ("a", "b")
     assert off.requires == {"b": (), "user": ("b",)}
-    assert off.instance.dormant == {"a": "Retain"}
+    assert off.instance.disabled == {"a": "Retain"}
     assert off.instance.properties(off.instance.resources["user"], off, Report())[0] == {
         "q": UNKNOWN
     }
@@ -157,7 +157,7 @@ def test_a_dormant_resource_whose_policy_cannot_be_read_is_retained():
     stack = Stack(
         hot("resources: {a: {type: A::B, condition: false, deletion_policy: {get_param: x}}}")
     )
-    assert (stack.errors, stack.instance.dormant) == ([], {"a": "Retain"})
+    assert (stack.errors, stack.instance.disabled) == ([], {"a": "Retain"})
 
 
 def test_properties_name_their_secrets_and_may_be_a_call():

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Final, ForwardRef, Literal, get_args, get_ori
 from stoker.plugin.constraints import AllowedValues, Constraint, Custom
 from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
 from stoker.plugin.schema import Property, Schema, SchemaError, Shape, ValueKind
-from stoker.plugin.struct import Field, Struct, plain, written
+from stoker.plugin.struct import Field, Struct, dump_given, plain
 
 _KINDS: Final[Mapping[object, ValueKind]] = {
     str: "string",
@@ -90,7 +90,7 @@ def _property(attribute: str, field: Field, shape: Shape) -> Property:
         attribute=attribute,
         shape=shape,
         required=field.default is ... and options["unsupported"] is None,
-        default=None if field.default is ... else plain(field.default, written),
+        default=None if field.default is ... else plain(field.default, dump_given),
         **options,
     )
 

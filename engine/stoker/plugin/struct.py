@@ -145,11 +145,11 @@ def dump(instance: Struct) -> dict[str, Json]:
     return {name: plain(_held(instance, each)) for name, each in properties.items()}
 
 
-def written(instance: Struct) -> dict[str, Json]:
+def dump_given(instance: Struct) -> dict[str, Json]:
     """What was passed to the constructor, as a template would have it."""
     given = getattr(instance, "_given", vars(instance))
     return {
-        name: plain(_held(instance, each), written)
+        name: plain(_held(instance, each), dump_given)
         for name, each in schema_of(type(instance)).properties.items()
         if each.attribute in given
     }

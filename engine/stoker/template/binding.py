@@ -10,7 +10,7 @@ from stoker.plugin.constraints import Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import quote, to_plain
 from stoker.template.limits import Limits
-from stoker.template.misreads import Span, check_text
+from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.parameters import JSON, LIST, STRING, Parameter, convert, from_property
 from stoker.template.patience import Patience
 from stoker.template.report import Report

@@ -21,7 +21,7 @@ from stoker.template.data import kind_of, one_of, quote, suggest
 from stoker.template.dialects import Dialect
 from stoker.template.document import Checker
 from stoker.template.limits import Limits
-from stoker.template.misreads import check_text
+from stoker.template.lossy_scalars import check_text
 from stoker.template.parameters import (
     BOOLEAN,
     JSON,

@@ -9,7 +9,7 @@ from stoker.template.data import one_of, quote
 from stoker.template.dialects import CONDITIONS_SINCE, Dialect
 from stoker.template.document import Origin
 from stoker.template.expressions import Expr, Misuse
-from stoker.template.misreads import Span
+from stoker.template.lossy_scalars import Span
 from stoker.template.paths import Path
 
 POLICIES = ("Delete", "Retain", "Snapshot")

@@ -22,7 +22,7 @@ from stoker.template.data import (
     suggest,
 )
 from stoker.template.limits import Limits
-from stoker.template.misreads import is_misread
+from stoker.template.lossy_scalars import is_misread
 from stoker.template.paths import Path, path_text
 from stoker.template.patience import Patience
 from stoker.template.report import EvaluationError, Mistake, Report

@@ -19,7 +19,7 @@ from stoker.template.expressions import (
     OpenMap,
 )
 from stoker.template.limits import Limits
-from stoker.template.misreads import Span, check_text
+from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.paths import Path
 from stoker.template.report import EvaluationError, Report
 from stoker.template.source import Files

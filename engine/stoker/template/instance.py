@@ -23,7 +23,7 @@ from stoker.template.expressions import (
     OpenMap,
 )
 from stoker.template.limits import Limits
-from stoker.template.misreads import Span, check_text
+from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.paths import Path
 from stoker.template.report import EvaluationError, Report
 from stoker.template.source import Files
@@ -48,7 +48,7 @@ class Instance:
 
     resources: Mapping[str, Definition]
     """Those whose condition is true or `UNKNOWN`, in the template's order. They form no cycle."""
-    dormant: Mapping[str, str]
+    disabled: Mapping[str, str]
     """The deletion policy of each resource whose condition is false."""
     outputs: Mapping[str, Output]
     _scope: Scope
@@ -132,14 +132,14 @@ def instantiate(
     )
     settler = _Settler(template, scope, report)
     resources = template.definitions if template.is_settled else settler.resources()
-    return Instance(resources, settler.dormant, settler.outputs(), scope)
+    return Instance(resources, settler.disabled, settler.outputs(), scope)
 
 
 class _Settler:
     def __init__(self, template: Template, scope: Scope, report: Report) -> None:
         self.template, self.scope, self.report = template, scope, report
         self.check = Checker(template.origin, report)
-        self.dormant: dict[str, str] = {}
+        self.disabled: dict[str, str] = {}
         self.loose: dict[str, list[str]] = {}
         """Edges that are kept unless they close a cycle: those that may not be real, for one."""
 
@@ -176,7 +176,7 @@ class _Settler:
                 if truth is False:
                     policy = self._policy(definition, Report())
                     # Nothing is deleted on the strength of a policy that cannot be read.
-                    self.dormant[name] = "Retain" if policy is UNKNOWN else policy
+                    self.disabled[name] = "Retain" if policy is UNKNOWN else policy
                     continue
                 if truth is UNKNOWN:
                     definition = replace(definition, certain=False)
@@ -234,7 +234,7 @@ class _Settler:
         for index, name in enumerate(definition.depends_on):
             if name in self.scope.present:
                 (firm if definition.certain else loose).append(name)
-            elif name not in self.dormant and name not in self.template.unusable:
+            elif name not in self.disabled and name not in self.template.unusable:
                 self.check.error(
                     definition.path("depends_on", index),
                     f"there is no resource {quote(name)}",

@@ -12,7 +12,7 @@ from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import checked_scalar, from_json_text, kind_of
 from stoker.template.document import Origin
 from stoker.template.limits import Limits
-from stoker.template.misreads import Span
+from stoker.template.lossy_scalars import Span
 from stoker.template.paths import Path
 from stoker.template.patience import Patience
 

@@ -20,7 +20,7 @@ from yaml import (
 
 from stoker.plugin.values import Json
 from stoker.template.data import key_text
-from stoker.template.misreads import is_misread
+from stoker.template.lossy_scalars import is_misread
 from stoker.template.paths import Path
 from stoker.template.scalars import read_plain
 

@@ -28,7 +28,7 @@ from stoker.template.limits import Limits
 from stoker.template.parameters import Parameter
 from stoker.template.paths import Path
 from stoker.template.report import EvaluationError, Report
-from stoker.template.slips import Slips
+from stoker.template.typos import TypoMatcher
 
 HOT_PSEUDO = ("OS::stack_name", "OS::stack_id", "OS::project_id")
 CFN_PSEUDO = ("AWS::StackName", "AWS::StackId", "AWS::Region")
@@ -153,8 +153,8 @@ class _Reader:
         self.fields = {self.words[key]: key for key in RESOURCE_KEYS if key in self.words}
 
     @cached_property
-    def slips(self) -> Slips:
-        return Slips(self.fields)
+    def typo_matcher(self) -> TypoMatcher:
+        return TypoMatcher(self.fields)
 
     def read(self) -> None:
         template, data, words, check = self.template, self.data, self.words, self.check
@@ -278,7 +278,7 @@ class _Reader:
             self.check.warn(path, message)
         elif str(value).title() in ("Retain", "Snapshot"):
             self.check.mistake(path, message, 'did you mean "DeletionPolicy"?', value)
-        elif meant := self.slips.meant_by(key):
+        elif meant := self.typo_matcher.intended_name(key):
             self.check.mistake(path, message, f"did you mean {quote(meant)}?")
         else:
             self.check.warn(path, message, suggest(key, self.fields))

@@ -21,7 +21,7 @@ from stoker.errors import Location
 from stoker.plugin.values import Json
 from stoker.template.data import key_text, kind_of, measure
 from stoker.template.limits import Limits
-from stoker.template.misreads import is_misread
+from stoker.template.lossy_scalars import is_misread
 from stoker.template.report import EvaluationError
 from stoker.template.scalars import TAG, read_plain, read_tagged
 

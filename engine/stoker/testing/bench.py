@@ -20,7 +20,7 @@ from stoker.ledger.records import Row, Stack, new_id
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Writes
 from stoker.plugin import Json, Resource
-from stoker.plugin.struct import written
+from stoker.plugin.struct import dump_given
 from stoker.template import Limits
 from stoker.testing.probe import Call, Point, Probe, ProbedCatalog, ProbedStore, Trace
 from stoker.testing.rules import Rule, Violation
@@ -67,7 +67,7 @@ class Bench:
         """A definition for a template."""
         if not isinstance(resource, Resource):
             return dict(resource)
-        return {"type": self.catalog.name_of(type(resource)), "properties": written(resource)}
+        return {"type": self.catalog.name_of(type(resource)), "properties": dump_given(resource)}
 
     # Through the engine
 

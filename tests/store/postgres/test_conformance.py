@@ -5,7 +5,7 @@ import pytest
 
 from stoker import Catalog, Engine, PostgresStore
 from stoker.testing.clock import VirtualClock
-from tests.conformance.trial import CASES, Trial
+from tests.conformance.runner import CASES, CaseRunner
 from tests.simulation import history
 
 CATALOG = Catalog()
@@ -30,7 +30,7 @@ async def test_case(case, url):
     with VirtualClock() as clock:
         engine = Engine(OnVirtualTime(url), catalog=CATALOG, clock=clock, namespace=case["id"])
         async with engine:
-            await Trial(engine, from_heat_api=case.get("mistake", False)).run(case)
+            await CaseRunner(engine, from_heat_api=case.get("mistake", False)).run(case)
 
 
 @pytest.mark.parametrize("seed", range(20))

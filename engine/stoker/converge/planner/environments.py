@@ -9,8 +9,8 @@ from stoker.errors import Fault
 from stoker.template import EvaluationError, Report, Template
 from stoker.template.data import quote
 from stoker.template.report import Mistake
-from stoker.template.slips import Slips
 from stoker.template.source import TEMPLATE_SUFFIXES, is_remote
+from stoker.template.typos import TypoMatcher
 
 
 def check_defaults(goal: Goal, root: Template, report: Report) -> None:
@@ -26,11 +26,11 @@ def check_defaults(goal: Goal, root: Template, report: Report) -> None:
     if not (strays := [name for name in defaults if name not in declared and name not in pseudo]):
         return
     given = {**defaults, **goal.given}
-    unset = Slips(name for name in declared if name not in given)
+    unset = TypoMatcher(name for name in declared if name not in given)
     for name in strays:
         message = f"no template in use has the parameter {quote(name)}"
         where = goal.environment.locate("parameter_defaults", name)
-        if meant := unset.meant_by(name):
+        if meant := unset.intended_name(name):
             fault = Fault(message, where, f"did you mean {quote(meant)}?")
             report.mistake(Mistake(fault, ("parameter_defaults", name)))
         else:
@@ -44,14 +44,14 @@ def check_hook_targets(goal: Goal, root: Template, report: Report) -> None:
     origin = environment.origins.get(("resource_registry", "resources"))
     if origin is None:  # the request does not write them
         return
-    unmarked = Slips(name for name in names if name not in entries)
+    unmarked = TypoMatcher(name for name in names if name not in entries)
     for name, entry in entries.items():
         is_pattern = not set(name).isdisjoint("*?[")
         if name in names or is_pattern or not entry.keys() & {"hooks", "restricted_actions"}:
             continue
         path = ("resource_registry", "resources", name)
         message = f"the template has no resource {quote(name)}, so this has no effect"
-        if meant := unmarked.meant_by(name):
+        if meant := unmarked.intended_name(name):
             fault = Fault(message, origin.locate(path), f"did you mean {quote(meant)}?")
             report.mistake(Mistake(fault, path))
         else:

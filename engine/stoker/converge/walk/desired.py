@@ -16,7 +16,7 @@ from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
 from stoker.plugin.struct import build, schema_of
 from stoker.properties.pipeline import Prepared, Problem, prepare
 from stoker.template import EvaluationError, Report, Template, Values, bind_parameters
-from stoker.template.misreads import Span, check_text
+from stoker.template.lossy_scalars import Span, check_text
 
 
 class Node:

@@ -11,7 +11,7 @@ from stoker.errors import Location
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Invalid, Json, Member
 from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Template, Values
-from stoker.template.misreads import Span
+from stoker.template.lossy_scalars import Span
 from stoker.template.source import is_remote
 
 
@@ -135,7 +135,7 @@ class TemplateStack(StackContext):
     ) -> None:
         super().__init__(address, instance.resources, [values.values[key] for key in values.secret])
         self.template, self.instance, self.values = template, instance, values
-        self.dormant = instance.dormant
+        self.dormant = instance.disabled
 
     def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
         instance, definition = self.instance, self.instance.resources[spec.name]

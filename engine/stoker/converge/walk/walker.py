@@ -69,7 +69,7 @@ from stoker.template import (
     bind_parameters,
     instantiate,
 )
-from stoker.template.misreads import Span
+from stoker.template.lossy_scalars import Span
 
 
 class Walk(ABC):

@@ -10,7 +10,7 @@ from stoker.plugin.values import MASK, UNKNOWN, Json
 from stoker.template.data import checked_scalar, key_text, kind_of, one_of
 from stoker.template.expressions import Expr, Function, Misuse, is_call
 from stoker.template.functions.shapes import expect, list_of
-from stoker.template.misreads import Span
+from stoker.template.lossy_scalars import Span
 from stoker.template.report import EvaluationError
 
 if TYPE_CHECKING:

@@ -29,21 +29,27 @@ def text(document):
     return yaml.dump(document, Dumper=Plain, sort_keys=False)
 
 
-def same(want, got):
-    if isinstance(want, dict) and list(want) == ["$matches"]:
-        return isinstance(got, str) and re.fullmatch(want["$matches"], got, re.S) is not None
-    if isinstance(want, dict) and list(want) == ["$any_order"]:
-        want = sorted(want["$any_order"], key=repr)
-        return isinstance(got, list) and same(want, sorted(got, key=repr))
-    if isinstance(want, dict):
-        fits = isinstance(got, dict) and want.keys() == got.keys()
-        return fits and all(same(want[key], got[key]) for key in want)
-    if isinstance(want, list):
-        return isinstance(got, list) and len(want) == len(got) and all(map(same, want, got))
-    return isinstance(want, bool) == isinstance(got, bool) and want == got
+def same(expected_value, got):
+    if isinstance(expected_value, dict) and list(expected_value) == ["$matches"]:
+        return (
+            isinstance(got, str) and re.fullmatch(expected_value["$matches"], got, re.S) is not None
+        )
+    if isinstance(expected_value, dict) and list(expected_value) == ["$any_order"]:
+        expected_value = sorted(expected_value["$any_order"], key=repr)
+        return isinstance(got, list) and same(expected_value, sorted(got, key=repr))
+    if isinstance(expected_value, dict):
+        fits = isinstance(got, dict) and expected_value.keys() == got.keys()
+        return fits and all(same(expected_value[key], got[key]) for key in expected_value)
+    if isinstance(expected_value, list):
+        return (
+            isinstance(got, list)
+            and len(expected_value) == len(got)
+            and all(map(same, expected_value, got))
+        )
+    return isinstance(expected_value, bool) == isinstance(got, bool) and expected_value == got
 
 
-class Trial:
+class CaseRunner:
     def __init__(self, engine, from_heat_api=False):
         self.engine, self.from_heat_api = engine, from_heat_api
         self.name = f"case-{uuid.uuid4().hex[:12]}"
@@ -54,9 +60,11 @@ class Trial:
     async def run(self, case):
         for number, step in enumerate(case["steps"], 1):
             seen = await self.observe(step)
-            for key, want in step["expect"].items():
+            for key, expected_value in step["expect"].items():
                 detail = f"{seen['status']}: {seen['reason']}"
-                assert holds(key, want, seen), f"step {number}, {key}: {seen.get(key)} ({detail})"
+                assert holds(key, expected_value, seen), (
+                    f"step {number}, {key}: {seen.get(key)} ({detail})"
+                )
 
     async def send(self, step):
         engine, name, verb = self.engine, self.name, step["do"]
@@ -142,19 +150,19 @@ class Trial:
         }, ids
 
 
-def holds(key, want, seen):
+def holds(key, expected_value, seen):
     got = seen.get(key)
-    if key == "status" and want == "fails":
+    if key == "status" and expected_value == "fails":
         return got == "rejected" or got.endswith("FAILED") or bool(seen["output_errors"])
     if key == "mentions":
-        return all(word in seen["reason"] for word in want)
+        return all(word in seen["reason"] for word in expected_value)
     if got is None:
         return False
     if key in ("kept", "replaced", "output_errors"):
-        return set(want) <= set(got)
+        return set(expected_value) <= set(got)
     if key == "order":
         rest = iter(got)
-        return all(event in rest for event in want)
+        return all(event in rest for event in expected_value)
     if key in ("status", "resources", "orphans"):
-        return same(want, got)
-    return all(name in got and same(value, got[name]) for name, value in want.items())
+        return same(expected_value, got)
+    return all(name in got and same(value, got[name]) for name, value in expected_value.items())

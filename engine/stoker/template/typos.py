@@ -8,7 +8,7 @@ from collections.abc import Iterable
 _SHORTEST, _LONGEST = 5, 100
 
 
-class Slips:
+class TypoMatcher:
     """Matches a word that differs from a name in case or punctuation, or by one letter.
 
     The letter may be added, dropped, or swapped with the next. A digit, a last letter and a
@@ -21,7 +21,7 @@ class Slips:
             each: name for letters, name in self._whole.items() for each in _shortened(letters)
         }
 
-    def meant_by(self, word: str) -> str | None:
+    def intended_name(self, word: str) -> str | None:
         letters = _letters(word)
         swapped = (
             letters[:at] + letters[at + 1] + letters[at] + letters[at + 2 :]
