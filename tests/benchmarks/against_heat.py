@@ -20,8 +20,8 @@ from statistics import median
 import anyio
 
 from stoker_openstack import Cloud, Config
-from stoker_openstack.neutron.api import Neutron
-from stoker_openstack.nova.api import Nova
+from stoker_openstack.apis.neutron import Neutron
+from stoker_openstack.apis.nova import Nova
 from tests.benchmarks.own_cloud import PEERS, own_cloud
 from tests.openstack.live.heat import Heat
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Final, Literal
 from urllib.parse import urlencode
 
 from stoker.plugin import Action, Context, Custom, Invalid, Json, Range, Refused, Struct, prop
-from stoker_openstack.aodh.api import ALARMS
+from stoker_openstack.apis.aodh import ALARMS
 from stoker_openstack.rest import RestResource
 
 _STATES: Final = ("alarm", "ok", "insufficient_data")

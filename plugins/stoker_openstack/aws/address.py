@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
 from stoker.plugin import Attribute, Context, Invalid, Json, prop
+from stoker_openstack.apis.neutron import FLOATING_IPS, Address, PortId
+from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.api import FLOATING_IPS, Address, PortId
 from stoker_openstack.neutron.base import NeutronResource, patiently
 from stoker_openstack.nova import binding
-from stoker_openstack.nova.api import ServerId
 
 
 class EIP(NeutronResource, reference="PublicIp"):

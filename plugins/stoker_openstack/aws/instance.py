@@ -16,12 +16,12 @@ from stoker.plugin import (
     coerce,
     prop,
 )
+from stoker_openstack.apis.cinder import SnapshotId, VolumeId
+from stoker_openstack.apis.glance import ImageId
+from stoker_openstack.apis.neutron import SecurityGroupId, SubnetId
+from stoker_openstack.apis.nova import FlavorId, KeyPairName
 from stoker_openstack.aws.pairs import Pair, as_map, pairs_seen
 from stoker_openstack.cinder import attaching
-from stoker_openstack.cinder.api import SnapshotId, VolumeId
-from stoker_openstack.glance.api import ImageId
-from stoker_openstack.neutron.api import SecurityGroupId, SubnetId
-from stoker_openstack.nova.api import FlavorId, KeyPairName
 from stoker_openstack.nova.disks import Disk, is_root
 from stoker_openstack.nova.machine import Machine, first_address
 from stoker_openstack.nova.plugs import Plug, match

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Final, Self, cast
 
 from stoker.plugin import Context, Json, Normalize, Struct, dump, prop
+from stoker_openstack.apis.neutron import SECURITY_GROUPS, Cidr, SecurityGroupId
 from stoker_openstack.neutron import security_group as neutron
-from stoker_openstack.neutron.api import SECURITY_GROUPS, Cidr, SecurityGroupId
 from stoker_openstack.neutron.base import NeutronResource
 
 _ANY: Final = -1

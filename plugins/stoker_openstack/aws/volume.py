@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from stoker.plugin import AllowedPattern, Context, Invalid, Json, Range, prop
+from stoker_openstack.apis.cinder import BackupId, VolumeId
+from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.aws.pairs import Pair, as_map
 from stoker_openstack.cinder import attachment
-from stoker_openstack.cinder.api import BackupId, VolumeId
 from stoker_openstack.cinder.base import BaseVolume
-from stoker_openstack.nova.api import ServerId
 
 
 class Volume(BaseVolume):

@@ -7,7 +7,7 @@ TYPES: dict[str, str | Deprecated] = {
     "OS::Cinder::VolumeAttachment": f"{__name__}.attachment:VolumeAttachment",
 }
 CONSTRAINTS: dict[str, str] = {
-    f"cinder.{name}": f"{__name__}.api:{collection}.find"
+    f"cinder.{name}": f"stoker_openstack.apis.cinder:{collection}.find"
     for name, collection in {
         "backup": "BACKUPS",
         "qos_specs": "QOS_SPECS",

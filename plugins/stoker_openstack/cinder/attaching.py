@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Final
 
 from stoker.plugin import Context, Json, NotFound, ResourceError, Session
-from stoker_openstack.cinder.api import VOLUMES, is_at_rest, is_failed
-from stoker_openstack.nova.api import SERVERS, Nova
-from stoker_openstack.nova.detaching import ask_to_detach
-from stoker_openstack.nova.steps import note_asked, was_asked
+from stoker_openstack.apis.cinder import VOLUMES, is_at_rest, is_failed
+from stoker_openstack.apis.nova import SERVERS, Nova
+from stoker_openstack.detaching import ask_to_detach
+from stoker_openstack.steps import note_asked, was_asked
 
 _ATTACHMENTS: Final = "os-volume_attachments"
 _MULTIATTACH: Final = "2.60"

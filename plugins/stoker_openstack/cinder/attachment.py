@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Self
 
 from stoker.plugin import Action, Attribute, Context, Json, NotFound, prop
+from stoker_openstack import steps
+from stoker_openstack.apis.cinder import VolumeId
+from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.cinder import attaching
-from stoker_openstack.cinder.api import VolumeId
-from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import ServerId
 from stoker_openstack.rest import CloudResource
 
 

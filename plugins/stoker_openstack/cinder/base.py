@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Final
 
 from stoker.plugin import Action, Busy, Context, Json, NotFound, ResourceError
-from stoker_openstack.cinder.api import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is_at_rest, is_failed
+from stoker_openstack import steps
+from stoker_openstack.apis.cinder import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is_at_rest, is_failed
 from stoker_openstack.client import Rejected
-from stoker_openstack.nova import steps
 from stoker_openstack.rest import RestResource
 
 _CINDERS_KEYS: Final = ("readonly", "attached_mode")

@@ -17,8 +17,8 @@ from stoker.plugin import (
     ResourceError,
     prop,
 )
-from stoker_openstack.cinder import attaching
-from stoker_openstack.cinder.api import (
+from stoker_openstack import steps
+from stoker_openstack.apis.cinder import (
     BACKUPS,
     VOLUME_TYPES,
     VOLUMES,
@@ -28,9 +28,9 @@ from stoker_openstack.cinder.api import (
     VolumeId,
     VolumeTypeId,
 )
+from stoker_openstack.apis.glance import ImageId
+from stoker_openstack.cinder import attaching
 from stoker_openstack.cinder.base import BaseVolume, users_metadata
-from stoker_openstack.glance.api import ImageId
-from stoker_openstack.nova import steps
 from stoker_openstack.spelling import Zone
 
 _EXTEND_IN_USE: Final = "3.42"

@@ -3,4 +3,4 @@
 from stoker.plugin import Deprecated
 
 TYPES: dict[str, str | Deprecated] = {"OS::Glance::WebImage": f"{__name__}.image:WebImage"}
-CONSTRAINTS: dict[str, str] = {"glance.image": f"{__name__}.api:IMAGES.find"}
+CONSTRAINTS: dict[str, str] = {"glance.image": "stoker_openstack.apis.glance:IMAGES.find"}

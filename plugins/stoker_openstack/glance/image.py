@@ -21,7 +21,7 @@ from stoker.plugin import (
     Session,
     prop,
 )
-from stoker_openstack.glance.api import IMAGES, MEMBERS, Glance
+from stoker_openstack.apis.glance import IMAGES, MEMBERS, Glance
 from stoker_openstack.neutron.base import as_set
 from stoker_openstack.rest import RestResource
 

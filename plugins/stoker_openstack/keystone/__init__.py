@@ -12,6 +12,6 @@ TYPES: dict[str, str | Deprecated] = {
     for name in names
 }
 CONSTRAINTS: dict[str, str] = {
-    f"keystone.{name}": f"{__name__}.api:{name.upper()}S.find"
+    f"keystone.{name}": f"stoker_openstack.apis.keystone:{name.upper()}S.find"
     for name in ("domain", "group", "project", "region", "role", "service", "user")
 }

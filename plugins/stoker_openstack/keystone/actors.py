@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Self
 
 from stoker.plugin import Action, Attribute, Context, Json, NotFound, dump, prop
+from stoker_openstack.apis.keystone import GROUPS, USERS, DomainId, GroupId, ProjectId, UserId
 from stoker_openstack.collection import Collection
 from stoker_openstack.keystone import links
-from stoker_openstack.keystone.api import GROUPS, USERS, DomainId, GroupId, ProjectId, UserId
 from stoker_openstack.keystone.base import Unique
 from stoker_openstack.keystone.links import Grant
 from stoker_openstack.rest import CloudResource

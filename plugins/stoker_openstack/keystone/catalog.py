@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Literal
 
 from stoker.plugin import Context, Invalid, Json, NotFound, Refused, Session, prop
-from stoker_openstack.keystone.api import ENDPOINTS, REGIONS, SERVICES, RegionId, ServiceId
+from stoker_openstack.apis.keystone import ENDPOINTS, REGIONS, SERVICES, RegionId, ServiceId
 from stoker_openstack.keystone.base import KeystoneResource, Named
 from stoker_openstack.references import name_key
 

@@ -10,9 +10,7 @@ from collections.abc import Collection as Paths
 from contextlib import suppress
 
 from stoker.plugin import Context, Invalid, NotFound, Session, Struct, prop
-from stoker_openstack.client import segment
-from stoker_openstack.collection import Collection
-from stoker_openstack.keystone.api import (
+from stoker_openstack.apis.keystone import (
     DOMAINS,
     GROUPS,
     PROJECTS,
@@ -22,6 +20,8 @@ from stoker_openstack.keystone.api import (
     ProjectId,
     RoleId,
 )
+from stoker_openstack.client import segment
+from stoker_openstack.collection import Collection
 
 
 class Grant(Struct):

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Annotated
 
 from stoker.plugin import Attribute, Context, Normalize, NotFound, Refused, prop
+from stoker_openstack.apis.keystone import DOMAINS, PROJECTS, ROLES, USERS, DomainId, ProjectId
+from stoker_openstack.apis.neutron import SECURITY_GROUPS, Neutron
 from stoker_openstack.client import Cloud, Rejected
-from stoker_openstack.keystone.api import DOMAINS, PROJECTS, ROLES, USERS, DomainId, ProjectId
 from stoker_openstack.keystone.base import Unique
-from stoker_openstack.neutron.api import SECURITY_GROUPS, Neutron
 from stoker_openstack.neutron.base import as_set
 
 

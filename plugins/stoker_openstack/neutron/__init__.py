@@ -20,7 +20,7 @@ TYPES: dict[str, str | Deprecated] = {
     **{f"OS::Quantum::{name}": Deprecated(target) for name, target in _CLASSES.items()},
 }
 CONSTRAINTS: dict[str, str] = {
-    f"neutron.{name}": f"{__name__}.api:{collection}.find"
+    f"neutron.{name}": f"stoker_openstack.apis.neutron:{collection}.find"
     for name, collection in {
         "address_scope": "ADDRESS_SCOPES",
         "flow_classifier": "FLOW_CLASSIFIERS",

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from stoker.plugin import Action, Context, Json
+from stoker_openstack.apis.neutron import NETWORKS, ROUTERS, Neutron
 from stoker_openstack.client import segment
 from stoker_openstack.collection import Collection
-from stoker_openstack.neutron.api import NETWORKS, ROUTERS, Neutron
 
 
 class Scheduler(NamedTuple):

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Annotated, Any, Final
 
 from stoker.plugin import Action, Busy, Context, Invalid, Json, Normalize, ResourceError, dump, prop
+from stoker_openstack.apis.neutron import Neutron
 from stoker_openstack.client import Rejected
-from stoker_openstack.neutron.api import Neutron
 from stoker_openstack.rest import RestResource
 from stoker_openstack.spelling import agrees
 

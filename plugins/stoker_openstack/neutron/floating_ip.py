@@ -17,8 +17,7 @@ from stoker.plugin import (
     Session,
     prop,
 )
-from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     SUBNETS,
     Address,
@@ -26,6 +25,7 @@ from stoker_openstack.neutron.api import (
     NetworkId,
     PortId,
 )
+from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.base import Extensible, patiently
 from stoker_openstack.references import Within
 from stoker_openstack.rest import CloudResource

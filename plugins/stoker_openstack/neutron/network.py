@@ -16,9 +16,9 @@ from stoker.plugin import (
     Session,
     prop,
 )
+from stoker_openstack.apis.neutron import NETWORKS, SEGMENTS, DnsDomain, QosPolicyId
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.agents import DHCP
-from stoker_openstack.neutron.api import NETWORKS, SEGMENTS, DnsDomain, QosPolicyId
 from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 
 

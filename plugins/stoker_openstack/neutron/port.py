@@ -20,9 +20,7 @@ from stoker.plugin import (
     Struct,
     prop,
 )
-from stoker_openstack.client import Rejected
-from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     NETWORKS,
     PORTS,
@@ -37,6 +35,8 @@ from stoker_openstack.neutron.api import (
     SecurityGroupId,
     SubnetOfNetworkId,
 )
+from stoker_openstack.client import Rejected
+from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.base import Extensible, Tagged, as_set, patiently
 from stoker_openstack.spelling import agrees, canonical
 

@@ -19,9 +19,9 @@ from stoker.plugin import (
     Struct,
     prop,
 )
+from stoker_openstack.apis.neutron import ROUTERS, NetworkId
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.agents import L3
-from stoker_openstack.neutron.api import ROUTERS, NetworkId
 from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 from stoker_openstack.neutron.port import FixedIp
 from stoker_openstack.rest import GRACE

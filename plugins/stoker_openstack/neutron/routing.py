@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from stoker.plugin import Busy, Context, Invalid, Json, NotFound, Refused, Session, prop
-from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     PORTS,
     ROUTERS,
     NetworkId,
@@ -20,6 +19,7 @@ from stoker_openstack.neutron.api import (
     RouterId,
     SubnetId,
 )
+from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.base import patiently
 from stoker_openstack.neutron.router import gateway_key
 from stoker_openstack.rest import GRACE, CloudResource

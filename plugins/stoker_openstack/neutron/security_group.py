@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import Final, Literal
 
 from stoker.plugin import Action, Context, Invalid, Json, NotFound, Refused, Session, dump, prop
-from stoker_openstack.client import Rejected
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     SECURITY_GROUP_RULES,
     SECURITY_GROUPS,
     Neutron,
     SecurityGroupId,
 )
+from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.base import NeutronResource, is_marked, patiently, touches
 from stoker_openstack.neutron.traffic import Protocol, Traffic, identity
 from stoker_openstack.spelling import to_api

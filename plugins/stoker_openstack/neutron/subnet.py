@@ -18,8 +18,7 @@ from stoker.plugin import (
     Struct,
     prop,
 )
-from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     NETWORKS,
     SUBNET_POOLS,
     SUBNETS,
@@ -30,6 +29,7 @@ from stoker_openstack.neutron.api import (
     SegmentId,
     SubnetPoolId,
 )
+from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.base import Extensible, Tagged
 
 Count = Annotated[int, Range(min=0)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Final, Literal
 
 from stoker.plugin import AllowedValues, Invalid, Json, Range, Struct, prop
-from stoker_openstack.neutron.api import Cidr
+from stoker_openstack.apis.neutron import Cidr
 from stoker_openstack.spelling import canonical
 
 _PROTOCOLS: Final = {

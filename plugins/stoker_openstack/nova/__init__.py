@@ -15,9 +15,9 @@ TYPES: dict[str, str | Deprecated] = {
     for name in names
 }
 CONSTRAINTS: dict[str, str] = {
-    "nova.flavor": f"{__name__}.api:FLAVORS.find",
-    "nova.host": f"{__name__}.api:find_host",
-    "nova.keypair": f"{__name__}.api:KEY_PAIRS.find",
-    "nova.network": "stoker_openstack.neutron.api:NETWORKS.find",
-    "nova.server": f"{__name__}.api:SERVERS.find",
+    "nova.flavor": "stoker_openstack.apis.nova:FLAVORS.find",
+    "nova.host": "stoker_openstack.apis.nova:find_host",
+    "nova.keypair": "stoker_openstack.apis.nova:KEY_PAIRS.find",
+    "nova.network": "stoker_openstack.apis.neutron:NETWORKS.find",
+    "nova.server": "stoker_openstack.apis.nova:SERVERS.find",
 }

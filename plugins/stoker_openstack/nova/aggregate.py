@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Annotated, Final, Self
 
 from stoker.plugin import Context, Invalid, Json, Normalize, NotFound, Refused, Session, prop
+from stoker_openstack import steps
+from stoker_openstack.apis.nova import AGGREGATES, HostName, Nova
 from stoker_openstack.neutron.base import as_set
-from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import AGGREGATES, HostName, Nova
 from stoker_openstack.rest import RestResource
 from stoker_openstack.spelling import Zone
 

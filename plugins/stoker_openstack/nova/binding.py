@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from stoker.plugin import Context, Json, NotFound, Refused, Session
+from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS
+from stoker_openstack.apis.nova import SERVERS, Nova
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.api import FLOATING_IPS, NETWORKS, PORTS
 from stoker_openstack.neutron.base import patiently
-from stoker_openstack.nova.api import SERVERS, Nova
 from stoker_openstack.rest import CloudResource
 
 NO_ROUTE_YET = ("ExternalGatewayForFloatingIPNotFound", "PortAlreadyAssociated")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 from stoker.plugin import Context, Invalid, Json, NotFound, Range, ResourceError, Struct, prop
-from stoker_openstack.cinder.api import VOLUMES, SnapshotId, VolumeId, VolumeTypeId
+from stoker_openstack import steps
+from stoker_openstack.apis.cinder import VOLUMES, SnapshotId, VolumeId, VolumeTypeId
+from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.cinder.base import HasSnapshots, delete_volume
-from stoker_openstack.glance.api import ImageId
-from stoker_openstack.nova import steps
 
 
 class Disk(NamedTuple):

@@ -17,11 +17,11 @@ from stoker.plugin import (
     Session,
     prop,
 )
+from stoker_openstack import steps
+from stoker_openstack.apis.keystone import ProjectId
+from stoker_openstack.apis.nova import FLAVORS, Nova
 from stoker_openstack.client import Cloud
-from stoker_openstack.keystone.api import ProjectId
 from stoker_openstack.neutron.base import as_set, touches
-from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import FLAVORS, Nova
 from stoker_openstack.rest import RestResource
 
 _WITH_SPECS: Final = "2.61"

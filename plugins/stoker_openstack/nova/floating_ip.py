@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from stoker.plugin import Attribute, Context, Json, prop
+from stoker_openstack.apis.neutron import FLOATING_IPS, NetworkId
+from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.api import FLOATING_IPS, NetworkId
 from stoker_openstack.neutron.base import NeutronResource
-from stoker_openstack.nova.api import ServerId
 from stoker_openstack.nova.binding import Association, Ends, external_network
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from stoker.plugin import Invalid, Json, Session, Struct, prop
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     NETWORKS,
     SUBNETS,
     Address,

@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 import anyio
 
 from stoker.plugin import Attribute, Context, Json, Length, NotFound, Refused, Session, prop
-from stoker_openstack.keystone.api import UserId
-from stoker_openstack.nova.api import KEY_PAIRS, Nova
+from stoker_openstack.apis.keystone import UserId
+from stoker_openstack.apis.nova import KEY_PAIRS, Nova
 from stoker_openstack.references import name_key
 from stoker_openstack.rest import CloudResource
 

@@ -16,13 +16,13 @@ from stoker.plugin import (
     Session,
     prop,
 )
+from stoker_openstack import steps
+from stoker_openstack.apis.glance import IMAGES, ImageId
+from stoker_openstack.apis.nova import SERVERS, FlavorId, KeyPairName, Nova, act
 from stoker_openstack.cinder import attaching
 from stoker_openstack.client import Rejected
-from stoker_openstack.glance.api import IMAGES, ImageId
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.port import require_free
-from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import SERVERS, FlavorId, KeyPairName, Nova, act
 from stoker_openstack.nova.disks import Disk, delete_scrap, note_scrap
 from stoker_openstack.nova.plugs import Plug
 from stoker_openstack.nova.wiring import Wiring

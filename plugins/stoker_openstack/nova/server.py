@@ -9,6 +9,7 @@ from typing import Annotated, Final, Literal, Self
 from stoker.plugin import (
     Action,
     Attribute,
+    Busy,
     Context,
     Invalid,
     Json,
@@ -19,17 +20,18 @@ from stoker.plugin import (
     dump,
     prop,
 )
+from stoker_openstack import steps
+from stoker_openstack.apis.glance import ImageId
+from stoker_openstack.apis.neutron import SecurityGroupId
+from stoker_openstack.apis.nova import SERVERS, FlavorId, Nova, act
 from stoker_openstack.client import Rejected
-from stoker_openstack.glance.api import ImageId
-from stoker_openstack.neutron.api import SecurityGroupId
 from stoker_openstack.neutron.base import as_set, touches
-from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import SERVERS, FlavorId, Nova
 from stoker_openstack.nova.disks import BlockDevice, BlockDeviceV2, Disk
 from stoker_openstack.nova.interfaces import Interface, addresses, reported
 from stoker_openstack.nova.machine import Machine, first_address
 from stoker_openstack.nova.plugs import Plug, match
 from stoker_openstack.nova.user_data import Format, encode
+from stoker_openstack.rest import GRACE
 
 _CONSOLES: Final = {
     "novnc": "vnc",
@@ -289,7 +291,7 @@ class Server(Machine):
             if live["image"] and live["image"]["id"] != self.image:
                 raise ResourceError(f"Nova could not rebuild the server {ctx.id}")
         elif self._is_due_a_password(ctx):
-            await steps.act_once(ctx, "changePassword", {"adminPass": self.admin_pass})
+            await _act_once(ctx, "changePassword", {"adminPass": self.admin_pass})
         if touches(ctx, "tags") and sorted(live["tags"]) != (tags := self.tags or []):
             path = SERVERS.url(ctx.id, "tags")
             await ctx.client(Nova).put(path, {"tags": tags}, version=SERVERS.version)
@@ -306,7 +308,7 @@ class Server(Machine):
         body, version = {key: each for key, each in body.items() if each}, None
         if self._has_new_user_data(ctx):
             body["user_data"], version = await self._user_data(ctx) or None, "2.57"
-        await steps.act_once(ctx, "rebuild", body, version=version)
+        await _act_once(ctx, "rebuild", body, version=version)
 
     # Reading
 
@@ -368,3 +370,25 @@ async def _console(ctx: Context, kind: str) -> str:
         )
     except Rejected as error:
         return f"not available: {error.fault.message}"
+
+
+async def _act_once(ctx: Context, action: str, body: Json, *, version: str | None = None) -> None:
+    """Ask a server for an action that must not be repeated, and note it as a step of that name.
+
+    After a lost reply or a crash, the server's own log of actions says whether Nova took it.
+    """
+    log = await ctx.client(Nova).get(SERVERS.url(ctx.id, "os-instance-actions"))
+    alike = {
+        each["request_id"]: each for each in log["instanceActions"] if each["action"] == action
+    }
+    if (sent := ctx.data.get("sent")) and sent["action"] == action:
+        if new := [each for id, each in alike.items() if id not in sent["earlier"]]:
+            if all(each["message"] for each in new):  # only one that failed has a message
+                raise ResourceError(f"Nova's {action} of the server {ctx.id} failed")
+            await steps.note_asked(ctx, action)
+            return
+        if ctx.now() - sent["at"] < GRACE:
+            raise Busy(f"Nova may yet begin the {action}", retry_after=2)
+    await ctx.save(sent={"action": action, "at": ctx.now(), "earlier": [*alike]})
+    await act(ctx, ctx.id, action, body, version=version)
+    await steps.note_asked(ctx, action)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 from stoker.plugin import Context, Invalid, Json, Length, Range, ResourceError, Struct, prop
-from stoker_openstack.nova.api import SERVER_GROUPS
+from stoker_openstack.apis.nova import SERVER_GROUPS
 from stoker_openstack.rest import RestResource
 
 Policy = Literal["anti-affinity", "affinity", "soft-anti-affinity", "soft-affinity"]

@@ -11,9 +11,8 @@ from contextlib import suppress
 from typing import Final
 
 from stoker.plugin import Busy, Context, Json, NotFound, Refused, Session
-from stoker_openstack.client import Cloud, Rejected, segment
-from stoker_openstack.collection import Collection
-from stoker_openstack.neutron.api import (
+from stoker_openstack import steps
+from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     NETWORKS,
     PORTS,
@@ -21,11 +20,12 @@ from stoker_openstack.neutron.api import (
     SUBNETS,
     Neutron,
 )
+from stoker_openstack.apis.nova import SERVERS, Nova
+from stoker_openstack.client import Cloud, Rejected, segment
+from stoker_openstack.collection import Collection
+from stoker_openstack.detaching import ask_to_detach
 from stoker_openstack.neutron.base import marked
-from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import SERVERS, Nova
 from stoker_openstack.nova.binding import bind
-from stoker_openstack.nova.detaching import ask_to_detach
 from stoker_openstack.nova.plugs import Plug, match
 from stoker_openstack.rest import GRACE
 from stoker_openstack.spelling import agrees

@@ -16,7 +16,7 @@ TYPES: dict[str, str | Deprecated] = {
     **{f"OS::Neutron::LBaaS::{name}": Deprecated(target) for name, target in _CLASSES.items()},
 }
 CONSTRAINTS: dict[str, str] = {
-    name: f"{__name__}.api:{collection}.find"
+    name: f"stoker_openstack.apis.octavia:{collection}.find"
     for name, collection in {
         "octavia.availabilityzone": "ZONES",
         "octavia.availabilityzoneprofile": "ZONE_PROFILES",

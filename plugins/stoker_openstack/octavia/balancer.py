@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from stoker.plugin import Attribute, Context, Invalid, Json, Range, Refused, Session, prop
-from stoker_openstack.neutron.api import SUBNETS, Address, Cidr, SubnetId
-from stoker_openstack.neutron.port import require_free
-from stoker_openstack.octavia.api import (
+from stoker_openstack.apis.neutron import SUBNETS, Address, Cidr, SubnetId
+from stoker_openstack.apis.octavia import (
     LISTENERS,
     LOAD_BALANCERS,
     POOLS,
@@ -19,6 +18,7 @@ from stoker_openstack.octavia.api import (
     Protocol,
     ZoneName,
 )
+from stoker_openstack.neutron.port import require_free
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of, parent
 
 

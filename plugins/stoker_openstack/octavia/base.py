@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from typing import Any, Final
 
 from stoker.plugin import Busy, Client, Context, Json, NotFound, Refused, ResourceError, prop
+from stoker_openstack.apis.octavia import LOAD_BALANCERS
 from stoker_openstack.collection import Collection
-from stoker_openstack.octavia.api import LOAD_BALANCERS
 from stoker_openstack.rest import RestResource
 
 _TAG: Final = "stoker:"

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import Attribute, Context, Invalid, Json, Range, prop
-from stoker_openstack.collection import Collection
-from stoker_openstack.octavia.api import (
+from stoker_openstack.apis.octavia import (
     L7_POLICIES,
     L7_RULES,
     LISTENERS,
@@ -14,6 +13,7 @@ from stoker_openstack.octavia.api import (
     ListenerId,
     PoolId,
 )
+from stoker_openstack.collection import Collection
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of
 
 _KEYED: Final = ("HEADER", "COOKIE")

@@ -16,10 +16,8 @@ from stoker.plugin import (
     Struct,
     prop,
 )
-from stoker_openstack.collection import Collection
-from stoker_openstack.neutron.api import Address, SubnetId
-from stoker_openstack.neutron.base import as_set
-from stoker_openstack.octavia.api import (
+from stoker_openstack.apis.neutron import Address, SubnetId
+from stoker_openstack.apis.octavia import (
     LISTENERS,
     MEMBERS,
     MONITORS,
@@ -30,6 +28,8 @@ from stoker_openstack.octavia.api import (
     PortNumber,
     Protocol,
 )
+from stoker_openstack.collection import Collection
+from stoker_openstack.neutron.base import as_set
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of, parent
 from stoker_openstack.spelling import canonical
 

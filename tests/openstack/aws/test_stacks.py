@@ -1,7 +1,7 @@
 """The EC2 types together, judged by what the services then hold. These run on the real ones too."""
 
-from stoker_openstack.cinder.api import SNAPSHOTS, VOLUMES
-from stoker_openstack.neutron.api import FLOATING_IPS, PORTS, SECURITY_GROUPS
+from stoker_openstack.apis.cinder import SNAPSHOTS, VOLUMES
+from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, SECURITY_GROUPS
 from tests.openstack.neutron.test_agreement import making
 from tests.openstack.nova.support import NETWORK, PORT, ROUTED, everything, part, ref, settled
 from tests.openstack.stacks import template

@@ -6,7 +6,7 @@ import pytest
 
 from stoker.plugin import NotFound, Refused
 from stoker_openstack import Cloud
-from stoker_openstack.neutron.api import NETWORKS
+from stoker_openstack.apis.neutron import NETWORKS
 from tests.openstack.session import BareSession
 
 

@@ -10,8 +10,8 @@ import respx
 
 from stoker.plugin import Busy, NotFound, OutcomeUnknown, Refused
 from stoker_openstack import Cloud
+from stoker_openstack.apis.neutron import NETWORKS, Neutron
 from stoker_openstack.client import Fault, Service, segment
-from stoker_openstack.neutron.api import NETWORKS, Neutron
 from tests.openstack.fake import FakeIdentity
 from tests.openstack.fake.neutron import FakeNeutron
 from tests.openstack.session import BareSession

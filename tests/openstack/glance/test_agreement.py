@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from stoker.plugin import Ambiguous, NotFound
+from stoker_openstack.apis.glance import IMAGES, MEMBERS, Glance
 from stoker_openstack.client import Rejected
-from stoker_openstack.glance.api import IMAGES, MEMBERS, Glance
 from tests.openstack.neutron.test_agreement import making
 
 

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from stoker import InvalidInput, StackFailed
-from stoker_openstack.glance.api import IMAGES, MEMBERS
+from stoker_openstack.apis.glance import IMAGES, MEMBERS
 from tests.openstack.stacks import template
 
 DISK = {"location": "https://images.test/a", "disk_format": "raw", "container_format": "bare"}

@@ -5,9 +5,7 @@ import uuid
 import pytest
 
 from stoker.plugin import Ambiguous, NotFound
-from stoker_openstack.client import Rejected
-from stoker_openstack.keystone import links
-from stoker_openstack.keystone.api import (
+from stoker_openstack.apis.keystone import (
     DOMAINS,
     ENDPOINTS,
     GROUPS,
@@ -18,6 +16,8 @@ from stoker_openstack.keystone.api import (
     USERS,
     Keystone,
 )
+from stoker_openstack.client import Rejected
+from stoker_openstack.keystone import links
 from tests.openstack.neutron.test_agreement import making
 
 

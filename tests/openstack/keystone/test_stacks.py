@@ -4,10 +4,10 @@ import pytest
 
 from stoker import InvalidInput
 from stoker.plugin import NotFound
+from stoker_openstack.apis.keystone import DOMAINS, GROUPS, PROJECTS, ROLES, USERS, Keystone
+from stoker_openstack.apis.neutron import NETWORKS, PORTS, SECURITY_GROUPS
 from stoker_openstack.client import Rejected
 from stoker_openstack.keystone import links
-from stoker_openstack.keystone.api import DOMAINS, GROUPS, PROJECTS, ROLES, USERS, Keystone
-from stoker_openstack.neutron.api import NETWORKS, PORTS, SECURITY_GROUPS
 from tests.openstack.keystone.test_agreement import fresh
 from tests.openstack.neutron.test_agreement import making
 from tests.openstack.stacks import template

@@ -26,11 +26,11 @@ from stoker import Engine, InvalidInput, MemoryStore, Missing, StokerError
 from stoker.catalog.catalog import Catalog
 from stoker.loader import load
 from stoker_openstack import Cloud, Config
-from stoker_openstack.glance.api import IMAGES, Glance
-from stoker_openstack.keystone import api as keystone
-from stoker_openstack.neutron.api import NETWORKS, SECURITY_GROUP_RULES, SUBNETS
-from stoker_openstack.nova.api import AGGREGATES, Nova
-from stoker_openstack.octavia.api import LOAD_BALANCERS
+from stoker_openstack.apis import keystone
+from stoker_openstack.apis.glance import IMAGES, Glance
+from stoker_openstack.apis.neutron import NETWORKS, SECURITY_GROUP_RULES, SUBNETS
+from stoker_openstack.apis.nova import AGGREGATES, Nova
+from stoker_openstack.apis.octavia import LOAD_BALANCERS
 from tests.openstack.nova.support import NETWORK, ROUTED, everything, part, public_key, ref
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import template

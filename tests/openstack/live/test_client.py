@@ -2,8 +2,8 @@ import uuid
 from dataclasses import replace
 
 from stoker_openstack import Cloud
-from stoker_openstack.keystone.api import Keystone
-from stoker_openstack.neutron.api import NETWORKS
+from stoker_openstack.apis.keystone import Keystone
+from stoker_openstack.apis.neutron import NETWORKS
 from tests.openstack.client.test_agreement import *  # noqa: F403
 from tests.openstack.session import BareSession
 

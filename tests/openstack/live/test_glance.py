@@ -7,7 +7,7 @@ import pytest
 
 from stoker.testing import Kit
 from stoker_openstack import Cloud
-from stoker_openstack.glance.api import IMAGES
+from stoker_openstack.apis.glance import IMAGES
 from tests.openstack.glance.test_agreement import *  # noqa: F403
 from tests.openstack.glance.test_image import *  # noqa: F403
 from tests.openstack.neutron.cases import cases_of

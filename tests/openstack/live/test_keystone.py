@@ -1,7 +1,7 @@
 import pytest
 
 from stoker.testing import Kit
-from stoker_openstack.keystone.api import PROJECTS, Keystone
+from stoker_openstack.apis.keystone import PROJECTS, Keystone
 from tests.openstack.keystone.test_agreement import *  # noqa: F403
 from tests.openstack.keystone.test_stacks import *  # noqa: F403
 from tests.openstack.neutron.cases import cases_of

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from stoker import Engine, MemoryStore
 from stoker.plugin import NotFound, ResourceError
-from stoker_openstack.neutron.api import Neutron
-from stoker_openstack.nova.api import Nova
+from stoker_openstack.apis.neutron import Neutron
+from stoker_openstack.apis.nova import Nova
 from tests.openstack.live.heat import Heat
 
 ROOT = """

@@ -15,9 +15,8 @@ import pytest_asyncio
 
 from stoker.testing import Kit, Rule
 from stoker_openstack import Cloud, Config
+from stoker_openstack.apis import neutron, octavia
 from stoker_openstack.client import Service
-from stoker_openstack.neutron import api as neutron
-from stoker_openstack.octavia import api as octavia
 from tests.openstack.neutron.cases import THOROUGH, cases_of
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack, template

@@ -12,9 +12,9 @@ from functools import partial
 import pytest
 
 from stoker.testing import Kit
-from stoker_openstack.cinder.api import VOLUMES
-from stoker_openstack.neutron.api import FLOATING_IPS, PORTS, SECURITY_GROUPS, Neutron
-from stoker_openstack.nova.api import AGGREGATES, FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
+from stoker_openstack.apis.cinder import VOLUMES
+from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, SECURITY_GROUPS, Neutron
+from stoker_openstack.apis.nova import AGGREGATES, FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
 from tests.openstack.aws import test_stacks as test_ec2
 from tests.openstack.live import killing
 from tests.openstack.live.test_neutron_octavia_contract import SKIPPED, new_project

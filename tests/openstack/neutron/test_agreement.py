@@ -6,8 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import pytest
 
 from stoker.plugin import Ambiguous, NotFound
-from stoker_openstack.client import Rejected
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     NETWORKS,
     PORTS,
@@ -18,6 +17,7 @@ from stoker_openstack.neutron.api import (
     SUBNETS,
     Neutron,
 )
+from stoker_openstack.client import Rejected
 
 
 @asynccontextmanager

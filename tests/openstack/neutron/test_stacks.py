@@ -4,7 +4,7 @@ import pytest
 
 from stoker import InvalidInput
 from stoker.plugin import NotFound
-from stoker_openstack.neutron.api import (
+from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     NETWORKS,
     PORTS,

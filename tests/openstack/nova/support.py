@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from stoker.plugin import NotFound
 from stoker_openstack import Cloud
-from stoker_openstack.cinder.api import VOLUMES
-from stoker_openstack.neutron.api import FLOATING_IPS, NETWORKS, PORTS, ROUTERS, SECURITY_GROUPS
-from stoker_openstack.nova.api import SERVER_GROUPS, SERVERS
+from stoker_openstack.apis.cinder import VOLUMES
+from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS, ROUTERS, SECURITY_GROUPS
+from stoker_openstack.apis.nova import SERVER_GROUPS, SERVERS
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.glance import FakeGlance
 from tests.openstack.fake.keystone import FakeKeystone

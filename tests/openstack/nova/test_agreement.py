@@ -6,10 +6,10 @@ import uuid
 import pytest
 
 from stoker.plugin import Busy, NotFound
-from stoker_openstack.cinder.api import VOLUME_TYPES, VOLUMES, Cinder
+from stoker_openstack.apis.cinder import VOLUME_TYPES, VOLUMES, Cinder
+from stoker_openstack.apis.glance import IMAGES
+from stoker_openstack.apis.nova import FLAVORS, KEY_PAIRS, SERVERS, Nova, act
 from stoker_openstack.client import Rejected
-from stoker_openstack.glance.api import IMAGES
-from stoker_openstack.nova.api import FLAVORS, KEY_PAIRS, SERVERS, Nova, act
 from tests.openstack.neutron.test_agreement import making
 from tests.openstack.nova.support import public_key, settled
 

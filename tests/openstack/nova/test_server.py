@@ -7,9 +7,9 @@ import anyio
 import pytest
 
 from stoker import StackFailed
-from stoker_openstack.glance.api import IMAGES
-from stoker_openstack.neutron.api import PORTS
-from stoker_openstack.nova.api import SERVERS, act
+from stoker_openstack.apis.glance import IMAGES
+from stoker_openstack.apis.neutron import PORTS
+from stoker_openstack.apis.nova import SERVERS, act
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.glance import FakeGlance
 from tests.openstack.fake.neutron import FakeNeutron

@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
 from stoker import InvalidInput
-from stoker_openstack.nova.api import KEY_PAIRS
+from stoker_openstack.apis.nova import KEY_PAIRS
 from tests.openstack.nova.support import part
 from tests.openstack.stacks import template
 

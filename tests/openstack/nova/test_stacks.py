@@ -5,9 +5,9 @@ import uuid
 import pytest
 
 from stoker.plugin import NotFound
-from stoker_openstack.cinder.api import SNAPSHOTS, VOLUMES
-from stoker_openstack.neutron.api import FLOATING_IPS, PORTS
-from stoker_openstack.nova.api import KEY_PAIRS, SERVERS, act
+from stoker_openstack.apis.cinder import SNAPSHOTS, VOLUMES
+from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS
+from stoker_openstack.apis.nova import KEY_PAIRS, SERVERS, act
 from tests.openstack.nova.support import (
     NETWORK,
     PORT,

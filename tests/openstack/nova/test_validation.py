@@ -3,8 +3,8 @@
 import pytest
 
 from stoker import InvalidInput
-from stoker_openstack.cinder.api import VOLUMES
-from stoker_openstack.neutron.api import NETWORKS, PORTS
+from stoker_openstack.apis.cinder import VOLUMES
+from stoker_openstack.apis.neutron import NETWORKS, PORTS
 from tests.openstack.nova.support import part, server, volume
 from tests.openstack.stacks import template
 

@@ -6,9 +6,8 @@ import anyio
 import pytest
 
 from stoker.plugin import Busy, NotFound
-from stoker_openstack.client import Rejected
-from stoker_openstack.neutron.api import NETWORKS, SUBNETS
-from stoker_openstack.octavia.api import (
+from stoker_openstack.apis.neutron import NETWORKS, SUBNETS
+from stoker_openstack.apis.octavia import (
     L7_POLICIES,
     L7_RULES,
     LISTENERS,
@@ -19,6 +18,7 @@ from stoker_openstack.octavia.api import (
     PROVIDERS,
     Octavia,
 )
+from stoker_openstack.client import Rejected
 from tests.openstack.neutron.test_agreement import making
 
 

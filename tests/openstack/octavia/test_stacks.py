@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from stoker.plugin import NotFound
-from stoker_openstack.neutron.api import NETWORKS
-from stoker_openstack.octavia.api import LISTENERS, LOAD_BALANCERS, MEMBERS, POOLS
+from stoker_openstack.apis.neutron import NETWORKS
+from stoker_openstack.apis.octavia import LISTENERS, LOAD_BALANCERS, MEMBERS, POOLS
 from tests.openstack.neutron.test_stacks import NETWORK
 from tests.openstack.stacks import template
 

@@ -1,6 +1,6 @@
 """How the parts of a load balancer wait for it, in ways that only the fake can bring about."""
 
-from stoker_openstack.octavia.api import LOAD_BALANCERS
+from stoker_openstack.apis.octavia import LOAD_BALANCERS
 from tests.openstack.fake.octavia import FakeOctavia
 from tests.openstack.neutron.test_stacks import NETWORK
 from tests.openstack.octavia.test_stacks import BALANCER, member

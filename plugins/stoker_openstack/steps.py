@@ -10,9 +10,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from stoker.plugin import Busy, Context, Json, ResourceError
-from stoker_openstack.nova.api import SERVERS, Nova, act
-from stoker_openstack.rest import GRACE
+from stoker.plugin import Context, Json
 
 TOKEN_KEY: Final = "stoker"
 """The key of a server's or a volume's metadata that holds its create token."""
@@ -32,28 +30,6 @@ def was_asked(ctx: Context, step: str) -> bool:
 async def note_asked(ctx: Context, step: str) -> None:
     """Record that the service has accepted the step."""
     await ctx.save(asked=[*ctx.data.get("asked", ()), step])
-
-
-async def act_once(ctx: Context, action: str, body: Json, *, version: str | None = None) -> None:
-    """Ask a server for an action that must not be repeated, and note it as a step of that name.
-
-    After a lost reply or a crash, the server's own log of actions says whether Nova took it.
-    """
-    log = await ctx.client(Nova).get(SERVERS.url(ctx.id, "os-instance-actions"))
-    alike = {
-        each["request_id"]: each for each in log["instanceActions"] if each["action"] == action
-    }
-    if (sent := ctx.data.get("sent")) and sent["action"] == action:
-        if new := [each for id, each in alike.items() if id not in sent["earlier"]]:
-            if all(each["message"] for each in new):  # only one that failed has a message
-                raise ResourceError(f"Nova's {action} of the server {ctx.id} failed")
-            await note_asked(ctx, action)
-            return
-        if ctx.now() - sent["at"] < GRACE:
-            raise Busy(f"Nova may yet begin the {action}", retry_after=2)
-    await ctx.save(sent={"action": action, "at": ctx.now(), "earlier": [*alike]})
-    await act(ctx, ctx.id, action, body, version=version)
-    await note_asked(ctx, action)
 
 
 async def own_copies(ctx: Context, copies: Sequence[Json]) -> list[Json]:

@@ -6,9 +6,9 @@ import re
 from typing import Final
 
 from stoker.plugin import Busy, Context
+from stoker_openstack import steps
+from stoker_openstack.apis.nova import SERVERS, Nova, act
 from stoker_openstack.client import Rejected
-from stoker_openstack.nova import steps
-from stoker_openstack.nova.api import SERVERS, Nova, act
 
 _WRONG_STATE: Final = re.compile(r"while it is in vm_state (\w+)")
 
