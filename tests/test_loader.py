@@ -205,7 +205,7 @@ def test_a_source_shows_no_content(tmp_path):
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch):
+def web_server(tmp_path, monkeypatch):
     class Handler(SimpleHTTPRequestHandler):
         def __init__(self, *args):
             super().__init__(*args, directory=tmp_path / "site")
@@ -217,19 +217,19 @@ def site(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_a_fetched_template_reads_from_its_site_and_never_from_disk(tmp_path, site):
+def test_a_fetched_template_reads_from_its_site_and_never_from_disk(tmp_path, web_server):
     private = write(tmp_path, {"private": "secret"})
     write(
         tmp_path,
         {"site/a/t.yaml": reading("../b.sh", private, private.as_uri()), "site/b.sh": "found"},
     )
-    source = load(f"{site}/a/t.yaml", allow_urls=True)
-    assert set(source.files) == {f"{site}/a/t.yaml", f"{site}/b.sh"}
-    assert source.missing == {f"{site}{private}": "the server answered 404"}
+    source = load(f"{web_server}/a/t.yaml", allow_urls=True)
+    assert set(source.files) == {f"{web_server}/a/t.yaml", f"{web_server}/b.sh"}
+    assert source.missing == {f"{web_server}{private}": "the server answered 404"}
     with pytest.raises(InvalidInput, match="--allow-urls"):
-        load(f"{site}/a/t.yaml")
+        load(f"{web_server}/a/t.yaml")
     with pytest.raises(InvalidInput, match="file_size"):
-        load(f"{site}/a/t.yaml", allow_urls=True, limits=Limits(file_size=10))
+        load(f"{web_server}/a/t.yaml", allow_urls=True, limits=Limits(file_size=10))
 
 
 ON_HOST = "{type: Local::File, properties: {path: made, content: x}}"
@@ -258,11 +258,11 @@ def holding(resource):
     ],
 )
 async def test_a_fetched_template_gets_no_type_that_touches_the_host(
-    tmp_path, site, template, environment
+    tmp_path, web_server, template, environment
 ):
     files = {
-        "t.yaml": template.replace("SITE", site),
-        "e.yaml": environment.replace("SITE", site),
+        "t.yaml": template.replace("SITE", web_server),
+        "e.yaml": environment.replace("SITE", web_server),
         "own.yaml": holding(ON_HOST),
         "site/host.yaml": holding(ON_HOST),
         "site/outer.yaml": holding("{type: host.yaml}"),
@@ -273,7 +273,7 @@ async def test_a_fetched_template_gets_no_type_that_touches_the_host(
     }
     source = load(write(tmp_path, files), [tmp_path / "e.yaml"], allow_urls=True)
     async with Engine(MemoryStore(), catalog=HOST) as engine:
-        for each in (source, load(f"{site}/host.yaml", allow_urls=True)):
+        for each in (source, load(f"{web_server}/host.yaml", allow_urls=True)):
             with pytest.raises(InvalidInput, match=r'"Local::File" acts on this machine.*by URL'):
                 await engine.plan("s", each)
 
@@ -289,7 +289,9 @@ async def test_a_fetched_template_gets_no_type_that_touches_the_host(
         ("A::B: OS::Heat::None", None),
     ],
 )
-async def test_a_fetched_environment_maps_to_nothing_on_the_host(tmp_path, site, mapping, refused):
+async def test_a_fetched_environment_maps_to_nothing_on_the_host(
+    tmp_path, web_server, mapping, refused
+):
     files = {
         "t.yaml": hot(f"resources: {{r: {{type: A::B}}, own: {ON_HOST}}}"),
         "e.yaml": "resource_registry: {Own::Type: own.yaml}",
@@ -297,7 +299,9 @@ async def test_a_fetched_environment_maps_to_nothing_on_the_host(tmp_path, site,
         "site/leaf.yaml": hot(""),
         "site/e.yaml": f"resource_registry:\n  {mapping}",
     }
-    source = load(write(tmp_path, files), [tmp_path / "e.yaml", f"{site}/e.yaml"], allow_urls=True)
+    source = load(
+        write(tmp_path, files), [tmp_path / "e.yaml", f"{web_server}/e.yaml"], allow_urls=True
+    )
     if refused is None:
         assert len((await validate(source, catalog=HOST)).resources) == 2
     else:
@@ -306,13 +310,13 @@ async def test_a_fetched_environment_maps_to_nothing_on_the_host(tmp_path, site,
 
 
 async def test_what_a_fetched_template_has_on_the_host_may_stay_but_not_change(
-    tmp_path, site, monkeypatch
+    tmp_path, web_server, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     template = write(tmp_path, {"site/t.yaml": holding(ON_HOST)})
     async with Engine(MemoryStore(), catalog=HOST) as engine:
         await (await engine.apply("s", load(template))).outputs()
-        assert (await engine.plan("s", load(f"{site}/t.yaml", allow_urls=True))).empty
+        assert (await engine.plan("s", load(f"{web_server}/t.yaml", allow_urls=True))).empty
         write(tmp_path, {"site/t.yaml": holding(ON_HOST.replace("x}", "y}"))})
         with pytest.raises(InvalidInput, match="by URL"):
-            await engine.plan("s", load(f"{site}/t.yaml", allow_urls=True))
+            await engine.plan("s", load(f"{web_server}/t.yaml", allow_urls=True))

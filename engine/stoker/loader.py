@@ -51,21 +51,21 @@ def load(
     if is_local and is_file(path := _local_path(str(template))):
         folder = path.parent
     roots = [_absolute(Path(folder)), *([root] if isinstance(root, str | Path) else root)]
-    gatherer = _Gatherer(Path(folder), [_real(each) for each in roots], allow_urls, limits)
-    main = None if template is None else gatherer.given(str(template), is_environment=False)
-    names = tuple(gatherer.given(str(each), is_environment=True) for each in environments)
-    if gatherer.faults:
-        raise InvalidInput(gatherer.faults)
-    gatherer.follow()
+    collector = _FileCollector(Path(folder), [_real(each) for each in roots], allow_urls, limits)
+    main = None if template is None else collector.read_given(str(template), is_environment=False)
+    names = tuple(collector.read_given(str(each), is_environment=True) for each in environments)
+    if collector.faults:
+        raise InvalidInput(collector.faults)
+    collector.read_references()
     shown = "" if Path(folder) == Path() else str(folder)
-    return Source(main, gatherer.texts, names, gatherer.missing, shown, gatherer.documents)
+    return Source(main, collector.texts, names, collector.missing, shown, collector.documents)
 
 
 class _Unreadable(Exception):
     """Says why a file could not be had."""
 
 
-class _OutOfReach(_Unreadable):
+class _NotAllowed(_Unreadable):
     """The file lies where the file that names it may not read."""
 
 
@@ -96,20 +96,20 @@ def _real(path: str | Path) -> Path:
 
 
 def _confined(path: Path, roots: Sequence[Path]) -> Path:
-    """A path with its links followed. Raises `_OutOfReach`, whether or not there is such a file."""
+    """A path with its links followed. Raises `_NotAllowed`, whether or not there is such a file."""
     try:
         real = _real(path)
     except ValueError:
         raise _Unreadable("that is not a file's name") from None
-    holders = [root for root in roots if real.is_relative_to(root)]
-    if not holders:
+    containing_roots = [root for root in roots if real.is_relative_to(root)]
+    if not containing_roots:
         reason = "is outside the folders that may be read"
-    elif all(_is_private(real, root) for root in holders):
+    elif all(_is_private(real, root) for root in containing_roots):
         reason = "is kept private by the home folder, by git or by stoker"
     else:
         return real
     subject = "it" if real == _absolute(path) else "it leads through a link to a file that"
-    raise _OutOfReach(f"{subject} {reason}; allow its folder with --root, or root= in stoker.load")
+    raise _NotAllowed(f"{subject} {reason}; allow its folder with --root, or root= in stoker.load")
 
 
 def _is_private(path: Path, root: Path) -> bool:
@@ -122,14 +122,14 @@ def _is_private(path: Path, root: Path) -> bool:
     return False
 
 
-class _Gatherer:
+class _FileCollector:
     def __init__(
         self, folder: Path, roots: Sequence[Path], allow_urls: bool, limits: Limits
     ) -> None:
         self._folder = _absolute(folder)
         self._roots = roots
         self._environment_folders: dict[str, Path] = {}
-        self._out_of_reach: dict[str, str] = {}
+        self._not_allowed: dict[str, str] = {}
         self._allow_urls = allow_urls
         self._limits = limits
         self._size = 0
@@ -139,7 +139,7 @@ class _Gatherer:
         self.documents: dict[str, Document] = {}
         self.faults: list[Fault] = []
 
-    def given(self, written: str, *, is_environment: bool) -> str:
+    def read_given(self, written: str, *, is_environment: bool) -> str:
         """Read a file that the user named, which unlike the others may be a pipe."""
         name, path = written, _local_path(written)
         try:
@@ -162,7 +162,7 @@ class _Gatherer:
             self.faults.append(Fault(f"cannot read the {what}: {error}", Location(written)))
         return name
 
-    def follow(self) -> None:
+    def read_references(self) -> None:
         while self._pending:
             name, is_environment = self._pending.popleft()
             try:
@@ -170,15 +170,15 @@ class _Gatherer:
             except EvaluationError:
                 continue  # whoever uses it reports why, along with every other fault
             finder = _in_environment if is_environment else _in_template
-            roots = self._reach(name)
+            roots = self._allowed_roots(name)
             for reference in finder(document.data, name):
                 # What a fetched file asks for is not even noted, lest it spoil a local name.
                 if is_remote(reference.name) or not is_remote(name):
-                    self._gather(reference, roots)
+                    self._collect(reference, roots)
         # What one file may not read, another may have.
-        self.missing |= {k: why for k, why in self._out_of_reach.items() if k not in self.texts}
+        self.missing |= {k: why for k, why in self._not_allowed.items() if k not in self.texts}
 
-    def _reach(self, name: str) -> Sequence[Path]:
+    def _allowed_roots(self, name: str) -> Sequence[Path]:
         """The folders that a file may read from."""
         folders = self._environment_folders
         if name in folders:
@@ -194,11 +194,11 @@ class _Gatherer:
     def _path(self, name: str) -> Path:
         return _absolute(self._folder / _local_path(name))
 
-    def _gather(self, reference: _Reference, roots: Sequence[Path]) -> None:
+    def _collect(self, reference: _Reference, roots: Sequence[Path]) -> None:
         name = reference.name
         if name in self.texts or name in self.missing:
             return
-        if len(self.texts) + len(self.missing) + len(self._out_of_reach) >= self._limits.files:
+        if len(self.texts) + len(self.missing) + len(self._not_allowed) >= self._limits.files:
             raise InvalidInput([Fault(f"the number of files is {self._limits.past('files')}")])
         try:
             if is_remote(name):
@@ -211,8 +211,8 @@ class _Gatherer:
                 if reference.is_template:
                     raise
                 text = base64.encodebytes(content).decode()  # as Heat's client sends it
-        except _OutOfReach as error:
-            self._out_of_reach[name] = str(error)
+        except _NotAllowed as error:
+            self._not_allowed[name] = str(error)
         except _Unreadable as error:
             self.missing[name] = str(error)
         else:
@@ -237,7 +237,7 @@ class _Gatherer:
                 content = file.read(self._limits.file_size + 1)
         except FileNotFoundError:
             raise _Unreadable(
-                "; ".join(filter(None, ["there is no such file", _near(path)]))
+                "; ".join(filter(None, ["there is no such file", _suggest_file(path)]))
             ) from None
         except OSError as error:
             raise _Unreadable((error.strerror or "it cannot be opened").lower()) from None
@@ -276,7 +276,7 @@ def _decode(content: bytes) -> str:
         raise _Unreadable(f"line {line} is not UTF-8; save the file as UTF-8") from None
 
 
-def _near(path: Path) -> str:
+def _suggest_file(path: Path) -> str:
     try:
         return did_you_mean(path.name, (each.name for each in islice(path.parent.iterdir(), 200)))
     except OSError:
@@ -289,10 +289,10 @@ def _in_template(data: Json, name: str) -> Iterator[_Reference]:
         return
     pending: deque[Json] = deque([data])
     while pending:
-        holder = pending.popleft()
-        items = holder.values() if isinstance(holder, dict) else holder
+        container = pending.popleft()
+        items = container.values() if isinstance(container, dict) else container
         pending += [item for item in items if isinstance(item, dict | list)]
-        for key, value in holder.items() if isinstance(holder, dict) else ():
+        for key, value in container.items() if isinstance(container, dict) else ():
             if key in ("get_file", "TemplateURL") and isinstance(value, str):
                 yield _Reference(join(name, value), is_template=key != "get_file")
             elif key in ("type", "Type"):

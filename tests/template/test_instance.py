@@ -94,8 +94,8 @@ def test_any_graph_comes_back_closed_and_acyclic(edges):
 
 
 def test_a_long_cycle_is_printed_as_a_short_path():
-    ring = {f"r{n}": {"type": "A::B", "depends_on": f"r{(n + 1) % 3000}"} for n in range(3000)}
-    [error] = Stack(hot({"resources": ring})).errors
+    cycle = {f"r{n}": {"type": "A::B", "depends_on": f"r{(n + 1) % 3000}"} for n in range(3000)}
+    [error] = Stack(hot({"resources": cycle})).errors
     assert "r0 -> r1 -> " in error.message
     assert "(2,980 more)" in error.message
     assert error.message.endswith("r2999 -> r0")

@@ -1,10 +1,10 @@
 import pytest
 
-from stoker.template import Limits, patience
+from stoker.template import Limits, pattern_budget
 from tests.template.support import HEADER, Stack, fault_of, hot, value_of
 
-LAUGHS = "&a0 [x, x]" + "".join(f", &a{n + 1} [*a{n}, *a{n}, *a{n}]" for n in range(40))
-TOWER = "&a0 [x]" + "".join(f", &a{n + 1} [*a{n}]" for n in range(99))
+BILLION_LAUGHS = "&a0 [x, x]" + "".join(f", &a{n + 1} [*a{n}, *a{n}, *a{n}]" for n in range(40))
+DEEP_NESTING = "&a0 [x]" + "".join(f", &a{n + 1} [*a{n}]" for n in range(99))
 
 
 @pytest.mark.parametrize(
@@ -14,8 +14,8 @@ TOWER = "&a0 [x]" + "".join(f", &a{n + 1} [*a{n}]" for n in range(99))
         (HEADER + "description:\n " + "- " * 200_000, "depth"),
         ('{"description": ' + "[" * 200_000 + "]" * 200_000 + "}", "depth"),
         ('{"description": ' + "[" * 64 + "]" * 64 + "}", "depth"),
-        (HEADER + f"description: [{TOWER}]", "depth"),
-        (HEADER + f"description: [{LAUGHS}]", "alias_size"),
+        (HEADER + f"description: [{DEEP_NESTING}]", "depth"),
+        (HEADER + f"description: [{BILLION_LAUGHS}]", "alias_size"),
         (HEADER + "#" * 2**24, "file_size"),
     ],
     ids=range(7),
@@ -126,7 +126,7 @@ def test_a_parameter():
 
 @pytest.mark.parametrize("as_default", [True, False])
 def test_slow_patterns_share_one_bound(as_default, monkeypatch):
-    monkeypatch.setattr(patience, "SECONDS", 0.05)
+    monkeypatch.setattr(pattern_budget, "SECONDS", 0.05)
     text, slow = "a" * 90 + "b", {"allowed_pattern": "(a|aa)+$"}
     declared = {"type": "string", "constraints": [slow], "default": text if as_default else None}
     names = ["p", "q", "r"]

@@ -12,7 +12,7 @@ from stoker.template.data import quote, to_plain
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.parameters import JSON, LIST, STRING, Parameter, convert, from_property
-from stoker.template.patience import Patience
+from stoker.template.pattern_budget import PatternBudget
 from stoker.template.report import Report
 from stoker.template.template import Template
 
@@ -63,7 +63,7 @@ def bind_parameters(
         secret=frozenset(name for name in declared if declared[name].hidden or name in secret),
         pseudo={n: str(defaults[n]) for n in template.pseudo if defaults.get(n) is not None},
     )
-    defaulted, patience = [], Patience()
+    defaulted, pattern_budget = [], PatternBudget()
     for name, parameter in declared.items():
         bound.values[name] = UNKNOWN
         if parameter.faulty:
@@ -82,7 +82,9 @@ def bind_parameters(
                 report.error(message, where if where.file else parameter.location, hint)
                 continue
             defaulted.append(name)
-        converted, problems = _checked(parameter, value, is_property, template.limits, patience)
+        converted, problems = _checked(
+            parameter, value, is_property, template.limits, pattern_budget
+        )
         if not problems and not isinstance(value, str):
             is_given = given.get(name) is not None
             if parameter.type == JSON:
@@ -108,7 +110,11 @@ def bind_parameters(
 
 
 def _checked(
-    parameter: Parameter, value: Json, is_property: bool, limits: Limits, patience: Patience
+    parameter: Parameter,
+    value: Json,
+    is_property: bool,
+    limits: Limits,
+    pattern_budget: PatternBudget,
 ) -> tuple[Json, list[str]]:
     try:
         if not is_property:  # a property is the result of an evaluation, and so is plain already
@@ -119,6 +125,6 @@ def _checked(
         if is_property:
             value = from_property(parameter.type, value)
         value = convert(parameter.type, value, limits)
-        return value, list(parameter.problems(value, patience))
+        return value, list(parameter.problems(value, pattern_budget))
     except ValueError as error:
         return UNKNOWN, [str(error)]

@@ -11,14 +11,14 @@ from stoker.template.document import Checker
 from stoker.template.expressions import (
     DROPPED,
     Call,
-    Choice,
+    Conditional,
     Expr,
     Function,
-    Malformed,
-    OpenList,
-    OpenMap,
+    ListExpr,
+    MalformedCall,
+    MapExpr,
 )
-from stoker.template.functions import foreign, logic, references
+from stoker.template.functions import external, logic, references
 from stoker.template.paths import Path
 
 
@@ -45,7 +45,7 @@ class Compiler:
         self._guarded = guarded
         self.reads: list[str] = []
         """The resources that are named outright."""
-        self.varies = False
+        self.depends_on_parameters = False
         """Whether what it refers to depends on the parameters."""
         self.heavy = False
 
@@ -64,7 +64,7 @@ class Compiler:
                     and (expr := self.value(item, (*path, key))) is not item
                 ):
                     if entries is data:
-                        entries = OpenMap(data)
+                        entries = MapExpr(data)
                     entries[key] = expr
             return entries
         if type(data) is list:
@@ -72,7 +72,7 @@ class Compiler:
                 self.value(item, (*path, index)) if type(item) in (dict, list) else item
                 for index, item in enumerate(data)
             ]
-            return data if all(map(is_, items, data)) else OpenList(items)
+            return data if all(map(is_, items, data)) else ListExpr(items)
         return data
 
     def condition(self, data: Json, path: Path) -> Expr:
@@ -91,21 +91,25 @@ class Compiler:
             hint = f"a condition may use {', '.join(dialect.condition_functions)}"
             return self._malformed(path, f"{name} cannot be used in a condition", hint)
         if (function is None or function is references.GET_AZS) and name in self._plugins:
-            function = foreign.from_plugin(self._plugins[name])
+            function = external.from_plugin(self._plugins[name])
         if function is None:
             if dialect.is_hot and name in INTRODUCED and isinstance(args, list | dict):
                 message = f"{name} is not a function in this version, so this is plain data"
                 self._check.warn(path, message, f"it needs version {INTRODUCED[name]} or later")
             return None
-        is_choice = function is logic.IF or function is logic.IF_OR_NOTHING
-        if not is_choice:
+        is_conditional = function is logic.IF or function is logic.IF_OR_NOTHING
+        if not is_conditional:
             args = self.value(args, path)
-        if function.fits and not function.fits(args):
+        if function.has_valid_shape and not function.has_valid_shape(args):
             message = f"{name}: the arguments are not of the right form"
             return self._malformed(path, message, f"write {function.usage}")
-        return self._choice(args, path) if is_choice else self._noted(function, args, path)
+        return (
+            self._conditional(args, path)
+            if is_conditional
+            else self._record_call(function, args, path)
+        )
 
-    def _noted(self, function: Function, args: Expr, path: Path) -> Call:
+    def _record_call(self, function: Function, args: Expr, path: Path) -> Call:
         if function is references.REF and args in self._resources:
             function = references.GET_RESOURCE
         call = Call(function, args, path)
@@ -114,18 +118,18 @@ class Compiler:
             if isinstance(name := call.resource, str):
                 self.reads.append(name)
             else:
-                self.varies = True
+                self.depends_on_parameters = True
         return call
 
-    def _choice(self, args: Json, path: Path) -> Choice:
+    def _conditional(self, args: Json, path: Path) -> Conditional:
         condition = self.condition(args[0], (*path, 0))
         guarded, self._guarded = self._guarded, True
         then = self.value(args[1], (*path, 1))
         otherwise = self.value(args[2], (*path, 2)) if len(args) > 2 else DROPPED
-        self._guarded, self.varies = guarded, True
-        return Choice(condition, then, otherwise, path)
+        self._guarded, self.depends_on_parameters = guarded, True
+        return Conditional(condition, then, otherwise, path)
 
-    def _malformed(self, path: Path, message: str, hint: str) -> Malformed:
+    def _malformed(self, path: Path, message: str, hint: str) -> MalformedCall:
         if not self._guarded:
             self._check.report.error(message, self._check.origin.locate_call(path), hint)
-        return Malformed(path, message, hint)
+        return MalformedCall(path, message, hint)

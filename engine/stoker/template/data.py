@@ -10,13 +10,13 @@ from itertools import islice
 from stoker.plugin.values import UNKNOWN, Json, did_you_mean
 from stoker.template.limits import Limits
 
-ITEM = 16
+ITEM_SIZE = 16
 """The bytes that each item of a list or map counts for, beside its text."""
 
 NUMBER_BITS = 4096
 """Python refuses to print much longer integers, so they could not be stored."""
 
-_HOLDERS = (list, dict)
+_CONTAINERS = (list, dict)
 
 
 def text_size(text: str) -> int:
@@ -33,14 +33,14 @@ def measure(value: Json, most: int) -> tuple[int, int]:
         depth += 1
         below: list[Json] = []
         times_below: dict[int, int] = {}
-        for holder in level:
-            copies, own = times[id(holder)], ITEM * len(holder)
-            if isinstance(holder, dict):
-                own += sum(map(len, holder))
-            for item in holder.values() if isinstance(holder, dict) else holder:
+        for container in level:
+            copies, own = times[id(container)], ITEM_SIZE * len(container)
+            if isinstance(container, dict):
+                own += sum(map(len, container))
+            for item in container.values() if isinstance(container, dict) else container:
                 if isinstance(item, str):
                     own += len(item) if item.isascii() else 4 * len(item)
-                elif isinstance(item, _HOLDERS):
+                elif isinstance(item, _CONTAINERS):
                     if (earlier := times_below.get(id(item), 0)) == 0:
                         below.append(item)
                     times_below[id(item)] = earlier + copies
@@ -58,9 +58,9 @@ def depth_of(tree: Json) -> int:
         depth += 1
         level = [
             item
-            for holder in level
-            for item in (holder.values() if type(holder) is dict else holder)
-            if type(item) in _HOLDERS
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) in _CONTAINERS
         ]
     return depth
 
@@ -76,12 +76,12 @@ def key_text(key: Json) -> str:
 
 def to_plain(value: object, limits: Limits) -> Json:
     """A copy that JSON in UTF-8 can hold. The `ValueError` says why not, and quotes nothing."""
-    room = limits.value_size
+    bytes_left = limits.value_size
 
     def copy(item: object, depth: int) -> Json:
-        nonlocal room
-        room -= text_size(item) + ITEM if isinstance(item, str) else ITEM
-        if room < 0:
+        nonlocal bytes_left
+        bytes_left -= text_size(item) + ITEM_SIZE if isinstance(item, str) else ITEM_SIZE
+        if bytes_left < 0:
             raise ValueError(f"is {limits.past('value_size')}")
         if depth > limits.depth:
             raise ValueError(f"is nested {limits.past('depth')}")

@@ -72,7 +72,7 @@ _APPLIES_TO = {
     "custom_constraint": (STRING, NUMBER, BOOLEAN, LIST),
 }
 
-_Written = tuple[Path, str, Json, Json]
+_RawConstraint = tuple[Path, str, Json, Json]
 """A constraint's path, kind, arguments and description."""
 
 
@@ -80,7 +80,7 @@ def read_parameter(
     name: str, data: Json, dialect: Dialect, limits: Limits, check: Checker
 ) -> Parameter:
     hot = dialect.is_hot
-    path = (dialect.words["parameters"], name)
+    path = (dialect.keywords["parameters"], name)
     unusable = Parameter(name, JSON, check.origin, path, hidden=True, faulty=True)
     if not check.is_map(path, data, "a parameter"):
         return unusable
@@ -110,7 +110,7 @@ def read_parameter(
             description = str(description).strip() if description else None
             read = partial(_constraint, types[kind], constraint, args, description, limits)
             is_pattern = constraint == "allowed_pattern"
-            constraints.append(check.patience.spend(read) if is_pattern else read())
+            constraints.append(check.pattern_budget.spend(read) if is_pattern else read())
         except ValueError as error:
             check.error(where, f"the {constraint} of the parameter {quote(name)} {error}")
     no_echo = str(data.get("NoEcho", False)).lower()
@@ -130,12 +130,12 @@ def read_parameter(
         tags=tuple(tags),
         constraints=tuple(constraints),
     )
-    if parameter.has_default and not _default_holds(parameter, spelt("default"), limits, check):
+    if parameter.has_default and not _default_is_valid(parameter, spelt("default"), limits, check):
         return replace(parameter, faulty=True)
     return parameter
 
 
-def _default_holds(parameter: Parameter, key: str, limits: Limits, check: Checker) -> bool:
+def _default_is_valid(parameter: Parameter, key: str, limits: Limits, check: Checker) -> bool:
     """A default with nothing to meet may be of the wrong type, for as long as it is overridden."""
     path, default = (*parameter.path, key), parameter.default
     subject = f"the default of the parameter {quote(parameter.name)}"
@@ -153,7 +153,7 @@ def _default_holds(parameter: Parameter, key: str, limits: Limits, check: Checke
         value = default if parameter.type == JSON else convert(parameter.type, default, limits)
         if parameter.type == LIST and default == "":
             value = [""]
-        problems = list(parameter.problems(value, check.patience))
+        problems = list(parameter.problems(value, check.pattern_budget))
     except ValueError as error:
         problems = [str(error)]
     for problem in problems:
@@ -163,7 +163,7 @@ def _default_holds(parameter: Parameter, key: str, limits: Limits, check: Checke
 
 def _hot_constraints(
     path: Path, data: Json, dialect: Dialect, check: Checker
-) -> Iterator[_Written]:
+) -> Iterator[_RawConstraint]:
     path, entries = (*path, "constraints"), data.get("constraints")
     if entries is not None and not isinstance(entries, list):
         check.error(
@@ -192,7 +192,7 @@ def _hot_constraints(
             yield (*where, kinds[0]), kinds[0], entry[kinds[0]], entry.get("description")
 
 
-def _cfn_constraints(path: Path, data: Json) -> Iterator[_Written]:
+def _cfn_constraints(path: Path, data: Json) -> Iterator[_RawConstraint]:
     description = data.get("ConstraintDescription")
     for kind, low, high in (
         ("range", "MinValue", "MaxValue"),

@@ -8,14 +8,14 @@ from stoker.plugin.values import Json
 from stoker.template.data import one_of, quote
 from stoker.template.dialects import CONDITIONS_SINCE, Dialect
 from stoker.template.document import Origin
-from stoker.template.expressions import Expr, Misuse
+from stoker.template.expressions import Expr, FunctionError
 from stoker.template.lossy_scalars import Span
 from stoker.template.paths import Path
 
 POLICIES = ("Delete", "Retain", "Snapshot")
 
 
-class Unsettled(NamedTuple):
+class DeferredParts(NamedTuple):
     """The parts of a resource that wait for a stack's parameters. None is "not written"."""
 
     condition: Expr = None
@@ -44,7 +44,7 @@ class Definition:
     """False while its condition is `UNKNOWN`."""
     heavy: bool = False
     """It uses yaql, and is best evaluated off the event loop."""
-    unsettled: Unsettled | None = None
+    deferred: DeferredParts | None = None
 
     @property
     def location(self) -> Location:
@@ -61,9 +61,9 @@ class Definition:
         return Span(self.origin, self.path(*path))
 
     def path(self, *path: str | int) -> Path:
-        words = self.dialect.words
-        head = [words.get(key, key) if isinstance(key, str) else key for key in path[:1]]
-        return (words["resources"], self.name, *head, *path[1:])
+        keywords = self.dialect.keywords
+        head = [keywords.get(key, key) if isinstance(key, str) else key for key in path[:1]]
+        return (keywords["resources"], self.name, *head, *path[1:])
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -84,7 +84,7 @@ class Output:
 
 
 def deletion_policy(written: Json, dialect: Dialect, shown: str = "") -> str:
-    """A policy's usual spelling. Raises `Misuse`."""
+    """A policy's usual spelling. Raises `FunctionError`."""
     if written is None:
         return "Delete"
     lower_case = dialect.is_hot and dialect.date >= CONDITIONS_SINCE
@@ -92,4 +92,4 @@ def deletion_policy(written: Json, dialect: Dialect, shown: str = "") -> str:
         if written == policy or (lower_case and written == policy.lower()):
             return policy
     message = f"{shown or quote(written)} is not a deletion policy"
-    raise Misuse(message, one_of(None if shown else written, POLICIES))
+    raise FunctionError(message, one_of(None if shown else written, POLICIES))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from stoker.template.expressions import Function
-from stoker.template.functions import foreign, logic, references, structures, text
+from stoker.template.functions import external, logic, references, structures, text
 
 HOT = "heat_template_version"
 AWS = "AWSTemplateFormatVersion"
@@ -16,13 +16,13 @@ class Dialect(NamedTuple):
 
     is_hot: bool
     date: str
-    words: Mapping[str, str]
+    keywords: Mapping[str, str]
     """Its spelling of each section and each key of a resource or output, by HOT's name."""
     functions: Mapping[str, Function]
     condition_functions: Mapping[str, Function]
 
     def spell(self, *names: str) -> list[str]:
-        return [self.words[name] for name in names if name in self.words]
+        return [self.keywords[name] for name in names if name in self.keywords]
 
 
 SECTIONS = (
@@ -48,8 +48,8 @@ RESOURCE_KEYS = (
 OUTPUT_KEYS = ("value", "description", "condition")
 
 CONDITIONS_SINCE = "2016-10-14"
-_CONDITION_WORDS = {"conditions", "condition", "external_id"}
-_WORDS = {*SECTIONS, *RESOURCE_KEYS, *OUTPUT_KEYS}
+_CONDITION_KEYWORDS = {"conditions", "condition", "external_id"}
+_KEYWORDS = {*SECTIONS, *RESOURCE_KEYS, *OUTPUT_KEYS}
 
 _CFN_BASE = {
     "Ref": references.REF,
@@ -98,7 +98,7 @@ _FUNCTIONS: Mapping[str, Mapping[str, Function]] = {
         "if": logic.IF,
         "map_replace": structures.MAP_REPLACE,
         "repeat": structures.repeater(maps=True, pairs=False),
-        "yaql": foreign.YAQL,
+        "yaql": external.YAQL,
     },
     "2017-02-24": {"filter": structures.FILTER, "str_replace_strict": text.replacer(strict=True)},
     "2017-09-01": {
@@ -122,7 +122,7 @@ _CONDITION_FUNCTIONS: Mapping[str, Mapping[str, Function]] = {
         "and": logic.AND,
         "or": logic.OR,
     },
-    "2017-09-01": {"contains": structures.CONTAINS, "yaql": foreign.YAQL},
+    "2017-09-01": {"contains": structures.CONTAINS, "yaql": external.YAQL},
 }
 
 _RELEASES = {
@@ -140,18 +140,20 @@ def _up_to(date: str, changes: Mapping[str, Mapping[str, Function]]) -> dict[str
 
 
 def _hot(date: str) -> Dialect:
-    words = _WORDS - {"mappings"} - (_CONDITION_WORDS if date < CONDITIONS_SINCE else set())
+    keywords = (
+        _KEYWORDS - {"mappings"} - (_CONDITION_KEYWORDS if date < CONDITIONS_SINCE else set())
+    )
     functions = _up_to(date, _FUNCTIONS), _up_to(date, _CONDITION_FUNCTIONS)
-    return Dialect(True, date, {word: word for word in words}, *functions)
+    return Dialect(True, date, {word: word for word in keywords}, *functions)
 
 
 def _cfn(date: str, *, conditions: bool) -> Dialect:
-    lacks = {"parameter_groups", "external_id", *(() if conditions else _CONDITION_WORDS)}
-    words = {word: word.title().replace("_", "") for word in _WORDS - lacks}
+    lacks = {"parameter_groups", "external_id", *(() if conditions else _CONDITION_KEYWORDS)}
+    keywords = {word: word.title().replace("_", "") for word in _KEYWORDS - lacks}
     lookup = {"Fn::FindInMap": references.FIND_IN_MAP}
     functions = {**_CFN_BASE, **lookup, "Fn::GetAtt": references.GET_ATT}
     if not conditions:
-        return Dialect(False, date, words, functions, {})
+        return Dialect(False, date, keywords, functions, {})
     tests = {
         "Ref": references.REF_PARAMETER,
         "Fn::Equals": logic.EQUALS,
@@ -159,7 +161,7 @@ def _cfn(date: str, *, conditions: bool) -> Dialect:
         "Fn::And": logic.AND,
         "Fn::Or": logic.OR,
     }
-    return Dialect(False, date, words, {**functions, "Fn::If": logic.IF}, tests | lookup)
+    return Dialect(False, date, keywords, {**functions, "Fn::If": logic.IF}, tests | lookup)
 
 
 _DATED = {date: _hot(date) for date in _FUNCTIONS}

@@ -22,9 +22,9 @@ from stoker.template.data import (
     suggest,
 )
 from stoker.template.limits import Limits
-from stoker.template.lossy_scalars import is_misread
+from stoker.template.lossy_scalars import is_lossy
 from stoker.template.paths import Path, path_text
-from stoker.template.patience import Patience
+from stoker.template.pattern_budget import PatternBudget
 from stoker.template.report import EvaluationError, Mistake, Report
 
 if TYPE_CHECKING:
@@ -40,18 +40,18 @@ class Origin:
         "_misspelt",
         "_positions",
         "_text",
-        "has_odd_keys",
+        "has_suspect_keys",
         "is_json",
-        "misread_values",
+        "lossy_values",
         "name",
     )
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.is_json = False
-        self.has_odd_keys = False
+        self.has_suspect_keys = False
         """Whether a key may be repeated or misread."""
-        self.misread_values: set[str] = set()
+        self.lossy_values: set[str] = set()
         """The `repr` of each value that a misread scalar has."""
         self._text = text
         self._misspelt: set[str] = set()
@@ -105,7 +105,7 @@ class Checker:
     def __init__(self, origin: Origin, report: Report) -> None:
         self.origin = origin
         self.report = report
-        self.patience = Patience()
+        self.pattern_budget = PatternBudget()
 
     def error(self, path: Path, message: str, hint: str = "") -> None:
         self.report.error(message, self.origin.locate(path), hint)
@@ -134,10 +134,10 @@ class Checker:
 
     def keys(self) -> None:
         """Report the keys that are repeated or misread."""
-        if not self.origin.has_odd_keys:
+        if not self.origin.has_suspect_keys:
             return
         positions = self.origin.positions
-        for path, line, column, earlier, is_mistake in positions.repeats:
+        for path, line, column, earlier, is_mistake in positions.duplicate_keys:
             fault = Fault(
                 f"the key {quote(path[-1])} is repeated, so the one on line {earlier} is lost",
                 Location(self.origin.name, line, column, path_text(path)),
@@ -148,7 +148,7 @@ class Checker:
                 self.report.mistake(Mistake(fault, path, is_repeat=True))
             else:
                 self.report.add(fault)
-        for path in positions.misread_keys:
+        for path in positions.lossy_keys:
             self.mistake(path, f"this key is read as {quote(path[-1])}", "put it in quotes")
 
 
@@ -171,7 +171,7 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
     def build(pairs: list[tuple[str, Json]]) -> Json:
         entries = dict(pairs)
         if len(entries) < len(pairs):
-            origin.has_odd_keys = True
+            origin.has_suspect_keys = True
         return entries
 
     def number(written: str) -> Json:
@@ -179,8 +179,8 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
             found = re.search(rf"[:,\[]\s*({re.escape(written)})", text)
             where = found.start(1) if found else 0
             raise json.JSONDecodeError(_NOT_FINITE, text, where)
-        if is_misread(written, value):
-            origin.misread_values.add(repr(value))
+        if is_lossy(written, value):
+            origin.lossy_values.add(repr(value))
         return value
 
     try:

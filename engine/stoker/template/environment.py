@@ -24,7 +24,7 @@ from stoker.template.template import Template
 
 _VALUES = ("parameters", "parameter_defaults")
 _MAPS = (*_VALUES, "resource_registry", "parameter_merge_strategies")
-_MARKS = {"hooks": HOOKS, "restricted_actions": ACTIONS}
+_CONTROLS = {"hooks": HOOKS, "restricted_actions": ACTIONS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -257,17 +257,17 @@ class _Merger:
                 entries[key] = None
             elif key == "base_url" and isinstance(value, str):
                 continue
-            elif isinstance(value, dict) and (holds_map or not at_top) and key not in _MARKS:
+            elif isinstance(value, dict) and (holds_map or not at_top) and key not in _CONTROLS:
                 entries[key] = self._entries(value, where, base, check)
             elif holds_map:
                 check.is_map(where, value, quote(key))
-            elif key in _MARKS:
-                marks = _marks(key, value, where, check)
+            elif key in _CONTROLS:
+                controls = _controls(key, value, where, check)
                 if at_top:
                     hint = "put it under resources.NAME"
                     _unstored_mistake(check, where, f"{key} has no effect here", hint)
                 else:
-                    entries[key] = marks
+                    entries[key] = controls
             elif not isinstance(value, str):
                 check.error(where, f"a type maps to a type or a file, not to {kind_of(value)}")
             else:
@@ -295,13 +295,13 @@ def _unstored_mistake(check: Checker, path: Path, message: str, hint: str) -> No
     check.report.mistake(Mistake(Fault(message, check.origin.locate(path), hint), ()))
 
 
-def _marks(key: str, value: Json, path: Path, check: Checker) -> list[str]:
-    marks = value if isinstance(value, list) else [value]
-    for index, mark in enumerate(marks):
-        if mark not in _MARKS[key]:
-            message = f"{quote(mark)} is not one of the {key}"
-            check.error((*path, index), message, one_of(mark, _MARKS[key]))
-    return [mark for mark in marks if mark in _MARKS[key]]
+def _controls(key: str, value: Json, path: Path, check: Checker) -> list[str]:
+    controls = value if isinstance(value, list) else [value]
+    for index, control in enumerate(controls):
+        if control not in _CONTROLS[key]:
+            message = f"{quote(control)} is not one of the {key}"
+            check.error((*path, index), message, one_of(control, _CONTROLS[key]))
+    return [control for control in controls if control in _CONTROLS[key]]
 
 
 def _why_unused(path: Path, value: str) -> str:

@@ -11,12 +11,12 @@ from stoker.template.document import Origin
 from stoker.template.expressions import (
     DROPPED,
     Call,
-    Choice,
+    Conditional,
     Expr,
-    Malformed,
-    Misuse,
-    OpenList,
-    OpenMap,
+    FunctionError,
+    ListExpr,
+    MalformedCall,
+    MapExpr,
 )
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span, check_text
@@ -82,14 +82,14 @@ class Scope:
     """Takes the mistakes that evaluating brings to light."""
     unreadable: Collection[str] = ()
     """Those that read as `UNKNOWN`, because of a fault that was reported."""
-    truths: dict[str, Evaluated] = field(default_factory=dict)
+    condition_results: dict[str, Evaluated] = field(default_factory=dict)
 
 
 class NoResources:
     """For what must be settled before any resource exists."""
 
     def reference(self, name: str) -> tuple[Json, bool]:
-        raise Misuse("this value is needed before any resource exists", "use a parameter")
+        raise FunctionError("this value is needed before any resource exists", "use a parameter")
 
     def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]:
         return self.reference(name)
@@ -104,16 +104,24 @@ NO_RESOURCES = NoResources()
 class Evaluation:
     """The working out of one property, output or condition."""
 
-    __slots__ = ("_asking", "_texts", "resources", "room", "scope", "secret", "spans")
+    __slots__ = (
+        "_open_conditions",
+        "_texts",
+        "bytes_left",
+        "resources",
+        "scope",
+        "secret",
+        "spans",
+    )
 
     def __init__(self, scope: Scope, resources: Resources = NO_RESOURCES) -> None:
         self.scope = scope
         self.resources = resources
         self.secret = False
-        self.room = scope.limits.value_size
+        self.bytes_left = scope.limits.value_size
         self.spans: list[Span] = []
         """The parts of files that it has read, where they may hold a misread scalar."""
-        self._asking: tuple[str, ...] = ()
+        self._open_conditions: tuple[str, ...] = ()
         self._texts: list[Json] = []
 
     def result(self, expr: Expr) -> Json:
@@ -125,33 +133,33 @@ class Evaluation:
         kind = type(expr)
         if kind is Call:
             return self._call(expr)
-        if kind is OpenList:
+        if kind is ListExpr:
             return [value for item in expr if (value := self.value(item)) is not DROPPED]
-        if kind is OpenMap:
+        if kind is MapExpr:
             return {
                 k: value for k, item in expr.items() if (value := self.value(item)) is not DROPPED
             }
-        if kind is Choice:
+        if kind is Conditional:
             truth = self.decide(expr.condition, (*expr.path, 0))
             return (
                 UNKNOWN if truth is UNKNOWN else self.value(expr.then if truth else expr.otherwise)
             )
-        return UNKNOWN if kind is Malformed else expr
+        return UNKNOWN if kind is MalformedCall else expr
 
     def _call(self, call: Call) -> Json:
         function, args, earlier = call.function, call.args, len(self.spans)
         try:
             if function.verify:
                 function.verify(self, args)
-            if function.positional and type(args) is OpenList:
+            if function.positional and type(args) is ListExpr:
                 args = list(map(self.result, args))
-            elif function.positional and type(args) is OpenMap:
+            elif function.positional and type(args) is MapExpr:
                 args = dict(zip(args, map(self.result, args.values()), strict=True))
             else:
                 args = self.result(args)
-            result = UNKNOWN if args is UNKNOWN else self._charged(function.apply(self, args))
-        except Misuse as misuse:
-            raise self.blame(call, misuse) from misuse.__cause__
+            result = UNKNOWN if args is UNKNOWN else self._count_size(function.apply(self, args))
+        except FunctionError as error:
+            raise self.error_at(call, error) from error.__cause__
         except EvaluationError as error:
             if not error.fault.location.file:
                 message = f"{call.path[-1]}: {error.fault.message}"
@@ -173,32 +181,32 @@ class Evaluation:
         self._texts += (each for each in values if isinstance(each, int | float))
 
     def read_from(self, span: Span) -> None:
-        if span.origin.misread_values:
+        if span.origin.lossy_values:
             self.spans.append(span)
 
-    def blame(self, call: Call, misuse: Misuse) -> EvaluationError:
-        message = f"{call.path[-1]}: {misuse.message}"
-        return EvaluationError(message, self.scope.origin.locate_call(call.path), misuse.hint)
+    def error_at(self, call: Call, error: FunctionError) -> EvaluationError:
+        message = f"{call.path[-1]}: {error.message}"
+        return EvaluationError(message, self.scope.origin.locate_call(call.path), error.hint)
 
-    def _charged(self, value: Json) -> Json:
+    def _count_size(self, value: Json) -> Json:
         if isinstance(value, str):
             size = text_size(value)
         elif isinstance(value, list | dict):
-            size, depth = measure(value, self.room)
+            size, depth = measure(value, self.bytes_left)
             if depth > self.scope.limits.depth:
-                raise Misuse(f"the value is nested {self.scope.limits.past('depth')}")
+                raise FunctionError(f"the value is nested {self.scope.limits.past('depth')}")
         else:
             return value
-        self.need(size)
-        self.room -= size
+        self.require_space(size)
+        self.bytes_left -= size
         return value
 
-    def need(self, size: int) -> None:
+    def require_space(self, size: int) -> None:
         """Refuse, before it is made, a value for which there is no room."""
-        if size > self.room:
-            raise Misuse(f"the value grows {self.scope.limits.past('value_size')} bytes")
+        if size > self.bytes_left:
+            raise FunctionError(f"the value grows {self.scope.limits.past('value_size')} bytes")
 
-    def take(self, answer: tuple[Json, bool]) -> Json:
+    def unwrap(self, answer: tuple[Json, bool]) -> Json:
         self.secret |= answer[1]
         return answer[0]
 
@@ -215,7 +223,7 @@ class Evaluation:
         if name is UNKNOWN:
             return False
         if not isinstance(name, str):
-            raise Misuse(f"the resource's name must be text, not {kind_of(name)}")
+            raise FunctionError(f"the resource's name must be text, not {kind_of(name)}")
         scope = self.scope
         if name in scope.unreadable:
             return False
@@ -225,11 +233,11 @@ class Evaluation:
             message = (
                 f"the resource {self.quote(name)} does not exist, since its condition is false"
             )
-            raise Misuse(message, "put this under the same condition")
+            raise FunctionError(message, "put this under the same condition")
         hint = self.suggest(name, scope.declared)
         if name in scope.parameters and not self.secret:
             hint = "a parameter has that name"
-        raise Misuse(f"there is no resource {self.quote(name)}", hint)
+        raise FunctionError(f"there is no resource {self.quote(name)}", hint)
 
     def quote(self, value: Json) -> str:
         return MASK if self.secret else quote(value)
@@ -241,9 +249,9 @@ class Evaluation:
         """The truth of a condition where it is used."""
         try:
             return self.truth(self.result(condition))
-        except Misuse as misuse:
+        except FunctionError as error:
             where = self.scope.origin.locate(path)
-            raise EvaluationError(misuse.message, where, misuse.hint) from None
+            raise EvaluationError(error.message, where, error.hint) from None
         except RecursionError:
             where = self.scope.origin.locate(path)
             raise EvaluationError("this condition is nested too deeply", where) from None
@@ -256,23 +264,27 @@ class Evaluation:
             return condition
         scope = self.scope
         if not isinstance(condition, str):
-            raise Misuse(f"a condition must be a boolean or a name, not {kind_of(condition)}")
+            raise FunctionError(
+                f"a condition must be a boolean or a name, not {kind_of(condition)}"
+            )
         if condition not in scope.conditions:
             hint = self.suggest(condition, scope.conditions)
-            raise Misuse(f"there is no condition {self.quote(condition)}", hint)
-        if condition not in scope.truths:
-            scope.truths[condition] = self._named(condition)
-        return self.take(scope.truths[condition])
+            raise FunctionError(f"there is no condition {self.quote(condition)}", hint)
+        if condition not in scope.condition_results:
+            scope.condition_results[condition] = self._named(condition)
+        return self.unwrap(scope.condition_results[condition])
 
     def _named(self, name: str) -> Evaluated:
         scope = self.scope
-        if name in self._asking:
-            circle = " -> ".join([*self._asking[self._asking.index(name) :], name])
-            raise Misuse(f"the conditions depend on each other in a circle: {circle}")
-        if len(self._asking) >= scope.limits.depth:
-            raise Misuse(f"the chain of conditions is {scope.limits.past('depth')}")
+        if name in self._open_conditions:
+            circle = " -> ".join(
+                [*self._open_conditions[self._open_conditions.index(name) :], name]
+            )
+            raise FunctionError(f"the conditions depend on each other in a circle: {circle}")
+        if len(self._open_conditions) >= scope.limits.depth:
+            raise FunctionError(f"the chain of conditions is {scope.limits.past('depth')}")
         inner = Evaluation(scope)
-        inner._asking = (*self._asking, name)
+        inner._open_conditions = (*self._open_conditions, name)
         truth = inner.result(scope.conditions[name])
         if truth is not UNKNOWN and not isinstance(truth, bool):
             raise EvaluationError(

@@ -15,7 +15,7 @@ Expr: TypeAlias = Any
 """Plain data, or one of the nodes below."""
 
 
-class Misuse(Exception):
+class FunctionError(Exception):
     """Raised by a function. The evaluation adds the function's name and its place."""
 
     def __init__(self, message: str, hint: str = "") -> None:
@@ -30,7 +30,7 @@ class Function(NamedTuple):
     apply: Callable[[Evaluation, Json], Json]
     """Takes the evaluated arguments, which may hold `UNKNOWN`."""
     usage: str = ""
-    fits: Callable[[Expr], bool] | None = None
+    has_valid_shape: Callable[[Expr], bool] | None = None
     """Whether the arguments as written have the right shape. If not, the template is refused."""
     verify: Callable[[Evaluation, Expr], None] | None = None
     """A further check of the written arguments, which `OS::Heat::None` is spared."""
@@ -60,7 +60,7 @@ class Call:
         return self.args[0] if self.function.reads == "attribute" else self.args
 
 
-class Choice:
+class Conditional:
     """An `if`. The branch that is not taken is neither checked nor depended on."""
 
     __slots__ = ("condition", "otherwise", "path", "then")
@@ -72,7 +72,7 @@ class Choice:
         self.path = path
 
 
-class Malformed:
+class MalformedCall:
     """A call of the wrong shape. It is a fault only if no condition switches it off."""
 
     __slots__ = ("hint", "message", "path")
@@ -83,13 +83,13 @@ class Malformed:
         self.hint = hint
 
 
-class OpenList(list[Expr]):
+class ListExpr(list[Expr]):
     """A list with a call somewhere inside."""
 
     __slots__ = ()
 
 
-class OpenMap(dict[str, Expr]):
+class MapExpr(dict[str, Expr]):
     """A map with a call somewhere inside."""
 
     __slots__ = ()
@@ -100,4 +100,4 @@ DROPPED: Any = ...
 
 
 def is_call(expr: Expr) -> bool:
-    return type(expr) in (Call, Choice, Malformed)
+    return type(expr) in (Call, Conditional, MalformedCall)

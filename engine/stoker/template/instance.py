@@ -8,19 +8,19 @@ from stoker.plugin.values import MASK, UNKNOWN, Json
 from stoker.template import graph
 from stoker.template.binding import Values
 from stoker.template.data import kind_of, quote, suggest
-from stoker.template.definitions import Definition, Output, Unsettled, deletion_policy
+from stoker.template.definitions import DeferredParts, Definition, Output, deletion_policy
 from stoker.template.dialects import OUTPUT_KEYS
 from stoker.template.document import Checker
 from stoker.template.evaluation import Evaluated, Evaluation, Facade, Resources, Scope
 from stoker.template.expressions import (
     DROPPED,
     Call,
-    Choice,
+    Conditional,
     Expr,
-    Malformed,
-    Misuse,
-    OpenList,
-    OpenMap,
+    FunctionError,
+    ListExpr,
+    MalformedCall,
+    MapExpr,
 )
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span, check_text
@@ -55,8 +55,8 @@ class Instance:
 
     def evaluate(self, expr: Expr, resources: Resources) -> Evaluated:
         """Raises `EvaluationError`."""
-        run = Evaluation(self._scope, resources)
-        return Evaluated(run.result(expr), run.secret)
+        evaluation = Evaluation(self._scope, resources)
+        return Evaluated(evaluation.result(expr), evaluation.secret)
 
     def properties(
         self, definition: Definition, resources: Resources, report: Report
@@ -70,32 +70,36 @@ class Instance:
             return self._computed_properties(definition, resources, report)
         values, secret, spans = {}, [], {}
         for name, each in expr.items():
-            run = Evaluation(self._scope, resources)
+            evaluation = Evaluation(self._scope, resources)
             try:
-                value = run.value(each)
+                value = evaluation.value(each)
             except EvaluationError as error:
                 report.add(error.fault)
                 value = UNKNOWN
             if value is not DROPPED:
                 values[name] = value
-                if run.secret:
+                if evaluation.secret:
                     secret.append(name)
-                if run.spans:
-                    spans[name] = run.spans
+                if evaluation.spans:
+                    spans[name] = evaluation.spans
         return values, frozenset(secret), spans
 
     def _computed_properties(
         self, definition: Definition, resources: Resources, report: Report
     ) -> tuple[Json, frozenset[str], Mapping[str, Sequence[Span]]]:
-        run = Evaluation(self._scope, resources)
+        evaluation = Evaluation(self._scope, resources)
         try:
-            values = run.result(definition.properties)
+            values = evaluation.result(definition.properties)
         except EvaluationError as error:
             report.add(error.fault)
             return UNKNOWN, frozenset(), {}
         if values is None or isinstance(values, dict):
             values = dict(values or {})
-            return values, frozenset(values if run.secret else ()), dict.fromkeys(values, run.spans)
+            return (
+                values,
+                frozenset(values if evaluation.secret else ()),
+                dict.fromkeys(values, evaluation.spans),
+            )
         if values is not UNKNOWN:
             message = f"the properties must be a map, not {kind_of(values)}"
             report.error(message, definition.locate("properties"))
@@ -123,24 +127,24 @@ def instantiate(
         values.secret,
         template.mappings,
         template.conditions,
-        template.dialect.words.get("conditions", ""),
+        template.dialect.keywords.get("conditions", ""),
         declared=template.definitions,
         present=template.definitions,
         spans=values.spans,
         report=template.report,
         unreadable=template.unusable,
     )
-    settler = _Settler(template, scope, report)
-    resources = template.definitions if template.is_settled else settler.resources()
-    return Instance(resources, settler.disabled, settler.outputs(), scope)
+    instantiator = _Instantiator(template, scope, report)
+    resources = template.definitions if template.is_static else instantiator.resources()
+    return Instance(resources, instantiator.disabled, instantiator.outputs(), scope)
 
 
-class _Settler:
+class _Instantiator:
     def __init__(self, template: Template, scope: Scope, report: Report) -> None:
         self.template, self.scope, self.report = template, scope, report
         self.check = Checker(template.origin, report)
         self.disabled: dict[str, str] = {}
-        self.loose: dict[str, list[str]] = {}
+        self.soft_edges: dict[str, list[str]] = {}
         """Edges that are kept unless they close a cycle: those that may not be real, for one."""
 
     def resources(self) -> Mapping[str, Definition]:
@@ -157,22 +161,20 @@ class _Settler:
             elif name in self.scope.parameters:
                 message = f"a parameter and a resource are both named {quote(name)}"
                 self.check.error(definition.path(), message, "rename one of them")
-            if definition.unsettled or not all(map(present.__contains__, definition.requires)):
-                present[name] = self._settled(definition)
+            if definition.deferred or not all(map(present.__contains__, definition.requires)):
+                present[name] = self._resolved(definition)
         self._break_cycles(present)
-        fixed = not template.unusable and not any(
-            d.unsettled for d in template.definitions.values()
-        )
+        fixed = not template.unusable and not any(d.deferred for d in template.definitions.values())
         if fixed and self.report.errors == errors:
-            template.is_settled = True
+            template.is_static = True
             return template.definitions
         return present
 
     def _present(self) -> dict[str, Definition]:
         present = {}
         for name, definition in self.template.definitions.items():
-            if definition.unsettled and definition.unsettled.condition is not None:
-                truth = self._decide(definition.unsettled.condition, definition.path("condition"))
+            if definition.deferred and definition.deferred.condition is not None:
+                truth = self._decide(definition.deferred.condition, definition.path("condition"))
                 if truth is False:
                     policy = self._policy(definition, Report())
                     # Nothing is deleted on the strength of a policy that cannot be read.
@@ -192,15 +194,17 @@ class _Settler:
             return UNKNOWN
 
     def _policy(self, definition: Definition, report: Report) -> Json:
-        _, expr, external_id = definition.unsettled or Unsettled()
+        _, expr, external_id = definition.deferred or DeferredParts()
         policy = definition.deletion_policy
         if expr is not None:
-            run = Evaluation(self.scope)
+            evaluation = Evaluation(self.scope)
             try:
-                if (policy := run.result(expr)) is not UNKNOWN:
-                    policy = deletion_policy(policy, definition.dialect, MASK if run.secret else "")
-            except Misuse as misuse:
-                report.error(misuse.message, definition.locate("deletion_policy"), misuse.hint)
+                if (policy := evaluation.result(expr)) is not UNKNOWN:
+                    policy = deletion_policy(
+                        policy, definition.dialect, MASK if evaluation.secret else ""
+                    )
+            except FunctionError as error:
+                report.error(error.message, definition.locate("deletion_policy"), error.hint)
                 policy = UNKNOWN
             except EvaluationError as error:
                 report.add(error.fault)
@@ -210,9 +214,9 @@ class _Settler:
         return policy
 
     def _external_id(self, definition: Definition, report: Report) -> Json:
-        run = Evaluation(self.scope)
+        evaluation = Evaluation(self.scope)
         try:
-            value = run.result((definition.unsettled or Unsettled()).external_id)
+            value = evaluation.result((definition.deferred or DeferredParts()).external_id)
         except EvaluationError as error:
             report.add(error.fault)
             return UNKNOWN
@@ -221,19 +225,21 @@ class _Settler:
             report.error(message, definition.locate("external_id"))
             return UNKNOWN
         if isinstance(value, int | float):
-            check_text(value, [definition.span("external_id"), *run.spans], self.scope.report)
+            check_text(
+                value, [definition.span("external_id"), *evaluation.spans], self.scope.report
+            )
         return value if value is None or value is UNKNOWN else str(value)
 
-    def _settled(self, definition: Definition) -> Definition:
+    def _resolved(self, definition: Definition) -> Definition:
         external_id = self._external_id(definition, self.report)
         if definition.depends_on and external_id and external_id is not UNKNOWN:
             message = "a resource with an external_id cannot depend on another"
             self.check.error(definition.path("depends_on"), message)
-        firm: list[str] = []
-        loose: list[str] = []
+        hard_edges: list[str] = []
+        soft_edges: list[str] = []
         for index, name in enumerate(definition.depends_on):
             if name in self.scope.present:
-                (firm if definition.certain else loose).append(name)
+                (hard_edges if definition.certain else soft_edges).append(name)
             elif name not in self.disabled and name not in self.template.unusable:
                 self.check.error(
                     definition.path("depends_on", index),
@@ -248,12 +254,12 @@ class _Settler:
         ):
             for call, certain in self._calls(expr, certain=definition.certain):
                 if call.function.reads and (read := self._read_by(call, follow and certain)):
-                    (firm if follow and certain else loose).append(read)
-        if loose:
-            self.loose[definition.name] = loose
+                    (hard_edges if follow and certain else soft_edges).append(read)
+        if soft_edges:
+            self.soft_edges[definition.name] = soft_edges
         return replace(
             definition,
-            requires=tuple(dict.fromkeys(firm)),
+            requires=tuple(dict.fromkeys(hard_edges)),
             deletion_policy=self._policy(definition, self.report),
             external_id=external_id,
         )
@@ -264,27 +270,27 @@ class _Settler:
         if kind is Call:
             yield expr, certain
             yield from self._calls(expr.args, certain=certain)
-        elif kind is OpenList or kind is OpenMap:
-            for each in expr if kind is OpenList else expr.values():
+        elif kind is ListExpr or kind is MapExpr:
+            for each in expr if kind is ListExpr else expr.values():
                 yield from self._calls(each, certain=certain)
-        elif kind is Choice:
+        elif kind is Conditional:
             yield from self._calls(expr.condition, certain=certain)
             truth = self._decide(expr.condition, (*expr.path, 0), certain=certain)
             for branch, taken_if in ((expr.then, True), (expr.otherwise, False)):
                 if truth is UNKNOWN or truth is taken_if:
                     yield from self._calls(branch, certain=certain and truth is taken_if)
-        elif kind is Malformed and certain:
+        elif kind is MalformedCall and certain:
             self.report.error(expr.message, self.scope.origin.locate_call(expr.path), expr.hint)
 
     def _read_by(self, call: Call, must_exist: bool) -> str | None:
-        run = Evaluation(self.scope)
+        evaluation = Evaluation(self.scope)
         try:
-            name = run.result(call.resource)
+            name = evaluation.result(call.resource)
             if must_exist:
-                return name if run.can_read(name) else None
+                return name if evaluation.can_read(name) else None
             return name if isinstance(name, str) and name in self.scope.present else None
-        except Misuse as misuse:
-            self.report.add(run.blame(call, misuse).fault)
+        except FunctionError as error:
+            self.report.add(evaluation.error_at(call, error).fault)
         except EvaluationError as error:
             if must_exist:
                 self.report.add(error.fault)
@@ -292,30 +298,32 @@ class _Settler:
 
     def _verify(self, call: Call) -> None:
         if call.function.verify:
-            run = Evaluation(self.scope)
+            evaluation = Evaluation(self.scope)
             try:
-                call.function.verify(run, call.args)
-            except Misuse as misuse:
-                self.report.add(run.blame(call, misuse).fault)
+                call.function.verify(evaluation, call.args)
+            except FunctionError as error:
+                self.report.add(evaluation.error_at(call, error).fault)
 
     def _break_cycles(self, present: dict[str, Definition]) -> None:
-        firm = {name: definition.requires for name, definition in present.items()}
-        ranks, closing = graph.search(firm)
+        hard_edges = {name: definition.requires for name, definition in present.items()}
+        ranks, closing = graph.topological_ranks(hard_edges)
         cut: dict[str, set[str]] = {}
-        told = set()
+        reported = set()
         for name, required, cycle in closing:
-            if required not in told:
-                told.add(required)
+            if required not in reported:
+                reported.add(required)
                 message = f"the resources depend on each other in a circle: {cycle}"
                 self.check.error(present[required].path(), message, "remove one of these links")
             cut.setdefault(name, set()).add(required)
-        if self.loose:
-            every = {name: (*edges, *self.loose.get(name, ())) for name, edges in firm.items()}
-            if graph.search(every)[1]:
-                for name, edges in self.loose.items():
+        if self.soft_edges:
+            every = {
+                name: (*edges, *self.soft_edges.get(name, ())) for name, edges in hard_edges.items()
+            }
+            if graph.topological_ranks(every)[1]:
+                for name, edges in self.soft_edges.items():
                     cut.setdefault(name, set()).update(e for e in edges if ranks[e] >= ranks[name])
-        for name in {*cut, *self.loose}:
-            every_edge = dict.fromkeys((*firm[name], *self.loose.get(name, ())))
+        for name in {*cut, *self.soft_edges}:
+            every_edge = dict.fromkeys((*hard_edges[name], *self.soft_edges.get(name, ())))
             requires = tuple(edge for edge in every_edge if edge not in cut.get(name, ()))
             present[name] = replace(present[name], requires=requires)
         if closing:
@@ -323,7 +331,7 @@ class _Settler:
 
     def outputs(self) -> Mapping[str, Output]:
         template = self.template
-        for path in template.stray_output_keys:
+        for path in template.unknown_output_keys:
             message = f"{quote(path[-1])} is not a key of an output"
             hint = suggest(path[-1], template.dialect.spell(*OUTPUT_KEYS))
             if self.scope.facade is not None and template.dialect.is_hot:
@@ -333,7 +341,7 @@ class _Settler:
         changed = {}
         for name, output in template.outputs.items():
             if output.condition is not None:
-                path = (*output.path, template.dialect.words["condition"])
+                path = (*output.path, template.dialect.keywords["condition"])
                 if (truth := self._decide(output.condition, path)) is not True:
                     changed[name] = replace(output, value=None if truth is False else UNKNOWN)
                     continue

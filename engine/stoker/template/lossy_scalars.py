@@ -38,7 +38,7 @@ class Span(NamedTuple):
         return self._replace(key=self.key or key)
 
 
-def is_misread(text: str, value: Json) -> bool:
+def is_lossy(text: str, value: Json) -> bool:
     """Whether a scalar became a number or a boolean that does not turn back into its text."""
     return isinstance(value, int | float) and text not in (str(value), *_PLAIN_BOOLEANS)
 
@@ -54,11 +54,11 @@ def check_text(
     scalars = {repr(each): each for each in items if isinstance(each, int | float)}
     for span in dict.fromkeys(spans) if scalars else ():
         origin = span.origin
-        if scalars.keys().isdisjoint(origin.misread_values):
+        if scalars.keys().isdisjoint(origin.lossy_values):
             continue
-        misreads = origin.positions.misreads(span.path, span.key)
-        for name in sorted(misreads.keys() & scalars.keys()):
-            for path, text in misreads[name] if report.is_new((span, name)) else ():
+        lossy_scalars = origin.positions.lossy_scalars(span.path, span.key)
+        for name in sorted(lossy_scalars.keys() & scalars.keys()):
+            for path, text in lossy_scalars[name] if report.is_new((span, name)) else ():
                 where = origin.locate(path)
                 # The command prints the line of a fault that has a path.
                 where = where._replace(path="") if secret else where

@@ -14,7 +14,7 @@ from stoker.template.document import Origin
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span
 from stoker.template.paths import Path
-from stoker.template.patience import Patience
+from stoker.template.pattern_budget import PatternBudget
 
 STRING, NUMBER, BOOLEAN, LIST, JSON = "string", "number", "boolean", "comma_delimited_list", "json"
 
@@ -64,7 +64,7 @@ class Parameter:
             return json.dumps(value)
         return ",".join(value) if isinstance(value, list) else str(value)
 
-    def problems(self, value: Json, patience: Patience) -> Iterator[str]:
+    def problems(self, value: Json, pattern_budget: PatternBudget) -> Iterator[str]:
         """What the constraints, but for the custom ones, have against a converted value.
 
         Raises `ValueError` where the patience runs out.
@@ -73,7 +73,7 @@ class Parameter:
             if isinstance(constraint, Constraint):
                 try:
                     if isinstance(constraint, AllowedPattern):
-                        problem = patience.spend(constraint.problem, value)
+                        problem = pattern_budget.spend(constraint.problem, value)
                     else:
                         problem = constraint.problem(value)
                 except (TypeError, OverflowError):  # such as the length of the JSON `5`

@@ -20,21 +20,21 @@ from yaml import (
 
 from stoker.plugin.values import Json
 from stoker.template.data import key_text
-from stoker.template.lossy_scalars import is_misread
+from stoker.template.lossy_scalars import is_lossy
 from stoker.template.paths import Path
 from stoker.template.scalars import read_plain
 
-Spot = tuple[int, int, "dict[str | int, Spot] | str | tuple[str] | None"]
+Position = tuple[int, int, "dict[str | int, Position] | str | tuple[str] | None"]
 """A line, a column, and what is there.
 
 That is the parts of a collection, a plain scalar's text, or any other scalar's text in a tuple.
 """
 
-Misreads = dict[str, list[tuple[Path, str]]]
+LossyScalars = dict[str, list[tuple[Path, str]]]
 """The paths and spellings of misread scalars, by the `repr` of their value."""
 
 
-class Repeat(NamedTuple):
+class DuplicateKey(NamedTuple):
     """A key that a map has twice."""
 
     path: Path
@@ -56,37 +56,37 @@ class Positions:
         self._next: Any = CSafeLoader(text).get_event
         self._anchors: dict[str, Any] = {}
         self._read = json.loads if is_json else read_plain
-        self._misreads: dict[Path, dict[str | int | None, Misreads]] = {}
-        self.repeats: list[Repeat] = []
-        self.misread_keys: list[Path] = []
-        self._root: Spot = (1, 1, None)
+        self._lossy_scalars: dict[Path, dict[str | int | None, LossyScalars]] = {}
+        self.duplicate_keys: list[DuplicateKey] = []
+        self.lossy_keys: list[Path] = []
+        self._root: Position = (1, 1, None)
         with suppress(YAMLError):  # JSON that is not YAML, such as a key of over 1,024 characters
             self._next(), self._next()
             if (event := self._next()) is not None:
                 self._root = (*_start(event), self._content(event, ()))
         del self._next, self._anchors
 
-    def find(self, path: Path) -> tuple[Spot, Path]:
+    def find(self, path: Path) -> tuple[Position, Path]:
         """The deepest part of a path that is written."""
-        spot = self._root
+        position = self._root
         for depth, step in enumerate(path):
-            parts = spot[2]
+            parts = position[2]
             if not isinstance(parts, dict) or step not in parts:
-                return spot, path[:depth]
-            spot = parts[step]
-        return spot, path
+                return position, path[:depth]
+            position = parts[step]
+        return position, path
 
-    def misreads(self, path: Path, key: str | None) -> Misreads:
+    def lossy_scalars(self, path: Path, key: str | None) -> LossyScalars:
         """The misread scalars in a part: all of them, or those that lie under a key."""
-        spot, path = self.find(path)
-        if path not in self._misreads:
-            by_key: dict[str | int | None, Misreads] = defaultdict(lambda: defaultdict(list))
-            for inner, text in _plain_scalars(spot, ()):
-                if is_misread(text, read := self._read(text)):
+        position, path = self.find(path)
+        if path not in self._lossy_scalars:
+            by_key: dict[str | int | None, LossyScalars] = defaultdict(lambda: defaultdict(list))
+            for inner, text in _plain_scalars(position, ()):
+                if is_lossy(text, read := self._read(text)):
                     for step in {None, *inner}:
                         by_key[step][repr(read)].append(((*path, *inner), text))
-            self._misreads[path] = by_key
-        return self._misreads[path].get(key, {})
+            self._lossy_scalars[path] = by_key
+        return self._lossy_scalars[path].get(key, {})
 
     def _content(self, event: Any, path: Path) -> Any:
         content: Any
@@ -105,26 +105,28 @@ class Positions:
             self._anchors[event.anchor] = content
         return content
 
-    def _entries(self, path: Path) -> dict[str | int, Spot]:
-        own: dict[str | int, Spot] = {}
-        merged: dict[str | int, Spot] = {}
+    def _entries(self, path: Path) -> dict[str | int, Position]:
+        own: dict[str | int, Position] = {}
+        merged: dict[str | int, Position] = {}
         while not isinstance(event := self._next(), CollectionEndEvent):
             plain = self._content(event, path)
             read = self._value(plain)
             key = key_text(read)
-            if isinstance(plain, str) and is_misread(plain, read):
-                self.misread_keys.append((*path, key))
+            if isinstance(plain, str) and is_lossy(plain, read):
+                self.lossy_keys.append((*path, key))
             content = self._content(self._next(), (*path, key))
             if plain == "<<":
-                sources = [spot[2] for spot in content.values()] if 0 in content else [content]
+                sources = (
+                    [position[2] for position in content.values()] if 0 in content else [content]
+                )
                 for source in reversed(sources):
                     merged.update(source)
                 continue
             line, column = _start(event)
             if key in own:
                 at = (*path, key)
-                loses = _names_a_part(at) or self._differs(own[key][2], content, at)
-                self.repeats.append(Repeat(at, line, column, own[key][0], loses))
+                loses = _names_section_or_resource(at) or self._differs(own[key][2], content, at)
+                self.duplicate_keys.append(DuplicateKey(at, line, column, own[key][0], loses))
             own[key] = (line, column, content)
         return merged | own if merged else own
 
@@ -132,21 +134,21 @@ class Positions:
         return self._read(scalar) if isinstance(scalar, str) else scalar[0]
 
     def _differs(self, earlier: Any, later: Any, path: Path) -> bool:
-        if _is_prose(path):
+        if _is_description(path):
             return False
         if not isinstance(earlier, dict):
             if isinstance(later, dict):
                 return self._value(earlier) is not None
             return repr(self._value(earlier)) != repr(self._value(later))
         return not isinstance(later, dict) or any(
-            self._differs(spot[2], later[step][2], (*path, step))
+            self._differs(position[2], later[step][2], (*path, step))
             if step in later
-            else not _is_prose((*path, step))
-            for step, spot in earlier.items()
+            else not _is_description((*path, step))
+            for step, position in earlier.items()
         )
 
 
-def _names_a_part(path: Path) -> bool:
+def _names_section_or_resource(path: Path) -> bool:
     """Whether a key names a resource, or a section that holds others."""
     section = str(path[0]).lower()
     if len(path) == 1:
@@ -154,15 +156,15 @@ def _names_a_part(path: Path) -> bool:
     return len(path) == 2 and section == "resources"
 
 
-def _is_prose(path: Path) -> bool:
+def _is_description(path: Path) -> bool:
     """Whether a value only describes a template, or a parameter, resource or output of it."""
     words = [str(step).lower() for step in path]
     in_part = len(words) == 3 and words[0] in ("parameters", "resources", "outputs")
     return (len(words) == 1 or in_part) and words[-1] in ("description", "label")
 
 
-def _plain_scalars(spot: Spot, path: Path) -> Iterator[tuple[Path, str]]:
-    content = spot[2]
+def _plain_scalars(position: Position, path: Path) -> Iterator[tuple[Path, str]]:
+    content = position[2]
     if isinstance(content, str):
         yield path, content
     elif isinstance(content, dict):

@@ -35,12 +35,12 @@ class Registry:
         types: Mapping[str, str] = {},
         resources: Mapping[str, Json] = {},
         known: Callable[[str], bool] | None = None,
-        gone: frozenset[str] = frozenset(),
+        removed: frozenset[str] = frozenset(),
     ) -> None:
         self._types = types
         self._resources = resources
         self._known = known
-        self._gone = gone
+        self._removed = removed
         self._wildcards = [
             key
             for key, value in types.items()
@@ -59,7 +59,7 @@ class Registry:
         if not target.is_file:
             return target
         # A mapping's file was located when its environment was read.
-        mapped = target.via and self._written(target.via[-1], resource) == target.name
+        mapped = target.via and self._direct_mapping(target.via[-1], resource) == target.name
         place = (target.name, "" if mapped else from_file)
         if (found := self._files.get(place)) is None or found[0] is not files:
             found = self._files[place] = (files, files.locate(*place))
@@ -81,21 +81,21 @@ class Registry:
                 for name, entry in self._resources[pattern].items()
                 if isinstance(entry, dict)
             }
-            gone = self._gone if used is None else self._gone | {used}
-            self._children[key] = Registry(types, resources, self._known, gone)
+            removed = self._removed if used is None else self._removed | {used}
+            self._children[key] = Registry(types, resources, self._known, removed)
         return self._children[key]
 
     def hooks(self, resource: str) -> frozenset[str]:
-        return self._marks(resource, "hooks")
+        return self._controls(resource, "hooks")
 
     def restricted(self, resource: str) -> frozenset[str]:
-        return self._marks(resource, "restricted_actions")
+        return self._controls(resource, "restricted_actions")
 
-    def _marks(self, resource: str, key: str) -> frozenset[str]:
+    def _controls(self, resource: str, key: str) -> frozenset[str]:
         if not self._resources:
             return frozenset()
         entries = (self._resources[pattern] for pattern in self._matching(resource))
-        return frozenset(mark for entry in entries for mark in entry.get(key, ()))
+        return frozenset(control for entry in entries for control in entry.get(key, ()))
 
     def _matching(self, resource: str) -> tuple[str, ...]:
         patterns = tuple(each for each in self._patterns if fnmatchcase(resource, each))
@@ -104,25 +104,25 @@ class Registry:
     def _own(self, resource: str) -> Mapping[str, Json]:
         return self._resources.get(resource) or {}
 
-    def _written(self, name: str, resource: str) -> Json:
+    def _direct_mapping(self, name: str, resource: str) -> Json:
         return self._own(resource).get(name) or self._types.get(name)
 
     def _follow(self, type_name: str, own: Mapping[str, Json]) -> Target:
         """The first end that exists, or else the first end, for the caller to report."""
         first = None
-        for target in self._ends(type_name, own, (), iter(range(_MOST_STEPS))):
+        for target in self._candidates(type_name, own, (), iter(range(_MOST_STEPS))):
             if target.is_file:
                 return target
             if target.name.lower().endswith((".yml", ".json", *TEMPLATE_SUFFIXES)):
                 message = f"{quote(target.name)} is neither a type nor a template"
                 raise EvaluationError(message, hint="a template's name ends in .yaml or .template")
-            if self._known(target.name) if self._known else target.name not in self._gone:
+            if self._known(target.name) if self._known else target.name not in self._removed:
                 return target
             first = first or target
         assert first is not None
         return first
 
-    def _ends(
+    def _candidates(
         self, name: str, own: Mapping[str, Json], via: tuple[str, ...], steps: Iterator[int]
     ) -> Iterator[Target]:
         """Where a name can lead, in Heat's order: the resource's own mapping, then by key."""
@@ -144,5 +144,5 @@ class Registry:
         for _, mapped in options:
             if mapped is None:
                 break
-            yield from self._ends(mapped, own, (*via, name), steps)
+            yield from self._candidates(mapped, own, (*via, name), steps)
         yield Target(name, is_file, via)

@@ -10,7 +10,7 @@ from stoker.plugin.values import UNKNOWN, Json
 from stoker.template.compiler import Compiler
 from stoker.template.data import kind_of, one_of, quote, suggest
 from stoker.template.declarations import read_groups, read_parameter
-from stoker.template.definitions import Definition, Output, Unsettled, deletion_policy
+from stoker.template.definitions import DeferredParts, Definition, Output, deletion_policy
 from stoker.template.dialects import (
     AWS,
     CONDITIONS_SINCE,
@@ -23,7 +23,7 @@ from stoker.template.dialects import (
     Dialect,
 )
 from stoker.template.document import Checker, Document, Origin
-from stoker.template.expressions import Expr, Misuse, is_call
+from stoker.template.expressions import Expr, FunctionError, is_call
 from stoker.template.limits import Limits
 from stoker.template.parameters import Parameter
 from stoker.template.paths import Path
@@ -70,9 +70,9 @@ class Template:
     unusable: frozenset[str] = frozenset()
     """The resources that could not."""
     outputs: dict[str, Output] = field(default_factory=dict)
-    stray_output_keys: list[Path] = field(default_factory=list)
+    unknown_output_keys: list[Path] = field(default_factory=list)
     """Heat ignores these in a root template, and refuses them in a nested one."""
-    is_settled: bool = False
+    is_static: bool = False
     """Set once a stack has shown that `definitions` is sound, and is the same for every stack."""
 
     @property
@@ -147,23 +147,23 @@ class _Reader:
     ) -> None:
         self.template, self.data, self.check = template, data, check
         self.dialect = dialect = template.dialect
-        self.words = dialect.words
+        self.keywords = dialect.keywords
         self.resources = self._section("resources")
         self.compiler = Compiler(dialect, self.resources, functions, check)
-        self.fields = {self.words[key]: key for key in RESOURCE_KEYS if key in self.words}
+        self.fields = {self.keywords[key]: key for key in RESOURCE_KEYS if key in self.keywords}
 
     @cached_property
     def typo_matcher(self) -> TypoMatcher:
         return TypoMatcher(self.fields)
 
     def read(self) -> None:
-        template, data, words, check = self.template, self.data, self.words, self.check
+        template, data, keywords, check = self.template, self.data, self.keywords, self.check
         versions = [HOT] if self.dialect.is_hot else [AWS, HEAT_CFN]
         known = versions + self.dialect.spell(*SECTIONS)
         for key in data:
             if key not in known:
                 check.error((key,), f"{quote(key)} is not a section", self._hint(key, known))
-        template.description = str(data.get(words["description"]) or "")
+        template.description = str(data.get(keywords["description"]) or "")
         template.mappings = data.get("Mappings") or {}
         template.parameters = {
             name: read_parameter(name, each, self.dialect, template.limits, check)
@@ -172,7 +172,7 @@ class _Reader:
         if self.dialect.is_hot and (groups := data.get("parameter_groups")):
             names = {*template.parameters, *template.pseudo}
             template.parameter_groups = read_groups(groups, names, check)
-        key = words.get("conditions", "")
+        key = keywords.get("conditions", "")
         if key and key in data and check.is_map((key,), data[key], key):
             template.conditions = {n: self._condition(n, c) for n, c in data[key].items()}
         for name, each in self.resources.items():
@@ -184,7 +184,7 @@ class _Reader:
             template.outputs[name] = self._output(name, each)
 
     def _section(self, word: str) -> Mapping[str, Json]:
-        key = self.words[word]
+        key = self.keywords[word]
         section = self.data.get(key) or {}
         return section if self.check.is_map((key,), section, key) else {}
 
@@ -195,7 +195,7 @@ class _Reader:
         return one_of(key, known)
 
     def _condition(self, name: str, data: Json) -> Expr:
-        path = (self.words["conditions"], name)
+        path = (self.keywords["conditions"], name)
         self.compiler.begin()
         expr = self.compiler.condition(data, path)
         if isinstance(expr, bool) or is_call(expr):
@@ -208,14 +208,14 @@ class _Reader:
 
     def _resource(self, name: str, data: Json) -> Definition | None:
         check, compiler = self.check, self.compiler
-        path = (self.words["resources"], name)
+        path = (self.keywords["resources"], name)
         if not check.is_map(path, data, "a resource"):
             return None
         compiler.begin()
         found = self._fields(path, data)
         if not found.get("type"):
-            if data.get(self.words["type"], "") == "":
-                check.error(path, f"the resource {quote(name)} has no {self.words['type']}")
+            if data.get(self.keywords["type"], "") == "":
+                check.error(path, f"the resource {quote(name)} has no {self.keywords['type']}")
             return None
         definition = Definition(
             name,
@@ -235,20 +235,20 @@ class _Reader:
         if isinstance(policy, str):
             try:
                 definition.deletion_policy = deletion_policy(policy, self.dialect)
-            except Misuse as misuse:
-                check.error(definition.path("deletion_policy"), misuse.message, misuse.hint)
+            except FunctionError as error:
+                check.error(definition.path("deletion_policy"), error.message, error.hint)
             policy = None
         condition, external_id = found.get("condition"), found.get("external_id")
         waits = condition is not None or policy is not None or external_id is not None
-        if waits or compiler.varies or definition.update_policy:
-            definition.unsettled = Unsettled(condition, policy, external_id)
+        if waits or compiler.depends_on_parameters or definition.update_policy:
+            definition.deferred = DeferredParts(condition, policy, external_id)
         return definition
 
     def _fields(self, path: Path, data: Mapping[str, Json]) -> dict[str, Expr]:
         found: dict[str, Expr] = {}
         for key, value in data.items():
             if (word := self.fields.get(key)) is None:
-                self._stray_key((*path, key), key, value)
+                self._unknown_key((*path, key), key, value)
                 continue
             kinds, wanted, computed = _FIELDS[word]
             if word == "condition":
@@ -260,12 +260,14 @@ class _Reader:
                 continue
             hint = "remove the key, or give it a value" if value is None else ""
             self.check.error((*path, key), f"{key} must be {wanted}, not {kind_of(value)}", hint)
-            self.compiler.varies = True  # what the value read must not count as a dependency
+            self.compiler.depends_on_parameters = (
+                True  # what the value read must not count as a dependency
+            )
             if word in ("properties", "condition"):
                 found[word] = UNKNOWN
         return found
 
-    def _stray_key(self, path: Path, key: str, value: Json) -> None:
+    def _unknown_key(self, path: Path, key: str, value: Json) -> None:
         message = f"{quote(key)} is not a key of a resource"
         if self.dialect.is_hot:
             self.check.error(path, message, self._hint(key, list(self.fields)))
@@ -294,27 +296,27 @@ class _Reader:
         return tuple(name for name in names if isinstance(name, str))
 
     def _output(self, name: str, data: Json) -> Output:
-        check, compiler, words = self.check, self.compiler, self.words
-        path, key = (words["outputs"], name), words["value"]
+        check, compiler, keywords = self.check, self.compiler, self.keywords
+        path, key = (keywords["outputs"], name), keywords["value"]
         output = Output(name, check.origin, path, UNKNOWN)
         if not isinstance(data, dict) or key not in data:
             message = f"the output {quote(name)} must be a map that has the key {quote(key)}"
             check.error(path, message, f"write {{{key}: ...}}")
             return output
         known = self.dialect.spell(*OUTPUT_KEYS)
-        for stray in data:
-            if stray.lower() in _HIDING_WORDS and data[stray]:
-                message = f"{quote(stray)} is not a key of an output, and does not hide it"
+        for given_key in data:
+            if given_key.lower() in _HIDING_WORDS and data[given_key]:
+                message = f"{quote(given_key)} is not a key of an output, and does not hide it"
                 hint = "remove it; an output is masked when it is made from a hidden parameter"
-                check.mistake((*path, stray), message, hint)
-            if stray not in known:
-                self.template.stray_output_keys.append((*path, stray))
+                check.mistake((*path, given_key), message, hint)
+            if given_key not in known:
+                self.template.unknown_output_keys.append((*path, given_key))
         compiler.begin()
-        if "condition" in words:
-            condition = words["condition"]
+        if "condition" in keywords:
+            condition = keywords["condition"]
             output.condition = compiler.condition(data.get(condition), (*path, condition))
         compiler.begin(guarded=output.condition is not None)
         output.value = compiler.value(data[key], (*path, key))
-        output.description = str(data.get(words["description"]) or "")
+        output.description = str(data.get(keywords["description"]) or "")
         output.heavy = compiler.heavy
         return output

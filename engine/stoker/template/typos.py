@@ -25,7 +25,7 @@ class TypoMatcher:
         letters = _letters(word)
         swapped = (
             letters[:at] + letters[at + 1] + letters[at] + letters[at + 2 :]
-            for at in _places(letters)
+            for at in _editable_positions(letters)
             if letters[at + 1].isalpha()
         )
         for each in (letters, *_shortened(letters), *swapped):
@@ -38,11 +38,11 @@ def _letters(word: str) -> str:
     return "".join(filter(str.isalnum, word)).lower()
 
 
-def _places(letters: str) -> list[int]:
+def _editable_positions(letters: str) -> list[int]:
     if not _SHORTEST <= len(letters) <= _LONGEST:
         return []
     return [at for at, letter in enumerate(letters[:-1]) if letter.isalpha()]
 
 
 def _shortened(letters: str) -> list[str]:
-    return [letters[:at] + letters[at + 1 :] for at in _places(letters)]
+    return [letters[:at] + letters[at + 1 :] for at in _editable_positions(letters)]

@@ -21,7 +21,7 @@ from stoker.errors import Location
 from stoker.plugin.values import Json
 from stoker.template.data import key_text, kind_of, measure
 from stoker.template.limits import Limits
-from stoker.template.lossy_scalars import is_misread
+from stoker.template.lossy_scalars import is_lossy
 from stoker.template.report import EvaluationError
 from stoker.template.scalars import TAG, read_plain, read_tagged
 
@@ -86,7 +86,7 @@ class _YamlReader:
         self._plain: dict[str, Json] = {}  # also makes equal keys one object
         self._anchors: dict[str, Json] = {}
         self._measures: dict[str, tuple[int, int]] = {}
-        self._alias_room = limits.alias_size
+        self._alias_bytes_left = limits.alias_size
 
     def document(self) -> Json:
         self._next()
@@ -129,8 +129,8 @@ class _YamlReader:
             value = self._plain[text] = read_plain(text)
         except ValueError as error:
             raise self._bad_value(event, str(error)) from None
-        if value is not text and is_misread(text, value):
-            self._origin.misread_values.add(repr(value))
+        if value is not text and is_lossy(text, value):
+            self._origin.lossy_values.add(repr(value))
         return value
 
     def _map(self, depth: int) -> Json:
@@ -142,7 +142,7 @@ class _YamlReader:
                 if isinstance(key, list | dict):
                     hint = 'put text that starts with "{" or "[" in quotes'
                     raise self._fault(event, f"a key cannot be {kind_of(key)}", hint)
-                self._origin.has_odd_keys |= repr(key) in self._origin.misread_values
+                self._origin.has_suspect_keys |= repr(key) in self._origin.lossy_values
                 key = key_text(key)
             value = self._node(self._next(), depth)
             if key == "<<" and type(event) is ScalarEvent and event.implicit[0]:
@@ -152,7 +152,7 @@ class _YamlReader:
                     merged.update(source)
                 continue
             if key in own:
-                self._origin.has_odd_keys = True
+                self._origin.has_suspect_keys = True
             own[key] = value
         return merged | own if merged else own
 
@@ -162,10 +162,10 @@ class _YamlReader:
             hint = 'put text that starts with "*" in quotes'
             raise self._fault(event, "this alias has no anchor that ends before it", hint)
         if name not in self._measures:
-            self._measures[name] = measure(self._anchors[name], self._alias_room)
+            self._measures[name] = measure(self._anchors[name], self._alias_bytes_left)
         size, height = self._measures[name]
-        self._alias_room -= size
-        if self._alias_room < 0:
+        self._alias_bytes_left -= size
+        if self._alias_bytes_left < 0:
             raise self._fault(event, f"the aliases expand {self._limits.past('alias_size')} bytes")
         if depth + height > self._limits.depth:
             raise self._fault(event, f"this is nested {self._limits.past('depth')}")

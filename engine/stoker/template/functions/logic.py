@@ -7,27 +7,27 @@ from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json, is_known
 from stoker.template.expressions import Function
-from stoker.template.functions.shapes import compare, list_of
+from stoker.template.functions.arguments import compare, list_of
 
 if TYPE_CHECKING:
     from stoker.template.evaluation import Evaluation
 
 
-def _equals(run: Evaluation, args: Json) -> Json:
-    compare(run, args[0], args[1:])
+def _equals(context: Evaluation, args: Json) -> Json:
+    compare(context, args[0], args[1:])
     return args[0] == args[1] if is_known(args) else UNKNOWN
 
 
-def _not(run: Evaluation, condition: Json) -> Json:
-    truth = run.truth(condition)
+def _not(context: Evaluation, condition: Json) -> Json:
+    truth = context.truth(condition)
     return UNKNOWN if truth is UNKNOWN else not truth
 
 
-def _settled_by(decisive: bool) -> Function:
-    def apply(run: Evaluation, conditions: Json) -> Json:
+def _short_circuit(decisive: bool) -> Function:
+    def apply(context: Evaluation, conditions: Json) -> Json:
         result: Json = not decisive
         for condition in conditions:
-            if (truth := run.truth(condition)) is decisive:
+            if (truth := context.truth(condition)) is decisive:
                 return decisive
             if truth is UNKNOWN:
                 result = UNKNOWN
@@ -38,10 +38,10 @@ def _settled_by(decisive: bool) -> Function:
 
 EQUALS = Function(_equals, "[value, value]", list_of(2))
 NOT = Function(_not, "a condition", lambda args: args is not None)
-FN_NOT = Function(lambda run, args: _not(run, args[0]), "[condition]", list_of(1))
-AND = _settled_by(False)
-OR = _settled_by(True)
+FN_NOT = Function(lambda context, args: _not(context, args[0]), "[condition]", list_of(1))
+AND = _short_circuit(False)
+OR = _short_circuit(True)
 
-# These compile to a `Choice`, and are never applied.
+# These compile to a `Conditional`, and are never applied.
 IF = Function(_not, "[condition, value if true, value if false]", list_of(3))
-IF_OR_NOTHING = IF._replace(fits=list_of(2, 3))
+IF_OR_NOTHING = IF._replace(has_valid_shape=list_of(2, 3))

@@ -20,20 +20,20 @@ import yaql
 from yaql.language import exceptions
 
 from stoker.plugin.values import Json
-from stoker.template.data import ITEM, NUMBER_BITS, quote, text_size
-from stoker.template.expressions import Misuse
+from stoker.template.data import ITEM_SIZE, NUMBER_BITS, quote, text_size
+from stoker.template.expressions import FunctionError
 from stoker.template.limits import Limits
 
 _PARSING = threading.Lock()  # the lexer and the parser keep their state in themselves
-_METER: ContextVar[_Meter] = ContextVar("meter")
+_BUDGET: ContextVar[_Budget] = ContextVar("budget")
 
 
-class _Meter:
+class _Budget:
     """What one evaluation has left."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self._room = limits.yaql_memory
+        self._bytes_left = limits.yaql_memory
         self._deadline = time.thread_time() + limits.yaql_ms / 1000
         self._sizes: dict[int, tuple[int, object]] = {}  # holds the object, so its id stays its own
 
@@ -43,15 +43,15 @@ class _Meter:
             raise TimeoutError
         return left
 
-    def need(self, size: int) -> None:
-        if size > self._room:
+    def require_space(self, size: int) -> None:
+        if size > self._bytes_left:
             raise exceptions.MemoryQuotaExceededException
 
     def spend(self, size: int) -> None:
-        self.need(size)
-        self._room -= size
+        self.require_space(size)
+        self._bytes_left -= size
 
-    def weigh(self, value: object) -> int:
+    def charge_for(self, value: object) -> int:
         """Charge for the parts not met before. Returns the size with shared parts written out."""
         if isinstance(value, int) and value.bit_length() > NUMBER_BITS:
             raise OverflowError
@@ -61,21 +61,21 @@ class _Meter:
             return self._sizes[id(value)][0]
         if isinstance(value, str):
             size = text_size(value)
-            self.spend(size + ITEM)
+            self.spend(size + ITEM_SIZE)
         else:
             parts = [*value, *value.values()] if isinstance(value, Mapping) else value
-            self.spend(ITEM * (len(parts) + 1))
+            self.spend(ITEM_SIZE * (len(parts) + 1))
             self.seconds_left()
-            size = ITEM * len(parts) + sum(map(self.weigh, parts))
+            size = ITEM_SIZE * len(parts) + sum(map(self.charge_for, parts))
         if size > self.limits.yaql_memory:
             raise exceptions.MemoryQuotaExceededException
         self._sizes[id(value)] = (size, value)
         return size
 
-    def follow(self, items: Iterator[object]) -> Iterator[object]:
+    def metered_items(self, items: Iterator[object]) -> Iterator[object]:
         for item in items:
             self.seconds_left()
-            self.spend(ITEM + self.weigh(item))
+            self.spend(ITEM_SIZE + self.charge_for(item))
             yield item
 
 
@@ -91,36 +91,36 @@ class _TimedPattern:
         counts = re.findall(r"([)}]?)\s*\{(\d{1,12})(?=[,}])", pattern)
         flat = len(pattern) + sum(int(count) for _, count in counts)
         nested = math.prod(max(int(count), 1) for group, count in counts if group)
-        _METER.get().need(4 * ITEM * flat * nested)
+        _BUDGET.get().require_space(4 * ITEM_SIZE * flat * nested)
         self._pattern = regex.compile(pattern, flags)
 
     def search(self, text: str) -> Any:
-        return self._pattern.search(text, timeout=_METER.get().seconds_left())
+        return self._pattern.search(text, timeout=_BUDGET.get().seconds_left())
 
     def finditer(self, text: str) -> Any:
-        return self._pattern.finditer(text, timeout=_METER.get().seconds_left())
+        return self._pattern.finditer(text, timeout=_BUDGET.get().seconds_left())
 
     def split(self, text: str, most: int) -> Any:
-        self._need(text, ITEM, self._pattern.groups)
-        return self._pattern.split(text, most, timeout=_METER.get().seconds_left())
+        self._require_space(text, ITEM_SIZE, self._pattern.groups)
+        return self._pattern.split(text, most, timeout=_BUDGET.get().seconds_left())
 
     def sub(self, new: Any, text: str, most: int) -> Any:
-        meter = _METER.get()
+        budget = _BUDGET.get()
         if isinstance(new, str):
-            self._need(text, text_size(new), new.count("\\"))
-            return self._pattern.sub(new, text, most, timeout=meter.seconds_left())
+            self._require_space(text, text_size(new), new.count("\\"))
+            return self._pattern.sub(new, text, most, timeout=budget.seconds_left())
 
         def charged(match: Any) -> Any:
-            meter.spend(meter.weigh(piece := new(match)))
+            budget.spend(budget.charge_for(piece := new(match)))
             return piece
 
-        return self._pattern.sub(charged, text, most, timeout=meter.seconds_left())
+        return self._pattern.sub(charged, text, most, timeout=budget.seconds_left())
 
-    def _need(self, text: str, each: int, groups: int) -> None:
+    def _require_space(self, text: str, each: int, groups: int) -> None:
         size = 0
         for match in self.finditer(text):
-            size += each + ITEM + groups * (ITEM + max(b - a for a, b in match.regs))
-            _METER.get().need(size)
+            size += each + ITEM_SIZE + groups * (ITEM_SIZE + max(b - a for a, b in match.regs))
+            _BUDGET.get().require_space(size)
 
 
 def _regex(_: Any, pattern: str, ignore_case: bool, multi_line: bool, dot_all: bool) -> Any:
@@ -139,7 +139,7 @@ def _pow(original: Any, base: Any, exponent: Any, modulus: Any = None) -> Any:
     return original(base, exponent, modulus)
 
 
-def _by_few_digits(original: Any, number: Any, digits: int = 0) -> Any:
+def _limit_digits(original: Any, number: Any, digits: int = 0) -> Any:
     if abs(digits) > NUMBER_BITS:
         raise OverflowError
     return original(number, digits)
@@ -148,12 +148,12 @@ def _by_few_digits(original: Any, number: Any, digits: int = 0) -> Any:
 def _join(original: Any, first: Any, second: Any, as_text: Any) -> str:
     separator, items = (first, second) if isinstance(first, str) else (second, first)
     texts = list(map(as_text, items))
-    _METER.get().need(sum(map(text_size, texts)) + len(texts) * text_size(separator))
+    _BUDGET.get().require_space(sum(map(text_size, texts)) + len(texts) * text_size(separator))
     return str(separator.join(texts))
 
 
 def _replace(_: Any, text: str, old: str, new: str, most: int = -1) -> str:
-    _METER.get().need(len(text) + text.count(old) * text_size(new))
+    _BUDGET.get().require_space(len(text) + text.count(old) * text_size(new))
     return text.replace(old, new, most)
 
 
@@ -163,19 +163,19 @@ def _replace_each(_: Any, text: str, as_text: Any, table: Any, most: int = -1) -
     return text
 
 
-def _in_pieces(original: Any, text: str, separator: str | None = None, *rest: Any) -> Any:
-    _METER.get().need(ITEM * (text.count(separator) if separator else len(text)))
+def _split(original: Any, text: str, separator: str | None = None, *rest: Any) -> Any:
+    _BUDGET.get().require_space(ITEM_SIZE * (text.count(separator) if separator else len(text)))
     return original(text, separator, *rest)
 
 
 def _multiplied(original: Any, left: Any, right: Any, engine: Any) -> Any:
     items, times = (right, left) if isinstance(left, int) else (left, right)
-    _METER.get().need(ITEM * len(items) * times)
+    _BUDGET.get().require_space(ITEM_SIZE * len(items) * times)
     return original(left, right, engine)
 
 
 def _characters(original: Any, text: str) -> Any:
-    _METER.get().need(ITEM * len(text))
+    _BUDGET.get().require_space(ITEM_SIZE * len(text))
     return original(text)
 
 
@@ -184,14 +184,14 @@ GUARDS: Mapping[str, Callable[..., Any]] = {
     "collections.list_by_int": _multiplied,
     "collections.int_by_list": _multiplied,
     "math.pow_": _pow,
-    "math.round_": _by_few_digits,
-    "math.shift_bits_left": _by_few_digits,
+    "math.round_": _limit_digits,
+    "math.shift_bits_left": _limit_digits,
     "strings.join": _join,
     "strings.join_": _join,
     "strings.replace": _replace,
     "strings.replace_with_dict": _replace_each,
-    "strings.split": _in_pieces,
-    "strings.right_split": _in_pieces,
+    "strings.split": _split,
+    "strings.right_split": _split,
     "strings.to_char_array": _characters,
     "regex.regex": _regex,
     "regex.matches_": _matches,
@@ -205,13 +205,13 @@ def _metered(function: Any) -> Any:
     call = functools.partial(guard, function) if guard else function
 
     def metered(*args: Any, **kwargs: Any) -> Any:
-        meter = _METER.get()
-        meter.seconds_left()
+        budget = _BUDGET.get()
+        budget.seconds_left()
         result = call(*args, **kwargs)
         # The library's own iterators can be read twice, or sorted again, and must stay as they are.
         if isinstance(result, Iterator) and type(result).__module__ in ("builtins", "itertools"):
-            return meter.follow(result)
-        meter.weigh(result)
+            return budget.metered_items(result)
+        budget.charge_for(result)
         return result
 
     return metered
@@ -231,7 +231,7 @@ def _library() -> tuple[Any, Any]:
 @functools.lru_cache(maxsize=512)
 def parse(expression: str, limits: Limits) -> Any:
     if len(expression) > limits.yaql_length:
-        raise Misuse(f"the expression's length is {limits.past('yaql_length')}")
+        raise FunctionError(f"the expression's length is {limits.past('yaql_length')}")
     options = {
         "yaql.limitIterators": limits.yaql_iterations,
         "yaql.memoryQuota": limits.yaql_memory,
@@ -241,21 +241,23 @@ def parse(expression: str, limits: Limits) -> Any:
 
 
 def evaluate(statement: Any, data: Json, limits: Limits) -> object:
-    token = _METER.set(_Meter(limits))
+    token = _BUDGET.set(_Budget(limits))
     try:
         return statement.evaluate(data, _library()[1].create_child_context())
     except TimeoutError:
-        raise Misuse(f"its time is {limits.past('yaql_ms')} milliseconds") from None
+        raise FunctionError(f"its time is {limits.past('yaql_ms')} milliseconds") from None
     except exceptions.MemoryQuotaExceededException:
-        raise Misuse(f"its values are {limits.past('yaql_memory')} bytes") from None
+        raise FunctionError(f"its values are {limits.past('yaql_memory')} bytes") from None
     except exceptions.CollectionTooLargeException:
-        raise Misuse(f"a collection is {limits.past('yaql_iterations')} items") from None
+        raise FunctionError(f"a collection is {limits.past('yaql_iterations')} items") from None
     except OverflowError:
-        raise Misuse(f"a number is too large; integers have at most {NUMBER_BITS} bits") from None
+        raise FunctionError(
+            f"a number is too large; integers have at most {NUMBER_BITS} bits"
+        ) from None
     except RecursionError:
-        raise Misuse("the expression is nested too deeply") from None
+        raise FunctionError("the expression is nested too deeply") from None
     finally:
-        _METER.reset(token)
+        _BUDGET.reset(token)
 
 
 def explain(error: Exception) -> str:

@@ -9,20 +9,28 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json, is_known
-from stoker.template.data import ITEM, from_json_text, key_text, kind_of, measure, one_of, text_size
-from stoker.template.expressions import Expr, Function, Misuse, is_call
-from stoker.template.functions.shapes import compare, expect, list_of, whole_number
+from stoker.template.data import (
+    ITEM_SIZE,
+    from_json_text,
+    key_text,
+    kind_of,
+    measure,
+    one_of,
+    text_size,
+)
+from stoker.template.expressions import Expr, Function, FunctionError, is_call
+from stoker.template.functions.arguments import compare, expect, list_of, whole_number
 
 if TYPE_CHECKING:
     from stoker.template.evaluation import Evaluation
 
 
-def _frozen(value: Json) -> Hashable:
+def _hashable(value: Json) -> Hashable:
     """Equal where the values are, so that a set can stand in for a search of a list."""
     if isinstance(value, list):
-        return tuple(map(_frozen, value))
+        return tuple(map(_hashable, value))
     if isinstance(value, dict):
-        return frozenset((key, _frozen(item)) for key, item in value.items())
+        return frozenset((key, _hashable(item)) for key, item in value.items())
     return value  # type: ignore[no-any-return]
 
 
@@ -35,22 +43,26 @@ def _each(args: Json, kind: type) -> Json:
     return UNKNOWN if UNKNOWN in given else given
 
 
-def _map_merge(run: Evaluation, args: Json) -> Json:
+def _map_merge(context: Evaluation, args: Json) -> Json:
     # A `get_param` whose path leads nowhere gives "", which Heat takes for an empty list here.
     if (maps := _each([] if args == "" else args, dict)) is UNKNOWN:
         return UNKNOWN
     return {key: value for each in maps for key, value in each.items()}
 
 
-def _map_replace(run: Evaluation, args: Json) -> Json:
+def _map_replace(context: Evaluation, args: Json) -> Json:
     if not list_of(2)(args):
-        raise Misuse("it takes two maps", "write [map, {keys: {old: new}, values: {old: new}}]")
+        raise FunctionError(
+            "it takes two maps", "write [map, {keys: {old: new}, values: {old: new}}]"
+        )
     if _each(args, dict) is UNKNOWN:
         return UNKNOWN
     original, tables = args[0] or {}, args[1] or {}
     for name, table in tables.items():
         if name not in ("keys", "values"):
-            raise Misuse(f"there is no table {run.quote(name)}", one_of(None, ("keys", "values")))
+            raise FunctionError(
+                f"there is no table {context.quote(name)}", one_of(None, ("keys", "values"))
+            )
         if table is not None:
             expect(table, dict, name)
     keys, values = tables.get("keys") or {}, tables.get("values") or {}
@@ -60,30 +72,30 @@ def _map_replace(run: Evaluation, args: Json) -> Json:
     for key, value in original.items():
         if keys.get(key) is not None:
             if isinstance(keys[key], list | dict):
-                raise Misuse(f"a key cannot be {kind_of(keys[key])}")
-            run.as_text(keys[key])
+                raise FunctionError(f"a key cannot be {kind_of(keys[key])}")
+            context.as_text(keys[key])
             old, key = key, key_text(keys[key])
             if key in result or (key in original and key != old):
-                raise Misuse(f"the new key {run.quote(key)} is already in the map")
+                raise FunctionError(f"the new key {context.quote(key)} is already in the map")
         result[key] = values.get(value, value) if isinstance(value, str) else value
     return result
 
 
-def _list_concat(run: Evaluation, args: Json) -> Json:
+def _list_concat(context: Evaluation, args: Json) -> Json:
     lists = _each(args, list)
     return UNKNOWN if lists is UNKNOWN else list(itertools.chain.from_iterable(lists))
 
 
-def _list_concat_unique(run: Evaluation, args: Json) -> Json:
-    if not is_known(items := _list_concat(run, args)):
+def _list_concat_unique(context: Evaluation, args: Json) -> Json:
+    if not is_known(items := _list_concat(context, args)):
         return UNKNOWN
     firsts: dict[Hashable, Json] = {}
     for item in items:
-        firsts.setdefault(_frozen(item), item)
+        firsts.setdefault(_hashable(item), item)
     return list(firsts.values())
 
 
-def _filter(run: Evaluation, args: Json) -> Json:
+def _filter(context: Evaluation, args: Json) -> Json:
     unwanted, items = args
     if not items:
         return items
@@ -94,12 +106,12 @@ def _filter(run: Evaluation, args: Json) -> Json:
     if not is_known(args):
         return UNKNOWN
     if all(isinstance(item, str) for item in items):
-        run.as_text(*unwanted)
-    removed = set(map(_frozen, unwanted))
-    return [item for item in items if _frozen(item) not in removed]
+        context.as_text(*unwanted)
+    removed = set(map(_hashable, unwanted))
+    return [item for item in items if _hashable(item) not in removed]
 
 
-def _contains(run: Evaluation, args: Json) -> Json:
+def _contains(context: Evaluation, args: Json) -> Json:
     wanted, within = args
     if isinstance(within, str):
         expect(wanted, str, "what is looked for in text")
@@ -108,21 +120,21 @@ def _contains(run: Evaluation, args: Json) -> Json:
     if within is UNKNOWN or not is_known(wanted):
         return UNKNOWN
     if isinstance(within, list):
-        compare(run, wanted, within)
+        compare(context, wanted, within)
     return wanted in within or (False if is_known(within) else UNKNOWN)
 
 
 def repeater(*, maps: bool, pairs: bool) -> Function:
     """`repeat`: whether a map stands for its keys, and whether `permutations` is read."""
 
-    def apply(run: Evaluation, args: Json) -> Json:
+    def apply(context: Evaluation, args: Json) -> Json:
         for_each, template = args["for_each"], args["template"]
         combine = not pairs or args.get("permutations", True)
         expect(for_each, dict, "for_each")
         if for_each is UNKNOWN:
             return UNKNOWN
         if not for_each:
-            raise Misuse("for_each is empty")
+            raise FunctionError("for_each is empty")
         given = [items for items in for_each.values() if items is not None]
         for items in given:
             if not (maps and combine and isinstance(items, dict)):
@@ -130,36 +142,38 @@ def repeater(*, maps: bool, pairs: bool) -> Function:
         if UNKNOWN in given:
             return UNKNOWN
         if not combine and len(set(map(len, given))) > 1:
-            raise Misuse("without permutations, the lists of for_each must be of one length")
+            raise FunctionError("without permutations, the lists of for_each must be of one length")
         lists = [items or [] for items in for_each.values()]
         copies = (math.prod if combine else min)(map(len, lists))
-        if copies > run.scope.limits.repeat:
-            raise Misuse(f"the number of copies is {run.scope.limits.past('repeat')}")
+        if copies > context.scope.limits.repeat:
+            raise FunctionError(f"the number of copies is {context.scope.limits.past('repeat')}")
         # Each copy is searched for each placeholder, which takes time even where it adds nothing.
-        run.need(copies * (measure(template, run.room)[0] + ITEM) * max(2, len(lists)))
+        context.require_space(
+            copies * (measure(template, context.bytes_left)[0] + ITEM_SIZE) * max(2, len(lists))
+        )
         rows = itertools.product(*lists) if combine else zip(*lists, strict=False)
-        filler = _Filler(run)
-        return [filler.fill(template, list(zip(for_each, row, strict=True))) for row in rows]
+        substituter = _Substituter(context)
+        return [substituter.fill(template, list(zip(for_each, row, strict=True))) for row in rows]
 
-    def fits(args: Expr) -> bool:
+    def has_valid_shape(args: Expr) -> bool:
         if not isinstance(args, dict) or not {"for_each", "template"} <= args.keys():
             return False
         return not pairs or isinstance(args.get("permutations", True), bool)
 
-    def verify(run: Evaluation, args: Expr) -> None:
+    def verify(context: Evaluation, args: Expr) -> None:
         if not is_call(args["for_each"]):
             expect(args["for_each"], dict, "for_each")
 
     usage = "{for_each: {placeholder: [text, ...]}, template: value"
     usage += ", permutations: true or false}" if pairs else "}"
-    return Function(apply, usage, fits, verify, positional=True)
+    return Function(apply, usage, has_valid_shape, verify, positional=True)
 
 
-class _Filler:
+class _Substituter:
     """Puts items in the place of placeholders, and counts how much the text grows."""
 
-    def __init__(self, run: Evaluation) -> None:
-        self._run = run
+    def __init__(self, context: Evaluation) -> None:
+        self._run = context
         self._grown = 0
 
     def fill(self, template: Json, row: Sequence[tuple[str, Json]]) -> Json:
@@ -173,23 +187,23 @@ class _Filler:
         for placeholder, item in row:
             if item is not UNKNOWN and not isinstance(item, str):
                 problem = f"the items of for_each must be text, and one is {kind_of(item)}"
-                raise Misuse(problem, "put it in quotes")
+                raise FunctionError(problem, "put it in quotes")
             if count := template.count(placeholder):
                 if item is UNKNOWN:
                     return UNKNOWN
                 self._grown += count * text_size(item)
-                self._run.need(self._grown)
+                self._run.require_space(self._grown)
                 template = template.replace(placeholder, item)
         return template
 
 
-def _select(run: Evaluation, args: Json) -> Json:
+def _select(context: Evaluation, args: Json) -> Json:
     index, choices = args
     if choices and isinstance(choices, str):
         try:
-            choices = from_json_text(choices, run.scope.limits)
+            choices = from_json_text(choices, context.scope.limits)
         except ValueError as error:
-            raise Misuse(f"the text to select from {error}") from None
+            raise FunctionError(f"the text to select from {error}") from None
     if choices in (None, ""):
         return ""
     if isinstance(choices, dict):
@@ -202,7 +216,7 @@ def _select(run: Evaluation, args: Json) -> Json:
     return choices[index] if -len(choices) <= index < len(choices) else ""
 
 
-def _member_list_to_map(run: Evaluation, args: Json) -> Json:
+def _member_list_to_map(context: Evaluation, args: Json) -> Json:
     key_field, value_field, entries = args
     expect(entries, list, "the members")
     if not is_known(entries):
@@ -210,7 +224,7 @@ def _member_list_to_map(run: Evaluation, args: Json) -> Json:
     members: dict[int, dict[str, str]] = {}
     for entry in entries:
         if not isinstance(entry, str) or "=" not in entry:
-            raise Misuse('each member must be text such as ".member.0.Name=value"')
+            raise FunctionError('each member must be text such as ".member.0.Name=value"')
         name, _, value = entry.partition("=")
         if found := re.match(r"\.member\.([0-9]{1,18})\.(.*)", name):
             members.setdefault(int(found[1]), {})[found[2]] = value

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json
 from stoker.template.data import kind_of
-from stoker.template.expressions import Expr, Misuse
+from stoker.template.expressions import Expr, FunctionError
 
 if TYPE_CHECKING:
     from stoker.template.evaluation import Evaluation
@@ -22,19 +22,19 @@ def list_of(least: int, most: float | None = None) -> Callable[[Expr], bool]:
 def expect(value: Json, kind: type, what: str) -> None:
     """Refuse a value that is known not to be text, a list or a map."""
     if value is not UNKNOWN and not isinstance(value, kind):
-        raise Misuse(f"{what} must be {kind_of(kind())}, not {kind_of(value)}")
+        raise FunctionError(f"{what} must be {kind_of(kind())}, not {kind_of(value)}")
 
 
-def compare(run: Evaluation, value: Json, others: list[Json]) -> None:
+def compare(context: Evaluation, value: Json, others: list[Json]) -> None:
     """Note what is compared with text. A misread scalar never equals the text that it spells."""
     if isinstance(value, str):
-        run.as_text(*others)
+        context.as_text(*others)
     elif any(isinstance(each, str) for each in others):
-        run.as_text(value)
+        context.as_text(value)
 
 
 def whole_number(value: Json, what: str) -> int:
     try:
         return int(value)
     except (TypeError, ValueError):
-        raise Misuse(f"{what} must be a whole number") from None
+        raise FunctionError(f"{what} must be a whole number") from None

@@ -11,7 +11,7 @@ T = TypeVar("T")
 SECONDS = 1.0
 
 
-class Patience:
+class PatternBudget:
     """Processor time for reading one template, or for binding one stack's parameters."""
 
     def __init__(self) -> None:
