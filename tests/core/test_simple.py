@@ -5,7 +5,7 @@ import pytest
 
 import stoker_core
 import stoker_local
-from stoker.catalog.inspection import mistakes_in
+from stoker.catalog.inspection import declaration_errors
 from stoker.plugin import UNKNOWN, Action, Invalid, NotFound, ResourceError
 from stoker_core.random_string import RandomString
 from stoker_core.stack import Stack
@@ -19,7 +19,7 @@ TYPES = stoker_core.stoker_types() | stoker_local.stoker_types()
 @pytest.mark.parametrize("name", TYPES)
 def test_every_type_loads_and_is_described(name):
     cls = pkgutil.resolve_name(getattr(TYPES[name], "target", TYPES[name]))
-    assert mistakes_in(cls) == []
+    assert declaration_errors(cls) == []
     assert cls.__doc__
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import pytest
 
-from stoker.catalog.inspection import mistakes_in
+from stoker.catalog.inspection import declaration_errors
 from stoker.plugin import (
     Add,
     Attribute,
@@ -79,7 +79,7 @@ class Tree(Struct):
     ],
 )
 def test_a_mistake_is_named(cls, words):
-    (mistake,) = mistakes_in(cls)
+    (mistake,) = declaration_errors(cls)
     assert words in mistake
 
 
@@ -95,4 +95,4 @@ def test_a_mistake_is_named(cls, words):
     ],
 )
 def test_a_sound_class_has_none(cls):
-    assert mistakes_in(cls) == []
+    assert declaration_errors(cls) == []

@@ -9,9 +9,9 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stoker.catalog.discovery import Offer, import_path
+from stoker.catalog.discovery import Manifest, import_path
 from stoker.catalog.inspection import custom_constraints
-from stoker.catalog.registry import Claim, Index, Registry, Unavailable
+from stoker.catalog.registry import Index, Registration, Registry, Unavailable
 from stoker.errors import Missing
 from stoker.plugin.context import Session
 from stoker.plugin.resource import Resource
@@ -62,13 +62,13 @@ class _Functions(Mapping[str, Callable[[Json], Json]]):
         return function
 
     def __contains__(self, name: object) -> bool:
-        return name in self._registry.index().claims["function"]
+        return name in self._registry.index().registrations["function"]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._registry.index().claims["function"])
+        return iter(self._registry.index().registrations["function"])
 
     def __len__(self) -> int:
-        return len(self._registry.index().claims["function"])
+        return len(self._registry.index().registrations["function"])
 
 
 class Catalog:
@@ -97,7 +97,7 @@ class Catalog:
     def register(self, plugin: object, name: str | None = None) -> None:
         """Add a module, or any object, that has functions marked `@hookimpl`."""
         name = name or str(getattr(plugin, "__name__", type(plugin).__name__))
-        self._registry.offers.append(Offer(name, name).ask(lambda: plugin))
+        self._registry.manifests.append(Manifest(name, name).read(lambda: plugin))
         self._registry.changed()
 
     def add_type(self, name: str, cls: type[Resource]) -> None:
@@ -138,41 +138,43 @@ class Catalog:
         return found[name]
 
     def _find(self, index: Index, name: str) -> TypeInfo:
-        if name not in index.claims["type"]:
+        if name not in index.registrations["type"]:
             raise index.unknown("type", name, self.names())
-        claim = index.claims["type"][name][0]
-        if not self._allows(claim):
+        registration = index.registrations["type"][name][0]
+        if not self._allows(registration):
             raise Unavailable(f'the type "{name}" is not allowed here', "ask the operator")
         cls = index.get("type", name)
-        index.get("type", claim.names[0])  # rows will be found by this name, so it must be sound
+        index.get(
+            "type", registration.names[0]
+        )  # rows will be found by this name, so it must be sound
         if cls.traits.touches_host and not self._host_access:
             raise Unavailable(
                 f'the type "{name}" acts on the machine that runs the engine, and is turned off',
                 "the operator can turn on host access",
             )
-        deprecated = claim.deprecated or cls.traits.deprecated
-        return TypeInfo(claim.names[0], cls, claim.offer.distribution, deprecated)
+        deprecated = registration.deprecated or cls.traits.deprecated
+        return TypeInfo(registration.names[0], cls, registration.manifest.distribution, deprecated)
 
-    def _allows(self, claim: Claim) -> bool:
+    def _allows(self, registration: Registration) -> bool:
         return all(
-            any(fnmatchcase(name, pattern) for name in claim.names for pattern in patterns)
+            any(fnmatchcase(name, pattern) for name in registration.names for pattern in patterns)
             for patterns in self._allowed
         )
 
     def identity(self, name: str) -> str:
         """The type's identity, with no import; the name itself if it is unknown."""
-        claims = self._registry.index().claims["type"].get(name)
-        return claims[0].names[0] if claims else name
+        registrations = self._registry.index().registrations["type"].get(name)
+        return registrations[0].names[0] if registrations else name
 
     def aliases(self, name: str) -> list[str]:
         """The type's names other than its identity, with no import."""
-        claims = self._registry.index().claims["type"].get(name)
-        return list(claims[0].names[1:]) if claims else []
+        registrations = self._registry.index().registrations["type"].get(name)
+        return list(registrations[0].names[1:]) if registrations else []
 
     def names(self) -> list[str]:
         """Every allowed name, aliases too, with no import. `find` may yet refuse one."""
-        claims = self._registry.index().claims["type"]
-        return sorted(name for name, each in claims.items() if self._allows(each[0]))
+        registrations = self._registry.index().registrations["type"]
+        return sorted(name for name, each in registrations.items() if self._allows(each[0]))
 
     def usable(self) -> dict[str, TypeInfo]:
         """Every name that `find` accepts. It imports all types; listings skip `hidden` ones."""
@@ -200,15 +202,15 @@ class Catalog:
     def constraint(self, name: str) -> Callable[..., Any]:
         """A custom constraint; a coroutine function if it is a look-up. Raises `Unavailable`."""
         index = self._registry.index()
-        if name not in index.claims["constraint"]:
-            raise index.unknown("constraint", name, index.claims["constraint"])
+        if name not in index.registrations["constraint"]:
+            raise index.unknown("constraint", name, index.registrations["constraint"])
         check: Callable[..., Any] = index.get("constraint", name)
         return check
 
     def client_factory(self, kind: type) -> Callable[[Session], object] | None:
         """What a plugin gave for making this class of client. Raises `Unavailable`."""
         index = self._registry.index()
-        for name in index.claims["client"]:
+        for name in index.registrations["client"]:
             # An SDK's public path to a class is often not the module that defines it.
             if name == import_path(kind) or _is_exported_as(kind, name):
                 factory: Callable[[Session], object] = index.get("client", name)
@@ -218,7 +220,7 @@ class Catalog:
     def sinks(self) -> list[Callable[..., Any]]:
         """The event sinks that load. `plugins` tells of those that do not."""
         index, sinks = self._registry.index(), []
-        for name in index.claims["sink"]:
+        for name in index.registrations["sink"]:
             with suppress(Unavailable):
                 sinks.append(index.get("sink", name))
         return sinks
@@ -228,27 +230,29 @@ class Catalog:
         index = self._registry.index()
         return [
             PluginInfo(
-                offer.name,
-                offer.distribution,
-                offer.version,
-                tuple(offer.types),
-                offer.error,
-                {} if offer.error else self._unmet(index, offer) | index.failures(offer),
+                manifest.name,
+                manifest.distribution,
+                manifest.version,
+                tuple(manifest.types),
+                manifest.error,
+                {}
+                if manifest.error
+                else self._missing_constraints(index, manifest) | index.failures(manifest),
             )
-            for offer in index.offers
-            if offer is not self._registry.host or offer.types
+            for manifest in index.manifests
+            if manifest is not self._registry.host or manifest.types
         ]
 
-    def _unmet(self, index: Index, offer: Offer) -> dict[str, str]:
+    def _missing_constraints(self, index: Index, manifest: Manifest) -> dict[str, str]:
         """The types that name a constraint which no plugin gives."""
-        known, unmet = index.claims["constraint"], {}
-        for name in offer.types:
+        known, missing = index.registrations["constraint"], {}
+        for name in manifest.types:
             with suppress(Unavailable):
                 for each in custom_constraints(schema_of(index.get("type", name))):
                     if each not in known:
                         error = index.unknown("constraint", each, known)
-                        unmet[name] = f"{error} ({error.hint})"
-        return unmet
+                        missing[name] = f"{error} ({error.hint})"
+        return missing
 
 
 def _patterns(allow: Collection[str]) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ _HOOKS: Final = {
 }
 
 
-class Offer:
+class Manifest:
     """What one plugin has. Its targets are not yet imported."""
 
     def __init__(self, name: str, distribution: str, version: str = "") -> None:
@@ -30,15 +30,15 @@ class Offer:
         self.error: str | None = None
         """Why none of it can be used."""
 
-    def ask(self, load: Callable[[], object]) -> Offer:
+    def read(self, load: Callable[[], object]) -> Manifest:
         """Load the plugin and call its hooks."""
         try:
-            self._ask(load())
+            self._call_hooks(load())
         except (Exception, SystemExit) as error:
             self.error = self.error or explain(error)
         return self
 
-    def _ask(self, plugin: object) -> None:
+    def _call_hooks(self, plugin: object) -> None:
         import pluggy
 
         from stoker.plugin import hooks
@@ -56,9 +56,9 @@ class Offer:
                 f"it needs version {needed} of the plugin API, and this stoker has version "
                 f"{hooks.API_VERSION}; upgrade stoker"
             )
-        elif strays := sorted(set(used) - set(known)):
-            hint = did_you_mean(strays[0], known)
-            self.error = f"{strays[0]} is not a hook" + (f" ({hint})" if hint else "")
+        elif unknown := sorted(set(used) - set(known)):
+            hint = did_you_mean(unknown[0], known)
+            self.error = f"{unknown[0]} is not a hook" + (f" ({hint})" if hint else "")
         elif unmarked := [name for name in known if hasattr(plugin, name) and name not in used]:
             self.error = f"{unmarked[0]} lacks the decorator @hookimpl"
         elif not used:
@@ -82,7 +82,7 @@ class Offer:
         self.sinks[key] = target
 
 
-def installed_offers() -> Iterator[Offer]:
+def installed_manifests() -> Iterator[Manifest]:
     """One for each entry point of the group `stoker`."""
     from importlib.metadata import Distribution, entry_points
 
@@ -93,7 +93,7 @@ def installed_offers() -> Iterator[Offer]:
 
     for entry in sorted(entry_points(group="stoker"), key=lambda each: each.value):
         name, version = source(entry.dist) if entry.dist else (entry.module, "")
-        yield Offer(entry.name, name, version).ask(entry.load)
+        yield Manifest(entry.name, name, version).read(entry.load)
 
 
 def load(target: Any) -> Any:

@@ -13,29 +13,29 @@ from stoker.plugin.values import did_you_mean
 from stoker.properties.pipeline import compile_pipeline
 
 
-def mistakes_in(cls: object) -> list[str]:
+def declaration_errors(cls: object) -> list[str]:
     """Everything that is wrong with a type, each in a sentence that names the place."""
     if not (isinstance(cls, type) and issubclass(cls, Resource)):
         return [f"{getattr(cls, '__name__', cls)} is not a subclass of Resource"]
     base = Nested if issubclass(cls, Nested) else Resource
-    mistakes = list(_in_methods(cls, base))
+    errors = list(_in_methods(cls, base))
     if any(isinstance(getattr(cls, name), Field) for name in ("traits", "attributes")):
-        return mistakes  # the other checks need these
+        return errors  # the other checks need these
     policy = cls.traits.update_policy
     if policy is not None and not (isinstance(policy, type) and issubclass(policy, Struct)):
-        mistakes.append(f"{cls.__name__}: update_policy must be a subclass of Struct")
+        errors.append(f"{cls.__name__}: update_policy must be a subclass of Struct")
         policy = None
     for struct in (cls, policy) if policy else (cls,):
         try:
             schema = schema_of(struct)
-            mistakes += _in_schema(cls, schema) if struct is cls else ()
-            mistakes += _in_validators(schema)
+            errors += _in_schema(cls, schema) if struct is cls else ()
+            errors += _in_validators(schema)
             if schema.pipeline is None:
                 compile_pipeline(schema)
         except SchemaError as error:
-            mistakes += error.mistakes
-    mistakes += _in_declarations(cls)
-    return list(dict.fromkeys(mistakes))
+            errors += error.errors
+    errors += _in_declarations(cls)
+    return list(dict.fromkeys(errors))
 
 
 def custom_constraints(schema: Schema) -> Iterator[str]:

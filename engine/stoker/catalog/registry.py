@@ -4,8 +4,8 @@ import threading
 from collections.abc import Collection, Iterator
 from typing import Any, Final, NamedTuple
 
-from stoker.catalog.discovery import Offer, explain, installed_offers, load, same_target
-from stoker.catalog.inspection import mistakes_in
+from stoker.catalog.discovery import Manifest, explain, installed_manifests, load, same_target
+from stoker.catalog.inspection import declaration_errors
 from stoker.plugin.values import did_you_mean
 
 _FUNCTIONS: Final = ("constraint", "function", "client", "sink")
@@ -23,19 +23,19 @@ class Unknown(Unavailable):
     """No plugin claims the name."""
 
 
-class Claim(NamedTuple):
-    offer: Offer
+class Registration(NamedTuple):
+    manifest: Manifest
     target: Any
     names: tuple[str, ...]
     """Of a type: its identity, then its aliases."""
     deprecated: str | None = None
 
 
-def _type_claims(offer: Offer) -> Iterator[tuple[str, Claim]]:
+def _type_registrations(manifest: Manifest) -> Iterator[tuple[str, Registration]]:
     from stoker.plugin.hooks import Deprecated
 
-    old = {name: each for name, each in offer.types.items() if isinstance(each, Deprecated)}
-    targets = {name: each for name, each in offer.types.items() if name not in old}
+    old = {name: each for name, each in manifest.types.items() if isinstance(each, Deprecated)}
+    targets = {name: each for name, each in manifest.types.items() if name not in old}
     targets |= {name: each.target for name, each in old.items()}
     by_target: dict[object, list[str]] = {}
     for name, target in targets.items():
@@ -43,33 +43,33 @@ def _type_claims(offer: Offer) -> Iterator[tuple[str, Claim]]:
     for name, names in ((name, group) for group in by_target.values() for name in group):
         instead = f'use "{names[0]}"' if name != names[0] else "it has no successor"
         advice = (old[name].advice or instead) if name in old else None
-        yield name, Claim(offer, targets[name], tuple(names), advice)
+        yield name, Registration(manifest, targets[name], tuple(names), advice)
 
 
 class Index:
     """The claims of a fixed set of offers, and what has been imported for them."""
 
-    def __init__(self, offers: list[Offer]) -> None:
-        self.offers = offers
-        self.claims: dict[str, dict[str, list[Claim]]] = {
+    def __init__(self, manifests: list[Manifest]) -> None:
+        self.manifests = manifests
+        self.registrations: dict[str, dict[str, list[Registration]]] = {
             kind: {} for kind in ("type", *_FUNCTIONS)
         }
         self._loaded: dict[tuple[str, str], Any] = {}
-        for offer in offers:
-            for name, claim in _type_claims(offer):
-                self._add("type", name, claim)
+        for manifest in manifests:
+            for name, registration in _type_registrations(manifest):
+                self._add("type", name, registration)
             for kind in _FUNCTIONS:
-                for name, target in getattr(offer, f"{kind}s").items():
-                    self._add(kind, name, Claim(offer, target, (name,)))
+                for name, target in getattr(manifest, f"{kind}s").items():
+                    self._add(kind, name, Registration(manifest, target, (name,)))
 
-    def _add(self, kind: str, name: str, claim: Claim) -> None:
-        rivals = self.claims[kind].setdefault(name, [])
-        if rivals and claim.offer.error:
+    def _add(self, kind: str, name: str, registration: Registration) -> None:
+        conflicts = self.registrations[kind].setdefault(name, [])
+        if conflicts and registration.manifest.error:
             return
-        if rivals and rivals[0].offer.error:
-            rivals.clear()  # a broken plugin takes nothing from a sound one
-        if not any(same_target(each.target, claim.target) for each in rivals):
-            rivals.append(claim)
+        if conflicts and conflicts[0].manifest.error:
+            conflicts.clear()  # a broken plugin takes nothing from a sound one
+        if not any(same_target(each.target, registration.target) for each in conflicts):
+            conflicts.append(registration)
 
     def get(self, kind: str, name: str) -> Any:
         """The imported and checked target of a name that is claimed."""
@@ -81,27 +81,31 @@ class Index:
         return loaded
 
     def _load(self, kind: str, name: str) -> Any:
-        claim, *rivals = self.claims[kind][name]
+        registration, *conflicts = self.registrations[kind][name]
         subject = f'the {kind} "{name}"'
-        if rivals:
-            owners = " and ".join(_title(each.offer) for each in (claim, *rivals))
+        if conflicts:
+            owners = " and ".join(_title(each.manifest) for each in (registration, *conflicts))
             return Unavailable(f"{subject} is claimed by {owners}", "keep only one of them")
-        reason = claim.offer.error
+        reason = registration.manifest.error
         if reason is None:
             try:
-                target = load(claim.target)
-                reason = "; ".join(mistakes_in(target)) if kind == "type" else _uncallable(target)
+                target = load(registration.target)
+                reason = (
+                    "; ".join(declaration_errors(target)) if kind == "type" else _uncallable(target)
+                )
             except (Exception, SystemExit) as error:
                 reason = explain(error)
         if reason:
-            return Unavailable(f"{subject} of {_title(claim.offer)} failed to load: {reason}")
+            return Unavailable(
+                f"{subject} of {_title(registration.manifest)} failed to load: {reason}"
+            )
         return target
 
-    def failures(self, offer: Offer) -> dict[str, str]:
+    def failures(self, manifest: Manifest) -> dict[str, str]:
         """Imports all that a plugin offers, and says why each part that failed did."""
         failures = {}
-        for kind in self.claims:
-            for name in getattr(offer, f"{kind}s"):
+        for kind in self.registrations:
+            for name in getattr(manifest, f"{kind}s"):
                 try:
                     self.get(kind, name)
                 except Unavailable as error:
@@ -111,17 +115,17 @@ class Index:
     def unknown(self, kind: str, name: str, choices: Collection[str]) -> Unknown:
         hints = [did_you_mean(name, choices)]
         hints += (
-            f"it may belong to {_title(offer)}, which failed to load: {offer.error}"
-            for offer in self.offers
-            if offer.error and not offer.types
+            f"it may belong to {_title(manifest)}, which failed to load: {manifest.error}"
+            for manifest in self.manifests
+            if manifest.error and not manifest.types
         )
         hint = " ".join(filter(None, hints)) or "is its plugin installed?"
         return Unknown(f'unknown {kind} "{name}"', hint)
 
 
-def _title(offer: Offer) -> str:
-    same = offer.name == offer.distribution
-    return offer.name if same else f"{offer.distribution} ({offer.name})"
+def _title(manifest: Manifest) -> str:
+    same = manifest.name == manifest.distribution
+    return manifest.name if same else f"{manifest.distribution} ({manifest.name})"
 
 
 def _uncallable(target: object) -> str:
@@ -132,8 +136,8 @@ class Registry:
     """What a catalog shares with its restricted views. Templates are compiled on threads."""
 
     def __init__(self, installed: bool) -> None:
-        self.host = Offer("host", "host")
-        self.offers = [self.host]
+        self.host = Manifest("host", "host")
+        self.manifests = [self.host]
         self._undiscovered = installed
         self._index: Index | None = None
         self._lock = threading.RLock()
@@ -144,9 +148,9 @@ class Registry:
     def _make_index(self) -> Index:
         with self._lock:
             if self._undiscovered:
-                self.offers[:0] = installed_offers()
+                self.manifests[:0] = installed_manifests()
                 self._undiscovered = False
-            self._index = self._index or Index(self.offers)
+            self._index = self._index or Index(self.manifests)
             return self._index
 
     def changed(self) -> None:

@@ -27,15 +27,15 @@ _KINDS: Final[Mapping[object, ValueKind]] = {
 _ANY: Final = Shape("any", nullable=True)
 
 
-def compile_schema(cls: type[Struct], around: tuple[type, ...] = ()) -> Schema:
-    """Raises `SchemaError`, with every mistake. `around` are the classes that hold this one."""
+def compile_schema(cls: type[Struct], enclosing: tuple[type, ...] = ()) -> Schema:
+    """Raises `SchemaError`, with every mistake. `enclosing` are the classes that hold this one."""
     annotations: dict[str, tuple[object, type]] = {}
     fields: dict[str, Field] = {}
     for base in reversed(cls.__mro__[:-1]):
         annotations |= {name: (each, base) for name, each in inspect.get_annotations(base).items()}
         fields |= {name: each for name, each in vars(base).items() if isinstance(each, Field)}
 
-    mistakes = [
+    errors = [
         f"{cls.__name__}.{name} must be declared with prop(), or as a ClassVar"
         for name, (annotation, _) in annotations.items()
         if name not in fields and "ClassVar" not in str(annotation)
@@ -47,15 +47,15 @@ def compile_schema(cls: type[Struct], around: tuple[type, ...] = ()) -> Schema:
                 raise SchemaError(["an inherited property can be overridden only with prop()"])
             if attribute not in annotations:
                 raise SchemaError(["it has no annotation"])
-            shape = _shape(*annotations[attribute], (*around, cls))
+            shape = _shape(*annotations[attribute], (*enclosing, cls))
             properties.append(_property(attribute, field, shape))
         except SchemaError as error:
-            mistakes += (f"{cls.__name__}.{attribute}: {each}" for each in error.mistakes)
-    if mistakes:
-        raise SchemaError(mistakes)
+            errors += (f"{cls.__name__}.{attribute}: {each}" for each in error.errors)
+    if errors:
+        raise SchemaError(errors)
 
     names = [name for each in properties for name in (each.name, *each.formerly)]
-    mistakes += (
+    errors += (
         f'{cls.__name__} has two properties named "{name}"'
         for name in sorted(set(names))
         if names.count(name) > 1
@@ -65,8 +65,8 @@ def compile_schema(cls: type[Struct], around: tuple[type, ...] = ()) -> Schema:
         raise SchemaError([f"{cls.__name__}.rules must be a tuple of Replace, Add and Delete"])
     renames = [Replace(old, each.name) for each in properties for old in each.formerly]
     schema = Schema(cls, properties, [*renames, *own])
-    if mistakes := [*mistakes, *_stray_rules(schema)]:
-        raise SchemaError(mistakes)
+    if errors := [*errors, *_invalid_rules(schema)]:
+        raise SchemaError(errors)
     return schema
 
 
@@ -95,38 +95,38 @@ def _property(attribute: str, field: Field, shape: Shape) -> Property:
     )
 
 
-def _shape(annotation: Any, owner: type, around: tuple[type, ...]) -> Shape:
+def _shape(annotation: Any, owner: type, enclosing: tuple[type, ...]) -> Shape:
     if isinstance(annotation, ForwardRef):
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
-        return _shape(_evaluate(annotation, owner), owner, around)
+        return _shape(_evaluate(annotation, owner), owner, enclosing)
     if annotation is Any:
         return _ANY
 
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin is Annotated:
-        return _annotate(_shape(arguments[0], owner, around), arguments[1:])
+        return _annotate(_shape(arguments[0], owner, enclosing), arguments[1:])
     if origin in (typing.Union, types.UnionType):
         others = [each for each in arguments if each is not types.NoneType]
         if len(others) == 1:
-            return _shape(others[0], owner, around)._replace(nullable=True)
+            return _shape(others[0], owner, enclosing)._replace(nullable=True)
     elif origin is Literal:
         values = [each for each in arguments if each is not None]
         if len({type(each) for each in values}) == 1 and type(values[0]) in _KINDS:
             kind = _KINDS[type(values[0])]
             return Shape(kind, nullable=None in arguments, steps=(AllowedValues(*values),))
     elif isinstance(origin, type) and issubclass(origin, Struct):
-        if origin in around:
+        if origin in enclosing:
             raise SchemaError([f"{origin.__name__} cannot hold itself; use Json"])
-        origin._schema = origin._schema or compile_schema(origin, around)
+        origin._schema = origin._schema or compile_schema(origin, enclosing)
         return Shape("map", schema=origin._schema)
     elif isinstance(origin, type) and origin in _KINDS:
         kind = _KINDS[origin]
         if arguments[:-1] == ((str,) if arguments and kind == "map" else ()):
-            item = _shape(arguments[-1], owner, around) if arguments else _ANY
+            item = _shape(arguments[-1], owner, enclosing) if arguments else _ANY
             return Shape(kind, item=None if item == _ANY else item)
     elif type(annotation).__name__ == "TypeAliasType":  # Python 3.12's `type` statement
-        return _shape(annotation.__value__, owner, around)
+        return _shape(annotation.__value__, owner, enclosing)
     raise SchemaError(
         [
             f"{inspect.formatannotation(annotation)} is not a supported annotation; use str, int, "
@@ -145,24 +145,24 @@ def _evaluate(annotation: str, owner: type) -> Any:
         raise SchemaError([f"its annotation cannot be evaluated: {error}"]) from error
 
 
-def _annotate(shape: Shape, notes: Sequence[object]) -> Shape:
-    for note in notes:
-        if isinstance(note, Constraint) and shape.kind not in note.kinds:
-            raise SchemaError([f"{type(note).__name__} does not apply to the type {shape.kind}"])
-        if isinstance(note, Constraint | Normalize):
-            shape = shape._replace(steps=(*shape.steps, note))
-        elif isinstance(note, Custom):
-            shape = shape._replace(custom=(*shape.custom, note))
-        elif not isinstance(note, Resolve):
-            raise SchemaError([f"{note!r} is not a constraint, a Resolve or a Normalize"])
+def _annotate(shape: Shape, metadata: Sequence[object]) -> Shape:
+    for item in metadata:
+        if isinstance(item, Constraint) and shape.kind not in item.kinds:
+            raise SchemaError([f"{type(item).__name__} does not apply to the type {shape.kind}"])
+        if isinstance(item, Constraint | Normalize):
+            shape = shape._replace(steps=(*shape.steps, item))
+        elif isinstance(item, Custom):
+            shape = shape._replace(custom=(*shape.custom, item))
+        elif not isinstance(item, Resolve):
+            raise SchemaError([f"{item!r} is not a constraint, a Resolve or a Normalize"])
         elif shape.resolve is not None:
             raise SchemaError(["a value can have only one Resolve"])
         else:
-            shape = shape._replace(resolve=note)
+            shape = shape._replace(resolve=item)
     return shape
 
 
-def _stray_rules(schema: Schema) -> Iterator[str]:
+def _invalid_rules(schema: Schema) -> Iterator[str]:
     for index, rule in enumerate(schema.rules):
         if isinstance(rule, Delete):
             continue

@@ -19,9 +19,9 @@ Path: TypeAlias = tuple[str | int, ...]
 class SchemaError(TypeError):
     """A class is declared wrongly."""
 
-    def __init__(self, mistakes: Sequence[str]) -> None:
-        self.mistakes = tuple(mistakes)
-        super().__init__("; ".join(mistakes))
+    def __init__(self, errors: Sequence[str]) -> None:
+        self.errors = tuple(errors)
+        super().__init__("; ".join(errors))
 
 
 class Shape(NamedTuple):

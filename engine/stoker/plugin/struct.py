@@ -124,7 +124,7 @@ class Struct:
         properties = schema_of(type(self)).properties
         secret = getattr(self, "_secret", properties)
         shown = (
-            f"{each.attribute}={MASK if each.secret or name in secret else repr(_held(self, each))}"
+            f"{each.attribute}={MASK if each.secret or name in secret else repr(_value(self, each))}"
             for name, each in properties.items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -142,14 +142,14 @@ def schema_of(cls: type[Struct]) -> Schema:
 def dump(instance: Struct) -> dict[str, Json]:
     """Every property as plain JSON, by template name."""
     properties = schema_of(type(instance)).properties
-    return {name: plain(_held(instance, each)) for name, each in properties.items()}
+    return {name: plain(_value(instance, each)) for name, each in properties.items()}
 
 
 def dump_given(instance: Struct) -> dict[str, Json]:
     """What was passed to the constructor, as a template would have it."""
     given = getattr(instance, "_given", vars(instance))
     return {
-        name: plain(_held(instance, each), dump_given)
+        name: plain(_value(instance, each), dump_given)
         for name, each in schema_of(type(instance)).properties.items()
         if each.attribute in given
     }
@@ -179,20 +179,20 @@ def build(cls: type[S], values: Mapping[str, Json], secret: Collection[str] | No
     instance = object.__new__(cls)
     if secret is not None:
         object.__setattr__(instance, "_secret", secret)
-    held = instance.__dict__
+    attributes = instance.__dict__
     for name, attribute, default, make in schema.builder:
         value = values.get(name, default)
         if value is None or type(value) is str:
-            held[attribute] = value
+            attributes[attribute] = value
         elif value is not UNKNOWN:
             try:
-                held[attribute] = make(value)
+                attributes[attribute] = make(value)
             except NotYetKnown:
                 continue
     return instance
 
 
-def _held(instance: Struct, each: Property) -> Any:
+def _value(instance: Struct, each: Property) -> Any:
     return vars(instance).get(each.attribute, UNKNOWN)
 
 

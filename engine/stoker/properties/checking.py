@@ -13,10 +13,10 @@ from stoker.plugin.rules import Normalize
 from stoker.plugin.schema import Path, Property, Schema, SchemaError, Shape, ValueKind
 from stoker.plugin.struct import plain
 from stoker.plugin.values import UNKNOWN, Json, did_you_mean, is_known
-from stoker.properties.findings import Findings
+from stoker.properties.diagnostics import Diagnostics
 from stoker.properties.translation import translator
 
-Check: TypeAlias = Callable[[Json, Path, Findings], Json]
+Check: TypeAlias = Callable[[Json, Path, Diagnostics], Json]
 """Gives the value as handlers see it, or `UNKNOWN`. It never changes its argument."""
 
 _TYPES: Final[Mapping[ValueKind, type]] = {
@@ -42,11 +42,11 @@ def map_checker(schema: Schema, *, ignore_extra: bool = False) -> Check:
     defaults = _checked_defaults(schema)
     containers = [name for name, value in defaults.items() if isinstance(value, list | dict)]
     required = [name for name, each in properties.items() if each.required]
-    offered = [name for name, each in properties.items() if not (each.hidden or each.unsupported)]
+    visible = [name for name, each in properties.items() if not (each.hidden or each.unsupported)]
 
-    def check(written: Json, at: Path, found: Findings) -> Json:
+    def check(written: Json, at: Path, diagnostics: Diagnostics) -> Json:
         if translate is not None:
-            written = translate(written, at, found)
+            written = translate(written, at, diagnostics)
         values = defaults.copy()
         for name in containers:
             values[name] = plain(values[name])
@@ -54,38 +54,40 @@ def map_checker(schema: Schema, *, ignore_extra: bool = False) -> Check:
         for name, value in written.items():
             if name in checks:
                 if value is not None or name in required:
-                    values[name] = checks[name](value, (*at, name), found)
+                    values[name] = checks[name](value, (*at, name), diagnostics)
             elif not ignore_extra:
-                hints += _unknown(name, offered, at, found)
+                hints += _unknown(name, visible, at, diagnostics)
         for name in required:
             if name not in written:
                 values[name] = UNKNOWN
                 if not any(f'"{name}"' in hint for hint in hints):  # one typo is one fault
-                    found.fail(at, f'the property "{name}" is required')
+                    diagnostics.fail(at, f'the property "{name}" is required')
         return values
 
     return check
 
 
-def _unknown(name: Json, offered: list[str], at: Path, found: Findings) -> tuple[str, ...]:
-    guess = did_you_mean(str(name), offered) if len(found.problems) < _MOST_GUESSES else ""
-    listing = f"it takes {', '.join(offered) or 'none'}" if len(offered) <= 8 else ""
-    found.fail((*at, name), f'unknown property "{name}"', guess or listing)
+def _unknown(name: Json, visible: list[str], at: Path, diagnostics: Diagnostics) -> tuple[str, ...]:
+    guess = did_you_mean(str(name), visible) if len(diagnostics.problems) < _MOST_GUESSES else ""
+    listing = f"it takes {', '.join(visible) or 'none'}" if len(visible) <= 8 else ""
+    diagnostics.fail((*at, name), f'unknown property "{name}"', guess or listing)
     return (guess,) if guess else ()
 
 
 def _checked_defaults(schema: Schema) -> dict[str, Json]:
-    found = Findings({}, schema.secret)
+    diagnostics = Diagnostics({}, schema.secret)
     defaults = {
-        name: None if each.default is None else _checker(each.shape)(each.default, (name,), found)
+        name: None
+        if each.default is None
+        else _checker(each.shape)(each.default, (name,), diagnostics)
         for name, each in schema.properties.items()
     }
-    if mistakes := [
+    if errors := [
         f"{schema.cls.__name__}.{'.'.join(map(str, each.path))}: bad default: {each.message}"
-        for each in found.problems
+        for each in diagnostics.problems
         if not each.warning
     ]:
-        raise SchemaError(mistakes)
+        raise SchemaError(errors)
     return defaults
 
 
@@ -94,15 +96,17 @@ def _property_checker(each: Property) -> Check:
     if each.unsupported is None and each.deprecated is None and not each.as_text:
         return check
 
-    def check_status(value: Json, at: Path, found: Findings) -> Json:
+    def check_status(value: Json, at: Path, diagnostics: Diagnostics) -> Json:
         if each.unsupported is not None:
-            return found.fail(at, f'the property "{each.name}" is not supported', each.unsupported)
+            return diagnostics.fail(
+                at, f'the property "{each.name}" is not supported', each.unsupported
+            )
         if each.deprecated is not None:
-            found.warn(at, f'"{each.name}" is deprecated', each.deprecated)
+            diagnostics.warn(at, f'"{each.name}" is deprecated', each.deprecated)
         if each.as_text and isinstance(value, list | dict):
             keys = value if isinstance(value, dict) else range(len(value))
-            found.texts += (found.as_written((*at, key)) for key in keys)
-        return check(value, at, found)
+            diagnostics.texts += (diagnostics.as_written((*at, key)) for key in keys)
+        return check(value, at, diagnostics)
 
     return check_status
 
@@ -112,25 +116,25 @@ def _checker(shape: Shape) -> Check:
     exact, convert, contents = _TYPES[kind], CONVERTERS[kind], _contents_checker(shape)
     early = steps[: len(steps) - len(late_steps(shape))]
 
-    def check(value: Json, at: Path, found: Findings) -> Json:
+    def check(value: Json, at: Path, diagnostics: Diagnostics) -> Json:
         if type(value) is not exact:
             if value is UNKNOWN or (value is None and nullable):
                 return value
             if value is None:
                 value = exact()  # as in Heat, whose templates pass nulls from absent resources
                 if contents is None and kind not in ("list", "map"):
-                    found.warn(at, f"null is taken as {value!r}", "give it a value")
+                    diagnostics.warn(at, f"null is taken as {value!r}", "give it a value")
             elif kind == "string" and isinstance(value, int | float):
-                found.texts.append(found.as_written(at))
+                diagnostics.texts.append(diagnostics.as_written(at))
             try:
                 value = convert(value)
             except Invalid as error:
-                return found.reject(at, value, str(error), error.hint)
+                return diagnostics.reject(at, value, str(error), error.hint)
         if contents is not None:
-            value = contents(value, at, found)
+            value = contents(value, at, diagnostics)
         if not steps:
             return value
-        return apply_steps(early if found.online else steps, value, at, found)
+        return apply_steps(early if diagnostics.online else steps, value, at, diagnostics)
 
     return check
 
@@ -149,16 +153,16 @@ def _contents_checker(shape: Shape) -> Check | None:
         return None
     check = _checker(shape.item)
     if shape.kind == "list":
-        return lambda items, at, found: [
-            check(item, (*at, index), found) for index, item in enumerate(items)
+        return lambda items, at, diagnostics: [
+            check(item, (*at, index), diagnostics) for index, item in enumerate(items)
         ]
-    return lambda items, at, found: {
-        key: check(item, (*at, key), found) for key, item in items.items()
+    return lambda items, at, diagnostics: {
+        key: check(item, (*at, key), diagnostics) for key, item in items.items()
     }
 
 
 def apply_steps(
-    steps: tuple[Constraint | Normalize, ...], value: Json, at: Path, found: Findings
+    steps: tuple[Constraint | Normalize, ...], value: Json, at: Path, diagnostics: Diagnostics
 ) -> Json:
     """Check and normalise a coerced value, in the order of its annotation."""
     faulty = False
@@ -166,23 +170,23 @@ def apply_steps(
         if isinstance(step, Constraint):
             if not step.accepts(value):
                 faulty = True
-                _report(step, value, at, found)
+                _report(step, value, at, diagnostics)
         elif faulty or not is_known(value):
             break  # the constraints that follow are for the normal form
         else:
             try:
                 value = step.function(plain(value))
             except Exception as error:
-                return found.caught(at, error, "its normalisation")
+                return diagnostics.fail_with_error(at, error, "its normalisation")
     return UNKNOWN if faulty else value
 
 
-def _report(broken: Constraint, value: Json, at: Path, found: Findings) -> None:
+def _report(broken: Constraint, value: Json, at: Path, diagnostics: Diagnostics) -> None:
     hint = ""
     if isinstance(broken, AllowedValues):
         if isinstance(value, list):
             index = next(index for index, item in enumerate(value) if not broken.accepts([item]))
             value, at = value[index], (*at, index)
-        if isinstance(value, str) and not found.is_secret(at):
+        if isinstance(value, str) and not diagnostics.is_secret(at):
             hint = did_you_mean(value[:200], map(str, broken.values))
-    found.reject(at, value, broken.description or f"must be {broken}", hint)
+    diagnostics.reject(at, value, broken.description or f"must be {broken}", hint)

@@ -12,7 +12,7 @@ from stoker.plugin.schema import Path, Schema, SchemaError, Shape
 from stoker.plugin.struct import Struct, build, schema_of
 from stoker.plugin.values import UNKNOWN, Json, NotYetKnown, is_known, masked_repr
 from stoker.properties.checking import Check, apply_steps, late_steps, map_checker
-from stoker.properties.findings import Findings, Problem
+from stoker.properties.diagnostics import Diagnostics, Problem
 
 __all__ = ["Lookups", "Prepared", "Problem", "compile_pipeline", "prepare"]
 
@@ -50,20 +50,20 @@ class Prepared(NamedTuple):
         return masked_repr(self, "values")
 
 
-class _Site(NamedTuple):
+class _ShapeNode(NamedTuple):
     """A place that a pass must visit, for its own sake or for what lies within."""
 
     shape: Shape
     rule: Resolve | None
-    within: list[tuple[str | None, _Site]]
+    children: list[tuple[str | None, _ShapeNode]]
     """By property name; None stands for every item."""
     validates: bool = False
 
 
 class _Pipeline(NamedTuple):
     check: Check
-    lookups: _Site | None
-    hooks: _Site | None
+    lookups: _ShapeNode | None
+    validators: _ShapeNode | None
 
 
 async def prepare(
@@ -78,15 +78,19 @@ async def prepare(
     constraints are left out. `secret` names the properties whose expressions read a secret.
     """
     schema = schema_of(cls)
-    check, lookup_sites, hook_sites = schema.pipeline or compile_pipeline(schema)
+    check, lookup_tree, validator_tree = schema.pipeline or compile_pipeline(schema)
     hidden = schema.secret.union(secret) if secret else schema.secret
-    found = Findings(written, hidden, online=lookups is not None)
-    values = found.values = check(written, (), found)
-    if lookups is not None and lookup_sites is not None:
-        values = found.values = await _look_up(lookup_sites, values, (), (), lookups, found)
-    if hook_sites is not None:
-        values = _validate(hook_sites, values, (), found)
-    return Prepared(values, found.problems, found.secret, found.texts, found.origins)
+    diagnostics = Diagnostics(written, hidden, online=lookups is not None)
+    values = diagnostics.values = check(written, (), diagnostics)
+    if lookups is not None and lookup_tree is not None:
+        values = diagnostics.values = await _look_up(
+            lookup_tree, values, (), (), lookups, diagnostics
+        )
+    if validator_tree is not None:
+        values = _validate(validator_tree, values, (), diagnostics)
+    return Prepared(
+        values, diagnostics.problems, diagnostics.secret, diagnostics.texts, diagnostics.origins
+    )
 
 
 def compile_pipeline(schema: Schema) -> _Pipeline:
@@ -95,14 +99,14 @@ def compile_pipeline(schema: Schema) -> _Pipeline:
     ignore_extra = issubclass(cls, Resource) and cls.traits.ignores_properties
     schema.pipeline = pipeline = _Pipeline(
         map_checker(schema, ignore_extra=ignore_extra),
-        _lookup_sites(whole, "", {}),
-        _hook_sites(whole),
+        _lookup_tree(whole, "", {}),
+        _validator_tree(whole),
     )
     return pipeline
 
 
-def _visits(site: _Site, value: Json) -> Iterator[tuple[str | int, _Site]]:
-    for name, inner in site.within:
+def _children_of(node: _ShapeNode, value: Json) -> Iterator[tuple[str | int, _ShapeNode]]:
+    for name, inner in node.children:
         every = value if isinstance(value, dict) else range(len(value))
         for key in every if name is None else (name,):
             if value[key] is not None and value[key] is not UNKNOWN:
@@ -112,44 +116,46 @@ def _visits(site: _Site, value: Json) -> Iterator[tuple[str | int, _Site]]:
 # Look-ups
 
 
-def _lookup_sites(shape: Shape, key: str, nearby: Mapping[str, Shape]) -> _Site | None:
-    """`nearby` holds the properties that a rule here may be `within`."""
+def _lookup_tree(shape: Shape, key: str, earlier: Mapping[str, Shape]) -> _ShapeNode | None:
+    """`earlier` holds the properties that a rule here may be `within`."""
     rule = shape.resolve and shape.resolve.at(key)
     for name in rule.within if rule else ():
-        if name not in nearby:
+        if name not in earlier:
             raise SchemaError([f'{key} is resolved within "{name}", which is no earlier property'])
-    within = []
+    children = []
     # A property that may need its neighbours' IDs goes after those that do not.
-    for part, inner in sorted(shape.parts(), key=lambda each: _needs_neighbours(each[1])):
-        if site := _lookup_sites(inner, ".".join(filter(None, (key, part))), nearby):
-            within.append((part, site))
+    for part, inner in sorted(shape.parts(), key=lambda each: _needs_siblings(each[1])):
+        if node := _lookup_tree(inner, ".".join(filter(None, (key, part))), earlier):
+            children.append((part, node))
         if part is not None:
-            nearby = {**nearby, part: inner}
-    return _Site(shape, rule, within) if rule or shape.custom or within else None
+            earlier = {**earlier, part: inner}
+    return _ShapeNode(shape, rule, children) if rule or shape.custom or children else None
 
 
-def _needs_neighbours(shape: Shape) -> bool:
+def _needs_siblings(shape: Shape) -> bool:
     if shape.resolve is not None and shape.resolve.within:
         return True
-    return any(_needs_neighbours(inner) for _, inner in shape.parts())
+    return any(_needs_siblings(inner) for _, inner in shape.parts())
 
 
 async def _look_up(
-    site: _Site,
+    node: _ShapeNode,
     value: Json,
     at: Path,
-    around: tuple[Mapping[str, Json], ...],
+    enclosing: tuple[Mapping[str, Json], ...],
     lookups: Lookups,
-    found: Findings,
+    diagnostics: Diagnostics,
 ) -> Json:
-    shape, rule, within, _ = site
-    if within:
+    shape, rule, children, _ = node
+    if children:
         if shape.schema is not None:
-            around = (value, *around)
-        for key, inner in _visits(site, value):
-            value[key] = await _look_up(inner, value[key], (*at, key), around, lookups, found)
+            enclosing = (value, *enclosing)
+        for key, inner in _children_of(node, value):
+            value[key] = await _look_up(
+                inner, value[key], (*at, key), enclosing, lookups, diagnostics
+            )
         if shape.steps:
-            value = apply_steps(late_steps(shape), value, at, found)
+            value = apply_steps(late_steps(shape), value, at, diagnostics)
     if not is_known(value):
         return value if rule is None else UNKNOWN
 
@@ -158,20 +164,20 @@ async def _look_up(
             await lookups.check(custom.name, value)
         except Refused as error:
             if custom.description:
-                return found.reject(at, value, custom.description)
-            return found.caught(at, error, custom.name)
+                return diagnostics.reject(at, value, custom.description)
+            return diagnostics.fail_with_error(at, error, custom.name)
     if rule is None:
         return value
     if value in ("", [], {}):
         return None if value == "" and shape.nullable else value  # both mean no reference
     if rule.within:
-        others = (next(each[name] for each in around if name in each) for name in rule.within)
+        others = (next(each[name] for each in enclosing if name in each) for name in rule.within)
         if not is_known(value := [value, *others]):
             return UNKNOWN
     try:
         return await lookups.resolve(rule.key, rule, value)
     except Refused as error:
-        return found.caught(at, error, "its look-up")
+        return diagnostics.fail_with_error(at, error, "its look-up")
 
 
 # The classes' own `validate` methods
@@ -182,26 +188,26 @@ def _validates(shape: Shape) -> bool:
     return callable(hook) and hook is not Resource.validate
 
 
-def _hook_sites(shape: Shape) -> _Site | None:
-    within = [(name, site) for name, inner in shape.parts() if (site := _hook_sites(inner))]
+def _validator_tree(shape: Shape) -> _ShapeNode | None:
+    children = [(name, node) for name, inner in shape.parts() if (node := _validator_tree(inner))]
     validates = _validates(shape)
-    return _Site(shape, None, within, validates) if within or validates else None
+    return _ShapeNode(shape, None, children, validates) if children or validates else None
 
 
-def _validate(site: _Site, value: Json, at: Path, found: Findings) -> Json:
-    if site.shape.resolve is not None and isinstance(value, str):
+def _validate(node: _ShapeNode, value: Json, at: Path, diagnostics: Diagnostics) -> Json:
+    if node.shape.resolve is not None and isinstance(value, str):
         return value  # an ID has taken the map's place
-    for key, inner in _visits(site, value) if site.within else ():
-        value[key] = _validate(inner, value[key], (*at, key), found)
-    schema = site.shape.schema
-    if schema is None or not site.validates:
+    for key, inner in _children_of(node, value) if node.children else ():
+        value[key] = _validate(inner, value[key], (*at, key), diagnostics)
+    schema = node.shape.schema
+    if schema is None or not node.validates:
         return value
     try:
         build(schema.cls, value).validate()  # type: ignore[attr-defined]
     except NotYetKnown:
         pass
     except Exception as error:
-        found.caught(at, error, f"{schema.cls.__name__}.validate")
+        diagnostics.fail_with_error(at, error, f"{schema.cls.__name__}.validate")
         blamed = error.path if isinstance(error, Invalid) else ()
         if at:
             return UNKNOWN

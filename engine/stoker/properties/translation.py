@@ -11,9 +11,9 @@ from stoker.plugin.rules import Add, Delete, Replace
 from stoker.plugin.schema import Path, Schema
 from stoker.plugin.struct import plain
 from stoker.plugin.values import UNKNOWN, Json, is_known
-from stoker.properties.findings import Findings
+from stoker.properties.diagnostics import Diagnostics
 
-Translate: TypeAlias = Callable[[Mapping[str, Json], Path, Findings], Mapping[str, Json]]
+Translate: TypeAlias = Callable[[Mapping[str, Json], Path, Diagnostics], Mapping[str, Json]]
 
 _EMPTY: Final[tuple[Json, ...]] = (None, "", [], {})
 """Templates often pass both spellings from parameters, and leave one of them like this."""
@@ -22,7 +22,7 @@ _EMPTY: Final[tuple[Json, ...]] = (None, "", [], {})
 def translator(schema: Schema) -> Translate:
     """A function that gives the map in today's spelling. It never changes its argument."""
     old = old_spellings(schema, schema.rules)
-    steps: list[Callable[[dict[str, Json], Path, Findings], None]] = []
+    steps: list[Callable[[dict[str, Json], Path, Diagnostics], None]] = []
     for rule in schema.rules:
         if isinstance(rule, Replace):
             steps.append(partial(_replace, rule))
@@ -33,15 +33,17 @@ def translator(schema: Schema) -> Translate:
     adds = [rule for rule in schema.rules if isinstance(rule, Add)]
     always = any(rule.values for rule in adds)
     sources = {path.split(".")[0] for path in (*old, *(rule.source or "" for rule in adds))}
-    husks = sources - schema.properties.keys()
+    obsolete_keys = sources - schema.properties.keys()
 
-    def translate(value: Mapping[str, Json], at: Path, found: Findings) -> Mapping[str, Json]:
+    def translate(
+        value: Mapping[str, Json], at: Path, diagnostics: Diagnostics
+    ) -> Mapping[str, Json]:
         if not always and sources.isdisjoint(value):
             return value
         result = dict(value)
         for step in steps:
-            step(result, at, found)
-        for name in husks:
+            step(result, at, diagnostics)
+        for name in obsolete_keys:
             if result.get(name) in (None, {}, UNKNOWN):
                 result.pop(name, None)
         return result
@@ -49,36 +51,38 @@ def translator(schema: Schema) -> Translate:
     return translate
 
 
-def _replace(rule: Replace, values: dict[str, Json], at: Path, found: Findings) -> None:
+def _replace(rule: Replace, values: dict[str, Json], at: Path, diagnostics: Diagnostics) -> None:
     old, new = rule.old.split("."), rule.new.split(".")
     value = _take(values, old)
     if value is None:
         return
     if old != new and value is not UNKNOWN:
-        found.warn((*at, *old), f'"{rule.old}" is deprecated', f'use "{rule.new}"')
+        diagnostics.warn((*at, *old), f'"{rule.old}" is deprecated', f'use "{rule.new}"')
     present = _get(values, new)
     if present is not None and value in _EMPTY:
         return
     if present not in _EMPTY:
         if value is not UNKNOWN and present is not UNKNOWN:  # either may yet turn out empty
-            other = ".".join(map(str, found.as_written((*at, *new))[len(at) :]))
+            other = ".".join(map(str, diagnostics.as_written((*at, *new))[len(at) :]))
             message = f'"{rule.old}" and "{other}" cannot both be given'
-            found.fail((*at, *old), message, f'keep only "{rule.new}"')
+            diagnostics.fail((*at, *old), message, f'keep only "{rule.new}"')
         value = UNKNOWN
-    found.moved((*at, *old), (*at, *new), reshaped=rule.convert is not None)
+    diagnostics.moved((*at, *old), (*at, *new), reshaped=rule.convert is not None)
     if rule.convert is not None:
         try:
             value = rule.convert(plain(value)) if is_known(value) else UNKNOWN
         except Exception as error:
-            value = found.caught((*at, *new), error, "its translation")
+            value = diagnostics.fail_with_error((*at, *new), error, "its translation")
     _put(values, new, value)
 
 
-def _add(rule: Add, outdated: bool, values: dict[str, Json], at: Path, found: Findings) -> None:
+def _add(
+    rule: Add, outdated: bool, values: dict[str, Json], at: Path, diagnostics: Diagnostics
+) -> None:
     to, source = rule.to.split("."), rule.source.split(".") if rule.source else []
     value = (_take if outdated else _get)(values, source) if source else None
     if outdated and value not in (None, UNKNOWN):
-        found.warn((*at, *source), f'"{rule.source}" is deprecated', f'use "{rule.to}"')
+        diagnostics.warn((*at, *source), f'"{rule.source}" is deprecated', f'use "{rule.to}"')
     items = [] if value in _EMPTY else value if isinstance(value, list) else [value]
     present = _get(values, to)
     if present is None:
@@ -87,14 +91,14 @@ def _add(rule: Add, outdated: bool, values: dict[str, Json], at: Path, found: Fi
         return
     for index in range(len(items)):
         origin = (*at, *source, index) if items is value else (*at, *source)
-        found.moved(origin, (*at, *to, len(present) + index))
+        diagnostics.moved(origin, (*at, *to, len(present) + index))
     _put(values, to, value if value is UNKNOWN else [*present, *items, *plain(list(rule.values))])
 
 
-def _delete(rule: Delete, values: dict[str, Json], at: Path, found: Findings) -> None:
+def _delete(rule: Delete, values: dict[str, Json], at: Path, diagnostics: Diagnostics) -> None:
     old = rule.old.split(".")
     if _take(values, old) not in (None, UNKNOWN):
-        found.warn((*at, *old), f'"{rule.old}" has no effect', rule.reason or "remove it")
+        diagnostics.warn((*at, *old), f'"{rule.old}" has no effect', rule.reason or "remove it")
 
 
 def _get(value: Json, path: Sequence[str]) -> Json:
@@ -108,15 +112,15 @@ def _get(value: Json, path: Sequence[str]) -> Json:
 def _take(values: dict[str, Json], path: Sequence[str]) -> Json:
     value = _get(values, path)
     if isinstance(_get(values, path[:-1]), dict):
-        _own(values, path[:-1]).pop(path[-1], None)
+        _writable_map(values, path[:-1]).pop(path[-1], None)
     return value
 
 
 def _put(values: dict[str, Json], path: Sequence[str], value: Json) -> None:
-    _own(values, path[:-1])[path[-1]] = value
+    _writable_map(values, path[:-1])[path[-1]] = value
 
 
-def _own(values: dict[str, Json], path: Sequence[str]) -> dict[str, Json]:
+def _writable_map(values: dict[str, Json], path: Sequence[str]) -> dict[str, Json]:
     """The map at the path, made or copied so that it can be changed."""
     for name in path:
         inner = values.get(name)

@@ -24,7 +24,7 @@ class Problem(NamedTuple):
     warning: bool = False
 
 
-class Findings:
+class Diagnostics:
     """The notes of one pass. Its methods take paths as they are after translation."""
 
     __slots__ = ("_moves", "online", "origins", "problems", "secret", "texts", "values", "written")
@@ -75,7 +75,7 @@ class Findings:
             return self.fail(path, message, hint)
         return self.fail(path, f"{message.rstrip('.')}; got {_quote(value)}", hint)
 
-    def caught(self, path: Path, error: Exception, source: str) -> Json:
+    def fail_with_error(self, path: Path, error: Exception, source: str) -> Json:
         """As `fail`, for what a plugin's code raised. Its text may quote any property."""
         message, hint = str(error), ""
         if isinstance(error, Invalid):
