@@ -98,7 +98,7 @@ async def find_config(ctx: Context, reference: str) -> dict[str, Json] | None:
     return None
 
 
-class Parameterised(Config):
+class ParameterisedConfig(Config):
     options: dict[str, Json] = prop("Settings for the tool that applies it.", default={})
     inputs: list[Input] = prop("The values that it takes.", default=[])
     outputs: list[Output] = prop("The values that it reports.", default=[])
@@ -111,7 +111,7 @@ class Parameterised(Config):
         }
 
 
-class SoftwareConfig(Parameterised):
+class SoftwareConfig(ParameterisedConfig):
     """A script or a manifest, for a server's user data or for a deployment."""
 
     group: str = prop(GROUP, default=UNGROUPED)
@@ -124,7 +124,7 @@ class SoftwareConfig(Parameterised):
         return super().describe(attributes) | {"group": self.group}
 
 
-class StructuredConfig(Parameterised):
+class StructuredConfig(ParameterisedConfig):
     """A config that is a map. A StructuredDeployment fills in its `get_input` calls."""
 
     group: str = prop(GROUP, default=UNGROUPED)
@@ -145,7 +145,7 @@ class ActionConfig(Struct):
     config: str | None = prop("The script or manifest.", default=None)
 
 
-class SoftwareComponent(Parameterised):
+class SoftwareComponent(ParameterisedConfig):
     """A config for each action of a deployment. These take the place of its `actions`."""
 
     configs: Annotated[list[ActionConfig], Length(min=1)] = prop("One for each set of actions.")

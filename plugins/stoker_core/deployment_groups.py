@@ -3,17 +3,17 @@
 from typing import ClassVar
 
 from stoker.plugin import After, Attribute, Before, Child, Json, Member, Struct, dig, dump, prop
-from stoker_core.deployments import Deploying, Substituting
-from stoker_core.groups import Batched
-from stoker_core.rollout import Batching
+from stoker_core.deployments import DeploymentProperties, SubstitutionProperties
+from stoker_core.groups import BatchedGroup
+from stoker_core.rollout import BatchPolicy
 
 
 class DeploymentPolicy(Struct):
-    batch_create: Batching | None = prop("Deploy to the servers in batches.", default=None)
-    rolling_update: Batching | None = prop("Update the deployments in batches.", default=None)
+    batch_create: BatchPolicy | None = prop("Deploy to the servers in batches.", default=None)
+    rolling_update: BatchPolicy | None = prop("Update the deployments in batches.", default=None)
 
 
-class SoftwareDeploymentGroup(Deploying, Batched, update_policy=DeploymentPolicy):
+class SoftwareDeploymentGroup(DeploymentProperties, BatchedGroup, update_policy=DeploymentPolicy):
     """A SoftwareDeployment for each of several servers.
 
     An output of the config is an attribute, which maps each server's name to its value.
@@ -47,7 +47,7 @@ class SoftwareDeploymentGroup(Deploying, Batched, update_policy=DeploymentPolicy
         return dig({key: member.attribute(own) for key, member in stack.members.items()}, path)
 
 
-class StructuredDeploymentGroup(Substituting, SoftwareDeploymentGroup):
+class StructuredDeploymentGroup(SubstitutionProperties, SoftwareDeploymentGroup):
     """A StructuredDeployment for each of several servers.
 
     An output of the config is an attribute, which maps each server's name to its value.

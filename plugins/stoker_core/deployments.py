@@ -19,7 +19,7 @@ from stoker_core.configs import empty_config, find_config
 from stoker_core.signals import check_transport, drop_credentials, fields_of
 
 
-class Deploying(Struct):
+class DeploymentProperties(Struct):
     """The properties of a deployment that a group of them has too."""
 
     config: str | None = prop(
@@ -49,7 +49,7 @@ class Deploying(Struct):
         check_transport(self.signal_transport)
 
 
-class Substituting(Struct):
+class SubstitutionProperties(Struct):
     """What a structured deployment, or a group of them, has besides."""
 
     input_key: str = prop("The key that marks an input in the config.", default="get_input")
@@ -58,7 +58,7 @@ class Substituting(Struct):
     )
 
 
-class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=True):
+class SoftwareDeployment(DeploymentProperties, Resource, effect_free=True, open_attributes=True):
     """Hands a config to a server, and waits for a signal that reports the result.
 
     The signal is a map of `deploy_stdout`, `deploy_stderr`, `deploy_status_code` and the config's
@@ -91,11 +91,11 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
     async def handle_update(self, ctx: Context, old: Self) -> None:
         source, earlier = await self._find_source(ctx), ctx.data.get("source", empty_config())
         had = _values(old._fill(ctx, earlier, Action.UPDATE))
-        anew = ("derived_config" in ctx.data or ctx.data.get("ran_elsewhere")) and any(
+        must_recreate = ("derived_config" in ctx.data or ctx.data.get("ran_elsewhere")) and any(
             each.get("replace_on_change") and had.get(each["name"], each["value"]) != each["value"]
             for each in self._fill(ctx, source, Action.UPDATE)
         )
-        if anew:
+        if must_recreate:
             undo = old._derive(ctx, earlier, Action.DELETE)
             await self._start(ctx, source, undo, self._derive(ctx, source, Action.CREATE))
         else:
@@ -137,8 +137,10 @@ class SoftwareDeployment(Deploying, Resource, effect_free=True, open_attributes=
         if faults:
             await ctx.save(outputs=outputs, status="FAILED", reason="; ".join(faults))
         elif queued := ctx.data.get("queued"):
-            turn = ctx.data.get("round", 0) + 1
-            await ctx.save(outputs=outputs, derived_config=queued[0], queued=queued[1:], round=turn)
+            next_round = ctx.data.get("round", 0) + 1
+            await ctx.save(
+                outputs=outputs, derived_config=queued[0], queued=queued[1:], round=next_round
+            )
         else:
             await ctx.save(outputs=outputs, status="COMPLETE")
 
@@ -217,7 +219,7 @@ def _values(inputs: list[dict[str, Json]]) -> dict[str, Json]:
     return {each["name"]: each["value"] for each in inputs}
 
 
-class StructuredDeployment(Substituting, SoftwareDeployment):
+class StructuredDeployment(SubstitutionProperties, SoftwareDeployment):
     """A SoftwareDeployment that puts each input's value in place of `{get_input: NAME}`."""
 
     def render(self, config: Json, inputs: Mapping[str, Json]) -> Json:

@@ -22,18 +22,18 @@ from stoker.plugin import (
 )
 from stoker_core.members import (
     Definition,
-    Numbered,
+    NumberedMembers,
     attribute_by_member,
-    check_room,
+    check_resource_limit,
     number_of,
     references,
 )
-from stoker_core.rollout import Batching, Rolling, create_in_batches, update_in_batches
+from stoker_core.rollout import BatchPolicy, RollingPolicy, create_in_batches, update_in_batches
 
 _MOST_GAPS = 100_000
 
 
-class Listed(Nested):
+class ListAttributeGroup(Nested):
     """A group on which any attribute that it lacks gives the list of its members' values."""
 
     attributes = {
@@ -54,7 +54,7 @@ class Listed(Nested):
         return [member.attribute(name, *path) for member in stack.members.values()]
 
 
-class Batched(Nested):
+class BatchedGroup(Nested):
     """A group whose update policy has `batch_create` and `rolling_update`."""
 
     def wants_batches(self, before: Before) -> bool:
@@ -70,14 +70,14 @@ class Batched(Nested):
         return update_in_batches(policy, before, child.members, outdated, last_first=True)
 
 
-def _batching(before: Before) -> Batching | None:
+def _batching(before: Before) -> BatchPolicy | None:
     key = "batch_create" if before.action is Action.CREATE else "rolling_update"
     return getattr(before.update_policy, key, None)
 
 
 class GroupPolicy(Struct):
-    batch_create: Batching | None = prop("Create the members in batches.", default=None)
-    rolling_update: Rolling | None = prop(
+    batch_create: BatchPolicy | None = prop("Create the members in batches.", default=None)
+    rolling_update: RollingPolicy | None = prop(
         "Update the members in batches, from the highest index down.", default=None
     )
 
@@ -90,7 +90,7 @@ class RemovalPolicy(Struct):
     )
 
 
-class ResourceGroup(Listed, Batched, update_policy=GroupPolicy):
+class ResourceGroup(ListAttributeGroup, BatchedGroup, update_policy=GroupPolicy):
     """A number of like resources, named 0, 1, 2 and so on.
 
     `resource.NAME` and `resource.NAME.ATTRIBUTE` read one member. Any other attribute gives the
@@ -114,19 +114,19 @@ class ResourceGroup(Listed, Batched, update_policy=GroupPolicy):
     )
 
     attributes = {
-        **Listed.attributes,
+        **ListAttributeGroup.attributes,
         "refs_map": Attribute("A map from each member's name to what `get_resource` gives."),
         "removed_rsrc_list": Attribute("The names that have been removed."),
     }
 
     def child(self, before: Before) -> Child:
-        check_room(before, self.count, "count")
-        verdicts = self._match_removals(before)
-        removed = {name for name in verdicts.values() if name is not None}
+        check_resource_limit(before, self.count, "count")
+        matches = self._match_removals(before)
+        removed = {name for name in matches.values() if name is not None}
         if self.removal_policies_mode == "append":
             removed.update(before.data.get("removed", ()))
-        members = Numbered(self._maker(), self.count, removed) if self.count else {}
-        return Child(members, data={"removed": sorted(removed), "verdicts": verdicts})
+        members = NumberedMembers(self._member_factory(), self.count, removed) if self.count else {}
+        return Child(members, data={"removed": sorted(removed), "verdicts": matches})
 
     def adopt(self, members: Sequence[str]) -> Adopted:
         # Heat does not export the names that it has removed, but they have left gaps.
@@ -136,11 +136,11 @@ class ResourceGroup(Listed, Batched, update_policy=GroupPolicy):
         entries = self._removals()
         named = {each for each in entries if number_of(each) >= 0} - present
         others = iter(sorted(gaps - named))  # for references, whose members are gone
-        verdicts = {
+        matches = {
             each: each if each in named else None if each in present else next(others, None)
             for each in dict.fromkeys(entries)
         }
-        return Adopted({"removed": sorted(gaps | named), "verdicts": verdicts})
+        return Adopted({"removed": sorted(gaps | named), "verdicts": matches})
 
     def get_attribute(self, stack: After, name: str, *path: Json) -> Json:
         if name == "refs_map":
@@ -149,13 +149,13 @@ class ResourceGroup(Listed, Batched, update_policy=GroupPolicy):
             return dig(stack.data.get("removed", []), path)
         return super().get_attribute(stack, name, *path)
 
-    def _maker(self) -> Callable[[str], Member]:
+    def _member_factory(self) -> Callable[[str], Member]:
         kind, metadata = self.resource_def.type, self.resource_def.metadata
         # A null counts as left out, so that a member template's own default applies.
         given = {
             key: each for key, each in self.resource_def.properties.items() if each is not None
         }
-        fill = _indexed(given, self.index_var) or (lambda name: given)
+        fill = _index_substituter(given, self.index_var) or (lambda name: given)
         return lambda name: Member(kind, fill(name), metadata, (), ("resource_def", "properties"))
 
     def _removals(self) -> list[str]:
@@ -178,7 +178,7 @@ class ResourceGroup(Listed, Batched, update_policy=GroupPolicy):
         return {entry: earlier.get(entry) or names.get(entry) for entry in entries}
 
 
-def _indexed(value: Json, variable: str) -> Callable[[str], Json] | None:
+def _index_substituter(value: Json, variable: str) -> Callable[[str], Json] | None:
     """What puts a name in place of the variable; None where the value does not hold it.
 
     The members share every part that does not, which keeps a large group small.
@@ -188,18 +188,20 @@ def _indexed(value: Json, variable: str) -> Callable[[str], Json] | None:
     if not isinstance(value, dict | list):
         return None
     items = value.items() if isinstance(value, dict) else enumerate(value)
-    holes = [(key, fill) for key, item in items if (fill := _indexed(item, variable))]
+    substitutions = [
+        (key, fill) for key, item in items if (fill := _index_substituter(item, variable))
+    ]
 
     def filled(name: str) -> Json:
         copy = value.copy()
-        for key, fill in holes:
+        for key, fill in substitutions:
             copy[key] = fill(name)
         return copy
 
-    return filled if holes else None
+    return filled if substitutions else None
 
 
-class ResourceChain(Listed):
+class ResourceChain(ListAttributeGroup):
     """Resources of several types, made one after another with the same properties.
 
     They are named 0, 1, 2 and so on, and are read as a ResourceGroup's members are.

@@ -19,13 +19,13 @@ from stoker.plugin import (
     prop,
 )
 from stoker_core.launch import LaunchConfiguration, Pair
-from stoker_core.rollout import Rolling
-from stoker_core.scaling import Fleet, Scaled, Size
+from stoker_core.rollout import RollingPolicy
+from stoker_core.scaling import ScalableGroup, Size, UniformGroup
 
 _DURATION = r"PT(?:([0-9]{1,9})H)?(?:([0-9]{1,9})M)?(?:([0-9]{1,9})S)?"
 
 
-class AwsRolling(Struct):
+class AwsRollingPolicy(Struct):
     serving: Size = prop(
         "Members that must stay in service.", name="MinInstancesInService", default=0
     )
@@ -42,8 +42,8 @@ class AwsRolling(Struct):
         if self._seconds() > 3600:
             raise Invalid("must be an hour at most", "PauseTime")
 
-    def as_rolling(self) -> Rolling:
-        return Rolling(
+    def as_rolling(self) -> RollingPolicy:
+        return RollingPolicy(
             min_in_service=self.serving, max_batch_size=self.batch_size, pause_time=self._seconds()
         )
 
@@ -55,20 +55,20 @@ class AwsRolling(Struct):
 
 
 class InstanceGroupPolicy(Struct):
-    rolling: AwsRolling | None = prop(
+    rolling: AwsRollingPolicy | None = prop(
         "Update the members in batches, oldest first.", name="RollingUpdate", default=None
     )
 
 
 class AwsGroupPolicy(Struct):
-    rolling: AwsRolling | None = prop(
+    rolling: AwsRollingPolicy | None = prop(
         "Update the members in batches, oldest first.",
         name="AutoScalingRollingUpdate",
         default=None,
     )
 
 
-class Instances(Fleet):
+class BaseInstanceGroup(UniformGroup):
     launch_configuration: str = prop(
         "What the instances are made from, by `Ref`.",
         name="LaunchConfigurationName",
@@ -106,8 +106,8 @@ class Instances(Fleet):
             origin=("LaunchConfigurationName",),
         )
 
-    def rolling(self, before: Before) -> Rolling | None:
-        policy: AwsRolling | None = getattr(before.update_policy, "rolling", None)
+    def rolling(self, before: Before) -> RollingPolicy | None:
+        policy: AwsRollingPolicy | None = getattr(before.update_policy, "rolling", None)
         return None if policy is None else policy.as_rolling()
 
     def get_attribute(self, stack: After, name: str, *path: Json) -> Json:
@@ -117,7 +117,7 @@ class Instances(Fleet):
         return UNKNOWN if UNKNOWN in addresses else ",".join(addresses) or None
 
 
-class InstanceGroup(Instances, update_policy=InstanceGroupPolicy):
+class InstanceGroup(BaseInstanceGroup, update_policy=InstanceGroupPolicy):
     """A fixed number of like instances."""
 
     size: Size = prop("How many instances it has.", name="Size", update_allowed=True)
@@ -126,7 +126,7 @@ class InstanceGroup(Instances, update_policy=InstanceGroupPolicy):
         return self.size
 
 
-class AwsAutoScalingGroup(Instances, Scaled, update_policy=AwsGroupPolicy):
+class AwsAutoScalingGroup(BaseInstanceGroup, ScalableGroup, update_policy=AwsGroupPolicy):
     """Like instances, whose number scaling policies change."""
 
     min_size: Size = prop("The fewest that it may have.", name="MinSize", update_allowed=True)

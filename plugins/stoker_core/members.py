@@ -13,7 +13,7 @@ class Definition(Struct):
     metadata: dict[str, Json] = prop("Their metadata.", default={}, partial=True)
 
 
-class Numbered(Mapping[str, Member]):
+class NumberedMembers(Mapping[str, Member]):
     """So many members, named by the numbers from `first` on that are not `skipped`.
 
     They are made on demand, so that a large group is not held twice.
@@ -55,7 +55,7 @@ def number_of(name: str) -> int:
     return int(name) if spells else -1
 
 
-def check_room(before: Before, size: int, *path: str) -> None:
+def check_resource_limit(before: Before, size: int, *path: str) -> None:
     if size > before.room + len(before.members):
         raise Invalid(f'{size:,} members go past the limit "resources" on a stack\'s size', *path)
 

@@ -14,12 +14,12 @@ from stoker.plugin import (
     Resource,
     prop,
 )
-from stoker_core.scaling import ADJUSTMENT_TYPES, Adjustment, Scaled, Size
+from stoker_core.scaling import ADJUSTMENT_TYPES, Adjustment, ScalableGroup, Size
 from stoker_core.signals import (
     drop_credentials,
     fields_of,
-    fix_reference,
-    fixed_reference,
+    save_reference,
+    saved_reference,
     url_attribute,
 )
 
@@ -36,7 +36,7 @@ _STEP = "The fewest members that a percentage adds or removes."
 def _forward(ctx: Context, data: Json, group: str, adjustment: Adjustment) -> Forward:
     fields_of(data)
     peer = ctx.peer(group)
-    if peer is None or not isinstance(peer.resource, Scaled):
+    if peer is None or not isinstance(peer.resource, ScalableGroup):
         raise NotFound(f'"{group}" is not an autoscaling group of this stack')
     return Forward(group, adjustment._asdict())
 
@@ -98,14 +98,14 @@ class AwsScalingPolicy(Resource, effect_free=True, reference="Reference"):
             raise Invalid("needs an AdjustmentType of PercentChangeInCapacity", "MinAdjustmentStep")
 
     async def handle_create(self, ctx: Context) -> None:
-        await fix_reference(ctx)
+        await save_reference(ctx)
 
     async def handle_import(self, ctx: Context) -> None:
         await drop_credentials(ctx)
-        await fix_reference(ctx)
+        await save_reference(ctx)
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        return {"AlarmUrl": ctx.signal_url, "Reference": fixed_reference(ctx)}
+        return {"AlarmUrl": ctx.signal_url, "Reference": saved_reference(ctx)}
 
     async def handle_signal(self, ctx: Context, data: Json) -> Forward:
         adjustment = Adjustment(_AWS_TYPES[self.kind], self.amount, self.step, self.cooldown)

@@ -29,13 +29,13 @@ from stoker.plugin import (
 )
 from stoker_core.members import (
     Definition,
-    Numbered,
+    NumberedMembers,
     attribute_by_member,
-    check_room,
+    check_resource_limit,
     read_member,
     references,
 )
-from stoker_core.rollout import Rolling, update_in_batches
+from stoker_core.rollout import RollingPolicy, update_in_batches
 
 Size = Annotated[int, Range(min=0)]
 ADJUSTMENT_TYPES = ("change_in_capacity", "exact_capacity", "percent_change_in_capacity")
@@ -77,7 +77,7 @@ class Adjustment(NamedTuple):
         return size + int(math.copysign(step, self.scaling_adjustment))
 
 
-class Fleet(Nested):
+class UniformGroup(Nested):
     """Like members, numbered as they are added. The broken go first, and then the oldest.
 
     Its data says which numbers are in use: `size` of them, from `first` on, less the `skipped`.
@@ -91,24 +91,25 @@ class Fleet(Nested):
         """How many members there should be."""
         raise NotImplementedError
 
-    def rolling(self, before: Before) -> Rolling | None:
+    def rolling(self, before: Before) -> RollingPolicy | None:
         """How a change reaches the members; None for all at once."""
         raise NotImplementedError
 
     def child(self, before: Before) -> Child:
         member, size = self.member(before), self.capacity(before)
-        check_room(before, size)
+        check_resource_limit(before, size)
         first, skipped = before.data.get("first", 0), set(before.data.get("skipped", ()))
-        had = Numbered(lambda name: member, before.data.get("size", 0), skipped, first)
+        had = NumberedMembers(lambda name: member, before.data.get("size", 0), skipped, first)
         if len(had) > size:
-            sound = {name for name, each in before.members.items() if each.healthy}
-            skipped.update(sorted(had, key=sound.__contains__)[: len(had) - size])
+            healthy = {name for name, each in before.members.items() if each.healthy}
+            skipped.update(sorted(had, key=healthy.__contains__)[: len(had) - size])
         while str(first) in skipped:
             skipped.remove(str(first))
             first += 1
-        roll = {"size": size, "first": first, "skipped": sorted(skipped), "capacity": size}
+        numbering = {"size": size, "first": first, "skipped": sorted(skipped), "capacity": size}
         return Child(
-            Numbered(lambda name: member, size, skipped, first), data={**before.data, **roll}
+            NumberedMembers(lambda name: member, size, skipped, first),
+            data={**before.data, **numbering},
         )
 
     def adopt(self, members: Sequence[str]) -> Adopted:
@@ -126,7 +127,7 @@ class Fleet(Nested):
         return update_in_batches(policy, before, child.members, outdated, last_first=False)
 
 
-class Scaled(Fleet):
+class ScalableGroup(UniformGroup):
     """A fleet whose `capacity`, in its data, is moved by signals."""
 
     if TYPE_CHECKING:  # each type declares these, under its own names in templates
@@ -191,7 +192,7 @@ class ScaledDefinition(Definition):
     )
 
 
-class AutoScalingGroup(Scaled):
+class AutoScalingGroup(ScalableGroup):
     """Like resources, whose number scaling policies change.
 
     `resource.N` and `resource.N.ATTRIBUTE` read the member at position N, the oldest being 0.
@@ -211,7 +212,7 @@ class AutoScalingGroup(Scaled):
         default=None,
         update_allowed=True,
     )
-    rolling_updates: Rolling = prop(
+    rolling_updates: RollingPolicy = prop(
         "How a change reaches the members, oldest first.", default={}, update_allowed=True
     )
 
@@ -227,7 +228,7 @@ class AutoScalingGroup(Scaled):
         each = self.resource
         return Member(each.type, each.properties, each.metadata, origin=("resource", "properties"))
 
-    def rolling(self, before: Before) -> Rolling:
+    def rolling(self, before: Before) -> RollingPolicy:
         return self.rolling_updates
 
     def attribute_names(self, stack: After) -> Iterable[str]:

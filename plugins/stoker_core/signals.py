@@ -30,7 +30,7 @@ async def drop_credentials(ctx: Context) -> None:
     await ctx.save(**dict.fromkeys(ctx.data))
 
 
-async def fix_reference(ctx: Context) -> None:
+async def save_reference(ctx: Context) -> None:
     """For CloudFormation's types, whose reference is their URL: keep the one that they start with.
 
     Others hold it, so it must not change when a later command has a server, or lacks one.
@@ -38,5 +38,5 @@ async def fix_reference(ctx: Context) -> None:
     await ctx.save(url=ctx.signal_url)
 
 
-def fixed_reference(ctx: Context) -> str:
+def saved_reference(ctx: Context) -> str:
     return ctx.data.get("url") or ctx.id

@@ -22,7 +22,7 @@ from stoker.plugin import (
 Seconds = Annotated[float, Range(min=0)]
 
 
-def _has_lasted(ctx: Context, seconds: float) -> bool:
+def _has_elapsed(ctx: Context, seconds: float) -> bool:
     """Whether the action has run for so long. If not, the next poll comes when it has."""
     left = ctx.started + seconds - ctx.now()
     if left > 0:
@@ -57,7 +57,7 @@ class Delay(Resource, effect_free=True):
             return True
         # The token is random, and gives the same share at every poll and after a restart.
         share = zlib.crc32(f"{ctx.token} {ctx.action}".encode()) / 2**32
-        return _has_lasted(ctx, self.min_wait + share * self.max_jitter * self.jitter_multiplier)
+        return _has_elapsed(ctx, self.min_wait + share * self.max_jitter * self.jitter_multiplier)
 
 
 class ActionWaits(Struct):
@@ -128,11 +128,11 @@ class TestResource(Resource, replace_failed_update=True, create_grace=0):
 
     async def check_complete(self, ctx: Context) -> bool:
         if ctx.action is Action.DELETE:
-            return _has_lasted(ctx, self._wait(ctx.action))
+            return _has_elapsed(ctx, self._wait(ctx.action))
         if ctx.action not in (Action.CREATE, Action.UPDATE):
             return True
         works = ctx.action is Action.CREATE or "value" in ctx.changed
-        if not _has_lasted(ctx, (self._wait(ctx.action) if works else 0) + self.attr_wait_secs):
+        if not _has_elapsed(ctx, (self._wait(ctx.action) if works else 0) + self.attr_wait_secs):
             return False
         if self.fail:
             raise ResourceError(f"test resource {ctx.name} failed, as its fail property asks")

@@ -21,8 +21,8 @@ from stoker_core.signals import (
     check_transport,
     drop_credentials,
     fields_of,
-    fix_reference,
-    fixed_reference,
+    save_reference,
+    saved_reference,
     url_attribute,
 )
 
@@ -32,7 +32,7 @@ _COUNT = "How many signals of success, each with its own ID, it waits for."
 _DATA = Attribute("JSON text that maps each signal's ID to its data.", live=True)
 
 
-class Handle(Resource, effect_free=True):
+class BaseHandle(Resource, effect_free=True):
     """Its data holds `signals`: each one's status, reason and data, by its ID."""
 
     keys: ClassVar[tuple[str, str, str, str]]
@@ -54,7 +54,7 @@ class Handle(Resource, effect_free=True):
         await ctx.save(signals={**ctx.data.get("signals", {}), str(name): signal})
 
 
-class WaitConditionHandle(Handle):
+class WaitConditionHandle(BaseHandle):
     """Collects signals for a wait condition.
 
     A signal is a map whose keys are all optional: `status` (SUCCESS or FAILURE), `reason`, `data`
@@ -88,19 +88,19 @@ class WaitConditionHandle(Handle):
         await self.record(ctx, usual | fields_of(data))
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        blank, url = dict.fromkeys(self.attributes), ctx.signal_url
+        nulls, url = dict.fromkeys(self.attributes), ctx.signal_url
         if self.signal_transport == "NO_SIGNAL":
-            return blank | {"signal": "{}"}
+            return nulls | {"signal": "{}"}
         if url is None:
-            return blank
+            return nulls
         if self.signal_transport != "TOKEN_SIGNAL":
-            return blank | {"signal": json.dumps({"alarm_url": url})}
+            return nulls | {"signal": json.dumps({"alarm_url": url})}
         headers = ("-H", "Content-Type: application/json", "-H", "Accept: application/json")
         command = shlex.join(["curl", "-i", "-X", "POST", *headers, url])
-        return blank | {"endpoint": url, "curl_cli": command, "token": ""}
+        return nulls | {"endpoint": url, "curl_cli": command, "token": ""}
 
 
-class AwsWaitConditionHandle(Handle, reference="Reference"):
+class AwsWaitConditionHandle(BaseHandle, reference="Reference"):
     """Collects signals for a wait condition.
 
     A signal is a map of `Status` (SUCCESS or FAILURE), `Reason`, `Data` and `UniqueId`.
@@ -115,11 +115,11 @@ class AwsWaitConditionHandle(Handle, reference="Reference"):
     }
 
     async def handle_create(self, ctx: Context) -> None:
-        await fix_reference(ctx)
+        await save_reference(ctx)
 
     async def handle_import(self, ctx: Context) -> None:
         await super().handle_import(ctx)
-        await fix_reference(ctx)
+        await save_reference(ctx)
 
     async def handle_signal(self, ctx: Context, data: Json) -> None:
         if data is None:
@@ -128,7 +128,7 @@ class AwsWaitConditionHandle(Handle, reference="Reference"):
             await self.record(ctx, fields_of(data))
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        return {"Reference": fixed_reference(ctx)}
+        return {"Reference": saved_reference(ctx)}
 
 
 class UpdateWaitConditionHandle(AwsWaitConditionHandle, replace_always=True):
@@ -138,7 +138,7 @@ class UpdateWaitConditionHandle(AwsWaitConditionHandle, replace_always=True):
     """
 
 
-class Wait(Resource, effect_free=True):
+class BaseWaitCondition(Resource, effect_free=True):
     handle: str = prop(_HANDLE)
     timeout: Annotated[float, Range(1, 43200)] = prop(_TIMEOUT)
     count: Annotated[int, Range(min=1)] = prop(_COUNT, default=1, update_allowed=True)
@@ -157,11 +157,11 @@ class Wait(Resource, effect_free=True):
             raise ResourceError(f"a signal reported failure: {'; '.join(reasons)}")
         if len(signals) >= self.count:
             return True
-        tally = f"{len(signals)} of {self.count} signals received"
+        summary = f"{len(signals)} of {self.count} signals received"
         left = ctx.started + self.timeout - ctx.now()
         if left <= 0:
-            raise ResourceError(f"timed out after {self.timeout:g} s, with {tally}")
-        ctx.progress(f"waiting for its handle: {tally}")
+            raise ResourceError(f"timed out after {self.timeout:g} s, with {summary}")
+        ctx.progress(f"waiting for its handle: {summary}")
         ctx.poll_in(left)
         return False
 
@@ -171,18 +171,18 @@ class Wait(Resource, effect_free=True):
 
     def _signals(self, ctx: Context) -> Mapping[str, Json] | None:
         peer = ctx.peer(self.handle)
-        if peer is None or not isinstance(peer.resource, Handle):
+        if peer is None or not isinstance(peer.resource, BaseHandle):
             return None
         return dict(peer.data.get("signals", {}))
 
 
-class WaitCondition(Wait):
+class WaitCondition(BaseWaitCondition):
     """Completes when its handle has had enough signals, and fails if one reports failure."""
 
     attributes = {"data": _DATA}
 
 
-class AwsWaitCondition(Wait):
+class AwsWaitCondition(BaseWaitCondition):
     """Completes when its handle has had enough signals, and fails if one reports failure."""
 
     handle: str = prop(_HANDLE, name="Handle")

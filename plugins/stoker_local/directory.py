@@ -23,7 +23,7 @@ class Directory(Entry):
     leaves that one with a warning, and an update fails.
     """
 
-    usual_mode = "755"
+    default_mode = "755"
 
     mode: Mode | None = prop(
         f"{MODE} By default 0755, less what the umask takes away.",
@@ -37,17 +37,17 @@ class Directory(Entry):
         return {"path": self.path}
 
     async def handle_create(self, ctx: Context) -> str:
-        draft = self._draft(ctx)
+        temp_path = self._temp_path(ctx)
         # A rename would replace an empty directory, so two must not both find the name free.
         async with ctx.lock(key_of(self.path)):
-            fingerprint = await on_thread(self._prepare, draft, ctx.token, self._widest(ctx))
+            fingerprint = await on_thread(self._prepare, temp_path, ctx.token, self._max_mode(ctx))
             await ctx.save(**fingerprint._asdict())
-            await self._note_mode(ctx, draft)
-            await on_thread(self._publish, draft)
+            await self._record_mode(ctx, temp_path)
+            await on_thread(self._publish, temp_path)
         return self.path
 
     async def find_created(self, ctx: Context) -> str | None:
-        made = await on_thread(self._recognize, self._draft(ctx), _fingerprint(ctx))
+        made = await on_thread(self._was_created, self._temp_path(ctx), _fingerprint(ctx))
         return self.path if made else None
 
     async def handle_import(self, ctx: Context) -> None:
@@ -62,13 +62,13 @@ class Directory(Entry):
             )
         bits = None
         if old._had_mode() and not self.mode:
-            bits = await on_thread(_less_umask, self._draft(ctx), self._widest(ctx))
+            bits = await on_thread(_less_umask, self._temp_path(ctx), self._max_mode(ctx))
         await on_thread(self._adjust, ctx.id, bool(old.owner and not self.owner), bits)
-        await self._note_mode(ctx, ctx.id)
+        await self._record_mode(ctx, ctx.id)
 
     async def handle_delete(self, ctx: Context) -> None:
         if path := ctx.id or await self.find_created(ctx):
-            await on_thread(_discard, self._draft(ctx))
+            await on_thread(_discard, self._temp_path(ctx))
             if await on_thread(_is_own, path, _fingerprint(ctx)):
                 await on_thread(_delete, path)
             else:
@@ -77,41 +77,41 @@ class Directory(Entry):
     async def read(self, ctx: Context) -> Json:
         return describe(ctx.id, await on_thread(_status, ctx.id))
 
-    def _prepare(self, draft: str, token: str, widest: int) -> Fingerprint:
+    def _prepare(self, temp_path: str, token: str, max_mode: int) -> Fingerprint:
         try:
-            _discard(draft)
-            os.mkdir(draft, 0o700 if self.mode else widest)
-            set_mark(draft, token)
-            self._adjust(draft)
-            return Fingerprint.of(draft)
+            _discard(temp_path)
+            os.mkdir(temp_path, 0o700 if self.mode else max_mode)
+            set_mark(temp_path, token)
+            self._adjust(temp_path)
+            return Fingerprint.of(temp_path)
         except OSError as error:
-            _discard(draft)
+            _discard(temp_path)
             raise self._refusal(error) from error
 
-    def _publish(self, draft: str) -> None:
+    def _publish(self, temp_path: str) -> None:
         try:
             if status_of(self.path):
                 raise FileExistsError
-            os.rename(draft, self.path)
+            os.rename(temp_path, self.path)
         except OSError as error:
-            _discard(draft)
+            _discard(temp_path)
             raise self._refusal(error) from error
         sync_parent(self.path)
 
-    def _recognize(self, draft: str, fingerprint: Fingerprint) -> bool:
+    def _was_created(self, temp_path: str, fingerprint: Fingerprint) -> bool:
         found = status_of(self.path)
-        _discard(draft)
+        _discard(temp_path)
         is_directory = found is not None and stat.S_ISDIR(found.st_mode)
         made = is_directory and fingerprint.inode is not None and fingerprint.is_at(self.path)
         if made:
             sync_parent(self.path)
         return made
 
-    def _adjust(self, path: str, take_back: bool = False, bits: int | None = None) -> None:
+    def _adjust(self, path: str, reset_owner: bool = False, bits: int | None = None) -> None:
         _status(path)
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            if take_back:
+            if reset_owner:
                 os.fchown(descriptor, os.geteuid(), -1)
             self._set_access(descriptor, bits)
             os.fsync(descriptor)
@@ -136,19 +136,19 @@ def _is_own(path: str, fingerprint: Fingerprint) -> bool:
     return fingerprint.is_at(path)
 
 
-def _less_umask(draft: str, bits: int) -> int:
+def _less_umask(temp_path: str, bits: int) -> int:
     """Try the umask on a new directory. `os.umask` would change it for every thread."""
-    _discard(draft)
-    os.mkdir(draft, bits)
+    _discard(temp_path)
+    os.mkdir(temp_path, bits)
     try:
-        return stat.S_IMODE(os.lstat(draft).st_mode)
+        return stat.S_IMODE(os.lstat(temp_path).st_mode)
     finally:
-        _discard(draft)
+        _discard(temp_path)
 
 
-def _discard(draft: str) -> None:
-    if os.path.lexists(draft):
-        os.rmdir(draft)
+def _discard(temp_path: str) -> None:
+    if os.path.lexists(temp_path):
+        os.rmdir(temp_path)
 
 
 def _delete(path: str) -> None:

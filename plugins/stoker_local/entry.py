@@ -19,7 +19,7 @@ MODE = "Its permissions, in octal. Write them in quotes, as in '0644'."
 class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
     """Its ID is its absolute path."""
 
-    usual_mode: ClassVar[str]
+    default_mode: ClassVar[str]
     """The most that it allows with no `mode`, in octal, without the leading zero.
 
     Version 1 stored that mode whether or not the template gave it. Such a row has this spelling,
@@ -41,14 +41,14 @@ class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
     def upgrade(
         cls, version: int, properties: dict[str, Json], data: dict[str, Json]
     ) -> tuple[dict[str, Json], dict[str, Json]]:
-        if properties.get("mode") == f"0{cls.usual_mode}":
-            properties["mode"] = cls.usual_mode
+        if properties.get("mode") == f"0{cls.default_mode}":
+            properties["mode"] = cls.default_mode
         return properties, data
 
     def revise_changes(
         self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
     ) -> Iterable[str]:
-        if old.mode == self.usual_mode and self.mode in (None, f"0{self.usual_mode}"):
+        if old.mode == self.default_mode and self.mode in (None, f"0{self.default_mode}"):
             return changed - {"mode"}
         return changed
 
@@ -63,50 +63,50 @@ class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
 
     async def preflight(self, ctx: Session) -> None:
         if await on_thread(status_of, self.path):
-            raise self._taken()
+            raise self._exists_error()
 
     async def handle_import(self, ctx: Context) -> None:
         if ctx.id != self.path:
             raise Refused(f"the ID to import must be the absolute path, {self.path}")
         await self.read(ctx)
-        await self._note_mode(ctx, ctx.id)
+        await self._record_mode(ctx, ctx.id)
 
-    async def _note_mode(self, ctx: Context, path: str) -> None:
+    async def _record_mode(self, ctx: Context, path: str) -> None:
         """With no `mode`, keep the one that it got, since a later run may have another umask."""
         if not self.mode and (status := await on_thread(status_of, path)):
             await ctx.save(mode=describe(path, status)["mode"])
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return self._seen(ctx, await self.read(ctx))
+        return self._observed(ctx, await self.read(ctx))
 
-    def _seen(self, ctx: Context, live: Mapping[str, Json]) -> dict[str, Json]:
+    def _observed(self, ctx: Context, live: Mapping[str, Json]) -> dict[str, Json]:
         given = {"path": live["path"], "mode": self.mode, "owner": self.owner}
         return {name: each for name, each in given.items() if each} | self._access_drift(ctx, live)
 
     def _access_drift(self, ctx: Context, live: Mapping[str, Json]) -> dict[str, Json]:
         """The mode and the owner as they were found, where they are not as they should be."""
-        bits, wanted = int(live["mode"], 8), self.mode or self._noted_mode(ctx, live)
-        is_too_wide = not self.mode and bits & 0o777 & ~self._widest(ctx)
+        bits, wanted = int(live["mode"], 8), self.mode or self._recorded_mode(ctx, live)
+        is_too_wide = not self.mode and bits & 0o777 & ~self._max_mode(ctx)
         drift = {} if bits == int(wanted, 8) and not is_too_wide else {"mode": live["mode"]}
         return drift | ({"owner": live["owner"]} if self.owner not in (None, live["owner"]) else {})
 
-    def _noted_mode(self, ctx: Context, live: Mapping[str, Json]) -> str:
+    def _recorded_mode(self, ctx: Context, live: Mapping[str, Json]) -> str:
         """The mode that it got. Before an import there is no note, and the one found stands."""
         return str(ctx.data.get("mode", live["mode"]))
 
-    def _widest(self, ctx: Context) -> int:
+    def _max_mode(self, ctx: Context) -> int:
         """The most that it may allow with no `mode`."""
-        return int(self.usual_mode, 8)
+        return int(self.default_mode, 8)
 
     def _had_mode(self) -> bool:
         """Whether its template is known to have given a mode."""
-        return self.mode not in (None, self.usual_mode)
+        return self.mode not in (None, self.default_mode)
 
-    def _draft(self, ctx: Context) -> str:
+    def _temp_path(self, ctx: Context) -> str:
         """Where it is made before it gets its name. The token lets a later run find it."""
         return os.path.join(os.path.dirname(ctx.id or self.path), f".stoker-{ctx.token}")
 
-    def _taken(self) -> Refused:
+    def _exists_error(self) -> Refused:
         return Refused(
             f"{self.path} already exists, and this resource did not make it; "
             "move it away, or take it over with --import"
@@ -115,7 +115,7 @@ class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
     def _refusal(self, error: OSError) -> Refused:
         """For an error that has left nothing behind."""
         if isinstance(error, FileExistsError):
-            return self._taken()
+            return self._exists_error()
         if isinstance(error, FileNotFoundError):
             parent = os.path.dirname(self.path)
             return Refused(f"the directory {parent} does not exist; add a Local::Directory for it")

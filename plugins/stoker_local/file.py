@@ -21,7 +21,7 @@ from stoker_local.marks import mark_of, set_mark
 _SECOND = 10**9
 
 
-class _Found(NamedTuple):
+class _FileState(NamedTuple):
     """What is at a file's path."""
 
     status: os.stat_result
@@ -40,13 +40,13 @@ class _Found(NamedTuple):
         more = {"summary": self.summary, "marked": self.mark == ctx.token}
         return describe(ctx.id, self.status) | more
 
-    def is_anothers(self, ctx: Context) -> bool:
+    def has_other_owner(self, ctx: Context) -> bool:
         """Whether another resource wrote it, even if with the same content."""
         return self.mark not in (None, ctx.token, ctx.data.get("mark"))
 
     def was_written_by(self, ctx: Context, *contents: str) -> bool:
         written = (*ctx.data.get("written", ()), *map(_digest, contents))
-        return self.digest in written and not self.is_anothers(ctx)
+        return self.digest in written and not self.has_other_owner(ctx)
 
 
 class File(Entry):
@@ -61,7 +61,7 @@ class File(Entry):
     # Its data: `written`, the digests of what an update found of its own and, last, of what it
     # wrote; `mark`, which an imported file bore; and `mode`, which it got if it was given none.
 
-    usual_mode = "644"
+    default_mode = "644"
 
     content: str = prop("Its text, written as UTF-8.", default="", update_allowed=True)
     mode: Mode | None = prop(
@@ -98,20 +98,20 @@ class File(Entry):
         if "content" not in newly_secret or self.mode:
             return changed
         # Version 1 took no digest for a secret, so such a row seems newly secret with no change.
-        if old.mode == self.usual_mode and re.search("[0-9a-f]{64}", old.content):
+        if old.mode == self.default_mode and re.search("[0-9a-f]{64}", old.content):
             return changed
         return changed | {"content"}
 
     async def handle_create(self, ctx: Context) -> str:
         # A note costs a commit, so a marked file with the widest mode goes without one.
-        if not await on_thread(self._create, self._draft(ctx), ctx.token, self._widest(ctx)):
-            await self._note_mode(ctx, self.path)
+        if not await on_thread(self._create, self._temp_path(ctx), ctx.token, self._max_mode(ctx)):
+            await self._record_mode(ctx, self.path)
         return self.path
 
     async def find_created(self, ctx: Context) -> str | None:
-        if not await on_thread(self._recognize, self._draft(ctx), _stamp(ctx.token)):
+        if not await on_thread(self._was_created, self._temp_path(ctx), _mtime_tag(ctx.token)):
             return None
-        await self._note_mode(ctx, self.path)
+        await self._record_mode(ctx, self.path)
         return self.path
 
     async def handle_import(self, ctx: Context) -> None:
@@ -119,20 +119,22 @@ class File(Entry):
         await ctx.save(mark=await on_thread(mark_of, ctx.id))
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        found, kept, own = await on_thread(_look, ctx.id), None, []
+        found, kept, own = await on_thread(_inspect, ctx.id), None, []
         if found and found.was_written_by(ctx, old.content, self.content):
             own = [found.digest]
         # A refresh puts the summary in the content's place, and its plan shows that as drift.
-        elif found and (found.is_anothers(ctx) or old.content != f"({found.summary})"):
-            await self._leave(ctx, old, found)
+        elif found and (found.has_other_owner(ctx) or old.content != f"({found.summary})"):
+            await self._refuse_overwrite(ctx, old, found)
             return
         if found and stat.S_ISREG(found.status.st_mode) and not old._had_mode():
-            kept = found.status.st_mode & self._widest(ctx)
+            kept = found.status.st_mode & self._max_mode(ctx)
         await ctx.save(written=[*own, _digest(self.content)])  # a crash may leave either
-        await on_thread(self._rewrite, self._draft(ctx), ctx.id, ctx.token, self._widest(ctx), kept)
-        await self._note_mode(ctx, ctx.id)
+        await on_thread(
+            self._rewrite, self._temp_path(ctx), ctx.id, ctx.token, self._max_mode(ctx), kept
+        )
+        await self._record_mode(ctx, ctx.id)
 
-    async def _leave(self, ctx: Context, old: Self, found: _Found) -> None:
+    async def _refuse_overwrite(self, ctx: Context, old: Self, found: _FileState) -> None:
         """Refuse to update someone else's content, unless there is nothing to do to the file.
 
         There is not when only the metadata changes, or when a refused update is rolled back.
@@ -142,7 +144,7 @@ class File(Entry):
         live = found.describe(ctx)
         if written[-1] == _digest(self.content) and not self._access_drift(ctx, live):
             return
-        if found.is_anothers(ctx):
+        if found.has_other_owner(ctx):
             raise Refused(f"another resource has written {ctx.id}; move it away, or change `path`")
         raise Refused(
             f"{ctx.id} is not as this resource wrote it ({found.summary}); "
@@ -150,14 +152,14 @@ class File(Entry):
         )
 
     async def handle_delete(self, ctx: Context) -> None:
-        found = await on_thread(_look, ctx.id)
+        found = await on_thread(_inspect, ctx.id)
         is_own = found is not None and found.was_written_by(ctx, self.content)
-        await on_thread(_delete, self._draft(ctx), ctx.id if is_own else "")
+        await on_thread(_delete, self._temp_path(ctx), ctx.id if is_own else "")
         if found and not is_own:
             ctx.warn(f"left {ctx.id}, which is not as this resource wrote it")
 
     async def read(self, ctx: Context) -> Json:
-        if (found := await on_thread(_look, ctx.id)) is None:
+        if (found := await on_thread(_inspect, ctx.id)) is None:
             raise NotFound(f"the file {ctx.id} is gone")
         # The hash of what someone else wrote would confirm a guess at it.
         digest = found.digest if found.digest == _digest(self.content) else None
@@ -166,67 +168,74 @@ class File(Entry):
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
         content = self.content if live["sha256"] else f"({live['summary']})"
-        return self._seen(ctx, live) | {"content": content}
+        return self._observed(ctx, live) | {"content": content}
 
-    def _widest(self, ctx: Context) -> int:
-        return 0o600 if "content" in ctx.secret else super()._widest(ctx)
+    def _max_mode(self, ctx: Context) -> int:
+        return 0o600 if "content" in ctx.secret else super()._max_mode(ctx)
 
-    def _noted_mode(self, ctx: Context, live: Mapping[str, Json]) -> str:
+    def _recorded_mode(self, ctx: Context, live: Mapping[str, Json]) -> str:
         if "mode" not in ctx.data and live["marked"]:
-            return f"{self._widest(ctx):o}"
-        return super()._noted_mode(ctx, live)
+            return f"{self._max_mode(ctx):o}"
+        return super()._recorded_mode(ctx, live)
 
-    def _create(self, draft: str, token: str, widest: int) -> bool:
+    def _create(self, temp_path: str, token: str, max_mode: int) -> bool:
         """Returns whether the file bears its mark and has the widest mode."""
         try:
-            self._write(draft, token, widest, stamp=_stamp(token))
-            os.link(draft, self.path)  # unlike a rename, it fails where the name is taken
+            self._write(temp_path, token, max_mode, mtime_tag=_mtime_tag(token))
+            os.link(temp_path, self.path)  # unlike a rename, it fails where the name is taken
         except OSError as error:
             raise self._refusal(error) from error
         finally:
-            _discard(draft)
+            _discard(temp_path)
         sync_parent(self.path)
-        return mark_of(self.path) == token and stat.S_IMODE(os.lstat(self.path).st_mode) == widest
+        return mark_of(self.path) == token and stat.S_IMODE(os.lstat(self.path).st_mode) == max_mode
 
-    def _rewrite(self, draft: str, path: str, token: str, widest: int, kept: int | None) -> None:
+    def _rewrite(
+        self, temp_path: str, path: str, token: str, max_mode: int, kept: int | None
+    ) -> None:
         try:
-            self._write(draft, token, widest, kept=kept)
-            os.replace(draft, path)
+            self._write(temp_path, token, max_mode, kept=kept)
+            os.replace(temp_path, path)
         except OSError as error:
-            _discard(draft)
+            _discard(temp_path)
             raise self._refusal(error) from error
         sync_parent(path)
 
     def _write(
-        self, draft: str, token: str, widest: int, kept: int | None = None, stamp: int | None = None
+        self,
+        temp_path: str,
+        token: str,
+        max_mode: int,
+        kept: int | None = None,
+        mtime_tag: int | None = None,
     ) -> None:
-        """With no `mode`, the file has the `kept` bits, or else the `widest` less the umask."""
+        """With no `mode`, the file has the `kept` bits, or else the `max_mode` less the umask."""
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        bits = widest if not self.mode and kept is None else 0o600
+        bits = max_mode if not self.mode and kept is None else 0o600
         try:
-            descriptor = os.open(draft, flags, bits)
+            descriptor = os.open(temp_path, flags, bits)
         except FileExistsError:  # left by a run that was killed
-            os.unlink(draft)
-            descriptor = os.open(draft, flags, bits)
+            os.unlink(temp_path)
+            descriptor = os.open(temp_path, flags, bits)
         with open(descriptor, "wb") as file:
-            set_mark(draft, token)
+            set_mark(temp_path, token)
             file.write(self.content.encode())
             file.flush()
-            if stamp is not None:
+            if mtime_tag is not None:
                 now = time.time_ns()
-                os.utime(descriptor, ns=(now, now - (now - stamp) % _SECOND))
+                os.utime(descriptor, ns=(now, now - (now - mtime_tag) % _SECOND))
             self._set_access(descriptor, kept)
             os.fsync(descriptor)
 
-    def _recognize(self, draft: str, stamp: int) -> bool:
-        drafted, found = _discard(draft), status_of(self.path)
+    def _was_created(self, temp_path: str, mtime_tag: int) -> bool:
+        had_temp_file, found = _discard(temp_path), status_of(self.path)
         made = (
             found is not None
             and stat.S_ISREG(found.st_mode)
-            and found.st_mtime_ns % _SECOND == stamp
+            and found.st_mtime_ns % _SECOND == mtime_tag
             and found.st_size == len(self.content.encode())
         )
-        if made or drafted:
+        if made or had_temp_file:
             sync_parent(self.path)
         return made
 
@@ -235,7 +244,7 @@ def _digest(content: str) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-def _stamp(token: str) -> int:
+def _mtime_tag(token: str) -> int:
     """The fraction of a second, in the time of a new file, that shows which create made it.
 
     It is there from the instant that the file has its name, and costs no write of its own.
@@ -257,7 +266,7 @@ def _delete(*paths: str) -> None:
         sync_parent(removed[0])
 
 
-def _look(path: str) -> _Found | None:
+def _inspect(path: str) -> _FileState | None:
     """None if nothing is there, or a directory is."""
     status, digest = status_of(path), None
     if status is None or stat.S_ISDIR(status.st_mode):
@@ -266,4 +275,4 @@ def _look(path: str) -> _Found | None:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         with suppress(PermissionError), open(os.open(path, flags), "rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return _Found(status, digest, mark_of(path))
+    return _FileState(status, digest, mark_of(path))

@@ -19,10 +19,10 @@ from typing import NamedTuple
 from stoker.plugin import Json
 
 TOKEN_VARIABLE = "STOKER_TOKEN"
-_GATE = str(Path(__file__).with_name("gate.py"))
+_LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 
 
-def birth_of(pid: int) -> str | None:
+def start_time_of(pid: int) -> str | None:
     """What no other process with this pid has had or will have. None where there is none."""
     import psutil
 
@@ -48,7 +48,7 @@ def _is_alive(pid: int) -> bool:
         return False
 
 
-def _carries(pid: int, token: str) -> bool:
+def _has_token(pid: int, token: str) -> bool:
     import psutil
 
     with suppress(psutil.Error):
@@ -60,19 +60,19 @@ class Job(NamedTuple):
     """A process that leads its own group."""
 
     pid: int
-    births: Mapping[str, str]
+    start_times: Mapping[str, str]
     """Of the leader and of the members that have been seen, by pid."""
     token: str
 
     def is_running(self) -> bool:
-        return self._knows(self.pid) and _is_alive(self.pid)
+        return self._is_known(self.pid) and _is_alive(self.pid)
 
-    def is_at_gate(self) -> bool:
+    def is_still_launcher(self) -> bool:
         """Whether it has yet to become its program."""
         import psutil
 
         with suppress(psutil.Error):
-            return _GATE in psutil.Process(self.pid).cmdline()
+            return _LAUNCHER in psutil.Process(self.pid).cmdline()
         return False
 
     def members(self) -> dict[str, str]:
@@ -88,9 +88,13 @@ class Job(NamedTuple):
             with suppress(ProcessLookupError, PermissionError):
                 if os.getpgid(pid) == self.pid:
                     group.append(pid)
-        if not any(self._knows(pid) or _carries(pid, self.token) for pid in group):
+        if not any(self._is_known(pid) or _has_token(pid, self.token) for pid in group):
             return {}
-        return {str(pid): birth for pid in group if _is_alive(pid) and (birth := birth_of(pid))}
+        return {
+            str(pid): start_time
+            for pid in group
+            if _is_alive(pid) and (start_time := start_time_of(pid))
+        }
 
     def send(self, *signals: signal.Signals) -> bool:
         """Signal the group, and say whether any of it was left."""
@@ -103,7 +107,7 @@ class Job(NamedTuple):
 
     def reap(self) -> int | None:
         """The leader's exit status, negative for a signal. Only its parent can learn it, once."""
-        if self._knows(self.pid):
+        if self._is_known(self.pid):
             with suppress(ChildProcessError):
                 pid, status = os.waitpid(self.pid, os.WNOHANG)
                 return os.waitstatus_to_exitcode(status) if pid else None
@@ -130,8 +134,8 @@ class Job(NamedTuple):
         # A program that changes its user hides its sockets, but the port was free when it began.
         return hidden and port_answers(port)
 
-    def _knows(self, pid: int) -> bool:
-        return str(pid) in self.births and self.births[str(pid)] == birth_of(pid)
+    def _is_known(self, pid: int) -> bool:
+        return str(pid) in self.start_times and self.start_times[str(pid)] == start_time_of(pid)
 
 
 def port_answers(port: int) -> bool:
@@ -142,23 +146,23 @@ def port_answers(port: int) -> bool:
     return True
 
 
-def spawn_gate(channel: socket.socket) -> tuple[int, dict[str, str]]:
-    """Start a process in a session of its own, which waits for `open_gate`. Gives its births."""
+def spawn_launcher(channel: socket.socket) -> tuple[int, dict[str, str]]:
+    """Start a process in a session of its own, which waits for `send_command`. Gives its births."""
     # Not `posix_spawn`: a Python built for old systems, as conda's is, cannot give it a session.
-    gate = subprocess.Popen(
-        [sys.executable, "-I", "-S", _GATE],
+    launcher = subprocess.Popen(
+        [sys.executable, "-I", "-S", _LAUNCHER],
         stdin=channel.fileno(),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    gate.returncode = 0  # or `subprocess` would take the exit status before `Job.reap` could
-    return gate.pid, {str(gate.pid): birth_of(gate.pid) or ""}
+    launcher.returncode = 0  # or `subprocess` would take the exit status before `Job.reap` could
+    return launcher.pid, {str(launcher.pid): start_time_of(launcher.pid) or ""}
 
 
-def open_gate(channel: socket.socket, order: Json) -> str:
+def send_command(channel: socket.socket, command: Json) -> str:
     """Let the waiting process become its program. Gives the reason if it could not."""
-    channel.sendall(json.dumps(order).encode())
+    channel.sendall(json.dumps(command).encode())
     channel.shutdown(socket.SHUT_WR)
     with channel.makefile("rb") as reply:
         return reply.read().decode()

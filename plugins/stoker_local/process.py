@@ -29,11 +29,18 @@ from stoker.plugin import (
     prop,
 )
 from stoker_local.disk import LocalPath, key_of, on_thread, parent_key
-from stoker_local.jobs import TOKEN_VARIABLE, Job, birth_of, open_gate, port_answers, spawn_gate
+from stoker_local.jobs import (
+    TOKEN_VARIABLE,
+    Job,
+    port_answers,
+    send_command,
+    spawn_launcher,
+    start_time_of,
+)
 from stoker_local.logs import Log
 from stoker_local.marks import Fingerprint
 
-Word = Annotated[str, AllowedPattern(r"[^\x00]*", "must hold no null character")]
+Argument = Annotated[str, AllowedPattern(r"[^\x00]*", "must hold no null character")]
 Seconds = Annotated[float, Range(min=0)]
 
 # Not the whole environment, which may hold the engine's credentials.
@@ -51,13 +58,13 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
     is drift. A delete stops its whole process group. To import one, give its pid.
     """
 
-    argv: Annotated[list[Word], Length(min=1)] = prop(
+    argv: Annotated[list[Argument], Length(min=1)] = prop(
         "The program and its arguments. No shell reads them."
     )
     cwd: LocalPath = prop(
         "Its working directory; by default, that of the command that creates it.", default="."
     )
-    env: dict[str, Word] = prop(
+    env: dict[str, Argument] = prop(
         f"Its environment, besides the engine's {', '.join(_INHERITED + _OF_THE_USER)}. A tenant "
         "that may not use the host's credentials does not get the last three, and has no home.",
         default={},
@@ -127,12 +134,12 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                pid, births = await on_thread(spawn_gate, theirs)
-            await ctx.save(pid=pid, births=births, log=list(log))
-            order = {"argv": self.argv, "cwd": self.cwd, "env": env, "log": log.path}
-            failure = await on_thread(open_gate, ours, order)
+                pid, start_times = await on_thread(spawn_launcher, theirs)
+            await ctx.save(pid=pid, births=start_times, log=list(log))
+            command = {"argv": self.argv, "cwd": self.cwd, "env": env, "log": log.path}
+            failure = await on_thread(send_command, ours, command)
         if failure:
-            await _abandon(ctx)
+            await _clean_up_failed_start(ctx)
             raise Refused(failure)
         if log.own:
             await ctx.save(log_fingerprint=list(await on_thread(log.claim, ctx.token)))
@@ -142,17 +149,19 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         if "pid" not in ctx.data:
             return None
         job = _job(ctx)
-        if not await on_thread(job.is_at_gate) and await on_thread(job.is_running):
+        if not await on_thread(job.is_still_launcher) and await on_thread(job.is_running):
             return _id_of(ctx)
-        await _abandon(ctx)
+        await _clean_up_failed_start(ctx)
         return None
 
     async def handle_import(self, ctx: Context) -> None:
-        pid, birth = await _importable(ctx.id)
+        pid, start_time = await _importable(ctx.id)
         for port in self._ports():
-            if not await on_thread(Job(pid, {str(pid): birth}, ctx.token).listens_on, port):
+            if not await on_thread(Job(pid, {str(pid): start_time}, ctx.token).listens_on, port):
                 raise Refused(f"process {pid} is not listening on port {port}")
-        await ctx.save(pid=pid, births={str(pid): birth}, log=[self.log or os.devnull, 0, False])
+        await ctx.save(
+            pid=pid, births={str(pid): start_time}, log=[self.log or os.devnull, 0, False]
+        )
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         """The new timeouts count from the next action."""
@@ -197,11 +206,11 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
     async def _has_started(self, ctx: Context) -> bool:
         job, waited = _job(ctx), ctx.now() - ctx.started
         if not await on_thread(job.is_running):
-            ending = _ending(await on_thread(job.reap))
+            ending = _describe_exit(await on_thread(job.reap))
             raise ResourceError(f"the process {ending}; {await on_thread(_log(ctx).tail)}")
         if not self.port and not self.url:
             return waited >= _SETTLE_SECONDS
-        awaited = await on_thread(self._awaited, job)
+        awaited = await on_thread(self._unmet_condition, job)
         if awaited is None:
             return True
         if waited >= self.start_timeout:
@@ -221,7 +230,7 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
             await on_thread(job.send, signal.SIGKILL)
         return False
 
-    def _awaited(self, job: Job) -> str | None:
+    def _unmet_condition(self, job: Job) -> str | None:
         for port in self._ports():
             if not job.listens_on(port):
                 return f"the process to listen on port {port}"
@@ -266,14 +275,14 @@ async def _importable(given: str) -> tuple[int, str]:
     if match is None:
         raise Refused("the ID to import must be the process's pid")
     pid = int(match[1])
-    if (birth := await on_thread(birth_of, pid)) is None:
+    if (start_time := await on_thread(start_time_of, pid)) is None:
         raise NotFound(f"there is no process {pid}")
     if pid in (1, os.getpgrp()) or os.getpgid(pid) != pid:
         raise Refused(f"process {pid} must lead a group of its own, as a delete stops it all")
-    return pid, birth
+    return pid, start_time
 
 
-async def _abandon(ctx: Context) -> None:
+async def _clean_up_failed_start(ctx: Context) -> None:
     """Clear away a start that came to nothing."""
     await on_thread(_kill, _job(ctx))
     await _discard_log(ctx)
@@ -295,7 +304,7 @@ def _kill(job: Job) -> None:
     job.reap()
 
 
-def _ending(status: int | None) -> str:
+def _describe_exit(status: int | None) -> str:
     if status is None:
         return "has exited"
     if status < 0:

@@ -43,8 +43,8 @@ def case(first, changes, **options):
 
 SCALED = {"resource": member("a"), "min_size": 1, "max_size": 3}
 LAUNCHES = {"one": launch("one"), "two": launch("two")}
-FLEET = {"LaunchConfigurationName": get_resource("one"), "AvailabilityZones": ["nova"]}
-AWS_SCALED = {**FLEET, "MinSize": 1, "MaxSize": 3}
+INSTANCE_GROUP = {"LaunchConfigurationName": get_resource("one"), "AvailabilityZones": ["nova"]}
+AWS_SCALED = {**INSTANCE_GROUP, "MinSize": 1, "MaxSize": 3}
 SCRIPT = {"config": define("OS::Heat::SoftwareConfig", config="true", inputs=[{"name": "x"}])}
 MAP = {"config": define("OS::Heat::StructuredConfig", config={"a": {"get_input": "x"}})}
 STRUCTURED = {"beside": MAP, "faults": 2}  # their handlers are those of the software deployments
@@ -78,7 +78,7 @@ CASES = {
         beside={"group": define("OS::Heat::AutoScalingGroup", **SCALED)},
     ),
     "OS::Heat::InstanceGroup": case(
-        {**FLEET, "Size": 1},
+        {**INSTANCE_GROUP, "Size": 1},
         {"Size": 2, "LaunchConfigurationName": get_resource("two")},
         beside=LAUNCHES,
     ),

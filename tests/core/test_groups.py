@@ -6,11 +6,11 @@ from stoker.plugin import UNKNOWN, Action, Invalid, Member, NotFound, Peer
 from stoker_core.groups import GroupPolicy, ResourceChain, ResourceGroup
 from stoker_core.instance_groups import AwsAutoScalingGroup, AwsGroupPolicy, InstanceGroup
 from stoker_core.launch import LaunchConfiguration
-from stoker_core.members import Numbered
+from stoker_core.members import NumberedMembers
 from stoker_core.policies import AwsScalingPolicy, ScalingPolicy
-from stoker_core.rollout import Rolling, update_in_batches
+from stoker_core.rollout import RollingPolicy, update_in_batches
 from stoker_core.scaling import Adjustment, AutoScalingGroup
-from tests.core.standin import Context, after, before, created, make, problems
+from tests.core.stubs import Context, after, before, created, make, problems
 
 ANY = {"type": "T"}
 seeded = settings(derandomize=True, deadline=None)
@@ -19,7 +19,7 @@ seeded = settings(derandomize=True, deadline=None)
 @seeded
 @given(st.integers(0, 8), st.sets(st.integers(0, 12).map(str) | st.just("01")), st.integers(0, 3))
 def test_numbered_members_behave_as_a_map(size, skipped, first):
-    members = Numbered(Member, size, skipped, first)
+    members = NumberedMembers(Member, size, skipped, first)
     free = [str(n) for n in range(first, 40) if str(n) not in skipped]
     assert list(members) == free[:size]
     assert [str(n) for n in range(40) if str(n) in members] == free[:size]
@@ -67,8 +67,8 @@ async def test_batch_create_resumes_where_it_stopped():
 @seeded
 @given(st.integers(1, 8), st.integers(1, 8), st.integers(1, 9), st.integers(0, 9))
 def test_a_rollout_keeps_enough_in_service(had, size, batch_size, least):
-    state, members = before([str(n) for n in range(had)]), Numbered(Member, size, set())
-    policy = Rolling(max_batch_size=batch_size, min_in_service=least)
+    state, members = before([str(n) for n in range(had)]), NumberedMembers(Member, size, set())
+    policy = RollingPolicy(max_batch_size=batch_size, min_in_service=least)
     outdated = [name for name in state.members if name in members]
     serving, reached = set(state.members), []
     for batch in update_in_batches(policy, state, members, outdated, last_first=True):
@@ -81,9 +81,9 @@ def test_a_rollout_keeps_enough_in_service(had, size, batch_size, least):
 
 
 def test_a_rollout_starts_with_the_broken():
-    members = Numbered(Member, 3, set())
+    members = NumberedMembers(Member, 3, set())
     batches = update_in_batches(
-        Rolling(), before("012", broken="1"), members, "012", last_first=True
+        RollingPolicy(), before("012", broken="1"), members, "012", last_first=True
     )
     assert [each.members for each in batches] == [["1"], ["2"], ["0"]]
 

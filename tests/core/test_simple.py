@@ -11,7 +11,7 @@ from stoker_core.random_string import RandomString
 from stoker_core.stack import Stack
 from stoker_core.timing import Delay, TestResource
 from stoker_core.values import Value
-from tests.core.standin import Context, after, before, created, make, problems
+from tests.core.stubs import Context, after, before, created, make, problems
 
 TYPES = stoker_core.stoker_types() | stoker_local.stoker_types()
 

@@ -7,7 +7,7 @@ from stoker_core.cloud_init import CloudConfig, MultipartMime
 from stoker_core.configs import SoftwareComponent, SoftwareConfig, StructuredConfig
 from stoker_core.deployment_groups import StructuredDeploymentGroup
 from stoker_core.deployments import SoftwareDeployment, StructuredDeployment
-from tests.core.standin import Context, after, before, created, make, problems
+from tests.core.stubs import Context, after, before, created, make, problems
 
 
 def parts_of(peer):

@@ -10,7 +10,7 @@ from stoker_core.waiting import (
     WaitCondition,
     WaitConditionHandle,
 )
-from tests.core.standin import Context, make
+from tests.core.stubs import Context, make
 
 
 async def signalled(*signals, cls=WaitConditionHandle):

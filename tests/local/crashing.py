@@ -18,8 +18,8 @@ import psutil
 from stoker_local.directory import Directory
 from stoker_local.file import File
 from stoker_local.process import Process
-from tests.core.standin import make
-from tests.local.driving import Context, delete
+from tests.core.stubs import make
+from tests.local.actions import Context, delete
 
 EFFECTS = {"open", "flush", "utime", "fchmod", "fsync", "link", "unlink", "replace", "mkdir"}
 EFFECTS |= {"rename", "rmdir", "fork_exec", "sendall", "shutdown", "save"}

@@ -8,8 +8,8 @@ from stoker.plugin import UNKNOWN, Invalid, NotFound, Refused, dump
 from stoker_local.directory import Directory
 from stoker_local.file import File
 from stoker_local.modes import normalize_mode
-from tests.core.standin import make, problems
-from tests.local.driving import Context, create, delete
+from tests.core.stubs import make, problems
+from tests.local.actions import Context, create, delete
 
 both = pytest.mark.parametrize("cls", [File, Directory])
 

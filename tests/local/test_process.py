@@ -10,8 +10,8 @@ import pytest
 
 from stoker.plugin import Action, NotFound, Refused, ResourceError
 from stoker_local.process import Process
-from tests.core.standin import make, problems
-from tests.local.driving import Context, create, delete, finish
+from tests.core.stubs import make, problems
+from tests.local.actions import Context, create, delete, finish
 
 LISTEN = "import socket, time; s = socket.create_server(('127.0.0.1', {})); time.sleep(60)"
 
@@ -134,8 +134,8 @@ async def test_orphans_of_a_dead_leader_are_stopped(start, tmp_path):
 async def test_a_reused_pid_is_never_signalled(start, bystander):
     process, ctx = await start("true", stop_timeout=0)
     await delete(process, ctx)
-    (birth,) = set(ctx.data["births"].values())
-    await ctx.save(pid=bystander.pid, births={str(bystander.pid): birth + "0"})
+    (start_time,) = set(ctx.data["births"].values())
+    await ctx.save(pid=bystander.pid, start_times={str(bystander.pid): start_time + "0"})
     with pytest.raises(NotFound):
         await process.handle_suspend(ctx)
     await delete(process, ctx)

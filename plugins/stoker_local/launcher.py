@@ -13,15 +13,15 @@ import sys
 def main() -> None:
     engine = os.dup(0)  # closed by a successful exec, which is how the engine learns of it
     try:
-        order = json.loads(sys.stdin.buffer.read())
+        command = json.loads(sys.stdin.buffer.read())
     except ValueError:
         return
-    step = f"cannot enter {order['cwd']}"
+    step = f"cannot enter {command['cwd']}"
     try:
-        os.chdir(order["cwd"])
-        step = f"cannot open the log {order['log']}"
+        os.chdir(command["cwd"])
+        step = f"cannot open the log {command['log']}"
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-        log = os.open(order["log"], flags, 0o600)
+        log = os.open(command["log"], flags, 0o600)
         os.set_blocking(log, True)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(log, 1)
@@ -31,8 +31,8 @@ def main() -> None:
         for number in signal.valid_signals():
             if signal.getsignal(number) is signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
-        step = f"cannot run {order['argv'][0]}"
-        os.execvpe(order["argv"][0], order["argv"], order["env"])
+        step = f"cannot run {command['argv'][0]}"
+        os.execvpe(command["argv"][0], command["argv"], command["env"])
     except (OSError, ValueError) as error:
         reason = str(getattr(error, "strerror", error)).lower()
         os.write(engine, f"{step}: {reason}".encode(errors="replace"))

@@ -5,10 +5,10 @@ import time
 import anyio
 
 from stoker.plugin import Action
-from tests.core import standin
+from tests.core import stubs
 
 
-class Context(standin.Context):
+class Context(stubs.Context):
     def now(self):
         return time.time()
 
