@@ -69,7 +69,7 @@ class Collection:
         return reply and self._seen(session, self._unwrap(reply))
 
     async def delete(self, session: Session, id: str, **query: Json) -> None:
-        session.client(_Notes).seen.pop((self.path, id), None)
+        session.client(_RunCache).seen.pop((self.path, id), None)
         await session.client(self.service).delete(self.url(id), version=self.version, **query)
 
     async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
@@ -82,26 +82,26 @@ class Collection:
 
     async def watch(self, session: Session, id: str) -> Json:
         """As `show`, for polling: all who wait on this kind of object share one list call."""
-        polls = session.client(_Notes).polls
+        polls = session.client(_RunCache).polls
         if self not in polls:
-            polls[self] = _Poll(self)
+            polls[self] = _SharedPoller(self)
         return await polls[self].read(session, id)
 
     async def known(self, session: Session, id: str) -> Json:
         """As `show`, but the copy that this run last saw will do. For what seldom changes."""
-        notes, key = session.client(_Notes), (self.path, id)
-        async with notes.reading[key]:
-            return notes.seen.get(key) or await self.show(session, id)
+        cache, key = session.client(_RunCache), (self.path, id)
+        async with cache.reading[key]:
+            return cache.seen.get(key) or await self.show(session, id)
 
     def forget(self, session: Session, id: str) -> None:
         """Say that the copy which `known` would give is out of date."""
-        seen = session.client(_Notes).seen
+        seen = session.client(_RunCache).seen
         if (self.path, id) in seen:
             seen[self.path, id] = None
 
     async def find(self, session: Session, value: str, **filters: Json) -> str:
         """The ID for a name or an ID. An object that this run has met costs no request."""
-        if (self.path, value) in session.client(_Notes).seen:
+        if (self.path, value) in session.client(_RunCache).seen:
             return value
         if value and (self.free_ids or _UUID.fullmatch(value)) and "/" not in value:
             try:
@@ -131,12 +131,12 @@ class Collection:
 
     def _seen(self, session: Session, found: Json) -> Json:
         if self.id_key in found:
-            session.client(_Notes).seen[self.path, str(found[self.id_key])] = found
+            session.client(_RunCache).seen[self.path, str(found[self.id_key])] = found
         return found
 
 
 @dataclass
-class _Round:
+class _PollBatch:
     """One request, and the objects that it is for."""
 
     ids: set[str] = field(default_factory=set)
@@ -144,20 +144,20 @@ class _Round:
     error: ResourceError | None = None
 
 
-class _Poll:
+class _SharedPoller:
     """Readers join the next round, so none is given an answer that is older than its question."""
 
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
-        self._next = _Round()
-        self._turn = anyio.Lock()
-        self._rest_until = 0.0
+        self._next = _PollBatch()
+        self._lock = anyio.Lock()
+        self._next_poll_at = 0.0
 
     async def read(self, session: Session, id: str) -> Json:
         joined = self._next
         joined.ids.add(id)
         # Whoever comes first asks for all. If it is cancelled, the next one does.
-        async with self._turn:
+        async with self._lock:
             if joined.found is None:
                 await self._run(session, joined)
         if joined.error is not None:
@@ -165,13 +165,13 @@ class _Poll:
         # A list may leave out what exists, such as another project's; only a 404 says "gone".
         return (joined.found or {}).get(id) or await self._collection.show(session, id)
 
-    async def _run(self, session: Session, joined: _Round) -> None:
+    async def _run(self, session: Session, joined: _PollBatch) -> None:
         interval = session.client(Cloud).config.poll_interval
         # Those who wake together arrive a moment apart, and should not wait out a whole rest.
-        await anyio.sleep_until(max(self._rest_until, anyio.current_time() + interval / 20))
+        await anyio.sleep_until(max(self._next_poll_at, anyio.current_time() + interval / 20))
         if joined is self._next:
-            self._next = _Round()
-        self._rest_until = anyio.current_time() + interval
+            self._next = _PollBatch()
+        self._next_poll_at = anyio.current_time() + interval
         try:
             joined.found = await self._fetch(session, sorted(joined.ids))
         except ResourceError as error:
@@ -185,7 +185,7 @@ class _Poll:
         return {str(each[kind.id_key]): each for each in await kind.list(session, **narrow)}
 
 
-class _Notes(Client):
+class _RunCache(Client):
     """What one run has learnt. As a client, it ends with the run, though the `Cloud` may not."""
 
     needs_credentials = False
@@ -194,4 +194,4 @@ class _Notes(Client):
         self.seen: dict[tuple[str, str], Json] = {}
         """The last copy of each object that exists, by path and ID; None if it has changed."""
         self.reading: defaultdict[tuple[str, str], anyio.Lock] = defaultdict(anyio.Lock)
-        self.polls: dict[Collection, _Poll] = {}
+        self.polls: dict[Collection, _SharedPoller] = {}

@@ -17,10 +17,10 @@ from stoker.plugin import (
     Unhealthy,
     dump,
 )
+from stoker_openstack.api_values import agrees, from_api, to_api
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import Collection
 from stoker_openstack.references import name_key, names_used
-from stoker_openstack.spelling import agrees, from_api, to_api
 
 GRACE: Final = 60.0
 """Seconds in which a request that got no answer may yet take effect. It is how long, by default,
@@ -61,7 +61,7 @@ class RestResource(CloudResource):
 
     # What a type may change
 
-    def home(self) -> Collection:
+    def own_collection(self) -> Collection:
         """The collection that holds this object."""
         return self.collection
 
@@ -86,7 +86,7 @@ class RestResource(CloudResource):
         """The body of a create, with `ctx.token` put where `find_created` will look."""
         return body
 
-    async def creation(self, ctx: Context) -> dict[str, Json]:
+    async def create_request(self, ctx: Context) -> dict[str, Json]:
         """The whole of a create's request, for a type that must look something up for it."""
         return self.mark(ctx, self.body(ctx))
 
@@ -129,7 +129,7 @@ class RestResource(CloudResource):
     # The life cycle
 
     async def handle_create(self, ctx: Context) -> str:
-        made = await self.home().create(ctx, await self.creation(ctx))
+        made = await self.own_collection().create(ctx, await self.create_request(ctx))
         if self.whole_replies:
             self.remember(ctx, made)
         return str(made[self.collection.id_key])
@@ -138,7 +138,7 @@ class RestResource(CloudResource):
         await self.send_changes(ctx, self.changes(ctx, old))
 
     async def handle_delete(self, ctx: Context) -> None:
-        await self.home().delete(ctx, ctx.id)
+        await self.own_collection().delete(ctx, ctx.id)
 
     async def check_complete(self, ctx: Context) -> bool:
         if ctx.action is Action.DELETE:
@@ -153,10 +153,10 @@ class RestResource(CloudResource):
 
     async def poll(self, ctx: Context) -> Json:
         """As `read`, sharing a request with others that wait."""
-        return self.unmark(await self.home().watch(ctx, ctx.id))
+        return self.unmark(await self.own_collection().watch(ctx, ctx.id))
 
     async def read(self, ctx: Context) -> Json:
-        return self.unmark(await self.home().show(ctx, ctx.id))
+        return self.unmark(await self.own_collection().show(ctx, ctx.id))
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
         live = self.recall(ctx)
@@ -172,11 +172,11 @@ class RestResource(CloudResource):
         return {name: live.get(each.key or name) for name, each in self.attributes.items()}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return self.observed(await self.read_sound(ctx))
+        return self.observed(await self.read_healthy(ctx))
 
     # For subclasses to call
 
-    async def read_sound(self, ctx: Context) -> Json:
+    async def read_healthy(self, ctx: Context) -> Json:
         """For `observe`: an object that has failed passes no check, whatever its properties."""
         live = await self.read(ctx)
         try:
@@ -191,7 +191,7 @@ class RestResource(CloudResource):
     async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
         """Update the object, unless there is nothing to send."""
         if changes:
-            updated = await self.home().update(ctx, ctx.id, changes)
+            updated = await self.own_collection().update(ctx, ctx.id, changes)
             if self.whole_replies:
                 self.remember(ctx, updated)
 
@@ -208,7 +208,7 @@ class RestResource(CloudResource):
         self, ctx: Context, is_ours: Callable[[Json], bool], **filters: Json
     ) -> str | None:
         """For `find_created`. The test is applied here, since a service may ignore a filter."""
-        ours = next(filter(is_ours, await self.home().list(ctx, **filters)), None)
+        ours = next(filter(is_ours, await self.own_collection().list(ctx, **filters)), None)
         return None if ours is None else str(ours[self.collection.id_key])
 
 

@@ -22,17 +22,17 @@ async def begin(ctx: Context, **data: Json) -> None:
         await ctx.save(asked=None, sent=None, **data)
 
 
-def was_asked(ctx: Context, step: str) -> bool:
+def was_requested(ctx: Context, step: str) -> bool:
     """Whether the service has accepted the step, in this action."""
     return step in ctx.data.get("asked", ())
 
 
-async def note_asked(ctx: Context, step: str) -> None:
+async def record_requested(ctx: Context, step: str) -> None:
     """Record that the service has accepted the step."""
     await ctx.save(asked=[*ctx.data.get("asked", ()), step])
 
 
-async def own_copies(ctx: Context, copies: Sequence[Json]) -> list[Json]:
+async def new_copies(ctx: Context, copies: Sequence[Json]) -> list[Json]:
     """Of an object's images or backups, those that this action began. Call it before making one.
 
     One that an earlier attempt left has the same name, and lacks what was written since.
@@ -43,12 +43,12 @@ async def own_copies(ctx: Context, copies: Sequence[Json]) -> list[Json]:
     return [each for each in copies if each["id"] not in earlier]
 
 
-def poll_on_the_beat(ctx: Context) -> None:
+def align_next_poll(ctx: Context) -> None:
     """Ask again at a moment that other waits choose too, so that one list serves them all."""
     waited = ctx.now() - ctx.started
-    beat = 1 if waited < 20 else 2 if waited < 60 else 4
-    left = beat - ctx.now() % beat
-    ctx.poll_in(left if left > beat / 4 else left + beat)
+    interval = 1 if waited < 20 else 2 if waited < 60 else 4
+    left = interval - ctx.now() % interval
+    ctx.poll_in(left if left > interval / 4 else left + interval)
 
 
 def as_metadata(values: Mapping[str, Json]) -> dict[str, str]:

@@ -39,15 +39,17 @@ AT_REST = [
 ]
 
 
-def places(holder):
+def paths_in(holder):
     if isinstance(holder, dict | list):
         for key in holder if isinstance(holder, dict) else range(len(holder)):
             yield holder, key
-            yield from places(holder[key])
+            yield from paths_in(holder[key])
 
 
-def spoil(steps, chance):
-    everywhere = [place for step in steps for name in DOCUMENTS for place in places(step.get(name))]
+def mutate(steps, chance):
+    everywhere = [
+        place for step in steps for name in DOCUMENTS for place in paths_in(step.get(name))
+    ]
     holder, key = chance.choice(everywhere)
     other, others_key = chance.choice(everywhere)
     odd = json.loads(json.dumps(chance.choice([*ODD_VALUES, *[other[others_key]] * 10])))
@@ -70,7 +72,7 @@ async def test_a_spoilt_case_shows_no_error_of_pythons(seed):
     for case in chance.choices(AT_REST, k=PER_SEED):
         steps = json.loads(json.dumps(case["steps"], default=str))  # which also parts the aliases
         for _ in range(chance.choice([1, 1, 2])):
-            spoil(steps, chance)
+            mutate(steps, chance)
         with VirtualClock() as clock:
             async with Engine(MemoryStore(), catalog=CATALOG, clock=clock) as engine:
                 runner = CaseRunner(engine)

@@ -7,7 +7,7 @@ from typing import Annotated, Final, Literal
 
 from stoker.plugin import Invalid, Json, Length, Struct, prop
 from stoker_openstack.aodh.base import BaseAlarm
-from stoker_openstack.spelling import agrees
+from stoker_openstack.api_values import agrees
 
 Operator = Literal["le", "ge", "eq", "lt", "gt", "ne"]
 
@@ -148,12 +148,12 @@ class GnocchiAggregationByResourcesAlarm(_Gnocchi):
     def observed_rule(self, rule: Json) -> dict[str, Json]:
         own, live = json.loads(self.query), json.loads(rule["query"])
         # Each time that a member saves the alarm, Aodh wraps the search in a test of the project.
-        while live != own and _is_confined(live):
+        while live != own and _is_project_scoped(live):
             live = live["and"][1]
         return self.observed(rule | {"query": self.query if live == own else json.dumps(live)})
 
 
-def _is_confined(search: Json) -> bool:
+def _is_project_scoped(search: Json) -> bool:
     match search:
         case {"and": [guard, _]}:
             return "created_by_project_id" in json.dumps(guard)

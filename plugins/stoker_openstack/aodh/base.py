@@ -102,7 +102,7 @@ class BaseAlarm(RestResource):
     def _actions(self, state: str) -> Actions:
         return getattr(self, f"{state}_actions") or []
 
-    def _warn_of_silence(self, ctx: Context) -> None:
+    def _warn_of_missing_urls(self, ctx: Context) -> None:
         for state in _STATES:
             if not all(_url(ctx, each) for each in self._actions(state)):
                 ctx.warn(
@@ -111,7 +111,7 @@ class BaseAlarm(RestResource):
                 )
 
     async def handle_create(self, ctx: Context) -> str:
-        self._warn_of_silence(ctx)
+        self._warn_of_missing_urls(ctx)
         return await super().handle_create(ctx)
 
     async def find_created(self, ctx: Context) -> str | None:
@@ -121,7 +121,7 @@ class BaseAlarm(RestResource):
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
         if ctx.changed:
-            self._warn_of_silence(ctx)
+            self._warn_of_missing_urls(ctx)
             await self._put(ctx)
 
     async def handle_suspend(self, ctx: Context) -> None:

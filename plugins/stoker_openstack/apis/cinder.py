@@ -40,6 +40,6 @@ def is_failed(volume: Json) -> bool:
     return str(volume["status"]).startswith("error")
 
 
-def is_at_rest(volume: Json) -> bool:
+def is_stable(volume: Json) -> bool:
     """Whether it is sound, and nothing is being done to it."""
     return volume["status"] in ("available", "in-use")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Annotated, Final
 
 from stoker.plugin import Custom, Normalize, Resolve
+from stoker_openstack.api_values import as_address
 from stoker_openstack.client import Fault, Service
 from stoker_openstack.collection import Collection
 from stoker_openstack.references import Within
-from stoker_openstack.spelling import as_address
 
 
 class Neutron(Service):

@@ -10,7 +10,7 @@ from stoker.plugin import Json, NotFound, Resolve, Session
 from stoker_openstack.client import Fault, Service
 from stoker_openstack.collection import Collection
 
-_PASSING: Final = re.compile(r"while it is in (task_state|vm_state building)|is not ready")
+_TRANSIENT: Final = re.compile(r"while it is in (task_state|vm_state building)|is not ready")
 
 
 class Nova(Service):
@@ -21,7 +21,7 @@ class Nova(Service):
     microversion_name = "compute"
 
     def is_busy(self, fault: Fault) -> bool:
-        return fault.status == 409 and _PASSING.search(fault.message) is not None
+        return fault.status == 409 and _TRANSIENT.search(fault.message) is not None
 
 
 class _Servers(Collection):

@@ -9,7 +9,7 @@ from stoker.plugin import Attribute, Context, Invalid, Json, prop
 from stoker_openstack.apis.neutron import FLOATING_IPS, Address, PortId
 from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.base import NeutronResource, patiently
+from stoker_openstack.neutron.base import NeutronResource, retry_early_errors
 from stoker_openstack.nova import binding
 
 
@@ -47,17 +47,17 @@ class EIP(NeutronResource, reference="PublicIp"):
         )
         return {"port_id": port, "fixed_ip_address": address}
 
-    async def creation(self, ctx: Context) -> dict[str, Json]:
+    async def create_request(self, ctx: Context) -> dict[str, Json]:
         body = {"floating_network_id": await binding.external_network(ctx)}
         return self.mark(ctx, body | await self._target(ctx))
 
     async def handle_create(self, ctx: Context) -> str:
-        with patiently(ctx, *binding.NO_ROUTE_YET):
+        with retry_early_errors(ctx, *binding.NO_ROUTE_YET):
             return await super().handle_create(ctx)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         if ctx.changed:
-            with patiently(ctx, *binding.NO_ROUTE_YET):
+            with retry_early_errors(ctx, *binding.NO_ROUTE_YET):
                 await self.send_changes(ctx, await self._target(ctx))
 
     async def handle_release(self, ctx: Context) -> None:
@@ -68,7 +68,7 @@ class EIP(NeutronResource, reference="PublicIp"):
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
-        return {"InstanceId": await binding.server_behind(ctx, live)} if self.instance else {}
+        return {"InstanceId": await binding.bound_server(ctx, live)} if self.instance else {}
 
 
 class EIPAssociation(binding.Association):
@@ -91,5 +91,5 @@ class EIPAssociation(binding.Association):
         if not (self.instance or self.port):
             raise Invalid('give "InstanceId" or "NetworkInterfaceId"')
 
-    def ends(self) -> binding.Ends:
-        return binding.Ends(self.allocation, self.address, self.port, self.instance)
+    def binding(self) -> binding.Binding:
+        return binding.Binding(self.allocation, self.address, self.port, self.instance)

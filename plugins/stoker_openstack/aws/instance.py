@@ -16,17 +16,17 @@ from stoker.plugin import (
     coerce,
     prop,
 )
+from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.cinder import SnapshotId, VolumeId
 from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.neutron import SecurityGroupId, SubnetId
 from stoker_openstack.apis.nova import FlavorId, KeyPairName
 from stoker_openstack.aws.pairs import Pair, as_map, pairs_seen
 from stoker_openstack.cinder import attaching
+from stoker_openstack.nova.base import BaseServer, first_address
 from stoker_openstack.nova.disks import Disk, is_root
-from stoker_openstack.nova.machine import Machine, first_address
-from stoker_openstack.nova.plugs import Plug, match
+from stoker_openstack.nova.nics import Nic, match
 from stoker_openstack.nova.user_data import encode
-from stoker_openstack.spelling import Zone
 
 _NO_EQUIVALENT: Final = "OpenStack has nothing like it"
 _ADDRESSES: Final = ("PrivateIp", "PublicIp", "PrivateDnsName", "PublicDnsName")
@@ -58,7 +58,7 @@ class Ebs(Struct):
 
     snapshot: SnapshotId = prop("The snapshot to make it from.", name="SnapshotId")
     size: str | None = prop("Its size, in GiB.", name="VolumeSize", default=None)
-    perishes: bool = prop(
+    is_deleted_with_server: bool = prop(
         "Whether it is deleted with the instance.", name="DeleteOnTermination", default=True
     )
     iops: Json = _absent("Iops", "Operations a second.")
@@ -78,7 +78,7 @@ class BlockDevice(Struct):
         mapping = {
             "device_name": self.device,
             "snapshot_id": self.ebs.snapshot,
-            "delete_on_termination": self.ebs.perishes,
+            "delete_on_termination": self.ebs.is_deleted_with_server,
         }
         return mapping | ({"volume_size": self.ebs.size} if self.ebs.size else {})
 
@@ -90,7 +90,7 @@ class Mount(Struct):
     volume: VolumeId = prop("The volume.", name="VolumeId")
 
 
-class Instance(Machine):
+class Instance(BaseServer):
     """A virtual machine, whose user data is bundled for cfn-init and the user `ec2-user`."""
 
     flavor: FlavorId = prop(
@@ -159,20 +159,24 @@ class Instance(Machine):
                 hint="set them on the ports",
             )
 
-    def plugs(self) -> Sequence[Plug]:
-        return [Plug(port=each) for each in self.ports or ()] or [Plug(subnet=self.subnet or "")]
+    def nics(self) -> Sequence[Nic]:
+        return [Nic(port=each) for each in self.ports or ()] or [Nic(subnet=self.subnet or "")]
 
     def groups(self) -> Sequence[str]:
         return [*dict.fromkeys(filter(None, (self.group_names or []) + (self.group_ids or [])))]
 
     def disks(self) -> Sequence[Disk]:
         made = [
-            Disk(is_made=True, boots=is_root(each.device), perishes=each.ebs.perishes)
+            Disk(
+                creates_volume=True,
+                boots=is_root(each.device),
+                is_deleted_with_server=each.ebs.is_deleted_with_server,
+            )
             for each in self.devices or ()
         ]
         return made + [Disk(each.volume, device=each.device) for each in self.mounts]
 
-    def labels(self) -> dict[str, str]:
+    def server_metadata(self) -> dict[str, str]:
         return as_map(self.tags)
 
     def hints(self) -> Mapping[str, Json]:
@@ -181,7 +185,7 @@ class Instance(Machine):
             values.setdefault(each.key, []).append(each.value)
         return {key: each if len(each) > 1 else each[0] for key, each in values.items()}
 
-    async def particulars(self, ctx: Context) -> dict[str, Json]:
+    async def extra_create_fields(self, ctx: Context) -> dict[str, Json]:
         if self.ports and self.subnet:
             ctx.warn("SubnetId has no effect when NetworkInterfaces is given")
         return {
@@ -196,13 +200,13 @@ class Instance(Machine):
         return await super().finish(ctx, live)
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read_sound(ctx)
+        live = await self.read_healthy(ctx)
         seen = {
             "InstanceType": live["flavor"]["id"],
             "Tags": pairs_seen(self.tags, live["metadata"]),
         }
         if self.ports or self.subnet:
-            present = match(self.plugs(), await self.wiring(ctx).attached())
+            present = match(self.nics(), await self.port_manager(ctx).attached())
             if self.ports:
                 seen["NetworkInterfaces"] = [
                     each for at, each in enumerate(self.ports) if at in present

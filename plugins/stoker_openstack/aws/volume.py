@@ -37,7 +37,7 @@ class Volume(BaseVolume):
         return super().body(ctx) | {"description": ctx.physical_name}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        await self.read_sound(ctx)
+        await self.read_healthy(ctx)
         return {}  # nothing can be changed, so a difference could never be mended
 
 

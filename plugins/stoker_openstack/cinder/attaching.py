@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Final
 
 from stoker.plugin import Context, Json, NotFound, ResourceError, Session
-from stoker_openstack.apis.cinder import VOLUMES, is_at_rest, is_failed
+from stoker_openstack.apis.cinder import VOLUMES, is_failed, is_stable
 from stoker_openstack.apis.nova import SERVERS, Nova
-from stoker_openstack.detaching import ask_to_detach
-from stoker_openstack.steps import note_asked, was_asked
+from stoker_openstack.detaching import request_detach
+from stoker_openstack.steps import record_requested, was_requested
 
 _ATTACHMENTS: Final = "os-volume_attachments"
 _MULTIATTACH: Final = "2.60"
@@ -17,7 +17,7 @@ _USUAL_WAIT: Final = 10.0
 """Seconds after which it is worth a request to see why a volume is still only reserved."""
 
 
-def held_key(volume: str) -> str:
+def attachment_key(volume: str) -> str:
     """For `holds`: most volumes can be attached to only one server."""
     return f"cinder:attached:{volume}"
 
@@ -30,7 +30,7 @@ async def attachment(session: Session, server: str, volume: str) -> Json:
     return None
 
 
-async def ask_to_attach(ctx: Context, server: str, volume: str, device: str | None) -> None:
+async def request_attach(ctx: Context, server: str, volume: str, device: str | None) -> None:
     """Make the request. `attach` waits for the result."""
     nova = ctx.client(Nova)
     body = {"volumeId": volume} | ({"device": device} if device else {})
@@ -40,20 +40,20 @@ async def ask_to_attach(ctx: Context, server: str, volume: str, device: str | No
 
 
 async def attach(
-    ctx: Context, server: str, volume: str, device: str | None, *, asked: bool = False
+    ctx: Context, server: str, volume: str, device: str | None, *, requested: bool = False
 ) -> bool:
     """Take the next step, and say whether the volume is attached."""
     live, step = await VOLUMES.watch(ctx, volume), f"attach {server} {volume}"
     if is_failed(live):
         raise ResourceError(f"the volume {volume} is in state {live['status']}")
-    if not is_at_rest(live):
+    if not is_stable(live):
         is_slow = ctx.now() - ctx.started > _USUAL_WAIT
         return is_slow and await _is_reserved_for(ctx, live, server)
     if _is_on(live, server):
         return True
-    if not asked and not was_asked(ctx, step):
-        await ask_to_attach(ctx, server, volume, device)
-        await note_asked(ctx, step)
+    if not requested and not was_requested(ctx, step):
+        await request_attach(ctx, server, volume, device)
+        await record_requested(ctx, step)
     elif not await attachment(ctx, server, volume):
         raise ResourceError(f"Nova could not attach the volume {volume} to the server {server}")
     return False
@@ -65,15 +65,15 @@ async def detach(ctx: Context, server: str, volume: str) -> bool:
     try:
         live = await VOLUMES.watch(ctx, volume)
         if not _is_on(live, server):
-            if not was_asked(ctx, step) and await _is_reserved_for(ctx, live, server):
-                await ask_to_detach(ctx, server, _ATTACHMENTS, volume)
-                await note_asked(ctx, step)
+            if not was_requested(ctx, step) and await _is_reserved_for(ctx, live, server):
+                await request_detach(ctx, server, _ATTACHMENTS, volume)
+                await record_requested(ctx, step)
                 return False
             return not await attachment(ctx, server, volume)
-        if is_at_rest(live) or is_failed(live):
-            if not was_asked(ctx, step):
-                await ask_to_detach(ctx, server, _ATTACHMENTS, volume)
-                await note_asked(ctx, step)
+        if is_stable(live) or is_failed(live):
+            if not was_requested(ctx, step):
+                await request_detach(ctx, server, _ATTACHMENTS, volume)
+                await record_requested(ctx, step)
             elif not live.get("multiattach"):  # whose state follows its other servers too
                 raise ResourceError(
                     f"the server {server} did not let go of the volume {volume}; is it mounted?"

@@ -31,12 +31,12 @@ class VolumeAttachment(CloudResource, reference="volume_id"):
         return {"volume_id": self.volume}
 
     def holds(self) -> Iterator[str]:
-        yield attaching.held_key(self.volume)
+        yield attaching.attachment_key(self.volume)
         if self.device:
             yield f"nova:device:{self.server}:{self.device}"
 
     async def handle_create(self, ctx: Context) -> str:
-        await attaching.ask_to_attach(ctx, self.server, self.volume, self.device)
+        await attaching.request_attach(ctx, self.server, self.volume, self.device)
         return ctx.token  # Nova's ID for it is the volume's, which is not unique
 
     async def find_created(self, ctx: Context) -> str | None:
@@ -54,15 +54,17 @@ class VolumeAttachment(CloudResource, reference="volume_id"):
         await steps.begin(ctx, former=[*ctx.data.get("tried", ()), [self.server, self.volume]])
 
     async def check_complete(self, ctx: Context) -> bool:
-        steps.poll_on_the_beat(ctx)
+        steps.align_next_poll(ctx)
         while former := ctx.data.get("former"):
             if not await attaching.detach(ctx, *former[0]):
                 return False
             await ctx.save(former=[each for each in former if each != former[0]] or None)
         if ctx.action is Action.DELETE:
             return True
-        asked = ctx.action is Action.CREATE
-        done = await attaching.attach(ctx, self.server, self.volume, self.device, asked=asked)
+        requested = ctx.action is Action.CREATE
+        done = await attaching.attach(
+            ctx, self.server, self.volume, self.device, requested=requested
+        )
         if done and "tried" in ctx.data:
             await ctx.save(tried=None)
         return done

@@ -9,13 +9,13 @@ from typing import Final
 
 from stoker.plugin import Action, Busy, Context, Json, NotFound, ResourceError
 from stoker_openstack import steps
-from stoker_openstack.apis.cinder import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is_at_rest, is_failed
+from stoker_openstack.apis.cinder import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is_failed, is_stable
 from stoker_openstack.client import Rejected
 from stoker_openstack.rest import RestResource
 
 _CINDERS_KEYS: Final = ("readonly", "attached_mode")
 _FROM_BACKUP: Final = "3.47"
-_PATIENCE: Final = 20.0
+_DETACH_WAIT_SECONDS: Final = 20.0
 """Seconds for which a volume may stay attached to a server that is on its way out."""
 
 
@@ -38,8 +38,8 @@ async def delete_volume(ctx: Context, id: str) -> None:
         status = (live := await VOLUMES.show(ctx, id))["status"]
         if status == "deleting":
             return
-        is_early = ctx.now() - ctx.started < _PATIENCE
-        if not (is_at_rest(live) or is_failed(live)) or (status == "in-use" and is_early):
+        is_early = ctx.now() - ctx.started < _DETACH_WAIT_SECONDS
+        if not (is_stable(live) or is_failed(live)) or (status == "in-use" and is_early):
             raise Busy(f"the volume {id} is {status}") from None
         if servers := ", ".join(each["server_id"] for each in live["attachments"]):
             raise Rejected(error.fault, f"it is attached to {servers}") from None
@@ -95,7 +95,7 @@ class BaseVolume(RestResource):
 
     async def _backups(self, ctx: Context) -> list[Json]:
         named = await BACKUPS.named(ctx, ctx.physical_name, volume_id=ctx.id)
-        return [each for each in await steps.own_copies(ctx, named) if each["status"] != "deleting"]
+        return [each for each in await steps.new_copies(ctx, named) if each["status"] != "deleting"]
 
     async def _is_backed_up(self, ctx: Context) -> bool:
         backups = await self._backups(ctx)
@@ -108,7 +108,7 @@ class BaseVolume(RestResource):
         raise ResourceError(f"the volume is kept, since its backup failed: {reason}")
 
     async def check_complete(self, ctx: Context) -> bool:
-        steps.poll_on_the_beat(ctx)
+        steps.align_next_poll(ctx)
         if ctx.action is Action.SNAPSHOT:
             return await self._is_backed_up(ctx)
         return await super().check_complete(ctx)
@@ -116,7 +116,7 @@ class BaseVolume(RestResource):
     def is_ready(self, ctx: Context, live: Json) -> bool:
         if is_failed(live):
             raise ResourceError(f"the volume {ctx.id} is in state {live['status']}")
-        return is_at_rest(live)
+        return is_stable(live)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         # A backup brings the name, the description and the metadata of its own volume.

@@ -18,6 +18,7 @@ from stoker.plugin import (
     prop,
 )
 from stoker_openstack import steps
+from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.cinder import (
     BACKUPS,
     VOLUME_TYPES,
@@ -31,7 +32,6 @@ from stoker_openstack.apis.cinder import (
 from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.cinder import attaching
 from stoker_openstack.cinder.base import BaseVolume, users_metadata
-from stoker_openstack.spelling import Zone
 
 _EXTEND_IN_USE: Final = "3.42"
 _LABELS: Final = frozenset({"name", "description", "metadata"})
@@ -164,37 +164,39 @@ class Volume(BaseVolume):
             raise Refused(f"it has grown to {live['size']} GiB, and cannot shrink; raise its size")
         grows = "size" in ctx.changed and self.size and self.size > live["size"]
         grows_in_use = grows and await cinder.supports(_EXTEND_IN_USE)
-        restores = "backup_id" in ctx.changed and not steps.was_asked(ctx, "restore")
+        restores = "backup_id" in ctx.changed and not steps.was_requested(ctx, "restore")
         locks = "read_only" in ctx.changed and _is_read_only(live) != bool(self.read_only)
-        needs_rest = (restores and self.backup_id) or locks or (grows and not grows_in_use)
-        if needs_rest and not await self._detach(ctx, live):
+        needs_detach = (restores and self.backup_id) or locks or (grows and not grows_in_use)
+        if needs_detach and not await self._detach(ctx, live):
             return True
 
         if grows:
             version = _EXTEND_IN_USE if grows_in_use else None
-            await self._ask(ctx, "os-extend", {"new_size": self.size}, version)
+            await self._request_action(ctx, "os-extend", {"new_size": self.size}, version)
         elif restores and self.backup_id:
             restore = {"restore": {"volume_id": ctx.id}}
             await cinder.post(BACKUPS.url(self.backup_id, "restore"), restore)
-            await steps.note_asked(ctx, "restore")
+            await steps.record_requested(ctx, "restore")
         elif "volume_type" in ctx.changed and not await self._has_its_type(ctx, live):
             retype = {"new_type": self.volume_type, "migration_policy": "never"}
-            await self._ask(ctx, "os-retype", retype)
+            await self._request_action(ctx, "os-retype", retype)
         elif locks:
             await self._set_access(ctx, live)
         else:
             return False
         return True
 
-    async def _ask(self, ctx: Context, action: str, body: Json, version: str | None = None) -> None:
-        if steps.was_asked(ctx, action):
+    async def _request_action(
+        self, ctx: Context, action: str, body: Json, version: str | None = None
+    ) -> None:
+        if steps.was_requested(ctx, action):
             raise ResourceError(
                 f"Cinder could not {action.removeprefix('os-')} the volume {ctx.id}"
             )
         await ctx.client(Cinder).post(
             VOLUMES.url(ctx.id, "action"), {action: body}, version=version
         )
-        await steps.note_asked(ctx, action)
+        await steps.record_requested(ctx, action)
 
     async def _detach(self, ctx: Context, live: Json) -> bool:
         """Take it from its servers, to which `finish` gives it back."""
@@ -222,7 +224,7 @@ class Volume(BaseVolume):
         )
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read_sound(ctx)
+        live = await self.read_healthy(ctx)
         seen = {each: live[each] for each in ("name", "description") if getattr(self, each)}
         if self.size and live["size"] > self.size:  # as drift, it would be mended by a replacement
             ctx.warn(f"it has grown to {live['size']} GiB; raise its size in the template")

@@ -15,20 +15,20 @@ from stoker_openstack.client import discovery, login
 from stoker_openstack.client.config import Config
 from stoker_openstack.client.faults import Fault, Rejected
 from stoker_openstack.client.login import Token
-from stoker_openstack.client.wire import Wire
+from stoker_openstack.client.transport import Transport
 
 if TYPE_CHECKING:
     import httpx
 
 T = TypeVar("T")
 
-_FAILURE_STANDS: Final = 10.0
+_FAILURE_CACHE_SECONDS: Final = 10.0
 """Seconds. A hundred resources must not each try a wrong password, and lock the account."""
 _RENEW_AT: Final = 0.9
 """Of a token's life. Services pass a token on, so it must outlast the request that brings it."""
 
 
-class _Once(Generic[T]):
+class _SingleFlight(Generic[T]):
     """A value that one caller fetches for all who wait, who share its failure too."""
 
     def __init__(self, value: T | None = None) -> None:
@@ -44,7 +44,7 @@ class _Once(Generic[T]):
                 try:
                     self.value = await fetch()
                 except (Busy, Refused) as error:
-                    self._failure = (error, anyio.current_time() + _FAILURE_STANDS)
+                    self._failure = (error, anyio.current_time() + _FAILURE_CACHE_SECONDS)
                     raise
             return self.value
 
@@ -67,11 +67,11 @@ class Cloud(Client):
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self.config = config
-        self._wire = Wire(config, http, transport)
-        self._token = _Once(token)
+        self._transport = Transport(config, http, transport)
+        self._token = _SingleFlight(token)
         self._renewable = bool(config.auth) and login.method_of(config.auth) != "token"
         self._renew_at = math.inf
-        self._apis: dict[str, _Once[discovery.Api]] = {}
+        self._apis: dict[str, _SingleFlight[discovery.Api]] = {}
 
     @classmethod
     def create(cls, session: Session) -> Self:
@@ -118,7 +118,7 @@ class Cloud(Client):
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._wire.aclose()
+        await self._transport.aclose()
 
     async def token(self) -> Token:
         """The current login."""
@@ -147,7 +147,7 @@ class Cloud(Client):
     async def api(self, name: str, types: Sequence[str], major: int) -> discovery.Api:
         """What the service says of that version."""
         if name not in self._apis:
-            self._apis[name] = _Once()
+            self._apis[name] = _SingleFlight()
         once = self._apis[name]
         return once.value or await once.get(lambda: self._discover(name, types, major))
 
@@ -165,7 +165,7 @@ class Cloud(Client):
 
         async def attempt(token: Token) -> httpx.Response:
             signed = {"Accept": "application/json", "X-Auth-Token": token.value, **headers}
-            return await self._wire.send(
+            return await self._transport.send(
                 service, method, url, headers=signed, json=json, content=content
             )
 
@@ -205,13 +205,13 @@ class Cloud(Client):
         if body is None:
             headers |= {"X-Auth-Token": auth["token"], "X-Subject-Token": auth["token"]}
         try:
-            response = await self._wire.send(
+            response = await self._transport.send(
                 "Keystone",
                 "POST" if body else "GET",
                 url,
                 headers=headers,
                 json=body,
-                harmless=True,
+                idempotent=True,
             )
         except Busy as error:
             if self._token.value is not None:

@@ -32,7 +32,7 @@ _FROM_VARIABLES: Final = "envvars"
 """The name that other clients give the cloud that `OS_*` describes."""
 _TRUE: Final = ("true", "yes", "on", "1")
 _FALSE: Final = ("false", "no", "off", "0")
-_RIVALS: Final = (
+_EXCLUSIVE_SETTINGS: Final = (
     {"project_name", "project_id", "system_scope", "trust_id"},
     {"username", "user_id"},
     {"password", "token", "application_credential_secret"},
@@ -73,12 +73,14 @@ class Config:
     @classmethod
     def load(cls, settings: Mapping[str, str], environ: Mapping[str, str]) -> Self:
         """The settings, over the cloud that they or `OS_CLOUD` name, or else over `OS_*`."""
-        given = _tidy(settings)
+        given = _normalize(settings)
         for name in given:
             if name not in (*_CREDENTIALS, *_OPTIONS) and not name.endswith(_OVERRIDE):
                 hint = did_you_mean(name, (*_CREDENTIALS, *_OPTIONS))
                 raise Refused(f'unknown OpenStack setting "{name}"' + (hint and f"; {hint}"))
-        variables = _tidy({name[3:]: text for name, text in environ.items() if name[:3] == "OS_"})
+        variables = _normalize(
+            {name[3:]: text for name, text in environ.items() if name[:3] == "OS_"}
+        )
         if (cloud := given.get("cloud") or variables.get("cloud")) and cloud != _FROM_VARIABLES:
             # The other variables may be left from another cloud, and must not leak into this one.
             region = given.get("region_name") or variables.get("region_name")
@@ -94,7 +96,7 @@ class Config:
     @classmethod
     def of_tenant(cls, settings: Mapping[str, str]) -> Self:
         """A login that is wholly in the settings. No variable or credential of the host is read."""
-        given = _tidy(settings)
+        given = _normalize(settings)
         for name in ("cloud", "cert", "key"):
             if name in given:
                 raise Refused(
@@ -145,7 +147,7 @@ class Config:
         )
 
 
-def _tidy(options: Mapping[str, Json]) -> dict[str, str]:
+def _normalize(options: Mapping[str, Json]) -> dict[str, str]:
     """Plain values as text, under today's names. An empty one counts as unset."""
     plain = {
         str(name).lower().replace("-", "_"): str(value)
@@ -157,8 +159,10 @@ def _tidy(options: Mapping[str, Json]) -> dict[str, str]:
 
 def _overlay(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str]:
     """An ID beats a name in a login, so one from below would undo a name from above."""
-    beaten = {name for rivals in _RIVALS if rivals & upper.keys() for name in rivals}
-    return {name: each for name, each in lower.items() if name not in beaten} | dict(upper)
+    overridden = {
+        name for exclusive in _EXCLUSIVE_SETTINGS if exclusive & upper.keys() for name in exclusive
+    }
+    return {name: each for name, each in lower.items() if name not in overridden} | dict(upper)
 
 
 def _flag(options: Mapping[str, str], name: str, default: bool) -> bool:
@@ -213,7 +217,7 @@ def _named_cloud(name: str, region: str | None, environ: Mapping[str, str]) -> d
 def _flatten(entry: Mapping[str, Json]) -> dict[str, str]:
     if isinstance(preferred := entry.get("interface"), list):
         entry = {**entry, "interface": next(iter(preferred), None)}
-    return _tidy(entry) | _tidy(entry.get("auth") or {})
+    return _normalize(entry) | _normalize(entry.get("auth") or {})
 
 
 def _folders(environ: Mapping[str, str]) -> list[Path]:

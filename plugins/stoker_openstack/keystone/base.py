@@ -55,7 +55,7 @@ class Named(KeystoneResource):
         return {key: value for key, value in super().fields().items() if value or key != "name"}
 
     def body(self, ctx: Context) -> dict[str, Json]:
-        return super().body(ctx) | {"name": self.name or _made_up_name(ctx)}
+        return super().body(ctx) | {"name": self.name or _generated_name(ctx)}
 
     def predict(self) -> Mapping[str, Json]:
         return super().predict() if self.name else {}
@@ -79,7 +79,7 @@ class Unique(Named):
         return [name_key(self.collection, name)] if name else []
 
     def search(self, ctx: Context) -> dict[str, Json]:
-        return {"name": self.name or _made_up_name(ctx), "domain_id": self.domain_id()}
+        return {"name": self.name or _generated_name(ctx), "domain_id": self.domain_id()}
 
     async def preflight(self, ctx: Session) -> None:
         if self.name:
@@ -93,7 +93,7 @@ class Unique(Named):
         await self.collection.update(ctx, ctx.id, {"name": self.name})
 
 
-def _made_up_name(ctx: Context) -> str:
+def _generated_name(ctx: Context) -> str:
     """What is too long loses its middle, since it is the end that makes it unique."""
     name, half = ctx.physical_name, _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else name[:half] + name[-half:]

@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from typing import Annotated, Any, Final
 
 from stoker.plugin import Action, Busy, Context, Invalid, Json, Normalize, ResourceError, dump, prop
+from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import Neutron
 from stoker_openstack.client import Rejected
 from stoker_openstack.rest import RestResource
-from stoker_openstack.spelling import agrees
 
 LONGEST_DESCRIPTION: Final = 255
-_PATIENCE: Final = 20.0
+_RETRY_SECONDS: Final = 20.0
 _MARK: Final = re.compile(r" ?\[stoker:[^\]]+\]\Z")
 
 
-def marked(description: str, token: str) -> str:
+def with_mark(description: str, token: str) -> str:
     """The description, cut if need be, and then the token. Neutron takes no tags in a create."""
     mark = f"[stoker:{token}]"
     return f"{description[: LONGEST_DESCRIPTION - len(mark) - 1]} {mark}" if description else mark
@@ -39,7 +39,7 @@ Zones = Annotated[list[str], Normalize(lambda zones: as_set(zones) or None)]
 
 
 @contextmanager
-def patiently(ctx: Context, *kinds: str) -> Iterator[None]:
+def retry_early_errors(ctx: Context, *kinds: str) -> Iterator[None]:
     """Early in an action, take errors whose kinds contain these words as passing.
 
     Another service may be letting go of a port, or another nested stack adding a router.
@@ -47,12 +47,14 @@ def patiently(ctx: Context, *kinds: str) -> Iterator[None]:
     try:
         yield
     except Rejected as error:
-        if ctx.now() - ctx.started < _PATIENCE and any(each in error.fault.kind for each in kinds):
+        if ctx.now() - ctx.started < _RETRY_SECONDS and any(
+            each in error.fault.kind for each in kinds
+        ):
             raise Busy(error.fault.message) from None
         raise
 
 
-def touches(ctx: Context, name: str) -> bool:
+def must_apply(ctx: Context, name: str) -> bool:
     """Whether this action has to bring the property about."""
     return ctx.action is Action.CREATE or name in ctx.changed
 
@@ -64,7 +66,7 @@ class NeutronResource(RestResource):
     defers_live = True
 
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
-        return body | {"description": marked(str(body.get("description") or ""), ctx.token)}
+        return body | {"description": with_mark(str(body.get("description") or ""), ctx.token)}
 
     def unmark(self, live: Json) -> Json:
         return {**live, "description": _MARK.sub("", live.get("description") or "")}
@@ -76,7 +78,7 @@ class NeutronResource(RestResource):
         )
 
     async def handle_delete(self, ctx: Context) -> None:
-        with patiently(ctx, "InUse"):
+        with retry_early_errors(ctx, "InUse"):
             await super().handle_delete(ctx)
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
@@ -88,7 +90,7 @@ class NeutronResource(RestResource):
         description = self.body(ctx).get("description")
         if ctx.action is Action.CREATE and description and live["description"] != str(description):
             # It was cut to make room for the token, which has now done its work.
-            return await self.home().update(ctx, ctx.id, {"description": description})
+            return await self.own_collection().update(ctx, ctx.id, {"description": description})
         return live
 
 
@@ -107,9 +109,9 @@ class Tagged(NeutronResource):
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         live, tags = await super().finish(ctx, live), self.tags or []
-        if touches(ctx, "tags") and sorted(live.get("tags", ())) != tags:
-            await ctx.client(Neutron).put(self.home().url(ctx.id, "tags"), {"tags": tags})
-            self.home().forget(ctx, ctx.id)
+        if must_apply(ctx, "tags") and sorted(live.get("tags", ())) != tags:
+            await ctx.client(Neutron).put(self.own_collection().url(ctx.id, "tags"), {"tags": tags})
+            self.own_collection().forget(ctx, ctx.id)
             return {**live, "tags": tags}
         return live
 

@@ -26,7 +26,7 @@ from stoker_openstack.apis.neutron import (
     PortId,
 )
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.base import Extensible, patiently
+from stoker_openstack.neutron.base import Extensible, retry_early_errors
 from stoker_openstack.references import Within
 from stoker_openstack.rest import CloudResource
 
@@ -105,12 +105,12 @@ class FloatingIP(Extensible):
         return changes
 
     async def handle_create(self, ctx: Context) -> str:
-        with patiently(ctx, _NO_ROUTER_YET):
+        with retry_early_errors(ctx, _NO_ROUTER_YET):
             return await super().handle_create(ctx)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         # In a swap, the port is let go by an update that runs beside this one.
-        with patiently(ctx, _NO_ROUTER_YET, "PortAlreadyAssociated"):
+        with retry_early_errors(ctx, _NO_ROUTER_YET, "PortAlreadyAssociated"):
             await super().handle_update(ctx, old)
 
     def can_release(self) -> bool:
@@ -170,7 +170,7 @@ class FloatingIPAssociation(CloudResource):
         return _binding(live["port_id"], live["fixed_ip_address"]) | {"floatingip_id": live["id"]}
 
     async def _bind(self, ctx: Context) -> None:
-        with patiently(ctx, _NO_ROUTER_YET, "PortAlreadyAssociated"):
+        with retry_early_errors(ctx, _NO_ROUTER_YET, "PortAlreadyAssociated"):
             binding = _binding(self.port_id, self.fixed_ip_address)
             await FLOATING_IPS.update(ctx, self.floatingip_id, binding)
 

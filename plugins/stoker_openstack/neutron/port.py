@@ -20,6 +20,7 @@ from stoker.plugin import (
     Struct,
     prop,
 )
+from stoker_openstack.api_values import agrees, canonical
 from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     NETWORKS,
@@ -37,8 +38,7 @@ from stoker_openstack.apis.neutron import (
 )
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.base import Extensible, Tagged, as_set, patiently
-from stoker_openstack.spelling import agrees, canonical
+from stoker_openstack.neutron.base import Extensible, Tagged, as_set, retry_early_errors
 
 VnicType = Literal[
     "normal", "direct", "macvtap", "direct-physical", "baremetal", "virtio-forwarder", "smart-nic"
@@ -190,7 +190,7 @@ class Port(Tagged, Extensible):
         if "port_security_enabled" in changes:
             changes["port_security_enabled"] = await self._filters(ctx)
         if isinstance(profile := changes.get("binding:profile"), dict):
-            changes["binding:profile"] = await _over_novas_keys(ctx, profile, old)
+            changes["binding:profile"] = await _with_nova_profile_keys(ctx, profile, old)
         await self.send_changes(ctx, changes)
 
     async def _filters(self, ctx: Context) -> bool:
@@ -213,7 +213,7 @@ class Port(Tagged, Extensible):
         if live["device_owner"].startswith("network:") and "interface" in live["device_owner"]:
             # A router's port keeps its addresses until it leaves the router, which deletes it.
             url = ROUTERS.url(live["device_id"], "remove_router_interface")
-            with patiently(ctx, "InUse"):
+            with retry_early_errors(ctx, "InUse"):
                 await ctx.client(Neutron).put(url, {"port_id": ctx.id})
             return
         # Neutron takes no address from a port while a floating IP leads to it.
@@ -256,7 +256,9 @@ async def require_free(session: Session, network: str, address: str) -> None:
         raise Refused(f"the port {other['id']} has the address {address}")
 
 
-async def _over_novas_keys(ctx: Context, profile: dict[str, Json], old: Port) -> dict[str, Json]:
+async def _with_nova_profile_keys(
+    ctx: Context, profile: dict[str, Json], old: Port
+) -> dict[str, Json]:
     """Neutron replaces a binding profile whole, though Nova keeps a card's address in it."""
     ours = old.value_specs.get("binding:profile") or {}
     live = (await PORTS.show(ctx, ctx.id)).get("binding:profile") or {}

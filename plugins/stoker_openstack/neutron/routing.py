@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from stoker.plugin import Busy, Context, Invalid, Json, NotFound, Refused, Session, prop
+from stoker_openstack.api_values import agrees, canonical
 from stoker_openstack.apis.neutron import (
     PORTS,
     ROUTERS,
@@ -20,23 +21,22 @@ from stoker_openstack.apis.neutron import (
     SubnetId,
 )
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.base import patiently
+from stoker_openstack.neutron.base import retry_early_errors
 from stoker_openstack.neutron.router import gateway_key
 from stoker_openstack.rest import GRACE, CloudResource
-from stoker_openstack.spelling import agrees, canonical
 
 
-class _Part(CloudResource):
+class _RouterPart(CloudResource):
     def _id(self) -> str:
         raise NotImplementedError
 
-    async def _look(self, session: Session) -> Json:
+    async def _find_live(self, session: Session) -> Json:
         """The part as Neutron has it, or None."""
         raise NotImplementedError
 
     async def _exists(self, session: Session) -> bool:
         with suppress(NotFound):
-            return await self._look(session) is not None
+            return await self._find_live(session) is not None
         return False
 
     async def _refuse_duplicate(self, session: Session) -> None:
@@ -48,7 +48,7 @@ class _Part(CloudResource):
         return self._id() if await self._exists(ctx) else None
 
     async def read(self, ctx: Context) -> Json:
-        if (live := await self._look(ctx)) is None:
+        if (live := await self._find_live(ctx)) is None:
             raise NotFound(f"the router no longer has {self._id()}")
         return live
 
@@ -59,7 +59,7 @@ class _Part(CloudResource):
         return {}
 
 
-class RouterInterface(_Part):
+class RouterInterface(_RouterPart):
     """Joins a subnet or a port to a router. Neutron deletes such a port along with it."""
 
     router: RouterId = prop("The router.", formerly="router_id")
@@ -89,7 +89,7 @@ class RouterInterface(_Part):
         [(key, value)] = self._target().items()
         return f"{self.router}:{key}={value}"
 
-    async def _look(self, session: Session) -> Json:
+    async def _find_live(self, session: Session) -> Json:
         which = {"fixed_ips": f"subnet_id={self.subnet}"} if self.subnet else {"id": self.port}
         for port in await PORTS.list(session, device_id=self.router, **which):
             if "interface" in port["device_owner"]:  # and not its gateway, or a port for SNAT
@@ -109,7 +109,7 @@ class RouterInterface(_Part):
     async def handle_delete(self, ctx: Context) -> None:
         url = ROUTERS.url(self.router, "remove_router_interface")
         try:
-            with patiently(ctx, "InUse"):
+            with retry_early_errors(ctx, "InUse"):
                 await ctx.client(Neutron).put(url, self._target())
         except NotFound:
             # Its port shows before the router has it, while a create that got no answer goes on.
@@ -118,7 +118,7 @@ class RouterInterface(_Part):
             raise
 
 
-class RouterGateway(_Part, hidden=True, deprecated="use the router's external_gateway_info"):
+class RouterGateway(_RouterPart, hidden=True, deprecated="use the router's external_gateway_info"):
     """Gives a router its way out."""
 
     router_id: RouterId = prop("The router.")
@@ -136,7 +136,7 @@ class RouterGateway(_Part, hidden=True, deprecated="use the router's external_ga
     def _id(self) -> str:
         return f"{self.router_id}:{self.network}"
 
-    async def _look(self, session: Session) -> Json:
+    async def _find_live(self, session: Session) -> Json:
         gateway = (await ROUTERS.show(session, self.router_id))["external_gateway_info"]
         return gateway if gateway and gateway["network_id"] == self.network else None
 
@@ -150,11 +150,11 @@ class RouterGateway(_Part, hidden=True, deprecated="use the router's external_ga
             if (router := ctx.peer(self.router_id)) and router.data.get("owns_gateway"):
                 return
             await self.read(ctx)  # a successor may have led the router elsewhere
-            with patiently(ctx, "InUse"):
+            with retry_early_errors(ctx, "InUse"):
                 await ROUTERS.update(ctx, self.router_id, {"external_gateway_info": {}})
 
 
-class ExtraRoute(_Part):
+class ExtraRoute(_RouterPart):
     """A static route of a router. Routes are added one by one, so none overwrites another."""
 
     router_id: RouterId = prop("The router.")
@@ -176,7 +176,7 @@ class ExtraRoute(_Part):
     def _route(self) -> Json:
         return {"destination": self.destination, "nexthop": self.nexthop}
 
-    async def _look(self, session: Session) -> Json:
+    async def _find_live(self, session: Session) -> Json:
         routes = (await ROUTERS.show(session, self.router_id)).get("routes", ())
         return next((each for each in routes if agrees(self._route(), each)), None)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Final, Literal
 
 from stoker.plugin import Action, Context, Invalid, Json, NotFound, Refused, Session, dump, prop
+from stoker_openstack.api_values import to_api
 from stoker_openstack.apis.neutron import (
     SECURITY_GROUP_RULES,
     SECURITY_GROUPS,
@@ -14,9 +15,8 @@ from stoker_openstack.apis.neutron import (
     SecurityGroupId,
 )
 from stoker_openstack.client import Rejected
-from stoker_openstack.neutron.base import NeutronResource, is_marked, patiently, touches
+from stoker_openstack.neutron.base import NeutronResource, is_marked, must_apply, retry_early_errors
 from stoker_openstack.neutron.traffic import Protocol, Traffic, identity
-from stoker_openstack.spelling import to_api
 
 _ALL_EGRESS: Final = tuple({"direction": "egress", "ethertype": each} for each in ("IPv4", "IPv6"))
 
@@ -70,7 +70,7 @@ class SecurityGroup(NeutronResource):
         return any(rule.direction == "egress" for rule in self.rules)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
-        if touches(ctx, "rules"):
+        if must_apply(ctx, "rules"):
             await self._set_rules(ctx, live["security_group_rules"])
         return await super().finish(ctx, live)
 
@@ -105,7 +105,7 @@ class SecurityGroup(NeutronResource):
                 unwanted.append(rule)
         if by_identity:
             batch = [{**each, "security_group_id": ctx.id} for each in by_identity.values()]
-            with patiently(
+            with retry_early_errors(
                 ctx, "RuleExists"
             ):  # an earlier try that got no answer may just have landed
                 await ctx.client(Neutron).post(
@@ -183,8 +183,10 @@ class SecurityGroupRule(NeutronResource, Traffic):
 
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
         # A rule cannot be updated, so a description with no room for the token goes without.
-        marked = super().mark(ctx, body)
-        return marked if marked["description"].startswith(self.description or "") else body
+        marked_body = super().mark(ctx, body)
+        return (
+            marked_body if marked_body["description"].startswith(self.description or "") else body
+        )
 
     async def find_created(self, ctx: Context) -> str | None:
         sent = self.mark(ctx, self.body(ctx))
@@ -201,7 +203,9 @@ class SecurityGroupRule(NeutronResource, Traffic):
         if group and (rule := group.data.get("shared", {}).get(ctx.id)):
             # It has moved into its group's `rules`. A rule cannot lose its mark in place.
             try:
-                await self.home().create(ctx, rule | {"security_group_id": self.security_group})
+                await self.own_collection().create(
+                    ctx, rule | {"security_group_id": self.security_group}
+                )
             except Rejected as error:
                 if "RuleExists" not in error.fault.kind:
                     raise

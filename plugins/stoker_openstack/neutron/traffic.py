@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Annotated, Final, Literal
 
 from stoker.plugin import AllowedValues, Invalid, Json, Range, Struct, prop
+from stoker_openstack.api_values import canonical
 from stoker_openstack.apis.neutron import Cidr
-from stoker_openstack.spelling import canonical
 
 _PROTOCOLS: Final = {
     "icmp": 1, "igmp": 2, "tcp": 6, "egp": 8, "udp": 17, "dccp": 33, "ipv6-encap": 41,

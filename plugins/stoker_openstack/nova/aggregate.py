@@ -8,10 +8,10 @@ from typing import Annotated, Final, Self
 
 from stoker.plugin import Context, Invalid, Json, Normalize, NotFound, Refused, Session, prop
 from stoker_openstack import steps
+from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.nova import AGGREGATES, HostName, Nova
 from stoker_openstack.neutron.base import as_set
 from stoker_openstack.rest import RestResource
-from stoker_openstack.spelling import Zone
 
 _ZONE: Final = "availability_zone"
 """Nova keeps the zone in the metadata, under this key."""

@@ -10,7 +10,7 @@ from stoker.plugin import Context, Json, NotFound, Refused, Session
 from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS
 from stoker_openstack.apis.nova import SERVERS, Nova
 from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.base import patiently
+from stoker_openstack.neutron.base import retry_early_errors
 from stoker_openstack.rest import CloudResource
 
 NO_ROUTE_YET = ("ExternalGatewayForFloatingIPNotFound", "PortAlreadyAssociated")
@@ -19,7 +19,7 @@ NO_ROUTE_YET = ("ExternalGatewayForFloatingIPNotFound", "PortAlreadyAssociated")
 
 async def bind(ctx: Context, floating_ip: str, port: str | None, address: str = "") -> Json:
     """Lead a floating IP to a port, or to none."""
-    with patiently(ctx, *NO_ROUTE_YET):
+    with retry_early_errors(ctx, *NO_ROUTE_YET):
         body = {"port_id": port, "fixed_ip_address": address or None}
         return await FLOATING_IPS.update(ctx, floating_ip, body)
 
@@ -34,7 +34,7 @@ async def first_address(session: Session, server: str) -> tuple[str, str]:
     raise Refused(f"the server {server} has no IPv4 address for a floating IP to lead to")
 
 
-async def server_behind(session: Session, floating_ip: Json) -> str | None:
+async def bound_server(session: Session, floating_ip: Json) -> str | None:
     """The ID of what a floating IP leads to."""
     port = floating_ip["port_id"]
     return str((await PORTS.show(session, port))["device_id"]) if port else None
@@ -52,7 +52,7 @@ async def external_network(session: Session) -> str:
     return str(networks[0]["id"])
 
 
-class Ends(NamedTuple):
+class Binding(NamedTuple):
     """What an association joins. Of each two, the first is used if it is set."""
 
     id: str | None
@@ -70,18 +70,18 @@ class Ends(NamedTuple):
     async def read(self, session: Session) -> Json:
         """The floating IP, if it leads where it should."""
         live = await self.floating_ip(session)
-        end = live["port_id"] if self.port else await server_behind(session, live)
+        end = live["port_id"] if self.port else await bound_server(session, live)
         if end != (wanted := self.port or self.server):
             raise NotFound(f"{live['floating_ip_address']} does not lead to {wanted}")
         return live
 
-    async def join(self, ctx: Context) -> None:
+    async def bind(self, ctx: Context) -> None:
         port, address = (
             (self.port, "") if self.port else await first_address(ctx, self.server or "")
         )
         await bind(ctx, self.id or (await self.floating_ip(ctx))["id"], port, address)
 
-    async def part(self, ctx: Context) -> None:
+    async def unbind(self, ctx: Context) -> None:
         """Unless someone has moved the address, as a failover does."""
         with suppress(NotFound):
             await bind(ctx, (await self.read(ctx))["id"], None)
@@ -90,7 +90,7 @@ class Ends(NamedTuple):
 class Association(CloudResource):
     """Leads a floating IP that exists to a server."""
 
-    def ends(self) -> Ends:
+    def binding(self) -> Binding:
         raise NotImplementedError
 
     def needs(self) -> Iterator[str]:
@@ -98,12 +98,12 @@ class Association(CloudResource):
         yield from super().needs()
 
     def holds(self) -> Iterator[str]:
-        ends = self.ends()
-        yield f"neutron:binding-of:{ends.id or ends.address}"
-        yield f"neutron:binding-to:{ends.port or ends.server}:"
+        binding = self.binding()
+        yield f"neutron:binding-of:{binding.id or binding.address}"
+        yield f"neutron:binding-to:{binding.port or binding.server}:"
 
     async def handle_create(self, ctx: Context) -> str:
-        await self.ends().join(ctx)
+        await self.binding().bind(ctx)
         return ctx.token  # Neutron has no object for it, and all that it joins may change
 
     async def find_created(self, ctx: Context) -> str | None:
@@ -115,25 +115,25 @@ class Association(CloudResource):
     async def handle_update(self, ctx: Context, old: Any) -> None:
         if not ctx.changed:
             return
-        ends = self.ends()
-        former = [old.ends(), *self._attempted(ctx)]
+        binding = self.binding()
+        former = [old.binding(), *self._attempted(ctx)]
         # If this fails half-way, the next action is given the old properties.
-        await ctx.save(attempted=[list(each) for each in dict.fromkeys((*former[1:], ends))])
+        await ctx.save(attempted=[list(each) for each in dict.fromkeys((*former[1:], binding))])
         for each in former:
-            if (each.id, each.address) != (ends.id, ends.address):
-                await each.part(ctx)
-        await ends.join(ctx)
+            if (each.id, each.address) != (binding.id, binding.address):
+                await each.unbind(ctx)
+        await binding.bind(ctx)
         await ctx.save(attempted=None)
 
     async def handle_delete(self, ctx: Context) -> None:
-        for each in (*self._attempted(ctx), self.ends()):
-            await each.part(ctx)
+        for each in (*self._attempted(ctx), self.binding()):
+            await each.unbind(ctx)
 
-    def _attempted(self, ctx: Context) -> list[Ends]:
-        return [Ends(*each) for each in ctx.data.get("attempted", ())]
+    def _attempted(self, ctx: Context) -> list[Binding]:
+        return [Binding(*each) for each in ctx.data.get("attempted", ())]
 
     async def read(self, ctx: Context) -> Json:
-        return await self.ends().read(ctx)
+        return await self.binding().read(ctx)
 
     async def observe(self, ctx: Context) -> dict[str, Json]:
         await self.read(ctx)

@@ -17,10 +17,10 @@ class Disk(NamedTuple):
 
     volume: str = ""
     """A volume that belongs to something else."""
-    is_made: bool = False
+    creates_volume: bool = False
     """Nova makes a volume for it."""
     boots: bool = False
-    perishes: bool = False
+    is_deleted_with_server: bool = False
     """Nova deletes its volume with the server."""
     device: str | None = None
 
@@ -53,8 +53,14 @@ class BlockDevice(_Device):
             raise Invalid('give one of "volume_id" and "snapshot_id"')
 
     def disk(self) -> Disk:
-        boots, perishes = is_root(self.device_name), bool(self.delete_on_termination)
-        return Disk(self.volume_id or "", bool(self.snapshot_id), boots, perishes, self.device_name)
+        boots, is_deleted_with_server = is_root(self.device_name), bool(self.delete_on_termination)
+        return Disk(
+            self.volume_id or "",
+            bool(self.snapshot_id),
+            boots,
+            is_deleted_with_server,
+            self.device_name,
+        )
 
     def mapping(self) -> dict[str, Json]:
         """As Nova takes it."""
@@ -96,9 +102,11 @@ class BlockDeviceV2(_Device):
             )
 
     def disk(self) -> Disk:
-        volume, is_made = self.volume_id or "", bool(self.snapshot_id or self.image)
-        boots = bool(volume or is_made) and not self.boot_index
-        return Disk(volume, is_made, boots, bool(self.delete_on_termination), self.device_name)
+        volume, creates_volume = self.volume_id or "", bool(self.snapshot_id or self.image)
+        boots = bool(volume or creates_volume) and not self.boot_index
+        return Disk(
+            volume, creates_volume, boots, bool(self.delete_on_termination), self.device_name
+        )
 
     def mapping(self) -> dict[str, Json]:
         """As Nova takes it."""
@@ -120,40 +128,40 @@ class BlockDeviceV2(_Device):
         )
 
 
-async def note_scrap(ctx: Context, live: Json, disks: Sequence[Disk]) -> None:
+async def record_volumes_to_delete(ctx: Context, live: Json, disks: Sequence[Disk]) -> None:
     """Before a server's delete, record the volumes that Nova made and that must not outlast it.
 
     One that the template keeps holds no data if the server never ran, so it goes too. Only
     Nova can say so: a build goes on after its create has timed out or been cancelled.
     """
     has_run = live["status"] not in ("BUILD", "ERROR") or live.get("OS-SRV-USG:launched_at")
-    unborn = "unborn" in ctx.data and not has_run
-    given, scrap = {disk.volume for disk in disks}, set(ctx.data.get("scrap", ()))
+    never_ran = "unborn" in ctx.data and not has_run
+    given, volume_ids = {disk.volume for disk in disks}, set(ctx.data.get("scrap", ()))
     for each in live["os-extended-volumes:volumes_attached"]:
         if each["id"] in given:
             continue
-        if unborn or each["delete_on_termination"]:
-            scrap.add(each["id"])
+        if never_ran or each["delete_on_termination"]:
+            volume_ids.add(each["id"])
         else:
             ctx.warn(f"the volume {each['id']} stays, since delete_on_termination is not true")
-    await ctx.save(scrap=sorted(scrap) or None)
+    await ctx.save(scrap=sorted(volume_ids) or None)
 
 
-async def delete_scrap(ctx: Context) -> bool:
-    """Take the next step, and say whether all that `note_scrap` recorded is gone."""
-    while scrap := ctx.data.get("scrap"):
+async def delete_recorded_volumes(ctx: Context) -> bool:
+    """Take the next step, and say whether all that `record_volumes_to_delete` recorded is gone."""
+    while volume_ids := ctx.data.get("scrap"):
         try:
-            status = (await VOLUMES.watch(ctx, id := scrap[0]))["status"]
+            status = (await VOLUMES.watch(ctx, id := volume_ids[0]))["status"]
             if status == "deleting":
                 return False
-            if steps.was_asked(ctx, step := f"delete {id}"):
+            if steps.was_requested(ctx, step := f"delete {id}"):
                 raise ResourceError(f"its volume {id} is in state {status}")
             await delete_volume(ctx, id)
-            await steps.note_asked(ctx, step)
+            await steps.record_requested(ctx, step)
             return False
         except NotFound:
             pass
         except HasSnapshots:  # such as the one behind an image of the server
-            ctx.warn(f"the volume {scrap[0]} stays, since it has snapshots")
-        await ctx.save(scrap=scrap[1:] or None)
+            ctx.warn(f"the volume {volume_ids[0]} stays, since it has snapshots")
+        await ctx.save(scrap=volume_ids[1:] or None)
     return True

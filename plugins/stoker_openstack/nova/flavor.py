@@ -21,7 +21,7 @@ from stoker_openstack import steps
 from stoker_openstack.apis.keystone import ProjectId
 from stoker_openstack.apis.nova import FLAVORS, Nova
 from stoker_openstack.client import Cloud
-from stoker_openstack.neutron.base import as_set, touches
+from stoker_openstack.neutron.base import as_set, must_apply
 from stoker_openstack.rest import RestResource
 
 _WITH_SPECS: Final = "2.61"
@@ -103,16 +103,19 @@ class Flavor(RestResource):
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         nova = ctx.client(Nova)
-        if touches(ctx, "tenants") and self.is_public and self.tenants:
+        if must_apply(ctx, "tenants") and self.is_public and self.tenants:
             ctx.warn("tenants has no effect on a public flavor")
-        elif touches(ctx, "tenants") and not self.is_public:
-            wanted, present = await self._wanted(ctx), await self._admitted(ctx)
+        elif must_apply(ctx, "tenants") and not self.is_public:
+            wanted, present = (
+                await self._desired_projects(ctx),
+                await self._projects_with_access(ctx),
+            )
             for verb, projects in ("add", wanted - present), ("remove", present - wanted):
                 for each in sorted(projects):
                     body = {f"{verb}TenantAccess": {"tenant": each}}
                     await nova.post(FLAVORS.url(ctx.id, "action"), body)
         specs = steps.as_metadata(self.extra_specs or {})
-        if not touches(ctx, "extra_specs") or specs == live["extra_specs"]:
+        if not must_apply(ctx, "extra_specs") or specs == live["extra_specs"]:
             return live
         for key in sorted(live["extra_specs"].keys() - specs.keys()):
             await nova.delete(FLAVORS.url(ctx.id, _SPECS, key))
@@ -120,10 +123,10 @@ class Flavor(RestResource):
             await nova.post(FLAVORS.url(ctx.id, _SPECS), {"extra_specs": specs})
         return live | {"extra_specs": specs}
 
-    async def _wanted(self, ctx: Context) -> set[str]:
+    async def _desired_projects(self, ctx: Context) -> set[str]:
         return set(self.tenants or [(await ctx.client(Cloud).token()).project_id])
 
-    async def _admitted(self, ctx: Context) -> set[str]:
+    async def _projects_with_access(self, ctx: Context) -> set[str]:
         reply = await ctx.client(Nova).get(FLAVORS.url(ctx.id, "os-flavor-access"))
         return {each["tenant_id"] for each in reply["flavor_access"]}
 
@@ -133,5 +136,5 @@ class Flavor(RestResource):
         if self.extra_specs is not None:
             seen["extra_specs"] = steps.metadata_seen(self.extra_specs, live["extra_specs"])
         if self.tenants and not live[_IS_PUBLIC]:
-            seen["tenants"] = sorted(await self._admitted(ctx))
+            seen["tenants"] = sorted(await self._projects_with_access(ctx))
         return seen

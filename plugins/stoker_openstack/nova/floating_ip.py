@@ -9,7 +9,7 @@ from stoker_openstack.apis.neutron import FLOATING_IPS, NetworkId
 from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.base import NeutronResource
-from stoker_openstack.nova.binding import Association, Ends, external_network
+from stoker_openstack.nova.binding import Association, Binding, external_network
 
 
 class FloatingIP(NeutronResource, deprecated="use OS::Neutron::FloatingIP", hidden=True):
@@ -31,7 +31,7 @@ class FloatingIP(NeutronResource, deprecated="use OS::Neutron::FloatingIP", hidd
         if self.pool:
             yield edges.subnets_of(self.pool)
 
-    async def creation(self, ctx: Context) -> dict[str, Json]:
+    async def create_request(self, ctx: Context) -> dict[str, Json]:
         return self.mark(ctx, {"floating_network_id": self.pool or await external_network(ctx)})
 
 
@@ -43,5 +43,5 @@ class FloatingIPAssociation(
     server_id: ServerId = prop("The server.", update_allowed=True)
     floating_ip: str = prop("The floating IP's ID.", update_allowed=True)
 
-    def ends(self) -> Ends:
-        return Ends(self.floating_ip, None, None, self.server_id)
+    def binding(self) -> Binding:
+        return Binding(self.floating_ip, None, None, self.server_id)

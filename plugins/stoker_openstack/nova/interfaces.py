@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from stoker.plugin import Invalid, Json, Session, Struct, prop
+from stoker_openstack.api_values import to_api
 from stoker_openstack.apis.neutron import (
     NETWORKS,
     SUBNETS,
@@ -18,8 +19,7 @@ from stoker_openstack.apis.neutron import (
 )
 from stoker_openstack.neutron.base import NeutronResource
 from stoker_openstack.neutron.port import AddressPair, VnicType
-from stoker_openstack.nova.plugs import Plug
-from stoker_openstack.spelling import to_api
+from stoker_openstack.nova.nics import Nic
 
 
 class PortProperties(Struct):
@@ -64,11 +64,11 @@ class Interface(Struct):
 
     def validate(self) -> None:
         extra = self.port_extra_properties
-        place = self.network or self.subnet or self.port
+        target = self.network or self.subnet or self.port
         if self.allocate_network:
-            if place or self.fixed_ip or extra or self.floating_ip or self.tag:
+            if target or self.fixed_ip or extra or self.floating_ip or self.tag:
                 raise Invalid("cannot be given with any other key", "allocate_network")
-        elif not place:
+        elif not target:
             raise Invalid('give "network", "subnet", "port" or "allocate_network"')
         elif self.port and self.fixed_ip:
             raise Invalid('cannot be given with "port"', "fixed_ip", hint="set it on the port")
@@ -79,9 +79,9 @@ class Interface(Struct):
                 "no_fixed_ips",
             )
 
-    def plug(self) -> Plug:
+    def nic(self) -> Nic:
         extra = None if self.port else self.port_extra_properties
-        return Plug(
+        return Nic(
             self.port or "",
             self.network or "",
             self.subnet or "",
@@ -125,11 +125,11 @@ async def addresses(
         for key in {network["name"], network["id"]}:
             found.setdefault(key, []).extend(entries)
 
-    def place(entry: Json) -> tuple[bool, int]:
+    def sort_key(entry: Json) -> tuple[bool, int]:
         # Floating IPs go last, as in Heat, whether or not Nova has heard of them yet.
         return entry["port"] is None, order.get(entry["addr"], len(order))
 
-    return {key: sorted(entries, key=place) for key, entries in sorted(found.items())}
+    return {key: sorted(entries, key=sort_key) for key, entries in sorted(found.items())}
 
 
 def _unmarked(live: Json) -> Json:

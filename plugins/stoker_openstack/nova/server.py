@@ -25,11 +25,11 @@ from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.neutron import SecurityGroupId
 from stoker_openstack.apis.nova import SERVERS, FlavorId, Nova, act
 from stoker_openstack.client import Rejected
-from stoker_openstack.neutron.base import as_set, touches
+from stoker_openstack.neutron.base import as_set, must_apply
+from stoker_openstack.nova.base import BaseServer, first_address
 from stoker_openstack.nova.disks import BlockDevice, BlockDeviceV2, Disk
 from stoker_openstack.nova.interfaces import Interface, addresses, reported
-from stoker_openstack.nova.machine import Machine, first_address
-from stoker_openstack.nova.plugs import Plug, match
+from stoker_openstack.nova.nics import Nic, match
 from stoker_openstack.nova.user_data import Format, encode
 from stoker_openstack.rest import GRACE
 
@@ -43,7 +43,7 @@ _CONSOLES: Final = {
 }
 
 
-class Server(Machine):
+class Server(BaseServer):
     """A virtual machine. `deletion_policy: Snapshot` leaves an image of it."""
 
     flavor: FlavorId = prop("Its flavor; see flavor_update_policy.", update_allowed=True)
@@ -194,10 +194,10 @@ class Server(Machine):
     def server_name(self, ctx: Context) -> str:
         return self.name or super().server_name(ctx)
 
-    def plugs(self) -> Sequence[Plug]:
+    def nics(self) -> Sequence[Nic]:
         if not self.networks:
-            return [Plug()]
-        return [each.plug() for each in self.networks if each.allocate_network != "none"]
+            return [Nic()]
+        return [each.nic() for each in self.networks if each.allocate_network != "none"]
 
     def groups(self) -> Sequence[str]:
         return [*filter(None, self.security_groups)]
@@ -206,13 +206,13 @@ class Server(Machine):
         devices = self.block_device_mapping or self.block_device_mapping_v2 or ()
         return [each.disk() for each in devices]
 
-    def labels(self) -> dict[str, str]:
+    def server_metadata(self) -> dict[str, str]:
         return steps.as_metadata(self.metadata)
 
     def hints(self) -> Mapping[str, Json]:
         return self.scheduler_hints or {}
 
-    async def particulars(self, ctx: Context) -> dict[str, Json]:
+    async def extra_create_fields(self, ctx: Context) -> dict[str, Json]:
         if self.user_data_format == "SOFTWARE_CONFIG" and "os-collect-config" not in ctx.metadata:
             ctx.warn(
                 "its agent is not told where to fetch deployments; "
@@ -254,13 +254,13 @@ class Server(Machine):
     def _has_new_user_data(self, ctx: Context) -> bool:
         return "user_data" in ctx.changed and self.user_data_update_policy == "REBUILD"
 
-    def _is_due_a_rebuild(self, ctx: Context) -> bool:
+    def _needs_rebuild(self, ctx: Context) -> bool:
         wanted = "image" in ctx.changed or self._has_new_user_data(ctx)
-        return wanted and not steps.was_asked(ctx, "rebuild")
+        return wanted and not steps.was_requested(ctx, "rebuild")
 
-    def _is_due_a_password(self, ctx: Context) -> bool:
+    def _needs_new_password(self, ctx: Context) -> bool:
         wanted = "admin_pass" in ctx.changed and bool(self.admin_pass)
-        return wanted and not steps.was_asked(ctx, "changePassword")
+        return wanted and not steps.was_requested(ctx, "changePassword")
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         if self._has_new_user_data(ctx) and not self.image:
@@ -278,21 +278,21 @@ class Server(Machine):
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
         is_broken = live["status"] == "ERROR" and not live.get("OS-EXT-STS:task_state")
-        return (is_broken and self._is_due_a_rebuild(ctx)) or super().is_ready(ctx, live)
+        return (is_broken and self._needs_rebuild(ctx)) or super().is_ready(ctx, live)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         # A resize comes first, since the new image may need it; but only a rebuild mends an error.
         if live["status"] != "ERROR" and (live := await super().finish(ctx, live)) is None:
             return None
-        if self._is_due_a_rebuild(ctx):
+        if self._needs_rebuild(ctx):
             await self._rebuild(ctx)
             return None
-        if steps.was_asked(ctx, "rebuild") and ctx.action is Action.UPDATE:
+        if steps.was_requested(ctx, "rebuild") and ctx.action is Action.UPDATE:
             if live["image"] and live["image"]["id"] != self.image:
                 raise ResourceError(f"Nova could not rebuild the server {ctx.id}")
-        elif self._is_due_a_password(ctx):
+        elif self._needs_new_password(ctx):
             await _act_once(ctx, "changePassword", {"adminPass": self.admin_pass})
-        if touches(ctx, "tags") and sorted(live["tags"]) != (tags := self.tags or []):
+        if must_apply(ctx, "tags") and sorted(live["tags"]) != (tags := self.tags or []):
             path = SERVERS.url(ctx.id, "tags")
             await ctx.client(Nova).put(path, {"tags": tags}, version=SERVERS.version)
             return live | {"tags": tags}
@@ -313,7 +313,7 @@ class Server(Machine):
     # Reading
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read_sound(ctx)
+        live = await self.read_healthy(ctx)
         seen = {
             "flavor": live["flavor"]["id"],
             "metadata": steps.metadata_seen(self.metadata, live["metadata"]),
@@ -331,22 +331,24 @@ class Server(Machine):
 
     async def _attached_networks(self, ctx: Context) -> list[Json]:
         """The entries of `networks` that have their port, less any floating IP that it lost."""
-        plugs, wiring = self.plugs(), self.wiring(ctx)
-        present = match(plugs, await wiring.attached())
-        bound = await wiring.floating_ips([present[at] for at in present if plugs[at].floating_ip])
+        nics, port_manager = self.nics(), self.port_manager(ctx)
+        present = match(nics, await port_manager.attached())
+        bound = await port_manager.floating_ips(
+            [present[at] for at in present if nics[at].floating_ip]
+        )
         leads_to = {each["id"]: each["port_id"] for each in bound}
         entries = dump(self)["networks"]
         for at, port in present.items():
-            if plugs[at].floating_ip and leads_to.get(plugs[at].floating_ip) != port["id"]:
+            if nics[at].floating_ip and leads_to.get(nics[at].floating_ip) != port["id"]:
                 entries[at] = entries[at] | {"floating_ip": None}
         return [entries[at] for at in sorted(present)]
 
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
-        ports = await self.wiring(ctx).attached() if self.plugs() else ()
-        may_float = any(plug.floating_ip for plug in self.plugs()) or any(
+        ports = await self.port_manager(ctx).attached() if self.nics() else ()
+        may_have_floating_ip = any(nic.floating_ip for nic in self.nics()) or any(
             each.get("OS-EXT-IPS:type") == "floating" for each in reported(live)
         )
-        floating = await self.wiring(ctx).floating_ips(ports) if may_float else ()
+        floating = await self.port_manager(ctx).floating_ips(ports) if may_have_floating_ip else ()
         found = await addresses(ctx, live, ports, floating)
         values = await super().attributes_of(ctx, live) | {
             "addresses": found,
@@ -385,10 +387,10 @@ async def _act_once(ctx: Context, action: str, body: Json, *, version: str | Non
         if new := [each for id, each in alike.items() if id not in sent["earlier"]]:
             if all(each["message"] for each in new):  # only one that failed has a message
                 raise ResourceError(f"Nova's {action} of the server {ctx.id} failed")
-            await steps.note_asked(ctx, action)
+            await steps.record_requested(ctx, action)
             return
         if ctx.now() - sent["at"] < GRACE:
             raise Busy(f"Nova may yet begin the {action}", retry_after=2)
     await ctx.save(sent={"action": action, "at": ctx.now(), "earlier": [*alike]})
     await act(ctx, ctx.id, action, body, version=version)
-    await steps.note_asked(ctx, action)
+    await steps.record_requested(ctx, action)

@@ -46,12 +46,12 @@ class ServerGroup(RestResource):
         else:
             body["policies"] = self.policies
         if self.name:  # it can carry no token, so it is the one of that name that is new
-            await ctx.save(namesakes=await self._namesakes(ctx))
+            await ctx.save(namesakes=await self._same_named_ids(ctx))
         made = await SERVER_GROUPS.create(ctx, body, version="2.64" if per_host else None)
         self.remember(ctx, made)
         return str(made["id"])
 
-    async def _namesakes(self, ctx: Context) -> list[str]:
+    async def _same_named_ids(self, ctx: Context) -> list[str]:
         name, listed = self.name or ctx.physical_name, await SERVER_GROUPS.list(ctx)
         alike = (each for each in listed if each["policies"] == self.policies)
         return [each["id"] for each in alike if each["name"] == name]
@@ -61,7 +61,9 @@ class ServerGroup(RestResource):
         if self.name and "namesakes" not in ctx.data:
             return None
         earlier = ctx.data.get("namesakes", ())
-        new = [id for id in await self._namesakes(ctx) if id not in earlier and not ctx.peer(id)]
+        new = [
+            id for id in await self._same_named_ids(ctx) if id not in earlier and not ctx.peer(id)
+        ]
         if len(new) > 1:
             raise ResourceError(
                 f"its create got no answer, and any of the server groups {', '.join(new)} may be "

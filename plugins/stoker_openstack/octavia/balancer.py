@@ -123,8 +123,8 @@ class Listener(OctaviaResource):
             return await balancer_of(ctx, LISTENERS, ctx.id)
         return await balancer_of(ctx, POOLS, self.default_pool or "")
 
-    async def creation(self, ctx: Context) -> dict[str, Json]:
-        return await super().creation(ctx) | {"loadbalancer_id": await self.balancer(ctx)}
+    async def create_request(self, ctx: Context) -> dict[str, Json]:
+        return await super().create_request(ctx) | {"loadbalancer_id": await self.balancer(ctx)}
 
     def observed(self, live: Json) -> dict[str, Json]:
         balancer = parent(live, "loadbalancers", self.loadbalancer)

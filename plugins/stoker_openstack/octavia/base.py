@@ -12,7 +12,7 @@ from stoker_openstack.collection import Collection
 from stoker_openstack.rest import RestResource
 
 _TAG: Final = "stoker:"
-_POLLS_IN_A_TURN: Final = 10
+_MAX_POLLS_WITH_LOCK: Final = 10
 """A handler that waits cannot be told of a new goal, so it soon hands the wait to the engine."""
 
 
@@ -41,22 +41,22 @@ class OctaviaResource(RestResource):
             return None
 
     async def handle_create(self, ctx: Context) -> str:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             return await super().handle_create(ctx)
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             await super().handle_update(ctx, old)
 
     async def handle_delete(self, ctx: Context) -> None:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             await super().handle_delete(ctx)
 
     async def poll(self, ctx: Context) -> Json:
         try:
             return await super().poll(ctx)
         except NotFound:
-            ctx.client(_Turns).ended(ctx.token)
+            ctx.client(_BalancerLocks).ended(ctx.token)
             raise
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
@@ -66,30 +66,30 @@ class OctaviaResource(RestResource):
         if status == "ERROR":
             raise ResourceError(f"{subject} is in state ERROR; Octavia's log has the reason")
         if status == "ACTIVE":
-            ctx.client(_Turns).ended(ctx.token)
+            ctx.client(_BalancerLocks).ended(ctx.token)
         return bool(status == "ACTIVE")
 
     @asynccontextmanager
-    async def turn(self, ctx: Context) -> AsyncIterator[None]:
+    async def lock_balancer(self, ctx: Context) -> AsyncIterator[None]:
         """One part at a time watches for its turn. The others wait, and send no requests."""
-        balancer, turns = await self.balancer(ctx), ctx.client(_Turns)
+        balancer, locks = await self.balancer(ctx), ctx.client(_BalancerLocks)
         if not balancer:  # it is being created
             yield
             return
-        if balancer in turns.taken:
+        if balancer in locks.taken:
             raise Busy(f"another change to the load balancer {balancer} comes first")
-        turns.taken.add(balancer)
+        locks.taken.add(balancer)
         try:
-            if balancer in turns.changing:
-                await _await_rest(ctx, balancer)
-            turns.changing[balancer] = ctx.token
+            if balancer in locks.changing:
+                await _wait_until_stable(ctx, balancer)
+            locks.changing[balancer] = ctx.token
             yield
         finally:
-            turns.taken.discard(balancer)
+            locks.taken.discard(balancer)
 
 
-async def _await_rest(ctx: Context, balancer: str) -> None:
-    for _ in range(_POLLS_IN_A_TURN):
+async def _wait_until_stable(ctx: Context, balancer: str) -> None:
+    for _ in range(_MAX_POLLS_WITH_LOCK):
         status = (await LOAD_BALANCERS.watch(ctx, balancer))["provisioning_status"]
         if status == "ERROR" and balancer != ctx.id:
             raise Refused(
@@ -112,7 +112,7 @@ def parent(live: Json, key: str, own: str | None) -> str | None:
     return own if not own or own in ids else next(iter(ids), None)
 
 
-class _Turns(Client):
+class _BalancerLocks(Client):
     """What one run is doing to each load balancer. Of other writers, a 409 tells."""
 
     needs_credentials = False

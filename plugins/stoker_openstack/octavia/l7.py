@@ -103,7 +103,7 @@ class L7Rule(OctaviaResource):
             changes["key"] = self.key
         return changes
 
-    def home(self) -> Collection:
+    def own_collection(self) -> Collection:
         return L7_RULES.under(self.l7policy)
 
     async def balancer(self, ctx: Context) -> str:

@@ -16,6 +16,7 @@ from stoker.plugin import (
     Struct,
     prop,
 )
+from stoker_openstack.api_values import canonical
 from stoker_openstack.apis.neutron import Address, SubnetId
 from stoker_openstack.apis.octavia import (
     LISTENERS,
@@ -31,7 +32,6 @@ from stoker_openstack.apis.octavia import (
 from stoker_openstack.collection import Collection
 from stoker_openstack.neutron.base import as_set
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of, parent
-from stoker_openstack.spelling import canonical
 
 Seconds = Annotated[int, Range(min=0)]
 HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "TRACE", "OPTIONS", "CONNECT", "PATCH"]
@@ -98,12 +98,12 @@ class Pool(OctaviaResource):
         return await balancer_of(ctx, LISTENERS, self.listener or "")
 
     async def handle_release(self, ctx: Context) -> None:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             if (await LISTENERS.show(ctx, self.listener or ""))["default_pool_id"] == ctx.id:
                 await LISTENERS.update(ctx, self.listener or "", {"default_pool_id": None})
 
     async def handle_reclaim(self, ctx: Context) -> None:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             await LISTENERS.update(ctx, self.listener or "", {"default_pool_id": ctx.id})
 
     def observed(self, live: Json) -> dict[str, Json]:
@@ -133,7 +133,7 @@ class PoolMember(OctaviaResource):
     api_names = {"pool": None, "subnet": "subnet_id"}
     cleared = {"tags": []}
 
-    def home(self) -> Collection:
+    def own_collection(self) -> Collection:
         return MEMBERS.under(self.pool)
 
     def holds(self) -> list[str]:
@@ -141,7 +141,7 @@ class PoolMember(OctaviaResource):
 
     async def preflight(self, ctx: Session) -> None:
         address, port = self.address, self.protocol_port
-        for other in await self.home().list(ctx, address=address, protocol_port=port):
+        for other in await self.own_collection().list(ctx, address=address, protocol_port=port):
             raise Refused(f"the pool's member {other['id']} has this address and port")
 
     async def balancer(self, ctx: Context) -> str:

@@ -1,5 +1,5 @@
 # See ../neutron/cases.py.
-ground: {}
+prerequisites: {}
 
 cases:
   OS::Aodh::Alarm:

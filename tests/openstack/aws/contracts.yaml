@@ -1,5 +1,5 @@
 # See ../neutron/cases.py. `$name` is the ID of a resource of the ground.
-ground:
+prerequisites:
   net: {type: OS::Neutron::Net}
   subnet:
     type: OS::Neutron::Subnet

@@ -12,7 +12,7 @@ def instance(**properties):
 
 
 async def test_an_instance_with_volumes_moves_to_a_port_with_its_address(stack, session):
-    ground = (
+    prerequisites = (
         *(NETWORK, ROUTED, PORT, part("ip", "AWS::EC2::EIP")),
         part("data", "AWS::EC2::Volume", AvailabilityZone="nova", Size=1),
     )
@@ -30,7 +30,7 @@ async def test_an_instance_with_volumes_moves_to_a_port_with_its_address(stack, 
 
         link = part("link", "AWS::EC2::EIPAssociation", EIP=ref("ip"), InstanceId=ref("web"))
         web = instance(SubnetId=ref("subnet"), **disks)
-        got = await stack.apply(template(*ground, web, link, outputs=outputs))
+        got = await stack.apply(template(*prerequisites, web, link, outputs=outputs))
         address = await FLOATING_IPS.show(session, stack.ids["ip"])
         assert got == {"private": address["fixed_ip_address"], "zone": "nova"}
         assert [each["status"] for each in await VOLUMES.list(session)].count("in-use") == 2
@@ -44,7 +44,10 @@ async def test_an_instance_with_volumes_moves_to_a_port_with_its_address(stack, 
         )
         got = await stack.apply(
             template(
-                *ground, web, part("link", "AWS::EC2::EIPAssociation", **ends), outputs=outputs
+                *prerequisites,
+                web,
+                part("link", "AWS::EC2::EIPAssociation", **ends),
+                outputs=outputs,
             )
         )
         [port] = await PORTS.list(session, device_id=stack.ids["web"])

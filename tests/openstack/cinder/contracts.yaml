@@ -1,5 +1,5 @@
 # See ../neutron/cases.py.
-ground:
+prerequisites:
   server:
     type: OS::Nova::Server
     properties: {name: web, image: tiny, flavor: m1.tiny, networks: [{allocate_network: none}]}

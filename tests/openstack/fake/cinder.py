@@ -4,7 +4,7 @@ import copy
 import json
 import uuid
 
-from tests.openstack.fake.later import error_body, later
+from tests.openstack.fake.background import error_body, later
 from tests.openstack.fake.service import FakeService, HttpError, route
 
 KINDS = "{volumes|snapshots|backups}"
@@ -50,7 +50,7 @@ class FakeCinder(FakeService):
         return made
 
     def add_volume(self, project, size, **fields):
-        blank = dict.fromkeys(_GIVEN) | {
+        defaults = dict.fromkeys(_GIVEN) | {
             "size": int(size),
             "metadata": {},
             "attachments": [],
@@ -62,7 +62,7 @@ class FakeCinder(FakeService):
             "created_at": "2030-01-01T00:00:00.000000",
         }
         then = "error" if "create" in self.failing else "available"
-        return self._add("volumes", project, blank | fields, then)
+        return self._add("volumes", project, defaults | fields, then)
 
     @route("GET", f"/{KINDS}")
     @route("GET", f"/{KINDS}/detail")

@@ -59,7 +59,7 @@ def _conflict(kind, message):
 
 
 class Objects:
-    """A method `_settle_KIND` completes and checks an object; `_free_KIND` prepares its delete."""
+    """A method `_complete_KIND` completes and checks an object; `_free_KIND` prepares its delete."""
 
     def __init__(self):
         self.objects = {kind: {} for kind in FIELDS}
@@ -77,10 +77,10 @@ class Objects:
         return [each for each in self.objects[kind].values() if fields.items() <= each.items()]
 
     def add(self, kind, project, /, **fields):
-        blank = {"id": str(uuid.uuid4()), "project_id": project, "tenant_id": project}
-        blank |= {"description": "", "tags": []}
-        blank |= {"status": _STATUS[kind]} if kind in _STATUS else {}
-        made = self._store(kind, blank | FIELDS[kind], fields, is_new=True)
+        defaults = {"id": str(uuid.uuid4()), "project_id": project, "tenant_id": project}
+        defaults |= {"description": "", "tags": []}
+        defaults |= {"status": _STATUS[kind]} if kind in _STATUS else {}
+        made = self._store(kind, defaults | FIELDS[kind], fields, is_new=True)
         for ethertype in ("IPv4", "IPv6") if kind == "security-groups" else ():
             rule = {"security_group_id": made["id"], "direction": "egress", "ethertype": ethertype}
             self.add("security-group-rules", project, **rule)
@@ -91,8 +91,8 @@ class Objects:
 
     def _store(self, kind, before, given, is_new):
         after = copy.deepcopy(before | given)
-        if settle := getattr(self, f"_settle_{kind.replace('-', '_')}", None):
-            settle(after, given, is_new)
+        if complete := getattr(self, f"_complete_{kind.replace('-', '_')}", None):
+            complete(after, given, is_new)
         stored = self.objects[kind].setdefault(after["id"], after)
         stored.update(after)
         return stored
@@ -118,7 +118,7 @@ class Objects:
 
     # Networks and addresses
 
-    def _settle_networks(self, network, given, is_new):
+    def _complete_networks(self, network, given, is_new):
         if segment := given.get("provider:segmentation_id"):
             if not is_new and network["provider:network_type"] != "vlan":
                 raise bad_request("Only VLAN type networks can be updated.")
@@ -134,12 +134,12 @@ class Objects:
         for subnet in self.where("subnets", network_id=network["id"]):
             self.remove("subnets", subnet["id"])
 
-    def _settle_subnetpools(self, pool, given, is_new):
+    def _complete_subnetpools(self, pool, given, is_new):
         pool["prefixes"] = [*map(str, collapse_addresses(map(ip_network, pool["prefixes"])))]
         if is_new and "default_prefixlen" not in given:
             pool["default_prefixlen"] = pool["min_prefixlen"]
 
-    def _settle_subnets(self, subnet, given, is_new):
+    def _complete_subnets(self, subnet, given, is_new):
         if is_new:
             self.get("networks", subnet["network_id"])
             block = ip_network(subnet["cidr"] or self._prefix_from_pool(subnet), strict=False)
@@ -205,7 +205,7 @@ class Objects:
             raise _conflict("IpAddressAlreadyAllocated", f"IP address {address} already allocated.")
         raise bad_request(f"{wanted} is not valid for any of the subnets on the specified network.")
 
-    def _settle_ports(self, port, given, is_new):
+    def _complete_ports(self, port, given, is_new):
         network = self.get("networks", port["network_id"])
         port["mac_address"] = (
             port["mac_address"] or "fa:16:3e:" + uuid.uuid4().bytes[:3].hex(":")
@@ -257,7 +257,7 @@ class Objects:
             raise bad_request(f"Network {network} is not a valid external network.")
         return self._allocate(network, {key: each for key, each in wanted.items() if each}, taken)
 
-    def _settle_routers(self, router, given, is_new):
+    def _complete_routers(self, router, given, is_new):
         if "external_gateway_info" not in given:
             return
         gateway = router["external_gateway_info"] = router["external_gateway_info"] or None
@@ -322,7 +322,7 @@ class Objects:
         kind = "RouterInterfaceNotFound" + ("" if port_id else "ForSubnet")
         raise HttpError(404, f"Router {router['id']} has no such interface", kind)
 
-    def _settle_floatingips(self, address, given, is_new):
+    def _complete_floatingips(self, address, given, is_new):
         network = address["floating_network_id"]
         if is_new:
             wanted = {
@@ -367,7 +367,7 @@ class Objects:
             for rule in self.where("security-group-rules", **{key: group["id"]}):
                 self.remove("security-group-rules", rule["id"])
 
-    def _settle_security_group_rules(self, rule, given, is_new):
+    def _complete_security_group_rules(self, rule, given, is_new):
         self.get("security-groups", rule["security_group_id"])
         if (rule["port_range_min"], rule["port_range_max"]) == (1, 65535):
             rule.update(port_range_min=None, port_range_max=None)

@@ -4,9 +4,9 @@ import re
 import uuid
 from dataclasses import dataclass, field
 
+from tests.openstack.fake.background import error_body, later
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.glance import FakeGlance
-from tests.openstack.fake.later import error_body, later
 from tests.openstack.fake.neutron import FakeNeutron
 from tests.openstack.fake.nova_catalog import STOCK, Catalog
 from tests.openstack.fake.service import FakeService, HttpError, route
@@ -96,7 +96,7 @@ class FakeNova(Catalog, FakeService):
             raise HttpError(404, f"Instance {id} could not be found.")
         return self.servers[id]
 
-    def _at_rest(self, id, action, states=("ACTIVE", "SHUTOFF")):
+    def _require_stable(self, id, action, states=("ACTIVE", "SHUTOFF")):
         server = self._get(id)
         if server.status not in states:
             state = f"vm_state {_VM_STATES.get(server.status, server.status.lower())}"
@@ -134,8 +134,8 @@ class FakeNova(Catalog, FakeService):
             "accessIPv4": "",
             "accessIPv6": "",
             "os-extended-volumes:volumes_attached": [
-                {"id": id, "delete_on_termination": perishes}
-                for id, (_, perishes) in server.volumes.items()
+                {"id": id, "delete_on_termination": delete_on_termination}
+                for id, (_, delete_on_termination) in server.volumes.items()
             ],
         }
         if server.status == "ERROR":
@@ -162,7 +162,7 @@ class FakeNova(Catalog, FakeService):
 
     @route("PUT", "/servers/{}/{metadata|tags}")
     def relabel(self, call, id, key):
-        setattr(self._at_rest(id, f"update {key}"), key, call.body[key])
+        setattr(self._require_stable(id, f"update {key}"), key, call.body[key])
         return call.body
 
     # Create and delete
@@ -191,7 +191,7 @@ class FakeNova(Catalog, FakeService):
             *(given.get("metadata", {}), given.get("tags", [])),
         )
         self.servers[server.id] = server
-        later(BUILD_TIME / 2, self._equip, server, networks, devices)
+        later(BUILD_TIME / 2, self._add_ports_and_volumes, server, networks, devices)
         status = "ERROR" if "build" in self.failing else "ACTIVE"
         launched_at = "2030-01-01T00:00:00.000000" if status == "ACTIVE" else None
         later(self.build_time, server.set, status=status, task=None, launched_at=launched_at)
@@ -213,7 +213,7 @@ class FakeNova(Catalog, FakeService):
                     raise HttpError(400, f"Fixed IP address {each['fixed_ip']} is already in use.")
         return networks
 
-    def _equip(self, server, networks, devices):
+    def _add_ports_and_volumes(self, server, networks, devices):
         if server.task == "deleting":
             return
         groups = [each["name"] for each in server.request.get("security_groups", ())]
@@ -252,9 +252,9 @@ class FakeNova(Catalog, FakeService):
         server = self.servers.pop(id)
         for port in () if server.forgets_ports else self._ports(server):
             self._unplug(server, port["id"])
-        for volume, (_, perishes) in [*server.volumes.items()]:
+        for volume, (_, delete_on_termination) in [*server.volumes.items()]:
             self._disconnect(server, volume)
-            if perishes and not self.cinder.snapshots_of(volume):
+            if delete_on_termination and not self.cinder.snapshots_of(volume):
                 self.cinder.remove("volumes", volume)
 
     # Actions
@@ -266,7 +266,7 @@ class FakeNova(Catalog, FakeService):
             self.destroy(id)
             return 202, None
         states, task, status = _ACTIONS[action]
-        server, changes = self._at_rest(id, action, states), {}
+        server, changes = self._require_stable(id, action, states), {}
         if action == "resize":
             if body["flavorRef"] == server.flavor:
                 raise HttpError(400, "When resizing, instances must change flavor!")
@@ -330,14 +330,14 @@ class FakeNova(Catalog, FakeService):
 
     @route("POST", "/servers/{}/os-interface")
     def plug(self, call, id):
-        self._at_rest(id, "attach_interface")
+        self._require_stable(id, "attach_interface")
         self._require_free(port := call.body["interfaceAttachment"]["port_id"])
         self.neutron.change("ports", port, device_id=id, device_owner="compute:nova")
         return call.body
 
     @route("DELETE", "/servers/{}/os-interface/{}")
     def unplug(self, call, id, port):
-        later(1, self._unplug, self._at_rest(id, "detach_interface"), port)
+        later(1, self._unplug, self._require_stable(id, "detach_interface"), port)
         return 202, None
 
     # Volumes
@@ -360,7 +360,7 @@ class FakeNova(Catalog, FakeService):
 
     @route("POST", "/servers/{}/os-volume_attachments")
     def attach(self, call, id):
-        server = self._at_rest(id, "attach_volume", _states_for_volumes(call))
+        server = self._require_stable(id, "attach_volume", _states_for_volumes(call))
         given = call.body["volumeAttachment"]
         if not (given.get("device") or "/dev/").startswith("/dev/"):
             raise HttpError(400, "Invalid input for field/attribute device.")
@@ -383,7 +383,7 @@ class FakeNova(Catalog, FakeService):
     def detach(self, call, id, volume_id):
         if self.attachment(call, id, volume_id)["volumeAttachment"]["device"] == "/dev/vda":
             raise HttpError(400, "Cannot detach a root device volume")
-        server = self._at_rest(id, "detach_volume", _states_for_volumes(call))
+        server = self._require_stable(id, "detach_volume", _states_for_volumes(call))
         volume = self.cinder.volumes[volume_id]
         if volume["status"] != "in-use" and server.status != _SHELVED:
             raise HttpError(400, "Invalid volume: Unable to detach volume.")

@@ -119,7 +119,7 @@ class FakeOctavia(FakeService):
             found = self.get(kind, found[key])
         return found
 
-    def _require_rest(self, kind, found):
+    def _require_stable(self, kind, found):
         balancer = self._balancer(kind, found)
         status = balancer["provisioning_status"]
         if balancer is found and status.startswith("PENDING"):
@@ -188,7 +188,7 @@ class FakeOctavia(FakeService):
         listener = self.get("listeners", made["listener_id"]) if made.get("listener_id") else None
         if kind == "pools" and listener:
             made["loadbalancer_id"] = listener["loadbalancer_id"]
-        self._require_rest(kind, made)
+        self._require_stable(kind, made)
         if kind in _UNIQUE:
             keys, message = _UNIQUE[kind]
             if self.where(kind, **{key: made[key] for key in (*keys, _PARENTS[kind][1])}):
@@ -219,7 +219,7 @@ class FakeOctavia(FakeService):
     @route("PUT", TOP + "/{}")
     def update(self, call, kind, id):
         found, given = self.get(kind, id), _given(call, kind)
-        self._require_rest(kind, found)
+        self._require_stable(kind, found)
         if "action" in given:
             found.update(redirect_pool_id=None, redirect_url=None)
         defaults = _COMMON | FIELDS[kind]
@@ -235,7 +235,7 @@ class FakeOctavia(FakeService):
         has_children = any(self.where(each, loadbalancer_id=id) for each in ("listeners", "pools"))
         if has_children and call.query.get("cascade") != "true":
             raise HttpError(400, f"Cannot delete Load Balancer {id} - it has children")
-        self._require_rest(kind, found)
+        self._require_stable(kind, found)
         if self.where("l7policies", redirect_pool_id=id):
             raise HttpError(409, f"Pool {id} is in use by L7 policy")
         self._begin(kind, found, "DELETE")

@@ -15,16 +15,16 @@ from pathlib import Path
 from tests.openstack.nova.support import TEMPLATES, everything
 from tests.openstack.session import BareSession
 
-TURNS = int(os.environ.get("STOKER_TEST_KILLS", "2"))
+KILLS = int(os.environ.get("STOKER_TEST_KILLS", "2"))
 _LAST_EVENT = 21
 """Of those that a create prints, the last after which a server is left to finish."""
 
 
-async def check(turn, cloud):
+async def check(seed, cloud):
     # A moment is counted from an event, so that it is within the create on a cloud of any speed.
-    dice = random.Random(turn)
+    rng = random.Random(seed)
     for _ in range(5):
-        if await _kill_and_delete(cloud, dice.randint(2, _LAST_EVENT), dice.uniform(0, 0.5)):
+        if await _kill_and_delete(cloud, rng.randint(2, _LAST_EVENT), rng.uniform(0, 0.5)):
             return
     raise AssertionError("every create ended before its kill")
 

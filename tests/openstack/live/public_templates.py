@@ -35,7 +35,7 @@ from tests.openstack.nova.support import NETWORK, ROUTED, everything, part, publ
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import template
 
-PATIENCE = 600
+TIMEOUT = 600
 NO_IMAGE = re.compile(r'no image has the name or ID "(.+?)"')
 NEEDS = {
     "OS::Aodh::": "Aodh",
@@ -50,7 +50,7 @@ NEEDS = {
 """By the start of a type's name, a service that the test cloud does not run."""
 
 
-class Public:
+class PublicTemplate:
     """One entry of the manifest."""
 
     def __init__(self, folder, entry):
@@ -73,7 +73,7 @@ class Public:
     def get(self, part, key):
         return part.get(key.capitalize() if self.is_cfn else key) or {}
 
-    def obstacle(self, catalog):
+    def skip_reason(self, catalog):
         """Why it cannot run, as far as can be told beforehand."""
         if self.heat["status"] != "CREATE_COMPLETE":
             return f"Heat cannot create it either: {self.heat['reason']}"
@@ -87,28 +87,28 @@ class Public:
             return f"stoker has no {', '.join(lacking)}"
         return ""
 
-    def parameters(self, ground, unique):
+    def parameters(self, prerequisites, unique):
         """Those of the create, and those of the update, which resizes or describes anew."""
         choices = {
             r"(?!agent_).*image.*": ["tiny"],
             # These templates give m1.tiny another image, which would make a resize a replacement.
             r"InstanceType": ["m1.small", "m1.medium"],
             r".*flavor(_name)?|instance_type": ["m1.tiny", "m1.small", "m1.medium"],
-            r"key_?name|ssh_key(_name)?": [ground["key"]],
-            r"(public|external)_?net.*": [ground["public"]],
-            r"(internal_|private_)?(network|net)(_id)?": [ground.get("net")],
-            r"(internal_|private_)?sub_?net(work)?(_id)?": [ground.get("subnet")],
-            r"security_group(_name)?": [ground["group"]],
+            r"key_?name|ssh_key(_name)?": [prerequisites["key"]],
+            r"(public|external)_?net.*": [prerequisites["public"]],
+            r"(internal_|private_)?(network|net)(_id)?": [prerequisites.get("net")],
+            r"(internal_|private_)?sub_?net(work)?(_id)?": [prerequisites.get("subnet")],
+            r"security_group(_name)?": [prerequisites["group"]],
             r"(project_|user_)?name|region_id": [unique],
             r"parent_region_id": [f"{unique}-parent"],
             r"(project|user|group_role)_domain": ["default"],
-            r"user_default_project|group_role_project": [ground["project"]],
-            r"user_groups": [ground["team"]],
+            r"user_default_project|group_role_project": [prerequisites["project"]],
+            r"user_groups": [prerequisites["team"]],
             r"group_role": ["reader"],
             r"region": ["RegionOne"],
             r"(public|internal|admin)_url": ["https://service.test"],
             r"server\d_name": ["web"],
-            r"hosts": [ground.get("host")],
+            r"hosts": [prerequisites.get("host")],
             r"metadata": [{"role": "first"}, {"role": "second"}],
             r".*description": ["first", "second"],
         }
@@ -154,20 +154,20 @@ async def admins_inventory(session):
     }
 
 
-class Place:
+class Project:
     """An engine, with a cloud and the objects that parameters may name."""
 
-    def __init__(self, engine, cloud, ground, inventory):
-        self.engine, self.session, self.ground = engine, BareSession(cloud), ground
+    def __init__(self, engine, cloud, prerequisites, inventory):
+        self.engine, self.session, self.prerequisites = engine, BareSession(cloud), prerequisites
         self._inventory, self.images, self._signals = inventory, {}, 0
 
     async def run(self, public):
         """What was done. Raises if a step fails or leaves anything."""
         name, self._signals = f"public-{uuid.uuid4().hex[:8]}", 0
-        first, then = public.parameters(self.ground, name)
+        first, then = public.parameters(self.prerequisites, name)
         source = public.source if first != then else public.edited()
         before = await self._inventory(self.session)
-        guest = asyncio.create_task(self._play_guest(name))
+        guest = asyncio.create_task(self._send_guest_signals(name))
         try:
             await self._apply(name, public.source, first)
             made = len(await self._inventory(self.session) - before)
@@ -175,7 +175,7 @@ class Place:
             assert steps, "the update changed nothing"
         finally:
             with suppress(Missing):
-                await (await self.engine.delete(name, timeout=PATIENCE)).outputs()
+                await (await self.engine.delete(name, timeout=TIMEOUT)).outputs()
             guest.cancel()
             with suppress(asyncio.CancelledError):
                 await guest
@@ -187,7 +187,7 @@ class Place:
 
     async def _apply(self, name, source, parameters):
         plan = await self._plan(name, source, parameters)
-        await (await self.engine.start(plan, exact=False, timeout=PATIENCE)).outputs()
+        await (await self.engine.start(plan, exact=False, timeout=TIMEOUT)).outputs()
         again = await self.engine.plan(
             name, source, parameters=parameters, refresh=True, save=False
         )
@@ -217,7 +217,7 @@ class Place:
                 headers={"Content-Type": "application/octet-stream"},
             )
 
-    async def _play_guest(self, name):
+    async def _send_guest_signals(self, name):
         while True:
             await asyncio.sleep(1)
             with suppress(StokerError):  # the stack is not there yet, or has moved on
@@ -247,7 +247,7 @@ def _engine(cloud):
 
 
 @asynccontextmanager
-async def standing(engine, *parts):
+async def temporary_stack(engine, *parts):
     """A stack for the length of the block. Gives its resources' IDs."""
     name = f"ground-{uuid.uuid4().hex[:8]}"
     try:
@@ -267,31 +267,31 @@ async def tenant(admins_engine, config, networked=True):
         part("user", "OS::Keystone::User", name=name, password=password, roles=roles),
         part("team", "OS::Keystone::Group"),
     )
-    ground = (
+    prerequisites = (
         part("key", "OS::Nova::KeyPair", name=name, public_key=public_key()),
         part("group", "OS::Neutron::SecurityGroup"),
         *((NETWORK, ROUTED) if networked else ()),
     )
     auth = {**config.auth, "username": name, "password": password, "project_name": name}
     async with (
-        standing(admins_engine, *account) as owners,
+        temporary_stack(admins_engine, *account) as owners,
         Cloud(replace(config, auth=auth)) as cloud,
         _engine(cloud) as engine,
-        standing(engine, *ground) as ids,
+        temporary_stack(engine, *prerequisites) as ids,
     ):
-        place = Place(engine, cloud, owners | ids, inventory)
-        place.ground["public"] = await NETWORKS.find(place.session, "public")
+        project = Project(engine, cloud, owners | ids, inventory)
+        project.prerequisites["public"] = await NETWORKS.find(project.session, "public")
         try:
-            yield place
+            yield project
         finally:
-            for id in place.images.values():
-                await IMAGES.delete(place.session, id)
+            for id in project.images.values():
+                await IMAGES.delete(project.session, id)
 
 
-async def report(place, public, tally):
+async def report(project, public, tally):
     began = time.monotonic()
     try:
-        verdict, detail = "passed", await place.run(public)
+        verdict, detail = "passed", await project.run(public)
     except (StokerError, AssertionError) as error:
         verdict, detail = "FAILED", " ".join(str(error).split())
     tally[verdict] += 1
@@ -302,21 +302,23 @@ async def run_all(publics, jobs, tally):
     config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
     for_members = iter([each for each in publics if not (each.needs_admin or each.brings_network)])
     async with Cloud(config) as admin, _engine(admin) as engine, AsyncExitStack() as exits:
-        places = [await exits.enter_async_context(tenant(engine, config)) for _ in range(jobs)]
+        projects = [await exits.enter_async_context(tenant(engine, config)) for _ in range(jobs)]
 
         bare = await exits.enter_async_context(tenant(engine, config, networked=False))
         [host, *_] = (await Nova(admin).get("/os-services", binary="nova-compute"))["services"]
-        admins = Place(engine, admin, places[0].ground | {"host": host["host"]}, admins_inventory)
+        admins = Project(
+            engine, admin, projects[0].prerequisites | {"host": host["host"]}, admins_inventory
+        )
 
-        async def work(place, publics):
+        async def work(project, publics):
             for public in publics:
-                await report(place, public, tally)
+                await report(project, public, tally)
 
         # These come first, since a host can join a zone only while it has no servers.
         await work(admins, [each for each in publics if each.needs_admin])
         await asyncio.gather(
             work(bare, [each for each in publics if each.brings_network]),
-            *(work(place, for_members) for place in places),
+            *(work(project, for_members) for project in projects),
         )
 
 
@@ -329,10 +331,10 @@ def main():
     tally, runnable, catalog = Counter(), [], Catalog()
     for entry in yaml.safe_load((options.folder / "manifest.yaml").read_bytes()):
         if any(text in entry["template"] for text in options.match or [""]):
-            public = Public(options.folder, entry)
-            if obstacle := public.obstacle(catalog):
+            public = PublicTemplate(options.folder, entry)
+            if skip_reason := public.skip_reason(catalog):
                 tally["left out"] += 1
-                print(f"left out {public.name}: {obstacle}", flush=True)
+                print(f"left out {public.name}: {skip_reason}", flush=True)
             else:
                 runnable.append(public)
     try:

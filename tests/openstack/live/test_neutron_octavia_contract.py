@@ -97,9 +97,13 @@ async def project():
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def project_with_balancer():
     """A load balancer is slow to make, so Octavia's cases share one."""
-    ground = {name: each for case in cases_of("octavia") for name, each in case.ground.items()}
+    prerequisites = {
+        name: each for case in cases_of("octavia") for name, each in case.prerequisites.items()
+    }
     async with new_project() as cloud, open_stack(cloud, time.time) as stack:
-        await stack.apply(template() | {"resources": {name: ground[name] for name in SHARED}})
+        await stack.apply(
+            template() | {"resources": {name: prerequisites[name] for name in SHARED}}
+        )
         yield cloud
 
 
@@ -111,5 +115,5 @@ async def test_neutron(project, case):
 
 @pytest.mark.parametrize("case", cases_of("octavia"), ids=lambda case: case.type)
 async def test_octavia(project_with_balancer, case):
-    own = {name: each for name, each in case.ground.items() if name not in SHARED}
-    await check(case._replace(ground=own), project_with_balancer)
+    own = {name: each for name, each in case.prerequisites.items() if name not in SHARED}
+    await check(case._replace(prerequisites=own), project_with_balancer)

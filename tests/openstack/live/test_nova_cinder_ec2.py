@@ -74,16 +74,16 @@ CHECKS = {
         for name, test in vars(module).items()
         if name.startswith("test_")
     },
-    **{f"kill-{turn}": partial(killing.check, turn) for turn in range(killing.TURNS)},
+    **{f"kill-{seed}": partial(killing.check, seed) for seed in range(killing.KILLS)},
 }
 FOR_ADMINS = {f"contract-{case.type}" for case in CASES if case.admin}
 
 
 async def run_all(names):
-    room = asyncio.Semaphore(AT_ONCE)
+    semaphore = asyncio.Semaphore(AT_ONCE)
 
     async def run(name):
-        async with room, new_project(as_admin=name in FOR_ADMINS) as cloud:
+        async with semaphore, new_project(as_admin=name in FOR_ADMINS) as cloud:
             began = time.monotonic()
             await CHECKS[name](cloud)
             return time.monotonic() - began

@@ -17,7 +17,7 @@ FAULTS = None if THOROUGH else 3
 
 class Case(NamedTuple):
     type: str
-    ground: dict[str, Any]
+    prerequisites: dict[str, Any]
     sample: dict[str, Any]
     then: list[dict[str, Any]] = ()
     exempt: dict[str, str] = {}
@@ -26,8 +26,10 @@ class Case(NamedTuple):
     async def check(self, kit, faults, skip=(), **known):
         exempt = {Rule[name.upper()]: reason for name, reason in self.exempt.items()}
         exempt |= dict.fromkeys(skip, "it is checked on the fake")
-        ground = await kit.apply({"heat_template_version": "wallaby", "resources": self.ground})
-        ids = known | {name: each.physical_id for name, each in ground.resources.items()}
+        prerequisites = await kit.apply(
+            {"heat_template_version": "wallaby", "resources": self.prerequisites}
+        )
+        ids = known | {name: each.physical_id for name, each in prerequisites.resources.items()}
         properties, samples = {}, []
         for change in (self.sample, *self.then):
             properties |= json.loads(Template(json.dumps(change)).substitute(ids))
@@ -36,13 +38,13 @@ class Case(NamedTuple):
         try:
             await kit.check_contract(samples[0], samples[1:], exempt=exempt, faults=faults)
         finally:
-            await ground.delete()
+            await prerequisites.delete()
 
 
 def cases_of(service):
     text = (Path(__file__).parents[1] / service / "contracts.yaml").read_text()
     written = yaml.safe_load(text)
     return [
-        Case(name, {each: written["ground"][each] for each in case.pop("uses", ())}, **case)
+        Case(name, {each: written["prerequisites"][each] for each in case.pop("uses", ())}, **case)
         for name, case in written["cases"].items()
     ]

@@ -5,7 +5,7 @@ import asyncio
 import anyio
 import httpx
 
-from tests.openstack.fake.later import later
+from tests.openstack.fake.background import later
 from tests.openstack.fake.neutron import FakeNeutron
 from tests.openstack.neutron.test_stacks import NETWORK, ROUTED, group, port, resource
 from tests.openstack.stacks import template

@@ -19,7 +19,7 @@ from tests.openstack.fake.neutron import FakeNeutron
 from tests.openstack.fake.nova import FakeNova
 
 
-class OneWayOut(FakeNeutron):
+class OneExternalNetwork(FakeNeutron):
     """The types that name no external network need a cloud that has only one."""
 
     def __init__(self, cloud):
@@ -27,7 +27,7 @@ class OneWayOut(FakeNeutron):
         self.remove("networks", self.where("networks", name="backup")[0]["id"])
 
 
-SERVICES = [FakeKeystone, OneWayOut, FakeGlance, FakeCinder, FakeNova]
+SERVICES = [FakeKeystone, OneExternalNetwork, FakeGlance, FakeCinder, FakeNova]
 TEMPLATES = Path(__file__).with_name("templates")
 
 NETWORK = """

@@ -5,9 +5,9 @@ import httpx
 import pytest
 
 from stoker import StackFailed
+from tests.openstack.fake.background import later
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.glance import FakeGlance
-from tests.openstack.fake.later import later
 from tests.openstack.fake.nova import FakeNova
 from tests.openstack.nova.support import NETWORK, ref, server, volume
 from tests.openstack.stacks import template

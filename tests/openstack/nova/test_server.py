@@ -245,13 +245,13 @@ async def test_port_properties_that_are_removed_go_back(stack, fake):
 
 
 async def test_a_given_port_loses_its_floating_ip_with_the_server(stack, fake):
-    ground = NETWORK, ROUTED, PORT, part("ip", "OS::Nova::FloatingIP")
+    prerequisites = NETWORK, ROUTED, PORT, part("ip", "OS::Nova::FloatingIP")
     networks = [{"port": ref("port"), "floating_ip": ref("ip")}]
     for data in ("first", "second"):
-        await stack.apply(template(*ground, server(networks=networks, user_data=data)))
+        await stack.apply(template(*prerequisites, server(networks=networks, user_data=data)))
         [address] = fake[FakeNeutron].objects["floatingips"].values()
         assert address["port_id"] == stack.ids["port"]
-    await stack.apply(template(*ground))
+    await stack.apply(template(*prerequisites))
     assert address["port_id"] is None
 
 

@@ -152,22 +152,22 @@ async def test_ports_change_and_pass_to_a_successor(stack, session):
     port = part(
         "port", "OS::Neutron::Port", network=ref("net"), fixed_ips=[{"ip_address": "10.0.0.9"}]
     )
-    ground = NETWORK, ROUTED, port, part("ip", "OS::Nova::FloatingIP")
+    prerequisites = NETWORK, ROUTED, port, part("ip", "OS::Nova::FloatingIP")
     own = {"subnet": ref("subnet"), "fixed_ip": "10.0.0.5", "floating_ip": ref("ip")}
     novas = {"network": ref("net"), "fixed_ip": "10.0.0.7", "tag": "back"}
-    await stack.apply(template(*ground, server(networks=[own, novas], tags=["a"])))
+    await stack.apply(template(*prerequisites, server(networks=[own, novas], tags=["a"])))
     before = await ports()
     assert before.keys() == {"10.0.0.5", "10.0.0.7"}
 
     pairs = {"allowed_address_pairs": [{"ip_address": "10.0.0.99"}]}
     networks = [own | {"port_extra_properties": pairs}, {"port": ref("port")}]
-    await stack.apply(template(*ground, server(networks=networks, tags=["a"])))
+    await stack.apply(template(*prerequisites, server(networks=networks, tags=["a"])))
     after, first = await ports(), stack.ids["server"]
     assert after.keys() == {"10.0.0.5", "10.0.0.9"}
     assert after["10.0.0.5"]["id"] == before["10.0.0.5"]["id"]
     assert after["10.0.0.5"]["allowed_address_pairs"][0]["ip_address"] == "10.0.0.99"
 
-    await stack.apply(template(*ground, server(networks=networks, user_data="new")))
+    await stack.apply(template(*prerequisites, server(networks=networks, user_data="new")))
     assert stack.ids["server"] != first and (last := await ports()).keys() == after.keys()
     assert (await FLOATING_IPS.show(session, stack.ids["ip"]))["port_id"] == last["10.0.0.5"]["id"]
     await leaves_nothing(stack, session)

@@ -1,5 +1,5 @@
 # In the form of ../neutron/contracts.yaml.
-ground:
+prerequisites:
   net: {type: OS::Neutron::Net, properties: {name: net}}
   subnet:
     type: OS::Neutron::Subnet

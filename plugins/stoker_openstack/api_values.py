@@ -52,23 +52,23 @@ def agrees(sent: Json, live: Json, *, ordered: bool = False) -> bool:
         return False
     if ordered:
         return all(map(agrees, sent, live))
-    return _pair_off(sent, live)
+    return _agree_in_any_order(sent, live)
 
 
-def _pair_off(sent: Sequence[Json], live: Sequence[Json]) -> bool:
+def _agree_in_any_order(sent: Sequence[Json], live: Sequence[Json]) -> bool:
     """Whether each item can have a match of its own. A vague one gives way to an exact one."""
-    taker: dict[int, Json] = {}
+    assigned: dict[int, Json] = {}
 
-    def place(item: Json, tried: set[int]) -> bool:
-        for at in sorted(range(len(live)), key=taker.__contains__):
+    def assign(item: Json, tried: set[int]) -> bool:
+        for at in sorted(range(len(live)), key=assigned.__contains__):
             if at not in tried and agrees(item, live[at]):
                 tried.add(at)
-                if at not in taker or place(taker[at], tried):
-                    taker[at] = item
+                if at not in assigned or assign(assigned[at], tried):
+                    assigned[at] = item
                     return True
         return False
 
-    return all(place(item, set()) for item in sent)
+    return all(assign(item, set()) for item in sent)
 
 
 def as_address(text: str) -> str:

@@ -17,24 +17,24 @@ from stoker.plugin import (
     prop,
 )
 from stoker_openstack import steps
+from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.glance import IMAGES, ImageId
 from stoker_openstack.apis.nova import SERVERS, FlavorId, KeyPairName, Nova, act
 from stoker_openstack.cinder import attaching
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.port import require_free
-from stoker_openstack.nova.disks import Disk, delete_scrap, note_scrap
-from stoker_openstack.nova.plugs import Plug
-from stoker_openstack.nova.wiring import Wiring
+from stoker_openstack.nova.disks import Disk, delete_recorded_volumes, record_volumes_to_delete
+from stoker_openstack.nova.nics import Nic
+from stoker_openstack.nova.ports import PortManager
 from stoker_openstack.rest import RestResource
-from stoker_openstack.spelling import Zone
 
-_AT_REST: Final = (
+_STABLE_STATES: Final = (
     *("ACTIVE", "SHUTOFF", "SUSPENDED", "PAUSED", "RESCUE"),
     *("VERIFY_RESIZE", "SHELVED", "SHELVED_OFFLOADED"),
 )
-_PATIENCE: Final = 60.0
-_BUILD_PATIENCE: Final = 300.0
+_SUBNET_WAIT_SECONDS: Final = 60.0
+_BUILD_WAIT_SECONDS: Final = 300.0
 """Seconds that a delete gives a build to end. One that is stuck is deleted even so."""
 _LONGEST_NAME: Final = 53
 """With `.novalocal`, a host name's 63 characters."""
@@ -50,7 +50,7 @@ def _failure(live: Json) -> ResourceError:
     return ResourceError(f"the server {live['id']} is in state ERROR: {reason}")
 
 
-class Machine(RestResource):
+class BaseServer(RestResource):
     """A type says what its server has. The token is in the metadata, which every Nova takes."""
 
     flavor: FlavorId = prop("Its flavor. A change resizes it.", update_allowed=True)
@@ -62,7 +62,7 @@ class Machine(RestResource):
 
     # What a type says
 
-    def plugs(self) -> Sequence[Plug]:
+    def nics(self) -> Sequence[Nic]:
         raise NotImplementedError
 
     def groups(self) -> Sequence[str]:
@@ -72,7 +72,7 @@ class Machine(RestResource):
     def disks(self) -> Sequence[Disk]:
         raise NotImplementedError
 
-    def labels(self) -> dict[str, str]:
+    def server_metadata(self) -> dict[str, str]:
         """Its metadata in Nova."""
         raise NotImplementedError
 
@@ -80,7 +80,7 @@ class Machine(RestResource):
         """For Nova's scheduler."""
         raise NotImplementedError
 
-    async def particulars(self, ctx: Context) -> dict[str, Json]:
+    async def extra_create_fields(self, ctx: Context) -> dict[str, Json]:
         """The rest of the body of its create."""
         raise NotImplementedError
 
@@ -94,58 +94,60 @@ class Machine(RestResource):
 
     def needs(self) -> Iterator[str]:
         yield from super().needs()
-        for plug in self.plugs():
-            if plug.network:
-                yield edges.subnets_of(plug.network)
-            if plug.floating_ip:
+        for nic in self.nics():
+            if nic.network:
+                yield edges.subnets_of(nic.network)
+            if nic.floating_ip:
                 yield edges.ROUTING
 
     def holds(self) -> Iterator[str]:
-        for plug in self.plugs():
-            yield from plug.holds()
+        for nic in self.nics():
+            yield from nic.holds()
         for disk in self.disks():
             if disk.volume:
-                yield attaching.held_key(disk.volume)
+                yield attaching.attachment_key(disk.volume)
 
     def can_release(self) -> bool:
         """Only a delete frees a boot volume, and it must not take along what is wanted next."""
         given = [disk for disk in self.disks() if disk.volume]
-        return not any(disk.boots for disk in given) or any(disk.perishes for disk in given)
+        return not any(disk.boots for disk in given) or any(
+            disk.is_deleted_with_server for disk in given
+        )
 
     def unmark(self, live: Json) -> Json:
         return steps.without_token(live)
 
-    def wiring(self, ctx: Context) -> Wiring:
-        return Wiring(ctx, self.plugs(), self.groups())
+    def port_manager(self, ctx: Context) -> PortManager:
+        return PortManager(ctx, self.nics(), self.groups())
 
     # Create
 
     async def preflight(self, ctx: Session) -> None:
-        for plug in self.plugs():
-            if plug.network and plug.address:
-                await require_free(ctx, plug.network, plug.address)
+        for nic in self.nics():
+            if nic.network and nic.address:
+                await require_free(ctx, nic.network, nic.address)
 
     async def handle_create(self, ctx: Context) -> str:
-        plugs = self.plugs()
+        nics = self.nics()
         server = {
             "name": self.server_name(ctx),
             "flavorRef": self.flavor,
             "imageRef": self.image,
             "key_name": self.key_name,
             "availability_zone": self.availability_zone,
-            "metadata": self.labels() | {steps.TOKEN_KEY: ctx.token},
-            **await self.particulars(ctx),
+            "metadata": self.server_metadata() | {steps.TOKEN_KEY: ctx.token},
+            **await self.extra_create_fields(ctx),
         }
-        if not all(plug.port or plug.needs_own_port for plug in plugs):
+        if not all(nic.port or nic.needs_own_port for nic in nics):
             server["security_groups"] = [{"name": each} for each in self.groups()]
-        if plugs and not plugs[0].is_anywhere:
-            server["networks"] = await self.wiring(ctx).for_boot()
-        elif not plugs or plugs[0].allocates:
-            server["networks"] = "auto" if plugs else "none"
+        if nics and not nics[0].is_unspecified:
+            server["networks"] = await self.port_manager(ctx).for_boot()
+        elif not nics or nics[0].allocates:
+            server["networks"] = "auto" if nics else "none"
         server = {key: each for key, each in server.items() if each not in (None, "", [], {})}
-        version = await _settle_version(ctx, server)
+        version = await _choose_microversion(ctx, server)
 
-        if any(disk.is_made for disk in self.disks()):
+        if any(disk.creates_volume for disk in self.disks()):
             await ctx.save(unborn=True)
         hints = {"os:scheduler_hints": self.hints()} if self.hints() else {}
         body = {"server": {"imageRef": ""} | server, **hints}
@@ -153,7 +155,10 @@ class Machine(RestResource):
             reply = await ctx.client(Nova).post(SERVERS.path, body, version=version)
         except Rejected as error:
             # The subnet may be on its way, in a stack that this one has no edge to.
-            if "requires a subnet" in error.fault.message and ctx.now() - ctx.started < _PATIENCE:
+            if (
+                "requires a subnet" in error.fault.message
+                and ctx.now() - ctx.started < _SUBNET_WAIT_SECONDS
+            ):
                 raise Busy(error.fault.message, retry_after=1) from None
             raise
         id = str(reply["server"]["id"])
@@ -167,7 +172,7 @@ class Machine(RestResource):
         return None
 
     async def handle_import(self, ctx: Context) -> None:
-        await self.wiring(ctx).take_over()
+        await self.port_manager(ctx).adopt()
 
     # Waiting
 
@@ -175,9 +180,9 @@ class Machine(RestResource):
         return _present(await super().read(ctx))
 
     async def check_complete(self, ctx: Context) -> bool:
-        steps.poll_on_the_beat(ctx)
+        steps.align_next_poll(ctx)
         if ctx.action is Action.DELETE:
-            return await self._is_gone(ctx) and await self._sweep(ctx)
+            return await self._is_gone(ctx) and await self._delete_leftovers(ctx)
         if ctx.action is Action.SNAPSHOT:
             return not _task(await self.poll(ctx)) and await self._has_image(ctx)
         return await super().check_complete(ctx)
@@ -187,18 +192,18 @@ class Machine(RestResource):
             return False
         if live["status"] == "ERROR":
             raise _failure(live)
-        return live["status"] in _AT_REST
+        return live["status"] in _STABLE_STATES
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         if ctx.action is Action.CREATE:
             if "unborn" in ctx.data:
                 await ctx.save(unborn=None)
-            await self.wiring(ctx).bind_floating_ips()
+            await self.port_manager(ctx).bind_floating_ips()
         elif ctx.action is Action.UPDATE:
             if not await self._is_resized(ctx, live):
                 return None
             if "layouts" in ctx.data:
-                if await self.wiring(ctx).rewire(_layouts(ctx)):
+                if await self.port_manager(ctx).reconcile(_layouts(ctx)):
                     await ctx.save(layouts=None)
                 return None
         elif ctx.action is Action.SUSPEND and live["status"] == "ACTIVE":
@@ -211,32 +216,32 @@ class Machine(RestResource):
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
         await steps.begin(ctx, resize=old.flavor != self.flavor or None)
-        if old.plugs() != self.plugs():
+        if old.nics() != self.nics():
             # The new layout is listed too, for the action that follows if this one fails.
             layouts = [*_layouts(ctx)]
-            layouts += [each for each in (old.plugs(), self.plugs()) if each not in layouts]
-            await ctx.save(layouts=[[plug._asdict() for plug in each] for each in layouts])
-        if old.labels() != self.labels():
+            layouts += [each for each in (old.nics(), self.nics()) if each not in layouts]
+            await ctx.save(layouts=[[nic._asdict() for nic in each] for each in layouts])
+        if old.server_metadata() != self.server_metadata():
             path = SERVERS.url(ctx.id, "metadata")
-            await ctx.client(Nova).put(path, {"metadata": self.labels()})
+            await ctx.client(Nova).put(path, {"metadata": self.server_metadata()})
 
     async def _is_resized(self, ctx: Context, live: Json) -> bool:
         if "resize" not in ctx.data:
             return True
         if live["status"] == "VERIFY_RESIZE":
             # It may be left from an earlier update, and then another resize follows.
-            if not steps.was_asked(ctx, step := f"confirm {live['flavor']['id']}"):
+            if not steps.was_requested(ctx, step := f"confirm {live['flavor']['id']}"):
                 await _confirm_resize(ctx)
-                await steps.note_asked(ctx, step)
+                await steps.record_requested(ctx, step)
             return False
         if live["flavor"]["id"] == self.flavor:
             return True
-        if steps.was_asked(ctx, "resize"):
+        if steps.was_requested(ctx, "resize"):
             raise ResourceError(
                 f"Nova could not resize the server {ctx.id}; perhaps no host has room for it"
             )
         await act(ctx, ctx.id, "resize", {"flavorRef": self.flavor})
-        await steps.note_asked(ctx, "resize")
+        await steps.record_requested(ctx, "resize")
         return False
 
     # Other actions
@@ -272,8 +277,8 @@ class Machine(RestResource):
     async def handle_release(self, ctx: Context) -> None:
         if "releasing" not in ctx.data:
             await steps.begin(ctx, releasing=True)
-        done = await self.wiring(ctx).release(
-            [*self.plugs(), *(plug for each in _layouts(ctx) for plug in each)]
+        done = await self.port_manager(ctx).release(
+            [*self.nics(), *(nic for each in _layouts(ctx) for nic in each)]
         )
         for disk in self.disks():
             if disk.volume and not disk.boots:
@@ -284,14 +289,14 @@ class Machine(RestResource):
     async def handle_reclaim(self, ctx: Context) -> None:
         if "releasing" in ctx.data:
             await steps.begin(ctx, releasing=None)
-        await self.wiring(ctx).rewire([])
+        await self.port_manager(ctx).reconcile([])
         given = [disk for disk in self.disks() if disk.volume and not disk.boots]
         for disk in given:  # one at a time, since the order of the calls is the guest's
             # A create takes a bare `vdb`, and an attachment does not.
             device = disk.device and f"/dev/{disk.device.removeprefix('/dev/')}"
             if not await attaching.attach(ctx, ctx.id, disk.volume, device):
                 raise Busy("Nova is attaching its volumes")
-        if any(disk.perishes for disk in given):
+        if any(disk.is_deleted_with_server for disk in given):
             ctx.warn("the volumes that it took back will outlast it, despite delete_on_termination")
 
     # Delete
@@ -306,18 +311,18 @@ class Machine(RestResource):
                 await ctx.save(cut_short=True)
             # A build that is cut short goes on making and binding ports, which Nova then forgets.
             is_building = live["status"] == "BUILD" and _task(live) != "deleting"
-            if is_building and ctx.now() - ctx.started < _BUILD_PATIENCE:
+            if is_building and ctx.now() - ctx.started < _BUILD_WAIT_SECONDS:
                 raise Busy("Nova is still building it", retry_after=1)
-            if any(disk.is_made for disk in self.disks()):
-                await note_scrap(ctx, live, self.disks())
-            await self.wiring(ctx).unbind_given_ports()
+            if any(disk.creates_volume for disk in self.disks()):
+                await record_volumes_to_delete(ctx, live, self.disks())
+            await self.port_manager(ctx).unbind_given_ports()
             await SERVERS.delete(ctx, ctx.id)
 
     async def _is_gone(self, ctx: Context) -> bool:
-        if not ctx.id or steps.was_asked(ctx, "sweep"):
+        if not ctx.id or steps.was_requested(ctx, "sweep"):
             return True
-        if not steps.was_asked(ctx, "wait"):  # no server goes in an instant
-            await steps.note_asked(ctx, "wait")
+        if not steps.was_requested(ctx, "wait"):  # no server goes in an instant
+            await steps.record_requested(ctx, "wait")
             return False
         with suppress(NotFound):
             live = await self.poll(ctx)
@@ -325,24 +330,24 @@ class Machine(RestResource):
                 await act(ctx, ctx.id, "forceDelete")
             elif live["status"] == "ERROR" and not _task(live):
                 # The error may be that of a build which the delete cut short.
-                if steps.was_asked(ctx, "delete again"):
+                if steps.was_requested(ctx, "delete again"):
                     raise _failure(live)
                 await SERVERS.delete(ctx, ctx.id)
-                await steps.note_asked(ctx, "delete again")
+                await steps.record_requested(ctx, "delete again")
             return False
-        await steps.note_asked(ctx, "sweep")
+        await steps.record_requested(ctx, "sweep")
         return True
 
-    async def _sweep(self, ctx: Context) -> bool:
+    async def _delete_leftovers(self, ctx: Context) -> bool:
         if "cut_short" in ctx.data:
-            await self.wiring(ctx).free_forgotten()
+            await self.port_manager(ctx).clean_up_orphans()
             await ctx.save(cut_short=None)
-        await self.wiring(ctx).delete_own()
-        return await delete_scrap(ctx)
+        await self.port_manager(ctx).delete_own()
+        return await delete_recorded_volumes(ctx)
 
 
 async def _own_images(ctx: Context) -> list[Json]:
-    return await steps.own_copies(ctx, await IMAGES.named(ctx, ctx.physical_name))
+    return await steps.new_copies(ctx, await IMAGES.named(ctx, ctx.physical_name))
 
 
 async def _confirm_resize(ctx: Context) -> None:
@@ -366,11 +371,11 @@ def _present(live: Json) -> Json:
     return live
 
 
-def _layouts(ctx: Context) -> list[Sequence[Plug]]:
-    return [[Plug(**plug) for plug in each] for each in ctx.data.get("layouts", ())]
+def _layouts(ctx: Context) -> list[Sequence[Nic]]:
+    return [[Nic(**nic) for nic in each] for each in ctx.data.get("layouts", ())]
 
 
-async def _settle_version(ctx: Context, server: dict[str, Json]) -> str | None:
+async def _choose_microversion(ctx: Context, server: dict[str, Json]) -> str | None:
     """The oldest microversion that takes the body, which is adjusted to suit it."""
     networks, version = server.get("networks"), None
     if any("volume_type" in each for each in server.get("block_device_mapping_v2", ())):

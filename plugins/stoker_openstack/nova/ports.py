@@ -12,6 +12,7 @@ from typing import Final
 
 from stoker.plugin import Busy, Context, Json, NotFound, Refused, Session
 from stoker_openstack import steps
+from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     NETWORKS,
@@ -23,12 +24,11 @@ from stoker_openstack.apis.neutron import (
 from stoker_openstack.apis.nova import SERVERS, Nova
 from stoker_openstack.client import Cloud, Rejected, segment
 from stoker_openstack.collection import Collection
-from stoker_openstack.detaching import ask_to_detach
-from stoker_openstack.neutron.base import marked
+from stoker_openstack.detaching import request_detach
+from stoker_openstack.neutron.base import with_mark
 from stoker_openstack.nova.binding import bind
-from stoker_openstack.nova.plugs import Plug, match
+from stoker_openstack.nova.nics import Nic, match
 from stoker_openstack.rest import GRACE
-from stoker_openstack.spelling import agrees
 
 _INTERFACES: Final = "os-interface"
 _UNBOUND: Final = {"device_id": "", "device_owner": ""}
@@ -58,11 +58,11 @@ class _ByServer(Collection):
 _BY_SERVER: Final = _ByServer(Neutron, "port", "/ports", None, id_filter="device_id")
 
 
-class Wiring:
+class PortManager:
     """The ports of one server, for the length of one call."""
 
-    def __init__(self, ctx: Context, plugs: Sequence[Plug], groups: Sequence[str]) -> None:
-        self._ctx, self._plugs, self._groups = ctx, plugs, groups
+    def __init__(self, ctx: Context, nics: Sequence[Nic], groups: Sequence[str]) -> None:
+        self._ctx, self._nics, self._groups = ctx, nics, groups
 
     async def attached(self) -> Sequence[Json]:
         """The server's ports, oldest first."""
@@ -71,93 +71,91 @@ class Wiring:
 
     async def for_boot(self) -> list[Json]:
         """The `networks` of a create. Ports that an earlier try made are used."""
-        made, networks = match(self._plugs, await self._own()), []
-        for index, plug in enumerate(self._plugs):
-            if plug.needs_own_port:
-                entry = {"port": (made.get(index) or await self._make(index, plug))["id"]}
+        made, networks = match(self._nics, await self._own()), []
+        for index, nic in enumerate(self._nics):
+            if nic.needs_own_port:
+                entry = {"port": (made.get(index) or await self._make(index, nic))["id"]}
             else:
-                entry = {"port": plug.port} if plug.port else {"uuid": plug.network}
-                entry["fixed_ip"] = plug.address
-            networks.append(
-                {key: each for key, each in (entry | {"tag": plug.tag}).items() if each}
-            )
+                entry = {"port": nic.port} if nic.port else {"uuid": nic.network}
+                entry["fixed_ip"] = nic.address
+            networks.append({key: each for key, each in (entry | {"tag": nic.tag}).items() if each})
         return networks
 
-    async def take_over(self) -> None:
+    async def adopt(self) -> None:
         """In an import: the ports that a create would have made are ours from now on."""
-        if any(plug.needs_own_port for plug in self._plugs):
-            matched = match(self._plugs, await self.attached())
-            own = [port["id"] for at, port in matched.items() if self._plugs[at].needs_own_port]
+        if any(nic.needs_own_port for nic in self._nics):
+            matched = match(self._nics, await self.attached())
+            own = [port["id"] for at, port in matched.items() if self._nics[at].needs_own_port]
             await self._ctx.save(ports=own or None)
 
-    async def rewire(self, layouts: Sequence[Sequence[Plug]]) -> bool:
+    async def reconcile(self, layouts: Sequence[Sequence[Nic]]) -> bool:
         """Take the next step from former layouts of plugs to this one; True if none is left.
 
         A port that belongs to none of them was attached by someone else, and stays.
         """
         ctx, attached = self._ctx, await self.attached()
-        former = [plug for layout in layouts for plug in layout]
-        reserved = {plug.port for plug in former}
-        kept = match(self._plugs, attached, reserved)
+        former = [nic for layout in layouts for nic in layout]
+        reserved = {nic.port for nic in former}
+        kept = match(self._nics, attached, reserved)
         # They are chosen once, since a vague plug would go on to claim the next port that fits.
-        if not steps.was_asked(ctx, "detach"):
-            await self._unbind([plug for plug in former if plug not in self._plugs])
+        if not steps.was_requested(ctx, "detach"):
+            await self._unbind([nic for nic in former if nic not in self._nics])
             used = [port for each in layouts for port in match(each, attached, reserved).values()]
             await self._detach([port for port in used if port not in kept.values()])
-            await steps.note_asked(ctx, "detach")
+            await steps.record_requested(ctx, "detach")
         for port in attached:
-            if steps.was_asked(ctx, f"detach {port['id']}"):
+            if steps.was_requested(ctx, f"detach {port['id']}"):
                 ctx.progress(f"waiting for Nova to detach the port {port['id']}")
                 return False
 
         for index, port in kept.items():
-            if not self._plugs[index].port:
-                await self._amend(port, self._plugs[index], former)
+            if not self._nics[index].port:
+                await self._update_port(port, self._nics[index], former)
         in_use = {port["id"] for port in attached}
-        waiting = {index: each for index, each in enumerate(self._plugs) if index not in kept}
+        waiting = {index: each for index, each in enumerate(self._nics) if index not in kept}
         spare = match([*waiting.values()], await self._own(but=in_use))
         await self.delete_own(but=in_use | {port["id"] for port in spare.values()})
         # Nova answers when the port is attached, and the order of the calls is the guest's.
-        for at, (index, plug) in enumerate(waiting.items()):
-            if plug.is_anywhere and at not in spare:
-                plug = plug._replace(network=await self._default_network(plug))
-                if not plug.network:
+        for at, (index, nic) in enumerate(waiting.items()):
+            if nic.is_unspecified and at not in spare:
+                nic = nic._replace(network=await self._default_network(nic))
+                if not nic.network:
                     continue
-            id = plug.port or (spare.get(at) or await self._make(index, plug))["id"]
-            body = {"port_id": id} | ({"tag": plug.tag} if plug.tag else {})
+            id = nic.port or (spare.get(at) or await self._make(index, nic))["id"]
+            body = {"port_id": id} | ({"tag": nic.tag} if nic.tag else {})
             await self._ctx.client(Nova).post(
                 SERVERS.url(self._ctx.id, _INTERFACES),
                 {"interfaceAttachment": body},
-                version="2.49" if plug.tag else None,
+                version="2.49" if nic.tag else None,
             )
         await self.bind_floating_ips()
         return True
 
     async def bind_floating_ips(self) -> None:
-        if any(plug.floating_ip for plug in self._plugs):
-            for index, port in match(self._plugs, await self.attached()).items():
-                if (plug := self._plugs[index]).floating_ip:
-                    await bind(self._ctx, plug.floating_ip, port["id"], plug.address)
+        if any(nic.floating_ip for nic in self._nics):
+            for index, port in match(self._nics, await self.attached()).items():
+                if (nic := self._nics[index]).floating_ip:
+                    await bind(self._ctx, nic.floating_ip, port["id"], nic.address)
 
     async def floating_ips(self, ports: Sequence[Json]) -> Sequence[Json]:
         """Those that lead to the ports. Nova's own list of addresses hears of them late."""
         ids = [port["id"] for port in ports]
         return await FLOATING_IPS.list(self._ctx, port_id=ids) if ids else []
 
-    async def release(self, plugs: Sequence[Plug]) -> bool:
+    async def release(self, nics: Sequence[Nic]) -> bool:
         """Take the next step in giving up ports and addresses; True if none is left."""
         attached = await self.attached()
-        await self._unbind(plugs)
-        if held := [*match([each for each in plugs if any(each.holds())], attached).values()]:
+        await self._unbind(nics)
+        if held := [*match([each for each in nics if any(each.holds())], attached).values()]:
             await self._detach(held)
             return False
         await self.delete_own(but={port["id"] for port in attached})
         return True
 
-    async def _unbind(self, plugs: Sequence[Plug]) -> None:
+    async def _unbind(self, nics: Sequence[Nic]) -> None:
         """Free the floating IPs that these plugs bound, unless they lead elsewhere by now."""
-        wanted = {each.floating_ip for each in self._plugs if each not in plugs}
-        for id in sorted({each.floating_ip for each in plugs} - wanted - {""}):
+        wanted = {each.floating_ip for each in self._nics if each not in nics}
+        for id in sorted({each.floating_ip for each in nics} - wanted - {""}):
             with suppress(NotFound):
                 port = (await FLOATING_IPS.show(self._ctx, id))["port_id"]
                 if port and (await PORTS.show(self._ctx, port))["device_id"] == self._ctx.id:
@@ -165,19 +163,19 @@ class Wiring:
 
     async def unbind_given_ports(self) -> None:
         """Before a delete: a port that outlives the server must not keep its floating IP."""
-        await self._unbind([plug for plug in self._plugs if plug.port])
+        await self._unbind([nic for nic in self._nics if nic.port])
 
     async def _detach(self, ports: Sequence[Json]) -> None:
         ctx = self._ctx
         for port in ports:
-            if not steps.was_asked(ctx, step := f"detach {port['id']}"):
+            if not steps.was_requested(ctx, step := f"detach {port['id']}"):
                 with suppress(NotFound):
-                    await ask_to_detach(ctx, ctx.id, _INTERFACES, port["id"])
-                await steps.note_asked(ctx, step)
+                    await request_detach(ctx, ctx.id, _INTERFACES, port["id"])
+                await steps.record_requested(ctx, step)
 
-    async def _amend(self, port: Json, plug: Plug, former: Sequence[Plug]) -> None:
+    async def _update_port(self, port: Json, nic: Nic, former: Sequence[Nic]) -> None:
         were_set = {key for each in former if each.fits(port) for key in each.fields}
-        fields = {key: each for key, each in _UNSET.items() if key in were_set} | {**plug.fields}
+        fields = {key: each for key, each in _UNSET.items() if key in were_set} | {**nic.fields}
         changes = {key: each for key, each in fields.items() if not agrees(each, port.get(key))}
         if (filters := changes.get("port_security_enabled")) is not None:
             groups = self._groups or ["default"] if filters else []
@@ -187,7 +185,7 @@ class Wiring:
         if changes:
             await PORTS.update(self._ctx, port["id"], changes)
 
-    async def _default_network(self, plug: Plug) -> str:
+    async def _default_network(self, nic: Nic) -> str:
         """The network that Nova would choose in a create, or nothing."""
         project = (await self._ctx.client(Cloud).token()).project_id
         usable = [
@@ -197,16 +195,16 @@ class Wiring:
         ]
         if len(usable) > 1:
             raise Refused("the project can use several networks, so the server must name one")
-        if usable or not plug.allocates:
+        if usable or not nic.allocates:
             return "".join(usable)
         reply = await self._ctx.client(Neutron).get(f"/auto-allocated-topology/{segment(project)}")
         return str(reply["auto_allocated_topology"]["id"])
 
-    async def free_forgotten(self) -> None:
+    async def clean_up_orphans(self) -> None:
         """Once the server is gone: unbind the ports that still name it, and delete its own."""
         attached = await self.attached()
-        used = match(self._plugs, attached)
-        made = [port for index, port in used.items() if not self._plugs[index].port]
+        used = match(self._nics, attached)
+        made = [port for index, port in used.items() if not self._nics[index].port]
         for port in attached:
             with suppress(NotFound):
                 if port in made:
@@ -216,20 +214,20 @@ class Wiring:
 
     # Our own ports
 
-    async def _make(self, index: int, plug: Plug) -> Json:
-        ctx, network = self._ctx, plug.network
-        if plug.subnet:
-            network = (await SUBNETS.known(ctx, plug.subnet))["network_id"]
-            if plug.network not in ("", network):
-                raise Refused(f"the subnet {plug.subnet} is not on the network {plug.network}")
+    async def _make(self, index: int, nic: Nic) -> Json:
+        ctx, network = self._ctx, nic.network
+        if nic.subnet:
+            network = (await SUBNETS.known(ctx, nic.subnet))["network_id"]
+            if nic.network not in ("", network):
+                raise Refused(f"the subnet {nic.subnet} is not on the network {nic.network}")
         body: dict[str, Json] = {"network_id": network, "name": f"{ctx.name[:200]}-port-{index}"}
-        place = {"subnet_id": plug.subnet, "ip_address": plug.address}
+        place = {"subnet_id": nic.subnet, "ip_address": nic.address}
         if place := {key: each for key, each in place.items() if each}:
             body["fixed_ips"] = [place]
-        if self._groups and plug.fields.get("port_security_enabled") is not False:
+        if self._groups and nic.fields.get("port_security_enabled") is not False:
             body["security_groups"] = list(self._groups)
-        body |= plug.fields
-        body["description"] = marked(body.get("description", ""), ctx.token)
+        body |= nic.fields
+        body["description"] = with_mark(body.get("description", ""), ctx.token)
         await ctx.save(making_port=body["description"], port_asked_at=ctx.now())
         try:
             port = await PORTS.create(ctx, body)
@@ -257,8 +255,8 @@ class Wiring:
     async def delete_own(self, but: Container[str] = ()) -> None:
         """Once they are detached, or the server is gone."""
         ids = await self._own_ids()
-        if doomed := [id for id in ids if id not in but]:
-            for id in doomed:
+        if to_delete := [id for id in ids if id not in but]:
+            for id in to_delete:
                 with suppress(NotFound):
                     await self._delete(id)
             await self._ctx.save(ports=[id for id in ids if id in but] or None)

@@ -22,7 +22,7 @@ _LONGEST_PAUSE: Final = 5.0
 _MOST_REDIRECTS: Final = 3
 
 
-class Wire:
+class Transport:
     """The pool, which is opened on first use unless the caller lends one."""
 
     def __init__(
@@ -50,12 +50,12 @@ class Wire:
         headers: Mapping[str, str],
         json: Json = None,
         content: bytes | None = None,
-        harmless: bool = False,
+        idempotent: bool = False,
     ) -> httpx.Response:
         """The service's verdict: a reply whose status is below 500, and is not "slow down".
 
         Otherwise raises `Busy` if nothing can have happened, and `OutcomeUnknown` if it may have.
-        `harmless` says that a method other than GET or HEAD may be repeated.
+        `idempotent` says that a method other than GET or HEAD may be repeated.
         """
         http = self._http or await self._open()
         import httpx
@@ -64,18 +64,18 @@ class Wire:
             request = http.build_request(method, url, headers=headers, json=json, content=content)
         except (httpx.InvalidURL, UnicodeError) as error:
             raise Refused(f"cannot make a request for {service}: {error}") from None
-        harmless = harmless or method in ("GET", "HEAD")
+        idempotent = idempotent or method in ("GET", "HEAD")
         for pause in _PAUSES:
             try:
-                return await self._attempt(http, service, request, harmless)
+                return await self._attempt(http, service, request, idempotent)
             except Busy as busy:
                 if (busy.retry_after or 0) > _LONGEST_PAUSE:
                     raise
                 await anyio.sleep(pause if busy.retry_after is None else busy.retry_after)
-        return await self._attempt(http, service, request, harmless)
+        return await self._attempt(http, service, request, idempotent)
 
     async def _attempt(
-        self, http: httpx.AsyncClient, service: str, request: httpx.Request, harmless: bool
+        self, http: httpx.AsyncClient, service: str, request: httpx.Request, idempotent: bool
     ) -> httpx.Response:
         import httpx
 
@@ -84,7 +84,7 @@ class Wire:
         place = f"{service} at {_origin(request.url)}"
         try:
             async with self._slots[service]:
-                response = await _follow(http, service, request, harmless)
+                response = await _follow(http, service, request, idempotent)
         except httpx.UnsupportedProtocol:
             raise Refused(f"the URL of {service} must start with https:// or http://") from None
         except httpx.LocalProtocolError:  # whose message may quote the token
@@ -96,13 +96,13 @@ class Wire:
                 ) from None
             raise Busy(f"cannot reach {place}: {_reason(error)}") from None
         except httpx.RequestError as error:
-            kind = Busy if harmless else OutcomeUnknown
+            kind = Busy if idempotent else OutcomeUnknown
             raise kind(f"no answer from {place}: {_reason(error)}") from None
 
         status = response.status_code
         if status in (413, 429) or (status >= 500 and status != 501):
             fault = Fault.of(service, response)
-            if status >= 500 and not harmless:
+            if status >= 500 and not idempotent:
                 raise OutcomeUnknown(str(fault))
             if status != 413 or fault.retry_after:  # with no delay, 413 is a quota and not a rate
                 raise Busy(str(fault), retry_after=fault.retry_after)
@@ -128,7 +128,7 @@ class Wire:
 
 
 async def _follow(
-    http: httpx.AsyncClient, service: str, request: httpx.Request, harmless: bool
+    http: httpx.AsyncClient, service: str, request: httpx.Request, idempotent: bool
 ) -> httpx.Response:
     """httpx would take the token to any host, and would turn a redirected POST into a GET."""
     for _ in range(_MOST_REDIRECTS + 1):
@@ -138,7 +138,7 @@ async def _follow(
             return response
         if _origin(onward.url) != _origin(request.url) or onward.method != request.method:
             # Only 307 and 308 say that nothing was done. A 303 may point at what was made.
-            kind = Refused if harmless or response.status_code in (307, 308) else OutcomeUnknown
+            kind = Refused if idempotent or response.status_code in (307, 308) else OutcomeUnknown
             raise kind(
                 f"{service} redirects to {_origin(onward.url)}{onward.url.path}; "
                 "if that is its address, set it as the auth_url or as an endpoint override"

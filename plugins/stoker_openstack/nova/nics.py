@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from stoker.plugin import Json
-from stoker_openstack.spelling import canonical
+from stoker_openstack.api_values import canonical
 
 
-class Plug(NamedTuple):
+class Nic(NamedTuple):
     """One interface that a server is to have. With nothing set, any network will do."""
 
     port: str = ""
@@ -25,7 +25,7 @@ class Plug(NamedTuple):
     """If the project has no network, one is made."""
 
     @property
-    def is_anywhere(self) -> bool:
+    def is_unspecified(self) -> bool:
         return not (self.port or self.network or self.subnet)
 
     @property
@@ -59,21 +59,21 @@ class Plug(NamedTuple):
 
 
 def match(
-    plugs: Sequence[Plug], ports: Sequence[Json], reserved: Collection[str] = ()
+    nics: Sequence[Nic], ports: Sequence[Json], reserved: Collection[str] = ()
 ) -> dict[int, Json]:
     """The port of each plug that has one, by index. A reserved port fits only by its ID."""
 
     def exactness(index: int) -> list[bool]:
-        plug = plugs[index]
-        parts = (plug.port, plug.address, plug.fields.get("mac_address"), plug.subnet)
-        return [*map(bool, (*parts, plug.fields, plug.network))]
+        nic = nics[index]
+        parts = (nic.port, nic.address, nic.fields.get("mac_address"), nic.subnet)
+        return [*map(bool, (*parts, nic.fields, nic.network))]
 
     # The most exact choose first, or a vague one might take the only port of another.
     free, matched = list(ports), {}
-    for index in sorted(range(len(plugs)), key=exactness, reverse=True):
-        plug = plugs[index]
+    for index in sorted(range(len(nics)), key=exactness, reverse=True):
+        nic = nics[index]
         for port in free:
-            if plug.fits(port) and (plug.port or port["id"] not in reserved):
+            if nic.fits(port) and (nic.port or port["id"] not in reserved):
                 matched[index] = port
                 free.remove(port)
                 break
