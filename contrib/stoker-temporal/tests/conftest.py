@@ -24,7 +24,7 @@ def address(tmp_path_factory):
         yield address
 
 
-class Rig:
+class Harness:
     """One test's ledger, task queue and world, and the ways to act on them."""
 
     def __init__(self, folder, url, address, temporal):
@@ -32,18 +32,20 @@ class Rig:
         self.world = World(folder / "world").begin()
         self.environment = servers.worker_environment(folder, address, url)
 
-    def _terms(self):
+    def _options(self):
         return {"catalog": catalog(), "settings": {"world": {"folder": f"{self.folder}/world"}}}
 
     def fleet(self):
-        return Fleet(PostgresStore(self.url), self.temporal, task_queue=self.queue, **self._terms())
+        return Fleet(
+            PostgresStore(self.url), self.temporal, task_queue=self.queue, **self._options()
+        )
 
     def engine(self, **options):
-        return Engine(PostgresStore(self.url), **self._terms(), **options)
+        return Engine(PostgresStore(self.url), **self._options(), **options)
 
     def worker(self, **options):
         """In this process."""
-        options = {"task_queue": self.queue, **self._terms(), **options}
+        options = {"task_queue": self.queue, **self._options(), **options}
         return working(PostgresStore(self.url), self.temporal, **options)
 
     def processes(self, count, *flags):
@@ -59,5 +61,5 @@ class Rig:
 
 
 @pytest.fixture
-async def rig(tmp_path, postgres, address):
-    return Rig(tmp_path, postgres.new_database(), address, await Client.connect(address))
+async def harness(tmp_path, postgres, address):
+    return Harness(tmp_path, postgres.new_database(), address, await Client.connect(address))

@@ -13,10 +13,10 @@ from pathlib import Path
 import psutil
 import psycopg
 import servers
-from conftest import Rig
+from conftest import Harness
 from temporalio.client import Client
 from test_workers import for_each
-from world import site
+from world import web_tier
 
 STATISTICS_LAG = 11
 """Seconds after which an idle PostgreSQL session has reported its transactions."""
@@ -48,7 +48,7 @@ class Meter:
 
     def _counts(self):
         names = "transactions", "of which write", "WAL bytes", "table bytes"
-        return dict(zip(names, map(int, self._postgres.ask(COUNTS, self._url)[0]), strict=True))
+        return dict(zip(names, map(int, self._postgres.query(COUNTS, self._url)[0]), strict=True))
 
     async def cost(self, work, *, lag=STATISTICS_LAG):
         before = self._counts() | self._cpu()
@@ -59,35 +59,39 @@ class Meter:
         return {name: after[name] - before[name] for name in after}
 
 
-async def settle(names, verb, rig=None):
+async def settle(names, verb, harness=None):
     """Waits through Temporal where there is one, since a client that watches a run polls."""
     runs = await for_each(names, verb)
     for run in runs.values():
-        await (rig.workflow(run.stack_id).result() if rig else run.wait())
+        await (harness.workflow(run.stack_id).result() if harness else run.wait())
     for run in runs.values():
         assert (await run.info()).phase == "succeeded"
     return runs
 
 
-async def measure_creates(title, engine, meter, count, rig=None):
+async def measure_creates(title, engine, meter, count, harness=None):
     """Stacks of 1 resource and of 21 give the cost of a stack, and that of each resource in it."""
-    await settle([f"{title}-warm{n}" for n in range(8)], lambda n: engine.apply(n, site()), rig)
+    await settle(
+        [f"{title}-warm{n}" for n in range(8)], lambda n: engine.apply(n, web_tier()), harness
+    )
     await asyncio.sleep(STATISTICS_LAG)
     costs = []
     for size in (1, 21):
-        names, document = [f"{title}-{size}-{n}" for n in range(count)], site(size - 1)
-        costs.append(await meter.cost(settle(names, lambda n, d=document: engine.apply(n, d), rig)))
+        names, document = [f"{title}-{size}-{n}" for n in range(count)], web_tier(size - 1)
+        costs.append(
+            await meter.cost(settle(names, lambda n, d=document: engine.apply(n, d), harness))
+        )
     print(f"\n{title + ', create':32}{'a stack':>12}{'a resource':>12}")
     for name, small in costs[0].items():
         each = (costs[1][name] - small) / 20 / count
         print(f"{name:32}{small / count - each:12.1f}{each:12.2f}", flush=True)
 
 
-async def measure_waiting(fleet, meter, rig, worker, count):
-    rig.world.switch("hold").touch()
-    made, memory = len(rig.world.ids()), psutil.Process(worker.pid).memory_info().rss
-    runs = await for_each([f"held{n}" for n in range(count)], lambda n: fleet.apply(n, site(1)))
-    await rig.until(lambda: len(rig.world.ids()) == made + 2 * count)
+async def measure_waiting(fleet, meter, harness, worker, count):
+    harness.world.switch("hold").touch()
+    made, memory = len(harness.world.ids()), psutil.Process(worker.pid).memory_info().rss
+    runs = await for_each([f"held{n}" for n in range(count)], lambda n: fleet.apply(n, web_tier(1)))
+    await harness.until(lambda: len(harness.world.ids()) == made + 2 * count)
     await asyncio.sleep(25)  # until polling has backed off
     began = time.monotonic()
     cost = await meter.cost(asyncio.sleep(30), lag=0)
@@ -96,8 +100,8 @@ async def measure_waiting(fleet, meter, rig, worker, count):
     for name, amount in cost.items():
         print(f"{name:32}{amount / count / minutes:12.1f}")
     print(f"worker memory: {memory} bytes, then {psutil.Process(worker.pid).memory_info().rss}")
-    rig.world.switch("hold").unlink()
-    workflow = rig.workflow(runs["held0"].stack_id)
+    harness.world.switch("hold").unlink()
+    workflow = harness.workflow(runs["held0"].stack_id)
     await workflow.result()
     events = (await workflow.fetch_history()).events
     print(f"history: {len(events)} events, {sum(each.ByteSize() for each in events)} bytes")
@@ -118,16 +122,16 @@ async def main(count, waiting, folder, postgres):
     address, me = servers.free_address(), psutil.Process().pid
     with servers.temporal_server(address, folder) as server:
         temporal = await Client.connect(address)
-        rig = Rig(folder / "alone", postgres.new_database(), address, temporal)
-        async with rig.engine() as engine:
-            await measure_creates("alone", engine, Meter(postgres, rig.url, engine=me), count)
-        rig = Rig(folder / "fleet", postgres.new_database(), address, temporal)
-        with rig.processes(1, f"--stacks={max(count, waiting) + 1}") as (worker,):
-            meter = Meter(postgres, rig.url, client=me, worker=worker.pid, Temporal=server.pid)
-            async with rig.fleet() as fleet:
-                await measure_creates("fleet", fleet, meter, count, rig)
-                print(f"connections of a client and a worker: {postgres.ask(SESSIONS)[0][0]}")
-                await measure_waiting(fleet, meter, rig, worker, waiting)
+        harness = Harness(folder / "alone", postgres.new_database(), address, temporal)
+        async with harness.engine() as engine:
+            await measure_creates("alone", engine, Meter(postgres, harness.url, engine=me), count)
+        harness = Harness(folder / "fleet", postgres.new_database(), address, temporal)
+        with harness.processes(1, f"--stacks={max(count, waiting) + 1}") as (worker,):
+            meter = Meter(postgres, harness.url, client=me, worker=worker.pid, Temporal=server.pid)
+            async with harness.fleet() as fleet:
+                await measure_creates("fleet", fleet, meter, count, harness)
+                print(f"connections of a client and a worker: {postgres.query(SESSIONS)[0][0]}")
+                await measure_waiting(fleet, meter, harness, worker, waiting)
 
 
 if __name__ == "__main__":

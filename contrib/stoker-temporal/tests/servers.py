@@ -51,14 +51,14 @@ class Postgres:
     def url(self, database):
         return f"postgresql://admin@/{database}?host={self.folder}&port=5432"
 
-    def ask(self, statement, url=None):
+    def query(self, statement, url=None):
         with psycopg.connect(url or self.url("postgres"), autocommit=True) as db:
             cursor = db.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
     def new_database(self):
         self._made += 1
-        self.ask(f"CREATE DATABASE ledger{self._made}")
+        self.query(f"CREATE DATABASE ledger{self._made}")
         return self.url(f"ledger{self._made}")
 
 

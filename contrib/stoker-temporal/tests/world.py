@@ -22,10 +22,10 @@ class World:
         return self
 
     def record(self, what, **facts):
-        with (self._folder / "journal").open("a") as journal:
-            journal.write(json.dumps({"what": what, "pid": os.getpid(), **facts}) + "\n")
+        with (self._folder / "journal").open("a") as records:
+            records.write(json.dumps({"what": what, "pid": os.getpid(), **facts}) + "\n")
 
-    def journal(self, what):
+    def records(self, what):
         lines = (self._folder / "journal").read_text().split("\n")[:-1]
         return [each for each in map(json.loads, lines) if each["what"] == what]
 
@@ -94,7 +94,7 @@ def catalog():
     return found
 
 
-def site(servers=2, label="one"):
+def web_tier(servers=2, label="one"):
     """A network, and servers on it."""
     properties = {"label": label, "base": {"get_resource": "network"}}
     return template(

@@ -25,10 +25,10 @@ class Object(Resource, create_grace=0):
         """The ID of the object that has its place now, whoever made that."""
         raise NotImplementedError
 
-    async def make(self, db: Connection) -> None:
+    async def create(self, db: Connection) -> None:
         raise NotImplementedError
 
-    async def look(self, db: Connection, physical_id: str) -> Row | None:
+    async def fetch(self, db: Connection, physical_id: str) -> Row | None:
         """The object's properties and attributes, as the catalog has them."""
         raise NotImplementedError
 
@@ -39,7 +39,7 @@ class Object(Resource, create_grace=0):
     async def drop(self, db: Connection, live: Row) -> None:
         await db.run("DROP {} {}", sql.SQL(self.kind), live["name"])
 
-    def home(self) -> str:
+    def database_oid(self) -> str:
         """The OID of the database that holds it; empty if it belongs to the whole server."""
         return ""
 
@@ -52,7 +52,7 @@ class Object(Resource, create_grace=0):
     @asynccontextmanager
     async def connect(self, ctx: Context) -> AsyncIterator[Connection]:
         """The lock makes a call wait until an earlier one, whose caller died, has had its end."""
-        async with ctx.client(Server).connect(ctx, self.home()) as db:
+        async with ctx.client(Server).connect(ctx, self.database_oid()) as db:
             await db.lock(self.lock_key(ctx))
             yield db
 
@@ -64,24 +64,24 @@ class Object(Resource, create_grace=0):
             await db.run("COMMIT")  # without it, closing the connection rolls back
 
     async def get(self, db: Connection, physical_id: str) -> Row:
-        if (live := await self.look(db, physical_id)) is None:
+        if (live := await self.fetch(db, physical_id)) is None:
             other = await self.find(db)
             hint = f"; {self.describe()} has the ID {other}" if other else ""
             raise NotFound(f"there is no {self.kind.lower()} with the ID {physical_id}{hint}")
         return live
 
-    async def check_vacant(self, db: Connection) -> None:
+    async def require_absent(self, db: Connection) -> None:
         if other := await self.find(db):
             raise Refused(f"{self.describe()} already exists; to take it over, import {other}")
 
     async def preflight(self, ctx: Session) -> None:
-        async with ctx.client(Server).connect(ctx, self.home()) as db:
-            await self.check_vacant(db)
+        async with ctx.client(Server).connect(ctx, self.database_oid()) as db:
+            await self.require_absent(db)
 
     async def handle_create(self, ctx: Context) -> str:
         async with self.transaction(ctx) as db:
-            await self.check_vacant(db)
-            await self.make(db)
+            await self.require_absent(db)
+            await self.create(db)
             made = str(await self.find(db))
             await ctx.save(made=made)
         return made
@@ -90,7 +90,7 @@ class Object(Resource, create_grace=0):
         if made := ctx.data.get("made"):
             try:
                 async with self.connect(ctx) as db:
-                    return made if await self.look(db, made) else None
+                    return made if await self.fetch(db, made) else None
             except NotFound:  # nor is its database there
                 pass
         return None
@@ -105,7 +105,7 @@ class Object(Resource, create_grace=0):
                 await self.drop(db, await self.get(db, ctx.id))
 
     async def read(self, ctx: Context) -> Json:
-        async with ctx.client(Server).connect(ctx, self.home()) as db:
+        async with ctx.client(Server).connect(ctx, self.database_oid()) as db:
             return await self.get(db, ctx.id)
 
     async def handle_import(self, ctx: Context) -> None:
@@ -129,7 +129,7 @@ class Named(Object):
         if live["name"] != name:
             await db.run("ALTER {} {} RENAME TO {}", sql.SQL(self.kind), live["name"], name)
 
-    async def give_to(self, db: Connection, owner: str | None) -> None:
+    async def set_owner(self, db: Connection, owner: str | None) -> None:
         name = await role_name(db, owner)
         await db.run("ALTER {} {} OWNER TO {}", sql.SQL(self.kind), self.name, name)
 

@@ -53,7 +53,7 @@ class Database(Named):
     async def find(self, db: Connection) -> str | None:
         return await _oid(db, self.name)
 
-    async def look(self, db: Connection, physical_id: str) -> Row | None:
+    async def fetch(self, db: Connection, physical_id: str) -> Row | None:
         # The server has several names for one encoding, and the template's own is no drift.
         query = """
             SELECT oid::text, datname AS name, datdba::text AS owner, datcollate AS locale,
@@ -65,7 +65,7 @@ class Database(Named):
 
     async def handle_create(self, ctx: Context) -> str:
         async with self.connect(ctx) as db:
-            await self.check_vacant(db)
+            await self.require_absent(db)
             options: dict[LiteralString, sql.Composable] = {
                 "OWNER": sql.Identifier(await role_name(db, self.owner)),
                 "TEMPLATE": sql.Identifier(self.template),
@@ -98,7 +98,7 @@ class Database(Named):
             limit = sql.Literal(self.connection_limit)
             await db.run("ALTER DATABASE {} CONNECTION LIMIT {}", self.name, limit)
         if "owner" in changed:
-            await self.give_to(db, self.owner)
+            await self.set_owner(db, self.owner)
 
     async def drop(self, db: Connection, live: Row) -> None:
         await db.run("DROP DATABASE {} {}", live["name"], sql.SQL("(FORCE)" if self.force else ""))

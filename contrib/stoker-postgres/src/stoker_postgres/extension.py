@@ -39,13 +39,13 @@ class Extension(Object):
     def needs(self) -> Iterable[str]:
         return [f"postgres:database:{self.database}", f"postgres:schema:{self.schema}"]
 
-    def home(self) -> str:
+    def database_oid(self) -> str:
         return self.database
 
     def describe(self) -> str:
         return f'the extension "{self.name}"'
 
-    async def look(self, db: Connection, physical_id: str) -> Row | None:
+    async def fetch(self, db: Connection, physical_id: str) -> Row | None:
         query = """
             SELECT extname AS name, extversion AS version, concat(home, '/', extnamespace) AS schema
             FROM pg_extension, CAST(%s AS text) AS home WHERE concat(home, '/', oid) = %s"""
@@ -55,7 +55,7 @@ class Extension(Object):
         found = await db.row("SELECT oid FROM pg_extension WHERE extname = %s", self.name)
         return f"{self.database}/{found['oid']}" if found else None
 
-    async def make(self, db: Connection) -> None:
+    async def create(self, db: Connection) -> None:
         clauses = [sql.SQL("VERSION {}").format(self.version)] if self.version else []
         if self.schema:
             schema = sql.Identifier(await schema_name(db, self.schema))

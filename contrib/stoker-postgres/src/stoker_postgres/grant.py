@@ -19,26 +19,26 @@ from stoker_postgres.names import (
 from stoker_postgres.server import Connection, Row
 
 
-class _Level(NamedTuple):
+class _TargetType(NamedTuple):
     privileges: tuple[LiteralString, ...]
     query: LiteralString
     """For an OID: the parts of the object's name, its owner, and its list of privileges."""
 
 
-_LEVELS: Mapping[LiteralString, _Level] = {
-    "DATABASE": _Level(
+_TARGET_TYPES: Mapping[LiteralString, _TargetType] = {
+    "DATABASE": _TargetType(
         ("CONNECT", "CREATE", "TEMPORARY"),
         """SELECT ARRAY[datname] AS path, datdba AS owner,
             coalesce(datacl, acldefault('d', datdba)) AS acl
         FROM pg_database WHERE oid::text = %s""",
     ),
-    "SCHEMA": _Level(
+    "SCHEMA": _TargetType(
         ("CREATE", "USAGE"),
         """SELECT ARRAY[nspname] AS path, nspowner AS owner,
             coalesce(nspacl, acldefault('n', nspowner)) AS acl
         FROM pg_namespace WHERE oid::text = %s""",
     ),
-    "TABLE": _Level(
+    "TABLE": _TargetType(
         ("DELETE", "INSERT", "REFERENCES", "SELECT", "TRIGGER", "TRUNCATE", "UPDATE"),
         """SELECT ARRAY[nspname, relname] AS path, relowner AS owner,
             coalesce(relacl, acldefault('r', relowner)) AS acl
@@ -73,7 +73,7 @@ class Grant(Object):
     grant_option: bool = prop("The role may pass them on.", default=False, update_allowed=True)
 
     @property
-    def _level(self) -> LiteralString:
+    def _target_type(self) -> LiteralString:
         return "TABLE" if self.table else "SCHEMA" if self.schema else "DATABASE"
 
     @property
@@ -87,11 +87,11 @@ class Grant(Object):
     def validate(self) -> None:
         if self.table and not self.schema:
             raise Invalid("needs the schema that holds it", "table")
-        known = _LEVELS[self._level].privileges
+        known = _TARGET_TYPES[self._target_type].privileges
         for each in self.privileges:
             if each not in known:
                 raise Invalid(
-                    f"{each} is not a privilege on a {self._level.lower()}",
+                    f"{each} is not a privilege on a {self._target_type.lower()}",
                     "privileges",
                     hint=f"it has {', '.join(known)}",
                 )
@@ -102,26 +102,26 @@ class Grant(Object):
     def needs(self) -> Iterable[str]:
         return [f"postgres:{kind}:{getattr(self, kind)}" for kind in ("role", "database", "schema")]
 
-    def home(self) -> str:
+    def database_oid(self) -> str:
         return self.database if self.schema else ""
 
     def lock_key(self, ctx: Context) -> str:
         return self._target  # all the grants on an object are one row of the catalog
 
-    async def _standing(self, db: Connection) -> Row | None:
+    async def _current_grants(self, db: Connection) -> Row | None:
         """The target, with what the role has on it. None if the target is gone."""
         query = f"""
             SELECT path, owner::text = role AS owns,
                 array_remove(array_agg(privilege_type ORDER BY privilege_type), NULL) AS privileges,
                 array_remove(array_agg(is_grantable), NULL) AS passable
-            FROM ({_LEVELS[self._level].query}) AS target
+            FROM ({_TARGET_TYPES[self._target_type].query}) AS target
                 CROSS JOIN CAST(%s AS text) AS role
                 LEFT JOIN aclexplode(acl) ON grantee::text = role AND grantor = owner
             GROUP BY 1, 2"""
         return await db.row(query, oid_of(self._target), self.role)
 
-    async def look(self, db: Connection, physical_id: str) -> Row | None:
-        live = await self._standing(db) if physical_id == self._id else None
+    async def fetch(self, db: Connection, physical_id: str) -> Row | None:
+        live = await self._current_grants(db) if physical_id == self._id else None
         if not live or not live["privileges"]:
             return None
         # Where only some can be passed on, that is drift whichever way is wanted.
@@ -129,21 +129,21 @@ class Grant(Object):
         return live | {"grant_option": option}
 
     async def find(self, db: Connection) -> str | None:
-        live = await self.look(db, self._id)
+        live = await self.fetch(db, self._id)
         return self._id if live and not live["owns"] else None
 
     def describe(self) -> str:
-        return f"a grant to that role on that {self._level.lower()}"
+        return f"a grant to that role on that {self._target_type.lower()}"
 
-    async def make(self, db: Connection) -> None:
-        if (live := await self._standing(db)) is None:
-            raise Refused(f"the {self._level.lower()} {self._target} is gone")
+    async def create(self, db: Connection) -> None:
+        if (live := await self._current_grants(db)) is None:
+            raise Refused(f"the {self._target_type.lower()} {self._target} is gone")
         await self.alter(db, live, ())
 
     async def alter(self, db: Connection, live: Row, changed: Collection[str]) -> None:
         if live["owns"]:
-            raise Refused(f"the role owns the {self._level.lower()}, so it needs no grant")
-        known = _LEVELS[self._level].privileges
+            raise Refused(f"the role owns the {self._target_type.lower()}, so it needs no grant")
+        known = _TARGET_TYPES[self._target_type].privileges
         wanted = sql.SQL(", ").join(sql.SQL(each) for each in known if each in self.privileges)
         target, role = self._on(live), await self._to(db)
         for each in known:
@@ -162,16 +162,16 @@ class Grant(Object):
 
     async def _check(self, db: Connection, expected: list[str]) -> None:
         """To a role that may not give or take a privilege, the server gives only a warning."""
-        live = await self.look(db, self._id)
+        live = await self.fetch(db, self._id)
         found = (live["privileges"], live["grant_option"]) if live else ([], self.grant_option)
         if found != (expected, self.grant_option):
             raise Refused(
-                f"the server did not set the privileges; connect as the {self._level.lower()}'s "
+                f"the server did not set the privileges; connect as the {self._target_type.lower()}'s "
                 "owner, a member of that role, or a superuser"
             )
 
     def _on(self, live: Row) -> sql.Composable:
-        return sql.SQL(" ").join([sql.SQL(self._level), sql.Identifier(*live["path"])])
+        return sql.SQL(" ").join([sql.SQL(self._target_type), sql.Identifier(*live["path"])])
 
     async def _to(self, db: Connection) -> str | sql.Composable:
         return sql.SQL("PUBLIC") if self.role == PUBLIC else await role_name(db, self.role)

@@ -12,7 +12,7 @@ PUBLIC = "0"
 _LONGEST = 63
 
 
-def _whole(name: str) -> str:
+def _checked_name(name: str) -> str:
     if not 0 < len(name.encode()) <= _LONGEST:  # the server would cut it short, and go on
         raise Invalid(f"must be from 1 to {_LONGEST} bytes long")
     return without_nul(name)
@@ -68,7 +68,7 @@ async def find_table(session: Session, value: str, database: str, schema: str | 
         return _only("table", value, await db.rows(query, oid_of(schema), value))
 
 
-Name = Annotated[str, Normalize(_whole)]
+Name = Annotated[str, Normalize(_checked_name)]
 RoleId = Annotated[Name, Resolve(find_role)]
 GranteeId = Annotated[Name, Resolve(find_grantee)]
 DatabaseId = Annotated[Name, Resolve(find_database)]

@@ -64,7 +64,7 @@ class Role(Named):
         found = await db.row("SELECT oid::text FROM pg_roles WHERE rolname = %s", self.name)
         return found["oid"] if found else None
 
-    async def look(self, db: Connection, physical_id: str) -> Row | None:
+    async def fetch(self, db: Connection, physical_id: str) -> Row | None:
         query = """
             SELECT oid::text, rolname AS name, rolcanlogin AS login, rolsuper AS superuser,
                 rolcreatedb AS create_database, rolcreaterole AS create_role,
@@ -76,7 +76,7 @@ class Role(Named):
             FROM pg_roles WHERE oid::text = %s"""
         return await db.row(query, physical_id)
 
-    async def make(self, db: Connection) -> None:
+    async def create(self, db: Connection) -> None:
         await db.run("CREATE ROLE {}", self.name)
         live = await self.get(db, str(await self.find(db)))
         await self.alter(db, live, ("password", "member_of"))
@@ -92,7 +92,7 @@ class Role(Named):
             await db.run("ALTER ROLE {} CONNECTION LIMIT {}", self.name, limit)
         # A rename clears a password that is stored as MD5, as an imported role's may be.
         if "password" in changed or (self.password and "name" in changed):
-            verifier = self.password and await db.scramble(self.password)
+            verifier = self.password and await db.scram_verifier(self.password)
             await db.run("ALTER ROLE {} PASSWORD {}", self.name, sql.Literal(verifier))
         if "member_of" in changed:
             groups, present = set(self.member_of or ()), set(live["member_of"])

@@ -30,20 +30,20 @@ class Schema(Named):
     def needs(self) -> Iterable[str]:
         return [f"postgres:database:{self.database}", f"postgres:role:{self.owner}"]
 
-    def home(self) -> str:
+    def database_oid(self) -> str:
         return self.database
 
     async def find(self, db: Connection) -> str | None:
         found = await db.row("SELECT oid FROM pg_namespace WHERE nspname = %s", self.name)
         return f"{self.database}/{found['oid']}" if found else None
 
-    async def look(self, db: Connection, physical_id: str) -> Row | None:
+    async def fetch(self, db: Connection, physical_id: str) -> Row | None:
         query = """
             SELECT oid::text, nspname AS name, nspowner::text AS owner
             FROM pg_namespace WHERE concat(%s::text, '/', oid) = %s"""
         return await db.row(query, self.database, physical_id)
 
-    async def make(self, db: Connection) -> None:
+    async def create(self, db: Connection) -> None:
         await db.run(
             "CREATE SCHEMA {} AUTHORIZATION {}", self.name, await role_name(db, self.owner)
         )
@@ -51,4 +51,4 @@ class Schema(Named):
     async def alter(self, db: Connection, live: Row, changed: Collection[str]) -> None:
         await self.rename(db, live, self.name)
         if "owner" in changed:
-            await self.give_to(db, self.owner)
+            await self.set_owner(db, self.owner)

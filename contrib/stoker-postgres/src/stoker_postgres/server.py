@@ -26,7 +26,7 @@ _OPTIONS = (
     # A paused engine must not keep its locks from the one that takes over.
     "-c idle_in_transaction_session_timeout=30s -c idle_session_timeout=30s"
 )
-_PASSING = (
+_TRANSIENT = (
     errors.LockNotAvailable,
     errors.ObjectInUse,
     errors.DeadlockDetected,
@@ -54,7 +54,7 @@ class Connection:
         """Wait for any other connection that has the key, and keep it until this one closes."""
         await self.rows("SELECT pg_advisory_lock(hashtextextended(%s, 0))", f"stoker:{key}")
 
-    async def scramble(self, password: str) -> str:
+    async def scram_verifier(self, password: str) -> str:
         """The verifier that the server stores, made here so that it never sees the password."""
         encrypt = self._raw.pgconn.encrypt_password
         return (await run_sync(encrypt, password.encode(), b"", b"scram-sha-256")).decode()
@@ -119,7 +119,7 @@ class Server(Client):
                     )
                 yield Connection(raw)
             except psycopg.Error as error:
-                raise _meaning(error, raw.broken) from None
+                raise _translate_error(error, raw.broken) from None
             finally:
                 with anyio.CancelScope(shield=True):
                     await run_sync(raw.close)
@@ -151,7 +151,7 @@ def _parse(url: str) -> dict[str, str]:
     return given
 
 
-def _meaning(error: psycopg.Error, broken: bool) -> ResourceError:
+def _translate_error(error: psycopg.Error, broken: bool) -> ResourceError:
     if broken:
         return OutcomeUnknown("the connection to PostgreSQL was lost")
     # Not `str(error)`, which may quote the statement.
@@ -159,5 +159,5 @@ def _meaning(error: psycopg.Error, broken: bool) -> ResourceError:
     if detail := error.diag.message_detail:
         reason += f" ({'; '.join(detail.splitlines())})"
     # Two changes to one row of a catalog do not queue, and the loser's error has no code.
-    passing = isinstance(error, _PASSING) or reason.startswith("tuple concurrently")
-    return Busy(reason) if passing else Refused(reason)
+    is_transient = isinstance(error, _TRANSIENT) or reason.startswith("tuple concurrently")
+    return Busy(reason) if is_transient else Refused(reason)

@@ -90,7 +90,7 @@ def worker(
     url: str | None,
     host_access: bool,
     trusted: tuple[str, ...],
-    **terms: Any,
+    **options: Any,
 ) -> None:
     """Work on stacks until SIGTERM or Ctrl-C, and then hand them on.
 
@@ -101,28 +101,28 @@ def worker(
     if not state.startswith(("postgresql://", "postgres://")):
         raise _Refusal("a fleet's ledger is in PostgreSQL; give a postgresql:// URL")
     if url:
-        terms["signal_url"] = lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}"
+        options["signal_url"] = lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}"
 
     def tenant(engine: Engine, namespace: str) -> Tenant:
         shares = any(fnmatchcase(namespace, pattern) for pattern in trusted)
         return engine.tenant(namespace, share_credentials=shares)
 
-    terms["tenant"] = tenant
+    options["tenant"] = tenant
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stoker").setLevel(logging.INFO)
     try:
-        terms["catalog"] = Catalog(host_access=host_access)
-        terms.update(settings=settings_from_env(), limits=limits_from_env())
+        options["catalog"] = Catalog(host_access=host_access)
+        options.update(settings=settings_from_env(), limits=limits_from_env())
         store = PostgresStore(state, keys=keys_from_env(), connections=connections)
-        anyio.run(_serve, store, terms)
+        anyio.run(_serve, store, options)
     except StokerError as error:
         raise _Refusal(str(error)) from None
 
 
-async def _serve(store: PostgresStore, terms: dict[str, Any]) -> None:
-    async with working(store, await _connect(), **terms):
+async def _serve(store: PostgresStore, options: dict[str, Any]) -> None:
+    async with working(store, await _connect(), **options):
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            logging.getLogger("stoker.temporal").info("working for %s", terms["task_queue"])
+            logging.getLogger("stoker.temporal").info("working for %s", options["task_queue"])
             await anext(signals)
         # The ledger is safe against a kill, so a second signal need not wait for the drain.
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -21,7 +21,7 @@ from stoker_temporal.workflows import HEARTBEAT_TIMEOUT, TASK_QUEUE
 
 _log = logging.getLogger("stoker.temporal")
 
-_BEAT = HEARTBEAT_TIMEOUT / 2
+_HEARTBEAT_INTERVAL = HEARTBEAT_TIMEOUT / 2
 
 
 @contextlib.asynccontextmanager
@@ -63,11 +63,11 @@ async def working(
             # The sandbox would import the engine again for each workflow, to guard a dozen lines.
             workflow_runner=UnsandboxedWorkflowRunner(),
             max_concurrent_activities=stacks,
-            max_heartbeat_throttle_interval=_BEAT,
+            max_heartbeat_throttle_interval=_HEARTBEAT_INTERVAL,
         )
-        offer_sweep = partial(_offer_sweep, temporal, task_queue, sweep)
-        async with worker, _repeating(offer_sweep, sweep / 2):
-            await offer_sweep()
+        try_start_sweep = partial(_try_start_sweep, temporal, task_queue, sweep)
+        async with worker, _repeating(try_start_sweep, sweep / 2):
+            await try_start_sweep()
             yield
 
 
@@ -116,7 +116,7 @@ async def _attempt(subject: str) -> AsyncIterator[None]:
         activity.heartbeat()
 
     try:
-        async with _repeating(beat, _BEAT.total_seconds()):
+        async with _repeating(beat, _HEARTBEAT_INTERVAL.total_seconds()):
             yield
     except Exception as error:
         expected = isinstance(error, StokerError | RPCError)
@@ -124,7 +124,7 @@ async def _attempt(subject: str) -> AsyncIterator[None]:
         raise ApplicationError("see the worker's log", type=type(error).__name__) from None
 
 
-async def _offer_sweep(temporal: Client, task_queue: str, seconds: float) -> None:
+async def _try_start_sweep(temporal: Client, task_queue: str, seconds: float) -> None:
     try:
         await workflows.start_sweep(temporal, task_queue, seconds)
     except RPCError as error:

@@ -44,8 +44,8 @@ class StackWorkflow:
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=_RETRY,
             )
-            await workflow.wait_condition(lambda: converging.done() or _is_long())  # noqa: B023
-            if _is_long():  # the run belongs to its engine, and goes on meanwhile
+            await workflow.wait_condition(lambda: converging.done() or _history_is_long())  # noqa: B023
+            if _history_is_long():  # the run belongs to its engine, and goes on meanwhile
                 workflow.continue_as_new(stack_id)
             await converging
             if not self._woken:
@@ -67,7 +67,7 @@ class SweepWorkflow:
         await workflow.sleep(seconds)
 
 
-def _is_long() -> bool:
+def _history_is_long() -> bool:
     return workflow.info().is_continue_as_new_suggested()
 
 
