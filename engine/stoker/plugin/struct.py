@@ -124,7 +124,8 @@ class Struct:
         properties = schema_of(type(self)).properties
         secret = getattr(self, "_secret", properties)
         shown = (
-            f"{each.attribute}={MASK if each.secret or name in secret else repr(_value(self, each))}"
+            f"{each.attribute}="
+            + (MASK if each.secret or name in secret else repr(_value(self, each)))
             for name, each in properties.items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -91,5 +91,5 @@ class EIPAssociation(binding.Association):
         if not (self.instance or self.port):
             raise Invalid('give "InstanceId" or "NetworkInterfaceId"')
 
-    def binding(self) -> binding.Binding:
+    def as_binding(self) -> binding.Binding:
         return binding.Binding(self.allocation, self.address, self.port, self.instance)

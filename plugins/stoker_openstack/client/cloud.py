@@ -13,9 +13,9 @@ import anyio
 from stoker.plugin import Busy, Client, Json, Refused, Session
 from stoker_openstack.client import discovery, login
 from stoker_openstack.client.config import Config
+from stoker_openstack.client.connections import ConnectionPool
 from stoker_openstack.client.faults import Fault, Rejected
 from stoker_openstack.client.login import Token
-from stoker_openstack.client.transport import Transport
 
 if TYPE_CHECKING:
     import httpx
@@ -67,7 +67,7 @@ class Cloud(Client):
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self.config = config
-        self._transport = Transport(config, http, transport)
+        self._pool = ConnectionPool(config, http, transport)
         self._token = _SingleFlight(token)
         self._renewable = bool(config.auth) and login.method_of(config.auth) != "token"
         self._renew_at = math.inf
@@ -118,7 +118,7 @@ class Cloud(Client):
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self._pool.aclose()
 
     async def token(self) -> Token:
         """The current login."""
@@ -165,7 +165,7 @@ class Cloud(Client):
 
         async def attempt(token: Token) -> httpx.Response:
             signed = {"Accept": "application/json", "X-Auth-Token": token.value, **headers}
-            return await self._transport.send(
+            return await self._pool.send(
                 service, method, url, headers=signed, json=json, content=content
             )
 
@@ -205,7 +205,7 @@ class Cloud(Client):
         if body is None:
             headers |= {"X-Auth-Token": auth["token"], "X-Subject-Token": auth["token"]}
         try:
-            response = await self._transport.send(
+            response = await self._pool.send(
                 "Keystone",
                 "POST" if body else "GET",
                 url,

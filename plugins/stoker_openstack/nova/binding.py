@@ -90,7 +90,7 @@ class Binding(NamedTuple):
 class Association(CloudResource):
     """Leads a floating IP that exists to a server."""
 
-    def binding(self) -> Binding:
+    def as_binding(self) -> Binding:
         raise NotImplementedError
 
     def needs(self) -> Iterator[str]:
@@ -98,12 +98,12 @@ class Association(CloudResource):
         yield from super().needs()
 
     def holds(self) -> Iterator[str]:
-        binding = self.binding()
+        binding = self.as_binding()
         yield f"neutron:binding-of:{binding.id or binding.address}"
         yield f"neutron:binding-to:{binding.port or binding.server}:"
 
     async def handle_create(self, ctx: Context) -> str:
-        await self.binding().bind(ctx)
+        await self.as_binding().bind(ctx)
         return ctx.token  # Neutron has no object for it, and all that it joins may change
 
     async def find_created(self, ctx: Context) -> str | None:
@@ -115,8 +115,8 @@ class Association(CloudResource):
     async def handle_update(self, ctx: Context, old: Any) -> None:
         if not ctx.changed:
             return
-        binding = self.binding()
-        former = [old.binding(), *self._attempted(ctx)]
+        binding = self.as_binding()
+        former = [old.as_binding(), *self._attempted(ctx)]
         # If this fails half-way, the next action is given the old properties.
         await ctx.save(attempted=[list(each) for each in dict.fromkeys((*former[1:], binding))])
         for each in former:
@@ -126,14 +126,14 @@ class Association(CloudResource):
         await ctx.save(attempted=None)
 
     async def handle_delete(self, ctx: Context) -> None:
-        for each in (*self._attempted(ctx), self.binding()):
+        for each in (*self._attempted(ctx), self.as_binding()):
             await each.unbind(ctx)
 
     def _attempted(self, ctx: Context) -> list[Binding]:
         return [Binding(*each) for each in ctx.data.get("attempted", ())]
 
     async def read(self, ctx: Context) -> Json:
-        return await self.binding().read(ctx)
+        return await self.as_binding().read(ctx)
 
     async def observe(self, ctx: Context) -> dict[str, Json]:
         await self.read(ctx)

@@ -43,5 +43,5 @@ class FloatingIPAssociation(
     server_id: ServerId = prop("The server.", update_allowed=True)
     floating_ip: str = prop("The floating IP's ID.", update_allowed=True)
 
-    def binding(self) -> Binding:
+    def as_binding(self) -> Binding:
         return Binding(self.floating_ip, None, None, self.server_id)

@@ -59,7 +59,7 @@ def _conflict(kind, message):
 
 
 class Objects:
-    """A method `_complete_KIND` completes and checks an object; `_free_KIND` prepares its delete."""
+    """`_complete_KIND` fills in and checks an object, and `_free_KIND` prepares its delete."""
 
     def __init__(self):
         self.objects = {kind: {} for kind in FIELDS}

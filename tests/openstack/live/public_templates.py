@@ -249,7 +249,7 @@ def _engine(cloud):
 @asynccontextmanager
 async def temporary_stack(engine, *parts):
     """A stack for the length of the block. Gives its resources' IDs."""
-    name = f"ground-{uuid.uuid4().hex[:8]}"
+    name = f"prerequisites-{uuid.uuid4().hex[:8]}"
     try:
         await (await engine.apply(name, template(*parts))).outputs()
         yield {each.path: each.physical_id for each in await engine.resources(name)}

@@ -1,4 +1,4 @@
-# `ground` holds what the cases stand on, and each case names what it `uses` of that. In a case,
+# `prerequisites` holds what the cases need, and each case names what it `uses` of that. In a case,
 # $NAME is the ID of such a resource, and $project that of the caller's project. `then` lists changes
 # to the sample, each on top of the last.
 prerequisites:

@@ -1,4 +1,4 @@
-# See ../neutron/cases.py. `$name` is the ID of a resource of the ground.
+# See ../neutron/cases.py. `$name` is the ID of a resource under `prerequisites`.
 prerequisites:
   unique: {type: OS::Heat::TestResource}
   net: {type: OS::Neutron::Net}

@@ -73,7 +73,7 @@ class Grant(Object):
     grant_option: bool = prop("The role may pass them on.", default=False, update_allowed=True)
 
     @property
-    def _target_type(self) -> LiteralString:
+    def _object_type(self) -> LiteralString:
         return "TABLE" if self.table else "SCHEMA" if self.schema else "DATABASE"
 
     @property
@@ -87,11 +87,11 @@ class Grant(Object):
     def validate(self) -> None:
         if self.table and not self.schema:
             raise Invalid("needs the schema that holds it", "table")
-        known = _TARGET_TYPES[self._target_type].privileges
+        known = _TARGET_TYPES[self._object_type].privileges
         for each in self.privileges:
             if each not in known:
                 raise Invalid(
-                    f"{each} is not a privilege on a {self._target_type.lower()}",
+                    f"{each} is not a privilege on a {self._object_type.lower()}",
                     "privileges",
                     hint=f"it has {', '.join(known)}",
                 )
@@ -114,7 +114,7 @@ class Grant(Object):
             SELECT path, owner::text = role AS owns,
                 array_remove(array_agg(privilege_type ORDER BY privilege_type), NULL) AS privileges,
                 array_remove(array_agg(is_grantable), NULL) AS passable
-            FROM ({_TARGET_TYPES[self._target_type].query}) AS target
+            FROM ({_TARGET_TYPES[self._object_type].query}) AS target
                 CROSS JOIN CAST(%s AS text) AS role
                 LEFT JOIN aclexplode(acl) ON grantee::text = role AND grantor = owner
             GROUP BY 1, 2"""
@@ -133,17 +133,17 @@ class Grant(Object):
         return self._id if live and not live["owns"] else None
 
     def describe(self) -> str:
-        return f"a grant to that role on that {self._target_type.lower()}"
+        return f"a grant to that role on that {self._object_type.lower()}"
 
     async def create(self, db: Connection) -> None:
         if (live := await self._current_grants(db)) is None:
-            raise Refused(f"the {self._target_type.lower()} {self._target} is gone")
+            raise Refused(f"the {self._object_type.lower()} {self._target} is gone")
         await self.alter(db, live, ())
 
     async def alter(self, db: Connection, live: Row, changed: Collection[str]) -> None:
         if live["owns"]:
-            raise Refused(f"the role owns the {self._target_type.lower()}, so it needs no grant")
-        known = _TARGET_TYPES[self._target_type].privileges
+            raise Refused(f"the role owns the {self._object_type.lower()}, so it needs no grant")
+        known = _TARGET_TYPES[self._object_type].privileges
         wanted = sql.SQL(", ").join(sql.SQL(each) for each in known if each in self.privileges)
         target, role = self._on(live), await self._to(db)
         for each in known:
@@ -166,12 +166,12 @@ class Grant(Object):
         found = (live["privileges"], live["grant_option"]) if live else ([], self.grant_option)
         if found != (expected, self.grant_option):
             raise Refused(
-                f"the server did not set the privileges; connect as the {self._target_type.lower()}'s "
-                "owner, a member of that role, or a superuser"
+                "the server did not set the privileges; connect as the "
+                f"{self._object_type.lower()}'s owner, a member of that role, or a superuser"
             )
 
     def _on(self, live: Row) -> sql.Composable:
-        return sql.SQL(" ").join([sql.SQL(self._target_type), sql.Identifier(*live["path"])])
+        return sql.SQL(" ").join([sql.SQL(self._object_type), sql.Identifier(*live["path"])])
 
     async def _to(self, db: Connection) -> str | sql.Composable:
         return sql.SQL("PUBLIC") if self.role == PUBLIC else await role_name(db, self.role)

@@ -22,7 +22,7 @@ _LONGEST_PAUSE: Final = 5.0
 _MOST_REDIRECTS: Final = 3
 
 
-class Transport:
+class ConnectionPool:
     """The pool, which is opened on first use unless the caller lends one."""
 
     def __init__(
