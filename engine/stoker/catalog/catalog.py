@@ -13,8 +13,8 @@ from stoker.catalog.discovery import Manifest, import_path
 from stoker.catalog.inspection import custom_constraints
 from stoker.catalog.registry import Index, Registration, Registry, Unavailable
 from stoker.errors import Missing
-from stoker.plugin.context import Session
 from stoker.plugin.resource import Resource
+from stoker.plugin.session import Session
 from stoker.plugin.struct import schema_of
 from stoker.plugin.values import Json
 

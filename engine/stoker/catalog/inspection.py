@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator, Mapping
 
+from stoker.plugin.declarations import Field
 from stoker.plugin.nested import Nested
 from stoker.plugin.resource import Attribute, Resource
 from stoker.plugin.schema import Schema, SchemaError
-from stoker.plugin.struct import Field, Struct, schema_of
+from stoker.plugin.struct import Struct, schema_of
 from stoker.plugin.values import did_you_mean
 from stoker.properties.pipeline import compile_pipeline
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from stoker.plugin.client import Client, SoftwareConfigs
 from stoker.plugin.coercion import coerce
 from stoker.plugin.constraints import AllowedPattern, AllowedValues, Custom, Length, Modulo, Range
-from stoker.plugin.context import Context, Peer, Session
 from stoker.plugin.errors import (
     Ambiguous,
     Busy,
@@ -31,8 +30,9 @@ from stoker.plugin.nested import (
     MemberView,
     Nested,
 )
-from stoker.plugin.resource import Attribute, Forward, Resource
+from stoker.plugin.resource import Attribute, Context, Forward, Peer, Resource
 from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
+from stoker.plugin.session import Session
 from stoker.plugin.struct import Struct, dump, prop
 from stoker.plugin.values import UNKNOWN, Action, Json, NotYetKnown, did_you_mean, dig, is_known
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar, Self
 
-from stoker.plugin.context import Session
+from stoker.plugin.session import Session
 from stoker.plugin.values import Json
 
 

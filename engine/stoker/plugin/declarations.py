@@ -6,13 +6,13 @@ import inspect
 import sys
 import types
 import typing
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Final, ForwardRef, Literal, get_args, get_origin
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Final, ForwardRef, Literal, TypeAlias, get_args, get_origin
 
 from stoker.plugin.constraints import AllowedValues, Constraint, Custom
 from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
 from stoker.plugin.schema import Property, Schema, SchemaError, Shape, ValueKind
-from stoker.plugin.struct import Field, Struct, dump_given, plain
+from stoker.plugin.values import NotYetKnown
 
 _KINDS: Final[Mapping[object, ValueKind]] = {
     str: "string",
@@ -26,9 +26,24 @@ _KINDS: Final[Mapping[object, ValueKind]] = {
 }
 _ANY: Final = Shape("any", nullable=True)
 
+NestedSchema: TypeAlias = Callable[[type], Schema | None]
+"""Returns the schema of a class in an annotation, or None if that class is not a `Struct`."""
 
-def compile_schema(cls: type[Struct], enclosing: tuple[type, ...] = ()) -> Schema:
-    """Raises `SchemaError`, with every mistake. `enclosing` are the classes that hold this one."""
+
+class Field:
+    """What `prop` leaves on a class. An instance's own value hides it."""
+
+    def __init__(self, default: Any, name: str | None, **options: Any) -> None:
+        self.default, self.name, self.options = default, name, options
+
+    def __get__(self, instance: object, owner: type | None = None) -> Field:
+        if instance is None:
+            return self
+        raise NotYetKnown
+
+
+def compile_schema(cls: type, nested_schema: NestedSchema) -> Schema:
+    """Build the schema of a `Struct` class. Raises `SchemaError`, which lists every error."""
     annotations: dict[str, tuple[object, type]] = {}
     fields: dict[str, Field] = {}
     for base in reversed(cls.__mro__[:-1]):
@@ -47,7 +62,7 @@ def compile_schema(cls: type[Struct], enclosing: tuple[type, ...] = ()) -> Schem
                 raise SchemaError(["an inherited property can be overridden only with prop()"])
             if attribute not in annotations:
                 raise SchemaError(["it has no annotation"])
-            shape = _shape(*annotations[attribute], (*enclosing, cls))
+            shape = _shape(*annotations[attribute], nested_schema)
             properties.append(_property(attribute, field, shape))
         except SchemaError as error:
             errors += (f"{cls.__name__}.{attribute}: {each}" for each in error.errors)
@@ -90,43 +105,40 @@ def _property(attribute: str, field: Field, shape: Shape) -> Property:
         attribute=attribute,
         shape=shape,
         required=field.default is ... and options["unsupported"] is None,
-        default=None if field.default is ... else plain(field.default, dump_given),
+        default=None if field.default is ... else field.default,
         **options,
     )
 
 
-def _shape(annotation: Any, owner: type, enclosing: tuple[type, ...]) -> Shape:
+def _shape(annotation: Any, owner: type, nested_schema: NestedSchema) -> Shape:
     if isinstance(annotation, ForwardRef):
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
-        return _shape(_evaluate(annotation, owner), owner, enclosing)
+        return _shape(_evaluate(annotation, owner), owner, nested_schema)
     if annotation is Any:
         return _ANY
 
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin is Annotated:
-        return _annotate(_shape(arguments[0], owner, enclosing), arguments[1:])
+        return _annotate(_shape(arguments[0], owner, nested_schema), arguments[1:])
     if origin in (typing.Union, types.UnionType):
         others = [each for each in arguments if each is not types.NoneType]
         if len(others) == 1:
-            return _shape(others[0], owner, enclosing)._replace(nullable=True)
+            return _shape(others[0], owner, nested_schema)._replace(nullable=True)
     elif origin is Literal:
         values = [each for each in arguments if each is not None]
         if len({type(each) for each in values}) == 1 and type(values[0]) in _KINDS:
             kind = _KINDS[type(values[0])]
             return Shape(kind, nullable=None in arguments, steps=(AllowedValues(*values),))
-    elif isinstance(origin, type) and issubclass(origin, Struct):
-        if origin in enclosing:
-            raise SchemaError([f"{origin.__name__} cannot hold itself; use Json"])
-        origin._schema = origin._schema or compile_schema(origin, enclosing)
-        return Shape("map", schema=origin._schema)
+    elif isinstance(origin, type) and (schema := nested_schema(origin)):
+        return Shape("map", schema=schema)
     elif isinstance(origin, type) and origin in _KINDS:
         kind = _KINDS[origin]
         if arguments[:-1] == ((str,) if arguments and kind == "map" else ()):
-            item = _shape(arguments[-1], owner, enclosing) if arguments else _ANY
+            item = _shape(arguments[-1], owner, nested_schema) if arguments else _ANY
             return Shape(kind, item=None if item == _ANY else item)
     elif type(annotation).__name__ == "TypeAliasType":  # Python 3.12's `type` statement
-        return _shape(annotation.__value__, owner, enclosing)
+        return _shape(annotation.__value__, owner, nested_schema)
     raise SchemaError(
         [
             f"{inspect.formatannotation(annotation)} is not a supported annotation; use str, int, "

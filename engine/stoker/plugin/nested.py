@@ -3,9 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from stoker.plugin.context import Peer
 from stoker.plugin.errors import NotFound
-from stoker.plugin.resource import Resource
+from stoker.plugin.resource import Peer, Resource
 from stoker.plugin.values import Action, Json, did_you_mean, dig, masked_repr
 
 

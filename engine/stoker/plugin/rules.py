@@ -19,12 +19,10 @@ the parent's as `ClassVar[Sequence[Rule]]`.
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from stoker.plugin.session import Session
 from stoker.plugin.values import Json
-
-if TYPE_CHECKING:
-    from stoker.plugin.context import Session
 
 
 class Resolve:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stoker.plugin.constraints import Constraint, Custom
 from stoker.plugin.rules import Normalize, Resolve, Rule
 from stoker.plugin.values import Json
-
-if TYPE_CHECKING:
-    from stoker.plugin.struct import Struct
 
 ValueKind: TypeAlias = Literal["string", "integer", "number", "boolean", "list", "map", "any"]
 Path: TypeAlias = tuple[str | int, ...]
@@ -91,7 +88,7 @@ class Schema:
     """The properties and rules of one `Struct`."""
 
     def __init__(
-        self, cls: type[Struct], properties: Sequence[Property], rules: Sequence[Rule]
+        self, cls: type[Any], properties: Sequence[Property], rules: Sequence[Rule]
     ) -> None:
         self.cls = cls
         self.properties: Mapping[str, Property] = {each.name: each for each in properties}

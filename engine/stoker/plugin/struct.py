@@ -5,22 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
-from stoker.plugin.schema import Property, Schema, Shape
+from stoker.plugin.declarations import Field, compile_schema
+from stoker.plugin.schema import Property, Schema, SchemaError, Shape
 from stoker.plugin.values import MASK, UNKNOWN, Json, NotYetKnown
 
 S = TypeVar("S", bound="Struct")
-
-
-class Field:
-    """What `prop` leaves on a class. An instance's own value hides it."""
-
-    def __init__(self, default: Any, name: str | None, **options: Any) -> None:
-        self.default, self.name, self.options = default, name, options
-
-    def __get__(self, instance: object, owner: type | None = None) -> Field:
-        if instance is None:
-            return self
-        raise NotYetKnown
 
 
 def prop(
@@ -56,7 +45,7 @@ def prop(
             that YAML changes, such as `1.10`, is then refused as it is for a string.
     """
     return Field(
-        default,
+        plain(default, dump_given),
         name,
         description=description,
         update_allowed=update_allowed,
@@ -133,10 +122,20 @@ class Struct:
 
 def schema_of(cls: type[Struct]) -> Schema:
     """The class's schema, compiled on first use. Raises `SchemaError`."""
-    if cls._schema is None:
-        from stoker.plugin.declarations import compile_schema  # which imports this module
+    return cls._schema or _compile(cls, ())
 
-        cls._schema = compile_schema(cls)
+
+def _compile(cls: type[Struct], enclosing: tuple[type, ...]) -> Schema:
+    """Compile and cache a class's schema. `enclosing` lists the classes that contain it."""
+
+    def nested_schema(inner: type) -> Schema | None:
+        if not issubclass(inner, Struct):
+            return None
+        if inner in (*enclosing, cls):
+            raise SchemaError([f"{inner.__name__} cannot hold itself; use Json"])
+        return inner._schema or _compile(inner, (*enclosing, cls))
+
+    cls._schema = compile_schema(cls, nested_schema)
     return cls._schema
 
 

@@ -203,7 +203,7 @@ def _validate(node: _ShapeNode, value: Json, at: Path, diagnostics: Diagnostics)
     if schema is None or not node.validates:
         return value
     try:
-        build(schema.cls, value).validate()  # type: ignore[attr-defined]
+        build(schema.cls, value).validate()
     except NotYetKnown:
         pass
     except Exception as error:
