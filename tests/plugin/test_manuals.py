@@ -4,8 +4,7 @@ import jsonschema
 import pytest
 
 from stoker.catalog.catalog import Catalog
-from stoker.catalog.json_schema import template_schema
-from stoker.catalog.manual import describe, markdown
+from stoker.catalog.manual import markdown
 from stoker.plugin import Resource
 from tests.plugin.samples import Server, holder
 
@@ -26,7 +25,7 @@ def catalog():
 
 
 def test_describe_gives_plain_data(catalog):
-    manual = describe(catalog, "Cloud::VM")
+    manual = catalog.manual("Cloud::VM")
     assert json.loads(json.dumps(manual)) == manual
     assert (manual["name"], manual["summary"]) == ("Cloud::Server", "A machine.")
     updates = {each["name"]: each["update"] for each in manual["properties"]}
@@ -53,17 +52,17 @@ def test_describe_gives_plain_data(catalog):
     ],
 )
 def test_markdown(catalog, line):
-    assert line in markdown(describe(catalog, "Cloud::Server"), level=2).splitlines()
+    assert line in markdown(catalog.manual("Cloud::Server"), level=2).splitlines()
 
 
 def is_valid(catalog, definition):
     template = {"heat_template_version": "wallaby", "resources": {"it": definition}}
-    return jsonschema.Draft7Validator(template_schema(catalog)).is_valid(template)
+    return jsonschema.Draft7Validator(catalog.json_schema()).is_valid(template)
 
 
 def test_the_schema_of_every_installed_type_is_well_formed(catalog):
     for each in (catalog, Catalog(installed=False), Catalog(host_access=True)):
-        jsonschema.Draft7Validator.check_schema(json.loads(json.dumps(template_schema(each))))
+        jsonschema.Draft7Validator.check_schema(json.loads(json.dumps(each.json_schema())))
 
 
 @pytest.mark.parametrize(

@@ -189,15 +189,21 @@ class Catalog:
         from stoker.catalog.manual import describe
 
         try:
-            return describe(self, name)
+            found = self.find(name)
         except Unavailable as error:
             raise Missing(f"{error} ({error.hint})" if error.hint else str(error)) from None
+        return describe(found.cls, found.identity, self.aliases(name), found.provider)
 
     def json_schema(self) -> dict[str, Json]:
         """A JSON Schema of the templates that use these types, for an editor or a form."""
         from stoker.catalog.json_schema import template_schema
 
-        return template_schema(self)
+        usable = self.usable()
+        return template_schema(
+            {name: each.cls for name, each in usable.items()},
+            {(each.identity, *self.aliases(name)): each.cls for name, each in usable.items()},
+            self.functions,
+        )
 
     def constraint(self, name: str) -> Callable[..., Any]:
         """A custom constraint; a coroutine function if it is a look-up. Raises `Unavailable`."""

@@ -9,7 +9,6 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Final
 
-from stoker.catalog.catalog import Catalog
 from stoker.plugin.constraints import AllowedValues, Constraint, Length, Range
 from stoker.plugin.declarations import old_spellings
 from stoker.plugin.resource import Resource
@@ -42,16 +41,19 @@ _ACCEPTED: Final[Mapping[ValueKind, Json]] = {
 _LENGTHS: Final = {"string": "Length", "list": "Items", "map": "Properties"}
 
 
-def template_schema(catalog: Catalog) -> dict[str, Json]:
-    """The schema (draft 7) of a template that may use every type of the catalog.
+def template_schema(
+    by_name: Mapping[str, type[Resource]],
+    by_all_names: Mapping[tuple[str, ...], type[Resource]],
+    functions: Iterable[str],
+) -> dict[str, Json]:
+    """Build the schema (draft 7) of a template that may use the given types and functions.
 
-    A type that the catalog lacks stays valid, since a file or an environment may give it.
+    `by_name` has an entry for each usable name, and `by_all_names` has one for each type. Any
+    other type name is accepted too, because a file or an environment may define it.
     """
-    usable = catalog.usable()
-    classes = {each.identity: each.cls for each in usable.values()}
-    offered = [name for name, each in usable.items() if not each.cls.traits.hidden]
+    visible = [name for name, cls in by_name.items() if not cls.traits.hidden]
     resource = _object(
-        type={"anyOf": [*({"const": name} | _about(usable[name].cls) for name in offered), _TEXT]},
+        type={"anyOf": [*({"const": name} | _about(by_name[name]) for name in visible), _TEXT]},
         description={},
         properties={"type": ["object", "null"]},
         metadata={"type": ["object", "null"]},
@@ -67,14 +69,14 @@ def template_schema(catalog: Catalog) -> dict[str, Json]:
     resource["allOf"] = [
         {
             "if": {
-                "properties": {"type": {"enum": [identity, *catalog.aliases(identity)]}},
+                "properties": {"type": {"enum": list(names)}},
                 "required": ["type"],
             },
             "then": _definition(cls),
         }
-        for identity, cls in classes.items()
+        for names, cls in by_all_names.items()
     ]
-    if not classes:
+    if not by_name:
         del resource["allOf"]  # which may not be empty
     template = _object(
         heat_template_version={"description": "A date or a release's name, such as wallaby."},
@@ -93,7 +95,7 @@ def template_schema(catalog: Catalog) -> dict[str, Json]:
         "title": "Heat template",
         **template,
         "required": ["heat_template_version"],
-        "definitions": {"call": _call([*_FUNCTIONS.split(), *catalog.functions])},
+        "definitions": {"call": _call([*_FUNCTIONS.split(), *functions])},
     }
 
 

@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TypedDict
 
-from stoker.catalog.catalog import Catalog
 from stoker.plugin.constraints import Constraint, Custom
 from stoker.plugin.declarations import old_spellings
+from stoker.plugin.resource import Resource
 from stoker.plugin.schema import Property, Schema, Shape
 from stoker.plugin.struct import plain, schema_of
 from stoker.plugin.values import MASK, Json
@@ -63,16 +63,15 @@ class TypeManual(TypedDict):
     update_policy: list[PropertyManual]
 
 
-def describe(catalog: Catalog, name: str) -> TypeManual:
-    """The manual of a type, by any of its names. Raises `Unavailable`."""
-    found = catalog.find(name)
-    cls, traits = found.cls, found.cls.traits
+def describe(cls: type[Resource], identity: str, aliases: list[str], provider: str) -> TypeManual:
+    """Build the manual of a type from its class."""
+    traits = cls.traits
     description = inspect.cleandoc(cls.__doc__ or "")
     policy = traits.update_policy
     return TypeManual(
-        name=found.identity,
-        aliases=catalog.aliases(name),
-        provider=found.provider,
+        name=identity,
+        aliases=aliases,
+        provider=provider,
         summary=" ".join(description.split("\n\n")[0].split()),
         description=description,
         deprecated=traits.deprecated,
