@@ -7,13 +7,13 @@ whose `Instance` evaluates properties and outputs as the resources' values becom
 from stoker.template.binding import Values, bind_parameters
 from stoker.template.definitions import Definition, Output
 from stoker.template.environment import Environment, read_environments
-from stoker.template.evaluation import Evaluated, Facade, Resources
 from stoker.template.expressions import Expr
 from stoker.template.instance import Identity, Instance, instantiate
 from stoker.template.limits import Limits
 from stoker.template.parameters import Parameter
 from stoker.template.registry import Registry, Target
 from stoker.template.report import EvaluationError, Report
+from stoker.template.scope import Evaluated, Facade, Resources
 from stoker.template.source import Files, Source
 from stoker.template.template import Template, parse_template
 

@@ -17,6 +17,8 @@ NUMBER_BITS = 4096
 """Python refuses to print much longer integers, so they could not be stored."""
 
 _CONTAINERS = (list, dict)
+# Nobody who writes `true` is surprised to get a boolean, and templates rely on its "True".
+_PLAIN_BOOLEANS = ("true", "false", "TRUE", "FALSE")
 
 
 def text_size(text: str) -> int:
@@ -162,3 +164,8 @@ def suggest(word: Json, choices: Iterable[str]) -> str:
 def one_of(word: Json, choices: Collection[str]) -> str:
     """A hint for a word that must come from a short list."""
     return suggest(word, choices) or f"use one of: {', '.join(choices)}"
+
+
+def is_lossy(text: str, value: Json) -> bool:
+    """Whether a scalar became a number or a boolean that does not turn back into its text."""
+    return isinstance(value, int | float) and text not in (str(value), *_PLAIN_BOOLEANS)

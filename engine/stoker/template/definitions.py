@@ -7,10 +7,11 @@ from stoker.errors import Location
 from stoker.plugin.values import Json
 from stoker.template.data import one_of, quote
 from stoker.template.dialects import CONDITIONS_SINCE, Dialect
-from stoker.template.document import Origin
-from stoker.template.expressions import Expr, FunctionError
+from stoker.template.expressions import Expr
 from stoker.template.lossy_scalars import Span
+from stoker.template.origin import Origin
 from stoker.template.paths import Path
+from stoker.template.report import FunctionError
 
 POLICIES = ("Delete", "Retain", "Snapshot")
 

@@ -11,10 +11,11 @@ from stoker.plugin.values import Json
 from stoker.template.data import kind_of, one_of, quote
 from stoker.template.declarations import CFN_TYPES, HOT_TYPES
 from stoker.template.dialects import DIALECTS
-from stoker.template.document import Checker, Document, Origin
+from stoker.template.document import Checker, Document
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.merging import STRATEGIES, merge_registries, merge_value
+from stoker.template.origin import Origin
 from stoker.template.parameters import LIST, STRING
 from stoker.template.paths import Path
 from stoker.template.registry import ACTIONS, HOOKS, Registry

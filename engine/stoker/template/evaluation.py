@@ -1,88 +1,22 @@
 """Works out the value of an expression."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
 
-from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.plugin.values import UNKNOWN, Json
 from stoker.template.data import kind_of, measure, quote, text_size
-from stoker.template.definitions import Definition
-from stoker.template.document import Origin
 from stoker.template.expressions import (
     DROPPED,
     Call,
     Conditional,
     Expr,
-    FunctionError,
     ListExpr,
     MalformedCall,
     MapExpr,
 )
-from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.paths import Path
-from stoker.template.report import EvaluationError, Report
-from stoker.template.source import Files
-
-
-class Resources(Protocol):
-    """The resources of one stack. Each answer is a value, and whether it is secret.
-
-    They may raise `EvaluationError` with no location; the same exception goes on, with one.
-    """
-
-    def reference(self, name: str) -> tuple[Json, bool]: ...
-
-    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]: ...
-
-    def attributes(self, name: str) -> tuple[Json, bool]: ...
-
-
-class Facade(NamedTuple):
-    """What a nested stack can see of the resource that holds it."""
-
-    metadata: Json
-    deletion_policy: Json
-    update_policy: Json
-    secret: bool
-
-    def __repr__(self) -> str:
-        return "Facade(...)"
-
-
-class Evaluated(NamedTuple):
-    value: Json
-    secret: bool
-    """Whether anything secret was read on the way."""
-
-    def __repr__(self) -> str:
-        return f"Evaluated(..., secret={self.secret})"
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Scope:
-    """All that the expressions of one stack can read, but for its resources' values."""
-
-    origin: Origin
-    limits: Limits
-    files: Files
-    facade: Facade | None
-    parameters: Mapping[str, Json]
-    secret: Collection[str]
-    mappings: Json
-    conditions: Mapping[str, Expr]
-    conditions_key: str
-    declared: Mapping[str, Definition]
-    """Every resource in the template."""
-    present: Collection[str]
-    """Those whose condition is not false."""
-    spans: Mapping[str, Sequence[Span]]
-    """Where each JSON parameter's value was written."""
-    report: Report
-    """Takes the mistakes that evaluating brings to light."""
-    unreadable: Collection[str] = ()
-    """Those that read as `UNKNOWN`, because of a fault that was reported."""
-    condition_results: dict[str, Evaluated] = field(default_factory=dict)
+from stoker.template.report import EvaluationError, FunctionError
+from stoker.template.scope import Evaluated, FunctionContext, Resources, Scope
 
 
 class NoResources:
@@ -101,28 +35,14 @@ class NoResources:
 NO_RESOURCES = NoResources()
 
 
-class Evaluation:
+class Evaluation(FunctionContext):
     """The working out of one property, output or condition."""
 
-    __slots__ = (
-        "_open_conditions",
-        "_texts",
-        "bytes_left",
-        "resources",
-        "scope",
-        "secret",
-        "spans",
-    )
+    __slots__ = ("_open_conditions",)
 
     def __init__(self, scope: Scope, resources: Resources = NO_RESOURCES) -> None:
-        self.scope = scope
-        self.resources = resources
-        self.secret = False
-        self.bytes_left = scope.limits.value_size
-        self.spans: list[Span] = []
-        """The parts of files that it has read, where they may hold a misread scalar."""
+        super().__init__(scope, resources)
         self._open_conditions: tuple[str, ...] = ()
-        self._texts: list[Json] = []
 
     def result(self, expr: Expr) -> Json:
         value = self.value(expr)
@@ -176,14 +96,6 @@ class Evaluation:
             self._texts = []
         return result
 
-    def as_text(self, *values: Json) -> None:
-        """Note that the function which is being applied takes these values for text."""
-        self._texts += (each for each in values if isinstance(each, int | float))
-
-    def read_from(self, span: Span) -> None:
-        if span.origin.lossy_values:
-            self.spans.append(span)
-
     def error_at(self, call: Call, error: FunctionError) -> EvaluationError:
         message = f"{call.path[-1]}: {error.message}"
         return EvaluationError(message, self.scope.origin.locate_call(call.path), error.hint)
@@ -200,50 +112,6 @@ class Evaluation:
         self.require_space(size)
         self.bytes_left -= size
         return value
-
-    def require_space(self, size: int) -> None:
-        """Refuse, before it is made, a value for which there is no room."""
-        if size > self.bytes_left:
-            raise FunctionError(f"the value grows {self.scope.limits.past('value_size')} bytes")
-
-    def unwrap(self, answer: tuple[Json, bool]) -> Json:
-        self.secret |= answer[1]
-        return answer[0]
-
-    def parameter(self, name: str, path: Sequence[Json] = ()) -> Json:
-        """A parameter's whole value, of which the caller wants the part at `path`."""
-        self.secret |= name in self.scope.secret
-        for span in self.scope.spans.get(name, ()):
-            keys = [key for key in path if isinstance(key, str) and not key.lstrip("-").isdigit()]
-            self.read_from(span.under(keys[-1] if keys else None))
-        return self.scope.parameters[name]
-
-    def can_read(self, name: Json) -> bool:
-        """Whether a resource can be asked for its values. Refuses a name that is not there."""
-        if name is UNKNOWN:
-            return False
-        if not isinstance(name, str):
-            raise FunctionError(f"the resource's name must be text, not {kind_of(name)}")
-        scope = self.scope
-        if name in scope.unreadable:
-            return False
-        if name in scope.present:
-            return True
-        if name in scope.declared:
-            message = (
-                f"the resource {self.quote(name)} does not exist, since its condition is false"
-            )
-            raise FunctionError(message, "put this under the same condition")
-        hint = self.suggest(name, scope.declared)
-        if name in scope.parameters and not self.secret:
-            hint = "a parameter has that name"
-        raise FunctionError(f"there is no resource {self.quote(name)}", hint)
-
-    def quote(self, value: Json) -> str:
-        return MASK if self.secret else quote(value)
-
-    def suggest(self, word: Json, choices: Iterable[str]) -> str:
-        return "" if self.secret else self.scope.origin.suggest(word, choices)
 
     def decide(self, condition: Expr, path: Path) -> Json:
         """The truth of a condition where it is used."""

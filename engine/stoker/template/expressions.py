@@ -3,36 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from stoker.plugin.values import Json
 from stoker.template.paths import Path
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.scope import FunctionContext
 
 Expr: TypeAlias = Any
 """Plain data, or one of the nodes below."""
 
 
-class FunctionError(Exception):
-    """Raised by a function. The evaluation adds the function's name and its place."""
-
-    def __init__(self, message: str, hint: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
-
-
 class Function(NamedTuple):
     """One function as one version has it. Heat checks a call at three moments, and so does this."""
 
-    apply: Callable[[Evaluation, Json], Json]
+    apply: Callable[[FunctionContext, Json], Json]
     """Takes the evaluated arguments, which may hold `UNKNOWN`."""
     usage: str = ""
     has_valid_shape: Callable[[Expr], bool] | None = None
     """Whether the arguments as written have the right shape. If not, the template is refused."""
-    verify: Callable[[Evaluation, Expr], None] | None = None
+    verify: Callable[[FunctionContext, Expr], None] | None = None
     """A further check of the written arguments, which `OS::Heat::None` is spared."""
     positional: bool = False
     """An argument that a two-argument `if` drops is null, so that the others keep their places."""

@@ -11,13 +11,12 @@ from stoker.template.data import kind_of, quote, suggest
 from stoker.template.definitions import DeferredParts, Definition, Output, deletion_policy
 from stoker.template.dialects import OUTPUT_KEYS
 from stoker.template.document import Checker
-from stoker.template.evaluation import Evaluated, Evaluation, Facade, Resources, Scope
+from stoker.template.evaluation import Evaluation
 from stoker.template.expressions import (
     DROPPED,
     Call,
     Conditional,
     Expr,
-    FunctionError,
     ListExpr,
     MalformedCall,
     MapExpr,
@@ -25,7 +24,8 @@ from stoker.template.expressions import (
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.paths import Path
-from stoker.template.report import EvaluationError, Report
+from stoker.template.report import EvaluationError, FunctionError, Report
+from stoker.template.scope import Evaluated, Facade, Resources, Scope
 from stoker.template.source import Files
 from stoker.template.template import Template
 

@@ -10,19 +10,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from stoker.errors import Fault
 from stoker.plugin.values import Json
 from stoker.template.data import kind_of
+from stoker.template.origin import Origin
 from stoker.template.paths import Path
 from stoker.template.report import Mistake, Report
-
-if TYPE_CHECKING:
-    from stoker.template.document import Origin
-
-# Nobody who writes `true` is surprised to get a boolean, and templates rely on its "True".
-_PLAIN_BOOLEANS = ("true", "false", "TRUE", "FALSE")
 
 
 class Span(NamedTuple):
@@ -36,11 +31,6 @@ class Span(NamedTuple):
 
     def under(self, key: str | None) -> Span:
         return self._replace(key=self.key or key)
-
-
-def is_lossy(text: str, value: Json) -> bool:
-    """Whether a scalar became a number or a boolean that does not turn back into its text."""
-    return isinstance(value, int | float) and text not in (str(value), *_PLAIN_BOOLEANS)
 
 
 def check_text(

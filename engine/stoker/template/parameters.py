@@ -10,9 +10,9 @@ from stoker.errors import Location
 from stoker.plugin.constraints import AllowedPattern, Constraint, Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import checked_scalar, from_json_text, kind_of
-from stoker.template.document import Origin
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span
+from stoker.template.origin import Origin
 from stoker.template.paths import Path
 from stoker.template.pattern_budget import PatternBudget
 

@@ -19,8 +19,7 @@ from yaml import (
 )
 
 from stoker.plugin.values import Json
-from stoker.template.data import key_text
-from stoker.template.lossy_scalars import is_lossy
+from stoker.template.data import is_lossy, key_text
 from stoker.template.paths import Path
 from stoker.template.scalars import read_plain
 

@@ -74,3 +74,12 @@ class EvaluationError(Exception):
 
     def __str__(self) -> str:
         return str(self.fault)
+
+
+class FunctionError(Exception):
+    """Raised by a function. The evaluation adds the function's name and its place."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint

@@ -22,12 +22,13 @@ from stoker.template.dialects import (
     SECTIONS,
     Dialect,
 )
-from stoker.template.document import Checker, Document, Origin
-from stoker.template.expressions import Expr, FunctionError, is_call
+from stoker.template.document import Checker, Document
+from stoker.template.expressions import Expr, is_call
 from stoker.template.limits import Limits
+from stoker.template.origin import Origin
 from stoker.template.parameters import Parameter
 from stoker.template.paths import Path
-from stoker.template.report import EvaluationError, Report
+from stoker.template.report import EvaluationError, FunctionError, Report
 from stoker.template.typos import TypoMatcher
 
 HOT_PSEUDO = ("OS::stack_name", "OS::stack_id", "OS::project_id")

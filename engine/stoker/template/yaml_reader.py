@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from yaml import (
     AliasEvent,
@@ -19,14 +19,11 @@ from yaml.reader import ReaderError
 
 from stoker.errors import Location
 from stoker.plugin.values import Json
-from stoker.template.data import key_text, kind_of, measure
+from stoker.template.data import is_lossy, key_text, kind_of, measure
 from stoker.template.limits import Limits
-from stoker.template.lossy_scalars import is_lossy
+from stoker.template.origin import Origin
 from stoker.template.report import EvaluationError
 from stoker.template.scalars import TAG, read_plain, read_tagged
-
-if TYPE_CHECKING:
-    from stoker.template.document import Origin
 
 _PLAIN_COLLECTIONS = (None, "!", TAG + "map", TAG + "seq")
 

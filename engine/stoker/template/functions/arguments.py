@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json
 from stoker.template.data import kind_of
-from stoker.template.expressions import Expr, FunctionError
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.expressions import Expr
+from stoker.template.report import FunctionError
+from stoker.template.scope import FunctionContext
 
 
 def list_of(least: int, most: float | None = None) -> Callable[[Expr], bool]:
@@ -25,7 +23,7 @@ def expect(value: Json, kind: type, what: str) -> None:
         raise FunctionError(f"{what} must be {kind_of(kind())}, not {kind_of(value)}")
 
 
-def compare(context: Evaluation, value: Json, others: list[Json]) -> None:
+def compare(context: FunctionContext, value: Json, others: list[Json]) -> None:
     """Note what is compared with text. A misread scalar never equals the text that it spells."""
     if isinstance(value, str):
         context.as_text(*others)

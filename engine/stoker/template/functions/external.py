@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from stoker.plugin.errors import Invalid
 from stoker.plugin.values import UNKNOWN, Json, is_known
 from stoker.template.data import to_plain
-from stoker.template.expressions import Expr, Function, FunctionError, is_call
+from stoker.template.expressions import Expr, Function, is_call
 from stoker.template.functions.arguments import expect
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.report import FunctionError
+from stoker.template.scope import FunctionContext
 
 _REDACTED_FAILURE = "it failed; the reason is not shown, since it may quote a secret"
 
 
-def _storable(context: Evaluation, result: object) -> Json:
+def _storable(context: FunctionContext, result: object) -> Json:
     try:
         return to_plain(result, context.scope.limits)
     except ValueError as error:
         raise FunctionError(f"the result {error}") from None
 
 
-def _query(context: Evaluation, expression: Json, data: Json) -> Json:
+def _query(context: FunctionContext, expression: Json, data: Json) -> Json:
     from stoker.template.functions import sandbox  # yaql takes longer to import than stoker
 
     expect(expression, str, "the expression")
@@ -45,13 +43,13 @@ def _query(context: Evaluation, expression: Json, data: Json) -> Json:
     return _storable(context, result)
 
 
-def _verify_yaql(context: Evaluation, args: Expr) -> None:
+def _verify_yaql(context: FunctionContext, args: Expr) -> None:
     if not is_call(args["expression"]):
         _query(context, args["expression"], UNKNOWN)
 
 
 def from_plugin(function: Callable[[Json], Json]) -> Function:
-    def apply(context: Evaluation, args: Json) -> Json:
+    def apply(context: FunctionContext, args: Json) -> Json:
         if not is_known(args):
             return UNKNOWN
         try:

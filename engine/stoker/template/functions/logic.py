@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json, is_known
 from stoker.template.expressions import Function
 from stoker.template.functions.arguments import compare, list_of
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.scope import FunctionContext
 
 
-def _equals(context: Evaluation, args: Json) -> Json:
+def _equals(context: FunctionContext, args: Json) -> Json:
     compare(context, args[0], args[1:])
     return args[0] == args[1] if is_known(args) else UNKNOWN
 
 
-def _not(context: Evaluation, condition: Json) -> Json:
+def _not(context: FunctionContext, condition: Json) -> Json:
     truth = context.truth(condition)
     return UNKNOWN if truth is UNKNOWN else not truth
 
 
 def _short_circuit(decisive: bool) -> Function:
-    def apply(context: Evaluation, conditions: Json) -> Json:
+    def apply(context: FunctionContext, conditions: Json) -> Json:
         result: Json = not decisive
         for condition in conditions:
             if (truth := context.truth(condition)) is decisive:

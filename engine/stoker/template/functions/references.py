@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import math
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from stoker.plugin.values import MASK, UNKNOWN, Json
 from stoker.template.data import checked_scalar, key_text, kind_of, one_of
-from stoker.template.expressions import Expr, Function, FunctionError, is_call
+from stoker.template.expressions import Expr, Function, is_call
 from stoker.template.functions.arguments import expect, list_of
 from stoker.template.lossy_scalars import Span
-from stoker.template.report import EvaluationError
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.report import EvaluationError, FunctionError
+from stoker.template.scope import FunctionContext
 
 
-def _get_param(context: Evaluation, args: Json) -> Json:
+def _get_param(context: FunctionContext, args: Json) -> Json:
     name, *path = args if args and isinstance(args, list) else [args]
     expect(name, str, "the parameter's name")
     if name is UNKNOWN:
@@ -38,7 +35,7 @@ def _get_param(context: Evaluation, args: Json) -> Json:
     return value
 
 
-def _ref_parameter(context: Evaluation, name: Json) -> Json:
+def _ref_parameter(context: FunctionContext, name: Json) -> Json:
     expect(name, str, "the name")
     if name is UNKNOWN:
         return UNKNOWN
@@ -48,11 +45,11 @@ def _ref_parameter(context: Evaluation, name: Json) -> Json:
     return context.parameter(name)
 
 
-def _get_resource(context: Evaluation, name: Json) -> Json:
+def _get_resource(context: FunctionContext, name: Json) -> Json:
     return context.unwrap(context.resources.reference(name)) if context.can_read(name) else UNKNOWN
 
 
-def _get_attr(context: Evaluation, args: Json) -> Json:
+def _get_attr(context: FunctionContext, args: Json) -> Json:
     if len(args) < 2:
         raise FunctionError("it needs a resource and an attribute")
     name, attribute, *path = args
@@ -70,7 +67,7 @@ def _get_attr(context: Evaluation, args: Json) -> Json:
     return context.unwrap(context.resources.attribute(name, attribute, path))
 
 
-def _get_attr_or_all(context: Evaluation, args: Json) -> Json:
+def _get_attr_or_all(context: FunctionContext, args: Json) -> Json:
     if not args or (len(args) > 1 and args[1] is not None):
         return _get_attr(context, args)
     return (
@@ -80,7 +77,7 @@ def _get_attr_or_all(context: Evaluation, args: Json) -> Json:
     )
 
 
-def _get_file(context: Evaluation, name: Json) -> Json:
+def _get_file(context: FunctionContext, name: Json) -> Json:
     expect(name, str, "the file's name")
     files = context.scope.files
     try:
@@ -96,7 +93,7 @@ def _get_file(context: Evaluation, name: Json) -> Json:
 def facade(*parts: str) -> Function:
     """`resource_facade`, given a dialect's names for the metadata and the two policies."""
 
-    def apply(context: Evaluation, part: Json) -> Json:
+    def apply(context: FunctionContext, part: Json) -> Json:
         if part not in parts:
             raise FunctionError(f"cannot read {context.quote(part)}", one_of(None, parts))
         if (parent := context.scope.facade) is None:
@@ -110,7 +107,7 @@ def facade(*parts: str) -> Function:
     return Function(apply, f"one of {', '.join(parts)}", has_valid_shape)
 
 
-def _find_in_map(context: Evaluation, args: Json) -> Json:
+def _find_in_map(context: FunctionContext, args: Json) -> Json:
     value, holder = context.scope.mappings, "Mappings"
     for key in args:
         if key is UNKNOWN:
@@ -132,7 +129,7 @@ def _find_in_map(context: Evaluation, args: Json) -> Json:
 def removed(instead: str) -> Function:
     """A function of earlier versions, which later ones refuse rather than read as data."""
 
-    def refuse(context: Evaluation, args: Expr) -> Json:
+    def refuse(context: FunctionContext, args: Expr) -> Json:
         raise FunctionError("this version of the template format no longer has it", instead)
 
     return Function(refuse, verify=refuse, removed=True)

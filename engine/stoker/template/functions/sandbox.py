@@ -21,8 +21,8 @@ from yaql.language import exceptions
 
 from stoker.plugin.values import Json
 from stoker.template.data import ITEM_SIZE, NUMBER_BITS, quote, text_size
-from stoker.template.expressions import FunctionError
 from stoker.template.limits import Limits
+from stoker.template.report import FunctionError
 
 _PARSING = threading.Lock()  # the lexer and the parser keep their state in themselves
 _BUDGET: ContextVar[_Budget] = ContextVar("budget")

@@ -6,7 +6,6 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json, is_known
 from stoker.template.data import (
@@ -18,11 +17,10 @@ from stoker.template.data import (
     one_of,
     text_size,
 )
-from stoker.template.expressions import Expr, Function, FunctionError, is_call
+from stoker.template.expressions import Expr, Function, is_call
 from stoker.template.functions.arguments import compare, expect, list_of, whole_number
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.report import FunctionError
+from stoker.template.scope import FunctionContext
 
 
 def _hashable(value: Json) -> Hashable:
@@ -43,14 +41,14 @@ def _each(args: Json, kind: type) -> Json:
     return UNKNOWN if UNKNOWN in given else given
 
 
-def _map_merge(context: Evaluation, args: Json) -> Json:
+def _map_merge(context: FunctionContext, args: Json) -> Json:
     # A `get_param` whose path leads nowhere gives "", which Heat takes for an empty list here.
     if (maps := _each([] if args == "" else args, dict)) is UNKNOWN:
         return UNKNOWN
     return {key: value for each in maps for key, value in each.items()}
 
 
-def _map_replace(context: Evaluation, args: Json) -> Json:
+def _map_replace(context: FunctionContext, args: Json) -> Json:
     if not list_of(2)(args):
         raise FunctionError(
             "it takes two maps", "write [map, {keys: {old: new}, values: {old: new}}]"
@@ -81,12 +79,12 @@ def _map_replace(context: Evaluation, args: Json) -> Json:
     return result
 
 
-def _list_concat(context: Evaluation, args: Json) -> Json:
+def _list_concat(context: FunctionContext, args: Json) -> Json:
     lists = _each(args, list)
     return UNKNOWN if lists is UNKNOWN else list(itertools.chain.from_iterable(lists))
 
 
-def _list_concat_unique(context: Evaluation, args: Json) -> Json:
+def _list_concat_unique(context: FunctionContext, args: Json) -> Json:
     if not is_known(items := _list_concat(context, args)):
         return UNKNOWN
     firsts: dict[Hashable, Json] = {}
@@ -95,7 +93,7 @@ def _list_concat_unique(context: Evaluation, args: Json) -> Json:
     return list(firsts.values())
 
 
-def _filter(context: Evaluation, args: Json) -> Json:
+def _filter(context: FunctionContext, args: Json) -> Json:
     unwanted, items = args
     if not items:
         return items
@@ -111,7 +109,7 @@ def _filter(context: Evaluation, args: Json) -> Json:
     return [item for item in items if _hashable(item) not in removed]
 
 
-def _contains(context: Evaluation, args: Json) -> Json:
+def _contains(context: FunctionContext, args: Json) -> Json:
     wanted, within = args
     if isinstance(within, str):
         expect(wanted, str, "what is looked for in text")
@@ -127,7 +125,7 @@ def _contains(context: Evaluation, args: Json) -> Json:
 def repeater(*, maps: bool, pairs: bool) -> Function:
     """`repeat`: whether a map stands for its keys, and whether `permutations` is read."""
 
-    def apply(context: Evaluation, args: Json) -> Json:
+    def apply(context: FunctionContext, args: Json) -> Json:
         for_each, template = args["for_each"], args["template"]
         combine = not pairs or args.get("permutations", True)
         expect(for_each, dict, "for_each")
@@ -160,7 +158,7 @@ def repeater(*, maps: bool, pairs: bool) -> Function:
             return False
         return not pairs or isinstance(args.get("permutations", True), bool)
 
-    def verify(context: Evaluation, args: Expr) -> None:
+    def verify(context: FunctionContext, args: Expr) -> None:
         if not is_call(args["for_each"]):
             expect(args["for_each"], dict, "for_each")
 
@@ -172,7 +170,7 @@ def repeater(*, maps: bool, pairs: bool) -> Function:
 class _Substituter:
     """Puts items in the place of placeholders, and counts how much the text grows."""
 
-    def __init__(self, context: Evaluation) -> None:
+    def __init__(self, context: FunctionContext) -> None:
         self._run = context
         self._grown = 0
 
@@ -197,7 +195,7 @@ class _Substituter:
         return template
 
 
-def _select(context: Evaluation, args: Json) -> Json:
+def _select(context: FunctionContext, args: Json) -> Json:
     index, choices = args
     if choices and isinstance(choices, str):
         try:
@@ -216,7 +214,7 @@ def _select(context: Evaluation, args: Json) -> Json:
     return choices[index] if -len(choices) <= index < len(choices) else ""
 
 
-def _member_list_to_map(context: Evaluation, args: Json) -> Json:
+def _member_list_to_map(context: FunctionContext, args: Json) -> Json:
     key_field, value_field, entries = args
     expect(entries, list, "the members")
     if not is_known(entries):

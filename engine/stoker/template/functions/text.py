@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import json
 import math
-from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode, urlunsplit
 
 from stoker.plugin.values import UNKNOWN, Json, is_known
 from stoker.template.data import ITEM_SIZE, kind_of, one_of, text_size
-from stoker.template.expressions import Expr, Function, FunctionError, is_call
+from stoker.template.expressions import Expr, Function, is_call
 from stoker.template.functions.arguments import expect, list_of, whole_number
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.report import FunctionError
+from stoker.template.scope import FunctionContext
 
 
 def _as_json(value: Json) -> Json:
     return json.dumps(value, sort_keys=True) if is_known(value) else UNKNOWN
 
 
-def _joined(context: Evaluation, delimiter: str, texts: list[str]) -> str:
+def _joined(context: FunctionContext, delimiter: str, texts: list[str]) -> str:
     narrow = delimiter.isascii() and all(map(str.isascii, texts))
     context.require_space(
         (sum(map(len, texts)) + len(delimiter) * len(texts)) * (1 if narrow else 4)
@@ -28,7 +26,7 @@ def _joined(context: Evaluation, delimiter: str, texts: list[str]) -> str:
     return delimiter.join(texts)
 
 
-def _join(context: Evaluation, delimiter: Json, items: list[Json]) -> Json:
+def _join(context: FunctionContext, delimiter: Json, items: list[Json]) -> Json:
     expect(delimiter, str, "the delimiter")
     texts = ["" if item is None else item for item in items]
     for item in texts:
@@ -40,14 +38,14 @@ def _join(context: Evaluation, delimiter: Json, items: list[Json]) -> Json:
     )
 
 
-def _join_one(context: Evaluation, args: Json) -> Json:
+def _join_one(context: FunctionContext, args: Json) -> Json:
     delimiter, items = args
     if items is not None:
         expect(items, list, "what is joined")
     return _join(context, delimiter, [UNKNOWN] if items is UNKNOWN else items or [])
 
 
-def _join_many(context: Evaluation, args: Json) -> Json:
+def _join_many(context: FunctionContext, args: Json) -> Json:
     items: list[Json] = []
     for each in filter(None, args[1:]):
         expect(each, list, "what is joined")
@@ -60,7 +58,7 @@ def _join_many(context: Evaluation, args: Json) -> Json:
 def replacer(*, structures: bool = True, strict: bool = False, empty: bool = True) -> Function:
     """`str_replace`: whether values may be lists and maps, keys unused, and values empty."""
 
-    def as_text(context: Evaluation, key: str, value: Json) -> Json:
+    def as_text(context: FunctionContext, key: str, value: Json) -> Json:
         if not key:
             raise FunctionError("a key of params is empty")
         if not empty and value in (None, "", [], {}):
@@ -72,7 +70,7 @@ def replacer(*, structures: bool = True, strict: bool = False, empty: bool = Tru
         context.as_text(value)
         return value if value is UNKNOWN else "" if value is None else str(value)
 
-    def apply(context: Evaluation, args: Json) -> Json:
+    def apply(context: FunctionContext, args: Json) -> Json:
         template, params = args["template"], args["params"]
         expect(template, str, "the template")
         expect(params, dict, "params")
@@ -99,7 +97,7 @@ def replacer(*, structures: bool = True, strict: bool = False, empty: bool = Tru
     )
 
 
-def _split_at_keys(context: Evaluation, template: str, keys: list[str]) -> list[Json]:
+def _split_at_keys(context: FunctionContext, template: str, keys: list[str]) -> list[Json]:
     """Text and keys by turns. Each key is looked for only in what the earlier ones have left."""
     pieces = [template]
     effort = len(template) * len(keys) // 32  # searching counts too, for the time that it takes
@@ -121,7 +119,7 @@ def _split_at_keys(context: Evaluation, template: str, keys: list[str]) -> list[
     return pieces
 
 
-def _pieces(context: Evaluation, delimiter: Json, text: Json) -> Json:
+def _pieces(context: FunctionContext, delimiter: Json, text: Json) -> Json:
     expect(text, str, "what is split")
     if delimiter == "":
         raise FunctionError("the delimiter is empty")
@@ -131,7 +129,7 @@ def _pieces(context: Evaluation, delimiter: Json, text: Json) -> Json:
     return text.split(delimiter)
 
 
-def _str_split(context: Evaluation, args: Json) -> Json:
+def _str_split(context: FunctionContext, args: Json) -> Json:
     if not isinstance(args, list) or len(args) < 2:
         raise FunctionError("it needs a delimiter and a text", f"write {STR_SPLIT.usage}")
     delimiter, text, *rest = args
@@ -153,17 +151,17 @@ def _str_split(context: Evaluation, args: Json) -> Json:
     return pieces[index]
 
 
-def _fn_split(context: Evaluation, args: Json) -> Json:
+def _fn_split(context: FunctionContext, args: Json) -> Json:
     expect(args[0], str, "the delimiter")
     return _pieces(context, *args)
 
 
-def _fn_base64(context: Evaluation, text: Json) -> Json:
+def _fn_base64(context: FunctionContext, text: Json) -> Json:
     expect(text, str, "the argument")
     return text  # Heat leaves the encoding to the resource that takes it
 
 
-def _digest(context: Evaluation, args: Json) -> Json:
+def _digest(context: FunctionContext, args: Json) -> Json:
     import hashlib
 
     if not list_of(2)(args):
@@ -187,7 +185,7 @@ def _digest(context: Evaluation, args: Json) -> Json:
 _URL_PARTS = ("scheme", "username", "password", "host", "port", "path", "query", "fragment")
 
 
-def _verify_url(context: Evaluation, args: Expr) -> None:
+def _verify_url(context: FunctionContext, args: Expr) -> None:
     if not isinstance(args, dict):
         raise FunctionError("the parts must be written as a map", one_of(None, _URL_PARTS))
     for part, value in args.items():
@@ -203,7 +201,7 @@ def _verify_url(context: Evaluation, args: Expr) -> None:
             raise FunctionError(f"the port must be from 1 to 65535, not {context.quote(value)}")
 
 
-def _make_url(context: Evaluation, args: Json) -> Json:
+def _make_url(context: FunctionContext, args: Json) -> Json:
     _verify_url(context, args)
     if not is_known(args):
         return UNKNOWN

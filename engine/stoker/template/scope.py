@@ -1,0 +1,154 @@
+"""What expressions can read, and the context that each template function is given."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.template.data import kind_of, quote
+from stoker.template.limits import Limits
+from stoker.template.lossy_scalars import Span
+from stoker.template.origin import Origin
+from stoker.template.report import FunctionError, Report
+from stoker.template.source import Files
+
+
+class Resources(Protocol):
+    """The resources of one stack. Each answer is a value, and whether it is secret.
+
+    They may raise `EvaluationError` with no location; the same exception goes on, with one.
+    """
+
+    def reference(self, name: str) -> tuple[Json, bool]: ...
+
+    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]: ...
+
+    def attributes(self, name: str) -> tuple[Json, bool]: ...
+
+
+class Declared(Protocol):
+    """The part of a resource's `Definition` that functions use."""
+
+    def span(self, *path: str | int) -> Span: ...
+
+
+class Facade(NamedTuple):
+    """What a nested stack can see of the resource that holds it."""
+
+    metadata: Json
+    deletion_policy: Json
+    update_policy: Json
+    secret: bool
+
+    def __repr__(self) -> str:
+        return "Facade(...)"
+
+
+class Evaluated(NamedTuple):
+    value: Json
+    secret: bool
+    """Whether anything secret was read on the way."""
+
+    def __repr__(self) -> str:
+        return f"Evaluated(..., secret={self.secret})"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Scope:
+    """All that the expressions of one stack can read, but for its resources' values."""
+
+    origin: Origin
+    limits: Limits
+    files: Files
+    facade: Facade | None
+    parameters: Mapping[str, Json]
+    secret: Collection[str]
+    mappings: Json
+    conditions: Mapping[str, Any]
+    """The compiled expression of each named condition."""
+    conditions_key: str
+    declared: Mapping[str, Declared]
+    """Every resource in the template."""
+    present: Collection[str]
+    """Those whose condition is not false."""
+    spans: Mapping[str, Sequence[Span]]
+    """Where each JSON parameter's value was written."""
+    report: Report
+    """Takes the mistakes that evaluating brings to light."""
+    unreadable: Collection[str] = ()
+    """Those that read as `UNKNOWN`, because of a fault that was reported."""
+    condition_results: dict[str, Evaluated] = field(default_factory=dict)
+
+
+class FunctionContext:
+    """What a template function may use while it is applied. `Evaluation` extends it."""
+
+    __slots__ = ("_texts", "bytes_left", "resources", "scope", "secret", "spans")
+
+    def __init__(self, scope: Scope, resources: Resources) -> None:
+        self.scope = scope
+        self.resources = resources
+        self.secret = False
+        """Whether a secret has been read so far."""
+        self.bytes_left = scope.limits.value_size
+        self.spans: list[Span] = []
+        """The parts of files that have been read, if they may hold a lossy scalar."""
+        self._texts: list[Json] = []
+
+    def truth(self, condition: Json) -> Json:
+        """Return true, false or `UNKNOWN` for a boolean or for the name of a condition."""
+        raise NotImplementedError
+
+    def as_text(self, *values: Json) -> None:
+        """Note that the function which is being applied takes these values for text."""
+        self._texts += (each for each in values if isinstance(each, int | float))
+
+    def read_from(self, span: Span) -> None:
+        if span.origin.lossy_values:
+            self.spans.append(span)
+
+    def require_space(self, size: int) -> None:
+        """Refuse, before it is made, a value for which there is no room."""
+        if size > self.bytes_left:
+            raise FunctionError(f"the value grows {self.scope.limits.past('value_size')} bytes")
+
+    def unwrap(self, answer: tuple[Json, bool]) -> Json:
+        self.secret |= answer[1]
+        return answer[0]
+
+    def parameter(self, name: str, path: Sequence[Json] = ()) -> Json:
+        """A parameter's whole value, of which the caller wants the part at `path`."""
+        self.secret |= name in self.scope.secret
+        for span in self.scope.spans.get(name, ()):
+            keys = [key for key in path if isinstance(key, str) and not key.lstrip("-").isdigit()]
+            self.read_from(span.under(keys[-1] if keys else None))
+        return self.scope.parameters[name]
+
+    def can_read(self, name: Json) -> bool:
+        """Whether a resource can be asked for its values. Refuses a name that is not there."""
+        if name is UNKNOWN:
+            return False
+        if not isinstance(name, str):
+            raise FunctionError(f"the resource's name must be text, not {kind_of(name)}")
+        scope = self.scope
+        if name in scope.unreadable:
+            return False
+        if name in scope.present:
+            return True
+        if name in scope.declared:
+            message = (
+                f"the resource {self.quote(name)} does not exist, since its condition is false"
+            )
+            raise FunctionError(message, "put this under the same condition")
+        hint = self.suggest(name, scope.declared)
+        if name in scope.parameters and not self.secret:
+            hint = "a parameter has that name"
+        raise FunctionError(f"there is no resource {self.quote(name)}", hint)
+
+    def quote(self, value: Json) -> str:
+        return MASK if self.secret else quote(value)
+
+    def suggest(self, word: Json, choices: Iterable[str]) -> str:
+        return "" if self.secret else self.scope.origin.suggest(word, choices)
