@@ -1,11 +1,10 @@
+import random
 import re
-import subprocess
-import sys
 from typing import Annotated
 
 import pytest
 
-from stoker.plugin import UNKNOWN, AllowedPattern, AllowedValues, Length, Modulo, Range, patterns
+from stoker.plugin import UNKNOWN, AllowedPattern, AllowedValues, Length, Modulo, Range
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,21 @@ def test_running_out_of_time_is_not_called_a_mismatch():
     assert problem.startswith("takes too long to check against (a|aa)+$")
 
 
-@pytest.mark.parametrize("pattern", ["((a{999}){999}){999}", "a" * 10_001, "[\0-\uffff]" * 99])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "a" * 10_001,
+        "((a{999}){999}){999}",
+        "(" * 40 + "a" + ")+" * 40,
+        "[" + "abc" * 99 + "]{999}",
+        # A bracket that is not a group's must not hide one.
+        r"(a{999}\()(?#(){999}",
+        "(a{999}[(]){999}",
+        "(?x)(a{999} # (\n) {999}",
+        "(?x:a)#(a{999}){999}",
+    ],
+    ids=range(8),
+)
 def test_a_pattern_that_would_take_long_to_compile_is_refused(pattern):
     with pytest.raises(ValueError, match="too large"):
         AllowedPattern(pattern)
@@ -52,17 +65,35 @@ def test_a_pattern_that_would_take_long_to_compile_is_refused(pattern):
         *("a$\n", "(?m)a$\n^b", r"a\Z\n", "(?s:.).", "a(?<!b)(?=b).", "(?>a|ab)", "a{,2}?"),
     ],
 )
-def test_a_timed_match_means_what_it_does_to_re(pattern, monkeypatch):
-    monkeypatch.setattr(patterns, "_ways", lambda tree, length: patterns._FEW_STEPS)
+def test_a_pattern_means_what_it_does_to_re(pattern):
     texts = [*"ak&ßé 7", "a]", "aa", "ab", "a\n", "a\nb", "\na"]
     wanted = [text for text in texts if re.fullmatch(pattern, text)]
     assert list(filter(AllowedPattern(pattern).accepts, texts)) == wanted
 
 
-def test_an_ordinary_pattern_costs_no_import():
-    code = "from stoker.plugin import AllowedPattern as P; import sys; "
-    code += "assert P('[a-z][a-z0-9-]*').accepts('web-1') and 'regex' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_random_patterns_mean_what_they_do_to_re():
+    parts = [*"ab[]{}()|*+?^$#-, \n1.\\", "(?x)", "(?x:", "(?-x:", "(?#", "{2}", "{e}", "[:alpha:]"]
+    rng, compared = random.Random(1), 0
+    for _ in range(4000):
+        pattern = "".join(rng.choices(parts, k=rng.randint(1, 6)))
+        try:
+            reference = re.compile(pattern)
+        except re.error:
+            continue
+        texts = ["", "aa", "a]", *"ab[{ #\n", pattern, pattern.replace(" ", "")]
+        accepted = list(filter(AllowedPattern(pattern).accepts, texts))
+        assert accepted == list(filter(reference.fullmatch, texts)), pattern
+        compared += 1
+    assert compared > 500
+
+
+@pytest.mark.parametrize(
+    "pattern", ["[a-", "(a", "a)", "a{2,1}", "(?f)a", "(?V1)a", "(" * 4000], ids=range(7)
+)
+def test_a_pattern_that_is_not_valid_is_refused(pattern):
+    with pytest.raises(ValueError, match="is not a regular expression"):
+        AllowedPattern(pattern)
 
 
 def test_typing_does_not_confuse_constraints_with_equal_bounds():

@@ -105,7 +105,7 @@ class AllowedPattern(Constraint):
     kinds = ("string",)
 
     def __init__(self, pattern: str, description: str | None = None) -> None:
-        from stoker.plugin.patterns import Pattern
+        from stoker.plugin.patterns import Pattern  # `regex` is slow to import
 
         self.pattern, self.description = pattern, description
         self._compiled = Pattern(pattern)

@@ -1,75 +1,96 @@
-"""A template's regular expression, with a bound on its time.
+"""Regular expressions from templates, with limits on their size and on their time.
 
-`re` cannot be stopped, so it gets only the matches that are sure to be short. The rest go to
-`regex`, which can be, but is slow to import.
+Matching is done by the `regex` package, because a match in `re` cannot be stopped.
 """
 
-from __future__ import annotations
-
-import functools
 import re
-from re import _parser  # type: ignore[attr-defined]
-from typing import Any
 
-SECONDS = 0.1
-"""Of processor time, for one match."""
-_LARGEST = 10_000
-"""Compiling cannot be stopped either, and takes as long as the pattern is when written out."""
-_FEW_STEPS = 1_000_000
+import regex
 
-_REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
+MATCH_SECONDS = 0.1
+"""The processor time that one match may take."""
+
+_MAX_SIZE = 10_000
+"""Compiling cannot be stopped, and its cost grows with the size after repeats are written out."""
+
+_TOO_LARGE = f"is too large: with its repeats written out, it is past {_MAX_SIZE:,} characters"
+
+_TOKEN = re.compile(
+    r"""
+      (?P<comment> \(\?\# (?: \\. | [^\\)] )*+ \) )
+    | (?P<flags> \(\? (?P<on> \w* ) (?: - (?P<off> \w+ ) )? [:)] )
+    | (?P<repeat> [*+?] | \{ (?! \} ) (?P<least> [0-9]* ) (?: , [0-9]* )? \} ) [?+]?
+    | (?P<set> \[ \^? \]? (?: \\. | [^\\\]] )*+ \]? )
+    | \\ [NpP] \{ [a-zA-Z^] [-\w =:]* \}
+    | \\?.
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 class Pattern:
+    """A compiled pattern. It means what it does to Python's `re`, which Heat uses."""
+
     def __init__(self, text: str) -> None:
-        """Raises `re.error` as `re` would, and `ValueError` for one that is too large."""
-        if len(text) > _LARGEST or (size := _size(tree := _parser.parse(text))) > _LARGEST:
-            raise ValueError(
-                f"is too large: with its repeats written out, it is past {_LARGEST:,} characters"
-            )
-        self._tree, self._size, self._untimed = tree, size, re.compile(text)
+        """Raises `ValueError` if the pattern is not valid, or is too large."""
+        if len(text) > _MAX_SIZE:
+            raise ValueError(_TOO_LARGE)
+        translated = _translate(text)
+        try:
+            self._compiled = regex.compile(translated, regex.V0, cache_pattern=False)
+        except Exception as error:  # besides its own error, `regex` lets several of Python's out
+            reason = getattr(error, "msg", error)  # without a position in the translated text
+            raise ValueError(f"is not a regular expression: {reason}") from None
 
     def matches(self, text: str) -> bool:
-        """The whole of the text. Raises `TimeoutError`."""
-        if _ways(self._tree, len(text)) * (len(text) + 1) * self._size < _FEW_STEPS:
-            return self._untimed.fullmatch(text) is not None
+        """Return whether the whole text matches. Raises `TimeoutError`."""
         try:
-            return self._timed.fullmatch(text, timeout=SECONDS, concurrent=False) is not None
+            match = self._compiled.fullmatch(text, timeout=MATCH_SECONDS, concurrent=False)
         except (MemoryError, RecursionError):
             raise TimeoutError from None
-
-    @functools.cached_property
-    def _timed(self) -> Any:
-        import regex
-
-        return regex.compile(self._untimed.pattern, regex.V0, cache_pattern=False)
+        return match is not None
 
 
-def _inner(kind: str, args: Any) -> list[Any]:
-    """The sequences that one node of the tree holds."""
-    parts = args[1] if kind == "BRANCH" else args if isinstance(args, tuple) else [args]
-    return [each for each in parts if isinstance(each, _parser.SubPattern)]
+def _translate(text: str) -> str:
+    """Rewrite a pattern for `regex`, and raise `ValueError` if it would be too large to compile.
 
-
-def _size(tree: Any) -> int:
-    size = 0
-    for kind, args in tree:
-        if kind.name == "IN":  # `re` goes through a range one character at a time
-            spans = (min(each[1], 0xFFFF) - each[0] for item, each in args if item.name == "RANGE")
-            size += len(args) + sum(max(span, 0) for span in spans) // 100
+    `regex` gives a meaning to some text that `re` takes literally, such as `a{e}` and
+    `[[:alpha:]]`. That text is escaped and comments are emptied, so that `regex` finds the same
+    groups and repeats as are counted here.
+    """
+    pieces: list[str] = []
+    open_groups: list[tuple[int, bool]] = []  # the size and the verbose flag at each "("
+    size = last_item = position = 0
+    verbose = False
+    while token := _TOKEN.match(text, position):
+        piece, position = token[0], token.end()
+        if token["comment"] or (verbose and piece in "# \t\n\r\v\f"):
+            if piece == "#":
+                position = f"{text}\n".index("\n", position)
+            piece = "(?#)"
+        elif token["repeat"]:
+            # `regex` makes a copy for each required repetition, and one for the optional ones.
+            copies = int(token["least"] or piece.startswith("+")) + 1
+            size += last_item * (copies - 1)
+            last_item *= copies
+        elif token["flags"] or piece == "(":
+            if (token["on"] or "").strip("aimsux"):  # some flags of `regex` are slow to compile
+                raise ValueError(f"is not a regular expression: unknown flag in {piece}")
+            if not piece.endswith(")"):
+                open_groups.append((size, verbose))
+            verbose = (verbose or "x" in (token["on"] or "")) and "x" not in (token["off"] or "")
+        elif piece == ")" and open_groups:
+            start, verbose = open_groups.pop()
+            size += 1
+            last_item = size - start
         else:
-            copies = max(args[0], 1) if kind.name in _REPEATS else 1
-            size += 1 + copies * sum(map(_size, _inner(kind.name, args)))
-    return size
-
-
-def _ways(tree: Any, length: int) -> int:
-    """At most how many paths a match can try in a text so long, counted up to `_FEW_STEPS`."""
-    total = 1
-    for kind, args in tree:
-        ways = sum(_ways(each, length) for each in _inner(kind.name, args)) or 1
-        if kind.name in _REPEATS:
-            least, most = args[0], min(args[1], args[0] + length + 1)
-            ways = (most - least + 1) * ways ** min(most, _FEW_STEPS.bit_length())
-        total = min(total * ways, _FEW_STEPS)
-    return total
+            last_item = max(len(piece) // 3, 1) if token["set"] else 1
+            size += last_item
+            if token["set"]:
+                piece = "[" + re.sub(r"(\\.)|\[", lambda found: found[1] or r"\[", piece[1:])
+            elif piece in ("{", "#") or piece.isspace():
+                piece = f"\\{piece}"
+        if size > _MAX_SIZE:
+            raise ValueError(_TOO_LARGE)
+        pieces.append(piece)
+    return "".join(pieces)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -237,10 +236,7 @@ def _constraint(
         raise ValueError(f"must be text, not {kind_of(args)}")
     if kind == "custom_constraint":
         return Custom(args, description)
-    try:
-        return AllowedPattern(args, description)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
+    return AllowedPattern(args, description)
 
 
 def _numbers(args: Json, *keys: str) -> list[Json]:
