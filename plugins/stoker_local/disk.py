@@ -12,8 +12,9 @@ from typing import Annotated, TypeVar
 import anyio.to_thread
 
 from stoker.plugin import (
-    AllowedPattern,
     Invalid,
+    Length,
+    Normalize,
     NotFound,
     Resolve,
     ResourceError,
@@ -52,10 +53,18 @@ async def _find_uid(session: Session, owner: str) -> str:
         raise NotFound(f'this machine has no user "{owner}"') from None
 
 
+def refuse_null(text: str) -> str:
+    """Reject text that no system call takes. `AllowedPattern` would slow start-up by an import."""
+    if "\0" in text:
+        raise Invalid("must hold no null character")
+    return text
+
+
 # A look-up's answer is stored, so a later command finds the object from any directory.
 LocalPath = Annotated[
     str,
-    AllowedPattern(r"[^\x00]+", "must be a path, with no null character"),
+    Length(min=1, description="must be a path, with no null character"),
+    Normalize(refuse_null),
     Resolve(_absolute, lasting=True),
 ]
 Owner = Annotated[str, Resolve(_find_uid)]

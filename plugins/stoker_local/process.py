@@ -14,12 +14,12 @@ from urllib.parse import urlsplit
 
 from stoker.plugin import (
     Action,
-    AllowedPattern,
     Attribute,
     Context,
     Invalid,
     Json,
     Length,
+    Normalize,
     NotFound,
     Range,
     Refused,
@@ -28,7 +28,7 @@ from stoker.plugin import (
     Session,
     prop,
 )
-from stoker_local.disk import LocalPath, key_of, on_thread, parent_key
+from stoker_local.disk import LocalPath, key_of, on_thread, parent_key, refuse_null
 from stoker_local.jobs import (
     TOKEN_VARIABLE,
     Job,
@@ -40,7 +40,7 @@ from stoker_local.jobs import (
 from stoker_local.logs import Log
 from stoker_local.marks import Fingerprint
 
-Argument = Annotated[str, AllowedPattern(r"[^\x00]*", "must hold no null character")]
+Argument = Annotated[str, Normalize(refuse_null)]
 Seconds = Annotated[float, Range(min=0)]
 
 # Not the whole environment, which may hold the engine's credentials.
@@ -59,14 +59,15 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
     """
 
     argv: Annotated[list[Argument], Length(min=1)] = prop(
-        "The program and its arguments. No shell reads them."
+        "The program and its arguments. No shell reads them. None may hold a null character."
     )
     cwd: LocalPath = prop(
         "Its working directory; by default, that of the command that creates it.", default="."
     )
     env: dict[str, Argument] = prop(
         f"Its environment, besides the engine's {', '.join(_INHERITED + _OF_THE_USER)}. A tenant "
-        "that may not use the host's credentials does not get the last three, and has no home.",
+        "that may not use the host's credentials does not get the last three, and has no home. "
+        "No value may hold a null character.",
         default={},
     )
     log: LocalPath | None = prop(
