@@ -1,34 +1,27 @@
-"""Resource types for OpenStack's services. Every command imports this, so it imports little."""
+"""Resource types for OpenStack's services.
 
-from __future__ import annotations
+Each service has a package of types, such as `neutron`. Most types extend `rest.RestResource`, so
+start there. `apis` describes each service's API, and `client` logs in and sends the requests.
 
-from typing import TYPE_CHECKING
+Every command imports this module, so the names in `__init__.pyi` are imported on first use.
+"""
+
+import lazy_loader
 
 from stoker.plugin import Deprecated, hookimpl
 from stoker_openstack import aodh, aws, cinder, glance, keystone, neutron, nova, octavia
 
-if TYPE_CHECKING:
-    from stoker_openstack.client import Cloud, Config
-else:
+# The lazy `__dir__` is not used, because pluggy finds the hooks below with `dir`.
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-    def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from stoker_openstack import client
-
-        return getattr(client, name)
-
-
-__all__ = ["Cloud", "Config"]
-
-_PARTS = (neutron, octavia, nova, cinder, glance, keystone, aodh, aws)
+_SERVICES = (neutron, octavia, nova, cinder, glance, keystone, aodh, aws)
 
 
 @hookimpl
 def stoker_types() -> dict[str, str | Deprecated]:
-    return {name: target for part in _PARTS for name, target in part.TYPES.items()}
+    return {name: target for service in _SERVICES for name, target in service.TYPES.items()}
 
 
 @hookimpl
 def stoker_constraints() -> dict[str, str]:
-    return {name: target for part in _PARTS for name, target in part.CONSTRAINTS.items()}
+    return {name: target for service in _SERVICES for name, target in service.CONSTRAINTS.items()}

@@ -1,103 +1,27 @@
-"""All that a plugin imports from stoker.
+"""The plugin API: everything that a plugin imports from stoker. Start with `resource`.
+
+`__init__.pyi` lists the public names. Import them from this package, and not from its modules:
+
+    resource      `Resource`, the base class of a type, and the `Context` that its handlers get
+    struct        `prop`, which declares a property, and `Struct`, a map of properties
+    constraints   checks on a value, such as `Range`
+    rules         name look-ups, normalization and old spellings
+    errors        the exceptions that tell the engine whether to retry or to fail
+    session       `Session`, which gives access to clients, settings and locks
+    client        `Client`, the base class of a connection to a service
+    nested        `Nested`, the base class of a type that contains a stack
+    hooks         the functions by which a plugin lists what it provides
+    values        `Json`, `UNKNOWN` and helpers for them
+    coercion      `coerce`, which converts a value as HOT does
+
+`declarations`, `schema` and `patterns` implement those classes, and plugins do not use them. The
+engine's code for loading plugins is in `stoker.catalog`, and for checking values in
+`stoker.properties`.
 
 Handlers run in the engine's event loop. Put each call of a blocking SDK on a thread:
 `await anyio.to_thread.run_sync(sdk.create_volume, size)`.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from stoker.plugin.client import Client, SoftwareConfigs
-from stoker.plugin.coercion import coerce
-from stoker.plugin.constraints import AllowedPattern, AllowedValues, Custom, Length, Modulo, Range
-from stoker.plugin.errors import (
-    Ambiguous,
-    Busy,
-    Invalid,
-    NotFound,
-    OutcomeUnknown,
-    Refused,
-    ResourceError,
-    Unhealthy,
-)
-from stoker.plugin.nested import (
-    Adopted,
-    After,
-    Batch,
-    Before,
-    Child,
-    Existing,
-    Member,
-    MemberView,
-    Nested,
-)
-from stoker.plugin.resource import Attribute, Context, Forward, Peer, Resource
-from stoker.plugin.rules import Add, Delete, Normalize, Replace, Resolve, Rule
-from stoker.plugin.session import Session
-from stoker.plugin.struct import Struct, dump, prop
-from stoker.plugin.values import UNKNOWN, Action, Json, NotYetKnown, did_you_mean, dig, is_known
-
-if TYPE_CHECKING:
-    from stoker.plugin.hooks import Deprecated, hookimpl
-else:
-
-    def __getattr__(name):
-        # These bring in pluggy, which a command that loads no plugin can do without.
-        if name not in ("Deprecated", "hookimpl"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from stoker.plugin import hooks
-
-        return getattr(hooks, name)
-
-
-__all__ = [
-    "UNKNOWN",
-    "Action",
-    "Add",
-    "Adopted",
-    "After",
-    "AllowedPattern",
-    "AllowedValues",
-    "Ambiguous",
-    "Attribute",
-    "Batch",
-    "Before",
-    "Busy",
-    "Child",
-    "Client",
-    "Context",
-    "Custom",
-    "Delete",
-    "Deprecated",
-    "Existing",
-    "Forward",
-    "Invalid",
-    "Json",
-    "Length",
-    "Member",
-    "MemberView",
-    "Modulo",
-    "Nested",
-    "Normalize",
-    "NotFound",
-    "NotYetKnown",
-    "OutcomeUnknown",
-    "Peer",
-    "Range",
-    "Refused",
-    "Replace",
-    "Resolve",
-    "Resource",
-    "ResourceError",
-    "Rule",
-    "Session",
-    "SoftwareConfigs",
-    "Struct",
-    "Unhealthy",
-    "coerce",
-    "did_you_mean",
-    "dig",
-    "dump",
-    "hookimpl",
-    "is_known",
-    "prop",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,45 +1,9 @@
-"""The test kit for plugin authors: the real engine, on a virtual clock, with faults to inject."""
+"""The test kit for plugin authors: the real engine, on a virtual clock, with faults to inject.
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+`__init__.pyi` lists the public names. Each is imported on first use, because every pytest run
+loads this package for its fixtures.
+"""
 
-if TYPE_CHECKING:
-    from stoker.testing.clock import VirtualClock
-    from stoker.testing.handles import Change, ResourceHandle, StackHandle
-    from stoker.testing.kit import Kit
-    from stoker.testing.probe import Call
-    from stoker.testing.rules import Report, Rule, Violation
-    from stoker.testing.samples import Stored, get_attr, get_resource
+import lazy_loader
 
-# Imported on first use: every pytest run loads this package, for the sake of its fixtures.
-_HOMES = {
-    "clock": "VirtualClock",
-    "handles": "Change ResourceHandle StackHandle",
-    "kit": "Kit",
-    "probe": "Call",
-    "rules": "Report Rule Violation",
-    "samples": "Stored get_attr get_resource",
-}
-
-__all__ = [
-    "Call",
-    "Change",
-    "Kit",
-    "Report",
-    "ResourceHandle",
-    "Rule",
-    "StackHandle",
-    "Stored",
-    "Violation",
-    "VirtualClock",
-    "get_attr",
-    "get_resource",
-]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        for module, names in _HOMES.items():
-            if name in names.split():
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
