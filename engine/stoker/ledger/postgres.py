@@ -13,19 +13,21 @@ import anyio
 import anyio.to_thread
 
 from stoker.errors import StoreError
+from stoker.ledger import migrations
+from stoker.ledger.sql import SqlStore
+from stoker.ledger.store import Lease, Writes
+from stoker.ledger.tables import TABLES, Connection, Cursor, Transaction, migrate
 
+# `from stoker import *` imports this module, so a missing extra is reported by the constructor.
+_import_error: ImportError | None = None
 try:
     import psycopg
     from psycopg import errors, sql
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
-except ImportError as error:
-    raise StoreError("PostgreSQL needs psycopg; install stoker[postgres]") from error
 
-from stoker.ledger import migrations
-from stoker.ledger.leases import IS_LOCKED, Leases, Session
-from stoker.ledger.sql import SqlStore
-from stoker.ledger.store import Lease, Writes
-from stoker.ledger.tables import TABLES, Connection, Cursor, Transaction, migrate
+    from stoker.ledger.leases import IS_LOCKED, Leases, Session
+except ImportError as error:
+    _import_error = error
 
 T = TypeVar("T")
 
@@ -36,10 +38,10 @@ _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _WRITE_ALONE = f"{_WRITE}; LOCK TABLE stoker_format"  # which every transaction reads first
 _PASSING = (
-    errors.LockNotAvailable,
-    errors.DeadlockDetected,
-    errors.SerializationFailure,
-    errors.ReadOnlySqlTransaction,  # after a failover, the next connection finds the primary
+    "55P03",  # lock_not_available
+    "40P01",  # deadlock_detected
+    "40001",  # serialization_failure
+    "25006",  # read_only_sql_transaction: after a failover, the next connection finds the primary
 )
 _SETTINGS = """
     SELECT set_config('search_path', quote_ident(%(schema)s), false),
@@ -80,6 +82,9 @@ class PostgresStore(SqlStore):
         lease_seconds: float = 15.0,
         patience: float = 300.0,
     ) -> None:
+        if _import_error:
+            message = "PostgreSQL needs psycopg; install stoker[postgres]"
+            raise StoreError(message) from _import_error
         if connections < 1 or lease_seconds < 1:
             raise ValueError("connections and lease_seconds must each be at least 1")
         given = _parse(url)
@@ -188,7 +193,7 @@ class PostgresStore(SqlStore):
             unreached = isinstance(error, psycopg.OperationalError) and code is None
             if unreached or (code or "").startswith(("08", "57P")):
                 self._leases.beware()
-            elif not isinstance(error, _PASSING):
+            elif code not in _PASSING:
                 raise StoreError(f"cannot use {self.where}: {_reason(error)}") from None
             raise _Setback(_reason(error)) from None
 
