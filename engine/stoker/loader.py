@@ -62,14 +62,16 @@ def load(
 
 
 class _Unreadable(Exception):
-    """Says why a file could not be had."""
+    """A file could not be read. The message says why."""
 
 
 class _NotAllowed(_Unreadable):
-    """The file lies where the file that names it may not read."""
+    """A file is outside the folders that the file which names it may read."""
 
 
 class _Reference(NamedTuple):
+    """A file that a template or an environment names."""
+
     name: str
     is_template: bool
 
@@ -123,6 +125,8 @@ def _is_private(path: Path, root: Path) -> bool:
 
 
 class _FileCollector:
+    """Reads the files of one request, following references and enforcing the limits."""
+
     def __init__(
         self, folder: Path, roots: Sequence[Path], allow_urls: bool, limits: Limits
     ) -> None:
@@ -284,7 +288,7 @@ def _suggest_file(path: Path) -> str:
 
 
 def _in_template(data: Json, name: str) -> Iterator[_Reference]:
-    """What a template names, at any depth, so a group's member too."""
+    """Yield the files that a template names at any depth, such as a group's member template."""
     if not isinstance(data, dict) or not any(key in data for key in DIALECTS):
         return
     pending: deque[Json] = deque([data])

@@ -1,4 +1,9 @@
-"""Heat's resource types and constraints that need no cloud."""
+"""Heat's resource types and constraints that need no cloud.
+
+`stoker_types` below names the module of each type. Start with `values`, which has the simplest
+types, and then `groups`, for a type that contains a stack. `members`, `rollout` and `signals` are
+helpers that several types share.
+"""
 
 from stoker.plugin import Deprecated, hookimpl
 

@@ -76,7 +76,7 @@ class Output(Struct):
 
 
 class Config(Resource, effect_free=True):
-    """What a deployment or a MIME message can refer to. Any change replaces it."""
+    """The base class of what a deployment or a MIME message can refer to. A change replaces it."""
 
     attributes = {"config": Attribute("The config itself.")}
 
@@ -90,7 +90,7 @@ def empty_config() -> dict[str, Json]:
 
 
 async def find_config(ctx: Context, reference: str) -> dict[str, Json] | None:
-    """One of this root stack, or else one that was made through the API."""
+    """Find a config in this root stack, or else among those created through the API."""
     if (peer := ctx.peer(reference)) and isinstance(peer.resource, Config):
         return peer.resource.describe(peer.attributes)
     if found := await ctx.client(SoftwareConfigs).get(reference):
@@ -99,6 +99,8 @@ async def find_config(ctx: Context, reference: str) -> dict[str, Json] | None:
 
 
 class ParameterisedConfig(Config):
+    """A config that declares inputs and outputs."""
+
     options: dict[str, Json] = prop("Settings for the tool that applies it.", default={})
     inputs: list[Input] = prop("The values that it takes.", default=[])
     outputs: list[Output] = prop("The values that it reports.", default=[])

@@ -20,7 +20,7 @@ from stoker_core.signals import check_transport, drop_credentials, fields_of
 
 
 class DeploymentProperties(Struct):
-    """The properties of a deployment that a group of them has too."""
+    """The properties that a deployment and a group of deployments share."""
 
     config: str | None = prop(
         "The config to run, from `get_resource` or the API.", default=None, update_allowed=True
@@ -50,7 +50,7 @@ class DeploymentProperties(Struct):
 
 
 class SubstitutionProperties(Struct):
-    """What a structured deployment, or a group of them, has besides."""
+    """The further properties of a structured deployment, and of a group of them."""
 
     input_key: str = prop("The key that marks an input in the config.", default="get_input")
     input_values_validate: Literal["LAX", "STRICT"] = prop(

@@ -34,7 +34,7 @@ _MOST_GAPS = 100_000
 
 
 class ListAttributeGroup(Nested):
-    """A group on which any attribute that it lacks gives the list of its members' values."""
+    """A group that answers an attribute it lacks with the list of its members' values for it."""
 
     attributes = {
         "refs": Attribute("What `get_resource` gives for each member, as a list."),
@@ -179,9 +179,9 @@ class ResourceGroup(ListAttributeGroup, BatchedGroup, update_policy=GroupPolicy)
 
 
 def _index_substituter(value: Json, variable: str) -> Callable[[str], Json] | None:
-    """What puts a name in place of the variable; None where the value does not hold it.
+    """Return a function that replaces the variable with a name, or None if the value lacks it.
 
-    The members share every part that does not, which keeps a large group small.
+    The members share every part that lacks the variable, which saves memory in a large group.
     """
     if isinstance(value, str):
         return (lambda name: value.replace(variable, name)) if variable in value else None

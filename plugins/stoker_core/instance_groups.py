@@ -69,6 +69,8 @@ class AwsGroupPolicy(Struct):
 
 
 class BaseInstanceGroup(UniformGroup):
+    """The base class of the groups whose members come from a launch configuration."""
+
     launch_configuration: str = prop(
         "What the instances are made from, by `Ref`.",
         name="LaunchConfigurationName",

@@ -14,9 +14,9 @@ class Definition(Struct):
 
 
 class NumberedMembers(Mapping[str, Member]):
-    """So many members, named by the numbers from `first` on that are not `skipped`.
+    """A mapping of `size` members, numbered from `first` and leaving out the `skipped` names.
 
-    They are made on demand, so that a large group is not held twice.
+    Members are built on demand, so that a large group is not held in memory twice.
     """
 
     def __init__(

@@ -78,9 +78,10 @@ class Adjustment(NamedTuple):
 
 
 class UniformGroup(Nested):
-    """Like members, numbered as they are added. The broken go first, and then the oldest.
+    """A group of identical members, which are numbered in the order in which they are added.
 
-    Its data says which numbers are in use: `size` of them, from `first` on, less the `skipped`.
+    When it shrinks, it removes the unhealthy members first, and then the oldest. Its private data
+    says which numbers are in use: `size` of them, starting at `first`, without the `skipped`.
     """
 
     def member(self, before: Before) -> Member:
@@ -128,7 +129,7 @@ class UniformGroup(Nested):
 
 
 class ScalableGroup(UniformGroup):
-    """A fleet whose `capacity`, in its data, is moved by signals."""
+    """A group whose size, stored as `capacity` in its private data, is changed by signals."""
 
     if TYPE_CHECKING:  # each type declares these, under its own names in templates
         min_size: int

@@ -26,14 +26,15 @@ def check_transport(transport: str) -> None:
 
 
 async def drop_credentials(ctx: Context) -> None:
-    """In an adoption: Heat's data is a user, its keys and signed URLs, which only Heat honours."""
+    """Discard the data of an adopted resource: a user, keys and URLs that only Heat accepts."""
     await ctx.save(**dict.fromkeys(ctx.data))
 
 
 async def save_reference(ctx: Context) -> None:
-    """For CloudFormation's types, whose reference is their URL: keep the one that they start with.
+    """Store the signal URL that a CloudFormation type starts with, which is its reference.
 
-    Others hold it, so it must not change when a later command has a server, or lacks one.
+    Other resources hold the reference, so it must not change when a later command is run with or
+    without a server.
     """
     await ctx.save(url=ctx.signal_url)
 

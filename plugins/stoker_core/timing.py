@@ -1,4 +1,4 @@
-"""Types that take time."""
+"""Types that only wait: OS::Heat::Delay and OS::Heat::TestResource."""
 
 import math
 import zlib

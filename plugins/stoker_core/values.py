@@ -1,4 +1,4 @@
-"""Types that stand for nothing, or for a value."""
+"""OS::Heat::None and OS::Heat::Value."""
 
 from collections.abc import Mapping
 from typing import Final, Literal

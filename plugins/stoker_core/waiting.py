@@ -33,7 +33,7 @@ _DATA = Attribute("JSON text that maps each signal's ID to its data.", live=True
 
 
 class BaseHandle(Resource, effect_free=True):
-    """Its data holds `signals`: each one's status, reason and data, by its ID."""
+    """The base class of handles. Its data has each signal, by ID, under `signals`."""
 
     keys: ClassVar[tuple[str, str, str, str]]
     """What a signal calls its ID, status, reason and data."""
@@ -139,6 +139,8 @@ class UpdateWaitConditionHandle(AwsWaitConditionHandle, replace_always=True):
 
 
 class BaseWaitCondition(Resource, effect_free=True):
+    """The base class of wait conditions, which poll the signals that their handle has collected."""
+
     handle: str = prop(_HANDLE)
     timeout: Annotated[float, Range(1, 43200)] = prop(_TIMEOUT)
     count: Annotated[int, Range(min=1)] = prop(_COUNT, default=1, update_allowed=True)

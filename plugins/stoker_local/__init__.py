@@ -1,4 +1,8 @@
-"""Directories, files and processes on the machine that runs the engine."""
+"""Directories, files and processes on the machine that runs the engine.
+
+The types are in `directory`, `file` and `process`. Start with `entry`, the base class of the first
+two. The other modules are their helpers.
+"""
 
 from stoker.plugin import hookimpl
 

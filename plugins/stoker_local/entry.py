@@ -17,13 +17,14 @@ MODE = "Its permissions, in octal. Write them in quotes, as in '0644'."
 
 
 class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
-    """Its ID is its absolute path."""
+    """The base class of files and directories. The ID is the absolute path."""
 
     default_mode: ClassVar[str]
-    """The most that it allows with no `mode`, in octal, without the leading zero.
+    """The widest permissions for an entry with no `mode`, in octal without the leading zero.
 
-    Version 1 stored that mode whether or not the template gave it. Such a row has this spelling,
-    which no template's mode is normalized to, so that neither kind of template plans a change.
+    Schema version 1 stored this mode whether or not the template gave it. Such a row is upgraded to
+    this spelling, which no template's mode is normalized to, so that it plans no change in either
+    case.
     """
 
     path: LocalPath = prop(
@@ -95,7 +96,7 @@ class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
         return str(ctx.data.get("mode", live["mode"]))
 
     def _max_mode(self, ctx: Context) -> int:
-        """The most that it may allow with no `mode`."""
+        """Return the widest permissions that the entry may have when it has no `mode`."""
         return int(self.default_mode, 8)
 
     def _had_mode(self) -> bool:
@@ -103,7 +104,7 @@ class Entry(Resource, touches_host=True, create_grace=0, schema_version=2):
         return self.mode not in (None, self.default_mode)
 
     def _temp_path(self, ctx: Context) -> str:
-        """Where it is made before it gets its name. The token lets a later run find it."""
+        """Return the path at which the entry is prepared. The token lets a later run find it."""
         return os.path.join(os.path.dirname(ctx.id or self.path), f".stoker-{ctx.token}")
 
     def _exists_error(self) -> Refused:

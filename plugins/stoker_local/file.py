@@ -22,7 +22,7 @@ _SECOND = 10**9
 
 
 class _FileState(NamedTuple):
-    """What is at a file's path."""
+    """What was found at a file's path."""
 
     status: os.stat_result
     digest: str | None
@@ -135,9 +135,9 @@ class File(Entry):
         await self._record_mode(ctx, ctx.id)
 
     async def _refuse_overwrite(self, ctx: Context, old: Self, found: _FileState) -> None:
-        """Refuse to update someone else's content, unless there is nothing to do to the file.
+        """Refuse to update content that someone else wrote, unless the file needs no change.
 
-        There is not when only the metadata changes, or when a refused update is rolled back.
+        It needs none when only the metadata changes, or when a refused update is rolled back.
         """
         written = ctx.data.get("written") or [_digest(old.content)]
         await ctx.save(written=written)
@@ -245,9 +245,9 @@ def _digest(content: str) -> str:
 
 
 def _mtime_tag(token: str) -> int:
-    """The fraction of a second, in the time of a new file, that shows which create made it.
+    """Return the fraction of a second that a create puts in its file's mtime, to identify it.
 
-    It is there from the instant that the file has its name, and costs no write of its own.
+    The tag is in place as soon as the file has its name, and needs no separate write.
     """
     return (1 + zlib.crc32(token.encode()) % 999_999) * 1000
 

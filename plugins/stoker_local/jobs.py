@@ -1,4 +1,4 @@
-"""A detached process and its group, told apart from any that later get the same pid.
+"""Controls a detached process and its group, without confusing it with a later user of its pid.
 
 Every call here blocks.
 """
@@ -23,7 +23,7 @@ _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 
 
 def start_time_of(pid: int) -> str | None:
-    """What no other process with this pid has had or will have. None where there is none."""
+    """Return a start time that tells this process from others with its pid. None if it is gone."""
     import psutil
 
     try:
@@ -61,14 +61,14 @@ class Job(NamedTuple):
 
     pid: int
     start_times: Mapping[str, str]
-    """Of the leader and of the members that have been seen, by pid."""
+    """The start times of the leader and of the members seen so far, by pid."""
     token: str
 
     def is_running(self) -> bool:
         return self._is_known(self.pid) and _is_alive(self.pid)
 
     def is_still_launcher(self) -> bool:
-        """Whether it has yet to become its program."""
+        """Return whether the process is still the launcher, and has not started its program."""
         import psutil
 
         with suppress(psutil.Error):
@@ -76,10 +76,10 @@ class Job(NamedTuple):
         return False
 
     def members(self) -> dict[str, str]:
-        """The births of the group's living processes, by pid.
+        """Return the start times of the group's living processes, by pid.
 
-        A group's number is free for reuse once it is empty. So it is still this one only if it
-        holds a process that has been seen before, or one that has inherited the token.
+        A group's number can be reused once the group is empty. So the group counts as this one only
+        if it has a process that was seen before, or one that inherited the token.
         """
         import psutil
 
@@ -147,7 +147,7 @@ def port_answers(port: int) -> bool:
 
 
 def spawn_launcher(channel: socket.socket) -> tuple[int, dict[str, str]]:
-    """Start a process in a session of its own, which waits for `send_command`. Gives its births."""
+    """Start the launcher in a session of its own. Returns its pid, and its start time by pid."""
     # Not `posix_spawn`: a Python built for old systems, as conda's is, cannot give it a session.
     launcher = subprocess.Popen(
         [sys.executable, "-I", "-S", _LAUNCHER],
@@ -161,7 +161,7 @@ def spawn_launcher(channel: socket.socket) -> tuple[int, dict[str, str]]:
 
 
 def send_command(channel: socket.socket, command: Json) -> str:
-    """Let the waiting process become its program. Gives the reason if it could not."""
+    """Tell the launcher what to run. Returns the reason if it could not, or else empty text."""
     channel.sendall(json.dumps(command).encode())
     channel.shutdown(socket.SHUT_WR)
     with channel.makefile("rb") as reply:

@@ -1,7 +1,8 @@
-"""A script that becomes a Local::Process, once its pid is in the ledger.
+"""A script that execs a Local::Process's program, once its pid is stored in the ledger.
 
-It reads what to run from its standard input, which is a socket. If the engine dies first, the
-input ends early and nothing runs. A failure to start goes back the same way.
+It reads the command from its standard input, which is a socket. If the engine dies first, the input
+ends early and nothing runs. If the program cannot start, the reason is sent back on the same
+socket.
 """
 
 import json

@@ -15,6 +15,8 @@ _TAIL_BYTES, _TAIL_LINES = 2000, 10
 
 
 class Log(NamedTuple):
+    """A process's log file."""
+
     path: str
     start: int
     """Where this process's output begins."""

@@ -1,7 +1,7 @@
-"""Tells what a resource made from what has since taken its path. Every call here blocks.
+"""Tells a file that a resource created from another that has since taken its path.
 
-A mark is the maker's token, in an extended attribute. An inode's number alone will not do, since
-the next file often gets the number of the last one deleted.
+A mark is the creator's token, stored in an extended attribute. The inode number is not enough,
+because a new file often gets the number of the last one deleted. Every call here blocks.
 """
 
 import os
@@ -29,7 +29,7 @@ def mark_of(path: str) -> str | None:
 
 
 class Fingerprint(NamedTuple):
-    """What is known of one file or directory, whatever it holds."""
+    """Identifies one file or directory, whatever its content."""
 
     inode: int | None = None
     mark: str | None = None

@@ -1,7 +1,7 @@
-"""Permission bits, as YAML delivers them.
+"""Parses a file mode from a template.
 
-YAML reads `0644` as the number 420 and `644` as the number 644, and a string parameter turns
-either into text. Only the digits are left to tell which was meant.
+YAML reads `0644` as the number 420 and `644` as the number 644, and a string parameter turns either
+into text. So only the digits can show which mode was meant.
 """
 
 import re

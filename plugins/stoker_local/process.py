@@ -271,7 +271,7 @@ def _id_of(ctx: Context) -> str:
 
 
 async def _importable(given: str) -> tuple[int, str]:
-    """The pid and the birth of the process that an ID names."""
+    """Return the pid and the start time of the process that an ID names."""
     match = re.fullmatch("([1-9][0-9]{0,8})(-.+)?", given)
     if match is None:
         raise Refused("the ID to import must be the process's pid")

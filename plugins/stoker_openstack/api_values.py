@@ -1,4 +1,4 @@
-"""Between a template's spelling of a value and an API's."""
+"""Converts values between a template's form and an API's, and compares the two."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def from_api(live: Json, like: Json, names: Mapping[str, str | None]) -> Json:
 
 
 def agrees(sent: Json, live: Json, *, ordered: bool = False) -> bool:
-    """Whether the service holds what was sent, but for what it fills in or writes its own way."""
+    """Return whether a service holds what was sent, ignoring its defaults and its own spellings."""
     if sent == live or (sent in _EMPTY and live in _EMPTY):
         return True
     if isinstance(sent, dict):
@@ -56,7 +56,7 @@ def agrees(sent: Json, live: Json, *, ordered: bool = False) -> bool:
 
 
 def _agree_in_any_order(sent: Sequence[Json], live: Sequence[Json]) -> bool:
-    """Whether each item can have a match of its own. A vague one gives way to an exact one."""
+    """Return whether each sent item can be paired with a different live item that agrees."""
     assigned: dict[int, Json] = {}
 
     def assign(item: Json, tried: set[int]) -> bool:

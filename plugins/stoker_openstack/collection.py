@@ -1,4 +1,4 @@
-"""The REST shape that the services share: objects of one kind under one path, found by name."""
+"""A REST collection: the objects of one kind under one path, with look-ups and shared polling."""
 
 from __future__ import annotations
 
@@ -137,7 +137,7 @@ class Collection:
 
 @dataclass
 class _PollBatch:
-    """One request, and the objects that it is for."""
+    """One polling request, and the IDs of the objects that it is for."""
 
     ids: set[str] = field(default_factory=set)
     found: Mapping[str, Json] | None = None
@@ -145,7 +145,10 @@ class _PollBatch:
 
 
 class _SharedPoller:
-    """Readers join the next round, so none is given an answer that is older than its question."""
+    """Polls one collection for many readers, with one request for each batch.
+
+    A reader joins the next batch, so it never gets a result that was fetched before it called.
+    """
 
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
@@ -186,7 +189,7 @@ class _SharedPoller:
 
 
 class _RunCache(Client):
-    """What one run has learnt. As a client, it ends with the run, though the `Cloud` may not."""
+    """The objects and pollers of one run. It is a client so that it ends with the run."""
 
     needs_credentials = False
 

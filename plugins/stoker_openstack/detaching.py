@@ -1,4 +1,4 @@
-"""Asking a server to let go of a port or a volume, which Nova does only in some states."""
+"""Detaches a port or a volume from a server, which Nova does only in some states."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Properties that name objects, and the edge from a name to the resource that will have it."""
+"""Finds the names that a resource's properties look up, so that it can depend on their owners."""
 
 from __future__ import annotations
 

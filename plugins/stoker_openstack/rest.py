@@ -1,4 +1,4 @@
-"""The resource type that is one object of a `Collection`, written once."""
+"""The base classes of OpenStack's types, with the life cycle of one object of a `Collection`."""
 
 from __future__ import annotations
 
@@ -23,12 +23,14 @@ from stoker_openstack.collection import Collection
 from stoker_openstack.references import name_key, names_used
 
 GRACE: Final = 60.0
-"""Seconds in which a request that got no answer may yet take effect. It is how long, by default,
-the services wait for each other, and the usual proxies for a service."""
+"""The seconds for which a request that got no answer may still take effect.
+
+It equals the default time-out between the services, and that of the usual proxies.
+"""
 
 
 class CloudResource(Resource, create_grace=GRACE):
-    """Anything in a cloud."""
+    """The base class of every OpenStack type. Its scope is the project and the region."""
 
     async def get_scope(self, ctx: Session) -> str:
         return await ctx.client(Cloud).scope()
@@ -39,10 +41,11 @@ class CloudResource(Resource, create_grace=GRACE):
 
 
 class RestResource(CloudResource):
-    """A plain type gives its schema and its `collection`; its service's base class does the rest.
+    """The base class of a type whose object is one item of a REST collection.
 
-    That base says where the create token goes (`mark`, `find_created`, `unmark`) and, if the
-    service works in the background, when it is done (`is_ready`).
+    A simple type declares only its properties and its `collection`. Its service's base class says
+    where the create token goes (`mark`, `find_created`, `unmark`) and, if the service works in the
+    background, when an action is done (`is_ready`).
     """
 
     collection: ClassVar[Collection]
@@ -177,7 +180,7 @@ class RestResource(CloudResource):
     # For subclasses to call
 
     async def read_healthy(self, ctx: Context) -> Json:
-        """For `observe`: an object that has failed passes no check, whatever its properties."""
+        """Read the object for `observe`, and raise `Unhealthy` if its service reports a failure."""
         live = await self.read(ctx)
         try:
             self.is_ready(ctx, live)
@@ -213,7 +216,10 @@ class RestResource(CloudResource):
 
 
 class _Replies(Client):
-    """Holding each context keeps its `id` from being given to another."""
+    """The last reply of each action, by the `id` of its context.
+
+    The context is stored too, so that Python cannot reuse its `id`.
+    """
 
     needs_credentials = False
 

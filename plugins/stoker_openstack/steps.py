@@ -1,7 +1,7 @@
-"""For actions that take several requests, with waits between them.
+"""Helpers for Nova's and Cinder's actions that take several requests, with waits between them.
 
-Nova and Cinder accept a step, and if it then fails they go back to the state from before, without
-a word. Only a record that the step was asked for tells that from a step that is still due.
+These services accept a step, and if it then fails they silently return to the earlier state. So the
+resource records each step that it requests, to tell a failed step from one that is still due.
 """
 
 from __future__ import annotations
@@ -33,9 +33,10 @@ async def record_requested(ctx: Context, step: str) -> None:
 
 
 async def new_copies(ctx: Context, copies: Sequence[Json]) -> list[Json]:
-    """Of an object's images or backups, those that this action began. Call it before making one.
+    """Return those of an object's images or backups that this action made.
 
-    One that an earlier attempt left has the same name, and lacks what was written since.
+    Call it first before making one. A copy from an earlier attempt has the same name, but lacks the
+    data that was written since.
     """
     if ctx.data.get("copies", {}).get("before") != ctx.started:
         await ctx.save(copies={"before": ctx.started, "ids": [each["id"] for each in copies]})
@@ -44,7 +45,7 @@ async def new_copies(ctx: Context, copies: Sequence[Json]) -> list[Json]:
 
 
 def align_next_poll(ctx: Context) -> None:
-    """Ask again at a moment that other waits choose too, so that one list serves them all."""
+    """Schedule the next poll for the same moment as other resources', to share one list call."""
     waited = ctx.now() - ctx.started
     interval = 1 if waited < 20 else 2 if waited < 60 else 4
     left = interval - ctx.now() % interval

@@ -1,4 +1,4 @@
-"""Spoils the cases at random. A request may then be refused or fail, but never by a fault of ours.
+"""Mutates the cases at random. A request may then be refused or fail, but must not crash.
 
 STOKER_TEST_MUTATIONS sets how many are tried.
 """

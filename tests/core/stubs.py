@@ -1,4 +1,4 @@
-"""Just enough of the engine to call one resource's hooks by hand."""
+"""Stubs for the engine's parts, enough to call one resource's handlers by hand."""
 
 import uuid
 from contextlib import nullcontext

@@ -28,7 +28,7 @@ class TypeInfo(NamedTuple):
     """A resource type, as found by one of its names."""
 
     identity: str
-    """The name that the ledger stores, whichever was asked for."""
+    """The name that the ledger stores for the type, whichever alias was looked up."""
     cls: type[Resource]
     provider: str
     """The distribution that it comes from."""
@@ -46,11 +46,11 @@ class PluginInfo(NamedTuple):
     error: str | None
     """Why the whole plugin failed to load."""
     failures: Mapping[str, str]
-    """Otherwise, the reason for each of its types, or other parts, that did."""
+    """If the plugin itself loaded, the reason for each type or other part that failed to."""
 
 
 class _Functions(Mapping[str, Callable[[Json], Json]]):
-    """Knows the names at once, and imports each function when it is asked for."""
+    """The template functions by name. Each is imported when it is first read."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -144,9 +144,8 @@ class Catalog:
         if not self._allows(registration):
             raise Unavailable(f'the type "{name}" is not allowed here', "ask the operator")
         cls = index.get("type", name)
-        index.get(
-            "type", registration.names[0]
-        )  # rows will be found by this name, so it must be sound
+        # Rows are stored under the type's identity, so that name must load too.
+        index.get("type", registration.names[0])
         if cls.traits.touches_host and not self._host_access:
             raise Unavailable(
                 f'the type "{name}" acts on the machine that runs the engine, and is turned off',
@@ -172,7 +171,7 @@ class Catalog:
         return list(registrations[0].names[1:]) if registrations else []
 
     def names(self) -> list[str]:
-        """Every allowed name, aliases too, with no import. `find` may yet refuse one."""
+        """Return every allowed name and alias, without importing. `find` may still refuse one."""
         registrations = self._registry.index().registrations["type"]
         return sorted(name for name, each in registrations.items() if self._allows(each[0]))
 
@@ -224,7 +223,7 @@ class Catalog:
         return None
 
     def sinks(self) -> list[Callable[..., Any]]:
-        """The event sinks that load. `plugins` tells of those that do not."""
+        """Return the event sinks that load. `plugins` reports those that do not."""
         index, sinks = self._registry.index(), []
         for name in index.registrations["sink"]:
             with suppress(Unavailable):
@@ -232,7 +231,7 @@ class Catalog:
         return sinks
 
     def plugins(self) -> list[PluginInfo]:
-        """Every plugin, with all that it offers imported and checked."""
+        """Describe every plugin, after importing and checking all that it provides."""
         index = self._registry.index()
         return [
             PluginInfo(

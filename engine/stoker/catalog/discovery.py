@@ -1,4 +1,4 @@
-"""Asks plugins what they offer. Whatever one of them does, the others are unharmed."""
+"""Finds the installed plugins and calls their hooks. A plugin that fails affects no other."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _HOOKS: Final = {
 
 
 class Manifest:
-    """What one plugin has. Its targets are not yet imported."""
+    """The names and targets that one plugin's hooks return. The targets are not yet imported."""
 
     def __init__(self, name: str, distribution: str, version: str = "") -> None:
         self.name, self.distribution, self.version = name, distribution, version
@@ -28,7 +28,7 @@ class Manifest:
         self.clients: dict[str, Any] = {}
         self.sinks: dict[str, Any] = {}
         self.error: str | None = None
-        """Why none of it can be used."""
+        """The reason why the plugin cannot be used, if there is one."""
 
     def read(self, load: Callable[[], object]) -> Manifest:
         """Load the plugin and call its hooks."""
@@ -83,7 +83,7 @@ class Manifest:
 
 
 def installed_manifests() -> Iterator[Manifest]:
-    """One for each entry point of the group `stoker`."""
+    """Yield a manifest for each entry point of the group `stoker`."""
     from importlib.metadata import Distribution, entry_points
 
     @functools.cache  # a distribution's metadata, README and all, is parsed at each look
@@ -109,7 +109,7 @@ def import_path(target: Any) -> Any:
 
 
 def same_target(one: Any, other: Any) -> bool:
-    """Whether two targets are one object, as far as can be told with no import."""
+    """Return whether two targets are the same object, judged without importing either."""
     if isinstance(one, str) or isinstance(other, str):
         return bool(import_path(one) == import_path(other))
     return one is other

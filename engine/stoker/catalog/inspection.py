@@ -1,4 +1,4 @@
-"""Finds the mistakes in a resource type's class, so that they show when it loads."""
+"""Checks a resource type's class, so that errors in it are reported when it loads."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from stoker.properties.pipeline import compile_pipeline
 
 
 def declaration_errors(cls: object) -> list[str]:
-    """Everything that is wrong with a type, each in a sentence that names the place."""
+    """Return a message for each error in a type's class, which names where the error is."""
     if not (isinstance(cls, type) and issubclass(cls, Resource)):
         return [f"{getattr(cls, '__name__', cls)} is not a subclass of Resource"]
     base = Nested if issubclass(cls, Nested) else Resource
@@ -40,7 +40,7 @@ def declaration_errors(cls: object) -> list[str]:
 
 
 def custom_constraints(schema: Schema) -> Iterator[str]:
-    """The names of those that its properties use, at any depth."""
+    """Yield the names of the custom constraints that a schema uses, at any depth."""
     for each in schema.properties.values():
         yield from (custom.name for layer in each.shape.layers() for custom in layer.custom)
         if inner := each.shape.inner:

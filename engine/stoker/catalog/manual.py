@@ -120,7 +120,7 @@ def _properties(schema: Schema, *, top: bool = False) -> list[PropertyManual]:
 
 
 def _looks_up(shape: Shape) -> bool:
-    """A lasting answer pins a value down, as a path is made absolute, and finds no object."""
+    """Return whether the value is a name. A lasting rule only fixes a value, such as a path."""
     return shape.resolve is not None and not shape.resolve.lasting
 
 

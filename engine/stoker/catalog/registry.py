@@ -1,4 +1,4 @@
-"""Which plugin each name belongs to, and the import of what it stands for."""
+"""Records which plugin provides each name, and imports the name's target on first use."""
 
 import threading
 from collections.abc import Collection, Iterator
@@ -12,7 +12,7 @@ _FUNCTIONS: Final = ("constraint", "function", "client", "sink")
 
 
 class Unavailable(Exception):
-    """Something that a plugin should give cannot be used. The message says why."""
+    """A type, or another part of a plugin, cannot be used. The message says why."""
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
@@ -20,14 +20,16 @@ class Unavailable(Exception):
 
 
 class Unknown(Unavailable):
-    """No plugin claims the name."""
+    """No plugin provides the name."""
 
 
 class Registration(NamedTuple):
+    """One plugin's entry for a name."""
+
     manifest: Manifest
     target: Any
     names: tuple[str, ...]
-    """Of a type: its identity, then its aliases."""
+    """For a type, its identity followed by its aliases."""
     deprecated: str | None = None
 
 
@@ -47,7 +49,7 @@ def _type_registrations(manifest: Manifest) -> Iterator[tuple[str, Registration]
 
 
 class Index:
-    """The claims of a fixed set of offers, and what has been imported for them."""
+    """The registrations of a fixed set of plugins, with a cache of the imported targets."""
 
     def __init__(self, manifests: list[Manifest]) -> None:
         self.manifests = manifests
@@ -67,12 +69,12 @@ class Index:
         if conflicts and registration.manifest.error:
             return
         if conflicts and conflicts[0].manifest.error:
-            conflicts.clear()  # a broken plugin takes nothing from a sound one
+            conflicts.clear()  # a broken plugin cannot take a name from a working one
         if not any(same_target(each.target, registration.target) for each in conflicts):
             conflicts.append(registration)
 
     def get(self, kind: str, name: str) -> Any:
-        """The imported and checked target of a name that is claimed."""
+        """Return the imported and checked target of a registered name. Raises `Unavailable`."""
         if (kind, name) not in self._loaded:
             self._loaded[kind, name] = self._load(kind, name)
         loaded = self._loaded[kind, name]
@@ -102,7 +104,7 @@ class Index:
         return target
 
     def failures(self, manifest: Manifest) -> dict[str, str]:
-        """Imports all that a plugin offers, and says why each part that failed did."""
+        """Import all that a plugin provides, and return the reason for each part that failed."""
         failures = {}
         for kind in self.registrations:
             for name in getattr(manifest, f"{kind}s"):
@@ -133,7 +135,10 @@ def _uncallable(target: object) -> str:
 
 
 class Registry:
-    """What a catalog shares with its restricted views. Templates are compiled on threads."""
+    """The plugins and their index, which a catalog shares with its restricted views.
+
+    It has a lock because templates are compiled on threads.
+    """
 
     def __init__(self, installed: bool) -> None:
         self.host = Manifest("host", "host")

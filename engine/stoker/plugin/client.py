@@ -1,4 +1,4 @@
-"""The class that a plugin's connection to a service extends."""
+"""The base class of a plugin's connection to a service."""
 
 from __future__ import annotations
 
@@ -9,32 +9,39 @@ from stoker.plugin.values import Json
 
 
 class Client:
-    """Made once for each run that asks for it, unless the host gives an instance of its own."""
+    """A connection to a service, which a handler gets from `ctx.client`.
+
+    The engine creates one for each run that needs it, unless the host supplies an instance.
+    """
 
     needs_credentials: ClassVar[bool] = True
-    """A tenant gets such a client only if `create` made it from the tenant's settings or clients.
+    """Whether this client logs in anywhere. Set it to False in one that does not, such as a cache.
 
-    Set it to False in a class that logs in nowhere, such as a cache.
+    If it is True, a tenant gets the client only when `create` built it from that tenant's own
+    settings or clients.
     """
 
     @classmethod
     def create(cls, session: Session) -> Self:
-        """Build one from `session.settings(...)` or other clients. Connect later, on first use.
+        """Build a client from `session.settings(...)` or from other clients, without connecting.
 
-        Raise `Refused`, naming the setting, where one is missing. Look in the process's variables
-        and files only if `session.may_use_host_credentials`.
+        If a setting is missing, raise `Refused` and name it. Read the process's environment
+        variables and files only if `session.may_use_host_credentials` is true.
         """
         return cls()
 
     async def aclose(self) -> None:
-        """Let go of connections. Called when the run ends, on clients that `create` made."""
+        """Close any connections. At the end of a run, this is called on clients from `create`."""
 
 
 class SoftwareConfigs(Client):
-    """The configs that belong to no stack. Heat's API lends its own; elsewhere there are none."""
+    """Gives access to the software configs that were created through Heat's API.
+
+    The API server supplies its own instance. Anywhere else, this class finds no config.
+    """
 
     needs_credentials = False
 
     async def get(self, config_id: str) -> dict[str, Json] | None:
-        """Its `group`, `config`, `options`, `inputs` and `outputs`; None for any other text."""
+        """Return a config's `group`, `config`, `options`, `inputs` and `outputs`, or None."""
         return None

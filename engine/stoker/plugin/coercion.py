@@ -1,4 +1,4 @@
-"""HOT's conversion of one value to a property's type. Parameters are more lenient than this."""
+"""Converts a value to a property's type, by HOT's rules. Parameters have more lenient rules."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from stoker.plugin.values import UNKNOWN, Json
 
 
 def coerce(kind: ValueKind, value: Json) -> Json:
-    """Convert a value as a property of that kind would. Null and `UNKNOWN` pass as they are.
+    """Convert a value to the given kind. Null and `UNKNOWN` are returned unchanged.
 
-    The kinds are string, integer, number, boolean, list, map and any. Raises `Invalid`, whose
-    message does not quote the value.
+    The kinds are string, integer, number, boolean, list, map and any. A value that cannot be
+    converted raises `Invalid`, with a message that does not quote the value.
     """
     return value if value is None or value is UNKNOWN else CONVERTERS[kind](value)
 

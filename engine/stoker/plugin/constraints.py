@@ -1,4 +1,4 @@
-"""Conditions on a value, for properties (inside `Annotated`) and for parameters."""
+"""Constraints on a value. Properties list them in `Annotated`, and parameters use them too."""
 
 from __future__ import annotations
 
@@ -9,23 +9,26 @@ from stoker.plugin.values import UNKNOWN, Json
 
 
 class Constraint:
-    """A condition that is checked with no outside help. Its `str` completes "it must be"."""
+    """The base class of checks that need no I/O. Its `str` is the text after "it must be"."""
 
-    # Not tuples: `Annotated` caches by equality, and would take Range(1, 2) for Length(1, 2).
+    # These are not tuples, because `Annotated` caches by equality and would then confuse
+    # Range(1, 2) with Length(1, 2).
     kinds: ClassVar[tuple[str, ...]]
-    """The kinds of value to which it applies."""
+    """The kinds of value that the constraint can be applied to."""
     description: str | None
 
     def accepts(self, value: Json) -> bool:
-        """Whether a value of a fitting kind meets the condition."""
+        """Return whether a value, which is of one of the `kinds`, meets the constraint."""
         raise NotImplementedError
 
     def problem(self, value: Json) -> str | None:
-        """What is wrong with the value, if anything. It never quotes the value."""
+        """Return an error message that does not quote the value, or None if the value is valid."""
         return None if self.accepts(value) else self.description or f"must be {self}"
 
 
 class _Bounds(Constraint):
+    """A constraint with a minimum and a maximum, both optional."""
+
     def __init__(
         self, min: float | None = None, max: float | None = None, description: str | None = None
     ) -> None:
@@ -43,7 +46,7 @@ class _Bounds(Constraint):
 
 
 class Range(_Bounds):
-    """A number lies between two bounds, both included."""
+    """Requires a number to be between `min` and `max`, inclusive."""
 
     kinds = ("integer", "number")
 
@@ -55,7 +58,7 @@ class Range(_Bounds):
 
 
 class Length(_Bounds):
-    """Text, a list or a map has a length between two bounds, both included."""
+    """Requires the length of a text, a list or a map to be between `min` and `max`, inclusive."""
 
     kinds = ("string", "list", "map")
 
@@ -67,7 +70,7 @@ class Length(_Bounds):
 
 
 class Modulo(Constraint):
-    """A number leaves the remainder `offset` when it is divided by `step`."""
+    """Requires a number to leave the remainder `offset` when it is divided by `step`."""
 
     kinds = ("integer", "number")
 
@@ -83,7 +86,7 @@ class Modulo(Constraint):
 
 
 class AllowedValues(Constraint):
-    """A value, or every item of a list, is one of these."""
+    """Requires a value, or every item of a list, to be one of the given values."""
 
     kinds = ("string", "integer", "number", "boolean", "list", "any")
 
@@ -100,7 +103,7 @@ class AllowedValues(Constraint):
 
 
 class AllowedPattern(Constraint):
-    """The whole of a text matches a regular expression, within a bound on time."""
+    """Requires a whole text to match a regular expression. A match has a time limit."""
 
     kinds = ("string",)
 
@@ -127,7 +130,7 @@ class AllowedPattern(Constraint):
 
 
 class Custom:
-    """A constraint that a plugin gives by name, such as `ip_addr` or `nova.flavor`."""
+    """Refers by name to a constraint that a plugin provides, such as `ip_addr` or `nova.flavor`."""
 
     def __init__(self, name: str, description: str | None = None) -> None:
         self.name, self.description = name, description

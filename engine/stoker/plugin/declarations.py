@@ -1,4 +1,4 @@
-"""Reads a class's annotations and rules into a `Schema`."""
+"""Builds a `Schema` from the annotations, `prop` declarations and `rules` of a class."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ NestedSchema: TypeAlias = Callable[[type], Schema | None]
 
 
 class Field:
-    """What `prop` leaves on a class. An instance's own value hides it."""
+    """The class attribute that `prop` returns.
+
+    An instance's own value hides it, so it is read only when that value is not yet known.
+    """
 
     def __init__(self, default: Any, name: str | None, **options: Any) -> None:
         self.default, self.name, self.options = default, name, options
@@ -148,7 +151,7 @@ def _shape(annotation: Any, owner: type, nested_schema: NestedSchema) -> Shape:
 
 
 def _evaluate(annotation: str, owner: type) -> Any:
-    # Not `get_type_hints`: it stops at the first mistake, without naming the property.
+    # `get_type_hints` would stop at the first error, and would not name the property.
     module = getattr(sys.modules.get(owner.__module__), "__dict__", {})
     classes = {name: each for name, each in vars(owner).items() if isinstance(each, type)}
     try:
@@ -189,7 +192,7 @@ def _invalid_rules(schema: Schema) -> Iterator[str]:
 
 
 def shape_at(schema: Schema, path: str) -> Shape | None:
-    """What a rule's path leads to, if the schema has a place for it."""
+    """Return the shape at a rule's dotted path, or None if the schema has no such path."""
     shape = Shape("map", schema=schema)
     for name in path.split("."):
         if shape.schema is not None and name in shape.schema.properties:
@@ -202,7 +205,7 @@ def shape_at(schema: Schema, path: str) -> Shape | None:
 
 
 def old_spellings(schema: Schema, rules: Sequence[Rule]) -> dict[str, str | None]:
-    """The paths that the rules take away, each with where its value goes, if anywhere."""
+    """Map each path that the rules remove to the path that gets its value, or to None."""
     spellings: dict[str, str | None] = {}
     for rule in rules:
         if not isinstance(rule, Add):

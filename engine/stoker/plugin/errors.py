@@ -1,4 +1,7 @@
-"""What plugins raise. The type tells the engine what may have happened, and so what to do next."""
+"""The exceptions that plugins raise.
+
+The class tells the engine whether the call may have had an effect, and so whether to retry it.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,18 @@ from collections.abc import Iterable
 
 
 class ResourceError(Exception):
-    """The action failed, and may have had an effect. The message is shown as the reason."""
+    """The action failed, and may have had an effect. Users see the message as the reason."""
 
 
 class OutcomeUnknown(ResourceError):
-    """A request got no answer. A create is looked for by `find_created`; others are repeated."""
+    """A request got no answer, so it may or may not have had an effect.
+
+    After a create, the engine calls `find_created`. It repeats any other call.
+    """
 
 
 class Busy(ResourceError):
-    """Nothing happened, and the call is worth making again. The engine does, backing off."""
+    """The call had no effect, and may succeed later. The engine retries it with back-off."""
 
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -22,15 +28,18 @@ class Busy(ResourceError):
 
 
 class Unhealthy(ResourceError):
-    """From `observe`: the object is there, but broken. A check fails, and a refresh only warns."""
+    """The object exists but is broken. Raise it in `observe`.
+
+    It makes a check fail. A refresh only gives a warning.
+    """
 
 
 class Refused(ResourceError):
-    """Nothing happened, and the same call would be refused again."""
+    """The call had no effect, and would fail again if it were repeated."""
 
 
 class NotFound(Refused):
-    """The object, or the name that was looked up, does not exist. A delete takes this as done."""
+    """The object or the name does not exist. During a delete, the engine treats this as success."""
 
 
 class Ambiguous(Refused):
@@ -38,7 +47,7 @@ class Ambiguous(Refused):
 
     def __init__(self, kind: str, name: str, matches: Iterable[str]) -> None:
         self.matches = tuple(matches)
-        """Their IDs."""
+        """The IDs of the objects that match."""
         super().__init__(
             f'more than one {kind} is named "{name}"; give one of their IDs: '
             + ", ".join(self.matches)
@@ -46,10 +55,10 @@ class Ambiguous(Refused):
 
 
 class Invalid(Refused):
-    """A value is unacceptable. Raised by `validate`, `child`, constraints and functions."""
+    """A value is not valid. Raise it in `validate`, `child`, a constraint or a function."""
 
     def __init__(self, message: str, *path: str | int, hint: str = "") -> None:
         super().__init__(message)
         self.path = path
-        """Leads from the resource's properties to the value, for the error's line and column."""
+        """The path to the value within the resource's properties, to find its line and column."""
         self.hint = hint

@@ -1,8 +1,8 @@
-"""The hooks by which a plugin says what it has. Each is optional, and is called once.
+"""The hooks by which a plugin lists what it provides. Each is optional, and is called once.
 
-A plugin is a module that an entry point of the group `stoker` names. It is imported by every
-command, so it should import little: a target written as `"package.module:name"` is imported only
-when it is first used.
+A plugin is a module that an entry point of the group `stoker` names. Every command imports that
+module, so it should import little. Write each target as `"package.module:name"`, and it is imported
+only when it is first used.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -23,52 +23,56 @@ Target: TypeAlias = str | Callable[..., Any]
 
 
 class Deprecated(NamedTuple):
-    """In `stoker_types`: an old name for a type. A template that uses it gets a warning."""
+    """Marks a name in `stoker_types` as an old one. A template that uses it gets a warning."""
 
     target: str | type[Resource]
     advice: str = ""
-    """By default, to use the type's first name."""
+    """What the warning advises. By default, it advises the type's first name."""
 
 
 @_hookspec
 def stoker_api_version() -> int:
-    """The version of the plugin API that the plugin needs; 1 if it does not say."""
+    """Return the version of the plugin API that the plugin needs. Without this hook, it is 1."""
     raise NotImplementedError
 
 
 @_hookspec
 def stoker_types() -> Mapping[str, str | type[Resource] | Deprecated]:
-    """Resource types by name.
+    """Return the plugin's resource types, by name.
 
-    A class's first name that is not `Deprecated` is its identity, which the ledger stores, so keep
-    it first. Further names for the same target are aliases.
+    The ledger identifies a class by its first name that is not `Deprecated`, so that name must stay
+    first in later releases. Further names for the same target are aliases.
     """
     raise NotImplementedError
 
 
 @_hookspec
 def stoker_constraints() -> Mapping[str, Target]:
-    """Custom constraints by name. Each raises `Invalid` or `NotFound` for a bad value.
+    """Return the plugin's custom constraints, by name.
 
-    One is either `def check(value)`, or a look-up, `async def check(session, value)`, which
-    `validate` leaves out.
+    A constraint is either `def check(value)` or, if it needs a service, `async def check(session,
+    value)`. It raises `Invalid` or `NotFound` for a bad value. `stoker validate` skips the async
+    ones.
     """
     raise NotImplementedError
 
 
 @_hookspec
 def stoker_functions() -> Mapping[str, Target]:
-    """Template functions by name. Each is a pure `def function(arguments) -> Json`."""
+    """Return the plugin's template functions, by name.
+
+    Each is a pure `def function(arguments) -> Json`.
+    """
     raise NotImplementedError
 
 
 @_hookspec
 def stoker_clients() -> Mapping[str | type, Target]:
-    """For each class of client that does not extend `Client`, a `def make(session)`."""
+    """Return a factory, `def make(session)`, for each client class that is not a `Client`."""
     raise NotImplementedError
 
 
 @_hookspec
 def stoker_event_sinks() -> Iterable[Target]:
-    """Functions, `async def sink(event)`, that are given every event."""
+    """Return the functions, each an `async def sink(event)`, that receive every event."""
     raise NotImplementedError

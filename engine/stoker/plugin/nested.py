@@ -1,4 +1,8 @@
-"""Types that are a nested stack: groups, chains and templates."""
+"""`Nested`, the base class of types that contain a stack, and the values that it exchanges.
+
+Groups, chains and nested templates are such types. The resource that contains the stack is its
+*holder*, and the resources in the stack are its *members*.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -9,16 +13,16 @@ from stoker.plugin.values import Action, Json, did_you_mean, dig, masked_repr
 
 
 class Member(NamedTuple):
-    """One resource of a generated stack. Its values are data, and are not evaluated again."""
+    """The definition of one member. Its values are plain data, and are not evaluated again."""
 
     type: str
     properties: Mapping[str, Json] = {}
     metadata: Mapping[str, Json] = {}
     depends_on: Sequence[str] = ()
     origin: tuple[str | int, ...] = ()
-    """The path, in the holder's properties, of what this member's properties were made from.
+    """The path of the holder's property that this member's properties were made from.
 
-    Errors point there, and the member's properties are secret if that property is.
+    Errors point to that property. If it is secret, the member's properties are secret too.
     """
 
     def __repr__(self) -> str:
@@ -26,47 +30,47 @@ class Member(NamedTuple):
 
 
 class Child(NamedTuple):
-    """What a nested stack should hold: members, or else a template and its parameters."""
+    """The desired content of a nested stack: either members, or a template and its parameters."""
 
     members: Mapping[str, Member] = {}
     template: str | None = None
     """The name of a file that came with the request, as the template's author wrote it."""
     parameters: Mapping[str, Json] = {}
     data: Mapping[str, Json] | None = None
-    """The holder's new private data, stored before any member is touched."""
+    """The holder's new private data. The engine stores it before it changes any member."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "parameters", "data")
 
 
 class Batch(NamedTuple):
-    """One step of a rollout. Members that no batch has named yet stay as they are."""
+    """One step of a rollout. A member is not changed until a batch names it."""
 
     members: Sequence[str]
     spares: Mapping[str, Member] = {}
-    """Members to make along with this batch, which are deleted when the rollout ends."""
+    """Temporary members that are created with this batch, and deleted when the rollout ends."""
     pause: float = 0.0
     """Seconds to wait before the batch."""
 
 
 class MemberView(Protocol):
-    """A resource of a nested stack. In a plan, its values may be `UNKNOWN`."""
+    """A read-only view of one member. In a plan, its values may be `UNKNOWN`."""
 
     @property
     def reference(self) -> Json:
-        """What `get_resource` gives for it."""
+        """The value that `get_resource` gives for the member."""
 
     def attribute(self, name: str, *path: Json) -> Json:
-        """What `get_attr` gives for it. Raises `NotFound` for a name that it lacks."""
+        """Return what `get_attr` gives for the member. Raises `NotFound` for an unknown name."""
 
 
 class Existing(NamedTuple):
-    """A member that the ledger holds."""
+    """A member that already exists, as the ledger records it."""
 
     id: str
     reference: Json
     healthy: bool
-    """Its last action completed, and it is not marked unhealthy."""
+    """Whether its last action completed and it is not marked unhealthy."""
     created: float
 
     def __repr__(self) -> str:
@@ -74,39 +78,39 @@ class Existing(NamedTuple):
 
 
 class Before(NamedTuple):
-    """A nested stack as it is before a run touches it."""
+    """The state of a nested stack before a run changes it."""
 
     action: Action
     """`CREATE` until the stack has completed once, then `UPDATE`."""
     members: Mapping[str, Existing]
     data: Mapping[str, Json]
     old: Any
-    """The holder's instance as the last run left it, or None. `data` was made from this one."""
+    """The holder as the last run left it, or None. `data` was computed from this instance."""
     update_policy: Any
-    """An instance of the type's `update_policy` class, or None where it has none."""
+    """An instance of the type's `update_policy` class, or None if there is none."""
     peer: Callable[[str], Peer | None] = lambda reference: None
-    """As `Context.peer`."""
+    """Finds another resource of the root stack, as `Context.peer` does."""
     room: int = 200_000
-    """How many more resources the root stack may hold. Refuse more before building them."""
+    """How many more resources the root stack may hold. Check it before building many members."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "data")
 
 
 class Adopted(NamedTuple):
-    """What a type makes of the members of a nested stack that Heat made."""
+    """The result of `Nested.adopt`, for a nested stack that Heat created."""
 
     data: Mapping[str, Json] = {}
-    """The private data with which `child` gives those members."""
+    """The private data that makes `child` return the adopted members."""
     names: Mapping[str, str] = {}
-    """New names, for the members that need them."""
+    """The new name of each member that must be renamed, by its old name."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "data")
 
 
 class After(Protocol):
-    """A nested stack as others read it."""
+    """A read-only view of a nested stack, from which the holder's attributes are computed."""
 
     @property
     def id(self) -> Json:
@@ -114,11 +118,11 @@ class After(Protocol):
 
     @property
     def arn(self) -> Json:
-        """The stack's address, in CloudFormation's form."""
+        """The stack's ARN, which is CloudFormation's form of address."""
 
     @property
     def members(self) -> Mapping[str, MemberView]:
-        """In the order in which `child` gave them."""
+        """The members, in the order in which `child` returned them."""
 
     @property
     def outputs(self) -> Mapping[str, Json]:
@@ -130,45 +134,47 @@ class After(Protocol):
 
 
 class Nested(Resource, effect_free=True):
-    """A type whose object is a stack, which the engine converges along with its parent.
+    """The base class of a type whose object is a stack.
 
-    It has no handlers but `handle_signal`. A signal waits until the stack is at rest; if it then
-    changes the private data, the engine converges the stack again.
+    The engine converges that stack together with its parent, so the type's only handler is
+    `handle_signal`. A signal is delivered once no run is changing the stack. If the handler changes
+    the private data, the engine converges the stack again.
     """
 
     def child(self, before: Before) -> Child:
-        """What the stack should hold in the end.
+        """Return what the stack should contain when the run ends.
 
-        Asked again with the `data` that it returned, it must give the same answer.
+        If it is called again with the `data` that it returned, it must return the same result.
         """
         raise NotImplementedError
 
     def adopt(self, members: Sequence[str]) -> Adopted:
-        """Asked once, before `child`, when the stack is taken over from Heat."""
+        """Describe the members of a stack adopted from Heat. It is called once, before `child`."""
         return Adopted()
 
     def wants_batches(self, before: Before) -> bool:
-        """Whether to ask `batches`, which costs a dry run of the members."""
+        """Return whether the engine should call `batches`, which needs a dry run of the members."""
         return False
 
     def batches(self, before: Before, child: Child, outdated: Collection[str]) -> Iterable[Batch]:
-        """The steps by which to get there. Whatever they leave out comes last, all at once.
+        """Return the steps of a rollout. Members that no batch names are changed last, together.
 
-        `outdated` names the existing members that would change, at any depth. After an
-        interruption this is asked again, and `before.members` may then hold earlier spares.
+        `outdated` names the existing members in which something would change, at any depth. After
+        an interruption the engine calls this again, and `before.members` may then include spares
+        from the earlier attempt.
         """
         return ()
 
     def get_reference(self, stack: After) -> Json:
-        """What `get_resource` gives."""
+        """Return what `get_resource` gives for the holder. By default, it is the stack's ID."""
         return stack.id
 
     def attribute_names(self, stack: After) -> Iterable[str]:
-        """What a `get_attr` that names no attribute lists."""
+        """Return the attributes that `get_attr` lists when it is given no attribute's name."""
         return self.attributes
 
     def get_attribute(self, stack: After, name: str, *path: Json) -> Json:
-        """What `get_attr` gives. By default an output, or `resource.NAME[.ATTRIBUTE]`."""
+        """Return what `get_attr` gives: by default an output, or `resource.NAME[.ATTRIBUTE]`."""
         if not name.startswith("resource."):
             if name not in stack.outputs:
                 hint = did_you_mean(name, stack.outputs)

@@ -1,4 +1,4 @@
-"""The class that a resource type extends."""
+"""`Resource`, the base class of a resource type, and the `Context` that its handlers are given."""
 
 from __future__ import annotations
 
@@ -11,19 +11,22 @@ from stoker.plugin.values import Action, Json, masked_repr
 
 
 class Attribute(NamedTuple):
-    """Something that `get_attr` can read."""
+    """Declares an attribute, which templates read with `get_attr`."""
 
     description: str
     key: str | None = None
-    """Its key in what `read` returns, where that is not its name."""
+    """The attribute's key in the result of `read`, if that differs from its name."""
     secret: bool = False
     live: bool = False
-    """It changes on its own, so each run that uses it reads it again."""
+    """Whether the value can change on its own. If so, each run that uses it reads it again."""
     deprecated: str | None = None
 
 
 class Forward(NamedTuple):
-    """From `handle_signal`: pass this on, as a signal, to the peer with that reference."""
+    """Returned by `handle_signal` to send `data`, as a signal, to the resource that `to` names.
+
+    `to` is what `get_resource` gives for that resource.
+    """
 
     to: str
     data: Json
@@ -33,35 +36,37 @@ class Forward(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """What holds for a whole type. Set as keywords of the class, and inherited."""
+    """The options of a resource type. They are set as class keywords, and are inherited."""
 
     effect_free: bool = False
-    """It changes nothing outside the ledger, so no call of it waits for the disk."""
+    """The type changes nothing outside the ledger, so its calls need not wait for a commit."""
     touches_host: bool = False
-    """It acts on the machine that runs the engine, so a host must turn it on."""
+    """The type acts on the machine that runs the engine, so a host must enable it."""
     ignores_properties: bool = False
-    """It takes any properties and has every attribute, as null."""
+    """The type accepts any properties, and every attribute of it is null."""
     open_attributes: bool = False
-    """Whatever `get_attributes` gives is an attribute, declared or not."""
+    """Every key that `get_attributes` returns is an attribute, even if it is not declared."""
     schema_version: int = 1
-    """Raise it when stored properties or data change their shape, and write `upgrade`."""
+    """Increase it, and write `upgrade`, when stored properties or data change their shape."""
     create_grace: float = 5.0
-    """Seconds for which an unanswered create may still take effect."""
+    """The seconds for which a create that got no answer may still take effect."""
     replace_failed_update: bool = False
-    """After a failed update, make a new object rather than try again in place."""
+    """After a failed update, the engine replaces the object instead of retrying the update."""
     replace_always: bool = False
-    """Each new goal makes a new object, even if nothing has changed."""
+    """Every new goal replaces the object, even if its definition has not changed."""
     reference: str | None = None
     """The attribute that `get_resource` gives, in place of the ID."""
     update_policy: type[Struct] | None = None
-    """The schema of the definition's `update_policy`."""
+    """The `Struct` that describes the `update_policy` of the resource's definition."""
     deprecated: str | None = None
-    """What to use instead. A template that uses the type gets this as a warning."""
+    """Advice on what to use instead. A template that uses the type gets it as a warning."""
     hidden: bool = False
-    """It works, but is left out of listings."""
+    """The type works, but is left out of listings."""
 
 
 class _Keywords(TypedDict, total=False):
+    """The fields of `Traits`, so that a type checker can check the class keywords."""
+
     effect_free: bool
     touches_host: bool
     ignores_properties: bool
@@ -77,7 +82,7 @@ class _Keywords(TypedDict, total=False):
 
 
 class Peer(NamedTuple):
-    """Another resource of the same root stack, as the ledger has it."""
+    """Another resource of the same root stack, as the ledger records it."""
 
     id: str
     resource: Resource
@@ -89,7 +94,7 @@ class Peer(NamedTuple):
 
 
 class Context(Session, Protocol):
-    """One resource's place in the ledger."""
+    """What a handler is given: its resource's identity and data, and the run's `Session`."""
 
     @property
     def action(self) -> Action:
@@ -97,12 +102,18 @@ class Context(Session, Protocol):
 
     @property
     def id(self) -> str:
-        """What `handle_create` returned. Empty until then, so also in the delete of a create
-        that saved data and got no further."""
+        """The ID that `handle_create` returned.
+
+        It is empty until then. It is therefore also empty when the engine deletes a resource whose
+        create saved data but returned no ID.
+        """
 
     @property
     def token(self) -> str:
-        """Unique to this object, and on disk before `handle_create`. Tag the object with it."""
+        """A token that is unique to this object, and is stored before `handle_create` is called.
+
+        Tag the object with it, so that `find_created` can find the object.
+        """
 
     @property
     def name(self) -> str:
@@ -110,19 +121,19 @@ class Context(Session, Protocol):
 
     @property
     def path(self) -> str:
-        """Its path from the root stack, such as `web/0/server`."""
+        """The resource's path from the root stack, such as `web/0/server`."""
 
     @property
     def stack_name(self) -> str:
-        """The name of the stack, root or nested, that holds it."""
+        """The name of the stack, root or nested, that contains the resource."""
 
     @property
     def stack_id(self) -> str:
-        """That stack's ID."""
+        """The ID of the stack that contains the resource."""
 
     @property
     def physical_name(self) -> str:
-        """A name for an object that was given none. Unique, and the same in every call."""
+        """A unique name, for an object that the template does not name. It never changes."""
 
     @property
     def metadata(self) -> Mapping[str, Json]:
@@ -130,7 +141,7 @@ class Context(Session, Protocol):
 
     @property
     def changed(self) -> frozenset[str]:
-        """In an update, the template names of the properties that may differ in the world."""
+        """During an update, the template names of the properties that the object may not match."""
 
     @property
     def secret(self) -> frozenset[str]:
@@ -138,43 +149,44 @@ class Context(Session, Protocol):
 
     @property
     def started(self) -> float:
-        """When the action began, as `now()` counts. It outlasts a restart."""
+        """The time at which the action began, on the clock of `now()`. It survives a restart."""
 
     @property
     def signal_url(self) -> str | None:
-        """Where a POST reaches this resource's `handle_signal`; None with no server."""
+        """The URL at which a POST calls this resource's `handle_signal`. None with no server."""
 
     @property
     def data(self) -> Mapping[str, Json]:
         """The resource's private data. It is never printed."""
 
     async def save(self, **values: Json) -> None:
-        """Add to the private data, and return once that is on disk. None removes a key."""
+        """Add keys to the private data, and return once they are on disk. None removes a key."""
 
     def peer(self, reference: str) -> Peer | None:
-        """The resource of this root stack for which `get_resource` gives the reference."""
+        """Return the resource of this root stack for which `get_resource` gives `reference`."""
 
     def progress(self, message: str) -> None:
-        """Say what is being waited for. It shows in `show`, and is an event when it changes."""
+        """Report what the action waits for. `show` prints it, and each change is an event."""
 
     def warn(self, message: str) -> None:
         """Record a warning as an event."""
 
     def poll_in(self, seconds: float) -> None:
-        """From `check_complete`: ask again after this long, in place of the usual back-off.
+        """In `check_complete`, set the time until the next poll, in place of the usual back-off.
 
         A signal to the stack ends the wait early.
         """
 
 
 class Resource(Struct):
-    """A resource type. An instance is its frozen, coerced and translated properties.
+    """The base class of a resource type.
 
-    The engine builds a new instance from the ledger for every call, so what must be remembered
-    goes to `ctx.save`. Every handler but `handle_create` may be repeated after a crash.
+    An instance is frozen, and holds the resource's properties after coercion and translation. The
+    engine builds a new instance from the ledger for every call, so keep any state with `ctx.save`.
+    After a crash, the engine may repeat any handler except `handle_create`.
 
-    The plain methods are pure, and a plan calls them. One that reads a property which is not yet
-    known stops there, and is asked again when it is.
+    The methods that are not async must be pure, because a plan calls them. If one reads a property
+    that is not yet known, the call is abandoned, and is made again once the value is known.
     """
 
     traits: ClassVar[Traits] = Traits()
@@ -186,46 +198,53 @@ class Resource(Struct):
 
     @classmethod
     def implements(cls, method: str) -> bool:
-        """Whether the type has its own version of an optional method."""
+        """Return whether the type overrides an optional method."""
         return getattr(cls, method) is not getattr(Resource, method)
 
     # The life cycle
 
     async def handle_create(self, ctx: Context) -> str | None:
-        """Ask for the object, and return its ID; None lets the engine make one up.
+        """Start creating the object, and return its ID. With None, the engine generates an ID.
 
-        Make one change to the world here. Further steps belong in `check_complete`.
+        Make only one change here, such as one request. Take further steps in `check_complete`.
         """
         return None
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
-        """Ask for the changes from `old`, an instance of the same class, or to `ctx.metadata`."""
+        """Start updating the object to match `self` and `ctx.metadata`.
+
+        `old` is an instance of the same class, with the previous properties.
+        """
 
     async def handle_delete(self, ctx: Context) -> None:
-        """Ask for the object's deletion. `NotFound` means that it is gone."""
+        """Start deleting the object. Raising `NotFound` means that it is already gone."""
 
     async def check_complete(self, ctx: Context) -> bool:
-        """Whether `ctx.action` has ended. Asked at once, then less and less often."""
+        """Return whether `ctx.action` has finished. It is polled at once, then with back-off."""
         return True
 
     async def find_created(self, ctx: Context) -> str | None:
-        """The ID of the object that carries `ctx.token`, after a create that got no answer.
+        """Return the ID of the object that is tagged with `ctx.token`, or None if there is none.
 
-        Without this method such a resource is in doubt, until a person settles it.
+        The engine calls this after a create that got no answer. If the type lacks this method, the
+        resource stays in doubt until a person says whether the object exists.
         """
         return None
 
     # Reading
 
     async def read(self, ctx: Context) -> Json:
-        """The object as a map, for attributes, drift and import. Raises `NotFound` if gone."""
+        """Return the object as a map, for attributes, drift and import.
+
+        Raise `NotFound` if the object is gone.
+        """
         return {}
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        """The value of each attribute. They are stored when an action completes.
+        """Return the value of each attribute. The engine stores them when an action completes.
 
-        A live one that is costly may be left out unless `ctx.action` is `CHECK`; it is then read
-        only if something uses it.
+        A live attribute that is costly to read may be left out unless `ctx.action` is `CHECK`. It
+        is then read only when something uses it.
         """
         if not self.attributes:
             return {}
@@ -236,9 +255,10 @@ class Resource(Struct):
         }
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        """The properties as they are in the world, by template name, as far as can be told.
+        """Return the properties that the real object has, by template name, as far as it shows.
 
-        By default: those that are set, and that `read` gives under the same name.
+        By default, these are the properties that are set and that `read` returns under the same
+        name.
         """
         live, own = await self.read(ctx), dump(self)
         names = schema_of(type(self)).properties
@@ -247,101 +267,117 @@ class Resource(Struct):
     # Optional actions
 
     async def handle_import(self, ctx: Context) -> None:
-        """Take over the existing object `ctx.id`, saving what a create would have saved.
+        """Take over the existing object `ctx.id`, and save the data that a create would have.
 
         When a stack is adopted from Heat, `ctx.data` starts as Heat's data for the resource.
         """
 
     async def handle_release(self, ctx: Context) -> None:
-        """Give up what `holds` names, and live on. Without this method, the object is deleted."""
+        """Free the unique things that `holds` names, without deleting the object.
+
+        If the type lacks this method, the engine deletes the object to free them.
+        """
 
     async def handle_reclaim(self, ctx: Context) -> None:
-        """Take back what `handle_release` gave up. Without this method, a rollback makes anew."""
+        """Take back what `handle_release` freed. Without this, a rollback creates a new object."""
 
     async def handle_snapshot(self, ctx: Context) -> None:
-        """Ask for a copy that outlives the object. It makes `deletion_policy: Snapshot` valid."""
+        """Start making a copy that outlives the object, for `deletion_policy: Snapshot`.
+
+        That policy is valid only for a type that has this method.
+        """
 
     async def handle_suspend(self, ctx: Context) -> None:
-        """Ask for the object to pause."""
+        """Start suspending the object."""
 
     async def handle_resume(self, ctx: Context) -> None:
-        """Ask for the object to run again."""
+        """Start resuming the suspended object."""
 
     async def handle_signal(self, ctx: Context, data: Json) -> Forward | None:
-        """Take a message from outside, perhaps while another action is being polled."""
+        """Handle a message from outside. It may arrive while another action is being polled."""
         return None
 
     async def preflight(self, ctx: Session) -> None:
-        """In a plan, before a create: raise `Refused` if it is bound to fail. Change nothing."""
+        """Raise `Refused` if a create is certain to fail. A plan calls this, so change nothing."""
 
     async def get_scope(self, ctx: Session) -> str:
-        """Where this run's clients would look for the object, such as cloud, region and project.
+        """Return where this run's clients look for objects, such as cloud, region and project.
 
-        A row is touched only in the scope of its create: elsewhere a 404 would pass for success.
+        The engine acts on a resource only in the scope in which it was created. In another scope
+        the service would answer 404, which a delete would mistake for success.
         """
         return ""
 
     # Pure
 
     def validate(self) -> None:
-        """Raise `Invalid` where the properties do not fit together."""
+        """Raise `Invalid` if the properties are not consistent with each other."""
 
     def needs_replacement(self, old: Any) -> str | None:
-        """Why a change that the schema allows in place needs a new object after all."""
+        """Return the reason to replace the object, or None to update it in place.
+
+        It lets a type make exceptions to `update_allowed`.
+        """
         return None
 
     def revise_changes(
         self, old: Any, changed: frozenset[str], newly_secret: frozenset[str]
     ) -> Iterable[str]:
-        """The properties to treat as changed. By default, those whose values differ from `old`'s.
+        """Return the properties to treat as changed. By default, it returns `changed`.
 
-        Leave out one whose two values mean the same. Add one that keeps its value but has become
-        secret, if the object must then be guarded better.
+        `changed` names the properties whose values differ from those of `old`. Leave one out if its
+        two values mean the same. `newly_secret` names those that have become secret. Add one of
+        them if the object then needs an update, such as stricter permissions.
         """
         return changed
 
     def predict(self) -> Mapping[str, Json]:
-        """The attributes that follow from the properties alone. They make plans more exact."""
+        """Return the attributes that follow from the properties alone, for a more exact plan."""
         return {}
 
     def holds(self) -> Iterable[str]:
-        """Keys for what no two objects can have at once, such as `file:/etc/motd`.
+        """Return a key for each thing that only one object can have, such as `file:/etc/motd`.
 
-        Before a create, an object on its way out that holds one of them is released.
+        Before a create, the engine releases any outgoing object that holds one of the same keys.
         """
         return ()
 
     def can_release(self) -> bool:
-        """Whether `handle_release` could give up all that it holds. If not, it is deleted."""
+        """Return whether `handle_release` can free all that `holds` names.
+
+        If it cannot, the engine deletes the object to free those things.
+        """
         return True
 
     def provides(self) -> Iterable[str]:
-        """Keys that the `needs` of other resources in the same template may name."""
+        """Return the keys that other resources of the same template may list in `needs`."""
         return ()
 
     def needs(self) -> Iterable[str]:
-        """Keys whose providers come before this resource, and are deleted after it.
+        """Return the keys that this resource depends on.
 
-        Here and in `provides`, names are not yet resolved, and a `get_resource` gives text that
-        stands for that resource.
+        A resource that provides one of them is created before this one, and deleted after it. Here
+        and in `provides`, names have not yet been resolved to IDs, and `get_resource` gives a
+        placeholder text for its resource.
         """
         return ()
 
     def completes(self) -> Iterable[str]:
-        """References to what is not whole without it, as a network is not without its subnets.
+        """Return references to the resources that are not usable without this one.
 
-        A nested stack's `needs` cannot be told from outside, so one that uses any of these, in the
-        same template, comes after this resource.
+        For example, a subnet returns its network. The engine cannot see the `needs` inside a nested
+        stack, so a nested stack of the same template that uses such a resource waits for this one
+        too.
         """
         return ()
 
     def time_limit(self, action: Action) -> float | None:
-        """Seconds that an action may take; None leaves it to the engine."""
+        """Return the seconds that an action may take, or None for the engine's default."""
         return None
 
     @classmethod
     def upgrade(
         cls, version: int, properties: dict[str, Json], data: dict[str, Json]
     ) -> tuple[dict[str, Json], dict[str, Json]]:
-        """Bring what was stored under schema `version` to the next version."""
+        """Convert the properties and data that were stored under `version` to the next version."""
         return properties, data

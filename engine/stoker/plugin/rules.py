@@ -1,7 +1,7 @@
-"""Translation rules: how what an author wrote becomes what a handler sees.
+"""Translation rules, which turn the values in a template into the values that a handler sees.
 
-`Resolve` and `Normalize` belong to a value, and go in `Annotated`. The others rearrange a map, and
-go in the `rules` of its class, where they apply in order and before anything is checked:
+`Resolve` and `Normalize` apply to one value, and go in `Annotated`. The others rearrange a map, and
+go in the `rules` of its class. They are applied in order, before anything is checked:
 
     class Router(Resource):
         agents: list[str] = prop("Agents that host it.", default=[])
@@ -9,11 +9,11 @@ go in the `rules` of its class, where they apply in order and before anything is
 
         rules = (Add("agents", source="agent"), Replace("network", "gateway.network"))
 
-Their paths are template names joined by dots. A path does not enter a list: the class of the
-list's items has rules of its own. For a plain change of name, `prop(formerly=...)` is shorter.
+Their paths are template names joined by dots. A path cannot lead into a list, so put such a rule on
+the class of the list's items. For a simple rename, `prop(formerly=...)` is shorter.
 
-A subclass's `rules` take the place of its parent's. To extend them under a type checker, annotate
-the parent's as `ClassVar[Sequence[Rule]]`.
+A subclass's `rules` replace its parent's. So that a type checker lets a subclass extend them,
+annotate the parent's as `ClassVar[Sequence[Rule]]`.
 """
 
 from __future__ import annotations
@@ -26,14 +26,16 @@ from stoker.plugin.values import Json
 
 
 class Resolve:
-    """Turn a name into an ID with `async find(session, value)`. An empty value is left alone.
+    """Looks up a name and replaces it with an ID, by calling `async find(session, value)`.
 
-    `find` raises `NotFound` or `Ambiguous`. With `within="network"` it is called as
-    `find(session, value, network)`, with that property as resolved, or None. The property is
-    looked for beside this one, and then in the maps around it.
+    `find` raises `NotFound` or `Ambiguous`. An empty value is not looked up.
 
-    A resource keeps its answer until it is replaced or the value changes; a `lasting` answer
-    outlives a replacement too.
+    With `within="network"`, the call is `find(session, value, network)`. The last argument is that
+    property after its own look-up, or None. The engine searches for that property first in the same
+    map, and then in the enclosing maps.
+
+    A resource keeps the result until the value changes or the resource is replaced. With
+    `lasting=True`, it keeps the result through a replacement too.
     """
 
     __slots__ = ("find", "key", "lasting", "within")
@@ -50,23 +52,23 @@ class Resolve:
         self.find: Callable[[Session, Json], Awaitable[Json]] = (
             (lambda session, values: find(session, *values)) if self.within else find
         )
-        """Answers one whole question: the value, or a list of it and those it is `within`."""
+        """Makes the look-up. With `within`, it takes a list of the value and those properties."""
         self.key = ""
-        """Where a type uses the rule: the property's path, without indexes. Set by `at`."""
+        """The path, without indexes, of the property that uses this rule. `at` sets it."""
 
     def at(self, key: str) -> Resolve:
-        """The same rule, as used by one property."""
+        """Return a copy of the rule for the property with that key."""
         placed = Resolve(self.find, lasting=self.lasting)
         placed.within, placed.key = self.within, key
         return placed
 
 
 class Normalize:
-    """Bring a value to its one spelling with a pure function, so that a respelling is no change.
+    """Converts a value to a canonical form, so that a different spelling is not a change.
 
-    The function keeps the value's type, and may raise `Invalid` or `ValueError`. Constraints that
-    stand before it in `Annotated` see the value as written; those after it, the result, as
-    `Custom` and `Resolve` always do.
+    The function must be pure and must keep the value's type. It may raise `Invalid` or
+    `ValueError`. Constraints that come before it in `Annotated` see the value as it was written,
+    and those after it see the result. `Custom` and `Resolve` always see the result.
     """
 
     __slots__ = ("function",)
@@ -76,18 +78,18 @@ class Normalize:
 
 
 class Replace(NamedTuple):
-    """What is written at `old` moves to `new`, with a warning. Giving both is an error."""
+    """Moves the value at `old` to `new`, with a warning. Giving both is an error."""
 
     old: str
     new: str
     convert: Callable[[Json], Json] | None = None
-    """Reshapes the value as written, as in `lambda name: [{"class": name}]`."""
+    """Converts the value as it is moved, as in `lambda name: [{"class": name}]`."""
 
 
 class Add(NamedTuple):
-    """The list at `to` gains what is written at `source`, an item or a list, and then `values`.
+    """Appends to the list at `to` the item or list at `source`, and then the constants `values`.
 
-    A source that is no property of the class is an old spelling, and gets a warning.
+    If `source` is not a property of the class, it is an old spelling, and using it gives a warning.
     """
 
     to: str
@@ -96,7 +98,7 @@ class Add(NamedTuple):
 
 
 class Delete(NamedTuple):
-    """What is written at `old` is dropped, with a warning."""
+    """Drops the value at `old`, with a warning."""
 
     old: str
     reason: str = ""

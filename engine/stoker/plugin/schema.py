@@ -1,4 +1,4 @@
-"""What a class's annotations say, as plain data."""
+"""The schema of a `Struct`: its properties and their types, as plain data."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Path: TypeAlias = tuple[str | int, ...]
 
 
 class SchemaError(TypeError):
-    """A class is declared wrongly."""
+    """A class has errors in its declarations. `errors` lists them."""
 
     def __init__(self, errors: Sequence[str]) -> None:
         self.errors = tuple(errors)
@@ -22,20 +22,20 @@ class SchemaError(TypeError):
 
 
 class Shape(NamedTuple):
-    """What one value must be."""
+    """The type of one value, with its constraints and its look-up."""
 
     kind: ValueKind
     nullable: bool = False
     item: Shape | None = None
-    """Of a list's items or a map's values, unless they may be anything."""
+    """The shape of a list's items or of a map's values. None if they may be anything."""
     schema: Schema | None = None
-    """Of a map that has fixed keys."""
+    """The schema, if the value is a map with fixed keys."""
     steps: tuple[Constraint | Normalize, ...] = ()
     custom: tuple[Custom, ...] = ()
     resolve: Resolve | None = None
 
     def layers(self) -> Iterator[Shape]:
-        """This shape, its item's, that one's item's, and so on."""
+        """Yield this shape, then the shape of its items, then that of their items, and so on."""
         shape: Shape | None = self
         while shape is not None:
             yield shape
@@ -46,7 +46,7 @@ class Shape(NamedTuple):
         return [step for step in self.steps if isinstance(step, Constraint)]
 
     def parts(self) -> list[tuple[str | None, Shape]]:
-        """What it holds directly, by property name; None stands for every item."""
+        """Return the shapes directly inside this one, by property name. None means every item."""
         if self.schema is not None:
             return [(name, each.shape) for name, each in self.schema.properties.items()]
         return [] if self.item is None else [(None, self.item)]
@@ -57,17 +57,17 @@ class Shape(NamedTuple):
 
     @property
     def inner(self) -> Schema | None:
-        """The schema of the map that this is, or that its lists and maps hold."""
+        """The schema of the innermost layer, if that is a map with fixed keys."""
         return list(self.layers())[-1].schema
 
 
 class Property(NamedTuple):
-    """One key of a map with fixed keys. See `prop` for the fields."""
+    """One property of a `Struct`. `prop` describes most of the fields."""
 
     name: str
-    """As templates spell it."""
+    """The property's name in templates."""
     attribute: str
-    """As Python does."""
+    """The property's name in Python."""
     description: str
     shape: Shape
     required: bool
@@ -75,7 +75,7 @@ class Property(NamedTuple):
     update_allowed: bool
     immutable: bool
     secret: bool
-    """It is secret, or something within it is."""
+    """Whether the property, or anything inside it, is secret."""
     formerly: tuple[str, ...]
     deprecated: str | None
     hidden: bool
@@ -93,11 +93,11 @@ class Schema:
         self.cls = cls
         self.properties: Mapping[str, Property] = {each.name: each for each in properties}
         self.rules = tuple(rules)
-        """A `Replace` for each former name, then the class's own."""
+        """A `Replace` for each former name, followed by the class's own rules."""
         self.updatable = frozenset(each.name for each in properties if each.update_allowed)
         self.immutable = frozenset(each.name for each in properties if each.immutable)
         self.secret = frozenset(each.name for each in properties if each.secret)
 
-        # Closures that `build` and `prepare` compile on first use.
+        # Caches for the closures that `build` and `prepare` compile on first use.
         self.builder: Any = None
         self.pipeline: Any = None

@@ -1,4 +1,4 @@
-"""What the engine lends to a plugin for the length of one call."""
+"""`Session`, through which a plugin reaches clients, settings, locks and the clock."""
 
 from __future__ import annotations
 
@@ -10,26 +10,29 @@ C = TypeVar("C")
 
 
 class Session(Protocol):
-    """One run's access to the outside. Look-ups and constraints get this; handlers get more."""
+    """The services of one run. Look-ups, constraints and clients are given a session.
+
+    Handlers are given a `Context`, which extends it.
+    """
 
     def client(self, kind: type[C]) -> C:
-        """The run's one client of this class: the host's, or else one that is made on first use."""
+        """Return the run's client of this class: the host's, or else one created on first use."""
 
     def settings(self, section: str) -> Mapping[str, str]:
-        """What the command's user, or the host, has set for one plugin."""
+        """Return the settings that the command's user, or the host, gave for one plugin."""
 
     @property
     def may_use_host_credentials(self) -> bool:
-        """Whether this run may log in with what the process has, such as variables and files.
+        """Whether this run may log in with the process's environment variables and files.
 
         It is false for a tenant, unless the host has shared its credentials with that tenant.
         """
 
     def lock(self, key: Hashable) -> AbstractAsyncContextManager[object]:
-        """Let one caller in this engine at a time work on the key, such as a parent object."""
+        """Return a lock that one caller in this engine holds at a time, as for a parent object."""
 
     def limit(self, key: Hashable, calls: int) -> AbstractAsyncContextManager[object]:
-        """Let at most so many callers in this engine work on the key, such as one API."""
+        """Return a semaphore that admits `calls` callers in this engine at once, as for one API."""
 
     def now(self) -> float:
-        """Seconds since the epoch, on the engine's clock, which tests replace."""
+        """Return the seconds since the epoch on the engine's clock, which tests can replace."""

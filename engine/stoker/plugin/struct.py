@@ -1,4 +1,4 @@
-"""The base of every class that has properties, and the ways between its instances and JSON."""
+"""`Struct`, the base of every class that has properties, and its conversion to and from JSON."""
 
 from __future__ import annotations
 
@@ -27,22 +27,23 @@ def prop(
     partial: bool = False,
     as_text: bool = False,
 ) -> Any:
-    """Declare a property. A change to it replaces the resource, unless it says otherwise.
+    """Declare a property. By default, a change to it replaces the resource.
 
     Args:
-        default: Taken where the value is absent or null. With none, the property is required.
-        update_allowed: A change goes to `handle_update`. For a resource's own properties, where
-            it covers all that they hold; `needs_replacement` can make exceptions.
-        immutable: A change is refused. For a resource's own properties too.
-        secret: It is masked wherever it is printed, along with the property that holds it.
-        name: Its name in templates, where Python's must differ.
+        default: Used if the value is absent or null. A property with no default is required.
+        update_allowed: A change is made in place, by `handle_update`. Only a resource's top-level
+            properties take this, and it covers all that is inside them. `needs_replacement` can
+            make exceptions.
+        immutable: A change is refused. Only top-level properties take this.
+        secret: The value is never printed, and nor is a property that contains it.
+        name: The name in templates, if it must differ from the name in Python.
         formerly: Old names that still work, with a warning.
-        deprecated: What to do instead. Setting the property gives this as a warning.
-        hidden: It works, but is left out of manuals.
-        unsupported: Why it cannot be set. Setting it is an error.
-        partial: In a plan, it can be read while `UNKNOWN` stands somewhere inside it.
-        as_text: The values of this map or list may be of any type, and end up as text. A spelling
-            that YAML changes, such as `1.10`, is then refused as it is for a string.
+        deprecated: Advice on what to use instead. Setting the property gives it as a warning.
+        hidden: The property works, but is left out of manuals.
+        unsupported: The reason why the property cannot be set. Setting it is an error.
+        partial: In a plan, the value can be read even if a part of it is `UNKNOWN`.
+        as_text: The values in this map or list may have any type, but the service stores them as
+            text. A scalar that YAML changes, such as `1.10`, is then refused as in a string.
     """
     return Field(
         plain(default, dump_given),
@@ -64,8 +65,8 @@ def prop(
 class Struct:
     """A frozen map with fixed keys, each declared as `name: type = prop(...)`.
 
-    A subclass may have `rules` (see `stoker.plugin.rules`), and a pure `validate` method that
-    raises `Invalid` where its properties do not fit together.
+    A subclass may have `rules`, which `stoker.plugin.rules` describes. It may also have a pure
+    `validate` method, which raises `Invalid` if the properties are not consistent.
     """
 
     __slots__ = ("__dict__", "_given", "_secret")
@@ -76,7 +77,7 @@ class Struct:
         cls._schema = None
 
     def __init__(self, **values: Any) -> None:
-        """Hold the values as they are. It is the engine that coerces and checks them."""
+        """Store the values unchanged. Only the engine coerces and checks values."""
         cls = type(self)
         fields = {each.attribute: each for each in schema_of(cls).properties.values()}
         if unknown := values.keys() - fields.keys():
@@ -109,7 +110,7 @@ class Struct:
         return vars(self) == vars(other)
 
     def __repr__(self) -> str:
-        # A template can put a secret in any property, so all are masked unless it is known which.
+        # A template can put a secret in any property, so mask all unless the engine said which.
         properties = schema_of(type(self)).properties
         secret = getattr(self, "_secret", properties)
         shown = (
@@ -121,7 +122,7 @@ class Struct:
 
 
 def schema_of(cls: type[Struct]) -> Schema:
-    """The class's schema, compiled on first use. Raises `SchemaError`."""
+    """Return the class's schema, which is compiled on first use. Raises `SchemaError`."""
     return cls._schema or _compile(cls, ())
 
 
@@ -140,13 +141,13 @@ def _compile(cls: type[Struct], enclosing: tuple[type, ...]) -> Schema:
 
 
 def dump(instance: Struct) -> dict[str, Json]:
-    """Every property as plain JSON, by template name."""
+    """Return every property as plain JSON, by template name."""
     properties = schema_of(type(instance)).properties
     return {name: plain(_value(instance, each)) for name, each in properties.items()}
 
 
 def dump_given(instance: Struct) -> dict[str, Json]:
-    """What was passed to the constructor, as a template would have it."""
+    """Return only the properties that were passed to the constructor, by template name."""
     given = getattr(instance, "_given", vars(instance))
     return {
         name: plain(_value(instance, each), dump_given)
@@ -156,7 +157,7 @@ def dump_given(instance: Struct) -> dict[str, Json]:
 
 
 def plain(value: Any, unpack: Callable[[Struct], Json] = dump) -> Json:
-    """A copy of a value, with maps in place of instances."""
+    """Return a deep copy of a value, in which each `Struct` is replaced by a map."""
     if isinstance(value, dict):
         return {key: plain(item, unpack) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -165,10 +166,10 @@ def plain(value: Any, unpack: Callable[[Struct], Json] = dump) -> Json:
 
 
 def build(cls: type[S], values: Mapping[str, Json], secret: Collection[str] | None = None) -> S:
-    """An instance from prepared or stored values. It checks nothing, and shares nothing with them.
+    """Build an instance from prepared or stored values, which are copied and are not checked.
 
     A property that is not wholly known is left unset, so that reading it raises `NotYetKnown`.
-    `secret` names the properties that its `repr` masks; by default it masks them all.
+    `secret` names the properties that `repr` masks. By default it masks them all.
     """
     schema = cls._schema or schema_of(cls)
     if schema.builder is None:

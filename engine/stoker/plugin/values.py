@@ -1,4 +1,4 @@
-"""The values that templates and plugins exchange."""
+"""The values that templates and plugins exchange, and helpers for them."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any, Final, TypeAlias
 
 Json: TypeAlias = Any
-"""What JSON can hold: null, booleans, numbers, text, lists, and maps whose keys are text."""
+"""Any JSON value: null, a boolean, a number, text, a list, or a map whose keys are text."""
 
 MASK: Final = "******"
-"""Printed in place of a secret."""
+"""The text that is printed in place of a secret."""
 
 
 class Unknown(enum.Enum):
@@ -23,18 +23,18 @@ class Unknown(enum.Enum):
 
 
 UNKNOWN: Final = Unknown.UNKNOWN
-"""In a plan, a value that a resource has yet to produce. Handlers never see it."""
+"""Stands in a plan for a value that a resource has not yet produced. Handlers never see it."""
 
 
 class NotYetKnown(BaseException):
-    """Ends a pure hook that reads an `UNKNOWN` property; the plan then says "may".
+    """Raised when a pure method reads an `UNKNOWN` property. The plan then says "may".
 
-    It is no `Exception`, so that a hook's own `except Exception` cannot turn it into an answer.
+    It is not an `Exception`, so that the method's own `except Exception` cannot swallow it.
     """
 
 
 class Action(enum.StrEnum):
-    """What is being done to a resource or a stack: the first half of a status."""
+    """The action on a resource or a stack. It is the first half of a status."""
 
     INIT = "INIT"
     CREATE = "CREATE"
@@ -49,7 +49,7 @@ class Action(enum.StrEnum):
 
 
 def is_known(value: Json) -> bool:
-    """Whether a value is free of `UNKNOWN` at every depth."""
+    """Return whether a value has no `UNKNOWN` at any depth."""
     if isinstance(value, dict):
         return all(map(is_known, value.values()))
     if isinstance(value, list):
@@ -58,7 +58,7 @@ def is_known(value: Json) -> bool:
 
 
 def dig(value: Json, path: Iterable[Json]) -> Json:
-    """Follow the path of a `get_attr` into a value. A path that leads nowhere gives null."""
+    """Return the part of a value at a `get_attr` path, or null if there is no such part."""
     for key in path:
         if value is UNKNOWN or key is UNKNOWN:
             return UNKNOWN
@@ -72,7 +72,7 @@ def dig(value: Json, path: Iterable[Json]) -> Json:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A hint that names the closest choice, or nothing where none is close."""
+    """Return a hint that names the closest choice, or empty text if none is close."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
@@ -81,14 +81,14 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def masked_repr(record: Any, *secret: str) -> str:
-    """The `repr` of a named tuple, with the fields that may hold a secret masked."""
+    """Return the `repr` of a named tuple, with the given fields masked."""
     fields = record._asdict().items()
     shown = (f"{name}={MASK if name in secret else repr(value)}" for name, value in fields)
     return f"{type(record).__name__}({', '.join(shown)})"
 
 
 def same(a: Json, b: Json) -> bool:
-    """Equal as JSON: unlike in Python, true is not 1."""
+    """Return whether two values are equal as JSON, in which true does not equal 1."""
     if a != b:
         return False
     if a is b or type(a) is str:

@@ -1,4 +1,6 @@
-"""Turns properties as they were written into properties as handlers see them.
+"""Turns the properties that a template gives into the properties that handlers see.
 
-Start with `pipeline`. It translates old spellings, coerces and checks values, and looks names up.
+Start with `pipeline`, which runs the steps in order and makes the look-ups. `translation` applies
+the rules for old spellings, `checking` coerces and checks values, and `diagnostics` collects the
+errors and warnings.
 """

@@ -1,4 +1,7 @@
-"""The pipeline's pure half: closures that translate, coerce, fill defaults and check."""
+"""The steps of the property pipeline that need no I/O: translate, coerce, fill defaults, check.
+
+Each schema is compiled once into closures that take these steps.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from stoker.properties.diagnostics import Diagnostics
 from stoker.properties.translation import translator
 
 Check: TypeAlias = Callable[[Json, Path, Diagnostics], Json]
-"""Gives the value as handlers see it, or `UNKNOWN`. It never changes its argument."""
+"""Returns the value as handlers see it, or `UNKNOWN`. It never changes its argument."""
 
 _TYPES: Final[Mapping[ValueKind, type]] = {
     "string": str,
@@ -31,7 +34,7 @@ _TYPES: Final[Mapping[ValueKind, type]] = {
 """A value of exactly this type needs no conversion. Called, each gives its kind's empty value."""
 
 _MOST_GUESSES: Final = 20
-"""Near names are slow to find, and a map with more faults than this is not just misspelt."""
+"""No names are suggested after this many errors, because finding a suggestion is slow."""
 
 
 def map_checker(schema: Schema, *, ignore_extra: bool = False) -> Check:
@@ -140,7 +143,7 @@ def _checker(shape: Shape) -> Check:
 
 
 def late_steps(shape: Shape) -> tuple[Constraint | Normalize, ...]:
-    """The steps that wait for the look-ups within a value: a list is sorted by ID, not by name."""
+    """Return the steps that must follow the look-ups inside a value, such as a sort by ID."""
     if not shape.resolves_within:
         return ()
     return tuple(dropwhile(lambda step: isinstance(step, Constraint), shape.steps))

@@ -1,4 +1,7 @@
-"""What the property pipeline notices, told in the author's own spelling and without secrets."""
+"""The errors and warnings of the property pipeline.
+
+They use the paths that the template's author wrote, and never show a secret.
+"""
 
 import json
 import re
@@ -11,21 +14,24 @@ from stoker.plugin.values import MASK, UNKNOWN, Json
 
 _LONGEST_QUOTE: Final = 80
 _SHORTEST_SECRET: Final = 4
-"""A shorter one is masked only where it stands alone, or no message would stay legible."""
+"""A shorter secret is masked only as a whole word, or messages would become unreadable."""
 
 
 class Problem(NamedTuple):
-    """One thing that is wrong with a resource's properties, or that deserves a warning."""
+    """One error or warning about a resource's properties."""
 
     path: Path
-    """From the properties to the value, as the author wrote it."""
+    """The path to the value within the properties, as the author wrote it."""
     message: str
     hint: str = ""
     warning: bool = False
 
 
 class Diagnostics:
-    """The notes of one pass. Its methods take paths as they are after translation."""
+    """Collects the problems of one pass through the pipeline.
+
+    Its methods take paths as they are after translation, and map them back to what was written.
+    """
 
     __slots__ = ("_moves", "online", "origins", "problems", "secret", "texts", "values", "written")
 
@@ -35,14 +41,14 @@ class Diagnostics:
         self.written = self.values = written
         self.secret = secret
         self.online = online
-        """Look-ups will be made."""
+        """Whether look-ups will be made."""
         self.problems: list[Problem] = []
         self.texts: list[Path] = []
         self.origins: dict[str, str] = {}
         self._moves: dict[Path, tuple[Path, bool]] = {}
 
     def moved(self, old: Path, new: Path, *, reshaped: bool = False) -> None:
-        """Note that a rule moved a value. Paths into a reshaped one all lead to the whole."""
+        """Record that a rule moved a value. Paths into a reshaped value map to the whole value."""
         old, was_reshaped = self._trace(old)
         self._moves[new] = (old, reshaped or was_reshaped)
         source, target = str(old[0]), str(new[0])
@@ -65,18 +71,18 @@ class Diagnostics:
         self.problems.append(Problem(self.as_written(path), message, hint, warning=True))
 
     def fail(self, path: Path, message: str, hint: str = "") -> Json:
-        """Note a fault, and return what takes the faulty value's place."""
+        """Record an error, and return `UNKNOWN` to take the place of the bad value."""
         self.problems.append(Problem(self.as_written(path), message, hint))
         return UNKNOWN
 
     def reject(self, path: Path, value: Json, message: str, hint: str = "") -> Json:
-        """As `fail`, adding the value unless it is secret."""
+        """Record an error as `fail` does, and quote the value unless it is secret."""
         if self.is_secret(path):
             return self.fail(path, message, hint)
         return self.fail(path, f"{message.rstrip('.')}; got {_quote(value)}", hint)
 
     def fail_with_error(self, path: Path, error: Exception, source: str) -> Json:
-        """As `fail`, for what a plugin's code raised. Its text may quote any property."""
+        """Record a plugin's exception as an error, with any secrets in its text masked."""
         message, hint = str(error), ""
         if isinstance(error, Invalid):
             path, hint = (*path, *error.path), error.hint

@@ -1,4 +1,4 @@
-"""The one way from properties as they were written to properties as handlers see them."""
+"""The property pipeline. `prepare` runs it on one resource's properties."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ __all__ = ["Lookups", "Prepared", "Problem", "compile_pipeline", "prepare"]
 
 
 class Lookups(Protocol):
-    """The engine's side of what needs the outside: caching, stored answers, working offline.
+    """Makes the look-ups for the pipeline. The engine's implementation caches and stores results.
 
-    A `Refused` becomes a problem. Any other error is no fault of the template, and propagates.
+    A `Refused` is reported as a problem in the template. Any other exception propagates.
     """
 
     async def resolve(self, key: str, rule: Resolve, value: Json) -> Json:
@@ -42,7 +42,7 @@ class Prepared(NamedTuple):
     secret: frozenset[str]
     """The names of secret properties, in both their written and their present spelling."""
     texts: list[Path]
-    """Where text is wanted, and a number or a boolean may have been written."""
+    """The paths at which a number or a boolean may have been converted to text."""
     origins: Mapping[str, str]
     """For each property that a rule made from another, the name that was written."""
 
@@ -51,12 +51,12 @@ class Prepared(NamedTuple):
 
 
 class _ShapeNode(NamedTuple):
-    """A place that a pass must visit, for its own sake or for what lies within."""
+    """A node in the tree of those shapes that a pass must visit, with their ancestors."""
 
     shape: Shape
     rule: Resolve | None
     children: list[tuple[str | None, _ShapeNode]]
-    """By property name; None stands for every item."""
+    """The child nodes, by property name. None means every item."""
     validates: bool = False
 
 
@@ -94,7 +94,7 @@ async def prepare(
 
 
 def compile_pipeline(schema: Schema) -> _Pipeline:
-    """Done once for each class. Raises `SchemaError` for the mistakes that it meets."""
+    """Compile and cache the pipeline of one class. Raises `SchemaError`."""
     cls, whole = schema.cls, Shape("map", schema=schema)
     ignore_extra = issubclass(cls, Resource) and cls.traits.ignores_properties
     schema.pipeline = pipeline = _Pipeline(
@@ -117,7 +117,7 @@ def _children_of(node: _ShapeNode, value: Json) -> Iterator[tuple[str | int, _Sh
 
 
 def _lookup_tree(shape: Shape, key: str, earlier: Mapping[str, Shape]) -> _ShapeNode | None:
-    """`earlier` holds the properties that a rule here may be `within`."""
+    """Build the tree of look-ups. `earlier` has the properties that `within` may name here."""
     rule = shape.resolve and shape.resolve.at(key)
     for name in rule.within if rule else ():
         if name not in earlier:

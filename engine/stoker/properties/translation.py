@@ -16,7 +16,7 @@ from stoker.properties.diagnostics import Diagnostics
 Translate: TypeAlias = Callable[[Mapping[str, Json], Path, Diagnostics], Mapping[str, Json]]
 
 _EMPTY: Final[tuple[Json, ...]] = (None, "", [], {})
-"""Templates often pass both spellings from parameters, and leave one of them like this."""
+"""The values that count as not given. Templates often pass both spellings, with one empty."""
 
 
 def translator(schema: Schema) -> Translate:

@@ -1,7 +1,12 @@
-"""The template language: text in, checked definitions out. Nothing here opens a file or a URL.
+"""The template language: it turns text into checked definitions, and never opens a file or a URL.
 
-`parse_template` compiles a file once. `bind_parameters` and `instantiate` make one stack of it,
-whose `Instance` evaluates properties and outputs as the resources' values become known.
+Start with `template`, whose `parse_template` compiles a file once. Then `binding` gives the
+parameters their values, and `instance` makes one stack of the template. Its `Instance` evaluates
+properties and outputs as the resources' values become known.
+
+Beneath those, `document` parses YAML and JSON, `dialects` lists what each version has, `compiler`
+and `evaluation` handle expressions, and `functions` implements the functions. `environment` and
+`registry` handle environments, and `report` collects the errors.
 """
 
 from stoker.template.binding import Values, bind_parameters

@@ -26,11 +26,11 @@ class Values:
     defaulted: frozenset[str] = frozenset()
     """Those that were not given, and so took `parameter_defaults` or their own default."""
     custom: list[tuple[Parameter, Custom]] = field(default_factory=list)
-    """The checks that are left to the caller, since plugins make them."""
+    """The custom constraints, which the caller must check because plugins implement them."""
     pseudo: dict[str, str] = field(default_factory=dict)
     """Pseudo-parameters that `parameter_defaults` sets, such as `AWS::Region`."""
     spans: dict[str, Sequence[Span]] = field(default_factory=dict)
-    """Where each JSON value was written, since a function may yet make text of a part of it."""
+    """Where each JSON value was written, in case a function converts a part of it to text."""
 
 
 def bind_parameters(

@@ -1,4 +1,4 @@
-"""Finds the calls in a template's values."""
+"""Compiles a template's values into expressions, by finding the function calls in them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from stoker.template.paths import Path
 
 
 class Compiler:
-    """Compiles the values of one template, and notes what those since `begin` refer to."""
+    """Compiles the values of one template, and records what each resource or output refers to."""
 
     def __init__(
         self,
@@ -41,10 +41,10 @@ class Compiler:
         self.begin()
 
     def begin(self, *, guarded: bool = False) -> None:
-        """Start on a resource or output. A guarded one's faults wait until its condition holds."""
+        """Start a resource or output. With `guarded`, errors count only if its condition holds."""
         self._guarded = guarded
         self.reads: list[str] = []
-        """The resources that are named outright."""
+        """The resources whose names are written literally."""
         self.depends_on_parameters = False
         """Whether what it refers to depends on the parameters."""
         self.heavy = False

@@ -1,4 +1,4 @@
-"""Plain data: weighing it, making it safe to store, and naming it in messages."""
+"""Helpers for plain data: measuring it, making it safe to store, and quoting it in messages."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def text_size(text: str) -> int:
 
 
 def measure(value: Json, most: int) -> tuple[int, int]:
-    """A value's size and depth, were its shared parts written out. Gives up past `most` bytes."""
+    """Return a value's size and depth, counting a shared part each time. It stops past `most`."""
     if not isinstance(value, list | dict):
         return (text_size(value) if isinstance(value, str) else 0), 0
     # Level by level. A part that a level holds several times is visited once, and multiplied.
@@ -167,5 +167,5 @@ def one_of(word: Json, choices: Collection[str]) -> str:
 
 
 def is_lossy(text: str, value: Json) -> bool:
-    """Whether a scalar became a number or a boolean that does not turn back into its text."""
+    """Return whether a scalar was read as a number or boolean that prints as different text."""
     return isinstance(value, int | float) and text not in (str(value), *_PLAIN_BOOLEANS)

@@ -17,7 +17,7 @@ POLICIES = ("Delete", "Retain", "Snapshot")
 
 
 class DeferredParts(NamedTuple):
-    """The parts of a resource that wait for a stack's parameters. None is "not written"."""
+    """The parts of a resource that need a stack's parameters. None means that one is absent."""
 
     condition: Expr = None
     deletion_policy: Expr = None
@@ -26,7 +26,7 @@ class DeferredParts(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Definition:
-    """A resource. Stacks of one template share those that do not depend on the parameters."""
+    """A resource's definition. If it does not depend on parameters, stacks share the instance."""
 
     name: str
     type: str
@@ -52,9 +52,9 @@ class Definition:
         return self.locate()
 
     def locate(self, *path: str | int) -> Location:
-        """The deepest part of a path that is written. The first step has HOT's spelling.
+        """Locate the deepest part of a path that is written. Its first step has HOT's spelling.
 
-        The first call on a file reads the whole of it again, so it is for faults alone.
+        The first call for a file parses the whole file again, so use this only to report a fault.
         """
         return self.origin.locate(self.path(*path))
 

@@ -1,4 +1,4 @@
-"""Each version of the template format: its words, and its functions."""
+"""The versions of the template format, with the keywords and the functions of each."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

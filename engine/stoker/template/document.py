@@ -81,7 +81,7 @@ class Checker:
         return not unknown
 
     def keys(self) -> None:
-        """Report the keys that are repeated or misread."""
+        """Report the keys that are duplicates or are lossy scalars."""
         if not self.origin.has_suspect_keys:
             return
         positions = self.origin.positions

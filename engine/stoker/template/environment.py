@@ -114,6 +114,8 @@ def _document(source: Source, name: str, limits: Limits) -> Document:
 
 
 class _Merger:
+    """Checks environments one by one, and merges each into those before it."""
+
     def __init__(self, source: Source, limits: Limits, template: Template | None) -> None:
         self._source, self._limits, self._template = source, limits, template
         self._strategies: dict[str, str] = {}
@@ -292,7 +294,7 @@ class _Merger:
 
 
 def _unstored_mistake(check: Checker, path: Path, message: str, hint: str) -> None:
-    """Report a mistake of which the merged environment keeps no trace."""
+    """Report a mistake that leaves no trace in the merged environment that is stored."""
     check.report.mistake(Mistake(Fault(message, check.origin.locate(path), hint), ()))
 
 

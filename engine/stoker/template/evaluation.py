@@ -1,4 +1,4 @@
-"""Works out the value of an expression."""
+"""Evaluates compiled expressions."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from stoker.template.scope import Evaluated, FunctionContext, Resources, Scope
 
 
 class NoResources:
-    """For what must be settled before any resource exists."""
+    """Refuses every read of a resource, for values that are needed before any resource exists."""
 
     def reference(self, name: str) -> tuple[Json, bool]:
         raise FunctionError("this value is needed before any resource exists", "use a parameter")
@@ -36,7 +36,7 @@ NO_RESOURCES = NoResources()
 
 
 class Evaluation(FunctionContext):
-    """The working out of one property, output or condition."""
+    """The evaluation of one property, output or condition."""
 
     __slots__ = ("_open_conditions",)
 
@@ -114,7 +114,7 @@ class Evaluation(FunctionContext):
         return value
 
     def decide(self, condition: Expr, path: Path) -> Json:
-        """The truth of a condition where it is used."""
+        """Evaluate a condition, and report any error at `path`, where the condition is used."""
         try:
             return self.truth(self.result(condition))
         except FunctionError as error:
@@ -125,7 +125,7 @@ class Evaluation(FunctionContext):
             raise EvaluationError("this condition is nested too deeply", where) from None
 
     def truth(self, condition: Json) -> Json:
-        """What a boolean, or the name of a condition, comes to."""
+        """Return true, false or `UNKNOWN` for a boolean or for the name of a condition."""
         if condition is None:
             return True
         if condition is UNKNOWN or isinstance(condition, bool):

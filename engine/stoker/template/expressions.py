@@ -1,4 +1,4 @@
-"""What a template's values compile to. A part that holds no call stays plain data."""
+"""The nodes that a template's values compile to. A part with no call in it stays plain data."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ Expr: TypeAlias = Any
 
 
 class Function(NamedTuple):
-    """One function as one version has it. Heat checks a call at three moments, and so does this."""
+    """A template function, as one version of the format defines it.
+
+    As in Heat, a call is checked in three stages: `has_valid_shape`, `verify` and `apply`.
+    """
 
     apply: Callable[[FunctionContext, Json], Json]
     """Takes the evaluated arguments, which may hold `UNKNOWN`."""
@@ -22,9 +25,9 @@ class Function(NamedTuple):
     has_valid_shape: Callable[[Expr], bool] | None = None
     """Whether the arguments as written have the right shape. If not, the template is refused."""
     verify: Callable[[FunctionContext, Expr], None] | None = None
-    """A further check of the written arguments, which `OS::Heat::None` is spared."""
+    """A further check of the written arguments. It is skipped for `OS::Heat::None`."""
     positional: bool = False
-    """An argument that a two-argument `if` drops is null, so that the others keep their places."""
+    """Whether an argument that a two-argument `if` drops becomes null, to keep the positions."""
     reads: str = ""
     """For a function that names a resource: "reference" or "attribute"."""
     removed: bool = False
@@ -62,7 +65,7 @@ class Conditional:
 
 
 class MalformedCall:
-    """A call of the wrong shape. It is a fault only if no condition switches it off."""
+    """A call with arguments of the wrong shape. It is an error unless a condition disables it."""
 
     __slots__ = ("hint", "message", "path")
 

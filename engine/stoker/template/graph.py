@@ -1,4 +1,4 @@
-"""Cycles among resources."""
+"""Orders resources by their dependencies, and finds cycles among them."""
 
 from __future__ import annotations
 

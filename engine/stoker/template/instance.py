@@ -1,4 +1,4 @@
-"""A template with its parameters: which resources exist, and what each of them needs."""
+"""Applies parameters to a template, to find which resources exist and what each depends on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ REGION = "ap-southeast-1"
 
 
 class Identity(NamedTuple):
-    """What the pseudo-parameters give. Any part may be `UNKNOWN`."""
+    """The values of a stack's pseudo-parameters. Any of them may be `UNKNOWN`."""
 
     stack_name: Json
     stack_id: Json
@@ -115,7 +115,7 @@ def instantiate(
     limits: Limits,
     report: Report,
 ) -> Instance:
-    """Settle the conditions and the dependencies, and report what Heat's validation refuses."""
+    """Evaluate the conditions and the dependencies, and report what Heat's validation refuses."""
     name, stack_id, project, arn = identity
     pseudo = (name, stack_id, project) if template.dialect.is_hot else (name, arn, REGION)
     scope = Scope(
@@ -140,12 +140,14 @@ def instantiate(
 
 
 class _Instantiator:
+    """Evaluates the parts of a template that depend on one stack's parameters."""
+
     def __init__(self, template: Template, scope: Scope, report: Report) -> None:
         self.template, self.scope, self.report = template, scope, report
         self.check = Checker(template.origin, report)
         self.disabled: dict[str, str] = {}
         self.soft_edges: dict[str, list[str]] = {}
-        """Edges that are kept unless they close a cycle: those that may not be real, for one."""
+        """The dependencies that are dropped if they close a cycle, such as uncertain ones."""
 
     def resources(self) -> Mapping[str, Definition]:
         template, errors = self.template, self.report.errors

@@ -1,4 +1,4 @@
-"""How much input stoker takes before it refuses."""
+"""The limits on the size of input."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _DEEPEST = 128
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """The bounds on one request. A message that refuses names the field to raise."""
+    """The limits on one request. The error for input past a limit names the field to increase."""
 
     file_size: int = 16 * MIB
     """Bytes in one file."""

@@ -1,9 +1,11 @@
-"""Scalars that YAML or JSON read as a number or a boolean, and that lose their spelling by it.
+"""Finds lossy scalars: those that YAML or JSON reads as a number or boolean with another spelling.
 
-`0755` is the number 493, which is right for a file's mode and wrong for a password. So a misread
-scalar is a mistake only where its value becomes text. Values carry no mark of where they were
-written. Instead, whatever makes text of a number or a boolean knows the spans of files that the
-value may have come from, and looks there for a misread scalar of that value.
+For example, `0755` is read as 493. That is right for a file's mode and wrong for a password, so a
+lossy scalar is a mistake only where its value is converted to text.
+
+Values do not record where they were written. Instead, the code that converts a value to text knows
+which spans of files the value may have come from, and searches them for a lossy scalar with that
+value.
 """
 
 from __future__ import annotations
@@ -36,9 +38,9 @@ class Span(NamedTuple):
 def check_text(
     value: Json, spans: Iterable[Span], report: Report, *, quote: bool = False, secret: bool = False
 ) -> None:
-    """Report the misread scalars behind a value that becomes text, or behind a list's items.
+    """Report the lossy scalars that a value, or a list's items, came from when it becomes text.
 
-    `quote` shows the spelling. `secret` keeps even the scalar's line from being shown.
+    With `quote`, the message shows the spelling. With `secret`, not even the line is shown.
     """
     items = value if isinstance(value, list) else [value]
     scalars = {repr(each): each for each in items if isinstance(each, int | float)}

@@ -1,4 +1,4 @@
-"""How what a later environment gives joins what an earlier one gave."""
+"""Merges the values and registries of a later environment into those of an earlier one."""
 
 from __future__ import annotations
 

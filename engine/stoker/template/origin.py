@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Origin:
-    """The file that data came from, which turns a path into a line and a column."""
+    """A file that data came from. It converts a path in that data to a line and a column."""
 
     __slots__ = (
         "_misspelt",
@@ -33,9 +33,9 @@ class Origin:
         self.name = name
         self.is_json = False
         self.has_suspect_keys = False
-        """Whether a key may be repeated or misread."""
+        """Whether some key may be a duplicate or a lossy scalar."""
         self.lossy_values: set[str] = set()
-        """The `repr` of each value that a misread scalar has."""
+        """The `repr` of the value of each lossy scalar in the file."""
         self._text = text
         self._misspelt: set[str] = set()
         self._positions: Positions | None = None

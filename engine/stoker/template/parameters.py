@@ -39,7 +39,7 @@ class Parameter:
     tags: tuple[Json, ...] = ()
     constraints: tuple[Constraint | Custom, ...] = ()
     faulty: bool = False
-    """The declaration was reported, and nothing more is to be said about the parameter."""
+    """Whether an error in the declaration was reported. No further errors are reported for it."""
 
     @property
     def has_default(self) -> bool:
@@ -65,9 +65,9 @@ class Parameter:
         return ",".join(value) if isinstance(value, list) else str(value)
 
     def problems(self, value: Json, pattern_budget: PatternBudget) -> Iterator[str]:
-        """What the constraints, but for the custom ones, have against a converted value.
+        """Yield a message for each constraint, except custom ones, that a converted value breaks.
 
-        Raises `ValueError` where the patience runs out.
+        Raises `ValueError` if the pattern budget is used up.
         """
         for constraint in self.constraints:
             if isinstance(constraint, Constraint):

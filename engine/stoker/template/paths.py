@@ -1,4 +1,4 @@
-"""The way from the top of a file to one of its parts."""
+"""A path within a file, as a tuple of keys and indexes."""
 
 Path = tuple[str | int, ...]
 

@@ -1,4 +1,4 @@
-"""One bound on all the regular expressions of a template, since each has only its own."""
+"""Limits the total time of a template's regular expressions. Each also has a limit of its own."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ SECONDS = 1.0
 
 
 class PatternBudget:
-    """Processor time for reading one template, or for binding one stack's parameters."""
+    """The processor time for patterns while one template is read, or one stack's values bound."""
 
     def __init__(self) -> None:
         self._left = SECONDS
 
     def spend(self, work: Callable[..., T], *args: Any) -> T:
-        """Raises `ValueError` once it is used up."""
+        """Call `work`, and deduct its time. Raises `ValueError` if no time is left."""
         if self._left <= 0:
             raise ValueError("cannot be checked: the template's patterns take too long together")
         began = time.thread_time()

@@ -1,4 +1,4 @@
-"""Where each part of a file is written. Worked out only when a fault needs to say."""
+"""Finds the line and column of each part of a file. It runs only when a fault must be located."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ That is the parts of a collection, a plain scalar's text, or any other scalar's 
 """
 
 LossyScalars = dict[str, list[tuple[Path, str]]]
-"""The paths and spellings of misread scalars, by the `repr` of their value."""
+"""The paths and spellings of lossy scalars, by the `repr` of their value."""
 
 
 class DuplicateKey(NamedTuple):
@@ -41,11 +41,11 @@ class DuplicateKey(NamedTuple):
     column: int
     earlier_line: int
     is_mistake: bool
-    """It names a section or a resource, or its earlier value says what the later does not."""
+    """Whether the key names a section or a resource, or its earlier value has data that is lost."""
 
 
 class Positions:
-    """An index of a text that is known to parse. An entry of a map is where its key is."""
+    """An index of the positions in a valid file. A map's entry has the position of its key."""
 
     def __init__(self, text: str, *, is_json: bool) -> None:
         if is_json:
@@ -76,7 +76,7 @@ class Positions:
         return position, path
 
     def lossy_scalars(self, path: Path, key: str | None) -> LossyScalars:
-        """The misread scalars in a part: all of them, or those that lie under a key."""
+        """Return the lossy scalars at a path: all of them, or only those under a key."""
         position, path = self.find(path)
         if path not in self._lossy_scalars:
             by_key: dict[str | int | None, LossyScalars] = defaultdict(lambda: defaultdict(list))

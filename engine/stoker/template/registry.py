@@ -1,4 +1,4 @@
-"""The `resource_registry`: what a type's name stands for."""
+"""The `resource_registry`, which maps a type's name to another type or to a template."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _MOST_STEPS = 200  # wildcards can make ever longer names, which no set of seen 
 
 
 class Target(NamedTuple):
-    """What a type comes to."""
+    """The type or the template that a type's name resolves to."""
 
     name: str
     """A plugin's type, or a name in the request's files."""
@@ -28,7 +28,7 @@ class Target(NamedTuple):
 
 
 class Registry:
-    """The mappings as one stack sees them. It never changes."""
+    """The immutable set of mappings that applies to one stack."""
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class Registry:
         return self._own(resource).get(name) or self._types.get(name)
 
     def _follow(self, type_name: str, own: Mapping[str, Json]) -> Target:
-        """The first end that exists, or else the first end, for the caller to report."""
+        """Return the first candidate that exists, or else the first, for the caller to report."""
         first = None
         for target in self._candidates(type_name, own, (), iter(range(_MOST_STEPS))):
             if target.is_file:

@@ -1,4 +1,4 @@
-"""How faults travel: gathered in a report while checking, raised while evaluating."""
+"""The reporting of faults. Checks collect them in a `Report`, and evaluation raises them."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Mistake(NamedTuple):
 
 
 class Report:
-    """The faults of one request, in order. One that is met again is listed once."""
+    """The faults of one request, in order, with duplicates removed."""
 
     __slots__ = ("_checked", "_seen", "errors", "faults", "mistakes")
 
@@ -66,7 +66,7 @@ class Report:
 
 
 class EvaluationError(Exception):
-    """A value could not be worked out."""
+    """A value could not be evaluated."""
 
     def __init__(self, message: str, location: Location = NOWHERE, hint: str = "") -> None:
         super().__init__(message)
@@ -77,7 +77,7 @@ class EvaluationError(Exception):
 
 
 class FunctionError(Exception):
-    """Raised by a function. The evaluation adds the function's name and its place."""
+    """Raised by a template function. The evaluator adds the function's name and location."""
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)

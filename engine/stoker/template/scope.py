@@ -16,9 +16,9 @@ from stoker.template.source import Files
 
 
 class Resources(Protocol):
-    """The resources of one stack. Each answer is a value, and whether it is secret.
+    """Gives the values of one stack's resources. Each method returns a value and its secrecy.
 
-    They may raise `EvaluationError` with no location; the same exception goes on, with one.
+    A method may raise `EvaluationError` with no location. The evaluator then adds the location.
     """
 
     def reference(self, name: str) -> tuple[Json, bool]: ...
@@ -47,6 +47,8 @@ class Facade(NamedTuple):
 
 
 class Evaluated(NamedTuple):
+    """The result of evaluating an expression."""
+
     value: Json
     secret: bool
     """Whether anything secret was read on the way."""
@@ -57,7 +59,7 @@ class Evaluated(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Scope:
-    """All that the expressions of one stack can read, but for its resources' values."""
+    """Everything that one stack's expressions can read, except the values of its resources."""
 
     origin: Origin
     limits: Limits
@@ -76,7 +78,7 @@ class Scope:
     spans: Mapping[str, Sequence[Span]]
     """Where each JSON parameter's value was written."""
     report: Report
-    """Takes the mistakes that evaluating brings to light."""
+    """Receives the mistakes that are found during evaluation."""
     unreadable: Collection[str] = ()
     """Those that read as `UNKNOWN`, because of a fault that was reported."""
     condition_results: dict[str, Evaluated] = field(default_factory=dict)
@@ -102,7 +104,7 @@ class FunctionContext:
         raise NotImplementedError
 
     def as_text(self, *values: Json) -> None:
-        """Note that the function which is being applied takes these values for text."""
+        """Record that the function which is being applied treats these values as text."""
         self._texts += (each for each in values if isinstance(each, int | float))
 
     def read_from(self, span: Span) -> None:
@@ -110,7 +112,7 @@ class FunctionContext:
             self.spans.append(span)
 
     def require_space(self, size: int) -> None:
-        """Refuse, before it is made, a value for which there is no room."""
+        """Raise an error if building a value of this size would pass the limit."""
         if size > self.bytes_left:
             raise FunctionError(f"the value grows {self.scope.limits.past('value_size')} bytes")
 

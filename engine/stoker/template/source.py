@@ -1,4 +1,4 @@
-"""The texts of a request, and how one of them names another."""
+"""The files of a request, and the resolution of a reference from one file to another."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def rebase(from_file: str, base_url: Json) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """What a request gives, as text."""
+    """The template, the environments and the other files of a request, as text."""
 
     template: str | None
     """The root template's name in `files`. None in an update that keeps the stored one."""

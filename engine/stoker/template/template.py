@@ -52,7 +52,7 @@ _FIELDS: Mapping[str, tuple[type | tuple[type, ...], str, bool]] = {
 
 @dataclass(slots=True, eq=False, repr=False)
 class Template:
-    """A template, compiled. One serves any number of stacks."""
+    """A compiled template, from which any number of stacks can be made."""
 
     file: str
     version: str
@@ -60,7 +60,7 @@ class Template:
     dialect: Dialect
     limits: Limits
     report: Report
-    """Takes the mistakes that show only when a stack is made from it."""
+    """Receives the mistakes that are found only when a stack is made from the template."""
     description: str = ""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     parameter_groups: tuple[Mapping[str, Json], ...] = ()
@@ -74,7 +74,7 @@ class Template:
     unknown_output_keys: list[Path] = field(default_factory=list)
     """Heat ignores these in a root template, and refuses them in a nested one."""
     is_static: bool = False
-    """Set once a stack has shown that `definitions` is sound, and is the same for every stack."""
+    """Set once a stack has shown that `definitions` is valid and independent of parameters."""
 
     @property
     def output_names(self) -> tuple[str, ...]:
@@ -139,6 +139,8 @@ def _version_key(data: Mapping[str, Json], check: Checker) -> str | None:
 
 
 class _Reader:
+    """Fills in a `Template` from its parsed document, section by section."""
+
     def __init__(
         self,
         template: Template,

@@ -1,6 +1,7 @@
-"""Finds the name that a mistyped one surely stands for.
+"""Finds the name that a word is almost certainly a typo of.
 
-That is a much closer match than a "did you mean", because input is refused on the strength of it.
+The match is much stricter than that of a "did you mean" hint, because it causes input to be
+refused.
 """
 
 from collections.abc import Iterable

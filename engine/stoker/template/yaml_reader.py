@@ -74,7 +74,7 @@ def _syntax_error(error: MarkedYAMLError, text: str, name: str) -> EvaluationErr
 
 
 class _YamlReader:
-    """Builds values from libyaml's events. Its own composer would recurse in C, with no bound."""
+    """Builds values from libyaml's events, since libyaml's own composer recurses without limit."""
 
     def __init__(self, text: str, origin: Origin, limits: Limits) -> None:
         self._next: Any = CSafeLoader(text).get_event

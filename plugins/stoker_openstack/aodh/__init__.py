@@ -1,4 +1,4 @@
-"""Aodh's resource types, each imported on first use."""
+"""Aodh's resource types, each imported on first use. Start with `base`."""
 
 from stoker.plugin import Deprecated
 

@@ -32,7 +32,7 @@ class TimeConstraint(Struct):
 
 
 class BaseAlarm(RestResource):
-    """A subclass's own properties make up the alarm's rule."""
+    """The base class of alarms. A subclass's own properties make up the alarm's rule."""
 
     description: str | None = prop("What it watches for.", default=None, update_allowed=True)
     enabled: bool = prop("Whether it is evaluated.", default=True, update_allowed=True)

@@ -41,5 +41,5 @@ def is_failed(volume: Json) -> bool:
 
 
 def is_stable(volume: Json) -> bool:
-    """Whether it is sound, and nothing is being done to it."""
+    """Return whether the volume has not failed, and no operation on it is in progress."""
     return volume["status"] in ("available", "in-use")

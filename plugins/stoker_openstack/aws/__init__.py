@@ -1,4 +1,7 @@
-"""CloudFormation's EC2 types, on Nova, Neutron and Cinder, each imported on first use."""
+"""CloudFormation's EC2 types, each imported on first use. Start with `instance`.
+
+They are built on the types of Nova, Neutron and Cinder.
+"""
 
 from stoker.plugin import Deprecated
 

@@ -1,4 +1,4 @@
-"""Cinder's resource types and custom constraints, each imported on first use."""
+"""Cinder's types and custom constraints, each imported on first use. Start with `volume`."""
 
 from stoker.plugin import Deprecated
 

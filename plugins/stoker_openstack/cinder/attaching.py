@@ -1,4 +1,4 @@
-"""Joining a volume to a server, and parting them. Nova is asked, and Cinder shows the result."""
+"""Attaches and detaches volumes. Requests go to Nova, and Cinder shows the result."""
 
 from __future__ import annotations
 

@@ -16,11 +16,11 @@ from stoker_openstack.rest import RestResource
 _CINDERS_KEYS: Final = ("readonly", "attached_mode")
 _FROM_BACKUP: Final = "3.47"
 _DETACH_WAIT_SECONDS: Final = 20.0
-"""Seconds for which a volume may stay attached to a server that is on its way out."""
+"""How long a delete waits for a volume to be freed by a server that is being deleted."""
 
 
 class HasSnapshots(Rejected):
-    """Cinder keeps a volume for as long as it has snapshots."""
+    """Cinder refused to delete a volume because it has snapshots."""
 
 
 def users_metadata(live: Json) -> dict[str, str]:
@@ -29,7 +29,7 @@ def users_metadata(live: Json) -> dict[str, str]:
 
 
 async def delete_volume(ctx: Context, id: str) -> None:
-    """Cinder refuses with one answer for every wrong state, of which most will pass."""
+    """Delete a volume. Cinder gives the same 400 for every wrong state, so find out which it is."""
     try:
         await VOLUMES.delete(ctx, id)
     except Rejected as error:
@@ -49,7 +49,7 @@ async def delete_volume(ctx: Context, id: str) -> None:
 
 
 class BaseVolume(RestResource):
-    """`fields` gives the body of its create, with `metadata` always in it."""
+    """The base class of volumes. A subclass's `fields` must always include `metadata`."""
 
     collection = VOLUMES
 

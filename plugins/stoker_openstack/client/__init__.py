@@ -1,4 +1,8 @@
-"""The connection to a cloud: one `Cloud` for a run, and a `Service` on it for each API."""
+"""The connection to a cloud: one `Cloud` for a run, and a `Service` on it for each API.
+
+Start with `cloud`. `config`, `login` and `discovery` find the endpoints, `connections` sends the
+requests, and `faults` reads the errors.
+"""
 
 from stoker_openstack.client.cloud import Cloud
 from stoker_openstack.client.config import Config

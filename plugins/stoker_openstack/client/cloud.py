@@ -1,4 +1,4 @@
-"""One login, one connection pool, and the way to each service."""
+"""`Cloud`, which holds the login and the connection pool, and finds each service's endpoint."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FAILURE_CACHE_SECONDS: Final = 10.0
-"""Seconds. A hundred resources must not each try a wrong password, and lock the account."""
+"""How long a failure is reused, so that many resources do not each try a wrong password."""
 _RENEW_AT: Final = 0.9
 """Of a token's life. Services pass a token on, so it must outlast the request that brings it."""
 
 
 class _SingleFlight(Generic[T]):
-    """A value that one caller fetches for all who wait, who share its failure too."""
+    """A value that one caller fetches while the others wait. They share its result or its error."""
 
     def __init__(self, value: T | None = None) -> None:
         self.value = value

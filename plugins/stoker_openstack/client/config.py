@@ -43,7 +43,7 @@ _EXCLUSIVE_SETTINGS: Final = (
     ),
     {"verify", "insecure"},
 )
-"""Each set has the settings that answer one question."""
+"""Sets of alternative settings. Giving one in a higher layer hides the rest in lower layers."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""One request on the connection pool, sent again only where that can do no harm."""
+"""Sends requests on the connection pool, and retries one only when that is safe."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MOST_REDIRECTS: Final = 3
 
 
 class ConnectionPool:
-    """The pool, which is opened on first use unless the caller lends one."""
+    """The HTTP connections to a cloud. They are opened on first use, unless the caller has some."""
 
     def __init__(
         self,

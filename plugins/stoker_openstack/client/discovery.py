@@ -1,4 +1,4 @@
-"""From a catalog's URL and a version document to the root of an API. No I/O."""
+"""Finds the root URL of an API from the catalog's URL and a version document. It does no I/O."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a service says when a request fails, whichever of the many shapes it says it in."""
+"""Reads the error from a service's reply, in any of the formats that the services use."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is said to Keystone to log in, and what its answer holds. No I/O."""
+"""Builds Keystone's login request, and parses its reply. It does no I/O."""
 
 from __future__ import annotations
 

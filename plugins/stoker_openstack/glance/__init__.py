@@ -1,4 +1,4 @@
-"""Glance's resource types and custom constraints, each imported on first use."""
+"""Glance's resource type, in `image`, and its custom constraint. Each is imported on first use."""
 
 from stoker.plugin import Deprecated
 

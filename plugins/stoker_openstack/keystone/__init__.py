@@ -1,4 +1,4 @@
-"""Keystone's resource types and custom constraints, each imported on first use."""
+"""Keystone's types and custom constraints, each imported on first use. Start with `base`."""
 
 from stoker.plugin import Deprecated
 

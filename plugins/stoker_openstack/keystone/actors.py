@@ -15,7 +15,7 @@ from stoker_openstack.rest import CloudResource
 
 
 class _Grantee(CloudResource):
-    """Roles that were granted in some other way are neither drift, nor taken away."""
+    """The base class of what is granted roles. It ignores roles that were granted in other ways."""
 
     roles: list[Grant] | None = prop("The roles to grant.", default=None, update_allowed=True)
 
@@ -43,6 +43,8 @@ class _Grantee(CloudResource):
 
 
 class _Actor(Unique, _Grantee):
+    """The base class of users and groups."""
+
     domain: DomainId = prop(
         "Its domain, which Keystone cannot change.", default="default", immutable=True
     )
@@ -106,7 +108,7 @@ class User(_Actor):
 
 
 class _Assignment(_Grantee, create_grace=0.0):
-    """It is no object of Keystone's, so its create only starts the notes on its links."""
+    """The base class of role assignments. Keystone has no object for one, only its links."""
 
     def actor_id(self) -> str:
         raise NotImplementedError

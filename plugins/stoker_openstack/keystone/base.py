@@ -62,7 +62,7 @@ class Named(KeystoneResource):
 
 
 class Unique(Named):
-    """No two in a domain have the same name."""
+    """An object whose name is unique within its domain."""
 
     def domain_id(self) -> str | None:
         """The domain within which its name is unique."""

@@ -1,7 +1,7 @@
-"""Grants of roles and memberships of groups. Each is only a path, which a PUT makes exist.
+"""Role grants and group memberships, together called links. Each is a path that a PUT creates.
 
-A PUT succeeds whether or not the link was there, and a link has no place for a token. So a
-resource notes each link before it makes it, and later removes only those that it made.
+A PUT succeeds whether or not the link existed, and a link cannot carry a token. So a resource
+records each link before it creates it, and later removes only the links that it created.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Neutron's resource types and custom constraints, each imported on first use."""
+"""Neutron's resource types and custom constraints, each imported on first use.
+
+Start with `base`, and then `network`. `edges` has the keys of implicit dependencies.
+"""
 
 from stoker.plugin import Deprecated
 

@@ -40,9 +40,9 @@ Zones = Annotated[list[str], Normalize(lambda zones: as_set(zones) or None)]
 
 @contextmanager
 def retry_early_errors(ctx: Context, *kinds: str) -> Iterator[None]:
-    """Early in an action, take errors whose kinds contain these words as passing.
+    """Early in an action, raise `Busy` for errors whose kind contains one of these words.
 
-    Another service may be letting go of a port, or another nested stack adding a router.
+    Another service may be releasing a port, or another nested stack may be adding a router.
     """
     try:
         yield
@@ -55,7 +55,7 @@ def retry_early_errors(ctx: Context, *kinds: str) -> Iterator[None]:
 
 
 def must_apply(ctx: Context, name: str) -> bool:
-    """Whether this action has to bring the property about."""
+    """Return whether this action must apply the property: it is a create, or the value changed."""
     return ctx.action is Action.CREATE or name in ctx.changed
 
 
@@ -95,7 +95,7 @@ class NeutronResource(RestResource):
 
 
 class Tagged(NeutronResource):
-    """Tags have a request of their own."""
+    """A Neutron object with tags, which are set by a separate request."""
 
     tags: Annotated[list[str], Normalize(as_set)] | None = prop(
         "Labels to find it by.", default=None, update_allowed=True
@@ -117,7 +117,7 @@ class Tagged(NeutronResource):
 
 
 class Extensible(NeutronResource):
-    """`value_specs` reaches the fields of extensions that have no property."""
+    """A Neutron object with `value_specs`, which sets extension fields that have no property."""
 
     value_specs: dict[str, Json] = prop(
         "More fields for the request, as Neutron names them.", default={}, update_allowed=True

@@ -1,4 +1,4 @@
-"""The keys by which types, of any service, wait for what a template does not say they need."""
+"""The `provides` and `needs` keys of implicit dependencies on Neutron's objects."""
 
 
 def subnets_of(network: str) -> str:

@@ -27,6 +27,8 @@ from stoker_openstack.rest import GRACE, CloudResource
 
 
 class _RouterPart(CloudResource):
+    """The base class of a router's interface, gateway and route."""
+
     def _id(self) -> str:
         raise NotImplementedError
 
@@ -40,7 +42,7 @@ class _RouterPart(CloudResource):
         return False
 
     async def _refuse_duplicate(self, session: Session) -> None:
-        """Or else a create that got no answer would take over what someone else had made."""
+        """Refuse if the part exists, or `find_created` could later take over someone else's."""
         if await self._exists(session):
             raise Refused(f"the router has this already; to manage it, import {self._id()}")
 

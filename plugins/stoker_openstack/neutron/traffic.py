@@ -1,4 +1,4 @@
-"""What a security group rule lets through, and when Neutron takes two rules for the same."""
+"""The traffic that a security group rule allows, and the test for whether two rules are equal."""
 
 from __future__ import annotations
 

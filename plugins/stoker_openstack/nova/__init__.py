@@ -1,4 +1,8 @@
-"""Nova's resource types and custom constraints, each imported on first use."""
+"""Nova's resource types and custom constraints, each imported on first use.
+
+Start with `server`, whose life cycle is in `base`. `interfaces`, `nics` and `ports` handle a
+server's networking, and `disks` its block devices.
+"""
 
 from stoker.plugin import Deprecated
 

@@ -51,7 +51,10 @@ def _failure(live: Json) -> ResourceError:
 
 
 class BaseServer(RestResource):
-    """A type says what its server has. The token is in the metadata, which every Nova takes."""
+    """The base class of servers. A subclass describes its NICs, disks and metadata.
+
+    The create token goes in the metadata, because every version of Nova accepts that.
+    """
 
     flavor: FlavorId = prop("Its flavor. A change resizes it.", update_allowed=True)
     image: ImageId | None = prop("The image to boot from.", default=None, update_allowed=True)

@@ -1,4 +1,4 @@
-"""Floating IPs that lead to a server, which Nova once managed and Neutron does now."""
+"""Binds floating IPs to servers. Nova once did this, and Neutron does now."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ async def external_network(session: Session) -> str:
 
 
 class Binding(NamedTuple):
-    """What an association joins. Of each two, the first is used if it is set."""
+    """A floating IP, by `id` or else `address`, and its target: a `port`, or else a `server`."""
 
     id: str | None
     address: str | None
@@ -82,13 +82,13 @@ class Binding(NamedTuple):
         await bind(ctx, self.id or (await self.floating_ip(ctx))["id"], port, address)
 
     async def unbind(self, ctx: Context) -> None:
-        """Unless someone has moved the address, as a failover does."""
+        """Unbind the floating IP, unless someone has moved it, as a failover does."""
         with suppress(NotFound):
             await bind(ctx, (await self.read(ctx))["id"], None)
 
 
 class Association(CloudResource):
-    """Leads a floating IP that exists to a server."""
+    """The base class of the types that bind an existing floating IP to a server."""
 
     def as_binding(self) -> Binding:
         raise NotImplementedError

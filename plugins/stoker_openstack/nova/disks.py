@@ -13,7 +13,7 @@ from stoker_openstack.cinder.base import HasSnapshots, delete_volume
 
 
 class Disk(NamedTuple):
-    """What the life cycle has to know of a block device."""
+    """The facts about a block device that a server's life cycle needs."""
 
     volume: str = ""
     """A volume that belongs to something else."""
@@ -129,10 +129,10 @@ class BlockDeviceV2(_Device):
 
 
 async def record_volumes_to_delete(ctx: Context, live: Json, disks: Sequence[Disk]) -> None:
-    """Before a server's delete, record the volumes that Nova made and that must not outlast it.
+    """Before a server's delete, record the volumes that Nova made and that must be deleted too.
 
-    One that the template keeps holds no data if the server never ran, so it goes too. Only
-    Nova can say so: a build goes on after its create has timed out or been cancelled.
+    A volume that the template keeps is included if the server never ran, because it holds no data.
+    Only Nova knows that, since a build continues after its create times out or is cancelled.
     """
     has_run = live["status"] not in ("BUILD", "ERROR") or live.get("OS-SRV-USG:launched_at")
     never_ran = "unborn" in ctx.data and not has_run

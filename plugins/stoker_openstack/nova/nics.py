@@ -1,4 +1,4 @@
-"""A server's places on networks, and which port fills each. Pure."""
+"""A server's network interfaces (NICs), and the matching of ports to them. It does no I/O."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from stoker_openstack.api_values import canonical
 
 
 class Nic(NamedTuple):
-    """One interface that a server is to have. With nothing set, any network will do."""
+    """One interface that a server should have. If no field is set, any network will do.
+
+    The names of the fields are stored in the ledger.
+    """
 
     port: str = ""
     """A port that belongs to something else."""
@@ -61,14 +64,14 @@ class Nic(NamedTuple):
 def match(
     nics: Sequence[Nic], ports: Sequence[Json], reserved: Collection[str] = ()
 ) -> dict[int, Json]:
-    """The port of each plug that has one, by index. A reserved port fits only by its ID."""
+    """Return the port of each NIC that has one, by index. A reserved port matches only by ID."""
 
     def exactness(index: int) -> list[bool]:
         nic = nics[index]
         parts = (nic.port, nic.address, nic.fields.get("mac_address"), nic.subnet)
         return [*map(bool, (*parts, nic.fields, nic.network))]
 
-    # The most exact choose first, or a vague one might take the only port of another.
+    # The most specific NICs choose first, or another might take the only port that fits one.
     free, matched = list(ports), {}
     for index in sorted(range(len(nics)), key=exactness, reverse=True):
         nic = nics[index]

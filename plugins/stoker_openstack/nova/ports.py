@@ -1,7 +1,8 @@
-"""Makes, attaches, detaches and deletes a server's ports.
+"""Creates, attaches, detaches and deletes a server's ports.
 
-Nova makes and deletes the port of a plain plug. Any other is ours: its ID is in the row's data as
-`ports`, and while a request for one is unanswered, `making_port` says to look for it by the token.
+Nova creates and deletes the port of a simple NIC. This module creates any other port, and keeps its
+ID under `ports` in the private data. While the request for such a port is unanswered, `making_port`
+holds the token by which to find it.
 """
 
 from __future__ import annotations
@@ -59,7 +60,7 @@ _BY_SERVER: Final = _ByServer(Neutron, "port", "/ports", None, id_filter="device
 
 
 class PortManager:
-    """The ports of one server, for the length of one call."""
+    """Manages the ports of one server, during one call of a handler."""
 
     def __init__(self, ctx: Context, nics: Sequence[Nic], groups: Sequence[str]) -> None:
         self._ctx, self._nics, self._groups = ctx, nics, groups
@@ -89,15 +90,15 @@ class PortManager:
             await self._ctx.save(ports=own or None)
 
     async def reconcile(self, layouts: Sequence[Sequence[Nic]]) -> bool:
-        """Take the next step from former layouts of plugs to this one; True if none is left.
+        """Take the next step from the former lists of NICs to the current one. True when done.
 
-        A port that belongs to none of them was attached by someone else, and stays.
+        A port that belongs to none of the lists was attached by someone else, and is kept.
         """
         ctx, attached = self._ctx, await self.attached()
         former = [nic for layout in layouts for nic in layout]
         reserved = {nic.port for nic in former}
         kept = match(self._nics, attached, reserved)
-        # They are chosen once, since a vague plug would go on to claim the next port that fits.
+        # They are chosen once, since an unspecific NIC would then match the next port too.
         if not steps.was_requested(ctx, "detach"):
             await self._unbind([nic for nic in former if nic not in self._nics])
             used = [port for each in layouts for port in match(each, attached, reserved).values()]
@@ -153,7 +154,7 @@ class PortManager:
         return True
 
     async def _unbind(self, nics: Sequence[Nic]) -> None:
-        """Free the floating IPs that these plugs bound, unless they lead elsewhere by now."""
+        """Unbind the floating IPs of these NICs, unless they have since been bound elsewhere."""
         wanted = {each.floating_ip for each in self._nics if each not in nics}
         for id in sorted({each.floating_ip for each in nics} - wanted - {""}):
             with suppress(NotFound):

@@ -57,7 +57,7 @@ class ServerGroup(RestResource):
         return [each["id"] for each in alike if each["name"] == name]
 
     async def find_created(self, ctx: Context) -> str | None:
-        """If the create never arrived, a lone namesake that another made since passes for it."""
+        """Find the one new group of this name. If the create never arrived, it may be another's."""
         if self.name and "namesakes" not in ctx.data:
             return None
         earlier = ctx.data.get("namesakes", ())

@@ -1,4 +1,4 @@
-"""Octavia's resource types and custom constraints, each imported on first use."""
+"""Octavia's types and custom constraints, each imported on first use. Start with `base`."""
 
 from stoker.plugin import Deprecated
 

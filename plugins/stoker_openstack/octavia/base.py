@@ -13,7 +13,7 @@ from stoker_openstack.rest import RestResource
 
 _TAG: Final = "stoker:"
 _MAX_POLLS_WITH_LOCK: Final = 10
-"""A handler that waits cannot be told of a new goal, so it soon hands the wait to the engine."""
+"""A waiting handler cannot be told of a new goal, so it soon leaves the wait to the engine."""
 
 
 class OctaviaResource(RestResource):
@@ -71,7 +71,10 @@ class OctaviaResource(RestResource):
 
     @asynccontextmanager
     async def lock_balancer(self, ctx: Context) -> AsyncIterator[None]:
-        """One part at a time watches for its turn. The others wait, and send no requests."""
+        """Lock the load balancer, and wait for its last change to end.
+
+        While one resource has the lock, the others get `Busy` and send no requests.
+        """
         balancer, locks = await self.balancer(ctx), ctx.client(_BalancerLocks)
         if not balancer:  # it is being created
             yield
@@ -113,7 +116,10 @@ def parent(live: Json, key: str, own: str | None) -> str | None:
 
 
 class _BalancerLocks(Client):
-    """What one run is doing to each load balancer. Of other writers, a 409 tells."""
+    """The load balancers that this run has locked or is changing.
+
+    A change by another writer shows only as a 409.
+    """
 
     needs_credentials = False
 

@@ -1,4 +1,8 @@
-"""The roles, databases, schemas, extensions and grants of a PostgreSQL server."""
+"""The roles, databases, schemas, extensions and grants of a PostgreSQL server.
+
+Each type has a module. Start with `base`, their shared life cycle. `server` is the client, and
+`names` has the look-ups.
+"""
 
 from stoker.plugin import hookimpl
 

@@ -12,17 +12,17 @@ from stoker_postgres.server import Connection, Row, Server
 
 
 class Object(Resource, create_grace=0):
-    """Something in a catalog of the server, known by its OID and never by its name.
+    """The base class of an object in a server's catalog, which is identified by its OID.
 
-    A create saves the new ID in the ledger before it commits. So after a crash it is exactly that
-    object which is looked for, and one that somebody else made under the same name is left alone.
+    A create saves the new ID in the ledger before it commits. After a crash, `find_created` looks
+    for exactly that ID, so it never takes an object that someone else made with the same name.
     """
 
     kind: ClassVar[LiteralString]
     """As SQL spells it."""
 
     async def find(self, db: Connection) -> str | None:
-        """The ID of the object that has its place now, whoever made that."""
+        """Return the ID of the object that now has this one's name or target, whoever made it."""
         raise NotImplementedError
 
     async def create(self, db: Connection) -> None:
@@ -51,7 +51,7 @@ class Object(Resource, create_grace=0):
 
     @asynccontextmanager
     async def connect(self, ctx: Context) -> AsyncIterator[Connection]:
-        """The lock makes a call wait until an earlier one, whose caller died, has had its end."""
+        """Connect and take the object's lock, which waits out any call whose engine has died."""
         async with ctx.client(Server).connect(ctx, self.database_oid()) as db:
             await db.lock(self.lock_key(ctx))
             yield db
@@ -134,7 +134,7 @@ class Named(Object):
         await db.run("ALTER {} {} OWNER TO {}", sql.SQL(self.kind), self.name, name)
 
     async def handle_release(self, ctx: Context) -> None:
-        """Step aside with its content, which lasts until its successor is complete."""
+        """Rename the object to free its name. Its content stays until its successor is complete."""
         if ctx.id:
             async with self.transaction(ctx) as db:
                 await self.rename(db, await self.get(db, ctx.id), f"stoker_old_{oid_of(ctx.id)}")

@@ -20,6 +20,8 @@ from stoker_postgres.server import Connection, Row
 
 
 class _TargetType(NamedTuple):
+    """A type of object on which privileges can be granted."""
+
     privileges: tuple[LiteralString, ...]
     query: LiteralString
     """For an OID: the parts of the object's name, its owner, and its list of privileges."""

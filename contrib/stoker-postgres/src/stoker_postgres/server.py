@@ -1,4 +1,4 @@
-"""The way to the server, and what its errors mean to the engine."""
+"""The client for a PostgreSQL server, and the translation of its errors for the engine."""
 
 import re
 from collections.abc import AsyncIterator
@@ -35,7 +35,7 @@ _TRANSIENT = (
 
 
 class Connection:
-    """Text in a statement is always quoted as a name, and text in a query is always a parameter."""
+    """One connection. It quotes text in a statement as a name, and binds text in a query."""
 
     def __init__(self, raw: psycopg.Connection[Row]) -> None:
         self._raw = raw

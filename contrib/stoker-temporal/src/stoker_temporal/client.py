@@ -1,4 +1,4 @@
-"""The engine's verbs, for a process that asks for work and does none."""
+"""`Fleet`, an engine that submits requests for workers to carry out."""
 
 from __future__ import annotations
 

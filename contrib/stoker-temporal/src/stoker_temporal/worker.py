@@ -76,6 +76,8 @@ def _default_tenant(own_namespace: str, engine: Engine, namespace: str) -> Tenan
 
 
 class _Activities:
+    """The Temporal activities of one worker."""
+
     def __init__(
         self,
         engine: Engine,
@@ -88,7 +90,7 @@ class _Activities:
 
     @activity.defn(name=workflows.CONVERGE)
     async def converge(self, stack_id: str) -> None:
-        """See a stack's open requests to their ends. That a run fails is the ledger's news."""
+        """Carry out a stack's open requests. A failed run is recorded in the ledger, not raised."""
         async with _attempt(f"the stack {stack_id}"):
             try:
                 namespace = await self._engine.namespace_of(stack_id)
@@ -110,7 +112,7 @@ class _Activities:
 
 @contextlib.asynccontextmanager
 async def _attempt(subject: str) -> AsyncIterator[None]:
-    """Heartbeat, and let no more of an error into Temporal's history than its kind."""
+    """Send heartbeats, and keep all of an error but its class out of Temporal's history."""
 
     async def beat() -> None:
         activity.heartbeat()

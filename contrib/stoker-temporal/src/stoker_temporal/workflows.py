@@ -1,6 +1,6 @@
-"""All that Temporal knows of stoker. No argument, message or result holds more than a stack's ID.
+"""The Temporal workflows. No argument, message or result holds more than a stack's ID.
 
-The names here are in the histories of running workflows, and so may never change.
+The names here are stored in the histories of running workflows, so they must never change.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _CALL_TIMEOUT = timedelta(seconds=10)
 
 @workflow.defn(name="stoker.stack")
 class StackWorkflow:
-    """Keeps one worker on a root stack until it is at rest. A stack at rest has no workflow."""
+    """Keeps one worker on a root stack while it has open requests, and then ends."""
 
     def __init__(self) -> None:
         self._woken = False
@@ -54,7 +54,11 @@ class StackWorkflow:
 
 @workflow.defn(name="stoker.sweep")
 class SweepWorkflow:
-    """Every worker keeps trying to start this. It then holds its ID, so that only one does."""
+    """Looks for open requests, and then sleeps.
+
+    Every worker keeps trying to start it. While it sleeps it holds its workflow ID, so only one
+    sweep runs in each period.
+    """
 
     @workflow.run
     async def run(self, seconds: float) -> None:

@@ -24,7 +24,7 @@ def expect(value: Json, kind: type, what: str) -> None:
 
 
 def compare(context: FunctionContext, value: Json, others: list[Json]) -> None:
-    """Note what is compared with text. A misread scalar never equals the text that it spells."""
+    """Record which values are compared with text, which a lossy scalar would fail to match."""
     if isinstance(value, str):
         context.as_text(*others)
     elif any(isinstance(each, str) for each in others):

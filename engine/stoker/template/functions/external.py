@@ -1,4 +1,4 @@
-"""Functions that others implement: yaql, and those that plugins add."""
+"""Functions that are implemented outside stoker: yaql, and those that plugins add."""
 
 from __future__ import annotations
 

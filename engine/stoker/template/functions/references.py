@@ -60,9 +60,8 @@ def _get_attr(context: FunctionContext, args: Json) -> Json:
         # An attribute may hand on the property of its name, as that of a `Value` does.
         context.read_from(context.scope.declared[name].span("properties").under(attribute))
     if UNKNOWN in path:
-        context.unwrap(
-            context.resources.attribute(name, attribute, ())
-        )  # it must exist all the same
+        # The attribute must exist, even though the path into it is not known.
+        context.unwrap(context.resources.attribute(name, attribute, ()))
         return UNKNOWN
     return context.unwrap(context.resources.attribute(name, attribute, path))
 

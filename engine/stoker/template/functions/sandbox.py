@@ -29,7 +29,7 @@ _BUDGET: ContextVar[_Budget] = ContextVar("budget")
 
 
 class _Budget:
-    """What one evaluation has left."""
+    """The memory and the processor time that one yaql evaluation has left."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
@@ -80,7 +80,7 @@ class _Budget:
 
 
 class _TimedPattern:
-    """A pattern whose matching ends on time, which one from `re` cannot be made to."""
+    """A stand-in for `re.Pattern` whose matches have a time limit, which `re` cannot give."""
 
     __class__ = re.Pattern  # type: ignore[assignment]  # what yaql's overloads test for
 

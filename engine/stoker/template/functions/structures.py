@@ -24,7 +24,7 @@ from stoker.template.scope import FunctionContext
 
 
 def _hashable(value: Json) -> Hashable:
-    """Equal where the values are, so that a set can stand in for a search of a list."""
+    """Convert a value to a hashable one, so that equal values can be found with a set."""
     if isinstance(value, list):
         return tuple(map(_hashable, value))
     if isinstance(value, dict):
@@ -168,7 +168,7 @@ def repeater(*, maps: bool, pairs: bool) -> Function:
 
 
 class _Substituter:
-    """Puts items in the place of placeholders, and counts how much the text grows."""
+    """Replaces the placeholders of `repeat` with items, and counts how much the text grows."""
 
     def __init__(self, context: FunctionContext) -> None:
         self._run = context

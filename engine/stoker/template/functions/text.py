@@ -98,7 +98,7 @@ def replacer(*, structures: bool = True, strict: bool = False, empty: bool = Tru
 
 
 def _split_at_keys(context: FunctionContext, template: str, keys: list[str]) -> list[Json]:
-    """Text and keys by turns. Each key is looked for only in what the earlier ones have left."""
+    """Split a template into alternating text and keys. An earlier key takes precedence."""
     pieces = [template]
     effort = len(template) * len(keys) // 32  # searching counts too, for the time that it takes
     context.require_space(effort)
