@@ -35,7 +35,7 @@ def test_the_examples_of_functions(row):
     assert value_of(yaml.safe_load(row[0])) == yaml.safe_load(row[1])
 
 
-def test_the_examples_of_misread_scalars():
+def test_the_examples_of_lossy_scalars():
     cells = rows("| Written | What Heat does |")[0]
     written, texts = (re.findall(r"`([^`]+)`", f"`{cells[0]}"), re.findall(r"`([^`]+)`", cells[1]))
     for scalar, text in zip(written, texts, strict=True):
