@@ -13,10 +13,10 @@ class Definition(Struct):
     metadata: dict[str, Json] = prop("Their metadata.", default={}, partial=True)
 
 
-class Numbered(Mapping[str, Member]):
-    """So many members, named by the numbers from `first` on that are not `skipped`.
+class NumberedMembers(Mapping[str, Member]):
+    """A mapping of `size` members, numbered from `first` and leaving out the `skipped` names.
 
-    They are made on demand, so that a large group is not held twice.
+    Members are built on demand, so that a large group is not held in memory twice.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ def number_of(name: str) -> int:
     return int(name) if spells else -1
 
 
-def check_room(before: Before, size: int, *path: str) -> None:
+def check_resource_limit(before: Before, size: int, *path: str) -> None:
     if size > before.room + len(before.members):
         raise Invalid(f'{size:,} members go past the limit "resources" on a stack\'s size', *path)
 

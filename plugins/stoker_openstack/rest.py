@@ -1,4 +1,4 @@
-"""The resource type that is one object of a `Collection`, written once."""
+"""The base classes of OpenStack's types, with the life cycle of one object of a `Collection`."""
 
 from __future__ import annotations
 
@@ -17,18 +17,20 @@ from stoker.plugin import (
     Unhealthy,
     dump,
 )
+from stoker_openstack.api_values import agrees, from_api, to_api
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import Collection
 from stoker_openstack.references import name_key, names_used
-from stoker_openstack.spelling import agrees, from_api, to_api
 
 GRACE: Final = 60.0
-"""Seconds in which a request that got no answer may yet take effect. It is how long, by default,
-the services wait for each other, and the usual proxies for a service."""
+"""The seconds for which a request that got no answer may still take effect.
+
+It equals the default time-out between the services, and that of the usual proxies.
+"""
 
 
 class CloudResource(Resource, create_grace=GRACE):
-    """Anything in a cloud."""
+    """The base class of every OpenStack type. Its scope is the project and the region."""
 
     async def get_scope(self, ctx: Session) -> str:
         return await ctx.client(Cloud).scope()
@@ -39,10 +41,11 @@ class CloudResource(Resource, create_grace=GRACE):
 
 
 class RestResource(CloudResource):
-    """A plain type gives its schema and its `collection`; its service's base class does the rest.
+    """The base class of a type whose object is one item of a REST collection.
 
-    That base says where the create token goes (`mark`, `find_created`, `unmark`) and, if the
-    service works in the background, when it is done (`is_ready`).
+    A simple type declares only its properties and its `collection`. Its service's base class says
+    where the create token goes (`mark`, `find_created`, `unmark`) and, if the service works in the
+    background, when an action is done (`is_ready`).
     """
 
     collection: ClassVar[Collection]
@@ -61,7 +64,7 @@ class RestResource(CloudResource):
 
     # What a type may change
 
-    def home(self) -> Collection:
+    def own_collection(self) -> Collection:
         """The collection that holds this object."""
         return self.collection
 
@@ -86,7 +89,7 @@ class RestResource(CloudResource):
         """The body of a create, with `ctx.token` put where `find_created` will look."""
         return body
 
-    async def creation(self, ctx: Context) -> dict[str, Json]:
+    async def create_request(self, ctx: Context) -> dict[str, Json]:
         """The whole of a create's request, for a type that must look something up for it."""
         return self.mark(ctx, self.body(ctx))
 
@@ -129,7 +132,7 @@ class RestResource(CloudResource):
     # The life cycle
 
     async def handle_create(self, ctx: Context) -> str:
-        made = await self.home().create(ctx, await self.creation(ctx))
+        made = await self.own_collection().create(ctx, await self.create_request(ctx))
         if self.whole_replies:
             self.remember(ctx, made)
         return str(made[self.collection.id_key])
@@ -138,7 +141,7 @@ class RestResource(CloudResource):
         await self.send_changes(ctx, self.changes(ctx, old))
 
     async def handle_delete(self, ctx: Context) -> None:
-        await self.home().delete(ctx, ctx.id)
+        await self.own_collection().delete(ctx, ctx.id)
 
     async def check_complete(self, ctx: Context) -> bool:
         if ctx.action is Action.DELETE:
@@ -153,10 +156,10 @@ class RestResource(CloudResource):
 
     async def poll(self, ctx: Context) -> Json:
         """As `read`, sharing a request with others that wait."""
-        return self.unmark(await self.home().watch(ctx, ctx.id))
+        return self.unmark(await self.own_collection().watch(ctx, ctx.id))
 
     async def read(self, ctx: Context) -> Json:
-        return self.unmark(await self.home().show(ctx, ctx.id))
+        return self.unmark(await self.own_collection().show(ctx, ctx.id))
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
         live = self.recall(ctx)
@@ -172,12 +175,12 @@ class RestResource(CloudResource):
         return {name: live.get(each.key or name) for name, each in self.attributes.items()}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return self.observed(await self.read_sound(ctx))
+        return self.observed(await self.read_healthy(ctx))
 
     # For subclasses to call
 
-    async def read_sound(self, ctx: Context) -> Json:
-        """For `observe`: an object that has failed passes no check, whatever its properties."""
+    async def read_healthy(self, ctx: Context) -> Json:
+        """Read the object for `observe`, and raise `Unhealthy` if its service reports a failure."""
         live = await self.read(ctx)
         try:
             self.is_ready(ctx, live)
@@ -191,7 +194,7 @@ class RestResource(CloudResource):
     async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
         """Update the object, unless there is nothing to send."""
         if changes:
-            updated = await self.home().update(ctx, ctx.id, changes)
+            updated = await self.own_collection().update(ctx, ctx.id, changes)
             if self.whole_replies:
                 self.remember(ctx, updated)
 
@@ -208,12 +211,15 @@ class RestResource(CloudResource):
         self, ctx: Context, is_ours: Callable[[Json], bool], **filters: Json
     ) -> str | None:
         """For `find_created`. The test is applied here, since a service may ignore a filter."""
-        ours = next(filter(is_ours, await self.home().list(ctx, **filters)), None)
+        ours = next(filter(is_ours, await self.own_collection().list(ctx, **filters)), None)
         return None if ours is None else str(ours[self.collection.id_key])
 
 
 class _Replies(Client):
-    """Holding each context keeps its `id` from being given to another."""
+    """The last reply of each action, by the `id` of its context.
+
+    The context is stored too, so that Python cannot reuse its `id`.
+    """
 
     needs_credentials = False
 

@@ -1,4 +1,4 @@
-"""Asks plugins what they offer. Whatever one of them does, the others are unharmed."""
+"""Finds the installed plugins and calls their hooks. A plugin that fails affects no other."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ _HOOKS: Final = {
 }
 
 
-class Offer:
-    """What one plugin has. Its targets are not yet imported."""
+class Manifest:
+    """The names and targets that one plugin's hooks return. The targets are not yet imported."""
 
     def __init__(self, name: str, distribution: str, version: str = "") -> None:
         self.name, self.distribution, self.version = name, distribution, version
@@ -28,17 +28,17 @@ class Offer:
         self.clients: dict[str, Any] = {}
         self.sinks: dict[str, Any] = {}
         self.error: str | None = None
-        """Why none of it can be used."""
+        """The reason why the plugin cannot be used, if there is one."""
 
-    def ask(self, load: Callable[[], object]) -> Offer:
+    def read(self, load: Callable[[], object]) -> Manifest:
         """Load the plugin and call its hooks."""
         try:
-            self._ask(load())
+            self._call_hooks(load())
         except (Exception, SystemExit) as error:
             self.error = self.error or explain(error)
         return self
 
-    def _ask(self, plugin: object) -> None:
+    def _call_hooks(self, plugin: object) -> None:
         import pluggy
 
         from stoker.plugin import hooks
@@ -56,9 +56,9 @@ class Offer:
                 f"it needs version {needed} of the plugin API, and this stoker has version "
                 f"{hooks.API_VERSION}; upgrade stoker"
             )
-        elif strays := sorted(set(used) - set(known)):
-            hint = did_you_mean(strays[0], known)
-            self.error = f"{strays[0]} is not a hook" + (f" ({hint})" if hint else "")
+        elif unknown := sorted(set(used) - set(known)):
+            hint = did_you_mean(unknown[0], known)
+            self.error = f"{unknown[0]} is not a hook" + (f" ({hint})" if hint else "")
         elif unmarked := [name for name in known if hasattr(plugin, name) and name not in used]:
             self.error = f"{unmarked[0]} lacks the decorator @hookimpl"
         elif not used:
@@ -82,8 +82,8 @@ class Offer:
         self.sinks[key] = target
 
 
-def installed_offers() -> Iterator[Offer]:
-    """One for each entry point of the group `stoker`."""
+def installed_manifests() -> Iterator[Manifest]:
+    """Yield a manifest for each entry point of the group `stoker`."""
     from importlib.metadata import Distribution, entry_points
 
     @functools.cache  # a distribution's metadata, README and all, is parsed at each look
@@ -93,7 +93,7 @@ def installed_offers() -> Iterator[Offer]:
 
     for entry in sorted(entry_points(group="stoker"), key=lambda each: each.value):
         name, version = source(entry.dist) if entry.dist else (entry.module, "")
-        yield Offer(entry.name, name, version).ask(entry.load)
+        yield Manifest(entry.name, name, version).read(entry.load)
 
 
 def load(target: Any) -> Any:
@@ -109,7 +109,7 @@ def import_path(target: Any) -> Any:
 
 
 def same_target(one: Any, other: Any) -> bool:
-    """Whether two targets are one object, as far as can be told with no import."""
+    """Return whether two targets are the same object, judged without importing either."""
     if isinstance(one, str) or isinstance(other, str):
         return bool(import_path(one) == import_path(other))
     return one is other

@@ -1,45 +1,46 @@
-"""Finds the mistakes in a resource type's class, so that they show when it loads."""
+"""Checks a resource type's class, so that errors in it are reported when it loads."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Mapping
 
+from stoker.plugin.declarations import Field
 from stoker.plugin.nested import Nested
 from stoker.plugin.resource import Attribute, Resource
 from stoker.plugin.schema import Schema, SchemaError
-from stoker.plugin.struct import Field, Struct, schema_of
+from stoker.plugin.struct import Struct, schema_of
 from stoker.plugin.values import did_you_mean
 from stoker.properties.pipeline import compile_pipeline
 
 
-def mistakes_in(cls: object) -> list[str]:
-    """Everything that is wrong with a type, each in a sentence that names the place."""
+def declaration_errors(cls: object) -> list[str]:
+    """Return a message for each error in a type's class, which names where the error is."""
     if not (isinstance(cls, type) and issubclass(cls, Resource)):
         return [f"{getattr(cls, '__name__', cls)} is not a subclass of Resource"]
     base = Nested if issubclass(cls, Nested) else Resource
-    mistakes = list(_in_methods(cls, base))
+    errors = list(_in_methods(cls, base))
     if any(isinstance(getattr(cls, name), Field) for name in ("traits", "attributes")):
-        return mistakes  # the other checks need these
+        return errors  # the other checks need these
     policy = cls.traits.update_policy
     if policy is not None and not (isinstance(policy, type) and issubclass(policy, Struct)):
-        mistakes.append(f"{cls.__name__}: update_policy must be a subclass of Struct")
+        errors.append(f"{cls.__name__}: update_policy must be a subclass of Struct")
         policy = None
     for struct in (cls, policy) if policy else (cls,):
         try:
             schema = schema_of(struct)
-            mistakes += _in_schema(cls, schema) if struct is cls else ()
-            mistakes += _in_validators(schema)
+            errors += _in_schema(cls, schema) if struct is cls else ()
+            errors += _in_validators(schema)
             if schema.pipeline is None:
                 compile_pipeline(schema)
         except SchemaError as error:
-            mistakes += error.mistakes
-    mistakes += _in_declarations(cls)
-    return list(dict.fromkeys(mistakes))
+            errors += error.errors
+    errors += _in_declarations(cls)
+    return list(dict.fromkeys(errors))
 
 
 def custom_constraints(schema: Schema) -> Iterator[str]:
-    """The names of those that its properties use, at any depth."""
+    """Yield the names of the custom constraints that a schema uses, at any depth."""
     for each in schema.properties.values():
         yield from (custom.name for layer in each.shape.layers() for custom in layer.custom)
         if inner := each.shape.inner:

@@ -1,26 +1,15 @@
-"""The base of every class that has properties, and the ways between its instances and JSON."""
+"""`Struct`, the base of every class that has properties, and its conversion to and from JSON."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
-from stoker.plugin.schema import Property, Schema, Shape
+from stoker.plugin.declarations import Field, compile_schema
+from stoker.plugin.schema import Property, Schema, SchemaError, Shape
 from stoker.plugin.values import MASK, UNKNOWN, Json, NotYetKnown
 
 S = TypeVar("S", bound="Struct")
-
-
-class Field:
-    """What `prop` leaves on a class. An instance's own value hides it."""
-
-    def __init__(self, default: Any, name: str | None, **options: Any) -> None:
-        self.default, self.name, self.options = default, name, options
-
-    def __get__(self, instance: object, owner: type | None = None) -> Field:
-        if instance is None:
-            return self
-        raise NotYetKnown
 
 
 def prop(
@@ -38,25 +27,26 @@ def prop(
     partial: bool = False,
     as_text: bool = False,
 ) -> Any:
-    """Declare a property. A change to it replaces the resource, unless it says otherwise.
+    """Declare a property. By default, a change to it replaces the resource.
 
     Args:
-        default: Taken where the value is absent or null. With none, the property is required.
-        update_allowed: A change goes to `handle_update`. For a resource's own properties, where
-            it covers all that they hold; `needs_replacement` can make exceptions.
-        immutable: A change is refused. For a resource's own properties too.
-        secret: It is masked wherever it is printed, along with the property that holds it.
-        name: Its name in templates, where Python's must differ.
+        default: Used if the value is absent or null. A property with no default is required.
+        update_allowed: A change is made in place, by `handle_update`. Only a resource's top-level
+            properties take this, and it covers all that is inside them. `needs_replacement` can
+            make exceptions.
+        immutable: A change is refused. Only top-level properties take this.
+        secret: The value is never printed, and nor is a property that contains it.
+        name: The name in templates, if it must differ from the name in Python.
         formerly: Old names that still work, with a warning.
-        deprecated: What to do instead. Setting the property gives this as a warning.
-        hidden: It works, but is left out of manuals.
-        unsupported: Why it cannot be set. Setting it is an error.
-        partial: In a plan, it can be read while `UNKNOWN` stands somewhere inside it.
-        as_text: The values of this map or list may be of any type, and end up as text. A spelling
-            that YAML changes, such as `1.10`, is then refused as it is for a string.
+        deprecated: Advice on what to use instead. Setting the property gives it as a warning.
+        hidden: The property works, but is left out of manuals.
+        unsupported: The reason why the property cannot be set. Setting it is an error.
+        partial: In a plan, the value can be read even if a part of it is `UNKNOWN`.
+        as_text: The values in this map or list may have any type, but the service stores them as
+            text. A scalar that YAML changes, such as `1.10`, is then refused as in a string.
     """
     return Field(
-        default,
+        plain(default, dump_given),
         name,
         description=description,
         update_allowed=update_allowed,
@@ -75,8 +65,8 @@ def prop(
 class Struct:
     """A frozen map with fixed keys, each declared as `name: type = prop(...)`.
 
-    A subclass may have `rules` (see `stoker.plugin.rules`), and a pure `validate` method that
-    raises `Invalid` where its properties do not fit together.
+    A subclass may have `rules`, which `stoker.plugin.rules` describes. It may also have a pure
+    `validate` method, which raises `Invalid` if the properties are not consistent.
     """
 
     __slots__ = ("__dict__", "_given", "_secret")
@@ -87,7 +77,7 @@ class Struct:
         cls._schema = None
 
     def __init__(self, **values: Any) -> None:
-        """Hold the values as they are. It is the engine that coerces and checks them."""
+        """Store the values unchanged. Only the engine coerces and checks values."""
         cls = type(self)
         fields = {each.attribute: each for each in schema_of(cls).properties.values()}
         if unknown := values.keys() - fields.keys():
@@ -120,43 +110,54 @@ class Struct:
         return vars(self) == vars(other)
 
     def __repr__(self) -> str:
-        # A template can put a secret in any property, so all are masked unless it is known which.
+        # A template can put a secret in any property, so mask all unless the engine said which.
         properties = schema_of(type(self)).properties
         secret = getattr(self, "_secret", properties)
         shown = (
-            f"{each.attribute}={MASK if each.secret or name in secret else repr(_held(self, each))}"
+            f"{each.attribute}="
+            + (MASK if each.secret or name in secret else repr(_value(self, each)))
             for name, each in properties.items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def schema_of(cls: type[Struct]) -> Schema:
-    """The class's schema, compiled on first use. Raises `SchemaError`."""
-    if cls._schema is None:
-        from stoker.plugin.declarations import compile_schema  # which imports this module
+    """Return the class's schema, which is compiled on first use. Raises `SchemaError`."""
+    return cls._schema or _compile(cls, ())
 
-        cls._schema = compile_schema(cls)
+
+def _compile(cls: type[Struct], enclosing: tuple[type, ...]) -> Schema:
+    """Compile and cache a class's schema. `enclosing` lists the classes that contain it."""
+
+    def nested_schema(inner: type) -> Schema | None:
+        if not issubclass(inner, Struct):
+            return None
+        if inner in (*enclosing, cls):
+            raise SchemaError([f"{inner.__name__} cannot hold itself; use Json"])
+        return inner._schema or _compile(inner, (*enclosing, cls))
+
+    cls._schema = compile_schema(cls, nested_schema)
     return cls._schema
 
 
 def dump(instance: Struct) -> dict[str, Json]:
-    """Every property as plain JSON, by template name."""
+    """Return every property as plain JSON, by template name."""
     properties = schema_of(type(instance)).properties
-    return {name: plain(_held(instance, each)) for name, each in properties.items()}
+    return {name: plain(_value(instance, each)) for name, each in properties.items()}
 
 
-def written(instance: Struct) -> dict[str, Json]:
-    """What was passed to the constructor, as a template would have it."""
+def dump_given(instance: Struct) -> dict[str, Json]:
+    """Return only the properties that were passed to the constructor, by template name."""
     given = getattr(instance, "_given", vars(instance))
     return {
-        name: plain(_held(instance, each), written)
+        name: plain(_value(instance, each), dump_given)
         for name, each in schema_of(type(instance)).properties.items()
         if each.attribute in given
     }
 
 
 def plain(value: Any, unpack: Callable[[Struct], Json] = dump) -> Json:
-    """A copy of a value, with maps in place of instances."""
+    """Return a deep copy of a value, in which each `Struct` is replaced by a map."""
     if isinstance(value, dict):
         return {key: plain(item, unpack) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -165,10 +166,10 @@ def plain(value: Any, unpack: Callable[[Struct], Json] = dump) -> Json:
 
 
 def build(cls: type[S], values: Mapping[str, Json], secret: Collection[str] | None = None) -> S:
-    """An instance from prepared or stored values. It checks nothing, and shares nothing with them.
+    """Build an instance from prepared or stored values, which are copied and are not checked.
 
     A property that is not wholly known is left unset, so that reading it raises `NotYetKnown`.
-    `secret` names the properties that its `repr` masks; by default it masks them all.
+    `secret` names the properties that `repr` masks. By default it masks them all.
     """
     schema = cls._schema or schema_of(cls)
     if schema.builder is None:
@@ -179,20 +180,20 @@ def build(cls: type[S], values: Mapping[str, Json], secret: Collection[str] | No
     instance = object.__new__(cls)
     if secret is not None:
         object.__setattr__(instance, "_secret", secret)
-    held = instance.__dict__
+    attributes = instance.__dict__
     for name, attribute, default, make in schema.builder:
         value = values.get(name, default)
         if value is None or type(value) is str:
-            held[attribute] = value
+            attributes[attribute] = value
         elif value is not UNKNOWN:
             try:
-                held[attribute] = make(value)
+                attributes[attribute] = make(value)
             except NotYetKnown:
                 continue
     return instance
 
 
-def _held(instance: Struct, each: Property) -> Any:
+def _value(instance: Struct, each: Property) -> Any:
     return vars(instance).get(each.attribute, UNKNOWN)
 
 

@@ -10,9 +10,9 @@ from stoker.plugin.constraints import Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import quote, to_plain
 from stoker.template.limits import Limits
-from stoker.template.misreads import Span, check_text
+from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.parameters import JSON, LIST, STRING, Parameter, convert, from_property
-from stoker.template.patience import Patience
+from stoker.template.pattern_budget import PatternBudget
 from stoker.template.report import Report
 from stoker.template.template import Template
 
@@ -26,11 +26,11 @@ class Values:
     defaulted: frozenset[str] = frozenset()
     """Those that were not given, and so took `parameter_defaults` or their own default."""
     custom: list[tuple[Parameter, Custom]] = field(default_factory=list)
-    """The checks that are left to the caller, since plugins make them."""
+    """The custom constraints, which the caller must check because plugins implement them."""
     pseudo: dict[str, str] = field(default_factory=dict)
     """Pseudo-parameters that `parameter_defaults` sets, such as `AWS::Region`."""
     spans: dict[str, Sequence[Span]] = field(default_factory=dict)
-    """Where each JSON value was written, since a function may yet make text of a part of it."""
+    """Where each JSON value was written, in case a function converts a part of it to text."""
 
 
 def bind_parameters(
@@ -63,7 +63,7 @@ def bind_parameters(
         secret=frozenset(name for name in declared if declared[name].hidden or name in secret),
         pseudo={n: str(defaults[n]) for n in template.pseudo if defaults.get(n) is not None},
     )
-    defaulted, patience = [], Patience()
+    defaulted, pattern_budget = [], PatternBudget()
     for name, parameter in declared.items():
         bound.values[name] = UNKNOWN
         if parameter.faulty:
@@ -82,7 +82,9 @@ def bind_parameters(
                 report.error(message, where if where.file else parameter.location, hint)
                 continue
             defaulted.append(name)
-        converted, problems = _checked(parameter, value, is_property, template.limits, patience)
+        converted, problems = _checked(
+            parameter, value, is_property, template.limits, pattern_budget
+        )
         if not problems and not isinstance(value, str):
             is_given = given.get(name) is not None
             if parameter.type == JSON:
@@ -108,7 +110,11 @@ def bind_parameters(
 
 
 def _checked(
-    parameter: Parameter, value: Json, is_property: bool, limits: Limits, patience: Patience
+    parameter: Parameter,
+    value: Json,
+    is_property: bool,
+    limits: Limits,
+    pattern_budget: PatternBudget,
 ) -> tuple[Json, list[str]]:
     try:
         if not is_property:  # a property is the result of an evaluation, and so is plain already
@@ -119,6 +125,6 @@ def _checked(
         if is_property:
             value = from_property(parameter.type, value)
         value = convert(parameter.type, value, limits)
-        return value, list(parameter.problems(value, patience))
+        return value, list(parameter.problems(value, pattern_budget))
     except ValueError as error:
         return UNKNOWN, [str(error)]

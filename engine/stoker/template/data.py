@@ -1,4 +1,4 @@
-"""Plain data: weighing it, making it safe to store, and naming it in messages."""
+"""Helpers for plain data: measuring it, making it safe to store, and quoting it in messages."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from itertools import islice
 from stoker.plugin.values import UNKNOWN, Json, did_you_mean
 from stoker.template.limits import Limits
 
-ITEM = 16
+ITEM_SIZE = 16
 """The bytes that each item of a list or map counts for, beside its text."""
 
 NUMBER_BITS = 4096
 """Python refuses to print much longer integers, so they could not be stored."""
 
-_HOLDERS = (list, dict)
+_CONTAINERS = (list, dict)
+# Nobody who writes `true` is surprised to get a boolean, and templates rely on its "True".
+_PLAIN_BOOLEANS = ("true", "false", "TRUE", "FALSE")
 
 
 def text_size(text: str) -> int:
@@ -24,7 +26,7 @@ def text_size(text: str) -> int:
 
 
 def measure(value: Json, most: int) -> tuple[int, int]:
-    """A value's size and depth, were its shared parts written out. Gives up past `most` bytes."""
+    """Return a value's size and depth, counting a shared part each time. It stops past `most`."""
     if not isinstance(value, list | dict):
         return (text_size(value) if isinstance(value, str) else 0), 0
     # Level by level. A part that a level holds several times is visited once, and multiplied.
@@ -33,14 +35,14 @@ def measure(value: Json, most: int) -> tuple[int, int]:
         depth += 1
         below: list[Json] = []
         times_below: dict[int, int] = {}
-        for holder in level:
-            copies, own = times[id(holder)], ITEM * len(holder)
-            if isinstance(holder, dict):
-                own += sum(map(len, holder))
-            for item in holder.values() if isinstance(holder, dict) else holder:
+        for container in level:
+            copies, own = times[id(container)], ITEM_SIZE * len(container)
+            if isinstance(container, dict):
+                own += sum(map(len, container))
+            for item in container.values() if isinstance(container, dict) else container:
                 if isinstance(item, str):
                     own += len(item) if item.isascii() else 4 * len(item)
-                elif isinstance(item, _HOLDERS):
+                elif isinstance(item, _CONTAINERS):
                     if (earlier := times_below.get(id(item), 0)) == 0:
                         below.append(item)
                     times_below[id(item)] = earlier + copies
@@ -58,9 +60,9 @@ def depth_of(tree: Json) -> int:
         depth += 1
         level = [
             item
-            for holder in level
-            for item in (holder.values() if type(holder) is dict else holder)
-            if type(item) in _HOLDERS
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) in _CONTAINERS
         ]
     return depth
 
@@ -76,12 +78,12 @@ def key_text(key: Json) -> str:
 
 def to_plain(value: object, limits: Limits) -> Json:
     """A copy that JSON in UTF-8 can hold. The `ValueError` says why not, and quotes nothing."""
-    room = limits.value_size
+    bytes_left = limits.value_size
 
     def copy(item: object, depth: int) -> Json:
-        nonlocal room
-        room -= text_size(item) + ITEM if isinstance(item, str) else ITEM
-        if room < 0:
+        nonlocal bytes_left
+        bytes_left -= text_size(item) + ITEM_SIZE if isinstance(item, str) else ITEM_SIZE
+        if bytes_left < 0:
             raise ValueError(f"is {limits.past('value_size')}")
         if depth > limits.depth:
             raise ValueError(f"is nested {limits.past('depth')}")
@@ -162,3 +164,8 @@ def suggest(word: Json, choices: Iterable[str]) -> str:
 def one_of(word: Json, choices: Collection[str]) -> str:
     """A hint for a word that must come from a short list."""
     return suggest(word, choices) or f"use one of: {', '.join(choices)}"
+
+
+def is_lossy(text: str, value: Json) -> bool:
+    """Return whether a scalar was read as a number or boolean that prints as different text."""
+    return isinstance(value, int | float) and text not in (str(value), *_PLAIN_BOOLEANS)

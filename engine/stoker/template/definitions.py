@@ -7,16 +7,17 @@ from stoker.errors import Location
 from stoker.plugin.values import Json
 from stoker.template.data import one_of, quote
 from stoker.template.dialects import CONDITIONS_SINCE, Dialect
-from stoker.template.document import Origin
-from stoker.template.expressions import Expr, Misuse
-from stoker.template.misreads import Span
+from stoker.template.expressions import Expr
+from stoker.template.lossy_scalars import Span
+from stoker.template.origin import Origin
 from stoker.template.paths import Path
+from stoker.template.report import FunctionError
 
 POLICIES = ("Delete", "Retain", "Snapshot")
 
 
-class Unsettled(NamedTuple):
-    """The parts of a resource that wait for a stack's parameters. None is "not written"."""
+class DeferredParts(NamedTuple):
+    """The parts of a resource that need a stack's parameters. None means that one is absent."""
 
     condition: Expr = None
     deletion_policy: Expr = None
@@ -25,7 +26,7 @@ class Unsettled(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Definition:
-    """A resource. Stacks of one template share those that do not depend on the parameters."""
+    """A resource's definition. If it does not depend on parameters, stacks share the instance."""
 
     name: str
     type: str
@@ -44,16 +45,16 @@ class Definition:
     """False while its condition is `UNKNOWN`."""
     heavy: bool = False
     """It uses yaql, and is best evaluated off the event loop."""
-    unsettled: Unsettled | None = None
+    deferred: DeferredParts | None = None
 
     @property
     def location(self) -> Location:
         return self.locate()
 
     def locate(self, *path: str | int) -> Location:
-        """The deepest part of a path that is written. The first step has HOT's spelling.
+        """Locate the deepest part of a path that is written. Its first step has HOT's spelling.
 
-        The first call on a file reads the whole of it again, so it is for faults alone.
+        The first call for a file parses the whole file again, so use this only to report a fault.
         """
         return self.origin.locate(self.path(*path))
 
@@ -61,9 +62,9 @@ class Definition:
         return Span(self.origin, self.path(*path))
 
     def path(self, *path: str | int) -> Path:
-        words = self.dialect.words
-        head = [words.get(key, key) if isinstance(key, str) else key for key in path[:1]]
-        return (words["resources"], self.name, *head, *path[1:])
+        keywords = self.dialect.keywords
+        head = [keywords.get(key, key) if isinstance(key, str) else key for key in path[:1]]
+        return (keywords["resources"], self.name, *head, *path[1:])
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -84,7 +85,7 @@ class Output:
 
 
 def deletion_policy(written: Json, dialect: Dialect, shown: str = "") -> str:
-    """A policy's usual spelling. Raises `Misuse`."""
+    """A policy's usual spelling. Raises `FunctionError`."""
     if written is None:
         return "Delete"
     lower_case = dialect.is_hot and dialect.date >= CONDITIONS_SINCE
@@ -92,4 +93,4 @@ def deletion_policy(written: Json, dialect: Dialect, shown: str = "") -> str:
         if written == policy or (lower_case and written == policy.lower()):
             return policy
     message = f"{shown or quote(written)} is not a deletion policy"
-    raise Misuse(message, one_of(None if shown else written, POLICIES))
+    raise FunctionError(message, one_of(None if shown else written, POLICIES))

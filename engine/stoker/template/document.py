@@ -8,77 +8,25 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping
 
 from stoker.errors import Fault, Location
 from stoker.plugin.values import Json
 from stoker.template.data import (
     checked_scalar,
     depth_of,
+    is_lossy,
     kind_of,
     one_of,
     quote,
-    suggest,
 )
 from stoker.template.limits import Limits
-from stoker.template.misreads import is_misread
+from stoker.template.origin import Origin
 from stoker.template.paths import Path, path_text
-from stoker.template.patience import Patience
+from stoker.template.pattern_budget import PatternBudget
 from stoker.template.report import EvaluationError, Mistake, Report
 
-if TYPE_CHECKING:
-    from stoker.template.positions import Positions
-
 _NOT_FINITE = "a number must be finite"
-
-
-class Origin:
-    """The file that data came from, which turns a path into a line and a column."""
-
-    __slots__ = (
-        "_misspelt",
-        "_positions",
-        "_text",
-        "has_odd_keys",
-        "is_json",
-        "misread_values",
-        "name",
-    )
-
-    def __init__(self, name: str, text: str) -> None:
-        self.name = name
-        self.is_json = False
-        self.has_odd_keys = False
-        """Whether a key may be repeated or misread."""
-        self.misread_values: set[str] = set()
-        """The `repr` of each value that a misread scalar has."""
-        self._text = text
-        self._misspelt: set[str] = set()
-        self._positions: Positions | None = None
-
-    @property
-    def positions(self) -> Positions:
-        if self._positions is None:
-            from stoker.template.positions import Positions
-
-            self._positions = Positions(self._text, is_json=self.is_json)
-        return self._positions
-
-    def locate(self, path: Path) -> Location:
-        """The deepest part of a path that is written."""
-        (line, column, _), found = self.positions.find(path)
-        return Location(self.name, line, column, path_text(found))
-
-    def locate_call(self, path: Path) -> Location:
-        """Where a function's name is. The path stops short of it, since the message names it."""
-        return self.locate(path)._replace(path=path_text(path[:-1]))
-
-    def suggest(self, word: Json, choices: Iterable[str]) -> str:
-        """A "did you mean", for the first fifty words only, since each costs a search."""
-        if isinstance(word, str) and len(self._misspelt) < 50:
-            self._misspelt.add(word)
-        return suggest(word, choices) if isinstance(word, str) and word in self._misspelt else ""
 
 
 class Document:
@@ -105,7 +53,7 @@ class Checker:
     def __init__(self, origin: Origin, report: Report) -> None:
         self.origin = origin
         self.report = report
-        self.patience = Patience()
+        self.pattern_budget = PatternBudget()
 
     def error(self, path: Path, message: str, hint: str = "") -> None:
         self.report.error(message, self.origin.locate(path), hint)
@@ -133,11 +81,11 @@ class Checker:
         return not unknown
 
     def keys(self) -> None:
-        """Report the keys that are repeated or misread."""
-        if not self.origin.has_odd_keys:
+        """Report the keys that are duplicates or are lossy scalars."""
+        if not self.origin.has_suspect_keys:
             return
         positions = self.origin.positions
-        for path, line, column, earlier, is_mistake in positions.repeats:
+        for path, line, column, earlier, is_mistake in positions.duplicate_keys:
             fault = Fault(
                 f"the key {quote(path[-1])} is repeated, so the one on line {earlier} is lost",
                 Location(self.origin.name, line, column, path_text(path)),
@@ -148,7 +96,7 @@ class Checker:
                 self.report.mistake(Mistake(fault, path, is_repeat=True))
             else:
                 self.report.add(fault)
-        for path in positions.misread_keys:
+        for path in positions.lossy_keys:
             self.mistake(path, f"this key is read as {quote(path[-1])}", "put it in quotes")
 
 
@@ -171,7 +119,7 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
     def build(pairs: list[tuple[str, Json]]) -> Json:
         entries = dict(pairs)
         if len(entries) < len(pairs):
-            origin.has_odd_keys = True
+            origin.has_suspect_keys = True
         return entries
 
     def number(written: str) -> Json:
@@ -179,8 +127,8 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
             found = re.search(rf"[:,\[]\s*({re.escape(written)})", text)
             where = found.start(1) if found else 0
             raise json.JSONDecodeError(_NOT_FINITE, text, where)
-        if is_misread(written, value):
-            origin.misread_values.add(repr(value))
+        if is_lossy(written, value):
+            origin.lossy_values.add(repr(value))
         return value
 
     try:

@@ -1,41 +1,33 @@
-"""What a template's values compile to. A part that holds no call stays plain data."""
+"""The nodes that a template's values compile to. A part with no call in it stays plain data."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from stoker.plugin.values import Json
 from stoker.template.paths import Path
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.scope import FunctionContext
 
 Expr: TypeAlias = Any
 """Plain data, or one of the nodes below."""
 
 
-class Misuse(Exception):
-    """Raised by a function. The evaluation adds the function's name and its place."""
-
-    def __init__(self, message: str, hint: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
-
-
 class Function(NamedTuple):
-    """One function as one version has it. Heat checks a call at three moments, and so does this."""
+    """A template function, as one version of the format defines it.
 
-    apply: Callable[[Evaluation, Json], Json]
+    As in Heat, a call is checked in three stages: `has_valid_shape`, `verify` and `apply`.
+    """
+
+    apply: Callable[[FunctionContext, Json], Json]
     """Takes the evaluated arguments, which may hold `UNKNOWN`."""
     usage: str = ""
-    fits: Callable[[Expr], bool] | None = None
+    has_valid_shape: Callable[[Expr], bool] | None = None
     """Whether the arguments as written have the right shape. If not, the template is refused."""
-    verify: Callable[[Evaluation, Expr], None] | None = None
-    """A further check of the written arguments, which `OS::Heat::None` is spared."""
+    verify: Callable[[FunctionContext, Expr], None] | None = None
+    """A further check of the written arguments. It is skipped for `OS::Heat::None`."""
     positional: bool = False
-    """An argument that a two-argument `if` drops is null, so that the others keep their places."""
+    """Whether an argument that a two-argument `if` drops becomes null, to keep the positions."""
     reads: str = ""
     """For a function that names a resource: "reference" or "attribute"."""
     removed: bool = False
@@ -60,7 +52,7 @@ class Call:
         return self.args[0] if self.function.reads == "attribute" else self.args
 
 
-class Choice:
+class Conditional:
     """An `if`. The branch that is not taken is neither checked nor depended on."""
 
     __slots__ = ("condition", "otherwise", "path", "then")
@@ -72,8 +64,8 @@ class Choice:
         self.path = path
 
 
-class Malformed:
-    """A call of the wrong shape. It is a fault only if no condition switches it off."""
+class MalformedCall:
+    """A call with arguments of the wrong shape. It is an error unless a condition disables it."""
 
     __slots__ = ("hint", "message", "path")
 
@@ -83,13 +75,13 @@ class Malformed:
         self.hint = hint
 
 
-class OpenList(list[Expr]):
+class ListExpr(list[Expr]):
     """A list with a call somewhere inside."""
 
     __slots__ = ()
 
 
-class OpenMap(dict[str, Expr]):
+class MapExpr(dict[str, Expr]):
     """A map with a call somewhere inside."""
 
     __slots__ = ()
@@ -100,4 +92,4 @@ DROPPED: Any = ...
 
 
 def is_call(expr: Expr) -> bool:
-    return type(expr) in (Call, Choice, Malformed)
+    return type(expr) in (Call, Conditional, MalformedCall)

@@ -10,11 +10,11 @@ from stoker.errors import Location
 from stoker.plugin.constraints import AllowedPattern, Constraint, Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
 from stoker.template.data import checked_scalar, from_json_text, kind_of
-from stoker.template.document import Origin
 from stoker.template.limits import Limits
-from stoker.template.misreads import Span
+from stoker.template.lossy_scalars import Span
+from stoker.template.origin import Origin
 from stoker.template.paths import Path
-from stoker.template.patience import Patience
+from stoker.template.pattern_budget import PatternBudget
 
 STRING, NUMBER, BOOLEAN, LIST, JSON = "string", "number", "boolean", "comma_delimited_list", "json"
 
@@ -39,7 +39,7 @@ class Parameter:
     tags: tuple[Json, ...] = ()
     constraints: tuple[Constraint | Custom, ...] = ()
     faulty: bool = False
-    """The declaration was reported, and nothing more is to be said about the parameter."""
+    """Whether an error in the declaration was reported. No further errors are reported for it."""
 
     @property
     def has_default(self) -> bool:
@@ -64,16 +64,16 @@ class Parameter:
             return json.dumps(value)
         return ",".join(value) if isinstance(value, list) else str(value)
 
-    def problems(self, value: Json, patience: Patience) -> Iterator[str]:
-        """What the constraints, but for the custom ones, have against a converted value.
+    def problems(self, value: Json, pattern_budget: PatternBudget) -> Iterator[str]:
+        """Yield a message for each constraint, except custom ones, that a converted value breaks.
 
-        Raises `ValueError` where the patience runs out.
+        Raises `ValueError` if the pattern budget is used up.
         """
         for constraint in self.constraints:
             if isinstance(constraint, Constraint):
                 try:
                     if isinstance(constraint, AllowedPattern):
-                        problem = patience.spend(constraint.problem, value)
+                        problem = pattern_budget.spend(constraint.problem, value)
                     else:
                         problem = constraint.problem(value)
                 except (TypeError, OverflowError):  # such as the length of the JSON `5`

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from yaml import (
     AliasEvent,
@@ -19,14 +19,11 @@ from yaml.reader import ReaderError
 
 from stoker.errors import Location
 from stoker.plugin.values import Json
-from stoker.template.data import key_text, kind_of, measure
+from stoker.template.data import is_lossy, key_text, kind_of, measure
 from stoker.template.limits import Limits
-from stoker.template.misreads import is_misread
+from stoker.template.origin import Origin
 from stoker.template.report import EvaluationError
 from stoker.template.scalars import TAG, read_plain, read_tagged
-
-if TYPE_CHECKING:
-    from stoker.template.document import Origin
 
 _PLAIN_COLLECTIONS = (None, "!", TAG + "map", TAG + "seq")
 
@@ -77,7 +74,7 @@ def _syntax_error(error: MarkedYAMLError, text: str, name: str) -> EvaluationErr
 
 
 class _YamlReader:
-    """Builds values from libyaml's events. Its own composer would recurse in C, with no bound."""
+    """Builds values from libyaml's events, since libyaml's own composer recurses without limit."""
 
     def __init__(self, text: str, origin: Origin, limits: Limits) -> None:
         self._next: Any = CSafeLoader(text).get_event
@@ -86,7 +83,7 @@ class _YamlReader:
         self._plain: dict[str, Json] = {}  # also makes equal keys one object
         self._anchors: dict[str, Json] = {}
         self._measures: dict[str, tuple[int, int]] = {}
-        self._alias_room = limits.alias_size
+        self._alias_bytes_left = limits.alias_size
 
     def document(self) -> Json:
         self._next()
@@ -129,8 +126,8 @@ class _YamlReader:
             value = self._plain[text] = read_plain(text)
         except ValueError as error:
             raise self._bad_value(event, str(error)) from None
-        if value is not text and is_misread(text, value):
-            self._origin.misread_values.add(repr(value))
+        if value is not text and is_lossy(text, value):
+            self._origin.lossy_values.add(repr(value))
         return value
 
     def _map(self, depth: int) -> Json:
@@ -142,7 +139,7 @@ class _YamlReader:
                 if isinstance(key, list | dict):
                     hint = 'put text that starts with "{" or "[" in quotes'
                     raise self._fault(event, f"a key cannot be {kind_of(key)}", hint)
-                self._origin.has_odd_keys |= repr(key) in self._origin.misread_values
+                self._origin.has_suspect_keys |= repr(key) in self._origin.lossy_values
                 key = key_text(key)
             value = self._node(self._next(), depth)
             if key == "<<" and type(event) is ScalarEvent and event.implicit[0]:
@@ -152,7 +149,7 @@ class _YamlReader:
                     merged.update(source)
                 continue
             if key in own:
-                self._origin.has_odd_keys = True
+                self._origin.has_suspect_keys = True
             own[key] = value
         return merged | own if merged else own
 
@@ -162,10 +159,10 @@ class _YamlReader:
             hint = 'put text that starts with "*" in quotes'
             raise self._fault(event, "this alias has no anchor that ends before it", hint)
         if name not in self._measures:
-            self._measures[name] = measure(self._anchors[name], self._alias_room)
+            self._measures[name] = measure(self._anchors[name], self._alias_bytes_left)
         size, height = self._measures[name]
-        self._alias_room -= size
-        if self._alias_room < 0:
+        self._alias_bytes_left -= size
+        if self._alias_bytes_left < 0:
             raise self._fault(event, f"the aliases expand {self._limits.past('alias_size')} bytes")
         if depth + height > self._limits.depth:
             raise self._fault(event, f"this is nested {self._limits.past('depth')}")

@@ -14,7 +14,7 @@ from stoker.engine.engine import Engine
 from stoker.engine.run import Run
 from stoker.ledger.records import Row
 from stoker.plugin import Json, Resource
-from stoker.plugin.struct import written
+from stoker.plugin.struct import dump_given
 from stoker.testing.interceptor import (
     Call,
     FaultPoint,
@@ -67,7 +67,7 @@ class Harness:
         """Return a sample as the definition of a resource in a template."""
         if not isinstance(resource, Resource):
             return dict(resource)
-        return {"type": self.catalog.name_of(type(resource)), "properties": written(resource)}
+        return {"type": self.catalog.name_of(type(resource)), "properties": dump_given(resource)}
 
     # Through the engine
 

@@ -1,4 +1,4 @@
-"""Cinder's resource types and custom constraints, each imported on first use."""
+"""Cinder's types and custom constraints, each imported on first use. Start with `volume`."""
 
 from stoker.plugin import Deprecated
 
@@ -7,7 +7,7 @@ TYPES: dict[str, str | Deprecated] = {
     "OS::Cinder::VolumeAttachment": f"{__name__}.attachment:VolumeAttachment",
 }
 CONSTRAINTS: dict[str, str] = {
-    f"cinder.{name}": f"{__name__}.api:{collection}.find"
+    f"cinder.{name}": f"stoker_openstack.apis.cinder:{collection}.find"
     for name, collection in {
         "backup": "BACKUPS",
         "qos_specs": "QOS_SPECS",

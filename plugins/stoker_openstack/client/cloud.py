@@ -1,4 +1,4 @@
-"""One login, one connection pool, and the way to each service."""
+"""`Cloud`, which holds the login and the connection pool, and finds each service's endpoint."""
 
 from __future__ import annotations
 
@@ -13,23 +13,23 @@ import anyio
 from stoker.plugin import Busy, Client, Json, Refused, Session
 from stoker_openstack.client import discovery, login
 from stoker_openstack.client.config import Config
+from stoker_openstack.client.connections import ConnectionPool
 from stoker_openstack.client.faults import Fault, Rejected
 from stoker_openstack.client.login import Token
-from stoker_openstack.client.wire import Wire
 
 if TYPE_CHECKING:
     import httpx
 
 T = TypeVar("T")
 
-_FAILURE_STANDS: Final = 10.0
-"""Seconds. A hundred resources must not each try a wrong password, and lock the account."""
+_FAILURE_CACHE_SECONDS: Final = 10.0
+"""How long a failure is reused, so that many resources do not each try a wrong password."""
 _RENEW_AT: Final = 0.9
 """Of a token's life. Services pass a token on, so it must outlast the request that brings it."""
 
 
-class _Once(Generic[T]):
-    """A value that one caller fetches for all who wait, who share its failure too."""
+class _SingleFlight(Generic[T]):
+    """A value that one caller fetches while the others wait. They share its result or its error."""
 
     def __init__(self, value: T | None = None) -> None:
         self.value = value
@@ -44,7 +44,7 @@ class _Once(Generic[T]):
                 try:
                     self.value = await fetch()
                 except (Busy, Refused) as error:
-                    self._failure = (error, anyio.current_time() + _FAILURE_STANDS)
+                    self._failure = (error, anyio.current_time() + _FAILURE_CACHE_SECONDS)
                     raise
             return self.value
 
@@ -67,11 +67,11 @@ class Cloud(Client):
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self.config = config
-        self._wire = Wire(config, http, transport)
-        self._token = _Once(token)
+        self._pool = ConnectionPool(config, http, transport)
+        self._token = _SingleFlight(token)
         self._renewable = bool(config.auth) and login.method_of(config.auth) != "token"
         self._renew_at = math.inf
-        self._apis: dict[str, _Once[discovery.Api]] = {}
+        self._apis: dict[str, _SingleFlight[discovery.Api]] = {}
 
     @classmethod
     def create(cls, session: Session) -> Self:
@@ -118,7 +118,7 @@ class Cloud(Client):
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._wire.aclose()
+        await self._pool.aclose()
 
     async def token(self) -> Token:
         """The current login."""
@@ -147,7 +147,7 @@ class Cloud(Client):
     async def api(self, name: str, types: Sequence[str], major: int) -> discovery.Api:
         """What the service says of that version."""
         if name not in self._apis:
-            self._apis[name] = _Once()
+            self._apis[name] = _SingleFlight()
         once = self._apis[name]
         return once.value or await once.get(lambda: self._discover(name, types, major))
 
@@ -165,7 +165,7 @@ class Cloud(Client):
 
         async def attempt(token: Token) -> httpx.Response:
             signed = {"Accept": "application/json", "X-Auth-Token": token.value, **headers}
-            return await self._wire.send(
+            return await self._pool.send(
                 service, method, url, headers=signed, json=json, content=content
             )
 
@@ -205,13 +205,13 @@ class Cloud(Client):
         if body is None:
             headers |= {"X-Auth-Token": auth["token"], "X-Subject-Token": auth["token"]}
         try:
-            response = await self._wire.send(
+            response = await self._pool.send(
                 "Keystone",
                 "POST" if body else "GET",
                 url,
                 headers=headers,
                 json=body,
-                harmless=True,
+                idempotent=True,
             )
         except Busy as error:
             if self._token.value is not None:

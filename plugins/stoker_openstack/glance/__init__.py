@@ -1,6 +1,6 @@
-"""Glance's resource types and custom constraints, each imported on first use."""
+"""Glance's resource type, in `image`, and its custom constraint. Each is imported on first use."""
 
 from stoker.plugin import Deprecated
 
 TYPES: dict[str, str | Deprecated] = {"OS::Glance::WebImage": f"{__name__}.image:WebImage"}
-CONSTRAINTS: dict[str, str] = {"glance.image": f"{__name__}.api:IMAGES.find"}
+CONSTRAINTS: dict[str, str] = {"glance.image": "stoker_openstack.apis.glance:IMAGES.find"}

@@ -1,4 +1,7 @@
-"""Neutron's resource types and custom constraints, each imported on first use."""
+"""Neutron's resource types and custom constraints, each imported on first use.
+
+Start with `base`, and then `network`. `edges` has the keys of implicit dependencies.
+"""
 
 from stoker.plugin import Deprecated
 
@@ -20,7 +23,7 @@ TYPES: dict[str, str | Deprecated] = {
     **{f"OS::Quantum::{name}": Deprecated(target) for name, target in _CLASSES.items()},
 }
 CONSTRAINTS: dict[str, str] = {
-    f"neutron.{name}": f"{__name__}.api:{collection}.find"
+    f"neutron.{name}": f"stoker_openstack.apis.neutron:{collection}.find"
     for name, collection in {
         "address_scope": "ADDRESS_SCOPES",
         "flow_classifier": "FLOW_CLASSIFIERS",

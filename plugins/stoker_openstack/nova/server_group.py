@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 from stoker.plugin import Context, Invalid, Json, Length, Range, ResourceError, Struct, prop
-from stoker_openstack.nova.api import SERVER_GROUPS
+from stoker_openstack.apis.nova import SERVER_GROUPS
 from stoker_openstack.rest import RestResource
 
 Policy = Literal["anti-affinity", "affinity", "soft-anti-affinity", "soft-affinity"]
@@ -46,22 +46,24 @@ class ServerGroup(RestResource):
         else:
             body["policies"] = self.policies
         if self.name:  # it can carry no token, so it is the one of that name that is new
-            await ctx.save(namesakes=await self._namesakes(ctx))
+            await ctx.save(namesakes=await self._same_named_ids(ctx))
         made = await SERVER_GROUPS.create(ctx, body, version="2.64" if per_host else None)
         self.remember(ctx, made)
         return str(made["id"])
 
-    async def _namesakes(self, ctx: Context) -> list[str]:
+    async def _same_named_ids(self, ctx: Context) -> list[str]:
         name, listed = self.name or ctx.physical_name, await SERVER_GROUPS.list(ctx)
         alike = (each for each in listed if each["policies"] == self.policies)
         return [each["id"] for each in alike if each["name"] == name]
 
     async def find_created(self, ctx: Context) -> str | None:
-        """If the create never arrived, a lone namesake that another made since passes for it."""
+        """Find the one new group of this name. If the create never arrived, it may be another's."""
         if self.name and "namesakes" not in ctx.data:
             return None
         earlier = ctx.data.get("namesakes", ())
-        new = [id for id in await self._namesakes(ctx) if id not in earlier and not ctx.peer(id)]
+        new = [
+            id for id in await self._same_named_ids(ctx) if id not in earlier and not ctx.peer(id)
+        ]
         if len(new) > 1:
             raise ResourceError(
                 f"its create got no answer, and any of the server groups {', '.join(new)} may be "

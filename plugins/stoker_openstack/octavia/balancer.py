@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from stoker.plugin import Attribute, Context, Invalid, Json, Range, Refused, Session, prop
-from stoker_openstack.neutron.api import SUBNETS, Address, Cidr, SubnetId
-from stoker_openstack.neutron.port import require_free
-from stoker_openstack.octavia.api import (
+from stoker_openstack.apis.neutron import SUBNETS, Address, Cidr, SubnetId
+from stoker_openstack.apis.octavia import (
     LISTENERS,
     LOAD_BALANCERS,
     POOLS,
@@ -19,6 +18,7 @@ from stoker_openstack.octavia.api import (
     Protocol,
     ZoneName,
 )
+from stoker_openstack.neutron.port import require_free
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of, parent
 
 
@@ -123,8 +123,8 @@ class Listener(OctaviaResource):
             return await balancer_of(ctx, LISTENERS, ctx.id)
         return await balancer_of(ctx, POOLS, self.default_pool or "")
 
-    async def creation(self, ctx: Context) -> dict[str, Json]:
-        return await super().creation(ctx) | {"loadbalancer_id": await self.balancer(ctx)}
+    async def create_request(self, ctx: Context) -> dict[str, Json]:
+        return await super().create_request(ctx) | {"loadbalancer_id": await self.balancer(ctx)}
 
     def observed(self, live: Json) -> dict[str, Json]:
         balancer = parent(live, "loadbalancers", self.loadbalancer)

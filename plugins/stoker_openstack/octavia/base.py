@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 from typing import Any, Final
 
 from stoker.plugin import Busy, Client, Context, Json, NotFound, Refused, ResourceError, prop
+from stoker_openstack.apis.octavia import LOAD_BALANCERS
 from stoker_openstack.collection import Collection
-from stoker_openstack.octavia.api import LOAD_BALANCERS
 from stoker_openstack.rest import RestResource
 
 _TAG: Final = "stoker:"
-_POLLS_IN_A_TURN: Final = 10
-"""A handler that waits cannot be told of a new goal, so it soon hands the wait to the engine."""
+_MAX_POLLS_WITH_LOCK: Final = 10
+"""A waiting handler cannot be told of a new goal, so it soon leaves the wait to the engine."""
 
 
 class OctaviaResource(RestResource):
@@ -41,22 +41,22 @@ class OctaviaResource(RestResource):
             return None
 
     async def handle_create(self, ctx: Context) -> str:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             return await super().handle_create(ctx)
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             await super().handle_update(ctx, old)
 
     async def handle_delete(self, ctx: Context) -> None:
-        async with self.turn(ctx):
+        async with self.lock_balancer(ctx):
             await super().handle_delete(ctx)
 
     async def poll(self, ctx: Context) -> Json:
         try:
             return await super().poll(ctx)
         except NotFound:
-            ctx.client(_Turns).ended(ctx.token)
+            ctx.client(_BalancerLocks).ended(ctx.token)
             raise
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
@@ -66,30 +66,33 @@ class OctaviaResource(RestResource):
         if status == "ERROR":
             raise ResourceError(f"{subject} is in state ERROR; Octavia's log has the reason")
         if status == "ACTIVE":
-            ctx.client(_Turns).ended(ctx.token)
+            ctx.client(_BalancerLocks).ended(ctx.token)
         return bool(status == "ACTIVE")
 
     @asynccontextmanager
-    async def turn(self, ctx: Context) -> AsyncIterator[None]:
-        """One part at a time watches for its turn. The others wait, and send no requests."""
-        balancer, turns = await self.balancer(ctx), ctx.client(_Turns)
+    async def lock_balancer(self, ctx: Context) -> AsyncIterator[None]:
+        """Lock the load balancer, and wait for its last change to end.
+
+        While one resource has the lock, the others get `Busy` and send no requests.
+        """
+        balancer, locks = await self.balancer(ctx), ctx.client(_BalancerLocks)
         if not balancer:  # it is being created
             yield
             return
-        if balancer in turns.taken:
+        if balancer in locks.taken:
             raise Busy(f"another change to the load balancer {balancer} comes first")
-        turns.taken.add(balancer)
+        locks.taken.add(balancer)
         try:
-            if balancer in turns.changing:
-                await _await_rest(ctx, balancer)
-            turns.changing[balancer] = ctx.token
+            if balancer in locks.changing:
+                await _wait_until_stable(ctx, balancer)
+            locks.changing[balancer] = ctx.token
             yield
         finally:
-            turns.taken.discard(balancer)
+            locks.taken.discard(balancer)
 
 
-async def _await_rest(ctx: Context, balancer: str) -> None:
-    for _ in range(_POLLS_IN_A_TURN):
+async def _wait_until_stable(ctx: Context, balancer: str) -> None:
+    for _ in range(_MAX_POLLS_WITH_LOCK):
         status = (await LOAD_BALANCERS.watch(ctx, balancer))["provisioning_status"]
         if status == "ERROR" and balancer != ctx.id:
             raise Refused(
@@ -112,8 +115,11 @@ def parent(live: Json, key: str, own: str | None) -> str | None:
     return own if not own or own in ids else next(iter(ids), None)
 
 
-class _Turns(Client):
-    """What one run is doing to each load balancer. Of other writers, a 409 tells."""
+class _BalancerLocks(Client):
+    """The load balancers that this run has locked or is changing.
+
+    A change by another writer shows only as a 409.
+    """
 
     needs_credentials = False
 

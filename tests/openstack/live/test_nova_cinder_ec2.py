@@ -12,9 +12,9 @@ from functools import partial
 import pytest
 
 from stoker.testing import Kit
-from stoker_openstack.cinder.api import VOLUMES
-from stoker_openstack.neutron.api import FLOATING_IPS, PORTS, SECURITY_GROUPS, Neutron
-from stoker_openstack.nova.api import AGGREGATES, FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
+from stoker_openstack.apis.cinder import VOLUMES
+from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, SECURITY_GROUPS, Neutron
+from stoker_openstack.apis.nova import AGGREGATES, FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
 from tests.openstack.aws import test_stacks as test_ec2
 from tests.openstack.live import killing
 from tests.openstack.live.test_neutron_octavia_contract import SKIPPED, new_project
@@ -74,16 +74,16 @@ CHECKS = {
         for name, test in vars(module).items()
         if name.startswith("test_")
     },
-    **{f"kill-{turn}": partial(killing.check, turn) for turn in range(killing.TURNS)},
+    **{f"kill-{seed}": partial(killing.check, seed) for seed in range(killing.KILLS)},
 }
 FOR_ADMINS = {f"contract-{case.type}" for case in CASES if case.admin}
 
 
 async def run_all(names):
-    room = asyncio.Semaphore(AT_ONCE)
+    semaphore = asyncio.Semaphore(AT_ONCE)
 
     async def run(name):
-        async with room, new_project(as_admin=name in FOR_ADMINS) as cloud:
+        async with semaphore, new_project(as_admin=name in FOR_ADMINS) as cloud:
             began = time.monotonic()
             await CHECKS[name](cloud)
             return time.monotonic() - began

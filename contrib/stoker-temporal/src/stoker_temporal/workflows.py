@@ -1,6 +1,6 @@
-"""All that Temporal knows of stoker. No argument, message or result holds more than a stack's ID.
+"""The Temporal workflows. No argument, message or result holds more than a stack's ID.
 
-The names here are in the histories of running workflows, and so may never change.
+The names here are stored in the histories of running workflows, so they must never change.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _CALL_TIMEOUT = timedelta(seconds=10)
 
 @workflow.defn(name="stoker.stack")
 class StackWorkflow:
-    """Keeps one worker on a root stack until it is at rest. A stack at rest has no workflow."""
+    """Keeps one worker on a root stack while it has open requests, and then ends."""
 
     def __init__(self) -> None:
         self._woken = False
@@ -44,8 +44,8 @@ class StackWorkflow:
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=_RETRY,
             )
-            await workflow.wait_condition(lambda: converging.done() or _is_long())  # noqa: B023
-            if _is_long():  # the run belongs to its engine, and goes on meanwhile
+            await workflow.wait_condition(lambda: converging.done() or _history_is_long())  # noqa: B023
+            if _history_is_long():  # the run belongs to its engine, and goes on meanwhile
                 workflow.continue_as_new(stack_id)
             await converging
             if not self._woken:
@@ -54,7 +54,11 @@ class StackWorkflow:
 
 @workflow.defn(name="stoker.sweep")
 class SweepWorkflow:
-    """Every worker keeps trying to start this. It then holds its ID, so that only one does."""
+    """Looks for open requests, and then sleeps.
+
+    Every worker keeps trying to start it. While it sleeps it holds its workflow ID, so only one
+    sweep runs in each period.
+    """
 
     @workflow.run
     async def run(self, seconds: float) -> None:
@@ -67,7 +71,7 @@ class SweepWorkflow:
         await workflow.sleep(seconds)
 
 
-def _is_long() -> bool:
+def _history_is_long() -> bool:
     return workflow.info().is_continue_as_new_suggested()
 
 

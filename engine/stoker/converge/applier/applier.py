@@ -113,7 +113,7 @@ class Applier(Walk):
         for name in [name for name in members if name not in stack.specs]:
             for row in members[name]:
                 if not row.retired:
-                    policy = stack.dormant.get(name, row.deletion_policy)
+                    policy = stack.disabled.get(name, row.deletion_policy)
                     record(self.state, row, policies(stack, name, policy))
                     if not row.has_no_object:
                         self._status.mark_parents_in_progress(stack.entry)

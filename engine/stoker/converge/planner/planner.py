@@ -303,7 +303,7 @@ class Planner(Walk):
         for name, rows in self.state.members(stack.address.stack_id).items():
             if name not in stack.specs:
                 for row in rows:
-                    policy = None if row.retired else stack.dormant.get(name)
+                    policy = None if row.retired else stack.disabled.get(name)
                     # A group's members have the names that it gives them, so they cannot move.
                     may_move = not isinstance(stack, MemberStack)
                     self.plan_removal(row, stack.address.certain, policy, may_move=may_move)

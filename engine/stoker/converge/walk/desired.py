@@ -16,7 +16,7 @@ from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
 from stoker.plugin.struct import build, schema_of
 from stoker.properties.pipeline import Prepared, Problem, prepare
 from stoker.template import EvaluationError, Report, Template, Values, bind_parameters
-from stoker.template.misreads import Span, check_text
+from stoker.template.lossy_scalars import Span, check_text
 
 
 class Node:
@@ -242,7 +242,7 @@ def _add_problems(spec: Spec, report: Report, section: str, problems: Iterable[P
 
 
 def _check_texts(node: Node, evaluated: Json, prepared: Prepared, report: Report) -> None:
-    """Report the scalars that YAML misread and that coercion has then turned into text."""
+    """Report the scalars that YAML read with loss, and that coercion has then turned into text."""
     refused = {problem.path for problem in prepared.problems if not problem.warning}
     texts: dict[str, list[Json]] = {}
     for path in prepared.texts:

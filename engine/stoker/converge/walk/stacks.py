@@ -11,7 +11,7 @@ from stoker.errors import Location
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Invalid, Json, Member
 from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Template, Values
-from stoker.template.misreads import Span
+from stoker.template.lossy_scalars import Span
 from stoker.template.source import is_remote
 
 
@@ -85,7 +85,7 @@ class StackContext:
         self, address: StackAddress, specs: Mapping[str, Spec], secrets: Json = None
     ) -> None:
         self.address, self.specs, self.secrets = address, specs, secrets
-        self.dormant: Mapping[str, str] = {}
+        self.disabled: Mapping[str, str] = {}
         """The deletion policies of the resources whose condition is false."""
         self.resources: dict[str, ResourceValue] = {}
         self.implied: Mapping[str, Sequence[str]] = {}
@@ -135,7 +135,7 @@ class TemplateStack(StackContext):
     ) -> None:
         super().__init__(address, instance.resources, [values.values[key] for key in values.secret])
         self.template, self.instance, self.values = template, instance, values
-        self.dormant = instance.dormant
+        self.disabled = instance.disabled
 
     def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
         instance, definition = self.instance, self.instance.resources[spec.name]

@@ -1,6 +1,7 @@
-"""Finds the name that a mistyped one surely stands for.
+"""Finds the name that a word is almost certainly a typo of.
 
-That is a much closer match than a "did you mean", because input is refused on the strength of it.
+The match is much stricter than that of a "did you mean" hint, because it causes input to be
+refused.
 """
 
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from collections.abc import Iterable
 _SHORTEST, _LONGEST = 5, 100
 
 
-class Slips:
+class TypoMatcher:
     """Matches a word that differs from a name in case or punctuation, or by one letter.
 
     The letter may be added, dropped, or swapped with the next. A digit, a last letter and a
@@ -21,11 +22,11 @@ class Slips:
             each: name for letters, name in self._whole.items() for each in _shortened(letters)
         }
 
-    def meant_by(self, word: str) -> str | None:
+    def intended_name(self, word: str) -> str | None:
         letters = _letters(word)
         swapped = (
             letters[:at] + letters[at + 1] + letters[at] + letters[at + 2 :]
-            for at in _places(letters)
+            for at in _editable_positions(letters)
             if letters[at + 1].isalpha()
         )
         for each in (letters, *_shortened(letters), *swapped):
@@ -38,11 +39,11 @@ def _letters(word: str) -> str:
     return "".join(filter(str.isalnum, word)).lower()
 
 
-def _places(letters: str) -> list[int]:
+def _editable_positions(letters: str) -> list[int]:
     if not _SHORTEST <= len(letters) <= _LONGEST:
         return []
     return [at for at, letter in enumerate(letters[:-1]) if letter.isalpha()]
 
 
 def _shortened(letters: str) -> list[str]:
-    return [letters[:at] + letters[at + 1 :] for at in _places(letters)]
+    return [letters[:at] + letters[at + 1 :] for at in _editable_positions(letters)]

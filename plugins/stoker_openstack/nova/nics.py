@@ -1,4 +1,4 @@
-"""A server's places on networks, and which port fills each. Pure."""
+"""A server's network interfaces (NICs), and the matching of ports to them. It does no I/O."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from stoker.plugin import Json
-from stoker_openstack.spelling import canonical
+from stoker_openstack.api_values import canonical
 
 
-class Plug(NamedTuple):
-    """One interface that a server is to have. With nothing set, any network will do."""
+class Nic(NamedTuple):
+    """One interface that a server should have. If no field is set, any network will do.
+
+    The names of the fields are stored in the ledger.
+    """
 
     port: str = ""
     """A port that belongs to something else."""
@@ -25,7 +28,7 @@ class Plug(NamedTuple):
     """If the project has no network, one is made."""
 
     @property
-    def is_anywhere(self) -> bool:
+    def is_unspecified(self) -> bool:
         return not (self.port or self.network or self.subnet)
 
     @property
@@ -59,21 +62,21 @@ class Plug(NamedTuple):
 
 
 def match(
-    plugs: Sequence[Plug], ports: Sequence[Json], reserved: Collection[str] = ()
+    nics: Sequence[Nic], ports: Sequence[Json], reserved: Collection[str] = ()
 ) -> dict[int, Json]:
-    """The port of each plug that has one, by index. A reserved port fits only by its ID."""
+    """Return the port of each NIC that has one, by index. A reserved port matches only by ID."""
 
     def exactness(index: int) -> list[bool]:
-        plug = plugs[index]
-        parts = (plug.port, plug.address, plug.fields.get("mac_address"), plug.subnet)
-        return [*map(bool, (*parts, plug.fields, plug.network))]
+        nic = nics[index]
+        parts = (nic.port, nic.address, nic.fields.get("mac_address"), nic.subnet)
+        return [*map(bool, (*parts, nic.fields, nic.network))]
 
-    # The most exact choose first, or a vague one might take the only port of another.
+    # The most specific NICs choose first, or another might take the only port that fits one.
     free, matched = list(ports), {}
-    for index in sorted(range(len(plugs)), key=exactness, reverse=True):
-        plug = plugs[index]
+    for index in sorted(range(len(nics)), key=exactness, reverse=True):
+        nic = nics[index]
         for port in free:
-            if plug.fits(port) and (plug.port or port["id"] not in reserved):
+            if nic.fits(port) and (nic.port or port["id"] not in reserved):
                 matched[index] = port
                 free.remove(port)
                 break

@@ -1,28 +1,25 @@
-"""Scalars that YAML or JSON read as a number or a boolean, and that lose their spelling by it.
+"""Finds lossy scalars: those that YAML or JSON reads as a number or boolean with another spelling.
 
-`0755` is the number 493, which is right for a file's mode and wrong for a password. So a misread
-scalar is a mistake only where its value becomes text. Values carry no mark of where they were
-written. Instead, whatever makes text of a number or a boolean knows the spans of files that the
-value may have come from, and looks there for a misread scalar of that value.
+For example, `0755` is read as 493. That is right for a file's mode and wrong for a password, so a
+lossy scalar is a mistake only where its value is converted to text.
+
+Values do not record where they were written. Instead, the code that converts a value to text knows
+which spans of files the value may have come from, and searches them for a lossy scalar with that
+value.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from stoker.errors import Fault
 from stoker.plugin.values import Json
 from stoker.template.data import kind_of
+from stoker.template.origin import Origin
 from stoker.template.paths import Path
 from stoker.template.report import Mistake, Report
-
-if TYPE_CHECKING:
-    from stoker.template.document import Origin
-
-# Nobody who writes `true` is surprised to get a boolean, and templates rely on its "True".
-_PLAIN_BOOLEANS = ("true", "false", "TRUE", "FALSE")
 
 
 class Span(NamedTuple):
@@ -38,27 +35,22 @@ class Span(NamedTuple):
         return self._replace(key=self.key or key)
 
 
-def is_misread(text: str, value: Json) -> bool:
-    """Whether a scalar became a number or a boolean that does not turn back into its text."""
-    return isinstance(value, int | float) and text not in (str(value), *_PLAIN_BOOLEANS)
-
-
 def check_text(
     value: Json, spans: Iterable[Span], report: Report, *, quote: bool = False, secret: bool = False
 ) -> None:
-    """Report the misread scalars behind a value that becomes text, or behind a list's items.
+    """Report the lossy scalars that a value, or a list's items, came from when it becomes text.
 
-    `quote` shows the spelling. `secret` keeps even the scalar's line from being shown.
+    With `quote`, the message shows the spelling. With `secret`, not even the line is shown.
     """
     items = value if isinstance(value, list) else [value]
     scalars = {repr(each): each for each in items if isinstance(each, int | float)}
     for span in dict.fromkeys(spans) if scalars else ():
         origin = span.origin
-        if scalars.keys().isdisjoint(origin.misread_values):
+        if scalars.keys().isdisjoint(origin.lossy_values):
             continue
-        misreads = origin.positions.misreads(span.path, span.key)
-        for name in sorted(misreads.keys() & scalars.keys()):
-            for path, text in misreads[name] if report.is_new((span, name)) else ():
+        lossy_scalars = origin.positions.lossy_scalars(span.path, span.key)
+        for name in sorted(lossy_scalars.keys() & scalars.keys()):
+            for path, text in lossy_scalars[name] if report.is_new((span, name)) else ():
                 where = origin.locate(path)
                 # The command prints the line of a fault that has a path.
                 where = where._replace(path="") if secret else where

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from stoker.plugin.values import UNKNOWN, Json
 from stoker.template.data import kind_of
-from stoker.template.expressions import Expr, Misuse
-
-if TYPE_CHECKING:
-    from stoker.template.evaluation import Evaluation
+from stoker.template.expressions import Expr
+from stoker.template.report import FunctionError
+from stoker.template.scope import FunctionContext
 
 
 def list_of(least: int, most: float | None = None) -> Callable[[Expr], bool]:
@@ -22,19 +20,19 @@ def list_of(least: int, most: float | None = None) -> Callable[[Expr], bool]:
 def expect(value: Json, kind: type, what: str) -> None:
     """Refuse a value that is known not to be text, a list or a map."""
     if value is not UNKNOWN and not isinstance(value, kind):
-        raise Misuse(f"{what} must be {kind_of(kind())}, not {kind_of(value)}")
+        raise FunctionError(f"{what} must be {kind_of(kind())}, not {kind_of(value)}")
 
 
-def compare(run: Evaluation, value: Json, others: list[Json]) -> None:
-    """Note what is compared with text. A misread scalar never equals the text that it spells."""
+def compare(context: FunctionContext, value: Json, others: list[Json]) -> None:
+    """Record which values are compared with text, which a lossy scalar would fail to match."""
     if isinstance(value, str):
-        run.as_text(*others)
+        context.as_text(*others)
     elif any(isinstance(each, str) for each in others):
-        run.as_text(value)
+        context.as_text(value)
 
 
 def whole_number(value: Json, what: str) -> int:
     try:
         return int(value)
     except (TypeError, ValueError):
-        raise Misuse(f"{what} must be a whole number") from None
+        raise FunctionError(f"{what} must be a whole number") from None

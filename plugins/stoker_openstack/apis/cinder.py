@@ -40,6 +40,6 @@ def is_failed(volume: Json) -> bool:
     return str(volume["status"]).startswith("error")
 
 
-def is_at_rest(volume: Json) -> bool:
-    """Whether it is sound, and nothing is being done to it."""
+def is_stable(volume: Json) -> bool:
+    """Return whether the volume has not failed, and no operation on it is in progress."""
     return volume["status"] in ("available", "in-use")
