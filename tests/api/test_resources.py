@@ -45,8 +45,8 @@ async def test_a_resource_marked_by_its_id_is_replaced(api):
     before = (await api.read(f"{url}/resources/r"))["physical_resource_id"]
     mark = {"mark_unhealthy": True, "resource_status_reason": "it smokes"}
     assert (await api.patch(f"{url}/resources/{before}", json=mark)).status_code == 200
-    marked = await api.read(f"{url}/resources/r")
-    assert (marked["resource_status"], marked["resource_status_reason"]) == (
+    unhealthy = await api.read(f"{url}/resources/r")
+    assert (unhealthy["resource_status"], unhealthy["resource_status_reason"]) == (
         "CHECK_FAILED",
         "it smokes",
     )

@@ -23,7 +23,7 @@ def test_a_removal_of_each_kind_is_noticed(monkeypatch):
     async def reordered(self, path, name=""): ...
 
     usable = stoker.Catalog.usable
-    monkeypatch.setattr(stoker.plugin, "__all__", {*stoker.plugin.__all__} - {"did_you_mean"})
+    monkeypatch.setitem(vars(stoker.plugin), "did_you_mean", None)  # deleted, it would load again
     monkeypatch.delattr(stoker.Engine, "namespaces")
     monkeypatch.delattr(stoker.Retention, "goals")
     monkeypatch.delitem(stoker.Retention.__annotations__, "goals")

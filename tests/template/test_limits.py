@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
+from stoker.plugin.patterns import Pattern
 from stoker.template import Limits, pattern_budget
 from tests.template.support import HEADER, Stack, fault_of, hot, value_of
 
@@ -126,7 +129,14 @@ def test_a_parameter():
 
 @pytest.mark.parametrize("as_default", [True, False])
 def test_slow_patterns_share_one_bound(as_default, monkeypatch):
-    monkeypatch.setattr(pattern_budget, "SECONDS", 0.05)
+    clock, matches = SimpleNamespace(thread_time=lambda: 0.0), Pattern.matches
+
+    def use_up_the_bound(self, text):
+        clock.thread_time = lambda: pattern_budget.SECONDS
+        return matches(self, text)
+
+    monkeypatch.setattr(pattern_budget, "time", clock)
+    monkeypatch.setattr(Pattern, "matches", use_up_the_bound)
     text, slow = "a" * 90 + "b", {"allowed_pattern": "(a|aa)+$"}
     declared = {"type": "string", "constraints": [slow], "default": text if as_default else None}
     names = ["p", "q", "r"]

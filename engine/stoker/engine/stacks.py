@@ -104,7 +104,7 @@ class Stacks:
 
     async def delete(self, name: str, *, timeout: float | None = None) -> Run:
         """Delete a stack and every object that it made."""
-        return await submit.ask(self._space, name, requests.Delete(timeout=timeout))
+        return await submit.post_verb(self._space, name, requests.Delete(timeout=timeout))
 
     async def rollback(
         self, name: str, to: str | None = None, *, timeout: float | None = None
@@ -115,19 +115,19 @@ class Stacks:
 
     async def suspend(self, name: str, *, timeout: float | None = None) -> Run:
         """Pause the stack's objects. It takes no update until it is resumed."""
-        return await submit.ask(self._space, name, requests.Suspend(timeout=timeout))
+        return await submit.post_verb(self._space, name, requests.Suspend(timeout=timeout))
 
     async def resume(self, name: str, *, timeout: float | None = None) -> Run:
         """Let a suspended stack's objects run again."""
-        return await submit.ask(self._space, name, requests.Resume(timeout=timeout))
+        return await submit.post_verb(self._space, name, requests.Resume(timeout=timeout))
 
     async def check(self, name: str, *, timeout: float | None = None) -> Run:
         """Read the world. The run fails on drift, which `resources` then shows by property."""
-        return await submit.ask(self._space, name, requests.Check(timeout=timeout))
+        return await submit.post_verb(self._space, name, requests.Check(timeout=timeout))
 
     async def cancel(self, name: str, *, rollback: bool = True) -> Run:
         """Stop the run that is under way, and go back to the last good revision or stay."""
-        return await submit.ask(self._space, name, requests.Cancel(rollback=rollback))
+        return await submit.post_verb(self._space, name, requests.Cancel(rollback=rollback))
 
     async def recover(
         self, name: str, *, found: Mapping[str, str] | None = None, absent: Sequence[str] = ()
@@ -151,24 +151,24 @@ class Stacks:
             data = storable(data, "the signal")
         except ResourceError as error:
             raise Rejected(str(error)) from None
-        return await submit.ask(self._space, name, requests.Signal(path=path, data=data))
+        return await submit.post_verb(self._space, name, requests.Signal(path=path, data=data))
 
     # Changing the ledger alone
 
     async def clear_hook(self, name: str, path: str, hook: str | None = None) -> None:
         """Let a resource past the hook at which it waits."""
-        await submit.ask(self._space, name, requests.ClearHook(path=path, hook=hook))
+        await submit.post_verb(self._space, name, requests.ClearHook(path=path, hook=hook))
 
     async def mark_unhealthy(
         self, name: str, path: str, unhealthy: bool = True, reason: str = ""
     ) -> None:
         """Have the next apply replace a resource, or take that back."""
         mark = requests.Mark(path=path, unhealthy=unhealthy, reason=reason)
-        await submit.ask(self._space, name, mark)
+        await submit.post_verb(self._space, name, mark)
 
     async def protect(self, name: str, path: str = "", protected: bool = True) -> None:
         """Keep a resource and all within it, or a whole stack, from being deleted or replaced."""
-        await submit.ask(self._space, name, requests.Protect(path=path, protected=protected))
+        await submit.post_verb(self._space, name, requests.Protect(path=path, protected=protected))
 
     async def forget(
         self, name: str, path: str = "", *, physical_id: str | None = None

@@ -91,7 +91,7 @@ async def apply(
             return await start(space, plan, False, starting)
 
 
-async def ask(space: Namespace, name: str, verb: Verb) -> Run:
+async def post_verb(space: Namespace, name: str, verb: Verb) -> Run:
     """Post a request that needs no plan."""
     check_options(vars(verb))
     return await post(space, await space.find(name), verb)

@@ -156,7 +156,7 @@ class Row(Record):
 
     action: str = Action.INIT
     action_state: str = ActionState.COMPLETE
-    """With `action`, this is the status that users see. No decision to act rests on it."""
+    """With `action`, this is the status that users see. `decide` never reads it."""
     reason: str = ""
     progress: str = ""
     run: str = ""
