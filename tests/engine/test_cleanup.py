@@ -134,7 +134,7 @@ async def test_a_snapshot_comes_before_the_delete(lab):
     assert [action for action, _ in lab.cloud.calls] == ["CREATE", "SNAPSHOT", "DELETE"]
 
 
-async def test_a_plan_warns_where_the_old_object_must_go_first(lab):
+async def test_a_plan_says_where_the_old_object_must_go_first(lab):
     class Rigid(Thing):
         def can_release(self):
             return False
@@ -142,7 +142,7 @@ async def test_a_plan_warns_where_the_old_object_must_go_first(lab):
     lab.catalog.add_type("Sim::Rigid", Rigid)
     await lab.apply(hot(t=of("Sim::Rigid", key="k")))
     plan = await lab.plan(existing=True, replace=["t"])
-    assert "is deleted first" in plan.warnings[0].message
+    assert plan.steps[0].deleted_for == "t"
     await (await lab.engine.start(plan)).outputs()
     assert [action for action, _ in lab.cloud.calls] == ["CREATE", "DELETE", "CREATE"]
 
@@ -184,7 +184,7 @@ async def test_a_retained_nested_stack_blocks_no_other_delete(lab):
     assert len(lab.cloud.objects) == 1
 
 
-async def test_a_conflict_with_a_dependant_names_it_and_the_fix(lab):
+async def test_a_key_is_taken_from_a_dependant(lab):
     await lab.apply(hot(a=thing(), b=thing({"depends_on": "a"}, key="k")))
-    result = await lab.attempt(hot(a=thing(key="k"), b=thing({"depends_on": "a"})))
-    assert "b holds what it needs; use --move" in result.reason
+    await lab.apply(hot(a=thing(key="k"), b=thing({"depends_on": "a"})))
+    assert [(await lab.fields(path))["key"] for path in "ab"] == ["k", None]

@@ -85,7 +85,7 @@ def test_a_forbidden_change(changes):
 @pytest.mark.parametrize(("fields", "restores"), [({}, True), ({"released": True}, False)])
 def test_a_retired_row_that_fits_better_is_restored(fields, restores):
     current, retired = row(properties=VALUES | {"zone": "b"}), row(retired=True, **fields)
-    assert choose(current, [retired], desired()).restores == restores
+    assert choose(current, [retired], lambda row: decide(row, desired())).restores == restores
 
 
 @pytest.mark.parametrize(

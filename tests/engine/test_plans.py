@@ -140,15 +140,17 @@ async def test_a_name_keeps_its_id_until_a_new_object_is_made(lab, monkeypatch):
     assert (await lab.fields("t"))["zone"] == "zone-9"
 
 
-async def test_preflight_warns_and_does_not_refuse(lab):
+async def test_the_short_preflight_refuses_a_plan(lab):
     class Named(cloud.Thing):
         async def preflight(self, ctx):
             raise Refused("the name is taken")
 
     lab.catalog.add_type("Sim::Named", Named)
-    (warning,) = (await lab.plan(hot(t=of("Sim::Named")))).warnings
-    assert warning.message == "its create will fail: the name is taken"
-    assert warning.location.path == "resources.t"
+    with pytest.raises(InvalidInput) as refusal:
+        await lab.plan(hot(t=of("Sim::Named")))
+    (fault,) = refusal.value.faults
+    assert fault.message == "its create would fail: the name is taken"
+    assert fault.location.path == "resources.t"
 
 
 async def test_no_destroy_refuses_what_is_certain_and_stops_what_was_possible(lab):

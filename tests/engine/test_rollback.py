@@ -103,8 +103,12 @@ async def test_a_later_goal_restores_an_object_that_released_its_key(
 
     monkeypatch.setattr(ReclaimingThing, handler, refuse)
     assert (await lab.attempt(hot(t=reclaiming(shape=1)))).status == "UPDATE_FAILED"
-    assert steps(await lab.plan(hot(t=reclaiming(size=1)))) == [("t", "create"), ("t", "delete")]
-    assert steps(await lab.plan(hot(t=reclaiming()), refresh=True)) == [("t", "restore")]
+    # A release that failed came before the successor's row, so the old row is still current.
+    is_retired = handler == "handle_create"
+    changed = [("t", "create"), ("t", "delete")] if is_retired else [("t", "replace")]
+    assert steps(await lab.plan(hot(t=reclaiming(size=1)))) == changed
+    same = [("t", "restore" if is_retired else "update")]
+    assert steps(await lab.plan(hot(t=reclaiming()), refresh=True)) == same
     await lab.apply(hot(t=reclaiming()))
     assert await has_its_key_back(lab, original_ids)
 

@@ -23,7 +23,9 @@ def has_terminal(cli: Invocation) -> bool:
 
 
 def question(plan: Plan) -> str:
-    return f"delete or replace {count(len(plan.destroys), 'resource')}?"
+    others = [each for each in ("erase", "release") if any(s.harm == each for s in plan.steps)]
+    *first, last = ("delete", "replace", *others)
+    return f"{', '.join(first)} or {last} {count(len(plan.destroys), 'resource')}?"
 
 
 def confirm_if_terminal(cli: Invocation, text: str, plan: Plan | None = None) -> bool:
@@ -76,7 +78,7 @@ async def start_with_consent(
 def _no_consent(cli: Invocation, plan: Plan) -> Rejected:
     if not cli.json:
         cli.print_stderr([*plans.lines(plan), ""])
-    steps = [f"{step.op} {step.path}" for step in plan.destroys[:_NAMED]]
+    steps = [f"{step.harm} {step.path}" for step in plan.destroys[:_NAMED]]
     more = f" and {len(plan.destroys) - _NAMED} more" if len(plan.destroys) > _NAMED else ""
     would = "would" if all(step.certain for step in plan.destroys) else "may"
     saved = "" if plan.action == "ROLLBACK" else ", or a plan that `stoker plan --out` saved"

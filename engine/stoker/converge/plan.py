@@ -57,10 +57,23 @@ class Step(NamedTuple):
     """True for a nested stack whose members are not known yet, so that any may be created."""
     nothing_lost: bool = False
     """True if the object to delete or replace has vanished, or was never finished."""
+    erases: str = ""
+    """The data that an update in place loses, such as a server's root disk."""
+    released_for: str = ""
+    """The path of a resource for whose sake the object first lets go of something."""
+    deleted_for: str = ""
+    """The path of a resource that cannot go ahead until the object has been deleted."""
+
+    @property
+    def harm(self) -> str:
+        """The verb for what the step destroys or interrupts. It is empty for a harmless step."""
+        if self.op in (Op.REPLACE, Op.DELETE):
+            return "" if self.nothing_lost else str(self.op)
+        return "erase" if self.erases else "release" if self.released_for else ""
 
     @property
     def destroys(self) -> bool:
-        return self.op in (Op.REPLACE, Op.DELETE) and not self.nothing_lost
+        return bool(self.harm)
 
 
 class Edits(NamedTuple):
@@ -109,7 +122,7 @@ class Plan:
 
     @property
     def destroys(self) -> tuple[Step, ...]:
-        """The steps that delete or replace something, or may."""
+        """The steps that delete, replace, erase or release something, or may."""
         return tuple(step for step in self.steps if step.destroys)
 
     def to_json(self) -> dict[str, Json]:

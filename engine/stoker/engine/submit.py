@@ -59,9 +59,11 @@ async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions
             await space.find(plan.stack_id)
         else:
             space.new_state(plan.stack)
-    allowed = Allowance.of(plan) if exact or options.get("only_listed") else None
+    allowed = Allowance.of(plan)
+    if not (exact or options.get("only_listed")):  # it holds only while the plan is up to date
+        allowed = allowed._replace(cursor=plan.cursor)
     if options.get("no_destroy"):
-        if certain := [f"{step.op} {step.path}" for step in plan.destroys if step.certain]:
+        if certain := [f"{step.harm} {step.path}" for step in plan.destroys if step.certain]:
             raise Conflict(f"--no-destroy forbids this plan, which would {_few(certain)}")
         allowed = NO_DESTRUCTION
     verb = _VERB_OF_PLAN[plan.action](
@@ -277,7 +279,7 @@ async def _cache_for(space: Namespace, plan: Plan, exact: bool) -> PlanCache | N
 
 
 def _gist(step: Step) -> tuple[str, str, str]:
-    return step.path, step.op, repr(step.differences)
+    return step.path, f"{step.op} {step.harm}", repr(step.differences)
 
 
 def _few(items: Sequence[str]) -> str:

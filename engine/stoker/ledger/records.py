@@ -142,6 +142,8 @@ class Row(Record):
     """It has given up what it held, and cannot take that back."""
     reclaimable: bool = False
     """It has given up what it held, but can take that back."""
+    stale: bool = False
+    """An object that it requires was deleted under it, so its next visit reads it again."""
     suspended: bool = False
     snapshot_taken: bool = False
 

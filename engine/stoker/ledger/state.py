@@ -9,13 +9,11 @@ from stoker.ledger.records import Event, Request, Row, Stack, new_id
 from stoker.ledger.store import ChangeCounters, DetachedStack, Holder, Writes
 from stoker.plugin.values import Json
 
-_Index = defaultdict[str, dict[Row, None]]
-
 
 class StackState:
     """One root stack and its rows. Changes made between two awaits reach the store together.
 
-    The indexed fields (stack, name, edges, ID, reference and holds) change only through the methods
+    The indexed fields (stack, name, edges, ID and reference) change only through the methods
     here. Any other field is set on the row, which is then passed to `put`.
     """
 
@@ -40,8 +38,7 @@ class StackState:
         self._named: dict[str, dict[str, list[Row]]] = {}
         self._entries: dict[str, Row] = {}
         self._users: defaultdict[str, int] = defaultdict(int)
-        self._by_id: _Index = defaultdict(dict)
-        self._by_hold: _Index = defaultdict(dict)
+        self._by_id: defaultdict[str, dict[Row, None]] = defaultdict(dict)
         self._dirty: dict[str, Row | None] = {}
         self._stack_dirty = False
         self._events: list[Event] = []
@@ -119,8 +116,9 @@ class StackState:
         """The rows that have this physical ID or reference."""
         return self._by_id.get(reference, ())
 
-    def holding(self, key: str) -> Collection[Row]:
-        return self._by_hold.get(key, ())
+    def has(self, row: Row) -> bool:
+        """Whether a row has been added, and has not been dropped since."""
+        return self.rows.get(row.id) is row
 
     def is_used(self, row: Row) -> bool:
         """Whether any other row requires this one, or lies within it."""
@@ -135,13 +133,13 @@ class StackState:
 
     def put(self, row: Row) -> None:
         """Mark a row for the next write. A row that is not in the state is ignored."""
-        if self.rows.get(row.id) is row:
+        if self.has(row):
             self._dirty[row.id] = row
             self.on_change()
 
     def amend(self, row: Row, **fields: Json) -> None:
         """Set any fields but `requires`, the indexed ones included."""
-        if self.rows.get(row.id) is not row:  # it is yet to be added
+        if not self.has(row):  # it is yet to be added
             vars(row).update(fields)
             return
         left = row.stack_id
@@ -212,8 +210,8 @@ class StackState:
         self._named.setdefault(row.stack_id, {}).setdefault(row.name, []).append(row)
         if row.nested:
             self._entries[row.physical_id] = row
-        for index, key in self._keys(row):
-            index[key][row] = None
+        for key in filter(None, (row.physical_id, row.reference)):
+            self._by_id[key][row] = None
 
     def _unindex(self, row: Row) -> None:
         if row.hidden:
@@ -226,14 +224,10 @@ class StackState:
                 del self._named[row.stack_id]
         if row.nested:
             del self._entries[row.physical_id]
-        for index, key in self._keys(row):
-            index[key].pop(row, None)
-            if not index[key]:
-                del index[key]
-
-    def _keys(self, row: Row) -> list[tuple[_Index, str]]:
-        keys = [(self._by_id, key) for key in (row.physical_id, row.reference) if key]
-        return keys + [(self._by_hold, key) for key in row.holds] if row.holds else keys
+        for key in filter(None, (row.physical_id, row.reference)):
+            self._by_id[key].pop(row, None)
+            if not self._by_id[key]:
+                del self._by_id[key]
 
     def _release_edges(self, edges: Iterable[str]) -> None:
         for each in edges:

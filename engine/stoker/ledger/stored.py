@@ -44,7 +44,7 @@ RECORDS: Mapping[type[Record], Spelling] = {
         deletion_policy hooks adopted external
         protected unhealthy vanished released lent=reclaimable suspended snapshot_taken nested exit
         earlier_data stack=stack_info action state=action_state reason progress run created
-        updated
+        updated stale
     """),
     Stack: Spelling("""
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
@@ -83,7 +83,7 @@ OPTIONS = Spelling("""
 """)
 """The options of a request, whatever its verb."""
 EDITS = Spelling("moves imports replace refresh undo adopt")
-ALLOWANCE = Spelling("replace delete why")
+ALLOWANCE = Spelling("replace delete why erase release cursor")
 OUTPUT = Spelling("value description error secret")
 EXPORTED_ROW = Spelling("""
     plugin schema_version scope token physical_name signal_key data properties lookups

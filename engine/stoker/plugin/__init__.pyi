@@ -28,6 +28,7 @@ from .nested import Existing as Existing
 from .nested import Member as Member
 from .nested import MemberView as MemberView
 from .nested import Nested as Nested
+from .proposal import Proposal as Proposal
 from .resource import Attribute as Attribute
 from .resource import Context as Context
 from .resource import Forward as Forward
@@ -50,3 +51,4 @@ from .values import NotYetKnown as NotYetKnown
 from .values import did_you_mean as did_you_mean
 from .values import dig as dig
 from .values import is_known as is_known
+from .verdict import Verdict as Verdict

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypedDict, Unpack
 from stoker.plugin.session import Session
 from stoker.plugin.struct import Struct, dump, schema_of
 from stoker.plugin.values import Action, Json, masked_repr
+from stoker.plugin.verdict import Verdict
 
 
 class Attribute(NamedTuple):
@@ -297,8 +298,14 @@ class Resource(Struct):
         """Handle a message from outside. It may arrive while another action is being polled."""
         return None
 
-    async def preflight(self, ctx: Session) -> None:
-        """Raise `Refused` if a create is certain to fail. A plan calls this, so change nothing."""
+    async def preflight(self, ctx: Session, *args: Any, **kwargs: Any) -> Verdict | None:
+        """Look at the world before an action, and change nothing. It has two forms.
+
+        `preflight(self, ctx)` is called by a plan before a create. `preflight(self, ctx, proposal)`
+        is called by a plan and by its run before each action that a `Proposal` can describe, and
+        may return a `Verdict`. Either raises `Refused` if the action is certain to fail.
+        """
+        return None
 
     async def get_scope(self, ctx: Session) -> str:
         """Return where this run's clients look for objects, such as cloud, region and project.
@@ -338,9 +345,19 @@ class Resource(Struct):
     def holds(self) -> Iterable[str]:
         """Return a key for each thing that only one object can have, such as `file:/etc/motd`.
 
-        Before a create, the engine releases any outgoing object that holds one of the same keys.
+        Before a create or an update, the engine takes each key from the resource that has it.
         """
         return ()
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """Return the changes of properties, by template name, that get it out of another's way.
+
+        `other` needs something that this object holds, or this object stands on `other`, which is
+        to go. `own` is this resource as the ledger has it. The engine makes the changes by an
+        ordinary update, and later updates to what the template wants. Return an empty map if the
+        object is not in the way, and None if only its delete would help.
+        """
+        return None
 
     def can_release(self) -> bool:
         """Return whether `handle_release` can free all that `holds` names.

@@ -88,6 +88,8 @@ def _summary(plan: Plan) -> str:
         f"{number:,} that it may {word}" if uncertain else f"{number:,} to {word}"
         for (uncertain, word), number in sorted(tally.items())
     ]
+    harms = Counter(step.harm for step in plan.destroys if step.harm != step.op)
+    parts += [f"{number:,} to {harm}" for harm, number in sorted(harms.items())]
     return ", ".join(parts) or "no resource changes"
 
 
@@ -100,6 +102,16 @@ def _step(step: Step) -> Iterator[str]:
         line += f"{'' if step.op is Op.KEEP else ', moved'} from {clean(step.moved_from)}"
     yield f"{line}: {clean(step.reason)}" if step.reason else line
     yield from indented(_differences(step.differences, new=step.op is Op.CREATE), 4)
+    verb = "is" if step.certain else "may be"
+    warnings = (
+        step.erases and f"{step.erases} {verb} erased",
+        step.released_for and f"it {verb} released first, for {step.released_for}",
+        step.deleted_for and f"it {verb} deleted first, for {step.deleted_for}",
+    )
+    for text in filter(None, warnings):
+        own = text.removesuffix(f" {step.path}")
+        said = text if own == text else f"{own} its successor"
+        yield "    " + click.style(clean(said), fg="red")
     if step.open:
         yield "    its members are known only after apply"
 

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from stoker.converge.applier import breakpoints
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.applier.nested import NestedApplier
-from stoker.converge.plan import Op
+from stoker.converge.applier.take_down import take_down
+from stoker.converge.plan import Edits, Op
 from stoker.converge.resource import actions, maintenance
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.walk import evaluation, imports, row_fields
+from stoker.converge.runtime.scheduler import run_graph
+from stoker.converge.runtime.stopping import RunStopped
+from stoker.converge.walk import conflicts, evaluation, imports, row_fields
+from stoker.converge.walk.conflicts import Prospect, TakeDown
 from stoker.converge.walk.decide import Choice, Decision, Desired
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.lookups import LookupCache
+from stoker.converge.walk.progress import DecideAgain
 from stoker.converge.walk.row_fields import policies, record
-from stoker.converge.walk.stacks import StackContext, TemplateStack, identity_of
+from stoker.converge.walk.row_index import keys_of
+from stoker.converge.walk.stacks import StackContext, identity_of
 from stoker.converge.walk.values import NestedStackValue, ObjectValue, ResourceValue
 from stoker.converge.walk.walker import Walk
 from stoker.errors import InvalidInput
 from stoker.ledger.records import ActionState, Row, new_id
-from stoker.plugin import Action, Refused
-from stoker.plugin.struct import build
+from stoker.plugin import Action, NotFound, Refused, ResourceError
 from stoker.template import Report
 
 _PREPARED_PER_STEP = 32
@@ -41,14 +46,17 @@ class Applier(Walk):
         cleanup: Cleanup,
         *,
         guard: Guard,
-        imports: Mapping[str, str] = {},
+        edits: Edits = Edits(),  # noqa: B008
         unchanged: Mapping[str, ResourceValue] = {},
     ) -> None:
         """`unchanged` has, by path, the resources for which the run's plan found nothing to do."""
-        super().__init__(run, goal, LookupCache(run, online=True), imports)
-        self._guard, self._cleanup, self._unchanged = guard, cleanup, unchanged
+        super().__init__(run, goal, LookupCache(run, online=True), edits)
+        self._guard, self._cleanup = guard, cleanup
+        self._unchanged = {} if run.has_taken_down else unchanged
         self._status, self._revision = run.status, run.stack.goal
-        self._root: TemplateStack | None = None
+        self._is_first_walk = not self.state.rows
+        self.must_walk_again = False
+        """True once a row that has had its visit has been taken down."""
 
     # Stacks
 
@@ -63,7 +71,6 @@ class Applier(Walk):
             raise InvalidInput(report.faults)
         if run.stopper.is_stopping:
             return False
-        self._root = root
         stack.description = root.template.description
         stack.parameters = row_fields.shown_parameters(root)
         earlier = (each for each in stack.secrets if each not in root.secrets)
@@ -81,10 +88,10 @@ class Applier(Walk):
 
     async def read_outputs_again(self) -> None:
         """A live attribute may have listed an object that the clean-up has since deleted."""
-        if self._root is None or self.run.stopper.is_stopping:
+        if (root := self.progress.root) is None or self.run.stopper.is_stopping:
             return
-        evaluation.expire(self._root.resources.values())
-        outputs = await self.outputs(self._root, Report())
+        evaluation.expire(root.resources.values())
+        outputs = await self.outputs(root, Report())
         readable = {name: each for name, each in outputs.items() if not each.error}
         self.run.stack.outputs = {**self.run.stack.outputs, **row_fields.stored_outputs(readable)}
         self.state.put_stack()
@@ -125,7 +132,7 @@ class Applier(Walk):
         value = self._unchanged.get(stack.address.prefix + name) if self._unchanged else None
         if value is None:
             return await super().visit(stack, name)
-        stack.resources[name] = value
+        self.end_visit(stack, name, value)
         self._note_revision(value)
         return True
 
@@ -142,9 +149,11 @@ class Applier(Walk):
 
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
         run, op = self.run, choice.decision.op
+        self._guard.check_choice(choice)
         # Whether a nested stack's update is allowed is asked once its members are known.
         if op is not Op.KEEP and not (desired.type.nested and op is Op.UPDATE):
-            await breakpoints.check_allowed(run, self._guard, node, op, choice)
+            await breakpoints.check_allowed(run, node, op, choice)
+            await self._make_room(node, desired, choice)
         elif choice.current and choice.current.hooks:
             await breakpoints.before_keep(run, choice.current)
         row = await self._take_row(node, desired, choice)
@@ -152,7 +161,7 @@ class Applier(Walk):
         value: ResourceValue | None
         try:
             if desired.type.nested:
-                nested = NestedApplier(self, self.converge, self._cleanup, self._guard)
+                nested = NestedApplier(self, self.converge, self._cleanup)
                 value = await nested.converge(node, desired, choice, row)
             else:
                 value = await self._converge_object(node, desired, choice.decision, row)
@@ -170,9 +179,40 @@ class Applier(Walk):
                 self._cleanup.schedule_delete(other)
         return value
 
+    async def _make_room(self, node: Node, desired: Desired, choice: Choice) -> None:
+        """Take down what is in the way of an action that has passed all its checks."""
+        if steps := await conflicts.before_action(self, node, desired, choice):
+            await self.take_down(steps)
+            if not choice.is_new and any(step.row is choice.row for step in steps):
+                raise DecideAgain
+
+    async def take_down(self, steps: Sequence[TakeDown]) -> None:
+        self._unchanged, self.run.has_taken_down = {}, True
+        self.must_walk_again |= any(step.prospect is Prospect.STAYS for step in steps)
+        await take_down(self.run, self._guard, self._cleanup, steps)
+
+    async def remove_blocked(self) -> None:
+        """Take down what still stands on the rows that are to go, once the walk has ended."""
+
+        async def free(row: Row) -> bool:
+            try:
+                await self.take_down(await conflicts.before_removal(self, row))
+                self._cleanup.unblock(row)
+            except RunStopped:
+                pass
+            except Exception as error:
+                self._status.fail(row, Action.DELETE, error)
+            return True
+
+        while self._cleanup.blocked and not self.run.stopper.is_stopping:
+            rows, self._cleanup.blocked = self._cleanup.blocked, []
+            await run_graph(dict.fromkeys(filter(self.state.has, rows), ()), free, self.run)
+            await self._cleanup.finish()
+
     async def _take_row(self, node: Node, desired: Desired, choice: Choice) -> Row:
         """The row to work on: the current one, a retired one to restore, or a new one."""
-        run, current, op = self.run, choice.current, choice.decision.op
+        run, op = self.run, choice.decision.op
+        current = choice.current if choice.current and self.state.has(choice.current) else None
         row = await imports.new_row(run, node, desired) if choice.is_new else choice.row
         assert row
         if row is not current:
@@ -184,8 +224,6 @@ class Applier(Walk):
                 row.started = run.now()
                 if desired.type.nested:
                     row.nested, row.physical_id = True, new_id()
-            elif current:
-                self._guard.check(current, Op.REPLACE)
             self._make_current(node, row, current, is_adopted)
         record(self.state, row, policies(node.stack, node.name, node.spec.deletion_policy))
         return row
@@ -220,6 +258,8 @@ class Applier(Walk):
         if row.action == Action.INIT and not row.pending:
             action = Action.CHECK if row.external else Action.ADOPT
             self._status.mark(row, action, ActionState.COMPLETE)
+        if decision.respelt and decision.op is not Op.REPLACE:
+            row_fields.respell(state, row, desired, decision.respelt)
         if row.suspended:
             await maintenance.resume_row(self.run, row)
         if desired.external_id is not None:
@@ -247,8 +287,7 @@ class Applier(Walk):
 
     async def _create_or_update(self, desired: Desired, decision: Decision, row: Row) -> None:
         run, cls, is_create = self.run, desired.type.cls, row.pending == Action.CREATE
-        keys = build(cls, desired.values).holds() if cls.implements("holds") else ()
-        holds = sorted(set(map(str, keys)))
+        holds = keys_of(cls, desired.values)
         if is_create:
             row.metadata = desired.metadata
             self._status.mark(row, Action.CREATE, ActionState.IN_PROGRESS, decision.reason)
@@ -256,33 +295,48 @@ class Applier(Walk):
             with contextlib.suppress(Refused):
                 await actions.release(run, row)
         if holds:
-            await self._cleanup.release_conflicts(row, holds)
-            self.state.amend(row, holds=sorted({*row.holds, *holds}))
+            record(self.state, row, {"holds": sorted({*row.holds, *holds})})
         if is_create:
             await self._create(row)
         elif decision.op is Op.UPDATE or decision.changed:
+            await self._update(desired, decision, row)
+        record(self.state, row, {"holds": holds})
+
+    async def _update(self, desired: Desired, decision: Decision, row: Row) -> None:
+        run = self.run
+        try:
             if row.reclaimable:
                 await actions.reclaim(run, row, decision.reason)
             row.metadata = desired.metadata
             await actions.update(run, row, desired.values, decision.changed, decision.reason)
-        if list(row.holds) != holds:
-            self.state.amend(row, holds=holds)
+        except NotFound as error:
+            if not await actions.has_vanished(run, row):
+                raise
+            row.vanished = True
+            advice = "the next apply makes it again, and with --refresh also finds any others"
+            raise ResourceError(f"it has vanished; {advice}") from error
 
     async def _create(self, row: Row) -> None:
         try:
             await actions.create(self.run, row)
         except Refused as error:
-            holders = (each for key in row.holds for each in self.state.holding(key))
-            if (rival := next((each for each in holders if each is not row), None)) is None:
-                raise
-            advice = "use --move, or remove it in an apply of its own"
-            message = f"{self.state.path(rival)} holds what it needs; {advice} ({error})"
-            raise Refused(message) from error
+            keys, rows = {*row.holds}, self.state.rows.values() if row.holds else ()
+            for rival in (each for each in rows if each is not row and keys & {*each.holds}):
+                message = f"{self.state.path(rival)} has what it needs, and keeps that ({error})"
+                raise Refused(message) from error
+            raise
 
     # Faults
 
     async def settle_doubt(self, row: Row) -> None:
         await actions.recover(self.run, row)
+
+    async def read_again(self, row: Row) -> None:
+        await maintenance.refresh_row(self.run, row)
+
+    def asks(self, node: Node, action: Action) -> bool:
+        # A new stack has nothing to take down or lose, and its plan has just asked.
+        return action is not Action.CREATE or not self._is_first_walk
 
     def report_faults(self, node: Node) -> None:
         if node.report.errors:

@@ -8,7 +8,7 @@ from stoker.converge.plan import Op
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Choice
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.guard import Guard, restriction
+from stoker.converge.walk.guard import restriction
 from stoker.converge.walk.row_fields import row_of
 from stoker.errors import Conflict
 from stoker.ledger.records import Row
@@ -52,12 +52,10 @@ def clear(run: RunContext, path: str, hook: str | None) -> None:
     run.stopper.wake(f"hook:{path}")
 
 
-async def check_allowed(run: RunContext, guard: Guard, node: Node, op: Op, choice: Choice) -> None:
-    """Refuse a change that a restriction or a protection forbids, and pause at its hooks."""
+async def check_allowed(run: RunContext, node: Node, op: Op, choice: Choice) -> None:
+    """Refuse a change that a restriction forbids, and pause at its hooks."""
     if reason := restriction(node, op):
         raise Refused(reason)
-    if choice.current and op is Op.REPLACE:
-        guard.check(choice.current, Op.REPLACE)
     run.status.mark_parents_in_progress(node.stack.entry)
     if declared := node.stack.address.registry.hooks(node.name):
         row = row_of(run, node)

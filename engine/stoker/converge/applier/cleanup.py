@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from anyio.abc import TaskGroup
 
 from stoker.converge.applier import breakpoints
 from stoker.converge.applier.detach import detach
-from stoker.converge.plan import Op
-from stoker.converge.resource import actions
-from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource import actions, preflight
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import WorkerPool
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.decide import Fate, Removal, decide_removal
 from stoker.converge.walk.guard import Guard
+from stoker.converge.walk.row_index import RowIndex
 from stoker.ledger.records import ActionState, Row
-from stoker.plugin import Action, Refused
+from stoker.plugin import Action
 
 
 class Cleanup:
@@ -27,11 +26,18 @@ class Cleanup:
     1. The walk has scheduled it: the goal lacks its name, or its successor is complete. Being
        retired is not enough, since this goal may yet restore a row that an earlier one retired.
     2. No row requires it, or lies within it. A dependant lets go when its own update completes.
-    3. If a failure is to be rolled back, the whole goal has been reached.
+    3. If a failure is to be rolled back, the whole goal has been reached, or the row's batch has.
+
+    Only a take-down removes a row sooner.
     """
 
-    def __init__(self, run: RunContext, tasks: TaskGroup, guard: Guard, *, postponed: bool) -> None:
-        """With `postponed`, nothing is removed until `begin`, so a rollback finds the originals."""
+    def __init__(
+        self, run: RunContext, tasks: TaskGroup, guard: Guard, *, postponed: bool, asks: bool
+    ) -> None:
+        """With `postponed`, it waits for `begin`. With `asks`, types may name dependants."""
+        self._index = RowIndex(run) if asks else None
+        self.blocked: list[Row] = []
+        """The rows on which others still stand, which wait for the walk to end."""
         self._run, self._state, self._guard = run, run.state, guard
         self._pool = WorkerPool(tasks, run)
         self._postponed: dict[Row, None] | None = {} if postponed else None
@@ -40,7 +46,6 @@ class Cleanup:
         self._scheduled: list[Row] = []
         self._deleting: set[Row] = set()
         """The entries of the nested stacks whose delete has begun."""
-        self.has_deleted = False
         self._state.on_unused = self._consider
         for row in self._state.rows.values():
             if row.hidden:
@@ -81,12 +86,9 @@ class Cleanup:
 
     @property
     def has_rows_left(self) -> bool:
-        return any(map(self._exists, self._scheduled))
+        return any(map(self._state.has, self._scheduled))
 
     # Scheduling
-
-    def _exists(self, row: Row) -> bool:
-        return self._state.rows.get(row.id) is row
 
     def _retire_exit(self, entry: Row) -> None:
         if exit_row := self._state.rows.get(entry.exit):
@@ -95,7 +97,7 @@ class Cleanup:
             self.retire(exit_row)
 
     def _schedule(self, row: Row) -> None:
-        if row in self._waiting or not self._exists(row):
+        if row in self._waiting or not self._state.has(row):
             return
         self._scheduled.append(row)
         if row.nested and self._decide(row).fate is Fate.DETACH:
@@ -117,22 +119,19 @@ class Cleanup:
             self._pool.submit(partial(self._drop_hidden, row))
         elif row in self._waiting:
             self._waiting.remove(row)
-            self._pool.submit(partial(self._attempt, self._remove, row))
+            self._pool.submit(partial(self._attempt, self._remove_if_free, row))
 
     async def _drop_hidden(self, row: Row) -> None:
-        if self._exists(row):
+        if self._state.has(row):
             self._state.drop(row)
 
     async def _attempt(self, work: Callable[[Row], Awaitable[None]], row: Row) -> None:
         """A removal that fails keeps its row, so the next run tries again."""
         run = self._run
         try:
-            if row.holds:  # `release_conflicts` may be working on it too
-                async with run.config.locks.enter(row):
-                    if self._exists(row):
-                        await work(row)
-            elif self._exists(row):
-                await work(row)
+            async with run.config.locks.enter(row):  # a take-down may be working on it too
+                if self._state.has(row):
+                    await work(row)
         except RunStopped:
             pass
         except Exception as error:
@@ -147,21 +146,34 @@ class Cleanup:
     def _decide(self, row: Row) -> Removal:
         return decide_removal(self._state, row, self._run.config.catalog, self._run.stack.action)
 
-    async def _remove(self, row: Row) -> None:
+    async def _remove_if_free(self, row: Row) -> None:
+        if self._index and self._decide(row).destroys and self._index.is_object(row):
+            self._guard.check(row, "delete")
+            verdict = await preflight.ask_about(self._run, row, Action.DELETE, row.properties)
+            names = verdict.dependants if verdict else None
+            if any(each is not row for name in names or () for each in self._index.named(name)):
+                self.blocked.append(row)
+                return
+        await self.remove(row)
+
+    def unblock(self, row: Row) -> None:
+        """Remove a blocked row, now that its dependants have been taken down."""
+        self._pool.submit(partial(self._attempt, self.remove, row))
+
+    async def remove(self, row: Row) -> None:
         """Carry out `decide_removal`, and drop the row."""
         run = self._run
         if row.in_doubt:
             await actions.recover(run, row)
         if row.action != Action.INIT or not row.has_no_object:
             removal = self._decide(row)
-            self._guard.check(row, Op.DELETE, destroys=removal.destroys)
+            self._guard.check(row, "delete", destroys=removal.destroys)
             if await self._begin_nested_deletes(row):  # the ledger may have changed meanwhile
                 removal = self._decide(row)
-                self._guard.check(row, Op.DELETE, destroys=removal.destroys)
+                self._guard.check(row, "delete", destroys=removal.destroys)
             if removal.destroys and not row.nested:
                 row.retired = True
                 await actions.delete(run, row, snapshot=removal.fate is Fate.SNAPSHOT)
-                self.has_deleted |= not class_of(run, row).traits.effect_free
             run.status.mark(row, Action.DELETE, ActionState.COMPLETE, removal.reason)
             if "post-delete" in row.hooks:
                 await breakpoints.hold(run, row, "post-delete")
@@ -190,43 +202,9 @@ class Cleanup:
         return paused
 
     async def _detach(self, entry: Row) -> None:
-        self._guard.check(entry, Op.DELETE, destroys=False)
+        self._guard.check(entry, "delete", destroys=False)
         rows = await detach(self._run, entry)
         self._retire_exit(entry)
         for row in (*rows, entry):
             self._waiting.discard(row)
             self._state.forget(row)
-
-    # Making room for a successor
-
-    async def release_conflicts(self, row: Row, keys: Iterable[str]) -> None:
-        """Have each object that is leaving give up what this row is about to hold."""
-        state = self._state
-        holders = {each: None for key in keys for each in state.holding(key) if each is not row}
-        if not all(map(state.is_leaving, holders)):
-            await self._run.flush()  # meanwhile, the walk may get as far as retiring them
-        for holder in holders:
-            async with self._run.config.locks.enter(holder):
-                if self._exists(holder) and holder.holds and state.is_leaving(holder):
-                    await self._release(holder)
-
-    async def _release(self, holder: Row) -> None:
-        run = self._run
-        try:
-            if holder.in_doubt:
-                await actions.recover(run, holder)
-            if holder.has_no_object or holder.external:
-                return
-            self._guard.check(holder, Op.DELETE)
-            if actions.can_release(run, holder):
-                await actions.release(run, holder)
-            elif self._decide(holder).fate is Fate.RETAIN and not holder.vanished:
-                raise Refused("it is retained, but holds what its successor needs")
-            else:
-                await self._remove(holder)
-        except RunStopped:
-            raise
-        except Exception as error:
-            run.status.fail(holder, Action.DELETE, error)
-            path = self._state.path(holder)
-            raise Refused(f"the earlier {path} is in its way; remove what uses it first") from error

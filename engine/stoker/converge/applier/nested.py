@@ -14,7 +14,6 @@ from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk import row_fields
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.row_fields import record
 from stoker.converge.walk.stacks import MemberStack, StackContext
@@ -34,10 +33,9 @@ class NestedApplier:
         walk: Walk,
         converge_members: Callable[[StackContext], Awaitable[bool]],
         cleanup: Cleanup,
-        guard: Guard,
     ) -> None:
         self._walk, self._converge_members = walk, converge_members
-        self._run, self._state, self._cleanup, self._guard = walk.run, walk.state, cleanup, guard
+        self._run, self._state, self._cleanup = walk.run, walk.state, cleanup
         self._revision = walk.run.stack.goal
 
     async def converge(
@@ -86,7 +84,7 @@ class NestedApplier:
         if entry.pending != Action.CREATE and (
             is_changing or (is_restricted and await self._dry_run(stack))
         ):
-            await breakpoints.check_allowed(run, self._guard, node, Op.UPDATE, choice)
+            await breakpoints.check_allowed(run, node, Op.UPDATE, choice)
         if is_changing:
             run.status.mark_parents_in_progress(entry)
         data = entry.data if child.data is None else storable(child.data, "child")
@@ -105,7 +103,7 @@ class NestedApplier:
     async def _dry_run(self, stack: StackContext) -> dict[str, bool]:
         """The members that would change, even if only in a file that they use."""
         run, walk = self._run, self._walk
-        planner = Planner(run, walk.goal, LookupCache(run, online=True), walk.imports)
+        planner = Planner(run, walk.goal, LookupCache(run, online=True), walk.edits, dry_run=True)
         return await planner.converge(stack.fork())
 
     async def _roll_out(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from stoker.converge.applier.applier import Applier
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.plan import Op
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.walk.conflicts import Means, Prospect, TakeDown
 from stoker.converge.walk.decide import Choice, Decision, Desired
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal
@@ -17,7 +18,7 @@ from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import ObjectValue, ResourceValue
 from stoker.converge.walk.walker import TooMany
 from stoker.ledger.records import Row
-from stoker.plugin import Invalid
+from stoker.plugin import Action, Invalid, Refused
 from stoker.plugin.values import same
 
 
@@ -60,6 +61,16 @@ class Rescaler(Applier):
             node.after_resize |= current.physical_id in self.focus or self._holds_focus(current)
         return value
 
+    def asks(self, node: Node, action: Action) -> bool:
+        return self._is_in_focus(node.stack) or (node.after_resize and action is Action.UPDATE)
+
+    async def take_down(self, steps: Sequence[TakeDown]) -> None:
+        for step in steps:
+            if step.prospect is not Prospect.LEAVES and step.means is not Means.READ_AGAIN:
+                path = self.state.path(step.row)
+                raise Refused(f"{path} is in its way, and only an apply may take that down")
+        await super().take_down(steps)
+
     def fail(self, node: Node, error: Exception) -> None:
         """Record a failure. Undo signals that ask for too much, or later plans would be refused."""
         super().fail(node, error)
@@ -91,7 +102,7 @@ class Rescaler(Applier):
 
 def _is_allowed(node: Node, choice: Choice, current: Row) -> bool:
     """Whether a choice outside the focus keeps, or updates a dependant or a nested stack."""
-    if choice.restores:
+    if choice.restores or choice.erases or choice.verdict.dependants:
         return False
     op = choice.decision.op
     return op is Op.KEEP or (op is Op.UPDATE and (node.after_resize or current.nested))

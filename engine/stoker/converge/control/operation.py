@@ -30,6 +30,7 @@ from stoker.ledger.store import Store
 from stoker.plugin import Action
 
 _CAUSES_IN_REASON = 5
+_MOST_WALKS = 8
 
 
 class Operation:
@@ -142,7 +143,7 @@ class Operation:
             run.state.put_request(request)
         self._status.stop_on_failure = self._will_roll_back(verb)
         unchanged = self._cache.unchanged_values(stack) if self._cache else {}
-        applier = partial(Applier, run, guard=guard, imports=edits.imports, unchanged=unchanged)
+        applier = partial(Applier, run, guard=guard, edits=edits, unchanged=unchanged)
         await self._walk_and_clean_up(applier, guard, postpone=self._will_roll_back(verb))
 
     async def _walk_and_clean_up(
@@ -153,26 +154,45 @@ class Operation:
         postpone: bool = False,
         is_rescale: bool = False,
     ) -> None:
-        """With `postpone`, nothing is deleted until the whole goal is reached."""
+        """With `postpone`, the clean-up waits until the whole goal is reached."""
         run, goal = self.run, await self._load_goal()
         async with anyio.create_task_group() as tasks:
-            cleanup = Cleanup(run, tasks, guard, postponed=postpone)
-            applier = make_applier(goal, cleanup) if goal else None
+            asks = goal is not None and not is_rescale
+            cleanup = Cleanup(run, tasks, guard, postponed=postpone, asks=asks)
             try:
-                reached = await applier.converge_root() if applier else self._remove_all(cleanup)
+                if goal:
+                    reached = await self._reach(partial(make_applier, goal, cleanup), cleanup, asks)
+                else:
+                    reached = self._remove_all(cleanup)
             except Exception:  # deletes in flight must still record their results
                 run.stopper.stop()
                 await cleanup.finish()
                 raise
-            if reached and not is_rescale and not run.stopper.is_stopping:
-                self._record_goal_reached()
-                cleanup.begin()
             await cleanup.finish()
-            if applier and reached and cleanup.has_deleted:
-                await applier.read_outputs_again()
         is_explained = is_rescale or self._status.failures or run.stopper.is_stopping
         if not is_explained and (not reached or cleanup.has_rows_left):
             raise Rejected("some resources could be neither converged nor deleted")
+
+    async def _reach(
+        self, make_applier: Callable[[], Applier], cleanup: Cleanup, is_whole_goal: bool
+    ) -> bool:
+        """Walk the goal, and clean up. Another walk brings back what was taken down too late."""
+        for _ in range(_MOST_WALKS):
+            applier = make_applier()
+            if not await applier.converge_root():
+                return False
+            if applier.must_walk_again:
+                continue
+            if is_whole_goal and not self.run.stopper.is_stopping:
+                self._record_goal_reached()
+                cleanup.begin()
+            await cleanup.finish()
+            await applier.remove_blocked()
+            if not applier.must_walk_again:
+                if self.run.deleted_ids:
+                    await applier.read_outputs_again()
+                return True
+        raise Rejected("some resources keep getting in each other's way")
 
     async def _load_goal(self) -> Goal | None:
         stack = self._stack
@@ -189,6 +209,8 @@ class Operation:
             for row in rows:
                 cleanup.schedule_delete(row)
         self._stack.outputs = {}
+        self._record_goal_reached()
+        cleanup.begin()
         return True
 
     def _record_goal_reached(self) -> None:

@@ -7,7 +7,7 @@ once and leave the run alone, except that a `Signal` may be followed by a rescal
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import ClassVar
 
 from stoker.converge.applier import breakpoints
@@ -134,6 +134,10 @@ class GoalVerb(RunVerb):
             )
 
     def take_up(self, stack: Stack, request: Request) -> str:
+        if self.allowed and self.allowed.cursor is not None:
+            is_at_rest = stack.action_state != ActionState.IN_PROGRESS
+            if not is_at_rest or self.allowed.cursor != stack.last_event:
+                request.options = replace(self, allowed=None).options()
         stack.goal, stack.reached, stack.suspended = request.revision, False, False
         return super().take_up(stack, request)
 

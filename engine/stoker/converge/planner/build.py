@@ -20,6 +20,7 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.converge.runtime.session import EngineConfig, open_session
 from stoker.converge.runtime.status import explain
+from stoker.converge.walk.conflicts import TakeDown
 from stoker.converge.walk.edits import make_edits
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.lookups import LookupCache
@@ -105,15 +106,15 @@ async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
     """List the removal of every row. No template is read, and no service is asked."""
     run, stack = RunContext(state, config), state.stack
     nothing = Goal(Revision("", {}, {}, {}), config)
-    planner = Planner(run, nothing, LookupCache(run, online=False), action=Action.DELETE)
+    planner = Planner(run, nothing, LookupCache(run, online=False), Edits(), action=Action.DELETE)
 
     def list_steps() -> tuple[Step, ...]:
         for rows in state.members(stack.id).values():
             for row in rows:
                 planner.plan_removal(row, may_move=False)
         planner.finish()
-        if planner.report.errors:
-            raise InvalidInput(planner.report.faults)
+        if planner.refusals:
+            raise InvalidInput(planner.refusals)
         return in_order(planner.steps)
 
     return Plan(
@@ -143,9 +144,10 @@ async def preview(
             Fault(f"{f.path} could not be read: {f.reason}") for f in run.status.failures
         )
     planner, root = await _walk(run, goal, edits, action, validating, predict=not validating)
+    refusals = planner.refusals
     if planner.report.errors and not run.stopper.is_stopping and not validating:
-        # Only a fault that is there without predicted attributes refuses the request. Any other
-        # becomes a warning, and fails its resource during the run.
+        # Only a fault of the template that is there without predicted attributes refuses the
+        # request. Any other becomes a warning and, as in Heat, fails its resource during the run.
         predicted = planner.report.faults
         planner, root = await _walk(run, goal, edits, action, validating, predict=False)
         if not planner.report.errors:
@@ -160,7 +162,7 @@ async def preview(
         check_hook_targets(goal, root.template, report)
     if goal.strict:
         check_fetched_mappings(goal, report)
-    for fault in (*goal.report.faults, *planner.report.faults):
+    for fault in (*goal.report.faults, *planner.report.faults, *refusals):
         report.add(fault)
     if goal.strict and action != Action.ADOPT:
         mistakes = [*report.mistakes, *goal.report.mistakes]
@@ -191,17 +193,26 @@ async def _walk(
     run: RunContext, goal: Goal, edits: Edits, action: str, validating: bool, *, predict: bool
 ) -> tuple[Planner, TemplateStack | None]:
     """Plan the root stack. The stack that is returned is None if it could not be opened."""
-    lookup_cache, stack = LookupCache(run, online=not validating), run.stack
-    planner = (_Validator if validating else Planner)(
-        run,
-        goal,
-        lookup_cache,
-        edits.imports,
-        action=action,
-        predict=predict,
-        watch=frozenset((*edits.moves.values(), *edits.imports)),
-        record_graph=validating,
-    )
+    late: list[TakeDown] = []
+    while True:
+        planner = (_Validator if validating else Planner)(
+            run,
+            goal,
+            LookupCache(run, online=not validating),
+            edits,
+            action=action,
+            predict=predict,
+            record_graph=validating,
+            late=late,
+        )
+        root = await _walk_once(planner, validating)
+        if len(planner.take_downs.late) == len(late):
+            return planner, root
+        late = planner.take_downs.late
+
+
+async def _walk_once(planner: Planner, validating: bool) -> TemplateStack | None:
+    run, goal, stack = planner.run, planner.goal, planner.run.stack
     name, stack_id = (
         (UNKNOWN if validating else stack.name),
         (stack.id if stack.created else UNKNOWN),
@@ -211,20 +222,22 @@ async def _walk(
         if goal.has_nested_types:
             await SizeCheck(run, goal, planner.resources_left).count(root.fork())
     except Unreadable:
-        return planner, None
+        return None
     except TooMany as error:
         planner.report.add(error.fault)
         run.stopper.stop()
-        return planner, None
+        return None
     except EvaluationError as error:
         planner.report.add(error.fault)
-        return planner, None
+        return None
     except ResourceError as error:  # a service that a parameter's constraint asks is down
         planner.report.error(explain(error), Location(goal.revision.template))
-        return planner, None
+        return None
     await planner.converge(root)
     planner.finish()
-    return planner, root
+    if not (planner.report.errors or run.stopper.is_stopping):
+        await planner.finish_take_downs()
+    return root
 
 
 async def _evaluate_all(run: RunContext, goal: Goal) -> None:

@@ -87,6 +87,7 @@ def is_unchanged(state: StackState, node: Node, desired: Desired, choice: Choice
     row = choice.current
     return (
         choice.decision.op is Op.KEEP
+        and not choice.decision.respelt
         and row is not None
         and node.stack.is_unchanged
         and node.certain

@@ -3,28 +3,46 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from shlex import quote
 from typing import cast
 
-from stoker.converge.plan import Op, Step
+from stoker.converge.plan import Edits, Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
+from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
 from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.preflight import takes_proposal
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.runtime.secrets import redact
+from stoker.converge.runtime.scheduler import run_graph
+from stoker.converge.runtime.secrets import redact, secrets_of
 from stoker.converge.runtime.status import explain
-from stoker.converge.walk.decide import Choice, Desired, Fate, WillFail, decide_removal
+from stoker.converge.runtime.stopping import RunStopped
+from stoker.converge.walk import conflicts
+from stoker.converge.walk.conflicts import Means, TakeDown
+from stoker.converge.walk.decide import (
+    Choice,
+    Decision,
+    Desired,
+    Fate,
+    Removal,
+    WillFail,
+    decide_removal,
+)
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.guard import has_nothing_to_lose, protection, restriction
 from stoker.converge.walk.lookups import LookupCache
+from stoker.converge.walk.progress import DecideAgain
+from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_fields import policy_of
+from stoker.converge.walk.row_index import keys_of
 from stoker.converge.walk.stacks import MemberStack, StackContext, TemplateStack
 from stoker.converge.walk.values import NestedStackValue, ObjectValue, ResourceValue
 from stoker.converge.walk.walker import TooMany, Walk
-from stoker.errors import Location
+from stoker.errors import Fault, Location
 from stoker.ledger.records import TEMPLATE, Row
 from stoker.plugin import (
     UNKNOWN,
@@ -37,6 +55,7 @@ from stoker.plugin import (
     NotYetKnown,
     Peer,
     Refused,
+    Verdict,
 )
 from stoker.plugin.struct import build
 from stoker.template import EvaluationError, Report, Template, Values
@@ -47,8 +66,9 @@ class Planner(Walk):
 
     Args:
         predict: Use the attributes that types work out from their properties.
-        watch: The paths that get a step even if they stay as they are.
         record_graph: Fill `graph` and `bindings`.
+        late: The take-downs that an earlier walk found for rows that it had already visited.
+        dry_run: Only find out which members of one nested stack would change.
     """
 
     def __init__(
@@ -56,17 +76,23 @@ class Planner(Walk):
         run: RunContext,
         goal: Goal,
         lookup_cache: LookupCache,
-        imports: Mapping[str, str] = {},
+        edits: Edits,
         *,
         action: str = Action.UPDATE,
         predict: bool = True,
-        watch: frozenset[str] = frozenset(),
         record_graph: bool = False,
+        late: Sequence[TakeDown] = (),
+        dry_run: bool = False,
     ) -> None:
-        super().__init__(run, goal, lookup_cache, imports)
+        super().__init__(run, goal, lookup_cache, edits)
         self.report = Report()
+        self.refusals: list[Fault] = []
+        """The faults that refuse the request even if they rest on predicted attributes."""
         self.steps: list[Step] = []
-        self.watch, self._record_graph = watch, record_graph
+        self.take_downs = PlannedTakeDowns(late)
+        self.watch = frozenset((*edits.moves.values(), *edits.imports))
+        """The paths that get a step even if they stay as they are."""
+        self._record_graph, self._dry_run = record_graph, dry_run
         self.graph: dict[str, tuple[str, ...]] = {}
         """For each path, the paths that it requires."""
         self.bindings: dict[str, tuple[Template, Values]] = {}
@@ -75,12 +101,17 @@ class Planner(Walk):
         self.created: list[MoveCandidate] = []
         self.deleted: list[MoveCandidate] = []
         self._action, self._predict = action, predict
+        self._updated: dict[Row, Mapping[str, Json]] = {}
+        """The rows that would change in place, with their new properties."""
         self._updated_ids: set[str] = set()
-        """The IDs of the objects that would change in place."""
+        self._step_of: dict[Row, int] = {}
+        """For each row that a step is about, that step's position in `steps`."""
+        self._external_ids: dict[tuple[str, str], Node] = {}
+        """The resources that would become external, by plugin and ID."""
         self._changed_members: dict[StackContext, dict[str, bool]] = {}
         """For each open stack, the members that would change and whether that is certain."""
-        self._leaving: set[Row] = set()
-        """The rows that would be removed or replaced."""
+        self._leaving: dict[Row, Json] = {}
+        """The rows that would be removed or replaced, each with any new deletion policy."""
         self._deferred_removals: list[Callable[[], None]] = []
         """The removals that wait for the end of the walk, because another row has the object."""
         self._seen_faults: set[tuple[str, Location]] = set()
@@ -107,7 +138,7 @@ class Planner(Walk):
             node.report.add(
                 error.fault._replace(location=location if location.file else node.spec.locate())
             )
-        elif isinstance(error, WillFail):
+        elif isinstance(error, WillFail) and not self.goal.strict:
             node.report.warn(f"this will fail: {error}", node.spec.locate(), error.hint)
         elif isinstance(error, Invalid):
             path = ("properties", *error.path) if error.path else ()
@@ -117,8 +148,64 @@ class Planner(Walk):
         self.report_faults(node)
         return ResourceValue()
 
+    def refuse(self, node: Node, message: str, certain: bool) -> None:
+        where = f" (in {node.path})" if node.stack.address.prefix else ""
+        fault = Fault(redact(message, node.secrets) + where, node.spec.locate())
+        self._refuse(fault, certain and node.certain)
+
+    def _refuse(self, fault: Fault, certain: bool) -> None:
+        if certain:
+            self.refusals.append(fault)
+        else:
+            self.report.add(fault._replace(warning=True))
+
+    def warn(self, message: str) -> None:
+        self.report.warn(self._redact(message))
+
+    def _redact(self, message: str) -> str:
+        """Mask every secret of the stack, in a message that may be about any of its rows."""
+        hidden = self.progress.root.secrets if self.progress.root else None
+        rows = self.state.rows.values()
+        return redact(message, [hidden, self.state.stack.secrets, *map(secrets_of, rows)])
+
+    @contextlib.contextmanager
+    def tolerating_outage(self, path: str, secrets: Json = None) -> Iterator[None]:
+        try:
+            yield
+        except (Refused, RunStopped):
+            raise
+        except Exception as error:
+            self.warn(redact(f"{path} could not be checked: {explain(error)}", secrets))
+
+    # What the run would find
+
     def allows_missing(self, node: Node) -> bool:
         return node.after_create
+
+    def asks(self, node: Node, action: Action) -> bool:
+        return self.lookup_cache.online and not (self._dry_run and action is Action.CREATE)
+
+    def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision:
+        decision = super().decide(row, desired, verdict)
+        if row and (row.stale or self.take_downs.of(row)):
+            return self.take_downs.adjust(row, desired, decision)
+        return decision
+
+    def is_leaving(self, row: Row) -> bool:
+        return any(each in self._leaving for each in (row, *self.state.ancestors(row)))
+
+    def is_deleted(self, row: Row) -> bool:
+        return self.take_downs.is_deleted(row)
+
+    def planned_values(self, row: Row) -> Mapping[str, Json] | None:
+        return self._updated.get(row)
+
+    def removal_of(self, row: Row) -> Removal:
+        policy, visit = self._leaving.get(row), self.progress.visit_of(row)
+        if visit and visit.stack.address.stack_id == row.stack_id:
+            policy = policy_of(self.state, row, visit.stack.specs[row.name].deletion_policy)
+        catalog = self.run.config.catalog
+        return decide_removal(self.state, row, catalog, self._action, policy, self._leaving)
 
     async def settle_doubt(self, row: Row) -> None:
         if not class_of(self.run, row).implements("find_created"):
@@ -138,20 +225,30 @@ class Planner(Walk):
             prefix = node.stack.address.prefix
             self.graph[node.path] = tuple(prefix + name for name in node.stack.requires(node.name))
         is_new = choice.is_new
+        if choice.decision.op is not Op.KEEP and not self._dry_run:
+            await self._plan_take_downs(node, desired, choice)
+        if choice.current and choice.current.nested and (is_new or choice.restores):
+            self._leaving.setdefault(choice.current)  # its members are out of their successors' way
         node.after_create |= is_new
         is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
         if desired.type.nested:
             value, step = await self._plan_nested(node, desired, choice, is_unchanged)
         else:
-            value = await self._plan_object(node, desired, choice, is_new)
+            value = self._plan_object(node, desired, choice)
             if is_unchanged and choice.row and node.path not in self.watch:
                 value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
             step = self._step(node, desired, choice)
-        self._check_restrictions(node, step)
+        if step.certain and (reason := restriction(node, step.op)):
+            self.refuse(node, reason, True)
+        if choice.row and choice.erases:
+            step = step._replace(certain=step.certain and choice.verdict.certain)
+            self._check_protection(choice.row, "erased", step.certain)
         if self._action == Action.ADOPT and is_new and not desired.type.cls.traits.effect_free:
             node.report.error("the adopted data has no object for it", node.spec.locate())
         if step.op is not Op.KEEP or step.differences or node.path in self.watch:
+            for row in filter(None, (choice.row, choice.current)):
+                self._step_of[row] = len(self.steps)
             self.steps.append(step)
         if is_new and step.op is Op.CREATE:
             plugin = desired.type.target.name if desired.type.template else desired.type.identity
@@ -186,73 +283,89 @@ class Planner(Walk):
             differences,
             nested=desired.type.nested,
             nothing_lost=nothing_lost,
+            erases=redact(choice.erases, node.secrets),
         )
 
-    async def _plan_object(
-        self, node: Node, desired: Desired, choice: Choice, is_new: bool
-    ) -> ResourceValue:
+    def _plan_object(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue:
         """Return the value that dependants would read of a resource that is not a nested stack."""
         cls, row, op = desired.type.cls, choice.row, choice.decision.op
         inputs = desired.values, desired.secret
         is_noop = op is Op.UPDATE and not (
             choice.decision.changed or cls.implements("handle_update")
         )
-        if row and (op is Op.KEEP or (is_noop and not row.reclaimable)):
+        is_whole = row and not (row.reclaimable or self.take_downs.of(row))
+        if row and (op is Op.KEEP or (is_noop and is_whole)):
             return ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
         attributes = dict.fromkeys(cls.attributes, UNKNOWN)
         if self._predict and desired.external_id is None and cls.implements("predict"):
             with contextlib.suppress(NotYetKnown):
                 attributes.update(build(cls, desired.values).predict())
+        if self._predict:
+            attributes.update(choice.verdict.attributes)
         if desired.external_id is not None:
+            self._external_ids[desired.type.identity, str(desired.external_id)] = node
             return ObjectValue(cls, desired.external_id, attributes, inputs)
-        if is_new:
-            if not self._warn_of_releases(node, desired):
-                await self._preflight(node, desired)
-        elif row:
-            self._updated_ids.add(row.physical_id)
-        physical_id = UNKNOWN if is_new or not row else row.physical_id or UNKNOWN
-        return ObjectValue(cls, physical_id, attributes, inputs)
+        if choice.is_new or not row:
+            return ObjectValue(cls, UNKNOWN, attributes, inputs)
+        self._updated[row] = desired.values
+        self._updated_ids.add(row.physical_id)
+        return ObjectValue(cls, row.physical_id or UNKNOWN, attributes, inputs)
 
-    def _warn_of_releases(self, node: Node, desired: Desired) -> bool:
-        """Warn of old objects that must be deleted first. Return whether any is in conflict."""
-        cls, state, keys = desired.type.cls, self.state, []
-        if cls.implements("holds"):
-            with contextlib.suppress(NotYetKnown):
-                keys = list(build(cls, desired.values).holds())
-        own = state.named(node.stack.address.stack_id, node.name)
-        conflicts = {
-            row: None
-            for key in keys
-            for row in state.holding(key)
-            if row in own
-            or row.physical_id in self.lookup_cache.leaving_ids
-            or state.is_leaving(row)
-        }
-        for row in conflicts:
-            if not row.vanished and not actions.can_release(self.run, row):
-                message = f"the present {state.path(row)} is in its way, and is deleted first"
-                hint = "what uses it is not removed before that"
-                node.report.warn(message, node.spec.locate(), hint)
-        return bool(conflicts)
+    # Take-downs
 
-    async def _preflight(self, node: Node, desired: Desired) -> None:
-        """Ask the type whether a create would succeed, and warn if it would not."""
-        cls = desired.type.cls
-        if not self.lookup_cache.online or not cls.implements("preflight") or node.report.errors:
-            return
+    async def _plan_take_downs(self, node: Node, desired: Desired, choice: Choice) -> None:
+        """Note what would be taken down for an action, and refuse one that could not go ahead."""
+        cls, keys = desired.type.cls, keys_of(desired.type.cls, desired.values)
+        for earlier in self.take_downs.of(choice.current):
+            if not {*keys}.isdisjoint(earlier.keys) and earlier.cause != node.path:
+                self.refuse(node, f"{earlier.cause} needs something that it has too", True)
+            if earlier.means is Means.DELETE and node.spec.deletion_policy != "Delete":
+                self._check_policy(node, earlier)
         try:
-            async with self.run.slots:
-                with self.run.deadline():
-                    await build(cls, desired.values).preflight(self.run.session)
-        except NotYetKnown:
-            pass
-        except Exception as error:
-            verdict = "will fail" if isinstance(error, Refused) else "could not be checked"
-            node.report.warn(f"its create {verdict}: {explain(error)}", node.spec.locate())
+            steps = await conflicts.before_action(self, node, desired, choice)
+        except Refused as error:
+            self.refuse(node, self._redact(explain(error)), choice.decision.certain)
+            return
+        self.take_downs.add_found(steps)
+        if not choice.is_new and any(step.row is choice.row for step in steps):
+            raise DecideAgain
+        # The short form cannot know that what is in the way is the stack's own, and is going.
+        is_short = cls.implements("preflight") and not takes_proposal(cls)
+        if is_short and choice.is_new and desired.external_id is None:
+            holders = [row for key in keys for row in self.index.holders(key)]
+            is_clear = not any(self.take_downs.of(row) or row in self._updated for row in holders)
+            if is_clear and self.asks(node, Action.CREATE):
+                await Review(self, node, desired).check_create(choice)
 
-    def _check_restrictions(self, node: Node, step: Step) -> None:
-        if step.certain and (reason := restriction(node, step.op)):
-            node.report.error(reason, node.spec.locate())
+    def _check_policy(self, node: Node, step: TakeDown) -> None:
+        """A nested stack's new policies are recorded only when it opens, which may be too late."""
+        if step.row.deletion_policy != node.spec.deletion_policy and node.stack.parent:
+            message = f"it would be deleted for {step.cause} before its deletion_policy is in force"
+            self.refuse(node, f"{message}; set that in an apply of its own", step.certain)
+
+    async def _plan_late_take_downs(self, row: Row) -> bool:
+        """Note what would still stand on a leaving row when the walk has ended."""
+        step = self.steps[self._step_of[row]]
+        try:
+            self.take_downs.add_found(await conflicts.before_removal(self, row, step.certain))
+        except Refused as error:
+            message = self._redact(f"{step.path} could not be deleted: {explain(error)}")
+            # What an earlier run left behind must not hold up every later goal.
+            self._refuse(Fault(message), step.certain and not self.state.is_leaving(row))
+        return True
+
+    async def finish_take_downs(self) -> None:
+        """Ask about each delete, and add to the steps what is done to their objects first."""
+        if self.lookup_cache.online:
+            rows = (row for row in self._leaving if row in self._step_of)
+            rows = (row for row in rows if self.index.is_object(row) and not self.is_deleted(row))
+            deleted = [row for row in rows if self.removal_of(row).destroys]
+            await run_graph(dict.fromkeys(deleted, ()), self._plan_late_take_downs, self.run)
+        for row, position in self._step_of.items():
+            if self.take_downs.of(row) and not has_nothing_to_lose(row):
+                step = self.steps[position] = self.take_downs.mark(self.steps[position], row)
+                if step.harm == "release":
+                    self._check_protection(row, "released", step.certain)
 
     # Nested stacks
 
@@ -341,7 +454,7 @@ class Planner(Walk):
         replaced = step.op in (Op.REPLACE, Op.RESTORE)
         for row in self.state.named(node.stack.address.stack_id, node.name):
             if row is choice.current and replaced:
-                self._leaving.add(row)
+                self._leaving.setdefault(row)
                 self.lookup_cache.leaving_ids.add(row.physical_id)
                 self._check_protection(row, "replaced", step.certain)
                 if row.nested and not step.open and node.spec.deletion_policy != "Retain":
@@ -365,7 +478,7 @@ class Planner(Walk):
         """List the removal of a row that the goal does not want, and of its members."""
         if row.has_no_object:
             return
-        self._leaving.add(row)
+        self._leaving[row] = policy
         self.lookup_cache.leaving_ids.add(row.physical_id)
         if len(self.state.known_as(row.physical_id)) > 1:
             self._deferred_removals.append(
@@ -378,6 +491,12 @@ class Planner(Walk):
         """List the removals that depend on which other rows leave."""
         while self._deferred_removals:
             self._deferred_removals.pop()()
+        for row in self._leaving if self._external_ids else ():
+            plugin, path = self.run.config.catalog.identity(row.plugin), self.state.path(row)
+            node = self._external_ids.get((plugin, row.physical_id))
+            if node and self.removal_of(row).destroys:
+                message = f"its external_id is the object of {path}, which would be deleted"
+                self.refuse(node, f"{message}; use --move {quote(f'{path}={node.path}')}", True)
 
     def _list_removal(self, row: Row, certain: bool, policy: Json, may_move: bool) -> None:
         path, catalog = self.state.path(row), self.run.config.catalog
@@ -387,7 +506,7 @@ class Planner(Walk):
         reason = "after a snapshot" if removal.fate is Fate.SNAPSHOT else removal.reason
         reason = reason or ("an earlier run left it" if row.retired else "")
         op = Op.DELETE if removal.destroys or not certain else Op.RETAIN
-        nothing_lost = has_nothing_to_lose(row)
+        nothing_lost, self._step_of[row] = has_nothing_to_lose(row), len(self.steps)
         self.steps.append(
             Step(path, row.type, op, certain, reason, nested=row.nested, nothing_lost=nothing_lost)
         )
@@ -403,5 +522,5 @@ class Planner(Walk):
 
     def _check_protection(self, row: Row, verb: str, certain: bool) -> None:
         if reason := protection(self.state, row):
-            add = self.report.error if certain else self.report.warn
-            add(f"{self.state.path(row)} {'would' if certain else 'may'} be {verb}, but {reason}")
+            would = "would" if certain else "may"
+            self._refuse(Fault(f"{self.state.path(row)} {would} be {verb}, but {reason}"), certain)

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Hashable
 from typing import cast
 
+from stoker.converge.plan import Edits
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
@@ -25,7 +26,7 @@ class SizeCheck(Walk):
     """
 
     def __init__(self, run: RunContext, goal: Goal, resources_left: int) -> None:
-        super().__init__(run, goal, LookupCache(run, online=False), {})
+        super().__init__(run, goal, LookupCache(run, online=False), Edits())
         self.resources_left = resources_left
         self._sizes: dict[Hashable, int] = {}
 

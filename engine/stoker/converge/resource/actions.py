@@ -28,6 +28,7 @@ from stoker.plugin import (
     OutcomeUnknown,
     Refused,
     ResourceError,
+    Unhealthy,
 )
 from stoker.plugin.struct import build
 from stoker.plugin.values import same
@@ -185,6 +186,8 @@ async def delete(run: RunContext, row: Row, *, snapshot: bool = False) -> None:
                 row.handler_returned()
                 run.state.put(row)
             await caller.poll()
+        if not cls.traits.effect_free:
+            run.deleted_ids.add(row.physical_id)
     except Refused:
         # No delete reached the object, so a later goal may restore it.
         if row.stage is Stage.RECORDED and not caller.had_no_answer:
@@ -197,12 +200,21 @@ async def _take_snapshot(run: RunContext, row: Row) -> None:
     try:
         await perform(run, row, Action.SNAPSHOT, "handle_snapshot")
     except NotFound as error:
-        # Only the object's own absence excuses the snapshot, and not any 404 along the way.
-        caller = PluginCaller(run, row, Action.SNAPSHOT)
-        with caller.deadline(), contextlib.suppress(NotFound):
-            await caller.query("read")
+        if not await has_vanished(run, row):
             raise ResourceError(f"its snapshot failed: {error}") from error
     row.snapshot_taken = True
+
+
+async def has_vanished(run: RunContext, row: Row) -> bool:
+    """Whether a `NotFound` was about a row's own object, and not about something that it names."""
+    caller = PluginCaller(run, row, Action.CHECK)
+    await check_scope(run, row)
+    try:
+        with caller.deadline(), contextlib.suppress(Unhealthy):
+            await caller.query("observe")
+    except NotFound:
+        return True
+    return False
 
 
 def _has_content(row: Row) -> bool:
@@ -241,7 +253,8 @@ async def release(run: RunContext, row: Row) -> None:
     run.status.note(row, "releasing what it holds")
     with caller.deadline(), contextlib.suppress(NotFound):
         await caller.mutate("handle_release")
-    run.state.amend(row, holds=())
+    row.holds = ()
+    run.state.put(row)
 
 
 async def reclaim(run: RunContext, row: Row, reason: str) -> None:

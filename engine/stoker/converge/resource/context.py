@@ -131,6 +131,11 @@ def peer_row(run: RunContext, reference: str) -> Row | None:
     return min(rows, key=lambda row: row.retired, default=None)
 
 
+def find_peer(run: RunContext, reference: str) -> Peer | None:
+    row = peer_row(run, reference)
+    return as_peer(run, row) if row else None
+
+
 def as_peer(run: RunContext, row: Row) -> Peer:
     resource = instance_of(run, row)
     return Peer(row.physical_id, resource, *copy.deepcopy((row.data, row.attributes)))

@@ -64,30 +64,37 @@ async def refresh(run: RunContext) -> None:
 
     async def visit(row: Row) -> bool:
         try:
-            if not await _record_drift(run, row):
-                row.vanished = True
-                run.status.note(row, "it has vanished", "warning")
-            elif row.drift:
-                row.properties = {**row.properties, **row.observed}
-                if row.stage is Stage.POLLING:
-                    row.repeat_handler()
-                run.status.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
-            else:
-                await PluginCaller(run, row, Action.UPDATE).store_attributes()
-                if row.status == "CHECK_FAILED" and not row.unhealthy:
-                    run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
+            await refresh_row(run, row)
         except RunStopped:
             return False
-        except Unhealthy as error:
-            run.status.note(row, str(error), "warning")
         except Exception as error:
             run.status.fail(row, Action.CHECK, error)
         return True
 
     # Retired rows are refreshed too, since the goal may restore one.
-    created = filter(_is_created, run.state.within(run.stack.id))
-    rows = (row for row in created if not row.nested and not row.external)
-    await run_graph(dict.fromkeys(rows, ()), visit, run)
+    await run_graph(dict.fromkeys(run.state.within(run.stack.id), ()), visit, run)
+
+
+async def refresh_row(run: RunContext, row: Row) -> None:
+    if row.nested or row.external or not _is_created(row):
+        return
+    try:
+        if not await _record_drift(run, row):
+            row.vanished = True
+            run.status.note(row, "it has vanished", "warning")
+        elif row.drift:
+            row.properties = {**row.properties, **row.observed}
+            if row.stage is Stage.POLLING:
+                row.repeat_handler()
+            run.status.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
+        else:
+            await PluginCaller(run, row, Action.UPDATE).store_attributes()
+            if row.status == "CHECK_FAILED" and not row.unhealthy:
+                run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
+    except Unhealthy as error:
+        run.status.note(row, str(error), "warning")
+    if row.stale:
+        row.stale = False
 
 
 async def _record_drift(run: RunContext, row: Row) -> bool:

@@ -55,6 +55,10 @@ class RunContext:
         """The entries of the nested stacks that are being worked on."""
         self.inert: dict[type, bool] = {}
         """For each type met so far, whether it has no code for a create or an update."""
+        self.deleted_ids: set[str] = set()
+        """The IDs of the objects that this run has deleted from a service."""
+        self.has_taken_down = False
+        """A take-down has changed rows that the run's plan may have found unchanged."""
         self.has_read_live = False
         """An attribute has been read from a service, and not from the ledger."""
 

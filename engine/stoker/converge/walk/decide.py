@@ -6,15 +6,16 @@ considers the retired rows. For a row that the goal does not want, `decide_remov
 
 import contextlib
 import enum
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Op
+from stoker.converge.resource.preflight import NO_VERDICT
 from stoker.converge.walk.goal import ResolvedType
 from stoker.ledger.records import Row
 from stoker.ledger.state import StackState
-from stoker.plugin import UNKNOWN, Action, Invalid, Json, NotYetKnown, Struct, is_known
+from stoker.plugin import UNKNOWN, Action, Invalid, Json, NotYetKnown, Struct, Verdict, is_known
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import same
 from stoker.template import Values
@@ -49,6 +50,8 @@ class Decision(NamedTuple):
     changed: frozenset[str] = frozenset()
     forcing: frozenset[str] = frozenset()
     """The changed properties that cannot be updated in place."""
+    respelt: frozenset[str] = frozenset()
+    """The properties whose new values describe the object as it is, and need only be recorded."""
 
 
 class Choice(NamedTuple):
@@ -58,11 +61,18 @@ class Choice(NamedTuple):
     row: Row | None
     """The current row, or the retired one to restore."""
     current: Row | None
+    verdict: Verdict = NO_VERDICT
+    """What the type's `preflight` has said of the chosen create or update."""
 
     @property
     def restores(self) -> bool:
         """Whether the chosen row is to take the place of the current one."""
         return self.row is not self.current
+
+    @property
+    def erases(self) -> str:
+        """The data that the chosen update loses."""
+        return "" if self.is_new or self.decision.op is Op.KEEP else self.verdict.erases
 
     @property
     def is_new(self) -> bool:
@@ -77,11 +87,11 @@ class WillFail(Invalid):
 _KEEP = Decision(Op.KEEP)
 
 
-def decide(row: Row | None, desired: Desired) -> Decision:
+def decide(row: Row | None, desired: Desired, verdict: Verdict = NO_VERDICT) -> Decision:
     """Compare a row with what is desired, and return the operation that brings it there.
 
-    `CREATE` for a row that has an object means that its unfinished create is to be finished. A
-    change that is forbidden raises `Invalid`.
+    `verdict` is what the type has said of updating the row's object. `CREATE` for a row that has an
+    object means that its unfinished create is to be finished. A forbidden change raises `Invalid`.
     """
     if row is None or row.has_no_object or (row.nested and not row.plugin and desired.type.nested):
         return Decision(Op.CREATE)
@@ -89,10 +99,38 @@ def decide(row: Row | None, desired: Desired) -> Decision:
         return Decision(Op.REPLACE, f"it was a {row.type}, which is another kind of thing")
     if desired.external_id is not None:
         return _decide_external(row, desired)
-    if reason := _why_unusable(row, desired):
-        return Decision(Op.REPLACE, reason, not row.in_doubt, _changed(row, desired))
-
     changed = _changed(row, desired)
+    if reason := _why_unusable(row, desired):
+        return Decision(Op.REPLACE, reason, not row.in_doubt, changed)
+    if verdict.changed is None:
+        return _decide_changes(row, desired, changed, verdict)
+    same_meaning = changed.difference(verdict.changed, row.unsure)
+    respelt = frozenset(key for key in same_meaning if is_known(desired.values.get(key)))
+    changed = changed.union(verdict.changed) - respelt
+    row = row.copy(properties=with_new_spelling(row, desired, respelt))
+    return _decide_changes(row, desired, changed, verdict)._replace(respelt=respelt)
+
+
+def with_new_spelling(row: Row, desired: Desired, respelt: Collection[str]) -> Mapping[str, Json]:
+    return {**row.properties, **{key: desired.values.get(key) for key in respelt}}
+
+
+def can_update(row: Row, desired: Desired) -> bool:
+    """Whether only its properties decide what becomes of a row, so that its type may be asked."""
+    is_whole = bool(row.physical_id) and row.pending != Action.CREATE
+    return is_whole and row.plugin == desired.type.identity and not _why_unusable(row, desired)
+
+
+def _decide_changes(
+    row: Row, desired: Desired, changed: frozenset[str], verdict: Verdict
+) -> Decision:
+    if verdict.replace or verdict.forcing:
+        forcing = frozenset(verdict.forcing)
+        is_sure = not forcing or any(is_known(desired.values.get(key)) for key in forcing)
+        reason = verdict.replace or f"{_listed(forcing)} {'changed' if is_sure else 'may change'}"
+        judged = Decision(Op.REPLACE, reason, is_sure and verdict.certain, changed, forcing)
+        own = _decide_changes(row, desired, changed, NO_VERDICT)
+        return own if own.op is Op.REPLACE and own.certain else judged
     if not (changed or row.pending or row.reclaimable) and same(row.metadata, desired.metadata):
         return _KEEP
     # In a plan, a changed property whose value is unknown may turn out to be unchanged.
@@ -119,16 +157,18 @@ def decide(row: Row | None, desired: Desired) -> Decision:
     return Decision(Op.UPDATE, "its metadata changed", is_known(desired.metadata))
 
 
-def choose(current: Row | None, retired: Sequence[Row], desired: Desired) -> Choice:
+def choose(
+    current: Row | None, retired: Sequence[Row], decide: Callable[[Row | None], Decision]
+) -> Choice:
     """Decide for the current row, or restore a retired row if that takes less work."""
-    best = Choice(decide(current, desired), current, current)
+    best = Choice(decide(current), current, current)
     for row in retired:
         if best.decision.op is Op.KEEP:
             break
         if row.released or row.in_doubt or row.has_no_object:
             continue
         try:
-            decision = decide(row, desired)
+            decision = decide(row)
         except Invalid:
             continue
         if not (decision.certain and best.decision.certain):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from stoker.converge.plan import Op, Plan
+from stoker.converge.walk.decide import Choice
 from stoker.converge.walk.desired import Node
 from stoker.ledger.records import Row
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Refused
+
+Harm = Literal["replace", "delete", "erase", "release"]
+"""The ways in which a run destroys an object, loses its data or takes it out of service."""
 
 
 def has_nothing_to_lose(row: Row) -> bool:
@@ -40,12 +44,16 @@ def restriction(node: Node, op: Op) -> str:
 
 
 class Allowance(NamedTuple):
-    """The paths at which a run may destroy something."""
+    """The paths at which a run may do each kind of harm."""
 
     replace: Sequence[str]
     delete: Sequence[str]
     why: str
-    """The end of the message that refuses any other destruction."""
+    """The end of the message that refuses any other harm."""
+    erase: Sequence[str] = ()
+    release: Sequence[str] = ()
+    cursor: int | None = None
+    """If it is set, the allowance holds only for a stack whose last event is still this one."""
 
     @classmethod
     def of(cls, plan: Plan) -> Allowance:
@@ -53,30 +61,47 @@ class Allowance(NamedTuple):
         replaces = [step.path for step in plan.steps if step.op in (Op.REPLACE, Op.RESTORE)]
         # An uncertain delete is the most that can happen at its path, so it allows a replace too.
         replaces += [step.path for step in plan.steps if step.op is Op.DELETE and not step.certain]
-        return cls(replaces, deletes + replaces, "the plan did not list that; plan again")
+        erases = [step.path for step in plan.steps if step.erases]
+        releases = [step.path for step in plan.steps if step.released_for]
+        why = "the plan did not list that; plan again"
+        return cls(replaces, deletes + replaces, why, erases, releases)
 
 
 NO_DESTRUCTION = Allowance((), (), "--no-destroy forbids that")
 
 
 class Guard:
-    """Holds a run to the ledger's protections, and to the destruction that its plan listed."""
+    """Holds a run to the ledger's protections, and to the harm that its plan listed."""
 
     def __init__(self, state: StackState, run_id: str, allowed: Allowance | None) -> None:
-        self._state, self._run = state, run_id
-        self._allowed = allowed and {Op.REPLACE: {*allowed.replace}, Op.DELETE: {*allowed.delete}}
-        self._why = allowed.why if allowed else ""
+        self._state, self._run, self._allowed = state, run_id, allowed
+        self._paths = allowed and {
+            "replace": {*allowed.replace},
+            "delete": {*allowed.delete},
+            "erase": {*allowed.erase, *allowed.replace},
+            "release": {*allowed.release, *allowed.delete},
+        }
 
-    def check(self, row: Row, op: Op, *, destroys: bool = True) -> None:
+    def check_choice(self, choice: Choice) -> None:
+        """Raise `Refused` if the object that a choice would replace or erase must stay as it is."""
+        op = choice.decision.op
+        if choice.current and op is not Op.IMPORT and (op is Op.REPLACE or choice.restores):
+            self.check(choice.current, "replace")
+        if choice.row and choice.erases:
+            self.check(choice.row, "erase")
+
+    def check(self, row: Row, harm: Harm, *, destroys: bool = True) -> None:
         """Raise `Refused` if the row must stay. A run may always destroy what it made itself."""
-        if has_nothing_to_lose(row) or row.run == self._run:
-            return
         state = self._state
+        if has_nothing_to_lose(row) or (row.run == self._run and state.has(row)):
+            return
         for each in (
-            [row, *state.within(row.physical_id)] if row.nested and op is Op.REPLACE else [row]
+            [row, *state.within(row.physical_id)] if row.nested and harm == "replace" else [row]
         ):
             if reason := protection(state, each):
                 what = "it" if each is row else state.path(each)
-                raise Refused(f"{what} would be {op}d, but {reason}")
-        if destroys and self._allowed and state.path(row) not in self._allowed[op]:
-            raise Refused(f"it would be {op}d, but {self._why}")
+                raise Refused(f"{what} would be {harm}d, but {reason}")
+        if not (destroys and self._allowed and self._paths) or state.path(row) in self._paths[harm]:
+            return
+        if self._allowed.cursor is None or not state.stack.signals:  # a signal changes the goal
+            raise Refused(f"it would be {harm}d, but {self._allowed.why}")

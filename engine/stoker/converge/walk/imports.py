@@ -12,6 +12,7 @@ from stoker.converge.runtime.secrets import shown_id
 from stoker.converge.walk import export_format
 from stoker.converge.walk.decide import Choice, Desired, decide, is_same_object
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_fields import physical_name
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Invalid, NotYetKnown
@@ -58,10 +59,16 @@ async def _build_row(run: RunContext, node: Node, desired: Desired) -> Row:
 
 
 async def take_over(
-    run: RunContext, node: Node, desired: Desired, choice: Choice, physical_id: str | None
+    run: RunContext,
+    node: Node,
+    desired: Desired,
+    choice: Choice,
+    physical_id: str | None,
+    review: Review,
 ) -> Choice:
     """Decide for an object that the stack did not make: one to import, or that was external."""
     current, resolved, state = choice.current, desired.type, run.state
+    physical_id = physical_id and await review.canonical_id(physical_id)
     if current and not current.has_no_object:
         if physical_id not in (None, current.physical_id):
             raise Invalid(f"it cannot import {physical_id}: it has an object already")
@@ -78,14 +85,18 @@ async def take_over(
     await _check_unowned(run, row, desired)
     with contextlib.suppress(NotYetKnown):
         row.properties = {**desired.values, **await PluginCaller(run, row, Action.CHECK).observe()}
-    decision = decide(row, desired)
+    found = await review.choose(row, ())
+    decision = found.decision
     if decision.op is Op.REPLACE and decision.certain:
         message = f"{physical_id} differs from the template where it cannot be updated"
         raise Invalid(message, *sorted(decision.forcing)[:1], hint="make the template match it")
-    return Choice(decision._replace(op=Op.IMPORT, certain=True, reason=physical_id), row, current)
+    decision = decision._replace(op=Op.IMPORT, certain=True, reason=physical_id)
+    return Choice(decision, row, current, found.verdict)
 
 
-async def adopt(run: RunContext, node: Node, desired: Desired, adopted_row: Row) -> Choice:
+async def adopt(
+    run: RunContext, node: Node, desired: Desired, adopted_row: Row, review: Review
+) -> Choice:
     """Decide for an adopted object, and build the full row that replaces its bare one."""
     if desired.type.nested:
         raise Invalid("the adopted data has one object for it, but it is a nested stack")
@@ -93,6 +104,8 @@ async def adopt(run: RunContext, node: Node, desired: Desired, adopted_row: Row)
         raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
     row = await _build_row(run, node, desired)
     export_format.copy_adopted(run, row, adopted_row)
+    if row.adopted is None:  # it did not come from a stoker, which would have spelt its ID so
+        row.physical_id = await review.canonical_id(row.physical_id)
     await _check_unowned(run, row, desired)
     decision = decide(row, desired)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
     return Choice(decision._replace(reason="it is adopted"), row, adopted_row)

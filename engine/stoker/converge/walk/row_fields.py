@@ -5,10 +5,10 @@ The applier writes these fields. The planner compares them to learn which resour
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.walk.decide import Desired
+from stoker.converge.walk.decide import Desired, with_new_spelling
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.stacks import StackContext, TemplateStack
 from stoker.converge.walk.values import NestedStackValue, OutputValue, Trace
@@ -136,6 +136,14 @@ def add_secrets_and_lookups(row: Row, desired: Desired) -> None:
         row.secret_metadata |= desired.secret_metadata
     if desired.lookups:
         row.lookups = {**row.lookups, **desired.lookups}
+
+
+def respell(state: StackState, row: Row, desired: Desired, names: Collection[str]) -> None:
+    """Record new values that describe the object as it is, so that no later plan asks again."""
+    add_secrets_and_lookups(row, desired)
+    row.properties = with_new_spelling(row, desired, names)
+    row.drift = {name: value for name, value in row.drift.items() if name not in names}
+    state.put(row)
 
 
 def add_placeholder(run: RunContext, stack: StackContext, name: str) -> Row:

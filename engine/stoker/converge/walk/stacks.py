@@ -2,7 +2,7 @@
 
 import copy
 import graphlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 from urllib.parse import quote
 
@@ -88,6 +88,12 @@ class StackContext:
         self.disabled: Mapping[str, str] = {}
         """The deletion policies of the resources whose condition is false."""
         self.resources: dict[str, ResourceValue] = {}
+        self.failed: set[str] = set()
+        """The names whose visit has failed."""
+        self.children: dict[str, StackContext] = {}
+        """By name, the nested stacks whose members are being visited."""
+        self.batch: Collection[str] = ()
+        """The names that a rolling update visits now, before all the others."""
         self.implied: Mapping[str, Sequence[str]] = {}
         """The edges that types add, by `provides` and `needs`."""
         self.parent: StackContext | None = None
@@ -123,7 +129,7 @@ class StackContext:
     def fork(self) -> Self:
         """Copy the stack with no resource done, for a dry run."""
         fork = copy.copy(self)
-        fork.resources = {}
+        fork.resources, fork.failed, fork.children = {}, set(), {}
         return fork
 
 

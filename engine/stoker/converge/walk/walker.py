@@ -6,12 +6,13 @@ Start with `Walk.visit` and `Walk.consider`.
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import cast
 
-from stoker.converge.plan import Op
+from stoker.converge.plan import Edits, Op
 from stoker.converge.resource.context import as_peer, peer_row
 from stoker.converge.resource.plugins import check_scope, class_of
 from stoker.converge.runtime.context import RunContext, storable
@@ -20,7 +21,14 @@ from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.secrets import redact, secrets_of
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk import evaluation, imports
-from stoker.converge.walk.decide import Choice, Desired, choose
+from stoker.converge.walk.decide import (
+    Choice,
+    Decision,
+    Desired,
+    Removal,
+    decide,
+    decide_removal,
+)
 from stoker.converge.walk.desired import (
     Node,
     bind,
@@ -33,6 +41,9 @@ from stoker.converge.walk.desired import (
 from stoker.converge.walk.goal import Goal, ResolvedType, Unreadable
 from stoker.converge.walk.implicit_edges import implied_edges, may_add_edges
 from stoker.converge.walk.lookups import LookupCache, ResourceLookups
+from stoker.converge.walk.progress import DecideAgain, Progress
+from stoker.converge.walk.review import Review
+from stoker.converge.walk.row_index import RowIndex
 from stoker.converge.walk.stacks import (
     Evaluated,
     MemberStack,
@@ -54,7 +65,9 @@ from stoker.plugin import (
     Nested,
     NotYetKnown,
     Peer,
+    Refused,
     Resource,
+    Verdict,
 )
 from stoker.plugin.struct import build
 from stoker.template import (
@@ -76,10 +89,10 @@ class Walk(ABC):
     """The visit that a plan and its apply share. A subclass says what to do with each decision."""
 
     def __init__(
-        self, run: RunContext, goal: Goal, lookup_cache: LookupCache, imports: Mapping[str, str]
+        self, run: RunContext, goal: Goal, lookup_cache: LookupCache, edits: Edits
     ) -> None:
         self.run, self.state, self.goal, self.lookup_cache = run, run.state, goal, lookup_cache
-        self.imports = imports
+        self.edits, self.progress, self.index = edits, Progress(run), RowIndex(run)
         self.resources_left = run.config.limits.resources
         """The number of resources that the root stack may still gain."""
         self._edge_types: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
@@ -90,29 +103,41 @@ class Walk(ABC):
         """Visit the named definitions, or all, that are not done. Return whether all succeeded."""
         todo = stack.specs if names is None else names
         graph = {name: stack.requires(name) for name in todo if name not in stack.resources}
+        stack.batch = () if names is None else graph
         visit = partial(self.visit, stack)
         return await run_graph(graph, visit, self.run, waits=self.lookup_cache.online)
 
     async def visit(self, stack: StackContext, name: str) -> bool:
         """Decide for one resource, act on that, and keep its value. Return whether it succeeded."""
-        node = Node(stack, name)
+        node, value = Node(stack, name), None
         try:
-            value = await self.act(node, *await self.consider(node))
+            while True:
+                with contextlib.suppress(DecideAgain):
+                    value = await self.act(node, *await self.consider(node))
+                    break
         except RunStopped:
-            return False
+            pass
         except Exception as error:
             value = self.fail(node, error)
+        finally:
+            self.end_visit(stack, name, value)
+        if value:
+            value.after_create, value.after_resize = node.after_create, node.after_resize
+        return value is not None
+
+    def end_visit(self, stack: StackContext, name: str, value: ResourceValue | None) -> None:
         if value is None:
-            return False
-        value.after_create, value.after_resize = node.after_create, node.after_resize
-        stack.resources[name] = value
-        return True
+            stack.failed.add(name)
+        else:
+            stack.resources[name] = value
+        stack.children.pop(name, None)
+        self.progress.note(stack, name)
 
     async def consider(self, node: Node) -> tuple[Desired, Choice]:
         """Turn a definition into what is desired, and choose what to do about it.
 
         The properties are evaluated and checked, the names in them are resolved to IDs, and
-        `choose` compares the result with the resource's rows.
+        `choose` compares the result with the resource's rows. The `Review` asks the type about it.
         """
         resolved = await self.resolve_type(node)
         check_definition(node, resolved)
@@ -123,18 +148,22 @@ class Walk(ABC):
         lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
         desired = await desired_state(self.goal, node, resolved, evaluated, lookups)
         self.report_faults(node)
-        choice = choose(current, retired, desired)
+        review = Review(self, node, desired)
+        choice = await review.choose(current, retired)
         if lookups.recalled and choice.is_new:
             # A new object uses what its names mean now, and not the IDs that a row remembers.
             desired = await desired_state(self.goal, node, resolved, evaluated, lookups.afresh())
             self.report_faults(node)
-        imported = self.imports.get(node.path)
+            review = Review(self, node, desired)
+        imported = self.edits.imports.get(node.path)
         if current and current.adopted is not None and not current.nested:
-            choice = await imports.adopt(self.run, node, desired, current)
+            choice = await imports.adopt(self.run, node, desired, current, review)
         elif desired.external_id is None and (imported or (current and current.external)):
-            choice = await imports.take_over(self.run, node, desired, choice, imported)
+            choice = await imports.take_over(self.run, node, desired, choice, imported, review)
         if choice.decision.op is not Op.KEEP:  # an unchanged resource is allowed to stay
             check_host_access(node, resolved)
+        if choice.is_new:
+            choice = await review.create(choice)
         return desired, choice
 
     async def resolve_type(self, node: Node) -> ResolvedType:
@@ -186,6 +215,8 @@ class Walk(ABC):
                 await check_scope(self.run, current)
             if current.in_doubt:
                 await self.settle_doubt(current)
+            elif current.stale:
+                await self.read_again(current)
         return current, retired
 
     async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
@@ -223,9 +254,57 @@ class Walk(ABC):
     async def settle_doubt(self, row: Row) -> None:  # noqa: B027
         """Handle a row that is in doubt, before a decision is made for it."""
 
+    async def read_again(self, row: Row) -> None:  # noqa: B027
+        """Handle a stale row, before a decision is made for it."""
+
     def allows_missing(self, node: Node) -> bool:
         """Whether a name that is not found may be created before this resource is."""
         return False
+
+    def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision:
+        """Decide for one row. A plan adds the effect of the take-downs that it has listed."""
+        return decide(row, desired, verdict)
+
+    def asks(self, node: Node, action: Action) -> bool:
+        """Whether a node's type is to be asked about an action."""
+        return self.lookup_cache.online
+
+    def tolerating_outage(
+        self, path: str, secrets: Json = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Return a context for asking a type. In a plan, it turns an outage into a warning."""
+        return contextlib.nullcontext()
+
+    def refuse(self, node: Node, message: str, certain: bool) -> None:
+        """Handle an action that is bound to fail or, if that is not `certain`, may."""
+        raise Refused(message)
+
+    def warn(self, message: str) -> None:  # noqa: B027
+        """Add a warning to a plan."""
+
+    def is_leaving(self, row: Row) -> bool:
+        """Whether a visit has found that a row is to be removed or replaced."""
+        return self.state.is_leaving(row)
+
+    def is_deleted(self, row: Row) -> bool:
+        """Whether a row has been deleted, or in a plan would have been by now."""
+        return not self.state.has(row)
+
+    def planned_values(self, row: Row) -> Mapping[str, Json] | None:
+        """In a plan, return the properties to which a row would have been updated by now."""
+        return None
+
+    def note_vanished(self, row: Row) -> None:
+        """Record that an update has found its object gone, so that it is made again."""
+        row.vanished = True
+        self.state.put(row)
+        message = "has vanished; use --refresh to find out whether others have too"
+        self.run.status.note(row, f"it {message}", "warning")
+        self.warn(f"{self.state.path(row)} {message}")
+
+    def removal_of(self, row: Row) -> Removal:
+        """Return the fate that a row would have if it were removed now."""
+        return decide_removal(self.state, row, self.run.config.catalog, self.run.stack.action)
 
     # Opening stacks
 
@@ -257,7 +336,8 @@ class Walk(ABC):
         address = StackAddress(
             "", self.state.stack.id, identity, environment.registry(goal.is_type), template.file
         )
-        return await self._instantiate(address, template, values, None, report)
+        self.progress.root = root = await self._instantiate(address, template, values, None, report)
+        return root
 
     def root_parameters(self, template: Template) -> Mapping[str, Json]:
         return self.goal.given
@@ -288,6 +368,8 @@ class Walk(ABC):
         stack = await self._build_child(node, desired, child, address)
         stack.parent, stack.entry = node.stack, entry
         stack.after_create, stack.after_resize = node.after_create, node.after_resize
+        node.stack.children[node.name] = stack
+        self.progress.note(node.stack, node.name)
         return stack
 
     async def _build_child(

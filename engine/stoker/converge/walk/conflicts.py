@@ -1,0 +1,346 @@
+"""Finds what must be taken down before an object can be created, updated or deleted.
+
+A *holder* has something unique that the object needs, and a *dependant* stands on an object that is
+to go. A plan lists these take-downs, and its run finds them again and carries them out. Whatever
+the goal still wants then comes back by an ordinary visit.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from stoker.converge.resource import actions, preflight
+from stoker.converge.resource.context import as_peer
+from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.preflight import NO_VERDICT
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.status import explain
+from stoker.converge.walk.decide import Choice, Desired, Fate
+from stoker.converge.walk.desired import Node
+from stoker.converge.walk.progress import DecideAgain, Visit
+from stoker.converge.walk.row_index import keys_of
+from stoker.converge.walk.walker import Walk
+from stoker.ledger.records import Row
+from stoker.plugin import (
+    Action,
+    Json,
+    NotYetKnown,
+    Peer,
+    Refused,
+    Resource,
+    ResourceError,
+    Verdict,
+)
+from stoker.plugin.struct import build, schema_of
+from stoker.plugin.values import same
+
+
+class Means(enum.Enum):
+    """How an object is got out of the way."""
+
+    LET_GO = "update it to the properties that its type's `without` gives"
+    RELEASE = "call its `handle_release`"
+    DELETE = "delete it"
+    READ_AGAIN = "leave it, and read it again afterwards, since it may have gone too"
+
+
+class Prospect(enum.Enum):
+    """What the goal has in store for a row, as far as the walk knows."""
+
+    LEAVES = "it is to be removed or replaced"
+    STAYS = "its visit is done, and has kept it"
+    UNDECIDED = "its visit cannot come before the take-down"
+
+
+@dataclass(eq=False)
+class TakeDown:
+    """One step that gets one object out of the way of another."""
+
+    row: Row
+    means: Means
+    other: Peer
+    """The object that needs what it holds, or that it stands on."""
+    cause: str
+    """The path of the resource for whose sake all this is done."""
+    prospect: Prospect
+    keys: Collection[str] = ()
+    """The keys that it must give up."""
+    certain: bool = True
+    after: list[TakeDown] = field(default_factory=list)
+    """The take-downs of its own dependants, which come first."""
+
+
+async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice) -> list[TakeDown]:
+    """Return the take-downs that a create or an update needs, each after those that it awaits.
+
+    It raises `Refused` if something cannot be got out of the way, and `DecideAgain` after a wait.
+    """
+    cls, row, verdict = desired.type.cls, choice.row, choice.verdict
+    keys = keys_of(cls, desired.values)
+    if row and not (choice.is_new or row.pending or row.reclaimable):
+        keys = [key for key in keys if key not in keys_of(cls, row.properties)]
+    if not (keys or verdict.conflicts or verdict.dependants):
+        return []
+    search = _Search(walk, node.path, node, choice)
+    kept = None if choice.is_new else row
+    claimant = Peer(kept.physical_id if kept else "", build(cls, desired.values), {}, {})
+    certain = node.certain and choice.decision.certain
+    holders: dict[Row, list[str]] = {}
+    for key in keys:
+        for holder in walk.index.holders(key):
+            holders.setdefault(holder, []).append(key)
+    in_the_way = search.rows_named(verdict.conflicts, "has what it needs", verdict.certain)
+    for holder, prospect in await search.prospects([*holders, *in_the_way]):
+        is_sure = holder in holders or verdict.certain
+        if holder is kept or not (is_sure or prospect is Prospect.LEAVES):
+            continue
+        if prospect is not Prospect.STAYS and not holder.external:
+            await search.add_holder(holder, claimant, holders.get(holder, ()), certain and is_sure)
+        elif holder in in_the_way and walk.planned_values(holder) is None:
+            raise Refused(f"{walk.run.state.path(holder)} has what it needs, and keeps that")
+    if row and verdict.dependants:
+        await search.add_dependants(row, verdict, certain)
+    return search.found
+
+
+async def before_removal(walk: Walk, row: Row, certain: bool = True) -> list[TakeDown]:
+    """Return the take-downs that the delete of a leaving row needs, once the walk has ended."""
+    search = _Search(walk, walk.run.state.path(row))
+    if verdict := await search.ask(row, Action.DELETE, row.properties):
+        await search.add_dependants(row, verdict, certain)
+    return search.found
+
+
+def without(run: RunContext, row: Row, values: Mapping[str, Json], other: Peer) -> Json:
+    """Return the properties with which a row is out of another object's way, or None."""
+    cls = class_of(run, row)
+    changes = build(cls, values).without(other, as_peer(run, row))
+    if changes is None:
+        return None
+    if fixed := changes.keys() - schema_of(cls).updatable:
+        raise ResourceError(f'`without` named "{min(fixed)}", which no update can change')
+    return {**values, **changes}
+
+
+class _Search:
+    """The search for one resource's take-downs. With no node, the walk has ended."""
+
+    def __init__(
+        self, walk: Walk, cause: str, node: Node | None = None, choice: Choice | None = None
+    ) -> None:
+        self._walk, self._run, self._state, self._cause = walk, walk.run, walk.run.state, cause
+        self._visit, self._choice = Visit(node.stack, node.name) if node else None, choice
+        self._seen: dict[tuple[Row, str], TakeDown | None] = {}
+        self.found: list[TakeDown] = []
+
+    # What becomes of a row
+
+    async def prospects(self, rows: Iterable[Row]) -> list[tuple[Row, Prospect]]:
+        """Let the rows have their own visits, where those can come first. They may move away."""
+        rows, has_waited = list(dict.fromkeys(rows)), False
+        for row in rows:
+            while (
+                self._visit and (visit := self._walk.progress.visit_of(row)) and not visit.is_done
+            ):
+                if not await self._walk.progress.wait(self._visit, visit):
+                    break
+                has_waited = True
+        if has_waited:
+            raise DecideAgain
+        return [(row, self._prospect(row)) for row in rows]
+
+    def _prospect(self, row: Row) -> Prospect:
+        visit, choice = self._walk.progress.visit_of(row), self._choice
+        if choice and visit == self._visit and (choice.is_new or row is not choice.row):
+            return Prospect.LEAVES
+        if visit and not visit.is_done:
+            return Prospect.UNDECIDED
+        return Prospect.STAYS if visit and not self._walk.is_leaving(row) else Prospect.LEAVES
+
+    def _fate(self, row: Row) -> Fate:
+        walk = self._walk
+        leaving = filter(walk.is_leaving, self._state.ancestors(row))
+        if any(walk.removal_of(entry).fate is Fate.DETACH for entry in leaving):
+            return Fate.DETACH
+        return walk.removal_of(row).fate
+
+    def rows_named(self, names: Iterable[str], relation: str, certain: bool) -> list[Row]:
+        """Return the rows that a verdict names. A stranger's object cannot be taken down."""
+        rows = []
+        for name in names:
+            found = self._walk.index.named(name)
+            owned = [row for row in found if not row.external]
+            if certain and not owned and (found or name not in self._run.deleted_ids):
+                raise Refused(f"{name}, which this stack does not manage, {relation}")
+            rows += owned
+        return rows
+
+    # Holders and dependants
+
+    async def add_holder(
+        self, row: Row, claimant: Peer, keys: Collection[str], certain: bool
+    ) -> None:
+        is_released = (row.released or row.reclaimable) and not row.holds
+        if not is_released and self._fate(row) is not Fate.DROP:
+            await self._add(
+                row, claimant, [Means.LET_GO, Means.RELEASE, Means.DELETE], certain, keys
+            )
+
+    async def add_dependants(self, row: Row, verdict: Verdict, certain: bool) -> list[TakeDown]:
+        """Add the take-downs of the objects that a verdict says stand on a row."""
+        base, steps = as_peer(self._run, row), []
+        relation = f"stands on {self._state.path(row)}"
+        named = self.rows_named(verdict.dependants or (), relation, verdict.certain)
+        for dependant, prospect in await self.prospects(each for each in named if each is not row):
+            means, is_sure = [Means.LET_GO, Means.DELETE], certain and verdict.certain
+            if prospect is Prospect.LEAVES and not self._visit:
+                means.reverse()  # it is about to be deleted anyway
+            elif (planned := self._walk.planned_values(dependant)) is not None:
+                # The service has named it as it is, but its own update may take it away.
+                ids, is_sure = {base.id}, False
+                if _mentions(dependant.properties, ids) and not _mentions(planned, ids):
+                    continue
+            steps.append(await self._add(dependant, base, means, is_sure))
+        return list(filter(None, steps))
+
+    async def _add_users(self, row: Row, certain: bool) -> list[TakeDown]:
+        """Add take-downs for the rows that require one whose type does not name its dependants."""
+        base, steps = as_peer(self._run, row), []
+        # An ID that is one of its own properties, such as a name, outlasts the object.
+        ids = {each for each in (row.physical_id, row.reference) if each}
+        passing = {each for each in ids if not _mentions(row.properties, {each})}
+        for user, prospect in await self._users(row):
+            fixed = {**user.properties}
+            for name in schema_of(class_of(self._run, user)).updatable:
+                fixed.pop(name, None)
+            if prospect is Prospect.LEAVES:
+                is_kept = self._fate(user) not in (Fate.DELETE, Fate.SNAPSHOT)
+                means = [] if is_kept else [Means.LET_GO, Means.DELETE]
+            elif _mentions(fixed, passing):  # a new ID is going to replace it
+                means = [Means.LET_GO, Means.DELETE]
+            elif _mentions(user.properties, ids):
+                means = [Means.LET_GO, Means.READ_AGAIN]
+            else:
+                means = [Means.READ_AGAIN]
+            steps.append(await self._add(user, base, means, certain) if means else None)
+        return list(filter(None, steps))
+
+    async def _users(self, row: Row) -> list[tuple[Row, Prospect]]:
+        """Return the objects that require a row, directly or through rows that have no object."""
+        index, seen, todo = self._walk.index, {row}, [row]
+        users: list[Row] = []
+        for each in todo:
+            for user in index.users(each):
+                if user not in seen and not user.external:
+                    seen.add(user)
+                    (users if index.is_object(user) else todo).append(user)
+        # A visit has moved a row's edges away from every row that is not going to stay.
+        stays = self._prospect(row) is Prospect.STAYS
+        found = await self.prospects(users)
+        return [each for each in found if stays or each[1] is not Prospect.STAYS]
+
+    # One object
+
+    async def _add(
+        self, row: Row, other: Peer, means: list[Means], certain: bool, keys: Collection[str] = ()
+    ) -> TakeDown | None:
+        """Add a row's take-down by the first of the means that works, after its dependants'."""
+        if (row, other.id) in self._seen or self._walk.is_deleted(row):
+            return self._seen.get((row, other.id))
+        self._seen[row, other.id] = None
+        step = TakeDown(row, means[0], other, self._cause, self._prospect(row), keys, certain)
+        obstacle = ""
+        for step.means in self._possible(row, means):
+            try:
+                verdict = await self._try(step)
+            except Refused as error:
+                obstacle = explain(error)
+                continue
+            if verdict is None:
+                return None
+            if step.means is Means.READ_AGAIN:
+                step.after = await self._read_users_again(step)
+            elif step.means is Means.DELETE and verdict.dependants is None:
+                step.after = await self._add_users(row, certain)
+            else:
+                step.after = await self.add_dependants(row, verdict, certain)
+            self._seen[row, other.id] = step
+            if step.means is not Means.READ_AGAIN or _can_be_read(class_of(self._run, row)):
+                self.found.append(step)
+            return step
+        message = f"{self._state.path(row)} is in the way, but {obstacle}"
+        if certain:
+            raise Refused(message)
+        self._walk.warn(f"{self._cause} may fail: {message}")
+        return None
+
+    def _possible(self, row: Row, means: list[Means]) -> Iterator[Means]:
+        is_intact = row.pending in ("", Action.UPDATE) and not (row.vanished or row.unhealthy)
+        for each in means:
+            if each is Means.LET_GO:
+                is_whole = is_intact and not (row.released or row.reclaimable)
+                if is_whole and class_of(self._run, row).implements("without"):
+                    yield each
+            elif each is not Means.RELEASE or actions.can_release(self._run, row):
+                yield each
+
+    async def _try(self, step: TakeDown) -> Verdict | None:
+        """Return the verdict on a take-down, or None if none is needed. It may raise `Refused`."""
+        row = step.row
+        if step.means is Means.READ_AGAIN:
+            return NO_VERDICT
+        if not row.vanished and self._fate(row) in (Fate.RETAIN, Fate.DETACH):
+            # The clean-up may drop a retained row at any time, unless this visit replaces it.
+            is_own = self._visit is not None and self._walk.progress.visit_of(row) == self._visit
+            if step.means is Means.DELETE or (step.prospect is Prospect.LEAVES and not is_own):
+                raise Refused("it is retained; give it the deletion_policy Delete first")
+        if step.means is Means.LET_GO:
+            return await self._try_letting_go(step)
+        if step.means is Means.DELETE and step.prospect is Prospect.STAYS and self._visit:
+            raise Refused(f"it could not be made again afterwards; have it depend on {self._cause}")
+        release = step.means is Means.RELEASE
+        verdict = await self.ask(row, Action.DELETE, row.properties, release=release)
+        return verdict or Verdict(dependants=())
+
+    async def _try_letting_go(self, step: TakeDown) -> Verdict | None:
+        row, cls = step.row, class_of(self._run, step.row)
+        before = self._walk.planned_values(row) or row.properties
+        try:
+            values = without(self._run, row, before, step.other)
+        except NotYetKnown:
+            values = without(self._run, row, before := row.properties, step.other)
+        if values is None or not {*step.keys}.isdisjoint(keys_of(cls, values)):
+            raise Refused("it cannot let go")
+        if same(values, before) and not row.pending:
+            return None
+        verdict = await self.ask(row, Action.UPDATE, values)
+        if verdict is None or verdict.replace or verdict.forcing or verdict.erases:
+            raise Refused("it cannot let go")
+        return verdict
+
+    async def _read_users_again(self, step: TakeDown) -> list[TakeDown]:
+        users = [row for row, then in await self._users(step.row) if then is not Prospect.LEAVES]
+        steps = [await self._add(row, step.other, [step.means], step.certain) for row in users]
+        return list(filter(None, steps))
+
+    async def ask(
+        self, row: Row, action: Action, values: Mapping[str, Json], release: bool = False
+    ) -> Verdict | None:
+        """Return a type's verdict on taking an object down, or None if the object is gone."""
+        with self._walk.tolerating_outage(self._state.path(row)):
+            return await preflight.ask_about(self._run, row, action, values, release)
+        return NO_VERDICT
+
+
+def _can_be_read(cls: type[Resource]) -> bool:
+    return cls.implements("read") or cls.implements("observe")
+
+
+def _mentions(value: Json, ids: Collection[str]) -> bool:
+    if isinstance(value, Mapping):
+        return any(key in ids or _mentions(item, ids) for key, item in value.items())
+    if isinstance(value, list):
+        return any(_mentions(item, ids) for item in value)
+    return isinstance(value, str) and value in ids

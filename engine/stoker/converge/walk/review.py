@@ -1,0 +1,128 @@
+"""Lets a type's `preflight` have its say on what a walk has chosen for one resource."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Protocol
+
+from stoker.converge.plan import Edits, Op
+from stoker.converge.resource import actions, preflight
+from stoker.converge.resource.context import as_peer
+from stoker.converge.resource.preflight import NO_VERDICT, takes_proposal
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.status import explain
+from stoker.converge.walk.decide import Choice, Decision, Desired, can_update, choose
+from stoker.converge.walk.desired import Node
+from stoker.ledger.records import Row
+from stoker.plugin import Action, Json, NotFound, Peer, Proposal, Refused, Verdict
+from stoker.plugin.struct import build
+
+
+class Reviewing(Protocol):
+    """What a review needs of the walk. `Walk` documents each of these."""
+
+    run: RunContext
+    edits: Edits
+
+    def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision: ...
+    def asks(self, node: Node, action: Action) -> bool: ...
+    def tolerating_outage(
+        self, path: str, secrets: Json = None
+    ) -> AbstractContextManager[None]: ...
+    def refuse(self, node: Node, message: str, certain: bool) -> None: ...
+    def note_vanished(self, row: Row) -> None: ...
+    def allows_missing(self, node: Node) -> bool: ...
+    def peer(self, node: Node, reference: str) -> Peer | None: ...
+
+
+class Review:
+    """Asks the type of one resource about the actions that are proposed for it."""
+
+    def __init__(self, walk: Reviewing, node: Node, desired: Desired) -> None:
+        self._walk, self._node, self._desired = walk, node, desired
+
+    def _asks(self, action: Action) -> bool:
+        is_managed = self._desired.external_id is None
+        can_answer = takes_proposal(self._desired.type.cls)
+        return can_answer and is_managed and self._walk.asks(self._node, action)
+
+    async def choose(self, current: Row | None, retired: Sequence[Row]) -> Choice:
+        """Choose a row and an operation. A verdict on one row may make another the better one."""
+        walk, desired = self._walk, self._desired
+        verdicts: dict[Row | None, Verdict] = {}
+
+        def decide(row: Row | None) -> Decision:
+            return walk.decide(row, desired, verdicts.get(row, NO_VERDICT))
+
+        while True:
+            choice = choose(current, retired, decide)
+            row = choice.row
+            if row in verdicts:
+                return choice._replace(verdict=verdicts[row])
+            if not (self._asks(Action.UPDATE) and row and can_update(row, desired)):
+                return choice
+            if choice.decision.op is Op.KEEP and not walk.edits.refresh:
+                return choice
+            verdicts[row] = await self._update(row, choice.decision)
+
+    async def _update(self, row: Row, decision: Decision) -> Verdict:
+        walk = self._walk
+        try:
+            return await self._ask(Action.UPDATE, row, decision)
+        except Refused as error:
+            if isinstance(error, NotFound) and await actions.has_vanished(walk.run, row):
+                walk.note_vanished(row)
+            elif row.retired:
+                return Verdict(replace=explain(error))
+            else:
+                self._refuse("update", error, decision.certain or decision.op is Op.UPDATE)
+        return NO_VERDICT
+
+    async def create(self, choice: Choice) -> Choice:
+        """Add the verdict on creating a new object to a choice."""
+        return await self.check_create(choice) if self._asks(Action.CREATE) else choice
+
+    async def check_create(self, choice: Choice) -> Choice:
+        """Ask about a create, in whichever form the type's `preflight` has."""
+        decision, update = choice.decision, choice.verdict
+        try:
+            verdict = await self._ask(Action.CREATE, choice.current, Decision(Op.CREATE))
+        except Refused as error:
+            self._refuse("create", error, decision.certain)
+            verdict = NO_VERDICT
+        if decision.certain:
+            return choice._replace(verdict=verdict._replace(dependants=None))
+        # It may turn out to be an update, and the plan must list what either would take down.
+        conflicts = [*verdict.conflicts, *update.conflicts]
+        either = Verdict(conflicts=conflicts, dependants=update.dependants, certain=verdict.certain)
+        return choice._replace(verdict=either)
+
+    async def canonical_id(self, physical_id: str) -> str:
+        """Return the ID of an object to import, in the one spelling that the ledger compares."""
+        if not self._asks(Action.ADOPT):
+            return physical_id
+        cls, values = self._desired.type.cls, self._desired.values
+        proposal = Proposal(Action.ADOPT, values, Peer(physical_id, build(cls, values), {}, {}))
+        return (await self._send(proposal)).id or physical_id
+
+    async def _ask(self, action: Action, row: Row | None, decision: Decision) -> Verdict:
+        walk, node, desired = self._walk, self._node, self._desired
+        exists = row and row.physical_id and row.plugin == desired.type.identity
+        current = as_peer(walk.run, row) if row and exists else None
+        peer = partial(walk.peer, node)
+        proposal = Proposal(
+            action, desired.values, current, decision.changed, decision.forcing, peer=peer
+        )
+        return await self._send(proposal)
+
+    async def _send(self, proposal: Proposal) -> Verdict:
+        with self._walk.tolerating_outage(self._node.path, self._node.secrets):
+            return await preflight.ask(self._walk.run, self._desired.type.cls, proposal)
+        return NO_VERDICT
+
+    def _refuse(self, action: str, error: Refused, certain: bool) -> None:
+        may_appear = isinstance(error, NotFound) and self._walk.allows_missing(self._node)
+        message = f"its {action} would fail: {explain(error)}"
+        self._walk.refuse(self._node, message, certain and not may_appear)

@@ -1,0 +1,78 @@
+"""Finds the rows that hold a key, and those that use a row, as they stood when a walk began."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+
+from stoker.converge.resource.plugins import class_of
+from stoker.converge.runtime.context import RunContext
+from stoker.ledger.records import Row
+from stoker.plugin import Json, NotYetKnown, Refused, Resource
+from stoker.plugin.struct import build
+
+
+def keys_of(cls: type[Resource], values: Mapping[str, Json]) -> list[str]:
+    """Return the keys that an object with these properties holds, up to the first unknown one."""
+    keys: set[str] = set()
+    if cls.implements("holds"):
+        with contextlib.suppress(NotYetKnown):
+            for key in build(cls, values).holds():
+                keys.add(str(key))
+    return sorted(keys)
+
+
+class RowIndex:
+    """Two indexes, which are built on first use since most walks need neither."""
+
+    def __init__(self, run: RunContext) -> None:
+        self._run, self._state = run, run.state
+
+    def holders(self, key: str) -> list[Row]:
+        rows = filter(self._state.has, self._by_key.get(key, ()))
+        return [row for row in rows if key in self._held_by(row)]
+
+    def named(self, id_or_key: str) -> list[Row]:
+        """Return the rows that a verdict means by an object's ID, or by a key."""
+        rows = [row for row in self._state.known_as(id_or_key) if self.is_object(row)]
+        return rows or self.holders(id_or_key)
+
+    def users(self, row: Row) -> list[Row]:
+        """Return the rows that require a row."""
+        rows = filter(None, map(self._state.rows.get, self._users.get(row.id, ())))
+        return [user for user in rows if row.id in user.requires]
+
+    def is_object(self, row: Row) -> bool:
+        """Whether a row stands for an object, and does not only keep an order or pass values on."""
+        if row.hidden or row.nested or row.has_no_object or row.adopted is not None:
+            return False
+        try:
+            return not class_of(self._run, row).traits.effect_free
+        except Refused:  # its plugin is missing, which its own visit or removal reports
+            return True
+
+    def _held_by(self, row: Row) -> set[str]:
+        keys = set(row.holds)
+        # A newer plugin may name keys that the row's did not.
+        if self.is_object(row) and not (row.released or row.reclaimable):
+            with contextlib.suppress(Refused):
+                keys.update(keys_of(class_of(self._run, row), row.properties))
+        return keys
+
+    @cached_property
+    def _by_key(self) -> Mapping[str, list[Row]]:
+        index = defaultdict(list)
+        for row in self._state.rows.values():
+            for key in self._held_by(row):
+                index[key].append(row)
+        return index
+
+    @cached_property
+    def _users(self) -> Mapping[str, list[str]]:
+        index = defaultdict(list)
+        for row in self._state.rows.values():
+            for each in row.requires:
+                index[each].append(row.id)
+        return index

@@ -1,0 +1,29 @@
+"""`Proposal`, which is what a type's `preflight` is asked about."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from stoker.plugin.resource import Peer
+from stoker.plugin.values import Action, Json, masked_repr
+
+
+class Proposal(NamedTuple):
+    """An action that the engine means to take on one resource."""
+
+    action: Action
+    """One of `CREATE`, `UPDATE`, `DELETE` and, for an import, `ADOPT`."""
+    values: Mapping[str, Json]
+    """The wanted properties by template name. In a plan, any part of them may be `UNKNOWN`."""
+    current: Peer | None = None
+    """The object to update, delete or import. For a create, it is the one to replace, if any."""
+    changed: frozenset[str] = frozenset()
+    """For an update, the properties whose values differ from those of `current`, or may."""
+    forcing: frozenset[str] = frozenset()
+    """Those of `changed` for which the engine would replace the object, if they really change."""
+    release: bool = False
+    """For a delete, true if the engine would only call `handle_release`."""
+    peer: Callable[[str], Peer | None] = lambda reference: None
+    """As `Context.peer`. It raises `NotYetKnown` for a resource that the plan changes first."""
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "values")
