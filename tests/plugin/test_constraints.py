@@ -41,6 +41,7 @@ def test_running_out_of_time_is_not_called_a_mismatch():
     "pattern",
     [
         "a" * 10_001,
+        r"\b" * 5000,
         "((a{999}){999}){999}",
         "(" * 40 + "a" + ")+" * 40,
         "[" + "abc" * 99 + "]{999}",
@@ -50,7 +51,7 @@ def test_running_out_of_time_is_not_called_a_mismatch():
         "(?x)(a{999} # (\n) {999}",
         "(?x:a)#(a{999}){999}",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_pattern_that_would_take_long_to_compile_is_refused(pattern):
     with pytest.raises(ValueError, match="too large"):
@@ -69,6 +70,17 @@ def test_a_pattern_means_what_it_does_to_re(pattern):
     texts = [*"ak&ßé 7", "a]", "aa", "ab", "a\n", "a\nb", "\na"]
     wanted = [text for text in texts if re.fullmatch(pattern, text)]
     assert list(filter(AllowedPattern(pattern).accepts, texts)) == wanted
+
+
+@pytest.mark.parametrize("flags", ["", "(?a)"])
+@pytest.mark.parametrize(
+    "pattern",
+    [r"\w", r"\W", r"\s", r"\S", r"[\w-]", r"[^\W\d]", r"[^\s]", r"\b.", r".\B", r"(?a:)\w"],
+)
+def test_classes_hold_the_characters_that_they_do_in_re(pattern, flags):
+    texts = "a_7- é²½Ⅳ€‿\x1c\u0301\u093e\u200d"
+    wanted = [text for text in texts if re.fullmatch(flags + pattern, text)]
+    assert list(filter(AllowedPattern(flags + pattern).accepts, texts)) == wanted
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

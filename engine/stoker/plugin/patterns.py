@@ -27,6 +27,23 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
+# What `re` has in the classes on which the two differ. Its `\w` has "²", and no combining mark.
+_MEMBERS = {
+    r"\w": r"_\p{L}\p{N}",
+    r"\W": r"\u203f\u2040\u2054\ufe33\ufe34\ufe4d-\ufe4f\uff3f"  # every connector except "_"
+    r"\p{Pd}\p{Ps}\p{Pe}\p{Pi}\p{Pf}\p{Po}\p{M}\p{S}\p{Z}\p{C}",
+    r"\s": r"\x1c-\x1f\s",
+}
+_WORD = "[" + _MEMBERS[r"\w"] + "]"
+_ESCAPES = {
+    r"\w": _WORD,
+    r"\W": f"[^{_WORD[1:]}",
+    r"\s": r"[\x1c-\x1f\s]",
+    r"\S": r"[^\x1c-\x1f\s]",
+    r"\b": f"(?(?<={_WORD})(?!{_WORD})|(?={_WORD}))",
+    r"\B": f"(?(?<={_WORD})(?={_WORD})|(?!{_WORD}))",
+}
+
 
 class Pattern:
     """A compiled pattern. It means what it does to Python's `re`, which Heat uses."""
@@ -36,6 +53,8 @@ class Pattern:
         if len(text) > _MAX_SIZE:
             raise ValueError(_TOO_LARGE)
         translated = _translate(text)
+        if len(translated) > 4 * _MAX_SIZE:  # a class that is spelt out is slow to compile too
+            raise ValueError(_TOO_LARGE)
         try:
             self._compiled = regex.compile(translated, regex.V0, cache_pattern=False)
         except Exception as error:  # besides its own error, `regex` lets several of Python's out
@@ -59,12 +78,12 @@ def _translate(text: str) -> str:
     groups and repeats as are counted here.
     """
     pieces: list[str] = []
-    open_groups: list[tuple[int, bool]] = []  # the size and the verbose flag at each "("
+    open_groups: list[tuple[int, set[str]]] = []  # the size and the flags at each "("
     size = last_item = position = 0
-    verbose = False
+    flags: set[str] = set()
     while token := _TOKEN.match(text, position):
         piece, position = token[0], token.end()
-        if token["comment"] or (verbose and piece in "# \t\n\r\v\f"):
+        if token["comment"] or ("x" in flags and piece in "# \t\n\r\v\f"):
             if piece == "#":
                 position = f"{text}\n".index("\n", position)
             piece = "(?#)"
@@ -77,20 +96,28 @@ def _translate(text: str) -> str:
             if (token["on"] or "").strip("aimsux"):  # some flags of `regex` are slow to compile
                 raise ValueError(f"is not a regular expression: unknown flag in {piece}")
             if not piece.endswith(")"):
-                open_groups.append((size, verbose))
-            verbose = (verbose or "x" in (token["on"] or "")) and "x" not in (token["off"] or "")
+                open_groups.append((size, flags))
+            on, off = set(token["on"] or ""), set(token["off"] or "")
+            flags = (flags | on) - off - ({"a"} if "u" in on else set())
         elif piece == ")" and open_groups:
-            start, verbose = open_groups.pop()
+            start, flags = open_groups.pop()
             size += 1
             last_item = size - start
         else:
             last_item = max(len(piece) // 3, 1) if token["set"] else 1
             size += last_item
             if token["set"]:
-                piece = "[" + re.sub(r"(\\.)|\[", lambda found: found[1] or r"\[", piece[1:])
+                piece = _translate_set(piece, {} if "a" in flags else _MEMBERS)
             elif piece in ("{", "#") or piece.isspace():
                 piece = f"\\{piece}"
+            elif "a" not in flags:
+                piece = _ESCAPES.get(piece, piece)
         if size > _MAX_SIZE:
             raise ValueError(_TOO_LARGE)
         pieces.append(piece)
     return "".join(pieces)
+
+
+def _translate_set(text: str, classes: dict[str, str]) -> str:
+    replacements = classes | {"[": r"\["}
+    return "[" + re.sub(r"\\.|\[", lambda found: replacements.get(found[0], found[0]), text[1:])
