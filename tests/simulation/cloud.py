@@ -1,4 +1,4 @@
-"""A model cloud, and the one resource type that lives in it."""
+"""A model cloud, and the resource types that live in it."""
 
 import itertools
 from dataclasses import dataclass
@@ -16,10 +16,13 @@ from stoker.plugin import (
     Resolve,
     Resource,
     ResourceError,
+    Verdict,
+    is_known,
     prop,
 )
 
 GRACE = 3.0
+RELEASE = "RELEASE"
 ZONES = {"north": "zone-1", "south": "zone-2"}
 
 
@@ -31,6 +34,8 @@ class Object:
     ready_at: float
     broken: bool = False
     gone_at: float | None = None
+    host: str | None = None
+    """The object on which the cloud has chosen to put it. No template names that."""
 
     @property
     def uses(self):
@@ -98,7 +103,20 @@ class Cloud:
         self._objects[name] = Object(
             token, fields, visible_at, self._completion_time(), self._fault_occurs(0.04)
         )
+        self._place(self._objects[name])
         return name
+
+    def _place(self, guest):
+        if guest.fields["role"] != "guest":
+            guest.host = None
+        elif guest.host not in self.objects:
+            hosts = (
+                k for k, o in self.objects.items() if o.fields["role"] == "host" and not o.gone_at
+            )
+            guest.host = next(hosts, None)
+
+    def standing_on(self, name):
+        return [k for k, each in self.objects.items() if name in (*each.uses, each.host)]
 
     def get(self, name):
         found = self._objects.get(name)
@@ -109,7 +127,11 @@ class Cloud:
     def update(self, name, changes):
         found = self.get(name)
         self._check(found.fields | changes)
+        others = (each for each in self.objects.values() if each is not found)
+        if changes.get("key") and any(each.fields["key"] == changes["key"] for each in others):
+            raise Refused(f"the key {changes['key']} is taken")
         found.fields, found.ready_at = found.fields | changes, self._completion_time()
+        self._place(found)
 
     def reclaim(self, name, key):
         found = self.get(name)
@@ -122,6 +144,8 @@ class Cloud:
         if users := [key for key, each in self.objects.items() if name in each.uses]:
             self.violations.append(f"{name} was deleted while {users[0]} used it")
             raise Refused(f"{name} is in use")
+        if self.standing_on(name):  # a guest may land on it at any time, so this is no violation
+            raise Refused(f"{name} has a guest")
         if found.gone_at is None:
             found.gone_at = self._completion_time()
 
@@ -157,6 +181,7 @@ class Thing(Resource, create_grace=GRACE):
     shape: int = prop("Needs a new object.", default=0)
     pinned: list[str] = prop("IDs; need a new object.", default=[])
     key: str | None = prop("No two objects have the same.", default=None)
+    role: str = prop("A guest is put on some host.", default="", update_allowed=True)
 
     attributes = {"size": Attribute("Its size.")}
 
@@ -178,6 +203,7 @@ class Thing(Resource, create_grace=GRACE):
 
     async def handle_release(self, ctx):
         cloud = ctx.client(Cloud)
+        cloud.calls.append((RELEASE, ctx.path))
         await cloud.request(lambda: cloud.get(ctx.id).fields.update(key=None))
 
     async def check_complete(self, ctx):
@@ -204,3 +230,43 @@ class ReclaimingThing(Thing):
     async def handle_reclaim(self, ctx):
         cloud = ctx.client(Cloud)
         await cloud.request(lambda: cloud.reclaim(ctx.id, self.key))
+
+
+class RigidThing(Thing):
+    """A `Thing` that keeps its key until it is deleted, but can let go of what it uses."""
+
+    def can_release(self):
+        return False
+
+    def without(self, other, own):
+        if other.id in self.pinned or other.id not in self.uses:
+            return None
+        return {"uses": [each for each in self.uses if each != other.id]}
+
+
+class WatchfulThing(RigidThing):
+    """A `Thing` whose key can move, and that asks the cloud what stands on it."""
+
+    key: str | None = prop("No two objects have the same.", default=None, update_allowed=True)
+
+    def without(self, other, own):
+        if self.key and self.key == other.resource.key and other.id not in self.pinned:
+            if self.shape != 2:  # one shape must be deleted first
+                return {"key": None}
+            return None
+        if other.id in self.pinned:
+            return None
+        changes = {"role": ""} if self.role == "guest" else {}
+        return changes | (super().without(other, own) or {})
+
+    async def preflight(self, ctx, proposal):
+        cloud = ctx.client(Cloud)
+        if proposal.action is Action.CREATE:
+            return None
+        name = proposal.current.id
+        await cloud.request(lambda: cloud.get(name))
+        if proposal.action is Action.DELETE:
+            return Verdict(dependants=cloud.standing_on(name))
+        size = proposal.values["size"]
+        erases = "its content" if "note" in proposal.changed else ""
+        return Verdict(erases=erases, attributes={"size": size} if is_known(size) else {})

@@ -9,6 +9,7 @@ import copy
 from tests.simulation.cloud import ZONES
 
 NAMES = "abcdef"
+KEYS = ("k1", "k2", "k3")
 NESTED_KINDS = ("nested", "group", "fleet")
 
 
@@ -70,6 +71,40 @@ def _mutate(random, goal, depth):
         _mutate(random, resource["members"], depth + 1 if resource["kind"] == "nested" else 2)
 
 
+class Keys:
+    """Hands a few keys and roles round among the things of one goal after another."""
+
+    def __init__(self, random, roles):
+        self._random, self._roles, self._given = random, roles, {}
+
+    def assign(self, goal):
+        goal, random = copy.deepcopy(goal), self._random
+        things = dict(_single_things(goal))
+        for key in KEYS if things else ():
+            if self._given.get(key) not in things or random.random() < 0.3:
+                self._given[key] = random.choice(sorted(things))
+        keys = {self._given.get(key): key for key in KEYS}
+        for path, thing in things.items():
+            thing["keyed"] = keys.get(path)
+            if self._roles:
+                role = random.choice(("", "host", "guest"))
+                thing["role"] = self._given.setdefault(f"role of {path}", role)
+        return goal
+
+
+def _single_things(goal, prefix=""):
+    """The things that are in no group, with their paths."""
+    for name, each in goal.items():
+        if each["kind"] == "thing":
+            yield prefix + name, each
+        elif each["kind"] == "nested":
+            yield from _single_things(each["members"], f"{prefix}{name}/")
+
+
+def _key(name, thing):
+    return name if thing["keyed"] is True else thing["keyed"] or None
+
+
 def _edges(goal, name, key):
     """Those of a resource's edges that still lead somewhere."""
     earlier = list(goal)[: list(goal).index(name)]
@@ -107,7 +142,8 @@ def _template(goal, label, files, registry, respelt):
                 "note": {"get_file": f"{label}{name}.txt"},
                 "uses": ids(name, "uses"),
                 "pinned": ids(name, "pinned"),
-                "key": name if each["keyed"] else None,
+                "key": _key(name, each),
+                "role": each.get("role", ""),
             }
             thing = "Site::Thing" if respelt else "Sim::Thing"
             resources[name] = {"type": thing, "properties": properties}
@@ -175,7 +211,8 @@ def expected_objects(goal, fleets, prefix="", given=()):
                 "zone": ZONES.get(each["zone"], each["zone"]),
                 "uses": uses,
                 "pinned": pinned,
-                "key": name if each["keyed"] else None,
+                "key": _key(name, each),
+                "role": each.get("role", ""),
             }
         elif each["kind"] == "value":
             provided[name] = uses

@@ -13,12 +13,13 @@ from stoker.converge.planner.cache import PlanCache
 from stoker.plugin import Action
 from stoker.testing.clock import VirtualClock
 from tests.simulation import goals
-from tests.simulation.cloud import Cloud, ReclaimingThing, Thing
+from tests.simulation.cloud import RELEASE, Cloud, ReclaimingThing, RigidThing, Thing, WatchfulThing
 
 STACK = "sim"
-CATALOGS = Catalog(), Catalog()
-"""For even seeds and for odd ones."""
-for catalog, kind in zip(CATALOGS, (Thing, ReclaimingThing), strict=True):
+KINDS = Thing, ReclaimingThing, Thing, ReclaimingThing, RigidThing, WatchfulThing
+"""With the first two, a key stays with its name. With the others, keys move between resources."""
+CATALOGS = [Catalog() for _ in KINDS]
+for catalog, kind in zip(CATALOGS, KINDS, strict=True):
     catalog.add_type("Sim::Thing", kind)
     catalog.add_type("Sim::OldThing", kind)
 
@@ -26,7 +27,7 @@ VERBS = {"apply": 12, "delete": 2, "cancel": 2, "signal": 3, "mark": 1, "drift":
 VERBS |= {"suspend": 0.5, "resume": 0.5, "recover": 1}
 
 
-def random_history(seed):
+def random_history(seed, kind=None):
     """Plain data, so that it can be shrunk, printed and replayed."""
     rng = random.Random(seed)
     goal, steps = goals.random_goal(rng), []
@@ -48,7 +49,12 @@ def random_history(seed):
         step["after"] = rng.randint(0, 12)
         steps.append(step)
     last = rng.choice((goal, rng.choice(earlier), goals.mutated(rng, goal), None))
-    return {"seed": seed, "steps": steps, "last": last}
+    kind = (0, 4, 5, 1, 5, 4, 2, 5, 3)[seed % 9] if kind is None else kind
+    if kind > 1:
+        keys = goals.Keys(rng, roles=KINDS[kind] is WatchfulThing)
+        steps = [s | {"goal": keys.assign(s["goal"])} if "goal" in s else s for s in steps]
+        last = last and keys.assign(last)
+    return {"seed": seed, "kind": kind, "steps": steps, "last": last}
 
 
 class CrashingStore:
@@ -78,7 +84,7 @@ class Process:
             anyio.Event(),
         )
         settings = {"resource_timeout": 60, "drain_timeout": 1, "resume": False, "concurrency": 3}
-        catalog = CATALOGS[simulation.history["seed"] % 2]
+        catalog = CATALOGS[simulation.history["kind"]]
         self.engine = Engine(
             self.store,
             catalog=catalog,
@@ -240,10 +246,12 @@ def check_listed(plan, calls):
         Action.CREATE: {Op.CREATE, Op.REPLACE},
         Action.UPDATE: {Op.UPDATE, Op.RESTORE},
         Action.DELETE: {Op.DELETE, Op.REPLACE, Op.RESTORE},
+        RELEASE: set(),
     }
     for action, path in calls:
         assert any(
             (step.path == path and step.op in covers[action])
+            or (step.path == path and action in (RELEASE, Action.UPDATE) and is_released(step))
             or (
                 step.path == path
                 and not step.certain
@@ -257,6 +265,11 @@ def check_listed(plan, calls):
             )
             for step in plan.steps
         ), f"{action} of {path} was not in the plan: {plan.steps}"
+
+
+def is_released(step):
+    is_listed = step.released_for or step.deleted_for
+    return is_listed or step.nothing_lost or (step.destroys and not step.certain)
 
 
 async def check_done(run, plan):
@@ -328,8 +341,8 @@ def _simpler(history):
         yield history | {"last": goal}
 
 
-async def check_seed(seed):
-    history = random_history(seed)
+async def check_seed(seed, kind=None):
+    history = random_history(seed, kind)
     try:
         await play(history)
     except Exception as error:

@@ -13,9 +13,13 @@ async def test_histories_end_well(first):
         await history.check_seed(seed)
 
 
-@pytest.mark.parametrize("seed", [809, 1032, 1233, 3490, 5009, 16509])
-async def test_histories_that_need_a_rare_path(seed):
-    await history.check_seed(seed)
+RARE = {0: [1032, 3490], 1: [809, 1233, 5009, 16509]}
+"""Seeds, by the kind of thing that they are played with."""
+
+
+@pytest.mark.parametrize(("kind", "seed"), [(k, seed) for k in RARE for seed in RARE[k]])
+async def test_histories_that_need_a_rare_path(kind, seed):
+    await history.check_seed(seed, kind)
 
 
 async def test_a_leak_is_caught_shrunk_and_replayed(monkeypatch):
@@ -23,7 +27,7 @@ async def test_a_leak_is_caught_shrunk_and_replayed(monkeypatch):
         raise NotFound(ctx.id)
 
     monkeypatch.setattr(Thing, "handle_delete", forget_to_delete)
-    simplest = await history.shrunk(history.random_history(3))
+    simplest = await history.shrunk(history.random_history(3, 1))
     goals = [step["goal"] for step in simplest["steps"] if "goal" in step] + [
         simplest["last"] or {}
     ]

@@ -86,6 +86,13 @@ class Applier(Walk):
             self.state.put_stack()
         return reached
 
+    def remove_all(self) -> None:
+        """Converge to the goal of having nothing."""
+        for rows in list(self.state.members(self.run.stack.id).values()):
+            for row in rows:
+                self._cleanup.schedule_delete(row)
+        self.run.stack.outputs = {}
+
     async def read_outputs_again(self) -> None:
         """A live attribute may have listed an object that the clean-up has since deleted."""
         if (root := self.progress.root) is None or self.run.stopper.is_stopping:

@@ -17,7 +17,7 @@ from stoker.converge.walk.decide import Fate, Removal, decide_removal
 from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.row_index import RowIndex
 from stoker.ledger.records import ActionState, Row
-from stoker.plugin import Action
+from stoker.plugin import Action, Refused
 
 
 class Cleanup:
@@ -31,11 +31,9 @@ class Cleanup:
     Only a take-down removes a row sooner.
     """
 
-    def __init__(
-        self, run: RunContext, tasks: TaskGroup, guard: Guard, *, postponed: bool, asks: bool
-    ) -> None:
-        """With `postponed`, it waits for `begin`. With `asks`, types may name dependants."""
-        self._index = RowIndex(run) if asks else None
+    def __init__(self, run: RunContext, tasks: TaskGroup, guard: Guard, *, postponed: bool) -> None:
+        """With `postponed`, it waits for `begin`, so that a rollback finds the originals."""
+        self._index = RowIndex(run)
         self.blocked: list[Row] = []
         """The rows on which others still stand, which wait for the walk to end."""
         self._run, self._state, self._guard = run, run.state, guard
@@ -147,14 +145,24 @@ class Cleanup:
         return decide_removal(self._state, row, self._run.config.catalog, self._run.stack.action)
 
     async def _remove_if_free(self, row: Row) -> None:
-        if self._index and self._decide(row).destroys and self._index.is_object(row):
-            self._guard.check(row, "delete")
-            verdict = await preflight.ask_about(self._run, row, Action.DELETE, row.properties)
-            names = verdict.dependants if verdict else None
-            if any(each is not row for name in names or () for each in self._index.named(name)):
-                self.blocked.append(row)
+        try:
+            # If everything is to go, only a refusal shows that the edges miss some order.
+            if not (self._run.stack.goal and await self._is_stood_on(row)):
+                await self.remove(row)
                 return
-        await self.remove(row)
+        except Refused:
+            if not await self._is_stood_on(row):  # the walk may have put something on it meanwhile
+                raise
+        self.blocked.append(row)
+
+    async def _is_stood_on(self, row: Row) -> bool:
+        index = self._index
+        if not (index.is_object(row) and self._decide(row).destroys):
+            return False
+        self._guard.check(row, "delete")
+        verdict = await preflight.ask_about(self._run, row, Action.DELETE, row.properties)
+        names = verdict.dependants if verdict else None
+        return any(each is not row for name in names or () for each in index.named(name))
 
     def unblock(self, row: Row) -> None:
         """Remove a blocked row, now that its dependants have been taken down."""

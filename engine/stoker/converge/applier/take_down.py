@@ -11,7 +11,7 @@ from stoker.converge.resource.preflight import changed_names
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.stopping import RunStopped
-from stoker.converge.walk.conflicts import Means, TakeDown, without
+from stoker.converge.walk.conflicts import Means, Prospect, TakeDown, without
 from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.row_index import keys_of
 from stoker.ledger.records import Row
@@ -53,6 +53,8 @@ async def take_down(
 
 async def _carry_out(run: RunContext, cleanup: Cleanup, step: TakeDown) -> None:
     row = step.row
+    if step.prospect is not Prospect.LEAVES and step.means is not Means.READ_AGAIN:
+        run.status.mark_parents_in_progress(run.state.entry(row.stack_id))
     if step.means is Means.READ_AGAIN:
         row.stale = True
         run.state.put(row)

@@ -22,7 +22,7 @@ from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.edits import clear_undo_records, make_edits
-from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.goal import NOTHING, Goal
 from stoker.converge.walk.guard import Guard
 from stoker.errors import Rejected, StoreError
 from stoker.ledger.records import ActionState, Phase, Request
@@ -157,13 +157,10 @@ class Operation:
         """With `postpone`, the clean-up waits until the whole goal is reached."""
         run, goal = self.run, await self._load_goal()
         async with anyio.create_task_group() as tasks:
-            asks = goal is not None and not is_rescale
-            cleanup = Cleanup(run, tasks, guard, postponed=postpone, asks=asks)
+            cleanup = Cleanup(run, tasks, guard, postponed=postpone)
             try:
-                if goal:
-                    reached = await self._reach(partial(make_applier, goal, cleanup), cleanup, asks)
-                else:
-                    reached = self._remove_all(cleanup)
+                new_applier = partial(make_applier, goal, cleanup)
+                reached = await self._reach(new_applier, cleanup, not is_rescale)
             except Exception:  # deletes in flight must still record their results
                 run.stopper.stop()
                 await cleanup.finish()
@@ -179,7 +176,9 @@ class Operation:
         """Walk the goal, and clean up. Another walk brings back what was taken down too late."""
         for _ in range(_MOST_WALKS):
             applier = make_applier()
-            if not await applier.converge_root():
+            if not self._stack.goal:
+                applier.remove_all()
+            elif not await applier.converge_root():
                 return False
             if applier.must_walk_again:
                 continue
@@ -194,24 +193,15 @@ class Operation:
                 return True
         raise Rejected("some resources keep getting in each other's way")
 
-    async def _load_goal(self) -> Goal | None:
+    async def _load_goal(self) -> Goal:
         stack = self._stack
         if not stack.goal:
-            return None
+            return Goal(NOTHING, self.run.config)
         if self._cache and (goal := self._cache.goal_for(self.request.revision, stack)):
             return goal
         if (revision := await self._store.revision(stack.id, stack.goal)) is None:
             raise Rejected(f"the ledger has lost the revision {stack.goal}; apply again")
         return Goal(revision, self.run.config)
-
-    def _remove_all(self, cleanup: Cleanup) -> bool:
-        for rows in list(self.run.state.members(self._stack.id).values()):
-            for row in rows:
-                cleanup.schedule_delete(row)
-        self._stack.outputs = {}
-        self._record_goal_reached()
-        cleanup.begin()
-        return True
 
     def _record_goal_reached(self) -> None:
         """From here on there is no rollback, so a failed delete does not stop the others."""

@@ -22,14 +22,13 @@ from stoker.converge.runtime.session import EngineConfig, open_session
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.conflicts import TakeDown
 from stoker.converge.walk.edits import make_edits
-from stoker.converge.walk.goal import Goal, Unreadable
+from stoker.converge.walk.goal import NOTHING, Goal, Unreadable
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.stacks import TemplateStack, identity_of
 from stoker.converge.walk.values import OutputValue
 from stoker.converge.walk.walker import TooMany
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.ledger import stored
-from stoker.ledger.records import Revision
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Store
 from stoker.plugin import UNKNOWN, Action, Json, ResourceError, did_you_mean
@@ -105,7 +104,7 @@ async def build_plan(
 async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
     """List the removal of every row. No template is read, and no service is asked."""
     run, stack = RunContext(state, config), state.stack
-    nothing = Goal(Revision("", {}, {}, {}), config)
+    nothing = Goal(NOTHING, config)
     planner = Planner(run, nothing, LookupCache(run, online=False), Edits(), action=Action.DELETE)
 
     def list_steps() -> tuple[Step, ...]:

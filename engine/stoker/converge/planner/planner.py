@@ -227,8 +227,9 @@ class Planner(Walk):
         is_new = choice.is_new
         if choice.decision.op is not Op.KEEP and not self._dry_run:
             await self._plan_take_downs(node, desired, choice)
-        if choice.current and choice.current.nested and (is_new or choice.restores):
-            self._leaving.setdefault(choice.current)  # its members are out of their successors' way
+        if choice.current and desired.type.nested and (is_new or choice.restores):
+            # It may be in the way of the new members, which are planned first.
+            self._leaving[choice.current] = node.spec.deletion_policy
         node.after_create |= is_new
         is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
         if desired.type.nested:
@@ -347,7 +348,10 @@ class Planner(Walk):
         """Note what would still stand on a leaving row when the walk has ended."""
         step = self.steps[self._step_of[row]]
         try:
-            self.take_downs.add_found(await conflicts.before_removal(self, row, step.certain))
+            found = await conflicts.before_removal(
+                self, row, certain=step.certain, only_staying=True
+            )
+            self.take_downs.add_found(found)
         except Refused as error:
             message = self._redact(f"{step.path} could not be deleted: {explain(error)}")
             # What an earlier run left behind must not hold up every later goal.

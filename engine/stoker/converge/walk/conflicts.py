@@ -36,6 +36,8 @@ from stoker.plugin import (
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import same
 
+_DESTROYED = Fate.DELETE, Fate.SNAPSHOT
+
 
 class Means(enum.Enum):
     """How an object is got out of the way."""
@@ -105,9 +107,15 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
     return search.found
 
 
-async def before_removal(walk: Walk, row: Row, certain: bool = True) -> list[TakeDown]:
-    """Return the take-downs that the delete of a leaving row needs, once the walk has ended."""
+async def before_removal(
+    walk: Walk, row: Row, *, certain: bool = True, only_staying: bool = False
+) -> list[TakeDown]:
+    """Return the take-downs that the delete of a leaving row needs, once the walk has ended.
+
+    A plan asks for `only_staying`, since the rows that are to be deleted have their steps already.
+    """
     search = _Search(walk, walk.run.state.path(row))
+    search.only_staying, search.deleting = only_staying, {row}
     if verdict := await search.ask(row, Action.DELETE, row.properties):
         await search.add_dependants(row, verdict, certain)
     return search.found
@@ -134,6 +142,9 @@ class _Search:
         self._visit, self._choice = Visit(node.stack, node.name) if node else None, choice
         self._seen: dict[tuple[Row, str], TakeDown | None] = {}
         self.found: list[TakeDown] = []
+        self.only_staying = False
+        self.deleting: set[Row] = set()
+        """The rows whose dependants are being searched. One that is met again must let go."""
 
     # What becomes of a row
 
@@ -195,9 +206,10 @@ class _Search:
         named = self.rows_named(verdict.dependants or (), relation, verdict.certain)
         for dependant, prospect in await self.prospects(each for each in named if each is not row):
             means, is_sure = [Means.LET_GO, Means.DELETE], certain and verdict.certain
-            if prospect is Prospect.LEAVES and not self._visit:
-                means.reverse()  # it is about to be deleted anyway
-            elif (planned := self._walk.planned_values(dependant)) is not None:
+            is_going = prospect is Prospect.LEAVES and self._fate(dependant) in _DESTROYED
+            if is_going and self.only_staying:
+                continue
+            if (planned := self._walk.planned_values(dependant)) is not None:
                 # The service has named it as it is, but its own update may take it away.
                 ids, is_sure = {base.id}, False
                 if _mentions(dependant.properties, ids) and not _mentions(planned, ids):
@@ -216,7 +228,7 @@ class _Search:
             for name in schema_of(class_of(self._run, user)).updatable:
                 fixed.pop(name, None)
             if prospect is Prospect.LEAVES:
-                is_kept = self._fate(user) not in (Fate.DELETE, Fate.SNAPSHOT)
+                is_kept = self._fate(user) not in _DESTROYED
                 means = [] if is_kept else [Means.LET_GO, Means.DELETE]
             elif _mentions(fixed, passing):  # a new ID is going to replace it
                 means = [Means.LET_GO, Means.DELETE]
@@ -251,7 +263,7 @@ class _Search:
             return self._seen.get((row, other.id))
         self._seen[row, other.id] = None
         step = TakeDown(row, means[0], other, self._cause, self._prospect(row), keys, certain)
-        obstacle = ""
+        obstacle = "each of the two stands on the other"
         for step.means in self._possible(row, means):
             try:
                 verdict = await self._try(step)
@@ -260,12 +272,7 @@ class _Search:
                 continue
             if verdict is None:
                 return None
-            if step.means is Means.READ_AGAIN:
-                step.after = await self._read_users_again(step)
-            elif step.means is Means.DELETE and verdict.dependants is None:
-                step.after = await self._add_users(row, certain)
-            else:
-                step.after = await self.add_dependants(row, verdict, certain)
+            step.after = await self._add_first(step, verdict)
             self._seen[row, other.id] = step
             if step.means is not Means.READ_AGAIN or _can_be_read(class_of(self._run, row)):
                 self.found.append(step)
@@ -276,6 +283,20 @@ class _Search:
         self._walk.warn(f"{self._cause} may fail: {message}")
         return None
 
+    async def _add_first(self, step: TakeDown, verdict: Verdict) -> list[TakeDown]:
+        """Add the take-downs that must come before one."""
+        if step.means is Means.READ_AGAIN:
+            return await self._read_users_again(step)
+        if step.means is not Means.DELETE:
+            return await self.add_dependants(step.row, verdict, step.certain)
+        self.deleting.add(step.row)
+        if verdict.dependants is None:
+            first = await self._add_users(step.row, step.certain)
+        else:
+            first = await self.add_dependants(step.row, verdict, step.certain)
+        self.deleting.remove(step.row)
+        return first
+
     def _possible(self, row: Row, means: list[Means]) -> Iterator[Means]:
         is_intact = row.pending in ("", Action.UPDATE) and not (row.vanished or row.unhealthy)
         for each in means:
@@ -283,7 +304,10 @@ class _Search:
                 is_whole = is_intact and not (row.released or row.reclaimable)
                 if is_whole and class_of(self._run, row).implements("without"):
                     yield each
-            elif each is not Means.RELEASE or actions.can_release(self._run, row):
+            elif each is Means.RELEASE:
+                if actions.can_release(self._run, row):
+                    yield each
+            elif each is Means.READ_AGAIN or row not in self.deleting:
                 yield each
 
     async def _try(self, step: TakeDown) -> Verdict | None:

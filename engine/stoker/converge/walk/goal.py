@@ -37,6 +37,10 @@ class TemplateResource(Nested):
         return stack.outputs
 
 
+NOTHING = Revision("", {}, {}, {})
+"""The revision of a stack that is to be deleted."""
+
+
 class ResolvedType(NamedTuple):
     """What a type name resolves to."""
 

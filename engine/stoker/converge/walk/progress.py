@@ -45,8 +45,8 @@ class Progress:
 
         For a row in a nested stack that is not open, that is the visit of the nested stack.
         """
-        stack = self.root
-        assert stack
+        if (stack := self.root) is None:
+            return None
         for entry in reversed(list(self._state.ancestors(row))):
             if (child := stack.children.get(entry.name)) is None:
                 row = entry
@@ -54,7 +54,8 @@ class Progress:
             if child.entry is not entry:
                 return None
             stack = child
-        return Visit(stack, row.name) if row.name in stack.specs else None
+        is_replaced = row.name in stack.children and not row.nested
+        return Visit(stack, row.name) if row.name in stack.specs and not is_replaced else None
 
     def note(self, stack: StackContext, name: str) -> None:
         """Wake what waits for a visit that has ended, or has opened its nested stack."""
