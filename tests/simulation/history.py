@@ -268,7 +268,8 @@ def check_listed(plan, calls):
 
 
 def is_released(step):
-    is_listed = step.released_for or step.deleted_for
+    is_new_guest = any(each.name == "role" and each.new == "guest" for each in step.differences)
+    is_listed = step.released_for or step.deleted_for or is_new_guest
     return is_listed or step.nothing_lost or (step.destroys and not step.certain)
 
 

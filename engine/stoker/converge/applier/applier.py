@@ -341,6 +341,9 @@ class Applier(Walk):
     async def read_again(self, row: Row) -> None:
         await maintenance.refresh_row(self.run, row)
 
+    def may_restore(self, row: Row) -> bool:
+        return not self._cleanup.is_scheduled(row)  # as an earlier walk of this run may have
+
     def asks(self, node: Node, action: Action) -> bool:
         # A new stack has nothing to take down or lose, and its plan has just asked.
         return action is not Action.CREATE or not self._is_first_walk

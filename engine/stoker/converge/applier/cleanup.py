@@ -10,8 +10,10 @@ from anyio.abc import TaskGroup
 from stoker.converge.applier import breakpoints
 from stoker.converge.applier.detach import detach
 from stoker.converge.resource import actions, preflight
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import WorkerPool
+from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.decide import Fate, Removal, decide_removal
 from stoker.converge.walk.guard import Guard
@@ -41,7 +43,7 @@ class Cleanup:
         self._postponed: dict[Row, None] | None = {} if postponed else None
         self._waiting: set[Row] = set()
         """The scheduled rows that are still required."""
-        self._scheduled: list[Row] = []
+        self._scheduled: set[Row] = set()
         self._deleting: set[Row] = set()
         """The entries of the nested stacks whose delete has begun."""
         self._state.on_unused = self._consider
@@ -82,6 +84,9 @@ class Cleanup:
         """Wait until all that can be removed has been."""
         await self._pool.idle()
 
+    def is_scheduled(self, row: Row) -> bool:
+        return row in self._scheduled or row in (self._postponed or ())
+
     @property
     def has_rows_left(self) -> bool:
         return any(map(self._state.has, self._scheduled))
@@ -95,9 +100,9 @@ class Cleanup:
             self.retire(exit_row)
 
     def _schedule(self, row: Row) -> None:
-        if row in self._waiting or not self._state.has(row):
+        if row in self._scheduled or not self._state.has(row):
             return
-        self._scheduled.append(row)
+        self._scheduled.add(row)
         if row.nested and self._decide(row).fate is Fate.DETACH:
             self._pool.submit(partial(self._attempt, self._detach, row))
             return
@@ -145,24 +150,24 @@ class Cleanup:
         return decide_removal(self._state, row, self._run.config.catalog, self._run.stack.action)
 
     async def _remove_if_free(self, row: Row) -> None:
-        try:
-            # If everything is to go, only a refusal shows that the edges miss some order.
-            if not (self._run.stack.goal and await self._is_stood_on(row)):
-                await self.remove(row)
-                return
-        except Refused:
-            if not await self._is_stood_on(row):  # the walk may have put something on it meanwhile
-                raise
-        self.blocked.append(row)
-
-    async def _is_stood_on(self, row: Row) -> bool:
-        index = self._index
-        if not (index.is_object(row) and self._decide(row).destroys):
-            return False
+        """Remove a row, unless its type may know of dependants that the edges do not show."""
+        run, index = self._run, self._index
+        is_deleted = index.is_object(row) and self._decide(row).destroys
+        if not (is_deleted and preflight.takes_proposal(class_of(run, row))):
+            await self.remove(row)
+            return
         self._guard.check(row, "delete")
-        verdict = await preflight.ask_about(self._run, row, Action.DELETE, row.properties)
-        names = verdict.dependants if verdict else None
-        return any(each is not row for name in names or () for each in index.named(name))
+        if run.stack.goal:  # if everything is to go, only a refusal is a reason to ask
+            verdict = await preflight.ask_about(run, row, Action.DELETE, row.properties)
+            names = (verdict and verdict.dependants) or ()
+            if any(each is not row for name in names for each in index.named(name)):
+                self.blocked.append(row)
+                return
+        try:
+            await self.remove(row)
+        except Refused as error:
+            run.status.note(row, f"it will be tried again at the end: {explain(error)}")
+            self.blocked.append(row)
 
     def unblock(self, row: Row) -> None:
         """Remove a blocked row, now that its dependants have been taken down."""

@@ -232,8 +232,8 @@ class _Search:
                 means = [] if is_kept else [Means.LET_GO, Means.DELETE]
             elif _mentions(fixed, passing):  # a new ID is going to replace it
                 means = [Means.LET_GO, Means.DELETE]
-            elif _mentions(user.properties, ids):
-                means = [Means.LET_GO, Means.READ_AGAIN]
+            elif _mentions([user.properties, user.unsure], ids):
+                means = [Means.LET_GO, Means.READ_AGAIN] if _is_whole(user) else [Means.DELETE]
             else:
                 means = [Means.READ_AGAIN]
             steps.append(await self._add(user, base, means, certain) if means else None)
@@ -298,11 +298,9 @@ class _Search:
         return first
 
     def _possible(self, row: Row, means: list[Means]) -> Iterator[Means]:
-        is_intact = row.pending in ("", Action.UPDATE) and not (row.vanished or row.unhealthy)
         for each in means:
             if each is Means.LET_GO:
-                is_whole = is_intact and not (row.released or row.reclaimable)
-                if is_whole and class_of(self._run, row).implements("without"):
+                if _is_whole(row) and class_of(self._run, row).implements("without"):
                     yield each
             elif each is Means.RELEASE:
                 if actions.can_release(self._run, row):
@@ -356,6 +354,12 @@ class _Search:
         with self._walk.tolerating_outage(self._state.path(row)):
             return await preflight.ask_about(self._run, row, action, values, release)
         return NO_VERDICT
+
+
+def _is_whole(row: Row) -> bool:
+    """Whether a row's object can be updated. One that cannot has to be made anew anyway."""
+    is_lost = row.vanished or row.released or row.reclaimable
+    return row.pending in ("", Action.UPDATE) and not is_lost
 
 
 def _can_be_read(cls: type[Resource]) -> bool:

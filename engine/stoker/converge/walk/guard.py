@@ -61,10 +61,12 @@ class Allowance(NamedTuple):
         replaces = [step.path for step in plan.steps if step.op in (Op.REPLACE, Op.RESTORE)]
         # An uncertain delete is the most that can happen at its path, so it allows a replace too.
         replaces += [step.path for step in plan.steps if step.op is Op.DELETE and not step.certain]
+        going = deletes + replaces
         erases = [step.path for step in plan.steps if step.erases]
-        releases = [step.path for step in plan.steps if step.released_for]
+        # An update may put an object on one that is to go, as a port gets an address in any subnet.
+        releases = [s.path for s in plan.steps if s.released_for or (going and s.op is Op.UPDATE)]
         why = "the plan did not list that; plan again"
-        return cls(replaces, deletes + replaces, why, erases, releases)
+        return cls(replaces, going, why, erases, releases)
 
 
 NO_DESTRUCTION = Allowance((), (), "--no-destroy forbids that")

@@ -208,7 +208,7 @@ class Walk(ABC):
                     class_of(self.run, row)  # this upgrades the row to the plugin's schema
             if not row.retired:
                 current = row
-            elif same_plugin:
+            elif same_plugin and self.may_restore(row):
                 retired.insert(0, row)
         if current:
             if current.scope and current.plugin == resolved.identity and self.lookup_cache.online:
@@ -260,6 +260,10 @@ class Walk(ABC):
     def allows_missing(self, node: Node) -> bool:
         """Whether a name that is not found may be created before this resource is."""
         return False
+
+    def may_restore(self, row: Row) -> bool:
+        """Whether a retired row may become current again."""
+        return True
 
     def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision:
         """Decide for one row. A plan adds the effect of the take-downs that it has listed."""
