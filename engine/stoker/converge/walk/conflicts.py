@@ -140,7 +140,7 @@ class _Search:
     ) -> None:
         self._walk, self._run, self._state, self._cause = walk, walk.run, walk.run.state, cause
         self._visit, self._choice = Visit(node.stack, node.name) if node else None, choice
-        self._seen: dict[tuple[Row, str], TakeDown | None] = {}
+        self._seen: dict[tuple[Row, str, Means], TakeDown | None] = {}
         self.found: list[TakeDown] = []
         self.only_staying = False
         self.deleting: set[Row] = set()
@@ -259,9 +259,10 @@ class _Search:
         self, row: Row, other: Peer, means: list[Means], certain: bool, keys: Collection[str] = ()
     ) -> TakeDown | None:
         """Add a row's take-down by the first of the means that works, after its dependants'."""
-        if (row, other.id) in self._seen or self._walk.is_deleted(row):
-            return self._seen.get((row, other.id))
-        self._seen[row, other.id] = None
+        key = row, other.id, means[0]
+        if key in self._seen or self._walk.is_deleted(row):
+            return self._seen.get(key)
+        self._seen[key] = None
         step = TakeDown(row, means[0], other, self._cause, self._prospect(row), keys, certain)
         obstacle = "each of the two stands on the other"
         for step.means in self._possible(row, means):
@@ -273,7 +274,7 @@ class _Search:
             if verdict is None:
                 return None
             step.after = await self._add_first(step, verdict)
-            self._seen[row, other.id] = step
+            self._seen[key] = step
             if step.means is not Means.READ_AGAIN or _can_be_read(class_of(self._run, row)):
                 self.found.append(step)
             return step
@@ -300,7 +301,13 @@ class _Search:
     def _possible(self, row: Row, means: list[Means]) -> Iterator[Means]:
         for each in means:
             if each is Means.LET_GO:
-                if _is_whole(row) and class_of(self._run, row).implements("without"):
+                # A leaving object that has failed to let go must not hold up every later run.
+                has_failed = row.failed and self._prospect(row) is Prospect.LEAVES
+                if (
+                    _is_whole(row)
+                    and not has_failed
+                    and class_of(self._run, row).implements("without")
+                ):
                     yield each
             elif each is Means.RELEASE:
                 if actions.can_release(self._run, row):
