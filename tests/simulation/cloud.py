@@ -107,11 +107,13 @@ class Cloud:
         return name
 
     def _place(self, guest):
-        if guest.fields["role"] != "guest":
+        if guest.fields.get("role") != "guest":
             guest.host = None
         elif guest.host not in self.objects:
             hosts = (
-                k for k, o in self.objects.items() if o.fields["role"] == "host" and not o.gone_at
+                k
+                for k, o in self.objects.items()
+                if o.fields.get("role") == "host" and not o.gone_at
             )
             guest.host = next(hosts, None)
 

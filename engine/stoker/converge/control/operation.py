@@ -132,7 +132,7 @@ class Operation:
         run, stack, request = self.run, self._stack, self.request
         is_undoing = stack.action == Action.ROLLBACK and not isinstance(verb, Rollback)
         edits = Edits(undo=True) if is_undoing else verb.edits
-        guard = Guard(run.state, request.id, None if is_undoing else verb.allowed)
+        guard = Guard(run.state, request.id, verb.allowed, undoing=is_undoing)
         if not request.prepared:
             await make_edits(run, edits)
             if run.stopper.is_stopping or self._status.failures:

@@ -367,9 +367,9 @@ class Planner(Walk):
             await run_graph(dict.fromkeys(deleted, ()), self._plan_late_take_downs, self.run)
         for row, position in self._step_of.items():
             if self.take_downs.of(row) and not has_nothing_to_lose(row):
-                step = self.steps[position] = self.take_downs.mark(self.steps[position], row)
-                if step.harm == "release":
-                    self._check_protection(row, "released", step.certain)
+                self.steps[position] = self.take_downs.mark(self.steps[position], row)
+                if release := self.take_downs.release_of(row):
+                    self._check_protection(row, "released", release.certain)
 
     # Nested stacks
 
@@ -394,6 +394,8 @@ class Planner(Walk):
         self.report_faults(node)
 
         stack.is_unchanged = is_unchanged
+        with contextlib.suppress(NotYetKnown):
+            stack.is_rolling = isinstance(stack, MemberStack) and resource.wants_batches(before)
         changes = await self.converge(stack)
         if stack.after_create or any(each.after_create for each in stack.resources.values()):
             node.after_create = True

@@ -25,7 +25,8 @@ class PlannedTakeDowns:
 
     def add_found(self, steps: Sequence[TakeDown]) -> None:
         for step in steps:
-            if step.prospect is Prospect.STAYS and not self._find(step.row, step.means):
+            may_be_visited = step.prospect in (Prospect.STAYS, Prospect.UNORDERED)
+            if may_be_visited and not self._find(step.row, step.means):
                 self.late.append(step)
             self.add([step])
 
@@ -35,6 +36,9 @@ class PlannedTakeDowns:
     def _find(self, row: Row | None, *means: Means) -> TakeDown | None:
         steps = (step for step in self.of(row) if step.means in means)
         return max(steps, key=lambda step: step.certain, default=None)
+
+    def release_of(self, row: Row) -> TakeDown | None:
+        return self._find(row, Means.LET_GO, Means.RELEASE)
 
     def is_deleted(self, row: Row) -> bool:
         step = self._find(row, Means.DELETE)
@@ -63,7 +67,7 @@ class PlannedTakeDowns:
         """Add to a step what is done to its object first."""
         if found := self._find(row, Means.DELETE):
             return step._replace(deleted_for=found.cause)
-        if found := self._find(row, Means.LET_GO, Means.RELEASE):
-            is_certain = step.certain and (found.certain or step.destroys)
+        if found := self.release_of(row):
+            is_certain = step.certain if step.destroys else found.certain
             return step._replace(released_for=found.cause, certain=is_certain)
         return step

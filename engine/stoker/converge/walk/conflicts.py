@@ -54,6 +54,7 @@ class Prospect(enum.Enum):
     LEAVES = "it is to be removed or replaced"
     STAYS = "its visit is done, and has kept it"
     UNDECIDED = "its visit cannot come before the take-down"
+    UNORDERED = "a plan cannot tell whether a rolling update comes to it first"
 
 
 @dataclass(eq=False)
@@ -152,7 +153,7 @@ class _Search:
         """Let the rows have their own visits, where those can come first. They may move away."""
         rows, has_waited = list(dict.fromkeys(rows)), False
         for row in rows:
-            while (
+            while not self._is_unordered(row) and (
                 self._visit and (visit := self._walk.progress.visit_of(row)) and not visit.is_done
             ):
                 if not await self._walk.progress.wait(self._visit, visit):
@@ -162,7 +163,15 @@ class _Search:
             raise DecideAgain
         return [(row, self._prospect(row)) for row in rows]
 
+    def _is_unordered(self, row: Row) -> bool:
+        return self._visit is not None and self._walk.progress.is_unordered(self._visit, row)
+
+    def _planned_values(self, row: Row) -> Mapping[str, Json] | None:
+        return None if self._is_unordered(row) else self._walk.planned_values(row)
+
     def _prospect(self, row: Row) -> Prospect:
+        if self._is_unordered(row):
+            return Prospect.UNORDERED
         visit, choice = self._walk.progress.visit_of(row), self._choice
         if choice and visit == self._visit and (choice.is_new or row is not choice.row):
             return Prospect.LEAVES
@@ -207,9 +216,9 @@ class _Search:
         for dependant, prospect in await self.prospects(each for each in named if each is not row):
             means, is_sure = [Means.LET_GO, Means.DELETE], certain and verdict.certain
             is_going = prospect is Prospect.LEAVES and self._fate(dependant) in _DESTROYED
-            if is_going and self.only_staying:
+            if dependant.vanished or (is_going and self.only_staying):
                 continue
-            if (planned := self._walk.planned_values(dependant)) is not None:
+            if (planned := self._planned_values(dependant)) is not None:
                 # The service has named it as it is, but its own update may take it away.
                 ids, is_sure = {base.id}, False
                 if _mentions(dependant.properties, ids) and not _mentions(planned, ids):
@@ -223,7 +232,8 @@ class _Search:
         # An ID that is one of its own properties, such as a name, outlasts the object.
         ids = {each for each in (row.physical_id, row.reference) if each}
         passing = {each for each in ids if not _mentions(row.properties, {each})}
-        for user, prospect in await self._users(row):
+        users, left_standing = await self._users(row), []
+        for user, prospect in users:
             fixed = {**user.properties}
             for name in schema_of(class_of(self._run, user)).updatable:
                 fixed.pop(name, None)
@@ -236,7 +246,17 @@ class _Search:
                 means = [Means.LET_GO, Means.READ_AGAIN] if _is_whole(user) else [Means.DELETE]
             else:
                 means = [Means.READ_AGAIN]
-            steps.append(await self._add(user, base, means, certain) if means else None)
+            step = await self._add(user, base, means, certain) if means else None
+            steps.append(step)
+            if step and step.means is Means.READ_AGAIN:
+                left_standing.append(user)
+        seen = set(left_standing)
+        for each in left_standing:  # if one goes with the object, so may its own users
+            for user, prospect in await self._users(each):
+                if prospect is not Prospect.LEAVES and user not in seen:
+                    seen.add(user)
+                    left_standing.append(user)
+                    steps.append(await self._add(user, base, [Means.READ_AGAIN], certain))
         return list(filter(None, steps))
 
     async def _users(self, row: Row) -> list[tuple[Row, Prospect]]:
@@ -263,7 +283,8 @@ class _Search:
         if key in self._seen or self._walk.is_deleted(row):
             return self._seen.get(key)
         self._seen[key] = None
-        step = TakeDown(row, means[0], other, self._cause, self._prospect(row), keys, certain)
+        certain &= (prospect := self._prospect(row)) is not Prospect.UNORDERED
+        step = TakeDown(row, means[0], other, self._cause, prospect, keys, certain)
         obstacle = "each of the two stands on the other"
         for step.means in self._possible(row, means):
             try:
@@ -287,7 +308,7 @@ class _Search:
     async def _add_first(self, step: TakeDown, verdict: Verdict) -> list[TakeDown]:
         """Add the take-downs that must come before one."""
         if step.means is Means.READ_AGAIN:
-            return await self._read_users_again(step)
+            return []
         if step.means is not Means.DELETE:
             return await self.add_dependants(step.row, verdict, step.certain)
         self.deleting.add(step.row)
@@ -335,7 +356,7 @@ class _Search:
 
     async def _try_letting_go(self, step: TakeDown) -> Verdict | None:
         row, cls = step.row, class_of(self._run, step.row)
-        before = self._walk.planned_values(row) or row.properties
+        before = self._planned_values(row) or row.properties
         try:
             values = without(self._run, row, before, step.other)
         except NotYetKnown:
@@ -348,11 +369,6 @@ class _Search:
         if verdict is None or verdict.replace or verdict.forcing or verdict.erases:
             raise Refused("it cannot let go")
         return verdict
-
-    async def _read_users_again(self, step: TakeDown) -> list[TakeDown]:
-        users = [row for row, then in await self._users(step.row) if then is not Prospect.LEAVES]
-        steps = [await self._add(row, step.other, [step.means], step.certain) for row in users]
-        return list(filter(None, steps))
 
     async def ask(
         self, row: Row, action: Action, values: Mapping[str, Json], release: bool = False

@@ -75,8 +75,11 @@ NO_DESTRUCTION = Allowance((), (), "--no-destroy forbids that")
 class Guard:
     """Holds a run to the ledger's protections, and to the harm that its plan listed."""
 
-    def __init__(self, state: StackState, run_id: str, allowed: Allowance | None) -> None:
-        self._state, self._run, self._allowed = state, run_id, allowed
+    def __init__(
+        self, state: StackState, run_id: str, allowed: Allowance | None, *, undoing: bool = False
+    ) -> None:
+        """A run that is `undoing` its failure may also remove what the last good goal lacks."""
+        self._state, self._run, self._allowed, self._undoing = state, run_id, allowed, undoing
         self._paths = allowed and {
             "replace": {*allowed.replace},
             "delete": {*allowed.delete},
@@ -88,7 +91,7 @@ class Guard:
         """Raise `Refused` if the object that a choice would replace or erase must stay as it is."""
         op = choice.decision.op
         if choice.current and op is not Op.IMPORT and (op is Op.REPLACE or choice.restores):
-            self.check(choice.current, "replace")
+            self.check(choice.current, "replace", destroys=not (self._undoing and choice.restores))
         if choice.row and choice.erases:
             self.check(choice.row, "erase")
 
@@ -103,6 +106,8 @@ class Guard:
             if reason := protection(state, each):
                 what = "it" if each is row else state.path(each)
                 raise Refused(f"{what} would be {harm}d, but {reason}")
+        if self._undoing and (harm == "release" or row.failed or state.is_leaving(row)):
+            return
         if not (destroys and self._allowed and self._paths) or state.path(row) in self._paths[harm]:
             return
         if self._allowed.cursor is None or not state.stack.signals:  # a signal changes the goal

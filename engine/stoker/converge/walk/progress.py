@@ -57,6 +57,17 @@ class Progress:
         is_replaced = row.name in stack.children and not row.nested
         return Visit(stack, row.name) if row.name in stack.specs and not is_replaced else None
 
+    def is_unordered(self, visit: Visit, row: Row) -> bool:
+        """Whether a row is in another member of a rolling update that a visit is a part of."""
+        names = {each.stack_id: each.name for each in (row, *self._state.ancestors(row))}
+        stack, name = visit
+        while (entry := stack.entry) and (parent := stack.parent):
+            other = names.get(stack.address.stack_id)
+            if stack.is_rolling and other != name and other in stack.specs:
+                return True
+            stack, name = parent, entry.name
+        return False
+
     def note(self, stack: StackContext, name: str) -> None:
         """Wake what waits for a visit that has ended, or has opened its nested stack."""
         if self._waiting:

@@ -94,6 +94,8 @@ class StackContext:
         """By name, the nested stacks whose members are being visited."""
         self.batch: Collection[str] = ()
         """The names that a rolling update visits now, before all the others."""
+        self.is_rolling = False
+        """In a plan, this says that the run will visit the members in an order yet unknown."""
         self.implied: Mapping[str, Sequence[str]] = {}
         """The edges that types add, by `provides` and `needs`."""
         self.parent: StackContext | None = None
