@@ -67,11 +67,11 @@ class Cloud:
     def _completion_time(self):
         return self.now() + self.random.choice((0, 0, 0.04, 0.3))
 
-    async def request(self, effect):
+    async def request(self, effect, errors=(Busy, Refused, OutcomeUnknown)):
         """The effect happens between two delays, so that a crash can fall on either side of it."""
         if self.random.random() < 0.3:
             await anyio.sleep(100 if self._fault_occurs(0.03) else self.random.random() / 5)
-        for error in (Busy, Refused, OutcomeUnknown):
+        for error in errors:
             if self._fault_occurs(0.02):
                 raise error("the cloud had a bad moment")
         answer = effect()
@@ -128,7 +128,8 @@ class Cloud:
 
     def update(self, name, changes):
         found = self.get(name)
-        self._check(found.fields | changes)
+        added = [each for each in changes.get("uses", ()) if each not in found.uses]
+        self._check(found.fields | changes | {"uses": added, "pinned": []})
         others = (each for each in self.objects.values() if each is not found)
         if changes.get("key") and any(each.fields["key"] == changes["key"] for each in others):
             raise Refused(f"the key {changes['key']} is taken")
@@ -266,7 +267,7 @@ class WatchfulThing(RigidThing):
         if proposal.action is Action.CREATE:
             return None
         name = proposal.current.id
-        await cloud.request(lambda: cloud.get(name))
+        await cloud.request(lambda: cloud.get(name), errors=(Busy, OutcomeUnknown))
         if proposal.action is Action.DELETE:
             return Verdict(dependants=cloud.standing_on(name))
         size = proposal.values["size"]

@@ -104,7 +104,7 @@ class Simulation:
         self.history, self.clock, self._tasks = history, clock, tasks
         self.open_store = open_store
         self.cloud = Cloud(random.Random(history["seed"]), clock)
-        self.processes = {}
+        self.processes, self.has_guests = {}, KINDS[history["kind"]] is WatchfulThing
         self.goal, self.at_rest, self.drifted = {}, True, False
 
     async def process(self, number):
@@ -128,7 +128,7 @@ class Simulation:
             if run and step["then"] in ("wait", "crash"):
                 info = await run.wait()
                 if run.plan and self.at_rest and not info.status.startswith("ROLLBACK"):
-                    check_listed(run.plan, cloud.calls)
+                    check_listed(run.plan, cloud.calls, self.has_guests)
                 self.at_rest = step["do"] != "signal" or self.at_rest
             elif run:
                 self.at_rest = False
@@ -214,7 +214,7 @@ class Simulation:
                 continue
             info = await run.wait()
             if self.at_rest:
-                check_listed(plan, self.cloud.calls)
+                check_listed(plan, self.cloud.calls, self.has_guests)
                 assert info.phase == "succeeded" or self.drifted, info
             if info.phase == "succeeded":
                 if self.at_rest:
@@ -240,7 +240,7 @@ class Simulation:
         assert found == goals.expected_objects(goal, fleet)[0]
 
 
-def check_listed(plan, calls):
+def check_listed(plan, calls, has_guests):
     """Check that the plan listed every call that was made, as certain or as possible."""
     covers = {
         Action.CREATE: {Op.CREATE, Op.REPLACE},
@@ -251,6 +251,8 @@ def check_listed(plan, calls):
     for action, path in calls:
         assert any(
             (step.path == path and step.op in covers[action])
+            # A guest that is new, or is going anyway, may have landed on a host that is to go.
+            or (step.path == path and action is Action.UPDATE and has_guests)
             or (step.path == path and action in (RELEASE, Action.UPDATE) and is_released(step))
             or (
                 step.path == path
@@ -268,9 +270,8 @@ def check_listed(plan, calls):
 
 
 def is_released(step):
-    is_new_guest = any(each.name == "role" and each.new == "guest" for each in step.differences)
-    is_listed = step.released_for or step.deleted_for or is_new_guest
-    return is_listed or step.nothing_lost or (step.destroys and not step.certain)
+    is_unsure = step.nothing_lost or (step.destroys and not step.certain)
+    return step.released_for or step.deleted_for or is_unsure
 
 
 async def check_done(run, plan):

@@ -336,7 +336,9 @@ class Applier(Walk):
     # Faults
 
     async def settle_doubt(self, row: Row) -> None:
-        await actions.recover(self.run, row)
+        async with self.run.config.locks.enter(row):  # a search for take-downs may ask too
+            if row.in_doubt:
+                await actions.recover(self.run, row)
 
     async def read_again(self, row: Row) -> None:
         await maintenance.refresh_row(self.run, row)

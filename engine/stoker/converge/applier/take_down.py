@@ -48,7 +48,9 @@ async def take_down(
         return True
 
     if not await run_graph({step: step.after for step in steps}, carry_out, run):
-        raise Refused(f"{failed[0]} is still in its way") if failed else RunStopped
+        if not failed:
+            raise RunStopped
+        raise Refused(f"{failed[0]} is still in its way; if it is broken, --replace it")
 
 
 async def _carry_out(run: RunContext, cleanup: Cleanup, step: TakeDown) -> None:

@@ -22,7 +22,7 @@ from stoker.converge.walk.desired import Node
 from stoker.converge.walk.progress import DecideAgain, Visit
 from stoker.converge.walk.row_index import keys_of
 from stoker.converge.walk.walker import Walk
-from stoker.ledger.records import Row
+from stoker.ledger.records import ActionState, Row
 from stoker.plugin import (
     Action,
     Json,
@@ -94,7 +94,7 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
     for key in keys:
         for holder in walk.index.holders(key):
             holders.setdefault(holder, []).append(key)
-    in_the_way = search.rows_named(verdict.conflicts, "has what it needs", verdict.certain)
+    in_the_way = await search.rows_named(verdict.conflicts, "has what it needs", verdict.certain)
     for holder, prospect in await search.prospects([*holders, *in_the_way]):
         is_sure = holder in holders or verdict.certain
         if holder is kept or not (is_sure or prospect is Prospect.LEAVES):
@@ -186,16 +186,29 @@ class _Search:
             return Fate.DETACH
         return walk.removal_of(row).fate
 
-    def rows_named(self, names: Iterable[str], relation: str, certain: bool) -> list[Row]:
+    async def rows_named(self, names: Iterable[str], relation: str, certain: bool) -> list[Row]:
         """Return the rows that a verdict names. A stranger's object cannot be taken down."""
         rows = []
         for name in names:
-            found = self._walk.index.named(name)
-            owned = [row for row in found if not row.external]
-            if certain and not owned and (found or name not in self._run.deleted_ids):
+            if not self._walk.index.named(name):
+                if name in self._run.deleted_ids:
+                    continue
+                certain &= await self._settle_doubts()
+            owned = [row for row in self._walk.index.named(name) if not row.external]
+            if certain and not owned:
                 raise Refused(f"{name}, which this stack does not manage, {relation}")
             rows += owned
         return rows
+
+    async def _settle_doubts(self) -> bool:
+        """Find the objects of unanswered creates. Return whether all of the stack's are known."""
+        doubtful = [row for row in self._state.rows.values() if row.in_doubt]
+        for row, _ in await self.prospects(doubtful):
+            await self._walk.settle_doubt(row)
+        stack = self._state.stack
+        # A plan has a copy of the rows, and a run that is under way may have made more since.
+        is_behind = not self._run.id and stack.run and stack.action_state == ActionState.IN_PROGRESS
+        return not (is_behind or any(row.in_doubt for row in doubtful))
 
     # Holders and dependants
 
@@ -212,7 +225,7 @@ class _Search:
         """Add the take-downs of the objects that a verdict says stand on a row."""
         base, steps = as_peer(self._run, row), []
         relation = f"stands on {self._state.path(row)}"
-        named = self.rows_named(verdict.dependants or (), relation, verdict.certain)
+        named = await self.rows_named(verdict.dependants or (), relation, verdict.certain)
         for dependant, prospect in await self.prospects(each for each in named if each is not row):
             means, is_sure = [Means.LET_GO, Means.DELETE], certain and verdict.certain
             is_going = prospect is Prospect.LEAVES and self._fate(dependant) in _DESTROYED
@@ -381,7 +394,7 @@ class _Search:
 
 def _is_whole(row: Row) -> bool:
     """Whether a row's object can be updated. One that cannot has to be made anew anyway."""
-    is_lost = row.vanished or row.released or row.reclaimable
+    is_lost = row.vanished or row.unhealthy or row.released or row.reclaimable
     return row.pending in ("", Action.UPDATE) and not is_lost
 
 
