@@ -1,6 +1,6 @@
 """`Proposal`, which is what a type's `preflight` is asked about."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from stoker.plugin.resource import Peer
@@ -24,6 +24,8 @@ class Proposal(NamedTuple):
     """For a delete, true if the engine would only call `handle_release`."""
     peer: Callable[[str], Peer | None] = lambda reference: None
     """As `Context.peer`. It raises `NotYetKnown` for a resource that the plan changes first."""
+    managed: Callable[[str], Sequence[Peer]] = lambda name: ()
+    """Gives the stack's own objects that have an ID or hold a key, with their stored properties."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "values")

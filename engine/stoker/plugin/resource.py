@@ -89,6 +89,8 @@ class Peer(NamedTuple):
     resource: Resource
     data: Mapping[str, Json]
     attributes: Mapping[str, Json]
+    leaving: bool = False
+    """Whether the object is known by now to be one that the goal removes or replaces."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "id", "data", "attributes")

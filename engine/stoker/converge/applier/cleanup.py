@@ -158,7 +158,9 @@ class Cleanup:
             return
         self._guard.check(row, "delete")
         if run.stack.goal:  # if everything is to go, only a refusal is a reason to ask
-            verdict = await preflight.ask_about(run, row, Action.DELETE, row.properties)
+            verdict = await preflight.ask_about(
+                run, row, Action.DELETE, row.properties, index.managed
+            )
             names = (verdict and verdict.dependants) or ()
             if any(each is not row for name in names for each in index.named(name)):
                 self.blocked.append(row)

@@ -137,5 +137,5 @@ def find_peer(run: RunContext, reference: str) -> Peer | None:
 
 
 def as_peer(run: RunContext, row: Row) -> Peer:
-    resource = instance_of(run, row)
-    return Peer(row.physical_id, resource, *copy.deepcopy((row.data, row.attributes)))
+    resource, (data, attributes) = instance_of(run, row), copy.deepcopy((row.data, row.attributes))
+    return Peer(row.physical_id, resource, data, attributes, run.state.is_leaving(row))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 from stoker.converge.resource.actions import has_vanished
@@ -18,6 +18,7 @@ from stoker.plugin import (
     Json,
     NotFound,
     NotYetKnown,
+    Peer,
     Proposal,
     Resource,
     ResourceError,
@@ -57,7 +58,12 @@ async def ask(run: RunContext, cls: type[Resource], proposal: Proposal) -> Verdi
 
 
 async def ask_about(
-    run: RunContext, row: Row, action: Action, values: Mapping[str, Json], release: bool = False
+    run: RunContext,
+    row: Row,
+    action: Action,
+    values: Mapping[str, Json],
+    managed: Callable[[str], Sequence[Peer]],
+    release: bool = False,
 ) -> Verdict | None:
     """Return the verdict on an action that no definition asks for. None says that it is gone."""
     cls = class_of(run, row)
@@ -70,7 +76,7 @@ async def ask_about(
     own, peer = as_peer(run, row), partial(find_peer, run)
     try:
         return await ask(
-            run, cls, Proposal(action, values, own, changed, frozenset(), release, peer)
+            run, cls, Proposal(action, values, own, changed, frozenset(), release, peer, managed)
         )
     except NotFound:
         if await has_vanished(run, row):

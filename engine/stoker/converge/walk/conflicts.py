@@ -388,7 +388,8 @@ class _Search:
     ) -> Verdict | None:
         """Return a type's verdict on taking an object down, or None if the object is gone."""
         with self._walk.tolerating_outage(self._state.path(row)):
-            return await preflight.ask_about(self._run, row, action, values, release)
+            managed = self._walk.index.managed
+            return await preflight.ask_about(self._run, row, action, values, managed, release)
         return NO_VERDICT
 
 

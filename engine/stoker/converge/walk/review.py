@@ -15,6 +15,7 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Decision, Desired, can_update, choose
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.row_index import RowIndex
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, NotFound, Peer, Proposal, Refused, Verdict
 from stoker.plugin.struct import build
@@ -25,6 +26,7 @@ class Reviewing(Protocol):
 
     run: RunContext
     edits: Edits
+    index: RowIndex
 
     def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision: ...
     def asks(self, node: Node, action: Action) -> bool: ...
@@ -115,7 +117,7 @@ class Review:
         proposal = Proposal(
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
-        return await self._send(proposal)
+        return await self._send(proposal._replace(managed=walk.index.managed))
 
     async def _send(self, proposal: Proposal) -> Verdict:
         with self._walk.tolerating_outage(self._node.path, self._node.secrets):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from stoker.converge.resource.context import as_peer
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.ledger.records import Row
-from stoker.plugin import Json, NotYetKnown, Refused, Resource
+from stoker.plugin import Json, NotYetKnown, Peer, Refused, Resource
 from stoker.plugin.struct import build
 
 
@@ -27,8 +28,9 @@ def keys_of(cls: type[Resource], values: Mapping[str, Json]) -> list[str]:
 class RowIndex:
     """Two indexes, which are built on first use since most walks need neither."""
 
-    def __init__(self, run: RunContext) -> None:
+    def __init__(self, run: RunContext, is_leaving: Callable[[Row], bool] | None = None) -> None:
         self._run, self._state = run, run.state
+        self._is_leaving = is_leaving or run.state.is_leaving
 
     def holders(self, key: str) -> list[Row]:
         rows = filter(self._state.has, self._by_key.get(key, ()))
@@ -38,6 +40,11 @@ class RowIndex:
         """Return the rows that a verdict means by an object's ID, or by a key."""
         rows = [row for row in self._state.known_as(id_or_key) if self.is_object(row)]
         return rows or self.holders(id_or_key)
+
+    def managed(self, id_or_key: str) -> list[Peer]:
+        """Return those of the named rows that the stack may change, for `Proposal.managed`."""
+        rows = (row for row in self.named(id_or_key) if not row.external)
+        return [as_peer(self._run, row)._replace(leaving=self._is_leaving(row)) for row in rows]
 
     def users(self, row: Row) -> list[Row]:
         """Return the rows that require a row."""

@@ -92,7 +92,7 @@ class Walk(ABC):
         self, run: RunContext, goal: Goal, lookup_cache: LookupCache, edits: Edits
     ) -> None:
         self.run, self.state, self.goal, self.lookup_cache = run, run.state, goal, lookup_cache
-        self.edits, self.progress, self.index = edits, Progress(run), RowIndex(run)
+        self.edits, self.progress, self.index = edits, Progress(run), RowIndex(run, self.is_leaving)
         self.resources_left = run.config.limits.resources
         """The number of resources that the root stack may still gain."""
         self._edge_types: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
