@@ -9,8 +9,8 @@ from stoker.plugin.values import Json, masked_repr
 class Verdict(NamedTuple):
     """What a type has found out about a proposed action. Every field may be left out.
 
-    `conflicts` and `dependants` name each object by its ID, or by a key that its resource `holds`.
-    An ID that no resource of the stack has is in the way for good, so it refuses the plan.
+    A verdict names another object by its ID, or by a key that its resource `holds`. A conflict or a
+    dependant that no resource of the stack has is in the way for good, so it refuses the plan.
     """
 
     changed: Collection[str] | None = None
@@ -27,6 +27,11 @@ class Verdict(NamedTuple):
     """For an update or a delete, all the objects that must let go of this one first.
 
     With None, an update has none, and the engine works out those of a delete from the template.
+    """
+    outdates: Mapping[str, Collection[str]] = {}
+    """For a create or an update, other objects and the properties that they must then apply again.
+
+    It is for an object that takes a default or an attribute from this one.
     """
     attributes: Mapping[str, Json] = {}
     """For a create or an update, the attributes whose coming values are known."""

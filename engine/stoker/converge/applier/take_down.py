@@ -26,7 +26,7 @@ async def take_down(
         try:
             if step.means is Means.DELETE:
                 guard.check(step.row, "delete")
-            elif step.means is not Means.READ_AGAIN:
+            elif step.means in (Means.LET_GO, Means.RELEASE):
                 guard.check(step.row, "release")
         except Refused as error:
             raise Refused(f"{run.state.path(step.row)} is in its way: {error}") from None
@@ -59,6 +59,9 @@ async def _carry_out(run: RunContext, cleanup: Cleanup, step: TakeDown) -> None:
         run.status.mark_parents_in_progress(run.state.entry(row.stack_id))
     if step.means is Means.READ_AGAIN:
         row.stale = True
+        run.state.put(row)
+    elif step.means is Means.UPDATE_AGAIN:
+        row.unsure = {**{name: row.properties.get(name) for name in step.changed}, **row.unsure}
         run.state.put(row)
     elif step.means is Means.DELETE:
         await cleanup.remove(row)

@@ -32,6 +32,8 @@ def property_differences(
     for key in sorted(decision.changed):
         old, new = row.properties.get(key), values.get(key)
         old = row.unsure.get(key, old) if same(old, new) else old
+        if same(old, new):  # it is only applied again
+            continue
         secret = key in desired.secret or key in row.secret
         flags = {"forces_replacement": key in decision.forcing, "drifted": key in row.drift}
         found.append(difference(key, old, new, secret, **flags))

@@ -60,8 +60,12 @@ class PlannedTakeDowns:
             return decision._replace(op=Op.REPLACE, reason=reason, certain=False)
         if decision.op is Op.KEEP and (step := release or self._find(row, Means.LET_GO)):
             reason = "it takes back what it lets go of"
-            return decision._replace(op=Op.UPDATE, reason=reason, certain=step.certain)
-        return decision
+            decision = decision._replace(op=Op.UPDATE, reason=reason, certain=step.certain)
+        elif decision.op is Op.KEEP and (step := self._find(row, Means.UPDATE_AGAIN)):
+            reason = f"it follows the change of {step.cause}"
+            decision = decision._replace(op=Op.UPDATE, reason=reason, certain=step.certain)
+        again = (step.changed for step in self.of(row))
+        return decision._replace(changed=decision.changed.union(*again))
 
     def mark(self, step: Step, row: Row) -> Step:
         """Add to a step what is done to its object first."""

@@ -46,6 +46,7 @@ class Means(enum.Enum):
     RELEASE = "call its `handle_release`"
     DELETE = "delete it"
     READ_AGAIN = "leave it, and read it again afterwards, since it may have gone too"
+    UPDATE_AGAIN = "leave it, and have its next update apply some of its properties again"
 
 
 class Prospect(enum.Enum):
@@ -73,6 +74,8 @@ class TakeDown:
     certain: bool = True
     after: list[TakeDown] = field(default_factory=list)
     """The take-downs of its own dependants, which come first."""
+    changed: frozenset[str] = frozenset()
+    """The properties that its next update must apply, even if the template has not changed them."""
 
 
 async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice) -> list[TakeDown]:
@@ -84,7 +87,7 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
     keys = keys_of(cls, desired.values)
     if row and not (choice.is_new or row.pending or row.reclaimable):
         keys = [key for key in keys if key not in keys_of(cls, row.properties)]
-    if not (keys or verdict.conflicts or verdict.dependants):
+    if not (keys or verdict.conflicts or verdict.dependants or verdict.outdates):
         return []
     search = _Search(walk, node.path, node, choice)
     kept = None if choice.is_new else row
@@ -105,6 +108,7 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
             raise Refused(f"{walk.run.state.path(holder)} has what it needs, and keeps that")
     if row and verdict.dependants:
         await search.add_dependants(row, verdict, certain)
+    await search.add_outdated(verdict, claimant, certain and verdict.certain)
     return search.found
 
 
@@ -238,6 +242,20 @@ class _Search:
                     continue
             steps.append(await self._add(dependant, base, means, is_sure))
         return list(filter(None, steps))
+
+    async def add_outdated(self, verdict: Verdict, cause: Peer, certain: bool) -> None:
+        """Add a step for each object that an action leaves out of date."""
+        outdated = {
+            row: frozenset(names)
+            for name, names in verdict.outdates.items()
+            for row in self._walk.index.named(name)
+            if not (row.external or row.pending == Action.CREATE)
+        }
+        for row, prospect in await self.prospects(outdated):
+            if prospect is not Prospect.LEAVES:
+                step = TakeDown(row, Means.UPDATE_AGAIN, cause, self._cause, prospect, (), certain)
+                step.changed = outdated[row]
+                self.found.append(step)
 
     async def _add_users(self, row: Row, certain: bool) -> list[TakeDown]:
         """Add take-downs for the rows that require one whose type does not name its dependants."""
@@ -378,6 +396,7 @@ class _Search:
             raise Refused("it cannot let go")
         if same(values, before) and not row.pending:
             return None
+        step.changed = frozenset(key for key in values if not same(values[key], before.get(key)))
         verdict = await self.ask(row, Action.UPDATE, values)
         if verdict is None or verdict.replace or verdict.forcing or verdict.erases:
             raise Refused("it cannot let go")

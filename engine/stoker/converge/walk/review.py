@@ -99,7 +99,8 @@ class Review:
         # It may turn out to be an update, and the plan must list what either would take down.
         conflicts = [*verdict.conflicts, *update.conflicts]
         either = Verdict(conflicts=conflicts, dependants=update.dependants, certain=verdict.certain)
-        return choice._replace(verdict=either)
+        outdates = {**verdict.outdates, **update.outdates}
+        return choice._replace(verdict=either._replace(outdates=outdates))
 
     async def canonical_id(self, physical_id: str) -> str:
         """Return the ID of an object to import, in the one spelling that the ledger compares."""
