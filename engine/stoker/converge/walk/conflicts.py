@@ -7,6 +7,7 @@ the goal still wants then comes back by an ordinary visit.
 
 from __future__ import annotations
 
+import contextlib
 import enum
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -32,6 +33,8 @@ from stoker.plugin import (
     Resource,
     ResourceError,
     Verdict,
+    dump,
+    is_known,
 )
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import same
@@ -104,12 +107,22 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
             continue
         if prospect is not Prospect.STAYS and not holder.external:
             await search.add_holder(holder, claimant, holders.get(holder, ()), certain and is_sure)
-        elif holder in in_the_way and walk.planned_values(holder) is None:
+        elif holder in in_the_way and not _moves_away(walk, holder, claimant):
             raise Refused(f"{walk.run.state.path(holder)} has what it needs, and keeps that")
     if row and verdict.dependants:
         await search.add_dependants(row, verdict, certain)
     await search.add_outdated(verdict, claimant, certain and verdict.certain)
     return search.found
+
+
+def _moves_away(walk: Walk, row: Row, claimant: Peer) -> bool:
+    """In a plan, whether the update that is listed for a row may get it out of the way."""
+    if (planned := walk.planned_values(row)) is None:
+        return False
+    if class_of(walk.run, row).implements("without") and is_known(dump(claimant.resource)):
+        with contextlib.suppress(NotYetKnown):
+            return same(without(walk.run, row, planned, claimant), planned)
+    return True
 
 
 async def before_removal(
