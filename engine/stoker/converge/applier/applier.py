@@ -15,7 +15,7 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk import conflicts, evaluation, imports, row_fields
-from stoker.converge.walk.conflicts import Prospect, TakeDown
+from stoker.converge.walk.conflicts import Means, Prospect, TakeDown
 from stoker.converge.walk.decide import Choice, Decision, Desired
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
@@ -190,8 +190,20 @@ class Applier(Walk):
         """Take down what is in the way of an action that has passed all its checks."""
         if steps := await conflicts.before_action(self, node, desired, choice):
             await self.take_down(steps)
+            gone = (step for step in steps if step.means is Means.DELETE)
+            if names := [step.row.name for step in gone if step.prospect is Prospect.STAYS]:
+                await self._make_again(node, names)
+                raise DecideAgain
             if not choice.is_new and any(step.row is choice.row for step in steps):
                 raise DecideAgain
+
+    async def _make_again(self, node: Node, names: Sequence[str]) -> None:
+        """Visit again the resources that a node requires, whose objects were taken down for it."""
+        stack = node.stack
+        for name in dict.fromkeys(names):
+            if not await self.visit(stack, name):
+                raise Refused(f"{stack.address.prefix}{name} could not be made again")
+        node.after = [stack.resources[each] for each in stack.requires(node.name)]
 
     async def take_down(self, steps: Sequence[TakeDown]) -> None:
         self._unchanged, self.run.has_taken_down = {}, True

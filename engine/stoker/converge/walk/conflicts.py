@@ -196,6 +196,13 @@ class _Search:
             return Prospect.UNDECIDED
         return Prospect.STAYS if visit and not self._walk.is_leaving(row) else Prospect.LEAVES
 
+    def _is_required(self, row: Row) -> bool:
+        """Whether the visited resource requires a row directly, so that it is made again first."""
+        own, other = self._visit, self._walk.progress.visit_of(row)
+        if not (own and other and other.stack is own.stack and other.name == row.name):
+            return False
+        return other.name in own.stack.requires(own.name)
+
     def _fate(self, row: Row) -> Fate:
         walk = self._walk
         leaving = filter(walk.is_leaving, self._state.ancestors(row))
@@ -392,7 +399,8 @@ class _Search:
                 raise Refused("it is retained; give it the deletion_policy Delete first")
         if step.means is Means.LET_GO:
             return await self._try_letting_go(step)
-        if step.means is Means.DELETE and step.prospect is Prospect.STAYS and self._visit:
+        is_too_late = step.prospect is Prospect.STAYS and self._visit and not self._is_required(row)
+        if step.means is Means.DELETE and is_too_late:
             raise Refused(f"it could not be made again afterwards; have it depend on {self._cause}")
         release = step.means is Means.RELEASE
         verdict = await self.ask(row, Action.DELETE, row.properties, release=release)
