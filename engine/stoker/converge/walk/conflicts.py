@@ -247,7 +247,7 @@ class _Search:
 
     async def add_dependants(self, row: Row, verdict: Verdict, certain: bool) -> list[TakeDown]:
         """Add the take-downs of the objects that a verdict says stand on a row."""
-        base, steps = as_peer(self._run, row), []
+        base, steps = as_peer(self._run, row)._replace(leaving=row in self.deleting), []
         relation = f"stands on {self._state.path(row)}"
         named = await self.rows_named(verdict.dependants or (), relation, verdict.certain)
         for dependant, prospect in await self.prospects(each for each in named if each is not row):
@@ -279,7 +279,7 @@ class _Search:
 
     async def _add_users(self, row: Row, certain: bool) -> list[TakeDown]:
         """Add take-downs for the rows that require one whose type does not name its dependants."""
-        base, steps = as_peer(self._run, row), []
+        base, steps = as_peer(self._run, row)._replace(leaving=True), []
         # An ID that is one of its own properties, such as a name, outlasts the object.
         ids = {each for each in (row.physical_id, row.reference) if each}
         passing = {each for each in ids if not _mentions(row.properties, {each})}
