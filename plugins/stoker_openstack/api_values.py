@@ -40,9 +40,13 @@ def from_api(live: Json, like: Json, names: Mapping[str, str | None]) -> Json:
     return live
 
 
+def is_empty(value: Json) -> bool:
+    return value in _EMPTY
+
+
 def agrees(sent: Json, live: Json, *, ordered: bool = False) -> bool:
     """Return whether a service holds what was sent, ignoring its defaults and its own spellings."""
-    if sent == live or (sent in _EMPTY and live in _EMPTY):
+    if sent == live or (is_empty(sent) and is_empty(live)):
         return True
     if isinstance(sent, dict):
         return isinstance(live, dict) and all(agrees(sent[key], live.get(key)) for key in sent)

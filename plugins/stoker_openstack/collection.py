@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Final, Self
+from typing import Final, Self, TypeVar, cast
 
 import anyio
 
@@ -16,6 +16,8 @@ from stoker_openstack.client import Cloud, Service, segment
 _UUID: Final = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.I)
 _IDS_IN_A_QUERY: Final = 100
 """Web servers refuse a URL of more than about 8,000 characters."""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,15 @@ class Collection:
         return found
 
 
+async def once(session: Session, key: Hashable, fetch: Callable[[], Awaitable[T]]) -> T:
+    """Return what `fetch` gives, and call it once in a run. It is for what no run changes."""
+    cache = session.client(_RunCache)
+    async with cache.reading[key]:
+        if key not in cache.fetched:
+            cache.fetched[key] = await fetch()
+    return cast(T, cache.fetched[key])
+
+
 @dataclass
 class _PollBatch:
     """One polling request, and the IDs of the objects that it is for."""
@@ -196,5 +207,6 @@ class _RunCache(Client):
     def __init__(self) -> None:
         self.seen: dict[tuple[str, str], Json] = {}
         """The last copy of each object that exists, by path and ID; None if it has changed."""
-        self.reading: defaultdict[tuple[str, str], anyio.Lock] = defaultdict(anyio.Lock)
+        self.reading: defaultdict[Hashable, anyio.Lock] = defaultdict(anyio.Lock)
+        self.fetched: dict[Hashable, object] = {}
         self.polls: dict[Collection, _SharedPoller] = {}

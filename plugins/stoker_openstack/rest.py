@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Final
+from contextlib import suppress
+from typing import Any, ClassVar, Final, Self
 
 from stoker.plugin import (
     Action,
@@ -11,16 +12,23 @@ from stoker.plugin import (
     Context,
     Json,
     NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Refused,
     Resource,
     ResourceError,
     Session,
     Unhealthy,
+    Verdict,
     dump,
 )
-from stoker_openstack.api_values import agrees, from_api, to_api
+from stoker_openstack import entries, quotas
+from stoker_openstack.api_values import agrees, from_api, is_empty, to_api
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import Collection
 from stoker_openstack.references import name_key, names_used
+from stoker_openstack.verdicts import are_known, is_leaving
 
 GRACE: Final = 60.0
 """The seconds for which a request that got no answer may still take effect.
@@ -39,6 +47,42 @@ class CloudResource(Resource, create_grace=GRACE):
         """What it refers to by name comes first. An override yields these too."""
         return names_used(self)
 
+    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        if proposal.action is Action.CREATE:
+            return await self.review_create(ctx, proposal)
+        assert proposal.current
+        if proposal.action is Action.DELETE:
+            return await self.review_delete(ctx, proposal, proposal.current)
+        if proposal.action is Action.UPDATE and proposal.changed:
+            return await self.review_update(ctx, proposal, proposal.current)
+        return None
+
+    def stored(self, proposal: Proposal) -> Self:
+        """Return the resource that an update starts from."""
+        assert proposal.current and isinstance(proposal.current.resource, type(self))
+        return proposal.current.resource
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        """Refuse a create that is bound to fail, and name what is in its way."""
+        return None
+
+    async def review_update(
+        self, ctx: Session, proposal: Proposal, current: Peer
+    ) -> Verdict | None:
+        """Judge a change of properties, which may turn out to be a replacement."""
+        return None
+
+    async def review_delete(
+        self, ctx: Session, proposal: Proposal, current: Peer
+    ) -> Verdict | None:
+        """Name what stands on the object. By default, nothing can."""
+        return Verdict(dependants=())
+
+
+def is_import(ctx: Context) -> bool:
+    """Return whether `observe` is looking at an object that the stack does not have yet."""
+    return ctx.peer(ctx.id) is None
+
 
 class RestResource(CloudResource):
     """The base class of a type whose object is one item of a REST collection.
@@ -53,6 +97,12 @@ class RestResource(CloudResource):
     """The API's name for each property, at any depth, where it differs. None: it is not sent."""
     cleared: ClassVar[Mapping[str, Json]] = {}
     """By the API's name, what an update sends for a property that was removed; by default null."""
+    watched: ClassVar[frozenset[str]] = frozenset()
+    """The properties that drift even when they are unset, if they differ from `cleared`."""
+    chosen: ClassVar[frozenset[str]] = frozenset()
+    """The properties that the service chooses when they are unset, so that any value will do."""
+    side_effects: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """For a property, the fields of the object that may change with it, besides its own."""
     ordered: ClassVar[frozenset[str]] = frozenset()
     """The properties that are lists in which the order matters."""
     whole_replies: ClassVar[bool] = True
@@ -129,10 +179,95 @@ class RestResource(CloudResource):
         name = getattr(self, "name", None) if "name" in self.attributes else None
         return {} if name is None else {"name": name}
 
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        """Refuse a create that is bound to fail, and name what is in its way."""
+        return None
+
+    async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
+        """Return how much of each of its service's quotas a new object takes."""
+        return {}
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        """Return whether the object is as a changed property describes it, and can be left so.
+
+        By default only a property that would replace the object is compared. Any other may describe
+        the object now only because of a resource that is about to change.
+        """
+        value, key = proposal.values[name], self.api_names.get(name, name)
+        if name not in proposal.forcing:
+            return False
+        if not is_empty(value):
+            is_whole = key in live and not isinstance(value, dict)
+            return is_whole and agrees(to_api(self, self.api_names)[key], live[key])
+        if name == "tenant_id":
+            return bool(live["project_id"] == (await ctx.client(Cloud).token()).project_id)
+        return name in self.chosen or is_empty(dump(self.stored(proposal))[name])
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        """Judge an update in place. `proposal.changed` names the properties that really change."""
+        return None
+
+    async def lasting_attributes(
+        self, ctx: Session, changed: frozenset[str], live: Json
+    ) -> dict[str, Json]:
+        """Return the attributes that an update of these properties leaves as they are."""
+        touched = {self.api_names.get(name) or name for name in changed}
+        touched.update(*(self.side_effects.get(name, ()) for name in changed))
+        keys = {name: each.key or name for name, each in self.attributes.items() if not each.live}
+        return {name: live.get(key) for name, key in keys.items() if key not in touched}
+
+    # Before an action
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        verdict = await self.check_create(ctx, proposal) or Verdict()
+        with suppress(NotYetKnown):
+            if (current := proposal.current) and not self._is_deleted_first(current, verdict):
+                await self._require_quota(ctx, proposal, current)
+        return verdict
+
+    def _is_deleted_first(self, current: Peer, verdict: Verdict) -> bool:
+        old = current.resource
+        is_in_the_way = current.id in verdict.conflicts or {*old.holds()} & {*self.holds()}
+        return bool(is_in_the_way) and old.without(Peer("", self, {}, {}), current) is None
+
+    async def _require_quota(self, ctx: Session, proposal: Proposal, current: Peer) -> None:
+        kind = self.collection
+        if short := await quotas.shortage(ctx, kind.service, await self.quota_needs(ctx)):
+            others = {str(each[kind.id_key]) for each in await kind.list(ctx)} - {current.id}
+            if not any(is_leaving(proposal, id) for id in others):
+                raise Refused(
+                    f"{short}, since the new {kind.noun} is made before the old one is deleted; "
+                    "raise the quota, or remove the resource in one apply and add it in the next"
+                )
+
+    async def review_update(
+        self, ctx: Session, proposal: Proposal, current: Peer
+    ) -> Verdict | None:
+        old, changed = self.stored(proposal), proposal.changed
+        live = self.unmark(await old.own_collection().show(ctx, current.id))
+        for name in sorted(changed):
+            with suppress(NotYetKnown):
+                if are_known(proposal, name) and await self.has_already(ctx, name, live, proposal):
+                    changed -= {name}
+        verdict = Verdict()
+        if changed and not self._is_replaced(proposal, changed, old):
+            update = proposal._replace(changed=changed)
+            verdict = await self.check_update(ctx, update, live) or verdict
+            verdict = verdict._replace(attributes=await self.lasting_attributes(ctx, changed, live))
+        return verdict if changed == proposal.changed else verdict._replace(changed=changed)
+
+    def _is_replaced(self, proposal: Proposal, changed: frozenset[str], old: Resource) -> bool:
+        if any(are_known(proposal, name) for name in changed & proposal.forcing):
+            return True
+        with suppress(NotYetKnown):
+            return bool(self.needs_replacement(old))
+        return False
+
     # The life cycle
 
     async def handle_create(self, ctx: Context) -> str:
-        made = await self.own_collection().create(ctx, await self.create_request(ctx))
+        async with quotas.waiting_for_room(ctx, self.own_collection()):
+            made = await self.own_collection().create(ctx, await self.create_request(ctx))
         if self.whole_replies:
             self.remember(ctx, made)
         return str(made[self.collection.id_key])
@@ -151,6 +286,8 @@ class RestResource(CloudResource):
         live = self.recall(ctx) or await self.poll(ctx)
         if not self.is_ready(ctx, live) or (live := await self.finish(ctx, live)) is None:
             return False
+        if ctx.action is Action.UPDATE:
+            await entries.forget(ctx)
         self.remember(ctx, live)
         return True
 
@@ -175,7 +312,18 @@ class RestResource(CloudResource):
         return {name: live.get(each.key or name) for name, each in self.attributes.items()}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return self.observed(await self.read_healthy(ctx))
+        live = await self.read_healthy(ctx)
+        return self.observed(live) | ({} if is_import(ctx) else await self.observe_unset(ctx, live))
+
+    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
+        """Return the unset properties in which the object differs from the service's default."""
+        keys = {name: self.api_names.get(name) or name for name in self.watched}
+        return {
+            name: live[key]
+            for name, key in keys.items()
+            if dump(self)[name] is None and not is_empty(live.get(key))
+            if not agrees(self.cleared.get(key), live[key])
+        }
 
     # For subclasses to call
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 import yaml
 
-from stoker import Engine, MemoryStore, Missing, StackFailed
+from stoker import Engine, InvalidInput, MemoryStore, Missing, StackFailed
 
 
 def template(*parts, outputs=None):
@@ -40,8 +40,26 @@ class Stack:
         [failure] = caught.value.failures
         return failure.reason
 
+    async def refusal(self, document, **options):
+        """The reason why a plan is refused."""
+        with pytest.raises(InvalidInput) as caught:
+            await self.plan(document, **options)
+        return str(caught.value)
+
     async def undo(self, document, **options):
         """Apply all of it, fail, and expect the rollback to end with the objects that it had."""
+        await self._roll_back(document, **options)
+        resources = await self.engine.resources(self.name)
+        assert {each.path: each.physical_id for each in resources} == self.ids
+
+    async def change(self, document, **options):
+        """Apply it, after a try that is rolled back. Returns the paths that got a new object."""
+        await self._roll_back(document, **options)
+        before = {each.path: each.physical_id for each in await self.engine.resources(self.name)}
+        await self.apply(document, **options)
+        return {path for path, id in self.ids.items() if before.get(path, id) != id}
+
+    async def _roll_back(self, document, **options):
         bad = {"type": "OS::Heat::TestResource", "properties": {"fail": True}}
         last = {"bad": bad | {"depends_on": list(document["resources"])}}
         document = document | {"resources": document["resources"] | last}
@@ -49,9 +67,21 @@ class Stack:
         ended = await run.wait()
         assert ended.status == "ROLLBACK_COMPLETE", ended.reason
         assert [each.path for each in ended.failures] == ["bad"]
-        resources = await self.engine.resources(self.name)
-        assert {each.path: each.physical_id for each in resources} == self.ids
         assert await self.changes(None, existing=True) == {}
+
+    async def drift(self):
+        """By path, why `check` fails."""
+        ended = await (await self.engine.check(self.name)).wait()
+        return {each.path: each.reason for each in ended.failures}
+
+    async def steps(self, document, **options):
+        """What a plan lists for each path, such as `update`, `replace?` or `update, release`."""
+        return {
+            step.path: ", ".join(dict.fromkeys(filter(None, (step.op, step.harm))))
+            + "?" * (not step.certain)
+            for step in (await self.plan(document, **options)).steps
+            if step.op != "keep"
+        }
 
     async def plan(self, document, **options):
         return await self.engine.plan(self.name, document, save=False, **options)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Final, Literal
 from urllib.parse import urlencode
 
 from stoker.plugin import Action, Context, Custom, Invalid, Json, Range, Refused, Struct, prop
+from stoker_openstack import entries
 from stoker_openstack.apis.aodh import ALARMS
 from stoker_openstack.rest import RestResource
 
@@ -77,6 +79,12 @@ class BaseAlarm(RestResource):
             if name in names[:index]:
                 raise Invalid(f'another is named "{name}"', "time_constraints", index, "name")
 
+    def revise_changes(
+        self, old: Any, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        before, after = ({c.name: c for c in each.time_constraints} for each in (old, self))
+        return changed - {"time_constraints"} if before == after else changed
+
     def rule(self) -> dict[str, Json]:
         """The rule as Aodh takes it."""
         return {name: value for name, value in self.fields().items() if name not in _COMMON}
@@ -122,7 +130,19 @@ class BaseAlarm(RestResource):
     async def handle_update(self, ctx: Context, old: Any) -> None:
         if ctx.changed:
             self._warn_of_missing_urls(ctx)
+            for state in _STATES:
+                await entries.record(
+                    ctx, state, *(each._known_urls(ctx, state) for each in (old, self))
+                )
             await self._put(ctx)
+
+    def _known_urls(self, ctx: Context, state: str) -> list[str]:
+        """Its URLs in one spelling. An action whose resource has gone has none."""
+        urls = [*map(_queue_url, getattr(self, f"{state}_queues"))]
+        for action in self._actions(state):
+            with suppress(Refused):
+                urls += filter(None, [_url(ctx, action)])
+        return [*map(_canonical, urls)]
 
     async def handle_suspend(self, ctx: Context) -> None:
         await ctx.save(suspended=True)
@@ -137,7 +157,11 @@ class BaseAlarm(RestResource):
         live = await self.read(ctx)
         kept = {"name": live["name"], "state": live["state"]}
         enabled = self.enabled and ctx.action is not Action.SUSPEND
-        await self.send_changes(ctx, self.body(ctx) | kept | {"enabled": enabled})
+        body: dict[str, Json] = self.body(ctx) | kept | {"enabled": enabled}
+        for state in _STATES:
+            present = [*map(_canonical, live[f"{state}_actions"] or ())]
+            body[f"{state}_actions"] += sorted(entries.added_by_others(ctx, state, present))
+        await self.send_changes(ctx, body)
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)

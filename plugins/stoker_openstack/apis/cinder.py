@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Annotated, Final
 
 from stoker.plugin import Json, Resolve, Session
-from stoker_openstack.client import Service
+from stoker_openstack.client import Rejected, Service
 from stoker_openstack.collection import Collection
 
 
@@ -33,6 +33,14 @@ VolumeId = Annotated[str, Resolve(VOLUMES.find)]
 SnapshotId = Annotated[str, Resolve(SNAPSHOTS.find)]
 BackupId = Annotated[str, Resolve(BACKUPS.find)]
 VolumeTypeId = Annotated[str, Resolve(VOLUME_TYPES.find)]
+
+
+async def default_type(session: Session) -> str | None:
+    """Return the ID of the type that a volume gets if it names none, or None if that is hidden."""
+    try:
+        return str((await VOLUME_TYPES.known(session, "default"))["id"])
+    except Rejected:
+        return None
 
 
 def is_failed(volume: Json) -> bool:

@@ -55,7 +55,7 @@ class _Aggregates(Collection):
 
 # From 2.26 a server has tags, and until 2.47 its flavor's ID.
 SERVERS: Final = _Servers(Nova, "server", "/servers", "server", detail="/detail", version="2.26")
-FLAVORS: Final = _Flavors(Nova, "flavor", "/flavors", "flavor")
+FLAVORS: Final = _Flavors(Nova, "flavor", "/flavors", "flavor", detail="/detail")
 KEY_PAIRS: Final = _KeyPairs(
     Nova,
     "key pair",

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
-from stoker.plugin import Attribute, Context, Invalid, Json, prop
+from stoker.plugin import Attribute, Context, Invalid, Json, Peer, Proposal, Session, Verdict, prop
 from stoker_openstack.apis.neutron import FLOATING_IPS, Address, PortId
 from stoker_openstack.apis.nova import ServerId
-from stoker_openstack.neutron import edges
+from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import NeutronResource, retry_early_errors
+from stoker_openstack.neutron.floating_ip import needs_floating_address, unbinding
 from stoker_openstack.nova import binding
+from stoker_openstack.verdicts import are_known
 
 
 class EIP(NeutronResource, reference="PublicIp"):
@@ -39,7 +41,29 @@ class EIP(NeutronResource, reference="PublicIp"):
 
     def holds(self) -> Iterator[str]:
         if self.instance:
-            yield f"neutron:binding-to:{self.instance}:"
+            yield keys.binding_to(self.instance)
+
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        return changed - {"Domain"}
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        if needs_floating_address(other, own, None):
+            return None
+        return unbinding(self, other, own, "InstanceId")
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        if not (are_known(proposal, "InstanceId") and self.instance):
+            return None
+        own = {"id": "", "floating_network_id": await binding.external_network(ctx)}
+        return Verdict(conflicts=await binding.rivals_at(ctx, proposal, own, None, self.instance))
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        names = users.other_binders(proposal, live) if proposal.values["InstanceId"] else []
+        if are_known(proposal, "InstanceId") and self.instance:
+            names += await binding.rivals_at(ctx, proposal, live, None, self.instance)
+        return Verdict(conflicts=names)
 
     async def _target(self, ctx: Context) -> dict[str, Json]:
         port, address = (
@@ -59,9 +83,6 @@ class EIP(NeutronResource, reference="PublicIp"):
         if ctx.changed:
             with retry_early_errors(ctx, *binding.NO_ROUTE_YET):
                 await self.send_changes(ctx, await self._target(ctx))
-
-    async def handle_release(self, ctx: Context) -> None:
-        await binding.bind(ctx, ctx.id, None)
 
     async def handle_reclaim(self, ctx: Context) -> None:
         await FLOATING_IPS.update(ctx, ctx.id, await self._target(ctx))
@@ -84,6 +105,8 @@ class EIPAssociation(binding.Association):
     instance: ServerId | None = prop(
         "Or else the instance.", name="InstanceId", default=None, update_allowed=True
     )
+
+    targets = ("NetworkInterfaceId", "InstanceId")
 
     def validate(self) -> None:
         if bool(self.address) == bool(self.allocation):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Final
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, Final, Self
 
 from stoker.plugin import (
     Action,
@@ -12,8 +13,13 @@ from stoker.plugin import (
     Invalid,
     Json,
     Normalize,
+    NotYetKnown,
+    Proposal,
+    Session,
     Struct,
+    Verdict,
     coerce,
+    dump,
     prop,
 )
 from stoker_openstack.api_values import Zone
@@ -23,9 +29,10 @@ from stoker_openstack.apis.neutron import SecurityGroupId, SubnetId
 from stoker_openstack.apis.nova import FlavorId, KeyPairName
 from stoker_openstack.aws.pairs import Pair, as_map, pairs_seen
 from stoker_openstack.cinder import attaching
-from stoker_openstack.nova.base import BaseServer, first_address
-from stoker_openstack.nova.disks import Disk, is_root
-from stoker_openstack.nova.nics import Nic, match
+from stoker_openstack.nova.base import BaseServer
+from stoker_openstack.nova.disks import ATTACHED, Disk, is_root
+from stoker_openstack.nova.interfaces import first_address
+from stoker_openstack.nova.nics import Nic
 from stoker_openstack.nova.user_data import encode
 
 _NO_EQUIVALENT: Final = "OpenStack has nothing like it"
@@ -111,10 +118,10 @@ class Instance(BaseServer):
         update_allowed=True,
     )
     group_names: list[SecurityGroupId] | None = prop(
-        "Its security groups.", name="SecurityGroups", default=None
+        "Its security groups.", name="SecurityGroups", default=None, update_allowed=True
     )
     group_ids: list[SecurityGroupId] | None = prop(
-        "More of them.", name="SecurityGroupIds", default=None
+        "More of them.", name="SecurityGroupIds", default=None, update_allowed=True
     )
     tags: list[Pair] | None = prop(
         "Its metadata in Nova.", name="Tags", default=None, update_allowed=True
@@ -125,7 +132,9 @@ class Instance(BaseServer):
         default=None,
     )
     user_data: str | None = prop("A script for its first boot.", name="UserData", default=None)
-    mounts: list[Mount] = prop("Volumes to attach once it runs.", name="Volumes", default=[])
+    mounts: list[Mount] = prop(
+        "Volumes to attach once it runs.", name="Volumes", default=[], update_allowed=True
+    )
     devices: list[BlockDevice] | None = prop(
         "Volumes to make for it.", name="BlockDeviceMappings", default=None
     )
@@ -151,6 +160,16 @@ class Instance(BaseServer):
         **{name: Attribute("Its first address, or 0.0.0.0.") for name in _ADDRESSES},
     }
 
+    api_names = {"AvailabilityZone": "OS-EXT-AZ:availability_zone", "KeyName": "key_name"}
+    chosen = frozenset({"AvailabilityZone"})
+    written_as = {
+        "flavor": ("InstanceType",),
+        "nics": ("NetworkInterfaces", "SubnetId"),
+        "groups": ("SecurityGroups", "SecurityGroupIds"),
+        "disks": ("Volumes",),
+        "metadata": ("Tags",),
+    }
+
     def validate(self) -> None:
         if self.ports and self.groups():
             raise Invalid(
@@ -160,7 +179,44 @@ class Instance(BaseServer):
             )
 
     def nics(self) -> Sequence[Nic]:
-        return [Nic(port=each) for each in self.ports or ()] or [Nic(subnet=self.subnet or "")]
+        if self.ports:  # a null stands for a port that it has given up for a while
+            return [Nic(port=each) for each in self.ports if each is not None]
+        return [Nic(subnet=self.subnet or "")]
+
+    def with_nics(self, nics: Sequence[Nic | None]) -> dict[str, Json]:
+        if not self.ports and nics[0]:
+            return {"SubnetId": nics[0].subnet}
+        return {"NetworkInterfaces": [nic and nic.port for nic in nics]}
+
+    def without_volumes(self, volumes: Collection[str]) -> dict[str, Json]:
+        return {"Volumes": [dump(each) for each in self.mounts if each.volume not in volumes]}
+
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        same: set[str] = set()
+        for names, meaning in (
+            (self.written_as["groups"], lambda each: {*each.groups()}),
+            (["Tags"], Instance.server_metadata),
+            (["NovaSchedulerHints"], Instance.hints),
+            (["BlockDeviceMappings"], Instance._mappings),
+        ):
+            with suppress(NotYetKnown):
+                same.update(names if meaning(self) == meaning(old) else ())
+        return changed - same
+
+    def _mappings(self) -> dict[str, Ebs]:
+        return {each.device.removeprefix("/dev/"): each.ebs for each in self.devices or ()}
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        with suppress(NotYetKnown):
+            encode(self.user_data or "", "HEAT_CFNTOOLS", {})  # which refuses too much of it
+        return await super().check_create(ctx, proposal)
+
+    async def lasting_attributes(
+        self, ctx: Session, changed: frozenset[str], live: Json
+    ) -> dict[str, Json]:
+        return _zone(live) | await super().lasting_attributes(ctx, changed, live)
 
     def groups(self) -> Sequence[str]:
         return [*dict.fromkeys(filter(None, (self.group_names or []) + (self.group_ids or [])))]
@@ -174,7 +230,8 @@ class Instance(BaseServer):
             )
             for each in self.devices or ()
         ]
-        return made + [Disk(each.volume, device=each.device) for each in self.mounts]
+        mounts = (Disk(m.volume, device=m.device, is_detachable=True) for m in self.mounts)
+        return [*made, *mounts]
 
     def server_metadata(self) -> dict[str, str]:
         return as_map(self.tags)
@@ -205,17 +262,24 @@ class Instance(BaseServer):
             "InstanceType": live["flavor"]["id"],
             "Tags": pairs_seen(self.tags, live["metadata"]),
         }
-        if self.ports or self.subnet:
-            present = match(self.nics(), await self.port_manager(ctx).attached())
-            if self.ports:
-                seen["NetworkInterfaces"] = [
-                    each for at, each in enumerate(self.ports) if at in present
-                ]
-            elif not present:
-                seen["SubnetId"] = None
+        attached = {each["id"] for each in live[ATTACHED]}
+        if lost := {each.volume for each in self.mounts} - attached:
+            seen |= self.without_volumes(lost)
+        nics, (present, drift) = self.nics(), await self.observe_ports(ctx)
+        if len(present) < len(nics) and (self.ports or self.subnet):
+            seen |= self.with_nics([nic if at in present else None for at, nic in enumerate(nics)])
+        for at, fields in drift.items():
+            if fields.keys() & {"security_groups", "port_security_enabled"}:
+                groups = sorted(present[at]["security_groups"])
+                seen |= {"SecurityGroups": None, "SecurityGroupIds": groups}
         return seen
 
+    def address_attributes(self, found: Mapping[str, Sequence[Json]]) -> dict[str, Json]:
+        return dict.fromkeys(_ADDRESSES, first_address(found) or "0.0.0.0")
+
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
-        zone = live.get("OS-EXT-AZ:availability_zone") or None
-        address = first_address(live) or "0.0.0.0"
-        return {"AvailabilityZone": zone, **dict.fromkeys(_ADDRESSES, address)}
+        return _zone(live) | await self.read_addresses(ctx, live)
+
+
+def _zone(live: Json) -> dict[str, Json]:
+    return {"AvailabilityZone": live.get("OS-EXT-AZ:availability_zone") or None}

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Final, Self, cast
+from typing import Annotated, Any, Final, Self
 
-from stoker.plugin import Context, Json, Normalize, Struct, dump, prop
+from stoker.plugin import (
+    Action,
+    Context,
+    Json,
+    Normalize,
+    Peer,
+    Proposal,
+    Session,
+    Struct,
+    Verdict,
+    dump,
+    prop,
+)
 from stoker_openstack.apis.neutron import SECURITY_GROUPS, Cidr, SecurityGroupId
 from stoker_openstack.neutron import security_group as neutron
 from stoker_openstack.neutron.base import NeutronResource
+from stoker_openstack.verdicts import are_known
 
 _ANY: Final = -1
 """As a protocol or a port."""
@@ -54,7 +67,7 @@ class Rule(Struct):
 class SecurityGroup(NeutronResource):
     """The traffic that instances may send and receive. With no egress rule, all may leave."""
 
-    description: str = prop("What it is for.", name="GroupDescription")
+    description: str = prop("What it is for.", name="GroupDescription", update_allowed=True)
     ingress: list[Rule] | None = prop(
         "What may come in.", name=_LISTS["ingress"], default=None, update_allowed=True
     )
@@ -77,11 +90,27 @@ class SecurityGroup(NeutronResource):
         rules = [each.native(way) for way in _LISTS for each in getattr(self, way) or ()]
         return neutron.SecurityGroup(rules=rules)
 
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        return changed - {"VpcId"}
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        if not (proposal.changed & {*_LISTS.values()} and are_known(proposal, *_LISTS.values())):
+            return None
+        return Verdict(conflicts=self._native().rules_held_apart(proposal, live["id"]))
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        return await self._native().review_delete(ctx, proposal, current)
+
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        """`finish` sets the rules, as after a create."""
+        await self._native().record_rules(ctx, old._native())
+        if "GroupDescription" in ctx.changed:
+            await self.send_changes(ctx, {"description": self.description})
 
     async def finish(self, ctx: Context, live: Json) -> Json:
-        await self._native().finish(cast(Context, _NativeContext(ctx)), live)
+        if ctx.action is Action.CREATE or ctx.changed & {*_LISTS.values()}:
+            await self._native().set_rules(ctx, live["security_group_rules"])
         return await super().finish(ctx, live)
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
@@ -91,17 +120,6 @@ class SecurityGroup(NeutronResource):
             if present != [dump(each.native(way)) for each in getattr(self, way) or ()]:
                 seen[name] = [*map(_as_written, present)]
         return seen
-
-
-class _NativeContext:
-    """A context in which a change to either list is one to `rules`."""
-
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self.changed = frozenset(["rules"] if ctx.changed else [])
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._ctx, name)
 
 
 def _as_written(native: Json) -> dict[str, Json]:

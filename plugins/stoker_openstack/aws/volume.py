@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Self
 
 from stoker.plugin import AllowedPattern, Context, Invalid, Json, Range, prop
 from stoker_openstack.apis.cinder import BackupId, VolumeId
@@ -29,6 +29,11 @@ class Volume(BaseVolume):
         if not (self.size or self.backup):
             raise Invalid('give "Size" or "SnapshotId"')
 
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        return changed - {"Tags"} if as_map(self.tags) == as_map(old.tags) else changed
+
     def fields(self) -> dict[str, Json]:
         fields = {"availability_zone": self.zone, "size": self.size, "backup_id": self.backup}
         return {key: each for key, each in fields.items() if each} | {"metadata": as_map(self.tags)}
@@ -44,8 +49,13 @@ class Volume(BaseVolume):
 class VolumeAttachment(attachment.VolumeAttachment):
     """Attaches a volume to an instance."""
 
-    server: ServerId = prop("The instance.", name="InstanceId", immutable=True)
-    volume: VolumeId = prop("The volume.", name="VolumeId", immutable=True)
+    server: ServerId = prop("The instance.", name="InstanceId", update_allowed=True)
+    volume: VolumeId = prop("The volume.", name="VolumeId", update_allowed=True)
     device: Annotated[str, AllowedPattern("/dev/vd[b-z]")] = prop(
-        "The device to ask for. Most hypervisors choose their own.", name="Device", immutable=True
+        "The device to ask for. Most hypervisors choose their own.",
+        name="Device",
+        update_allowed=True,
     )
+
+    server_property = "InstanceId"
+    device_property = "Device"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Final
 
-from stoker.plugin import Context, Json, NotFound, ResourceError, Session
+from stoker.plugin import Context, Json, NotFound, Proposal, Refused, ResourceError, Session
 from stoker_openstack.apis.cinder import VOLUMES, is_failed, is_stable
 from stoker_openstack.apis.nova import SERVERS, Nova
 from stoker_openstack.detaching import request_detach
@@ -13,6 +13,8 @@ from stoker_openstack.steps import record_requested, was_requested
 
 _ATTACHMENTS: Final = "os-volume_attachments"
 _MULTIATTACH: Final = "2.60"
+CHANGEABLE_FATE: Final = "2.85"
+"""From this version of Nova's API, `delete_on_termination` can be changed."""
 _USUAL_WAIT: Final = 10.0
 """Seconds after which it is worth a request to see why a volume is still only reserved."""
 
@@ -20,6 +22,34 @@ _USUAL_WAIT: Final = 10.0
 def attachment_key(volume: str) -> str:
     """For `holds`: most volumes can be attached to only one server."""
     return f"cinder:attached:{volume}"
+
+
+def require_free(proposal: Proposal, volume: Json, server: str = "") -> None:
+    """Refuse a volume that is attached, unless it is to `server` or the stack can free it."""
+    id, others = volume["id"], {each["server_id"] for each in volume["attachments"]} - {server}
+    if volume.get("multiattach") or not others:
+        return
+    if not (holders := proposal.managed(attachment_key(id))):
+        raise Refused(f"the volume {id} is attached to the server {min(others)}; detach it first")
+    disks = (disk for each in holders for disk in getattr(each.resource, "disks", tuple)())
+    goes_along = (
+        d.volume == id and d.is_deleted_with_server and not d.is_detachable for d in disks
+    )
+    if any(goes_along) and not proposal.managed(id):
+        raise Refused(
+            f"only deleting the server {min(others)} frees the volume {id}, and its "
+            "delete_on_termination would delete the volume too; import the volume into the stack"
+        )
+
+
+async def set_fate(ctx: Context, server: str, volume: str, is_deleted: bool) -> None:
+    """Say whether Nova is to delete an attached volume along with its server."""
+    nova = ctx.client(Nova)
+    if await nova.supports(CHANGEABLE_FATE):
+        body = {"volumeAttachment": {"volumeId": volume, "delete_on_termination": is_deleted}}
+        await nova.put(SERVERS.url(server, _ATTACHMENTS, volume), body, version=CHANGEABLE_FATE)
+    else:
+        ctx.warn(f"this Nova is too old to change delete_on_termination for the volume {volume}")
 
 
 async def attachment(session: Session, server: str, volume: str) -> Json:

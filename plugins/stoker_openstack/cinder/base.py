@@ -3,16 +3,36 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Final
 
-from stoker.plugin import Action, Busy, Context, Json, NotFound, ResourceError
-from stoker_openstack import steps
+from stoker.plugin import (
+    Action,
+    Busy,
+    Context,
+    Json,
+    NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Refused,
+    ResourceError,
+    Session,
+    Verdict,
+    is_known,
+)
+from stoker_openstack import entries, quotas, steps
 from stoker_openstack.apis.cinder import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is_failed, is_stable
+from stoker_openstack.apis.glance import IMAGES
+from stoker_openstack.cinder.attaching import attachment_key
 from stoker_openstack.client import Rejected
 from stoker_openstack.rest import RestResource
+from stoker_openstack.verdicts import only_unmanaged
+from stoker_openstack.zones import require_zone
 
+LABELS: Final = frozenset({"name", "description", "metadata"})
 _CINDERS_KEYS: Final = ("readonly", "attached_mode")
 _FROM_BACKUP: Final = "3.47"
 _DETACH_WAIT_SECONDS: Final = 20.0
@@ -64,14 +84,51 @@ class BaseVolume(RestResource):
     def unmark(self, live: Json) -> Json:
         return steps.without_token(live)
 
+    def _known_fields(self) -> dict[str, Json]:
+        return {name: value for name, value in self.fields().items() if is_known(value)}
+
+    async def least_size(self, session: Session, fields: Mapping[str, Json]) -> int:
+        """Return the GiB that the source in these fields needs, or 0 if there is none."""
+        for key, sources in (
+            ("backup_id", BACKUPS),
+            ("snapshot_id", SNAPSHOTS),
+            ("source_volid", VOLUMES),
+        ):
+            if key in fields:
+                return int((await sources.known(session, fields[key]))["size"])
+        image = await IMAGES.known(session, fields["imageRef"]) if "imageRef" in fields else {}
+        size = image.get("virtual_size") or image.get("size") or 0
+        return int(max(image.get("min_disk") or 0, math.ceil(size / 1024**3)))
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> None:
+        with suppress(NotYetKnown):
+            fields = self._known_fields()
+            await require_zone(ctx, Cinder, fields.get("availability_zone"))
+            if "size" in fields and fields["size"] < (least := await self.least_size(ctx, fields)):
+                raise Refused(f"its size is {fields['size']} GiB, and its source needs {least}")
+
+    async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
+        fields = self._known_fields()
+        return {"volumes": 1, "gigabytes": fields.get("size") or await self.least_size(ctx, fields)}
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        live = await VOLUMES.show(ctx, current.id)
+        snapshots = await SNAPSHOTS.list(ctx, volume_id=current.id)
+        names = [f"the snapshot {each['id']}" for each in snapshots]
+        if not proposal.managed(attachment_key(current.id)):
+            # One of the stack's own servers may be about to go, or be gone a moment ago.
+            servers = only_unmanaged(proposal, (each["server_id"] for each in live["attachments"]))
+            names += [f"the attachment to the server {id}" for id in servers]
+        return Verdict(dependants=names)
+
     async def handle_create(self, ctx: Context) -> str:
         volume = self.body(ctx)
         volume["metadata"] |= {steps.TOKEN_KEY: ctx.token}
         hints = {"OS-SCH-HNT:scheduler_hints": self.hints()} if self.hints() else {}
         version = _FROM_BACKUP if "backup_id" in volume else None
-        reply = await ctx.client(Cinder).post(
-            "/volumes", {"volume": volume} | hints, version=version
-        )
+        async with quotas.waiting_for_room(ctx, VOLUMES):
+            body = {"volume": volume} | hints
+            reply = await ctx.client(Cinder).post("/volumes", body, version=version)
         self.remember(ctx, reply["volume"])
         return str(reply["volume"]["id"])
 
@@ -124,13 +181,13 @@ class BaseVolume(RestResource):
             return await self.label(ctx, live)
         return live
 
-    async def label(self, ctx: Context, live: Json) -> Json:
-        """Set the name, the description and the metadata, where they differ."""
+    async def label(self, ctx: Context, live: Json, keys: frozenset[str] = LABELS) -> Json:
+        """Set some of the name, the description and the metadata, where they differ."""
         body = self.body(ctx)
         held = live | {"metadata": users_metadata(live)}
+        others = entries.added_by_others(ctx, "metadata", held["metadata"])
+        body["metadata"] |= {key: held["metadata"][key] for key in others}
         changes = {
-            key: body.get(key)
-            for key in ("name", "description", "metadata")
-            if (body.get(key) or None) != (held[key] or None)
+            key: body.get(key) for key in keys if (body.get(key) or None) != (held[key] or None)
         }
         return self.unmark(await VOLUMES.update(ctx, ctx.id, changes)) if changes else live

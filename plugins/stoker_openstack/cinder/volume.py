@@ -12,12 +12,15 @@ from stoker.plugin import (
     Context,
     Invalid,
     Json,
+    Proposal,
     Range,
     Refused,
     ResourceError,
+    Session,
+    Verdict,
     prop,
 )
-from stoker_openstack import steps
+from stoker_openstack import entries, quotas, server_states, steps
 from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.cinder import (
     BACKUPS,
@@ -28,13 +31,17 @@ from stoker_openstack.apis.cinder import (
     SnapshotId,
     VolumeId,
     VolumeTypeId,
+    default_type,
+    is_failed,
 )
 from stoker_openstack.apis.glance import ImageId
+from stoker_openstack.apis.nova import SERVERS
 from stoker_openstack.cinder import attaching
-from stoker_openstack.cinder.base import BaseVolume, users_metadata
+from stoker_openstack.cinder.base import LABELS, BaseVolume, users_metadata
+from stoker_openstack.rest import is_import
+from stoker_openstack.verdicts import are_known
 
 _EXTEND_IN_USE: Final = "3.42"
-_LABELS: Final = frozenset({"name", "description", "metadata"})
 
 
 class Volume(BaseVolume):
@@ -98,6 +105,7 @@ class Volume(BaseVolume):
         "read_only": None,
         "multiattach": None,
     }
+    chosen = frozenset({"availability_zone"})
 
     def validate(self) -> None:
         if self.multiattach:
@@ -109,16 +117,6 @@ class Volume(BaseVolume):
             raise Invalid(f'cannot be given with "{sources[0]}"', sources[1])
         if not (self.size or self.snapshot_id or self.source_volid or self.backup_id):
             raise Invalid('give "size", or a snapshot, a volume or a backup to take it from')
-
-    def needs_replacement(self, old: Self) -> str | None:
-        """Never: a new volume would be empty."""
-        if self.size and old.size and self.size < old.size:
-            raise Invalid(
-                f"a volume cannot shrink, and this one has {old.size} GiB",
-                "size",
-                hint="to give up its data for a smaller one, rename the resource",
-            )
-        return None
 
     def predict(self) -> Mapping[str, Json]:
         known = {"display_name": self.name, "size": self.size and str(self.size)}
@@ -134,12 +132,66 @@ class Volume(BaseVolume):
     def hints(self) -> Mapping[str, Json]:
         return self.scheduler_hints or {}
 
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        old = self.stored(proposal)
+        if name in ("image", "snapshot_id", "source_volid") and self.backup_id and old.backup_id:
+            return True
+        if name == "image" and self.image:
+            return (
+                bool(live.get("volume_image_metadata", {}).get("image_id") == self.image)
+                and not old.image
+            )
+        if name == "size":
+            return self.size in (None, live["size"])
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        changed, wanted = proposal.changed, proposal.values
+        if is_failed(live):
+            raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
+        if live["status"] == "reserved" and not changed <= LABELS:
+            raise Refused("it is reserved, as for a shelved server; unshelve that, or detach it")
+        grows = "size" in changed and wanted["size"] is not None
+        if grows and are_known(proposal, "size"):
+            await _check_size(ctx, live["size"], wanted["size"])
+        restores = "backup_id" in changed and bool(wanted["backup_id"])
+        if restores and are_known(proposal, "backup_id", "size"):
+            least = await self.least_size(ctx, {"backup_id": self.backup_id})
+            if least > max(self.size or 0, live["size"]):
+                raise Refused(f"the backup needs {least} GiB; raise its size")
+        locks = "read_only" in changed and wanted["read_only"] not in (
+            (True,) if _is_read_only(live) else (False, None)
+        )
+        is_too_old = grows and not await ctx.client(Cinder).supports(_EXTEND_IN_USE)
+        detaches = restores or locks or is_too_old
+        return Verdict(
+            erases="its content" if restores else "",
+            dependants=await _attachers(ctx, proposal, live) if detaches else (),
+            certain=are_known(proposal, *changed & {"backup_id", "read_only"}),
+        )
+
+    async def lasting_attributes(
+        self, ctx: Session, changed: frozenset[str], live: Json
+    ) -> dict[str, Json]:
+        names = {"availability_zone", "snapshot_id", "source_volid", "created_at"}
+        if "backup_id" not in changed:
+            names |= {"bootable", *({"size"} - changed)}
+            names |= (
+                set() if "volume_type" in changed else {"volume_type", "encrypted", "multiattach"}
+            )
+            names |= {f"display_{name}" for name in {"name", "description"} - changed}
+        return {name: value for name, value in _attributes(live).items() if name in names}
+
     async def handle_update(self, ctx: Context, old: Self) -> None:
         await steps.begin(ctx)
+        if "metadata" in ctx.changed:
+            await entries.record(ctx, "metadata", old.metadata, self.metadata)
+        elif "backup_id" in ctx.changed:  # a restore brings the keys of the backup's volume
+            await entries.record(ctx, "metadata", self.metadata)
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
         # A shelved server's volume is reserved for as long as it is shelved.
-        relabels = ctx.action is Action.UPDATE and ctx.changed <= _LABELS
+        relabels = ctx.action is Action.UPDATE and ctx.changed <= LABELS
         return super().is_ready(ctx, live) or (relabels and live["status"] == "reserved")
 
     async def finish(self, ctx: Context, live: Json) -> Json:
@@ -147,8 +199,8 @@ class Volume(BaseVolume):
             return await self._set_access(ctx, await super().finish(ctx, live))
         if await self._take_step(ctx, live):
             return None
-        if ctx.changed & {*_LABELS, "backup_id"}:
-            live = await self.label(ctx, live)
+        if keys := LABELS if steps.was_requested(ctx, "restore") else LABELS & ctx.changed:
+            live = await self.label(ctx, live, keys)
         if not (servers := ctx.data.get("detached_from")):
             return live
         for server, device in servers.items():
@@ -160,8 +212,6 @@ class Volume(BaseVolume):
     async def _take_step(self, ctx: Context, live: Json) -> bool:
         """Ask for the next change that takes time. False if none is left."""
         cinder = ctx.client(Cinder)
-        if "size" in ctx.changed and self.size and self.size < live["size"]:
-            raise Refused(f"it has grown to {live['size']} GiB, and cannot shrink; raise its size")
         grows = "size" in ctx.changed and self.size and self.size > live["size"]
         grows_in_use = grows and await cinder.supports(_EXTEND_IN_USE)
         restores = "backup_id" in ctx.changed and not steps.was_requested(ctx, "restore")
@@ -177,8 +227,8 @@ class Volume(BaseVolume):
             restore = {"restore": {"volume_id": ctx.id}}
             await cinder.post(BACKUPS.url(self.backup_id, "restore"), restore)
             await steps.record_requested(ctx, "restore")
-        elif "volume_type" in ctx.changed and not await self._has_its_type(ctx, live):
-            retype = {"new_type": self.volume_type, "migration_policy": "never"}
+        elif "volume_type" in ctx.changed and (kind := await self._other_type(ctx, live)):
+            retype = {"new_type": kind, "migration_policy": "never"}
             await self._request_action(ctx, "os-retype", retype)
         elif locks:
             await self._set_access(ctx, live)
@@ -216,11 +266,14 @@ class Volume(BaseVolume):
         await ctx.client(Cinder).post(VOLUMES.url(ctx.id, "action"), flag)
         return live | {"metadata": live["metadata"] | {"readonly": str(wanted)}}
 
-    async def _has_its_type(self, ctx: Context, live: Json) -> bool:
-        if not self.volume_type or live["volume_type"] == self.volume_type:
-            return True
-        return bool(
-            (await VOLUME_TYPES.known(ctx, self.volume_type))["name"] == live["volume_type"]
+    async def _other_type(self, ctx: Context, live: Json) -> str | None:
+        """Return the type that a new volume would get, if this one has another."""
+        is_copy = self.snapshot_id or self.source_volid  # which takes its source's
+        kind = self.volume_type or (None if is_copy else await default_type(ctx))
+        if not kind or live["volume_type"] == kind:
+            return None
+        return (
+            None if (await VOLUME_TYPES.known(ctx, kind))["name"] == live["volume_type"] else kind
         )
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
@@ -231,21 +284,56 @@ class Volume(BaseVolume):
         elif self.size:
             seen["size"] = live["size"]
         seen["metadata"] = steps.metadata_seen(self.metadata, users_metadata(live))
-        if self.read_only is not None:
+        if self.read_only is not None or (_is_read_only(live) and not is_import(ctx)):
             seen["read_only"] = _is_read_only(live)
-        if not await self._has_its_type(ctx, live):
+        if self.volume_type and await self._other_type(ctx, live):
             seen["volume_type"] = live["volume_type"]
         return seen
 
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
-        # Heat gives most of them as Python prints them, and templates compare them so.
-        return {name: str(live.get(name)) for name in self.attributes} | {
-            "display_name": live["name"],
-            "display_description": live["description"],
-            "metadata": json.dumps(live["metadata"]),
-            "metadata_values": live["metadata"],
-            "attachments_list": live["attachments"],
-        }
+        return _attributes(live)
+
+
+def _attributes(live: Json) -> dict[str, Json]:
+    # Heat gives most of them as Python prints them, and templates compare them so.
+    return {name: str(live.get(name)) for name in Volume.attributes} | {
+        "display_name": live["name"],
+        "display_description": live["description"],
+        "metadata": json.dumps(live["metadata"]),
+        "metadata_values": live["metadata"],
+        "attachments_list": live["attachments"],
+    }
+
+
+async def _check_size(session: Session, has: int, wanted: int) -> None:
+    if wanted < has:
+        raise Refused(
+            f"a volume cannot shrink, and this one has {has} GiB; raise its size, "
+            "or use --replace to give up its data for a smaller one"
+        )
+    if short := await quotas.shortage(session, Cinder, {"gigabytes": wanted - has}):
+        raise Refused(f"{short}; raise the quota, or free some of it in an earlier apply")
+
+
+async def _attachers(session: Session, proposal: Proposal, live: Json) -> list[str]:
+    """Name the resources that must detach a volume. The volume itself sees to anyone else's."""
+    id, key = live["id"], attaching.attachment_key(live["id"])
+    disks = (d for each in proposal.managed(key) for d in getattr(each.resource, "disks", tuple)())
+    own = [disk for disk in disks if disk.volume == id]
+    for server in (each["server_id"] for each in live["attachments"]):
+        found = await SERVERS.show(session, server)
+        server_states.require(proposal, found, "change the volumes of")
+        if any(disk.boots for disk in own) or (not found["image"] and _is_first_disk(live, server)):
+            raise Refused(
+                f"this change needs it detached, and the server {server} boots from it; "
+                "remove that server in an earlier apply"
+            )
+    return [key] if proposal.managed(key) and all(disk.is_detachable for disk in own) else []
+
+
+def _is_first_disk(live: Json, server: str) -> bool:
+    devices = (each["device"] for each in live["attachments"] if each["server_id"] == server)
+    return any(device in ("/dev/vda", "/dev/sda") for device in devices)
 
 
 def _is_read_only(live: Json) -> bool:

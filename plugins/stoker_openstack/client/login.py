@@ -31,6 +31,7 @@ class Token:
     """Of a token that is scoped to a domain."""
     lifetime: float = math.inf
     """In seconds, by Keystone's clock alone, since ours may differ."""
+    is_admin: bool = False
 
     @classmethod
     def parse(cls, value: str, body: Json) -> Self:
@@ -43,6 +44,7 @@ class Token:
             user_id=about["user"]["id"],
             domain_id=about.get("domain", {}).get("id", ""),
             lifetime=(expires - issued).total_seconds(),
+            is_admin=any(role["name"] == "admin" for role in about.get("roles", ())),
         )
 
     def region(self, wanted: str | None) -> str:

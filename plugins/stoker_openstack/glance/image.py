@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import (
@@ -15,15 +16,21 @@ from stoker.plugin import (
     Json,
     Normalize,
     NotFound,
+    Peer,
+    Proposal,
     Range,
     Refused,
     ResourceError,
     Session,
+    Verdict,
     prop,
 )
+from stoker_openstack import entries
 from stoker_openstack.apis.glance import IMAGES, MEMBERS, Glance
+from stoker_openstack.client import Cloud
+from stoker_openstack.collection import once
 from stoker_openstack.neutron.base import as_set
-from stoker_openstack.rest import RestResource
+from stoker_openstack.rest import RestResource, is_import
 
 _TOKEN: Final = "stoker_token"
 _OPTIONAL: Final = ("architecture", "kernel_id", "ramdisk_id", "os_distro", "os_version")
@@ -71,6 +78,7 @@ class WebImage(RestResource):
     collection = IMAGES
     api_names = dict.fromkeys(("location", "active", "members", "extra_properties"))
     cleared = {"tags": []}
+    chosen = frozenset({"id", "name"})
     deletes_at_once = True
 
     def validate(self) -> None:
@@ -86,14 +94,19 @@ class WebImage(RestResource):
         extra = {name: value for name, value in self.extra_properties.items() if value is not None}
         return super().fields() | extra
 
-    async def preflight(self, ctx: Session) -> None:
-        offered = (await ctx.client(Glance).get("/info/import"))["import-methods"]["value"]
-        if "web-download" not in offered:
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        if (await IMAGES.show(ctx, current.id))["protected"]:
+            raise Refused("the image is protected; set protected to false in an earlier apply")
+        return Verdict(dependants=())
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> None:
+        info = await once(ctx, "import methods", partial(ctx.client(Glance).get, "/info/import"))
+        if "web-download" not in info["import-methods"]["value"]:
             raise Refused("this cloud's Glance does not offer the import method web-download")
         if self.id:
             with suppress(NotFound):
                 await IMAGES.show(ctx, self.id)
-                raise Refused(f"an image has the ID {self.id} already")
+                raise Refused(f"an image has the ID {self.id} already, and Glance takes none twice")
 
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
         # Protection comes last, or an image whose download failed could not be deleted.
@@ -112,15 +125,21 @@ class WebImage(RestResource):
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         live = await self.read(ctx)
+        for name in sorted(ctx.changed & {"members", "tags", "extra_properties"}):
+            await entries.record(ctx, name, getattr(old, name), getattr(self, name))
         if live["visibility"] == "shared" and "members" in ctx.changed and not self.members:
             await self._share(ctx)  # now, since the members of a private image are out of reach
         changes = self.changes(ctx, old)
         if "extra_properties" in ctx.changed:
             wanted = self.fields()
-            names = {*old.extra_properties, *self.extra_properties}
-            changes |= {name: wanted.get(name) for name in sorted(names)}
-        if not changes.get("owner"):
-            changes.pop("owner", None)  # an image cannot be without one
+            changes |= {
+                name: wanted.get(name) for name in entries.recorded(ctx, "extra_properties")
+            }
+        if "tags" in changes:
+            others = entries.added_by_others(ctx, "tags", live["tags"])
+            changes["tags"] = sorted(others.union(self.tags or ()))
+        if "owner" in changes and not self.owner:
+            changes["owner"] = (await ctx.client(Cloud).token()).project_id
         self.remember(ctx, live)
         await self.send_changes(
             ctx, {name: value for name, value in changes.items() if live.get(name) != value}
@@ -154,6 +173,8 @@ class WebImage(RestResource):
     async def _share(self, ctx: Context) -> None:
         members, wanted = MEMBERS.under(ctx.id), set(self.members or ())
         present = set(await _members(ctx))
+        if self.visibility == "shared":
+            wanted |= entries.added_by_others(ctx, "members", present)
         for each in sorted(present - wanted):
             await members.delete(ctx, each)
         for each in sorted(wanted - present):
@@ -164,8 +185,9 @@ class WebImage(RestResource):
         extra = {name: live.get(name) for name in self.extra_properties}
         seen = self.observed(dict.fromkeys(_OPTIONAL) | live)
         seen |= {"active": live["status"] == "active", "extra_properties": extra}
-        if self.members is not None:
-            seen["members"] = await _members(ctx) if live["visibility"] == "shared" else []
+        members = await _members(ctx) if live["visibility"] == "shared" else []
+        if self.members is not None or (members and not is_import(ctx)):
+            seen["members"] = members
         return seen
 
 

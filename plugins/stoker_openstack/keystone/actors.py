@@ -5,13 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Self
 
-from stoker.plugin import Action, Attribute, Context, Json, NotFound, dump, prop
+from stoker.plugin import (
+    Action,
+    Attribute,
+    Context,
+    Json,
+    NotFound,
+    Peer,
+    Proposal,
+    Session,
+    Verdict,
+    dump,
+    prop,
+)
 from stoker_openstack.apis.keystone import GROUPS, USERS, DomainId, GroupId, ProjectId, UserId
 from stoker_openstack.collection import Collection
 from stoker_openstack.keystone import links
 from stoker_openstack.keystone.base import Unique
 from stoker_openstack.keystone.links import Grant
 from stoker_openstack.rest import CloudResource
+from stoker_openstack.verdicts import Claims, are_known
 
 
 class _Grantee(CloudResource):
@@ -37,6 +50,9 @@ class _Grantee(CloudResource):
         held = [dump(each) for each in self.roles or () if each.path(kind, actor) in present]
         return {"roles": held} if self.roles else {}
 
+    def grant_keys(self, actor: str) -> set[str]:
+        return {_key(each, self.collection, actor) for each in self.roles or ()}
+
     async def link(self, ctx: Context) -> None:
         present = await self.present_links(ctx)
         await links.relink(ctx, self.actor(ctx), self.wanted_links(ctx), present)
@@ -49,6 +65,20 @@ class _Actor(Unique, _Grantee):
         "Its domain, which Keystone cannot change.", default="default", immutable=True
     )
     description: str = prop("Who it is.", default="", update_allowed=True)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        """An assignment may have a role that it gains, or rely on one that it loses."""
+        old = self.stored(proposal)
+        verdict, before = (
+            await super().check_update(ctx, proposal, live),
+            old.grant_keys(live["id"]),
+        )
+        if "roles" not in proposal.changed:
+            return verdict
+        after = self.grant_keys(live["id"]) if are_known(proposal, "roles") else set()
+        gained = [key for key in sorted(after - before) if proposal.managed(key)]
+        lost = {key: ["roles"] for key in before - after}
+        return verdict._replace(conflicts=[*verdict.conflicts, *gained], outdates=lost)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         await links.claim(ctx, old.wanted_links(ctx))
@@ -118,9 +148,25 @@ class _Assignment(_Grantee, create_grace=0.0):
 
     def holds(self) -> Iterable[str]:
         # Or else the clean-up of one assignment would take away what its successor relies on.
-        return [
-            f"Keystone:{each.path(self.collection, self.actor_id())}" for each in self.roles or ()
+        return self.grant_keys(self.actor_id())
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
+        """It gives up the roles that the other grants."""
+        actor, wanted = self.actor_id(), Claims.of(other)
+        if isinstance(other.resource, _Actor):
+            wanted = Claims(frozenset(other.resource.grant_keys(actor)), True)
+        roles = self.roles or []
+        kept = [
+            each for each in roles if not wanted.may_include([_key(each, self.collection, actor)])
         ]
+        return {} if kept == roles else {"roles": [*map(dump, kept)]}
+
+    async def review_update(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        before, after = {*current.resource.holds()}, Claims.of(Peer("", self, {}, {})).known
+        return Verdict(dependants=_shared(proposal, current, before - after))
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        return Verdict(dependants=_shared(proposal, current, self.holds()))
 
     async def handle_create(self, ctx: Context) -> str:
         await links.claim(ctx, ())
@@ -146,6 +192,16 @@ class _Assignment(_Grantee, create_grace=0.0):
         if self.roles and not live["roles"]:
             raise NotFound(f"the {self.collection.noun} {self.actor_id()} has none of the roles")
         return live
+
+
+def _key(grant: Grant, kind: Collection, actor: str) -> str:
+    return f"Keystone:{grant.path(kind, actor)}"
+
+
+def _shared(proposal: Proposal, own: Peer, keys: Iterable[str]) -> list[str]:
+    """Name the other assignments that rely on these grants, and must then make them anew."""
+    others = (peer for key in keys for peer in proposal.managed(key))
+    return [peer.id for peer in others if peer.id != own.id and not peer.leaving]
 
 
 class UserRoleAssignment(_Assignment):

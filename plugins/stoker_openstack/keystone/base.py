@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Final
 
-from stoker.plugin import Context, Json, Normalize, Refused, Session, prop
+from stoker.plugin import Context, Json, Normalize, Peer, Proposal, Refused, Session, Verdict, prop
 from stoker_openstack.references import name_key
 from stoker_openstack.rest import RestResource
+from stoker_openstack.verdicts import Claims, are_known, conflict
 
 _TOKEN: Final = "stoker_token"
 """Keystone stores any field that it does not know."""
@@ -22,6 +23,7 @@ class KeystoneResource(RestResource):
         name: f"{name}_id"
         for name in ("domain", "parent", "default_project", "parent_region", "region", "service")
     } | dict.fromkeys(("roles", "groups"))
+    side_effects = {"password": ("password_expires_at",)}
     deletes_at_once = True
 
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
@@ -81,13 +83,27 @@ class Unique(Named):
     def search(self, ctx: Context) -> dict[str, Json]:
         return {"name": self.name or _generated_name(ctx), "domain_id": self.domain_id()}
 
-    async def preflight(self, ctx: Session) -> None:
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """It gives up its name for a generated one, but it cannot outlast its domain or parent."""
+        if type(other.resource) is not type(self) or other.id == getattr(self, "parent", None):
+            return None
+        return {"name": None} if Claims.of(other).may_include(self.holds()) else {}
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        names, noun = [], self.collection.noun
         if self.name:
             for other in await self.collection.named(ctx, self.name, domain_id=self.domain_id()):
-                raise Refused(f'the {self.collection.noun} {other["id"]} is named "{self.name}"')
+                problem = f'the {noun} {other["id"]} is named "{self.name}"'
+                names.append(conflict(proposal, other["id"], problem=problem))
+        return Verdict(conflicts=names)
 
-    async def handle_release(self, ctx: Context) -> None:
-        await self.collection.update(ctx, ctx.id, {"name": ctx.token})
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        if "domain" in proposal.changed - proposal.forcing:
+            # The engine refuses the change only once its value is known, which would be halfway.
+            raise Refused("its domain would change, which Keystone cannot do; use --replace")
+        if "name" in proposal.changed and are_known(proposal, "name", "domain"):
+            return await self.check_create(ctx, proposal)
+        return Verdict()
 
     async def handle_reclaim(self, ctx: Context) -> None:
         await self.collection.update(ctx, ctx.id, {"name": self.name})

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Literal
 
-from stoker.plugin import Context, Invalid, Json, NotFound, Refused, Session, prop
+from stoker.plugin import Context, Invalid, Json, NotFound, Peer, Proposal, Session, Verdict, prop
 from stoker_openstack.apis.keystone import ENDPOINTS, REGIONS, SERVICES, RegionId, ServiceId
 from stoker_openstack.keystone.base import KeystoneResource, Named
 from stoker_openstack.references import name_key
+from stoker_openstack.verdicts import conflict, dependant
 
 
 class Region(KeystoneResource):
@@ -25,6 +26,7 @@ class Region(KeystoneResource):
     )
 
     collection = REGIONS
+    chosen = frozenset({"id"})
 
     def validate(self) -> None:
         if "/" in (self.id or ""):
@@ -42,11 +44,26 @@ class Region(KeystoneResource):
     def holds(self) -> Iterable[str]:
         return [name_key(REGIONS, self.id)] if self.id else []
 
-    async def preflight(self, ctx: Session) -> None:
-        if self.id:
-            with suppress(NotFound):
-                await REGIONS.show(ctx, self.id)
-                raise Refused(f'a region has the ID "{self.id}" already')
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        return {"parent_region": None} if other.id and other.id == self.parent_region else None
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        with suppress(NotFound):
+            if self.id and await REGIONS.show(ctx, self.id):
+                problem = f'a region has the ID "{self.id}" already'
+                return Verdict(conflicts=[conflict(proposal, self.id, problem=problem)])
+        return None
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        """Keystone keeps a region that has endpoints, and deletes the regions within one."""
+        return Verdict(
+            dependants=[
+                dependant(proposal, each["id"], called=f"the {kind.noun} {each['id']}")
+                for kind, key in ((ENDPOINTS, "region_id"), (REGIONS, "parent_region_id"))
+                for each in await kind.list(ctx, **{key: current.id})
+                if each.get(key) == current.id
+            ]
+        )
 
 
 class Service(Named):
@@ -72,6 +89,9 @@ class Endpoint(Named):
     enabled: bool = prop("Whether the catalog shows it.", default=True, update_allowed=True)
 
     collection = ENDPOINTS
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        return {"region": None} if isinstance(other.resource, Region) else None
 
     def search(self, ctx: Context) -> dict[str, Json]:
         return {"service_id": self.service}

@@ -73,27 +73,18 @@ async def claim(ctx: Context, paths: Paths[str]) -> None:
 async def relink(ctx: Context, actor: str, wanted: Paths[str], present: Paths[str]) -> None:
     """Make the wanted links, then remove those that this resource made and no longer wants.
 
-    A user or a group takes over each link that it lists, so an assignment can move into it.
+    A user or a group owns each link that it lists, even one that was there before.
     """
     api, noted, is_actor = ctx.client(Keystone), ctx.data.get("links", {}), ctx.id == actor
-
-    def has_moved(path: str) -> bool:
-        peer = None if is_actor else ctx.peer(actor)
-        return bool(peer and path in peer.data.get("links", ()))
-
     ours = {path: is_actor or noted.get(path) or path not in present for path in sorted(wanted)}
     if noted | ours != noted:
         await ctx.save(links=noted | ours)
     for path in ours:
-        if path not in present or (is_actor and path not in noted):
+        if path not in present:
             await api.put(path)
     for path in noted:
         if noted[path] and path not in ours:
             with suppress(NotFound):
-                if not has_moved(path):
-                    await api.delete(path)
-            if has_moved(path):  # perhaps only now, since the actor's update runs beside this
-                with suppress(NotFound):
-                    await api.put(path)
+                await api.delete(path)
     if noted.keys() - ours.keys():
         await ctx.save(links=ours)

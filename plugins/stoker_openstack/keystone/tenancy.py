@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Self
 
-from stoker.plugin import Attribute, Context, Normalize, NotFound, Refused, prop
+from stoker.plugin import (
+    Attribute,
+    Context,
+    Json,
+    Normalize,
+    NotFound,
+    Peer,
+    Proposal,
+    Refused,
+    Session,
+    Verdict,
+    prop,
+)
+from stoker_openstack import entries
 from stoker_openstack.apis.keystone import DOMAINS, PROJECTS, ROLES, USERS, DomainId, ProjectId
 from stoker_openstack.apis.neutron import SECURITY_GROUPS, Neutron
 from stoker_openstack.client import Cloud, Rejected
+from stoker_openstack.collection import Collection
 from stoker_openstack.keystone.base import Unique
 from stoker_openstack.neutron.base import as_set
+from stoker_openstack.verdicts import dependant, only_unmanaged
 
 
 class Domain(Unique):
@@ -20,6 +36,11 @@ class Domain(Unique):
     enabled: bool = prop("Whether its users may log in.", default=True, update_allowed=True)
 
     collection = DOMAINS
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        if not (await DOMAINS.show(ctx, current.id))["enabled"]:
+            return Verdict(dependants=())
+        return await _others(ctx, proposal, (PROJECTS, USERS), domain_id=current.id)
 
     async def handle_delete(self, ctx: Context) -> None:
         """Keystone deletes only a disabled domain, since all that is in it goes too."""
@@ -57,9 +78,38 @@ class Project(Unique):
 
     collection = PROJECTS
 
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "parent":
+            return bool((self.parent or self.domain) == live["parent_id"])
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        return await _others(ctx, proposal, (PROJECTS,), parent_id=current.id)
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        changes = self.changes(ctx, old)
+        if "tags" in changes:
+            await entries.record(ctx, "tags", old.tags, self.tags)
+            others = entries.added_by_others(ctx, "tags", (await self.read(ctx))["tags"])
+            changes["tags"] = sorted(others.union(self.tags))
+        await self.send_changes(ctx, changes)
+
     async def handle_delete(self, ctx: Context) -> None:
         await _delete_default_security_group(ctx)
         await super().handle_delete(ctx)
+
+
+async def _others(
+    session: Session, proposal: Proposal, kinds: Sequence[Collection], **place: str
+) -> Verdict:
+    """Name, as dependants, the objects in a place that are not the stack's own."""
+    names = [
+        dependant(proposal, each["id"], called=f'the {kind.noun} "{each["name"]}"')
+        for kind in kinds
+        for each in await kind.list(session, **place)
+        if place.items() <= each.items()
+    ]
+    return Verdict(dependants=only_unmanaged(proposal, names))
 
 
 async def _delete_default_security_group(ctx: Context) -> None:

@@ -3,19 +3,54 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Final
 
-from stoker.plugin import Action, Busy, Context, Invalid, Json, Normalize, ResourceError, dump, prop
+from stoker.plugin import (
+    Action,
+    Busy,
+    Context,
+    Invalid,
+    Json,
+    Normalize,
+    Proposal,
+    Refused,
+    ResourceError,
+    Session,
+    Verdict,
+    dump,
+    prop,
+)
+from stoker_openstack import entries
 from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import Neutron
 from stoker_openstack.client import Rejected
 from stoker_openstack.rest import RestResource
+from stoker_openstack.verdicts import are_known
 
 LONGEST_DESCRIPTION: Final = 255
 _RETRY_SECONDS: Final = 20.0
+_FAILED: Final = ("ERROR", "DEGRADED")
 _MARK: Final = re.compile(r" ?\[stoker:[^\]]+\]\Z")
+UNSET_FIELDS: Final[Mapping[str, Json]] = {
+    "admin_state_up": True,
+    "allowed_address_pairs": [],
+    "binding:host_id": "",
+    "binding:profile": {},
+    "binding:vnic_type": "normal",
+    "description": "",
+    "dns_domain": "",
+    "dns_name": "",
+    "extra_dhcp_opts": [],
+    "mtu": 0,  # which asks for the largest
+    "propagate_uplink_status": True,
+    "qos_policy_id": None,
+    "router:external": False,
+    "routes": [],
+    "service_types": [],
+}
+"""What to send for a field that is no longer given, so that it is as a create would leave it."""
 
 
 def with_mark(description: str, token: str) -> str:
@@ -77,14 +112,29 @@ class NeutronResource(RestResource):
             ctx, lambda live: live["description"] == text, description=text
         )
 
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        await self.send_changes(ctx, await self.update_request(ctx, old))
+
+    async def update_request(self, ctx: Context, old: Any) -> dict[str, Json]:
+        """The body of an update, for a type that must read the object to work that out."""
+        return self.changes(ctx, old)
+
     async def handle_delete(self, ctx: Context) -> None:
         with retry_early_errors(ctx, "InUse"):
             await super().handle_delete(ctx)
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
-        if live.get("status") in ("ERROR", "DEGRADED"):
+        if live.get("status") in _FAILED:
             raise ResourceError(f"the {self.collection.noun} {ctx.id} is in state {live['status']}")
         return bool(live.get("status") != "BUILD")
+
+    async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
+        return {str(self.collection.key): 1}
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        if live.get("status") in _FAILED:
+            raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
+        return None
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         description = self.body(ctx).get("description")
@@ -107,8 +157,15 @@ class Tagged(NeutronResource):
     def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
         return {name: value for name, value in super().changes(ctx, old).items() if name != "tags"}
 
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        if "tags" in ctx.changed:
+            await entries.record(ctx, "tags", old.tags, self.tags)
+        await super().handle_update(ctx, old)
+
     async def finish(self, ctx: Context, live: Json) -> Json:
-        live, tags = await super().finish(ctx, live), self.tags or []
+        live = await super().finish(ctx, live)
+        others = entries.added_by_others(ctx, "tags", live.get("tags", ()))
+        tags = sorted(others.union(self.tags or ()))
         if must_apply(ctx, "tags") and sorted(live.get("tags", ())) != tags:
             await ctx.client(Neutron).put(self.own_collection().url(ctx.id, "tags"), {"tags": tags})
             self.own_collection().forget(ctx, ctx.id)
@@ -133,17 +190,40 @@ class Extensible(NeutronResource):
         del body["value_specs"]
         return body | self.value_specs
 
-    def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
-        changes = super().changes(ctx, old)
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        assert proposal.current
+        if "value_specs" in proposal.changed and are_known(proposal, "value_specs"):
+            old, data = dump(proposal.current.resource)["value_specs"], proposal.current.data
+            require_defaults(old.keys() - self.value_specs.keys() - {*data.get("unset", ())})
+        return await super().check_update(ctx, proposal, live)
+
+    async def lasting_attributes(
+        self, ctx: Session, changed: frozenset[str], live: Json
+    ) -> dict[str, Json]:
+        if "value_specs" in changed:
+            return {}
+        return await super().lasting_attributes(ctx, changed, live)
+
+    async def update_request(self, ctx: Context, old: Any) -> dict[str, Json]:
+        changes = await super().update_request(ctx, old)
         if "value_specs" not in changes:
             return changes
         del changes["value_specs"]
+        before, now, live = old.value_specs, self.value_specs, await self.read(ctx)
+        await entries.record(ctx, "value_specs", before, now)
+        # What a field was before the template first set it is what it goes back to.
+        added = now.keys() - before.keys() - UNSET_FIELDS.keys()
+        unset = {key: live.get(key) for key in added} | ctx.data.get("unset", {})
+        await ctx.save(unset=unset or None)
+        defaults, fields = {**UNSET_FIELDS, **unset}, self.fields()
+        dropped = {*defaults} - entries.added_by_others(ctx, "value_specs", defaults)
+        wanted = {key: fields.get(key, defaults[key]) for key in sorted(dropped)} | now
         # Some fields can be set only in a create, so those that are as they were stay out.
-        before, now = old.value_specs, self.value_specs
-        if dropped := sorted(before.keys() - now.keys()):
-            ctx.warn(f"{', '.join(dropped)} left value_specs, but the object keeps the last value")
-        differing = {key: value for key, value in now.items() if before.get(key, ...) != value}
-        return changes | (differing if before != now else now)
+        return changes | {
+            key: value
+            for key, value in wanted.items()
+            if before.get(key, ...) != value or not agrees(value, live.get(key, value))
+        }
 
     def observed(self, live: Json) -> dict[str, Json]:
         specs = {
@@ -151,3 +231,12 @@ class Extensible(NeutronResource):
             for name, own in self.value_specs.items()
         }
         return super().observed(live) | {"value_specs": specs}
+
+
+def require_defaults(dropped: set[str]) -> None:
+    """Refuse to drop keys from `value_specs` if it is not known what they should go back to."""
+    for key in sorted(dropped - UNSET_FIELDS.keys()):
+        raise Refused(
+            f'"{key}" cannot leave value_specs, since its default is not known; '
+            "keep it with the value that you want, or use --replace"
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from typing import Annotated, Final, Self
 
 from stoker.plugin import (
@@ -13,8 +14,13 @@ from stoker.plugin import (
     Invalid,
     Json,
     NotFound,
-    Refused,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Resource,
     Session,
+    Verdict,
+    dump,
     prop,
 )
 from stoker_openstack.apis.neutron import (
@@ -25,10 +31,13 @@ from stoker_openstack.apis.neutron import (
     NetworkId,
     PortId,
 )
-from stoker_openstack.neutron import edges
+from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import Extensible, retry_early_errors
+from stoker_openstack.neutron.network import BaseNetwork
+from stoker_openstack.neutron.subnet import Subnet
 from stoker_openstack.references import Within
 from stoker_openstack.rest import CloudResource
+from stoker_openstack.verdicts import Claims, are_known, conflict
 
 _NO_ROUTER_YET: Final = "ExternalGatewayForFloatingIPNotFound"
 
@@ -65,6 +74,7 @@ class FloatingIP(Extensible):
     collection = FLOATING_IPS
     api_names = {"floating_network": "floating_network_id", "floating_subnet": "subnet_id"}
     cleared = {"dns_name": "", "dns_domain": ""}
+    chosen = frozenset({"floating_subnet", "floating_ip_address"})
 
     def validate(self) -> None:
         super().validate()
@@ -82,18 +92,42 @@ class FloatingIP(Extensible):
 
     def holds(self) -> Iterator[str]:
         if self.floating_ip_address:
-            yield f"neutron:floating-ip:{self.floating_network}:{self.floating_ip_address}"
+            yield keys.address(self.floating_network, self.floating_ip_address)
         if self.port_id:
-            yield _binding_key(self.port_id, self.fixed_ip_address)
+            yield keys.binding_to(self.port_id, self.fixed_ip_address)
 
-    async def preflight(self, ctx: Session) -> None:
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """It can be unbound, but it cannot give up its address."""
+        if needs_floating_address(other, own, self.floating_network):
+            return None
+        return unbinding(self, other, own, "port_id", "fixed_ip_address")
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "floating_subnet" and self.floating_subnet:  # Neutron does not show it
+            block = ip_network((await SUBNETS.known(ctx, self.floating_subnet))["cidr"])
+            return ip_address(live["floating_ip_address"]) in block
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        names, network = [], self.floating_network
         if address := self.floating_ip_address:
-            network = self.floating_network
-            taken = await FLOATING_IPS.list(
-                ctx, floating_network_id=network, floating_ip_address=address
-            )
-            if taken:
-                raise Refused(f"{address} is the floating IP {taken[0]['id']} already")
+            query = {"floating_network_id": network, "floating_ip_address": address}
+            for other in await FLOATING_IPS.list(ctx, **query):
+                problem = f"{address} is the floating IP {other['id']} already"
+                names.append(conflict(proposal, other["id"], problem=problem))
+        own = {"id": "", "floating_network_id": network}
+        return Verdict(conflicts=names + await self._rivals(ctx, proposal, own))
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        if not (proposal.changed & {"port_id", "fixed_ip_address"} and proposal.values["port_id"]):
+            return None
+        rivals = await self._rivals(ctx, proposal, live)
+        return Verdict(conflicts=users.other_binders(proposal, live) + rivals)
+
+    async def _rivals(self, ctx: Session, proposal: Proposal, own: Json) -> list[str]:
+        if not (are_known(proposal, "port_id", "fixed_ip_address") and self.port_id):
+            return []
+        return await users.rival_binders(ctx, proposal, own, self.port_id, self.fixed_ip_address)
 
     def fields(self) -> dict[str, Json]:
         return {name: value for name, value in super().fields().items() if value != ""}
@@ -109,15 +143,8 @@ class FloatingIP(Extensible):
             return await super().handle_create(ctx)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        # In a swap, the port is let go by an update that runs beside this one.
-        with retry_early_errors(ctx, _NO_ROUTER_YET, "PortAlreadyAssociated"):
+        with retry_early_errors(ctx, _NO_ROUTER_YET):
             await super().handle_update(ctx, old)
-
-    def can_release(self) -> bool:
-        return not self.floating_ip_address
-
-    async def handle_release(self, ctx: Context) -> None:
-        await FLOATING_IPS.update(ctx, ctx.id, _binding(None, None))
 
     async def handle_reclaim(self, ctx: Context) -> None:
         await FLOATING_IPS.update(ctx, ctx.id, _binding(self.port_id, self.fixed_ip_address))
@@ -137,8 +164,27 @@ class FloatingIPAssociation(CloudResource):
         yield edges.ROUTING
 
     def holds(self) -> Iterator[str]:
-        yield f"neutron:binding-of:{self.floatingip_id}"
-        yield _binding_key(self.port_id, self.fixed_ip_address)
+        if self.port_id:
+            with suppress(NotYetKnown):
+                yield keys.binding_of(self.floatingip_id)
+            yield keys.binding_to(self.port_id, self.fixed_ip_address)
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
+        return unbinding(self, other, own, "port_id", "fixed_ip_address")
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        live = await FLOATING_IPS.show(ctx, self.floatingip_id)
+        names = users.other_binders(proposal, live)
+        if are_known(proposal, "port_id", "fixed_ip_address"):
+            names += await users.rival_binders(
+                ctx, proposal, live, self.port_id, self.fixed_ip_address
+            )
+        return Verdict(conflicts=names)
+
+    async def review_update(
+        self, ctx: Session, proposal: Proposal, current: Peer
+    ) -> Verdict | None:
+        return await self.review_create(ctx, proposal) if proposal.values["port_id"] else None
 
     async def handle_create(self, ctx: Context) -> str:
         await self._bind(ctx)
@@ -153,9 +199,10 @@ class FloatingIPAssociation(CloudResource):
     async def handle_update(self, ctx: Context, old: Self) -> None:
         # If this fails half-way, a delete is given the old properties.
         await ctx.save(attempted=[self.floatingip_id, self.port_id])
-        if old.floatingip_id != self.floatingip_id:
+        if old.floatingip_id != self.floatingip_id or not self.port_id:
             await _unbind(ctx, old.floatingip_id, old.port_id)
-        await self._bind(ctx)
+        if self.port_id:  # it has none while it is out of another object's way
+            await self._bind(ctx)
         await ctx.save(attempted=None)
 
     async def handle_delete(self, ctx: Context) -> None:
@@ -165,12 +212,12 @@ class FloatingIPAssociation(CloudResource):
 
     async def read(self, ctx: Context) -> Json:
         live = await FLOATING_IPS.show(ctx, self.floatingip_id)
-        if not live["port_id"]:
+        if self.port_id and not live["port_id"]:
             raise NotFound(f"the floating IP {self.floatingip_id} is bound to no port")
         return _binding(live["port_id"], live["fixed_ip_address"]) | {"floatingip_id": live["id"]}
 
     async def _bind(self, ctx: Context) -> None:
-        with retry_early_errors(ctx, _NO_ROUTER_YET, "PortAlreadyAssociated"):
+        with retry_early_errors(ctx, _NO_ROUTER_YET):
             binding = _binding(self.port_id, self.fixed_ip_address)
             await FLOATING_IPS.update(ctx, self.floatingip_id, binding)
 
@@ -179,8 +226,28 @@ def _binding(port: str | None, address: str | None) -> dict[str, Json]:
     return {"port_id": port or None, "fixed_ip_address": address or None}
 
 
-def _binding_key(port: str, address: str | None) -> str:
-    return f"neutron:binding-to:{port}:{address or ''}"
+def needs_floating_address(other: Peer, own: Peer, network: str | None) -> bool:
+    """Return whether another object wants a floating IP's address, or is what it came from."""
+    address = own.attributes.get("floating_ip_address") or own.attributes.get("PublicIp")
+    if isinstance(other.resource, Subnet | BaseNetwork):
+        return True
+    if isinstance(other.resource, FloatingIP):
+        return bool(address and dump(other.resource)["floating_ip_address"] == address)
+    return (
+        bool(network and address)
+        and keys.address(str(network), str(address)) in Claims.of(other).known
+    )
+
+
+def unbinding(binder: Resource, other: Peer, own: Peer, *targets: str) -> dict[str, Json]:
+    """For `without`, return the changes that clear the properties which say where an IP leads.
+
+    In a plan, a binding that is about to move is in the way of no other binding.
+    """
+    is_moving = {*binder.holds()} != {*own.resource.holds()}
+    wanted = Claims.of(other).known
+    is_rival = any(key.startswith((keys.BINDING_TO, keys.BINDING_OF)) for key in wanted)
+    return {} if is_moving and is_rival else dict.fromkeys(targets)
 
 
 async def _unbind(ctx: Context, floating_ip: str, port: str) -> None:

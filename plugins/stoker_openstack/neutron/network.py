@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal, Self
 
 from stoker.plugin import (
@@ -12,17 +12,24 @@ from stoker.plugin import (
     Invalid,
     Json,
     Normalize,
+    Peer,
+    Proposal,
     Refused,
     Session,
+    Verdict,
     prop,
 )
-from stoker_openstack.apis.neutron import NETWORKS, SEGMENTS, DnsDomain, QosPolicyId
+from stoker_openstack.apis.neutron import NETWORKS, PORTS, SEGMENTS, DnsDomain, QosPolicyId
 from stoker_openstack.client import Rejected
+from stoker_openstack.neutron import users
 from stoker_openstack.neutron.agents import DHCP
 from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
+from stoker_openstack.verdicts import are_known, conflict, dependant
 
 
-class _Network(Tagged):
+class BaseNetwork(Tagged):
+    """The base class of both kinds of network."""
+
     name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)
     admin_state_up: bool = prop("Whether it carries traffic.", default=True, update_allowed=True)
     tenant_id: str | None = prop("The ID of the project that owns it.", default=None)
@@ -41,6 +48,27 @@ class _Network(Tagged):
 
     collection = NETWORKS
     cleared = {"dns_domain": "", "port_security_enabled": True}
+    watched = frozenset({"port_security_enabled"})
+    side_effects = {"admin_state_up": ("status",)}
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        await super().check_update(ctx, proposal, live)
+        wanted, aspects = proposal.values, list[users.Aspect]()
+        if "name" in proposal.changed and wanted["name"] != live["name"]:
+            aspects.append("attributes")  # a server lists its addresses by their network's name
+        filters = True if (given := wanted["port_security_enabled"]) is None else given
+        if "port_security_enabled" in proposal.changed and filters != live["port_security_enabled"]:
+            aspects.append("filtering")
+        ports = await PORTS.list(ctx, network_id=live["id"]) if aspects else ()
+        found = (users.followers(proposal, ports, aspect) for aspect in aspects)
+        return Verdict(outdates={name: names for each in found for name, names in each.items()})
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        subnets = (await NETWORKS.show(ctx, current.id))["subnets"]
+        names = [dependant(proposal, id, called=f"the subnet {id}") for id in subnets]
+        for port in await PORTS.list(ctx, network_id=current.id):
+            names += users.owners(proposal, port)
+        return Verdict(dependants=names)
 
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         segments = await _segments(ctx, live) if ctx.action is Action.CHECK else None
@@ -59,7 +87,7 @@ async def _segments(ctx: Context, network: Json) -> Sequence[Json]:
     return sorted(segments, key=lambda each: each.get("name") is not None)
 
 
-class Net(_Network, Extensible):
+class Net(BaseNetwork, Extensible):
     """A private layer-2 network."""
 
     shared: bool = prop("Whether every project may use it.", default=False, update_allowed=True)
@@ -70,7 +98,7 @@ class Net(_Network, Extensible):
     qos_policy: QosPolicyId | None = prop("Its QoS policy.", default=None, update_allowed=True)
 
     attributes = {
-        **_Network.attributes,
+        **BaseNetwork.attributes,
         "name": Attribute("Its name."),
         "admin_state_up": Attribute("Whether it carries traffic."),
         "tenant_id": Attribute("The ID of the project that owns it."),
@@ -90,7 +118,7 @@ class Net(_Network, Extensible):
         return {**await super().observe(ctx), **await DHCP.observe(ctx, self.dhcp_agent_ids)}
 
 
-class ProviderNet(_Network):
+class ProviderNet(BaseNetwork):
     """A network that is mapped onto the physical one. Only an admin can make it."""
 
     network_type: Literal["local", "vlan", "vxlan", "gre", "geneve", "flat"] = prop(
@@ -124,25 +152,35 @@ class ProviderNet(_Network):
         if self.physical_network and kind not in ("flat", "vlan"):
             raise Invalid(f"a {kind} network has no physical network", "physical_network")
 
-    def needs_replacement(self, old: Self) -> str | None:
-        """Never: a new network would take every subnet, port and address along."""
-        given = {old.segmentation_id, self.segmentation_id} - {None}
-        if self.network_type != "vlan" and len(given) > 1:
-            raise Invalid("Neutron can change only that of a VLAN", "segmentation_id")
-        return None
+    def holds(self) -> Iterator[str]:
+        if self.segmentation_id or self.network_type == "flat":
+            place = (self.network_type, self.physical_network, self.segmentation_id)
+            yield f"neutron:segment:{place}"
 
-    async def handle_update(self, ctx: Context, old: Self) -> None:
-        changes, key = self.changes(ctx, old), "provider:segmentation_id"
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        names = []
+        if any(self.holds()):
+            fields = self.fields().items()
+            place = {key: each for key, each in fields if key.startswith("provider:")}
+            for other in await NETWORKS.list(ctx, **place):
+                if all(str(other.get(key)) == value for key, value in place.items()):
+                    problem = f"the network {other['id']} has this segment"
+                    names.append(conflict(proposal, other["id"], problem=problem))
+        return Verdict(conflicts=names)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        verdict = await super().check_update(ctx, proposal, live)
+        if "segmentation_id" not in proposal.changed or not are_known(proposal, "segmentation_id"):
+            return verdict
+        if self.segmentation_id in (None, str(live["provider:segmentation_id"])):
+            return verdict
+        if self.network_type != "vlan":
+            raise Refused("Neutron can change only the segmentation_id of a VLAN; use --replace")
+        return verdict._replace(conflicts=(await self.check_create(ctx, proposal)).conflicts)
+
+    async def update_request(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes, key = await super().update_request(ctx, old), "provider:segmentation_id"
         # Neutron refuses even the ID that a tunnel has, and with none given it keeps the last.
         if key in changes and changes[key] in (None, str((await self.read(ctx))[key])):
             del changes[key]
-        await self.send_changes(ctx, changes)
-
-    async def preflight(self, ctx: Session) -> None:
-        if self.segmentation_id or self.network_type == "flat":
-            place = {
-                key: each for key, each in self.fields().items() if key.startswith("provider:")
-            }
-            for other in await NETWORKS.list(ctx, **place):
-                if all(str(other.get(key)) == value for key, value in place.items()):
-                    raise Refused(f"the network {other['id']} has this segment")
+        return changes

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Annotated, Literal, Self
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import (
+    UNKNOWN,
     Action,
     Attribute,
     Context,
@@ -14,19 +15,20 @@ from stoker.plugin import (
     Invalid,
     Json,
     Normalize,
-    NotFound,
-    Refused,
+    Peer,
+    Proposal,
     Session,
     Struct,
+    Verdict,
+    dump,
+    is_known,
     prop,
 )
-from stoker_openstack.api_values import agrees, canonical
+from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import (
-    FLOATING_IPS,
     NETWORKS,
     PORTS,
     ROUTERS,
-    SECURITY_GROUPS,
     SUBNETS,
     Address,
     MacAddress,
@@ -37,12 +39,17 @@ from stoker_openstack.apis.neutron import (
     SubnetOfNetworkId,
 )
 from stoker_openstack.client import Rejected
-from stoker_openstack.neutron import edges
+from stoker_openstack.neutron import edges, keys, users
+from stoker_openstack.neutron.addresses import leaving_test, pair_up, readdress
 from stoker_openstack.neutron.base import Extensible, Tagged, as_set, retry_early_errors
+from stoker_openstack.neutron.filtering import FILTER_FIELDS, filter_drift, record_filters, refilter
+from stoker_openstack.neutron.subnet import Subnet
+from stoker_openstack.verdicts import Claims, are_known, dependant, is_leaving, only_unmanaged
 
 VnicType = Literal[
     "normal", "direct", "macvtap", "direct-physical", "baremetal", "virtio-forwarder", "smart-nic"
 ]
+_ADDRESSING: Final = frozenset({"fixed_ips", "no_fixed_ips"})
 
 
 class FixedIp(Struct):
@@ -136,6 +143,12 @@ class Port(Tagged, Extensible):
         "dns_name": "",
         "propagate_uplink_status": True,
     }
+    chosen = frozenset({"mac_address"})
+    side_effects = {
+        **dict.fromkeys(_ADDRESSING, ("fixed_ips", "dns_assignment")),
+        **dict.fromkeys(FILTER_FIELDS, (*FILTER_FIELDS,)),
+        "dns_name": ("dns_assignment",),
+    }
 
     def validate(self) -> None:
         super().validate()
@@ -151,84 +164,145 @@ class Port(Tagged, Extensible):
         yield edges.subnets_of(self.network)
 
     def holds(self) -> Iterator[str]:
-        for address in filter(None, (self.mac_address, *self._addresses())):
-            yield f"neutron:address:{self.network}:{canonical(address)}"
+        if self.mac_address:
+            yield keys.address(self.network, self.mac_address)
+        for each in self.fixed_ips or ():
+            if each.ip_address:
+                yield keys.address(self.network, each.ip_address)
 
-    def _addresses(self) -> list[str]:
-        return [each.ip_address for each in self.fixed_ips or () if each.ip_address]
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """It can give up addresses. It cannot outlast its network, or an interface that uses it."""
+        claims, network = Claims.of(other), self.network
+        fixed = {keys.use_of(own.id), self.mac_address and keys.address(network, self.mac_address)}
+        if other.id == network or fixed & claims.known:
+            return None
 
-    async def preflight(self, ctx: Session) -> None:
-        for address in self._addresses():
-            await require_free(ctx, self.network, address)
+        def is_contested(address: Json) -> bool:
+            if isinstance(other.resource, Subnet):
+                return bool(address.get("subnet_id") == other.id)
+            if not any(key.startswith(keys.ADDRESS) for key in claims.known):
+                return True  # a verdict has named this port, for an address that has no key
+            places = (network, address.get("subnet_id", network))
+            return claims.may_include(keys.address(each, address["ip_address"]) for each in places)
+
+        present, asked = own.attributes.get("fixed_ips", []), self._asked()
+        pairs = pair_up(present if asked is None else asked, present)
+        held = [address or entry for entry, address in pairs if is_known(entry)]
+        held = [each for each in held if "ip_address" in each]
+        if len(kept := [each for each in held if not is_contested(each)]) == len(held):
+            return {}
+        written = [
+            FixedIp(subnet=each.get("subnet_id"), ip_address=each["ip_address"]) for each in kept
+        ]
+        return {"fixed_ips": [*map(dump, written)], "no_fixed_ips": not kept}
+
+    def following(self, port: Json, aspect: users.Aspect) -> Collection[str]:
+        if aspect == "addresses" and self._asked() is None:
+            return ["fixed_ips"]
+        takes_default = self.port_security_enabled is None and not self.security_groups
+        return ["port_security_enabled"] if aspect == "filtering" and takes_default else []
+
+    def _asked(self) -> list[Json] | None:
+        return _asked(dump(self))
 
     def fields(self) -> dict[str, Json]:
-        fields = super().fields()
+        fields = super().fields() | {"fixed_ips": self._asked()}
         # Left empty, these are for Nova or Neutron to fill in.
-        fields["fixed_ips"] = [each for each in fields.get("fixed_ips", ()) if each]
-        for name in ("device_id", "device_owner", "fixed_ips"):
-            if not fields[name]:
-                del fields[name]
-        return fields | ({"fixed_ips": []} if self.no_fixed_ips else {})
+        unset = {"device_id": "", "device_owner": "", "fixed_ips": None}
+        return {name: each for name, each in fields.items() if each != unset.get(name, ...)}
 
-    async def handle_update(self, ctx: Context, old: Self) -> None:
-        changes, fields = self.changes(ctx, old), self.fields()
-        changes.pop("fixed_ips", None)
-        if "fixed_ips" in fields and ctx.changed & {"fixed_ips", "no_fixed_ips"}:
-            changes["fixed_ips"] = fields["fixed_ips"]
-        elif "no_fixed_ips" in ctx.changed:
-            subnets = (await NETWORKS.known(ctx, self.network))["subnets"]
-            changes["fixed_ips"] = [{"subnet_id": each} for each in subnets[:1]]
-        if self.security_groups is None and ctx.changed & {
-            "security_groups",
-            "port_security_enabled",
-        }:
-            # Neutron adds the default group in a create, and forbids any on an unfiltered port.
-            default = (
-                [await SECURITY_GROUPS.find(ctx, "default")] if await self._filters(ctx) else []
-            )
-            changes["security_groups"] = default
-        if "port_security_enabled" in changes:
-            changes["port_security_enabled"] = await self._filters(ctx)
-        if isinstance(profile := changes.get("binding:profile"), dict):
-            changes["binding:profile"] = await _with_nova_profile_keys(ctx, profile, old)
-        await self.send_changes(ctx, changes)
+    # Before an action
 
-    async def _filters(self, ctx: Context) -> bool:
-        if self.port_security_enabled is not None:
-            return self.port_security_enabled
-        return bool((await NETWORKS.known(ctx, self.network)).get("port_security_enabled", True))
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        asked = [each for each in _asked(proposal.values) or () if each is not UNKNOWN]
+        named = [text for each in asked if isinstance(text := each.get("ip_address"), str)]
+        return Verdict(conflicts=await users.address_holders(ctx, proposal, self.network, named))
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        await super().check_update(ctx, proposal, live)
+        kind = "binding:vnic_type"
+        is_retyped = kind in proposal.changed and proposal.values[kind] != live.get(kind, "normal")
+        if is_retyped and self._server(proposal, live):
+            return Verdict(replace=f"{kind} cannot change while a server uses it", forcing=[kind])
+        if proposal.changed & _ADDRESSING:
+            return await self._check_addresses(ctx, proposal, live)
+        return Verdict()
+
+    async def _check_addresses(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        wanted, stored = proposal.values, dump(self.stored(proposal))
+        asked = _asked(wanted)
+        change = await readdress(ctx, live, asked, partial(is_leaving, proposal))
+        if change.lost and users.is_interface(live):
+            reason = "a router's port cannot change its address"
+            return Verdict(replace=reason, certain=is_known(asked))
+        # If the values are the same, it follows a change of its network that a plan has not made.
+        is_following = all(wanted[name] == stored[name] for name in _ADDRESSING)
+        moved = [live] if change.fixed_ips is not None or is_following else []
+        holders = await self.check_create(ctx, proposal) if are_known(proposal, "network") else None
+        return Verdict(
+            conflicts=holders.conflicts if holders else (),
+            dependants=[users.binder(proposal, each) for each in change.cut_off],
+            outdates=users.followers(proposal, moved, "attributes"),
+        )
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        live = await PORTS.show(ctx, current.id)
+        if users.is_interface(live):
+            # The stack's own interface goes with it, and is replaced for its new ID.
+            names = only_unmanaged(proposal, users.interface_of(proposal, live))
+            return Verdict(dependants=names + await users.interface_users(ctx, proposal, live))
+        server = self._server(proposal, live)
+        return Verdict(dependants=[server] if server else [])
+
+    def _server(self, proposal: Proposal, live: Json) -> str | None:
+        """Name the server to which Nova has attached the port."""
+        if not live["device_owner"].startswith("compute:") or self.device_id or self.device_owner:
+            return None
+        return dependant(proposal, live["device_id"], called=f"the server {live['device_id']}")
+
+    # Actions
+
+    async def update_request(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes = await super().update_request(ctx, old)
+        if not ctx.changed & {*_ADDRESSING, *FILTER_FIELDS, "value_specs"}:
+            return changes
+        live = await PORTS.show(ctx, ctx.id)
+        changes = {name: changes[name] for name in changes.keys() - _ADDRESSING - FILTER_FIELDS}
+        if ctx.changed & _ADDRESSING:
+            change = await readdress(ctx, live, self._asked(), leaving_test(ctx))
+            changes |= {} if change.fixed_ips is None else {"fixed_ips": change.fixed_ips}
+        if ctx.changed & FILTER_FIELDS:
+            pairs = [pair for each in (old, self) for pair in each.allowed_address_pairs or ()]
+            await record_filters(ctx, (old.security_groups, self.security_groups), map(dump, pairs))
+            changes |= await refilter(ctx, live, self.fields())
+        return as_port_update(live, changes, old.value_specs)
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        is_going = leaving_test(ctx)
+        is_misplaced = any(is_going(each["subnet_id"]) for each in live["fixed_ips"])
+        if ctx.action is Action.CREATE and self._asked() is None and is_misplaced:
+            fixed_ips = (await readdress(ctx, live, None, is_going)).fixed_ips
+            if fixed_ips is not None:
+                live = self.unmark(await PORTS.update(ctx, ctx.id, {"fixed_ips": fixed_ips}))
+        return await super().finish(ctx, live)
 
     async def handle_delete(self, ctx: Context) -> None:
-        try:
-            await super().handle_delete(ctx)
-        except Rejected as error:
-            if error.fault.status != 403 or not (self.device_id or self.device_owner):
-                raise
-            # A member may not delete a server's port, but the template itself made it one.
-            await PORTS.update(ctx, ctx.id, {"device_id": "", "device_owner": ""})
-            await super().handle_delete(ctx)
-
-    async def handle_release(self, ctx: Context) -> None:
-        live = await PORTS.show(ctx, ctx.id)
-        if live["device_owner"].startswith("network:") and "interface" in live["device_owner"]:
-            # A router's port keeps its addresses until it leaves the router, which deletes it.
-            url = ROUTERS.url(live["device_id"], "remove_router_interface")
-            with retry_early_errors(ctx, "InUse"):
-                await ctx.client(Neutron).put(url, {"port_id": ctx.id})
-            return
-        # Neutron takes no address from a port while a floating IP leads to it.
-        for each in await FLOATING_IPS.list(ctx, port_id=ctx.id):
-            with suppress(NotFound):
-                await FLOATING_IPS.update(ctx, each["id"], {"port_id": None})
-        await PORTS.update(ctx, ctx.id, {"fixed_ips": []})
-        if not self.mac_address:
-            return
-        try:
-            await PORTS.update(ctx, ctx.id, {"mac_address": None})  # which asks for a new one
-        except Rejected:
-            # That is for admins. A port that nothing uses can give it up by going early.
-            if not live["device_id"]:
+        with retry_early_errors(ctx, "InUse"):
+            try:
                 await PORTS.delete(ctx, ctx.id)
+            except Rejected as error:
+                if error.fault.status == 403 and (self.device_id or self.device_owner):
+                    # A member may not delete a server's port, but the template made it one.
+                    await PORTS.update(ctx, ctx.id, {"device_id": "", "device_owner": ""})
+                    await PORTS.delete(ctx, ctx.id)
+                elif not (error.fault.kind == "ServicePortInUse" and await _leave_router(ctx)):
+                    raise
+
+    # Reading
+
+    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
+        drift = await filter_drift(ctx, live, self.fields())
+        return {name: each for name, each in drift.items() if getattr(self, name) is None}
 
     def observed(self, live: Json) -> dict[str, Json]:
         asked = self.fields().get("fixed_ips", ())
@@ -250,17 +324,45 @@ class Port(Tagged, Extensible):
         }
 
 
-async def require_free(session: Session, network: str, address: str) -> None:
-    """Raise `Refused` if a port of the network has the address."""
-    for other in await PORTS.list(session, network_id=network, fixed_ips=f"ip_address={address}"):
-        raise Refused(f"the port {other['id']} has the address {address}")
+def _asked(values: Mapping[str, Json]) -> list[Json] | None:
+    """Return a port's `fixed_ips` as Neutron takes them, or None if Neutron is to choose."""
+    if UNKNOWN in (values["fixed_ips"], values["no_fixed_ips"]):
+        return [UNKNOWN]
+    if values["no_fixed_ips"]:
+        return []
+    names = {"subnet": "subnet_id", "ip_address": "ip_address"}
+    entries = [
+        each
+        if each is UNKNOWN
+        else {key: each[name] for name, key in names.items() if each.get(name)}
+        for each in filter(None, values["fixed_ips"] or ())
+    ]
+    return [*filter(None, entries)] or None
 
 
-async def _with_nova_profile_keys(
-    ctx: Context, profile: dict[str, Json], old: Port
+async def _leave_router(ctx: Context) -> bool:
+    """Remove the stack's interface that uses the port, which deletes both. False if it has none."""
+    router = (await PORTS.show(ctx, ctx.id))["device_id"]
+    if not ctx.peer(f"{router}:port_id={ctx.id}"):
+        return False
+    url = ROUTERS.url(router, "remove_router_interface")
+    await ctx.client(Neutron).put(url, {"port_id": ctx.id})
+    return True
+
+
+def as_port_update(
+    live: Json, changes: dict[str, Json], before: Mapping[str, Json]
 ) -> dict[str, Json]:
-    """Neutron replaces a binding profile whole, though Nova keeps a card's address in it."""
-    ours = old.value_specs.get("binding:profile") or {}
-    live = (await PORTS.show(ctx, ctx.id)).get("binding:profile") or {}
-    merged = {key: value for key, value in live.items() if key not in ours} | profile
-    return {key: value for key, value in merged.items() if value is not None}
+    """Adjust the fields that an update treats otherwise than a create. `before` were set."""
+    if isinstance(profile := changes.get("binding:profile"), dict):
+        # Neutron replaces a binding profile whole, though Nova keeps a card's address in it.
+        ours, held = before.get("binding:profile") or {}, live.get("binding:profile") or {}
+        merged = {key: value for key, value in held.items() if key not in ours} | profile
+        changes["binding:profile"] = {key: each for key, each in merged.items() if each is not None}
+    if (options := changes.get("extra_dhcp_opts")) is not None:
+        # Neutron keeps an option until it is sent with no value.
+        wanted = {each["opt_name"] for each in options}
+        dropped = {each["opt_name"] for each in before.get("extra_dhcp_opts") or ()} - wanted
+        held = [each for each in live.get("extra_dhcp_opts", ()) if each["opt_name"] in dropped]
+        changes["extra_dhcp_opts"] = [*options, *(each | {"opt_value": None} for each in held)]
+    return changes

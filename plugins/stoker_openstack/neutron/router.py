@@ -4,23 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import Annotated
 
 import anyio
 
 from stoker.plugin import (
+    UNKNOWN,
     Attribute,
     Context,
     Invalid,
     Json,
     Normalize,
     NotFound,
+    Peer,
+    Proposal,
     Replace,
+    Session,
     Struct,
+    Verdict,
+    dig,
+    dump,
     prop,
 )
-from stoker_openstack.apis.neutron import ROUTERS, NetworkId
-from stoker_openstack.neutron import edges
+from stoker_openstack.apis.neutron import PORTS, ROUTERS, NetworkId
+from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.agents import L3
 from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 from stoker_openstack.neutron.port import FixedIp
@@ -33,11 +40,6 @@ class Gateway(Struct):
     network: NetworkId = prop("An external network.")
     enable_snat: bool | None = prop("Whether to hide inner addresses.", default=None)
     external_fixed_ips: list[FixedIp] | None = prop("The router's addresses there.", default=None)
-
-
-def gateway_key(router: str) -> str:
-    """For `ctx.lock`: Neutron fails a request that sets a gateway while another is clearing it."""
-    return f"neutron:gateway-of:{router}"
 
 
 class Router(Tagged, Extensible):
@@ -69,6 +71,7 @@ class Router(Tagged, Extensible):
     collection = ROUTERS
     api_names = {"network": "network_id", "subnet": "subnet_id", "l3_agent_ids": None}
     cleared = {"external_gateway_info": {}}
+    side_effects = {"admin_state_up": ("status",)}
 
     def validate(self) -> None:
         super().validate()
@@ -88,6 +91,41 @@ class Router(Tagged, Extensible):
         if self.external_gateway_info:
             yield edges.subnets_of(self.external_gateway_info.network)
 
+    def holds(self) -> Iterator[str]:
+        if gateway := self.external_gateway_info:
+            for each in gateway.external_fixed_ips or ():
+                if each.ip_address:
+                    yield keys.address(gateway.network, each.ip_address)
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
+        """Only its gateway can be in the way, and then not if that is about to change."""
+        is_same = dump(self)["external_gateway_info"] == dump(own.resource)["external_gateway_info"]
+        return {"external_gateway_info": None} if is_same else {}
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name in ("distributed", "ha") and not proposal.values[name]:
+            # Only an admin sees these. On most clouds, false is the default.
+            return not live.get(name, dump(self.stored(proposal))[name])
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().check_update(ctx, proposal, live)
+        if "external_gateway_info" not in proposal.changed:
+            return None
+        wanted, apart = proposal.values["external_gateway_info"], keys.gateway(live["id"])
+        network = dig(wanted, ["network"])
+        moves = network != dig(live, ["external_gateway_info", "network_id"])
+        return Verdict(
+            conflicts=[apart] if wanted and proposal.managed(apart) else [],
+            dependants=await users.gateway_users(ctx, proposal, live) if moves else [],
+            certain=network is not UNKNOWN,
+        )
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        ports = filter(users.is_interface, await PORTS.list(ctx, device_id=current.id))
+        names = [name for port in ports for name in users.interface_of(proposal, port)]
+        return Verdict(dependants=names)
+
     async def find_created(self, ctx: Context) -> str | None:
         """A router shows before its gateway does. If it is deleted then, Neutron makes another."""
         if self.body(ctx).get("external_gateway_info"):
@@ -99,17 +137,6 @@ class Router(Tagged, Extensible):
                     await anyio.sleep(1)
                 return None
         return await super().find_created(ctx)
-
-    async def handle_update(self, ctx: Context, old: Self) -> None:
-        changes = self.changes(ctx, old)
-        if "external_gateway_info" in changes:
-            # The same gateway may be passing to or from a RouterGateway, and must then stay.
-            await ctx.save(owns_gateway=bool(self.external_gateway_info) or None)
-            was = old.external_gateway_info
-            if was and not self.external_gateway_info and ctx.peer(f"{ctx.id}:{was.network}"):
-                del changes["external_gateway_info"]
-        async with ctx.lock(gateway_key(ctx.id)):
-            await self.send_changes(ctx, changes)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         await L3.apply(ctx, self.l3_agent_ids)

@@ -8,22 +8,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from ipaddress import ip_network
+from typing import Self
 
-from stoker.plugin import Busy, Context, Invalid, Json, NotFound, Refused, Session, prop
-from stoker_openstack.api_values import agrees, canonical
+from stoker.plugin import (
+    Busy,
+    Context,
+    Invalid,
+    Json,
+    NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Refused,
+    Session,
+    Verdict,
+    prop,
+)
+from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import (
     PORTS,
     ROUTERS,
+    SUBNETS,
     NetworkId,
     Neutron,
     PortId,
     RouterId,
     SubnetId,
 )
-from stoker_openstack.neutron import edges
+from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
-from stoker_openstack.neutron.router import gateway_key
 from stoker_openstack.rest import GRACE, CloudResource
+from stoker_openstack.verdicts import are_known, conflict, first_managed
 
 
 class _RouterPart(CloudResource):
@@ -81,8 +97,9 @@ class RouterInterface(_RouterPart):
     def completes(self) -> list[str]:
         return [self.subnet] if self.subnet else []
 
-    def holds(self) -> list[str]:
-        return [f"neutron:gateway-address:{self.subnet}"] if self.subnet else []
+    def holds(self) -> Iterator[str]:
+        yield keys.use_of(self.port) if self.port else f"neutron:gateway-address:{self.subnet}"
+        yield keys.interface(self.router, self.port or self.subnet or "")
 
     def _target(self) -> dict[str, Json]:
         return {"subnet_id": self.subnet} if self.subnet else {"port_id": self.port}
@@ -98,8 +115,55 @@ class RouterInterface(_RouterPart):
                 return {"router_id": self.router, "port_id": port["id"], **self._target()}
         return None
 
-    async def preflight(self, ctx: Session) -> None:
-        await self._refuse_duplicate(ctx)
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        names, subnets = [], await self._subnets(ctx, proposal)
+        if are_known(proposal, "router"):
+            names += await self._overlapping(ctx, proposal, subnets)
+        if subnets and self.subnet and (address := subnets[0]["gateway_ip"]):
+            with suppress(NotYetKnown):  # its gateway may be about to change
+                proposal.peer(self.subnet)
+                network = subnets[0]["network_id"]
+                names += await users.address_holders(ctx, proposal, network, [address])
+        return Verdict(conflicts=names, certain=subnets is not None)
+
+    async def _subnets(self, ctx: Session, proposal: Proposal) -> list[Json] | None:
+        """Return the subnets that it joins, or None if a plan cannot tell."""
+        try:
+            if self.subnet:
+                return [await SUBNETS.known(ctx, self.subnet)]
+            proposal.peer(port := self.port or "")
+        except NotYetKnown:
+            return None
+        addresses = (await PORTS.show(ctx, port))["fixed_ips"]
+        return [await SUBNETS.known(ctx, each["subnet_id"]) for each in addresses]
+
+    async def _overlapping(
+        self, ctx: Session, proposal: Proposal, subnets: list[Json] | None
+    ) -> list[str]:
+        """Name the router's interfaces whose subnets overlap these, or all if that is not known."""
+        names, blocks = [], [ip_network(each["cidr"]) for each in subnets or ()]
+        for port in filter(users.is_interface, await PORTS.list(ctx, device_id=self.router)):
+            for id in (each["subnet_id"] for each in port["fixed_ips"]):
+                [name] = users.interface_of(proposal, port, id)
+                if subnets is None:
+                    names.append(name)
+                elif any(map(ip_network((await SUBNETS.known(ctx, id))["cidr"]).overlaps, blocks)):
+                    if not proposal.managed(name):
+                        await self._refuse_duplicate(ctx)
+                    problem = f"the router is on the subnet {id}, which overlaps this one"
+                    names.append(conflict(proposal, name, problem=problem))
+        return names
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        if (live := await self._find_live(ctx)) is None:
+            return Verdict(dependants=())
+        if self.subnet:
+            return Verdict(
+                dependants=await users.routed_by(ctx, proposal, self.router, [self.subnet])
+            )
+        port = await PORTS.show(ctx, live["port_id"])
+        own = [port["id"]] if proposal.managed(port["id"]) else []
+        return Verdict(dependants=await users.interface_users(ctx, proposal, port) + own)
 
     async def handle_create(self, ctx: Context) -> str:
         if not (ctx.peer(self.router) or ctx.peer(self.subnet or self.port or "")):
@@ -135,6 +199,9 @@ class RouterGateway(_RouterPart, hidden=True, deprecated="use the router's exter
         yield edges.interfaces_of(self.router_id)
         yield edges.subnets_of(self.network)
 
+    def holds(self) -> list[str]:
+        return [keys.gateway(self.router_id)]
+
     def _id(self) -> str:
         return f"{self.router_id}:{self.network}"
 
@@ -148,12 +215,21 @@ class RouterGateway(_RouterPart, hidden=True, deprecated="use the router's exter
         return self._id()
 
     async def handle_delete(self, ctx: Context) -> None:
-        async with ctx.lock(gateway_key(self.router_id)):
-            if (router := ctx.peer(self.router_id)) and router.data.get("owns_gateway"):
-                return
-            await self.read(ctx)  # a successor may have led the router elsewhere
+        await self.read(ctx)  # someone may have led the router elsewhere
+        if not _has_own_gateway(ctx.peer(self.router_id)):
             with retry_early_errors(ctx, "InUse"):
                 await ROUTERS.update(ctx, self.router_id, {"external_gateway_info": {}})
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        if any(map(_has_own_gateway, proposal.managed(self.router_id))):
+            return Verdict(dependants=())
+        router = await ROUTERS.show(ctx, self.router_id)
+        return Verdict(dependants=await users.gateway_users(ctx, proposal, router))
+
+
+def _has_own_gateway(router: Peer | None) -> bool:
+    """Return whether a router's own properties ask for a gateway too, which must then stay."""
+    return bool(router and getattr(router.resource, "external_gateway_info", None))
 
 
 class ExtraRoute(_RouterPart):
@@ -169,8 +245,12 @@ class ExtraRoute(_RouterPart):
         yield edges.gateway_of(self.router_id)
 
     def holds(self) -> list[str]:
-        destination, nexthop = canonical(self.destination), canonical(self.nexthop)
-        return [f"neutron:route:{self.router_id}:{destination}:{nexthop}"]
+        return [keys.route(self.router_id, self.destination, self.nexthop)]
+
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        return frozenset() if self.holds() == old.holds() else changed
 
     def _id(self) -> str:
         return f"{self.router_id}:{self.destination}:{self.nexthop}"
@@ -182,8 +262,10 @@ class ExtraRoute(_RouterPart):
         routes = (await ROUTERS.show(session, self.router_id)).get("routes", ())
         return next((each for each in routes if agrees(self._route(), each)), None)
 
-    async def preflight(self, ctx: Session) -> None:
-        await self._refuse_duplicate(ctx)
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        if not (name := first_managed(proposal, *self.holds())):
+            await self._refuse_duplicate(ctx)
+        return Verdict(conflicts=[name] if name else [])
 
     async def handle_create(self, ctx: Context) -> str:
         await self._refuse_duplicate(ctx)

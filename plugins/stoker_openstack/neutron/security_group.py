@@ -2,23 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Final, Literal
+from functools import partial
+from typing import Final, Literal, Self
 
-from stoker.plugin import Action, Context, Invalid, Json, NotFound, Refused, Session, dump, prop
+from stoker.plugin import (
+    Action,
+    Context,
+    Invalid,
+    Json,
+    NotFound,
+    Peer,
+    Proposal,
+    Session,
+    Verdict,
+    dump,
+    prop,
+)
+from stoker_openstack import entries
 from stoker_openstack.api_values import to_api
 from stoker_openstack.apis.neutron import (
+    PORTS,
     SECURITY_GROUP_RULES,
     SECURITY_GROUPS,
     Neutron,
     SecurityGroupId,
 )
 from stoker_openstack.client import Rejected
+from stoker_openstack.collection import once
+from stoker_openstack.neutron import users
 from stoker_openstack.neutron.base import NeutronResource, is_marked, must_apply, retry_early_errors
 from stoker_openstack.neutron.traffic import Protocol, Traffic, identity
+from stoker_openstack.rest import is_import
+from stoker_openstack.verdicts import are_known, conflict, only_unmanaged
 
 _ALL_EGRESS: Final = tuple({"direction": "egress", "ethertype": each} for each in ("IPv4", "IPv6"))
+_NO_EGRESS: Final = {
+    **_ALL_EGRESS[0],
+    "remote_ip_prefix": "0.0.0.0/32",
+    "description": "nothing may leave",
+}
+"""How drift shows a group with no egress rule, since in a template that lets everything leave."""
 
 
 class Rule(Traffic):
@@ -61,6 +86,7 @@ class SecurityGroup(NeutronResource):
     collection = SECURITY_GROUPS
     api_names = {"rules": None}
     cleared = {"description": "", "stateful": True}
+    watched = frozenset({"description"})
 
     def validate(self) -> None:
         if self.name == "default":
@@ -69,69 +95,148 @@ class SecurityGroup(NeutronResource):
     def _limits_egress(self) -> bool:
         return any(rule.direction == "egress" for rule in self.rules)
 
+    def _wanted(self, group: str) -> dict[str, Json]:
+        """Return its rules as Neutron takes them, by their identity."""
+        return _by_identity(rule.in_group(group) for rule in self.rules)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        if "stateful" in proposal.changed:
+            is_stateful = proposal.values["stateful"] in (True, None)
+            is_known = are_known(proposal, "stateful")
+            may_change = not is_known or is_stateful != live.get("stateful", True)
+            if may_change and await _ports(ctx, live["id"]):
+                reason = "stateful cannot change while ports use the group"
+                return Verdict(replace=reason, forcing=["stateful"])
+        if "rules" not in proposal.changed or not are_known(proposal, "rules"):
+            return Verdict()
+        return Verdict(conflicts=self.rules_held_apart(proposal, live["id"]))
+
+    def rules_held_apart(self, proposal: Proposal, group: str) -> list[str]:
+        """Name the `SecurityGroupRule` resources that have one of its rules."""
+        names = (_rule_key(group, each) for each in self._wanted(group))
+        return [name for name in names if proposal.managed(name)]
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        ports = await _ports(ctx, current.id)
+        names = (name for port in ports for name in users.owners(proposal, port))
+        return Verdict(dependants=only_unmanaged(proposal, names))
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        if "rules" in ctx.changed:
+            await self.record_rules(ctx, old)
+        await super().handle_update(ctx, old)
+
+    async def record_rules(self, ctx: Context, old: Self) -> None:
+        """Record the rules that an update may add or remove, so that it leaves all others."""
+        switches = old._limits_egress() != self._limits_egress()
+        default = await _default_egress(ctx) if switches else None
+        await entries.record(ctx, "rules", old._wanted(ctx.id), self._wanted(ctx.id), default)
+
     async def finish(self, ctx: Context, live: Json) -> Json:
         if must_apply(ctx, "rules"):
-            await self._set_rules(ctx, live["security_group_rules"])
+            await self.set_rules(ctx, live["security_group_rules"])
         return await super().finish(ctx, live)
 
-    async def _set_rules(self, ctx: Context, present: Sequence[Json]) -> None:
+    async def set_rules(self, ctx: Context, listed: Sequence[Json]) -> None:
+        """Add the rules that the group lacks, and remove those that the template no longer has."""
         for rule in self.rules:
             if getattr(rule, rule.unused):
                 ctx.warn(f"a rule's {rule.unused} has no effect unless remote_mode names it")
-        wanted = [rule.in_group(ctx.id) for rule in self.rules]
-        if not self._limits_egress():
+        present, wanted = _by_identity(listed), self._wanted(ctx.id)
+        if not self._limits_egress() and ctx.action is Action.CREATE:
             # A new group keeps the way out that the cloud gives it.
-            given = [each for each in present if each["direction"] == "egress"]
-            wanted += given if ctx.action is Action.CREATE else _ALL_EGRESS
-        by_identity = {identity(each): each for each in wanted}
-        shared = {
-            rule["id"]: by_identity[identity(rule)]
-            for rule in present
-            if identity(rule) in by_identity and _is_resource(ctx, rule)
-        }
-        if shared or "shared" in ctx.data:
-            # Such a resource leaves the rule behind when it goes, unless it has gone meanwhile.
-            await ctx.save(shared=shared or None)
-            present = (await SECURITY_GROUPS.show(ctx, ctx.id))["security_group_rules"]
+            wanted |= {key: each for key, each in present.items() if each["direction"] == "egress"}
+        elif not self._limits_egress():
+            default = await _default_egress(ctx)
+            untouched = entries.added_by_others(ctx, "rules", default)
+            wanted |= {key: each for key, each in default.items() if key not in untouched}
 
-        unwanted = []
-        for rule in present:
-            twin = by_identity.get(identity(rule))
-            if twin and (_is_resource(ctx, rule) or _described_alike(twin, rule)):
-                del by_identity[identity(rule)]
-            elif twin:
+        others, unwanted = entries.added_by_others(ctx, "rules", present), []
+        for key, rule in present.items():
+            if key in wanted and _serves(ctx, rule, wanted[key]):
+                del wanted[key]
+            elif key in wanted:
                 await _remove(ctx, rule)  # a description cannot change in place
-            elif not _is_resource(ctx, rule):
+            elif key not in others and not _is_resource(ctx, rule):
                 unwanted.append(rule)
-        if by_identity:
-            batch = [{**each, "security_group_id": ctx.id} for each in by_identity.values()]
-            with retry_early_errors(
-                ctx, "RuleExists"
-            ):  # an earlier try that got no answer may just have landed
-                await ctx.client(Neutron).post(
-                    SECURITY_GROUP_RULES.path, {"security_group_rules": batch}
-                )
+        if wanted:
+            batch = [{**each, "security_group_id": ctx.id} for each in wanted.values()]
+            # An earlier try that got no answer may just have landed.
+            with retry_early_errors(ctx, "RuleExists"):
+                path = SECURITY_GROUP_RULES.path
+                await ctx.client(Neutron).post(path, {"security_group_rules": batch})
         # These go last, so that traffic which both sets allow is never cut.
         for rule in unwanted:
             await _remove(ctx, rule)
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
-        present = {identity(each): each for each in live["security_group_rules"]}
+        present = _by_identity(live["security_group_rules"])
         kept, own = [], set()
         for rule, written in zip(self.rules, dump(self)["rules"], strict=True):
-            fields = rule.in_group(ctx.id)
-            if (twin := present.get(identity(fields))) and _described_alike(fields, twin):
+            key = _spell(fields := rule.in_group(ctx.id))
+            if key in present and _serves(ctx, present[key], fields):
                 kept.append(written)
-                own.add(identity(fields))
-        # During an import, other rules may be resources that have yet to be imported.
-        foreign = [
-            _as_written(rule)
-            for key, rule in (present.items() if ctx.peer(ctx.id) else ())
+                own.add(key)
+        if is_import(ctx):  # other rules may be resources that have yet to be imported
+            return self.observed(live) | {"rules": kept}
+        others = {
+            key: rule
+            for key, rule in present.items()
             if key not in own and not _is_resource(ctx, rule)
-            if rule["direction"] == "ingress" or self._limits_egress()
-        ]
-        return self.observed(live) | {"rules": kept + foreign}
+        }
+        if not self._limits_egress():
+            default = await _default_egress(ctx)
+            egress = {key for key, rule in others.items() if rule["direction"] == "egress"}
+            if egress <= default.keys() <= present.keys():
+                others = {key: rule for key, rule in others.items() if key not in egress}
+            elif not egress:
+                others["none"] = _NO_EGRESS
+        rules = [*kept, *map(_as_written, others.values())]
+        return self.observed(live) | await self.observe_unset(ctx, live) | {"rules": rules}
+
+
+def _spell(rule: Json) -> str:
+    return str(identity(rule))
+
+
+def _by_identity(rules: Iterable[Json]) -> dict[str, Json]:
+    return {_spell(rule): rule for rule in rules}
+
+
+def _rule_key(group: str, spelt: str) -> str:
+    return f"neutron:rule:{group}:{spelt}"
+
+
+async def _ports(session: Session, group: str) -> list[Json]:
+    listed = await PORTS.list(session, security_groups=group)
+    return [port for port in listed if group in port["security_groups"]]
+
+
+async def _default_egress(ctx: Context) -> dict[str, Json]:
+    """Return the egress rules that the cloud gives a new group, by their identity."""
+    rules = await once(ctx, "default egress", partial(_list_defaults, ctx))
+    own = {"remote_group_id": ctx.id}
+    return _by_identity(
+        rule | own if rule.get("remote_group_id") == "PARENT" else rule for rule in rules
+    )
+
+
+async def _list_defaults(session: Session) -> Sequence[Json]:
+    try:
+        reply = await session.client(Neutron).get("/default-security-group-rules")
+    except Rejected:  # before 2023.2, no cloud could change them
+        return _ALL_EGRESS
+    return [
+        {name: rule[name] for name in dump(Rule()) if rule.get(name) is not None}
+        for rule in reply["default_security_group_rules"]
+        if rule["direction"] == "egress" and rule["used_in_non_default_sg"]
+    ]
+
+
+def _serves(ctx: Context, present: Json, wanted: Json) -> bool:
+    """Return whether a rule can stand for one of the same identity."""
+    return _is_resource(ctx, present) or _described_alike(present, wanted)
 
 
 def _is_resource(ctx: Context, rule: Json) -> bool:
@@ -144,8 +249,9 @@ def _described_alike(one: Json, other: Json) -> bool:
 
 
 def _as_written(live: Json) -> dict[str, Json]:
-    mode = "remote_group_id" if live["remote_group_id"] else "remote_ip_prefix"
-    return {name: live.get(name) for name in dump(Rule())} | {"remote_mode": mode}
+    group = live.get("remote_group_id") or live.get("remote_address_group_id")
+    remote = {"remote_mode": "remote_group_id" if group else "remote_ip_prefix"}
+    return {name: live.get(name) for name in dump(Rule())} | remote | {"remote_group_id": group}
 
 
 async def _remove(ctx: Context, rule: Json) -> None:
@@ -169,17 +275,26 @@ class SecurityGroupRule(NeutronResource, Traffic):
             raise Invalid('give only one of "remote_group" and "remote_ip_prefix"')
 
     def holds(self) -> list[str]:
-        return [f"neutron:rule:{self.security_group}:{identity(self._whole())}"]
+        return [_rule_key(self.security_group, _spell(self._whole()))]
+
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        is_same = self.holds() == old.holds() and _described_alike(self._whole(), old._whole())
+        return frozenset() if is_same else changed
 
     def _whole(self) -> dict[str, Json]:
         """Its fields. In a plan, this stops at one that is not yet known."""
         return {self.api_names.get(name) or name: getattr(self, name) for name in dump(self)}
 
-    async def preflight(self, ctx: Session) -> None:
-        own = identity(self._whole())
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        [key], own = self.holds(), identity(self._whole())
+        proposal.peer(self.security_group)  # the rule may be about to leave the group's `rules`
         for other in await SECURITY_GROUP_RULES.list(ctx, security_group_id=self.security_group):
             if identity(other) == own:
-                raise Refused(f"the group has this rule already, as {other['id']}")
+                problem = f"the group has this rule already, as {other['id']}"
+                return Verdict(conflicts=[conflict(proposal, key, problem=problem)])
+        return Verdict()
 
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
         # A rule cannot be updated, so a description with no room for the token goes without.
@@ -195,20 +310,6 @@ class SecurityGroupRule(NeutronResource, Traffic):
             lambda live: identity(live) == identity(sent) and _described_alike(live, sent),
             security_group_id=self.security_group,
         )
-
-    async def handle_delete(self, ctx: Context) -> None:
-        with suppress(NotFound):
-            await super().handle_delete(ctx)
-        group = ctx.peer(self.security_group)
-        if group and (rule := group.data.get("shared", {}).get(ctx.id)):
-            # It has moved into its group's `rules`. A rule cannot lose its mark in place.
-            try:
-                await self.own_collection().create(
-                    ctx, rule | {"security_group_id": self.security_group}
-                )
-            except Rejected as error:
-                if "RuleExists" not in error.fault.kind:
-                    raise
 
     def observed(self, live: Json) -> dict[str, Json]:
         own = self.fields()

@@ -12,14 +12,19 @@ from stoker.plugin import (
     Invalid,
     Json,
     Length,
+    Peer,
+    Proposal,
     Range,
     Refused,
     Session,
     Struct,
+    Verdict,
     prop,
 )
+from stoker_openstack.api_values import agrees, canonical
 from stoker_openstack.apis.neutron import (
     NETWORKS,
+    PORTS,
     SUBNET_POOLS,
     SUBNETS,
     Address,
@@ -29,8 +34,10 @@ from stoker_openstack.apis.neutron import (
     SegmentId,
     SubnetPoolId,
 )
-from stoker_openstack.neutron import edges
+from stoker_openstack.neutron import edges, users
+from stoker_openstack.neutron.addresses import is_automatic
 from stoker_openstack.neutron.base import Extensible, Tagged
+from stoker_openstack.verdicts import are_known, conflict, dependant, is_leaving, only_unmanaged
 
 Count = Annotated[int, Range(min=0)]
 Ipv6Mode = Literal["dhcpv6-stateful", "dhcpv6-stateless", "slaac"]
@@ -100,6 +107,8 @@ class Subnet(Tagged, Extensible):
     collection = SUBNETS
     api_names = {"network": "network_id", "subnetpool": "subnetpool_id", "segment": "segment_id"}
     cleared = {"host_routes": []}
+    watched = frozenset({"host_routes"})
+    side_effects = {"gateway_ip": ("allocation_pools",)}
     ordered = frozenset({"dns_nameservers"})
 
     def validate(self) -> None:
@@ -132,14 +141,75 @@ class Subnet(Tagged, Extensible):
     def completes(self) -> list[str]:
         return [self.network]
 
-    async def preflight(self, ctx: Session) -> None:
-        if self.cidr:
-            wanted = ip_network(self.cidr, strict=False)
-            for other in await SUBNETS.list(
-                ctx, network_id=self.network, ip_version=wanted.version
-            ):
-                if wanted.overlaps(ip_network(other["cidr"])):
-                    raise Refused(f"{self.cidr} overlaps the network's subnet {other['id']}")
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        network, version = self.network, self.ip_version
+        others = await SUBNETS.list(ctx, network_id=network, ip_version=version)
+        is_certain, conflicts = are_known(proposal, "cidr", "subnetpool"), []
+        for other in others:
+            if not is_certain:
+                conflicts.append(other["id"])
+            elif problem := await self._clash(ctx, other):
+                conflicts.append(conflict(proposal, other["id"], problem=problem))
+
+        # A port that names no subnet has an address of each version that its network offers.
+        replaced = proposal.current.id if proposal.current else None
+        staying = {
+            each["id"]
+            for each in others
+            if not (each["id"] == replaced or is_leaving(proposal, each["id"]))
+            if not (is_automatic(each) or is_automatic(proposal.values))
+        }
+        lacking = [
+            port
+            for port in await PORTS.list(ctx, network_id=network)
+            if staying.isdisjoint(each["subnet_id"] for each in port["fixed_ips"])
+        ]
+        outdates = users.followers(proposal, lacking, "addresses")
+        return Verdict(conflicts=conflicts, outdates=outdates, certain=is_certain)
+
+    async def _clash(self, ctx: Session, other: Json) -> str:
+        """Say why one network cannot have both this subnet and another, if it cannot."""
+        if self.cidr and ip_network(self.cidr, strict=False).overlaps(ip_network(other["cidr"])):
+            return f"{self.cidr} overlaps the network's subnet {other['id']}"
+        if other["subnetpool_id"] == self.subnetpool:
+            return ""
+        if (await NETWORKS.known(ctx, self.network)).get(f"ipv{self.ip_version}_address_scope"):
+            return ""
+        return f"the network's subnet {other['id']} is not from the same subnet pool"
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "prefixlen" and self.subnetpool:
+            pool = await SUBNET_POOLS.known(ctx, self.subnetpool)
+            length = self.prefixlen or int(pool["default_prefixlen"])
+            return length == ip_network(live["cidr"]).prefixlen
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().check_update(ctx, proposal, live)
+        is_certain, before = are_known(proposal, "gateway_ip"), live["gateway_ip"]
+        if "gateway_ip" not in proposal.changed or not before:
+            return None
+        if is_certain and canonical(self._gateway(live["cidr"])) == canonical(before):
+            return None
+        query = {"network_id": live["network_id"], "fixed_ips": f"ip_address={before}"}
+        routers = filter(users.is_interface, await PORTS.list(ctx, **query))
+        names = [
+            name for port in routers for name in users.interface_of(proposal, port, live["id"])
+        ]
+        return Verdict(dependants=names, certain=is_certain)
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        live = await SUBNETS.show(ctx, current.id)
+        query = {"network_id": live["network_id"], "fixed_ips": f"subnet_id={current.id}"}
+        ports = await PORTS.list(ctx, **query)
+        held = filter(users.is_interface, ports) if is_automatic(live) else ports
+        names = [name for port in held for name in users.owners(proposal, port, current.id)]
+        return Verdict(dependants=names)
+
+    def _gateway(self, cidr: str) -> str | None:
+        if self.gateway_ip in _ANY_GATEWAY:
+            return _first_address(cidr)
+        return None if self.gateway_ip in _NO_GATEWAY else self.gateway_ip
 
     def fields(self) -> dict[str, Json]:
         fields = super().fields()
@@ -154,17 +224,32 @@ class Subnet(Tagged, Extensible):
         NETWORKS.forget(ctx, self.network)  # it lists its subnets
         return made
 
-    async def handle_update(self, ctx: Context, old: Self) -> None:
-        changes = self.changes(ctx, old)
+    async def handle_delete(self, ctx: Context) -> None:
+        await super().handle_delete(ctx)
+        NETWORKS.forget(ctx, self.network)
+
+    async def update_request(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes = await super().update_request(ctx, old)
         if changes.keys() & {"gateway_ip", "allocation_pools"}:
             # Neutron works these out only in a create. In an update, null means none at all.
             cidr = self.cidr or (await SUBNETS.known(ctx, ctx.id))["cidr"]
-            if "gateway_ip" in changes and self.gateway_ip in _ANY_GATEWAY:
-                changes["gateway_ip"] = _first_address(cidr)
+            if "gateway_ip" in changes:
+                changes["gateway_ip"] = self._gateway(cidr)
             if self.allocation_pools is None:
-                gateway = self.fields().get("gateway_ip", _first_address(cidr))
-                changes["allocation_pools"] = _all_but(gateway, cidr)
-        await self.send_changes(ctx, changes)
+                changes["allocation_pools"] = _all_but(self._gateway(cidr), cidr)
+        return changes
+
+    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
+        seen, gateway = await super().observe_unset(ctx, live), self._gateway(live["cidr"])
+        # The defaults for IPv6 and for the smallest blocks have differed between releases.
+        if self.ip_version != 4 or ip_network(live["cidr"]).prefixlen > 30:
+            return seen
+        if self.gateway_ip in _ANY_GATEWAY and not agrees(gateway, live["gateway_ip"]):
+            seen["gateway_ip"] = live["gateway_ip"] or ""
+        pools = live["allocation_pools"]
+        if self.allocation_pools is None and not agrees(_all_but(gateway, live["cidr"]), pools):
+            seen["allocation_pools"] = pools
+        return seen
 
 
 def _first_address(cidr: str) -> str:
@@ -215,6 +300,22 @@ class SubnetPool(Tagged):
         lengths = [length for name in names if (length := getattr(self, name))]
         if lengths != sorted(lengths):
             raise Invalid("the prefix lengths must be in the order min, default, max")
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> None:
+        if "prefixes" in proposal.changed and are_known(proposal, "prefixes"):
+            is_same_version = (":" in self.prefixes[0]) == (":" in live["prefixes"][0])
+            wanted = _merged(self.prefixes)
+            if not is_same_version or _merged([*self.prefixes, *live["prefixes"]]) != wanted:
+                present = ", ".join(live["prefixes"])
+                raise Refused(
+                    f"Neutron takes no prefix out of a pool, and it has {present}; "
+                    "keep them all, or use --replace"
+                )
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        ids = [each["id"] for each in await SUBNETS.list(ctx, subnetpool_id=current.id)]
+        names = [dependant(proposal, id, called=f"the subnet {id}") for id in ids]
+        return Verdict(dependants=only_unmanaged(proposal, names))
 
     def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
         shortest, longest = (64, 128) if ":" in self.prefixes[0] else (8, 32)

@@ -6,12 +6,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Final, Self
 
-from stoker.plugin import Context, Invalid, Json, Normalize, NotFound, Refused, Session, prop
-from stoker_openstack import steps
+from stoker.plugin import (
+    Context,
+    Invalid,
+    Json,
+    Normalize,
+    NotFound,
+    Peer,
+    Proposal,
+    Refused,
+    Session,
+    Verdict,
+    prop,
+)
+from stoker_openstack import entries, steps
 from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.nova import AGGREGATES, HostName, Nova
 from stoker_openstack.neutron.base import as_set
 from stoker_openstack.rest import RestResource
+from stoker_openstack.verdicts import Claims, are_known, conflict
 
 _ZONE: Final = "availability_zone"
 """Nova keeps the zone in the metadata, under this key."""
@@ -48,15 +61,34 @@ class HostAggregate(RestResource):
         return steps.as_metadata(self.metadata) | zone
 
     def holds(self) -> Iterator[str]:
-        yield f"nova:aggregate:{self.name}"
+        yield _name_key(self.name)
+        if _ZONE in self._metadata():  # a host can be in only one zone
+            yield from map(_host_key, self.hosts or ())
 
-    async def preflight(self, ctx: Session) -> None:
-        if await AGGREGATES.named(ctx, self.name):
-            raise Refused(f'a host aggregate named "{self.name}" exists already')
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
+        """It takes a spare name, and gives up hosts."""
+        claims, hosts = Claims.of(other), self.hosts or []
+        kept = [host for host in hosts if not claims.may_include([_host_key(host)])]
+        name = (
+            {"name": f"stoker-spare-{own.id}"} if claims.may_include([_name_key(self.name)]) else {}
+        )
+        return name | ({} if kept == hosts else {"hosts": kept})
+
+    def _taken(self) -> str:
+        return f'a host aggregate named "{self.name}" exists already'
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        ids = [str(each["id"]) for each in await AGGREGATES.named(ctx, self.name)]
+        return Verdict(conflicts=[conflict(proposal, id, problem=self._taken()) for id in ids])
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        is_renamed = "name" in proposal.changed and are_known(proposal, "name")
+        return await self.check_create(ctx, proposal) if is_renamed else None
 
     async def handle_create(self, ctx: Context) -> str:
         # It can carry no token, so it is ours only if its name was free.
-        await self.preflight(ctx)
+        if await AGGREGATES.named(ctx, self.name):
+            raise Refused(self._taken())
         await ctx.save(name_was_free=True)
         return str((await AGGREGATES.create(ctx, {"name": self.name}))["id"])
 
@@ -65,18 +97,19 @@ class HostAggregate(RestResource):
         return str(named[0]["id"]) if named else None
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
+        await entries.record(ctx, "hosts", old.hosts, self.hosts)
+        await entries.record(ctx, "metadata", old._metadata(), self._metadata())
         if "name" in ctx.changed:
             await AGGREGATES.update(ctx, ctx.id, {"name": self.name})
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         # Hosts leave first and join last, since Nova moves none with servers to another zone.
         held = set(live["hosts"])
-        wanted = (
-            held if self.hosts is None and "hosts" not in ctx.changed else {*(self.hosts or ())}
-        )
+        wanted = entries.added_by_others(ctx, "hosts", held).union(self.hosts or ())
         for host in sorted(held - wanted):
             await _act(ctx, "remove_host", host=host)
-        metadata = dict.fromkeys(live["metadata"].keys() - {_ZONE}) | self._metadata()
+        others = entries.added_by_others(ctx, "metadata", live["metadata"])
+        metadata = dict.fromkeys(live["metadata"].keys() - {_ZONE, *others}) | self._metadata()
         if any(live["metadata"].get(key) != each for key, each in metadata.items()):
             await _act(ctx, "set_metadata", metadata=metadata)
         for host in sorted(wanted - held):
@@ -99,6 +132,14 @@ class HostAggregate(RestResource):
         if self.hosts is not None:
             seen["hosts"] = sorted(live["hosts"])
         return seen | {"metadata": steps.metadata_seen(self.metadata, metadata)}
+
+
+def _name_key(name: str) -> str:
+    return f"nova:aggregate:{name}"
+
+
+def _host_key(host: str) -> str:
+    return f"nova:zone-of:{host}"
 
 
 async def _act(ctx: Context, action: str, **body: Json) -> None:

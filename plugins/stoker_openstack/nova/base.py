@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Final
+from functools import partial
+from typing import Any, ClassVar, Final
 
 from stoker.plugin import (
     Action,
@@ -12,27 +13,41 @@ from stoker.plugin import (
     Context,
     Json,
     NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Refused,
     ResourceError,
     Session,
+    Verdict,
     prop,
 )
-from stoker_openstack import steps
+from stoker_openstack import entries, quotas, server_states, steps
 from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.glance import IMAGES, ImageId
+from stoker_openstack.apis.neutron import PORTS
 from stoker_openstack.apis.nova import SERVERS, FlavorId, KeyPairName, Nova, act
 from stoker_openstack.cinder import attaching
+from stoker_openstack.cinder.attachment import VolumeAttachment
 from stoker_openstack.client import Rejected
-from stoker_openstack.neutron import edges
-from stoker_openstack.neutron.port import require_free
-from stoker_openstack.nova.disks import Disk, delete_recorded_volumes, record_volumes_to_delete
-from stoker_openstack.nova.nics import Nic
-from stoker_openstack.nova.ports import PortManager
-from stoker_openstack.rest import RestResource
-
-_STABLE_STATES: Final = (
-    *("ACTIVE", "SHUTOFF", "SUSPENDED", "PAUSED", "RESCUE"),
-    *("VERIFY_RESIZE", "SHELVED", "SHELVED_OFFLOADED"),
+from stoker_openstack.neutron import edges, keys, users
+from stoker_openstack.neutron.filtering import record_filters
+from stoker_openstack.nova import checks, reviews
+from stoker_openstack.nova.disks import (
+    ATTACHED,
+    Disk,
+    delete_recorded_volumes,
+    reattach,
+    record_attached,
+    record_volumes_to_delete,
 )
+from stoker_openstack.nova.interfaces import addresses
+from stoker_openstack.nova.making_way import freed
+from stoker_openstack.nova.nics import Nic, match
+from stoker_openstack.nova.ports import PortManager, oldest_first
+from stoker_openstack.rest import RestResource, is_import
+from stoker_openstack.verdicts import Claims, are_known, is_leaving
+
 _SUBNET_WAIT_SECONDS: Final = 60.0
 _BUILD_WAIT_SECONDS: Final = 300.0
 """Seconds that a delete gives a build to end. One that is stuck is deleted even so."""
@@ -62,6 +77,8 @@ class BaseServer(RestResource):
     availability_zone: Zone | None = prop("The zone to make it in.", default=None)
 
     collection = SERVERS
+    written_as: ClassVar[Mapping[str, tuple[str, ...]]]
+    """The properties behind its `flavor`, `nics`, `groups`, `disks` and `metadata`."""
 
     # What a type says
 
@@ -87,6 +104,18 @@ class BaseServer(RestResource):
         """The rest of the body of its create."""
         raise NotImplementedError
 
+    def with_nics(self, nics: Sequence[Nic | None]) -> dict[str, Json]:
+        """Return the properties that give it these NICs. None stands for one that it loses."""
+        raise NotImplementedError
+
+    def without_volumes(self, volumes: Collection[str]) -> dict[str, Json]:
+        """Return the properties that leave these given volumes out."""
+        raise NotImplementedError
+
+    def address_attributes(self, found: Mapping[str, Sequence[Json]]) -> dict[str, Json]:
+        """Return the attributes that show these addresses."""
+        raise NotImplementedError
+
     def server_name(self, ctx: Context) -> str:
         name = ctx.physical_name
         if len(name) <= _LONGEST_NAME:
@@ -110,12 +139,38 @@ class BaseServer(RestResource):
             if disk.volume:
                 yield attaching.attachment_key(disk.volume)
 
-    def can_release(self) -> bool:
-        """Only a delete frees a boot volume, and it must not take along what is wanted next."""
-        given = [disk for disk in self.disks() if disk.volume]
-        return not any(disk.boots for disk in given) or any(
-            disk.is_deleted_with_server for disk in given
-        )
+    def changes_its(self, part: str, changed: frozenset[str]) -> bool:
+        return not changed.isdisjoint(self.written_as[part])
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """It can give up ports, addresses, floating IPs and data volumes, but not its root disk."""
+        assert isinstance(own.resource, BaseServer)
+        claims, nics, before = Claims.of(other), self.nics(), own.resource.nics()
+        wanted = [
+            disk
+            for disk in self.disks()
+            if disk.volume
+            if disk.volume == other.id
+            or attaching.attachment_key(disk.volume) in claims.known
+            or (disk.is_detachable and not claims.is_complete)
+        ]
+        if not all(disk.is_detachable for disk in wanted):
+            return None
+        if isinstance(other.resource, VolumeAttachment) and not wanted:
+            return None  # only its delete can free a volume that Nova will not detach
+        after = [freed(nic, other, own, nic in before) for nic in nics]
+        changes = {} if after == nics else self.with_nics(after)
+        return changes | (self.without_volumes([disk.volume for disk in wanted]) if wanted else {})
+
+    def following(self, port: Json, aspect: users.Aspect) -> Collection[str]:
+        own = [nic for nic in self.nics() if nic.fits(port)]
+        made = [] if any(nic.port for nic in own) else own
+        follows = {
+            "attributes": True,
+            "addresses": any(nic.asked() is None for nic in made),
+            "filtering": any("port_security_enabled" not in nic.fields for nic in made),
+        }
+        return self.written_as["nics"][:1] if follows[aspect] else ()
 
     def unmark(self, live: Json) -> Json:
         return steps.without_token(live)
@@ -123,12 +178,96 @@ class BaseServer(RestResource):
     def port_manager(self, ctx: Context) -> PortManager:
         return PortManager(ctx, self.nics(), self.groups())
 
-    # Create
+    # Before an action
 
-    async def preflight(self, ctx: Session) -> None:
-        for nic in self.nics():
-            if nic.network and nic.address:
-                await require_free(ctx, nic.network, nic.address)
+    async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
+        return await checks.size_of(ctx, self.flavor)
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        old = proposal.current and proposal.current.resource
+        with suppress(NotYetKnown):
+            await checks.check_zone(ctx, self.availability_zone)
+        with suppress(NotYetKnown):
+            if self.image:
+                await checks.check_image(ctx, self.flavor, self.image)
+        with suppress(NotYetKnown):
+            if isinstance(old, BaseServer) and old.flavor != self.flavor:
+                await checks.check_growth(ctx, old.flavor, self.flavor)
+        with suppress(NotYetKnown):
+            await checks.check_hints(ctx, self.hints())
+        with suppress(NotYetKnown):
+            checks.check_metadata(self.server_metadata())
+        return Verdict(conflicts=await self._holders(ctx, proposal, (), ()))
+
+    async def _holders(
+        self, ctx: Session, proposal: Proposal, nics: Sequence[Nic], disks: Sequence[Disk]
+    ) -> list[str]:
+        """Name the objects that have what it needs, besides the NICs and disks that it has."""
+        names = []
+        for part in ("nics", "disks"):
+            if not are_known(proposal, *self.written_as[part]):
+                written = (proposal.values[name] for name in self.written_as[part])
+                names += [key for each in written for key in reviews.keys_among(proposal, each)]
+        with suppress(NotYetKnown):
+            new = [nic for nic in self.nics() if nic not in nics]
+            names += await reviews.nic_holders(ctx, proposal, new)
+        with suppress(NotYetKnown):
+            await reviews.check_volumes(ctx, proposal, [d for d in self.disks() if d not in disks])
+        return names
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name in self.written_as["flavor"] and live["status"] != "VERIFY_RESIZE":
+            return bool(_present(live)["flavor"]["id"] == self.flavor)
+        return await super().has_already(ctx, name, _present(live), proposal)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        old = self.stored(proposal)
+        changed, require = proposal.changed, partial(server_states.require, proposal)
+        await checks.require_unlocked(ctx, _present(live))
+        require(live, "update")
+        if self.changes_its("flavor", changed):
+            require(live, "resize")
+            live = live | ({"status": "ACTIVE"} if live["status"] == "VERIFY_RESIZE" else {})
+            with suppress(NotYetKnown):
+                await checks.check_resize(ctx, live, self.flavor)
+        if self.changes_its("metadata", changed):
+            require(live, "change the metadata or tags of")
+            with suppress(NotYetKnown):
+                checks.check_metadata(self.server_metadata())
+        if self.changes_its("disks", changed):
+            require(live, "change the volumes of")
+        verdict = Verdict(conflicts=await self._holders(ctx, proposal, old.nics(), old.disks()))
+        if not self.changes_its("nics", changed):
+            return verdict
+        if are_known(proposal, *self.written_as["nics"]):
+            names = await reviews.nic_dependants(ctx, proposal, live, old.nics(), self.nics())
+            return verdict._replace(dependants=names)
+        require(live, "change the ports of")
+        association = keys.binding_to(live["id"])
+        return verdict._replace(dependants=[association] if proposal.managed(association) else [])
+
+    async def lasting_attributes(
+        self, ctx: Session, changed: frozenset[str], live: Json
+    ) -> dict[str, Json]:
+        if self.changes_its("nics", changed):
+            return {}
+        ports = oldest_first(await PORTS.list(ctx, device_id=live["id"])) if self.nics() else ()
+        return self.address_attributes(await addresses(ctx, live, ports, self.nics()))
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        live = _present(await SERVERS.show(ctx, current.id))
+        await checks.require_unlocked(ctx, live)
+        for id in (each["id"] for each in live[ATTACHED] if each["delete_on_termination"]):
+            stays = proposal.managed(id) and not is_leaving(proposal, id)
+            if stays and not await ctx.client(Nova).supports(attaching.CHANGEABLE_FATE):
+                raise Refused(
+                    f"Nova would delete the volume {id} with it, for its delete_on_termination, "
+                    "though the stack keeps that volume; remove or replace the two together"
+                )
+        association = keys.binding_to(current.id)
+        return Verdict(dependants=[association] if proposal.managed(association) else [])
+
+    # Create
 
     async def handle_create(self, ctx: Context) -> str:
         nics = self.nics()
@@ -155,7 +294,8 @@ class BaseServer(RestResource):
         hints = {"os:scheduler_hints": self.hints()} if self.hints() else {}
         body = {"server": {"imageRef": ""} | server, **hints}
         try:
-            reply = await ctx.client(Nova).post(SERVERS.path, body, version=version)
+            async with quotas.waiting_for_room(ctx, SERVERS):
+                reply = await ctx.client(Nova).post(SERVERS.path, body, version=version)
         except Rejected as error:
             # The subnet may be on its way, in a stack that this one has no edge to.
             if (
@@ -177,6 +317,17 @@ class BaseServer(RestResource):
     async def handle_import(self, ctx: Context) -> None:
         await self.port_manager(ctx).adopt()
 
+    async def observe_ports(self, ctx: Context) -> tuple[dict[int, Json], dict[int, Json]]:
+        """Return, by the index of each NIC that has a port, that port and how it has drifted."""
+        nics, manager = self.nics(), self.port_manager(ctx)
+        present = match(nics, await manager.attached()) if nics else {}
+        watched = {} if is_import(ctx) and not self.groups() else present
+        return present, {at: await manager.drift(nics[at], port) for at, port in watched.items()}
+
+    async def read_addresses(self, ctx: Context, live: Json) -> dict[str, Json]:
+        ports = await self.port_manager(ctx).attached() if self.nics() else ()
+        return self.address_attributes(await addresses(ctx, live, ports, self.nics()))
+
     # Waiting
 
     async def read(self, ctx: Context) -> Json:
@@ -195,7 +346,7 @@ class BaseServer(RestResource):
             return False
         if live["status"] == "ERROR":
             raise _failure(live)
-        return live["status"] in _STABLE_STATES
+        return live["status"] in server_states.STABLE
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         if ctx.action is Action.CREATE:
@@ -209,6 +360,14 @@ class BaseServer(RestResource):
                 if await self.port_manager(ctx).reconcile(_layouts(ctx)):
                     await ctx.save(layouts=None)
                 return None
+            if self.changes_its("disks", ctx.changed) and not await reattach(
+                ctx, live, self.disks()
+            ):
+                return None
+            if self.changes_its("groups", ctx.changed):
+                await self.port_manager(ctx).refilter()
+            if self.changes_its("metadata", ctx.changed):
+                await self._set_metadata(ctx, live["metadata"])
         elif ctx.action is Action.SUSPEND and live["status"] == "ACTIVE":
             raise ResourceError(f"Nova could not suspend the server {ctx.id}")
         elif ctx.action is Action.RESUME and live["status"] == "SUSPENDED":
@@ -219,14 +378,29 @@ class BaseServer(RestResource):
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
         await steps.begin(ctx, resize=old.flavor != self.flavor or None)
-        if old.nics() != self.nics():
+        has_new_nics = self.changes_its("nics", ctx.changed)
+        if has_new_nics or self.changes_its("groups", ctx.changed):
+            nics = (*old.nics(), *self.nics())
+            pairs = [each for nic in nics for each in nic.fields.get("allowed_address_pairs", ())]
+            await record_filters(ctx, (old.groups() or None, self.groups() or None), pairs)
+        if has_new_nics:
             # The new layout is listed too, for the action that follows if this one fails.
             layouts = [*_layouts(ctx)]
             layouts += [each for each in (old.nics(), self.nics()) if each not in layouts]
             await ctx.save(layouts=[[nic._asdict() for nic in each] for each in layouts])
-        if old.server_metadata() != self.server_metadata():
-            path = SERVERS.url(ctx.id, "metadata")
-            await ctx.client(Nova).put(path, {"metadata": self.server_metadata()})
+        if self.changes_its("disks", ctx.changed):
+            await record_attached(ctx, old.disks(), self.disks())
+        if self.changes_its("metadata", ctx.changed):
+            await entries.record(ctx, "metadata", old.server_metadata(), self.server_metadata())
+
+    async def _set_metadata(self, ctx: Context, present: Mapping[str, str]) -> None:
+        nova, wanted = ctx.client(Nova), self.server_metadata()
+        others = entries.added_by_others(ctx, "metadata", present)
+        for key in sorted(present.keys() - wanted.keys() - others):
+            with suppress(NotFound):
+                await nova.delete(SERVERS.url(ctx.id, "metadata", key))
+        if differing := {key: each for key, each in wanted.items() if present.get(key) != each}:
+            await nova.post(SERVERS.url(ctx.id, "metadata"), {"metadata": differing})
 
     async def _is_resized(self, ctx: Context, live: Json) -> bool:
         if "resize" not in ctx.data:
@@ -277,30 +451,18 @@ class BaseServer(RestResource):
                 await IMAGES.delete(ctx, each["id"])
         raise ResourceError("the server is kept, since Nova could not make an image of it")
 
-    async def handle_release(self, ctx: Context) -> None:
-        if "releasing" not in ctx.data:
-            await steps.begin(ctx, releasing=True)
-        done = await self.port_manager(ctx).release(
-            [*self.nics(), *(nic for each in _layouts(ctx) for nic in each)]
-        )
-        for disk in self.disks():
-            if disk.volume and not disk.boots:
-                done &= await attaching.detach(ctx, ctx.id, disk.volume)
-        if not done:
-            raise Busy("Nova is detaching its ports and volumes")
-
     async def handle_reclaim(self, ctx: Context) -> None:
+        """Attach again what a server gave up by a release, as stored state may record."""
         if "releasing" in ctx.data:
             await steps.begin(ctx, releasing=None)
         await self.port_manager(ctx).reconcile([])
-        given = [disk for disk in self.disks() if disk.volume and not disk.boots]
-        for disk in given:  # one at a time, since the order of the calls is the guest's
-            # A create takes a bare `vdb`, and an attachment does not.
-            device = disk.device and f"/dev/{disk.device.removeprefix('/dev/')}"
-            if not await attaching.attach(ctx, ctx.id, disk.volume, device):
-                raise Busy("Nova is attaching its volumes")
-        if any(disk.is_deleted_with_server for disk in given):
-            ctx.warn("the volumes that it took back will outlast it, despite delete_on_termination")
+        given = [
+            disk._replace(is_detachable=True)
+            for disk in self.disks()
+            if disk.volume and not disk.boots
+        ]
+        if not await reattach(ctx, await self.read(ctx), given):
+            raise Busy("Nova is attaching its volumes")
 
     # Delete
 
@@ -318,6 +480,10 @@ class BaseServer(RestResource):
                 raise Busy("Nova is still building it", retry_after=1)
             if any(disk.creates_volume for disk in self.disks()):
                 await record_volumes_to_delete(ctx, live, self.disks())
+            # A volume that is a resource is deleted by that resource's own policy, if at all.
+            for each in live[ATTACHED]:
+                if each["delete_on_termination"] and ctx.peer(each["id"]):
+                    await attaching.set_fate(ctx, ctx.id, each["id"], False)
             await self.port_manager(ctx).unbind_given_ports()
             await SERVERS.delete(ctx, ctx.id)
 
@@ -360,12 +526,6 @@ async def _confirm_resize(ctx: Context) -> None:
     except Rejected as error:
         if error.fault.status not in (400, 409):
             raise
-
-
-def first_address(live: Json) -> str | None:
-    """The first address on the network whose name sorts last, as in Heat."""
-    by_name = sorted(live["addresses"].items(), reverse=True)
-    return next((str(each[0]["addr"]) for _, each in by_name if each), None)
 
 
 def _present(live: Json) -> Json:

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from stoker.plugin import Context, Json, NotFound, Refused, Session
+from stoker.plugin import (
+    Context,
+    Json,
+    NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Refused,
+    Session,
+    Verdict,
+)
 from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS
 from stoker_openstack.apis.nova import SERVERS, Nova
-from stoker_openstack.neutron import edges
+from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
+from stoker_openstack.neutron.floating_ip import unbinding
 from stoker_openstack.rest import CloudResource
 
 NO_ROUTE_YET = ("ExternalGatewayForFloatingIPNotFound", "PortAlreadyAssociated")
@@ -32,6 +43,20 @@ async def first_address(session: Session, server: str) -> tuple[str, str]:
             if ":" not in each["ip_address"]:
                 return interface["port_id"], each["ip_address"]
     raise Refused(f"the server {server} has no IPv4 address for a floating IP to lead to")
+
+
+async def rivals_at(
+    session: Session, proposal: Proposal, floating_ip: Json, port: str | None, server: str | None
+) -> list[str]:
+    """Name what has bound another floating IP to a port, or else to a server's first address."""
+    address = None
+    if not port:
+        try:
+            proposal.peer(server or "")
+        except NotYetKnown:  # the plan changes the server first
+            return []
+        port, address = await first_address(session, server or "")
+    return await users.rival_binders(session, proposal, floating_ip, port, address)
 
 
 async def bound_server(session: Session, floating_ip: Json) -> str | None:
@@ -70,8 +95,9 @@ class Binding(NamedTuple):
     async def read(self, session: Session) -> Json:
         """The floating IP, if it leads where it should."""
         live = await self.floating_ip(session)
-        end = live["port_id"] if self.port else await bound_server(session, live)
-        if end != (wanted := self.port or self.server):
+        if not (wanted := self.port or self.server):  # it is out of another object's way
+            return live
+        if wanted != (live["port_id"] if self.port else await bound_server(session, live)):
             raise NotFound(f"{live['floating_ip_address']} does not lead to {wanted}")
         return live
 
@@ -84,11 +110,15 @@ class Binding(NamedTuple):
     async def unbind(self, ctx: Context) -> None:
         """Unbind the floating IP, unless someone has moved it, as a failover does."""
         with suppress(NotFound):
-            await bind(ctx, (await self.read(ctx))["id"], None)
+            if self.port or self.server:
+                await bind(ctx, (await self.read(ctx))["id"], None)
 
 
 class Association(CloudResource):
     """The base class of the types that bind an existing floating IP to a server."""
+
+    targets: ClassVar[tuple[str, ...]]
+    """The properties that say where the floating IP leads."""
 
     def as_binding(self) -> Binding:
         raise NotImplementedError
@@ -99,8 +129,25 @@ class Association(CloudResource):
 
     def holds(self) -> Iterator[str]:
         binding = self.as_binding()
-        yield f"neutron:binding-of:{binding.id or binding.address}"
-        yield f"neutron:binding-to:{binding.port or binding.server}:"
+        if target := binding.port or binding.server:
+            yield keys.binding_of(binding.id or binding.address or "")
+            yield keys.binding_to(target)
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
+        return unbinding(self, other, own, *self.targets)
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        binding = self.as_binding()
+        if not (binding.port or binding.server):
+            return None
+        live = await binding.floating_ip(ctx)
+        rivals = await rivals_at(ctx, proposal, live, binding.port, binding.server)
+        return Verdict(conflicts=users.other_binders(proposal, live) + rivals)
+
+    async def review_update(
+        self, ctx: Session, proposal: Proposal, current: Peer
+    ) -> Verdict | None:
+        return await self.review_create(ctx, proposal)
 
     async def handle_create(self, ctx: Context) -> str:
         await self.as_binding().bind(ctx)
@@ -119,10 +166,12 @@ class Association(CloudResource):
         former = [old.as_binding(), *self._attempted(ctx)]
         # If this fails half-way, the next action is given the old properties.
         await ctx.save(attempted=[list(each) for each in dict.fromkeys((*former[1:], binding))])
+        has_target = binding.port or binding.server
         for each in former:
-            if (each.id, each.address) != (binding.id, binding.address):
+            if not has_target or (each.id, each.address) != (binding.id, binding.address):
                 await each.unbind(ctx)
-        await binding.bind(ctx)
+        if has_target:
+            await binding.bind(ctx)
         await ctx.save(attempted=None)
 
     async def handle_delete(self, ctx: Context) -> None:

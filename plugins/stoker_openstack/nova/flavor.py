@@ -13,16 +13,19 @@ from stoker.plugin import (
     Json,
     Normalize,
     NotFound,
+    Proposal,
     Refused,
     Session,
+    Verdict,
     prop,
 )
-from stoker_openstack import steps
+from stoker_openstack import entries, steps
 from stoker_openstack.apis.keystone import ProjectId
 from stoker_openstack.apis.nova import FLAVORS, Nova
 from stoker_openstack.client import Cloud
 from stoker_openstack.neutron.base import as_set, must_apply
-from stoker_openstack.rest import RestResource
+from stoker_openstack.rest import RestResource, is_import
+from stoker_openstack.verdicts import conflict
 
 _WITH_SPECS: Final = "2.61"
 _SPECS: Final = "os-extra_specs"
@@ -66,6 +69,7 @@ class Flavor(RestResource):
         "tenants": None,
         "extra_specs": None,
     }
+    chosen = frozenset({"name", "flavorid"})
     deletes_at_once = True
 
     def holds(self) -> Iterator[str]:
@@ -80,15 +84,18 @@ class Flavor(RestResource):
     def unmark(self, live: Json) -> Json:
         return live | {"swap": live["swap"] or 0}  # Nova writes none as empty text
 
-    async def preflight(self, ctx: Session) -> None:
-        if self.name or self.flavorid:
-            for other in await FLAVORS.list(ctx, is_public="None"):
-                if other["name"] == self.name or other["id"] == self.flavorid:
-                    raise Refused(f'the flavor "{other["name"]}" ({other["id"]}) exists already')
+    async def _namesakes(self, session: Session) -> list[Json]:
+        listed = await FLAVORS.list(session, is_public="None") if self.name or self.flavorid else ()
+        return [each for each in listed if each["name"] == self.name or each["id"] == self.flavorid]
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        others = await self._namesakes(ctx)
+        return Verdict(conflicts=[conflict(proposal, o["id"], problem=_exists(o)) for o in others])
 
     async def handle_create(self, ctx: Context) -> str:
         if self.flavorid:  # then it carries no token, and is ours only if its ID was free
-            await self.preflight(ctx)
+            for other in await self._namesakes(ctx):
+                raise Refused(_exists(other))
             await ctx.save(id_was_free=True)
         return await super().handle_create(ctx)
 
@@ -99,7 +106,10 @@ class Flavor(RestResource):
         return None
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        """`finish` does it, as after a create."""
+        """`finish` makes the changes, as after a create."""
+        projects = [await each._desired_projects(ctx) for each in (old, self)]
+        await entries.record(ctx, "tenants", *projects)
+        await entries.record(ctx, "extra_specs", old.extra_specs, self.extra_specs)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         nova = ctx.client(Nova)
@@ -110,11 +120,14 @@ class Flavor(RestResource):
                 await self._desired_projects(ctx),
                 await self._projects_with_access(ctx),
             )
+            wanted |= entries.added_by_others(ctx, "tenants", present)
             for verb, projects in ("add", wanted - present), ("remove", present - wanted):
                 for each in sorted(projects):
                     body = {f"{verb}TenantAccess": {"tenant": each}}
                     await nova.post(FLAVORS.url(ctx.id, "action"), body)
         specs = steps.as_metadata(self.extra_specs or {})
+        others = entries.added_by_others(ctx, "extra_specs", live["extra_specs"])
+        specs |= {key: live["extra_specs"][key] for key in others}
         if not must_apply(ctx, "extra_specs") or specs == live["extra_specs"]:
             return live
         for key in sorted(live["extra_specs"].keys() - specs.keys()):
@@ -135,6 +148,12 @@ class Flavor(RestResource):
         seen = self.observed(live)
         if self.extra_specs is not None:
             seen["extra_specs"] = steps.metadata_seen(self.extra_specs, live["extra_specs"])
-        if self.tenants and not live[_IS_PUBLIC]:
-            seen["tenants"] = sorted(await self._projects_with_access(ctx))
+        if not live[_IS_PUBLIC] and (self.tenants or not is_import(ctx)):
+            present = await self._projects_with_access(ctx)
+            if present != await self._desired_projects(ctx):
+                seen["tenants"] = sorted(present)
         return seen
+
+
+def _exists(flavor: Json) -> str:
+    return f'the flavor "{flavor["name"]}" ({flavor["id"]}) exists already'

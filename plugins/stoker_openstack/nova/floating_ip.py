@@ -24,6 +24,7 @@ class FloatingIP(NeutronResource, deprecated="use OS::Neutron::FloatingIP", hidd
 
     collection = FLOATING_IPS
     api_names = {"pool": "floating_network_id"}
+    chosen = frozenset({"pool"})
 
     def needs(self) -> Iterator[str]:
         yield edges.ROUTING
@@ -42,6 +43,8 @@ class FloatingIPAssociation(
 
     server_id: ServerId = prop("The server.", update_allowed=True)
     floating_ip: str = prop("The floating IP's ID.", update_allowed=True)
+
+    targets = ("server_id",)
 
     def as_binding(self) -> Binding:
         return Binding(self.floating_ip, None, None, self.server_id)

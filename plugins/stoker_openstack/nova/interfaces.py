@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from stoker.plugin import Invalid, Json, Session, Struct, prop
@@ -20,6 +20,7 @@ from stoker_openstack.apis.neutron import (
 from stoker_openstack.neutron.base import NeutronResource
 from stoker_openstack.neutron.port import AddressPair, VnicType
 from stoker_openstack.nova.nics import Nic
+from stoker_openstack.nova.ports import floating_ips
 
 
 class PortProperties(Struct):
@@ -98,10 +99,20 @@ def reported(live: Json) -> list[Json]:
     return [each for listed in live["addresses"].values() for each in listed]
 
 
+def first_address(found: Mapping[str, Sequence[Json]]) -> str | None:
+    """Return the first address on the network whose name sorts last, as in Heat."""
+    firsts = [each[0] for each in found.values() if each]
+    return max(firsts, key=lambda each: each["network"]["name"])["addr"] if firsts else None
+
+
 async def addresses(
-    session: Session, live: Json, ports: Sequence[Json], floating: Sequence[Json]
+    session: Session, live: Json, ports: Sequence[Json], nics: Sequence[Nic]
 ) -> dict[str, list[Json]]:
     """A server's addresses by the name of their network, and again by its ID."""
+    may_have_floating_ip = any(nic.floating_ip for nic in nics) or any(
+        each.get("OS-EXT-IPS:type") == "floating" for each in reported(live)
+    )
+    floating = await floating_ips(session, ports) if may_have_floating_ip else ()
     order = {each["addr"]: at for at, each in enumerate(reported(live))}
     found: dict[str, list[Json]] = {}
     for port in ports:

@@ -9,11 +9,25 @@ from typing import Annotated, Literal
 
 import anyio
 
-from stoker.plugin import Attribute, Context, Json, Length, NotFound, Refused, Session, prop
+from stoker.plugin import (
+    Attribute,
+    Context,
+    Json,
+    Length,
+    NotFound,
+    Peer,
+    Proposal,
+    Refused,
+    Session,
+    Verdict,
+    prop,
+)
 from stoker_openstack.apis.keystone import UserId
 from stoker_openstack.apis.nova import KEY_PAIRS, Nova
+from stoker_openstack.client import Cloud
 from stoker_openstack.references import name_key
 from stoker_openstack.rest import CloudResource
+from stoker_openstack.verdicts import are_known
 
 
 class KeyPair(CloudResource, reference="name"):
@@ -42,14 +56,40 @@ class KeyPair(CloudResource, reference="name"):
     def holds(self) -> Iterator[str]:
         yield f"nova:key-pair:{self.name}"
 
-    async def preflight(self, ctx: Session) -> None:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        [key] = self.holds()
+        if not proposal.managed(key):
+            await self._require_free_name(ctx)
+        return Verdict()
+
+    async def review_update(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        """A property that describes the key which is there changes nothing."""
+        old = self.stored(proposal)
+        live, same = await old._show(ctx, old.name), set()
+        if are_known(proposal, "type") and (self.kind or "ssh") == live["type"]:
+            same.add("type")
+        if are_known(proposal, "user"):
+            user = self.user or (await ctx.client(Cloud).token()).user_id
+            same |= {"user"} if user == live["user_id"] else set()
+        if are_known(proposal, "public_key", "save_private_key"):
+            is_same_key = (self.public_key or live["public_key"]).split() == live[
+                "public_key"
+            ].split()
+            has_private = bool(current.data.get("private_key"))
+            lacks_private = self.save_private_key and not (self.public_key or has_private)
+            # A private key that is no longer to be kept must not stay in the ledger.
+            if is_same_key and not lacks_private and (self.save_private_key or not has_private):
+                same |= {"public_key", "save_private_key"}
+        return Verdict(changed=proposal.changed - same)
+
+    async def _require_free_name(self, ctx: Session) -> None:
         with suppress(NotFound):
             await self._show(ctx, self.name)
             raise Refused(f'a key pair named "{self.name}" exists already')
 
     async def handle_create(self, ctx: Context) -> str:
         # It can carry no token. It is ours if its name was free, and it then has our key.
-        await self.preflight(ctx)
+        await self._require_free_name(ctx)
         if "public_key" not in ctx.data:
             public, private = self.public_key, None
             if not public:

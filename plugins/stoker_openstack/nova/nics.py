@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stoker.plugin import Json
 from stoker_openstack.api_values import canonical
+from stoker_openstack.neutron import keys
 
 
 class Nic(NamedTuple):
@@ -37,11 +38,28 @@ class Nic(NamedTuple):
         return not self.port and bool(self.subnet or self.fields)
 
     def holds(self) -> Iterator[str]:
+        yield from self.port_keys()
+        if self.floating_ip:
+            yield keys.binding_of(self.floating_ip)
+
+    def port_keys(self) -> Iterator[str]:
+        """The keys that it gives up only when it is detached."""
         if self.port:
-            yield f"nova:port:{self.port}"
+            yield keys.use_of(self.port)
         for address in filter(None, (self.address, self.fields.get("mac_address"))):
             for place in filter(None, (self.network, self.subnet)):
-                yield f"neutron:address:{place}:{canonical(address)}"
+                yield keys.address(place, address)
+
+    def asked(self) -> list[Json] | None:
+        """The `fixed_ips` of a port that is made for it, or None if Neutron is to choose."""
+        place = {"subnet_id": self.subnet, "ip_address": self.address}
+        place = {key: each for key, each in place.items() if each}
+        asked: list[Json] | None = self.fields.get("fixed_ips", [place] if place else None)
+        return asked
+
+    def attachment(self) -> tuple[str, str]:
+        """What is set when its port is attached, and can change only while that is detached."""
+        return self.tag, self.fields.get("binding:vnic_type", "normal")
 
     def fits(self, port: Json) -> bool:
         """Whether the port has all that cannot be changed while it is attached."""
@@ -81,3 +99,25 @@ def match(
                 free.remove(port)
                 break
     return matched
+
+
+def reassign(
+    nics: Sequence[Nic], layouts: Sequence[Sequence[Nic]], attached: Sequence[Json]
+) -> tuple[dict[int, Json], list[Json]]:
+    """Return the port that each NIC keeps, by index, and the former layouts' ports to detach.
+
+    A port that belongs to none of the layouts was attached by someone else, and stays.
+    """
+    reserved = {nic.port for layout in layouts for nic in layout}
+    used = [
+        (layout[at], port)
+        for layout in layouts
+        for at, port in match(layout, attached, reserved).items()
+    ]
+    kept = {
+        at: port
+        for at, port in match(nics, attached, reserved).items()
+        if all(nic.attachment() == nics[at].attachment() for nic, held in used if held is port)
+    }
+    leaving = {port["id"]: port for _, port in used if port not in kept.values()}
+    return kept, [*leaving.values()]

@@ -7,7 +7,7 @@ holds the token by which to find it.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from typing import Final
 
@@ -18,7 +18,6 @@ from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
     NETWORKS,
     PORTS,
-    SECURITY_GROUPS,
     SUBNETS,
     Neutron,
 )
@@ -26,21 +25,16 @@ from stoker_openstack.apis.nova import SERVERS, Nova
 from stoker_openstack.client import Cloud, Rejected, segment
 from stoker_openstack.collection import Collection
 from stoker_openstack.detaching import request_detach
-from stoker_openstack.neutron.base import with_mark
+from stoker_openstack.neutron.addresses import leaving_test, readdress, subnets_for_a_port
+from stoker_openstack.neutron.base import UNSET_FIELDS, with_mark
+from stoker_openstack.neutron.filtering import FILTER_FIELDS, filter_drift, refilter
+from stoker_openstack.neutron.port import as_port_update
 from stoker_openstack.nova.binding import bind
-from stoker_openstack.nova.nics import Nic, match
+from stoker_openstack.nova.nics import Nic, match, reassign
 from stoker_openstack.rest import GRACE
 
 _INTERFACES: Final = "os-interface"
 _UNBOUND: Final = {"device_id": "", "device_owner": ""}
-_UNSET: Final[Mapping[str, Json]] = {
-    "admin_state_up": True,
-    "allowed_address_pairs": [],
-    "binding:vnic_type": "normal",
-    "port_security_enabled": True,
-    "qos_policy_id": None,
-}
-"""What a port goes back to when a field is no longer given."""
 
 
 class _ByServer(Collection):
@@ -59,6 +53,16 @@ class _ByServer(Collection):
 _BY_SERVER: Final = _ByServer(Neutron, "port", "/ports", None, id_filter="device_id")
 
 
+def oldest_first(ports: Iterable[Json]) -> list[Json]:
+    return sorted(ports, key=lambda port: port.get("created_at", ""))
+
+
+async def floating_ips(session: Session, ports: Sequence[Json]) -> Sequence[Json]:
+    """Return those that lead to the ports. Nova's own list of addresses hears of them late."""
+    ids = [port["id"] for port in ports]
+    return await FLOATING_IPS.list(session, port_id=ids) if ids else []
+
+
 class PortManager:
     """Manages the ports of one server, during one call of a handler."""
 
@@ -67,14 +71,13 @@ class PortManager:
 
     async def attached(self) -> Sequence[Json]:
         """The server's ports, oldest first."""
-        ports = (await _BY_SERVER.watch(self._ctx, self._ctx.id))["ports"]
-        return sorted(ports, key=lambda port: port.get("created_at", ""))
+        return oldest_first((await _BY_SERVER.watch(self._ctx, self._ctx.id))["ports"])
 
     async def for_boot(self) -> list[Json]:
         """The `networks` of a create. Ports that an earlier try made are used."""
         made, networks = match(self._nics, await self._own()), []
         for index, nic in enumerate(self._nics):
-            if nic.needs_own_port:
+            if nic.needs_own_port or index in made or await self._staying_subnets(nic):
                 entry = {"port": (made.get(index) or await self._make(index, nic))["id"]}
             else:
                 entry = {"port": nic.port} if nic.port else {"uuid": nic.network}
@@ -90,25 +93,22 @@ class PortManager:
             await self._ctx.save(ports=own or None)
 
     async def reconcile(self, layouts: Sequence[Sequence[Nic]]) -> bool:
-        """Take the next step from the former lists of NICs to the current one. True when done.
-
-        A port that belongs to none of the lists was attached by someone else, and is kept.
-        """
+        """Take the next step from the former lists of NICs to the current one. True when done."""
         ctx, attached = self._ctx, await self.attached()
         former = [nic for layout in layouts for nic in layout]
-        reserved = {nic.port for nic in former}
-        kept = match(self._nics, attached, reserved)
         # They are chosen once, since an unspecific NIC would then match the next port too.
         if not steps.was_requested(ctx, "detach"):
             await self._unbind([nic for nic in former if nic not in self._nics])
-            used = [port for each in layouts for port in match(each, attached, reserved).values()]
-            await self._detach([port for port in used if port not in kept.values()])
+            await self._detach(reassign(self._nics, layouts, attached)[1])
             await steps.record_requested(ctx, "detach")
-        for port in attached:
-            if steps.was_requested(ctx, f"detach {port['id']}"):
-                ctx.progress(f"waiting for Nova to detach the port {port['id']}")
-                return False
+        if not steps.was_requested(ctx, "attach"):
+            for port in attached:
+                if steps.was_requested(ctx, f"detach {port['id']}"):
+                    ctx.progress(f"waiting for Nova to detach the port {port['id']}")
+                    return False
+            await steps.record_requested(ctx, "attach")
 
+        kept = match(self._nics, attached, {nic.port for nic in former})
         for index, port in kept.items():
             if not self._nics[index].port:
                 await self._update_port(port, self._nics[index], former)
@@ -122,6 +122,8 @@ class PortManager:
                 nic = nic._replace(network=await self._default_network(nic))
                 if not nic.network:
                     continue
+            if at in spare:
+                await self._update_port(spare[at], nic, former)
             id = nic.port or (spare.get(at) or await self._make(index, nic))["id"]
             body = {"port_id": id} | ({"tag": nic.tag} if nic.tag else {})
             await self._ctx.client(Nova).post(
@@ -138,20 +140,25 @@ class PortManager:
                 if (nic := self._nics[index]).floating_ip:
                     await bind(self._ctx, nic.floating_ip, port["id"], nic.address)
 
-    async def floating_ips(self, ports: Sequence[Json]) -> Sequence[Json]:
-        """Those that lead to the ports. Nova's own list of addresses hears of them late."""
-        ids = [port["id"] for port in ports]
-        return await FLOATING_IPS.list(self._ctx, port_id=ids) if ids else []
+    async def refilter(self) -> None:
+        """Give the ports that were made for the server its security groups."""
+        for index, port in match(self._nics, await self.attached()).items():
+            nic = self._nics[index]
+            if not nic.port and (changes := await refilter(self._ctx, port, self._fields(nic))):
+                await PORTS.update(self._ctx, port["id"], changes)
 
-    async def release(self, nics: Sequence[Nic]) -> bool:
-        """Take the next step in giving up ports and addresses; True if none is left."""
-        attached = await self.attached()
-        await self._unbind(nics)
-        if held := [*match([each for each in nics if any(each.holds())], attached).values()]:
-            await self._detach(held)
-            return False
-        await self.delete_own(but={port["id"] for port in attached})
-        return True
+    async def drift(self, nic: Nic, port: Json) -> dict[str, Json]:
+        """Return the fields in which a port that was made for a NIC is no longer as it was made."""
+        if nic.port:
+            return {}
+        fields = {"admin_state_up": True, **nic.fields}
+        names = (fields.keys() & port.keys()) - {*FILTER_FIELDS, "fixed_ips", "description"}
+        differing = {name: port[name] for name in names if not agrees(fields[name], port[name])}
+        return differing | await filter_drift(self._ctx, port, self._fields(nic))
+
+    def _fields(self, nic: Nic) -> dict[str, Json]:
+        has_groups = self._groups and nic.fields.get("port_security_enabled") is not False
+        return ({"security_groups": [*self._groups]} if has_groups else {}) | {**nic.fields}
 
     async def _unbind(self, nics: Sequence[Nic]) -> None:
         """Unbind the floating IPs of these NICs, unless they have since been bound elsewhere."""
@@ -175,16 +182,28 @@ class PortManager:
                 await steps.record_requested(ctx, step)
 
     async def _update_port(self, port: Json, nic: Nic, former: Sequence[Nic]) -> None:
-        were_set = {key for each in former if each.fits(port) for key in each.fields}
-        fields = {key: each for key, each in _UNSET.items() if key in were_set} | {**nic.fields}
-        changes = {key: each for key, each in fields.items() if not agrees(each, port.get(key))}
-        if (filters := changes.get("port_security_enabled")) is not None:
-            groups = self._groups or ["default"] if filters else []
-            changes["security_groups"] = [
-                await SECURITY_GROUPS.find(self._ctx, each) for each in groups
-            ]
+        ctx = self._ctx
+        before = {
+            key: value for each in former if each.fits(port) for key, value in each.fields.items()
+        }
+        fields = {key: each for key, each in UNSET_FIELDS.items() if key in before} | {**nic.fields}
+        changes = {
+            key: each
+            for key, each in fields.items()
+            if key not in (*FILTER_FIELDS, "fixed_ips")
+            if not agrees(each, port.get(key))
+            or (isinstance(each, dict) and each != before.get(key))
+        }
+        changes = as_port_update(port, changes, before) | await refilter(
+            ctx, port, self._fields(nic)
+        )
+        change = await readdress(ctx, port, nic.asked(), leaving_test(ctx))
+        for each in change.cut_off:
+            if each["id"] == nic.floating_ip:
+                await bind(ctx, nic.floating_ip, None)
+        changes |= {} if change.fixed_ips is None else {"fixed_ips": change.fixed_ips}
         if changes:
-            await PORTS.update(self._ctx, port["id"], changes)
+            await PORTS.update(ctx, port["id"], changes)
 
     async def _default_network(self, nic: Nic) -> str:
         """The network that Nova would choose in a create, or nothing."""
@@ -222,12 +241,9 @@ class PortManager:
             if nic.network not in ("", network):
                 raise Refused(f"the subnet {nic.subnet} is not on the network {nic.network}")
         body: dict[str, Json] = {"network_id": network, "name": f"{ctx.name[:200]}-port-{index}"}
-        place = {"subnet_id": nic.subnet, "ip_address": nic.address}
-        if place := {key: each for key, each in place.items() if each}:
-            body["fixed_ips"] = [place]
-        if self._groups and nic.fields.get("port_security_enabled") is not False:
-            body["security_groups"] = list(self._groups)
-        body |= nic.fields
+        if asked := nic.asked() or await self._staying_subnets(nic):
+            body["fixed_ips"] = asked
+        body |= self._fields(nic)
         body["description"] = with_mark(body.get("description", ""), ctx.token)
         await ctx.save(making_port=body["description"], port_asked_at=ctx.now())
         try:
@@ -237,6 +253,15 @@ class PortManager:
             raise
         await ctx.save(making_port=None, ports=[*ctx.data.get("ports", ()), port["id"]])
         return port
+
+    async def _staying_subnets(self, nic: Nic) -> list[Json]:
+        """Return the subnets to ask for, if Neutron might choose one that the run is to delete."""
+        ctx, is_leaving = self._ctx, leaving_test(self._ctx)
+        if nic.port or not nic.network or nic.asked() is not None:
+            return []
+        if not any(map(is_leaving, (await NETWORKS.known(ctx, nic.network))["subnets"])):
+            return []
+        return subnets_for_a_port(await SUBNETS.list(ctx, network_id=nic.network), is_leaving)
 
     async def _own_ids(self) -> list[str]:
         ctx, ids = self._ctx, self._ctx.data.get("ports", [])

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import (
@@ -14,24 +17,37 @@ from stoker.plugin import (
     Invalid,
     Json,
     Normalize,
+    NotYetKnown,
+    Proposal,
     Refused,
     ResourceError,
+    Session,
     SoftwareConfigs,
+    Verdict,
     dump,
     prop,
 )
-from stoker_openstack import steps
+from stoker_openstack import entries, server_states, steps
 from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.neutron import SecurityGroupId
 from stoker_openstack.apis.nova import SERVERS, FlavorId, Nova, act
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.base import as_set, must_apply
-from stoker_openstack.nova.base import BaseServer, first_address
-from stoker_openstack.nova.disks import BlockDevice, BlockDeviceV2, Disk
-from stoker_openstack.nova.interfaces import Interface, addresses, reported
-from stoker_openstack.nova.nics import Nic, match
+from stoker_openstack.nova import checks
+from stoker_openstack.nova.base import BaseServer
+from stoker_openstack.nova.disks import (
+    ATTACHED,
+    BlockDevice,
+    BlockDeviceV2,
+    Disk,
+    describe_the_same,
+)
+from stoker_openstack.nova.interfaces import Interface, PortProperties, first_address
+from stoker_openstack.nova.nics import Nic
+from stoker_openstack.nova.ports import floating_ips
 from stoker_openstack.nova.user_data import Format, encode
 from stoker_openstack.rest import GRACE
+from stoker_openstack.verdicts import are_known
 
 _CONSOLES: Final = {
     "novnc": "vnc",
@@ -57,11 +73,15 @@ class Server(BaseServer):
         update_allowed=True,
     )
     security_groups: list[SecurityGroupId] = prop(
-        "The security groups of the ports that are made for it.", default=[]
+        "The security groups of the ports that are made for it.", default=[], update_allowed=True
     )
-    block_device_mapping: list[BlockDevice] | None = prop("Its volumes, by device.", default=None)
+    block_device_mapping: list[BlockDevice] | None = prop(
+        "Its volumes, by device. Only a data volume that exists can come or go in place.",
+        default=None,
+        update_allowed=True,
+    )
     block_device_mapping_v2: list[BlockDeviceV2] | None = prop(
-        "Its volumes, swap space and ephemeral disks.", default=None
+        "Its volumes, swap space and ephemeral disks. Likewise.", default=None, update_allowed=True
     )
     metadata: dict[str, Json] = prop(
         "Keys and values that the guest can read. What is not text is written as JSON.",
@@ -147,6 +167,19 @@ class Server(BaseServer):
         "os_collect_config": Attribute("What its resource's metadata has as os-collect-config."),
     }
 
+    api_names = {
+        "availability_zone": "OS-EXT-AZ:availability_zone",
+        "diskConfig": "OS-DCF:diskConfig",
+    }
+    chosen = frozenset({"availability_zone"})
+    written_as = {
+        "flavor": ("flavor",),
+        "nics": ("networks",),
+        "groups": ("security_groups",),
+        "disks": ("block_device_mapping", "block_device_mapping_v2"),
+        "metadata": ("metadata",),
+    }
+
     def validate(self) -> None:
         if self.software_config_transport in ("POLL_TEMP_URL", "ZAQAR_MESSAGE"):
             raise Invalid("nothing is put in Swift or Zaqar", "software_config_transport")
@@ -184,7 +217,28 @@ class Server(BaseServer):
             policy = f"{name}_update_policy"
             if getattr(self, policy) == "REPLACE" and getattr(self, name) != getattr(old, name):
                 return f"{name} changed, and {policy} is REPLACE"
+        if self._fixed_devices() != old._fixed_devices():
+            return "a block device changed that cannot be attached or detached"
         return None if bool(self.image) == bool(old.image) else "it boots from another kind of disk"
+
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> frozenset[str]:
+        same = {"admin_user"}
+        with suppress(NotYetKnown):
+            same |= {"security_groups"} if {*self.groups()} == {*old.groups()} else set()
+        with suppress(NotYetKnown):
+            same |= set() if self.config_drive or old.config_drive else {"config_drive"}
+        with suppress(NotYetKnown):
+            if _meanings(self._devices()) == _meanings(old._devices()):
+                same.update(self.written_as["disks"])
+        return changed - same
+
+    def _devices(self) -> Sequence[BlockDevice | BlockDeviceV2]:
+        return self.block_device_mapping or self.block_device_mapping_v2 or ()
+
+    def _fixed_devices(self) -> list[Json]:
+        return _meanings([each for each in self._devices() if not each.disk().is_detachable])
 
     def predict(self) -> Mapping[str, Json]:
         return {"name": self.name} if self.name else {}
@@ -200,11 +254,23 @@ class Server(BaseServer):
         return [each.nic() for each in self.networks if each.allocate_network != "none"]
 
     def groups(self) -> Sequence[str]:
-        return [*filter(None, self.security_groups)]
+        return [*dict.fromkeys(filter(None, self.security_groups or ()))]
 
     def disks(self) -> Sequence[Disk]:
-        devices = self.block_device_mapping or self.block_device_mapping_v2 or ()
-        return [each.disk() for each in devices]
+        return [each.disk() for each in self._devices()]
+
+    def with_nics(self, nics: Sequence[Nic | None]) -> dict[str, Json]:
+        written = [*map(dump, self.networks or [Interface()])]
+        kept = [
+            entry | {"subnet": nic.subnet or None, "floating_ip": nic.floating_ip or None}
+            for entry, nic in zip(written, nics, strict=True)
+            if nic
+        ]
+        return {"networks": kept or [dump(Interface(allocate_network="none"))]}
+
+    def without_volumes(self, volumes: Collection[str]) -> dict[str, Json]:
+        name = "block_device_mapping" if self.block_device_mapping else "block_device_mapping_v2"
+        return {name: [dump(each) for each in self._devices() if each.volume_id not in volumes]}
 
     def server_metadata(self) -> dict[str, str]:
         return steps.as_metadata(self.metadata)
@@ -249,42 +315,131 @@ class Server(BaseServer):
             for path, text in sorted(self.personality.items())
         ]
 
+    # Before an action
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        with suppress(NotYetKnown):
+            encode(self.user_data, self.user_data_format, {})  # which refuses too much of it
+        return await super().check_create(ctx, proposal)
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        old = self.stored(proposal)
+        if name == "image" and self.image and old.image:
+            return not self._has_new_image(frozenset([name]), live)
+        if name == "diskConfig":
+            return bool(live.get("OS-DCF:diskConfig") == (self.disk_config or "MANUAL"))
+        if name in self.written_as["disks"]:
+            before, after = _meanings(old._devices()), _meanings(self._devices())
+            return await describe_the_same(ctx, live, before, after)
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        assert proposal.current
+        changed, require = proposal.changed, partial(server_states.require, proposal)
+        erases, is_certain = self._may_rebuild(proposal, live)
+        if erases:
+            require(live, "rebuild")
+            await self._check_rebuild(ctx, proposal)
+            live = live | ({"status": "ACTIVE"} if live["status"] == "ERROR" else {})
+        elif "admin_pass" in changed and proposal.values["admin_pass"]:
+            require(live, "change the password of")
+        if "tags" in changed:
+            require(live, "change the metadata or tags of")
+        verdict = await super().check_update(ctx, proposal, live)
+        return verdict._replace(erases="its root disk", certain=is_certain) if erases else verdict
+
+    def _may_rebuild(self, proposal: Proposal, live: Json) -> tuple[bool, bool]:
+        """Return whether an update may rebuild the server, and whether that answer is certain."""
+        assert proposal.current
+        answers = []
+        for test, argument in (
+            (self._has_new_image, live),
+            (self._has_new_user_data, proposal.current.data),
+        ):
+            with suppress(NotYetKnown):
+                answers.append(test(proposal.changed, argument))
+        return any(answers) or len(answers) < 2, any(answers) or len(answers) == 2
+
+    async def _check_rebuild(self, ctx: Session, proposal: Proposal) -> None:
+        assert proposal.current
+        with suppress(NotYetKnown):
+            if self.image:
+                await checks.check_image(ctx, self.flavor, self.image)
+        if "user_data" not in proposal.changed or not are_known(
+            proposal, "user_data_update_policy"
+        ):
+            return
+        with suppress(NotYetKnown):
+            if not self._has_new_user_data(proposal.changed, proposal.current.data):
+                return
+            encode(self.user_data, self.user_data_format, {})
+        if self.user_data_update_policy != "REBUILD":
+            return
+        if not proposal.values["image"]:
+            raise Refused(
+                "a server with no image cannot be rebuilt; change its user_data_update_policy"
+            )
+        if proposal.values["personality"]:
+            raise Refused(
+                'no version of Nova\'s API takes both "personality" and new "user_data" in a '
+                "rebuild; write the files with user_data, or change its user_data_update_policy"
+            )
+
+    async def lasting_attributes(
+        self, ctx: Session, changed: frozenset[str], live: Json
+    ) -> dict[str, Json]:
+        own = {
+            name: live.get(self.attributes[name].key or name)
+            for name in {"name", "instance_name", "accessIPv4", "accessIPv6"} - changed
+        }
+        tags = {} if "tags" in changed else {"tags": sorted(live["tags"])}
+        return own | tags | await super().lasting_attributes(ctx, changed, live)
+
     # Update
 
-    def _has_new_user_data(self, ctx: Context) -> bool:
-        return "user_data" in ctx.changed and self.user_data_update_policy == "REBUILD"
+    def _has_new_image(self, changed: frozenset[str], live: Json) -> bool:
+        """A failed update may have left the image as it was, and the disk must then stay too."""
+        if "image" not in changed or not live["image"]:
+            return False
+        return bool(live["image"]["id"] != self.image or live["status"] == "ERROR")
 
-    def _needs_rebuild(self, ctx: Context) -> bool:
-        wanted = "image" in ctx.changed or self._has_new_user_data(ctx)
-        return wanted and not steps.was_requested(ctx, "rebuild")
+    def _has_new_user_data(self, changed: frozenset[str], data: Mapping[str, Json]) -> bool:
+        if "user_data" not in changed or self.user_data_update_policy != "REBUILD":
+            return False
+        return data.get("unchanged_user_data") != _digest(self.user_data)
+
+    def _needs_rebuild(self, ctx: Context, live: Json) -> bool:
+        if steps.was_requested(ctx, "rebuild"):
+            return False
+        is_in_doubt = (
+            ctx.action is Action.UPDATE and ctx.data.get("sent", {}).get("action") == "rebuild"
+        )
+        has_new_image = self._has_new_image(ctx.changed, live)
+        return is_in_doubt or has_new_image or self._has_new_user_data(ctx.changed, ctx.data)
 
     def _needs_new_password(self, ctx: Context) -> bool:
         wanted = "admin_pass" in ctx.changed and bool(self.admin_pass)
         return wanted and not steps.was_requested(ctx, "changePassword")
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        if self._has_new_user_data(ctx) and not self.image:
-            raise Refused(
-                "a server with no image cannot be rebuilt; change its user_data_update_policy"
-            )
-        if self._has_new_user_data(ctx) and self.personality:
-            raise Refused(
-                'no version of Nova\'s API takes both "personality" and new "user_data" in a '
-                "rebuild; write the files with user_data, or change its user_data_update_policy"
-            )
+        if "user_data" in ctx.changed and "unchanged_user_data" not in ctx.data:
+            # Nova does not show it. Until a rebuild is sent, going back to it needs none.
+            await ctx.save(unchanged_user_data=_digest(old.user_data))
+        if "tags" in ctx.changed:
+            await entries.record(ctx, "tags", old.tags, self.tags)
         await super().handle_update(ctx, old)
         if "name" in ctx.changed:
             await SERVERS.update(ctx, ctx.id, {"name": self.server_name(ctx)})
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
         is_broken = live["status"] == "ERROR" and not live.get("OS-EXT-STS:task_state")
-        return (is_broken and self._needs_rebuild(ctx)) or super().is_ready(ctx, live)
+        return (is_broken and self._needs_rebuild(ctx, live)) or super().is_ready(ctx, live)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         # A resize comes first, since the new image may need it; but only a rebuild mends an error.
         if live["status"] != "ERROR" and (live := await super().finish(ctx, live)) is None:
             return None
-        if self._needs_rebuild(ctx):
+        if self._needs_rebuild(ctx, live):
             await self._rebuild(ctx)
             return None
         if steps.was_requested(ctx, "rebuild") and ctx.action is Action.UPDATE:
@@ -292,7 +447,10 @@ class Server(BaseServer):
                 raise ResourceError(f"Nova could not rebuild the server {ctx.id}")
         elif self._needs_new_password(ctx):
             await _act_once(ctx, "changePassword", {"adminPass": self.admin_pass})
-        if must_apply(ctx, "tags") and sorted(live["tags"]) != (tags := self.tags or []):
+        if "unchanged_user_data" in ctx.data:
+            await ctx.save(unchanged_user_data=None)
+        tags = sorted(entries.added_by_others(ctx, "tags", live["tags"]).union(self.tags or ()))
+        if must_apply(ctx, "tags") and sorted(live["tags"]) != tags:
             path = SERVERS.url(ctx.id, "tags")
             await ctx.client(Nova).put(path, {"tags": tags}, version=SERVERS.version)
             return live | {"tags": tags}
@@ -306,7 +464,8 @@ class Server(BaseServer):
             "preserve_ephemeral": self.image_update_policy == "REBUILD_PRESERVE_EPHEMERAL",
         }
         body, version = {key: each for key, each in body.items() if each}, None
-        if self._has_new_user_data(ctx):
+        if self._has_new_user_data(ctx.changed, ctx.data):
+            await ctx.save(unchanged_user_data="")
             body["user_data"], version = await self._user_data(ctx) or None, "2.57"
         await _act_once(ctx, "rebuild", body, version=version)
 
@@ -324,43 +483,62 @@ class Server(BaseServer):
             seen["image"] = live["image"]["id"]
         if self.tags is not None:
             seen["tags"] = sorted(live["tags"])
-        if self.networks and not self.networks[0].allocate_network:
-            kept = await self._attached_networks(ctx)
+        attached = {each["id"] for each in live[ATTACHED]}
+        if lost := {disk.volume for disk in self.disks() if disk.is_detachable} - attached:
+            seen |= self.without_volumes(lost)
+        return seen | await self._observe_networks(ctx)
+
+    async def _observe_networks(self, ctx: Context) -> dict[str, Json]:
+        """Show in `networks` and `security_groups` how its ports differ from what they ask for."""
+        nics, (present, drift) = self.nics(), await self.observe_ports(ctx)
+        bound = await floating_ips(ctx, [present[at] for at in present if nics[at].floating_ip])
+        leads_to = {each["id"]: each["port_id"] for each in bound}
+        written, kept = [*map(dump, self.networks or [Interface()])], []
+        seen: dict[str, Json] = {}
+        for at, port in sorted(present.items()):
+            entry, fields = written[at], drift.get(at, {})
+            if nics[at].floating_ip and leads_to.get(nics[at].floating_ip) != port["id"]:
+                entry = entry | {"floating_ip": None}
+            if fields.get("security_groups"):
+                groups = {*seen.get("security_groups", ()), *fields.pop("security_groups")}
+                seen["security_groups"] = sorted(groups)
+            if fields:
+                extra = entry["port_extra_properties"] or dump(PortProperties())
+                specs = {"value_specs": extra["value_specs"] | fields}
+                entry = entry | {"port_extra_properties": extra | specs}
+            kept.append(entry)
+        is_explicit = bool(self.networks and not self.networks[0].allocate_network)
+        if kept != written and (kept or is_explicit):
             seen["networks"] = kept or [dump(Interface(allocate_network="none"))]
         return seen
 
-    async def _attached_networks(self, ctx: Context) -> list[Json]:
-        """The entries of `networks` that have their port, less any floating IP that it lost."""
-        nics, port_manager = self.nics(), self.port_manager(ctx)
-        present = match(nics, await port_manager.attached())
-        bound = await port_manager.floating_ips(
-            [present[at] for at in present if nics[at].floating_ip]
-        )
-        leads_to = {each["id"]: each["port_id"] for each in bound}
-        entries = dump(self)["networks"]
-        for at, port in present.items():
-            if nics[at].floating_ip and leads_to.get(nics[at].floating_ip) != port["id"]:
-                entries[at] = entries[at] | {"floating_ip": None}
-        return [entries[at] for at in sorted(present)]
-
-    async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
-        ports = await self.port_manager(ctx).attached() if self.nics() else ()
-        may_have_floating_ip = any(nic.floating_ip for nic in self.nics()) or any(
-            each.get("OS-EXT-IPS:type") == "floating" for each in reported(live)
-        )
-        floating = await self.port_manager(ctx).floating_ips(ports) if may_have_floating_ip else ()
-        found = await addresses(ctx, live, ports, floating)
-        values = await super().attributes_of(ctx, live) | {
+    def address_attributes(self, found: Mapping[str, Sequence[Json]]) -> dict[str, Json]:
+        return {
             "addresses": found,
             "networks": {key: [each["addr"] for each in found[key]] for key in found},
-            "first_address": first_address(live) or "",
-            "tags": sorted(live["tags"]),
-            "os_collect_config": ctx.metadata.get("os-collect-config", {}),
+            "first_address": first_address(found) or "",
         }
+
+    async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        values = await super().attributes_of(ctx, live) | await self.read_addresses(ctx, live)
+        values["tags"] = sorted(live["tags"])
+        values["os_collect_config"] = ctx.metadata.get("os-collect-config", {})
         del values["console_urls"]
         if ctx.action is Action.CHECK:  # only when they are used, since each opens a way in
             values["console_urls"] = {kind: await _console(ctx, kind) for kind in _CONSOLES}
         return values
+
+
+def _meanings(devices: Sequence[BlockDevice | BlockDeviceV2]) -> list[Json]:
+    """Their order matters only if it is what gives them their names."""
+    meanings = [each.meaning() for each in devices]
+    if all("device_name" in each or each["boot_index"] == 0 for each in meanings):
+        meanings.sort(key=lambda each: each.get("device_name", ""))
+    return meanings
+
+
+def _digest(user_data: str) -> str:
+    return hashlib.sha256(user_data.encode()).hexdigest()
 
 
 async def _console(ctx: Context, kind: str) -> str:

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from stoker.plugin import Context, Invalid, Json, Length, Range, ResourceError, Struct, prop
+from stoker.plugin import (
+    Context,
+    Invalid,
+    Json,
+    Length,
+    Proposal,
+    Range,
+    ResourceError,
+    Session,
+    Struct,
+    prop,
+)
 from stoker_openstack.apis.nova import SERVER_GROUPS
 from stoker_openstack.rest import RestResource
 
@@ -30,6 +41,7 @@ class ServerGroup(RestResource):
 
     collection = SERVER_GROUPS
     api_names = {"rules": None}
+    chosen = frozenset({"name"})
     deletes_at_once = True
 
     def validate(self) -> None:
@@ -38,6 +50,12 @@ class ServerGroup(RestResource):
 
     def _per_host(self) -> int | None:
         return self.limits.max_server_per_host if self.limits else None
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        old = self.stored(proposal)
+        if name == "rules":
+            return (self._per_host() or 1) == (old._per_host() or 1)
+        return await super().has_already(ctx, name, live, proposal)
 
     async def handle_create(self, ctx: Context) -> str:
         body: dict[str, Json] = {"name": self.name or ctx.physical_name}

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
-from stoker.plugin import Attribute, Context, Invalid, Json, Range, Refused, Session, prop
+from stoker.plugin import Attribute, Context, Invalid, Json, Proposal, Range, Session, Verdict, prop
 from stoker_openstack.apis.neutron import SUBNETS, Address, Cidr, SubnetId
 from stoker_openstack.apis.octavia import (
     LISTENERS,
     LOAD_BALANCERS,
     POOLS,
+    PROVIDERS,
     FlavorId,
     LoadBalancerId,
     PoolId,
@@ -18,8 +19,9 @@ from stoker_openstack.apis.octavia import (
     Protocol,
     ZoneName,
 )
-from stoker_openstack.neutron.port import require_free
-from stoker_openstack.octavia.base import OctaviaResource, balancer_of, parent
+from stoker_openstack.neutron import keys, users
+from stoker_openstack.octavia.base import OctaviaResource, balancer_of, default_pool_key, parent
+from stoker_openstack.verdicts import are_known, conflict
 
 
 class LoadBalancer(OctaviaResource):
@@ -44,17 +46,39 @@ class LoadBalancer(OctaviaResource):
 
     collection = LOAD_BALANCERS
     api_names = {"vip_subnet": "vip_subnet_id", "flavor": "flavor_id", "tenant_id": "project_id"}
+    chosen = frozenset({"vip_address"})
 
     def predict(self) -> Mapping[str, Json]:
         return {"vip_address": self.vip_address} if self.vip_address else {}
 
-    async def preflight(self, ctx: Session) -> None:
+    def holds(self) -> Iterator[str]:
         if self.vip_address:
-            subnet = await SUBNETS.known(ctx, self.vip_subnet)
-            await require_free(ctx, subnet["network_id"], self.vip_address)
+            yield keys.address(self.vip_subnet, self.vip_address)
 
-    async def balancer(self, ctx: Context) -> str:
-        return ctx.id
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "provider":
+            # Octavia does not tell its default. It is this driver, by either name, on most clouds.
+            return {self.provider or "amphora", live["provider"]} <= {
+                "amphora",
+                "octavia",
+            } or self.provider == live["provider"]
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        if are_known(proposal, "provider") and self.provider:
+            await PROVIDERS.find(ctx, self.provider)
+        if not self.vip_address:
+            return Verdict()
+        network = (await SUBNETS.known(ctx, self.vip_subnet))["network_id"]
+        return Verdict(
+            conflicts=await users.address_holders(ctx, proposal, network, [self.vip_address])
+        )
+
+    async def balancer(self, session: Session, id: str) -> str:
+        return id
+
+    async def parts(self, session: Session, live: Json) -> Mapping[str, Sequence[Json]]:
+        return {"listener": live["listeners"], "pool": live["pools"]}
 
 
 class Listener(OctaviaResource):
@@ -96,6 +120,7 @@ class Listener(OctaviaResource):
         "tenant_id": "project_id",
     }
     cleared = {"sni_container_refs": [], "allowed_cidrs": []}
+    watched = frozenset({"sni_container_refs", "allowed_cidrs"})
 
     def validate(self) -> None:
         if self.protocol == "TERMINATED_HTTPS" and not self.default_tls_container_ref:
@@ -107,24 +132,39 @@ class Listener(OctaviaResource):
         place = self.loadbalancer or self.default_pool
         return [f"octavia:port:{place}:{_transport(self.protocol)}:{self.protocol_port}"]
 
-    async def preflight(self, ctx: Session) -> None:
-        port = self.protocol_port
-        if self.loadbalancer:
-            for other in await LISTENERS.list(
-                ctx, load_balancer_id=self.loadbalancer, protocol_port=port
-            ):
-                if _transport(other["protocol"]) == _transport(self.protocol):
-                    raise Refused(f"the listener {other['id']} has the port {port}")
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "loadbalancer":
+            return await self.has_same_balancer(ctx, live)
+        return await super().has_already(ctx, name, live, proposal)
 
-    async def balancer(self, ctx: Context) -> str:
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        names, port, balancer = [], self.protocol_port, await self.balancer(ctx, "")
+        for other in await LISTENERS.list(ctx, load_balancer_id=balancer, protocol_port=port):
+            if _transport(other["protocol"]) == _transport(self.protocol):
+                problem = f"the listener {other['id']} has the port {port}"
+                names.append(conflict(proposal, other["id"], problem=problem))
+        return Verdict(conflicts=names)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().check_update(ctx, proposal, live)
+        if "default_pool" not in proposal.changed or not proposal.values["default_pool"]:
+            return None
+        moving = await self.check_same_balancer(ctx, proposal, live, "default_pool")
+        key = default_pool_key(live["id"])
+        return moving or Verdict(conflicts=[key] if proposal.managed(key) else [])
+
+    async def balancer(self, session: Session, id: str) -> str:
         if self.loadbalancer:
             return self.loadbalancer
-        if ctx.id:
-            return await balancer_of(ctx, LISTENERS, ctx.id)
-        return await balancer_of(ctx, POOLS, self.default_pool or "")
+        if id:
+            return await balancer_of(session, LISTENERS, id)
+        return await balancer_of(session, POOLS, self.default_pool or "")
+
+    async def parts(self, session: Session, live: Json) -> Mapping[str, Sequence[Json]]:
+        return {"L7 policy": live["l7policies"]}
 
     async def create_request(self, ctx: Context) -> dict[str, Json]:
-        return await super().create_request(ctx) | {"loadbalancer_id": await self.balancer(ctx)}
+        return await super().create_request(ctx) | {"loadbalancer_id": await self.balancer(ctx, "")}
 
     def observed(self, live: Json) -> dict[str, Json]:
         balancer = parent(live, "loadbalancers", self.loadbalancer)

@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Final
 
-from stoker.plugin import Busy, Client, Context, Json, NotFound, Refused, ResourceError, prop
+from stoker.plugin import (
+    Busy,
+    Client,
+    Context,
+    Json,
+    NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Refused,
+    ResourceError,
+    Session,
+    Verdict,
+    prop,
+)
 from stoker_openstack.apis.octavia import LOAD_BALANCERS
 from stoker_openstack.collection import Collection
 from stoker_openstack.rest import RestResource
+from stoker_openstack.verdicts import dependant
 
 _TAG: Final = "stoker:"
 _MAX_POLLS_WITH_LOCK: Final = 10
@@ -23,9 +38,57 @@ class OctaviaResource(RestResource):
 
     defers_live = True
 
-    async def balancer(self, ctx: Context) -> str:
-        """The ID of its load balancer. `NotFound` from here must mean that it is gone too."""
+    async def balancer(self, session: Session, id: str) -> str:
+        """Return the ID of its load balancer. `id` is its own, or empty before its create.
+
+        `NotFound` from here must mean that it is gone too.
+        """
         raise NotImplementedError
+
+    async def parts(self, session: Session, live: Json) -> Mapping[str, Sequence[Json]]:
+        """Return, by what one is called, the objects that go with it or that block its delete."""
+        return {}
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        with suppress(NotYetKnown):
+            await self._require_changeable(ctx, "")
+        return await super().review_create(ctx, proposal)
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        old = self.stored(proposal)
+        await old._require_changeable(ctx, live["id"])
+        return None
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        live = await self.own_collection().show(ctx, current.id)
+        if await self.balancer(ctx, current.id) != current.id:
+            await self._require_changeable(ctx, current.id)
+        parts = (await self.parts(ctx, live)).items()
+        ids = [(noun, each["id"]) for noun, listed in parts for each in listed]
+        return Verdict(
+            dependants=[dependant(proposal, id, called=f"the {noun} {id}") for noun, id in ids]
+        )
+
+    async def has_same_balancer(self, session: Session, live: Json) -> bool:
+        """Return whether a create would put it on the load balancer that the object is on."""
+        return bool(await self.balancer(session, "") == live["loadbalancers"][0]["id"])
+
+    async def check_same_balancer(
+        self, ctx: Session, proposal: Proposal, live: Json, name: str
+    ) -> Verdict | None:
+        """Ask for a new object if the property from which it takes its balancer leads elsewhere."""
+        if not proposal.values[name]:
+            return None
+        with suppress(NotYetKnown):
+            if await self.has_same_balancer(ctx, live):
+                return None
+        return Verdict(forcing=[name])
+
+    async def _require_changeable(self, session: Session, id: str) -> None:
+        balancer = await self.balancer(session, id)
+        live = await LOAD_BALANCERS.known(session, balancer) if balancer else {}
+        if live.get("provisioning_status") == "ERROR":
+            raise _in_error(balancer)
 
     def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
         return body | {"tags": [*body.get("tags", ()), _TAG + ctx.token]}
@@ -75,7 +138,7 @@ class OctaviaResource(RestResource):
 
         While one resource has the lock, the others get `Busy` and send no requests.
         """
-        balancer, locks = await self.balancer(ctx), ctx.client(_BalancerLocks)
+        balancer, locks = await self.balancer(ctx, ctx.id), ctx.client(_BalancerLocks)
         if not balancer:  # it is being created
             yield
             return
@@ -95,16 +158,25 @@ async def _wait_until_stable(ctx: Context, balancer: str) -> None:
     for _ in range(_MAX_POLLS_WITH_LOCK):
         status = (await LOAD_BALANCERS.watch(ctx, balancer))["provisioning_status"]
         if status == "ERROR" and balancer != ctx.id:
-            raise Refused(
-                f"the load balancer {balancer} is in state ERROR, in which none of its parts can "
-                "change; have it failed over, or delete it with cascade"
-            )
+            raise _in_error(balancer)
         if not status.startswith("PENDING_"):
             return
     raise Busy(f"the load balancer {balancer} is in state {status}")
 
 
-async def balancer_of(ctx: Context, collection: Collection, id: str) -> str:
+def default_pool_key(listener: str) -> str:
+    """Return the key that a pool holds if it names the listener."""
+    return f"octavia:default-pool:{listener}"
+
+
+def _in_error(balancer: str) -> Refused:
+    return Refused(
+        f"the load balancer {balancer} is in state ERROR, in which none of its parts can "
+        "change; have it failed over, or delete it with cascade and apply with --refresh"
+    )
+
+
+async def balancer_of(ctx: Session, collection: Collection, id: str) -> str:
     """The load balancer of a listener or a pool."""
     return str((await collection.known(ctx, id))["loadbalancers"][0]["id"])
 

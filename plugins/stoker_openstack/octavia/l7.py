@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Final, Literal, Self
 
-from stoker.plugin import Attribute, Context, Invalid, Json, Range, prop
+from stoker.plugin import Action, Attribute, Context, Invalid, Json, NotFound, Range, Session, prop
 from stoker_openstack.apis.octavia import (
     L7_POLICIES,
     L7_RULES,
@@ -14,7 +15,9 @@ from stoker_openstack.apis.octavia import (
     PoolId,
 )
 from stoker_openstack.collection import Collection
+from stoker_openstack.octavia import order
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of
+from stoker_openstack.rest import is_import
 
 _KEYED: Final = ("HEADER", "COOKIE")
 
@@ -41,6 +44,7 @@ class L7Policy(OctaviaResource):
     collection = L7_POLICIES
     api_names = {"listener": "listener_id", "redirect_pool": "redirect_pool_id"}
     cleared = {"description": ""}
+    watched = frozenset({"description"})
 
     def validate(self) -> None:
         for name, action in (
@@ -52,16 +56,69 @@ class L7Policy(OctaviaResource):
             if self.action != action and getattr(self, name):
                 raise Invalid(f"is only for the action {action}", name)
 
-    async def balancer(self, ctx: Context) -> str:
-        return await balancer_of(ctx, LISTENERS, self.listener)
+    async def balancer(self, session: Session, id: str) -> str:
+        return await balancer_of(session, LISTENERS, self.listener)
+
+    async def parts(self, session: Session, live: Json) -> Mapping[str, Sequence[Json]]:
+        return {"L7 rule": live["rules"]}
 
     def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
         # Octavia clears the target of the former action by itself.
-        return {key: each for key, each in super().changes(ctx, old).items() if each is not None}
+        changes = super().changes(ctx, old).items()
+        return {key: each for key, each in changes if each is not None and key != "position"}
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        await ctx.save(position=self.position or 0)  # for the policies that are updated beside it
+        await super().handle_update(ctx, old)
+
+    async def check_complete(self, ctx: Context) -> bool:
+        """Octavia shifts the others whenever a policy comes, goes or moves, so put them back."""
+        try:
+            if not await super().check_complete(ctx):
+                return False
+        except NotFound:
+            if ctx.action is not Action.DELETE:
+                raise
+        if ctx.action is Action.UPDATE and "position" not in ctx.changed:
+            return True
+        async with self.lock_balancer(ctx):
+            listed = await self._siblings(ctx)
+            if any(each["provisioning_status"] == "PENDING_UPDATE" for each in listed):
+                return False
+            if move := order.next_move([each["id"] for each in listed], self._stated(ctx, listed)):
+                await L7_POLICIES.update(ctx, move.id, {"position": move.position})
+        return move is None
+
+    async def _siblings(self, ctx: Context) -> list[Json]:
+        listed = await L7_POLICIES.list(ctx, listener_id=self.listener)
+        return sorted(listed, key=lambda each: each["position"])
+
+    def _stated(self, ctx: Context, listed: Sequence[Json]) -> dict[str, int | None]:
+        """Return the position that the stack states for each policy that is to stay, if any."""
+        stated: dict[str, int | None] = {}
+        for id in (each["id"] for each in listed):
+            if not (peer := ctx.peer(id)):
+                stated[id] = None
+            elif not peer.leaving:
+                written = getattr(peer.resource, "position", None)
+                stated[id] = peer.data.get("position", written) or None
+        return stated
 
     def observed(self, live: Json) -> dict[str, Json]:
-        # Octavia renumbers the policies as they come and go.
         return super().observed({**live, "position": self.position})
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        seen = await super().observe(ctx)
+        if not self.position or is_import(ctx):
+            return seen
+        listed = await self._siblings(ctx)
+        stated = self._stated(ctx, listed)
+        present = [each["id"] for each in listed if each["id"] in stated]
+        if ctx.id in present and order.wanted(present, stated).index(ctx.id) != present.index(
+            ctx.id
+        ):
+            return {**seen, "position": present.index(ctx.id) + 1}
+        return seen
 
 
 class L7Rule(OctaviaResource):
@@ -106,6 +163,6 @@ class L7Rule(OctaviaResource):
     def own_collection(self) -> Collection:
         return L7_RULES.under(self.l7policy)
 
-    async def balancer(self, ctx: Context) -> str:
-        policy = await L7_POLICIES.known(ctx, self.l7policy)
-        return await balancer_of(ctx, LISTENERS, policy["listener_id"])
+    async def balancer(self, session: Session, id: str) -> str:
+        policy = await L7_POLICIES.known(session, self.l7policy)
+        return await balancer_of(session, LISTENERS, policy["listener_id"])

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import (
+    UNKNOWN,
     Attribute,
     Context,
     Invalid,
     Json,
     Normalize,
+    NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
     Range,
     Refused,
     Session,
     Struct,
+    Verdict,
+    dump,
     prop,
 )
+from stoker_openstack import entries
 from stoker_openstack.api_values import canonical
 from stoker_openstack.apis.neutron import Address, SubnetId
 from stoker_openstack.apis.octavia import (
+    L7_POLICIES,
     LISTENERS,
     MEMBERS,
     MONITORS,
@@ -31,10 +42,20 @@ from stoker_openstack.apis.octavia import (
 )
 from stoker_openstack.collection import Collection
 from stoker_openstack.neutron.base import as_set
-from stoker_openstack.octavia.base import OctaviaResource, balancer_of, parent
+from stoker_openstack.octavia.balancer import LoadBalancer
+from stoker_openstack.octavia.base import OctaviaResource, balancer_of, default_pool_key, parent
+from stoker_openstack.verdicts import conflict
 
 Seconds = Annotated[int, Range(min=0)]
 HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "TRACE", "OPTIONS", "CONNECT", "PATCH"]
+
+
+_MONITOR_DEFAULTS: Final = {
+    "max_retries_down": 3,
+    "http_method": "GET",
+    "url_path": "/",
+    "expected_codes": "200",
+}
 
 
 class Persistence(Struct):
@@ -57,7 +78,9 @@ class Pool(OctaviaResource):
     lb_algorithm: Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"] = prop(
         "How a member is chosen.", update_allowed=True
     )
-    listener: ListenerId | None = prop("The listener whose default pool it is.", default=None)
+    listener: ListenerId | None = prop(
+        "The listener whose default pool it is.", default=None, update_allowed=True
+    )
     loadbalancer: LoadBalancerId | None = prop(
         "Its load balancer; by default that of its listener.", default=None
     )
@@ -76,31 +99,87 @@ class Pool(OctaviaResource):
 
     collection = POOLS
     api_names = {"listener": "listener_id", "loadbalancer": "loadbalancer_id"}
+    watched = frozenset({"session_persistence"})
 
     def validate(self) -> None:
         if not (self.listener or self.loadbalancer):
             raise Invalid('give "listener" or "loadbalancer"')
 
     def holds(self) -> list[str]:
-        return [f"octavia:default-pool:{self.listener}"] if self.listener else []
+        return [default_pool_key(self.listener)] if self.listener else []
 
-    async def preflight(self, ctx: Session) -> None:
-        if self.listener and (
-            other := (await LISTENERS.known(ctx, self.listener))["default_pool_id"]
-        ):
-            raise Refused(f"the listener has a default pool already, {other}")
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """It can give up its listener, but it cannot outlast its load balancer."""
+        if isinstance(other.resource, LoadBalancer):
+            return None
+        is_wanted = dump(other.resource).get("listener", other.id) in (self.listener, UNKNOWN)
+        return {"listener": None} if is_wanted else {}
 
-    async def balancer(self, ctx: Context) -> str:
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "loadbalancer":
+            return await self.has_same_balancer(ctx, live)
+        return await super().has_already(ctx, name, live, proposal)
+
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        if self.listener and not proposal.managed(default_pool_key(self.listener)):
+            proposal.peer(self.listener)  # its `default_pool` may be about to go
+            other = (await LISTENERS.show(ctx, self.listener))["default_pool_id"]
+            if other not in (None, proposal.current and proposal.current.id):
+                raise Refused(f"the listener has a default pool already, {other}")
+        return Verdict()
+
+    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().check_update(ctx, proposal, live)
+        if "listener" not in proposal.changed:
+            return None
+        if verdict := await self.check_same_balancer(ctx, proposal, live, "listener"):
+            return verdict
+        with suppress(NotYetKnown):
+            await self.check_create(ctx, proposal)
+        return None
+
+    async def balancer(self, session: Session, id: str) -> str:
         if self.loadbalancer:
             return self.loadbalancer
-        if ctx.id:  # it outlives its listener
-            return await balancer_of(ctx, POOLS, ctx.id)
-        return await balancer_of(ctx, LISTENERS, self.listener or "")
+        if id:  # it outlives its listener
+            return await balancer_of(session, POOLS, id)
+        return await balancer_of(session, LISTENERS, self.listener or "")
 
-    async def handle_release(self, ctx: Context) -> None:
-        async with self.lock_balancer(ctx):
-            if (await LISTENERS.show(ctx, self.listener or ""))["default_pool_id"] == ctx.id:
-                await LISTENERS.update(ctx, self.listener or "", {"default_pool_id": None})
+    async def parts(self, session: Session, live: Json) -> Mapping[str, Sequence[Json]]:
+        monitor = live.get("healthmonitor_id")
+        policies = await L7_POLICIES.list(session, redirect_pool_id=live["id"])
+        return {
+            "member": live["members"],
+            "health monitor": [{"id": monitor}] if monitor else [],
+            "L7 policy": policies,
+        }
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        if "listener" in ctx.changed:
+            await entries.record(ctx, "listeners", filter(None, (old.listener, self.listener)))
+        changes = self.changes(ctx, old)
+        changes.pop("listener_id", None)
+        if changes:
+            async with self.lock_balancer(ctx):
+                await self.send_changes(ctx, changes)
+
+    async def finish(self, ctx: Context, live: Json) -> Json:
+        """Move it between listeners, which is a change of each listener."""
+        for id in sorted(entries.recorded(ctx, "listeners"), key=lambda id: id == self.listener):
+            try:
+                listener = await LISTENERS.show(ctx, id)
+            except NotFound:
+                if id == self.listener:
+                    raise
+                continue
+            if listener["provisioning_status"].startswith("PENDING_"):
+                return None
+            if (listener["default_pool_id"] == ctx.id) != (id == self.listener):
+                async with self.lock_balancer(ctx):
+                    pool = ctx.id if id == self.listener else None
+                    await LISTENERS.update(ctx, id, {"default_pool_id": pool})
+                return None
+        return live
 
     async def handle_reclaim(self, ctx: Context) -> None:
         async with self.lock_balancer(ctx):
@@ -139,13 +218,24 @@ class PoolMember(OctaviaResource):
     def holds(self) -> list[str]:
         return [f"octavia:member:{self.pool}:{canonical(self.address)}:{self.protocol_port}"]
 
-    async def preflight(self, ctx: Session) -> None:
-        address, port = self.address, self.protocol_port
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        names, address, port = [], self.address, self.protocol_port
         for other in await self.own_collection().list(ctx, address=address, protocol_port=port):
-            raise Refused(f"the pool's member {other['id']} has this address and port")
+            problem = f"the pool's member {other['id']} has this address and port"
+            names.append(conflict(proposal, other["id"], problem=problem))
+        return Verdict(conflicts=names)
 
-    async def balancer(self, ctx: Context) -> str:
-        return await balancer_of(ctx, POOLS, self.pool)
+    async def balancer(self, session: Session, id: str) -> str:
+        return await balancer_of(session, POOLS, self.pool)
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        changes = self.changes(ctx, old)
+        if "tags" in changes:
+            await entries.record(ctx, "tags", old.tags, self.tags)
+            others = entries.added_by_others(ctx, "tags", (await self.read(ctx))["tags"])
+            changes["tags"] = sorted(others.union(self.tags or ()))
+        async with self.lock_balancer(ctx):
+            await self.send_changes(ctx, changes)
 
 
 class HealthMonitor(OctaviaResource):
@@ -173,15 +263,21 @@ class HealthMonitor(OctaviaResource):
     collection = MONITORS
     api_names = {"pool": "pool_id", "tenant_id": "project_id"}
 
+    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
+        unset = (name for name in _MONITOR_DEFAULTS if getattr(self, name) is None)
+        return {n: live[n] for n in unset if live.get(n) not in (None, _MONITOR_DEFAULTS[n])}
+
     def holds(self) -> list[str]:
         return [f"octavia:monitor:{self.pool}"]
 
-    async def preflight(self, ctx: Session) -> None:
-        if other := (await POOLS.known(ctx, self.pool)).get("healthmonitor_id"):
-            raise Refused(f"the pool has a health monitor already, {other}")
+    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        if not (other := (await POOLS.show(ctx, self.pool)).get("healthmonitor_id")):
+            return Verdict()
+        problem = f"the pool has a health monitor already, {other}"
+        return Verdict(conflicts=[conflict(proposal, other, problem=problem)])
 
-    async def balancer(self, ctx: Context) -> str:
-        return await balancer_of(ctx, POOLS, self.pool)
+    async def balancer(self, session: Session, id: str) -> str:
+        return await balancer_of(session, POOLS, self.pool)
 
     def observed(self, live: Json) -> dict[str, Json]:
         return super().observed(live) | {"pool": parent(live, "pools", self.pool)}

@@ -44,7 +44,7 @@ async def test_a_volume_that_someone_grew_is_never_replaced_for_it(stack, cinder
     cinder.volumes[stack.ids["volume"]]["size"] = 5
     run = await stack.engine.apply(stack.name, template(volume()), refresh=True)
     assert any(["grown to 5 GiB" in each.reason async for each in run.events()])
-    assert "grown to 5 GiB" in await stack.failure(template(volume(size=2)))
+    assert "this one has 5 GiB" in await stack.refusal(template(volume(size=2)))
     await stack.apply(template(volume(size=5)))
     assert [each["size"] for each in cinder.volumes.values()] == [5]
 

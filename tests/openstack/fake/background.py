@@ -11,3 +11,9 @@ def error_body(error):
     """As Nova and Cinder write an error."""
     kinds = {400: "badRequest", 403: "forbidden", 404: "itemNotFound", 409: "conflictingRequest"}
     return {kinds.get(error.status, "fault"): {"code": error.status, "message": error.message}}
+
+
+def zones(*names):
+    """As Nova and Cinder list their zones."""
+    listed = [{"zoneName": name, "zoneState": {"available": True}} for name in names]
+    return {"availabilityZoneInfo": listed}

@@ -4,7 +4,7 @@ import copy
 import json
 import uuid
 
-from tests.openstack.fake.background import error_body, later
+from tests.openstack.fake.background import error_body, later, zones
 from tests.openstack.fake.service import FakeService, HttpError, route
 
 KINDS = "{volumes|snapshots|backups}"
@@ -26,6 +26,8 @@ class FakeCinder(FakeService):
         self.failing = set()
         """What is accepted and then fails: `create`, `backup` or `retype`."""
         self.restores = []
+        self.quota = -1
+        """The most volumes that a project may have."""
 
     def leftovers(self):
         return [f"{kind[:-1]} {id}" for kind, objects in self.objects.items() for id in objects]
@@ -82,12 +84,25 @@ class FakeCinder(FakeService):
     def show(self, call, kind, id):
         return self.list(call, kind) if id == "detail" else {kind[:-1]: self.get(kind, id)}
 
+    @route("GET", "/os-availability-zone")
+    def list_zones(self, call):
+        return zones("nova")
+
+    def _count(self, call):
+        return sum(each["project"] == call.project for each in self.volumes.values())
+
+    @route("GET", "/limits")
+    def limits(self, call):
+        used = {"maxTotalVolumes": self.quota, "totalVolumesUsed": self._count(call)}
+        return {"limits": {"absolute": used}}
+
     @route("GET", "/types")
     def list_types(self, call):
         return {"volume_types": [{"id": id, "name": name} for id, name in self.types.items()]}
 
     @route("GET", "/types/{}")
     def show_type(self, call, id):
+        id = next(iter(self.types)) if id == "default" else id
         if id not in self.types:
             raise HttpError(404, f"Volume type {id} could not be found.")
         return {"volume_type": {"id": id, "name": self.types[id]}}
@@ -106,7 +121,13 @@ class FakeCinder(FakeService):
         if not all(isinstance(each, str) for each in given.get("metadata", {}).values()):
             raise HttpError(400, "Invalid input for field/attribute metadata.")
         fields = {key: given[key] for key in (*_GIVEN, "metadata") if key in given}
-        fields["bootable"] = str("imageRef" in given).lower()
+        if given.get("availability_zone", "nova") != "nova":
+            raise HttpError(400, f"Availability zone '{given['availability_zone']}' is invalid.")
+        if 0 <= self.quota <= self._count(call):
+            raise HttpError(413, "VolumeLimitExceeded: number of volumes exceeded for quota.")
+        fields["bootable"] = source.get("bootable", str("imageRef" in given).lower())
+        if "imageRef" in given:
+            fields["volume_image_metadata"] = {"image_id": given["imageRef"]}
         fields["volume_type"] = self.types.get(given.get("volume_type"), "__DEFAULT__")
         made = self.add_volume(call.project, given.get("size") or source["size"], **fields)
         if "backup_id" in given:
@@ -120,6 +141,11 @@ class FakeCinder(FakeService):
         volume.update(call.body["volume"])
         volume["metadata"] |= cinders
         return {"volume": volume}
+
+    @route("POST", "/volumes/{}/metadata")
+    def add_metadata(self, call, id):
+        self.get("volumes", id)["metadata"].update(call.body["metadata"])
+        return call.body
 
     @route("DELETE", f"/{KINDS}/{{}}")
     def delete(self, call, kind, id):
@@ -163,6 +189,7 @@ class FakeCinder(FakeService):
         given = call.body[kind[:-1]]
         volume = self.get("volumes", given["volume_id"])
         fields = {"name": given.get("name"), "volume_id": volume["id"], "size": volume["size"]}
+        fields["bootable"] = volume["bootable"]
         fields["held"] = copy.deepcopy({key: volume[key] for key in ("name", "metadata")})
         fails = kind == "backups" and "backup" in self.failing
         fields["fail_reason"] = "Service not found for creating backup." if fails else None

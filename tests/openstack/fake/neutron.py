@@ -21,6 +21,8 @@ class FakeNeutron(Objects, FakeService):
     def __init__(self, cloud):
         FakeService.__init__(self, cloud)
         Objects.__init__(self)
+        self.quotas = {}
+        """The most objects of a kind, such as `routers`, that a project may have."""
         self.hosts = {}
         """The agents of each network and router."""
         for name, cidr in ("public", "203.0.113.0/24"), ("backup", "198.51.100.0/24"):
@@ -61,7 +63,14 @@ class FakeNeutron(Objects, FakeService):
             self.view(kind, each) for each in self.objects[kind].values() if self._sees(call, each)
         ]
         for key in set(call.query) - {"limit", "marker"}:
-            if key not in {*FIELDS[kind], "id", "description", "project_id", "tenant_id"}:
+            if key not in {
+                *FIELDS[kind],
+                "id",
+                "description",
+                "project_id",
+                "tenant_id",
+                "router_id",
+            }:
                 raise HttpError(
                     400, f"['{key}'] is invalid attribute for filtering", "HTTPBadRequest"
                 )
@@ -80,6 +89,8 @@ class FakeNeutron(Objects, FakeService):
         try:
             for fields in given if isinstance(given, list) else [given]:
                 _check(call, kind, fields)
+                if kind in self.quotas and self._count(call, kind) >= self.quotas[kind]:
+                    raise HttpError(409, f"Quota exceeded for resources: {kind}.", "OverQuota")
                 made.append(self.add(kind, fields.pop("tenant_id", call.project), **fields))
         except HttpError:
             for each in made:
@@ -110,6 +121,18 @@ class FakeNeutron(Objects, FakeService):
             raise HttpError(403, "delete_port is disallowed by policy", "PolicyNotAuthorized")
         self.remove(kind, id)
 
+    def _count(self, call, kind):
+        return len(self.where(kind, project_id=call.project))
+
+    @route("GET", "/quotas/{}/details")
+    def quota(self, call, project):
+        return {
+            "quota": {
+                _one(kind): {"limit": self.quotas.get(kind, -1), "used": self._count(call, kind)}
+                for kind in FIELDS
+            }
+        }
+
     @route("PUT", f"/{KINDS}/{{}}/tags")
     def set_tags(self, call, kind, id):
         self._visible(call, kind, id)["tags"] = call.body["tags"][::-1]
@@ -125,7 +148,7 @@ class FakeNeutron(Objects, FakeService):
     def routes(self, call, id, verb):
         router, given = self._visible(call, "routers", id), call.body["router"]["routes"]
         for each in given if verb == "add" else ():
-            if not self.interfaces(router, address=each["nexthop"]):
+            if not self.reaches(router, each["nexthop"]):
                 raise HttpError(400, "the nexthop is not connected with router", "InvalidRoutes")
         others = [each for each in router["routes"] if each not in given]
         router["routes"] = others + (given if verb == "add" else [])

@@ -59,7 +59,11 @@ def _conflict(kind, message):
 
 
 class Objects:
-    """`_complete_KIND` fills in and checks an object, and `_free_KIND` prepares its delete."""
+    """Stores the objects, and lets each kind have three steps.
+
+    `_check_KIND` checks a change, `_complete_KIND` fills an object in, and `_free_KIND` prepares
+    its delete.
+    """
 
     def __init__(self):
         self.objects = {kind: {} for kind in FIELDS}
@@ -91,6 +95,8 @@ class Objects:
 
     def _store(self, kind, before, given, is_new):
         after = copy.deepcopy(before | given)
+        if not is_new and (check := getattr(self, f"_check_{kind.replace('-', '_')}", None)):
+            check(before, after)
         if complete := getattr(self, f"_complete_{kind.replace('-', '_')}", None):
             complete(after, given, is_new)
         stored = self.objects[kind].setdefault(after["id"], after)
@@ -119,6 +125,7 @@ class Objects:
     # Networks and addresses
 
     def _complete_networks(self, network, given, is_new):
+        network["mtu"] = network["mtu"] or FIELDS["networks"]["mtu"]
         if segment := given.get("provider:segmentation_id"):
             if not is_new and network["provider:network_type"] != "vlan":
                 raise bad_request("Only VLAN type networks can be updated.")
@@ -134,6 +141,22 @@ class Objects:
         for subnet in self.where("subnets", network_id=network["id"]):
             self.remove("subnets", subnet["id"])
 
+    def _check_subnetpools(self, before, after):
+        blocks = [*collapse_addresses(map(ip_network, after["prefixes"]))]
+        for each in map(ip_network, before["prefixes"]):
+            if not any(each.subnet_of(block) for block in blocks):
+                raise bad_request("Existing prefixes must be a subset of the new prefixes.")
+
+    def _free_subnetpools(self, pool):
+        if self.where("subnets", subnetpool_id=pool["id"]):
+            raise bad_request("Unable to delete subnet pool: it has existing allocations.")
+
+    def _check_subnets(self, before, after):
+        gateway = {"subnet_id": before["id"], "ip_address": before["gateway_ip"]}
+        for port in self.where("ports", device_owner=_INTERFACE):
+            if gateway in port["fixed_ips"] and after["gateway_ip"] != before["gateway_ip"]:
+                raise _conflict("GatewayIpInUse", "Current gateway ip already in use by a port.")
+
     def _complete_subnetpools(self, pool, given, is_new):
         pool["prefixes"] = [*map(str, collapse_addresses(map(ip_network, pool["prefixes"])))]
         if is_new and "default_prefixlen" not in given:
@@ -148,10 +171,14 @@ class Objects:
                     raise bad_request(
                         f"Requested subnet with cidr: {block} overlaps with another subnet."
                     )
+                is_same_pool = other["subnetpool_id"] == subnet["subnetpool_id"]
+                if other["ip_version"] == block.version and not is_same_pool:
+                    raise bad_request("Subnets of a network must be from the same subnet pool.")
             subnet["cidr"] = str(block)
             subnet["gateway_ip"] = given.get("gateway_ip", str(block[int(block.version == 4)]))
             if "allocation_pools" not in given:
                 gateway = ip_address(subnet["gateway_ip"] or block[0])
+                gateway = gateway if gateway in block else block[0]
                 runs = (
                     (block[1], gateway - 1),
                     (gateway + 1, block[-2 if block.version == 4 else -1]),
@@ -205,6 +232,30 @@ class Objects:
             raise _conflict("IpAddressAlreadyAllocated", f"IP address {address} already allocated.")
         raise bad_request(f"{wanted} is not valid for any of the subnets on the specified network.")
 
+    def _check_ports(self, before, after):
+        """Neutron keeps an address whose subnet is named, but a floating IP's must be named too."""
+        asked, free = after["fixed_ips"], [*before["fixed_ips"]]
+        named = {each.get("ip_address") for each in asked}
+        for each in self.where("floatingips", port_id=before["id"]):
+            if each["fixed_ip_address"] not in named:
+                raise bad_request("Its original fixed_ip has been associated to a floating ip.")
+        free = [each for each in free if each["ip_address"] not in named]
+        for entry in (each for each in asked if "ip_address" not in each):
+            if kept := next((each for each in free if entry.items() <= each.items()), None):
+                free.remove(kept)
+                entry.update(kept)
+        if free and before["device_owner"] == _INTERFACE:
+            raise bad_request(f"IP updates for port {before['id']} are not allowed.")
+        is_bound = before["device_owner"].startswith("compute:")
+        if is_bound and before["binding:vnic_type"] != after["binding:vnic_type"]:
+            raise _conflict("PortInUse", "Port already has an attached device.")
+        if after["extra_dhcp_opts"] != before["extra_dhcp_opts"]:
+            options = {
+                each["opt_name"]: each
+                for each in before["extra_dhcp_opts"] + after["extra_dhcp_opts"]
+            }
+            after["extra_dhcp_opts"] = [each for each in options.values() if each["opt_value"]]
+
     def _complete_ports(self, port, given, is_new):
         network = self.get("networks", port["network_id"])
         port["mac_address"] = (
@@ -214,19 +265,18 @@ class Objects:
         if any(each["id"] != port["id"] for each in twins):
             raise _conflict("MacAddressInUse", f"The mac address {port['mac_address']} is in use.")
         if is_new or "fixed_ips" in given:
-            automatic = [{}] if self.where("subnets", network_id=network["id"]) else []
+            subnets = self.where("subnets", network_id=network["id"])[::-1]
+            firsts = {each["ip_version"]: {"subnet_id": each["id"]} for each in subnets}
+            asked = (
+                port["fixed_ips"] if "fixed_ips" in given else [firsts[n] for n in sorted(firsts)]
+            )
             port["fixed_ips"] = []
-            for wanted in given.get("fixed_ips", automatic):
+            for wanted in sorted(asked, key=lambda each: "ip_address" not in each):
                 taken = self._allocations(but=port["id"]) + port["fixed_ips"]
                 port["fixed_ips"].append(self._allocate(network["id"], wanted, taken))
-            if not is_new and not port["fixed_ips"] and port["device_owner"] == _INTERFACE:
-                raise bad_request(f"IP updates for port {port['id']} are not allowed.")
-            own = {each["ip_address"] for each in port["fixed_ips"]}
-            for each in self.where("floatingips", port_id=port["id"]):
-                if each["fixed_ip_address"] not in own:
-                    raise bad_request("Its original fixed_ip has been associated to a floating ip.")
         if is_new:
-            filters = given.get("port_security_enabled", network["port_security_enabled"])
+            by_default = bool(given.get("security_groups")) or network["port_security_enabled"]
+            filters = given.get("port_security_enabled", by_default)
             port["port_security_enabled"] = filters
             if filters and "security_groups" not in given:
                 port["security_groups"] = [self.default_group(port["project_id"])["id"]]
@@ -236,7 +286,14 @@ class Objects:
                 raise _conflict(
                     "PortSecurityPortHasSecurityGroup", "Port has security group associated."
                 )
+        if (
+            len({self.get("security-groups", each)["stateful"] for each in port["security_groups"]})
+            > 1
+        ):
+            raise _conflict("SecurityGroupConflict", "Cannot apply stateful and stateless groups.")
         for pair in port["allowed_address_pairs"]:
+            if not port["port_security_enabled"]:
+                raise _conflict("AddressPairAndPortSecurityRequired", "Port Security must be on.")
             pair.setdefault("mac_address", port["mac_address"])
 
     def _free_ports(self, port):
@@ -256,6 +313,20 @@ class Objects:
         if not self.get("networks", network)["router:external"]:
             raise bad_request(f"Network {network} is not a valid external network.")
         return self._allocate(network, {key: each for key, each in wanted.items() if each}, taken)
+
+    def _check_routers(self, before, after):
+        old, new = before["external_gateway_info"], after["external_gateway_info"]
+        if old != new and not all(self.reaches(after, each["nexthop"]) for each in after["routes"]):
+            raise HttpError(400, "the nexthop is not connected with router", "InvalidRoutes")
+        if old and new and old["network_id"] == new["network_id"]:
+            new.setdefault("external_fixed_ips", old["external_fixed_ips"])
+
+    def reaches(self, router, address):
+        network = (router["external_gateway_info"] or {}).get("network_id")
+        outer = (ip_network(each["cidr"]) for each in self.where("subnets", network_id=network))
+        return self.interfaces(router, address) or any(
+            ip_address(address) in each for each in outer
+        )
 
     def _complete_routers(self, router, given, is_new):
         if "external_gateway_info" not in given:
@@ -292,10 +363,20 @@ class Objects:
         if port_id:
             if self.get("ports", port_id)["device_id"]:
                 raise _conflict("PortInUse", "Port already has an attached device.")
-            return self.change("ports", port_id, **owner)
+            subnet_id = self.get("ports", port_id)["fixed_ips"][0]["subnet_id"]
         subnet = self.get("subnets", subnet_id)
         if self.interfaces(router, subnet=subnet_id):
             raise HttpError(400, f"Router already has a port on subnet {subnet_id}.", "BadRequest")
+        for port in self.interfaces(router):
+            other = self.get("subnets", port["fixed_ips"][0]["subnet_id"])
+            if ip_network(other["cidr"]).overlaps(ip_network(subnet["cidr"])):
+                raise HttpError(400, f"Cidr {subnet['cidr']} overlaps with another.", "BadRequest")
+        if port_id:
+            return self.change("ports", port_id, **owner)
+        if not subnet["gateway_ip"]:
+            raise HttpError(
+                400, "Subnet for router interface must have a gateway IP.", "BadRequest"
+            )
         address = {"subnet_id": subnet_id, "ip_address": subnet["gateway_ip"]}
         place = {"network_id": subnet["network_id"], "fixed_ips": [address]}
         return self.add(
@@ -334,11 +415,20 @@ class Objects:
         if not address["port_id"]:
             address.update(fixed_ip_address=None, router_id=None)
             return
-        fixed = self.get("ports", address["port_id"])["fixed_ips"][0]
-        address["fixed_ip_address"] = given.get("fixed_ip_address") or fixed["ip_address"]
-        for other in self.where(
-            "floatingips", port_id=address["port_id"], floating_network_id=network
-        ):
+        found = [
+            each
+            for each in self.get("ports", address["port_id"])["fixed_ips"]
+            if ":" not in each["ip_address"]
+            and given.get("fixed_ip_address") in (None, each["ip_address"])
+        ]
+        if len(found) != 1:
+            raise HttpError(400, "The port must have one such IPv4 address.", "BadRequest")
+        [fixed] = found
+        address["fixed_ip_address"] = fixed["ip_address"]
+        target = {
+            key: address[key] for key in ("port_id", "fixed_ip_address", "floating_network_id")
+        }
+        for other in self.where("floatingips", **target):
             if other["id"] != address["id"]:
                 raise _conflict(
                     "FloatingIPPortAlreadyAssociated", "That fixed IP already has a floating IP."
@@ -359,6 +449,12 @@ class Objects:
     def default_group(self, project):
         found = self.where("security-groups", project_id=project, name="default")
         return found[0] if found else self.add("security-groups", project, name="default")
+
+    def _check_security_groups(self, before, after):
+        ports = self.objects["ports"].values()
+        is_used = any(before["id"] in port["security_groups"] for port in ports)
+        if is_used and before["stateful"] != after["stateful"]:
+            raise _conflict("SecurityGroupInUse", f"Security Group {before['id']} in use.")
 
     def _free_security_groups(self, group):
         if any(group["id"] in port["security_groups"] for port in self.objects["ports"].values()):

@@ -13,6 +13,7 @@ from tests.openstack.fake.service import FakeService, HttpError, route
 
 BUILD_TIME = 3
 _SHELVED = "SHELVED_OFFLOADED"
+_LABELLED = ("ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED")
 _VM_STATES = {"BUILD": "building", "VERIFY_RESIZE": "resized", "SHUTOFF": "stopped"}
 # For each action: the states that allow it, its task, and the state that it ends in.
 _ACTIONS = {
@@ -42,6 +43,7 @@ class Instance:
     status: str = "BUILD"
     task: str | None = "spawning"
     launched_at: str | None = None
+    locked: bool = False
     own_ports: set = field(default_factory=set)
     forgets_ports: bool = False
     """As the real one sometimes does, when it is deleted while it builds."""
@@ -66,9 +68,13 @@ class FakeNova(Catalog, FakeService):
         FakeService.__init__(self, cloud)
         Catalog.__init__(self)
         self.servers = {}
+        self.tags = {}
+        """The tag with which each port was last attached."""
         self.failing = set()
         """What fails: `quota` at once; `build`, `attach`, `detach` or an action's name later; or
         the `notifications` by which Neutron tells of floating IPs."""
+        self.quota = -1
+        """The most servers that a project may have."""
         self.soft_deletes, self.build_time = False, BUILD_TIME
 
     @property
@@ -126,6 +132,9 @@ class FakeNova(Catalog, FakeService):
             "OS-EXT-STS:task_state": server.task,
             "OS-SRV-USG:launched_at": server.launched_at,
             "OS-EXT-AZ:availability_zone": "nova",
+            "OS-DCF:diskConfig": server.request.get("OS-DCF:diskConfig", "MANUAL"),
+            "config_drive": "True" if server.request.get("config_drive") else "",
+            "locked": server.locked,
             "flavor": {"id": server.flavor} if call.version < (2, 47) else {},
             "image": server.image and {"id": server.image},
             "key_name": server.request.get("key_name"),
@@ -162,8 +171,27 @@ class FakeNova(Catalog, FakeService):
 
     @route("PUT", "/servers/{}/{metadata|tags}")
     def relabel(self, call, id, key):
-        setattr(self._require_stable(id, f"update {key}"), key, call.body[key])
+        setattr(self._require_stable(id, f"update {key}", _LABELLED), key, call.body[key])
         return call.body
+
+    @route("POST", "/servers/{}/metadata")
+    def add_metadata(self, call, id):
+        server = self._require_stable(id, "update metadata", _LABELLED)
+        server.metadata = server.metadata | call.body["metadata"]
+        return {"metadata": server.metadata}
+
+    @route("DELETE", "/servers/{}/metadata/{}")
+    def delete_metadata(self, call, id, key):
+        if self._require_stable(id, "delete", _LABELLED).metadata.pop(key, None) is None:
+            raise HttpError(404, "Metadata item was not found")
+
+    def _count(self, call):
+        return sum(each.project == call.project for each in self.servers.values())
+
+    @route("GET", "/limits")
+    def limits(self, call):
+        used = {"maxTotalInstances": self.quota, "totalInstancesUsed": self._count(call)}
+        return {"limits": {"absolute": used}}
 
     # Create and delete
 
@@ -171,8 +199,10 @@ class FakeNova(Catalog, FakeService):
     def create(self, call):
         given = call.body["server"]
         _check_version(call, given)
-        if "quota" in self.failing:
+        if "quota" in self.failing or 0 <= self.quota <= self._count(call):
             raise HttpError(403, "Quota exceeded for instances.")
+        if given.get("availability_zone", "nova") != "nova":
+            raise HttpError(400, "The requested availability zone is not available")
         if given["flavorRef"] not in self.flavors:
             raise HttpError(400, f"Flavor {given['flavorRef']} could not be found.")
         if "key_name" in given and self._key(call, given["key_name"]) not in self.key_pairs:
@@ -227,12 +257,20 @@ class FakeNova(Catalog, FakeService):
                     "id"
                 ]
                 server.own_ports.add(port)
+            self.tags[port] = each.get("tag")
             self.neutron.change("ports", port, device_id=server.id, device_owner="compute:nova")
         for each in devices:
             if each["destination_type"] == "volume":
                 id = each["uuid"]
                 if each["source_type"] != "volume":
-                    id = self.cinder.add_volume(server.project, each.get("volume_size", 1))["id"]
+                    kind = self.cinder.types.get(each.get("volume_type"), "__DEFAULT__")
+                    source = {"snapshot_id": id}
+                    if each["source_type"] == "image":
+                        source = {"volume_image_metadata": {"image_id": id}, "bootable": "true"}
+                    size = each.get("volume_size", 1)
+                    id = self.cinder.add_volume(server.project, size, volume_type=kind, **source)[
+                        "id"
+                    ]
                 server.volumes[id] = (None, each.get("delete_on_termination", False))
                 later(
                     1.1, self._connect, server, id, "/dev/vda" if each["boot_index"] == 0 else None
@@ -326,12 +364,17 @@ class FakeNova(Catalog, FakeService):
     @route("GET", "/servers/{}/os-interface")
     def interfaces(self, call, id):
         ports = self._ports(self._get(id))
-        return {"interfaceAttachments": [each | {"port_id": each["id"]} for each in ports]}
+        return {
+            "interfaceAttachments": [
+                each | {"port_id": each["id"], "tag": self.tags.get(each["id"])} for each in ports
+            ]
+        }
 
     @route("POST", "/servers/{}/os-interface")
     def plug(self, call, id):
         self._require_stable(id, "attach_interface")
         self._require_free(port := call.body["interfaceAttachment"]["port_id"])
+        self.tags[port] = call.body["interfaceAttachment"].get("tag")
         self.neutron.change("ports", port, device_id=id, device_owner="compute:nova")
         return call.body
 
@@ -378,6 +421,15 @@ class FakeNova(Catalog, FakeService):
             raise HttpError(404, f"Instance {id} is not attached to volume {volume}")
         ends = {"id": volume, "serverId": id, "volumeId": volume, "device": volumes[volume][0]}
         return {"volumeAttachment": ends}
+
+    @route("PUT", "/servers/{}/os-volume_attachments/{}")
+    def set_fate(self, call, id, volume):
+        if call.version < (2, 85):
+            raise HttpError(403, "Policy doesn't allow os-volumes-attachments:swap.")
+        device = self.attachment(call, id, volume)["volumeAttachment"]["device"]
+        is_deleted = call.body["volumeAttachment"]["delete_on_termination"]
+        self._get(id).volumes[volume] = (device, is_deleted)
+        return 202, None
 
     @route("DELETE", "/servers/{}/os-volume_attachments/{}")
     def detach(self, call, id, volume_id):

@@ -3,12 +3,17 @@
 import itertools
 import uuid
 
+from tests.openstack.fake.background import zones
 from tests.openstack.fake.cloud import FakeIdentity
 from tests.openstack.fake.service import HttpError, route
 
 IS_PUBLIC = "os-flavor-access:is_public"
 _FLAVOR = {"swap": 0, "OS-FLV-EXT-DATA:ephemeral": 0, "rxtx_factor": 1.0, IS_PUBLIC: True}
-STOCK = {"1": ("m1.tiny", 512), "2": ("m1.small", 2048), "3": ("m1.medium", 4096)}
+STOCK = {
+    "1": {"name": "m1.tiny", "ram": 512, "vcpus": 1, "disk": 1},
+    "2": {"name": "m1.small", "ram": 2048, "vcpus": 1, "disk": 20},
+    "3": {"name": "m1.medium", "ram": 4096, "vcpus": 2, "disk": 40},
+}
 HOST = "standalone"
 
 
@@ -18,8 +23,8 @@ class Catalog:
         """By the user's ID and the name."""
         self.groups, self.flavors, self.access = {}, {}, {}
         self.aggregates, self._numbers = {}, itertools.count(1)
-        for id, (name, ram) in STOCK.items():
-            self._add_flavor({"id": id, "name": name, "ram": ram, "vcpus": 1, "disk": 1})
+        for id, fields in STOCK.items():
+            self._add_flavor({"id": id, **fields})
 
     def _key(self, call, name, user=None):
         own = self.cloud[FakeIdentity].user_ids[call.user]
@@ -103,10 +108,11 @@ class Catalog:
         return self.show_flavor(call, given["id"])
 
     @route("GET", "/flavors")
+    @route("GET", "/flavors/detail")
     def list_flavors(self, call):
         everything = call.is_admin and call.query.get("is_public") == "None"
         listed = [
-            {"id": id, "name": each["name"]}
+            self.show_flavor(call, id)["flavor"]
             for id, each in self.flavors.items()
             if everything or each[IS_PUBLIC] or call.project in self.access[id]
         ]
@@ -149,6 +155,10 @@ class Catalog:
             )
         (admitted.append if action == "addTenantAccess" else admitted.remove)(body["tenant"])
         return self.list_access(call, id)
+
+    @route("GET", "/os-availability-zone")
+    def list_zones(self, call):
+        return zones("nova")
 
     @route("GET", "/os-hypervisors")
     def list_hypervisors(self, call):

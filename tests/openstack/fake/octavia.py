@@ -110,8 +110,22 @@ class FakeOctavia(FakeService):
                 self.remove(child, each["id"])
         for listener in self.where("listeners", default_pool_id=id):
             listener["default_pool_id"] = None
-        if port := self.objects[kind].pop(id).get("vip_port_id"):
+        gone = self.objects[kind].pop(id)
+        if port := gone.get("vip_port_id"):
             self.cloud[FakeNeutron].remove("ports", port)
+        if kind == "l7policies":
+            self._renumber(gone["listener_id"])
+
+    def _renumber(self, listener, moved=None, position=None):
+        """A position beyond the end is the last one."""
+        policies = [
+            each for each in self.where("l7policies", listener_id=listener) if each is not moved
+        ]
+        policies.sort(key=lambda each: each["position"])
+        if moved:
+            policies.insert((position or len(policies) + 1) - 1, moved)
+        for number, each in enumerate(policies, 1):
+            each["position"] = number
 
     def _balancer(self, kind, found):
         while kind in _PARENTS:
@@ -143,6 +157,8 @@ class FakeOctavia(FakeService):
             shown |= {
                 each: _ids(self.where(each, loadbalancer_id=id)) for each in ("listeners", "pools")
             }
+        if kind == "listeners":
+            shown["l7policies"] = _ids(self.where("l7policies", listener_id=id))
         if kind == "pools":
             del shown["listener_id"]
             shown["listeners"] = _ids(self.where("listeners", default_pool_id=id))
@@ -200,6 +216,8 @@ class FakeOctavia(FakeService):
         if kind == "loadbalancers":
             self._give_address(made)
         self.objects[kind][made["id"]] = made
+        if kind == "l7policies":
+            self._renumber(made["listener_id"], made, given.get("position"))
         self._begin(kind, made, "CREATE")
         return 201, {_one(kind): self.view(kind, made)}
 
@@ -212,6 +230,8 @@ class FakeOctavia(FakeService):
             balancer["project_id"],
             network_id=subnet["network_id"],
             fixed_ips=[wanted],
+            name=f"octavia-lb-{balancer['id']}",
+            device_id=f"lb-{balancer['id']}",
             device_owner="Octavia",
         )
         balancer.update(vip_port_id=port["id"], vip_address=port["fixed_ips"][0]["ip_address"])
@@ -226,6 +246,8 @@ class FakeOctavia(FakeService):
         found.update({key: defaults[key] if each is None else each for key, each in given.items()})
         if kind == "rules" and found["type"] not in ("HEADER", "COOKIE"):
             found["key"] = None
+        if "position" in given:
+            self._renumber(found["listener_id"], found, given["position"])
         self._begin(kind, found, "UPDATE")
         return {_one(kind): self.view(kind, found)}
 

@@ -18,13 +18,13 @@ async def test_a_dead_link_fails_at_once_and_leaves_no_protected_husk(stack, fak
 
 async def test_a_cloud_that_does_not_download_is_foretold(stack, fake):
     fake[FakeGlance].import_methods.remove("web-download")
-    [warning] = await stack.warnings(image())
-    assert "web-download" in warning
-    assert "400" in await stack.failure(image())
+    assert "web-download" in await stack.refusal(image())
 
 
-async def test_an_admin_hands_an_image_over_and_it_stays_so(admin_stack, fake):
+async def test_an_admin_hands_an_image_over_and_takes_it_back(admin_stack, admin_cloud, fake):
     await admin_stack.apply(image())
     await admin_stack.apply(image(owner="theirs", visibility="public"))
+    images, id = fake[FakeGlance].images, admin_stack.ids["image"]
+    assert images[id]["owner"] == "theirs"
     await admin_stack.apply(image(visibility="public"))
-    assert fake[FakeGlance].images[admin_stack.ids["image"]]["owner"] == "theirs"
+    assert images[id]["owner"] == (await admin_cloud.token()).project_id

@@ -46,13 +46,12 @@ async def test_drift_is_seen_and_mended(stack, session):
     assert (live["os_distro"], live["a"], live["theirs"]) == ("debian", "1", "x")
 
 
-async def test_a_replacement_under_the_same_id_fails_and_loses_nothing(stack, session):
+async def test_a_replacement_under_the_same_id_is_refused(stack, session):
     id = str(uuid.uuid4())
     await stack.apply(image(id=id))
     assert stack.ids["image"] == id
-    [warning] = await stack.warnings(image(id=id, min_ram=1))
-    assert "has the ID" in warning
-    assert "409" in await stack.failure(image(id=id, min_ram=1))
+    assert "has the ID" in await stack.refusal(image(id=id, min_ram=1))
+    await stack.apply(image())  # the ID that it has is as good as any other
     assert (await IMAGES.show(session, id))["status"] == "active"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stoker import InvalidInput
+from stoker import InvalidInput, StackFailed
 from stoker.plugin import NotFound
 from stoker_openstack.apis.keystone import DOMAINS, GROUPS, PROJECTS, ROLES, USERS, Keystone
 from stoker_openstack.apis.neutron import NETWORKS, PORTS, SECURITY_GROUPS
@@ -128,9 +128,9 @@ async def test_a_replaced_project_hands_its_name_on(admin_stack, admin_session):
 
 async def test_a_taken_name_is_foretold_and_its_owner_left_alone(admin_stack, admin_session):
     document = template(resource("role", "Role", "name: reader"))
-    [warning] = await admin_stack.warnings(document)
-    assert 'is named "reader"' in warning
-    assert "409" in await admin_stack.failure(document)
+    assert 'is named "reader"' in await admin_stack.refusal(document)
+    await admin_stack.apply(template(resource("role", "Role")))
+    assert 'is named "reader"' in await admin_stack.refusal(document)
     await admin_stack.delete()
     assert await ROLES.named(admin_session, "reader")
 
@@ -151,7 +151,9 @@ async def test_a_project_takes_its_default_security_group_along(admin_stack, adm
 async def test_a_domain_with_a_stranger_in_it_stays(admin_stack, admin_session, make):
     await admin_stack.apply(template(resource("domain", "Domain")))
     user = await make(USERS, name="guest", domain_id=admin_stack.ids["domain"])
-    assert 'still has the user "guest"' in await admin_stack.failure(template())
+    assert 'the user "guest"' in await admin_stack.refusal(template())
+    with pytest.raises(StackFailed, match='the user "guest"'):
+        await admin_stack.delete()
     await USERS.delete(admin_session, user["id"])
 
 
@@ -160,6 +162,32 @@ async def test_a_change_of_domain_is_refused(admin_stack):
     await admin_stack.apply(template(domain, resource("user", "User")))
     with pytest.raises(InvalidInput, match="immutable"):
         await admin_stack.plan(template(domain, resource("user", "User", f"domain: {name}")))
+    new = resource("new", "Domain"), resource("user", "User", "domain: {get_resource: new}")
+    assert "its domain would change" in await admin_stack.refusal(template(domain, *new))
+
+
+async def test_two_projects_trade_names(admin_stack, admin_session):
+    def document(first, second):
+        return template(
+            resource("a", "Project", f"name: {first}"), resource("b", "Project", f"name: {second}")
+        )
+
+    names = fresh(), fresh()
+    await admin_stack.apply(document(*names))
+    assert await admin_stack.change(document(*names[::-1])) == set()
+    assert (await PROJECTS.show(admin_session, admin_stack.ids["a"]))["name"] == names[1]
+
+
+async def test_a_role_that_two_resources_grant_outlasts_either(admin_stack):
+    grant = "roles: [{role: reader, domain: default}]"
+    first, second = (
+        assignment(key, "{get_resource: user}", "reader") for key in ("first", "second")
+    )
+    await admin_stack.apply(template(resource("user", "User", grant), first))
+    await admin_stack.apply(template(resource("user", "User"), first))
+    await admin_stack.apply(template(resource("user", "User"), first, second))
+    await admin_stack.apply(template(resource("user", "User"), second))
+    assert await admin_stack.drift() == {}
 
 
 @pytest.mark.parametrize(

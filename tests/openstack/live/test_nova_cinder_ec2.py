@@ -19,7 +19,7 @@ from tests.openstack.aws import test_stacks as test_ec2
 from tests.openstack.live import killing
 from tests.openstack.live.test_neutron_octavia_contract import SKIPPED, new_project
 from tests.openstack.neutron.cases import THOROUGH
-from tests.openstack.nova import test_agreement, test_small_types, test_stacks
+from tests.openstack.nova import test_agreement, test_small_types, test_stacks, test_updates
 from tests.openstack.nova.test_contract import CASES
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack
@@ -70,7 +70,7 @@ CHECKS = {
     **{f"contract-{case.type}": partial(contract, case) for case in CASES},
     **{
         name.removeprefix("test_"): partial(scenario, test)
-        for module in (test_stacks, test_ec2, test_agreement, test_small_types)
+        for module in (test_stacks, test_updates, test_ec2, test_agreement, test_small_types)
         for name, test in vars(module).items()
         if name.startswith("test_")
     },

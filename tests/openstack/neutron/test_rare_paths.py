@@ -7,6 +7,7 @@ import httpx
 
 from tests.openstack.fake.background import later
 from tests.openstack.fake.neutron import FakeNeutron
+from tests.openstack.fake.neutron_objects import FIELDS
 from tests.openstack.neutron.test_stacks import NETWORK, ROUTED, group, port, resource
 from tests.openstack.stacks import template
 
@@ -143,3 +144,43 @@ async def test_an_interface_that_is_still_being_added_is_not_taken_for_gone(fake
     fake.handle = handle
     await stack.delete()
     assert fake.leftovers() == []
+
+
+async def test_a_key_whose_default_is_not_known_leaves_value_specs_only_if_an_update_set_it(
+    stack, fake, monkeypatch
+):
+    def document(specs):
+        return template(resource("net", "Net", f"value_specs: {{{specs}}}"))
+
+    monkeypatch.setitem(FIELDS["networks"], "colour", "grey")
+    monkeypatch.setitem(FIELDS["networks"], "shape", "flat")
+    await stack.apply(document("shape: round"))
+    assert '"shape" cannot leave value_specs' in await stack.refusal(document(""))
+    await stack.undo(document("shape: round, colour: red"))
+    assert fake[FakeNeutron].get("networks", stack.ids["net"])["colour"] == "grey"
+
+
+async def test_a_replacement_needs_room_in_the_quota(stack, fake):
+    def document(*names):
+        return template(*(resource(name, "Router", "") for name in names))
+
+    fake[FakeNeutron].quotas["routers"] = 2
+    await stack.apply(document("a", "b"))
+    assert "the quota of router is 2" in await stack.refusal(document("a", "b"), replace=["a"])
+    await stack.apply(document("a", "c"))
+    fake[FakeNeutron].quotas["routers"] = 3
+    await stack.apply(document("a", "c"), replace=["a", "c"])
+
+
+async def test_a_gateway_changes_its_network_under_a_route_and_a_floating_ip(stack, fake):
+    def document(network, hop):
+        route = f"router_id: {{get_resource: router}}, destination: 10.9.0.0/24, nexthop: {hop}"
+        return template(
+            *(NETWORK, ROUTED.replace("public", network), resource("route", "ExtraRoute", route)),
+            resource(
+                "ip", "FloatingIP", f"floating_network: {network}, port_id: {{get_resource: port}}"
+            ),
+        )
+
+    await stack.apply(document("public", "203.0.113.9"))
+    assert await stack.change(document("backup", "198.51.100.9")) == {"ip", "route"}

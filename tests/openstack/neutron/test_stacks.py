@@ -259,22 +259,19 @@ async def test_a_plan_sees_what_is_taken(stack, session):
     async with making(session) as make:
         other = await make(PORTS, network_id=net, fixed_ips=[{"ip_address": "10.0.0.5"}])
         clash = port("fixed_ips: [{ip_address: 10.0.0.5}]")
-        [warning] = await stack.warnings(template(NETWORK, clash))
-        assert f"the port {other['id']} has the address 10.0.0.5" in warning
-        assert "already allocated" in await stack.failure(template(NETWORK, clash))
+        reason = await stack.refusal(template(NETWORK, clash))
+        assert f"the port {other['id']} has the address 10.0.0.5" in reason
     overlap = resource("more", "Subnet", f"network: {net}, cidr: 10.0.0.128/25")
-    [warning] = await stack.warnings(template(NETWORK, overlap))
-    assert f"overlaps the network's subnet {stack.ids['subnet']}" in warning
+    assert "subnet has what it needs" in await stack.refusal(template(NETWORK, overlap))
+    reason = await Stack(stack.engine).refusal(template(overlap))
+    assert f"overlaps the network's subnet {stack.ids['subnet']}" in reason
 
 
 async def test_a_part_that_a_router_has_is_not_taken_over(stack, session):
     await stack.apply(template(NETWORK, ROUTED))
     ends = f"router: {stack.ids['router']}, subnet: {stack.ids['subnet']}"
     other, document = Stack(stack.engine), template(resource("again", "RouterInterface", ends))
-    [warning] = await other.warnings(document)
-    assert f"import {stack.ids['uplink']}" in warning
-    assert "has this already" in await other.failure(document)
-    await other.delete()
+    assert f"import {stack.ids['uplink']}" in await other.refusal(document)
     assert len(await PORTS.list(session, device_id=stack.ids["router"])) == 1
 
 

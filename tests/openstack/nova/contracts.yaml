@@ -28,7 +28,7 @@ cases:
       - public_key: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgIC
   OS::Nova::ServerGroup:
     sample: {name: apart}
-    then: [{name: null, rules: {max_server_per_host: 2}}]
+    then: [{name: other, rules: {max_server_per_host: 2}}]
   OS::Nova::Flavor:
     admin: true
     uses: [unique]

@@ -93,7 +93,7 @@ async def test_a_rebuild_carries_what_the_new_disk_needs(stack, fake, nova):
 async def test_a_rebuild_with_user_data_and_files_is_refused_before_any_change(stack, nova):
     given = {"personality": {"/etc/motd": "hi"}, "user_data_update_policy": "REBUILD"}
     await stack.apply(template(server(**given)))
-    reason = await stack.failure(template(server(**given, user_data="x", flavor="m1.small")))
+    reason = await stack.refusal(template(server(**given, user_data="x", flavor="m1.small")))
     assert '"personality" and new "user_data"' in reason and only(nova).actions == []
 
 
@@ -163,7 +163,7 @@ async def test_a_boot_volume_passes_to_a_successor(stack, fake, nova):
     assert only(nova).id != first and [*only(nova).volumes] == [stack.ids["volume"]]
 
 
-async def test_a_boot_volume_that_would_perish_is_not_freed_by_a_delete(stack, fake):
+async def test_a_volume_of_the_stack_does_not_go_with_its_server(stack, fake, nova):
     def booting(**more):
         devices = [{"volume_id": ref("volume"), "delete_on_termination": True}]
         return template(
@@ -171,8 +171,30 @@ async def test_a_boot_volume_that_would_perish_is_not_freed_by_a_delete(stack, f
         )
 
     await stack.apply(booting())
-    assert "must be 'available'" in await stack.failure(booting(user_data="new"))
-    assert fake[FakeCinder].volumes[stack.ids["volume"]]["status"] == "in-use"
+    await stack.apply(booting(user_data="new"))
+    assert [*only(nova).volumes] == [*fake[FakeCinder].volumes] == [stack.ids["volume"]]
+    await stack.apply(template(volume(image="tiny")))
+    assert [*fake[FakeCinder].volumes] == [stack.ids["volume"]]
+
+
+async def test_a_volume_that_nova_would_delete_is_not_freed_by_a_delete(stack, fake, nova):
+    def booting(id, **more):
+        devices = [{"volume_id": id, "delete_on_termination": True}]
+        return server(image=None, block_device_mapping_v2=devices, **more)
+
+    other = Stack(stack.engine)
+    await other.apply(template(volume(image="tiny")))
+    await stack.apply(template(booting(other.ids["volume"])))
+    reason = await stack.refusal(template(booting(other.ids["volume"], user_data="new")))
+    assert "would delete the volume too" in reason
+
+
+async def test_an_old_nova_that_would_delete_a_volume_of_the_stack_is_not_asked_to(stack, nova):
+    nova.microversions = ("2.1", "2.79")
+    devices = [{"volume_id": ref("volume"), "delete_on_termination": True}]
+    root = volume(image="tiny")
+    await stack.apply(template(root, server(image=None, block_device_mapping_v2=devices)))
+    assert "Nova would delete the volume" in await stack.refusal(template(root))
 
 
 async def test_swap_and_ephemeral_disks_follow_the_image(stack, nova):
@@ -257,16 +279,17 @@ async def test_a_given_port_loses_its_floating_ip_with_the_server(stack, fake):
 
 async def test_drift_is_seen_and_mended(stack, fake, nova):
     wanted = template(
-        NETWORK, server(name="web", tags=["a"], metadata={"n": 1}, networks=ON_SUBNET)
+        NETWORK,
+        server(name="web", tags=["a"], metadata={"n": 1}, networks=ON_SUBNET, flavor="m1.small"),
     )
     await stack.apply(wanted)
-    only(nova).set(name="other", tags=[], metadata={"n": "2", "m": "3"}, flavor="2")
+    only(nova).set(name="other", tags=[], metadata={"n": "2", "m": "3"}, flavor="1")
     fake[FakeNeutron].remove("ports", ports(fake, stack)[0]["id"])
     [step] = (await stack.plan(wanted, refresh=True)).steps
     assert step.reason == "flavor, metadata, name, networks, tags changed"
     await stack.apply(wanted, refresh=True)
     live = only(nova)
-    assert (live.name, live.tags, live.metadata, live.flavor) == ("web", ["a"], {"n": "1"}, "1")
+    assert (live.name, live.tags, live.metadata, live.flavor) == ("web", ["a"], {"n": "1"}, "2")
     assert len(ports(fake, stack)) == 1
 
 

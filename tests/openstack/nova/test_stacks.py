@@ -110,10 +110,8 @@ async def test_key_pair_whose_name_is_taken(stack, session):
     files = {"inner.yaml": inner}
     await KEY_PAIRS.create(session, {"name": taken, "public_key": theirs})
     try:
-        [warning] = (await stack.plan(source(taken), files=files)).warnings
-        assert warning.message == f'its create will fail: a key pair named "{taken}" exists already'
-        assert "exists already" in await stack.failure(source(taken), files=files)
-        assert await SERVERS.list(session) == []
+        reason = await stack.refusal(source(taken), files=files)
+        assert f'its create would fail: a key pair named "{taken}" exists already' in reason
 
         await (await stack.engine.apply(stack.name, source(free), files=files)).outputs()
         assert [each["key_name"] for each in await SERVERS.list(session)] == [free]
@@ -136,7 +134,7 @@ async def test_server_outlives_its_alias_and_changes_in_place(stack, session):
     await stack.apply(template(server(**labels, **rebuilt)))
     live = await SERVERS.show(session, made["id"])
     assert (live["name"], sorted(live["tags"])) == ("web", ["a", "b"])
-    assert live["metadata"] == {"ports": "[80]"}
+    assert live["metadata"]["ports"] == "[80]"
 
     for verb, status in (stack.engine.suspend, "SUSPENDED"), (stack.engine.resume, "ACTIVE"):
         await (await verb(stack.name)).outputs()
@@ -201,10 +199,8 @@ async def test_a_server_that_another_suspended_is_not_resumed(stack, session):
     await stack.apply(template(server(), volume(), ATTACHED))
     await act(session, id := stack.ids["server"], "suspend")
     await settled(session, SERVERS, id, "SUSPENDED")
-    reason = await stack.failure(template(server(), volume()))
-    assert "vm_state suspended" in reason and "get that server running or delete it" in reason
-    await SERVERS.delete(session, id)
-    await settled(session, SERVERS, id, None)
+    reason = await stack.refusal(template(server(), volume()))
+    assert "in state SUSPENDED; get it running" in reason
     await leaves_nothing(stack, session)
 
 

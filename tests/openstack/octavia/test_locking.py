@@ -31,7 +31,8 @@ async def test_a_balancer_in_error_is_not_waited_for(fake, stack, clock):
     await stack.apply(template(NETWORK, BALANCER))
     balancer = fake[FakeOctavia].get("loadbalancers", stack.ids["balancer"])
     balancer["provisioning_status"], began = "ERROR", clock()
-    assert "in state ERROR" in await stack.failure(template(NETWORK, BALANCER, MEMBERS[0]))
+    assert "in state ERROR" in await stack.refusal(template(NETWORK, BALANCER, MEMBERS[0]))
+    assert "in state ERROR" in await stack.refusal(template(NETWORK))
     assert clock() - began < 5
     balancer["provisioning_status"] = "ACTIVE"
 

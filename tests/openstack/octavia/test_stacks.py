@@ -69,7 +69,7 @@ async def test_clashes_between_parts(stack, session):
     await stack.apply(template(NETWORK, BALANCER, first))
 
     twice = template(NETWORK, BALANCER, first, member("second", "10.0.0.7"))
-    assert "Another member on this pool" in await stack.failure(twice)
+    assert "first has what it needs" in await stack.refusal(twice)
 
     # The listener can have only one default pool, so the old one has to let go first.
     old_pool, replaced = stack.ids["pool"], template(NETWORK, BALANCER)

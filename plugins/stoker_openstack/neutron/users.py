@@ -1,0 +1,175 @@
+"""Finds the resources behind the ports, bindings and routes that Neutron shows, for verdicts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from ipaddress import ip_address, ip_network
+from typing import Final, Literal, Protocol, runtime_checkable
+
+from stoker.plugin import Json, Proposal, Session
+from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, ROUTERS, SUBNETS
+from stoker_openstack.neutron import keys
+from stoker_openstack.neutron.base import is_marked
+from stoker_openstack.verdicts import conflict, dependant, first_managed
+
+_OCTAVIAS: Final = "octavia-lb-"
+_SERVERS_OWN: Final = re.compile(r".*-port-\d+", re.S)
+
+Aspect = Literal["addresses", "filtering", "attributes"]
+
+
+@runtime_checkable
+class HasPorts(Protocol):
+    """A type whose ports may take their defaults from their network."""
+
+    def following(self, port: Json, aspect: Aspect) -> Collection[str]:
+        """Return the properties to apply again when that aspect of a port's network changes."""
+
+
+def is_interface(port: Json) -> bool:
+    """Return whether a port is a router's interface, and not its gateway or a port for SNAT."""
+    owner = port["device_owner"]
+    return owner.startswith("network:") and "interface" in owner and "router_ha_" not in owner
+
+
+def interface_of(proposal: Proposal, port: Json, subnet: str | None = None) -> list[str]:
+    """Name the interfaces that a router's port stands for. IPv6 subnets can share one port."""
+    router = port["device_id"]
+    if name := first_managed(proposal, keys.interface(router, port["id"])):
+        return [name]
+    called = f"the interface {port['id']} of the router {router}"
+    subnets = [subnet] if subnet else [each["subnet_id"] for each in port["fixed_ips"]]
+    return [dependant(proposal, keys.interface(router, each), called=called) for each in subnets]
+
+
+def owners(proposal: Proposal, port: Json, subnet: str | None = None) -> list[str]:
+    """Name the objects that must act for a port to leave a subnet. Some ports leave unasked."""
+    owner, device, called = port["device_owner"], port["device_id"], f"the port {port['id']}"
+    own = [port["id"]] if proposal.managed(port["id"]) else []
+    if is_interface(port):
+        return interface_of(proposal, port, subnet) + own
+    if own:
+        return own
+    if owner == "network:router_gateway":
+        return [dependant(proposal, keys.gateway(device), device, called=called)]
+    if owner == "Octavia":
+        return [dependant(proposal, device.removeprefix("lb-"), called=called)]
+    is_for_service = owner.startswith("network:") and owner != "network:floatingip"
+    # A server whose create failed has no ID yet, but deletes the ports that were made for it.
+    is_for_server = not device and is_marked(port) and _SERVERS_OWN.fullmatch(port["name"])
+    if is_for_service or is_for_server or port["name"].startswith(_OCTAVIAS):
+        return []
+    return [dependant(proposal, device, called=called)]
+
+
+async def address_holders(
+    session: Session, proposal: Proposal, network: str, addresses: Iterable[str]
+) -> list[str]:
+    """Name the objects that have these addresses, and refuse if one is someone else's."""
+    names = []
+    for address in addresses:
+        query = {"network_id": network, "fixed_ips": f"ip_address={address}"}
+        for port in await PORTS.list(session, **query):
+            places = (network, *(each["subnet_id"] for each in port["fixed_ips"]))
+            subnet = next(
+                each["subnet_id"] for each in port["fixed_ips"] if each["ip_address"] == address
+            )
+            candidates = (
+                port["id"],
+                *owners(proposal, port, subnet),
+                *(keys.address(place, address) for place in places),
+            )
+            problem = f"the port {port['id']} has the address {address}"
+            names.append(conflict(proposal, *candidates, problem=problem))
+    return names
+
+
+def followers(
+    proposal: Proposal, ports: Iterable[Json], aspect: Aspect
+) -> dict[str, Collection[str]]:
+    """For `outdates`, find the resources that take an aspect of these ports from the network."""
+    found = {}
+    for port in ports:
+        for name in filter(None, (port["id"], port["device_id"])):
+            for peer in proposal.managed(name):
+                resource: object = peer.resource
+                if isinstance(resource, HasPorts) and (names := resource.following(port, aspect)):
+                    found[name] = names
+    return found
+
+
+def binder(proposal: Proposal, floating_ip: Json) -> str:
+    """Name the resource that has bound a floating IP, which may be the floating IP's own."""
+    id, address = floating_ip["id"], floating_ip["floating_ip_address"]
+    own = (key for peer in proposal.managed(id) for key in peer.resource.holds())
+    if any(key.startswith(keys.BINDING_TO) for key in own):
+        return str(id)
+    called = f"the binding of the floating IP {address}"
+    return dependant(proposal, keys.binding_of(id), keys.binding_of(address), called=called)
+
+
+async def routed_by(
+    session: Session,
+    proposal: Proposal,
+    router: str,
+    subnets: Sequence[str],
+    is_served: Callable[[Json], bool] | None = None,
+) -> list[str]:
+    """Name the bindings and the routes that need a router to stay on some subnets.
+
+    `is_served` picks the floating IPs. By default they are those that lead into the subnets.
+    """
+    blocks = [ip_network((await SUBNETS.known(session, id))["cidr"]) for id in subnets]
+
+    def is_inside(address: str) -> bool:
+        return any(ip_address(address) in block for block in blocks)
+
+    names = [
+        binder(proposal, each)
+        for each in await FLOATING_IPS.list(session, router_id=router)
+        if each["port_id"]
+        if (is_served(each) if is_served else is_inside(each["fixed_ip_address"]))
+    ]
+    for route in (await ROUTERS.show(session, router)).get("routes", ()):
+        if is_inside(route["nexthop"]):
+            key = keys.route(router, route["destination"], route["nexthop"])
+            names.append(dependant(proposal, key, called=f"the route to {route['destination']}"))
+    return names
+
+
+async def gateway_users(session: Session, proposal: Proposal, router: Json) -> list[str]:
+    """Name the bindings and the routes that need a router to keep its external network."""
+    if not (gateway := router["external_gateway_info"]):
+        return []
+    # A member may not be able to read the subnets of an external network.
+    listed = await SUBNETS.list(session, network_id=gateway["network_id"])
+    subnets = [each["id"] for each in listed]
+    return await routed_by(session, proposal, router["id"], subnets, lambda each: True)
+
+
+async def interface_users(session: Session, proposal: Proposal, port: Json) -> list[str]:
+    """Name the bindings and the routes that need a router's port."""
+    subnets = [each["subnet_id"] for each in port["fixed_ips"]]
+    return await routed_by(session, proposal, port["device_id"], subnets)
+
+
+async def rival_binders(
+    session: Session, proposal: Proposal, floating_ip: Json, port: str, address: str | None
+) -> list[str]:
+    """Name what has bound another floating IP where this one is to lead. Refuse someone else's.
+
+    `floating_ip` needs only its `id`, which may be empty, and its `floating_network_id`.
+    """
+    network, names = floating_ip["floating_network_id"], []
+    for other in await FLOATING_IPS.list(session, port_id=port, floating_network_id=network):
+        if other["id"] != floating_ip["id"] and address in (None, "", other["fixed_ip_address"]):
+            problem = f"the floating IP {other['floating_ip_address']} leads to the port {port}"
+            names.append(conflict(proposal, binder(proposal, other), problem=problem))
+    return names
+
+
+def other_binders(proposal: Proposal, floating_ip: Json) -> list[str]:
+    """Name the stack's associations and servers that bind a floating IP."""
+    names = map(keys.binding_of, (floating_ip["id"], floating_ip["floating_ip_address"]))
+    return [name for name in names if proposal.managed(name)]
