@@ -179,6 +179,9 @@ class Planner(Walk):
 
     # What the run would find
 
+    def is_rollback(self) -> bool:
+        return self._action == Action.ROLLBACK
+
     def allows_missing(self, node: Node) -> bool:
         return node.after_create
 

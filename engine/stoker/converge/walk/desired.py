@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.walk.decide import Desired
@@ -14,9 +15,11 @@ from stoker.converge.walk.values import ObjectValue
 from stoker.errors import Fault, Location
 from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
 from stoker.plugin.struct import build, schema_of
+from stoker.plugin.values import MASK
 from stoker.properties.pipeline import Prepared, Problem, prepare
 from stoker.template import EvaluationError, Report, Template, Values, bind_parameters
 from stoker.template.lossy_scalars import Span, check_text
+from stoker.template.parameters import Parameter
 
 
 class Node:
@@ -125,6 +128,26 @@ def _is_planned_name(node: Node, name: Json) -> bool:
     return any(each.values.get(each.cls.traits.reference or "name") == name for each in planned)
 
 
+class Accepted(NamedTuple):
+    """The parameters that a stack has already, whose constraints need no new look-up."""
+
+    shown: Mapping[str, str] = {}
+    secrets: Sequence[Json] = ()
+    """The values that `shown` masks."""
+    everything: bool = False
+    """True in a rollback, whose values were accepted when the stack first had them."""
+
+    def has(self, parameter: Parameter, item: Json) -> bool:
+        """Whether a parameter has this value, or as a list has this item."""
+        if self.everything or (before := self.shown.get(parameter.name)) is None:
+            return self.everything
+        is_list = parameter.type == "comma_delimited_list"
+        if before == MASK:
+            lists = (each for each in self.secrets if is_list and isinstance(each, list))
+            return item in self.secrets or any(item in each for each in lists)
+        return item in before.split(",") if is_list else parameter.show(item) == before
+
+
 async def bind(
     goal: Goal,
     template: Template,
@@ -135,6 +158,7 @@ async def bind(
     evaluated: Evaluated,
     *,
     as_properties: bool = True,
+    accepted: Accepted = Accepted(),  # noqa: B008
 ) -> Values:
     """Bind and check the parameters of a nested template."""
     defaults = goal.environment.parameter_defaults
@@ -169,17 +193,19 @@ async def bind(
     )
     if values.secret:
         node.secrets.append([values.values.get(name) for name in values.secret])
-    await check_custom(values, lookups, node.report)
+    await check_custom(values, lookups, node.report, accepted)
     return values
 
 
-async def check_custom(values: Values, lookups: ResourceLookups, report: Report) -> None:
+async def check_custom(
+    values: Values, lookups: ResourceLookups, report: Report, accepted: Accepted
+) -> None:
     """Report the parameters that do not meet their custom constraints."""
     for parameter, custom in values.custom:
         value = values.values[parameter.name]
         for item in value if parameter.type == "comma_delimited_list" else [value]:
             try:
-                await lookups.check(custom.name, item)
+                await lookups.check(custom.name, item, has_passed=accepted.has(parameter, item))
             except Refused as error:
                 why = custom.description or str(error)
                 why = redact(why, value) if parameter.name in values.secret else why

@@ -106,15 +106,16 @@ class ResourceLookups:
     async def resolve(self, key: str, rule: Resolve, value: Json) -> Json:
         return await self._look_up(key, rule.find, value, rule.lasting)
 
-    async def check(self, constraint: str, value: Json) -> None:
+    async def check(self, constraint: str, value: Json, *, has_passed: bool = False) -> None:
+        """Check a constraint. No service is asked again about a value that `has_passed`."""
         try:
             check = self.lookup_cache.run.config.catalog.constraint(constraint)
         except Unavailable as error:
             raise Refused(f"{error} ({error.hint})" if error.hint else str(error)) from None
-        if inspect.iscoroutinefunction(check):
-            await self._look_up(constraint, check, value)
-        else:
+        if not inspect.iscoroutinefunction(check):
             check(value)
+        elif not has_passed:
+            await self._look_up(constraint, check, value)
 
     async def _look_up(
         self, key: str, find: Callable[..., Awaitable[Json]], value: Json, lasting: bool = False

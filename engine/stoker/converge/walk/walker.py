@@ -30,6 +30,7 @@ from stoker.converge.walk.decide import (
     decide_removal,
 )
 from stoker.converge.walk.desired import (
+    Accepted,
     Node,
     bind,
     check_custom,
@@ -261,6 +262,9 @@ class Walk(ABC):
         """Whether a name that is not found may be created before this resource is."""
         return False
 
+    def is_rollback(self) -> bool:
+        return self.state.stack.action == Action.ROLLBACK
+
     def may_restore(self, row: Row) -> bool:
         """Whether a retired row may become current again."""
         return True
@@ -334,9 +338,12 @@ class Walk(ABC):
         values = bind_parameters(
             template, given, defaults, report, locate=locate, nested=False, spans=spans
         )
-        await check_custom(
-            values, ResourceLookups(self.lookup_cache, {}, allow_missing=False), report
+        stack, lookups = (
+            self.state.stack,
+            ResourceLookups(self.lookup_cache, {}, allow_missing=False),
         )
+        accepted = Accepted(stack.parameters, stack.secrets, self.is_rollback())
+        await check_custom(values, lookups, report, accepted)
         address = StackAddress(
             "", self.state.stack.id, identity, environment.registry(goal.is_type), template.file
         )
@@ -369,7 +376,7 @@ class Walk(ABC):
             outer.depth + 1,
             node.certain,
         )
-        stack = await self._build_child(node, desired, child, address)
+        stack = await self._build_child(node, desired, child, address, entry)
         stack.parent, stack.entry = node.stack, entry
         stack.after_create, stack.after_resize = node.after_create, node.after_resize
         node.stack.children[node.name] = stack
@@ -377,7 +384,7 @@ class Walk(ABC):
         return stack
 
     async def _build_child(
-        self, node: Node, desired: Desired, child: Child, address: StackAddress
+        self, node: Node, desired: Desired, child: Child, address: StackAddress, entry: Row | None
     ) -> StackContext:
         """Build a nested stack from its template, or else from the members that its type gave."""
         template, values = desired.type.template, desired.parameters
@@ -388,8 +395,19 @@ class Walk(ABC):
             given, locate = child.parameters, partial(node.spec.locate, "properties")
             evaluated = Evaluated(given, frozenset(given if desired.secret else ()))
             lookups = ResourceLookups(self.lookup_cache, {}, self.allows_missing(node))
+            info = entry.stack_info if entry else {}
+            secrets = [*info.get("given", {}).values()]
+            accepted = Accepted(info.get("parameters", {}), secrets, self.is_rollback())
             values = await bind(
-                self.goal, template, given, locate, node, lookups, evaluated, as_properties=False
+                self.goal,
+                template,
+                given,
+                locate,
+                node,
+                lookups,
+                evaluated,
+                as_properties=False,
+                accepted=accepted,
             )
         if template is None or values is None:
             self.count_resources(len(child.members), node.stack, node.name)
