@@ -91,6 +91,8 @@ class Peer(NamedTuple):
     attributes: Mapping[str, Json]
     leaving: bool = False
     """Whether the object is known by now to be one that the goal removes or replaces."""
+    token: str = ""
+    """As `Context.token`, so that a `preflight` can tell whether an object bears its mark."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "id", "data", "attributes")

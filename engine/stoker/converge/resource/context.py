@@ -138,4 +138,4 @@ def find_peer(run: RunContext, reference: str) -> Peer | None:
 
 def as_peer(run: RunContext, row: Row) -> Peer:
     resource, (data, attributes) = instance_of(run, row), copy.deepcopy((row.data, row.attributes))
-    return Peer(row.physical_id, resource, data, attributes, run.state.is_leaving(row))
+    return Peer(row.physical_id, resource, data, attributes, run.state.is_leaving(row), row.token)
