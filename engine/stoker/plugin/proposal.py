@@ -26,6 +26,8 @@ class Proposal(NamedTuple):
     """As `Context.peer`. It raises `NotYetKnown` for a resource that the plan changes first."""
     managed: Callable[[str], Sequence[Peer]] = lambda name: ()
     """Gives the stack's own objects that have an ID or hold a key, with their stored properties."""
+    secret: frozenset[str] = frozenset()
+    """For a create or an update, the properties whose wanted values hold a secret."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "values")

@@ -118,7 +118,9 @@ class Review:
         proposal = Proposal(
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
-        return await self._send(proposal._replace(managed=walk.index.managed))
+        return await self._send(
+            proposal._replace(managed=walk.index.managed, secret=desired.secret)
+        )
 
     async def _send(self, proposal: Proposal) -> Verdict:
         with self._walk.tolerating_outage(self._node.path, self._node.secrets):
