@@ -42,7 +42,7 @@ def request(place, given, **declared):
         return inner, {"parameters": given}
     holder = {
         "type": of("inner.yaml", **given),
-        "stack": of("OS::Heat::Stack", template={"get_file": "inner.yaml"}, parameters=given),
+        "stack": of("AWS::CloudFormation::Stack", TemplateURL="inner.yaml", Parameters=given),
     }[place]
     return hot(n=holder), {"files": {"inner.yaml": json.dumps(inner)}}
 
