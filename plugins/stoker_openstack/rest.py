@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from shlex import quote
 from typing import Any, ClassVar, Final, Self
 
 from stoker.plugin import (
@@ -335,7 +336,7 @@ class RestResource(CloudResource):
         except NotFound:
             raise
         except ResourceError as error:
-            advice = f"repair it, or apply with --replace {ctx.path}"
+            advice = f"repair it, or apply with --replace {quote(ctx.path)}"
             raise Unhealthy(f"{str(error).rstrip('. ')}; {advice}") from None
         return live
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from shlex import quote
 from typing import Annotated, Literal
 
 from stoker.plugin import (
@@ -85,6 +86,6 @@ class ServerGroup(RestResource):
         if len(new) > 1:
             raise ResourceError(
                 f"its create got no answer, and any of the server groups {', '.join(new)} may be "
-                f"its own; say which with `stoker recover` and `--found {ctx.path}=ID`"
+                f"its own; say which with `stoker recover` and `--found {quote(ctx.path)}=ID`"
             )
         return new[0] if new else None
