@@ -1,17 +1,19 @@
 """Local::Directory."""
 
 # Paths here are IDs, so they stay text.
-# ruff: noqa: PTH102, PTH104, PTH106, PTH208
+# ruff: noqa: PTH102, PTH104, PTH106, PTH118, PTH208
 
 import errno
 import os
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
+from shlex import quote
 from typing import Self
 
-from stoker.plugin import Attribute, Context, Json, NotFound, Refused, prop
+from stoker.plugin import Attribute, Context, Json, NotFound, Peer, Proposal, Refused, Verdict, prop
 from stoker_local.disk import key_of, on_thread, status_of, sync_parent
-from stoker_local.entry import MODE, Entry, Mode, describe
+from stoker_local.entry import MODE, TEMP, Entry, Mode, describe, owner_of
 from stoker_local.marks import Fingerprint, set_mark
 
 
@@ -19,8 +21,8 @@ class Directory(Entry):
     """A directory. What the same template puts in it waits for it.
 
     It makes no missing parent, and refuses to take over a directory that it did not make. A delete
-    fails while the directory holds anything. If another directory has taken its place, a delete
-    leaves that one with a warning, and an update fails.
+    is refused while the directory holds anything else. If another directory has taken its place, a
+    delete leaves that one with a warning, and an update is refused.
     """
 
     default_mode = "755"
@@ -36,6 +38,23 @@ class Directory(Entry):
     def predict(self) -> Mapping[str, Json]:
         return {"path": self.path}
 
+    async def is_as_made(self, own: Peer) -> bool:
+        with suppress(NotFound):
+            return await on_thread(_is_own, own.id, _fingerprint(own))
+        return False
+
+    async def _review_update(self, proposal: Proposal, own: Peer) -> Verdict:
+        if proposal.changed and not await on_thread(_is_own, own.id, _fingerprint(own)):
+            raise _not_own(own.id, "PATH")
+        return Verdict()
+
+    async def _contents(self, proposal: Proposal, own: Peer) -> list[str]:
+        names = await on_thread(os.listdir, own.id) if await self.is_as_made(own) else ()
+        paths = [
+            os.path.join(self.path, name) for name in sorted(names) if not name.startswith(TEMP)
+        ]
+        return [await owner_of(proposal, path) or path for path in paths]
+
     async def handle_create(self, ctx: Context) -> str:
         temp_path = self._temp_path(ctx)
         # A rename would replace an empty directory, so two must not both find the name free.
@@ -44,11 +63,11 @@ class Directory(Entry):
             await ctx.save(**fingerprint._asdict())
             await self._record_mode(ctx, temp_path)
             await on_thread(self._publish, temp_path)
-        return self.path
+        return await self._id()
 
     async def find_created(self, ctx: Context) -> str | None:
         made = await on_thread(self._was_created, self._temp_path(ctx), _fingerprint(ctx))
-        return self.path if made else None
+        return await self._id() if made else None
 
     async def handle_import(self, ctx: Context) -> None:
         await super().handle_import(ctx)
@@ -56,10 +75,7 @@ class Directory(Entry):
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         if not await on_thread(_is_own, ctx.id, _fingerprint(ctx)):
-            raise Refused(
-                f"{ctx.id} is not the directory that this resource made; to take it over, "
-                f"run `stoker forget` on {ctx.path}, and then apply with --import"
-            )
+            raise _not_own(ctx.id, ctx.path)
         bits = None
         if old._had_mode() and not self.mode:
             bits = await on_thread(_less_umask, self._temp_path(ctx), self._max_mode(ctx))
@@ -126,7 +142,15 @@ def _status(path: str) -> os.stat_result:
     return found
 
 
-def _fingerprint(ctx: Context) -> Fingerprint:
+def _not_own(path: str, resource: str) -> Refused:
+    imported = quote(f"{resource}={path}")
+    return Refused(
+        f"{path} is not the directory that this resource made; to take it over, run "
+        f"`stoker forget STACK {quote(resource)}`, and apply with `--import {imported}`"
+    )
+
+
+def _fingerprint(ctx: Context | Peer) -> Fingerprint:
     return Fingerprint(ctx.data.get("inode"), ctx.data.get("mark"))
 
 

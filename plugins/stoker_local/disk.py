@@ -1,7 +1,7 @@
 """What the types share about paths, owners and the system's errors."""
 
 # Paths here are IDs, so they stay text.
-# ruff: noqa: PTH100, PTH120
+# ruff: noqa: PTH100, PTH118, PTH120
 
 import os
 import pwd
@@ -73,6 +73,12 @@ Owner = Annotated[str, Resolve(_find_uid)]
 def key_of(path: str) -> str:
     """For `holds`, `provides` and `needs`."""
     return f"path:{os.path.abspath(path)}"
+
+
+def resolved(path: str) -> str:
+    """Return the one spelling of an entry's path. A link is followed in any step but the last."""
+    parent, name = os.path.split(path)
+    return os.path.join(os.path.realpath(parent), name)
 
 
 def parent_key(path: str) -> str:

@@ -13,12 +13,26 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from stoker.plugin import Attribute, Context, Invalid, Json, NotFound, NotYetKnown, Refused, prop
+from stoker.plugin import (
+    Attribute,
+    Context,
+    Invalid,
+    Json,
+    NotFound,
+    NotYetKnown,
+    Peer,
+    Proposal,
+    Refused,
+    Verdict,
+    is_known,
+    prop,
+)
 from stoker_local.disk import on_thread, status_of, sync_parent
 from stoker_local.entry import MODE, Entry, Mode, describe
 from stoker_local.marks import mark_of, set_mark
 
 _SECOND = 10**9
+_SECRET_MODE = 0o600
 
 
 class _FileState(NamedTuple):
@@ -40,22 +54,34 @@ class _FileState(NamedTuple):
         more = {"summary": self.summary, "marked": self.mark == ctx.token}
         return describe(ctx.id, self.status) | more
 
-    def has_other_owner(self, ctx: Context) -> bool:
+    def has_other_owner(self, ctx: Context | Peer) -> bool:
         """Whether another resource wrote it, even if with the same content."""
         return self.mark not in (None, ctx.token, ctx.data.get("mark"))
 
-    def was_written_by(self, ctx: Context, *contents: str) -> bool:
+    def was_written_by(self, ctx: Context | Peer, *contents: str) -> bool:
         written = (*ctx.data.get("written", ()), *map(_digest, contents))
         return self.digest in written and not self.has_other_owner(ctx)
+
+    def was_shown_as(self, ctx: Context | Peer, content: str) -> bool:
+        """Whether a refresh or an import has put its summary in the place of the stored content."""
+        return content == f"({self.summary})" and not self.has_other_owner(ctx)
+
+    def refusal(self, ctx: Context | Peer) -> Refused:
+        if self.has_other_owner(ctx):
+            return Refused(f"another resource has written {ctx.id}; move it away, or change `path`")
+        return Refused(
+            f"{ctx.id} is not as this resource wrote it ({self.summary}); "
+            "move it away, or apply with --refresh to write over it"
+        )
 
 
 class File(Entry):
     """A text file, which appears and changes atomically.
 
     It leaves alone any content that it did not write. A create refuses a path that is taken. After
-    someone else's edit, a delete leaves the file with a warning, and an update fails unless it is
-    made with `--refresh`, which shows the edit as drift and writes over it. A symbolic link there
-    is never followed.
+    someone else's edit, a delete leaves the file with a warning, and an update is refused unless it
+    is made with `--refresh`. That writes over the edit, which counts as destruction, as does the
+    import of a file with other content. A symbolic link there is never followed.
     """
 
     # Its data: `written`, the digests of what an update found of its own and, last, of what it
@@ -102,17 +128,41 @@ class File(Entry):
             return changed
         return changed | {"content"}
 
+    async def is_as_made(self, own: Peer) -> bool:
+        found = await on_thread(_inspect, own.id)
+        return found is not None and found.was_written_by(own, self.content)
+
+    async def _review_update(self, proposal: Proposal, own: Peer) -> Verdict:
+        assert isinstance(own.resource, File)
+        before, wanted = own.resource.content, proposal.values["content"]
+        contents = [before, wanted] if is_known(wanted) else [before]
+        found = await on_thread(_inspect, own.id) if proposal.changed else None
+        if found and not own.attributes:  # an import, which takes it with the mark that it bears
+            own = own._replace(data={"mark": found.mark})
+        if not found or found.was_written_by(own, *contents):
+            return Verdict()
+        if found.was_shown_as(own, before):
+            return Verdict(erases="the content that it has now", certain=is_known(wanted))
+        last = (own.data.get("written") or [_digest(before)])[-1]
+        live = describe(own.id, found.status)
+        access = [proposal.values[name] in (None, live[name]) for name in ("mode", "owner")]
+        if "content" in proposal.secret and not proposal.values["mode"]:
+            access.append(not stat.S_IMODE(found.status.st_mode) & ~_SECRET_MODE)
+        if not (is_known(wanted) and last == _digest(wanted) and all(access)):
+            raise found.refusal(own)
+        return Verdict()
+
     async def handle_create(self, ctx: Context) -> str:
         # A note costs a commit, so a marked file with the widest mode goes without one.
         if not await on_thread(self._create, self._temp_path(ctx), ctx.token, self._max_mode(ctx)):
             await self._record_mode(ctx, self.path)
-        return self.path
+        return await self._id()
 
     async def find_created(self, ctx: Context) -> str | None:
         if not await on_thread(self._was_created, self._temp_path(ctx), _mtime_tag(ctx.token)):
             return None
         await self._record_mode(ctx, self.path)
-        return self.path
+        return await self._id()
 
     async def handle_import(self, ctx: Context) -> None:
         await super().handle_import(ctx)
@@ -122,8 +172,7 @@ class File(Entry):
         found, kept, own = await on_thread(_inspect, ctx.id), None, []
         if found and found.was_written_by(ctx, old.content, self.content):
             own = [found.digest]
-        # A refresh puts the summary in the content's place, and its plan shows that as drift.
-        elif found and (found.has_other_owner(ctx) or old.content != f"({found.summary})"):
+        elif found and not found.was_shown_as(ctx, old.content):
             await self._refuse_overwrite(ctx, old, found)
             return
         if found and stat.S_ISREG(found.status.st_mode) and not old._had_mode():
@@ -142,14 +191,8 @@ class File(Entry):
         written = ctx.data.get("written") or [_digest(old.content)]
         await ctx.save(written=written)
         live = found.describe(ctx)
-        if written[-1] == _digest(self.content) and not self._access_drift(ctx, live):
-            return
-        if found.has_other_owner(ctx):
-            raise Refused(f"another resource has written {ctx.id}; move it away, or change `path`")
-        raise Refused(
-            f"{ctx.id} is not as this resource wrote it ({found.summary}); "
-            "move it away, or apply with --refresh to write over it"
-        )
+        if written[-1] != _digest(self.content) or self._access_drift(ctx, live):
+            raise found.refusal(ctx)
 
     async def handle_delete(self, ctx: Context) -> None:
         found = await on_thread(_inspect, ctx.id)
@@ -162,16 +205,18 @@ class File(Entry):
         if (found := await on_thread(_inspect, ctx.id)) is None:
             raise NotFound(f"the file {ctx.id} is gone")
         # The hash of what someone else wrote would confirm a guess at it.
-        digest = found.digest if found.digest == _digest(self.content) else None
+        digest = None
+        with suppress(NotYetKnown):  # in the plan of an import, the content may differ
+            digest = found.digest if found.digest == _digest(self.content) else None
         return found.describe(ctx) | {"sha256": digest}
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
         content = self.content if live["sha256"] else f"({live['summary']})"
-        return self._observed(ctx, live) | {"content": content}
+        return await self._observed(ctx, live) | {"content": content}
 
     def _max_mode(self, ctx: Context) -> int:
-        return 0o600 if "content" in ctx.secret else super()._max_mode(ctx)
+        return _SECRET_MODE if "content" in ctx.secret else super()._max_mode(ctx)
 
     def _recorded_mode(self, ctx: Context, live: Mapping[str, Json]) -> str:
         if "mode" not in ctx.data and live["marked"]:

@@ -48,12 +48,13 @@ def _is_alive(pid: int) -> bool:
         return False
 
 
-def _has_token(pid: int, token: str) -> bool:
+def token_of(pid: int) -> str | None:
+    """Return the token of the resource that started a process, if its environment shows one."""
     import psutil
 
     with suppress(psutil.Error):
-        return psutil.Process(pid).environ().get(TOKEN_VARIABLE) == token
-    return False
+        return psutil.Process(pid).environ().get(TOKEN_VARIABLE)
+    return None
 
 
 class Job(NamedTuple):
@@ -88,7 +89,7 @@ class Job(NamedTuple):
             with suppress(ProcessLookupError, PermissionError):
                 if os.getpgid(pid) == self.pid:
                     group.append(pid)
-        if not any(self._is_known(pid) or _has_token(pid, self.token) for pid in group):
+        if not any(self._is_known(pid) or token_of(pid) == self.token for pid in group):
             return {}
         return {
             str(pid): start_time

@@ -1,7 +1,7 @@
 """Local::Process."""
 
 # Paths here are IDs, so they stay text.
-# ruff: noqa: PTH118
+# ruff: noqa: PTH110, PTH112, PTH118
 
 import os
 import re
@@ -21,11 +21,13 @@ from stoker.plugin import (
     Length,
     Normalize,
     NotFound,
+    Proposal,
     Range,
     Refused,
     Resource,
     ResourceError,
     Session,
+    Verdict,
     prop,
 )
 from stoker_local.disk import LocalPath, key_of, on_thread, parent_key, refuse_null
@@ -36,6 +38,7 @@ from stoker_local.jobs import (
     send_command,
     spawn_launcher,
     start_time_of,
+    token_of,
 )
 from stoker_local.logs import Log
 from stoker_local.marks import Fingerprint
@@ -123,13 +126,37 @@ class Process(Resource, touches_host=True, create_grace=0, replace_failed_update
         # A little more than its own, whose message shows the log.
         return self.start_timeout + 60 if action is Action.CREATE else None
 
-    async def preflight(self, ctx: Session) -> None:
-        for port in self._ports():
+    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        if proposal.action is Action.CREATE:
+            ports = self._ports()
+            await self._require_free(
+                [port for port in ports if not proposal.managed(f"port:{port}")]
+            )
+            if any(map(proposal.managed, self.holds())):  # which is stopped first
+                await on_thread(self._require_program)
+            return None
+        assert proposal.current
+        if proposal.action is Action.ADOPT:
+            return Verdict(id=await _canonical_id(proposal.current.id))
+        if proposal.action is Action.DELETE:
+            return Verdict(dependants=())
+        return Verdict(attributes={} if proposal.forcing else proposal.current.attributes)
+
+    def _require_program(self) -> None:
+        program, path = self.argv[0], self.env.get("PATH", os.environ.get("PATH", os.defpath))
+        if not os.path.isdir(self.cwd):
+            raise NotFound(f"there is no directory {self.cwd}")
+        folders = [""] if "/" in program else path.split(os.pathsep)
+        if not any(os.path.exists(os.path.join(self.cwd, each, program)) for each in folders):
+            raise NotFound(f'there is no program "{program}"')
+
+    async def _require_free(self, ports: Iterable[int]) -> None:
+        for port in ports:
             if await on_thread(port_answers, port):
                 raise Refused(f"another program is already listening on port {port}")
 
     async def handle_create(self, ctx: Context) -> str:
-        await self.preflight(ctx)
+        await self._require_free(self._ports())
         log = await on_thread(Log.choose, self.log, ctx.token)
         env = {**_inherited(ctx), **self.env, TOKEN_VARIABLE: ctx.token}
         ours, theirs = socket.socketpair()
@@ -266,8 +293,24 @@ def _log(ctx: Context) -> Log:
 
 
 def _id_of(ctx: Context) -> str:
+    return _spell_id(ctx.data["pid"], ctx.token)
+
+
+def _spell_id(pid: int, token: str) -> str:
     """Not the pid alone, which a replacement could get again."""
-    return f"{ctx.data['pid']}-{ctx.token[:8]}"
+    return f"{pid}-{token[:8]}"
+
+
+async def _canonical_id(given: str) -> str:
+    """Return the ID that a process has if a resource started it, or else its pid."""
+    try:
+        pid, _ = await _importable(given)
+    except Refused:  # which the import itself reports
+        return given
+    if token := await on_thread(token_of, pid):
+        return _spell_id(pid, token)
+    # A program can hide its environment, and then only the ID itself shows whose it is.
+    return given if re.fullmatch("[0-9]+-[0-9a-f]{8}", given) else str(pid)
 
 
 async def _importable(given: str) -> tuple[int, str]:

@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from stoker.plugin import UNKNOWN, Invalid, NotFound, Refused, dump
+from stoker.plugin import UNKNOWN, Action, Invalid, NotFound, Proposal, Refused, dump
 from stoker_local.directory import Directory
 from stoker_local.file import File
 from stoker_local.modes import normalize_mode
@@ -66,9 +66,10 @@ async def test_what_is_there_is_never_taken_over(cls, obstacle, here):
     path = here / "it"
     {"file": path.touch, "directory": path.mkdir}.get(obstacle, lambda: path.symlink_to("x"))()
     resource, ctx, inode = await make(cls, path="it"), Context(), path.lstat().st_ino
-    for hook in (resource.preflight, resource.handle_create):
-        with pytest.raises(Refused, match="already exists"):
-            await hook(ctx)
+    with pytest.raises(Refused, match="already exists"):
+        await resource.preflight(ctx, Proposal(Action.CREATE, dump(resource)))
+    with pytest.raises(Refused, match="already exists"):
+        await resource.handle_create(ctx)
     assert await resource.find_created(ctx) is None
     if ctx.data:
         await delete(resource, ctx)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from stoker import Catalog, Engine, MemoryStore, StackFailed, plain
+from stoker import Catalog, Engine, InvalidInput, MemoryStore, StackFailed, plain
 from stoker.plugin import Attribute, Resource, prop
 from stoker_local.disk import LocalPath
 from stoker_local.marks import mark_of, set_mark
@@ -122,7 +122,7 @@ async def test_a_replacement_leaves_an_edited_file(stacks):
 async def test_a_replacement_at_the_same_path_leaves_an_edited_file(stacks):
     await stacks.apply(file())
     IT.write_text("two")
-    with pytest.raises(StackFailed, match="already exists"):
+    with pytest.raises(InvalidInput, match="already exists"):
         await stacks.apply(file(), replace=["it"])
     assert IT.read_text() == "two"
 
@@ -132,7 +132,7 @@ async def test_another_stacks_file_is_left_whatever_it_holds(stacks, marks, thei
     await stacks.apply(file())
     IT.unlink()
     await stacks.apply(file(theirs), "other")
-    with pytest.raises(StackFailed, match="another resource has written"):
+    with pytest.raises(InvalidInput, match="another resource has written"):
         await stacks.apply(file("three"), refresh=True)
     await stacks.delete()
     assert IT.read_text() == theirs
@@ -142,18 +142,26 @@ async def test_another_stacks_file_is_left_whatever_it_holds(stacks, marks, thei
 async def test_an_update_writes_over_an_edit_only_with_refresh(stacks, change):
     await stacks.apply(file())
     IT.write_text("edited")
-    with pytest.raises(StackFailed, match=r"6 other bytes.*--refresh"):
+    with pytest.raises(InvalidInput, match=r"6 other bytes.*--refresh"):
         await stacks.apply(file(**change))
     assert (IT.read_text(), mode_of()) == ("edited", 0o644)
+    assert (await stacks.plan(file(**change), refresh=True)).destroys
     await stacks.apply(file(**change), refresh=True)
     assert IT.read_text() == change.get("content", "one")
 
 
-async def test_a_refused_update_rolls_back(stacks):
+class Editor(Resource):
+    async def handle_create(self, ctx):
+        IT.write_text("edited")
+
+
+async def test_an_edit_during_the_run_fails_the_update_and_outlasts_its_rollback(stacks):
+    stacks.catalog.add_type("Test::Editor", Editor)
     await stacks.apply(file())
-    IT.write_text("edited")
+    template = file("two", extra={"depends_on": "editor"})
+    template["resources"]["editor"] = of("Test::Editor")
     with pytest.raises(StackFailed) as failure:
-        await stacks.apply(file("two"), rollback=True)
+        await stacks.apply(template, rollback=True)
     assert (failure.value.status, IT.read_text()) == ("ROLLBACK_COMPLETE", "edited")
 
 
@@ -186,7 +194,7 @@ async def test_another_directory_is_neither_opened_nor_deleted(stacks, marks, ma
         await stacks.apply(directory(mode="0700"), "other")
     else:
         IT.mkdir(0o700)
-    with pytest.raises(StackFailed, match="not the directory"):
+    with pytest.raises(InvalidInput, match="not the directory"):
         await stacks.apply(directory(mode="0777"))
     assert "left" in (await stacks.delete())[0]
     assert mode_of() == 0o700
