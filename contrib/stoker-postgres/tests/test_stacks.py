@@ -177,10 +177,9 @@ async def test_what_exists_is_left_alone_until_it_is_imported(postgres, stack, k
     postgres.run("CREATE DATABASE theirs")
     postgres.run("CREATE SCHEMA theirs; CREATE EXTENSION citext", dbname="theirs")
     goal = template(it=(kind, THEIRS[kind]))
-    with pytest.raises(StackFailed, match="already exists") as failure:
+    with pytest.raises(InvalidInput, match="already exists") as failure:
         await stack.apply(goal)
     physical_id = str(failure.value).split()[-1]
-    await stack.delete()
 
     assert await stack.apply(goal, imports={"it": physical_id}) == {"it": physical_id}
     await stack.delete()
@@ -201,7 +200,7 @@ async def test_no_delete_cascades(postgres, stack):
     postgres.run("CREATE DATABASE app")
     await stack.apply(template(schema=("Schema", {"name": "s", "database": "app"})))
     postgres.run("CREATE TABLE s.orders AS SELECT 7", dbname="app")
-    with pytest.raises(StackFailed, match=r"table s\.orders depends on schema s"):
+    with pytest.raises(StackFailed, match=r"table s\.orders, which this stack does not manage"):
         await stack.delete()
     assert postgres.run("SELECT * FROM s.orders", dbname="app") == [7]
 
@@ -298,3 +297,58 @@ async def test_bad_properties_are_refused(postgres, stack, kind, properties, mes
     postgres.run("CREATE DATABASE theirs")
     with pytest.raises(InvalidInput, match=message):
         await stack.apply(template(it=(kind, properties)))
+
+
+async def refusal(stack, document, **options):
+    async with stack.engine() as engine:
+        with pytest.raises(InvalidInput) as caught:
+            await engine.plan("test", document, save=False, **options)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("kind", ["Role", "Database"])
+async def test_two_objects_trade_names(postgres, stack, kind):
+    before = await stack.apply(template(a=(kind, {"name": "x"}), b=(kind, {"name": "y"})))
+    assert await stack.apply(template(a=(kind, {"name": "y"}), b=(kind, {"name": "x"}))) == before
+
+
+async def test_what_is_bound_to_fail_is_refused(postgres, stack):
+    def without(*names):
+        kept = {name: each for name, each in whole["resources"].items() if name not in names}
+        return whole | {"resources": kept}
+
+    await stack.apply(whole := everything("shop", version="1.5"))
+    assert "no update from 1.5 to 1.4" in await refusal(stack, everything("shop"))
+    postgres.run("CREATE ROLE taken")
+    assert "already exists" in await refusal(stack, everything("taken", version="1.5"))
+
+    postgres.run("CREATE TABLE shop.orders (note shop.citext)", dbname="shop")
+    postgres.run("ALTER TABLE shop.orders OWNER TO {}", "shop reader", dbname="shop")
+    assert "column note of table shop.orders" in await refusal(stack, without("extension"))
+    assert "table shop.orders" in await refusal(stack, whole, replace=["schema"])
+    assert "in the database shop" in await refusal(stack, without("reader", "grant"))
+
+    postgres.run("DROP TABLE shop.orders", dbname="shop")
+    await stack.apply(whole, replace=["schema", "extension", "reader"])
+
+
+async def test_a_membership_that_someone_added_is_drift_and_outlasts_an_update(postgres, stack):
+    def document(*groups):
+        member = {"name": "member", "member_of": [*map(ref, groups)] or None}
+        return template(
+            a=("Role", {"name": "a"}), b=("Role", {"name": "b"}), member=("Role", member)
+        )
+
+    def groups():
+        query = "SELECT roleid::regrole::text FROM pg_auth_members WHERE member = 'member'::regrole"
+        return sorted(postgres.run(query))
+
+    await stack.apply(document())
+    postgres.run("GRANT b TO member")
+    async with stack.engine() as engine:
+        with pytest.raises(StackFailed, match="member_of"):
+            await (await engine.check("test")).outputs()
+        await (await engine.apply("test", document("a"))).outputs()
+    assert groups() == ["a", "b"]
+    await stack.apply(document("a"), refresh=True)
+    assert groups() == ["a"]

@@ -4,7 +4,7 @@ import os
 import pwd
 
 import pytest
-from stoker import Engine, MemoryStore, StackFailed
+from stoker import Engine, InvalidInput, MemoryStore
 
 from stoker_postgres.server import Server
 
@@ -38,7 +38,7 @@ async def test_the_hosts_password_needs_sharing(
     monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
     monkeypatch.setenv(source, str(values.get(source, "of-the-host")))
     terms = {given: [Server(url)] if given == "clients" else {"postgres": {"url": url}}}
-    with pytest.raises(StackFailed, match="no password supplied"):
+    with pytest.raises(InvalidInput, match="no password supplied"):
         await apply(**terms)
     await apply(**terms, share_credentials=True)
     assert "made" in postgres.roles()
@@ -50,7 +50,7 @@ async def test_a_tenant_logs_in_with_its_own_password(postgres, url):
 
 
 async def test_the_engines_url_is_not_inherited(postgres):
-    with pytest.raises(StackFailed, match="no credentials for Server"):
+    with pytest.raises(InvalidInput, match="no credentials for Server"):
         await apply({"postgres": {"url": postgres.url}})
 
 
@@ -65,7 +65,7 @@ async def test_the_engines_url_is_not_inherited(postgres):
 )
 async def test_a_url_that_leads_to_the_hosts_login(postgres, monkeypatch, old, new, words):
     monkeypatch.setenv("PGUSER", "admin")
-    with pytest.raises(StackFailed, match=words):
+    with pytest.raises(InvalidInput, match=words):
         await apply(settings={"postgres": {"url": postgres.url.replace(old, new)}})
 
 
@@ -75,7 +75,7 @@ async def test_the_hosts_system_user_is_no_login_for_a_tenant(another_postgres):
     (server.folder / "data/pg_hba.conf").write_text("local all all peer\n")
     server.call("pg_ctl", "restart", "--log=log")
     settings = {"postgres": {"url": server.url.replace("admin@", f"{user}@")}}
-    with pytest.raises(StackFailed, match="a role of its own"):
+    with pytest.raises(InvalidInput, match="a role of its own"):
         await apply(settings=settings)
     await apply(settings=settings, share_credentials=True)
 

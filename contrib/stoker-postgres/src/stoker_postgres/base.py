@@ -5,9 +5,24 @@ from contextlib import asynccontextmanager
 from typing import ClassVar, LiteralString, Self
 
 from psycopg import sql
-from stoker.plugin import Attribute, Context, Json, NotFound, Refused, Resource, Session, prop
+from stoker.plugin import (
+    Action,
+    Attribute,
+    Context,
+    Json,
+    NotFound,
+    Peer,
+    Proposal,
+    Refused,
+    Resource,
+    Session,
+    Verdict,
+    dump,
+    is_known,
+    prop,
+)
 
-from stoker_postgres.names import Name, oid_of, role_name
+from stoker_postgres.names import Name, grant_key, oid_of, role_name
 from stoker_postgres.server import Connection, Row, Server
 
 
@@ -74,9 +89,40 @@ class Object(Resource, create_grace=0):
         if other := await self.find(db):
             raise Refused(f"{self.describe()} already exists; to take it over, import {other}")
 
-    async def preflight(self, ctx: Session) -> None:
+    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        own, is_update = proposal.current, proposal.action is Action.UPDATE
+        if proposal.action is Action.ADOPT or (
+            is_update and (proposal.forcing or not proposal.changed)
+        ):
+            return None
         async with ctx.client(Server).connect(ctx, self.database_oid()) as db:
-            await self.require_absent(db)
+            if proposal.action is Action.CREATE or own is None:
+                return Verdict(conflicts=await self.namesakes(db, proposal))
+            live = await self.get(db, own.id)
+            if is_update:
+                verdict = await self.review_update(db, proposal, live)
+                kept = own.attributes.keys() - proposal.changed
+                return verdict._replace(attributes={name: own.attributes[name] for name in kept})
+            # The stack's own objects refer to it in the template, and so leave it in time.
+            users = await self.users(db, own.id, proposal)
+            return Verdict(
+                dependants=[each["called"] for each in users if not proposal.managed(each["id"])]
+            )
+
+    async def namesakes(self, db: Connection, proposal: Proposal) -> list[str]:
+        """Name the stack's object that has this one's name, and refuse someone else's."""
+        if (other := await self.find(db)) and proposal.managed(other):
+            return [other]
+        await self.require_absent(db)
+        return []
+
+    async def review_update(self, db: Connection, proposal: Proposal, live: Row) -> Verdict:
+        """Refuse an update that is bound to fail, and name what is in its way."""
+        return Verdict()
+
+    async def users(self, db: Connection, physical_id: str, proposal: Proposal) -> list[Row]:
+        """Return the objects that keep it from being dropped, each with `id` and `called`."""
+        return []
 
     async def handle_create(self, ctx: Context) -> str:
         async with self.transaction(ctx) as db:
@@ -133,11 +179,19 @@ class Named(Object):
         name = await role_name(db, owner)
         await db.run("ALTER {} {} OWNER TO {}", sql.SQL(self.kind), self.name, name)
 
-    async def handle_release(self, ctx: Context) -> None:
-        """Rename the object to free its name. Its content stays until its successor is complete."""
-        if ctx.id:
-            async with self.transaction(ctx) as db:
-                await self.rename(db, await self.get(db, ctx.id), f"stoker_old_{oid_of(ctx.id)}")
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
+        """It frees its name by taking a spare one, so its content stays until it is deleted."""
+        is_wanted = dump(other.resource).get("name") == self.name
+        return {"name": f"stoker_old_{oid_of(own.id)}"} if is_wanted else {}
+
+    async def review_update(self, db: Connection, proposal: Proposal, live: Row) -> Verdict:
+        assert proposal.current
+        is_renamed = "name" in proposal.changed and is_known(proposal.values["name"])
+        names = await self.namesakes(db, proposal) if is_renamed else []
+        # A new owner's grant would be lost among an owner's privileges, so it is revoked first.
+        owner = proposal.values.get("owner") if "owner" in proposal.changed else None
+        grant = grant_key(f"{proposal.current.id}:{owner}")
+        return Verdict(conflicts=[*names, grant] if proposal.managed(grant) else names)
 
     async def handle_reclaim(self, ctx: Context) -> None:
         async with self.transaction(ctx) as db:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 
 from psycopg import sql
-from stoker.plugin import Attribute, prop
+from stoker.plugin import Attribute, Proposal, Refused, Verdict, is_known, prop
 
 from stoker_postgres.base import Object
-from stoker_postgres.names import DatabaseId, Name, SchemaId, schema_name
+from stoker_postgres.names import DatabaseId, Name, SchemaId, oid_of, schema_name
 from stoker_postgres.server import Connection, Row
 
 
@@ -54,6 +54,44 @@ class Extension(Object):
     async def find(self, db: Connection) -> str | None:
         found = await db.row("SELECT oid FROM pg_extension WHERE extname = %s", self.name)
         return f"{self.database}/{found['oid']}" if found else None
+
+    async def review_update(self, db: Connection, proposal: Proposal, live: Row) -> Verdict:
+        version, schema = proposal.values["version"], proposal.values["schema"]
+        if is_known(version) and version not in (None, live["version"]):
+            query = """
+                SELECT FROM pg_extension_update_paths(%s)
+                WHERE source = %s AND target = %s AND path IS NOT NULL"""
+            if not await db.rows(query, self.name, live["version"], version):
+                raise Refused(
+                    f"it has no update from {live['version']} to {version}; use --replace"
+                )
+        query = "SELECT FROM pg_extension WHERE extname = %s AND extrelocatable"
+        moves = "schema" in proposal.changed and schema not in (None, live["schema"])
+        is_fixed = moves and not await db.rows(query, self.name)
+        return Verdict(forcing=["schema"] if is_fixed else [])
+
+    async def users(self, db: Connection, physical_id: str, proposal: Proposal) -> list[Row]:
+        """Its parts are its members and what is internal to those. Anything else is a user."""
+        query = """
+            WITH RECURSIVE part(classid, objid) AS (
+                SELECT 'pg_extension'::regclass::oid, %s::oid
+                UNION
+                SELECT d.classid, d.objid FROM pg_depend AS d JOIN part
+                    ON (d.refclassid, d.refobjid) = (part.classid, part.objid)
+                WHERE deptype IN ('e', 'i', 'a')
+            )
+            SELECT DISTINCT concat(%s::text, '/', coalesce(home.refobjid, d.objid)) AS id,
+                pg_describe_object(d.classid, d.objid, d.objsubid) AS called
+            FROM pg_depend AS d
+                JOIN part ON (d.refclassid, d.refobjid) = (part.classid, part.objid)
+                LEFT JOIN pg_depend AS home
+                    ON (home.classid, home.objid, home.deptype) = (d.classid, d.objid, 'e')
+            WHERE d.deptype = 'n' AND (d.classid, d.objid) NOT IN (SELECT * FROM part)
+                AND (home.objid IS NOT NULL OR d.classid IN (
+                    'pg_class'::regclass, 'pg_proc'::regclass, 'pg_type'::regclass,
+                    'pg_extension'::regclass
+                ))"""
+        return await db.rows(query, oid_of(physical_id), self.database)
 
     async def create(self, db: Connection) -> None:
         clauses = [sql.SQL("VERSION {}").format(self.version)] if self.version else []

@@ -13,6 +13,7 @@ from stoker_postgres.names import (
     GranteeId,
     SchemaId,
     TableId,
+    grant_key,
     oid_of,
     role_name,
 )
@@ -99,7 +100,7 @@ class Grant(Object):
                 )
 
     def holds(self) -> Iterable[str]:
-        return [f"postgres:grant:{self._id}"]
+        return [grant_key(self._id)]
 
     def needs(self) -> Iterable[str]:
         return [f"postgres:{kind}:{getattr(self, kind)}" for kind in ("role", "database", "schema")]

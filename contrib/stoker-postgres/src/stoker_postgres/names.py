@@ -76,6 +76,11 @@ SchemaId = Annotated[Name, Resolve(find_schema, within="database")]
 TableId = Annotated[Name, Resolve(find_table, within=("database", "schema"))]
 
 
+def grant_key(grant_id: str) -> str:
+    """Return the key that a grant `holds`."""
+    return f"postgres:grant:{grant_id}"
+
+
 def oid_of(physical_id: str) -> str:
     """An object within a database has the ID `DATABASE/OID`."""
     return physical_id.rpartition("/")[2]

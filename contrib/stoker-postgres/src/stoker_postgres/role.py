@@ -7,11 +7,11 @@ import re
 import stringprep
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from typing import Annotated, LiteralString
+from typing import Annotated, LiteralString, Self
 
 from anyio.to_thread import run_sync
 from psycopg import sql
-from stoker.plugin import Context, Json, Length, Normalize, Range, prop
+from stoker.plugin import Context, Json, Length, Normalize, Proposal, Range, prop
 
 from stoker_postgres.base import Named
 from stoker_postgres.names import RoleId, role_name, without_nul
@@ -76,6 +76,26 @@ class Role(Named):
             FROM pg_roles WHERE oid::text = %s"""
         return await db.row(query, physical_id)
 
+    async def users(self, db: Connection, physical_id: str, proposal: Proposal) -> list[Row]:
+        query = """
+            SELECT dbid::text AS database, concat(nullif(dbid, 0) || '/', objid) AS id,
+                CASE WHEN dbid = 0 THEN pg_describe_object(classid, objid, 0)
+                    ELSE concat('an object of its own in the database ', datname) END AS called
+            FROM pg_shdepend LEFT JOIN pg_database ON pg_database.oid = dbid
+            WHERE refclassid = 'pg_authid'::regclass AND refobjid::text = %s AND deptype = 'o'"""
+        return [
+            each
+            for each in await db.rows(query, physical_id)
+            if not any(peer.leaving for peer in proposal.managed(each["database"]))
+        ]
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        async with self.transaction(ctx) as db:
+            live = await self.get(db, ctx.id)
+            # It stays in the roles to which someone else added it.
+            written = {*(old.member_of or ()), *(self.member_of or ())}
+            await self.alter(db, live | {"member_of": written & {*live["member_of"]}}, ctx.changed)
+
     async def create(self, db: Connection) -> None:
         await db.run("CREATE ROLE {}", self.name)
         live = await self.get(db, str(await self.find(db)))
@@ -105,6 +125,8 @@ class Role(Named):
         seen = dict(await super().observe(ctx))
         if self.member_of and set(seen["member_of"]) == set(self.member_of):
             seen["member_of"] = self.member_of
+        if self.member_of is None and ctx.peer(ctx.id):  # an import leaves them as they are
+            seen["member_of"] = (await self.read(ctx))["member_of"] or None
         if self.password and not await self._has_password(ctx, self.password):
             seen["password"] = "(another)"
         return seen

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
-from stoker.plugin import prop
+from stoker.plugin import Proposal, prop
 
 from stoker_postgres.base import Named
-from stoker_postgres.names import DatabaseId, RoleId, role_name
+from stoker_postgres.names import DatabaseId, RoleId, oid_of, role_name
 from stoker_postgres.server import Connection, Row
 
 
@@ -42,6 +42,19 @@ class Schema(Named):
             SELECT oid::text, nspname AS name, nspowner::text AS owner
             FROM pg_namespace WHERE concat(%s::text, '/', oid) = %s"""
         return await db.row(query, self.database, physical_id)
+
+    async def users(self, db: Connection, physical_id: str, proposal: Proposal) -> list[Row]:
+        query = """
+            SELECT concat(%s::text, '/', objid) AS id,
+                pg_describe_object(classid, objid, 0) AS called
+            FROM pg_depend AS inside
+            WHERE refclassid = 'pg_namespace'::regclass AND refobjid::text = %s AND deptype = 'n'
+                AND NOT EXISTS (
+                    SELECT FROM pg_depend
+                    WHERE (classid, objid) = (inside.classid, inside.objid)
+                        AND deptype IN ('e', 'i')
+                )"""
+        return await db.rows(query, self.database, oid_of(physical_id))
 
     async def create(self, db: Connection) -> None:
         await db.run(
