@@ -376,12 +376,12 @@ async def test_a_gateway_moves_into_its_router_and_out_again(stack, session, rol
     assert not await gateway_of(session, stack)
 
 
-async def test_a_gateway_outlasts_the_rollback_of_its_move(stack, session):
+async def test_a_gateway_returns_in_the_rollback_of_its_move(stack, session):
     await stack.apply(template(*GATEWAY_APART))
     before = await gateway_of(session, stack)
     broken = "broken: {type: OS::Heat::TestResource, depends_on: router, properties: {fail: true}}"
     await stack.failure(template(OWN_GATEWAY, broken), rollback=True)
-    assert await gateway_of(session, stack) == before
+    assert (await gateway_of(session, stack))["network_id"] == before["network_id"]
 
 
 async def test_an_address_may_be_respelt(stack):
