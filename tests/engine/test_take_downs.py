@@ -128,6 +128,13 @@ async def test_a_trade_is_rolled_back(lab):
     assert (await lab.ids(), (await lab.fields("a"))["key"]) == (before, "1")
 
 
+async def test_an_object_that_is_to_be_replaced_lets_go_and_so_outlasts_a_rollback(lab):
+    await lab.apply(hot(a=watchful(key="1")))
+    before, goal = await lab.ids(), hot(a=watchful(key="1"), bad=failing("a"))
+    assert (await lab.attempt(goal, replace=["a"], rollback=True)).status == "ROLLBACK_COMPLETE"
+    assert (await lab.ids(), (await lab.fields("a"))["key"]) == (before, "1")
+
+
 async def test_a_holder_that_can_move_first_is_only_waited_for(lab):
     await lab.apply(hot(**{f"t{n}": watchful(key=f"k{n}") for n in range(4)}))
     shifted = hot(**{f"t{n}": watchful(key=f"k{n + 1}") for n in range(4)})

@@ -294,7 +294,8 @@ class _Search:
             elif _mentions(fixed, passing):  # a new ID is going to replace it
                 means = [Means.LET_GO, Means.DELETE]
             elif _mentions([user.properties, user.unsure], ids):
-                means = [Means.LET_GO, Means.READ_AGAIN] if _is_whole(user) else [Means.DELETE]
+                may_stay = _is_whole(user) and not user.unhealthy
+                means = [Means.LET_GO, Means.READ_AGAIN] if may_stay else [Means.DELETE]
             else:
                 means = [Means.READ_AGAIN]
             step = await self._add(user, base, means, certain) if means else None
@@ -374,7 +375,8 @@ class _Search:
         for each in means:
             if each is Means.LET_GO:
                 # A leaving object that has failed to let go must not hold up every later run.
-                has_failed = row.failed and self._prospect(row) is Prospect.LEAVES
+                is_leaving = row.unhealthy or self._prospect(row) is Prospect.LEAVES
+                has_failed = row.failed and is_leaving
                 if (
                     _is_whole(row)
                     and not has_failed
@@ -435,7 +437,7 @@ class _Search:
 
 def _is_whole(row: Row) -> bool:
     """Whether a row's object can be updated. One that cannot has to be made anew anyway."""
-    is_lost = row.vanished or row.unhealthy or row.released or row.reclaimable
+    is_lost = row.vanished or row.released or row.reclaimable
     return row.pending in ("", Action.UPDATE) and not is_lost
 
 
