@@ -11,9 +11,9 @@ import pytest
 
 from stoker import InvalidInput
 from tests.engine.support import attr, hot, of, ref, steps
-from tests.local.test_stacks import IT, directory, file, here, stacks
+from tests.local.test_stacks import IT, directory, earlier, file, here, stacks
 
-__all__ = ["here", "stacks"]
+__all__ = ["earlier", "here", "stacks"]
 
 
 @pytest.fixture
@@ -30,6 +30,12 @@ async def test_a_symbolic_link_gives_an_entry_no_second_owner(stacks, link, temp
     twin["resources"]["it"]["properties"]["path"] = str(link / "it")
     with pytest.raises(InvalidInput, match='belongs to the stack "s"'):
         await stacks.apply(twin, "other", imports={"it": str(link / "it")})
+
+
+async def test_an_earlier_rows_id_may_have_a_link_and_is_still_its_own(stacks, earlier, link):
+    await earlier(template := file(path="link/it"))
+    with pytest.raises(InvalidInput, match='belongs to the stack "s"'):
+        await stacks.apply(template, "other", imports={"it": str(link / "it")})
 
 
 async def test_a_path_through_a_symbolic_link_is_the_same_file(stacks, link):

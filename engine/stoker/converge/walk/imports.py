@@ -68,21 +68,24 @@ async def take_over(
 ) -> Choice:
     """Decide for an object that the stack did not make: one to import, or that was external."""
     current, resolved, state = choice.current, desired.type, run.state
-    physical_id = physical_id and await review.canonical_id(physical_id)
+    # A row may be older than its type's one spelling, so the given one is compared too.
+    given, physical_id = physical_id, physical_id and await review.canonical_id(physical_id)
     if current and not current.has_no_object:
-        if physical_id not in (None, current.physical_id):
+        if physical_id and current.physical_id not in (given, physical_id):
             raise Invalid(f"it cannot import {physical_id}: it has an object already")
         if not current.external or current.plugin != resolved.identity:
             return choice  # this request has been resumed, or the type has changed
         physical_id = current.physical_id
     if resolved.nested or not physical_id:
         raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
-    for other in state.known_as(physical_id):
-        if other is not current and other.plugin == resolved.identity and not other.external:
-            raise Invalid(f"{physical_id} is {state.path(other)} already", hint="use --move")
     row = await _build_row(run, node, desired)
-    row.physical_id, row.started = physical_id, run.now()
-    await _check_unowned(run, row, desired)
+    row.started = run.now()
+    for spelling in dict.fromkeys([given or physical_id, physical_id]):
+        for other in state.known_as(spelling):
+            if other is not current and other.plugin == resolved.identity and not other.external:
+                raise Invalid(f"{spelling} is {state.path(other)} already", hint="use --move")
+        row.physical_id = spelling
+        await _check_unowned(run, row, desired)
     with contextlib.suppress(NotYetKnown):
         row.properties = {**desired.values, **await PluginCaller(run, row, Action.CHECK).observe()}
     found = await review.choose(row, ())
