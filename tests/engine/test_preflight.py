@@ -242,3 +242,29 @@ async def test_an_object_is_not_deleted_while_another_resource_makes_it_external
 async def test_another_external_id_is_refused_by_the_plan(lab):
     await lab.apply(hot(a=thing()))
     assert "external_id" in await refusal(lab, hot(a=thing({"external_id": "other"})))
+
+
+async def test_it_is_told_of_the_stacks_objects_and_of_secrets(lab, asked):
+    def answer(proposal):
+        names = ids["stays"], "k", "nobody's"
+        seen.append([proposal.secret, *([p.id for p in proposal.managed(n)] for n in names)])
+
+    await lab.apply(hot(stays=thing(key="k")))
+    ids, seen, asked.answer = await lab.ids(), [], answer
+    hidden = {"p": {"type": "string", "default": "s3cret", "hidden": True}}
+    await lab.plan(hot(None, hidden, stays=thing(key="k"), t=one(note={"get_param": "p"})))
+    assert seen == [[{"note"}, [ids["stays"]], [ids["stays"]], []]]
+
+
+async def test_an_object_that_a_change_outdates_is_updated_after_it(lab, asked):
+    def template(size):
+        return hot(t=one(size=size), follower=thing({"depends_on": "t"}))
+
+    await lab.apply(template(0))
+    asked.answer = on(Action.UPDATE, Verdict(outdates={(await lab.ids())["follower"]: ["note"]}))
+    plan = await lab.plan(template(1))
+    assert (sorted(steps(plan)), plan.destroys) == ([("follower", "update"), ("t", "update")], ())
+    lab.cloud.calls.clear()
+    await lab.apply(template(1))
+    assert lab.cloud.calls == [(Action.UPDATE, "t"), (Action.UPDATE, "follower")]
+    assert (await lab.plan(template(1))).empty
