@@ -4,6 +4,7 @@
 """
 
 import pytest
+import yaml
 
 from stoker_openstack.apis.neutron import (
     FLOATING_IPS,
@@ -382,3 +383,28 @@ async def test_check_sees_a_default_that_no_longer_holds(stack, session):
         live = await PORTS.show(session, ids[name])
         assert live["security_groups"] == [await SECURITY_GROUPS.find(session, "default")]
         assert live["port_security_enabled"] and not live["allowed_address_pairs"]
+
+
+@pytest.mark.parametrize("nested", ["ip", "uplink"])
+async def test_an_interface_and_a_floating_ip_make_way_across_nested_stacks(stack, session, nested):
+    def grouped(written):
+        [(name, member)] = yaml.safe_load(written).items()
+        properties = {"count": 1, "resource_def": member}
+        after = ["uplink"] if name == "ip" else []
+        return yaml.safe_dump(
+            {
+                name: {
+                    "type": "OS::Heat::ResourceGroup",
+                    "properties": properties,
+                    "depends_on": after,
+                }
+            }
+        )
+
+    parts = {"ip": floating(), "uplink": interface("subnet: {get_resource: subnet}")}
+    if nested == "uplink":
+        parts["ip"] = parts["ip"].replace("{type:", "{depends_on: uplink, type:", 1)
+    parts[nested] = grouped(parts[nested])
+    await stack.apply(document := template(NETWORK, ROUTED, *parts.values()))
+    assert len(await stack.change(document, replace=["router"])) == 2
+    assert await leads_to(session, stack, "ip/0" if nested == "ip" else "ip")
