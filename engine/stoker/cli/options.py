@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from stoker.advice import split_pair
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -54,8 +56,8 @@ def _parse_pairs(
 ) -> dict[str, str]:
     # No message repeats a value, which may be a secret.
     for each in given:
-        key, equals, value = each.partition("=")
-        if not (key and equals):
+        key, value = split_pair(each) or ("", "")
+        if not key:
             raise click.BadParameter(f"write it as {param.metavar}")
         if into.setdefault(key, value) != value:
             raise click.BadParameter(f'"{key}" is given twice, with different values')

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import anyio
 
+from stoker.advice import command
 from stoker.cli.invocation import Exit, Invocation, is_terminal
 from stoker.cli.render import faults, stacks
 from stoker.cli.render.text import labelled
@@ -75,7 +76,7 @@ async def watch(cli: Invocation, stack: str, starting: Awaitable[Run]) -> RunInf
     cli.print_stderr(
         ["stopping: calls in flight will finish and be recorded; Ctrl-C again leaves at once"]
     )
-    advice = f"; {stacks.command('recover', stack)} goes on from here" if cli.started else ""
+    advice = f"; {command('recover', stack)} goes on from here" if cli.started else ""
     raise Interrupted(f"interrupted{advice}")
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
-from itertools import islice
 
 from stoker.catalog.catalog import Unavailable
 from stoker.converge.plan import Difference
 from stoker.converge.planner.diff import difference
 from stoker.converge.planner.parameters import given_values
-from stoker.converge.runtime.secrets import redact
+from stoker.converge.runtime.secrets import Redactor
 from stoker.converge.runtime.session import EngineConfig
 from stoker.engine.views import RevisionDiff
 from stoker.ledger.records import Revision
@@ -43,7 +42,7 @@ def compare(
     old_id: str, old: Revision, new_id: str, new: Revision, config: EngineConfig
 ) -> RevisionDiff:
     """List the parameters, environment entries and files that differ, with secrets masked."""
-    import difflib
+    from stoker.line_diff import hunks
 
     hidden: set[str] = set()
     secrets: list[Json] = []
@@ -65,15 +64,13 @@ def compare(
             else:
                 secrets.append(value)
 
-    files = {}
+    files, mask = {}, Redactor(secrets)
     for name in sorted({*old.files, *new.files}):
         before, after = (each.files.get(name, "").splitlines() for each in (old, new))
         if old.files.get(name) != new.files.get(name):
-            lines = difflib.unified_diff(
-                before, after, f"{old_id[:8]}/{name}", f"{new_id[:8]}/{name}", lineterm=""
-            )
-            shown = [*islice(lines, 2), MASK] if name in secret_files else lines
-            files[name] = redact("\n".join(shown), secrets)
+            lines = [MASK] if name in secret_files else list(hunks(before, after))
+            names = [f"--- {old_id[:8]}/{name}", f"+++ {new_id[:8]}/{name}"] if lines else []
+            files[name] = mask("\n".join([*names, *lines]))
     sections = [
         {
             f"{section}.{key}": value

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Collection, Iterator
 
+from stoker.advice import words
 from stoker.converge.planner.parameters import converted, given_values
 from stoker.engine.revisions import UNNAMED, environment_names
 from stoker.errors import Fault
@@ -38,7 +38,7 @@ def omissions(
                 f'this update leaves out the parameter "{name}", which the stack was given before',
                 declared.location,
                 "give it again, keep it with --existing, or let it go with "
-                + shlex.join(["--clear-parameter", name]),
+                + words("--clear-parameter", name),
             )
     names = environment_names(last)
     others = [name for name in new.environments if name not in names]
@@ -62,7 +62,7 @@ def omissions(
                 f"before, and changes {', '.join(lost[:_LISTED])}{more}",
                 hint="give it again with -e, keep it with --existing, let single values go with "
                 "--clear-parameter NAME, or let all of it go with "
-                + shlex.join(["--clear-environment", name]),
+                + words("--clear-environment", name),
             )
 
 

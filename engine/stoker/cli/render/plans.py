@@ -6,11 +6,11 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, dropwhile
-from shlex import quote
 from typing import TYPE_CHECKING
 
 import click
 
+from stoker.advice import pair, words
 from stoker.cli.render.text import block, bold, clean, count, dim, indented, section, value_text
 from stoker.converge.plan import Difference, Op, Plan, Step
 from stoker.plugin.values import MASK, UNKNOWN, Json
@@ -34,7 +34,7 @@ _NEW_TEXT_LINES = 12
 
 
 def lines(plan: Plan) -> Iterator[str]:
-    moves = (clean(f"--move {quote(f'{old}={new}')}") for old, new in plan.suggested_moves.items())
+    moves = (words("--move", pair(old, new)) for old, new in plan.suggested_moves.items())
     return _with_summary(
         f"{bold(clean(plan.stack))}: {_summary(plan)}",
         *map(_step, plan.steps),
@@ -170,12 +170,12 @@ def _new_text(value: Json) -> Iterator[str]:
 
 
 def _line_diff(difference: Difference) -> Iterator[str]:
-    import difflib
+    from stoker.line_diff import hunks
 
     old, new = _as_lines(difference.old), _as_lines(difference.new)
     if old == new:  # they differ in a last newline, or in kind
         old, new = [value_text(difference.old)], [value_text(difference.new)]
-    for line in list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]:
+    for line in hunks(old, new, context=2):
         yield _coloured(line if line[0] == "@" else f"{line[0]} {block(line[1:])[0]}")
 
 

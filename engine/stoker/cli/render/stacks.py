@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from stoker.advice import command
 from stoker.cli.render import plans
 from stoker.cli.render.text import (
     DATE_AND_TIME,
@@ -30,11 +30,6 @@ if TYPE_CHECKING:
     from stoker.ledger.records import Event
 
 _WAITS_SHOWN = 20
-
-
-def command(*words: str) -> str:
-    """Return a stoker command, quoted so that the reader can paste it."""
-    return clean(f"`stoker {shlex.join(words)}`")
 
 
 def headline(stack: str, status: str) -> str:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stoker.advice import command
 from stoker.cli import consent, inputs, options, runs
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render import faults, plans, stacks
@@ -181,7 +182,7 @@ async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **
     cli.answer(shown.to_json() if cli.json else None, plans.lines(made))
     if out is not None:
         cli.print_stderr(
-            [f"saved; carry it out with {stacks.command('apply', stack, '--plan', out)}"]
+            [f"saved; carry it out with {command('apply', stack, flags=['--plan', out])}"]
         )
     return Exit.CHANGES if exit_code and not made.empty else Exit.DONE
 
@@ -230,8 +231,8 @@ async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) 
         if info.status == "ADOPT_FAILED":
             raise Conflict(
                 f'the adoption of "{info.name}" failed, so its objects still have their earlier '
-                f"owner; go on with {stacks.command('recover', stack)}, or undo it with "
-                + stacks.command("forget", stack)
+                f"owner; go on with {command('recover', stack)}, or undo it with "
+                + command("forget", stack)
             )
         if not yes and consent.has_terminal(cli):
             made = await engine.plan_delete(info.id)

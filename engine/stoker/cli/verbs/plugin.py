@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import click
 
+from stoker.advice import command, words
 from stoker.catalog.catalog import PluginInfo
 from stoker.cli import options, setup
 from stoker.cli.invocation import Invocation
@@ -37,7 +38,7 @@ def new_plugin(cli: Invocation, name: str) -> None:
     made = write_plugin(name)
     lines = (
         f"wrote {bold(made.folder)}, with the type {made.type}. Next:",
-        f"  cd {made.folder}",
+        f"  {words('cd', made.folder)}",
         "  pip install -e '.[test]'    # or: uv pip install -e '.[test]'",
         "  pytest",
     )
@@ -52,7 +53,7 @@ def _lines(info: PluginInfo) -> Iterator[str]:
     origin = clean(f"{info.distribution} {info.version}")
     yield f"{bold(clean(info.name))}  {origin}, {count(len(info.types), 'type')}"
     if len(info.types) > _MOST_LISTED:
-        yield clean(f"  see `stoker types --plugin {info.name}`")
+        yield f"  see {command('types', flags=['--plugin', info.name])}"
     else:
         yield from (f"  {clean(name)}" for name in sorted(info.types))
     problems = [f"{name}: {why}" for name, why in info.failures.items()]

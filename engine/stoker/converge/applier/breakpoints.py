@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from stoker.advice import command
 from stoker.converge.plan import Op
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Choice
@@ -30,7 +31,7 @@ async def hold(run: RunContext, row: Row, hook: str) -> None:
         return
     stack.waiting = {**stack.waiting, path: hook}
     run.state.put_stack()
-    run.status.note(row, f"waiting at {hook}; go on with `stoker clear-hook {stack.name} {path}`")
+    run.status.note(row, f"waiting at {hook}; go on with {command('clear-hook', stack.name, path)}")
     with run.stopper.sleeper([f"hook:{path}"]) as sleeper:
         while stack.waiting.get(path) == hook:
             await sleeper.sleep(None)

@@ -14,7 +14,7 @@ from stoker.converge.applier import breakpoints
 from stoker.converge.plan import Edits
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.edits import mark_unhealthy, row_at
-from stoker.converge.walk.guard import Allowance, protection
+from stoker.converge.walk.guard import Allowance, lift_advice, protection
 from stoker.converge.walk.row_fields import is_standing_in
 from stoker.errors import Conflict, Missing, Rejected, StalePlan
 from stoker.ledger import stored
@@ -239,9 +239,7 @@ def check_updatable(stack: Stack) -> None:
 def check_deletable(state: StackState) -> None:
     name = state.stack.name
     if state.stack.protected:
-        raise Conflict(
-            f'the stack "{name}" is protected; lift that with `stoker protect {name} --lift`'
-        )
+        raise Conflict(f'the stack "{name}" is protected; {lift_advice(name)}')
     for row in state.rows.values():
         if row.protected and (reason := protection(state, row)):
             raise Conflict(f"{state.path(row)} would be deleted, but {reason}")

@@ -13,6 +13,7 @@ from functools import partial
 
 import anyio
 
+from stoker.advice import command, pair
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.plugins import check_scope, class_of, instance_of
 from stoker.converge.runtime.context import RunContext
@@ -129,11 +130,11 @@ def _in_doubt_error(run: RunContext, row: Row, cause: str = "") -> ResourceError
 
 def doubt_advice(run: RunContext, row: Row) -> str:
     """Tell a person how to settle a row that is in doubt."""
-    command, path = f"stoker recover {run.stack.name}", run.state.path(row)
+    recover, path = partial(command, "recover", run.stack.name), run.state.path(row)
+    found, absent = recover(flags=["--found", pair(path, "ID")]), recover(flags=["--absent", path])
     return (
         f"its create got no answer, so an object may exist. Look for a {row.type} named "
-        f"{row.physical_name} or tagged {row.token}; then run `{command} --found {path}=ID`, "
-        f"or `{command} --absent {path}`"
+        f"{row.physical_name} or tagged {row.token}; then run {found}, or {absent}"
     )
 
 

@@ -6,6 +6,7 @@ import copy
 import json
 from collections.abc import Mapping
 
+from stoker.advice import command
 from stoker.catalog.catalog import Unavailable
 from stoker.catalog.registry import Unknown
 from stoker.converge.runtime.context import RunContext, storable
@@ -27,7 +28,7 @@ def class_of(run: RunContext, row: Row) -> type[Resource]:
             why, mend = str(error), f"{error.hint or 'mend the plugin'}, or "
         raise Refused(
             f"{why}; {mend}drop the resource from the ledger with "
-            f"`stoker forget {run.stack.name} {run.state.path(row)}`"
+            + command("forget", run.stack.name, run.state.path(row))
         ) from None
     cls: type[Resource] = info.cls
     row.plugin = info.identity

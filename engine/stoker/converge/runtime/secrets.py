@@ -23,11 +23,34 @@ def redact(text: str, secrets: Json) -> str:
     found = {form for scalar in _scalars(secrets) for form in _spellings(scalar) if form in text}
     if _DIGEST.search(text):
         found |= {form for scalar in _scalars(secrets) for form in _digests(scalar) if form in text}
-    if not found:
-        return text
     # Each form is searched for separately, so that two that overlap are both masked in full.
+    return _mask(text, (span for form in found for span in _spans(form, text))) if found else text
+
+
+class Redactor:
+    """Does what `redact` does, in one pass over a text. That is quicker for many secrets."""
+
+    def __init__(self, secrets: Json) -> None:
+        scalars = set(_scalars(secrets))
+        self._forms = {form for each in scalars for form in (*_spellings(each), *_digests(each))}
+        self._lengths: dict[str, set[int]] = {}
+        """For the start of each form that is not short, the lengths of the forms that have it."""
+        for form in self._forms:
+            self._lengths.setdefault(form[:_SHORT], set()).add(len(form))
+        self._short = [form for form in self._forms if len(form) < _SHORT]
+
+    def __call__(self, text: str) -> str:
+        spans = [span for form in self._short for span in _spans(form, text)]
+        for start in range(len(text) - _SHORT + 1) if self._forms else ():
+            for length in self._lengths.get(text[start : start + _SHORT], ()):
+                if text[start : start + length] in self._forms:
+                    spans.append((start, start + length))
+        return _mask(text, spans)
+
+
+def _mask(text: str, spans: Iterable[tuple[int, int]]) -> str:
     pieces, reached = [], 0
-    for start, end in sorted(span for form in found for span in _spans(form, text)):
+    for start, end in sorted(spans):
         if start >= reached:
             pieces += [text[reached:start], MASK]
         reached = max(reached, end)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from stoker.advice import command
 from stoker.converge.plan import Op, Plan
 from stoker.converge.walk.decide import Choice
 from stoker.converge.walk.desired import Node
@@ -32,8 +33,11 @@ def protection(state: StackState, row: Row) -> str:
     if source is None and not stack.protected:
         return ""
     which = "the stack" if source is None else "it" if source is row else state.path(source)
-    target = f"{stack.name} {state.path(source)}" if source else stack.name
-    return f"{which} is protected; lift that with `stoker protect {target} --lift`"
+    return f"{which} is protected; {lift_advice(stack.name, state.path(source) if source else '')}"
+
+
+def lift_advice(stack: str, path: str = "") -> str:
+    return f"lift that with {command('protect', *filter(None, (stack, path)), flags=['--lift'])}"
 
 
 def restriction(node: Node, op: Op) -> str:
