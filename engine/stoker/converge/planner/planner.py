@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from shlex import quote
 from typing import cast
 
+from stoker.advice import pair, words
 from stoker.converge.plan import Edits, Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
@@ -505,7 +505,7 @@ class Planner(Walk):
             node = self._external_ids.get((plugin, row.physical_id))
             if node and self.removal_of(row).destroys:
                 message = f"its external_id is the object of {path}, which would be deleted"
-                self.refuse(node, f"{message}; use --move {quote(f'{path}={node.path}')}", True)
+                self.refuse(node, f"{message}; use {words('--move', pair(path, node.path))}", True)
 
     def _list_removal(self, row: Row, certain: bool, policy: Json, may_move: bool) -> None:
         path, catalog = self.state.path(row), self.run.config.catalog
