@@ -58,7 +58,15 @@ def load(
         raise InvalidInput(collector.faults)
     collector.read_references()
     shown = "" if Path(folder) == Path() else str(folder)
-    return Source(main, collector.texts, names, collector.missing, shown, collector.documents)
+    return Source(
+        main,
+        collector.texts,
+        names,
+        collector.missing,
+        shown,
+        collector.documents,
+        in_base64=frozenset(collector.in_base64),
+    )
 
 
 class _Unreadable(Exception):
@@ -140,6 +148,7 @@ class _FileCollector:
         self._pending: deque[tuple[str, bool]] = deque()
         self.texts: dict[str, str] = {}
         self.missing: dict[str, str] = {}
+        self.in_base64: set[str] = set()
         self.documents: dict[str, Document] = {}
         self.faults: list[Fault] = []
 
@@ -215,6 +224,7 @@ class _FileCollector:
                 if reference.is_template:
                     raise
                 text = base64.encodebytes(content).decode()  # as Heat's client sends it
+                self.in_base64.add(name)
         except _NotAllowed as error:
             self._not_allowed[name] = str(error)
         except _Unreadable as error:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.templates import write_web
+from tests.cli.templates import write, write_web
 
 HEAD = "heat_template_version: wallaby\n"
 MISSPELT = (
@@ -86,3 +86,22 @@ def test_a_url_is_fetched_only_when_allowed(stoker, respx_mock):
     assert "--allow-urls" in stoker.refusal("validate -t http://127.0.0.1/main.yaml")
     assert not route.called
     stoker("validate -t http://127.0.0.1/main.yaml --allow-urls")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("verb", ["validate", "plan s", "apply s"])
+def test_a_file_that_get_file_turns_into_base64_is_warned_of(stoker, verb, encoding):
+    Path("boot.sh").write_text("# by René\n", encoding)
+    Path("plain.sh").write_text("# by René\n", "utf-8")
+    write("inner.yaml", outputs={name: {"get_file": name} for name in ("boot.sh", "plain.sh")})
+    write(inner={"type": "inner.yaml"})
+    (line,) = (n for n in stoker(f"{verb} -t main.yaml").stderr.splitlines() if "warning" in n)
+    assert line.startswith("inner.yaml:") and '"boot.sh" is not UTF-8' in line and "base64" in line
+
+
+@pytest.mark.parametrize("text", ["!Zq8", "!!Zq8", "!<Zq8> x", "!!Zq8 [x]", "!Zq8 {}", "!a!Zq8"])
+def test_a_secret_that_is_taken_for_a_tag_is_not_quoted(stoker, text):
+    write(parameters={"phrase": {"type": "string", "hidden": True}})
+    Path("env.yaml").write_text(f"parameters:\n  phrase: {text}\n")
+    refusal = stoker.refusal("validate -t main.yaml -e env.yaml")
+    assert refusal.startswith("env.yaml:2:") and "Zq8" not in refusal

@@ -138,7 +138,7 @@ def _source(data: Json, over: Source) -> Source:
     )
     files, environments = {**source.files, **over.files}, (own, *over.environments)
     missing = {name: why for name, why in over.missing.items() if name not in files}
-    return Source(source.template, files, environments, missing)
+    return Source(source.template, files, environments, missing, in_base64=over.in_base64)
 
 
 def _caution(data: Mapping[str, Json], name: str, report: Report) -> None:

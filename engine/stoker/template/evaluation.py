@@ -90,6 +90,10 @@ class Evaluation(FunctionContext):
                     error.fault = error.fault._replace(message=message, hint="")
                 error.args = (message,)
             raise
+        while self.warnings:
+            message, hint = self.warnings.pop()
+            where = self.scope.origin.locate_call(call.path)
+            self.scope.report.warn(f"{call.path[-1]}: {message}", where, hint)
         if self._texts:
             spans = [Span(self.scope.origin, call.path), *self.spans[earlier:]]
             check_text(self._texts, spans, self.scope.report, secret=self.secret)

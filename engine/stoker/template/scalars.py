@@ -12,6 +12,8 @@ from stoker.plugin.values import Json
 from stoker.template.data import NUMBER_BITS, checked_scalar
 
 TAG = "tag:yaml.org,2002:"
+UNKNOWN_TAG = 'starts with "!", so it is read as a YAML tag'
+"""It does not quote the tag, which may be a password."""
 _CONVERTED = frozenset(TAG + name for name in ("null", "bool", "int", "float"))
 _TEXT = frozenset(TAG + name for name in ("str", "timestamp"))
 _PATTERNS = Resolver.yaml_implicit_resolvers
@@ -35,7 +37,7 @@ def read_tagged(tag: str, text: str) -> Json:
         except ValueError:
             raise ValueError("is not UTF-8 text in base64") from None
     if tag not in _CONVERTED:
-        raise ValueError(f"has the tag {tag.replace(TAG, '!!')}, which templates do not use")
+        raise ValueError(UNKNOWN_TAG)
     if len(text) > NUMBER_BITS:
         raise ValueError(f"holds a number of more than {NUMBER_BITS} bits")
     try:

@@ -87,7 +87,7 @@ class Scope:
 class FunctionContext:
     """What a template function may use while it is applied. `Evaluation` extends it."""
 
-    __slots__ = ("_texts", "bytes_left", "resources", "scope", "secret", "spans")
+    __slots__ = ("_texts", "bytes_left", "resources", "scope", "secret", "spans", "warnings")
 
     def __init__(self, scope: Scope, resources: Resources) -> None:
         self.scope = scope
@@ -97,6 +97,8 @@ class FunctionContext:
         self.bytes_left = scope.limits.value_size
         self.spans: list[Span] = []
         """The parts of files that have been read, if they may hold a lossy scalar."""
+        self.warnings: list[tuple[str, str]] = []
+        """The messages and hints that the function which is being applied has to give."""
         self._texts: list[Json] = []
 
     def truth(self, condition: Json) -> Json:

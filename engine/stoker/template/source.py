@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING
@@ -69,6 +69,8 @@ class Source:
     """The files that the loader had to parse, so that nobody parses them again."""
     from_heat_api: bool = False
     """It came through Heat's API, where a mistake that Heat accepts is only a warning."""
+    in_base64: Collection[str] = field(default=frozenset(), repr=False)
+    """The files that the loader has encoded in base64, because they are not UTF-8."""
 
     @classmethod
     def of(
@@ -106,9 +108,15 @@ def _as_json(value: object) -> Json:
 class Files:
     """The only files that a template can read."""
 
-    __slots__ = ("missing", "texts")
+    __slots__ = ("in_base64", "missing", "texts")
 
-    def __init__(self, texts: Mapping[str, str], missing: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self,
+        texts: Mapping[str, str],
+        missing: Mapping[str, str] = {},
+        in_base64: Collection[str] = (),
+    ) -> None:
+        self.in_base64 = in_base64
         self.texts = texts
         self.missing = missing
 

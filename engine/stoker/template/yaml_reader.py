@@ -23,7 +23,7 @@ from stoker.template.data import is_lossy, key_text, kind_of, measure
 from stoker.template.limits import Limits
 from stoker.template.origin import Origin
 from stoker.template.report import EvaluationError
-from stoker.template.scalars import TAG, read_plain, read_tagged
+from stoker.template.scalars import TAG, UNKNOWN_TAG, read_plain, read_tagged
 
 _PLAIN_COLLECTIONS = (None, "!", TAG + "map", TAG + "seq")
 
@@ -105,7 +105,7 @@ class _YamlReader:
         elif depth >= self._limits.depth:
             raise self._fault(event, f"this is nested {self._limits.past('depth')}")
         elif event.tag not in _PLAIN_COLLECTIONS:
-            raise self._bad_value(event, f"has the tag {event.tag.replace(TAG, '!!')}")
+            raise self._bad_value(event, UNKNOWN_TAG)
         elif kind is MappingStartEvent:
             value = self._map(depth + 1)
         else:
@@ -173,8 +173,6 @@ class _YamlReader:
         if tag == "!Ref" or tag[1:] in ("GetAtt", "Join", "Select", "FindInMap", "Base64", "If"):
             hint = f"write {{{'Ref' if tag == '!Ref' else 'Fn::' + tag[1:]}: ...}}"
             return self._fault(event, f"the short form {tag} is not supported", hint)
-        if tag.startswith("!"):  # which may be the start of a password
-            problem = 'starts with "!", so it is read as a YAML tag'
         return self._fault(event, f"this value {problem}", "put it in quotes if it is text")
 
     def _fault(self, event: Any, message: str, hint: str = "") -> EvaluationError:

@@ -65,7 +65,7 @@ class Goal:
         self, revision: Revision, config: EngineConfig, source: Source | None = None
     ) -> None:
         self.revision, self.config = revision, config
-        self.files = Files(revision.files, source.missing if source else {})
+        self.files = Files(revision.files, *((source.missing, source.in_base64) if source else ()))
         self.environment = Environment.from_json(revision.environment)
         self.lenient = False
         """Whether to accept the faults in nested parameters that Heat's `validate` accepts."""

@@ -80,7 +80,15 @@ def _get_file(context: FunctionContext, name: Json) -> Json:
     expect(name, str, "the file's name")
     files = context.scope.files
     try:
-        return checked_scalar(files.texts[files.locate(name, context.scope.origin.name)])
+        found = files.locate(name, context.scope.origin.name)
+        if found in files.in_base64:
+            context.warnings.append(
+                (
+                    f"the file {context.quote(name)} is not UTF-8, so this gives it in base64",
+                    "if it is text, save it as UTF-8",
+                )
+            )
+        return checked_scalar(files.texts[found])
     except ValueError as error:
         raise FunctionError(f"the file {error}") from None
     except EvaluationError as error:
