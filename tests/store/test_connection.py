@@ -16,7 +16,9 @@ async def held(tmp_path):
     """A store with three leases, whose thread is busy until `go` is set, and its commits."""
     store, go, commits = SQLiteStore(tmp_path / "state.db"), threading.Event(), []
     leases = [await store.claim((await new_stack(store, name)).stack_id) for name in "abc"]
-    store._db.set_trace_callback(lambda text: commits.append(text) if text == "COMMIT" else None)
+    store._file.db.set_trace_callback(
+        lambda text: commits.append(text) if text == "COMMIT" else None
+    )
     busy = asyncio.create_task(store._thread.call_without_transaction(go.wait))
     yield store, leases, go, commits
     go.set()
@@ -92,7 +94,9 @@ async def test_a_cancelled_claim_keeps_the_lock_until_it_can_depose_nobody(tmp_p
     first, second = SQLiteStore(tmp_path / "state.db"), SQLiteStore(tmp_path / "state.db")
     stack_id = (await new_stack(first)).stack_id
     begun, go = threading.Event(), threading.Event()
-    first._db.set_trace_callback(lambda text: (begun.set(), go.wait()))  # as if the file were busy
+    first._file.db.set_trace_callback(
+        lambda text: (begun.set(), go.wait())
+    )  # as if the file were busy
     claim = asyncio.create_task(first.claim(stack_id))
     await asyncio.to_thread(begun.wait)
     claim.cancel()

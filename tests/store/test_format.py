@@ -2,18 +2,21 @@
 
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import aclosing, closing
 from pathlib import Path
 
 import pytest
 
 from stoker import Engine, SQLiteStore, StoreError
 from stoker.ledger import migrations
+from stoker.ledger.cipher import new_key
 from stoker.ledger.copying import copy_ledger
 from stoker.ledger.tables import TABLES
+from tests.cli.conftest import stoker  # noqa: F401
 from tests.store.records import SECRET, TEMPLATE, new_stack
 
 KEY_OF_THE_FIXTURE = "c3Rva2VyJ3MgdGVzdHMgb25seTogbm8gc2VjcmV0ISE="
+SCHEMA = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL"
 
 
 def restore(name, path):
@@ -41,6 +44,66 @@ async def test_a_ledger_of_every_format_opens_whole(durable, tmp_path, name, key
         for goal in [{"existing": True}, {"template": TEMPLATE, "parameters": {"phrase": SECRET}}]:
             assert {step.op for step in (await engine.plan("web", **goal)).steps} <= {"keep"}
         assert (await (await engine.delete("web")).wait()).status == "DELETE_COMPLETE"
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        schema = {" ".join(sql.split()) for (sql,) in db.execute(SCHEMA)}
+        return schema, {name: set(db.execute(f"SELECT * FROM {name}")) for (name,) in tables}
+
+
+@pytest.mark.parametrize("name", ["1.sql", "1-encrypted.sql"])
+async def test_a_copy_has_the_format_of_its_source_which_is_left_alone(durable, tmp_path, name):
+    before = restore(name, tmp_path / "old.db").read_bytes()
+    old, backup = SQLiteStore(tmp_path / "old.db"), SQLiteStore(tmp_path / "backup.db")
+    async with aclosing(old), aclosing(backup):
+        await copy_ledger(old, durable.open())
+        await copy_ledger(durable.open(), backup)
+    assert (tmp_path / "old.db").read_bytes() == before
+    assert dump(tmp_path / "backup.db") == dump(tmp_path / "old.db")
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "words"),
+    [
+        ("1-encrypted.sql", [], "no key was given"),
+        ("1-encrypted.sql", [new_key()], "another key"),
+        ("1.sql", [new_key()], "is not encrypted"),
+        ("1.sql", [], "damaged"),
+    ],
+)
+async def test_an_opening_that_fails_changes_nothing(durable, tmp_path, name, keys, words):
+    async with aclosing(SQLiteStore(restore(name, tmp_path / "old.db"))) as old:
+        await copy_ledger(old, durable.open())
+    if words == "damaged":
+        durable.run("UPDATE resources SET body = '{'")
+    store = durable.open(keys=keys)
+    with pytest.raises(StoreError, match=words):
+        await store.stacks(None)
+    if words == "another key":
+        with pytest.raises(StoreError, match=words):
+            await store.rotate_key()
+    assert durable.run("SELECT version FROM stoker_format") == [(1,)]
+    assert len(durable.run("SELECT * FROM requests")[0]) == 6
+
+
+async def test_an_old_plain_ledger_can_be_encrypted_at_once(tmp_path):
+    store = SQLiteStore(restore("1.sql", tmp_path / "old.db"), keys=[new_key()])
+    await store.rotate_key()
+    async with Engine(store) as engine:
+        assert (await engine.outputs("web"))["word"].value == SECRET
+
+
+def test_neither_completion_nor_a_refusal_touches_an_old_file(stoker, tmp_path):  # noqa: F811
+    for name in ("1.sql", "1-encrypted.sql"):
+        path = restore(name, tmp_path / f"{name}.db")
+        before = path.read_bytes(), path.stat().st_mode
+        words = {"COMP_WORDS": "stoker show w", "COMP_CWORD": "2", "STOKER_STATE": str(path)}
+        stoker([], env=words | {"_STOKER_COMPLETE": "bash_complete"})
+        if "encrypted" in name:
+            assert "no key" in stoker.refusal(f"list --state {path}")
+        assert (path.read_bytes(), path.stat().st_mode) == before
 
 
 async def test_a_migration_gives_new_ids_to_revisions_that_hold_a_secret(tmp_path):
@@ -100,7 +163,7 @@ async def test_a_damaged_record_is_named_as_such(durable):
 async def test_a_damaged_record_among_many_is_named_as_such(tmp_path, body):
     store = SQLiteStore(tmp_path / "state.db")
     stack_id = (await new_stack(store)).stack_id
-    store._db.execute(f"UPDATE requests SET body = {body}")
+    store._file.db.execute(f"UPDATE requests SET body = {body}")
     with pytest.raises(StoreError, match="damaged"):
         await store.requests(stack_id)
     await store.aclose()

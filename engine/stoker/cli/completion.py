@@ -37,7 +37,7 @@ def _from_ledger(
     ctx: click.Context, query: Callable[[stoker.Engine], Awaitable[list[str]]]
 ) -> list[str]:
     async def read() -> list[str]:
-        async with setup.open_engine(ctx.obj) as engine:
+        async with setup.open_engine(ctx.obj, migrates=False) as engine:
             return await query(engine)
 
     try:

@@ -25,9 +25,12 @@ def open_engine(
     *,
     plugins: Catalog | None = None,
     resume: Callable[[str], stoker.Tenant] | None = None,
+    migrates: bool = True,
 ) -> stoker.Engine:
+    store = open_state(cli)
+    store.migrates = migrates
     engine = stoker.Engine(
-        open_state(cli),
+        store,
         catalog=plugins or catalog(),
         settings=settings(cli),
         limits=limits(cli),

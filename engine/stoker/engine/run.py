@@ -9,9 +9,10 @@ from stoker.converge.plan import Plan
 from stoker.engine.arguments import as_cursor
 from stoker.engine.showing import outputs_of
 from stoker.engine.views import RunInfo
-from stoker.errors import StackFailed, Superseded
+from stoker.errors import Missing, StackFailed, StoreError, Superseded
 from stoker.ledger import stored
 from stoker.ledger.records import Event, Phase, Request
+from stoker.ledger.store import RECORDS_LOST
 from stoker.plugin import Json
 
 PAGE = 500
@@ -40,7 +41,13 @@ class Run:
 
     async def _reload(self) -> Request:
         if self._request.open:
-            self._request = await self._dispatcher.request(self.id)
+            store = self._dispatcher.store
+            if (request := await store.request(self.id)) is None:
+                stack = await store.stack(self.stack_id)
+                if stack and stack.last_event > self._request.first_event:
+                    raise Missing(f"there is no run {self.id} any more")
+                raise StoreError(RECORDS_LOST)
+            self._request = request
         return self._request
 
     async def _accepted(self) -> Run:

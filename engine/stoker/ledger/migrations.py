@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 STEPS: Sequence[Sequence[str]] = (
@@ -55,7 +56,6 @@ STEPS: Sequence[Sequence[str]] = (
             PRIMARY KEY (stack_id, cursor))""",
     ),
     (
-        "ALTER TABLE stoker_format ADD COLUMN records INTEGER NOT NULL DEFAULT 1",
         "ALTER TABLE requests ADD COLUMN stopped INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE resources ADD COLUMN object BIGINT",
         "CREATE INDEX objects ON resources (object) WHERE object IS NOT NULL",
@@ -72,3 +72,9 @@ STEPS: Sequence[Sequence[str]] = (
 )
 
 VERSION = len(STEPS)
+
+
+def table_names(version: int) -> list[str]:
+    """Name the tables in which a format keeps its records."""
+    statements = " ".join(statement for step in STEPS[:version] for statement in step)
+    return re.findall(r"CREATE TABLE (?!stoker_format)(\w+)", statements)

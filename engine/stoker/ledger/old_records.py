@@ -1,8 +1,4 @@
-"""Brings the records of an older format up to date, after `migrations` has changed the tables.
-
-This needs the ledger's key, which copying a ledger does not. So it is done by the first transaction
-that reads a record, and the version of the records is kept apart from that of the tables.
-"""
+"""Brings the records of an older format up to date, in the transaction that changes its tables."""
 
 from __future__ import annotations
 
@@ -23,14 +19,13 @@ _SOFTWARE_NAMESPACES = {
 _SOFTWARE_STACK = re.compile("record-[0-9a-f-]{36}")
 
 
-def migrate_records(db: Transaction) -> None:
-    """Bring every record to the current version. If another engine already has, do nothing."""
+def migrate_records(db: Transaction, old_version: int) -> None:
+    """Bring every record from that format to the current one."""
     stack_ids = [each for (each,) in db.execute("SELECT id FROM stacks").fetchall()]
-    for version in range(db.record_version + 1, migrations.VERSION + 1):
+    for version in range(old_version + 1, migrations.VERSION + 1):
         for step in _STEPS.get(version, ()):
             for stack_id in stack_ids:
                 step(db, stack_id)
-    db.execute("UPDATE stoker_format SET records = ?", [migrations.VERSION])
 
 
 def _bodies(db: Transaction, table: str, stack_id: str) -> dict[str, Json]:

@@ -16,7 +16,7 @@ from stoker.errors import StoreError
 from stoker.ledger import migrations, updates
 from stoker.ledger.sql import SqlStore
 from stoker.ledger.store import Lease, Writes
-from stoker.ledger.tables import TABLES, Connection, Cursor, Transaction, migrate
+from stoker.ledger.tables import TABLES, Connection, Cursor, Transaction, create_tables, new_format
 
 # `from stoker import *` imports this module, so a missing extra is reported by the constructor.
 _import_error: ImportError | None = None
@@ -43,6 +43,13 @@ _TRANSIENT_ERRORS = (
     "40001",  # serialization_failure
     "25006",  # read_only_sql_transaction: after a failover, the next connection finds the primary
 )
+_NO_SUCH_TABLE = "42P01"
+_MARKER = "stoker_ledger"
+"""A type that outlasts the tables, so that a schema which has lost them is not taken for new."""
+_CONTENT = f"""
+    SELECT tablename FROM pg_tables WHERE schemaname = ?
+    UNION ALL SELECT typname FROM pg_type JOIN pg_namespace AS n ON n.oid = typnamespace
+        WHERE nspname = ? AND typname = '{_MARKER}'"""
 _SETTINGS = """
     SELECT set_config('search_path', quote_ident(%(schema)s), false),
         set_config('idle_in_transaction_session_timeout', %(bound)s, false),
@@ -100,7 +107,7 @@ class PostgresStore(SqlStore):
             anyio.CapacityLimiter(1),
         )
         self._ready = False
-        """Whether the server has been reached, and its ledger has the current format."""
+        """Whether the server has been reached, and has a ledger."""
 
     @property
     def backlog(self) -> int:
@@ -196,6 +203,9 @@ class PostgresStore(SqlStore):
             unreached = isinstance(error, psycopg.OperationalError) and code is None
             if unreached or (code or "").startswith(("08", "57P")):
                 self._leases.note_lost_connection()
+            elif code == _NO_SUCH_TABLE:
+                lost = f"{self.location} has lost its tables ({_reason(error)})"
+                raise StoreError(f"{lost}; restore a backup") from None
             elif code not in _TRANSIENT_ERRORS:
                 raise StoreError(f"cannot use {self.location}: {_reason(error)}") from None
             raise _TransientError(_reason(error)) from None
@@ -216,32 +226,40 @@ class PostgresStore(SqlStore):
 
     def _set_up(self, session: Session) -> None:
         db = _Statements(session)
-        if self._version(db) != migrations.VERSION:
+        if not self._has_ledger(db):
             session.execute(_WRITE)
             db.execute("SELECT pg_advisory_xact_lock(?)", [self._leases.key("format")])
             # Look first, because IF NOT EXISTS needs the right to create even if the schema exists.
             named = "SELECT 1 FROM pg_namespace WHERE nspname = ?"
             if not db.execute(named, [self._schema]).fetchall():
                 session.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(self._schema)))
-            migrate(db, version := self._version(db), self._keys, self.location)
-            for name, table in TABLES.items():
-                if "body" in table.others:  # or the planner would keep samples of the records
-                    db.execute(f"ALTER TABLE {name} ALTER body SET STATISTICS 0")
+            if is_new := not self._has_ledger(db):
+                create_tables(db, new_format(self._keys))
+                self._note_new_tables(db, migrations.VERSION)
             session.commit()
-            if not version:
+            if is_new:
                 self.on_create()
         self._ready = True
 
-    def _version(self, db: Connection) -> int:
-        query = "SELECT tablename FROM pg_tables WHERE schemaname = ?"
-        tables = {name for (name,) in db.execute(query, [self._schema]).fetchall()}
-        if "stoker_format" in tables:
-            return int(db.execute("SELECT version FROM stoker_format").fetchall()[0][0])
-        if tables:
+    def _has_ledger(self, db: Connection) -> bool:
+        names = {name for (name,) in db.execute(_CONTENT, [self._schema] * 2).fetchall()}
+        if _MARKER in names and "stoker_format" not in names:
+            raise StoreError(
+                f"{self.location} has lost its tables; restore a backup, or drop the schema "
+                f'"{self._schema}" to start a new ledger'
+            )
+        if names and "stoker_format" not in names:
             raise StoreError(
                 f'cannot use {self.location}: the schema "{self._schema}" is another program\'s'
             )
-        return 0
+        return bool(names)
+
+    def _note_new_tables(self, db: Connection, version: int) -> None:
+        for name in migrations.table_names(version):
+            if "body" in TABLES[name].others:  # or the planner would keep samples of the records
+                db.execute(f"ALTER TABLE {name} ALTER body SET STATISTICS 0")
+        if (_MARKER,) not in db.execute(_CONTENT, [self._schema] * 2).fetchall():
+            db.execute(f"CREATE TYPE {_MARKER} AS ENUM ()")
 
     # Ownership
 

@@ -6,20 +6,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import TypeVar
 
-from stoker.errors import Rejected
+from stoker.errors import Rejected, StoreError
 from stoker.ledger import migrations, pruning, queries, updates
 from stoker.ledger.cipher import Cipher, Keyring
 from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Request, Revision, Stack
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import ChangeCounters, Holder, Lease, Loaded, Retention, Writes
-from stoker.ledger.tables import Connection, Transaction, reencrypt
+from stoker.ledger.tables import Connection, Transaction, migrate_tables, read_format, reencrypt
 
 T = TypeVar("T")
 
 
-class _OldRecords(Exception):
-    """The ledger's records must be migrated before any is read or written."""
+class _OldFormat(StoreError):
+    """The ledger must be migrated before any record is read or written."""
 
 
 class SqlStore(ABC):
@@ -37,6 +37,10 @@ class SqlStore(ABC):
         self._keys = Keyring(keys)
         self.on_create: Callable[[], object] = lambda: None
         """A callback for when this store has made a new ledger. It may run on another thread."""
+        self.migrates = True
+        """If this is false, a ledger of an older format is an error, and stays as it is."""
+        self._is_opened = False
+        """True once the format and the key have been accepted. Until then, nothing is changed."""
 
     @property
     def backlog(self) -> int:
@@ -68,6 +72,15 @@ class SqlStore(ABC):
     async def _vacuum(self) -> None:
         """Remove what has been overwritten or deleted from the database's files."""
 
+    async def _prepare_for_copy(self) -> None:  # noqa: B027
+        """Let the store take a copy of a ledger, if it holds nothing but cannot be opened."""
+
+    def _note_new_tables(self, db: Connection, version: int) -> None:  # noqa: B027
+        """Finish the tables of a format, in the transaction that has made or migrated them."""
+
+    def _note_claim(self) -> None:  # noqa: B027
+        """Do more in the transaction of a claim."""
+
     async def _read_records(self, work: Callable[[Transaction], T]) -> T:
         return await self._migrate_and_run(self._read, work)
 
@@ -81,17 +94,29 @@ class SqlStore(ABC):
     ) -> T:
         def checked(connection: Connection) -> T:
             db = Transaction(connection, self._keys, self.location)
-            if db.record_version < migrations.VERSION:
-                raise _OldRecords
+            if db.version < migrations.VERSION:
+                raise _OldFormat(f"{self.location} has the older format {db.version}")
+            self._is_opened = True
             return work(db)
 
         try:
             return await transact(checked)
-        except _OldRecords:
-            await self._write_exclusive(
-                lambda db: migrate_records(Transaction(db, self._keys, self.location))
-            )
+        except _OldFormat:
+            if not self.migrates:
+                raise
+            await self._write_exclusive(lambda db: self._migrate(db, lambda: None))
         return await transact(checked)
+
+    def _migrate(self, db: Connection, before_records: Callable[[], T]) -> T:
+        """Bring the tables and then the records to the current format, unless they have it."""
+        version = read_format(db, self.location).version
+        if version < migrations.VERSION:
+            migrate_tables(db, version)
+            self._note_new_tables(db, migrations.VERSION)
+        result = before_records()
+        migrate_records(Transaction(db, self._keys, self.location), version)
+        self._is_opened = True
+        return result
 
     def is_fresh(self, lease: Lease) -> bool:
         return True  # by default, a lease ends only when its process does
@@ -104,7 +129,9 @@ class SqlStore(ABC):
         """
         if not isinstance(self._keys.newest, Cipher):
             raise Rejected("there is no key to encrypt with; set STOKER_KEY_FILE, or pass `keys`")
-        count = await self._write_exclusive(lambda db: reencrypt(db, self._keys, self.location))
+        count = await self._write_exclusive(
+            lambda db: self._migrate(db, lambda: reencrypt(db, self._keys, self.location))
+        )
         await self._vacuum()
         return count
 
@@ -173,7 +200,12 @@ class SqlStore(ABC):
 
     async def _next_generation(self, stack_id: str) -> Lease | None:
         """Take a new lease, which fences every earlier owner. The caller holds the stack's lock."""
-        return await self._write_records(lambda db: updates.next_generation(db, stack_id))
+
+        def work(db: Transaction) -> Lease | None:
+            self._note_claim()
+            return updates.next_generation(db, stack_id)
+
+        return await self._write_records(work)
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
         await self._write_records(lambda db: updates.commit(db, lease, writes))

@@ -7,6 +7,10 @@ from stoker.errors import StoreError
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
 from stoker.ledger.software import SoftwareRecords
 
+RECORDS_LOST = (
+    "the ledger has lost the records of this run, as when it is emptied or restored from a backup"
+)
+
 
 class LeaseLost(StoreError):
     """Another owner has claimed the stack, so this one's writes are refused."""

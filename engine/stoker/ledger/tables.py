@@ -33,10 +33,10 @@ class Transaction:
     the ledger or rotated its key.
     """
 
-    __slots__ = ("decode", "decode_all", "encode", "execute", "record_version")
+    __slots__ = ("decode", "decode_all", "encode", "execute", "version")
 
     def __init__(self, db: Connection, keys: Keyring, location: str) -> None:
-        key_check, self.record_version = read_format(db, location)
+        self.version, key_check = read_format(db, location)
         codec = keys.codec(key_check, location)
         self.execute = db.execute
         self.encode, self.decode = codec.encode, codec.decode
@@ -65,10 +65,6 @@ class Transaction:
 class Table(NamedTuple):
     key: Sequence[str]
     others: Sequence[str]
-
-    @property
-    def columns(self) -> str:
-        return ", ".join([*self.key, *self.others])
 
 
 TABLES: Mapping[str, Table] = {
@@ -109,48 +105,51 @@ def placeholders(count: int) -> str:
     return ", ".join("?" * count)
 
 
-def migrate(db: Connection, version: int, keys: Keyring, location: str) -> None:
-    """Bring a database that has this format version to the current one."""
-    _check_format(version, location)
-    for step in migrations.STEPS[version:]:
-        for statement in step:
-            db.execute(statement)
-    db.execute("UPDATE stoker_format SET version = ?", [migrations.VERSION])
-    if not version:
-        write_format(db, Format(keys.newest.new_key_check(), migrations.VERSION))
+class Format(NamedTuple):
+    """How a ledger is written."""
+
+    version: int
+    key_check: str | None
+    """A known text, encrypted, which shows what key the bodies need. Its column is `seal`."""
 
 
-def _check_format(version: int, location: str) -> None:
+def new_format(keys: Keyring) -> Format:
+    return Format(migrations.VERSION, keys.newest.new_key_check())
+
+
+def read_format(db: Connection, location: str) -> Format:
+    if not (found := db.execute("SELECT version, seal FROM stoker_format").fetchall()):
+        raise StoreError(f"{location} has been emptied; restore a backup")
+    version, key_check = found[0]
     if version > migrations.VERSION:
         raise StoreError(
             f"{location} has format {version}, and this stoker reads up to {migrations.VERSION}; "
             "upgrade stoker"
         )
-
-
-class Format(NamedTuple):
-    """How the bodies of a ledger are written."""
-
-    key_check: str | None
-    """A known text, encrypted, which shows what key the bodies need. Its column is `seal`."""
-    records: int
-    """The version of the bodies. It is behind that of the tables until `migrate_records` runs."""
-
-
-def read_format(db: Connection, location: str) -> Format:
-    query = "SELECT version, seal, records FROM stoker_format"
-    version, key_check, records = db.execute(query).fetchall()[0]
-    _check_format(version, location)
-    return Format(None if key_check is None else str(key_check), records)
+    return Format(version, None if key_check is None else str(key_check))
 
 
 def write_format(db: Connection, written: Format) -> None:
-    db.execute("UPDATE stoker_format SET seal = ?, records = ?", written)
+    db.execute("UPDATE stoker_format SET version = ?, seal = ?", written)
+
+
+def create_tables(db: Connection, written: Format) -> None:
+    """Make the tables of a ledger of any format, in a database that has none."""
+    for statement in chain.from_iterable(migrations.STEPS[: written.version]):
+        db.execute(statement)
+    write_format(db, written)
+
+
+def migrate_tables(db: Connection, version: int) -> None:
+    """Bring the tables of this format to the current one. `migrate_records` must follow."""
+    for statement in chain.from_iterable(migrations.STEPS[version:]):
+        db.execute(statement)
+    db.execute("UPDATE stoker_format SET version = ?", [migrations.VERSION])
 
 
 def reencrypt(db: Connection, keys: Keyring, location: str) -> int:
     """Write every record again with the newest key, and return how many there are."""
-    (key_check, records), count = read_format(db, location), 0
+    key_check, count = read_format(db, location).key_check, 0
     old, new = Codec() if key_check is None else keys.codec(key_check, location), keys.newest
     for name, table in TABLES.items():
         if "body" in table.others:
@@ -159,7 +158,7 @@ def reencrypt(db: Connection, keys: Keyring, location: str) -> int:
                 bodies = [(new.encode(old.decode(body)), *key) for *key, body in page]
                 db.executemany(f"UPDATE {name} SET body = ? WHERE {which}", bodies)
                 count += len(page)
-    write_format(db, Format(new.new_key_check(), records))
+    write_format(db, new_format(keys))
     return count
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from stoker.errors import StoreError
 from stoker.ledger import queries, stored
 from stoker.ledger.records import Request, Revision, Row, Stack
-from stoker.ledger.store import DetachedStack, Lease, LeaseLost, Writes
+from stoker.ledger.store import RECORDS_LOST, DetachedStack, Lease, LeaseLost, Writes
 from stoker.ledger.tables import Transaction, object_key, placeholders
 
 _REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
@@ -96,6 +96,9 @@ def fenced_update(
         [*values, *lease],
     ).fetchall()
     if not found:
+        later = "SELECT 1 FROM stacks WHERE id = ? AND generation > ?"
+        if not db.execute(later, [*lease]).fetchall():
+            raise StoreError(RECORDS_LOST)
         raise LeaseLost("another engine has taken the stack over")
     return found[0][0], found[0][1]
 

@@ -90,11 +90,14 @@ class Watch:
             while not self._notifiers:
                 await self._first_waiter.wait()
             await asyncio.sleep(self._store.poll_interval)
+            asked = list(self._notifiers)
             try:
-                current = await self._store.counters(self._notifiers) if self._notifiers else {}
+                current = await self._store.counters(asked) if asked else {}
             except StoreError:  # each waiter then reads the store, and gets the error itself
                 self.notify_all()
                 continue
+            for stack_id in asked - current.keys():  # the ledger has lost it
+                self.notify(stack_id, "requests")
             for stack_id, counters in current.items():
                 last = seen.get(stack_id, ChangeCounters(-1, -1))
                 if counters.requests != last.requests:

@@ -199,3 +199,17 @@ async def test_a_ledger_keeps_to_its_schema(postgres_url, other):
         assert await second.stacks(None) == []
     with pytest.raises(StoreError, match="another program's"):
         await PostgresStore(postgres_url, schema="public").stacks(None)
+
+
+async def test_a_schema_that_is_dropped_and_made_again_stops_the_run(postgres_url, other, tmp_path):
+    world = World(tmp_path)
+    async with world.engine(postgres_url) as engine:
+        run = await engine.apply("web", template(["gate"], [""]))
+        await until(world.objects)
+        async with await psycopg.AsyncConnection.connect(postgres_url) as db:
+            await db.execute("DROP SCHEMA stoker CASCADE")
+        await new_stack(other)
+        world.open("gate")
+        with anyio.fail_after(30), pytest.raises(StoreError, match="has lost"):
+            await run.wait()
+    assert len(world.objects()) == 1
