@@ -13,6 +13,10 @@ from stoker_core.configs import GROUP, UNGROUPED, Config, find_config
 if TYPE_CHECKING:
     from email.message import Message
 
+_LONGEST_MESSAGE = 16 * 1024 * 1024
+"""Parts name other configs, so a short list of them can stand for any amount of text."""
+_PART_LENGTH = 200  # about that of a part's headers
+
 
 class CloudConfig(Config):
     """A map, written as a #cloud-config document."""
@@ -67,11 +71,14 @@ class MultipartMime(Config):
         return super().describe(attributes) | {"group": self.group}
 
     async def _encoded_parts(self, ctx: Context) -> AsyncIterator[Message]:
+        length = 0
         for index, part in enumerate(self.parts):
             found = await find_config(ctx, part.config)
             text = (found["config"] or "") if found else part.config
             if not isinstance(text, str):
                 raise Invalid("must be a config that is text, not a map", "parts", index, "config")
+            if (length := length + len(text) + _PART_LENGTH) > _LONGEST_MESSAGE:
+                raise Invalid(f"must come to at most {_LONGEST_MESSAGE:,} characters", "parts")
             if part.type == "text":
                 yield _encode(text, part.subtype, part.filename)
             elif (inner := _parts_of(text)) is not None:

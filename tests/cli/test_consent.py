@@ -139,3 +139,24 @@ def test_no_other_value_slips_into_the_place_of_one_that_is_left_out(stoker, pas
     assert "changes pw" in stoker.refusal("apply s -t main.yaml -e dev.yaml -e stage/dev.yaml")
     stoker("apply t -t main.yaml -e dev.yaml -P pw=live")
     assert "--clear-parameter pw" in stoker.refusal("apply t -t main.yaml -e dev.yaml")
+
+
+@pytest.fixture
+def marked_after_a_failure(stoker):
+    write(db=thing(), a=file("folder/a"))
+    stoker("apply s -t main.yaml", 1)
+    Path("folder").mkdir()
+    stoker("mark-unhealthy s db")
+
+
+def test_recover_refuses_what_the_failed_run_was_not_to_destroy(stoker, marked_after_a_failure):
+    refusal = stoker.refusal("recover s")
+    assert "would replace db" in refusal and "--yes" in refusal and not Path("folder/a").exists()
+    stoker("recover s --yes")
+    assert Path("folder/a").exists()
+
+
+def test_recover_asks_on_a_terminal(stoker, at_terminal, marked_after_a_failure):
+    assert "! replace db" in stoker("recover s", 2, input="n\n").stderr
+    stoker("recover s", input="y\n")
+    assert Path("folder/a").exists()

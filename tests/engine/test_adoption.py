@@ -58,7 +58,7 @@ async def test_nested_stacks_keep_their_ids_and_their_secrets(lab):
 async def test_an_export_keeps_the_keys_that_other_releases_read(lab):
     await lab.apply(hot(t=thing()))
     keys = "plugin schema_version scope token physical_name signal_key data properties lookups"
-    assert list((await lab.engine.export("s"))["resources"]["t"]["stoker"]) == keys.split()
+    assert list((await lab.engine.export("s"))["resources"]["t"]["stoker"])[:9] == keys.split()
 
 
 async def test_an_abandoned_stack_is_adopted_with_its_objects_and_secrets(lab):

@@ -194,7 +194,6 @@ async def test_recover_keeps_the_options_of_the_failed_request(lab):
     await lab.apply(hot(a=thing(), db=thing()))
     ids, physical_id = await lab.ids(), unmanaged_object(lab)
     await lab.attempt(template(1), no_destroy=True, imports={"new": physical_id})
-    run = await lab.engine.recover("s")
-    assert "--no-destroy" in (await run.wait()).reason
-    assert ("new", "import") in steps(run.plan)
+    with pytest.raises(Conflict, match="no-destroy forbids this plan, which would replace db"):
+        await lab.engine.recover("s", agree=lambda plan: True)
     assert (await lab.ids())["db"] == ids["db"]

@@ -202,3 +202,14 @@ async def test_another_programs_database_is_left_alone(tmp_path):
     with pytest.raises(StoreError, match="another program's"):
         await new_stack(SQLiteStore(tmp_path / "theirs.db"))
     assert (tmp_path / "theirs.db").read_bytes() == before
+
+
+async def test_a_migration_keeps_the_secrets_of_a_retained_stack(tmp_path):
+    """Such a stack has no request, and only its shown parameters say what is secret."""
+    with closing(sqlite3.connect(restore("1.sql", tmp_path / "old.db"))) as db, db:
+        db.execute("DELETE FROM requests")
+        db.execute("UPDATE revisions SET body = replace(body, 'hidden: true', 'hidden: false')")
+    async with Engine(SQLiteStore(tmp_path / "old.db")) as engine:
+        assert (await engine.definition("web")).template["parameters"]["phrase"]["hidden"] is False
+        await (await engine.apply("web", existing=True)).outputs()
+        assert SECRET not in str((await engine.stack("web")).parameters)

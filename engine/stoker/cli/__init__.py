@@ -13,6 +13,8 @@ import sys
 
 __all__ = ["main"]
 
+_THREAD_SECONDS = 5
+
 
 def main() -> None:
     """Run the command as a process of its own."""
@@ -26,9 +28,22 @@ def main() -> None:
         stoker.main(prog_name="stoker")
     except KeyboardInterrupt:  # before or after the verb, which has a handler of its own
         sys.exit(130)
+    except SystemExit as leaving:
+        _leave_despite_threads(leaving.code if isinstance(leaving.code, int) else 0)
+        raise
     finally:
         _drop_unwritable_output()
         gc.freeze()  # skips the collections that Python would run on exit
+
+
+def _leave_despite_threads(code: int) -> None:
+    """Python waits at its exit for every thread, and one of a plugin's may be stuck."""
+    import threading
+
+    if sum(not each.daemon for each in threading.enumerate()) > 1:
+        timer = threading.Timer(_THREAD_SECONDS, os._exit, [code])
+        timer.daemon = True
+        timer.start()
 
 
 def _drop_unwritable_output() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from stoker.cli.invocation import Invocation, echo
 from stoker.cli.render import plans
@@ -56,8 +56,8 @@ async def start_with_consent(
     Awaiting the result starts a run that may destroy nothing else.
     """
     plan = await make_plan()
-    if plan.destroys and not confirm_if_terminal(cli, question(plan), plan):
-        raise _no_consent(cli, plan)
+    if plan.destroys:
+        require(cli, plan, can_be_saved=plan.action != "ROLLBACK")
 
     async def start() -> Run:
         # A stack at rest must still be as the person saw it. One in progress changes too fast to be
@@ -75,13 +75,24 @@ async def start_with_consent(
     return start()
 
 
-def _no_consent(cli: Invocation, plan: Plan) -> Rejected:
+def require(cli: Invocation, plan: Plan, *, can_be_saved: bool = False) -> Literal[True]:
+    """Get consent to what a plan destroys, or raise `Rejected`."""
+    drain, cli.drain = cli.drain, None  # at a question, Ctrl-C leaves at once
+    try:
+        if confirm_if_terminal(cli, question(plan), plan):
+            return True
+    finally:
+        cli.drain = drain
+    raise _no_consent(cli, plan, can_be_saved)
+
+
+def _no_consent(cli: Invocation, plan: Plan, can_be_saved: bool) -> Rejected:
     if not cli.json:
         cli.print_stderr([*plans.lines(plan), ""])
     steps = [f"{step.harm} {step.path}" for step in plan.destroys[:_NAMED]]
     more = f" and {len(plan.destroys) - _NAMED} more" if len(plan.destroys) > _NAMED else ""
     would = "would" if all(step.certain for step in plan.destroys) else "may"
-    saved = "" if plan.action == "ROLLBACK" else ", or a plan that `stoker plan --out` saved"
+    saved = ", or a plan that `stoker plan --out` saved" if can_be_saved else ""
     return Rejected(
         f"this {would} {', '.join(steps)}{more}, and there is no terminal to ask on; "
         f"nothing was changed. To agree, give --yes{saved}"

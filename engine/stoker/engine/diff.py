@@ -35,7 +35,8 @@ def _templates(revision: Revision, config: EngineConfig) -> dict[str, Template]:
 
 def hidden_names(revision: Revision, config: EngineConfig) -> set[str]:
     templates = _templates(revision, config).values()
-    return {name for each in templates for name, one in each.parameters.items() if one.hidden}
+    hidden = (name for each in templates for name, one in each.parameters.items() if one.hidden)
+    return {*hidden, *revision.secret}
 
 
 def compare(
@@ -53,7 +54,7 @@ def compare(
         for file, template in templates.items():
             for name, each in template.parameters.items():
                 default = each.default if each.has_default else None
-                if each.hidden:
+                if each.hidden or name in revision.secret:
                     hidden.add(name)
                     secrets += (default, given.get(name))
                 if file == revision.template:

@@ -15,6 +15,7 @@ import anyio
 from stoker.catalog.catalog import Catalog
 from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.fairness import TimeSlicer
+from stoker.converge.runtime.isolation import PluginCalls
 from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore
 from stoker.converge.runtime.status import explain
 from stoker.engine import definitions, submit
@@ -101,6 +102,7 @@ class Engine(Stacks):
             clock,
             KeyedSemaphore(),
             TimeSlicer(lambda: store.backlog),
+            PluginCalls(),
             namespace,
             actor,
             _lasting(clients),
@@ -110,6 +112,7 @@ class Engine(Stacks):
             drain_timeout,
             work,
             lambda stack_id, key: self._signal_url(stack_id, key) if self._signal_url else None,
+            record_late=lambda answer: self._dispatcher.record_late(answer, self._config),
         )
         self._signal_url, self._wake = signal_url, wake
         self._open: Dispatcher | None = None
@@ -212,13 +215,14 @@ class Engine(Stacks):
         traceback: TracebackType | None,
     ) -> None:
         try:
-            await self._dispatcher.close(self._config.drain_timeout)
+            await self._dispatcher.close(self._config.drain_timeout, self._config.calls)
         finally:
             self._tasks.cancel_scope.cancel()
             try:
                 # Not told of the block's error, which would come out wrapped in a group.
                 await self._tasks.__aexit__(None, None, None)
             finally:
+                self._config.calls.drop_abandoned()
                 with anyio.CancelScope(shield=True):
                     await self._store.aclose()
 

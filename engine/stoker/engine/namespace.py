@@ -55,8 +55,9 @@ class Namespace:
         """The goal or, where a rollback or a delete has emptied that, the last one asked for."""
         revision_id = stack.goal
         if not revision_id:
-            asked = [each.revision for each in await self.store.requests(stack.id) if each.revision]
-            revision_id = asked[-1] if asked else ""
+            history = await self.store.requests(stack.id)
+            asked = [e.revision for e in history if e.revision and e.phase != Phase.REFUSED]
+            revision_id = asked[-1] if asked else stack.fallback
         return await self.store.revision(stack.id, revision_id) if revision_id else None
 
     async def previous(self, stack: Stack, revision_id: str, *, good: bool = False) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stoker.converge.control.requests import check_deletable, check_updatable
+from stoker.converge.control.requests import being_deleted, check_deletable, check_updatable
 from stoker.converge.plan import Edits, Plan
 from stoker.converge.planner.build import build_delete_plan, build_plan
 from stoker.converge.walk.goal import Goal
@@ -13,6 +13,7 @@ from stoker.engine.options import PlanOptions
 from stoker.engine.revisions import compose
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, InvalidInput
+from stoker.ledger.records import Stack
 from stoker.plugin import Action
 from stoker.template import Report, Source
 
@@ -31,7 +32,7 @@ async def plan(
         raise TypeError("clear_environments goes with refuse_omitted, and not with existing")
     stack = await space.find(name) if existing else await space.look_up(name)
     if stack:
-        check_updatable(stack)
+        await check_takes_update(space, stack)
     state = await space.load(stack) if stack else space.new_state(name)
     last = await space.last_revision(state.stack) if stack else None
     if existing and last is None and template is None:
@@ -47,7 +48,7 @@ async def plan(
     )
     action = Action.UPDATE if stack else Action.CREATE
     made = await build_plan(space.store, state, goal, edits, action, report)
-    if last and state.stack.goal and refuses_omitted:
+    if last and (state.stack.goal or state.stack.fallback) and refuses_omitted:
         root = await goal.template(goal.revision.template)
         if faults := list(omissions(last, goal.revision, root, cleared, dropped)):
             raise InvalidInput(faults)
@@ -59,7 +60,7 @@ async def plan(
 async def plan_rollback(space: Namespace, name: str, to: str | None, save: bool = False) -> Plan:
     state = await space.state_of(name)
     stack = state.stack
-    check_updatable(stack)
+    await check_takes_update(space, stack)
     is_undoing = not stack.reached and bool(stack.good)
     to = to or (stack.good if is_undoing else await space.previous(stack, stack.goal, good=True))
     revision_id, revision = await space.revision(stack, to)
@@ -76,3 +77,12 @@ async def plan_delete(space: Namespace, name: str) -> Plan:
     state = await space.state_of(name)
     check_deletable(state)
     return await build_delete_plan(state, space.config)
+
+
+async def check_takes_update(space: Namespace, stack: Stack) -> None:
+    """Refuse to plan an update that the stack's owner would refuse."""
+    check_updatable(stack)
+    if stack.status == "DELETE_IN_PROGRESS" and await space.store.is_owned(stack.id):
+        unfinished = await space.store.requests(stack.id, only_open=True)
+        if any(each.id == stack.run and not each.stopped for each in unfinished):
+            raise being_deleted(stack)

@@ -69,7 +69,9 @@ async def compose(
     filled = (name for name in source.environments if source.files.get(name, "").strip())
     names = [*(environment_names(base) if base else ()), *filled]
     revision = Revision(root, files, environment.to_json(), given, "", list(dict.fromkeys(names)))
-    goal.revision = revision._replace(salt=_salt(revision, last))
+    goal.revision = revision._replace(
+        salt=_salt(revision, last), secret=last.secret if last else []
+    )
     return goal
 
 

@@ -50,9 +50,14 @@ class Run:
             self._request = request
         return self._request
 
+    async def _taken_up(self) -> Request:
+        if self._request.phase != Phase.QUEUED:
+            return self._request
+        return await self._until(lambda each: each.phase != Phase.QUEUED)
+
     async def _accepted(self) -> Run:
         """Wait until the stack's owner has taken the request up, and raise any refusal."""
-        request = await self._until(lambda each: each.phase != Phase.QUEUED)
+        request = await self._taken_up()
         if request.phase == Phase.REFUSED:
             raise stored.load_refusal(request)
         return self

@@ -11,8 +11,9 @@ from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.plan import Plan
 from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.session import Clients, EngineConfig
+from stoker.converge.runtime.size import stored_size
 from stoker.converge.walk.edits import row_at
-from stoker.engine import definitions, planning, queries, showing, submit, transfer
+from stoker.engine import definitions, planning, queries, recovery, showing, submit, transfer
 from stoker.engine.namespace import Namespace
 from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
 from stoker.engine.run import Run
@@ -130,23 +131,32 @@ class Stacks:
         return await submit.post_verb(self._space, name, requests.Cancel(rollback=rollback))
 
     async def recover(
-        self, name: str, *, found: Mapping[str, str] | None = None, absent: Sequence[str] = ()
+        self,
+        name: str,
+        *,
+        found: Mapping[str, str] | None = None,
+        absent: Sequence[str] = (),
+        agree: Callable[[Plan], bool] | None = None,
     ) -> Run:
-        """Resume an interrupted run, or try a failed one again.
+        """Resume an interrupted run, or try a failed one again with the same options.
 
-        `found` (path to ID) and `absent` first say what became of creates that are in doubt.
+        `found` (path to ID) and `absent` first say what became of creates that are in doubt. If
+        the retry would destroy what the failed run was not to, `agree` is given its plan. Unless
+        that returns true, the retry is refused with `Conflict`.
         """
-        return await submit.recover(self._space, name, found or {}, absent or ())
+        return await recovery.recover(self._space, name, found or {}, absent or (), agree)
 
     async def attend(self, name: str) -> Run | None:
         """Run what is unfinished on a stack, as soon as no other engine does. Safe to repeat.
 
         A run that a person stopped is left for `recover`.
         """
-        return await submit.take_over(self._space, await self._space.find(name))
+        return await submit.attend(self._space, name)
 
     async def signal(self, name: str, path: str, data: Json = None) -> Run:
         """Hand data to a resource. The run ends when any scaling that it causes has ended."""
+        if stored_size(data, self.limits.signal_size) > self.limits.signal_size:
+            raise Rejected(f"the signal is {self.limits.past('signal_size')} bytes")
         try:
             data = storable(data, "the signal")
         except ResourceError as error:

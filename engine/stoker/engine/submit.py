@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
 from stoker.converge.control import requests
+from stoker.converge.control.attempts import is_exhausted
 from stoker.converge.control.owner import Submission
-from stoker.converge.control.requests import VERBS, GoalVerb, RunVerb, Verb, verb_of
+from stoker.converge.control.requests import VERBS, GoalVerb, RunVerb, Verb
 from stoker.converge.plan import Plan, Step
 from stoker.converge.planner.build import build_plan
 from stoker.converge.planner.cache import PlanCache
@@ -38,11 +38,6 @@ _VERB_OF_PLAN: Mapping[str, type[GoalVerb]] = {
     Action.ROLLBACK: requests.Rollback,
     Action.DELETE: requests.Delete,
 }
-_RETRIED_AS: Mapping[str, type[RunVerb]] = {
-    Action.DELETE: requests.Delete,
-    Action.SUSPEND: requests.Suspend,
-    Action.RESUME: requests.Resume,
-}
 
 
 async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions) -> Run:
@@ -63,8 +58,7 @@ async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions
     if not (exact or options.get("only_listed")):  # it holds only while the plan is up to date
         allowed = allowed._replace(cursor=plan.cursor)
     if options.get("no_destroy"):
-        if certain := [f"{step.harm} {step.path}" for step in plan.destroys if step.certain]:
-            raise Conflict(f"--no-destroy forbids this plan, which would {_few(certain)}")
+        check_no_destruction(plan.destroys)
         allowed = NO_DESTRUCTION
     verb = _VERB_OF_PLAN[plan.action](
         edits=plan.edits,
@@ -107,56 +101,72 @@ async def forget(space: Namespace, name: str, verb: requests.Forget) -> tuple[Re
     return forgotten
 
 
-async def recover(
-    space: Namespace, name: str, found: Mapping[str, str], absent: Sequence[str]
-) -> Run:
-    check_options({"found": found, "absent": absent})
-    stack = await space.find(name)
-    if found or absent:
-        await post(space, stack, requests.Settle(found=dict(found), absent=list(absent)))
-    if run := await take_over(space, stack, stopped_too=True):
-        return run
-    stack = await space.find(stack.id)
-    has_failed = stack.action_state == ActionState.FAILED
-    if has_failed and stack.action in _RETRIED_AS:
-        return await post(space, stack, _RETRIED_AS[stack.action]())
-    if stack.goal and (has_failed or not stack.reached):
-        return await _retry(space, stack)
-    if stack.status == "ROLLBACK_FAILED":  # of a create, so there is no revision to go back to
-        return await post(space, stack, requests.Rollback())
-    raise Conflict(f'the stack "{stack.name}" is {stack.status}; there is nothing to recover')
+async def attend(space: Namespace, name: str) -> Run | None:
+    taken_over = await take_over(space, await space.find(name))
+    if not taken_over:
+        return None
+    return await last_run(space, taken_over) or Run(space.dispatcher, taken_over[-1])
 
 
-async def _retry(space: Namespace, stack: Stack) -> Run:
-    """Ask for the goal again, on the terms on which it was last asked for."""
-    history = await space.store.requests(stack.id)
-    asked = [each for each in history if each.revision and each.phase != Phase.REFUSED]
-    last = verb_of(asked[-1]) if asked and asked[-1].revision == stack.goal else requests.Apply()
-    assert isinstance(last, GoalVerb)
-    options = PlanOptions(existing=True, imports=last.edits.imports)
-    plan = await planning.plan(space, stack.id, None, options)
-    again = requests.Apply(allowed=last.allowed, rollback=last.rollback, timeout=last.timeout)
-    return await _post_plan(space, plan, replace(again, edits=plan.edits), exact=False)
+async def take_over(space: Namespace, stack: Stack, *, is_asked: bool = False) -> list[Request]:
+    """Attend to the requests that are open on a stack, and return them.
 
-
-async def take_over(space: Namespace, stack: Stack, *, stopped_too: bool = False) -> Run | None:
-    """Attend to whatever is open on a stack. Gives the run that will end last."""
-    dispatcher = space.dispatcher
-    unfinished = await space.store.requests(stack.id, only_open=True)
-    if not stopped_too:
+    If a person has asked, that includes a run that was stopped, and its attempts are not counted.
+    """
+    dispatcher, store = space.dispatcher, space.store
+    unfinished = await store.requests(stack.id, only_open=True)
+    if not is_asked:
         unfinished = [each for each in unfinished if not each.stopped]
     elif stopped := [each.id for each in unfinished if each.stopped]:
-        await space.store.set_stopped(stopped, False)
+        await store.set_stopped(stopped, False)
     if not unfinished:
-        return None
+        return []
+    lasts = [await is_exhausted(store, each, stack.last_event, more=1) for each in unfinished]
     for request in unfinished if space.config.works else ():
         space.on_request(request.id)
         if not dispatcher.is_submitted(request.id):
             _feed_sinks(space, request, stack.last_event)
-        dispatcher.attend(request, Submission(space.config._replace(actor=request.actor)))
+        submission = Submission(
+            space.config._replace(actor=request.actor),
+            is_resumed=not is_asked,
+            is_last_attempt=not is_asked and any(lasts),
+        )
+        dispatcher.attend(request, submission)
     await dispatcher.wake(stack.id)
-    goals = [each for each in unfinished if issubclass(VERBS.get(each.verb, Verb), RunVerb)]
-    return Run(dispatcher, (goals or unfinished)[-1])
+    return unfinished
+
+
+async def last_run(space: Namespace, taken_over: Sequence[Request]) -> Run | None:
+    """Return the run that will end last among some open requests, or None if none starts a run.
+
+    Only the stack's owner knows whether a queued request is refused, so this waits for its answer.
+    """
+    for request in sorted(taken_over, key=lambda each: (_starts_run(each), each.number))[::-1]:
+        run = Run(space.dispatcher, request)
+        is_ours_to_take_up = request.phase == Phase.QUEUED and not space.config.works
+        if is_ours_to_take_up:
+            space.dispatcher.attend(request, Submission(space.config))
+        try:
+            request = await run._taken_up()
+        finally:
+            if is_ours_to_take_up:
+                space.dispatcher.dismiss(request)
+        if request.open or (_starts_run(request) and request.phase != Phase.REFUSED):
+            return run
+    return None
+
+
+def _starts_run(request: Request) -> bool:
+    return issubclass(VERBS.get(request.verb, Verb), RunVerb)
+
+
+def check_no_destruction(steps: Sequence[Step]) -> None:
+    if certain := [step for step in steps if step.certain]:
+        raise Conflict(f"--no-destroy forbids this plan, which would {harms(certain)}")
+
+
+def harms(steps: Sequence[Step]) -> str:
+    return _few([f"{step.harm} {step.path}" for step in steps])
 
 
 # Posting
@@ -228,7 +238,7 @@ def _feed_sinks(space: Namespace, request: Request, after: int | None = None) ->
         try:
             async for event in Run(space.dispatcher, request).events(after):
                 if event.run == request.id:
-                    await sink(event)
+                    await space.config.calls.run("an event sink", partial(sink, event))
         except StokerError:
             pass  # those who wait for the run are told
         except Exception:

@@ -12,7 +12,7 @@ from stoker.converge.planner.build import build_plan
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.fairness import off_loop
-from stoker.converge.walk.export_format import checked, export_resources, nested_stacks
+from stoker.converge.walk.export_format import OWN, checked, export_resources, nested_stacks
 from stoker.engine import submit
 from stoker.engine.arguments import check_options
 from stoker.engine.definitions import other_files, parsed, whole_environment
@@ -54,6 +54,7 @@ async def export(space: Namespace, state: StackState) -> dict[str, Json]:
         "files": other_files(revision),
         "environment": whole_environment(revision),
         "resources": await off_loop(True, lambda: export_resources(state, stack.id)),
+        OWN: {"protected": stack.protected, "secret": revision.secret},
     }
 
 
@@ -84,6 +85,8 @@ async def adopt(
     try:
         data = storable(data, "the data")
         source, resources = _source(data, environments), data["resources"]
+        own = data.get(OWN, {})
+        protected, secret = own.get("protected") is True, [*map(str, own.get("secret", ()))]
     except (ResourceError, KeyError, TypeError, ValueError, AttributeError):
         fault = Fault('the data to adopt must be a map with a "template" and "resources"')
         raise InvalidInput([fault]) from None
@@ -97,10 +100,11 @@ async def adopt(
     stack_id = await _keep_ids(space, data.get("id"), resources)
     _caution(data, name, report)
     goal = await compose(source, parameters or {}, space.config, report)
+    goal.revision = goal.revision._replace(secret=secret)
     edits = Edits(adopt=resources)
     plan = await build_plan(space.store, state, goal, edits, Action.ADOPT, report)
     verb = Apply(edits=edits, if_revision="", timeout=timeout, tags=tags)
-    stack = submit.new_stack(space, stack_id, name)
+    stack = submit.new_stack(space, stack_id, name).copy(protected=protected)
     run = await submit.post(space, stack, verb, plan.revision, PlanCache(goal), is_new=True)
     run.plan = dataclasses.replace(plan, edits=Edits())  # the data holds secrets
     return run

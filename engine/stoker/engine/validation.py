@@ -9,6 +9,7 @@ from stoker.converge.plan import Edits, Op
 from stoker.converge.planner.build import preview
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import TimeSlicer
+from stoker.converge.runtime.isolation import PluginCalls
 from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore
 from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose
@@ -75,7 +76,7 @@ async def inspect(
     lenient: bool = False,
 ) -> Inspection:
     """Validate a source by planning its create, offline and on an empty ledger."""
-    config = EngineConfig(catalog, limits, time.time, KeyedSemaphore(), TimeSlicer())
+    config = EngineConfig(catalog, limits, time.time, KeyedSemaphore(), TimeSlicer(), PluginCalls())
     report = Report()
     goal = await compose(source, parameters, config, report)
     goal.lenient = lenient

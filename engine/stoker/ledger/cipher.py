@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from stoker.errors import StoreError
 from stoker.plugin.values import Json
 
+T = TypeVar("T")
+
 _dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_PAGE = 200
+_PAGE, _PAGE_BYTES = 200, 2**20
 _DAMAGED = "a record of the ledger is damaged; restore a backup"
+
+
+def pages(items: Iterable[T], count: int, length: Callable[[T], int]) -> Iterator[list[T]]:
+    """Yield the items in lists of at most `count`, and of fewer where they are long."""
+    page, size = [], 0
+    for item in items:
+        page.append(item)
+        size += length(item)
+        if len(page) == count or size > _PAGE_BYTES:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page
 
 
 def new_key() -> str:
@@ -34,9 +50,9 @@ class Codec:
 
     def decode_all(self, bodies: Sequence[str]) -> list[Json]:
         # Records that are parsed as one list share their key strings, which halves their memory.
-        pages = (",".join(bodies[start : start + _PAGE]) for start in range(0, len(bodies), _PAGE))
+        lists = (f"[{','.join(page)}]" for page in pages(bodies, _PAGE, len))
         try:
-            found = [record for page in pages for record in self.decode(f"[{page}]")]
+            found = [record for each in lists for record in self.decode(each)]
         except TypeError:  # SQLite lets a column hold what is not text
             raise StoreError(_DAMAGED) from None
         if len(found) != len(bodies):

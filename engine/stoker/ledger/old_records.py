@@ -10,7 +10,7 @@ from stoker.ledger.pruning import delete_stacks
 from stoker.ledger.records import Phase, Revision, Row, new_id
 from stoker.ledger.software import SoftwareKind, insert_record
 from stoker.ledger.tables import Transaction, object_key
-from stoker.plugin.values import Json
+from stoker.plugin.values import MASK, Json
 
 _SOFTWARE_NAMESPACES = {
     "software_config": SoftwareKind.CONFIG,
@@ -100,7 +100,19 @@ def _salt_revisions(db: Transaction, stack_id: str) -> None:
             db.execute(update, [request.get("revision", ""), db.encode(request), key])
 
 
+def _keep_retained_secrets(db: Transaction, stack_id: str) -> None:
+    """Record which parameters of a retained nested stack its parent had made secret."""
+    stack = queries.stack(db, stack_id)
+    if stack is None or any(each.revision for each in queries.requests(db, stack_id, False)):
+        return
+    secret = [name for name, shown in stack.parameters.items() if shown == MASK]
+    if secret and (revision := queries.revision(db, stack_id, stack.goal)):
+        body = db.encode(stored.dump_list(revision._replace(secret=secret)))
+        update = "UPDATE revisions SET body = ? WHERE stack_id = ? AND id = ?"
+        db.execute(update, [body, stack_id, stack.goal])
+
+
 _STEPS: Mapping[int, list[Callable[[Transaction, str], None]]] = {
-    2: [_move_software_record, _index_objects, _salt_revisions],
+    2: [_move_software_record, _index_objects, _salt_revisions, _keep_retained_secrets],
 }
 """The steps that are run on each stack, by the version that they lead to."""

@@ -98,6 +98,8 @@ class Row(Record):
     """Keys for the things that it has and no other object can, such as a name or an address."""
     data: Mapping[str, Json] = {}
     """What its handlers have saved."""
+    signalled: int = 0
+    """The bytes by which signals have made that data grow."""
 
     properties: Mapping[str, Json] = {}
     """The translated properties of its create, or of the last update that completed."""
@@ -346,6 +348,8 @@ class Request(Record):
     """The store sets this if a person interrupted the run. It waits until someone acts."""
     prepared: bool = False
     """True once its edits are in the ledger, so that a resumed run does not repeat them."""
+    attempts: Sequence[int] = ()
+    """For each resumption that has not ended in good order, the stack's last event before it."""
     status: str = ""
     """The stack's status when the request ended."""
     reason: str = ""
@@ -375,12 +379,14 @@ class Revision(NamedTuple):
     """Random text that is never shown, so that the ID cannot confirm a guess at a secret."""
     environments: list[str] = []
     """The names of the files that the environment was merged from. They do not affect the ID."""
+    secret: list[str] = []
+    """The parameters that are secret because a parent stack once gave them a secret."""
 
     def __repr__(self) -> str:
         return f"<Revision of {self.template}>"  # the rest may hold secrets
 
     def has_same_content(self, other: "Revision") -> bool:
-        ignored: dict[str, Any] = {"salt": "", "environments": []}
+        ignored: dict[str, Any] = {"salt": "", "environments": [], "secret": []}
         return self._replace(**ignored) == other._replace(**ignored)
 
 

@@ -44,7 +44,7 @@ RECORDS: Mapping[type[Record], Spelling] = {
         deletion_policy hooks adopted external
         protected unhealthy vanished released lent=reclaimable suspended snapshot_taken nested exit
         earlier_data stack=stack_info action state=action_state reason progress run created
-        updated stale
+        updated stale signalled
     """),
     Stack: Spelling("""
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
@@ -54,7 +54,7 @@ RECORDS: Mapping[type[Record], Spelling] = {
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal
-        failures first_event last_event created ended
+        failures first_event last_event created ended attempts
     """),
 }
 """These are stored as a map of the fields that were set, so a default may never change."""
@@ -73,13 +73,13 @@ POSITIONS: Mapping[type, Sequence[str]] = {
         "stack_id",
     ],
     Failure: ["path", "action", "reason"],
-    Revision: ["template", "files", "environment", "parameters", "salt", "environments"],
+    Revision: ["template", "files", "environment", "parameters", "salt", "environments", "secret"],
 }
 """These are stored as a list, in this order. A new field goes at the end, with a default."""
 
 OPTIONS = Spelling("""
     edits allowed cursor if_revision rollback timeout tags path data hook unhealthy reason protected
-    found absent physical_id
+    found absent physical_id row
 """)
 """The options of a request, whatever its verb."""
 EDITS = Spelling("moves imports replace refresh undo adopt")
@@ -87,6 +87,7 @@ ALLOWANCE = Spelling("replace delete why erase release cursor")
 OUTPUT = Spelling("value description error secret")
 EXPORTED_ROW = Spelling("""
     plugin schema_version scope token physical_name signal_key data properties lookups
+    borrowed protected
 """)
 """The fields of a row that an export holds. `Row.adopted` stores them under the same keys."""
 

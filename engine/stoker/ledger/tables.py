@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from stoker.errors import StoreError
 from stoker.ledger import migrations
-from stoker.ledger.cipher import Codec, Keyring
+from stoker.ledger.cipher import Codec, Keyring, pages
 from stoker.ledger.records import Row
 from stoker.plugin.values import Json
 
@@ -47,10 +47,9 @@ class Transaction:
         found = self.execute(f"SELECT body FROM {source}", parameters).fetchall()
         return self.decode_all([body for (body,) in found])
 
-    def insert(self, table: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
+    def insert(self, table: str, rows: Iterable[Sequence[Any]], on_conflict: str) -> None:
         """Insert rows in pages, because each statement makes the thread wait for the GIL."""
-        for start in range(0, len(rows), _PAGE):
-            page = rows[start : start + _PAGE]
+        for page in pages(rows, _PAGE, _text_length):
             values = ", ".join([f"({placeholders(len(page[0]))})"] * len(page))
             statement = f"INSERT INTO {table} VALUES {values} ON CONFLICT {on_conflict}"
             self.execute(statement, list(chain.from_iterable(page)))
@@ -60,6 +59,10 @@ class Transaction:
             page = ids[start : start + _PAGE]
             which = f"stack_id = ? AND id IN ({placeholders(len(page))})"
             self.execute(f"DELETE FROM {table} WHERE {which}", [stack_id, *page])
+
+
+def _text_length(row: Sequence[Any]) -> int:
+    return sum(len(each) for each in row if type(each) is str)
 
 
 class Table(NamedTuple):

@@ -133,10 +133,10 @@ def _put_stack(db: Transaction, stack: Stack) -> None:
 
 
 def _put_rows(db: Transaction, stack_id: str, rows: Iterable[Row]) -> None:
-    columns = [
+    columns = (
         (stack_id, row.id, _nested_id(row), db.encode(stored.dump(row)), object_key(row))
         for row in rows
-    ]
+    )
     db.insert("resources", columns, _REPLACE_ROW)
 
 

@@ -29,6 +29,8 @@ from stoker.template.scope import Evaluated, Facade, Resources, Scope
 from stoker.template.source import Files
 from stoker.template.template import Template
 
+_LONGEST_ID = 4096
+
 REGION = "ap-southeast-1"
 """What Heat gives for `AWS::Region`."""
 
@@ -68,14 +70,22 @@ class Instance:
         expr = definition.properties
         if not isinstance(expr, dict):
             return self._computed_properties(definition, resources, report)
-        values, secret, spans = {}, [], {}
+        values: dict[str, Json] = {}
+        secret: list[str] = []
+        spans: dict[str, Sequence[Span]] = {}
+        limits, produced = self._scope.limits, 0
         for name, each in expr.items():
+            if produced > limits.stack_size:
+                message = f"the properties grow {limits.past('stack_size')} bytes"
+                report.error(message, definition.locate("properties"))
+                return dict.fromkeys(expr, UNKNOWN) | values, frozenset(secret), spans
             evaluation = Evaluation(self._scope, resources)
             try:
                 value = evaluation.value(each)
             except EvaluationError as error:
                 report.add(error.fault)
                 value = UNKNOWN
+            produced += limits.value_size - evaluation.bytes_left
             if value is not DROPPED:
                 values[name] = value
                 if evaluation.secret:
@@ -224,6 +234,10 @@ class _Instantiator:
             return UNKNOWN
         if isinstance(value, list | dict):
             message = f"external_id must be text, not {kind_of(value)}"
+            report.error(message, definition.locate("external_id"))
+            return UNKNOWN
+        if isinstance(value, str) and len(value) > _LONGEST_ID:
+            message = f"external_id must be at most {_LONGEST_ID:,} characters long"
             report.error(message, definition.locate("external_id"))
             return UNKNOWN
         if isinstance(value, int | float):

@@ -30,6 +30,10 @@ class Limits:
     """Bytes that the YAML aliases of one file stand for."""
     value_size: int = 32 * MIB
     """Bytes that the functions of one property or output produce between them."""
+    stack_size: int = 64 * MIB
+    """Bytes in all of a root stack's values, and again in all that its resources store."""
+    signal_size: int = 4 * MIB
+    """Bytes in one signal, and in all that one resource keeps of its signals."""
     repeat: int = 100_000
     """Copies that one `repeat` makes."""
     yaql_length: int = 20_000

@@ -15,6 +15,7 @@ from stoker.converge.resource import actions
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import TimeSlicer
+from stoker.converge.runtime.isolation import PluginCalls
 from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore, open_session
 from stoker.converge.runtime.status import explain
 from stoker.ledger.records import Row, Stack, new_id
@@ -45,6 +46,7 @@ class Internals:
             clock,
             KeyedSemaphore(),
             TimeSlicer(),
+            PluginCalls(),
             clients=clients,
             settings=settings,
             resource_timeout=resource_timeout,
@@ -93,6 +95,7 @@ class Internals:
             async with open_session(self._config, stack) as session:
                 yield RunContext(state, self._config, session)
         finally:
+            self._config.calls.drop_abandoned()
             self._interceptor.in_direct_call.reset(token)
 
 

@@ -49,6 +49,7 @@ async def _with_periodic_gc(work: Awaitable[Any]) -> Any:
     The command has nearly turned the collector off, and httpx leaves each reply in a cycle.
     """
     import asyncio
+    from concurrent.futures import ThreadPoolExecutor
 
     def collect() -> None:
         gc.collect(1)
@@ -56,4 +57,8 @@ async def _with_periodic_gc(work: Awaitable[Any]) -> Any:
 
     loop = asyncio.get_running_loop()
     loop.call_later(_GC_SECONDS, collect)
-    return await work
+    try:
+        return await work
+    finally:
+        # `asyncio.run` would wait for a plugin's call that is stuck in the loop's own threads.
+        loop.set_default_executor(ThreadPoolExecutor())

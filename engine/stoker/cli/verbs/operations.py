@@ -6,7 +6,7 @@ import json
 
 import click
 
-from stoker.cli import inputs, options, runs
+from stoker.cli import consent, inputs, options, runs
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render import plans
 from stoker.cli.setup import open_engine
@@ -91,15 +91,23 @@ async def resume(cli: Invocation, stack: str) -> Exit:
     shell_complete=options.resource_paths,
     help="A create in doubt made nothing.",
 )
+@options.yes
 @options.running
 async def recover(
-    cli: Invocation, stack: str, found: dict[str, str], absent: tuple[str, ...]
+    cli: Invocation, stack: str, found: dict[str, str], absent: tuple[str, ...], yes: bool
 ) -> Exit:
-    """Go on with the interrupted run of STACK, or try its failed one again."""
+    """Go on with the interrupted run of STACK, or try its failed one again.
+
+    Before it destroys anything that the failed run was not to, it shows the plan and asks. With no
+    terminal it refuses, unless it is given --yes.
+    """
     if both := found.keys() & absent:
         raise click.UsageError(f'--found and --absent both name "{min(both)}"')
     async with open_engine(cli) as engine:
-        info = await runs.watch(cli, stack, engine.recover(stack, found=found, absent=absent))
+        starting = engine.recover(
+            stack, found=found, absent=absent, agree=lambda plan: yes or consent.require(cli, plan)
+        )
+        info = await runs.watch(cli, stack, starting)
         return runs.report_result(cli, stack, info)
 
 

@@ -7,6 +7,7 @@ from stoker.ledger import stored
 from stoker.ledger.records import ActionState, Revision, Row, Stack
 from stoker.ledger.store import DetachedStack
 from stoker.plugin import Action
+from stoker.plugin.values import MASK
 
 
 async def detach(run: RunContext, entry: Row) -> list[Row]:
@@ -31,6 +32,7 @@ async def detach(run: RunContext, entry: Row) -> list[Row]:
         parameters=shown.get("parameters", {}),
         outputs=shown.get("outputs", {}),
         secrets=run.stack.secrets,
+        protected=run.stack.protected or any(e.protected for e in (entry, *state.ancestors(entry))),
         suspended=run.stack.suspended,
         created=entry.created,
         updated=run.now(),
@@ -51,4 +53,5 @@ async def _own_revision(run: RunContext, entry: Row) -> Revision | None:
     if (whole := await run.store.revision(run.stack.id, shown["revision"])) is None:
         return None
     environment = {**whole.environment, "parameters": {}}
-    return Revision(shown["file"], whole.files, environment, shown["given"], whole.salt)
+    secret = [name for name, each in shown["parameters"].items() if each == MASK]
+    return Revision(shown["file"], whole.files, environment, shown["given"], whole.salt, [], secret)

@@ -104,7 +104,9 @@ class NestedApplier:
         """The members that would change, even if only in a file that they use."""
         run, walk = self._run, self._walk
         planner = Planner(run, walk.goal, LookupCache(run, online=True), walk.edits, dry_run=True)
-        return await planner.converge(stack.fork())
+        changes = await planner.converge(stack.fork())
+        walk.goal.budget.check()
+        return changes
 
     async def _roll_out(
         self, stack: StackContext, resource: Nested, before: Before, child: Child

@@ -8,16 +8,26 @@ from collections.abc import Awaitable, Callable
 import anyio
 from anyio.abc import TaskGroup
 
+from stoker.converge.control.attempts import count_attempt
 from stoker.converge.control.owner import Owner, Submission
+from stoker.converge.control.requests import RecordLate, Signal
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
+from stoker.converge.runtime.isolation import PluginCalls
+from stoker.converge.runtime.secrets import shown_id
+from stoker.converge.runtime.session import EngineConfig, LateAnswer
 from stoker.errors import Interrupted, Missing, StokerError, StoreError
-from stoker.ledger.records import Request, Revision, Stack
+from stoker.ledger import stored
+from stoker.ledger.records import Phase, Request, Revision, Stack, new_id
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Lease, LeaseLost, Retention, Store, Writes
 from stoker.ledger.watch import Notifier, Watch
 
 _log = logging.getLogger("stoker")
 
+_LATE_CREATE_SECONDS = 10
+"""Closing waits this long for the ID of an abandoned create. The row then stays in doubt."""
+_TURN_SECONDS = 60
+"""A last attempt waits at most this long for another to end."""
 _STOPPED = "a person stopped the run; `recover` goes on with it"
 
 
@@ -45,6 +55,8 @@ class Dispatcher:
         """The errors that left requests unfinished, which `check` raises to their waiters."""
         self._busy = 0
         self._idle = Notifier()
+        self._on_last_attempt: set[str] = set()
+        """The stacks that are at work on a request which may have killed earlier engines."""
         tasks.start_soon(self.watch.run)
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -140,7 +152,47 @@ class Dispatcher:
             return None
         return await off_loop(len(loaded.rows) > MANY_ROWS, lambda: StackState(*loaded))
 
-    async def close(self, seconds: float) -> None:
+    def record_late(self, answer: LateAnswer, config: EngineConfig) -> anyio.Event:
+        """Post an abandoned call's answer, even while closing, and return the event of its end."""
+        options = RecordLate(
+            row=stored.dump(answer.row), data=answer.saved, physical_id=answer.physical_id
+        ).options()
+        request = Request(
+            id=new_id(),
+            stack_id=answer.stack_id,
+            verb=RecordLate.name,
+            options=options,
+            created=config.clock(),
+        )
+        submission, posted = Submission(config._replace(works=False)), anyio.Event()
+
+        async def record() -> None:
+            try:
+                await self.store.post(request)
+                posted.set()
+                if not self.closing:
+                    self.attend(request, submission)
+                elif lease := await self.store.claim(answer.stack_id):
+                    await self._own(lease, submission, while_closing=True)
+                stack = await self.store.stack(answer.stack_id)
+                problem = "" if stack and not stack.deleted else "its stack has been deleted"
+            except Exception as error:
+                problem = str(_as_stoker_error(error))
+            finally:
+                posted.set()
+            if problem and answer.physical_id:
+                made = shown_id(answer.row.copy(physical_id=answer.physical_id))
+                _log.error(
+                    "a late create has made the %s %s, but %s", answer.row.type, made, problem
+                )
+
+        if self.closed:
+            posted.set()
+        else:
+            self.spawn(record)
+        return posted
+
+    async def close(self, seconds: float, calls: PluginCalls) -> None:
         """Let the runs stop at a safe point. After `seconds`, give up, which counts as a crash."""
         self.closing = True
         for owner in self._owners.values():
@@ -148,22 +200,26 @@ class Dispatcher:
         self.watch.notify_all()
         try:
             with anyio.move_on_after(seconds):
-                while self._busy:
-                    await self._idle.wait()
+                await self._until_idle()
+                with anyio.move_on_after(_LATE_CREATE_SECONDS):
+                    await calls.wait_for_creates()
+                await self._until_idle()
         finally:
             self.closed = True
             self.watch.notify_all()
+
+    async def _until_idle(self) -> None:
+        while self._busy:
+            await self._idle.wait()
 
     async def _attend(self, stack_id: str) -> None:
         requests = self._attended[stack_id]
         try:
             with self.watch.notifier(stack_id, "requests") as notifier:
-                notified = True
+                notified, alone_until = True, anyio.current_time() + _TURN_SECONDS
                 while requests and not self.closing:
-                    submission = self._submissions[next(iter(requests))]
-                    if lease := await self.store.claim(stack_id):
-                        await self._own(lease, submission)
-                    if requests and (lease or notified):
+                    has_owned = await self._try_to_own(stack_id, alone_until)
+                    if requests and (has_owned or notified):
                         known = set(requests)
                         still_open = await self.store.requests(stack_id, only_open=True)
                         stopped = known & {each.id for each in still_open if each.stopped}
@@ -181,12 +237,35 @@ class Dispatcher:
             del self._attended[stack_id]
             self.watch.notify(stack_id, "requests")
 
+    async def _try_to_own(self, stack_id: str, alone_until: float) -> bool:
+        """Serve a stack if its lease can be had, and return whether it could.
+
+        Last attempts take turns, so that only the run that kills the process is set aside.
+        """
+        submissions = [self._submissions[each] for each in self._attended[stack_id]]
+        if all(each.is_last_attempt for each in submissions):
+            if self._on_last_attempt and anyio.current_time() < alone_until:
+                return False
+            self._on_last_attempt.add(stack_id)
+        try:
+            if lease := await self.store.claim(stack_id):
+                await self._own(lease, submissions[0])
+        finally:
+            self._on_last_attempt.discard(stack_id)
+        return lease is not None
+
+    def _is_counted(self, request: Request) -> bool:
+        """Whether an owner here would work on a request that an earlier engine left."""
+        if submission := self._submissions.get(request.id):
+            return submission.is_resumed and not request.stopped
+        return request.verb == Signal.name and request.phase == Phase.QUEUED and not request.stopped
+
     def _finish(self, stack_id: str, request_ids: set[str]) -> None:
         for each in request_ids & self._attended[stack_id]:
             self._attended[stack_id].remove(each)
             del self._submissions[each]
 
-    async def _own(self, lease: Lease, submission: Submission) -> None:
+    async def _own(self, lease: Lease, submission: Submission, while_closing: bool = False) -> None:
         """Load the stack and serve its inbox as its owner. Then release the lease."""
         stack_id = lease.stack_id
 
@@ -197,16 +276,24 @@ class Dispatcher:
                 self.watch.notify(stack_id, "requests")
 
         try:
-            cache = submission.cache
-            state = (cache and await cache.take_state(self.store)) or await self.load(stack_id)
-            if state is None or self.closing:
+            cache, config = submission.cache, submission.config
+            # A plan's rows are given out only if no other request is open.
+            state = await cache.take_state(self.store) if cache else None
+            if state is None and lease.generation > 1 and not self.closing:
+                writes = await count_attempt(self.store, lease, config, self._is_counted)
+                if writes:
+                    on_commit(writes)
+                    if not all(each.open for each in writes.requests):
+                        return  # the next turn loads the rows only if another request needs them
+            state = state or await self.load(stack_id)
+            if state is None or (self.closing and not while_closing):
                 return
             with self.watch.notifier(stack_id, "requests") as notifier:
                 self._owners[stack_id] = owner = Owner(
                     self.store,
                     lease,
                     state,
-                    submission.config,
+                    config,
                     self._submissions,
                     notifier,
                     on_commit,

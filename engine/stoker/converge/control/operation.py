@@ -18,6 +18,7 @@ from stoker.converge.plan import Edits
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.resource import maintenance
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
@@ -71,6 +72,11 @@ class Operation:
                 await maintenance.ACTIONS[stack.action](self.run)
         if self._is_preempted:
             return
+        if self.run.stopper.is_stopping and not status.failures:
+            status.fail_stack("it was stopped by a limit on the stack's size")
+        is_emptied = isinstance(verb, GoalVerb) and not (stack.goal or status.failures)
+        if is_emptied and self.run.state.members(stack.id):
+            status.fail_stack("an abandoned create has made an object meanwhile; try again")
         if status.failures and self._will_roll_back(verb) and not stack.reached:
             self._begin_rollback()
             await self.execute()
@@ -117,7 +123,8 @@ class Operation:
             if timeout is not None:
                 tasks.start_soon(watch, timeout, tasks.cancel_scope)
             try:
-                yield
+                with only_exceptions():
+                    yield
             except* StoreError:
                 raise
             except* RunStopped:
@@ -206,7 +213,9 @@ class Operation:
     def _record_goal_reached(self) -> None:
         """From here on there is no rollback, so a failed delete does not stop the others."""
         stack = self._stack
-        stack.reached, stack.good, stack.fallback = True, stack.goal, ""
+        stack.reached = True
+        if stack.action != Action.DELETE:
+            stack.good, stack.fallback = stack.goal, ""
         clear_undo_records(self.run.state)
         if stack.action != Action.ROLLBACK:
             stack.imported = ()
@@ -239,6 +248,7 @@ class Operation:
             stack.imported = ()
         if complete and stack.action == Action.DELETE:
             stack.deleted, stack.secrets, stack.parameters = True, (), {}
+            stack.good = stack.fallback = ""
         reason = self._reason() or request.reason
         ended = ActionState.COMPLETE if complete else ActionState.FAILED
         status.mark_stack(stack.action, ended, reason)

@@ -8,18 +8,30 @@ import anyio
 from anyio.abc import TaskGroup
 
 from stoker.converge.control.operation import Operation
-from stoker.converge.control.requests import Delete, RunVerb, Signal, Verb, close, verb_of
+from stoker.converge.control.requests import (
+    Apply,
+    Delete,
+    Rollback,
+    RunVerb,
+    Signal,
+    Verb,
+    abort,
+    being_deleted,
+    close,
+    verb_of,
+)
 from stoker.converge.control.signals import NotYet, deliver
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime import tracing
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.session import EngineConfig, RunSession, open_session
+from stoker.converge.runtime.size import FREE, stored_size
 from stoker.converge.runtime.status import explain
-from stoker.errors import Conflict, Failure, Rejected, StoreError
+from stoker.errors import Conflict, Rejected, StoreError
 from stoker.ledger import stored
 from stoker.ledger.commits import GroupCommitter
-from stoker.ledger.records import ActionState, Phase, Request
+from stoker.ledger.records import Phase, Request
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Lease, Retention, Store, Writes
 from stoker.ledger.watch import Notifier
@@ -34,6 +46,9 @@ class Submission(NamedTuple):
     """It has the caller's clients and plugins, which are never stored."""
     cache: PlanCache | None = None
     trace: Any = None
+    is_resumed: bool = False
+    """True if the engine has taken the request over with nobody asking, so its attempts count."""
+    is_last_attempt: bool = False
 
 
 class Owner:
@@ -79,9 +94,16 @@ class Owner:
                     break
                 self._committer.commit_soon()
                 await self._notifier.wait()
+            for request in self._requests.values():
+                if request.open and request.attempts and self._has_attempted(request):
+                    request.attempts = ()
+                    self._state.put_request(request)
             await self._committer.flush()
             self._committer.close()
         await self._prune()
+
+    def _has_attempted(self, request: Request) -> bool:
+        return request.phase == Phase.QUEUED or self._is_ours(request)
 
     def close(self) -> None:
         """Take up nothing more and stop the run, because the engine is closing."""
@@ -122,9 +144,16 @@ class Owner:
             self._last_number = each.number
             if each.stopped and self._operation and self._operation.run.id == each.id:
                 self._preempt()
+        limits, waiting = self._config.limits, 0
         for request in list(self._requests.values()):
             if request.phase == Phase.QUEUED and not request.stopped:
                 await self._take_up(request)
+            if request.phase == Phase.QUEUED and request.verb == Signal.name:
+                size = stored_size(request.options, limits.signal_size) - FREE
+                waiting += max(size, 0)
+                if size > 0 and waiting > limits.signal_size:
+                    reason = f"the signals that are waiting go {limits.past('signal_size')} bytes"
+                    abort(self._context(request), request, reason)
 
     async def _take_up(self, request: Request) -> None:
         request.first_event = self._stack.last_event
@@ -148,6 +177,15 @@ class Owner:
         if isinstance(verb, Delete) and self._stack.deleted:
             close(run, request, Phase.SUCCEEDED)
             return
+        running = self._requests.get(self._stack.run)
+        is_deleting = running and running.open and running.verb == Delete.name
+        if (
+            isinstance(verb, Apply | Rollback)
+            and running
+            and is_deleting
+            and self._is_ours(running)
+        ):
+            raise being_deleted(self._stack)
         verb.check(self._state)
         self._preempt()
         who = f" by {request.actor}" if request.actor else ""
@@ -190,7 +228,7 @@ class Owner:
             raise Rejected(explain(error)) from None
         if needs_rescale:
             self._stack.signals = [*self._stack.signals, request.id]
-            request.phase = Phase.RUNNING
+            request.phase, request.options = Phase.RUNNING, Signal(path=signal.path).options()
             self._state.put_stack()
             self._state.put_request(request)
         else:
@@ -240,7 +278,8 @@ class Owner:
         except* StoreError:
             raise
         except* Exception as error:  # the host could not give its clients
-            self._abort(request, redact(explain(error), self._stack.secrets))
+            if request.open:
+                abort(self._context(request), request, redact(explain(error), self._stack.secrets))
         finally:
             self._is_running, self._operation = False, None
             self._state.on_unused = lambda row: None
@@ -255,18 +294,6 @@ class Owner:
             if request.phase == Phase.FAILED:
                 tracing.set_failed(span, request.status)
         _log.info("%s of %s/%s: %s", request.verb, stack.namespace, stack.name, request.phase)
-
-    def _abort(self, request: Request, reason: str) -> None:
-        """Fail a request whose run could not begin."""
-        if not request.open:
-            return
-        run, stack = self._context(request), self._stack
-        if request.id == stack.run:
-            run.status.mark_stack(stack.action, ActionState.FAILED, reason)
-        stack.signals = [each for each in stack.signals if each != request.id]
-        self._state.put_stack()
-        request.failures = [Failure("", stack.action, reason)]
-        close(run, request, Phase.FAILED, reason)
 
     async def _prune(self) -> None:
         stack, keep = self._stack, self._retention

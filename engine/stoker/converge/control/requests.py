@@ -10,15 +10,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import ClassVar
 
+from stoker.advice import command
 from stoker.converge.applier import breakpoints
 from stoker.converge.plan import Edits
+from stoker.converge.resource.context import with_saved
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.edits import mark_unhealthy, row_at
 from stoker.converge.walk.guard import Allowance, lift_advice, protection
 from stoker.converge.walk.row_fields import is_standing_in
-from stoker.errors import Conflict, Missing, Rejected, StalePlan
+from stoker.errors import Conflict, Failure, Missing, Rejected, StalePlan
 from stoker.ledger import stored
-from stoker.ledger.records import ActionState, Phase, Request, Row, Stack
+from stoker.ledger.records import ActionState, Phase, Request, Row, Stack, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
@@ -77,7 +79,20 @@ def verb_of(request: Request) -> Verb:
 def close(run: RunContext, request: Request, phase: Phase, reason: str = "") -> None:
     request.phase, request.reason, request.ended = phase, reason, run.now()
     request.status, request.last_event = run.stack.status, run.stack.last_event
+    if request.verb in (Signal.name, RecordLate.name):  # the history has no use for their data
+        request.options = {}
     run.state.put_request(request)
+
+
+def abort(run: RunContext, request: Request, reason: str) -> None:
+    """Close a request that cannot be carried out, and fail the stack if it is the stack's run."""
+    stack = run.stack
+    if request.id == stack.run:
+        run.status.mark_stack(stack.action, ActionState.FAILED, reason)
+    stack.signals = [each for each in stack.signals if each != request.id]
+    run.state.put_stack()
+    request.failures = [*request.failures, Failure("", stack.action, reason)]
+    close(run, request, Phase.REFUSED if request.phase == Phase.QUEUED else Phase.FAILED, reason)
 
 
 # The verbs that start a run
@@ -153,7 +168,7 @@ class Apply(GoalVerb, name="apply"):
         if self.edits.adopt is not None:
             action = Action.ADOPT
         if action == Action.UPDATE and (stack.goal != request.revision or not stack.fallback):
-            stack.fallback = stack.goal
+            stack.fallback = stack.goal or stack.fallback
         stack.actor, stack.timeout, stack.rollback = request.actor, self.timeout, self.rollback
         stack.tags = stack.tags if self.tags is None else self.tags
         super().take_up(stack, request)
@@ -170,6 +185,11 @@ class Delete(GoalVerb, name="delete"):
     def check(self, state: StackState) -> None:
         super().check(state)
         check_deletable(state)
+
+    def take_up(self, stack: Stack, request: Request) -> str:
+        # If an update follows and is rolled back, that must not finish this delete.
+        stack.fallback = stack.goal or stack.fallback
+        return super().take_up(stack, request)
 
 
 class Cancel(GoalVerb, name="cancel"):
@@ -228,9 +248,15 @@ class Check(MaintenanceVerb, name="check"):
     interrupts = (Action.CHECK,)
 
 
+def being_deleted(stack: Stack) -> Conflict:
+    """Return the refusal of an update while an engine is running the stack's delete."""
+    stop = command("cancel", stack.name, flags=["--no-rollback"])
+    return Conflict(f'the stack "{stack.name}" is being deleted; wait, or stop that with {stop}')
+
+
 def check_updatable(stack: Stack) -> None:
-    if stack.deleted or stack.status == "DELETE_IN_PROGRESS":
-        raise Conflict(f'the stack "{stack.name}" is being deleted')
+    if stack.deleted:
+        raise Conflict(f'the stack "{stack.name}" has been deleted')
     # After a resume that failed, an update is the way to mend what would not resume.
     if stack.suspended and stack.status != "RESUME_FAILED":
         raise Conflict(f'the stack "{stack.name}" is suspended; resume it first')
@@ -325,6 +351,44 @@ class Settle(Verb, name="settle"):
             run.state.amend(row, physical_id=self.found.get(path, ""))
             words = "its object was found" if row.physical_id else "its create made nothing"
             run.status.note(row, words)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordLate(Verb, name="late_answer"):
+    """Records what an abandoned call has saved, or else that it has ended. See `LateAnswer`."""
+
+    row: Mapping[str, Json]
+    data: Mapping[str, Json]
+    physical_id: str
+
+    def commit(self, run: RunContext, request: Request) -> None:
+        state, then = run.state, stored.load(Row, self.row)
+        rows = (each for each in state.rows.values() if each.token == then.token)
+        if row := next(rows, None):
+            row.data = with_saved(row.data, self.data)
+            state.put(row)
+        if self.physical_id and row and row.in_doubt:
+            row.handler_returned()
+            state.amend(row, physical_id=self.physical_id)
+            run.status.note(row, "its create has answered late")
+        elif self.physical_id and not state.known_as(self.physical_id):
+            self._add_leftover(run, then)
+        elif row and not (self.data or row.pending):
+            row.stale = True
+            message = "an earlier call has ended late, so the next apply reads it again"
+            run.status.note(row, message, "warning")
+
+    def _add_leftover(self, run: RunContext, row: Row) -> None:
+        """Add a row for an object whose create was taken to have made nothing."""
+        state = run.state
+        row.handler_returned()
+        row.fail()
+        row.id, row.physical_id, row.retired, row.run = new_id(), self.physical_id, True, ""
+        row.requires = [each for each in row.requires if each in state.rows]
+        if not state.entry(row.stack_id):
+            row.stack_id = run.stack.id
+        reason = "its create has answered late; the next apply or delete removes this object"
+        run.status.mark(state.add(row), Action.CREATE, ActionState.FAILED, reason)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import anyio
-
 from stoker.converge.applier import breakpoints
 from stoker.converge.control.requests import Signal
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.context import peer_row
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.edits import row_at
 from stoker.errors import Conflict, Missing, Rejected
@@ -67,7 +66,8 @@ async def _handle(run: RunContext, row: Row, data: Json) -> Forward | None:
         caller = PluginCaller(run, row, Action(row.pending or row.action)) if has_plugin else None
         if caller is None or not caller.cls.implements("handle_signal"):
             raise Rejected(f"{path} takes no signals: it is a {row.type}")
-        with anyio.fail_after(_SIGNAL_SECONDS):
+        caller.ctx.handles_signal = True
+        with run.deadline(_SIGNAL_SECONDS), only_exceptions():
             answer = await caller.call("handle_signal", data)
             run.status.note(row, "it was signalled")
             if not row.pending and not row.nested:

@@ -1,5 +1,6 @@
 """Makes a whole plan: checks the goal, applies the edits to a copy of the ledger, and walks it."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -18,15 +19,17 @@ from stoker.converge.planner.planner import Planner
 from stoker.converge.planner.size_check import SizeCheck
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
+from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.session import EngineConfig, open_session
 from stoker.converge.runtime.status import explain
+from stoker.converge.runtime.stopping import RunStopped
+from stoker.converge.walk.budget import TooMany
 from stoker.converge.walk.conflicts import TakeDown
 from stoker.converge.walk.edits import make_edits
 from stoker.converge.walk.goal import NOTHING, Goal, Unreadable
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.stacks import TemplateStack, identity_of
 from stoker.converge.walk.values import OutputValue
-from stoker.converge.walk.walker import TooMany
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.ledger import stored
 from stoker.ledger.state import StackState
@@ -77,7 +80,11 @@ async def build_plan(
         run = RunContext(state, goal.config, session, store=store)
         run.share.follow(goal.share)
         found = await preview(run, goal, report or Report(), edits, action)
-    if last and stack.goal and (faults := await immutable_changes(goal, found.root, last)):
+    if (
+        last
+        and (stack.goal or stack.fallback)
+        and (faults := await immutable_changes(goal, found.root, last))
+    ):
         raise InvalidInput([*faults, *found.warnings])
     is_large = sum(map(len, revision.files.values())) > 200_000
     plan = Plan(
@@ -144,6 +151,9 @@ async def preview(
         )
     planner, root = await _walk(run, goal, edits, action, validating, predict=not validating)
     refusals = planner.refusals
+    if run.stopper.is_stopping and not planner.report.errors:
+        # It met a limit in a resource that may not exist, and has listed only some of the steps.
+        planner.report.add(planner.report.faults[-1]._replace(warning=False))
     if planner.report.errors and not run.stopper.is_stopping and not validating:
         # Only a fault of the template that is there without predicted attributes refuses the
         # request. Any other becomes a warning and, as in Heat, fails its resource during the run.
@@ -155,7 +165,11 @@ async def preview(
                     planner.report.warn(f"this will fail: {fault.message}", *fault[1:3])
     outputs = {}
     if root and not run.stopper.is_stopping:
-        outputs = await planner.outputs(root, planner.report)
+        try:
+            with only_exceptions():
+                outputs = await planner.outputs(root, planner.report)
+        except (TooMany, ResourceError) as error:
+            planner.report.error(explain(error), Location(goal.revision.template, path="outputs"))
         _check_edits(planner, edits)
         check_defaults(goal, root.template, report)
         check_hook_targets(goal, root.template, report)
@@ -217,7 +231,9 @@ async def _walk_once(planner: Planner, validating: bool) -> TemplateStack | None
         (stack.id if stack.created else UNKNOWN),
     )
     try:
-        root = await planner.open_root(identity_of(stack.namespace, name, stack_id), planner.report)
+        with only_exceptions():
+            identity = identity_of(stack.namespace, name, stack_id)
+            root = await planner.open_root(identity, planner.report)
         if goal.has_nested_types:
             await SizeCheck(run, goal, planner.resources_left).count(root.fork())
     except Unreadable:
@@ -243,7 +259,8 @@ async def _evaluate_all(run: RunContext, goal: Goal) -> None:
     """Plan a goal only for the mistakes that this adds to its report."""
     planner, root = await _walk(run, goal, Edits(), Action.UPDATE, False, predict=True)
     if root:
-        await planner.outputs(root, Report())
+        with contextlib.suppress(TooMany, RunStopped):
+            await planner.outputs(root, Report())
 
 
 def _check_edits(planner: Planner, edits: Edits) -> None:

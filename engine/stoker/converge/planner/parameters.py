@@ -40,11 +40,11 @@ def reverted(root: TemplateStack, last: Revision, new: Revision) -> Iterator[Dif
     before, now = given_values(last), given_values(new)
     dropped = {*last.parameters, *last.environment.get("parameters", {})}
     dropped -= {*new.parameters, *new.environment.get("parameters", {})}
-    for name, each in root.template.parameters.items():
+    for name in root.template.parameters:
         if name in before and (name not in now or name in dropped):
             old, value = converted(root.template, name, before[name]), root.values.values[name]
             if not same(old, value):
-                yield difference(name, old, value, each.hidden)
+                yield difference(name, old, value, name in root.values.secret)
 
 
 def converted(template: Template, name: str, value: Json) -> Json:

@@ -8,13 +8,15 @@ from typing import cast
 
 from stoker.converge.plan import Edits
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.isolation import only_exceptions
+from stoker.converge.walk.budget import TooMany
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import ResourceValue
-from stoker.converge.walk.walker import TooMany, Walk
+from stoker.converge.walk.walker import Walk
 from stoker.plugin import Child, Nested, NotYetKnown
 from stoker.plugin.struct import build
 
@@ -37,7 +39,8 @@ class SizeCheck(Walk):
             node = Node(stack, name)
             try:
                 if spec.certain and (await self.resolve_type(node)).nested:
-                    await self.act(node, *await self.consider(node))
+                    with only_exceptions():
+                        await self.act(node, *await self.consider(node))
             except TooMany:
                 raise
             except Exception:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections.abc import Mapping
 from functools import partial
 
@@ -100,12 +101,20 @@ async def recover(run: RunContext, row: Row) -> None:
 
 
 async def _find_created(caller: PluginCaller) -> None:
-    """Ask `find_created` for the row's token. "None" is trusted only after the grace period."""
-    run, row = caller.run, caller.row
-    trust_from = anyio.current_time() + caller.cls.traits.create_grace
+    """Ask `find_created` for the row's token. "None" is trusted only after the grace period.
+
+    That period does not begin while the create is still running in this engine.
+    """
+    run, row, grace = caller.run, caller.row, caller.cls.traits.create_grace
+    trust_from = anyio.current_time() + grace
     for tries in itertools.count():
         left = trust_from - anyio.current_time()
+        if run.config.calls.still_changing(row.token):
+            caller.ctx.progress("its create is still running, and may yet make an object")
+            left, trust_from = math.inf, anyio.current_time() + grace + backoff(tries, 0.5)
         found = await caller.query("find_created")
+        if not row.in_doubt:  # its late answer has come
+            return
         if found is not None:
             if not isinstance(found, str) or not found:
                 raise ResourceError(f"find_created gave {type(found).__name__}, not an ID as text")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -12,7 +11,8 @@ from stoker.converge.resource.context import RowContext
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime import tracing
 from stoker.converge.runtime.context import RunContext, storable
-from stoker.converge.runtime.retry import backoff, retry
+from stoker.converge.runtime.isolation import Call
+from stoker.converge.runtime.retry import asked_pause, backoff, retry
 from stoker.converge.runtime.secrets import secret_attributes
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import Deadline, RunStopped
@@ -107,33 +107,50 @@ class PluginCaller:
     async def call(self, method: str, *args: object, intent: bool = False) -> Any:
         """Call one method once. With `intent`, all changes so far are committed first."""
         if self.cls.traits.effect_free:
-            return await self._invoke(method, args)
+            return await self._invoke(method, args, False)
         async with self.run.slots:
             if intent:
                 await self._commit_intent(method)
-            return await self._invoke(method, args)
+            return await self._invoke(method, args, intent)
 
     async def _commit_intent(self, method: str) -> None:
         if self.run.stopper.is_stopping:
             raise RunStopped
+        # The earlier call could undo this one, but nothing can undo a delete.
+        if (earlier := self.run.config.calls.still_changing(self.row.token)) and (
+            method != "handle_delete"
+        ):
+            raise Busy(f"an earlier {earlier} is still running")
         if method == "handle_create":
             self.row.sending_create()
             self.run.state.put(self.row)
         await self.run.flush()
 
-    async def _invoke(self, method: str, args: tuple[object, ...]) -> Any:
-        try:
-            if not tracing.is_tracing():
-                return await getattr(self.resource, method)(self.ctx, *args)
-            about = {"resource": self.ctx.path, "type": self.row.plugin, "action": self.action}
-            with tracing.span(f"stoker {method}", None, **about):
-                return await getattr(self.resource, method)(self.ctx, *args)
-        except SystemExit as error:
-            raise ResourceError(f"{method} tried to end the process") from error
-        except asyncio.CancelledError as error:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raise ResourceError(f"{method} let another task's cancellation escape") from error
+    async def _invoke(self, method: str, args: tuple[object, ...], changes: bool) -> Any:
+        work = partial(getattr(self.resource, method), self.ctx, *args)
+        token, keep = self.row.token if changes else "", partial(self._keep_late_answer, changes)
+        if not tracing.is_tracing():
+            return await self.run.config.calls.run(method, work, token, keep)
+        about = {"resource": self.ctx.path, "type": self.row.plugin, "action": self.action}
+        with tracing.span(f"stoker {method}", None, **about):
+            return await self.run.config.calls.run(method, work, token, keep)
+
+    def _keep_late_answer(self, changes: bool, call: Call[Any]) -> None:
+        """Record the ID of a cancelled create, now or when it comes. No other answer is trusted."""
+        ctx = self.ctx
+
+        def made() -> str:
+            gave_id = call.name == "handle_create" and call.has_returned
+            return call.answer if gave_id and isinstance(call.answer, str) else ""
+
+        if not call.has_ended:
+            ctx.detach()
+            self._last_error = f"{call.name} could not be stopped"
+            if changes:
+                call.on_end.append(lambda: ctx.record_late(physical_id=made()))
+        elif made() and self.row.in_doubt:
+            self.row.handler_returned()
+            self.run.state.amend(self.row, physical_id=made())
 
     async def retry(self, step: Callable[[], Awaitable[Any]]) -> Any:
         return await retry(self.run.stopper, step, self._note_retry)
@@ -164,7 +181,7 @@ class PluginCaller:
                     done = await self.call("check_complete")
                 except (Busy, OutcomeUnknown) as error:
                     done, self._last_error = False, explain(error)
-                    self.ctx.next_poll = getattr(error, "retry_after", None)
+                    self.ctx.next_poll = asked_pause(error)
                 if done is True:
                     return
                 if done is not False:
@@ -182,6 +199,7 @@ class PluginCaller:
             name: answer.get(name) for name, each in declared if name in answer or not each.live
         }
         found |= answer if self.cls.traits.open_attributes else {}
+        self.run.make_room(self.run.stored_values.growth(self.row.attributes, found))
         return dict(storable(found, "get_attributes"))
 
     async def store_attributes(self) -> None:

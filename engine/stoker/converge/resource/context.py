@@ -7,11 +7,15 @@ from collections.abc import Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
 
+from anyio import Event
+
 from stoker.converge.resource.plugins import instance_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import secret_texts_of
+from stoker.converge.runtime.session import LateAnswer
+from stoker.converge.runtime.size import stored_size
 from stoker.ledger.records import TEMPLATE, Row
-from stoker.plugin import Action, Json, Peer
+from stoker.plugin import Action, Json, Peer, Refused
 
 C = TypeVar("C")
 
@@ -26,6 +30,17 @@ class RowContext:
         self.next_poll: float | None = None
         self.watched = {row.token: None}
         """The tokens of the rows whose signals wake this action: its own and its peers'."""
+        self.handles_signal = self._is_detached = False
+
+    def detach(self) -> None:
+        """Go on with a copy of the row, for a call that has been abandoned."""
+        self._row, self._is_detached = self._row.copy(), True
+
+    def record_late(self, saved: Mapping[str, Json] = {}, physical_id: str = "") -> Event | None:
+        """Send what an abandoned call has done to the stack's owner, whichever engine that is."""
+        run, record = self._run, self._run.config.record_late
+        answer = LateAnswer(run.stack.id, self._row.copy(), saved, physical_id)
+        return record(answer) if record and run.id else None
 
     def client(self, kind: type[C]) -> C:
         return self._run.session.client(kind)
@@ -96,10 +111,28 @@ class RowContext:
         return copy.deepcopy(self._row.data)
 
     async def save(self, **values: Json) -> None:
-        merged = {**self._row.data, **storable(values, "ctx.save")}
-        self._row.data = {key: value for key, value in merged.items() if value is not None}
-        self._run.state.put(self._row)
-        await self._run.flush()
+        run, row = self._run, self._row
+        growth = run.stored_values.growth({key: row.data.get(key) for key in values}, values)
+        signalled = self._signalled_after(growth) if self.handles_signal else row.signalled
+        if self.action is not Action.DELETE:  # no limit may keep a stack from being deleted
+            run.make_room(growth)
+        saved = storable(values, "ctx.save")
+        if signalled != row.signalled:
+            row.signalled = signalled
+        self._row.data = with_saved(self._row.data, saved)
+        if not self._is_detached:
+            self._run.state.put(self._row)
+            await self._run.flush()
+        elif recorded := self.record_late(saved):
+            await recorded.wait()
+
+    def _signalled_after(self, growth: int) -> int:
+        """Return how much of the row's data signals will have added, or refuse the signal."""
+        row, limits = self._row, self._run.config.limits
+        signalled = min(row.signalled, stored_size(row.data, row.signalled)) + growth
+        if growth > 0 and signalled > limits.signal_size:
+            raise Refused(f"its signals would go {limits.past('signal_size')} bytes")
+        return max(signalled, 0)
 
     def peer(self, reference: str) -> Peer | None:
         row = peer_row(self._run, reference)
@@ -107,22 +140,31 @@ class RowContext:
             return None
         self.watched[row.token] = None
         if new := set(secret_texts_of(row)).difference(self._row.borrowed):
+            if self.action is not Action.DELETE:
+                self._run.make_room(sum(map(len, new)))
             self._row.borrowed = [*self._row.borrowed, *sorted(new)]
             self._run.state.put(self._row)
         return as_peer(self._run, row)
 
     def progress(self, message: str) -> None:
         run, row = self._run, self._row
-        if (message := run.status.redact(str(message), row)) != row.progress:
+        if (
+            message := run.status.redact(str(message), row)
+        ) != row.progress and not self._is_detached:
             row.progress = message
             run.state.put(row)
             run.status.note(row, message)
 
     def warn(self, message: str) -> None:
-        self._run.status.note(self._row, str(message), "warning")
+        if not self._is_detached:
+            self._run.status.note(self._row, str(message), "warning")
 
     def poll_in(self, seconds: float) -> None:
         self.next_poll = max(float(seconds), 0.001)
+
+
+def with_saved(data: Mapping[str, Json], saved: Mapping[str, Json]) -> dict[str, Json]:
+    return {key: value for key, value in {**data, **saved}.items() if value is not None}
 
 
 def peer_row(run: RunContext, reference: str) -> Row | None:

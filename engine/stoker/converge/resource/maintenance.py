@@ -88,7 +88,9 @@ async def refresh_row(run: RunContext, row: Row) -> None:
                 row.repeat_handler()
             run.status.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
         else:
-            await PluginCaller(run, row, Action.UPDATE).store_attributes()
+            caller = PluginCaller(run, row, Action.UPDATE)
+            with caller.deadline():
+                await caller.store_attributes()
             if row.status == "CHECK_FAILED" and not row.unhealthy:
                 run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
     except Unhealthy as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Mapping
+from functools import partial
 
 from stoker.advice import command
 from stoker.catalog.catalog import Unavailable
@@ -42,8 +43,9 @@ def instance_of(run: RunContext, row: Row) -> Resource:
 
 
 async def scope_of(run: RunContext, resource: Resource) -> str:
-    with run.deadline():
-        return str(await resource.get_scope(run.session))
+    with run.question_deadline():
+        get_scope = partial(resource.get_scope, run.session)
+        return str(await run.config.calls.run("get_scope", get_scope))
 
 
 async def check_scope(run: RunContext, row: Row) -> None:

@@ -45,12 +45,16 @@ async def ask(run: RunContext, cls: type[Resource], proposal: Proposal) -> Verdi
     own = proposal._replace(values=copy.deepcopy(proposal.values))
     arguments = (own,) if takes_proposal(cls) else ()
 
+    async def judge() -> Verdict | None:
+        try:
+            return await build(cls, proposal.values).preflight(run.session, *arguments)
+        except NotYetKnown:
+            return None
+
     async def call() -> Verdict | None:
         async with run.slots:
-            try:
-                return await build(cls, proposal.values).preflight(run.session, *arguments)
-            except NotYetKnown:
-                return None
+            with run.question_deadline():
+                return await run.config.calls.run("preflight", judge)
 
     with run.deadline():
         verdict = await (retry(run.stopper, call, lambda error: None) if run.id else call())

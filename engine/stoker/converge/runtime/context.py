@@ -10,6 +10,7 @@ import anyio
 
 from stoker.converge.runtime.fairness import RunShare
 from stoker.converge.runtime.session import EngineConfig, RunSession
+from stoker.converge.runtime.size import StoredValues
 from stoker.converge.runtime.status import StatusRecorder
 from stoker.converge.runtime.stopping import Deadline, Stopper
 from stoker.ledger.records import Row
@@ -18,6 +19,8 @@ from stoker.ledger.store import Store
 from stoker.plugin import Json, ResourceError
 
 _to_json = json.JSONEncoder(allow_nan=False).encode
+_PLAN_SECONDS = 120
+"""A plan waits this long for a service's answer, since somebody is usually waiting for the plan."""
 
 
 class RunContext:
@@ -67,6 +70,19 @@ class RunContext:
         """The limit on concurrency. Each call to a plugin takes one slot while it is in flight."""
         return anyio.Semaphore(self.config.concurrency, fast_acquire=True)
 
+    @cached_property
+    def stored_values(self) -> StoredValues:
+        return StoredValues(self.state, self.config.limits)
+
+    def make_room(self, growth: int) -> None:
+        """Count what a row is about to store. Past the limit, stop the run and raise an error."""
+        try:
+            self.stored_values.make_room(growth)
+        except ResourceError:
+            if self.id:
+                self.stopper.stop()
+            raise
+
     async def flush(self) -> None:
         """Wait until every change so far is on disk."""
         if self._flush:
@@ -75,10 +91,15 @@ class RunContext:
     def deadline(self, limit: float | None = None, last: Callable[[], str] = str) -> Deadline:
         return Deadline(self.config.resource_timeout if limit is None else limit, last)
 
+    def question_deadline(self, last: Callable[[], str] = str) -> Deadline:
+        """Start the time limit of a call that only asks something. A plan's is shorter."""
+        limit = self.config.resource_timeout
+        return Deadline(limit if self.id else min(_PLAN_SECONDS, limit), last)
+
 
 def storable(value: object, source: str) -> Json:
     """A plugin's answer as the ledger will give it back, so that every run sees the same."""
     try:
         return json.loads(_to_json(value))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise ResourceError(f"{source} gave something that is not JSON: {error}") from None

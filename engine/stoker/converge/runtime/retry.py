@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -17,6 +18,15 @@ _LOST_REPLIES = 4
 def backoff(tries: int, first: float = 0.05, longest: float = 5.0) -> float:
     """The seconds to wait before the next try, counting tries from 0."""
     return min(first * 1.4 ** min(tries, 32), longest)
+
+
+def asked_pause(error: Exception) -> float:
+    """Return the seconds of an error's `retry_after`, or 0 if it has none that makes sense."""
+    try:
+        seconds = float(getattr(error, "retry_after", None) or 0)
+    except (TypeError, ValueError):
+        return 0
+    return seconds if 0 < seconds < math.inf else 0
 
 
 async def retry(
@@ -37,6 +47,5 @@ async def retry(
             if lost == _LOST_REPLIES:
                 raise
             on_error(error)
-            asked = getattr(error, "retry_after", None) or 0
-            await stopper.sleep(max(asked, backoff(tries, 0.25, 10.0)))
+            await stopper.sleep(max(asked_pause(error), backoff(tries, 0.25, 10.0)))
             tries += 1

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import anyio
 
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.isolation import only_exceptions
 
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
@@ -57,7 +58,8 @@ class WorkerPool:
             job = self._queue.popleft()
             if self._queue:
                 self._keep_spare()
-            await job()
+            with only_exceptions():
+                await job()
             if self._queue and self._share.must_wait():
                 self._keep_spare()  # the spare continues in the run's next slice
                 break

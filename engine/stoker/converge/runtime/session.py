@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
@@ -10,12 +11,15 @@ import anyio
 
 from stoker.catalog.catalog import Catalog
 from stoker.converge.runtime.fairness import TimeSlicer
-from stoker.plugin import Client, Refused, Session
+from stoker.converge.runtime.isolation import PluginCalls
+from stoker.errors import Rejected
+from stoker.ledger.records import Row
+from stoker.plugin import Client, Json, Refused, Session
 from stoker.template import Limits
 
 C = TypeVar("C")
 
-_CLOSE_SECONDS = 5
+_OPEN_SECONDS, _CLOSE_SECONDS = 120, 5
 _NO_CREDENTIALS = (
     "a tenant acts only with its own clients, settings or Keystone token, unless the host shares "
     "its credentials (share_credentials in Engine.tenant, or --own-credentials in stoker serve)"
@@ -54,6 +58,17 @@ class KeyedSemaphore:
                 self._open[key] = semaphore, users
 
 
+class LateAnswer(NamedTuple):
+    """What an abandoned call has saved, or has ended with."""
+
+    stack_id: str
+    row: Row
+    """The row as it was when the call was abandoned, with what the call has saved since."""
+    saved: Mapping[str, Json] = {}
+    physical_id: str = ""
+    """The ID that a create has returned."""
+
+
 class EngineConfig(NamedTuple):
     """The plugins, clients and limits with which an engine works for one tenant."""
 
@@ -62,6 +77,7 @@ class EngineConfig(NamedTuple):
     clock: Callable[[], float]
     locks: KeyedSemaphore
     slicer: TimeSlicer
+    calls: PluginCalls
     namespace: str = "default"
     actor: str = ""
     clients: Clients = ()
@@ -75,6 +91,8 @@ class EngineConfig(NamedTuple):
     """Makes a resource's signal URL from its root stack's ID and its row's signal key."""
     shares_credentials: bool = True
     """Whether plugins may use the credentials of this process."""
+    record_late: Callable[[LateAnswer], anyio.Event] | None = None
+    """Starts to store a late answer, and returns the event that is set once that is done."""
 
     def __repr__(self) -> str:
         return f"<EngineConfig of {self.namespace!r}>"  # its settings and clients hold credentials
@@ -154,22 +172,34 @@ def _needs_credentials(kind: type) -> bool:
 @contextlib.asynccontextmanager
 async def open_session(config: EngineConfig, stack: str) -> AsyncIterator[RunSession]:
     """Open a run's session, and afterwards close the clients that it made."""
-    async with contextlib.AsyncExitStack() as exits:
-        provided = config.clients
-        if callable(provided):
-            caller = Caller(config.namespace, stack, config.actor)
-            provided = await exits.enter_async_context(provided(caller))
-        session = RunSession(config, provided)
-        exits.push_async_callback(_close, session)
-        yield session
+    # The host's context may open a task group, so one scope bounds both its start and its end.
+    is_open = False
+    with anyio.CancelScope() as scope:
+        async with contextlib.AsyncExitStack() as exits:
+            provided = config.clients
+            if callable(provided):
+                scope.deadline = anyio.current_time() + min(_OPEN_SECONDS, config.resource_timeout)
+                caller = Caller(config.namespace, stack, config.actor)
+                provided = await exits.enter_async_context(provided(caller))
+                scope.deadline = math.inf
+            if not scope.cancel_called:
+                session, is_open = RunSession(config, provided), True
+                try:
+                    yield session
+                finally:
+                    await _close(config, session)
+                    if callable(config.clients):
+                        scope.deadline = anyio.current_time() + _OPEN_SECONDS
+    if not is_open:
+        raise Rejected("the host did not give its clients in time")
 
 
-async def _close(session: RunSession) -> None:
+async def _close(config: EngineConfig, session: RunSession) -> None:
     for client in reversed(session.made):
         with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
             try:
                 if close := getattr(client, "aclose", None):
-                    await close()
+                    await config.calls.run("aclose", close)
             except Exception as error:  # this must not change the run's result
                 name, kind = type(client).__name__, type(error).__name__
                 logging.getLogger("stoker").warning("closing %s raised %s", name, kind)

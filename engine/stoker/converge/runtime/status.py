@@ -16,6 +16,7 @@ from stoker.template import EvaluationError
 
 _log = logging.getLogger("stoker")
 _EXPECTED = (ResourceError, StokerError, EvaluationError, Unavailable)
+_LONGEST_REASON = 8_000
 
 
 class StatusRecorder:
@@ -97,7 +98,9 @@ class StatusRecorder:
     def redact(self, text: str, row: Row) -> str:
         if not text:
             return text
-        return redact(text, [self._state.stack.secrets, secrets_of(row), self.secrets.get(row)])
+        text = redact(text, [self._state.stack.secrets, secrets_of(row), self.secrets.get(row)])
+        half = _LONGEST_REASON // 2
+        return text if len(text) <= _LONGEST_REASON else f"{text[:half]} [...] {text[-half:]}"
 
 
 def explain(error: BaseException) -> str:
@@ -106,7 +109,10 @@ def explain(error: BaseException) -> str:
         error = error.exceptions[0]
     if isinstance(error, EvaluationError):
         return str(error.fault)
-    text = str(error).encode(errors="replace").decode()
+    try:
+        text = str(error).encode(errors="replace").decode()
+    except Exception:  # a plugin's own class may fail even at this
+        text = ""
     if isinstance(error, _EXPECTED) and text:
         hint = getattr(error, "hint", "")
         return f"{text} ({hint})" if hint else text

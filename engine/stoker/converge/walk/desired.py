@@ -95,6 +95,7 @@ async def desired_state(
     else:
         prepared = await prepare(resolved.cls, properties, lookups, evaluated.secret)
         values, secret = prepared.values, prepared.secret
+        goal.budget.count(node.path, values, evaluated.metadata)
         if prepared.problems and spec.external_id is not None:  # nothing will be made from them
             values = {name: _known_or_null(value) for name, value in values.items()}
         elif (prepared.problems or prepared.texts) and spec.external_id is None:
@@ -191,6 +192,7 @@ async def bind(
         secret=evaluated.secret,
         spans=spans,
     )
+    goal.budget.count(node.path, values.values, template.description, template.file)
     if values.secret:
         node.secrets.append([values.values.get(name) for name in values.secret])
     await check_custom(values, lookups, node.report, accepted)

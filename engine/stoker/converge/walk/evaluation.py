@@ -35,7 +35,14 @@ async def evaluate(
     while True:
         reader = stack.reader()
         try:
-            result = await off_loop(True, partial(work, reader)) if heavy else work(reader)
+            if heavy:
+                # One at a time, so that each result is counted before the next takes memory.
+                async with run.config.locks.enter((run, "evaluation")):
+                    if run.stopper.is_stopping:
+                        raise RunStopped
+                    result = await off_loop(True, partial(work, reader))
+            else:
+                result = work(reader)
         finally:
             secrets += reader.trace.secrets
         if not reader.trace.stale:

@@ -16,9 +16,9 @@ from stoker.ledger.records import ActionState, Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
-_OWN = "stoker"
-"""The key, beside Heat's, that holds what another stoker needs to continue with a resource."""
-_KEPT = ("name", "id", "type", "resource_id", "action", "status", "metadata", "resource_data", _OWN)
+OWN = "stoker"
+"""The key, beside Heat's, for what another stoker needs to continue with a stack or resource."""
+_KEPT = ("name", "id", "type", "resource_id", "action", "status", "metadata", "resource_data", OWN)
 _REPLACED_IF_FAILED = (Action.CREATE, Action.DELETE, Action.CHECK)
 """After a failure in one of these an object is replaced, by Heat as by stoker."""
 
@@ -39,7 +39,7 @@ def export_resources(state: StackState, stack_id: str) -> dict[str, Json]:
 
 def _export(state: StackState, row: Row) -> Json:
     extra = {key: getattr(row, name) for key, name in stored.EXPORTED_ROW.names.items()}
-    common = {"action": str(row.action), "status": str(row.action_state), _OWN: extra}
+    common = {"action": str(row.action), "status": str(row.action_state), OWN: extra}
     if row.nested:
         members = export_resources(state, row.physical_id)
         return {"name": row.physical_name, "id": row.physical_id, "resources": members, **common}
@@ -64,7 +64,7 @@ def checked(resources: Json, limit: int, prefix: str = "") -> dict[str, Json]:
     for name, each in resources.items():
         if not name or "/" in name or not isinstance(each, dict):
             raise _malformed(prefix + name)
-        maps = (each.get("resource_data") or {}, each.get("metadata") or {}, each.get(_OWN, {}))
+        maps = (each.get("resource_data") or {}, each.get("metadata") or {}, each.get(OWN, {}))
         has_id = isinstance(each.get("resource_id") or "", str)
         if not has_id or not all(isinstance(one, dict) for one in maps):
             raise _malformed(prefix + name)
@@ -93,7 +93,7 @@ def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Jso
         # Heat gives no ID to some resources that are done all the same, such as a wait condition.
         if not (nested or each.get("resource_id") or each.get("action", "INIT") != Action.INIT):
             continue
-        extra = each.get(_OWN, {})
+        extra = each.get(OWN, {})
         row = Row(
             id=new_id(),
             stack_id=stack_id,
@@ -101,6 +101,7 @@ def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Jso
             type=str(each.get("type", "")),
             data=extra.get("data", each.get("resource_data") or {}),
             adopted={key: value for key, value in extra.items() if key != "data"},
+            protected=extra.get("protected") is True,
             created=run.now(),
         )
         if nested:

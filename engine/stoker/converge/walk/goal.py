@@ -9,6 +9,7 @@ from stoker.catalog.catalog import Unavailable
 from stoker.catalog.registry import Unknown
 from stoker.converge.runtime.fairness import RunShare, off_loop
 from stoker.converge.runtime.session import EngineConfig
+from stoker.converge.walk.budget import ValueBudget
 from stoker.ledger.records import TEMPLATE, Revision
 from stoker.plugin import After, Json, Nested, Resource
 from stoker.plugin.struct import schema_of
@@ -75,6 +76,7 @@ class Goal:
         """The revision of the goal before this one."""
         self.report = Report()
         """The faults that do not depend on any value, and the templates' mistakes."""
+        self.budget = ValueBudget(config.limits)
         self.templates: dict[str, Template | None] = {}
         self._documents = dict(source.documents) if source else {}
         self.share = RunShare(config.slicer)

@@ -72,6 +72,15 @@ class Allowance(NamedTuple):
         why = "the plan did not list that; plan again"
         return cls(replaces, going, why, erases, releases)
 
+    def paths(self) -> dict[str, set[str]]:
+        """Return the paths by `Harm`. To allow one harm is to allow any lesser one."""
+        return {
+            "replace": {*self.replace},
+            "delete": {*self.delete},
+            "erase": {*self.erase, *self.replace},
+            "release": {*self.release, *self.delete},
+        }
+
 
 NO_DESTRUCTION = Allowance((), (), "--no-destroy forbids that")
 
@@ -84,12 +93,7 @@ class Guard:
     ) -> None:
         """A run that is `undoing` its failure may also remove what the last good goal lacks."""
         self._state, self._run, self._allowed, self._undoing = state, run_id, allowed, undoing
-        self._paths = allowed and {
-            "replace": {*allowed.replace},
-            "delete": {*allowed.delete},
-            "erase": {*allowed.erase, *allowed.replace},
-            "release": {*allowed.release, *allowed.delete},
-        }
+        self._paths = allowed and allowed.paths()
 
     def check_choice(self, choice: Choice) -> None:
         """Raise `Refused` if the object that a choice would replace or erase must stay as it is."""

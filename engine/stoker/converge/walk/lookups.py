@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
 from stoker.catalog.catalog import Unavailable
 from stoker.converge.runtime.context import RunContext, storable
@@ -18,9 +19,6 @@ from stoker.plugin import (
     Refused,
     Resolve,
 )
-
-_PLAN_SECONDS = 120
-"""A plan waits this long for a busy service, since somebody is usually waiting for the plan."""
 
 
 class LookupCache:
@@ -40,22 +38,26 @@ class LookupCache:
         if self.is_leaving(self._results.get(key)):
             del self._results[key]
         if key not in self._results:
-            async with self.run.config.locks.enter((self, key)):
-                if key not in self._results:
-                    self._results[key] = storable(await self._find(find, value), "a look-up")
+            errors = [""]
+            # The time limit covers the wait for the lock, or each waiter would have its own turn.
+            with self.run.question_deadline(lambda: errors[-1]):
+                async with self.run.config.locks.enter((self, key)):
+                    if key not in self._results:
+                        found = await self._find(find, value, errors.append)
+                        self._results[key] = storable(found, "a look-up")
         return self._results[key]
 
-    async def _find(self, find: Callable[..., Awaitable[Json]], value: Json) -> Json:
-        run, errors = self.run, [""]
+    async def _find(
+        self, find: Callable[..., Awaitable[Json]], value: Json, note: Callable[[str], object]
+    ) -> Json:
+        run = self.run
 
         async def call() -> Json:
             async with run.slots:
-                return await find(run.session, value)
+                return await run.config.calls.run("a look-up", partial(find, run.session, value))
 
-        limit = None if run.id else min(_PLAN_SECONDS, run.config.resource_timeout)
         try:
-            with run.deadline(limit, lambda: errors[-1]):
-                return await retry(run.stopper, call, lambda error: errors.append(explain(error)))
+            return await retry(run.stopper, call, lambda error: note(explain(error)))
         except Ambiguous as error:
             # During a replacement, the old object and the new one share their name.
             staying = [each for each in error.matches if not self.is_leaving(each)]

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 from urllib.parse import quote
 
+from stoker.converge.walk.budget import ValueBudget
 from stoker.converge.walk.values import Reader, ResourceValue
 from stoker.errors import Location
 from stoker.ledger.records import Row
-from stoker.plugin import UNKNOWN, Invalid, Json, Member
+from stoker.plugin import UNKNOWN, Invalid, Json, Member, NotYetKnown
 from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Template, Values
 from stoker.template.lossy_scalars import Span
 from stoker.template.source import is_remote
@@ -206,7 +207,9 @@ class MemberStack(StackContext):
         secret: frozenset[str] | None,
         secrets: Json,
         spans: Mapping[str, Sequence[Span]],
+        budget: ValueBudget,
     ) -> None:
+        self._budget = budget
         self._members: dict[str, MemberSpec] = {}
         super().__init__(address, self._members, secrets)
         self._parent_spec, self._secret = parent_spec, secret
@@ -218,8 +221,11 @@ class MemberStack(StackContext):
         for name, member in members.items():
             if not isinstance(name, str) or not name or "/" in name:
                 raise Invalid(f"{name!r} cannot be the name of a member")
+            if member.type is UNKNOWN:  # type: ignore[comparison-overlap]
+                raise NotYetKnown
             if not isinstance(member.type, str):
                 raise Invalid(f'the type of the member "{name}" is not text')
+            self._budget.count(self.address.prefix + name, member.properties, member.metadata)
             self._members[name] = MemberSpec(name, member, self._parent_spec)
             if member.depends_on:
                 edges[name] = member.depends_on

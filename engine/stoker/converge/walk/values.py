@@ -20,6 +20,8 @@ from stoker.plugin import (
 from stoker.plugin.values import masked_repr
 from stoker.template import EvaluationError, Identity
 
+_RESULTS_KEPT = 32
+
 SHOW = "show"
 """The attribute that every type has. Its value is the whole result of `read`."""
 
@@ -192,6 +194,8 @@ class NestedStackValue(ResourceValue):
             result = value, own.secrets
             trace.stale.update(own.stale)
             if not own.stale:
+                if len(self._results) == _RESULTS_KEPT:
+                    del self._results[next(iter(self._results))]
                 self._results[key] = result
         if result[1]:
             trace.secrets.append(result[1])

@@ -1,0 +1,186 @@
+"""The body of `recover`, which goes on with an interrupted request or repeats a failed one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+
+from stoker.converge.control import requests
+from stoker.converge.control.requests import VERBS, GoalVerb, Verb, verb_of
+from stoker.converge.plan import Edits, Op, Plan, Step
+from stoker.converge.planner.build import build_plan
+from stoker.converge.planner.cache import PlanCache
+from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.guard import NO_DESTRUCTION, Allowance
+from stoker.engine import planning, submit
+from stoker.engine.arguments import check_options
+from stoker.engine.namespace import Namespace
+from stoker.engine.run import Run
+from stoker.errors import Conflict, StalePlan
+from stoker.ledger.records import ActionState, Phase, Request, Row, Stack
+from stoker.ledger.state import StackState
+from stoker.plugin import Action
+
+Agree = Callable[[Plan], bool]
+
+_NOTHING_AGREED = Allowance.of(Plan(stack="", namespace="", action=""))
+
+
+async def recover(
+    space: Namespace,
+    name: str,
+    found: Mapping[str, str],
+    absent: Sequence[str],
+    agree: Agree | None,
+) -> Run:
+    check_options({"found": found, "absent": absent})
+    stack = await space.find(name)
+    if found or absent:
+        await submit.post(space, stack, requests.Settle(found=dict(found), absent=list(absent)))
+    while True:
+        taken_over = await submit.take_over(space, stack, is_asked=True)
+        if run := await submit.last_run(space, taken_over):
+            return run
+        with contextlib.suppress(StalePlan):  # another request has come first
+            return await _retry(space, await space.state_of(stack.id), agree)
+
+
+async def _retry(space: Namespace, state: StackState, agree: Agree | None) -> Run:
+    stack = state.stack
+    history = [each for each in await space.store.requests(stack.id) if each.phase != Phase.REFUSED]
+    has_failed = stack.action_state == ActionState.FAILED
+    goal = _last_goal(stack, history)
+    is_unfinished = goal and goal.phase != Phase.SUCCEEDED and goal.status != "ROLLBACK_COMPLETE"
+    if has_failed and stack.action in (Action.DELETE, Action.SUSPEND, Action.RESUME):
+        return await _repeat(space, stack, history)
+    if goal and is_unfinished and goal.verb != requests.Delete.name and not stack.deleted:
+        return await _retry_goal(space, state, goal, history, agree)
+    if has_failed and stack.action == Action.CHECK and stack.reached:
+        return await _repeat(space, stack, history)
+    if stack.goal and (has_failed or not stack.reached):  # as after a `forget`
+        return await _retry_goal(space, state, None, history, agree)
+    raise Conflict(f'the stack "{stack.name}" is {stack.status}; there is nothing to recover')
+
+
+async def _repeat(space: Namespace, stack: Stack, history: Sequence[Request]) -> Run:
+    """Ask again for the stack's last action, which needs no plan."""
+    name = stack.action.lower()
+    last = next((each for each in reversed(history) if each.verb == name), None)
+    verb = verb_of(last) if last else VERBS[name]()
+    if isinstance(verb, GoalVerb):
+        verb = replace(verb, cursor=None, if_revision=None)
+    return await submit.post(space, stack, verb)
+
+
+def _last_goal(stack: Stack, history: Sequence[Request]) -> Request | None:
+    """Return the request that gave the stack its goal, by asking for it or by rolling back."""
+    for request in reversed(history):
+        if issubclass(VERBS.get(request.verb, Verb), GoalVerb):
+            verb = verb_of(request)
+            only_stops = isinstance(verb, requests.Cancel) and not verb.rollback
+            if not only_stops and (request.revision == stack.goal or _was_rolling_back(request)):
+                return request
+    return None
+
+
+def _was_rolling_back(request: Request) -> bool:
+    return request.status.startswith(Action.ROLLBACK)
+
+
+async def _retry_goal(
+    space: Namespace,
+    state: StackState,
+    failed: Request | None,
+    history: Sequence[Request],
+    agree: Agree | None,
+) -> Run:
+    """Plan the stack's goal again, and ask for it on the terms of the request that failed."""
+    stack = state.stack
+    await planning.check_takes_update(space, stack)
+    verb, action = _verb_again(state, failed)
+    if not stack.goal:  # it rolls a create back
+        return await submit.post(space, stack, replace(verb, cursor=stack.last_event))
+    marked = _marked_since(state, failed, history)
+    _, revision = await space.revision(stack, stack.goal)
+    goal = Goal(revision, space.config)
+    plan = await build_plan(space.store, state, goal, verb.edits, action)
+    plan = replace(plan, edits=plan.edits._replace(adopt=None))  # the data holds secrets
+    own = {state.path(row) for row in state.rows.values() if _is_leftover(state, row, failed)}
+    allowed = _allowance(plan, verb.allowed, {*map(state.path, marked)}, own, agree)
+    verb = replace(verb, allowed=allowed, cursor=plan.cursor)
+    run = await submit.post(space, stack, verb, stack.goal, PlanCache(goal))
+    run.plan = plan
+    return run
+
+
+def _verb_again(state: StackState, failed: Request | None) -> tuple[GoalVerb, Action]:
+    """Return what is left of a request, and the action that carries it out."""
+    stack = state.stack
+    if failed is None:
+        verb = requests.Apply(
+            allowed=_NOTHING_AGREED, rollback=stack.rollback, timeout=stack.timeout
+        )
+        return verb, Action.UPDATE
+    last = verb_of(failed)
+    assert isinstance(last, GoalVerb)
+    last = replace(last, if_revision=None)
+    if isinstance(last, requests.Rollback):
+        return last, Action.ROLLBACK
+    if _was_rolling_back(failed):
+        return requests.Rollback(edits=Edits(undo=True), timeout=last.timeout), Action.ROLLBACK
+    is_adoption, edits = failed.status.startswith(Action.ADOPT), last.edits
+    if failed.prepared:  # its moves, marks and adopted rows are in the ledger
+        left = {path: each for path, each in edits.imports.items() if not _owns(state, path)}
+        edits = Edits(imports=left, refresh=edits.refresh, adopt={} if is_adoption else None)
+    return replace(last, edits=edits), Action.ADOPT if is_adoption else Action.UPDATE
+
+
+def _owns(state: StackState, path: str) -> bool:
+    return any(not (row.retired or row.has_no_object or row.external) for row in state.at(path))
+
+
+def _marked_since(
+    state: StackState, failed: Request | None, history: Sequence[Request]
+) -> list[Row]:
+    """Return the rows that were marked unhealthy after a request, whose consent is not for them."""
+    later = (each for each in history if failed and each.number > failed.number)
+    marks = (verb_of(each) for each in later if each.verb == requests.Mark.name)
+    paths = {each.path for each in marks if isinstance(each, requests.Mark)}
+    return [row for path in paths for row in state.at(path) if row.unhealthy and not row.retired]
+
+
+def _is_leftover(state: StackState, row: Row, failed: Request | None) -> bool:
+    """Whether a request made all that is at a row's path, as it does a rollout's spare."""
+    rows = state.named(row.stack_id, row.name)
+    return bool(failed and rows and all(each.run == failed.id for each in rows))
+
+
+def _allowance(
+    plan: Plan,
+    earlier: Allowance | None,
+    marked: Collection[str],
+    own: Collection[str],
+    agree: Agree | None,
+) -> Allowance | None:
+    """Return what a retry may destroy. Raise `Conflict` if its plan needs more than is agreed."""
+    paths = earlier and earlier.paths()
+
+    def is_agreed(step: Step) -> bool:
+        if step.op is Op.DELETE and step.path in own:
+            return True
+        is_marked = step.op is Op.REPLACE and step.path in marked
+        return not is_marked and (paths is None or step.path in paths[step.harm])
+
+    beyond = [step for step in plan.destroys if not is_agreed(step)]
+    if earlier and earlier.why == NO_DESTRUCTION.why:
+        submit.check_no_destruction(beyond)
+        return earlier._replace(delete=[each.path for each in plan.destroys if is_agreed(each)])
+    if beyond and not (agree and agree(plan)):
+        raise Conflict(
+            f"trying again would {submit.harms(beyond)}, which the failed run was not to do; "
+            "agree to that, or apply the stack"
+        )
+    if earlier is None:
+        return None
+    return Allowance.of(plan)._replace(cursor=None if earlier.cursor is None else plan.cursor)
