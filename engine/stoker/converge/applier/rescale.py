@@ -8,6 +8,7 @@ from stoker.converge.applier.applier import Applier
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.plan import Op
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.walk.budget import TooMany
 from stoker.converge.walk.conflicts import Means, Prospect, TakeDown
 from stoker.converge.walk.decide import Choice, Decision, Desired
 from stoker.converge.walk.desired import Node
@@ -16,7 +17,6 @@ from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.row_fields import row_of
 from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import ObjectValue, ResourceValue
-from stoker.converge.walk.walker import TooMany
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Invalid, Refused
 from stoker.plugin.values import same

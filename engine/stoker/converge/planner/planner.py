@@ -21,6 +21,7 @@ from stoker.converge.runtime.secrets import redact, secrets_of
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk import conflicts
+from stoker.converge.walk.budget import TooMany
 from stoker.converge.walk.conflicts import Means, TakeDown
 from stoker.converge.walk.decide import (
     Choice,
@@ -41,7 +42,7 @@ from stoker.converge.walk.row_fields import policy_of
 from stoker.converge.walk.row_index import keys_of
 from stoker.converge.walk.stacks import MemberStack, StackContext, TemplateStack
 from stoker.converge.walk.values import NestedStackValue, ObjectValue, ResourceValue
-from stoker.converge.walk.walker import TooMany, Walk
+from stoker.converge.walk.walker import Walk
 from stoker.errors import Fault, Location
 from stoker.ledger.records import TEMPLATE, Row
 from stoker.plugin import (

@@ -17,10 +17,12 @@ from stoker.converge.resource.context import as_peer, peer_row
 from stoker.converge.resource.plugins import check_scope, class_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.fairness import off_loop
+from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.secrets import redact, secrets_of
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk import evaluation, imports
+from stoker.converge.walk.budget import TooMany
 from stoker.converge.walk.decide import (
     Choice,
     Decision,
@@ -113,7 +115,7 @@ class Walk(ABC):
         node, value = Node(stack, name), None
         try:
             while True:
-                with contextlib.suppress(DecideAgain):
+                with contextlib.suppress(DecideAgain), only_exceptions():
                     value = await self.act(node, *await self.consider(node))
                     break
         except RunStopped:
@@ -191,7 +193,16 @@ class Walk(ABC):
         )
         for fault in report.faults:
             node.report.add(fault)
+        values = evaluated.properties, evaluated.metadata, evaluated.update_policy
+        self._count_values(node.path, node.spec.type, *values)
         return evaluated
+
+    def _count_values(self, path: str, *values: Json, earlier: int = 0) -> int:
+        try:
+            return self.goal.budget.count(path, *values, earlier=earlier)
+        except TooMany:
+            self.run.stopper.stop()
+            raise
 
     async def _find_rows(self, node: Node, resolved: ResolvedType) -> tuple[Row | None, list[Row]]:
         """Return the node's current row, and the retired rows of the same plugin, last first.
@@ -224,7 +235,7 @@ class Walk(ABC):
         """Evaluate a stack's outputs. One that fails holds its error, which is also reported."""
         if not isinstance(stack, TemplateStack):
             return {}
-        outputs = {}
+        outputs, size = {}, 0
         for name, output in stack.instance.outputs.items():
             evaluate, secrets = partial(stack.instance.evaluate, output.value), [stack.secrets]
             try:
@@ -236,6 +247,7 @@ class Walk(ABC):
                 fault = error.fault._replace(message=redact(error.fault.message, secrets))
                 report.add(fault._replace(warning=not isinstance(error, NoSuchAttribute)))
                 outputs[name] = OutputValue(None, output.description, str(fault))
+            size = self._count_values(stack.address.prefix, name, outputs[name], earlier=size)
         return outputs
 
     # What a plan and an apply do differently
@@ -336,7 +348,14 @@ class Walk(ABC):
         defaults = environment.parameter_defaults
         given = self.root_parameters(template)
         values = bind_parameters(
-            template, given, defaults, report, locate=locate, nested=False, spans=spans
+            template,
+            given,
+            defaults,
+            report,
+            locate=locate,
+            nested=False,
+            secret=goal.revision.secret,
+            spans=spans,
         )
         stack, lookups = (
             self.state.stack,
@@ -411,10 +430,16 @@ class Walk(ABC):
             )
         if template is None or values is None:
             self.count_resources(len(child.members), node.stack, node.name)
-            if any(member.type is UNKNOWN for member in child.members.values()):  # type: ignore[comparison-overlap]
-                raise NotYetKnown
             secret = None if node.borrows else desired.secret
-            return MemberStack(address, child.members, node.spec, secret, node.secrets, node.spans)
+            return MemberStack(
+                address,
+                child.members,
+                node.spec,
+                secret,
+                node.secrets,
+                node.spans,
+                self.goal.budget,
+            )
         policy = node.spec.deletion_policy
         facade = Facade(
             desired.metadata, policy, desired.raw_update_policy, desired.secret_metadata
@@ -510,7 +535,3 @@ class Walk(ABC):
             node.borrows = True
             node.secrets.append(secrets)
         return as_peer(self.run, row) if row else None
-
-
-class TooMany(EvaluationError):
-    """The stack is past a limit on its size, so the walk cannot go on."""
