@@ -55,6 +55,20 @@ async def test_a_failed_rollback_stays_a_rollback_and_spares_what_was_imported(
     assert set(lab.cloud.objects) == before | {imported}
 
 
+async def test_a_retried_rollback_is_held_to_the_plan_of_its_request(lab, outage):
+    await lab.apply(hot(db=thing(), app=thing()))
+    ids = await lab.ids()
+    outage.add(("handle_update", "app"))
+    goal = hot(db=thing(), new=thing(), app=thing(uses=[ref("new")]))
+    assert (await lab.attempt(goal, rollback=True, no_destroy=True)).status == "ROLLBACK_FAILED"
+    outage.clear()
+    await lab.engine.mark_unhealthy("s", "db")
+    with pytest.raises(Conflict, match=r"no-destroy forbids this plan, which would replace db$"):
+        await recover(lab, agree=lambda plan: True)
+    await lab.engine.mark_unhealthy("s", "db", False)
+    assert (await recover(lab), await lab.ids()) == ("ROLLBACK_COMPLETE", ids)
+
+
 async def test_edits_that_were_not_made_yet_are_kept(lab, outage):
     await lab.apply(hot(a=thing(), b=thing(size=1), c=thing()))
     ids, imported = await lab.ids(), unmanaged_object(lab)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from stoker.converge.control import requests
@@ -106,8 +106,8 @@ async def _retry_goal(
     goal = Goal(revision, space.config)
     plan = await build_plan(space.store, state, goal, verb.edits, action)
     plan = replace(plan, edits=plan.edits._replace(adopt=None))  # the data holds secrets
-    own = {state.path(row) for row in state.rows.values() if _is_leftover(state, row, failed)}
-    allowed = _allowance(plan, verb.allowed, {*map(state.path, marked)}, own, agree)
+    agreed = _Agreed(state, verb, failed.id if failed else "", marked)
+    allowed = _allowance(plan, verb.allowed, agreed, agree)
     verb = replace(verb, allowed=allowed, cursor=plan.cursor)
     run = await submit.post(space, stack, verb, stack.goal, PlanCache(goal))
     run.plan = plan
@@ -128,7 +128,10 @@ def _verb_again(state: StackState, failed: Request | None) -> tuple[GoalVerb, Ac
     if isinstance(last, requests.Rollback):
         return last, Action.ROLLBACK
     if _was_rolling_back(failed):
-        return requests.Rollback(edits=Edits(undo=True), timeout=last.timeout), Action.ROLLBACK
+        rest = requests.Rollback(
+            undoing=True, edits=Edits(undo=True), allowed=last.allowed, timeout=last.timeout
+        )
+        return rest, Action.ROLLBACK
     is_adoption, edits = failed.status.startswith(Action.ADOPT), last.edits
     if failed.prepared:  # its moves, marks and adopted rows are in the ledger
         left = {path: each for path, each in edits.imports.items() if not _owns(state, path)}
@@ -150,37 +153,41 @@ def _marked_since(
     return [row for path in paths for row in state.at(path) if row.unhealthy and not row.retired]
 
 
-def _is_leftover(state: StackState, row: Row, failed: Request | None) -> bool:
-    """Whether a request made all that is at a row's path, as it does a rollout's spare."""
-    rows = state.named(row.stack_id, row.name)
-    return bool(failed and rows and all(each.run == failed.id for each in rows))
+class _Agreed:
+    """Tells the steps of a retry's plan that the failed request had consent for."""
+
+    def __init__(self, state: StackState, verb: GoalVerb, failed: str, marked: list[Row]) -> None:
+        self._state, self._failed, self._marked = state, failed, {*map(state.path, marked)}
+        self._paths = verb.allowed and verb.allowed.paths()
+        self._is_undoing = isinstance(verb, requests.Rollback) and verb.undoing
+
+    def __call__(self, step: Step) -> bool:
+        if step.op is Op.REPLACE and step.path in self._marked:
+            return False
+        if self._paths is None or step.path in self._paths[step.harm]:
+            return True
+        rows = self._state.at(step.path)
+        if self._is_undoing:  # as the guard of the failed rollback had it
+            is_spoilt = any(e.failed or e.run == self._failed for e in rows if not e.retired)
+            return step.harm in ("delete", "release") or is_spoilt
+        is_own = bool(rows and self._failed) and all(each.run == self._failed for each in rows)
+        return step.op is Op.DELETE and is_own  # such as the spare of a rollout
 
 
 def _allowance(
-    plan: Plan,
-    earlier: Allowance | None,
-    marked: Collection[str],
-    own: Collection[str],
-    agree: Agree | None,
+    plan: Plan, earlier: Allowance | None, is_agreed: _Agreed, agree: Agree | None
 ) -> Allowance | None:
     """Return what a retry may destroy. Raise `Conflict` if its plan needs more than is agreed."""
-    paths = earlier and earlier.paths()
-
-    def is_agreed(step: Step) -> bool:
-        if step.op is Op.DELETE and step.path in own:
-            return True
-        is_marked = step.op is Op.REPLACE and step.path in marked
-        return not is_marked and (paths is None or step.path in paths[step.harm])
-
     beyond = [step for step in plan.destroys if not is_agreed(step)]
     if earlier and earlier.why == NO_DESTRUCTION.why:
         submit.check_no_destruction(beyond)
-        return earlier._replace(delete=[each.path for each in plan.destroys if is_agreed(each)])
-    if beyond and not (agree and agree(plan)):
+        plan = replace(plan, steps=tuple(filter(is_agreed, plan.destroys)))
+    elif beyond and not (agree and agree(plan)):
         raise Conflict(
             f"trying again would {submit.harms(beyond)}, which the failed run was not to do; "
             "agree to that, or apply the stack"
         )
     if earlier is None:
         return None
-    return Allowance.of(plan)._replace(cursor=None if earlier.cursor is None else plan.cursor)
+    wider = earlier.union(Allowance.of(plan))
+    return wider if earlier.cursor is None else wider._replace(cursor=plan.cursor)

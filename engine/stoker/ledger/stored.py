@@ -79,7 +79,7 @@ POSITIONS: Mapping[type, Sequence[str]] = {
 
 OPTIONS = Spelling("""
     edits allowed cursor if_revision rollback timeout tags path data hook unhealthy reason protected
-    found absent physical_id row
+    found absent physical_id row undoing
 """)
 """The options of a request, whatever its verb."""
 EDITS = Spelling("moves imports replace refresh undo adopt")

@@ -137,7 +137,9 @@ class Operation:
 
     async def _converge(self, verb: GoalVerb) -> None:
         run, stack, request = self.run, self._stack, self.request
-        is_undoing = stack.action == Action.ROLLBACK and not isinstance(verb, Rollback)
+        is_undoing = stack.action == Action.ROLLBACK
+        if isinstance(verb, Rollback):
+            is_undoing = bool(verb.undoing)
         edits = Edits(undo=True) if is_undoing else verb.edits
         guard = Guard(run.state, request.id, verb.allowed, undoing=is_undoing)
         if not request.prepared:

@@ -175,7 +175,11 @@ class Apply(GoalVerb, name="apply"):
         return action
 
 
+@dataclass(frozen=True, kw_only=True)
 class Rollback(GoalVerb, name="rollback"):
+    undoing: bool | None = None
+    """True if it goes on with the rollback of a request that failed or was cancelled."""
+
     def check(self, state: StackState) -> None:
         check_updatable(state.stack)
         super().check(state)

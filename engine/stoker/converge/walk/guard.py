@@ -72,6 +72,11 @@ class Allowance(NamedTuple):
         why = "the plan did not list that; plan again"
         return cls(replaces, going, why, erases, releases)
 
+    def union(self, other: Allowance) -> Allowance:
+        """Return an allowance that also has the paths of another."""
+        both = {harm: sorted(paths | other.paths()[harm]) for harm, paths in self.paths().items()}
+        return Allowance(why=self.why, cursor=self.cursor, **both)
+
     def paths(self) -> dict[str, set[str]]:
         """Return the paths by `Harm`. To allow one harm is to allow any lesser one."""
         return {
