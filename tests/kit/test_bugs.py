@@ -4,15 +4,27 @@ import logging
 import socket
 import subprocess
 import sys
+import uuid
 from time import sleep
 from typing import Annotated
 
 import httpx
 import pytest
 
-from stoker.plugin import Action, NotFound, Refused, Resolve, ResourceError, prop
+from stoker.plugin import Action, NotFound, Refused, Resolve, ResourceError, Verdict, prop
 from stoker.testing import Kit, Rule, Stored, Violation
-from tests.kit.widgets import COLOURS, TOKEN, Api, Widget, find_colour
+from tests.kit.widgets import (
+    COLOURS,
+    TOKEN,
+    Api,
+    Careful,
+    Labelled,
+    Reclaiming,
+    Releasing,
+    Widget,
+    Yielding,
+    find_colour,
+)
 
 BUGS = []
 
@@ -248,6 +260,108 @@ class RunsACommand(Widget):
         return await super().handle_create(ctx)
 
 
+@breaks(17, "a replacement with the same keys: KeyVaries.handle_create")
+class KeyVaries(Labelled):
+    def holds(self):
+        return [f"label:{self.label}:{uuid.uuid4()}"]
+
+
+@breaks(18, "a replacement with the same keys: ReleasesNothing.handle_create")
+class ReleasesNothing(Releasing):
+    async def handle_release(self, ctx):
+        await self.patch(ctx, released=True)
+
+
+@breaks(18, "the engine stopped after ReleasesOnce.handle_release")
+class ReleasesOnce(Releasing):
+    async def handle_release(self, ctx):
+        if (await self.read(ctx))["label"] is None:
+            raise Refused("it has no label")
+        await super().handle_release(ctx)
+
+
+@breaks(19, "the rollback of a replacement: ReclaimsPart.handle_reclaim")
+class ReclaimsPart(Reclaiming):
+    async def handle_release(self, ctx):
+        await self.patch(ctx, label=None, name="spare")
+
+
+@breaks(19, "the rollback of a replacement: ForgetsTooSoon.handle_reclaim")
+class ForgetsTooSoon(Reclaiming):
+    async def handle_release(self, ctx):
+        if label := (await self.read(ctx))["label"]:
+            await ctx.save(label=label)
+        await super().handle_release(ctx)
+
+    async def handle_reclaim(self, ctx):
+        label = ctx.data.get("label")
+        await ctx.save(label=None)
+        await self.patch(ctx, label=label)
+
+
+@breaks(20, "letting go for a successor: NeverClears.handle_update")
+class NeverClears(Yielding):
+    async def handle_update(self, ctx, old):
+        await self.patch(ctx, **({"label": self.label} if self.label else {}))
+
+
+@breaks(20, "the update back")
+class CannotComeBack(Yielding):
+    def needs_replacement(self, old):
+        return "a label is given only to a new widget" if self.label and not old.label else None
+
+
+@breaks(20, "letting go for a successor: LetsGoOfItsName")
+class LetsGoOfItsName(Yielding):
+    def without(self, other, own):
+        return {"name": "spare"}
+
+
+@breaks(21, "the plan of a create: TriesItOut.preflight")
+class TriesItOut(Widget):
+    async def preflight(self, ctx):
+        await ctx.client(Api).call("POST", "/widgets", {"name": self.name})
+
+
+@breaks(21, "the plan of an update: ResizesEarly.preflight", then=True)
+class ResizesEarly(Widget):
+    async def preflight(self, ctx, proposal):
+        if proposal.action is Action.UPDATE:
+            await ctx.client(Api).call(
+                "PATCH", f"/widgets/{proposal.current.id}", {"size": self.size}
+            )
+
+
+@breaks(22, "with size unknown: ComparesUnknown.preflight", then=True)
+class ComparesUnknown(Widget):
+    async def preflight(self, ctx, proposal):
+        if proposal.values["size"] > 100:
+            raise Refused("that is too large")
+
+
+@breaks(23, "with colour unknown: StopsAtUnknown.preflight", then=True)
+class StopsAtUnknown(Widget):
+    async def preflight(self, ctx, proposal):
+        if proposal.action is Action.UPDATE and self.colour != proposal.current.resource.colour:
+            return Verdict(erases="its content")
+        return None
+
+
+@breaks(23, "a change of size: ChangesItsMind.preflight", then=True)
+class ChangesItsMind(Widget):
+    async def preflight(self, ctx, proposal):
+        asked = vars(ctx.client(Api)).setdefault("asked", [])
+        asked.append(proposal.values)
+        is_tired = asked.count(proposal.values) > 2 and "size" in proposal.changed
+        return Verdict(replace="it has been asked too often" if is_tired else "")
+
+
+@breaks(23, "create: ForetellsWrongly.preflight")
+class ForetellsWrongly(Widget):
+    async def preflight(self, ctx, proposal):
+        return Verdict(attributes={"status": "building"})
+
+
 async def check(kit, cls, then=True, **options):
     first = cls(name="a", colour="red", pin="pin-48211")
     second = cls(name="b", size=3, colour="blue", pin="pin-48211")
@@ -299,3 +413,31 @@ async def test_found_without_an_inventory_and_cleared_away(service, cls, rule):
 async def test_thinned_matrix_keeps_the_telling_faults(kit):
     with pytest.raises(Violation, match="rule 7"):
         await check(kit, RetriesThePost, then=False, faults=3)
+
+
+@pytest.mark.parametrize("cls", [Labelled, Releasing, Reclaiming, Yielding, Careful])
+async def test_sound_plugins_that_make_way_or_look_ahead_pass(kit, service, cls):
+    report = await check(kit, cls, faults=2)
+    assert service.objects == {}
+    assert not report.unchecked.keys() & {Rule.SAME_KEYS, Rule.LET_GO}
+    for handler in ("handle_release", "handle_reclaim"):
+        interrupted = any(f"stopped after {cls.__name__}.{handler}" in e for e in report.faults)
+        assert interrupted == cls.implements(handler)
+
+
+async def test_the_report_says_when_a_sample_never_makes_way(kit):
+    class Unlabelled(Yielding):
+        label: str | None = prop("It is unique.", default=None, update_allowed=True)
+
+    report = await check(kit, Unlabelled, then=False, faults=0)
+    assert "holds no key" in report.unchecked[Rule.SAME_KEYS]
+    assert "gives no change" in report.unchecked[Rule.LET_GO]
+
+
+async def test_a_handle_shows_its_step(kit):
+    widget = await kit.create(Careful())
+    assert await widget.plan(Careful()) is None
+    assert (await widget.plan(Careful(colour="blue"))).erases == "its content"
+    labelled = await kit.create(Releasing())
+    await labelled.update(Releasing(name="other"))
+    assert (labelled.step.harm, labelled.step.released_for) == ("replace", "subject")

@@ -16,6 +16,8 @@ from stoker.plugin import (
     Refused,
     Resolve,
     Resource,
+    Verdict,
+    is_known,
     prop,
 )
 
@@ -37,6 +39,9 @@ class Service:
             return httpx.Response(200, json=COLOURS)
         if body.get("colour", "c-1") not in COLOURS:
             return httpx.Response(400, text="no such colour")
+        others = (each for key, each in self.objects.items() if [key] != rest)
+        if body.get("label") and any(each.get("label") == body["label"] for each in others):
+            return httpx.Response(400, text="that label is taken")
         if not rest and request.method == "GET":
             return httpx.Response(200, json=list(self.objects.values()))
         if not rest:
@@ -123,3 +128,52 @@ class Widget(Resource):
 
     async def read(self, ctx):
         return await ctx.client(Api).call("GET", f"/widgets/{ctx.id}")
+
+
+class Labelled(Widget):
+    """No two widgets have one label, so an old one is deleted before its successor is made."""
+
+    label: str | None = prop("It is unique.", default="one", update_allowed=True)
+
+    def holds(self):
+        return [f"label:{self.label}"] if self.label else []
+
+    def body(self, ctx):
+        return super().body(ctx) | {"label": self.label}
+
+    async def handle_update(self, ctx, old):
+        await self.patch(ctx, size=self.size, colour=self.colour, label=self.label)
+
+    async def patch(self, ctx, **changes):
+        await ctx.client(Api).call("PATCH", f"/widgets/{ctx.id}", changes)
+
+
+class Releasing(Labelled):
+    async def handle_release(self, ctx):
+        await self.patch(ctx, label=None)
+
+
+class Reclaiming(Releasing):
+    async def handle_reclaim(self, ctx):
+        await self.patch(ctx, label=self.label)
+
+
+class Yielding(Labelled):
+    def without(self, other, own):
+        return {"label": None} if self.label and other.resource.label == self.label else {}
+
+
+class Careful(Widget):
+    """Painting it erases what it holds."""
+
+    attributes = {**Widget.attributes, "size": Attribute("Its size.")}
+
+    async def preflight(self, ctx, proposal):
+        size = proposal.values["size"]
+        if is_known(size) and size > 100:
+            raise Refused("that is too large")
+        return Verdict(
+            erases="its content" if "colour" in proposal.changed else "",
+            attributes={"size": size} if is_known(size) else {},
+            certain=is_known(proposal.values["colour"]),
+        )

@@ -6,16 +6,17 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 
-from stoker import Plan
 from stoker.errors import InvalidInput
-from stoker.ledger.records import Row, new_id
-from stoker.plugin import Action, Nested, Resource, ResourceError
+from stoker.ledger.records import new_id
+from stoker.plugin import Action, Nested, Resource
 from stoker.plugin.struct import schema_of
 from stoker.plugin.values import same
 from stoker.testing.blocking import watch_blocking
 from stoker.testing.faults import ScenarioStep, check_faults
 from stoker.testing.interceptor import Trace
 from stoker.testing.internals import error_text
+from stoker.testing.making_way import check_making_way
+from stoker.testing.preflight import PreflightChecks
 from stoker.testing.rules import Rule, Violation
 from stoker.testing.samples import SUBJECT, Stored
 from stoker.testing.scenario import ContractSetup, Properties, Scenario
@@ -32,6 +33,7 @@ class Contract:
             setup.tracker,
             setup.report.unchecked,
         )
+        self._preflight = PreflightChecks(setup, cls)
         self._steps = [ScenarioStep("create", sample)]
         self._untried = set(schema_of(cls).updatable)
 
@@ -43,6 +45,7 @@ class Contract:
         faults: int | None,
     ) -> None:
         setup, cls = self._setup, self._cls
+        await self._preflight.check_changes_nothing(self._sample, then)
         with self._forbid_blocking():
             await self._check_life_cycle(then)
         untried = self._untried and f"no sample changes {', '.join(sorted(self._untried))}"
@@ -61,6 +64,7 @@ class Contract:
                 await self._check_vanished(vanish)
             if setup.applies(Rule.IMPORT):
                 await self._check_import()
+        await check_making_way(setup, cls, self._sample, faults)
         if faults == 0:
             rules = (Rule.CREATE_ONCE, Rule.REPEATABLE, Rule.REQUESTS)
             self._unchecked |= dict.fromkeys(rules, "no faults were asked for")
@@ -86,7 +90,10 @@ class Contract:
 
     async def _check_life_cycle(self, then: Sequence[Properties]) -> None:
         async with self._setup.scenario() as scenario:
+            await self._preflight.check_unknown(scenario, self._sample, self._sample, "the create")
             created = await self._create(scenario)
+            attributes = (await scenario.subject_row()).attributes
+            self._preflight.expect_attributes(created, Action.CREATE, attributes, "create")
             await scenario.expect_settled(Rule.SETTLED, "after the create")
             await self._expect_ids_equal_names(scenario)
             await self._expect_finds_only_own_object(scenario)
@@ -131,16 +138,21 @@ class Contract:
                 continue  # this change is valid only together with a later one
             await self._expect_mutable(scenario, current, waiting)
             when, before = f"a change of {', '.join(waiting)}", await scenario.subject_row()
+            await self._preflight.check_unknown(scenario, current, waiting, when)
             try:
-                await scenario.run_step(Rule.UPDATE, when, scenario.apply(current))
+                trace = await scenario.run_step(Rule.UPDATE, when, scenario.apply(current))
             finally:
+                self._preflight.expect_agreement(self._harness.interceptor.trace, when)
                 self._expect_names_resolved(created, current, when)
             await scenario.expect_settled(Rule.UPDATE, when)
-            if (await scenario.subject_row()).token != before.token:
+            after = await scenario.subject_row()
+            action = Action.UPDATE if after.token == before.token else Action.CREATE
+            self._preflight.expect_attributes(trace, action, after.attributes, when)
+            if action is Action.CREATE:
                 replaced = True
                 await scenario.expect_cleared(when)
             elif not self._cls.traits.effect_free:
-                await self._expect_observed(scenario, before, when)
+                await scenario.expect_observed(Rule.UPDATE, before, when)
             if not replaced:
                 in_place = ScenarioStep("update", current)
             self._untried.difference_update(waiting)
@@ -161,45 +173,9 @@ class Contract:
                 "give it the same value in every sample"
             )
 
-    async def _expect_observed(self, scenario: Scenario, before: Row, when: str) -> None:
-        """Check that an update reached the object, where an empty plan does not prove that.
-
-        A plan ignores a property that is unset, and one that `observe` does not report.
-        """
-        row = await scenario.subject_row()
-        old, new = before.properties, row.properties
-        changed = [name for name in new if not same(old.get(name), new[name])]
-        seen = await self._observe(scenario, row)
-        if all(name in seen for name in changed):
-            return
-        row.properties = old  # with these, a cleared property is set, and so is observed
-        seen_by_old = await self._observe(scenario, row)
-        for name in changed:
-            if name not in seen and name not in seen_by_old:
-                self._setup.report.unobserved.add(name)
-            elif new[name] is None and old.get(name) and same(seen_by_old.get(name), old[name]):
-                what = (
-                    f"{name} was cleared, but the object still has the old value (if that is the "
-                    "service's default, give the sample another)"
-                )
-                raise Violation(Rule.UPDATE, what, f"{when}: {self._cls.__name__}.handle_update")
-
-    async def _observe(self, scenario: Scenario, row: Row) -> Properties:
-        internals = self._harness.internals
-        try:
-            return dict(await internals.query(scenario.stack, row, Action.CHECK, "observe"))
-        except ResourceError:  # as for a link that its old properties no longer describe
-            return {}
-
-    async def _plan(self, scenario: Scenario, properties: Properties) -> Plan:
-        template = scenario.template(properties)
-        return await self._harness.with_engine(
-            lambda engine: engine.plan(scenario.stack, template, save=False)
-        )
-
     async def _is_valid(self, scenario: Scenario, properties: Properties) -> bool:
         try:
-            await self._plan(scenario, properties)
+            await scenario.plan(properties)
         except InvalidInput:
             return False
         return True
@@ -234,7 +210,7 @@ class Contract:
         if not ids or not self._setup.applies(Rule.NAMES) or cls.traits.replace_always:
             return
         try:
-            plan = await self._plan(scenario, {**self._sample, **ids})
+            plan = await scenario.plan({**self._sample, **ids})
             what = next((f"the plan would {step.op} {step.path}" for step in plan.steps), "")
         except Exception as error:
             what = error_text(error)

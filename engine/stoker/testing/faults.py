@@ -37,8 +37,7 @@ async def check_faults(
         for step in steps:
             rule = Rule.UPDATE if step.name in ("update", "replacement") else Rule.LIFE_CYCLE
             trace = await scenario.run_step(rule, step.name, step.start(scenario))
-            prioritized = _prioritized(step, trace.points)
-            points.append([each for each in prioritized if _applies(setup, step, each)])
+            points.append(applicable_faults(setup, step, trace.points))
             new_object_counts.append(await scenario.new_objects())
         await scenario.expect_gone("delete")
 
@@ -61,6 +60,12 @@ async def check_faults(
                     f"the delete after a fault in the {steps[last].name} ({faults[last].operation})"
                 )
                 await scenario.expect_gone(when, _rule(steps[last], faults[last]))
+
+
+def applicable_faults(
+    setup: ContractSetup, step: ScenarioStep, points: Sequence[FaultPoint]
+) -> list[FaultPoint]:
+    return [each for each in _prioritized(step, points) if _applies(setup, step, each)]
 
 
 def _rule(step: ScenarioStep, point: FaultPoint) -> Rule:

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping
 from typing import Unpack
 
-from stoker import Op, Plan
+from stoker import Op, Plan, Step
 from stoker.engine.engine import Engine
 from stoker.engine.options import ApplyOptions, PlanOptions
 from stoker.engine.validation import Document
@@ -99,6 +99,8 @@ class ResourceHandle:
         self._harness, self._tracker, self._beside = harness, tracker, beside
         self._row = Row(id="", stack_id="", name=SUBJECT)
         self.stack = StackHandle(harness, tracker)
+        self.step: Step | None = None
+        """The resource's step in the last plan that was carried out, if it had one."""
 
     @property
     def id(self) -> str:
@@ -115,8 +117,14 @@ class ResourceHandle:
         return self._row.properties
 
     async def update(self, resource: Resource | Mapping[str, Json]) -> Change:
-        template = template_of({**self._beside, SUBJECT: self._harness.define(resource)})
-        return await self._changed(await self.stack.update(template))
+        return await self._changed(await self.stack.update(self._template(resource)))
+
+    async def plan(self, resource: Resource | Mapping[str, Json]) -> Step | None:
+        """Return the step that an update would take, if any, and change nothing."""
+        return _own_step(await self.stack.plan(self._template(resource)))
+
+    def _template(self, resource: Resource | Mapping[str, Json]) -> dict[str, Json]:
+        return template_of({**self._beside, SUBJECT: self._harness.define(resource)})
 
     async def drift(self) -> dict[str, Json]:
         """Return the properties that differ on the real object, with the values found there."""
@@ -149,9 +157,13 @@ class ResourceHandle:
         (self._row,) = (await self._harness.internals.state(self.stack.name)).at(SUBJECT)
 
     async def _changed(self, plan: Plan) -> Change:
-        token = self._row.token
+        token, self.step = self._row.token, _own_step(plan)
         await self._reload()
         if self._row.token != token:
             return Change.REPLACED
         own = (step for step in plan.steps if step.path.partition("/")[0] == SUBJECT)
         return Change.IN_PLACE if any(step.op is not Op.KEEP for step in own) else Change.NONE
+
+
+def _own_step(plan: Plan) -> Step | None:
+    return next((step for step in plan.steps if step.path == SUBJECT), None)

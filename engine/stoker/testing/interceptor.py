@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -13,7 +14,7 @@ import anyio
 from stoker.catalog.catalog import Catalog, TypeInfo
 from stoker.ledger.sqlite import MemoryStore
 from stoker.ledger.store import Lease, Writes
-from stoker.plugin import Action, Context, Json, Nested, Resource
+from stoker.plugin import Action, Context, Json, Nested, NotYetKnown, Proposal, Resource, Verdict
 from stoker.testing.samples import SUBJECT
 
 _WATCHED = (
@@ -48,6 +49,16 @@ class Call(NamedTuple):
         return f"{self.type}.{self.method}"
 
 
+class Preflight(NamedTuple):
+    """One call of a type's `preflight`, and how it ended."""
+
+    cls: type[Resource]
+    proposal: Proposal | None
+    """It is None for the short form."""
+    verdict: Verdict | None = None
+    error: Exception | None = None
+
+
 class FaultKind(enum.StrEnum):
     STOP_BEFORE = "the engine stopped before"
     STOP_AFTER = "the engine stopped after"
@@ -80,6 +91,7 @@ class Trace:
         self.failed: Call | None = None
         self.requests: list[tuple[bool, str]] = []
         """For each HTTP request, whether it may change something, and the text that it carried."""
+        self.preflights: list[Preflight] = []
         self._seen: Counter[tuple[FaultKind, str]] = Counter()
 
     def is_fault_due(self, kind: FaultKind, operation: str, changes: bool, shown: str = "") -> bool:
@@ -143,7 +155,18 @@ class Interceptor:
 
             return watching
 
-        body = {method: watch(method) for method in _WATCHED}
+        @functools.wraps(cls.preflight)  # the engine tells its two forms apart by the signature
+        async def preflight(resource: Resource, ctx: Any, *args: Any) -> Verdict | None:
+            calls, call = self.trace.preflights, Preflight(cls, args[0] if args else None)
+            try:
+                verdict = await cls.preflight(resource, ctx, *args)
+            except (Exception, NotYetKnown) as error:
+                calls.append(call._replace(error=error if isinstance(error, Exception) else None))
+                raise
+            calls.append(call._replace(verdict=verdict if isinstance(verdict, Verdict) else None))
+            return verdict
+
+        body = {method: watch(method) for method in _WATCHED} | {"preflight": preflight}
         own = {"implements": cls.implements, "__module__": cls.__module__, "__doc__": cls.__doc__}
         return type(cls.__name__, (cls,), body | own)
 

@@ -11,17 +11,20 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 from stoker import Catalog, Clients, Limits
-from stoker.converge.resource import actions
+from stoker.converge.resource import actions, preflight
 from stoker.converge.resource.calls import PluginCaller
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
 from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore, open_session
 from stoker.converge.runtime.status import explain
+from stoker.converge.walk.conflicts import without
+from stoker.converge.walk.row_index import keys_of
 from stoker.ledger.records import Row, Stack, new_id
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Store, Writes
-from stoker.plugin import Action
+from stoker.plugin import Action, Peer, Refused, Resource
 from stoker.testing.interceptor import Interceptor
 
 
@@ -86,6 +89,24 @@ class Internals:
         async with self._run_context(stack) as run:
             await actions.delete(run, row)
 
+    async def let_go(self, stack: str, row_id: str, other: Peer) -> bool:
+        """Update a row to what `without` gives, as a take-down does. Return whether it would."""
+        async with self._run_context(stack) as run:
+            row = run.state.rows[row_id]
+            values = without(run, row, row.properties, other)
+            if values is None or not (changed := preflight.changed_names(row, values)):
+                return False
+            try:
+                verdict = await preflight.ask_about(run, row, Action.UPDATE, values)
+            except Refused:
+                return False
+            if not verdict or verdict.replace or verdict.forcing or verdict.erases:
+                return False
+            await actions.update(run, row, values, changed, "")
+            row.holds = keys_of(class_of(run, row), values)
+        await self.rewrite(stack, row)
+        return True
+
     @contextlib.asynccontextmanager
     async def _run_context(self, stack: str) -> AsyncIterator[RunContext]:
         """Open a context whose changes never reach the ledger, and whose calls meet no fault."""
@@ -97,6 +118,11 @@ class Internals:
         finally:
             self._config.calls.drop_abandoned()
             self._interceptor.in_direct_call.reset(token)
+
+
+def takes_proposal(cls: type[Resource]) -> bool:
+    """Whether a type has the full form of `preflight`."""
+    return preflight.takes_proposal(cls)
 
 
 def error_text(error: Exception) -> str:

@@ -33,7 +33,7 @@ class Rule(enum.IntEnum):
         3,
         "a changed property reaches the object, in place or by replacement",
         "send each updatable property in `handle_update`, even as None; return the reason from "
-        "`needs_replacement` for what the service cannot change; name what is unique in `applies`",
+        "`needs_replacement` for what the service cannot change; name what is unique in `holds`",
     )
     NAMES = (
         4,
@@ -105,6 +105,46 @@ class Rule(enum.IntEnum):
         16,
         "nothing blocks the event loop",
         "await an async client, or put the call on a thread with `anyio.to_thread.run_sync`",
+    )
+    SAME_KEYS = (
+        17,
+        "a replacement with the same keys works, and can be rolled back",
+        "name in `holds` all that two objects cannot share, and end a delete only when that is "
+        "free again",
+    )
+    RELEASE = (
+        18,
+        "a release frees the object's keys, even if it is repeated",
+        "have `handle_release` free all that `holds` names before it returns, and skip what is "
+        "free already; return False from `can_release` where it cannot",
+    )
+    RECLAIM = (
+        19,
+        "a reclaim restores what was released, even if it is interrupted",
+        "have `handle_reclaim` take back all that `handle_release` gave up, judging by the "
+        "properties and by what `read` gives",
+    )
+    LET_GO = (
+        20,
+        "an object can be updated to what `without` gives, and back, in place",
+        "return from `without` only changes that `handle_update` can make and undo, or else None",
+    )
+    LOOKS_ONLY = (
+        21,
+        "`preflight` changes nothing",
+        "only read in `preflight`, and leave every change to a handler",
+    )
+    UNKNOWN = (
+        22,
+        "`preflight` copes with unknown values",
+        "test each part of `proposal.values` with `is_known` before you use it, or read the "
+        "property from `self`",
+    )
+    AGREES = (
+        23,
+        "`preflight` tells a plan all that it tells the run",
+        "judge by the proposal and the object alone, and for an unknown value give the most that "
+        "may happen, with `certain=False`",
     )
 
 

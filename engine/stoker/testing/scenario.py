@@ -5,12 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Hashable, Mapping
 from dataclasses import dataclass
+from typing import Unpack
 
 import anyio
 
+from stoker import Plan
+from stoker.engine.options import PlanOptions
 from stoker.engine.validation import Document
 from stoker.ledger.records import Row
-from stoker.plugin import Json
+from stoker.plugin import Action, Json, ResourceError
+from stoker.plugin.values import same
 from stoker.template import Source
 from stoker.testing.harness import Harness, Start
 from stoker.testing.interceptor import Trace
@@ -72,14 +76,26 @@ class Scenario:
 
     # Steps
 
-    def template(self, properties: Properties | None) -> Source:
+    def template(self, properties: Properties | None, more: Mapping[str, Json] = {}) -> Source:
+        """Return a template with the subject, what is beside it, and any `more` resources."""
         subject = {SUBJECT: {**self.setup.definition, "properties": properties}}
-        definitions = {**self.setup.beside, **({} if properties is None else subject)}
+        definitions = {**self.setup.beside, **more, **({} if properties is None else subject)}
         return Source.of(template_of(definitions), files=self.setup.files)
 
     def apply(self, properties: Properties | None) -> Start:
         """Return a step that gives the subject these properties. None removes the subject."""
         return lambda engine: engine.apply(self.stack, self.template(properties))
+
+    async def plan(
+        self,
+        properties: Properties | None,
+        more: Mapping[str, Json] = {},
+        **options: Unpack[PlanOptions],
+    ) -> Plan:
+        template = self.template(properties, more)
+        return await self.harness.with_engine(
+            lambda engine: engine.plan(self.stack, template, save=False, **options)
+        )
 
     def remove(self) -> Start:
         return self.apply(None) if self.setup.beside else lambda engine: engine.delete(self.stack)
@@ -91,7 +107,7 @@ class Scenario:
             await self.harness.run(start)
         except Exception as error:
             secrets.add_visible_text(
-                str(error), f"an error of {self.harness.interceptor.trace.failed or 'a refresh-up'}"
+                str(error), f"an error of {self.harness.interceptor.trace.failed or 'a look-up'}"
             )
             raise
         finally:
@@ -143,6 +159,36 @@ class Scenario:
             if trace.injected or rule is not Rule.SETTLED:
                 self.harness.interceptor.trace = trace  # report the step, and not this plan
             raise self.harness.violation_of(rule, left, when)
+
+    async def expect_observed(self, rule: Rule, before: Row, when: str) -> None:
+        """Check that an update reached the object, where an empty plan does not prove that.
+
+        A plan ignores a property that is unset, and one that `observe` does not report.
+        """
+        row = await self.subject_row()
+        old, new = before.properties, row.properties
+        changed = [name for name in new if not same(old.get(name), new[name])]
+        seen = await self.observe(row)
+        if all(name in seen for name in changed):
+            return
+        row.properties = old  # with these, a cleared property is set, and so is observed
+        seen_by_old = await self.observe(row)
+        for name in changed:
+            if name not in seen and name not in seen_by_old:
+                self.setup.report.unobserved.add(name)
+            elif new[name] is None and old.get(name) and same(seen_by_old.get(name), old[name]):
+                what = (
+                    f"{name} was cleared, but the object still has the old value (if that is the "
+                    "service's default, give the sample another)"
+                )
+                raise Violation(rule, what, f"{when}: {self.setup.report.type}.handle_update")
+
+    async def observe(self, row: Row) -> Properties:
+        internals = self.harness.internals
+        try:
+            return dict(await internals.query(self.stack, row, Action.CHECK, "observe"))
+        except ResourceError:  # as for a link that its old properties no longer describe
+            return {}
 
     async def new_objects(self) -> int:
         """Return how many objects the inventory has gained."""

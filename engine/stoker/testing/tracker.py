@@ -60,6 +60,10 @@ class ObjectTracker:
             )
             self._objects[key] = TrackedObject(call.stack, row)
 
+    def stacks(self) -> list[str]:
+        """Name the stacks that have made an object."""
+        return list(dict.fromkeys(each.stack for each in self._objects.values()))
+
     async def inventory(self) -> frozenset[Hashable]:
         found = self._inventory() if self._inventory else ()
         return frozenset(await found if inspect.isawaitable(found) else found)
