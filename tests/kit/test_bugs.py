@@ -298,6 +298,10 @@ class ForgetsTooSoon(Reclaiming):
         await ctx.save(label=None)
         await self.patch(ctx, label=label)
 
+    async def handle_update(self, ctx, old):
+        if ctx.changed:
+            await super().handle_update(ctx, old)
+
 
 @breaks(20, "letting go for a successor: NeverClears.handle_update")
 class NeverClears(Yielding):
@@ -352,8 +356,8 @@ class ChangesItsMind(Widget):
     async def preflight(self, ctx, proposal):
         asked = vars(ctx.client(Api)).setdefault("asked", [])
         asked.append(proposal.values)
-        is_tired = asked.count(proposal.values) > 2 and "size" in proposal.changed
-        return Verdict(replace="it has been asked too often" if is_tired else "")
+        is_repeat = asked[-2:-1] == [proposal.values] and "size" in proposal.changed
+        return Verdict(changed=() if is_repeat else None)
 
 
 @breaks(23, "create: ForetellsWrongly.preflight")
@@ -415,7 +419,17 @@ async def test_thinned_matrix_keeps_the_telling_faults(kit):
         await check(kit, RetriesThePost, then=False, faults=3)
 
 
-@pytest.mark.parametrize("cls", [Labelled, Releasing, Reclaiming, Yielding, Careful])
+class ReadByLabel(Labelled):
+    """Like an association, it is found by its properties, so an old ID reads an equal successor."""
+
+    async def read(self, ctx):
+        for each in await ctx.client(Api).call("GET", "/widgets"):
+            if (each["label"], each["name"]) == (self.label, self.name):
+                return await ctx.client(Api).call("GET", f"/widgets/{each['id']}")
+        raise NotFound("there is no such widget")
+
+
+@pytest.mark.parametrize("cls", [Labelled, Releasing, Reclaiming, Yielding, Careful, ReadByLabel])
 async def test_sound_plugins_that_make_way_or_look_ahead_pass(kit, service, cls):
     report = await check(kit, cls, faults=2)
     assert service.objects == {}

@@ -43,6 +43,9 @@ async def check_making_way(
             await _check_letting_go(scenario, cls, sample)
         if replaces:
             await _SameKeys(scenario, cls, sample).check(faults)
+        when = "the delete after it has made way"
+        await scenario.run_step(Rule.LIFE_CYCLE, when, scenario.remove())
+        await scenario.expect_gone(when)
 
 
 class _SameKeys:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from stoker.ledger.records import Row, new_id
 from stoker.plugin import Action, Context, Json, NotFound, Resource, dump
+from stoker.plugin.values import same
 from stoker.testing.harness import Harness
 from stoker.testing.interceptor import Call
 
@@ -31,6 +32,8 @@ class ObjectTracker:
     def __init__(self, harness: Harness, inventory: Inventory | None) -> None:
         self._harness, self._inventory = harness, inventory
         self._objects: dict[tuple[type[Resource], str], TrackedObject] = {}
+        self._deleted: set[tuple[type[Resource], str]] = set()
+        """The objects whose `handle_delete` has returned."""
         self._appeared: set[Hashable] = set()
         harness.interceptor.on_return = self._note
 
@@ -40,6 +43,10 @@ class ObjectTracker:
         key = cls, answer if names else ctx.id
         if cls.traits.effect_free or not key[1]:
             return
+        if call.method == "handle_delete":
+            self._deleted.add(key)
+        elif names:
+            self._deleted.discard(key)
         if call.method == "handle_delete" and not is_readable(cls):
             self._objects.pop(key, None)  # it cannot be read, so trust the delete
         elif key in self._objects or (names or call.action is Action.CREATE):
@@ -88,7 +95,12 @@ class ObjectTracker:
         for name in {each.stack for each in unclaimed.values()}:
             for row in await self._harness.rows(name):
                 if not row.nested:
-                    unclaimed.pop((self._harness.class_of(row), row.physical_id), None)
+                    cls = self._harness.class_of(row)
+                    unclaimed.pop((cls, row.physical_id), None)
+                    # A type that reads by its properties takes an equal successor for the old one.
+                    for key in unclaimed.keys() & self._deleted:
+                        if key[0] is cls and same(unclaimed[key].row.properties, row.properties):
+                            del unclaimed[key]
         for key, tracked in list(unclaimed.items()):
             if not await self.exists(tracked):
                 del unclaimed[key], self._objects[key]
