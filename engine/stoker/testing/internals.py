@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 from typing import Any
 
 from stoker import Catalog, Clients, Limits
 from stoker.converge.resource import actions, preflight
 from stoker.converge.resource.calls import PluginCaller
+from stoker.converge.resource.context import as_peer, find_peer
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import TimeSlicer
@@ -24,7 +26,7 @@ from stoker.converge.walk.row_index import keys_of
 from stoker.ledger.records import Row, Stack, new_id
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Store, Writes
-from stoker.plugin import Action, Peer, Refused, Resource
+from stoker.plugin import Action, Peer, Proposal, Refused, Resource
 from stoker.testing.interceptor import Interceptor
 
 
@@ -96,14 +98,17 @@ class Internals:
             values = without(run, row, row.properties, other)
             if values is None or not (changed := preflight.changed_names(row, values)):
                 return False
+            cls, peer = class_of(run, row), partial(find_peer, run)
+            proposal = Proposal(Action.UPDATE, values, as_peer(run, row), changed, peer=peer)
             try:
-                verdict = await preflight.ask_about(run, row, Action.UPDATE, values)
+                asks = takes_proposal(cls)
+                verdict = await preflight.ask(run, cls, proposal) if asks else preflight.NO_VERDICT
             except Refused:
                 return False
-            if not verdict or verdict.replace or verdict.forcing or verdict.erases:
+            if verdict.replace or verdict.forcing or verdict.erases:
                 return False
             await actions.update(run, row, values, changed, "")
-            row.holds = keys_of(class_of(run, row), values)
+            row.holds = keys_of(cls, values)
         await self.rewrite(stack, row)
         return True
 
