@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from stoker import Op, Rejected, Step
 from stoker.plugin import Action, Attribute, Context, Json, Resource, Verdict, is_known, prop
+from stoker.plugin.struct import schema_of
 from stoker.plugin.values import same
 from stoker.testing.interceptor import Preflight, Trace
 from stoker.testing.internals import error_text, takes_proposal
@@ -82,7 +83,7 @@ class PreflightChecks:
         known, calls = await self._plan(scenario, goal, {})
         if known is None or any(each.error for each in calls):
             return  # the step itself shows what is wrong
-        for what, properties, value in _with_unknowns(goal, names):
+        for what, properties, value in _with_unknowns(goal, names, schema_of(self._cls).immutable):
             later = {"type": self._harness.catalog.name_of(Later), "properties": {"value": value}}
             step, calls = await self._plan(scenario, properties, {_LATER: later})
             where = f"the plan of {when}, with {what} unknown: {self._where}"
@@ -146,17 +147,21 @@ def _gist(call: Preflight) -> str:
 
 
 def _with_unknowns(
-    goal: Properties, names: Collection[str]
+    goal: Properties, names: Collection[str], fixed: Collection[str]
 ) -> Iterator[tuple[str, Properties, Json]]:
-    """Yield what is unknown, the properties that read it from a `Later`, and its value."""
+    """Yield what is unknown, the properties that read it from a `Later`, and its value.
+
+    The `fixed` properties stay known, since a type may rightly refuse a possible change of one.
+    """
     for name in names:
-        if (value := goal.get(name)) is not None:
+        if name not in fixed and (value := goal.get(name)) is not None:
             yield name, {**goal, name: get_attr(_LATER, "value")}, value
             inner, part = _replace_first_leaf(value)
             if part is not value and part is not None:
                 yield f"a part of {name}", {**goal, name: inner}, part
-    if len(goal) > 1:
-        yield "every property", {name: get_attr(_LATER, "value", name) for name in goal}, goal
+    unknown = {name: get_attr(_LATER, "value", name) for name in goal if name not in fixed}
+    if len(unknown) > 1:
+        yield "every property", {**goal, **unknown}, goal
 
 
 def _replace_first_leaf(value: Json) -> tuple[Json, Json]:

@@ -169,6 +169,8 @@ class Apply(GoalVerb, name="apply"):
             action = Action.ADOPT
         if action == Action.UPDATE and (stack.goal != request.revision or not stack.fallback):
             stack.fallback = stack.goal or stack.fallback
+        if stack.action == Action.DELETE and not stack.fallback:
+            stack.fallback = request.revision  # a rollback must not finish the delete
         stack.actor, stack.timeout, stack.rollback = request.actor, self.timeout, self.rollback
         stack.tags = stack.tags if self.tags is None else self.tags
         super().take_up(stack, request)
@@ -191,7 +193,7 @@ class Delete(GoalVerb, name="delete"):
         check_deletable(state)
 
     def take_up(self, stack: Stack, request: Request) -> str:
-        # If an update follows and is rolled back, that must not finish this delete.
+        # An update may yet follow, and needs a goal to compare with and to roll back to.
         stack.fallback = stack.goal or stack.fallback
         return super().take_up(stack, request)
 
