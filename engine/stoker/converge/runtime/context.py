@@ -75,11 +75,14 @@ class RunContext:
         return StoredValues(self.state, self.config.limits)
 
     def make_room(self, growth: int) -> None:
-        """Count what a row is about to store. Past the limit, stop the run and raise an error."""
+        """Count what a row is about to store. Past the limit, raise `ResourceError`.
+
+        That also stops the run, unless the fault is this one value's alone.
+        """
         try:
             self.stored_values.make_room(growth)
         except ResourceError:
-            if self.id:
+            if self.id and growth <= self.config.limits.stack_size:
                 self.stopper.stop()
             raise
 

@@ -15,7 +15,7 @@ from stoker.plugin.values import MASK
 
 _SHORT = 4  # a shorter secret is masked only as a whole word, or no message could be read
 _HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
-_DIGEST = re.compile(r"[0-9a-fA-F]{32}|[\w+/]{22}=")  # the shortest, in hexadecimal and in base64
+_DIGEST = re.compile(r"[0-9a-fA-F]{32}|=(?<=[\w+/]{22}=)")  # the shortest, as hex or base64
 
 
 def redact(text: str, secrets: Json) -> str:
