@@ -1,0 +1,12 @@
+"""Every kind of resource that is drawn, and every collection that is compared.
+
+To draw another type, add a `Kind` to its service's `KINDS`. If it makes a new sort of object, add a
+`Listing` too, after the listings of the objects that it refers to. Properties that only an admin
+may set are not drawn, since the stacks are a member's.
+"""
+
+from tests.openstack.fuzz.kinds import neutron, nova, octavia
+
+_SERVICES = (neutron, nova, octavia)
+KINDS = {name: kind for service in _SERVICES for name, kind in service.KINDS.items()}
+LISTINGS = [listing for service in _SERVICES for listing in service.LISTINGS]

@@ -1,0 +1,152 @@
+"""Empty projects for a trial, on the fakes or on the real services."""
+
+import os
+import random
+import secrets
+import time
+import uuid
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from unittest.mock import patch
+
+import anyio
+import httpx
+
+from stoker.plugin import ResourceError
+from stoker.testing.clock import VirtualClock
+from stoker_openstack import Cloud, Config
+from stoker_openstack.apis.cinder import VOLUME_TYPES, Cinder
+from stoker_openstack.apis.glance import IMAGES, Glance
+from stoker_openstack.apis.keystone import PROJECTS, ROLES, USERS, Keystone
+from stoker_openstack.apis.neutron import NETWORKS, SECURITY_GROUPS, SUBNETS, Neutron
+from stoker_openstack.apis.nova import FLAVORS, Nova
+from tests.openstack.fake import FakeCloud
+from tests.openstack.fake.glance import FakeGlance
+from tests.openstack.fake.octavia import FakeOctavia
+from tests.openstack.fuzz.snapshot import look
+from tests.openstack.nova.support import SERVICES
+from tests.openstack.session import BareSession
+
+_GIVEN = {
+    "public": NETWORKS,
+    "public-subnet": SUBNETS,
+    "tiny": IMAGES,
+    "other-image": IMAGES,
+    "m1.tiny": FLAVORS,
+    "m1.small": FLAVORS,
+    "__DEFAULT__": VOLUME_TYPES,
+    "other-type": VOLUME_TYPES,
+}
+"""What designs may name as `given`. The two others are made for each project."""
+
+
+class Recorder(httpx.AsyncBaseTransport):
+    """Notes the method, path and body of each change that a service has accepted."""
+
+    def __init__(self, transport):
+        self._transport, self.writes = transport, []
+
+    async def handle_async_request(self, request):
+        response = await self._transport.handle_async_request(request)
+        is_login = request.url.path.endswith("/auth/tokens")
+        if request.method != "GET" and response.is_success and not is_login:
+            self.writes.append(f"{request.method} {request.url.path} {request.content.decode()}")
+        return response
+
+
+class Project:
+    """`cloud` is for the engine, and `session` for the fuzzer's own requests."""
+
+    def __init__(self, config, transport, admin, clock):
+        self.recorder = Recorder(transport)
+        self.cloud = Cloud(config, transport=self.recorder)
+        self.session = BareSession(Cloud(config, transport=transport))
+        self.admin, self.clock = admin, clock
+        self.id, self.given = "", {}
+        """The name and the ID of each object that a design may name as `given`."""
+
+    async def find_given(self, real_names):
+        self.id = (await self.session.client(Cloud).token()).project_id
+        for key, collection in _GIVEN.items():
+            name = real_names.get(key, key)
+            self.given[key] = {"name": name, "id": await collection.find(self.session, name)}
+
+
+@asynccontextmanager
+async def fake_projects(count):
+    """Each is in a cloud of its own. Time is virtual, and IDs are the same in every run."""
+    ids = random.Random(0)
+    with (
+        VirtualClock() as clock,
+        patch("uuid.uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4)),
+    ):
+        projects = []
+        for _ in range(count):
+            fake = FakeCloud(*SERVICES, FakeOctavia)
+            fake[FakeGlance].add_image("other-image")
+            projects.append(Project(fake.config(), fake, BareSession(fake.connect("admin")), clock))
+            await projects[-1].find_given({"other-type": "fast"})
+        yield projects
+
+
+@asynccontextmanager
+async def live_projects(count):
+    """They are made by the user `admin`, as in the live suite, and removed with all they have."""
+    config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
+    async with AsyncExitStack() as stack:
+        admin = BareSession(await stack.enter_async_context(Cloud(config)))
+        yield [await _live_project(stack, admin) for _ in range(count)]
+
+
+async def _live_project(stack, admin):
+    name, password = f"stoker-fuzz-{secrets.token_hex(4)}", secrets.token_hex(16)
+
+    async def create(collection, body, session=admin):
+        made = await collection.create(session, body)
+        stack.push_async_callback(collection.delete, session, made["id"])
+        return made["id"]
+
+    id = await create(PROJECTS, {"name": name})
+    user = await create(USERS, {"name": name, "password": password})
+    role = await ROLES.find(admin, "member")
+    await admin.client(Keystone).put(PROJECTS.url(id, "users", user, "roles", role))
+    for service, path, key, limits in (
+        (Neutron, "/quotas", "quota", ("router", "security_group", "security_group_rule")),
+        (Nova, "/os-quota-sets", "quota_set", ("instances", "cores", "ram", "server_groups")),
+        (Cinder, "/os-quota-sets", "quota_set", ("volumes",)),
+    ):
+        await admin.client(service).put(f"{path}/{id}", {key: dict.fromkeys(limits, -1)})
+        stack.push_async_callback(admin.client(service).delete, f"{path}/{id}")
+    kind = await create(VOLUME_TYPES, {"name": name, "os-volume-type-access:is_public": False})
+    access = {"addProjectAccess": {"project": id}}
+    await admin.client(Cinder).post(VOLUME_TYPES.url(kind, "action"), access)
+
+    login = {"username": name, "project_name": name, "password": password}
+    transport = await stack.enter_async_context(httpx.AsyncHTTPTransport())
+    project = Project(Config.load(login, os.environ), transport, admin, time.time)
+    formats = {"disk_format": "raw", "container_format": "bare"}
+    image = await create(IMAGES, {"name": "other-image", **formats}, project.session)
+    await project.session.client(Glance).request(
+        "PUT",
+        IMAGES.url(image, "file"),
+        bytes(4096),
+        headers={"Content-Type": "application/octet-stream"},
+    )
+    await project.find_given({"other-type": name})
+    stack.push_async_callback(_empty, project)
+    return project
+
+
+async def _empty(project):
+    """Remove whatever a trial has left, one collection at a time and the last one first."""
+    with anyio.fail_after(600):
+        while things := [each for each in await look(project) if not each.is_default]:
+            things = [each for each in things if not each.listing.goes_with_parent]
+            last = next((each.listing for each in reversed(things) if each.collection), None)
+            for thing in things:
+                if thing.collection and thing.listing is not last:
+                    continue
+                with suppress(ResourceError):
+                    await thing.remove(project.session)
+            await anyio.sleep(1)
+    for group in await SECURITY_GROUPS.list(project.admin, project_id=project.id):
+        await SECURITY_GROUPS.delete(project.admin, group["id"])

@@ -1,0 +1,13 @@
+"""A few seeds of the update fuzzer on the real services, each in two projects of its own."""
+
+import pytest
+
+from tests.openstack.fuzz.changes import draw_case
+from tests.openstack.fuzz.reporting import describe_case
+from tests.openstack.fuzz.trial import play
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+async def test_an_update_gives_what_a_fresh_create_would(seed):
+    outcome = await play(case := draw_case(seed), live=True)
+    assert not (outcome.fault or outcome.not_created), describe_case(case, outcome, live=True)
