@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from stoker.ledger.records import Row, new_id
@@ -50,6 +50,9 @@ class ObjectTracker:
         if call.method == "handle_delete" and not is_readable(cls):
             self._objects.pop(key, None)  # it cannot be read, so trust the delete
         elif key in self._objects or (names or call.action is Action.CREATE):
+            properties = dump(resource)
+            if (known := self._objects.get(key)) and _has_let_go(known.row.properties, properties):
+                properties = known.row.properties  # a link that has let go names nothing to read
             row = Row(
                 id=new_id(),
                 stack_id=ctx.stack_id,
@@ -60,7 +63,7 @@ class ObjectTracker:
                 physical_id=key[1],
                 physical_name=ctx.physical_name,
                 token=ctx.token,
-                properties=dump(resource),
+                properties=properties,
                 metadata=ctx.metadata,
                 data=ctx.data,
                 started=ctx.started,
@@ -140,3 +143,8 @@ class ObjectTracker:
 
 def is_readable(cls: type[Resource]) -> bool:
     return cls.implements("read") or cls.implements("observe")
+
+
+def _has_let_go(old: Mapping[str, Json], new: Mapping[str, Json]) -> bool:
+    """Whether an update has done nothing but clear properties."""
+    return all(not value or same(value, old.get(name)) for name, value in new.items())

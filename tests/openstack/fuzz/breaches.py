@@ -5,6 +5,7 @@ import json
 from tests.openstack.fuzz.by_hand import foreign_things
 from tests.openstack.fuzz.design import group_of, moved_path, paths
 from tests.openstack.fuzz.kinds import KINDS
+from tests.openstack.fuzz.kinds.base import FOREIGN
 from tests.openstack.fuzz.snapshot import changed_fields
 from tests.openstack.fuzz.validity import requirements
 
@@ -110,14 +111,18 @@ class Update:
                 yield f"a {self.before.things[id].noun} was lost", path
 
     def foreign_lost(self):
-        """What another tool added that is gone, from an object that is still there."""
+        """What another tool added that is gone, from an object that is still there.
+
+        It is drift, so a refresh may remove it if the plan shows that very key or rule.
+        """
         kept = {each.id for each in foreign_things(self.after)}
         for thing in foreign_things(self.before):
             is_key = thing.id in self.before.paths
-            if (
-                thing.id not in kept
-                and (thing.id if is_key else thing.holders[0]) in self.after.things
-            ):
+            holder = thing.id if is_key else thing.holders[0]
+            shown = (each.old for step in self._steps_for(holder) for each in step.differences)
+            if self.plan.edits.refresh and FOREIGN in str(list(shown)):
+                continue
+            if thing.id not in kept and holder in self.after.things:
                 by = "a refresh" if self.plan.edits.refresh else "an update"
                 yield (
                     f"{by} removed a {f'key of a {thing.noun}' if is_key else thing.noun}",

@@ -159,7 +159,11 @@ class Cleanup:
         self._guard.check(row, "delete")
         if run.stack.goal:  # if everything is to go, only a refusal is a reason to ask
             verdict = await preflight.ask_about(
-                run, row, Action.DELETE, row.properties, index.managed
+                run,
+                row,
+                Action.DELETE,
+                row.properties,
+                partial(index.managed, run.state.is_leaving),
             )
             names = (verdict and verdict.dependants) or ()
             if any(each is not row for name in names for each in index.named(name)):

@@ -430,7 +430,7 @@ class _Search:
     ) -> Verdict | None:
         """Return a type's verdict on taking an object down, or None if the object is gone."""
         with self._walk.tolerating_outage(self._state.path(row)):
-            managed = self._walk.index.managed
+            managed = self._walk.managed
             return await preflight.ask_about(self._run, row, action, values, managed, release)
         return NO_VERDICT
 

@@ -15,7 +15,6 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Decision, Desired, can_update, choose
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.row_index import RowIndex
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, NotFound, Peer, Proposal, Refused, Verdict
 from stoker.plugin.struct import build
@@ -26,7 +25,6 @@ class Reviewing(Protocol):
 
     run: RunContext
     edits: Edits
-    index: RowIndex
 
     def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision: ...
     def asks(self, node: Node, action: Action) -> bool: ...
@@ -34,6 +32,7 @@ class Reviewing(Protocol):
         self, path: str, secrets: Json = None
     ) -> AbstractContextManager[None]: ...
     def refuse(self, node: Node, message: str, certain: bool) -> None: ...
+    def managed(self, id_or_key: str) -> list[Peer]: ...
     def note_vanished(self, row: Row) -> None: ...
     def allows_missing(self, node: Node) -> bool: ...
     def peer(self, node: Node, reference: str) -> Peer | None: ...
@@ -118,9 +117,7 @@ class Review:
         proposal = Proposal(
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
-        return await self._send(
-            proposal._replace(managed=walk.index.managed, secret=desired.secret)
-        )
+        return await self._send(proposal._replace(managed=walk.managed, secret=desired.secret))
 
     async def _send(self, proposal: Proposal) -> Verdict:
         with self._walk.tolerating_outage(self._node.path, self._node.secrets):

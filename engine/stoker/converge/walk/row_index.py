@@ -28,9 +28,8 @@ def keys_of(cls: type[Resource], values: Mapping[str, Json]) -> list[str]:
 class RowIndex:
     """Two indexes, which are built on first use since most walks need neither."""
 
-    def __init__(self, run: RunContext, is_leaving: Callable[[Row], bool] | None = None) -> None:
+    def __init__(self, run: RunContext) -> None:
         self._run, self._state = run, run.state
-        self._is_leaving = is_leaving or run.state.is_leaving
 
     def holders(self, key: str) -> list[Row]:
         rows = filter(self._state.has, self._by_key.get(key, ()))
@@ -41,10 +40,10 @@ class RowIndex:
         rows = [row for row in self._state.known_as(id_or_key) if self.is_object(row)]
         return rows or self.holders(id_or_key)
 
-    def managed(self, id_or_key: str) -> list[Peer]:
+    def managed(self, is_leaving: Callable[[Row], bool], id_or_key: str) -> list[Peer]:
         """Return those of the named rows that the stack may change, for `Proposal.managed`."""
         rows = (row for row in self.named(id_or_key) if not row.external)
-        return [as_peer(self._run, row)._replace(leaving=self._is_leaving(row)) for row in rows]
+        return [as_peer(self._run, row)._replace(leaving=is_leaving(row)) for row in rows]
 
     def users(self, row: Row) -> list[Row]:
         """Return the rows that require a row."""

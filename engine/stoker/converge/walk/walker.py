@@ -95,7 +95,7 @@ class Walk(ABC):
         self, run: RunContext, goal: Goal, lookup_cache: LookupCache, edits: Edits
     ) -> None:
         self.run, self.state, self.goal, self.lookup_cache = run, run.state, goal, lookup_cache
-        self.edits, self.progress, self.index = edits, Progress(run), RowIndex(run, self.is_leaving)
+        self.edits, self.progress, self.index = edits, Progress(run), RowIndex(run)
         self.resources_left = run.config.limits.resources
         """The number of resources that the root stack may still gain."""
         self._edge_types: dict[tuple[Template, Registry], Mapping[str, type[Resource]]] = {}
@@ -305,6 +305,10 @@ class Walk(ABC):
     def is_leaving(self, row: Row) -> bool:
         """Whether a visit has found that a row is to be removed or replaced."""
         return self.state.is_leaving(row)
+
+    def managed(self, id_or_key: str) -> list[Peer]:
+        """Return the stack's own objects that have an ID or hold a key."""
+        return self.index.managed(self.is_leaving, id_or_key)
 
     def is_deleted(self, row: Row) -> bool:
         """Whether a row has been deleted, or in a plan would have been by now."""
