@@ -50,7 +50,7 @@ class ObjectTracker:
         if call.method == "handle_delete" and not is_readable(cls):
             self._objects.pop(key, None)  # it cannot be read, so trust the delete
         elif key in self._objects or (names or call.action is Action.CREATE):
-            properties = dump(resource)
+            properties: Mapping[str, Json] = dump(resource)
             if (known := self._objects.get(key)) and _has_let_go(known.row.properties, properties):
                 properties = known.row.properties  # a link that has let go names nothing to read
             row = Row(

@@ -28,7 +28,8 @@ class Filtering(NamedTuple):
 async def filtering_of(session: Session, port: Json, fields: Mapping[str, Json]) -> Filtering:
     """Return what Neutron would give the port in a create that had these fields."""
     enabled, groups = fields.get("port_security_enabled"), fields.get("security_groups")
-    if enabled is None and port["device_owner"].startswith("network:"):
+    # Neutron trusts a port that is made for its own use, but not one that a router takes later.
+    if enabled is None and fields.get("device_owner", "").startswith("network:"):
         return Filtering(port["port_security_enabled"], port["security_groups"])
     if enabled is None:
         network = await NETWORKS.known(session, port["network_id"])

@@ -61,6 +61,7 @@ class Project:
         self.cloud = Cloud(config, transport=self.recorder)
         self.session = BareSession(Cloud(config, transport=transport))
         self.admin, self.clock = admin, clock
+        self.is_live = not isinstance(transport, FakeCloud)
         self.id, self.given = "", {}
         """The name and the ID of each object that a design may name as `given`."""
 

@@ -64,7 +64,7 @@ async def play(case, live=False):
 async def _judge(case, stack, other, outcome):
     a, b = case["a"], case["b"]
     created = await asyncio.gather(
-        stack.create("A", a), other.create_and_delete("B", b), return_exceptions=True
+        stack.create("A", a), other.create_and_leave("B", b), return_exceptions=True
     )
     for each in created:
         if isinstance(each, BaseException):
@@ -158,9 +158,10 @@ class _Stack:
             raise DoesNotCreate(f"{name} fails: {(await self._failure(ended))[0]}")
         return await self.look()
 
-    async def create_and_delete(self, name, design):
+    async def create_and_leave(self, name, design):
         snapshot = await self.create(name, design)
-        await self.delete()
+        if self.project.is_live:  # a fake cloud is simply dropped
+            await self.delete()
         return snapshot
 
     async def _change(self, stage, design, planning, starting):

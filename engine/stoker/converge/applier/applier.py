@@ -57,6 +57,8 @@ class Applier(Walk):
         self._is_first_walk = not self.state.rows
         self.must_walk_again = False
         """True once a row that has had its visit has been taken down."""
+        self.has_deleted_older_object = False
+        """True if such a row, which an earlier run made, has been deleted."""
 
     # Stacks
 
@@ -154,6 +156,13 @@ class Applier(Walk):
             for member in value.members.values():
                 self._note_revision(member)
 
+    async def consider(self, node: Node) -> tuple[Desired, Choice]:
+        self.progress.check()
+        try:
+            return await super().consider(node)
+        finally:
+            self.progress.check()  # an error may then be due to the stale value too
+
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
         run, op = self.run, choice.decision.op
         self._guard.check_choice(choice)
@@ -188,26 +197,24 @@ class Applier(Walk):
 
     async def _make_room(self, node: Node, desired: Desired, choice: Choice) -> None:
         """Take down what is in the way of an action that has passed all its checks."""
-        if steps := await conflicts.before_action(self, node, desired, choice):
+        try:
+            steps = await conflicts.before_action(self, node, desired, choice)
+        finally:
+            self.progress.check()
+        if steps:
             await self.take_down(steps)
-            gone = (step for step in steps if step.means is Means.DELETE)
-            if names := [step.row.name for step in gone if step.prospect is Prospect.STAYS]:
-                await self._make_again(node, names)
-                raise DecideAgain
+            self.progress.check()
             if not choice.is_new and any(step.row is choice.row for step in steps):
                 raise DecideAgain
 
-    async def _make_again(self, node: Node, names: Sequence[str]) -> None:
-        """Visit again the resources that a node requires, whose objects were taken down for it."""
-        stack = node.stack
-        for name in dict.fromkeys(names):
-            if not await self.visit(stack, name):
-                raise Refused(f"{stack.address.prefix}{name} could not be made again")
-        node.after = [stack.resources[each] for each in stack.requires(node.name)]
-
     async def take_down(self, steps: Sequence[TakeDown]) -> None:
         self._unchanged, self.run.has_taken_down = {}, True
-        self.must_walk_again |= any(step.prospect is Prospect.STAYS for step in steps)
+        for step in steps:
+            if step.prospect is Prospect.STAYS:
+                self.must_walk_again = True
+                if step.means is Means.DELETE:  # later visits must not be given its ID
+                    self.progress.cut_short()
+                    self.has_deleted_older_object |= step.row.run != self.run.id
         await take_down(self.run, self._guard, self._cleanup, steps)
 
     async def remove_blocked(self) -> None:

@@ -23,6 +23,8 @@ async def take_down(
 ) -> None:
     """Get objects out of the way, dependants first. None is touched unless all may be."""
     for step in steps:
+        if not run.state.has(step.row):
+            continue  # the clean-up has been quicker
         try:
             if step.means is Means.DELETE:
                 guard.check(step.row, "delete")

@@ -183,12 +183,16 @@ class Operation:
         self, make_applier: Callable[[], Applier], cleanup: Cleanup, is_whole_goal: bool
     ) -> bool:
         """Walk the goal, and clean up. Another walk brings back what was taken down too late."""
-        for _ in range(_MOST_WALKS):
-            applier = make_applier()
+        walks_left = _MOST_WALKS
+        while walks_left:
+            applier, walks_left = make_applier(), walks_left - 1
             if not self._stack.goal:
                 applier.remove_all()
             elif not await applier.converge_root():
-                return False
+                has_ended = self._status.failures or self.run.stopper.is_stopping
+                if has_ended or not applier.progress.is_cut_short:
+                    return False
+            walks_left += applier.has_deleted_older_object  # there are only so many of those
             if applier.must_walk_again:
                 continue
             if is_whole_goal and not self.run.stopper.is_stopping:

@@ -110,6 +110,7 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
         elif holder in in_the_way and not _moves_away(walk, holder, claimant):
             raise Refused(f"{walk.run.state.path(holder)} has what it needs, and keeps that")
     if row and verdict.dependants:
+        search.is_for_update = True
         await search.add_dependants(row, verdict, certain)
     await search.add_outdated(verdict, claimant, certain and verdict.certain)
     return search.found
@@ -161,6 +162,8 @@ class _Search:
         self._seen: dict[tuple[Row, str, Means], TakeDown | None] = {}
         self.found: list[TakeDown] = []
         self.only_staying = False
+        self.is_for_update = False
+        """True once the search has come to the dependants of the object that is to be updated."""
         self.deleting: set[Row] = set()
         """The rows whose dependants are being searched. One that is met again must let go."""
 
@@ -195,13 +198,6 @@ class _Search:
         if visit and not visit.is_done:
             return Prospect.UNDECIDED
         return Prospect.STAYS if visit and not self._walk.is_leaving(row) else Prospect.LEAVES
-
-    def _is_required(self, row: Row) -> bool:
-        """Whether the visited resource requires a row directly, so that it is made again first."""
-        own, other = self._visit, self._walk.progress.visit_of(row)
-        if not (own and other and other.stack is own.stack and other.name == row.name):
-            return False
-        return other.name in own.stack.requires(own.name)
 
     def _fate(self, row: Row) -> Fate:
         walk = self._walk
@@ -401,9 +397,8 @@ class _Search:
                 raise Refused("it is retained; give it the deletion_policy Delete first")
         if step.means is Means.LET_GO:
             return await self._try_letting_go(step)
-        is_too_late = step.prospect is Prospect.STAYS and self._visit and not self._is_required(row)
-        if step.means is Means.DELETE and is_too_late:
-            raise Refused(f"it could not be made again afterwards; have it depend on {self._cause}")
+        if step.means is Means.DELETE and step.prospect is Prospect.STAYS and self.is_for_update:
+            raise Refused(f"it would be made again too early; have it depend on {self._cause}")
         release = step.means is Means.RELEASE
         verdict = await self.ask(row, Action.DELETE, row.properties, release=release)
         return verdict or Verdict(dependants=())

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.stacks import StackContext
 from stoker.ledger.records import Row
 from stoker.plugin import Refused
@@ -39,6 +40,17 @@ class Progress:
         self._state, self._stopper = run.state, run.stopper
         self._waiting: dict[Visit, Visit] = {}
         self.root: StackContext | None = None
+        self.is_cut_short = False
+
+    def cut_short(self) -> None:
+        """Begin no further action in this walk, since a value that it has passed on is stale."""
+        self.is_cut_short = True
+        self._stopper.wake(_ANY_VISIT)
+
+    def check(self) -> None:
+        """End a visit, without a failure, if the walk has been cut short."""
+        if self.is_cut_short:
+            raise RunStopped
 
     def visit_of(self, row: Row) -> Visit | None:
         """Return the visit that decides a row's fate, or None if the goal has no place for it.
@@ -84,6 +96,7 @@ class Progress:
         with self._stopper.sleeper([_ANY_VISIT, _key(target)]) as sleeper:
             try:
                 while not (target.is_done or target.name in target.stack.children):
+                    self.check()
                     if waiter in self._before(target, waiter.path):
                         return has_waited
                     before = self._before(target, "")
