@@ -1,12 +1,13 @@
 import asyncio
 import contextlib
+import functools
 import os
 
 import httpx
 import pytest
 
 from stoker import Engine, MemoryStore
-from stoker.api import Api
+from stoker.api import Api, peers
 from tests.api.support import ORIGIN, Project
 
 collect_ignore = []
@@ -44,8 +45,10 @@ async def engine(running):
 
 
 @pytest.fixture
-async def connect(engine):
+async def connect(engine, monkeypatch):
     """Gives a client of the project `demo`, on an app made with the given options."""
+    # Listing the machine's sockets for each request is slow while other suites have many open.
+    monkeypatch.setattr(peers, "_has_socket_on", functools.cache(peers._has_socket_on))
     async with contextlib.AsyncExitStack() as exits:
 
         def connect(app=None, project="demo", headers=None, peer="127.0.0.1", **options):

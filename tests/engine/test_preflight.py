@@ -268,3 +268,27 @@ async def test_an_object_that_a_change_outdates_is_updated_after_it(lab, asked):
     await lab.apply(template(1))
     assert lab.cloud.calls == [(Action.UPDATE, "t"), (Action.UPDATE, "follower")]
     assert (await lab.plan(template(1))).empty
+
+
+async def test_a_refusal_does_not_quote_the_secret_that_is_being_changed(lab, asked):
+    def answer(proposal):
+        if proposal.action is Action.UPDATE:
+            raise Refused(f"cannot log in with {proposal.current.resource.key}")
+
+    hidden = {"word": {"type": "string", "hidden": True}}
+    template, asked.answer = hot(parameters=hidden, t=one(key={"get_param": "word"})), answer
+    await lab.apply(template, parameters={"word": "the-old-one"})
+    message = await refusal(lab, template, parameters={"word": "the-new-one"})
+    assert "cannot log in with" in message
+    assert "the-old-one" not in message
+
+
+async def test_the_short_form_only_warns_if_the_plan_creates_something_first(lab):
+    class Child(Thing):
+        async def preflight(self, ctx):
+            raise Refused("its parent does not exist")
+
+    lab.catalog.add_type("Sim::Child", Child)
+    assert "its parent does not exist" in await refusal(lab, hot(c=of("Sim::Child")))
+    plan = await lab.plan(hot(p=thing(), c=of("Sim::Child", {"depends_on": "p"})))
+    assert "its parent does not exist" in plan.warnings[0].message

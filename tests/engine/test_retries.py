@@ -266,3 +266,17 @@ async def test_an_update_is_refused_while_a_delete_runs(lab):
             with pytest.raises(Conflict, match="is being deleted; wait, or stop that"):
                 await asking()
     assert (await run.wait()).status == "DELETE_COMPLETE"
+
+
+@pytest.mark.parametrize("hold", ["no_destroy", "only_listed"])
+async def test_a_held_rollback_does_not_replace_what_was_to_be_updated(lab, monkeypatch, hold):
+    class Brittle(Thing, replace_failed_update=True):
+        pass
+
+    lab.catalog.add_type("Sim::Brittle", Brittle)
+    await lab.apply(hot(db=of("Sim::Brittle")))
+    ids = await lab.ids()
+    monkeypatch.setattr(Thing, "handle_update", crash)
+    ended = await lab.attempt(hot(db=of("Sim::Brittle", size=1)), rollback=True, **{hold: True})
+    assert (ended.status, await lab.ids()) == ("ROLLBACK_FAILED", ids)
+    assert "db: it would be replaced, but" in ended.reason

@@ -1,5 +1,6 @@
 """What is in the way of a create, an update or a delete is taken down, and brought back."""
 
+import anyio
 import pytest
 
 from stoker import Conflict, InvalidInput
@@ -241,3 +242,44 @@ async def test_a_long_chain_of_dependants_is_read_again(lab):
 
     await lab.apply(template(0))
     assert await calls_of(lab, template(1)) == ["delete t0", "create t0"]
+
+
+def controls(**resources):
+    return [{"resource_registry": {"resources": resources}}]
+
+
+@pytest.mark.parametrize(("path", "action"), [("fixed", "replace"), ("loose", "update")])
+async def test_a_restriction_covers_a_take_down(lab, path, action):
+    def request(shape):
+        rules = controls(n={path: {"restricted_actions": action}})
+        files = {"inner.yaml": tower(rigid, shape)}
+        return {"template": hot(n=of("inner.yaml")), "files": files, "environments": rules}
+
+    await lab.apply(**request(0))
+    assert f"n/{path} is in the way, but it would be {action}d" in await refusal(lab, **request(1))
+
+
+async def test_nothing_is_taken_down_while_a_dependant_waits_at_its_hook(lab):
+    hooks = controls(loose={"hooks": "pre-update"})
+    await lab.apply(tower(rigid, 0), environments=hooks)
+    lab.cloud.calls.clear()
+    run = await lab.engine.apply("s", tower(rigid, 1), environments=hooks)
+    await anyio.sleep(60)
+    assert not lab.cloud.calls
+    await lab.engine.signal("s", "loose", {"unset_hook": "pre-update"})
+    assert (await run.wait()).status == "UPDATE_COMPLETE"
+
+
+async def test_a_restore_is_listed_as_the_replacement_of_the_newer_object(lab):
+    def goal(shape, **more):
+        return hot(base=thing(shape=shape), user=thing(more or None, uses=[ref("base")]))
+
+    await lab.apply(goal(0))
+    failing_goal = goal(1, depends_on="bad")
+    failing_goal["resources"]["bad"] = failing("base")
+    await lab.attempt(failing_goal)
+    plan = await lab.plan(goal(0))
+    assert [(each.path, each.op, each.harm) for each in plan.destroys] == [
+        ("base", "restore", "replace")
+    ]
+    assert "would replace base" in await refusal(lab, goal(0), no_destroy=True)

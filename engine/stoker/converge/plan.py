@@ -67,8 +67,8 @@ class Step(NamedTuple):
     @property
     def harm(self) -> str:
         """The verb for what the step destroys or interrupts. It is empty for a harmless step."""
-        if self.op in (Op.REPLACE, Op.DELETE):
-            return "" if self.nothing_lost else str(self.op)
+        if self.op in (Op.REPLACE, Op.RESTORE, Op.DELETE) and not self.nothing_lost:
+            return "delete" if self.op is Op.DELETE else "replace"
         return "erase" if self.erases else "release" if self.released_for else ""
 
     @property

@@ -38,7 +38,7 @@ class StartOptions(TypedDict, total=False):
     timeout: float | None
     """Seconds after which the run stops and fails."""
     no_destroy: bool
-    """Refuse to delete or replace anything."""
+    """Refuse to delete, replace, erase or release anything."""
     only_listed: bool
     """Destroy nothing that the plan did not list, even where the stack has changed since."""
     tags: Sequence[str] | None

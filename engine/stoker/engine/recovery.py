@@ -159,6 +159,7 @@ class _Agreed:
     def __init__(self, state: StackState, verb: GoalVerb, failed: str, marked: list[Row]) -> None:
         self._state, self._failed, self._marked = state, failed, {*map(state.path, marked)}
         self._paths = verb.allowed and verb.allowed.paths()
+        self._is_held = verb.allowed is not None and verb.allowed.cursor is None
         self._is_undoing = isinstance(verb, requests.Rollback) and verb.undoing
 
     def __call__(self, step: Step) -> bool:
@@ -168,8 +169,11 @@ class _Agreed:
             return True
         rows = self._state.at(step.path)
         if self._is_undoing:  # as the guard of the failed rollback had it
-            is_spoilt = any(e.failed or e.run == self._failed for e in rows if not e.retired)
-            return step.harm in ("delete", "release") or is_spoilt
+            current = [each for each in rows if not each.retired]
+            is_own = any(each.run == self._failed for each in current)
+            is_spoilt = not self._is_held and any(each.failed for each in current)
+            is_leaving = step.harm in ("delete", "release") or step.op is Op.RESTORE
+            return is_leaving or is_own or is_spoilt
         is_own = bool(rows and self._failed) and all(each.run == self._failed for each in rows)
         return step.op is Op.DELETE and is_own  # such as the spare of a rollout
 

@@ -28,6 +28,8 @@ class Proposal(NamedTuple):
     """Gives the stack's own objects that have an ID or hold a key, with their stored properties."""
     secret: frozenset[str] = frozenset()
     """For a create or an update, the properties whose wanted values hold a secret."""
+    after_create: bool = False
+    """True in a plan that first creates something which this resource comes after."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "values")

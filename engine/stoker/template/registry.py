@@ -88,7 +88,10 @@ class Registry:
     def hooks(self, resource: str) -> frozenset[str]:
         return self._controls(resource, "hooks")
 
-    def restricted(self, resource: str) -> frozenset[str]:
+    def restricted(self, resource: str, *within: str) -> frozenset[str]:
+        """The actions that are forbidden to a resource, or to one in its nested stacks."""
+        if within:
+            return self.descend(resource, Target(resource, is_file=False)).restricted(*within)
         return self._controls(resource, "restricted_actions")
 
     def _controls(self, resource: str, key: str) -> frozenset[str]:

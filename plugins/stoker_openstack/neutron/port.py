@@ -216,6 +216,7 @@ class Port(Tagged, Extensible):
     async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         asked = [each for each in _asked(proposal.values) or () if each is not UNKNOWN]
         named = [text for each in asked if isinstance(text := each.get("ip_address"), str)]
+        await users.require_subnets(ctx, proposal, self.network, named)
         return Verdict(conflicts=await users.address_holders(ctx, proposal, self.network, named))
 
     async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:

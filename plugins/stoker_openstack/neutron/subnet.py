@@ -127,6 +127,10 @@ class Subnet(Tagged, Extensible):
             raise Invalid('"cidr" has a prefix length already', "prefixlen")
         if bool(self.cidr) == bool(self.subnetpool):
             raise Invalid('give one of "cidr" and "subnetpool"')
+        for index, pool in enumerate(self.allocation_pools or () if self.cidr else ()):
+            block = ip_network(str(self.cidr), strict=False)
+            if ip_address(pool.start) not in block or ip_address(pool.end) not in block:
+                raise Invalid(f"must lie within {self.cidr}", "allocation_pools", index)
 
     def needs_replacement(self, old: Self) -> str | None:
         """Never: a new subnet would take every address along."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from ipaddress import ip_address, ip_network
 from typing import Final, Literal, Protocol, runtime_checkable
 
-from stoker.plugin import Json, Proposal, Session
-from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, ROUTERS, SUBNETS
+from stoker.plugin import Json, Proposal, Refused, Session
+from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS, ROUTERS, SUBNETS
 from stoker_openstack.neutron import keys
 from stoker_openstack.neutron.base import is_marked
 from stoker_openstack.verdicts import conflict, dependant, first_managed
@@ -83,6 +83,20 @@ async def address_holders(
             problem = f"the port {port['id']} has the address {address}"
             names.append(conflict(proposal, *candidates, problem=problem))
     return names
+
+
+async def require_subnets(
+    session: Session, proposal: Proposal, network: str, addresses: Collection[str]
+) -> None:
+    """Refuse an address that is in no subnet of the network, unless one may be created first."""
+    if not addresses or proposal.after_create:
+        return
+    subnets = await SUBNETS.list(session, network_id=network)
+    blocks = [ip_network(each["cidr"]) for each in subnets]
+    strays = [each for each in addresses if not any(ip_address(each) in it for it in blocks)]
+    # A member may not be able to read every subnet of someone else's network.
+    if strays and len(subnets) == len((await NETWORKS.show(session, network))["subnets"]):
+        raise Refused(f"no subnet of the network {network} has the address {strays[0]}")
 
 
 def followers(

@@ -27,6 +27,7 @@ async def nic_holders(session: Session, proposal: Proposal, nics: Sequence[Nic])
         if nic.address:
             network = nic.network or (await SUBNETS.known(session, nic.subnet))["network_id"]
             names += await users.address_holders(session, proposal, network, [nic.address])
+            await users.require_subnets(session, proposal, network, [nic.address])
         if nic.port and not proposal.managed(keys.use_of(nic.port)):
             device = (await PORTS.show(session, nic.port))["device_id"]
             is_own = proposal.current and device == proposal.current.id

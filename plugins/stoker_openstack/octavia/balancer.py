@@ -70,6 +70,7 @@ class LoadBalancer(OctaviaResource):
         if not self.vip_address:
             return Verdict()
         network = (await SUBNETS.known(ctx, self.vip_subnet))["network_id"]
+        await users.require_subnets(ctx, proposal, network, [self.vip_address])
         return Verdict(
             conflicts=await users.address_holders(ctx, proposal, network, [self.vip_address])
         )

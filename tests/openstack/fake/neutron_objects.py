@@ -186,6 +186,9 @@ class Objects:
                 subnet["allocation_pools"] = [
                     {"start": str(a), "end": str(b)} for a, b in runs if a <= b
                 ]
+        for pool in subnet["allocation_pools"]:
+            if any(ip_address(end) not in ip_network(subnet["cidr"]) for end in pool.values()):
+                raise bad_request("The allocation pool spans beyond the subnet cidr.")
         for pool in subnet["allocation_pools"] if subnet["gateway_ip"] else ():
             if (
                 ip_address(pool["start"])

@@ -3,6 +3,7 @@
 import re
 import uuid
 from dataclasses import dataclass, field
+from ipaddress import ip_address, ip_network
 
 from tests.openstack.fake.background import error_body, later
 from tests.openstack.fake.cinder import FakeCinder
@@ -236,6 +237,11 @@ class FakeNova(Catalog, FakeService):
         for each in networks:
             if "port" in each:
                 self._require_free(each["port"])
+            elif "fixed_ip" in each and not any(
+                ip_address(each["fixed_ip"]) in ip_network(subnet["cidr"])
+                for subnet in self.neutron.where("subnets", network_id=each["uuid"])
+            ):
+                raise HttpError(400, "The fixed IP is not a valid address for the network.")
             elif not self.neutron.where("subnets", network_id=each["uuid"]):
                 raise HttpError(400, f"Network {each['uuid']} requires a subnet.")
             for port in self.neutron.where("ports", network_id=each.get("uuid")):

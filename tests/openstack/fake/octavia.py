@@ -244,6 +244,8 @@ class FakeOctavia(FakeService):
             found.update(redirect_pool_id=None, redirect_url=None)
         defaults = _COMMON | FIELDS[kind]
         found.update({key: defaults[key] if each is None else each for key, each in given.items()})
+        if kind == "listeners":
+            found["allowed_cidrs"] = found["allowed_cidrs"] or None
         if kind == "rules" and found["type"] not in ("HEADER", "COOKIE"):
             found["key"] = None
         if "position" in given:

@@ -78,8 +78,15 @@ class Update:
         return self.before.things[ids[0]] if ids else None
 
     def _may_be_new(self, paths):
-        """Whether a path is in a nested stack whose members the plan could not list."""
-        stacks = tuple(f"{each.path}/" for each in self.plan.steps if each.open)
+        """Whether a path is in a nested stack whose members the plan could not list.
+
+        A rollout's spare is like each member of its group, and uses what they use.
+        """
+        stacks = tuple(
+            f"{each.path.rpartition('/')[0] if 'spare' in each.reason else each.path}/"
+            for each in self.plan.steps
+            if each.open
+        )
         return any(path.startswith(stacks) for path in paths)
 
     def _was_rebuilt(self, id):

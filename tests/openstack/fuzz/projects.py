@@ -44,8 +44,12 @@ class Recorder(httpx.AsyncBaseTransport):
 
     def __init__(self, transport):
         self._transport, self.writes = transport, []
+        self.paths = set()
+        """The path of every request that was sent to change something, even if it failed."""
 
     async def handle_async_request(self, request):
+        if request.method != "GET":
+            self.paths.add(request.url.path)
         response = await self._transport.handle_async_request(request)
         is_login = request.url.path.endswith("/auth/tokens")
         if request.method != "GET" and response.is_success and not is_login:
@@ -121,7 +125,8 @@ async def _live_project(stack, admin):
     access = {"addProjectAccess": {"project": id}}
     await admin.client(Cinder).post(VOLUME_TYPES.url(kind, "action"), access)
 
-    login = {"username": name, "project_name": name, "password": password}
+    # Frequent polls would take the processor from the services that they wait for.
+    login = {"username": name, "project_name": name, "password": password, "poll_interval": 2}
     transport = await stack.enter_async_context(httpx.AsyncHTTPTransport())
     project = Project(Config.load(login, os.environ), transport, admin, time.time)
     formats = {"disk_format": "raw", "container_format": "bare"}

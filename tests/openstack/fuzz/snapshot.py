@@ -32,6 +32,7 @@ _UNCOMPARED = {
     # The key of metadata that has the create token
     "stoker",
 }
+_MADE_UNASKED = {"port", "volume", "security group", "security group rule"}
 _BUSY = re.compile(r"PENDING_.*|BUILD|REBUILD|RESIZE|DELETED|reserved|(?!error).*ing(-backup)?")
 
 
@@ -77,6 +78,8 @@ def _is_busy(thing):
 async def _list(project):
     objects, links = [], []
     for listing in LISTINGS:
+        if _is_untouched(project, listing):
+            continue
         parents = [each.id for each in objects if each.collection is listing.under]
         for parent in parents if listing.under else [None]:
             collection = listing.collection.under(parent) if parent else listing.collection
@@ -84,6 +87,16 @@ async def _list(project):
                 objects.append(_object(listing, collection, live, parent))
                 links += [_link(listing, each) for each in listing.links(live)]
     return objects + links
+
+
+def _is_untouched(project, listing):
+    """Whether a collection is empty because nothing was ever sent to it, which saves a request.
+
+    A service makes ports, volumes, groups and rules for a project without being asked.
+    """
+    if listing.under or listing.collection.noun in _MADE_UNASKED:
+        return False
+    return not any(path.endswith(listing.collection.path) for path in project.recorder.paths)
 
 
 async def _list_one(project, listing, collection):
@@ -126,6 +139,8 @@ class Snapshot:
         self.ids = ids
         self.paths = {id: path for path, id in ids.items() if id in self.things}
         self._project = project
+        self.former_owners = {}
+        """For a part whose object has been removed by hand, what `owners` gave before that."""
         self._named = {
             path: {ids.get(path), *self._texts(design, key, index, resource["properties"])}
             for key, resource in design["resources"].items()
@@ -154,7 +169,8 @@ class Snapshot:
         ends = {each for end in self._holders(thing) for each in self._whole(end)}
         if len(ends) == 1 and (path := self.paths.get(*ends)):
             return [path]
-        return [path for path, named in self._named.items() if ends and ends <= named]
+        owners = [path for path, named in self._named.items() if ends and ends <= named]
+        return owners or self.former_owners.get(thing.id, [])
 
     def _holders(self, thing):
         """A balancer's port need not name the balancer, which names it."""
@@ -171,7 +187,8 @@ class Snapshot:
     def users(self, id):
         """The paths of the resources that have or name an object, or what it is a part of."""
         whole = {*self._whole(id)}
-        return [path for path, named in self._named.items() if whole and whole <= named]
+        users = [path for path, named in self._named.items() if whole and whole <= named]
+        return users or self.former_owners.get(id, [])
 
     def describe(self):
         """The fields of each thing by its label, with nothing in them that is chosen by chance."""
@@ -236,6 +253,8 @@ def _leaves(value, field=""):
 
 def _plain(value, listing, rewrite=lambda field, value: value, field=""):
     """A value without times, IDs of its own and create tokens, and with its sets in order."""
+    if field == "description" and value is None:  # Neutron's default rules have none
+        return ""
     if isinstance(value, dict):
         return {
             key: _plain(each, listing, rewrite, key)

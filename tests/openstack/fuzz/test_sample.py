@@ -9,15 +9,10 @@ from tests.openstack.fuzz.kinds import KINDS
 from tests.openstack.fuzz.reporting import describe_case
 from tests.openstack.fuzz.trial import play
 
-OPEN = {}
-"""The seeds that meet a fault which is not mended yet."""
-
 
 @pytest.mark.parametrize("seed", range(16))
 async def test_an_update_gives_what_a_fresh_create_would(seed):
     outcome = await play(case := draw_case(seed))
-    if outcome.fault and seed in OPEN:
-        pytest.xfail(outcome.fault.kind)
     assert not (outcome.fault or outcome.not_created), describe_case(case, outcome, live=False)
 
 

@@ -79,7 +79,9 @@ async def _judge(case, stack, other, outcome):
     for act in case["drift"]:
         if await by_hand.carry_out(act, a, stack.snapshot, stack.project):
             outcome.changes.append("other tool" if "add" in act else "drift")
-            await stack.look()
+            before = stack.snapshot
+            owners = {id: before.owners(thing) for id, thing in before.things.items()}
+            (await stack.look()).former_owners = owners
     if await stack.update("update", b, moves=renames(a, b), refresh=case["refresh"]):
         await stack.require_like(fresh_b, "after the update")
         if case["ending"] == "back" and await stack.update("back", a, moves=renames(b, a)):

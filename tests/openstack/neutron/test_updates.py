@@ -408,3 +408,45 @@ async def test_an_interface_and_a_floating_ip_make_way_across_nested_stacks(stac
     await stack.apply(document := template(NETWORK, ROUTED, *parts.values()))
     assert len(await stack.change(document, replace=["router"])) == 2
     assert await leads_to(session, stack, "ip/0" if nested == "ip" else "ip")
+
+
+# Names and addresses that the same update changes
+
+
+async def test_a_port_that_an_interface_leaves_is_made_again(stack, session):
+    ports = at("10.0.0.7"), at("10.0.0.254", "leg"), at("10.0.0.253", "other")
+    await stack.apply(template(NETWORK, ROUTED, *ports, BY_PORT[1]))
+    moved = template(NETWORK, ROUTED, *ports, interface("port: {get_resource: other}"))
+    assert {"uplink", "leg"} <= await stack.change(moved)
+    assert await addresses(session, stack, "leg") == ["10.0.0.254"]
+
+
+async def test_a_name_that_moves_to_another_object_means_that_one(stack, session):
+    def named(first, second, *more):
+        names = {"net": first, "other": second}
+        nets = (resource(key, "Net", f"name: {stack.name}-{name}") for key, name in names.items())
+        return template(*nets, *more)
+
+    await stack.apply(named("a", "b"))
+    user = resource("port", "Port", f"network: {stack.name}-b")
+    await stack.apply(named("b", "c", user))
+    assert (await PORTS.show(session, stack.ids["port"]))["network_id"] == stack.ids["net"]
+
+
+async def test_a_name_leads_to_the_successor_of_an_object_that_was_deleted_first(stack, session):
+    user = port(f"fixed_ips: [{{subnet: {stack.name}}}]")
+    await stack.apply(
+        template(NETWORK, subnet_with(f"name: {stack.name}, cidr: 10.0.0.0/24"), user)
+    )
+    wider = subnet_with(f"name: {stack.name}, cidr: 10.0.0.0/23")
+    assert await stack.change(template(NETWORK, wider, user)) == {"subnet"}
+
+
+async def test_an_address_or_a_pool_outside_the_subnet_is_refused(stack):
+    await stack.apply(template(NETWORK, at("10.0.0.7")))
+    refusal = await stack.refusal(template(NETWORK, at("10.9.9.9")))
+    assert "has the address 10.9.9.9" in refusal
+    pool = "cidr: 10.0.0.0/25, allocation_pools: [{start: 10.0.0.5, end: 10.0.0.200}]"
+    assert "must lie within 10.0.0.0/25" in await stack.refusal(
+        template(NETWORK, subnet_with(pool))
+    )

@@ -48,7 +48,7 @@ async def mark_unhealthy(cli: Invocation, stack: str, path: str, reason: str, re
 @options.optional_path
 @click.option("--lift", is_flag=True, help="Take the protection off.")
 async def protect(cli: Invocation, stack: str, path: str, lift: bool) -> None:
-    """Forbid the delete of STACK, or the delete or replacement of its resource at PATH."""
+    """Forbid the delete of STACK, or any destruction of its resource at PATH."""
     async with open_engine(cli) as engine:
         await engine.protect(stack, path, not lift)
     line = f"{clean(path or stack)} is {'not ' if lift else ''}protected"

@@ -55,7 +55,7 @@ def clear(run: RunContext, path: str, hook: str | None) -> None:
 
 async def check_allowed(run: RunContext, node: Node, op: Op, choice: Choice) -> None:
     """Refuse a change that a restriction forbids, and pause at its hooks."""
-    if reason := restriction(node, op):
+    if reason := restriction(node.stack.address.registry, [node.name], op):
         raise Refused(reason)
     run.status.mark_parents_in_progress(node.stack.entry)
     if declared := node.stack.address.registry.hooks(node.name):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from stoker.converge.applier import breakpoints
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.resource import actions, maintenance
 from stoker.converge.resource.plugins import check_scope, class_of
@@ -32,6 +33,10 @@ async def take_down(
                 guard.check(step.row, "release")
         except Refused as error:
             raise Refused(f"{run.state.path(step.row)} is in its way: {error}") from None
+    for step in steps:
+        is_changed = step.means in (Means.LET_GO, Means.RELEASE, Means.DELETE)
+        if is_changed and step.prospect is not Prospect.LEAVES and "pre-update" in step.row.hooks:
+            await breakpoints.hold(run, step.row, "pre-update")
     failed: list[str] = []
 
     async def carry_out(step: TakeDown) -> bool:
@@ -66,6 +71,7 @@ async def _carry_out(run: RunContext, cleanup: Cleanup, step: TakeDown) -> None:
         row.unsure = {**{name: row.properties.get(name) for name in step.changed}, **row.unsure}
         run.state.put(row)
     elif step.means is Means.DELETE:
+        _forget_lookups(run, row)
         await cleanup.remove(row)
     elif step.means is Means.RELEASE:
         if row.holds or not (row.released or row.reclaimable):
@@ -77,6 +83,14 @@ async def _carry_out(run: RunContext, cleanup: Cleanup, step: TakeDown) -> None:
             if not await actions.has_vanished(run, row):
                 raise
             row.vanished = True
+            run.state.put(row)
+
+
+def _forget_lookups(run: RunContext, going: Row) -> None:
+    """Have the names that led to an object looked up again, so that they find its successor."""
+    for row in run.state.rows.values():
+        if going.physical_id in row.lookups.values():
+            row.lookups = {key: id for key, id in row.lookups.items() if id != going.physical_id}
             run.state.put(row)
 
 

@@ -94,7 +94,7 @@ async def build_plan(
         steps=found.steps,
         outputs=found.outputs,
         reverted=tuple(reverted(found.root, last, revision)) if last else (),
-        suggested_moves=suggest_moves(found.planner.deleted, found.planner.created),
+        suggested_moves=suggest_moves(found.planner.draft.deleted, found.planner.created),
         warnings=found.warnings,
         edits=edits,
         revision=await off_loop(is_large, partial(stored.revision_id, revision)),
@@ -117,10 +117,10 @@ async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
     def list_steps() -> tuple[Step, ...]:
         for rows in state.members(stack.id).values():
             for row in rows:
-                planner.plan_removal(row, may_move=False)
+                planner.draft.remove(row, may_move=False)
         planner.finish()
-        if planner.refusals:
-            raise InvalidInput(planner.refusals)
+        if planner.draft.refusals:
+            raise InvalidInput(planner.draft.refusals)
         return in_order(planner.steps)
 
     return Plan(
@@ -150,7 +150,7 @@ async def preview(
             Fault(f"{f.path} could not be read: {f.reason}") for f in run.status.failures
         )
     planner, root = await _walk(run, goal, edits, action, validating, predict=not validating)
-    refusals = planner.refusals
+    refusals = planner.draft.refusals
     if run.stopper.is_stopping and not planner.report.errors:
         # It met a limit in a resource that may not exist, and has listed only some of the steps.
         planner.report.add(planner.report.faults[-1]._replace(warning=False))

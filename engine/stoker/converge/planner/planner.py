@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 from stoker.advice import pair, words
 from stoker.converge.plan import Edits, Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
+from stoker.converge.planner.draft import Draft
 from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
 from stoker.converge.resource.plugins import class_of
@@ -27,14 +27,13 @@ from stoker.converge.walk.decide import (
     Choice,
     Decision,
     Desired,
-    Fate,
     Removal,
     WillFail,
     decide_removal,
 )
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
-from stoker.converge.walk.guard import has_nothing_to_lose, protection, restriction
+from stoker.converge.walk.guard import has_nothing_to_lose, restriction
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.progress import DecideAgain
 from stoker.converge.walk.review import Review
@@ -44,7 +43,7 @@ from stoker.converge.walk.stacks import MemberStack, StackContext, TemplateStack
 from stoker.converge.walk.values import NestedStackValue, ObjectValue, ResourceValue
 from stoker.converge.walk.walker import Walk
 from stoker.errors import Fault, Location
-from stoker.ledger.records import TEMPLATE, Row
+from stoker.ledger.records import Row
 from stoker.plugin import (
     UNKNOWN,
     Action,
@@ -86,10 +85,8 @@ class Planner(Walk):
         dry_run: bool = False,
     ) -> None:
         super().__init__(run, goal, lookup_cache, edits)
-        self.report = Report()
-        self.refusals: list[Fault] = []
-        """The faults that refuse the request even if they rest on predicted attributes."""
-        self.steps: list[Step] = []
+        self.draft = Draft(run, action, lookup_cache)
+        self.report, self.steps = self.draft.report, self.draft.steps
         self.take_downs = PlannedTakeDowns(late)
         self.watch = frozenset((*edits.moves.values(), *edits.imports))
         """The paths that get a step even if they stay as they are."""
@@ -100,21 +97,14 @@ class Planner(Walk):
         """Each stack's template and parameters, by path."""
         self.unchanged: dict[str, ResourceValue] = {}
         self.created: list[MoveCandidate] = []
-        self.deleted: list[MoveCandidate] = []
         self._action, self._predict = action, predict
         self._updated: dict[Row, Mapping[str, Json]] = {}
         """The rows that would change in place, with their new properties."""
         self._updated_ids: set[str] = set()
-        self._step_of: dict[Row, int] = {}
-        """For each row that a step is about, that step's position in `steps`."""
         self._external_ids: dict[tuple[str, str], Node] = {}
         """The resources that would become external, by plugin and ID."""
         self._changed_members: dict[StackContext, dict[str, bool]] = {}
         """For each open stack, the members that would change and whether that is certain."""
-        self._leaving: dict[Row, Json] = {}
-        """The rows that would be removed or replaced, each with any new deletion policy."""
-        self._deferred_removals: list[Callable[[], None]] = []
-        """The removals that wait for the end of the walk, because another row has the object."""
         self._seen_faults: set[tuple[str, Location]] = set()
 
     # Faults
@@ -152,13 +142,7 @@ class Planner(Walk):
     def refuse(self, node: Node, message: str, certain: bool) -> None:
         where = f" (in {node.path})" if node.stack.address.prefix else ""
         fault = Fault(redact(message, node.secrets) + where, node.spec.locate())
-        self._refuse(fault, certain and node.certain)
-
-    def _refuse(self, fault: Fault, certain: bool) -> None:
-        if certain:
-            self.refusals.append(fault)
-        else:
-            self.report.add(fault._replace(warning=True))
+        self.draft.refuse(fault, certain and node.certain)
 
     def warn(self, message: str) -> None:
         self.report.warn(self._redact(message))
@@ -196,7 +180,7 @@ class Planner(Walk):
         return decision
 
     def is_leaving(self, row: Row) -> bool:
-        return any(each in self._leaving for each in (row, *self.state.ancestors(row)))
+        return any(each in self.draft.leaving for each in (row, *self.state.ancestors(row)))
 
     def is_deleted(self, row: Row) -> bool:
         return self.take_downs.is_deleted(row)
@@ -205,11 +189,11 @@ class Planner(Walk):
         return self._updated.get(row)
 
     def removal_of(self, row: Row) -> Removal:
-        policy, visit = self._leaving.get(row), self.progress.visit_of(row)
+        policy, visit = self.draft.leaving.get(row), self.progress.visit_of(row)
         if visit and visit.stack.address.stack_id == row.stack_id:
             policy = policy_of(self.state, row, visit.stack.specs[row.name].deletion_policy)
         catalog = self.run.config.catalog
-        return decide_removal(self.state, row, catalog, self._action, policy, self._leaving)
+        return decide_removal(self.state, row, catalog, self._action, policy, self.draft.leaving)
 
     async def settle_doubt(self, row: Row) -> None:
         if not class_of(self.run, row).implements("find_created"):
@@ -233,7 +217,7 @@ class Planner(Walk):
             await self._plan_take_downs(node, desired, choice)
         if choice.current and desired.type.nested and (is_new or choice.restores):
             # It may be in the way of the new members, which are planned first.
-            self._leaving[choice.current] = node.spec.deletion_policy
+            self.draft.leaving[choice.current] = node.spec.deletion_policy
         node.after_create |= is_new
         is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
         if desired.type.nested:
@@ -244,23 +228,25 @@ class Planner(Walk):
                 value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
             step = self._step(node, desired, choice)
-        if step.certain and (reason := restriction(node, step.op)):
+        if step.certain and (
+            reason := restriction(node.stack.address.registry, [node.name], step.op)
+        ):
             self.refuse(node, reason, True)
         if choice.row and choice.erases:
             step = step._replace(certain=step.certain and choice.verdict.certain)
-            self._check_protection(choice.row, "erased", step.certain)
+            self.draft.check_protection(choice.row, "erased", step.certain)
         if self._action == Action.ADOPT and is_new and not desired.type.cls.traits.effect_free:
             node.report.error("the adopted data has no object for it", node.spec.locate())
         if step.op is not Op.KEEP or step.differences or node.path in self.watch:
             for row in filter(None, (choice.row, choice.current)):
-                self._step_of[row] = len(self.steps)
+                self.draft.step_of[row] = len(self.steps)
             self.steps.append(step)
         if is_new and step.op is Op.CREATE:
             plugin = desired.type.target.name if desired.type.template else desired.type.identity
             self.created.append(MoveCandidate(node.path, plugin, desired.values))
         if step.op is not Op.KEEP:
             self._changed_members[node.stack][node.name] = step.certain
-        self._plan_removal_of_others(node, choice, step)
+        self.draft.remove_others(node, choice, step)
         self.report_faults(node)
         return value
 
@@ -276,9 +262,8 @@ class Planner(Walk):
         if row and not row.has_no_object and op is not Op.IMPORT and policy != row.deletion_policy:
             differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
         certain, reason = decision.certain and node.certain, reason and redact(reason, node.secrets)
-        nothing_lost = (
-            op is Op.REPLACE and choice.current is not None and has_nothing_to_lose(choice.current)
-        )
+        is_empty = choice.current is None or has_nothing_to_lose(choice.current)
+        nothing_lost = is_empty and op in (Op.REPLACE, Op.RESTORE)
         return Step(
             node.path,
             node.spec.type,
@@ -316,6 +301,16 @@ class Planner(Walk):
         self._updated_ids.add(row.physical_id)
         return ObjectValue(cls, row.physical_id or UNKNOWN, attributes, inputs)
 
+    def finish(self) -> None:
+        """List the last removals, and refuse one whose object is to become external."""
+        self.draft.finish()
+        for row in self.draft.leaving if self._external_ids else ():
+            plugin, path = self.run.config.catalog.identity(row.plugin), self.state.path(row)
+            node = self._external_ids.get((plugin, row.physical_id))
+            if node and self.removal_of(row).destroys:
+                message = f"its external_id is the object of {path}, which would be deleted"
+                self.refuse(node, f"{message}; use {words('--move', pair(path, node.path))}", True)
+
     # Take-downs
 
     async def _plan_take_downs(self, node: Node, desired: Desired, choice: Choice) -> None:
@@ -350,7 +345,7 @@ class Planner(Walk):
 
     async def _plan_late_take_downs(self, row: Row) -> bool:
         """Note what would still stand on a leaving row when the walk has ended."""
-        step = self.steps[self._step_of[row]]
+        step = self.steps[self.draft.step_of[row]]
         try:
             found = await conflicts.before_removal(
                 self, row, certain=step.certain, only_staying=True
@@ -359,21 +354,21 @@ class Planner(Walk):
         except Refused as error:
             message = self._redact(f"{step.path} could not be deleted: {explain(error)}")
             # What an earlier run left behind must not hold up every later goal.
-            self._refuse(Fault(message), step.certain and not self.state.is_leaving(row))
+            self.draft.refuse(Fault(message), step.certain and not self.state.is_leaving(row))
         return True
 
     async def finish_take_downs(self) -> None:
         """Ask about each delete, and add to the steps what is done to their objects first."""
         if self.lookup_cache.online:
-            rows = (row for row in self._leaving if row in self._step_of)
+            rows = (row for row in self.draft.leaving if row in self.draft.step_of)
             rows = (row for row in rows if self.index.is_object(row) and not self.is_deleted(row))
             deleted = [row for row in rows if self.removal_of(row).destroys]
             await run_graph(dict.fromkeys(deleted, ()), self._plan_late_take_downs, self.run)
-        for row, position in self._step_of.items():
+        for row, position in self.draft.step_of.items():
             if self.take_downs.of(row) and not has_nothing_to_lose(row):
                 self.steps[position] = self.take_downs.mark(self.steps[position], row)
                 if release := self.take_downs.release_of(row):
-                    self._check_protection(row, "released", release.certain)
+                    self.draft.check_protection(row, "released", release.certain)
 
     # Nested stacks
 
@@ -391,7 +386,7 @@ class Planner(Walk):
             child = Child() if desired.type.template else resource.child(before)
             stack = await self.open_child(node, desired, child, entry)
         except NotYetKnown:
-            self._plan_removal_of_members(choice.row)
+            self.draft.remove_members(choice.row)
             node.after_create = True
             unsure = step._replace(op=Op.UPDATE, certain=False) if step.op is Op.KEEP else step
             return ResourceValue(), unsure._replace(open=True)
@@ -429,7 +424,7 @@ class Planner(Walk):
                     policy = None if row.retired else stack.disabled.get(name)
                     # A group's members have the names that it gives them, so they cannot move.
                     may_move = not isinstance(stack, MemberStack)
-                    self.plan_removal(row, stack.address.certain, policy, may_move=may_move)
+                    self.draft.remove(row, stack.address.certain, policy, may_move=may_move)
                     if not row.retired and not row.has_no_object:
                         changes[name] = stack.address.certain
         await self.visit_all(stack)
@@ -455,82 +450,4 @@ class Planner(Walk):
             reason = "a spare, for the length of the rollout"
             self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
             for earlier in self.state.named(stack.address.stack_id, name):
-                self._plan_removal_of_members(earlier)
-
-    # Removals
-
-    def _plan_removal_of_others(self, node: Node, choice: Choice, step: Step) -> None:
-        """Plan the removal of the rows under the node's name that the choice does not keep."""
-        replaced = step.op in (Op.REPLACE, Op.RESTORE)
-        for row in self.state.named(node.stack.address.stack_id, node.name):
-            if row is choice.current and replaced:
-                self._leaving.setdefault(row)
-                self.lookup_cache.leaving_ids.add(row.physical_id)
-                self._check_protection(row, "replaced", step.certain)
-                if row.nested and not step.open and node.spec.deletion_policy != "Retain":
-                    self._plan_removal_of_members(row, step.certain)
-            elif row is not choice.row and row is not choice.current:
-                self.plan_removal(
-                    row, step.certain, policy_of(self.state, row, node.spec.deletion_policy)
-                )
-            elif not node.certain and row is choice.current:  # its condition may be false
-                self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
-
-    def _plan_removal_of_members(self, entry: Row | None, certain: bool = False) -> None:
-        if entry and entry.nested:
-            for rows in self.state.members(entry.physical_id).values():
-                for row in rows:
-                    self.plan_removal(row, certain, may_move=False)
-
-    def plan_removal(
-        self, row: Row, certain: bool = True, policy: Json = None, *, may_move: bool = True
-    ) -> None:
-        """List the removal of a row that the goal does not want, and of its members."""
-        if row.has_no_object:
-            return
-        self._leaving[row] = policy
-        self.lookup_cache.leaving_ids.add(row.physical_id)
-        if len(self.state.known_as(row.physical_id)) > 1:
-            self._deferred_removals.append(
-                partial(self._list_removal, row, certain, policy, may_move)
-            )
-        else:
-            self._list_removal(row, certain, policy, may_move)
-
-    def finish(self) -> None:
-        """List the removals that depend on which other rows leave."""
-        while self._deferred_removals:
-            self._deferred_removals.pop()()
-        for row in self._leaving if self._external_ids else ():
-            plugin, path = self.run.config.catalog.identity(row.plugin), self.state.path(row)
-            node = self._external_ids.get((plugin, row.physical_id))
-            if node and self.removal_of(row).destroys:
-                message = f"its external_id is the object of {path}, which would be deleted"
-                self.refuse(node, f"{message}; use {words('--move', pair(path, node.path))}", True)
-
-    def _list_removal(self, row: Row, certain: bool, policy: Json, may_move: bool) -> None:
-        path, catalog = self.state.path(row), self.run.config.catalog
-        if self._action == Action.ADOPT and certain:
-            self.report.error(f"the adopted data has {path}, which the template does not")
-        removal = decide_removal(self.state, row, catalog, self._action, policy, self._leaving)
-        reason = "after a snapshot" if removal.fate is Fate.SNAPSHOT else removal.reason
-        reason = reason or ("an earlier run left it" if row.retired else "")
-        op = Op.DELETE if removal.destroys or not certain else Op.RETAIN
-        nothing_lost, self._step_of[row] = has_nothing_to_lose(row), len(self.steps)
-        self.steps.append(
-            Step(path, row.type, op, certain, reason, nested=row.nested, nothing_lost=nothing_lost)
-        )
-        self._check_protection(row, "deleted" if removal.destroys else "removed", certain)
-        if may_move and not row.retired:
-            identity = catalog.identity(row.plugin)
-            plugin = row.stack_info.get("file", "") if identity == TEMPLATE else identity
-            self.deleted.append(MoveCandidate(path, plugin, row.properties))
-        if row.nested and op is Op.DELETE:
-            for rows in self.state.members(row.physical_id).values():
-                for member in rows:
-                    self.plan_removal(member, certain, may_move=may_move)
-
-    def _check_protection(self, row: Row, verb: str, certain: bool) -> None:
-        if reason := protection(self.state, row):
-            would = "would" if certain else "may"
-            self._refuse(Fault(f"{self.state.path(row)} {would} be {verb}, but {reason}"), certain)
+                self.draft.remove_members(earlier)

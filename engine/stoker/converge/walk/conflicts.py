@@ -12,6 +12,7 @@ import enum
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from stoker.converge.plan import Op
 from stoker.converge.resource import actions, preflight
 from stoker.converge.resource.context import as_peer
 from stoker.converge.resource.plugins import class_of
@@ -20,6 +21,7 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Desired, Fate
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.guard import restriction
 from stoker.converge.walk.progress import DecideAgain, Visit
 from stoker.converge.walk.row_index import keys_of
 from stoker.converge.walk.walker import Walk
@@ -342,6 +344,8 @@ class _Search:
                 continue
             if verdict is None:
                 return None
+            if obstacle := self._restriction(step):
+                break
             step.after = await self._add_first(step, verdict)
             self._seen[key] = step
             if step.means is not Means.READ_AGAIN or _can_be_read(class_of(self._run, row)):
@@ -352,6 +356,15 @@ class _Search:
             raise Refused(message)
         self._walk.warn(f"{self._cause} may fail: {message}")
         return None
+
+    def _restriction(self, step: TakeDown) -> str:
+        """Say why the environment forbids the change that a take-down makes to a wanted row."""
+        root, row = self._walk.progress.root, step.row
+        if root is None or step.prospect is Prospect.LEAVES or step.means is Means.READ_AGAIN:
+            return ""
+        names = [each.name for each in (row, *self._state.ancestors(row))]
+        op = Op.REPLACE if step.means is Means.DELETE else Op.UPDATE
+        return restriction(root.address.registry, names[::-1], op)
 
     async def _add_first(self, step: TakeDown, verdict: Verdict) -> list[TakeDown]:
         """Add the take-downs that must come before one."""

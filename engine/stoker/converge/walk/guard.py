@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from stoker.advice import command
 from stoker.converge.plan import Op, Plan
 from stoker.converge.walk.decide import Choice
-from stoker.converge.walk.desired import Node
 from stoker.ledger.records import Row
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Refused
+from stoker.template import Registry
 
 Harm = Literal["replace", "delete", "erase", "release"]
 """The ways in which a run destroys an object, loses its data or takes it out of service."""
@@ -40,9 +40,12 @@ def lift_advice(stack: str, path: str = "") -> str:
     return f"lift that with {command('protect', *filter(None, (stack, path)), flags=['--lift'])}"
 
 
-def restriction(node: Node, op: Op) -> str:
-    """Say why the environment forbids a change, or return empty text if it does not."""
-    if op in (Op.UPDATE, Op.REPLACE) and op in node.stack.address.registry.restricted(node.name):
+def restriction(registry: Registry, names: Sequence[str], op: Op) -> str:
+    """Say why the environment forbids a change, or return empty text if it does not.
+
+    `names` lead from the registry's stack to the resource.
+    """
+    if op in (Op.UPDATE, Op.REPLACE) and op in registry.restricted(*names):
         return f"it would be {op}d, which the environment's restricted_actions forbid"
     return ""
 
@@ -119,9 +122,12 @@ class Guard:
             if reason := protection(state, each):
                 what = "it" if each is row else state.path(each)
                 raise Refused(f"{what} would be {harm}d, but {reason}")
-        if self._undoing and (harm == "release" or row.failed or state.is_leaving(row)):
+        if self._undoing and (harm == "release" or state.is_leaving(row)):
             return
         if not (destroys and self._allowed and self._paths) or state.path(row) in self._paths[harm]:
             return
-        if self._allowed.cursor is None or not state.stack.signals:  # a signal changes the goal
+        # As in Heat, a rollback replaces what has failed, unless the caller has asked for the hold.
+        is_spoilt = self._undoing and row.failed
+        # A signal changes the goal.
+        if self._allowed.cursor is None or not (is_spoilt or state.stack.signals):
             raise Refused(f"it would be {harm}d, but {self._allowed.why}")

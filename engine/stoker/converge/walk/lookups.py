@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 
 from stoker.catalog.catalog import Unavailable
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.retry import retry
 from stoker.converge.runtime.status import explain
+from stoker.ledger.records import Row
 from stoker.plugin import (
     UNKNOWN,
     Ambiguous,
     Json,
     NotFound,
+    NotYetKnown,
     Refused,
     Resolve,
+    Resource,
 )
+from stoker.plugin.struct import build
 
 
 class LookupCache:
@@ -31,6 +36,24 @@ class LookupCache:
         self.leaving_ids: set[str] = set()
         """In a plan, these are the IDs of the objects listed so far as removed or replaced."""
         self._results: dict[tuple[object, str], Json] = {}
+        self._renamed: dict[str, set[str]] = {}
+        """For each name that an update of this walk gives to an object, the objects' IDs."""
+
+    def note_update(self, row: Row, cls: type[Resource], values: Mapping[str, Json]) -> None:
+        """Note the new name, if any, by which later resources may refer to an updated object."""
+        if not cls.implements("provides"):
+            return
+        with contextlib.suppress(NotYetKnown):
+            new = {*build(cls, values).provides()} - {*build(cls, row.properties).provides()}
+            for name, text in values.items() if new else ():
+                if isinstance(text, str) and text != row.properties.get(name):
+                    self._renamed.setdefault(text, set()).add(row.physical_id)
+                    self._results.clear()
+
+    def renamed_to(self, value: Json) -> Collection[str]:
+        """Return the IDs of the objects that this walk gives the name in a look-up's value."""
+        name = value[0] if isinstance(value, list) and value else value  # with `within`
+        return self._renamed.get(name, ()) if isinstance(name, str) else ()
 
     async def fetch(self, find: Callable[..., Awaitable[Json]], value: Json, text: str) -> Json:
         """Return a look-up's result. The service is asked again if that object is leaving."""
@@ -61,6 +84,8 @@ class LookupCache:
         except Ambiguous as error:
             # During a replacement, the old object and the new one share their name.
             staying = [each for each in error.matches if not self.is_leaving(each)]
+            # So do an object that has just been given a name, and one that is yet to lose it.
+            staying = [each for each in staying if each in self.renamed_to(value)] or staying
             if len(staying) != 1:
                 raise
             return staying[0]
@@ -69,7 +94,9 @@ class LookupCache:
         """Whether a result is the ID of one of the stack's objects that is to be removed."""
         state = self.run.state
         rows = state.known_as(str(result))
-        return bool(rows) and all(state.is_leaving(row) for row in rows)
+        if not rows:
+            return str(result) in self.run.deleted_ids
+        return all(state.is_leaving(row) for row in rows)
 
 
 class ResourceLookups:
@@ -133,6 +160,8 @@ class ResourceLookups:
             or not (self._afresh or self.lookup_cache.is_leaving(self._remembered[stored_key]))
         ):
             self.recalled, result = True, self._remembered[stored_key]
+        elif not (self.lookup_cache.run.id or lasting) and self.lookup_cache.renamed_to(value):
+            return UNKNOWN  # a plan has not made that update
         else:
             try:
                 result = await self.lookup_cache.fetch(find, value, text)

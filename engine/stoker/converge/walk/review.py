@@ -12,6 +12,7 @@ from stoker.converge.resource import actions, preflight
 from stoker.converge.resource.context import as_peer
 from stoker.converge.resource.preflight import NO_VERDICT, takes_proposal
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.secrets import secrets_of
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Decision, Desired, can_update, choose
 from stoker.converge.walk.desired import Node
@@ -113,11 +114,14 @@ class Review:
         walk, node, desired = self._walk, self._node, self._desired
         exists = row and row.physical_id and row.plugin == desired.type.identity
         current = as_peer(walk.run, row) if row and exists else None
+        if row and current and (secrets := secrets_of(row)):
+            node.secrets.append(secrets)  # the type may quote the stored properties
         peer = partial(walk.peer, node)
         proposal = Proposal(
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
-        return await self._send(proposal._replace(managed=walk.managed, secret=desired.secret))
+        proposal = proposal._replace(managed=walk.managed, secret=desired.secret)
+        return await self._send(proposal._replace(after_create=walk.allows_missing(node)))
 
     async def _send(self, proposal: Proposal) -> Verdict:
         with self._walk.tolerating_outage(self._node.path, self._node.secrets):
@@ -125,6 +129,8 @@ class Review:
         return NO_VERDICT
 
     def _refuse(self, action: str, error: Refused, certain: bool) -> None:
-        may_appear = isinstance(error, NotFound) and self._walk.allows_missing(self._node)
+        # The short form has no way to tell what the plan makes first, whatever it raises.
+        may_be_missing = isinstance(error, NotFound) or not takes_proposal(self._desired.type.cls)
+        may_appear = may_be_missing and self._walk.allows_missing(self._node)
         message = f"its {action} would fail: {explain(error)}"
         self._walk.refuse(self._node, message, certain and not may_appear)

@@ -1,0 +1,121 @@
+"""Collects the steps and the faults of a plan, and lists its removals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from stoker.converge.plan import Op, Step
+from stoker.converge.planner.diff import MoveCandidate
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.walk.decide import (
+    Choice,
+    Fate,
+    decide_removal,
+)
+from stoker.converge.walk.desired import Node
+from stoker.converge.walk.guard import has_nothing_to_lose, protection
+from stoker.converge.walk.lookups import LookupCache
+from stoker.converge.walk.row_fields import policy_of
+from stoker.errors import Fault
+from stoker.ledger.records import TEMPLATE, Row
+from stoker.plugin import (
+    Action,
+    Json,
+)
+from stoker.template import Report
+
+
+class Draft:
+    """A plan as far as the planner has come."""
+
+    def __init__(self, run: RunContext, action: str, lookup_cache: LookupCache) -> None:
+        self.run, self.state = run, run.state
+        self._action, self.lookup_cache = action, lookup_cache
+        self.report = Report()
+        self.refusals: list[Fault] = []
+        """The faults that refuse the request even if they rest on predicted attributes."""
+        self.steps: list[Step] = []
+        self.deleted: list[MoveCandidate] = []
+        self.step_of: dict[Row, int] = {}
+        """For each row that a step is about, that step's position in `steps`."""
+        self.leaving: dict[Row, Json] = {}
+        """The rows that would be removed or replaced, each with any new deletion policy."""
+        self._deferred_removals: list[Callable[[], None]] = []
+        """The removals that wait for the end of the walk, because another row has the object."""
+
+    def refuse(self, fault: Fault, certain: bool) -> None:
+        if certain:
+            self.refusals.append(fault)
+        else:
+            self.report.add(fault._replace(warning=True))
+
+    def remove_others(self, node: Node, choice: Choice, step: Step) -> None:
+        """Plan the removal of the rows under the node's name that the choice does not keep."""
+        replaced = step.op in (Op.REPLACE, Op.RESTORE)
+        for row in self.state.named(node.stack.address.stack_id, node.name):
+            if row is choice.current and replaced:
+                self.leaving.setdefault(row)
+                self.lookup_cache.leaving_ids.add(row.physical_id)
+                self.check_protection(row, "replaced", step.certain)
+                if row.nested and not step.open and node.spec.deletion_policy != "Retain":
+                    self.remove_members(row, step.certain)
+            elif row is not choice.row and row is not choice.current:
+                self.remove(
+                    row, step.certain, policy_of(self.state, row, node.spec.deletion_policy)
+                )
+            elif not node.certain and row is choice.current:  # its condition may be false
+                self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
+
+    def remove_members(self, entry: Row | None, certain: bool = False) -> None:
+        if entry and entry.nested:
+            for rows in self.state.members(entry.physical_id).values():
+                for row in rows:
+                    self.remove(row, certain, may_move=False)
+
+    def remove(
+        self, row: Row, certain: bool = True, policy: Json = None, *, may_move: bool = True
+    ) -> None:
+        """List the removal of a row that the goal does not want, and of its members."""
+        if row.has_no_object:
+            return
+        self.leaving[row] = policy
+        self.lookup_cache.leaving_ids.add(row.physical_id)
+        if len(self.state.known_as(row.physical_id)) > 1:
+            self._deferred_removals.append(
+                partial(self._list_removal, row, certain, policy, may_move)
+            )
+        else:
+            self._list_removal(row, certain, policy, may_move)
+
+    def finish(self) -> None:
+        """List the removals that depend on which other rows leave."""
+        while self._deferred_removals:
+            self._deferred_removals.pop()()
+
+    def _list_removal(self, row: Row, certain: bool, policy: Json, may_move: bool) -> None:
+        path, catalog = self.state.path(row), self.run.config.catalog
+        if self._action == Action.ADOPT and certain:
+            self.report.error(f"the adopted data has {path}, which the template does not")
+        removal = decide_removal(self.state, row, catalog, self._action, policy, self.leaving)
+        reason = "after a snapshot" if removal.fate is Fate.SNAPSHOT else removal.reason
+        reason = reason or ("an earlier run left it" if row.retired else "")
+        op = Op.DELETE if removal.destroys or not certain else Op.RETAIN
+        nothing_lost, self.step_of[row] = has_nothing_to_lose(row), len(self.steps)
+        self.steps.append(
+            Step(path, row.type, op, certain, reason, nested=row.nested, nothing_lost=nothing_lost)
+        )
+        self.check_protection(row, "deleted" if removal.destroys else "removed", certain)
+        if may_move and not row.retired:
+            identity = catalog.identity(row.plugin)
+            plugin = row.stack_info.get("file", "") if identity == TEMPLATE else identity
+            self.deleted.append(MoveCandidate(path, plugin, row.properties))
+        if row.nested and op is Op.DELETE:
+            for rows in self.state.members(row.physical_id).values():
+                for member in rows:
+                    self.remove(member, certain, may_move=may_move)
+
+    def check_protection(self, row: Row, verb: str, certain: bool) -> None:
+        if reason := protection(self.state, row):
+            would = "would" if certain else "may"
+            self.refuse(Fault(f"{self.state.path(row)} {would} be {verb}, but {reason}"), certain)
