@@ -11,6 +11,7 @@ A case is plain data:
 """
 
 from contextlib import suppress
+from functools import partial
 from random import Random
 
 from tests.openstack.fuzz.design import clone, group_of, mentioned, node, of_kind, paths
@@ -258,7 +259,27 @@ def _drift(random, design, is_foreign):
 def is_fair(case):
     """Whether the law speaks of this case."""
     a, b = case["a"], case["b"]
-    return not _keeps_a_name(case) and (case["ending"] != "rollback" or not _grows(a, b))
+    if case["ending"] == "rollback" and (_grows(a, b) or _gives_a_router_a_port(case)):
+        return False
+    return not _keeps_a_name(case)
+
+
+def _identity(case, design, key):
+    """What two resources of A and B have in common if they have the same object."""
+    type = KINDS[design["resources"][key]["kind"]].type
+    return key if case["move"] else (type, *paths(design, key)[:1])
+
+
+def _gives_a_router_a_port(case):
+    """Whether a router takes a port that exists. To undo that would delete the port."""
+
+    def routed(design):
+        ports = (each["port"]["ref"] for each in of_kind(design, "port_interface").values())
+        return {_identity(case, design, key) for key in ports}
+
+    a = case["a"]
+    free = {_identity(case, a, key) for key in of_kind(a, "port")} - routed(a)
+    return bool(free & routed(case["b"]))
 
 
 def _keeps_a_name(case):
@@ -266,11 +287,7 @@ def _keeps_a_name(case):
 
     The law leaves out the ID that such a name resolved to before.
     """
-
-    def identity(design, key):
-        type = KINDS[design["resources"][key]["kind"]].type
-        return key if case["move"] else (type, *paths(design, key)[:1])
-
+    identity = partial(_identity, case)
     old, new = (
         {
             (identity(design, user), name): identity(design, meant)

@@ -417,7 +417,8 @@ async def test_a_port_that_an_interface_leaves_is_made_again(stack, session):
     ports = at("10.0.0.7"), at("10.0.0.254", "leg"), at("10.0.0.253", "other")
     await stack.apply(template(NETWORK, ROUTED, *ports, BY_PORT[1]))
     moved = template(NETWORK, ROUTED, *ports, interface("port: {get_resource: other}"))
-    assert {"uplink", "leg"} <= await stack.change(moved)
+    assert await stack.steps(moved) == {"uplink": "replace", "leg": "replace"}
+    await stack.apply(moved)
     assert await addresses(session, stack, "leg") == ["10.0.0.254"]
 
 
