@@ -283,3 +283,16 @@ async def test_a_restore_is_listed_as_the_replacement_of_the_newer_object(lab):
         ("base", "restore", "replace")
     ]
     assert "would replace base" in await refusal(lab, goal(0), no_destroy=True)
+
+
+async def test_a_refusal_is_checked_again_if_the_clean_up_has_been_at_work(lab, monkeypatch):
+    async def look_slowly(self, ctx, proposal):
+        is_taken = any(each.fields["key"] == "k" for each in lab.cloud.objects.values())
+        await anyio.sleep(30)
+        if proposal.action is Action.CREATE and is_taken and not proposal.managed("k"):
+            raise Refused("someone else has the key")
+
+    await lab.apply(hot(old=rigid(key="k")))
+    monkeypatch.setattr(WatchfulThing, "preflight", look_slowly)
+    await lab.apply(hot(new=watchful(key="k")))
+    assert list(await lab.ids()) == ["new"]

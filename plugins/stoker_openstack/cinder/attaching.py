@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Final
 
-from stoker.plugin import Context, Json, NotFound, Proposal, Refused, ResourceError, Session
+from stoker.plugin import Busy, Context, Json, NotFound, Proposal, Refused, ResourceError, Session
 from stoker_openstack.apis.cinder import VOLUMES, is_failed, is_stable
 from stoker_openstack.apis.nova import SERVERS, Nova
+from stoker_openstack.client import Rejected
 from stoker_openstack.detaching import request_detach
 from stoker_openstack.steps import record_requested, was_requested
 
@@ -40,6 +42,20 @@ def require_free(proposal: Proposal, volume: Json, server: str = "") -> None:
             f"only deleting the server {min(others)} frees the volume {id}, and its "
             "delete_on_termination would delete the volume too; import the volume into the stack"
         )
+
+
+@asynccontextmanager
+async def unless_overtaken(ctx: Context, live: Json) -> AsyncIterator[None]:
+    """Have a refused request tried again if the volume's state has changed since it was read.
+
+    A volume and its attachment are two resources, which may be changed at the same time.
+    """
+    try:
+        yield
+    except Rejected:
+        if (status := (await VOLUMES.show(ctx, live["id"]))["status"]) != live["status"]:
+            raise Busy(f"the volume {live['id']} is {status}", retry_after=1) from None
+        raise
 
 
 async def set_fate(ctx: Context, server: str, volume: str, is_deleted: bool) -> None:
@@ -82,7 +98,8 @@ async def attach(
     if _is_on(live, server):
         return True
     if not requested and not was_requested(ctx, step):
-        await request_attach(ctx, server, volume, device)
+        async with unless_overtaken(ctx, live):
+            await request_attach(ctx, server, volume, device)
         await record_requested(ctx, step)
     elif not await attachment(ctx, server, volume):
         raise ResourceError(f"Nova could not attach the volume {volume} to the server {server}")
@@ -102,7 +119,8 @@ async def detach(ctx: Context, server: str, volume: str) -> bool:
             return not await attachment(ctx, server, volume)
         if is_stable(live) or is_failed(live):
             if not was_requested(ctx, step):
-                await request_detach(ctx, server, _ATTACHMENTS, volume)
+                async with unless_overtaken(ctx, live):
+                    await request_detach(ctx, server, _ATTACHMENTS, volume)
                 await record_requested(ctx, step)
             elif not live.get("multiattach"):  # whose state follows its other servers too
                 raise ResourceError(

@@ -197,8 +197,9 @@ class Volume(BaseVolume):
     async def finish(self, ctx: Context, live: Json) -> Json:
         if ctx.action is Action.CREATE:
             return await self._set_access(ctx, await super().finish(ctx, live))
-        if await self._take_step(ctx, live):
-            return None
+        async with attaching.unless_overtaken(ctx, live):
+            if await self._take_step(ctx, live):
+                return None
         if keys := LABELS if steps.was_requested(ctx, "restore") else LABELS & ctx.changed:
             live = await self.label(ctx, live, keys)
         if not (servers := ctx.data.get("detached_from")):

@@ -6,7 +6,7 @@
 from stoker_openstack.apis.cinder import VOLUMES, Cinder
 from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, SECURITY_GROUPS
 from stoker_openstack.apis.nova import KEY_PAIRS, SERVERS, Nova
-from tests.openstack.nova.support import NETWORK, PORT, ROUTED, part, ref, server, volume
+from tests.openstack.nova.support import NETWORK, PORT, ROUTED, part, ref, server, until, volume
 from tests.openstack.nova.test_stacks import ATTACHED
 from tests.openstack.stacks import template
 
@@ -322,3 +322,36 @@ async def test_an_instance_changes_in_place_and_its_attachment_follows_a_new_one
     assert await holder(session, stack, "volume") == stack.ids["server"]
     [held] = (await port_of(session, stack))["fixed_ips"]
     assert await leads_to(session, stack) == held["ip_address"]
+
+
+async def test_an_attachment_follows_a_name_to_the_volume_that_now_has_it(stack, session):
+    ends = {"instance_uuid": ref("server"), "volume_id": stack.name}
+    rest = NETWORK, server(), part("attachment", "OS::Cinder::VolumeAttachment", **ends)
+    await stack.apply(template(*rest, disk := volume(name=stack.name)))
+    await stack.apply(template(*rest, named("renamed", disk)))
+    assert await holder(session, stack, "renamed") == stack.ids["server"]
+
+
+async def test_a_subnet_is_replaced_under_the_port_that_a_vanished_server_has_left(stack, session):
+    def document(cidr):
+        return template(NETWORK, subnet(cidr), server(networks=[{"subnet": ref("subnet")}]))
+
+    await stack.apply(document("10.0.0.0/24"))
+    await SERVERS.delete(session, id := stack.ids["server"])
+
+    async def is_gone():
+        return all(each["id"] != id for each in await SERVERS.list(session))
+
+    await until(is_gone)
+    await stack.apply(document("10.0.0.0/23"), refresh=True)
+    assert len(await PORTS.list(session, network_id=stack.ids["net"])) == 1
+
+
+async def test_an_update_that_cannot_work_is_refused_though_it_may_be_a_replacement(stack):
+    def document(flavor):
+        own = {"flavor": flavor, "key_name": ref("key")}
+        return template(NETWORK, part("key", "OS::Nova::KeyPair", name=stack.name), server(**own))
+
+    await stack.apply(document("m1.small"))
+    refusal = await stack.refusal(document("m1.tiny"), replace=["key"])
+    assert "a resize cannot shrink its root disk" in refusal

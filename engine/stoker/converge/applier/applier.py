@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from stoker.converge.applier import breakpoints
 from stoker.converge.applier.cleanup import Cleanup
@@ -158,10 +158,21 @@ class Applier(Walk):
 
     async def consider(self, node: Node) -> tuple[Desired, Choice]:
         self.progress.check()
-        try:
+        node.deletes_before = self.run.deletes
+        with self._checking(node):
             return await super().consider(node)
+
+    @contextlib.contextmanager
+    def _checking(self, node: Node) -> Iterator[None]:
+        """Discard the result of a check, or its refusal, if it may rest on what is now gone."""
+        try:
+            yield
+        except Refused:
+            if node.deletes_before != self.run.deletes:
+                raise DecideAgain from None
+            raise
         finally:
-            self.progress.check()  # an error may then be due to the stale value too
+            self.progress.check()
 
     async def act(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue | None:
         run, op = self.run, choice.decision.op
@@ -197,10 +208,8 @@ class Applier(Walk):
 
     async def _make_room(self, node: Node, desired: Desired, choice: Choice) -> None:
         """Take down what is in the way of an action that has passed all its checks."""
-        try:
+        with self._checking(node):
             steps = await conflicts.before_action(self, node, desired, choice)
-        finally:
-            self.progress.check()
         if steps:
             await self.take_down(steps)
             self.progress.check()
@@ -220,9 +229,18 @@ class Applier(Walk):
     async def remove_blocked(self) -> None:
         """Take down what still stands on the rows that are to go, once the walk has ended."""
 
+        async def search(row: Row) -> list[TakeDown]:
+            while True:
+                deletes_before = self.run.deletes
+                try:
+                    return await conflicts.before_removal(self, row)
+                except Refused:
+                    if deletes_before == self.run.deletes:
+                        raise
+
         async def free(row: Row) -> bool:
             try:
-                await self.take_down(await conflicts.before_removal(self, row))
+                await self.take_down(await search(row))
                 self._cleanup.unblock(row)
             except RunStopped:
                 pass

@@ -219,7 +219,7 @@ async def _walk(
             late=late,
         )
         root = await _walk_once(planner, validating)
-        if len(planner.take_downs.late) == len(late):
+        if planner.draft.refusals or len(planner.take_downs.late) == len(late):
             return planner, root
         late = planner.take_downs.late
 

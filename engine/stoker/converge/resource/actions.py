@@ -197,6 +197,7 @@ async def delete(run: RunContext, row: Row, *, snapshot: bool = False) -> None:
                 run.state.put(row)
             await caller.poll()
         if not cls.traits.effect_free:
+            run.deletes += 1
             run.deleted_ids.add(row.physical_id)
     except Refused:
         # No delete reached the object, so a later goal may restore it.

@@ -58,6 +58,8 @@ class RunContext:
         """The entries of the nested stacks that are being worked on."""
         self.inert: dict[type, bool] = {}
         """For each type met so far, whether it has no code for a create or an update."""
+        self.deletes = 0
+        """The number of objects that the run has deleted."""
         self.deleted_ids: set[str] = set()
         """The IDs of the objects that this run has deleted from a service."""
         self.has_taken_down = False

@@ -110,7 +110,9 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
         if prospect is not Prospect.STAYS and not holder.external:
             await search.add_holder(holder, claimant, holders.get(holder, ()), certain and is_sure)
         elif holder in in_the_way and not _moves_away(walk, holder, claimant):
-            raise Refused(f"{walk.run.state.path(holder)} has what it needs, and keeps that")
+            advice = "have it give that up in an earlier apply, or --replace it"
+            path = walk.run.state.path(holder)
+            raise Refused(f"{path} has what it needs, and keeps that; {advice}")
     if row and verdict.dependants:
         search.is_for_update = True
         await search.add_dependants(row, verdict, certain)
@@ -310,17 +312,9 @@ class _Search:
         return list(filter(None, steps))
 
     async def _users(self, row: Row) -> list[tuple[Row, Prospect]]:
-        """Return the objects that require a row, directly or through rows that have no object."""
-        index, seen, todo = self._walk.index, {row}, [row]
-        users: list[Row] = []
-        for each in todo:
-            for user in index.users(each):
-                if user not in seen and not user.external:
-                    seen.add(user)
-                    (users if index.is_object(user) else todo).append(user)
         # A visit has moved a row's edges away from every row that is not going to stay.
         stays = self._prospect(row) is Prospect.STAYS
-        found = await self.prospects(users)
+        found = await self.prospects(self._walk.index.objects_using(row))
         return [each for each in found if stays or each[1] is not Prospect.STAYS]
 
     # One object
@@ -377,6 +371,11 @@ class _Search:
             first = await self._add_users(step.row, step.certain)
         else:
             first = await self.add_dependants(step.row, verdict, step.certain)
+            # The service no longer names a vanished object, but that may have left parts behind.
+            for user in self._walk.index.objects_using(step.row):
+                if user.vanished:
+                    cleared = await self._add(user, step.other, [Means.DELETE], step.certain)
+                    first += filter(None, [cleared])
         self.deleting.remove(step.row)
         return first
 

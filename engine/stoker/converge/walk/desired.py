@@ -30,6 +30,7 @@ class Node:
         "after_create",
         "after_resize",
         "borrows",
+        "deletes_before",
         "name",
         "path",
         "report",
@@ -45,6 +46,8 @@ class Node:
         self.report = Report()
         self.borrows = False
         """True once its type has read a peer that holds a secret."""
+        self.deletes_before = 0
+        """In a run, the number of objects that had been deleted when its checks began."""
         self.secrets: list[Json] = [stack.secrets]
         """Every secret that the resource could have been made from."""
         self.spans: Mapping[str, Sequence[Span]] = {}

@@ -94,6 +94,8 @@ class LookupCache:
         """Whether a result is the ID of one of the stack's objects that is to be removed."""
         state = self.run.state
         rows = state.known_as(str(result))
+        # Another resource may give the same ID as its reference, as a volume's attachment does.
+        rows = [row for row in rows if row.physical_id == result] or rows
         if not rows:
             return str(result) in self.run.deleted_ids
         return all(state.is_leaving(row) for row in rows)

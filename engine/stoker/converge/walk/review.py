@@ -79,7 +79,8 @@ class Review:
             elif row.retired:
                 return Verdict(replace=explain(error))
             else:
-                self._refuse("update", error, decision.certain or decision.op is Op.UPDATE)
+                # If it may be replaced instead, the run could still stop here halfway.
+                self._refuse("update", error, certain=True)
         return NO_VERDICT
 
     async def create(self, choice: Choice) -> Choice:

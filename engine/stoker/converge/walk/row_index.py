@@ -45,7 +45,18 @@ class RowIndex:
         rows = (row for row in self.named(id_or_key) if not row.external)
         return [as_peer(self._run, row)._replace(leaving=is_leaving(row)) for row in rows]
 
-    def users(self, row: Row) -> list[Row]:
+    def objects_using(self, row: Row) -> list[Row]:
+        """Return the objects that require a row, directly or through rows that have no object."""
+        seen, todo = {row}, [row]
+        objects: list[Row] = []
+        for each in todo:
+            for user in self._users_of(each):
+                if user not in seen and not user.external:
+                    seen.add(user)
+                    (objects if self.is_object(user) else todo).append(user)
+        return objects
+
+    def _users_of(self, row: Row) -> list[Row]:
         """Return the rows that require a row."""
         rows = filter(None, map(self._state.rows.get, self._users.get(row.id, ())))
         return [user for user in rows if row.id in user.requires]

@@ -523,7 +523,8 @@ def _floating_ip_links(floating_ip):
 
 async def _more_of_rule(project, rule):
     """Neutron keeps a protocol as it was written, though a name and its number mean the same."""
-    return {"protocol": _PROTOCOL_NUMBERS.get(rule["protocol"], rule["protocol"])}
+    number = _PROTOCOL_NUMBERS.get(rule["protocol"], rule["protocol"])
+    return {"protocol": "icmp" if number in ("1", "58", "ipv6-icmp") else number}
 
 
 def listing(collection, **options):

@@ -330,6 +330,7 @@ LISTINGS = [
     Listing(
         SERVER_GROUPS,
         repeats=("members",),
+        generated=("name",),  # a group cannot be renamed, so it keeps a name that is no longer set
         links=lambda group: (
             Link("membership", (group["id"], each)) for each in group.get("members", ())
         ),
