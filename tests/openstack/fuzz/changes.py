@@ -307,7 +307,7 @@ def _grows(a, b):
             (place, name): value
             for key, resource in design["resources"].items()
             for name, value in resource["properties"].items()
-            if KINDS[resource["kind"]].props[name].grows_only
+            if KINDS[resource["kind"]].props[name].grows_only or name == "flavor"  # and so its disk
             for place in (key, *paths(design, key))
         }
 

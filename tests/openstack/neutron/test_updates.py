@@ -451,3 +451,14 @@ async def test_an_address_or_a_pool_outside_the_subnet_is_refused(stack):
     assert "must lie within 10.0.0.0/25" in await stack.refusal(
         template(NETWORK, subnet_with(pool))
     )
+
+
+async def test_a_routers_port_follows_its_subnet_in_a_rollback_too(stack):
+    def document(first, second):
+        far = resource("far", "Subnet", f"network: {{get_resource: net2}}, cidr: {second}")
+        links = BY_PORT[1], interface("subnet: {get_resource: far}", "far_link")
+        rest = resource("net2", "Net", ""), far, port("", "leg"), *links
+        return without(template(NETWORK, ROUTED, subnet_with(f"cidr: {first}"), *rest), "port")
+
+    await stack.apply(document("10.0.0.0/24", "10.1.0.0/24"))
+    assert {"subnet", "far"} <= await stack.change(document("10.1.0.0/24", "10.0.0.0/24"))

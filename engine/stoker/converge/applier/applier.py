@@ -181,8 +181,11 @@ class Applier(Walk):
         if op is not Op.KEEP and not (desired.type.nested and op is Op.UPDATE):
             await breakpoints.check_allowed(run, node, op, choice)
             await self._make_room(node, desired, choice)
-        elif choice.current and choice.current.hooks:
-            await breakpoints.before_keep(run, choice.current)
+        else:
+            if choice.current and choice.current.hooks:
+                await breakpoints.before_keep(run, choice.current)
+            if choice.verdict.outdates:
+                await self._make_room(node, desired, choice)
         row = await self._take_row(node, desired, choice)
         self._status.secrets[row] = node.secrets
         value: ResourceValue | None

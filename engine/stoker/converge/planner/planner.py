@@ -213,7 +213,7 @@ class Planner(Walk):
             prefix = node.stack.address.prefix
             self.graph[node.path] = tuple(prefix + name for name in node.stack.requires(node.name))
         is_new = choice.is_new
-        if choice.decision.op is not Op.KEEP and not self._dry_run:
+        if (choice.decision.op is not Op.KEEP or choice.verdict.outdates) and not self._dry_run:
             await self._plan_take_downs(node, desired, choice)
         if choice.current and desired.type.nested and (is_new or choice.restores):
             # It may be in the way of the new members, which are planned first.

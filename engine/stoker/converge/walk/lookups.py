@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from stoker.catalog.catalog import Unavailable
@@ -36,8 +36,9 @@ class LookupCache:
         self.leaving_ids: set[str] = set()
         """In a plan, these are the IDs of the objects listed so far as removed or replaced."""
         self._results: dict[tuple[object, str], Json] = {}
-        self._renamed: dict[str, set[str]] = {}
-        """For each name that an update of this walk gives to an object, the objects' IDs."""
+        self.awaits_visit: Callable[[Row], bool] = lambda row: False
+        """The walk sets this. It says whether a row's resource may yet be changed."""
+        self._new_names: set[str] = set()
 
     def note_update(self, row: Row, cls: type[Resource], values: Mapping[str, Json]) -> None:
         """Note the new name, if any, by which later resources may refer to an updated object."""
@@ -47,13 +48,13 @@ class LookupCache:
             new = {*build(cls, values).provides()} - {*build(cls, row.properties).provides()}
             for name, text in values.items() if new else ():
                 if isinstance(text, str) and text != row.properties.get(name):
-                    self._renamed.setdefault(text, set()).add(row.physical_id)
+                    self._new_names.add(text)
                     self._results.clear()
 
-    def renamed_to(self, value: Json) -> Collection[str]:
-        """Return the IDs of the objects that this walk gives the name in a look-up's value."""
+    def is_new_name(self, value: Json) -> bool:
+        """Whether a look-up's value is a name that an update of this walk gives to an object."""
         name = value[0] if isinstance(value, list) and value else value  # with `within`
-        return self._renamed.get(name, ()) if isinstance(name, str) else ()
+        return isinstance(name, str) and name in self._new_names
 
     async def fetch(self, find: Callable[..., Awaitable[Json]], value: Json, text: str) -> Json:
         """Return a look-up's result. The service is asked again if that object is leaving."""
@@ -85,7 +86,10 @@ class LookupCache:
             # During a replacement, the old object and the new one share their name.
             staying = [each for each in error.matches if not self.is_leaving(each)]
             # So do an object that has just been given a name, and one that is yet to lose it.
-            staying = [each for each in staying if each in self.renamed_to(value)] or staying
+            rows = [self.run.state.known_as(each) for each in staying]
+            if len(staying) > 1 and all(rows):
+                pairs = zip(staying, rows, strict=True)
+                staying = [each for each, own in pairs if not any(map(self.awaits_visit, own))]
             if len(staying) != 1:
                 raise
             return staying[0]
@@ -162,7 +166,7 @@ class ResourceLookups:
             or not (self._afresh or self.lookup_cache.is_leaving(self._remembered[stored_key]))
         ):
             self.recalled, result = True, self._remembered[stored_key]
-        elif not (self.lookup_cache.run.id or lasting) and self.lookup_cache.renamed_to(value):
+        elif not (self.lookup_cache.run.id or lasting) and self.lookup_cache.is_new_name(value):
             return UNKNOWN  # a plan has not made that update
         else:
             try:

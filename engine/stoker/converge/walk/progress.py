@@ -69,6 +69,10 @@ class Progress:
         is_replaced = row.name in stack.children and not row.nested
         return Visit(stack, row.name) if row.name in stack.specs and not is_replaced else None
 
+    def awaits_visit(self, row: Row) -> bool:
+        visit = self.visit_of(row)
+        return visit is not None and not visit.is_done
+
     def is_unordered(self, visit: Visit, row: Row) -> bool:
         """Whether a row is in another member of a rolling update that a visit is a part of."""
         names = {each.stack_id: each.name for each in (row, *self._state.ancestors(row))}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Protocol
 
@@ -102,6 +102,15 @@ class Review:
         either = Verdict(conflicts=conflicts, dependants=update.dependants, certain=verdict.certain)
         outdates = {**verdict.outdates, **update.outdates}
         return choice._replace(verdict=either._replace(outdates=outdates))
+
+    async def restore(self, choice: Choice) -> Choice:
+        """Add what a restore leaves out of date, which is what a new object in its place would."""
+        if self._asks(Action.CREATE):
+            with suppress(Refused):  # the object to restore may well be in a new one's way
+                verdict = await self._ask(Action.CREATE, choice.current, Decision(Op.CREATE))
+                outdates = {**verdict.outdates, **choice.verdict.outdates}
+                return choice._replace(verdict=choice.verdict._replace(outdates=outdates))
+        return choice
 
     async def canonical_id(self, physical_id: str) -> str:
         """Return the ID of an object to import, in the one spelling that the ledger compares."""

@@ -69,6 +69,7 @@ class Walk(StackOpener, ABC):
     ) -> None:
         super().__init__(run, goal, lookup_cache)
         self.edits, self.index = edits, RowIndex(run)
+        lookup_cache.awaits_visit = self.progress.awaits_visit
 
     # Visiting resources
 
@@ -137,6 +138,8 @@ class Walk(StackOpener, ABC):
             check_host_access(node, resolved)
         if choice.is_new:
             choice = await review.create(choice)
+        elif choice.restores and current and choice.decision.op is not Op.IMPORT:
+            choice = await review.restore(choice)
         if choice.row and choice.decision.changed and choice.row.plugin == resolved.identity:
             self.lookup_cache.note_update(choice.row, resolved.cls, desired.values)
         return desired, choice

@@ -79,6 +79,7 @@ def _server_fits(design, key, server):
             for each in boots
             if "volume_id" in each
         )
+        and (len(server["networks"]) == 1 or _nics(server) == server["networks"])
         and all(_nic_fits(design, server, nic) for nic in _nics(server))
         and (bool(_nics(server)) or "security_groups" not in server)
         and neutron.groups_fit(design, server.get("security_groups", ()))
