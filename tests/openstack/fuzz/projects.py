@@ -99,6 +99,10 @@ async def live_projects(count):
     config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
     async with AsyncExitStack() as stack:
         admin = BareSession(await stack.enter_async_context(Cloud(config)))
+        # Octavia makes a security group in its own project for each load balancer.
+        octavias = await PROJECTS.find(admin, "service")
+        unlimited = dict.fromkeys(("security_group", "security_group_rule", "port"), -1)
+        await admin.client(Neutron).put(f"/quotas/{octavias}", {"quota": unlimited})
         yield [await _live_project(stack, admin) for _ in range(count)]
 
 
