@@ -51,4 +51,5 @@ from .template import Limits as Limits
 from .template import Source as Source
 from .variables import keys_from_env as keys_from_env
 from .variables import limits_from_env as limits_from_env
+from .variables import plugins_from_env as plugins_from_env
 from .variables import settings_from_env as settings_from_env

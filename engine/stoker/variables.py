@@ -7,12 +7,18 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypedDict
 
 from stoker.errors import Rejected
 from stoker.plugin import did_you_mean
 from stoker.template.limits import Limits
 
 _UNITS = {None: 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+
+
+class PluginChoice(TypedDict):
+    prefer: list[str]
+    disable: list[str]
 
 
 def keys_from_env() -> list[str]:
@@ -36,6 +42,15 @@ def settings_from_env() -> dict[str, dict[str, str]]:
         if variable := re.fullmatch(r"STOKER_(.+?)__(.+)", name):
             sections.setdefault(variable[1].lower(), {})[variable[2].lower()] = value
     return sections
+
+
+def plugins_from_env() -> PluginChoice:
+    """A catalog's `prefer` and `disable`, from `STOKER_PREFER` and `STOKER_DISABLE`."""
+    prefer, disable = (
+        os.environ.get(name, "").replace(",", " ").split()
+        for name in ("STOKER_PREFER", "STOKER_DISABLE")
+    )
+    return {"prefer": prefer, "disable": disable}
 
 
 def limits_from_env(flags: Mapping[str, str] | None = None) -> Limits:

@@ -104,7 +104,7 @@ def test_a_name_claimed_twice_names_both_plugins():
 @pytest.mark.parametrize(
     ("extra", "words"),
     [
-        ({"api_version": 2, "novelties": {}}, "needs version 2 of the plugin API"),
+        ({"api_version": 99, "novelties": {}}, "needs version 99 of the plugin API"),
         ({"function": {}}, 'stoker_function is not a hook (did you mean "stoker_functions"?)'),
         ({"constraints": ["a"]}, "AttributeError"),
     ],

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stoker.catalog.discovery import Manifest, import_path
 from stoker.catalog.inspection import custom_constraints
-from stoker.catalog.registry import Index, Registration, Registry, Unavailable
+from stoker.catalog.on_demand import OnDemandTypes
+from stoker.catalog.registry import Claim, Index, Registry, Unavailable
 from stoker.errors import Missing
 from stoker.plugin.resource import Resource
 from stoker.plugin.session import Session
@@ -47,6 +49,9 @@ class PluginInfo(NamedTuple):
     """Why the whole plugin failed to load."""
     failures: Mapping[str, str]
     """If the plugin itself loaded, the reason for each type or other part that failed to."""
+    prefixes: tuple[str, ...] = ()
+    """The prefixes of the type names for which it makes types on demand."""
+    disabled: bool = False
 
 
 class _Functions(Mapping[str, Callable[[Json], Json]]):
@@ -62,13 +67,13 @@ class _Functions(Mapping[str, Callable[[Json], Json]]):
         return function
 
     def __contains__(self, name: object) -> bool:
-        return name in self._registry.index().registrations["function"]
+        return name in self._registry.index().claims["function"]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._registry.index().registrations["function"])
+        return iter(self._registry.index().claims["function"])
 
     def __len__(self) -> int:
-        return len(self._registry.index().registrations["function"])
+        return len(self._registry.index().claims["function"])
 
 
 class Catalog:
@@ -78,6 +83,8 @@ class Catalog:
         installed: Take the plugins of the entry-point group `stoker`.
         allow: Patterns, such as `OS::Heat::*`. A type is usable if one of its names matches.
         host_access: Turn on the types that act on the machine that runs the engine.
+        prefer: The plugins, best first, whose claim on a name wins over any other plugin's.
+        disable: The plugins that are not to be loaded at all.
     """
 
     def __init__(
@@ -86,33 +93,37 @@ class Catalog:
         installed: bool = True,
         allow: Collection[str] | None = None,
         host_access: bool = False,
+        prefer: Sequence[str] = (),
+        disable: Collection[str] = (),
     ) -> None:
-        self._registry = Registry(installed)
+        self._registry = Registry(installed, _patterns(prefer), _patterns(disable))
+        self._on_demand = OnDemandTypes({})
         self._allowed: tuple[tuple[str, ...], ...] = () if allow is None else (_patterns(allow),)
         self._host_access = host_access
-        self._found: tuple[Index | None, dict[str, TypeInfo]] = (None, {})
+        self._found: tuple[Index | None, dict[tuple[str, str], TypeInfo]] = (None, {})
         self.functions: Mapping[str, Callable[[Json], Json]] = _Functions(self._registry)
         """Template functions by name. Reading one that cannot be used raises `Unavailable`."""
 
     def register(self, plugin: object, name: str | None = None) -> None:
         """Add a module, or any object, that has functions marked `@hookimpl`."""
         name = name or str(getattr(plugin, "__name__", type(plugin).__name__))
-        self._registry.manifests.append(Manifest(name, name).read(lambda: plugin))
+        manifest = Manifest(name, name).read(lambda: plugin, self._registry.disable)
+        self._registry.manifests.append(manifest)
         self._registry.changed()
 
     def add_type(self, name: str, cls: type[Resource]) -> None:
         """Add one type. A further name for the same class is an alias."""
-        self._registry.host.types[name] = cls
+        self._registry.host.parts["type"][name] = cls
         self._registry.changed()
 
     def add_constraint(self, name: str, check: Callable[..., Any]) -> None:
         """Add `def check(value)`, or `async def check(session, value)`."""
-        self._registry.host.constraints[name] = check
+        self._registry.host.parts["constraint"][name] = check
         self._registry.changed()
 
     def add_function(self, name: str, function: Callable[[Json], Json]) -> None:
         """Add a pure template function."""
-        self._registry.host.functions[name] = function
+        self._registry.host.parts["function"][name] = function
         self._registry.changed()
 
     def add_sink(self, sink: Callable[..., Any]) -> None:
@@ -127,53 +138,125 @@ class Catalog:
         view._found = (None, {})
         return view
 
-    def find(self, name: str) -> TypeInfo:
-        """A type, imported and checked on first use. Raises `Unavailable`."""
+    def with_settings(self, settings: Mapping[str, Mapping[str, str]]) -> Catalog:
+        """A view whose types on demand are made with these settings. An `Engine` takes one."""
+        view = copy.copy(self)
+        view._on_demand, view._found = OnDemandTypes(settings), (None, {})
+        return view
+
+    def find(self, name: str, provider: str = "") -> TypeInfo:
+        """A type, imported or made on first use. Raises `Unavailable`.
+
+        With a `provider`, it is the type that an object made by that distribution has.
+        """
         index = self._registry.index()
         if self._found[0] is not index:
             self._found = (index, {})
-        found = self._found[1]
-        if name not in found:
-            found[name] = self._find(index, name)
-        return found[name]
+        found, key = self._found[1], (name, provider)
+        if key not in found:
+            found[key] = (
+                self._find_for(index, name, provider) if provider else self._find(index, name)
+            )
+        return found[key]
 
-    def _find(self, index: Index, name: str) -> TypeInfo:
-        if name not in index.registrations["type"]:
-            raise index.unknown("type", name, self.names())
-        registration = index.registrations["type"][name][0]
-        if not self._allows(registration):
+    async def load(self, name: str, provider: str = "") -> TypeInfo:
+        """As `find`, but a type that is yet to be made on demand is made on a thread."""
+        if (name, provider) in self._found[1] or not self.is_on_demand(name):
+            return self.find(name, provider)
+        import anyio.to_thread
+
+        return await anyio.to_thread.run_sync(self.find, name, provider, abandon_on_cancel=True)
+
+    def is_on_demand(self, name: str) -> bool:
+        """Whether finding a name may have a plugin make a type, which can take a while."""
+        return any(each.kind == "prefix" for each in self._registry.index().type_claims(name))
+
+    def is_claimed(self, name: str, provider: str = "") -> bool:
+        """Whether a plugin, or one of that distribution, has a type's name or answers for it."""
+        claims = self._registry.index().type_claims(name)
+        return any(not provider or each.manifest.is_from(provider) for each in claims)
+
+    def _find_for(self, index: Index, name: str, provider: str) -> TypeInfo:
+        """Another plugin may take an object for gone, so it needs the operator's word to try."""
+        if own := [each for each in index.type_claims(name) if each.manifest.is_from(provider)]:
+            return self._find(index, name, own)
+        if any(each.is_disabled and each.is_from(provider) for each in index.manifests):
+            raise Unavailable(f"its plugin {provider} is disabled", "enable that")
+        found = self.find(name)
+        others = [each for each in index.manifests if each.is_from(found.provider)]
+        if provider == "host" or any(index.is_preferred(m) or not m.is_installed for m in others):
+            return found
+        hint = f"install {provider}, or prefer {found.provider} if that has taken its place"
+        raise Unavailable(f'it was made by {provider}, which no longer has "{name}"', hint)
+
+    def _find(self, index: Index, name: str, claims: Sequence[Claim] = ()) -> TypeInfo:
+        for _, equals in groupby(claims or index.type_claims(name), index.rank):
+            if offers := [offer for each in equals if (offer := self._offer(index, each, name))]:
+                claim = index.only(name, offers)
+                break
+        else:
+            raise index.unknown("type", name, self._names_near(index, name))
+        cls = claim.target if claim.kind == "prefix" else index.load(claim)
+        self._check_host_access(name, cls.traits.touches_host)
+        deprecated = claim.deprecated or cls.traits.deprecated
+        identity = name if claim.kind == "prefix" else claim.names[0]
+        return TypeInfo(identity, cls, claim.manifest.distribution, deprecated)
+
+    def _offer(self, index: Index, claim: Claim, name: str) -> Claim | None:
+        """Return a claim if it covers a name. That of a prefix gets the class as its target."""
+        if not self._allows(claim.names if claim.kind == "type" else [name]):
             raise Unavailable(f'the type "{name}" is not allowed here', "ask the operator")
-        cls = index.get("type", name)
-        # Rows are stored under the type's identity, so that name must load too.
-        index.get("type", registration.names[0])
-        if cls.traits.touches_host and not self._host_access:
+        if claim.kind == "type":
+            return claim
+        self._check_host_access(name, index.load(claim).touches_host)
+        cls = self._on_demand.find(index, claim, name)
+        return claim._replace(target=cls) if cls else None
+
+    def _check_host_access(self, name: str, touches_host: bool) -> None:
+        if touches_host and not self._host_access:
             raise Unavailable(
                 f'the type "{name}" acts on the machine that runs the engine, and is turned off',
                 "the operator can turn on host access",
             )
-        deprecated = registration.deprecated or cls.traits.deprecated
-        return TypeInfo(registration.names[0], cls, registration.manifest.distribution, deprecated)
 
-    def _allows(self, registration: Registration) -> bool:
+    def _allows(self, names: Iterable[str]) -> bool:
         return all(
-            any(fnmatchcase(name, pattern) for name in registration.names for pattern in patterns)
+            any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
             for patterns in self._allowed
         )
 
-    def identity(self, name: str) -> str:
+    def _names_near(self, index: Index, name: str) -> list[str]:
+        prefixes = (each.names[0] for each in index.type_claims(name) if each.kind == "prefix")
+        return [*self.names(), *(n for each in prefixes for n in self.names_on_demand(each))]
+
+    def _exact_claim(self, name: str, provider: str = "") -> Claim | None:
+        claims = self._registry.index().claims["type"].get(name, ())
+        own = (each for each in claims if len(claims) > 1 and each.manifest.is_from(provider))
+        return next(own, claims[0] if claims else None)
+
+    def identity(self, name: str, provider: str = "") -> str:
         """The type's identity, with no import; the name itself if it is unknown."""
-        registrations = self._registry.index().registrations["type"].get(name)
-        return registrations[0].names[0] if registrations else name
+        claim = self._exact_claim(name, provider)
+        return claim.names[0] if claim else name
 
     def aliases(self, name: str) -> list[str]:
         """The type's names other than its identity, with no import."""
-        registrations = self._registry.index().registrations["type"].get(name)
-        return list(registrations[0].names[1:]) if registrations else []
+        claim = self._exact_claim(name)
+        return list(claim.names[1:]) if claim else []
 
     def names(self) -> list[str]:
         """Return every allowed name and alias, without importing. `find` may still refuse one."""
-        registrations = self._registry.index().registrations["type"]
-        return sorted(name for name, each in registrations.items() if self._allows(each[0]))
+        claims = self._registry.index().claims["type"]
+        return sorted(name for name, each in claims.items() if self._allows(each[0].names))
+
+    def names_on_demand(self, prefix: str) -> list[str]:
+        """Return the allowed names that the sources for a prefix list. It may block."""
+        index, names = self._registry.index(), set()
+        for claim in index.claims["prefix"].get(prefix, ()):
+            with suppress(Unavailable):
+                self._check_host_access(prefix, index.load(claim).touches_host)
+                names.update(self._on_demand.names(index, claim))
+        return sorted(name for name in names if self._allows([name]))
 
     def usable(self) -> dict[str, TypeInfo]:
         """Every name that `find` accepts. It imports all types; listings skip `hidden` ones."""
@@ -207,15 +290,15 @@ class Catalog:
     def constraint(self, name: str) -> Callable[..., Any]:
         """A custom constraint; a coroutine function if it is a look-up. Raises `Unavailable`."""
         index = self._registry.index()
-        if name not in index.registrations["constraint"]:
-            raise index.unknown("constraint", name, index.registrations["constraint"])
+        if name not in index.claims["constraint"]:
+            raise index.unknown("constraint", name, index.claims["constraint"])
         check: Callable[..., Any] = index.get("constraint", name)
         return check
 
     def client_factory(self, kind: type) -> Callable[[Session], object] | None:
         """What a plugin gave for making this class of client. Raises `Unavailable`."""
         index = self._registry.index()
-        for name in index.registrations["client"]:
+        for name in index.claims["client"]:
             # An SDK's public path to a class is often not the module that defines it.
             if name == import_path(kind) or _is_exported_as(kind, name):
                 factory: Callable[[Session], object] = index.get("client", name)
@@ -225,7 +308,7 @@ class Catalog:
     def sinks(self) -> list[Callable[..., Any]]:
         """Return the event sinks that load. `plugins` reports those that do not."""
         index, sinks = self._registry.index(), []
-        for name in index.registrations["sink"]:
+        for name in index.claims["sink"]:
             with suppress(Unavailable):
                 sinks.append(index.get("sink", name))
         return sinks
@@ -238,22 +321,25 @@ class Catalog:
                 manifest.name,
                 manifest.distribution,
                 manifest.version,
-                tuple(manifest.types),
+                tuple(manifest.parts["type"]),
                 manifest.error,
                 {}
                 if manifest.error
                 else self._missing_constraints(index, manifest) | index.failures(manifest),
+                tuple(manifest.parts["prefix"]),
+                manifest.is_disabled,
             )
             for manifest in index.manifests
-            if manifest is not self._registry.host or manifest.types
+            if manifest is not self._registry.host or manifest.parts["type"]
         ]
 
     def _missing_constraints(self, index: Index, manifest: Manifest) -> dict[str, str]:
         """The types that name a constraint which no plugin gives."""
-        known, missing = index.registrations["constraint"], {}
-        for name in manifest.types:
+        known, missing = index.claims["constraint"], {}
+        for name in manifest.parts["type"]:
+            claim = next(each for each in index.claims["type"][name] if each.manifest is manifest)
             with suppress(Unavailable):
-                for each in custom_constraints(schema_of(index.get("type", name))):
+                for each in custom_constraints(schema_of(index.load(claim))):
                     if each not in known:
                         error = index.unknown("constraint", each, known)
                         missing[name] = f"{error} ({error.hint})"

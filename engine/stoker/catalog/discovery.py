@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 import pkgutil
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Final
 
 from stoker.plugin.values import did_you_mean
 
 _HOOKS: Final = {
-    "stoker_types": "types",
-    "stoker_constraints": "constraints",
-    "stoker_functions": "functions",
-    "stoker_clients": "clients",
+    "stoker_types": "type",
+    "stoker_type_prefixes": "prefix",
+    "stoker_constraints": "constraint",
+    "stoker_functions": "function",
+    "stoker_clients": "client",
 }
+_ORDERING_OPTIONS: Final = ("tryfirst", "trylast", "wrapper", "hookwrapper")
 
 
 class Manifest:
@@ -22,18 +25,31 @@ class Manifest:
 
     def __init__(self, name: str, distribution: str, version: str = "") -> None:
         self.name, self.distribution, self.version = name, distribution, version
-        self.types: dict[str, Any] = {}
-        self.constraints: dict[str, Any] = {}
-        self.functions: dict[str, Any] = {}
-        self.clients: dict[str, Any] = {}
-        self.sinks: dict[str, Any] = {}
+        self.parts: dict[str, dict[str, Any]] = {kind: {} for kind in (*_HOOKS.values(), "sink")}
+        """By kind and name, the targets."""
         self.error: str | None = None
         """The reason why the plugin cannot be used, if there is one."""
+        self.is_disabled = self.is_installed = False
 
-    def read(self, load: Callable[[], object]) -> Manifest:
-        """Load the plugin and call its hooks."""
+    @property
+    def title(self) -> str:
+        same = self.name == self.distribution
+        return self.name if same else f"{self.distribution} ({self.name})"
+
+    def is_named(self, name: str) -> bool:
+        """Whether an operator's word means this plugin, or its distribution."""
+        return name == self.name or self.is_from(name)
+
+    def is_from(self, distribution: str) -> bool:
+        own = self.distribution
+        return distribution == own or _normalized(distribution) == _normalized(own)
+
+    def read(self, load: Callable[[], object], disable: Collection[str]) -> Manifest:
+        """Load the plugin and call its hooks, unless it is disabled."""
+        self.is_disabled = any(map(self.is_named, disable))
         try:
-            self._call_hooks(load())
+            if not self.is_disabled:
+                self._call_hooks(load())
         except (Exception, SystemExit) as error:
             self.error = self.error or explain(error)
         return self
@@ -50,6 +66,13 @@ class Manifest:
         used = [each.name for each in manager.get_hookcallers(plugin) or ()]
         known = [name for name in vars(hooks) if name.startswith("stoker_")]
 
+        for caller in manager.get_hookcallers(plugin) or ():
+            for each in caller.get_hookimpls():
+                if option := next((name for name in _ORDERING_OPTIONS if getattr(each, name)), ""):
+                    self.error = (
+                        f"{caller.name} has {option}, but each plugin's hooks are called apart "
+                        "from the others'; to give way to another plugin, use Fallback"
+                    )
         needed = max(manager.hook.stoker_api_version(), default=1)
         if needed > hooks.API_VERSION:
             self.error = (
@@ -68,10 +91,10 @@ class Manifest:
         for hook, section in _HOOKS.items():
             for answer in getattr(manager.hook, hook)():
                 for name, target in answer.items():
-                    key = import_path(name) if section == "clients" else name
+                    key = import_path(name) if section == "client" else name
                     if not isinstance(key, str):
                         raise TypeError(f"{hook} gives the name {name!r}, which is not text")
-                    getattr(self, section)[key] = target
+                    self.parts[section][key] = target
         for answer in manager.hook.stoker_event_sinks():
             for sink in answer:
                 self.add_sink(sink)
@@ -79,10 +102,14 @@ class Manifest:
     def add_sink(self, target: Any) -> None:
         # A sink has no name, so its key must keep two functions of one name apart.
         key = target if isinstance(target, str) else f"{import_path(target)} at {id(target):#x}"
-        self.sinks[key] = target
+        self.parts["sink"][key] = target
 
 
-def installed_manifests() -> Iterator[Manifest]:
+def _normalized(distribution: str) -> str:
+    return re.sub(r"[-_.]+", "-", distribution).lower()
+
+
+def installed_manifests(disable: Collection[str]) -> Iterator[Manifest]:
     """Yield a manifest for each entry point of the group `stoker`."""
     from importlib.metadata import Distribution, entry_points
 
@@ -93,7 +120,9 @@ def installed_manifests() -> Iterator[Manifest]:
 
     for entry in sorted(entry_points(group="stoker"), key=lambda each: each.value):
         name, version = source(entry.dist) if entry.dist else (entry.module, "")
-        yield Manifest(entry.name, name, version).read(entry.load)
+        manifest = Manifest(entry.name, name, version)
+        manifest.is_installed = True
+        yield manifest.read(entry.load, disable)
 
 
 def load(target: Any) -> Any:

@@ -14,7 +14,7 @@ from stoker.cli.project import default_state
 from stoker.cli.render.text import clean
 from stoker.errors import Rejected
 from stoker.template.limits import Limits
-from stoker.variables import keys_from_env, limits_from_env, settings_from_env
+from stoker.variables import keys_from_env, limits_from_env, plugins_from_env, settings_from_env
 
 if TYPE_CHECKING:
     from stoker.cli.invocation import Invocation
@@ -79,9 +79,10 @@ def open_store(state: str, keys: Sequence[str] = ()) -> stoker.SQLiteStore | sto
     return stoker.SQLiteStore(os.path.expanduser(state), keys=keys)  # noqa: PTH111
 
 
-def catalog() -> Catalog:
+def catalog(cli: Invocation | None = None) -> Catalog:
     """Return the catalog with `Local::*` on, because whoever runs the command owns the machine."""
-    return Catalog(host_access=True)
+    plugins = Catalog(host_access=True, **plugins_from_env())
+    return plugins.with_settings(settings(cli)) if cli else plugins
 
 
 def settings(cli: Invocation) -> dict[str, dict[str, str]]:

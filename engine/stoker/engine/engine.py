@@ -97,7 +97,7 @@ class Engine(Stacks):
             raise ValueError("wake is for an engine with work=False")
         self._store, self._retention, self._resume = store, retention or Retention(), resume
         self._config = EngineConfig(
-            catalog or Catalog(),
+            (catalog or Catalog()).with_settings(settings) if settings else catalog or Catalog(),
             limits or Limits(),
             clock,
             KeyedSemaphore(),

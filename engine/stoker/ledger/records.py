@@ -295,6 +295,8 @@ class Stack(Record):
     imported: Sequence[str] = ()
     """The rows that were imported, whose objects a rollback must not delete."""
 
+    defaults: Mapping[str, Mapping[str, Sequence[Json]]] = {}
+    """By plugin and property, each default that it has had, unless that was always null."""
     suspended: bool = False
     protected: bool = False
     deleted: bool = False

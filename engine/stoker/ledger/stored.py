@@ -50,7 +50,7 @@ RECORDS: Mapping[type[Record], Spelling] = {
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
         marked=to_replace imported suspended protected deleted action state=action_state
         reason description parameters secrets outputs tags actor timeout rollback created updated
-        last_event
+        last_event defaults
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal

@@ -18,6 +18,7 @@ from .errors import Refused as Refused
 from .errors import ResourceError as ResourceError
 from .errors import Unhealthy as Unhealthy
 from .hooks import Deprecated as Deprecated
+from .hooks import Fallback as Fallback
 from .hooks import hookimpl as hookimpl
 from .nested import Adopted as Adopted
 from .nested import After as After
@@ -41,6 +42,7 @@ from .rules import Replace as Replace
 from .rules import Resolve as Resolve
 from .rules import Rule as Rule
 from .session import Session as Session
+from .sources import TypeSource as TypeSource
 from .struct import Struct as Struct
 from .struct import dump as dump
 from .struct import prop as prop

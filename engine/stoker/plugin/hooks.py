@@ -12,7 +12,7 @@ import pluggy
 
 from stoker.plugin.resource import Resource
 
-API_VERSION: Final = 1
+API_VERSION: Final = 2
 """The newest version of the plugin API that this engine offers."""
 
 hookimpl: Final = pluggy.HookimplMarker("stoker")
@@ -30,6 +30,12 @@ class Deprecated(NamedTuple):
     """What the warning advises. By default, it advises the type's first name."""
 
 
+class Fallback(NamedTuple):
+    """Marks a hook's entry as one that is used only if no other plugin provides its name."""
+
+    target: Target | Deprecated
+
+
 @_hookspec
 def stoker_api_version() -> int:
     """Return the version of the plugin API that the plugin needs. Without this hook, it is 1."""
@@ -37,7 +43,7 @@ def stoker_api_version() -> int:
 
 
 @_hookspec
-def stoker_types() -> Mapping[str, str | type[Resource] | Deprecated]:
+def stoker_types() -> Mapping[str, str | type[Resource] | Deprecated | Fallback]:
     """Return the plugin's resource types, by name.
 
     The ledger identifies a class by its first name that is not `Deprecated`, so that name must stay
@@ -47,7 +53,13 @@ def stoker_types() -> Mapping[str, str | type[Resource] | Deprecated]:
 
 
 @_hookspec
-def stoker_constraints() -> Mapping[str, Target]:
+def stoker_type_prefixes() -> Mapping[str, Target | Fallback]:
+    """Return, for each prefix of type names, the `TypeSource` that makes those types on demand."""
+    raise NotImplementedError
+
+
+@_hookspec
+def stoker_constraints() -> Mapping[str, Target | Fallback]:
     """Return the plugin's custom constraints, by name.
 
     A constraint is either `def check(value)` or, if it needs a service, `async def check(session,
@@ -58,7 +70,7 @@ def stoker_constraints() -> Mapping[str, Target]:
 
 
 @_hookspec
-def stoker_functions() -> Mapping[str, Target]:
+def stoker_functions() -> Mapping[str, Target | Fallback]:
     """Return the plugin's template functions, by name.
 
     Each is a pure `def function(arguments) -> Json`.
@@ -67,7 +79,7 @@ def stoker_functions() -> Mapping[str, Target]:
 
 
 @_hookspec
-def stoker_clients() -> Mapping[str | type, Target]:
+def stoker_clients() -> Mapping[str | type, Target | Fallback]:
     """Return a factory, `def make(session)`, for each client class that is not a `Client`."""
     raise NotImplementedError
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, TypedDict, Unpack
 
 from stoker.plugin.session import Session
@@ -242,6 +242,15 @@ class Resource(Struct):
         """Return the object as a map, for attributes, drift and import.
 
         Raise `NotFound` if the object is gone.
+        """
+        return {}
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        """Return, by ID, what `read` would for each of many objects, in as few requests as it can.
+
+        A check and a refresh use it. An object that is left out is read alone, so absence from a
+        listing is never taken for vanishing.
         """
         return {}
 

@@ -6,6 +6,7 @@ Each schema is compiled once into closures that take these steps.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from itertools import dropwhile
 from typing import Final, TypeAlias
 
@@ -42,7 +43,7 @@ def map_checker(schema: Schema, *, ignore_extra: bool = False) -> Check:
     properties = schema.properties
     translate = translator(schema) if schema.rules else None
     checks = {name: _property_checker(each) for name, each in properties.items()}
-    defaults = _checked_defaults(schema)
+    defaults = dict(checked_defaults(schema))
     containers = [name for name, value in defaults.items() if isinstance(value, list | dict)]
     required = [name for name, each in properties.items() if each.required]
     visible = [name for name, each in properties.items() if not (each.hidden or each.unsupported)]
@@ -77,7 +78,9 @@ def _unknown(name: Json, visible: list[str], at: Path, diagnostics: Diagnostics)
     return (guess,) if guess else ()
 
 
-def _checked_defaults(schema: Schema) -> dict[str, Json]:
+@cache
+def checked_defaults(schema: Schema) -> Mapping[str, Json]:
+    """Return each property's default as the pipeline would coerce it."""
     diagnostics = Diagnostics({}, schema.secret)
     defaults = {
         name: None

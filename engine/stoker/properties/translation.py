@@ -53,7 +53,7 @@ def translator(schema: Schema) -> Translate:
 
 def _replace(rule: Replace, values: dict[str, Json], at: Path, diagnostics: Diagnostics) -> None:
     old, new = rule.old.split("."), rule.new.split(".")
-    value = _take(values, old)
+    value = take_at(values, old)
     if value is None:
         return
     if old != new and value is not UNKNOWN:
@@ -73,14 +73,14 @@ def _replace(rule: Replace, values: dict[str, Json], at: Path, diagnostics: Diag
             value = rule.convert(plain(value)) if is_known(value) else UNKNOWN
         except Exception as error:
             value = diagnostics.fail_with_error((*at, *new), error, "its translation")
-    _put(values, new, value)
+    put_at(values, new, value)
 
 
 def _add(
     rule: Add, outdated: bool, values: dict[str, Json], at: Path, diagnostics: Diagnostics
 ) -> None:
     to, source = rule.to.split("."), rule.source.split(".") if rule.source else []
-    value = (_take if outdated else _get)(values, source) if source else None
+    value = (take_at if outdated else _get)(values, source) if source else None
     if outdated and value not in (None, UNKNOWN):
         diagnostics.warn((*at, *source), f'"{rule.source}" is deprecated', f'use "{rule.to}"')
     items = [] if value in _EMPTY else value if isinstance(value, list) else [value]
@@ -92,12 +92,12 @@ def _add(
     for index in range(len(items)):
         origin = (*at, *source, index) if items is value else (*at, *source)
         diagnostics.moved(origin, (*at, *to, len(present) + index))
-    _put(values, to, value if value is UNKNOWN else [*present, *items, *plain(list(rule.values))])
+    put_at(values, to, value if value is UNKNOWN else [*present, *items, *plain(list(rule.values))])
 
 
 def _delete(rule: Delete, values: dict[str, Json], at: Path, diagnostics: Diagnostics) -> None:
     old = rule.old.split(".")
-    if _take(values, old) not in (None, UNKNOWN):
+    if take_at(values, old) not in (None, UNKNOWN):
         diagnostics.warn((*at, *old), f'"{rule.old}" has no effect', rule.reason or "remove it")
 
 
@@ -109,14 +109,14 @@ def _get(value: Json, path: Sequence[str]) -> Json:
     return value
 
 
-def _take(values: dict[str, Json], path: Sequence[str]) -> Json:
+def take_at(values: dict[str, Json], path: Sequence[str]) -> Json:
     value = _get(values, path)
     if isinstance(_get(values, path[:-1]), dict):
         _writable_map(values, path[:-1]).pop(path[-1], None)
     return value
 
 
-def _put(values: dict[str, Json], path: Sequence[str], value: Json) -> None:
+def put_at(values: dict[str, Json], path: Sequence[str], value: Json) -> None:
     _writable_map(values, path[:-1])[path[-1]] = value
 
 

@@ -241,8 +241,9 @@ class InterceptedCatalog(Catalog):
             self._samples.add_type(self._names[cls], cls)
         return self._names[cls]
 
-    def find(self, name: str) -> TypeInfo:
-        info = self._samples.find(name) if name in self._names.values() else super().find(name)
+    def find(self, name: str, provider: str = "") -> TypeInfo:
+        is_sample = name in self._names.values()
+        info = self._samples.find(name) if is_sample else super().find(name, provider)
         if info.cls not in self._watched:
             watched = self._watched[info.cls] = self._interceptor.watched(info.cls)
             self._identities[watched] = info.identity

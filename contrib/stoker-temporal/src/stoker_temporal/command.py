@@ -17,6 +17,7 @@ from stoker import (
     Tenant,
     keys_from_env,
     limits_from_env,
+    plugins_from_env,
     settings_from_env,
 )
 from temporalio.client import Client
@@ -111,7 +112,7 @@ def worker(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stoker").setLevel(logging.INFO)
     try:
-        options["catalog"] = Catalog(host_access=host_access)
+        options["catalog"] = Catalog(host_access=host_access, **plugins_from_env())
         options.update(settings=settings_from_env(), limits=limits_from_env())
         store = PostgresStore(state, keys=keys_from_env(), connections=connections)
         anyio.run(_serve, store, options)

@@ -9,7 +9,7 @@ import click
 from stoker.advice import command, words
 from stoker.catalog.catalog import PluginInfo
 from stoker.cli import options, setup
-from stoker.cli.invocation import Invocation
+from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render.text import bold, clean, count, labelled
 from stoker.cli.verbs import verb
 
@@ -23,10 +23,11 @@ def plugin() -> None:
 
 
 @verb("list")
-def list_plugins(cli: Invocation) -> None:
-    """List each plugin with its types, and say why any failed to load."""
+def list_plugins(cli: Invocation) -> Exit:
+    """List each plugin with its types. If any is broken, say why and exit with 1."""
     found = setup.catalog().plugins()
     cli.answer(found, (line for each in found for line in _lines(each)))
+    return Exit.FAILED if any(each.error or each.failures for each in found) else Exit.DONE
 
 
 @verb("new")
@@ -51,7 +52,9 @@ plugin.add_command(new_plugin)
 
 def _lines(info: PluginInfo) -> Iterator[str]:
     origin = clean(f"{info.distribution} {info.version}")
-    yield f"{bold(clean(info.name))}  {origin}, {count(len(info.types), 'type')}"
+    has = "disabled" if info.disabled else count(len(info.types), "type")
+    yield f"{bold(clean(info.name))}  {origin}, {has}"
+    yield from (f"  {clean(prefix)}*, made on demand" for prefix in info.prefixes)
     if len(info.types) > _MOST_LISTED:
         yield f"  see {command('types', flags=['--plugin', info.name])}"
     else:

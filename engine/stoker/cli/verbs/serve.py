@@ -15,6 +15,7 @@ from stoker.cli.server import network
 from stoker.cli.server.auth import make_authenticator
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
+from stoker.variables import plugins_from_env
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _GRACE_SECONDS = 10
@@ -125,10 +126,10 @@ async def serve(
         raise click.UsageError(f"--host {host} needs --token-file or --keystone")
     if not url and address[0] in ("0.0.0.0", "::"):
         raise click.UsageError(f"--host {host} needs --url, to say where signals are to be sent")
-    catalog = stoker.Catalog(allow=allow or None, host_access=host_access)
+    catalog = stoker.Catalog(allow=allow or None, host_access=host_access, **plugins_from_env())
     catalog.usable()  # so that no request waits for an import
     for pattern in allow:
-        if not catalog.restricted([pattern]).usable():
+        if not (catalog.restricted([pattern]).usable() or catalog.is_claimed(pattern)):
             raise Rejected(f'--allow: "{pattern}" fits no type that is on; see `stoker types`')
 
     with network.listen(family, address) as listener:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 @verb("validate")
 @inputs.flags
+@options.settings
 @options.limits
 async def validate(cli: Invocation, **given: Any) -> None:
     """Report every fault in a template and in the files that it names.
@@ -48,6 +49,7 @@ async def validate(cli: Invocation, **given: Any) -> None:
     help="The drawing's language.  [default: mermaid]",
 )
 @inputs.flags
+@options.settings
 @options.limits
 async def graph(
     cli: Invocation, stack: str | None, path: str, language: str | None, **given: Any
@@ -75,7 +77,7 @@ async def _validated(cli: Invocation, given: inputs.Inputs) -> Validation:
     found = await stoker.validate(
         given.load(cli),
         parameters=given.parameters(cli),
-        catalog=setup.catalog(),
+        catalog=setup.catalog(cli),
         limits=setup.limits(cli),
     )
     cli.print_stderr(faults.lines(found.warnings, cli.source))

@@ -9,6 +9,7 @@ from stoker.catalog.manual import TypeManual
 from stoker.cli import inputs, options, setup
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import manuals
+from stoker.cli.render.text import clean
 from stoker.cli.verbs import verb
 from stoker.errors import Missing
 from stoker.plugin import did_you_mean
@@ -23,16 +24,24 @@ from stoker.plugin import did_you_mean
 @click.option(
     "--json-schema", is_flag=True, help="Print a schema of templates, for an editor's completion."
 )
+@options.settings
 def types(
     cli: Invocation, name: str | None, plugins: tuple[str, ...], markdown: bool, json_schema: bool
 ) -> None:
-    """List the resource types, or print the manual of the one called NAME."""
+    """List the resource types, or print the manual of the one called NAME.
+
+    A NAME that ends in * lists the names that begin so, with those that are made on demand.
+    """
     if cli.json:
         inputs.refuse_together("--json", "markdown")
-    catalog = setup.catalog()
+    catalog = setup.catalog(cli)
     if json_schema:
         inputs.refuse_together("--json-schema", "name", "plugins", "markdown")
         cli.print_json(catalog.json_schema())
+    elif name is not None and name.endswith("*"):
+        inputs.refuse_together("a prefix", "plugins", "markdown")
+        names = _names_from(catalog, name.removesuffix("*"))
+        cli.answer(names, map(clean, names))
     elif name is not None:
         inputs.refuse_together("a type's name", "plugins")
         manual = catalog.manual(name)
@@ -40,6 +49,16 @@ def types(
     else:
         found = _listed(catalog, plugins)
         cli.answer(found, manuals.page(found) if markdown else manuals.listing(found))
+
+
+def _names_from(catalog: Catalog, start: str) -> list[str]:
+    prefixes = {prefix for each in catalog.plugins() for prefix in each.prefixes}
+    fitting = (each for each in prefixes if each.startswith(start) or start.startswith(each))
+    names = {
+        *catalog.names(),
+        *(name for each in fitting for name in catalog.names_on_demand(each)),
+    }
+    return sorted(name for name in names if name.startswith(start))
 
 
 def _listed(catalog: Catalog, plugins: tuple[str, ...]) -> list[TypeManual]:

@@ -17,6 +17,7 @@ from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk import conflicts, evaluation, imports, row_fields
 from stoker.converge.walk.conflicts import Means, Prospect, TakeDown
 from stoker.converge.walk.decide import Choice, Decision, Desired
+from stoker.converge.walk.defaults import record_defaults
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.guard import Guard
@@ -79,6 +80,7 @@ class Applier(Walk):
         stack.secrets = [*root.secrets, *earlier][:_SECRETS_KEPT]
         self.state.put_stack()
         reached = await self.converge(root)
+        record_defaults(self.state, self.goal)
         if not run.stopper.is_stopping:
             outputs = await self.outputs(root, report)
             # An output of a resource that was not reached keeps its last value.
@@ -221,6 +223,7 @@ class Applier(Walk):
 
     async def take_down(self, steps: Sequence[TakeDown]) -> None:
         self._unchanged, self.run.has_taken_down = {}, True
+        record_defaults(self.state, self.goal)  # or what lets go could pass for an earlier default
         for step in steps:
             if step.prospect is Prospect.STAYS:
                 self.must_walk_again = True

@@ -17,6 +17,7 @@ from stoker.converge.control.requests import Cancel, GoalVerb, Rollback, RunVerb
 from stoker.converge.plan import Edits
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.resource import maintenance
+from stoker.converge.resource.plugins import load_types
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.secrets import redact
@@ -66,6 +67,7 @@ class Operation:
             self._report(succeeded=True)
             return
         async with self._guarded(verb.timeout):
+            await load_types(self.run)
             if isinstance(verb, GoalVerb):
                 await self._converge(verb)
             else:

@@ -17,6 +17,7 @@ from stoker.converge.planner.mistakes import new_mistakes
 from stoker.converge.planner.parameters import immutable_changes, reverted
 from stoker.converge.planner.planner import Planner
 from stoker.converge.planner.size_check import SizeCheck
+from stoker.converge.resource.plugins import load_types
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.converge.runtime.isolation import only_exceptions
@@ -144,6 +145,7 @@ async def preview(
     validating: bool = False,
 ) -> Preview:
     """Make the edits and walk the goal. One `InvalidInput` lists every fault, the report's too."""
+    await load_types(run)
     await make_edits(run, edits)
     if run.status.failures:
         raise InvalidInput(

@@ -41,7 +41,7 @@ class PlanCache:
         """Keep what a plan found, if it rests on nothing but the ledger of a stack at rest."""
         stack = run.stack
         is_at_rest = stack.action_state != ActionState.IN_PROGRESS and not stack.signals
-        if is_at_rest and edits == Edits() and not run.has_read_live:
+        if is_at_rest and edits == Edits() and run.state.is_untouched and not run.has_read_live:
             self._state, self._cursor, self._unchanged = run.state, stack.last_event, unchanged
 
     def attach(self, plan: Plan) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from stoker.converge.resource.context import RowContext
 from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.readings import Reading
 from stoker.converge.runtime import tracing
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.isolation import Call
@@ -46,6 +47,7 @@ class PluginCaller:
         "ctx",
         "had_no_answer",
         "is_inert",
+        "reading",
         "row",
         "run",
     )
@@ -56,6 +58,8 @@ class PluginCaller:
         self.run, self.row, self.action = run, row, action
         self.cls = cls = class_of(run, row)
         self.ctx = RowContext(run, row, action, changed)
+        self.reading: Reading | None = None
+        """If it is set, the type's `read` is called at most once."""
         self._last_error = ""
         self._deadline: Deadline | None = None
         self.had_no_answer = False
@@ -94,7 +98,10 @@ class PluginCaller:
         """A new instance of the type, so that a plugin can keep no state between calls."""
         updating = self.action is Action.UPDATE and self.row.attempted is not None
         values = self.row.attempted if updating else self.row.properties
-        return build(self.cls, values or {}, self.row.secret)
+        resource = build(self.cls, values or {}, self.row.secret)
+        if self.reading:
+            self.reading.lend_to(resource)
+        return resource
 
     def deadline(self) -> Deadline:
         """Start the action's time limit. A resumed action gets the whole limit again."""

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from stoker.converge.resource import actions
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.plugins import check_scope
+from stoker.converge.resource.readings import Reading, read_together
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.stopping import RunStopped
@@ -45,12 +46,13 @@ async def resume_row(run: RunContext, row: Row) -> None:
 
 async def check(run: RunContext) -> None:
     """Fail each resource that is marked unhealthy, has vanished or has drifted."""
+    readings = await read_together(run, _objects(run))
 
     async def visit(row: Row) -> None:
         if row.unhealthy:
             raise ResourceError(row.reason or "it is marked unhealthy")
         run.status.mark(row, Action.CHECK, ActionState.IN_PROGRESS)
-        if not await _record_drift(run, row):
+        if not await _record_drift(run, row, readings.pop(row, None)):
             raise ResourceError("it has vanished")
         if row.drift:
             raise ResourceError(f"it has drifted: {', '.join(sorted(row.drift))}")
@@ -61,10 +63,11 @@ async def check(run: RunContext) -> None:
 
 async def refresh(run: RunContext) -> None:
     """Record the real state of each object in its row, so that converging repairs any drift."""
+    readings = await read_together(run, (row for row in _objects(run) if not row.external))
 
     async def visit(row: Row) -> bool:
         try:
-            await refresh_row(run, row)
+            await refresh_row(run, row, readings.pop(row, None))
         except RunStopped:
             return False
         except Exception as error:
@@ -75,11 +78,16 @@ async def refresh(run: RunContext) -> None:
     await run_graph(dict.fromkeys(run.state.within(run.stack.id), ()), visit, run)
 
 
-async def refresh_row(run: RunContext, row: Row) -> None:
+def _objects(run: RunContext) -> list[Row]:
+    return [row for row in run.state.within(run.stack.id) if _is_created(row) and not row.nested]
+
+
+async def refresh_row(run: RunContext, row: Row, reading: Reading | None = None) -> None:
+    reading = reading or Reading()
     if row.nested or row.external or not _is_created(row):
         return
     try:
-        if not await _record_drift(run, row):
+        if not await _record_drift(run, row, reading):
             row.vanished = True
             run.status.note(row, "it has vanished", "warning")
         elif row.drift:
@@ -89,6 +97,7 @@ async def refresh_row(run: RunContext, row: Row) -> None:
             run.status.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")
         else:
             caller = PluginCaller(run, row, Action.UPDATE)
+            caller.reading = reading
             with caller.deadline():
                 await caller.store_attributes()
             if row.status == "CHECK_FAILED" and not row.unhealthy:
@@ -99,9 +108,10 @@ async def refresh_row(run: RunContext, row: Row) -> None:
         row.stale = False
 
 
-async def _record_drift(run: RunContext, row: Row) -> bool:
+async def _record_drift(run: RunContext, row: Row, reading: Reading | None) -> bool:
     """Record how an object differs from its row, and return whether it still exists."""
     caller = PluginCaller(run, row, Action.CHECK)
+    caller.reading = reading
     await check_scope(run, row)
     run.state.put(row)
     try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from stoker.advice import command
@@ -12,15 +13,16 @@ from stoker.catalog.catalog import Unavailable
 from stoker.catalog.registry import Unknown
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import redact, secrets_of
-from stoker.ledger.records import Row
+from stoker.ledger.records import TEMPLATE, Row
 from stoker.plugin import Json, Refused, Resource, dump
-from stoker.plugin.struct import build
+from stoker.plugin.struct import build, schema_of
+from stoker.properties.releases import former_paths, renamed
 
 
 def class_of(run: RunContext, row: Row) -> type[Resource]:
-    """The class of a row's type. The row is brought to its present identity and schema version."""
+    """The class of a row's type. The row is brought up to date with the installed plugin."""
     try:
-        info = run.config.catalog.find(row.plugin)
+        info = run.config.catalog.find(row.plugin, row.provider)
     except Unavailable as error:
         if isinstance(error, Unknown):
             why = f"its plugin is missing ({error})"
@@ -33,9 +35,35 @@ def class_of(run: RunContext, row: Row) -> type[Resource]:
         ) from None
     cls: type[Resource] = info.cls
     row.plugin = info.identity
+    if row.provider != info.provider:
+        row.provider = info.provider
+        run.state.put(row)
     if row.schema_version != cls.traits.schema_version:
         _upgrade(row, cls)
+    elif former_paths(schema_of(cls)) and row not in run.renamed:
+        run.renamed.add(row)
+        _rename(row, cls)
     return cls
+
+
+def is_made_by(run: RunContext, row: Row, identity: str, provider: str) -> bool:
+    """Whether a row has the given type. If so, it is brought up to date with that type."""
+    if row.plugin != identity and run.config.catalog.identity(row.plugin, row.provider) != identity:
+        return False
+    if identity == TEMPLATE:
+        return True
+    if row.provider != provider and (row.unhealthy or row.vanished or row.retired):
+        return False  # it need not stay with its plugin, so another may take its place
+    class_of(run, row)
+    return row.provider == provider
+
+
+async def load_types(run: RunContext) -> None:
+    """Have the rows' types that are made on demand made now, off the event loop."""
+    for plugin, provider in {(row.plugin, row.provider) for row in run.state.rows.values()}:
+        if plugin and run.config.catalog.is_on_demand(plugin):
+            with contextlib.suppress(Unavailable):  # each row then says why
+                await run.config.catalog.load(plugin, provider)
 
 
 def instance_of(run: RunContext, row: Row) -> Resource:
@@ -69,17 +97,43 @@ def _upgrade(row: Row, cls: type[Resource]) -> None:
         values, data = copy.deepcopy((dict(stored), dict(row.data)))
         for version in range(row.schema_version, newest):
             values, data = storable(cls.upgrade(version, values, data), "upgrade")
-        return dump(build(cls, values)), data
+        return dump(build(cls, renamed(schema_of(cls), values))), data
 
-    properties, data = upgraded(row.properties)
+    data = upgraded(row.properties)[1]
+    _convert(row, cls, lambda stored: upgraded(stored)[0])
+    row.data, row.schema_version = data, newest
+
+
+def _rename(row: Row, cls: type[Resource]) -> None:
+    convert = partial(renamed, schema_of(cls))
+    if convert(row.properties) != row.properties:
+        _convert(row, cls, convert)
+
+
+def _convert(
+    row: Row, cls: type[Resource], convert: Callable[[Mapping[str, Json]], dict[str, Json]]
+) -> None:
+    """Pass a row's properties, and all that is kept by their names, through a conversion."""
+    properties = convert(row.properties)
+
+    def partly(some: Mapping[str, Json]) -> dict[str, Json]:
+        whole = convert({**row.properties, **some})
+        return {n: each for n, each in whole.items() if n in some or each != properties.get(n)}
+
+    for field in ("unsure", "drift", "observed"):
+        if some := getattr(row, field):
+            setattr(row, field, partly(some))
     if row.attempted is not None:
-        tried = upgraded({**row.properties, **row.unsure})[0]
-        row.unsure = {name: each for name, each in tried.items() if each != properties[name]}
-        row.attempted = upgraded(row.attempted)[0]
+        row.attempted = convert(row.attempted)
+    for old, new in former_paths(schema_of(cls)) if row.lookups else ():
+        row.lookups = {
+            new + key.removeprefix(old) if key.startswith((f"{old}=", f"{old}.")) else key: found
+            for key, found in row.lookups.items()
+        }
     if row.secret:  # a secret may have moved to another name
         was = secrets_of(row)
         texts = {name: json.dumps(each, ensure_ascii=False) for name, each in properties.items()}
         row.secret = [
             n for n, text in texts.items() if n in row.secret or redact(text, was) != text
         ]
-    row.properties, row.data, row.schema_version = properties, data, newest
+    row.properties = properties

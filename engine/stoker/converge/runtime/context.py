@@ -56,6 +56,8 @@ class RunContext:
         self.status = StatusRecorder(state, run_id, self.now, self.stopper)
         self.converging: set[Row] = beside.converging if beside else set()
         """The entries of the nested stacks that are being worked on."""
+        self.renamed: set[Row] = set()
+        """The rows whose properties are known to have the names that their plugin now uses."""
         self.inert: dict[type, bool] = {}
         """For each type met so far, whether it has no code for a create or an update."""
         self.deletes = 0

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from stoker.catalog.catalog import Unavailable
-from stoker.catalog.registry import Unknown
+from stoker.catalog.catalog import TypeInfo, Unavailable
 from stoker.converge.runtime.fairness import RunShare, off_loop
 from stoker.converge.runtime.session import EngineConfig
 from stoker.converge.walk.budget import ValueBudget
+from stoker.ledger import stored
 from stoker.ledger.records import TEMPLATE, Revision
 from stoker.plugin import After, Json, Nested, Resource
 from stoker.plugin.struct import schema_of
@@ -81,15 +81,22 @@ class Goal:
         self._documents = dict(source.documents) if source else {}
         self.share = RunShare(config.slicer)
         self._parsing = asyncio.Lock()
-        self._types: dict[Target, ResolvedType] = {}
+        self.kept_defaults: dict[str, dict[str, list[Json]]] = {}
+        """By plugin and property, the earlier defaults that objects have and their stack lacks."""
+        self._types: dict[tuple[Target, str], ResolvedType] = {}
+        self._unavailable: dict[tuple[str, str], tuple[str, str]] = {}
+
+    @cached_property
+    def id(self) -> str:
+        return stored.revision_id(self.revision)
+
+    @property
+    def resolved_types(self) -> Iterable[ResolvedType]:
+        return self._types.values()
 
     def is_type(self, name: str) -> bool:
         """Whether a plugin has this name, even a forbidden or broken one whose error must show."""
-        try:
-            self.config.catalog.find(name)
-        except Unavailable as error:
-            return not isinstance(error, Unknown)
-        return True
+        return self.config.catalog.is_claimed(name)
 
     def is_slow(self, name: str) -> bool:
         """Whether work on this file should be done off the event loop."""
@@ -112,15 +119,26 @@ class Goal:
         text, document = self.files.texts[name], self._documents.pop(name, None)
         return parse_template(name, text, limits, self.report, functions, document=document)
 
-    async def resolve_type(self, target: Target) -> ResolvedType:
-        if target not in self._types:
-            self._types[target] = await self._find(target)
-        return self._types[target]
+    async def resolve_type(self, target: Target, provider: str = "") -> ResolvedType:
+        """Resolve a type's name. An object that exists stays with the `provider` that made it."""
+        if (key := (target, provider)) not in self._types:
+            self._types[key] = await self._find(target, provider)
+        return self._types[key]
 
-    async def _find(self, target: Target) -> ResolvedType:
+    async def _load(self, name: str, provider: str) -> TypeInfo:
+        catalog = self.config.catalog
+        key = name, provider if provider and catalog.is_claimed(name, provider) else ""
+        if key not in self._unavailable:  # a hint is slow to work out, and many may need the same
+            try:
+                return await catalog.load(*key)
+            except Unavailable as error:
+                self._unavailable[key] = str(error), error.hint
+        raise Unavailable(*self._unavailable[key])
+
+    async def _find(self, target: Target, provider: str) -> ResolvedType:
         if not target.is_file:
             try:
-                identity, cls, provider, deprecated = self.config.catalog.find(target.name)
+                identity, cls, provider, deprecated = await self._load(target.name, provider)
             except Unavailable as error:
                 via = f', which "{target.via[0]}" is mapped to' if target.via else ""
                 raise EvaluationError(f"{error}{via}", hint=error.hint) from None
@@ -128,14 +146,14 @@ class Goal:
             return ResolvedType(cls, identity, target, nested, immutable, provider, deprecated)
         template = await self.template(target.name)
         if target.via:
-            self._check_mapped_template(target.via[0], template)
+            await self._check_mapped_template(target.via[0], template)
         immutable = frozenset(name for name, each in template.parameters.items() if each.immutable)
         return ResolvedType(TemplateResource, TEMPLATE, target, True, immutable, template=template)
 
-    def _check_mapped_template(self, type_name: str, template: Template) -> None:
+    async def _check_mapped_template(self, type_name: str, template: Template) -> None:
         """Refuse a template that lacks what the plugin type that is mapped to it offers."""
         try:
-            cls = self.config.catalog.find(type_name).cls
+            cls = (await self._load(type_name, "")).cls
         except Unavailable:
             return
         required = (name for name, each in schema_of(cls).properties.items() if each.required)

@@ -10,6 +10,7 @@ from typing import Protocol
 from stoker.converge.plan import Edits, Op
 from stoker.converge.resource import actions, preflight
 from stoker.converge.resource.context import as_peer
+from stoker.converge.resource.plugins import is_made_by
 from stoker.converge.resource.preflight import NO_VERDICT, takes_proposal
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import secrets_of
@@ -122,7 +123,8 @@ class Review:
 
     async def _ask(self, action: Action, row: Row | None, decision: Decision) -> Verdict:
         walk, node, desired = self._walk, self._node, self._desired
-        exists = row and row.physical_id and row.plugin == desired.type.identity
+        identity, provider = desired.type.identity, desired.type.provider
+        exists = row and row.physical_id and is_made_by(walk.run, row, identity, provider)
         current = as_peer(walk.run, row) if row and exists else None
         if row and current and (secrets := secrets_of(row)):
             node.secrets.append(secrets)  # the type may quote the stored properties

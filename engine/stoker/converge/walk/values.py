@@ -112,7 +112,8 @@ class ObjectValue(ResourceValue):
 
     def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
         if declared := self.cls.attributes.get(name):
-            if declared.live and not (self.fresh and name in self.values):
+            # A stored row lacks the attributes that its plugin has gained since.
+            if (declared.live and not self.fresh) or name not in self.values:
                 trace.stale[self, False] = None
                 return UNKNOWN
             value, secret = self.values.get(name), name in self.secret

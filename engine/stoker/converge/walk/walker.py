@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from stoker.converge.plan import Edits, Op
-from stoker.converge.resource.plugins import check_scope, class_of
+from stoker.converge.resource.plugins import check_scope, is_made_by
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.scheduler import run_graph
@@ -25,9 +25,11 @@ from stoker.converge.walk.decide import (
     Decision,
     Desired,
     Removal,
+    can_update,
     decide,
     decide_removal,
 )
+from stoker.converge.walk.defaults import keep_defaults
 from stoker.converge.walk.desired import (
     Node,
     check_definition,
@@ -121,11 +123,16 @@ class Walk(StackOpener, ABC):
             check_host_access(node, resolved)
         lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
         desired = await desired_state(self.goal, node, resolved, evaluated, lookups)
+        wanted = desired
+        if current and not current.has_no_object and can_update(current, desired):
+            desired = keep_defaults(
+                self.state, self.goal, node, evaluated.properties, desired, current
+            )
         self.report_faults(node)
         review = Review(self, node, desired)
         choice = await review.choose(current, retired)
-        if lookups.recalled and choice.is_new:
-            # A new object uses what its names mean now, and not the IDs that a row remembers.
+        if choice.is_new and (lookups.recalled or desired is not wanted):
+            # A new object gets today's defaults, and what its names mean now.
             desired = await desired_state(self.goal, node, resolved, evaluated, lookups.afresh())
             self.report_faults(node)
             review = Review(self, node, desired)
@@ -147,7 +154,9 @@ class Walk(StackOpener, ABC):
     async def resolve_type(self, node: Node) -> ResolvedType:
         try:
             target = self._target_of(node.stack, node.name, node.spec.type)
-            return await self.goal.resolve_type(target)
+            row = self.state.visible_row(node.stack.address.stack_id, node.name)
+            stays = row and not (row.has_no_object or row.unhealthy or row.vanished)
+            return await self.goal.resolve_type(target, row.provider if row and stays else "")
         except EvaluationError as error:
             message, _, hint, _ = error.fault
             raise EvaluationError(message, node.spec.locate("type"), hint) from None
@@ -185,11 +194,7 @@ class Walk(StackOpener, ABC):
         current: Row | None = None
         retired: list[Row] = []
         for row in self.state.named(node.stack.address.stack_id, node.name):
-            same_plugin = row.plugin == resolved.identity
-            if not same_plugin or row.schema_version != resolved.cls.traits.schema_version:
-                same_plugin = self.run.config.catalog.identity(row.plugin) == resolved.identity
-                if same_plugin and resolved.identity != TEMPLATE:
-                    class_of(self.run, row)  # this upgrades the row to the plugin's schema
+            same_plugin = is_made_by(self.run, row, resolved.identity, resolved.provider)
             if not row.retired:
                 current = row
             elif same_plugin and self.may_restore(row):
