@@ -34,7 +34,7 @@ def serve(name, serve=serve):
     waitress.serve = logging
     serve(name)
 """
-# The services' own defaults suit many workers with little memory each, and here cost processor time.
+# The defaults suit many workers with little memory each, and here they cost processor time.
 SAVE_TIME = """
 def serve(name, serve=serve):
     import gc

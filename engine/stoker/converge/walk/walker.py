@@ -49,7 +49,7 @@ from stoker.converge.walk.stacks import (
     TemplateStack,
 )
 from stoker.converge.walk.values import NoSuchAttribute, OutputValue, Reader, ResourceValue
-from stoker.ledger.records import TEMPLATE, Row
+from stoker.ledger.records import Row
 from stoker.plugin import (
     Action,
     Json,
