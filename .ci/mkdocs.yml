@@ -27,6 +27,7 @@ nav:
       - leaving-heat.md
   - Services:
       - embedding.md
+      - production.md
       - api.md
       - fleet.md
   - Plugins:

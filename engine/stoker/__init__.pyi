@@ -41,12 +41,17 @@ from .errors import StoreError as StoreError
 from .errors import Superseded as Superseded
 from .ledger.cipher import new_key as new_key
 from .ledger.copying import copy_ledger as copy_ledger
+from .ledger.feed import FeedEvent as FeedEvent
 from .ledger.postgres import PostgresStore as PostgresStore
 from .ledger.records import Event as Event
+from .ledger.records import RunPhase as RunPhase
+from .ledger.records import Status as Status
 from .ledger.sqlite import MemoryStore as MemoryStore
 from .ledger.sqlite import SQLiteStore as SQLiteStore
 from .ledger.store import Retention as Retention
 from .loader import load as load
+from .render.plans import plan_markdown as plan_markdown
+from .render.plans import plan_text as plan_text
 from .template import Limits as Limits
 from .template import Source as Source
 from .variables import keys_from_env as keys_from_env

@@ -4,7 +4,7 @@ import click
 
 from stoker import Fault, Location, Source
 from stoker.cli.render import faults
-from stoker.cli.render.text import table
+from stoker.render.text import table
 
 
 def test_a_table_aligns_wide_and_combining_characters():

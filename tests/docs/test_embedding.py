@@ -1,5 +1,6 @@
 import ast
 import asyncio
+import contextlib
 import json
 import runpy
 from pathlib import Path
@@ -8,10 +9,13 @@ import httpx
 import pytest
 
 import stoker
+from stoker.plugin import Busy
+from stoker.testing.clock import VirtualClock
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = DOCS / "examples" / "embedding"
 PAGE = (DOCS / "embedding.md").read_text()
+PRODUCTION = (DOCS / "production.md").read_text()
 TEMPLATE = {"heat_template_version": "wallaby", "resources": {"n": {"type": "OS::Heat::None"}}}
 
 
@@ -22,20 +26,66 @@ def test_the_first_example(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.endswith("key CREATE_COMPLETE\n(stack) CREATE_COMPLETE\n12\n")
 
 
-async def test_the_service_plans_starts_and_streams(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gc.set_threshold", lambda *levels: None)  # it is the whole process's
-    app = runpy.run_path(EXAMPLES / "service.py")["app"]
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://service")
+@pytest.fixture
+def service():
+    return runpy.run_path(EXAMPLES / "service.py")
+
+
+@contextlib.asynccontextmanager
+async def serving(service):
+    app = service["create_app"](stoker.MemoryStore(), ())
+    options = {"base_url": "http://service", "headers": {"X-User": "me", "Idempotency-Key": "k"}}
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), **options)
     async with app.router.lifespan_context(app), client:
-        plan = (await client.post("/red/stacks/s/plan", json=TEMPLATE)).json()
-        assert (await client.post("/blue/runs", json=plan)).status_code == 400
-        run = (await client.post("/red/runs", json=plan)).json()["run"]
+        yield client
+
+
+async def test_the_service_plans_starts_and_streams(service):
+    async with serving(service) as client:
+        plan = (await client.post("/red/stacks/s/plans", json=TEMPLATE)).json()["id"]
+        assert (await client.get(f"/red/plans/{plan}")).text.startswith("**s**: 1 to create")
+        assert (await client.post(f"/blue/plans/{plan}/approval")).status_code == 404
+        run = (await client.post(f"/red/plans/{plan}/approval")).json()["run"]
         assert (await client.get(f"/blue/runs/{run}/events")).status_code == 404
         lines = (await client.get(f"/red/runs/{run}/events?after=2")).iter_lines()
         seen = [(each["resource"], each["status"]) for each in map(json.loads, lines)]
         assert seen == [("n", "CREATE_COMPLETE"), ("", "CREATE_COMPLETE")]
-        assert (await client.post("/red/runs", json=plan)).status_code == 409
+        assert (await client.post(f"/red/plans/{plan}/approval")).json() == {"run": run}
+        again = await client.post(f"/red/plans/{plan}/approval", headers={"Idempotency-Key": "2"})
+        assert again.status_code == 409
+
+
+async def test_a_watcher_of_a_long_run_is_let_go(service):
+    delay = {"type": "OS::Heat::Delay", "properties": {"min_wait": 600}}
+    with VirtualClock() as clock:
+        async with serving(service) as client:
+            body = TEMPLATE | {"resources": {"d": delay}}
+            plan = (await client.post("/red/stacks/s/plans", json=body)).json()["id"]
+            run = (await client.post(f"/red/plans/{plan}/approval")).json()["run"]
+            assert "CREATE_IN_PROGRESS" in (await client.get(f"/red/runs/{run}/events")).text
+            assert 5 <= clock.elapsed < 10
+            assert (await client.post(f"/red/runs/{run}/cancellation")).is_success
+
+
+async def test_the_service_gives_each_team_its_own_login(service, respx_mock, monkeypatch):
+    monkeypatch.setenv("LOGINS_URL", "https://vault.invalid/logins/")
+    login = {"auth_url": "https://cloud.invalid", "username": "red", "password": "a word"}
+    replies = [httpx.Response(500), httpx.Response(200, json=login | {"project_id": "p"})]
+    respx_mock.get("https://vault.invalid/logins/red").side_effect = replies
+    caller = stoker.Caller("red", "s", "me")
+    with pytest.raises(Busy):
+        await service["openstack_login"](caller).__aenter__()
+    async with service["openstack_login"](caller) as [cloud]:
+        assert cloud.config.auth_url.startswith("https://cloud.invalid")
+
+
+async def test_the_example_of_the_feed():
+    exec(PRODUCTION.split("```python")[1].split("```")[0], names := {"Engine": stoker.Engine})
+    async with stoker.Engine(stoker.MemoryStore()) as engine:
+        await (await engine.tenant("red", actor="me").apply("demo", TEMPLATE)).wait()
+        position = await names["audit"](engine, log := [])
+        assert await names["audit"](engine, log, position) == position
+    assert (len(log), log[-1]) == (4, "me: red/demo CREATE_COMPLETE")
 
 
 async def test_the_example_of_timelines_and_graphs():
@@ -50,7 +100,7 @@ async def test_the_example_of_timelines_and_graphs():
 
 
 def test_the_whole_public_surface_exists_and_is_documented():
-    pages = PAGE + (DOCS / "state.md").read_text()
+    pages = PAGE + PRODUCTION + (DOCS / "state.md").read_text()
     verbs = [name for name in dir(stoker.Engine) if not name.startswith("_")]
     assert all(getattr(stoker, name) for name in stoker.__all__)
     assert [name for name in (*stoker.__all__, *verbs) if name not in pages] == []

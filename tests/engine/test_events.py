@@ -1,4 +1,4 @@
-"""What a host can observe of a run: events, sinks, timelines and traces."""
+"""What a host can observe of a run: events, timelines and traces."""
 
 import contextlib
 
@@ -39,23 +39,6 @@ async def test_a_slow_reader_holds_nothing_up_and_resumes_from_a_cursor(lab):
     rest = [each async for each in run.events(after=first.cursor)]
     assert [each.cursor for each in rest] == list(range(2, 805))
     assert (rest[-1].resource, rest[-1].status) == ("", "CREATE_COMPLETE")
-
-
-async def test_a_sink_gets_every_event_and_one_that_fails_harms_nothing(lab):
-    got = []
-
-    async def keep(event):
-        await anyio.sleep(0.1)
-        got.append(event)
-
-    async def broken(event):
-        raise RuntimeError
-
-    lab.catalog.add_sink(keep)
-    lab.catalog.add_sink(broken)
-    async with lab.new_engine() as engine:
-        await (await engine.apply("s", DELAY)).outputs()
-    assert got == await lab.events()
 
 
 async def test_runs_and_handlers_are_spans_of_the_callers_trace(lab, monkeypatch):

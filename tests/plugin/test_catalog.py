@@ -170,5 +170,5 @@ def test_constraints_functions_clients_and_sinks():
         catalog.functions["broken"]
     factories = [catalog.client_factory(kind) for kind in (json.JSONDecoder, Server, Local)]
     assert factories == [json.loads, repr, None]
-    assert set(catalog.sinks()) == {json.dump, print}
+    assert set(catalog.sinks().values()) == {json.dump, print}
     assert set(catalog.plugins()[0].failures) == {"broken", "json:nothing"}

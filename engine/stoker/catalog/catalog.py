@@ -305,12 +305,17 @@ class Catalog:
                 return factory
         return None
 
-    def sinks(self) -> list[Callable[..., Any]]:
-        """Return the event sinks that load. `plugins` reports those that do not."""
-        index, sinks = self._registry.index(), []
-        for name in index.claims["sink"]:
+    def sinks(self) -> dict[str, Callable[..., Any]]:
+        """Return the event sinks that load, each by a name that is the same in every process."""
+        index = self._registry.index()
+        sinks: dict[str, Callable[..., Any]] = {}
+        for key in index.claims["sink"]:
             with suppress(Unavailable):
-                sinks.append(index.get("sink", name))
+                sink = index.get("sink", key)
+                name = import_path(sink if hasattr(sink, "__qualname__") else type(sink))
+                while name in sinks:
+                    name += "+"
+                sinks[name] = sink
         return sinks
 
     def plugins(self) -> list[PluginInfo]:

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from stoker.cli.invocation import Invocation, echo
-from stoker.cli.render import plans
-from stoker.cli.render.text import clean, count
 from stoker.errors import Rejected, StalePlan
+from stoker.render import plans
+from stoker.render.text import clean, count
 
 if TYPE_CHECKING:
     from stoker import Engine, Plan, Run

@@ -9,8 +9,8 @@ import click
 
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.render import faults
-from stoker.cli.render.text import count, labelled
 from stoker.errors import Interrupted, InvalidInput, Rejected, StokerError, StoreError
+from stoker.render.text import count, labelled
 
 # A script sees the same few kinds, whichever subclass was raised.
 _KINDS = {"InvalidInput", "Missing", "StalePlan", "Conflict", "Rejected", "StoreError"}

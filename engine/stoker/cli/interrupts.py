@@ -58,9 +58,9 @@ def handled(cli: Invocation) -> Iterator[None]:
 def _record_stop(cli: Invocation) -> None:
     import asyncio
 
-    from stoker.cli.render.text import labelled
     from stoker.cli.setup import open_state
     from stoker.errors import StokerError
+    from stoker.render.text import labelled
 
     async def record() -> None:
         async with contextlib.aclosing(open_state(cli)) as store:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 
 from stoker.cli.invocation import Invocation
-from stoker.cli.render.text import labelled
+from stoker.render.text import labelled
 
 
 class _StderrHandler(logging.Handler):

@@ -13,8 +13,8 @@ import anyio
 from stoker.advice import command
 from stoker.cli.invocation import Exit, Invocation, is_terminal
 from stoker.cli.render import faults, stacks
-from stoker.cli.render.text import labelled
 from stoker.errors import Interrupted, Rejected
+from stoker.render.text import labelled
 
 if TYPE_CHECKING:
     from stoker import Run

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import stoker
 from stoker.catalog.catalog import Catalog
 from stoker.cli.project import default_state
-from stoker.cli.render.text import clean
 from stoker.errors import Rejected
+from stoker.render.text import clean
 from stoker.template.limits import Limits
 from stoker.variables import keys_from_env, limits_from_env, plugins_from_env, settings_from_env
 

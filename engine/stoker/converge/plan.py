@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from stoker.errors import Fault, InvalidInput, Location
 from stoker.plugin.values import Json
@@ -65,7 +65,7 @@ class Step(NamedTuple):
     """The path of a resource that cannot go ahead until the object has been deleted."""
 
     @property
-    def harm(self) -> str:
+    def harm(self) -> Literal["delete", "replace", "erase", "release", ""]:
         """The verb for what the step destroys or interrupts. It is empty for a harmless step."""
         if self.op in (Op.REPLACE, Op.RESTORE, Op.DELETE) and not self.nothing_lost:
             return "delete" if self.op is Op.DELETE else "replace"
@@ -114,6 +114,8 @@ class Plan:
     """The stack's goal when the plan was made."""
     cursor: int = 0
     """The stack's last event when the plan was made."""
+    id: str = field(default="", compare=False)
+    """The ID by which `saved_plan` finds it. It is empty if the plan was not saved."""
 
     @property
     def empty(self) -> bool:
@@ -132,7 +134,7 @@ class Plan:
     def from_json(cls, data: Json) -> Self:
         """Read a plan that `to_json` wrote, and raise `InvalidInput` for anything else."""
         try:
-            given = dict(data)
+            given = {"id": "", **data}
             if given.pop("format") != _FORMAT:
                 raise InvalidInput([Fault("the plan is from a newer stoker", hint="plan again")])
             given["steps"] = tuple(map(_step, given["steps"]))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
 from types import TracebackType
 from typing import Self
 
@@ -17,16 +15,15 @@ from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
 from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore
-from stoker.converge.runtime.status import explain
-from stoker.engine import definitions, submit
-from stoker.engine.arguments import check_name, check_options
+from stoker.engine import definitions
+from stoker.engine.arguments import as_cursor, check_name, check_options
 from stoker.engine.stacks import Stacks
-from stoker.errors import Missing, StoreError
+from stoker.engine.takeover import Takeover
+from stoker.errors import Missing
+from stoker.ledger.feed import FeedEvent
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import Retention, Store
 from stoker.template import Limits
-
-_log = logging.getLogger("stoker")
 
 
 class Tenant(Stacks):
@@ -55,7 +52,8 @@ class Engine(Stacks):
         resource_timeout: Seconds for one action, where its type sets no limit.
         drain_timeout: Seconds that leaving waits for handlers. Then it counts as a crash.
         resume: Take up interrupted runs, on entering and from time to time: those of this
-            namespace or, given a function from a namespace to its `tenant`, of every one.
+            namespace or, given a function from a namespace to its `tenant`, of every one. The
+            function may be async.
         work: If false, goals are committed but not run. Another engine must `attend` to them.
         wake: With `work` off, is awaited with a stack's ID when that has a request to attend to.
         signal_url: Makes a URL from a root stack's ID and a resource's key. See `addressee`.
@@ -75,7 +73,7 @@ class Engine(Stacks):
         concurrency: int = 64,
         resource_timeout: float = 3600.0,
         drain_timeout: float = 30.0,
-        resume: bool | Callable[[str], Tenant | None] = True,
+        resume: bool | Callable[[str], Tenant | Awaitable[Tenant | None] | None] = True,
         work: bool = True,
         wake: Callable[[str], Awaitable[object]] | None = None,
         namespace: str = "default",
@@ -176,6 +174,15 @@ class Engine(Stacks):
         """Those that have a stack."""
         return sorted({stack.namespace for stack in await self._store.stacks(None)})
 
+    def feed(
+        self, *, after: int | None = None, follow: bool = False
+    ) -> AsyncGenerator[FeedEvent, None]:
+        """The events of every stack in every namespace, after a `FeedEvent.position`.
+
+        With `follow`, it waits for more until the engine closes.
+        """
+        return self._dispatcher.readers.events(as_cursor(after), follow)
+
     async def namespace_of(self, stack_id: str) -> str:
         """That of a root stack, live or deleted. Raises `Missing`."""
         check_name(stack_id)
@@ -200,9 +207,11 @@ class Engine(Stacks):
         self._open = Dispatcher(self._store, self._tasks, self._retention, self._wake)
         try:
             if self._resume and self._config.works:
-                await self._resume_interrupted()
+                await self._open.readers.start_sinks(self._config)
+                takeover = Takeover(self._space, self._resume if callable(self._resume) else None)
+                await takeover.at_start()
                 if interval := self._store.sweep_interval:
-                    self._tasks.start_soon(self._sweep, interval)
+                    self._tasks.start_soon(takeover.sweep, interval)
         except BaseException:
             await self.__aexit__(None, None, None)
             raise
@@ -225,24 +234,6 @@ class Engine(Stacks):
                 self._config.calls.drop_abandoned()
                 with anyio.CancelScope(shield=True):
                     await self._store.aclose()
-
-    async def _resume_interrupted(self) -> None:
-        store, resume = self._store, self._resume
-        for stack in await store.unfinished(None if callable(resume) else self._config.namespace):
-            if self._dispatcher.is_attending(stack.id) or await store.is_owned(stack.id):
-                continue
-            try:
-                if tenant := resume(stack.namespace) if callable(resume) else self:
-                    await submit.take_over(tenant._space, stack)
-            except Exception as error:  # one stack's trouble must not keep the others waiting
-                _log.warning("%s was not resumed: %s", stack.name, explain(error))
-
-    async def _sweep(self, interval: float) -> None:
-        """Take over from engines that have died since this one started."""
-        while True:
-            await anyio.sleep(interval)
-            with contextlib.suppress(StoreError):
-                await self._resume_interrupted()
 
 
 def _check_terms(namespace: str, **terms: object) -> None:

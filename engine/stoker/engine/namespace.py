@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.session import EngineConfig
@@ -18,14 +19,28 @@ _HINTS = 200
 """So many names are searched for one that is like a misspelt one."""
 
 
+class Key(NamedTuple):
+    """What an idempotency key makes of a request."""
+
+    request_id: str
+    fingerprint: str
+
+
 class Namespace:
     """The first argument of every verb's body: an open engine, and the caller's terms on it."""
 
     def __init__(
-        self, dispatcher: Dispatcher, config: EngineConfig, on_request: Callable[[str], object]
+        self,
+        dispatcher: Dispatcher,
+        config: EngineConfig,
+        on_request: Callable[[str], object],
+        key: Key | None = None,
     ) -> None:
         self.dispatcher, self.config, self.on_request = dispatcher, config, on_request
-        self.store, self.name = dispatcher.store, config.namespace
+        self.store, self.name, self.key = dispatcher.store, config.namespace, key
+
+    def with_key(self, key: Key | None) -> Namespace:
+        return Namespace(self.dispatcher, self.config, self.on_request, key)
 
     async def look_up(self, name: str) -> Stack | None:
         check_name(name)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from stoker.converge.control.requests import being_deleted, check_deletable, check_updatable
 from stoker.converge.plan import Edits, Plan
 from stoker.converge.planner.build import build_delete_plan, build_plan
+from stoker.converge.planner.cache import PlanCache
 from stoker.converge.walk.goal import Goal
-from stoker.engine.arguments import check_options
+from stoker.engine.arguments import check_name, check_options
 from stoker.engine.namespace import Namespace
 from stoker.engine.omissions import omissions
 from stoker.engine.options import PlanOptions
 from stoker.engine.revisions import compose
 from stoker.engine.validation import Document, as_source
-from stoker.errors import Conflict, InvalidInput
-from stoker.ledger.records import Stack
+from stoker.errors import Conflict, InvalidInput, Missing
+from stoker.ledger.records import Revision, Stack, new_id
 from stoker.plugin import Action
 from stoker.template import Report, Source
 
@@ -52,9 +55,7 @@ async def plan(
         root = await goal.template(goal.revision.template)
         if faults := list(omissions(last, goal.revision, root, cleared, dropped)):
             raise InvalidInput(faults)
-    if save:
-        await space.store.save_draft(space.name, goal.revision, space.config.clock())
-    return made
+    return await _saved(space, made, goal.revision) if save else made
 
 
 async def plan_rollback(space: Namespace, name: str, to: str | None, save: bool = False) -> Plan:
@@ -68,15 +69,32 @@ async def plan_rollback(space: Namespace, name: str, to: str | None, save: bool 
     made = await build_plan(
         space.store, state, Goal(revision, space.config), edits, Action.ROLLBACK
     )
-    if save:
-        await space.store.save_draft(space.name, revision, space.config.clock())
-    return made
+    return await _saved(space, made, revision) if save else made
 
 
-async def plan_delete(space: Namespace, name: str) -> Plan:
+async def plan_delete(space: Namespace, name: str, save: bool = False) -> Plan:
     state = await space.state_of(name)
     check_deletable(state)
-    return await build_delete_plan(state, space.config)
+    made = await build_delete_plan(state, space.config)
+    return await _saved(space, made, None) if save else made
+
+
+async def _saved(space: Namespace, made: Plan, revision: Revision | None) -> Plan:
+    """Give a plan an ID, and keep it in the ledger."""
+    plan, now = replace(made, id=new_id()), space.config.clock()
+    if cache := PlanCache.of(made):
+        cache.attach(plan)
+    if revision:
+        await space.store.save_draft(space.name, revision, now)
+    await space.store.save_plan(space.name, plan.id, plan.to_json(), now)
+    return plan
+
+
+async def saved_plan(space: Namespace, plan_id: str) -> Plan:
+    check_name(plan_id, "a plan's ID")
+    if (data := await space.store.plan(space.name, plan_id)) is None:
+        raise Missing(f"there is no saved plan {plan_id}; it may have expired")
+    return Plan.from_json(data)
 
 
 async def check_takes_update(space: Namespace, stack: Stack) -> None:

@@ -16,7 +16,7 @@ from stoker.engine.namespace import Namespace
 from stoker.engine.run import PAGE, Run, run_info
 from stoker.engine.views import Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
 from stoker.errors import Conflict, Missing
-from stoker.ledger.records import ActionState, Event, Phase, Stack
+from stoker.ledger.records import ActionState, Event, Stack
 
 if TYPE_CHECKING:
     from stoker.engine.timeline.model import Timeline
@@ -136,14 +136,14 @@ async def timeline(space: Namespace, name: str, path: str, run_id: str | None) -
     if root is None:
         gone = await space.store.stacks(space.name, deleted=True, names=[name])
         root = gone[-1] if gone else await space.find(name)
-    runs = [each for each in await history(space, root.id) if each.phase != Phase.REFUSED]
+    runs = [each for each in await history(space, root.id) if each.phase != "refused"]
     chosen = _choose(runs, root, run_id)
     await anext(events(space, root.id, path), None)  # so that a misspelt path is an error
     own = [event async for event in events(space, root.id) if event.run == chosen.id]
     goals = [each.revision for each in runs[: runs.index(chosen) + 1] if each.revision]
     # The ledger's edges are those of today's goal, and say nothing of a run towards another.
     found = await resources(space, root.id) if goals[-1:] == [root.goal] else []
-    is_live = chosen.phase == Phase.RUNNING and not await is_interrupted(space, root)
+    is_live = chosen.phase == "running" and not await is_interrupted(space, root)
     now = space.config.clock() if is_live else 0.0
     return await off_loop(
         len(own) + len(found) > MANY_ROWS,
@@ -157,7 +157,7 @@ async def run(space: Namespace, run_id: str) -> Run:
     root = await space.store.stack(request.stack_id)
     if root is None or root.namespace != space.name:
         raise Missing(f"there is no run {run_id}")
-    return Run(space.dispatcher, request)
+    return Run(space, request)
 
 
 async def diff(space: Namespace, name: str, old: str | None, new: str | None) -> RevisionDiff:

@@ -16,7 +16,7 @@ from stoker.converge.walk.guard import NO_DESTRUCTION, Allowance
 from stoker.engine import planning, submit
 from stoker.engine.arguments import check_options
 from stoker.engine.namespace import Namespace
-from stoker.engine.run import Run
+from stoker.engine.run import Run, post
 from stoker.errors import Conflict, StalePlan
 from stoker.ledger.records import ActionState, Phase, Request, Row, Stack
 from stoker.ledger.state import StackState
@@ -37,7 +37,7 @@ async def recover(
     check_options({"found": found, "absent": absent})
     stack = await space.find(name)
     if found or absent:
-        await submit.post(space, stack, requests.Settle(found=dict(found), absent=list(absent)))
+        await post(space, stack, requests.Settle(found=dict(found), absent=list(absent)))
     while True:
         taken_over = await submit.take_over(space, stack, is_asked=True)
         if run := await submit.last_run(space, taken_over):
@@ -70,7 +70,7 @@ async def _repeat(space: Namespace, stack: Stack, history: Sequence[Request]) ->
     verb = verb_of(last) if last else VERBS[name]()
     if isinstance(verb, GoalVerb):
         verb = replace(verb, cursor=None, if_revision=None)
-    return await submit.post(space, stack, verb)
+    return await post(space, stack, verb)
 
 
 def _last_goal(stack: Stack, history: Sequence[Request]) -> Request | None:
@@ -100,7 +100,7 @@ async def _retry_goal(
     await planning.check_takes_update(space, stack)
     verb, action = _verb_again(state, failed)
     if not stack.goal:  # it rolls a create back
-        return await submit.post(space, stack, replace(verb, cursor=stack.last_event))
+        return await post(space, stack, replace(verb, cursor=stack.last_event))
     marked = _marked_since(state, failed, history)
     _, revision = await space.revision(stack, stack.goal)
     goal = Goal(revision, space.config)
@@ -109,7 +109,7 @@ async def _retry_goal(
     agreed = _Agreed(state, verb, failed.id if failed else "", marked)
     allowed = _allowance(plan, verb.allowed, agreed, agree)
     verb = replace(verb, allowed=allowed, cursor=plan.cursor)
-    run = await submit.post(space, stack, verb, stack.goal, PlanCache(goal))
+    run = await post(space, stack, verb, stack.goal, PlanCache(goal))
     run.plan = plan
     return run
 

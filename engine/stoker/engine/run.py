@@ -1,17 +1,22 @@
-"""Defines `Run`, through which a caller follows one request."""
+"""Posts a request, and defines `Run`, through which a caller follows it."""
 
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable
+from typing import cast
 
-from stoker.converge.control.dispatcher import Dispatcher
+from stoker.converge.control.owner import Submission
+from stoker.converge.control.requests import Cancel, Verb
 from stoker.converge.plan import Plan
-from stoker.engine.arguments import as_cursor
+from stoker.converge.planner.cache import PlanCache
+from stoker.converge.runtime import tracing
+from stoker.engine.arguments import as_cursor, check_options
+from stoker.engine.namespace import Namespace
 from stoker.engine.showing import outputs_of
 from stoker.engine.views import RunInfo
-from stoker.errors import Missing, StackFailed, StoreError, Superseded
+from stoker.errors import Conflict, Missing, StackFailed, StoreError, Superseded
 from stoker.ledger import stored
-from stoker.ledger.records import Event, Phase, Request
+from stoker.ledger.records import Event, Phase, Request, RunPhase, Stack, new_id
 from stoker.ledger.store import RECORDS_LOST
 from stoker.plugin import Json
 
@@ -22,11 +27,12 @@ PAGE = 500
 class Run:
     """A handle on one request. The run continues whether or not anyone waits for it."""
 
-    def __init__(self, dispatcher: Dispatcher, request: Request, plan: Plan | None = None) -> None:
-        self._dispatcher, self._request = dispatcher, request
+    def __init__(self, space: Namespace, request: Request) -> None:
+        self._space, self._dispatcher = space.with_key(None), space.dispatcher
+        self._request = request
         self.id = request.id
         self.stack_id = request.stack_id
-        self.plan = plan
+        self.plan: Plan | None = None
         """The plan that it was started from, if this handle started it."""
 
     def __repr__(self) -> str:
@@ -55,12 +61,11 @@ class Run:
             return self._request
         return await self._until(lambda each: each.phase != Phase.QUEUED)
 
-    async def _accepted(self) -> Run:
-        """Wait until the stack's owner has taken the request up, and raise any refusal."""
-        request = await self._taken_up()
-        if request.phase == Phase.REFUSED:
-            raise stored.load_refusal(request)
-        return self
+    async def cancel(self, *, rollback: bool = True) -> Run:
+        """Stop this run, as `Engine.cancel` does. If it has ended, raise `Conflict`."""
+        check_options({"rollback": rollback})
+        stack = await self._space.find(self.stack_id)
+        return await post(self._space, stack, Cancel(rollback=rollback, run=self.id))
 
     async def info(self) -> RunInfo:
         """Return the run's present phase and status."""
@@ -73,9 +78,9 @@ class Run:
     async def outputs(self) -> dict[str, Json]:
         """Wait for the run, and return the outputs or raise `StackFailed` or `Superseded`."""
         info = await self.wait()
-        if info.phase == Phase.SUPERSEDED:
+        if info.phase == "superseded":
             raise Superseded(info.reason)
-        if info.phase != Phase.SUCCEEDED:
+        if info.phase != "succeeded":
             raise StackFailed(info.status, info.failures)
         stack = await self._dispatcher.store.stack(self.stack_id)
         return (
@@ -111,7 +116,7 @@ def run_info(request: Request) -> RunInfo:
         request.id,
         request.stack_id,
         request.verb,
-        str(request.phase),
+        cast(RunPhase, str(request.phase)),
         request.status,
         request.reason,
         tuple(request.failures),
@@ -120,3 +125,55 @@ def run_info(request: Request) -> RunInfo:
         request.created,
         request.ended,
     )
+
+
+async def post(
+    space: Namespace,
+    stack: Stack,
+    verb: Verb,
+    revision_id: str = "",
+    cache: PlanCache | None = None,
+    *,
+    is_new: bool = False,
+) -> Run:
+    """Put a request in the stack's inbox, and wait until its owner has taken it up."""
+    config, dispatcher, key = space.config, space.dispatcher, space.key
+    request = Request(
+        id=key.request_id if key else new_id(),
+        stack_id=stack.id,
+        verb=verb.name,
+        revision=revision_id,
+        options=verb.options(),
+        actor=config.actor,
+        created=config.clock(),
+    )
+    if key:
+        request.fingerprint = key.fingerprint
+    if not config.works and (span := tracing.current_span_id()):
+        request.span = span
+    space.on_request(request.id)
+    if config.works:
+        await dispatcher.readers.start_sinks(config)
+    submission = Submission(config, cache, tracing.current_context())
+    revision = cache.goal.revision if cache else None
+    posted = await dispatcher.post(request, submission, revision, stack if is_new else None)
+    return await accepted(space, posted)
+
+
+async def accepted(space: Namespace, request: Request) -> Run:
+    """Wait until a stack's owner has taken a request up, and raise any refusal."""
+    dispatcher, run = space.dispatcher, Run(space, request)
+    if space.key and request.fingerprint != space.key.fingerprint:
+        raise Conflict("this idempotency key was used for another request")
+    if space.key and request.open and not dispatcher.is_submitted(request.id):
+        # Its first sender may have died.
+        dispatcher.attend(request, Submission(space.config, is_resumed=True))
+        await dispatcher.wake(request.stack_id)
+    try:
+        request = await run._taken_up()
+    finally:
+        if not space.config.works:
+            dispatcher.dismiss(request)
+    if request.phase == Phase.REFUSED:
+        raise stored.load_refusal(request)
+    return run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
 from stoker.catalog.catalog import Catalog
@@ -14,6 +15,7 @@ from stoker.converge.runtime.session import Clients, EngineConfig
 from stoker.converge.runtime.size import stored_size
 from stoker.converge.walk.edits import row_at
 from stoker.engine import definitions, planning, queries, recovery, showing, submit, transfer
+from stoker.engine.idempotency import once
 from stoker.engine.namespace import Namespace
 from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
 from stoker.engine.run import Run
@@ -72,8 +74,9 @@ class Stacks:
     ) -> Plan:
         """What it would take to create or update a stack. Raises `Rejected` or a subclass.
 
-        `save` keeps the revision in the ledger for a week. A copy of the plan, such as one that has
-        been through JSON, can be started only if it was saved. The plan itself holds no secret.
+        `save` keeps the plan and its revision in the ledger for a week, for `saved_plan`. A copy
+        of the plan, such as one that has been through JSON, can be started only if it was saved.
+        The plan itself holds no secret.
         """
         return await planning.plan(self._space, name, template, options, save)
 
@@ -81,54 +84,90 @@ class Stacks:
         """What it would take to go back to a revision, by default the last good one before this."""
         return await planning.plan_rollback(self._space, name, to, save)
 
-    async def plan_delete(self, name: str) -> Plan:
+    async def plan_delete(self, name: str, *, save: bool = True) -> Plan:
         """What a delete would remove. It needs no template, and asks no service."""
-        return await planning.plan_delete(self._space, name)
+        return await planning.plan_delete(self._space, name, save)
+
+    async def saved_plan(self, plan_id: str) -> Plan:
+        """The plan that was saved with this `Plan.id`, by any engine on this ledger."""
+        return await planning.saved_plan(self._space, plan_id)
 
     # Starting a run. Each returns once the owner has taken the request up, or raises its refusal.
+    # One that is sent again with its `idempotency_key` gives the same run, and does nothing more.
 
     async def start(
-        self, plan: Plan, *, exact: bool = True, **options: Unpack[StartOptions]
+        self,
+        plan: Plan,
+        *,
+        exact: bool = True,
+        idempotency_key: str | None = None,
+        **options: Unpack[StartOptions],
     ) -> Run:
         """Carry a plan out.
 
         `exact` refuses a stack that has changed since, and any destruction that was not listed.
         Without it, the stack converges to the plan's goal from wherever it now is.
         """
-        return await submit.start(self._space, plan, exact, options)
+        send = partial(submit.start, plan=plan, exact=exact, options=options)
+        return await once(self._space, idempotency_key, ("start", plan, exact, options), send)
 
     async def apply(
-        self, name: str, template: Source | Document | None = None, **options: Unpack[ApplyOptions]
+        self,
+        name: str,
+        template: Source | Document | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Unpack[ApplyOptions],
     ) -> Run:
         """Create or update a stack: `plan`, and then `start` from wherever the stack is by then."""
-        return await submit.apply(self._space, name, template, options)
+        send = partial(submit.apply, name=name, template=template, options=options)
+        return await once(self._space, idempotency_key, ("apply", name, template, options), send)
 
-    async def delete(self, name: str, *, timeout: float | None = None) -> Run:
+    async def delete(
+        self, name: str, *, timeout: float | None = None, idempotency_key: str | None = None
+    ) -> Run:
         """Delete a stack and every object that it made."""
-        return await submit.post_verb(self._space, name, requests.Delete(timeout=timeout))
+        return await self._post(name, requests.Delete(timeout=timeout), idempotency_key)
 
     async def rollback(
-        self, name: str, to: str | None = None, *, timeout: float | None = None
+        self,
+        name: str,
+        to: str | None = None,
+        *,
+        timeout: float | None = None,
+        idempotency_key: str | None = None,
     ) -> Run:
         """Converge to an earlier revision. See `plan_rollback`."""
-        plan = await self.plan_rollback(name, to, save=False)
-        return await self.start(plan, exact=False, timeout=timeout)
 
-    async def suspend(self, name: str, *, timeout: float | None = None) -> Run:
+        async def send(space: Namespace) -> Run:
+            plan = await planning.plan_rollback(space, name, to)
+            return await submit.start(space, plan, False, {"timeout": timeout})
+
+        return await once(self._space, idempotency_key, ("rollback", name, to, timeout), send)
+
+    async def suspend(
+        self, name: str, *, timeout: float | None = None, idempotency_key: str | None = None
+    ) -> Run:
         """Pause the stack's objects. It takes no update until it is resumed."""
-        return await submit.post_verb(self._space, name, requests.Suspend(timeout=timeout))
+        return await self._post(name, requests.Suspend(timeout=timeout), idempotency_key)
 
-    async def resume(self, name: str, *, timeout: float | None = None) -> Run:
+    async def resume(
+        self, name: str, *, timeout: float | None = None, idempotency_key: str | None = None
+    ) -> Run:
         """Let a suspended stack's objects run again."""
-        return await submit.post_verb(self._space, name, requests.Resume(timeout=timeout))
+        return await self._post(name, requests.Resume(timeout=timeout), idempotency_key)
 
-    async def check(self, name: str, *, timeout: float | None = None) -> Run:
+    async def check(
+        self, name: str, *, timeout: float | None = None, idempotency_key: str | None = None
+    ) -> Run:
         """Read the world. The run fails on drift, which `resources` then shows by property."""
-        return await submit.post_verb(self._space, name, requests.Check(timeout=timeout))
+        return await self._post(name, requests.Check(timeout=timeout), idempotency_key)
 
-    async def cancel(self, name: str, *, rollback: bool = True) -> Run:
+    async def cancel(
+        self, name: str, *, rollback: bool = True, idempotency_key: str | None = None
+    ) -> Run:
         """Stop the run that is under way, and go back to the last good revision or stay."""
-        return await submit.post_verb(self._space, name, requests.Cancel(rollback=rollback))
+        return await self._post(name, requests.Cancel(rollback=rollback), idempotency_key)
 
     async def recover(
         self,
@@ -153,7 +192,9 @@ class Stacks:
         """
         return await submit.attend(self._space, name)
 
-    async def signal(self, name: str, path: str, data: Json = None) -> Run:
+    async def signal(
+        self, name: str, path: str, data: Json = None, *, idempotency_key: str | None = None
+    ) -> Run:
         """Hand data to a resource. The run ends when any scaling that it causes has ended."""
         if stored_size(data, self.limits.signal_size) > self.limits.signal_size:
             raise Rejected(f"the signal is {self.limits.past('signal_size')} bytes")
@@ -161,7 +202,11 @@ class Stacks:
             data = storable(data, "the signal")
         except ResourceError as error:
             raise Rejected(str(error)) from None
-        return await submit.post_verb(self._space, name, requests.Signal(path=path, data=data))
+        return await self._post(name, requests.Signal(path=path, data=data), idempotency_key)
+
+    async def _post(self, name: str, verb: requests.Verb, key: str | None) -> Run:
+        send = partial(submit.post_verb, name=name, verb=verb)
+        return await once(self._space, key, (verb.name, name, vars(verb)), send)
 
     # Changing the ledger alone
 
@@ -211,13 +256,16 @@ class Stacks:
         files: Mapping[str, Document] | None = None,
         parameters: Mapping[str, Json] | None = None,
         timeout: float | None = None,
+        idempotency_key: str | None = None,
     ) -> Run:
         """Take over a stack that Heat, or another stoker, exported. No object is touched.
 
         The environments, which a loader may have read into a `Source`, lie over the data's own.
         """
-        space = self._space
-        return await transfer.adopt(space, name, data, environments, files, parameters, timeout)
+        asked = name, data, environments, files, parameters, timeout
+        return await once(
+            self._space, idempotency_key, ("adopt", asked), lambda it: transfer.adopt(it, *asked)
+        )
 
     # Reading
 

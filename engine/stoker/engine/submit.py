@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import cast
 
 from stoker.converge.control import requests
@@ -15,17 +13,16 @@ from stoker.converge.control.requests import VERBS, GoalVerb, RunVerb, Verb
 from stoker.converge.plan import Plan, Step
 from stoker.converge.planner.build import build_plan
 from stoker.converge.planner.cache import PlanCache
-from stoker.converge.runtime.tracing import current_context
 from stoker.converge.walk.goal import Goal
 from stoker.converge.walk.guard import NO_DESTRUCTION, Allowance
 from stoker.engine import planning, showing
 from stoker.engine.arguments import as_cursor, check_name, check_options
 from stoker.engine.namespace import Namespace
 from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
-from stoker.engine.run import Run
+from stoker.engine.run import Run, post
 from stoker.engine.validation import Document
 from stoker.engine.views import ResourceInfo
-from stoker.errors import Conflict, Missing, Rejected, StalePlan, StokerError
+from stoker.errors import Conflict, Missing, Rejected, StalePlan
 from stoker.ledger.records import ActionState, Phase, Request, Stack, new_id
 from stoker.plugin import Action, Json
 from stoker.template import Source
@@ -105,7 +102,7 @@ async def attend(space: Namespace, name: str) -> Run | None:
     taken_over = await take_over(space, await space.find(name))
     if not taken_over:
         return None
-    return await last_run(space, taken_over) or Run(space.dispatcher, taken_over[-1])
+    return await last_run(space, taken_over) or Run(space, taken_over[-1])
 
 
 async def take_over(space: Namespace, stack: Stack, *, is_asked: bool = False) -> list[Request]:
@@ -121,11 +118,10 @@ async def take_over(space: Namespace, stack: Stack, *, is_asked: bool = False) -
         await store.set_stopped(stopped, False)
     if not unfinished:
         return []
+    await dispatcher.readers.start_sinks(space.config)
     lasts = [await is_exhausted(store, each, stack.last_event, more=1) for each in unfinished]
     for request in unfinished if space.config.works else ():
         space.on_request(request.id)
-        if not dispatcher.is_submitted(request.id):
-            _feed_sinks(space, request, stack.last_event)
         submission = Submission(
             space.config._replace(actor=request.actor),
             is_resumed=not is_asked,
@@ -142,7 +138,7 @@ async def last_run(space: Namespace, taken_over: Sequence[Request]) -> Run | Non
     Only the stack's owner knows whether a queued request is refused, so this waits for its answer.
     """
     for request in sorted(taken_over, key=lambda each: (_starts_run(each), each.number))[::-1]:
-        run = Run(space.dispatcher, request)
+        run = Run(space, request)
         is_ours_to_take_up = request.phase == Phase.QUEUED and not space.config.works
         if is_ours_to_take_up:
             space.dispatcher.attend(request, Submission(space.config))
@@ -185,39 +181,6 @@ def new_stack(space: Namespace, stack_id: str, name: str) -> Stack:
     )
 
 
-async def post(
-    space: Namespace,
-    stack: Stack,
-    verb: Verb,
-    revision_id: str = "",
-    cache: PlanCache | None = None,
-    *,
-    is_new: bool = False,
-) -> Run:
-    """Put a request in the stack's inbox, and wait until its owner has taken it up."""
-    config, dispatcher = space.config, space.dispatcher
-    request = Request(
-        id=new_id(),
-        stack_id=stack.id,
-        verb=verb.name,
-        revision=revision_id,
-        options=verb.options(),
-        actor=config.actor,
-        created=config.clock(),
-    )
-    space.on_request(request.id)
-    submission = Submission(config, cache, current_context())
-    revision = cache.goal.revision if cache else None
-    posted = await dispatcher.post(request, submission, revision, stack if is_new else None)
-    if config.works:
-        _feed_sinks(space, posted)
-    try:
-        return await Run(dispatcher, posted)._accepted()
-    finally:
-        if not config.works:
-            dispatcher.dismiss(posted)
-
-
 async def _post_plan(space: Namespace, plan: Plan, verb: GoalVerb, exact: bool) -> Run:
     cache = await _cache_for(space, plan, exact)
     stack, is_new = new_stack(space, plan.stack_id or new_id(), plan.stack), not plan.stack_id
@@ -229,23 +192,6 @@ async def _post_plan(space: Namespace, plan: Plan, verb: GoalVerb, exact: bool) 
     run = await post(space, stack, verb, plan.revision, cache, is_new=is_new)
     run.plan = plan
     return run
-
-
-def _feed_sinks(space: Namespace, request: Request, after: int | None = None) -> None:
-    """Each sink reads from the ledger at its own pace, so that none can hold a run up."""
-
-    async def feed(sink: Json) -> None:
-        try:
-            async for event in Run(space.dispatcher, request).events(after):
-                if event.run == request.id:
-                    await space.config.calls.run("an event sink", partial(sink, event))
-        except StokerError:
-            pass  # those who wait for the run are told
-        except Exception:
-            logging.getLogger("stoker").exception("an event sink failed, and was dropped")
-
-    for sink in space.config.catalog.sinks():
-        space.dispatcher.spawn(partial(feed, sink))
 
 
 # Saved plans

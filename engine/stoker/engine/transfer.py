@@ -18,7 +18,7 @@ from stoker.engine.arguments import check_options
 from stoker.engine.definitions import other_files, parsed, whole_environment
 from stoker.engine.namespace import Namespace
 from stoker.engine.revisions import UNNAMED, compose
-from stoker.engine.run import Run
+from stoker.engine.run import Run, post
 from stoker.engine.validation import Document
 from stoker.errors import Conflict, Fault, InvalidInput
 from stoker.ledger.records import ActionState, new_id
@@ -65,7 +65,7 @@ async def abandon(
     data = await export(space, state)
     if save:
         await off_loop(True, lambda: save(data))
-    await submit.post(space, state.stack, Forget(path="", cursor=state.stack.last_event))
+    await post(space, state.stack, Forget(path="", cursor=state.stack.last_event))
     return data
 
 
@@ -105,7 +105,7 @@ async def adopt(
     plan = await build_plan(space.store, state, goal, edits, Action.ADOPT, report)
     verb = Apply(edits=edits, if_revision="", timeout=timeout, tags=tags)
     stack = submit.new_stack(space, stack_id, name).copy(protected=protected)
-    run = await submit.post(space, stack, verb, plan.revision, PlanCache(goal), is_new=True)
+    run = await post(space, stack, verb, plan.revision, PlanCache(goal), is_new=True)
     run.plan = dataclasses.replace(plan, edits=Edits())  # the data holds secrets
     return run
 

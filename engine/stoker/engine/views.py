@@ -1,10 +1,11 @@
 """Defines what callers see of the ledger. Secrets are masked, unless they were asked for."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from stoker.converge.plan import Difference
 from stoker.errors import Failure, Fault
+from stoker.ledger.records import RunPhase, Status
 from stoker.plugin.values import MASK, Json, masked_repr
 
 
@@ -40,7 +41,7 @@ class StackInfo(NamedTuple):
 
     id: str
     name: str
-    status: str
+    status: Status
     reason: str = ""
     interrupted: bool = False
     """True if the status says that work is in progress, but no engine is doing it."""
@@ -83,7 +84,7 @@ class ResourceInfo(NamedTuple):
 
     path: str
     type: str
-    status: str
+    status: Status
     reason: str = ""
     physical_id: str = ""
     stack_id: str = ""
@@ -128,9 +129,8 @@ class RunInfo(NamedTuple):
     id: str
     stack_id: str
     verb: str
-    phase: str
-    """One of `queued`, `running`, `succeeded`, `failed`, `refused` and `superseded`."""
-    status: str = ""
+    phase: RunPhase
+    status: Status | Literal[""] = ""
     """The stack's status when the run ended."""
     reason: str = ""
     failures: tuple[Failure, ...] = ()

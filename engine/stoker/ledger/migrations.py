@@ -68,6 +68,22 @@ STEPS: Sequence[Sequence[str]] = (
             body TEXT NOT NULL,
             PRIMARY KEY (namespace, kind, id))""",
         "CREATE INDEX deployments ON software (namespace, config_id) WHERE config_id IS NOT NULL",
+        """CREATE TABLE plans (
+            namespace TEXT NOT NULL,
+            id TEXT NOT NULL,
+            saved DOUBLE PRECISION NOT NULL,
+            body TEXT NOT NULL,
+            PRIMARY KEY (namespace, id))""",
+        """CREATE TABLE feed (
+            place BIGINT PRIMARY KEY,
+            stack_id TEXT NOT NULL,
+            cursor BIGINT NOT NULL)""",
+        "CREATE INDEX feed_of_stack ON feed (stack_id, cursor)",
+        """CREATE TABLE readers (
+            name TEXT PRIMARY KEY,
+            place BIGINT NOT NULL,
+            holder TEXT NOT NULL,
+            seen DOUBLE PRECISION NOT NULL)""",
     ),
 )
 

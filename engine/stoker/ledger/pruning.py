@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 
-from stoker.ledger import stored
+from stoker.ledger import feed, stored
 from stoker.ledger.records import Phase, Request
 from stoker.ledger.store import Lease, Retention
 from stoker.ledger.tables import Transaction
 from stoker.ledger.updates import fenced_update
 
-_TABLES_OF_A_STACK = ("stack_bodies", "resources", "revisions", "requests", "events")
+_TABLES_OF_A_STACK = ("stack_bodies", "resources", "revisions", "requests", "events", "feed")
 
 
 def prune(
@@ -21,6 +21,9 @@ def prune(
     stack_id, cutoff = lease.stack_id, now - retention.seconds
     last_event, deleted = fenced_update(db, lease, "mail = mail")
 
+    if (delivered := feed.delivered(db, stack_id, cutoff)) is None:
+        delivered = last_event
+
     latest = "SELECT id FROM requests WHERE stack_id = ? ORDER BY number DESC LIMIT ?"
     db.execute(
         "DELETE FROM requests WHERE stack_id = ? AND is_open = 0 "
@@ -29,18 +32,29 @@ def prune(
     )
     source = "requests WHERE stack_id = ? AND revision <> '' ORDER BY number DESC"
     goals = [stored.load(Request, body) for body in db.bodies(source, stack_id)]
-    db.delete("requests", stack_id, _expired_goals(goals, retention.goals))
+    expired = (
+        each.id
+        for each in _expired_goals(goals, retention.goals)
+        # A sink is yet to be told its actor, or its sender may yet try again.
+        if not (each.last_event > delivered or (each.fingerprint and each.created >= cutoff))
+    )
+    db.delete("requests", stack_id, list(expired))
 
     named = db.execute("SELECT revision FROM requests WHERE stack_id = ?", [stack_id]).fetchall()
     keep = {*in_use, *(each for (each,) in named)}
     revisions = db.execute("SELECT id FROM revisions WHERE stack_id = ?", [stack_id]).fetchall()
     db.delete("revisions", stack_id, [each for (each,) in revisions if deleted or each not in keep])
+    old = stack_id, min(last_event - retention.events, delivered)
+    db.execute("DELETE FROM events WHERE stack_id = ? AND cursor <= ?", old)
+    # The feed's last entry for a stack says how far its events have been numbered.
+    numbered = "SELECT MAX(cursor) FROM feed WHERE stack_id = ?"
     db.execute(
-        "DELETE FROM events WHERE stack_id = ? AND cursor <= ?",
-        [stack_id, last_event - retention.events],
+        f"DELETE FROM feed WHERE stack_id = ? AND cursor <= ? AND cursor < ({numbered})",
+        [*old, stack_id],
     )
 
-    db.execute("DELETE FROM drafts WHERE saved < ?", [cutoff])
+    for table in ("drafts", "plans"):
+        db.execute(f"DELETE FROM {table} WHERE saved < ?", [cutoff])
     delete_stacks(db, "deleted < ?", cutoff)
 
 
@@ -52,12 +66,12 @@ def delete_stacks(db: Transaction, condition: str, *parameters: object) -> None:
     db.execute(f"DELETE FROM stacks WHERE {condition}", parameters)
 
 
-def _expired_goals(goals: Sequence[Request], kept: int) -> list[str]:
-    """Return the IDs of the goals that are neither recent nor needed for a rollback.
+def _expired_goals(goals: Sequence[Request], kept: int) -> list[Request]:
+    """Return the goals that are neither recent nor needed for a rollback.
 
     `goals` comes newest first. The last success of each earlier revision stays, however often a
     later goal is repeated.
     """
     good = {each.revision: each for each in reversed(goals) if each.phase == Phase.SUCCEEDED}
     rollback_targets = sorted(good.values(), key=attrgetter("number"), reverse=True)[:kept]
-    return [each.id for each in goals[kept:] if not each.open and each not in rollback_targets]
+    return [each for each in goals[kept:] if not each.open and each not in rollback_targets]

@@ -9,6 +9,7 @@ from stoker.ledger import stored
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
 from stoker.ledger.store import ChangeCounters, Holder, Loaded
 from stoker.ledger.tables import SECRET_ID, Transaction, checksum, placeholders
+from stoker.plugin.values import Json
 
 _STACKS = "SELECT body, last_event FROM stacks JOIN stack_bodies ON stack_id = id WHERE "
 _KEYS_IN_A_QUERY = 500
@@ -106,6 +107,10 @@ def revision(db: Transaction, stack_id: str, revision_id: str) -> Revision | Non
 def draft(db: Transaction, namespace: str, revision_id: str) -> Revision | None:
     found = db.bodies("drafts WHERE namespace = ? AND id = ?", namespace, revision_id)
     return stored.load_list(Revision, found[0]) if found else None
+
+
+def plan(db: Transaction, namespace: str, plan_id: str) -> Json:
+    return next(iter(db.bodies("plans WHERE namespace = ? AND id = ?", namespace, plan_id)), None)
 
 
 def events(db: Transaction, stack_id: str, after: int, limit: int) -> list[Event]:

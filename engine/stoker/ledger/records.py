@@ -3,7 +3,7 @@
 import enum
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Self, dataclass_transform
+from typing import Any, Literal, NamedTuple, Self, cast, dataclass_transform
 
 from stoker.errors import Failure
 from stoker.plugin.values import Action, Json
@@ -21,6 +21,26 @@ class ActionState(enum.StrEnum):
     IN_PROGRESS = "IN_PROGRESS"
     COMPLETE = "COMPLETE"
     FAILED = "FAILED"
+
+
+Status = Literal[
+    "INIT_COMPLETE",
+    "CREATE_IN_PROGRESS", "CREATE_COMPLETE", "CREATE_FAILED",
+    "UPDATE_IN_PROGRESS", "UPDATE_COMPLETE", "UPDATE_FAILED",
+    "DELETE_IN_PROGRESS", "DELETE_COMPLETE", "DELETE_FAILED",
+    "ROLLBACK_IN_PROGRESS", "ROLLBACK_COMPLETE", "ROLLBACK_FAILED",
+    "SUSPEND_IN_PROGRESS", "SUSPEND_COMPLETE", "SUSPEND_FAILED",
+    "RESUME_IN_PROGRESS", "RESUME_COMPLETE", "RESUME_FAILED",
+    "CHECK_IN_PROGRESS", "CHECK_COMPLETE", "CHECK_FAILED",
+    "SNAPSHOT_IN_PROGRESS", "SNAPSHOT_COMPLETE", "SNAPSHOT_FAILED",
+    "ADOPT_IN_PROGRESS", "ADOPT_COMPLETE", "ADOPT_FAILED",
+]  # fmt: skip
+"""The status of a stack or a resource: an `Action`, and then an `ActionState`."""
+
+RunPhase = Literal["queued", "running", "succeeded", "failed", "refused", "superseded"]
+"""A `Phase`, as callers see it."""
+
+EventKind = Literal["status", "note", "warning"]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -169,8 +189,8 @@ class Row(Record):
     updated: float = 0.0
 
     @property
-    def status(self) -> str:
-        return f"{self.action}_{self.action_state}"
+    def status(self) -> Status:
+        return cast(Status, f"{self.action}_{self.action_state}")
 
     @property
     def has_no_object(self) -> bool:
@@ -319,8 +339,8 @@ class Stack(Record):
     last_event: int = 0
 
     @property
-    def status(self) -> str:
-        return f"{self.action}_{self.action_state}"
+    def status(self) -> Status:
+        return cast(Status, f"{self.action}_{self.action_state}")
 
 
 class Phase(enum.StrEnum):
@@ -352,7 +372,7 @@ class Request(Record):
     """True once its edits are in the ledger, so that a resumed run does not repeat them."""
     attempts: Sequence[int] = ()
     """For each resumption that has not ended in good order, the stack's last event before it."""
-    status: str = ""
+    status: Status | Literal[""] = ""
     """The stack's status when the request ended."""
     reason: str = ""
     refusal: str = ""
@@ -363,6 +383,10 @@ class Request(Record):
     last_event: int = 0
     created: float = 0.0
     ended: float = 0.0
+    fingerprint: str = ""
+    """If it has an idempotency key, a hash of what was asked."""
+    span: str = ""
+    """The trace span that last worked on it, to which the next engine's span is linked."""
 
     @property
     def open(self) -> bool:
@@ -403,9 +427,9 @@ class Event(NamedTuple):
     """The path from the root stack."""
     type: str
     physical_id: str
-    status: str
+    status: Status
     reason: str = ""
-    kind: str = "status"
+    kind: EventKind = "status"
     """This is `status` for a change of status. A `note` or a `warning` changes no status."""
     stack_id: str = ""
     """The stack, root or nested, that holds the resource."""

@@ -9,11 +9,13 @@ from typing import TypeVar
 from stoker.errors import Rejected, StoreError
 from stoker.ledger import migrations, pruning, queries, updates
 from stoker.ledger.cipher import Cipher, Keyring
+from stoker.ledger.feed import Feed
 from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Request, Revision, Stack
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import ChangeCounters, Holder, Lease, Loaded, Retention, Writes
 from stoker.ledger.tables import Connection, Transaction, migrate_tables, read_format, reencrypt
+from stoker.plugin.values import Json
 
 T = TypeVar("T")
 
@@ -49,6 +51,10 @@ class SqlStore(ABC):
     @property
     def software(self) -> SoftwareRecords:
         return SoftwareRecords(self._read_records, self._write_records)
+
+    @property
+    def feed(self) -> Feed:
+        return Feed(self._read_records, self._write_records)
 
     @abstractmethod
     async def aclose(self) -> None: ...
@@ -171,6 +177,9 @@ class SqlStore(ABC):
     async def draft(self, namespace: str, revision_id: str) -> Revision | None:
         return await self._read_records(lambda db: queries.draft(db, namespace, revision_id))
 
+    async def plan(self, namespace: str, plan_id: str) -> Json:
+        return await self._read_records(lambda db: queries.plan(db, namespace, plan_id))
+
     async def events(self, stack_id: str, after: int, limit: int) -> list[Event]:
         return await self._read_records(lambda db: queries.events(db, stack_id, after, limit))
 
@@ -188,6 +197,9 @@ class SqlStore(ABC):
 
     async def save_draft(self, namespace: str, revision: Revision, now: float) -> None:
         await self._write_records(lambda db: updates.save_draft(db, namespace, revision, now))
+
+    async def save_plan(self, namespace: str, plan_id: str, plan: Json, now: float) -> None:
+        await self._write_records(lambda db: updates.save_plan(db, namespace, plan_id, plan, now))
 
     async def post(
         self, request: Request, revision: Revision | None = None, stack: Stack | None = None

@@ -43,6 +43,7 @@ class SQLiteStore(SqlStore):
 
     linger = 0.05
     poll_interval = 0.1
+    sweep_interval: float | None = 2.0
 
     def __init__(self, path: str | os.PathLike[str], *, keys: Iterable[str] = ()) -> None:
         # The path is resolved, so that two spellings of one file share their locks.

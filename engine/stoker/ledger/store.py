@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from stoker.errors import StoreError
+from stoker.ledger.feed import Feed
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
 from stoker.ledger.software import SoftwareRecords
+from stoker.plugin.values import Json
 
 RECORDS_LOST = (
     "the ledger has lost the records of this run, as when it is emptied or restored from a backup"
@@ -105,6 +107,10 @@ class Store(Protocol):
     def software(self) -> SoftwareRecords:
         """The software configs and deployments that belong to no stack."""
 
+    @property
+    def feed(self) -> Feed:
+        """The events of all stacks, in one sequence."""
+
     async def aclose(self) -> None:
         """Close the connections. A later call opens them again."""
 
@@ -147,6 +153,11 @@ class Store(Protocol):
         """Keep the revision of a plan, so that the plan itself need hold no secret."""
 
     async def draft(self, namespace: str, revision_id: str) -> Revision | None: ...
+
+    async def save_plan(self, namespace: str, plan_id: str, plan: Json, now: float) -> None: ...
+
+    async def plan(self, namespace: str, plan_id: str) -> Json:
+        """Return what `save_plan` was given, or None."""
 
     async def post(
         self, request: Request, revision: Revision | None = None, stack: Stack | None = None

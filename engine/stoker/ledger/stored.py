@@ -54,7 +54,7 @@ RECORDS: Mapping[type[Record], Spelling] = {
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal
-        failures first_event last_event created ended attempts
+        failures first_event last_event created ended attempts fingerprint span
     """),
 }
 """These are stored as a map of the fields that were set, so a default may never change."""

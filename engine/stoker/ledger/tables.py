@@ -81,6 +81,9 @@ TABLES: Mapping[str, Table] = {
     "requests": Table(["id"], ["stack_id", "number", "revision", "is_open", "body", "stopped"]),
     "events": Table(["stack_id", "cursor"], ["body"]),
     "software": Table(["namespace", "kind", "id"], ["config_id", "created", "body"]),
+    "plans": Table(["namespace", "id"], ["saved", "body"]),
+    "feed": Table(["place"], ["stack_id", "cursor"]),
+    "readers": Table(["name"], ["place", "holder", "seen"]),
 }
 """The tables of the newest format. Whatever may hold a secret is in a `body` column."""
 

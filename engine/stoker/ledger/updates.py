@@ -13,6 +13,7 @@ from stoker.ledger import queries, stored
 from stoker.ledger.records import Request, Revision, Row, Stack
 from stoker.ledger.store import RECORDS_LOST, DetachedStack, Lease, LeaseLost, Writes
 from stoker.ledger.tables import Transaction, object_key, placeholders
+from stoker.plugin.values import Json
 
 _REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
 _REPLACE_ROW = (
@@ -26,6 +27,10 @@ _REPLACE_DRAFT = "(namespace, id) DO UPDATE SET saved = excluded.saved, body = e
 def save_draft(db: Transaction, namespace: str, revision: Revision, now: float) -> None:
     body = db.encode(stored.dump_list(revision))
     db.insert("drafts", [(namespace, stored.revision_id(revision), now, body)], _REPLACE_DRAFT)
+
+
+def save_plan(db: Transaction, namespace: str, plan_id: str, plan: Json, now: float) -> None:
+    db.insert("plans", [(namespace, plan_id, now, db.encode(plan))], "DO NOTHING")
 
 
 def post(

@@ -87,7 +87,7 @@ async def _preview_create(call: Call) -> Json:
     info = StackInfo(
         _NO_ID,
         name,
-        "",
+        "INIT_COMPLETE",
         description=template.description,
         parameters={k: template.parameters[k].show(v) for k, v in values.values.items()},
         tags=tuple(options["tags"] or ()),

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from stoker.cli.render.text import bold, cell_width, clean, dim, indented, labelled
 from stoker.errors import Fault, Location
+from stoker.render.text import bold, cell_width, clean, dim, indented, labelled
 
 if TYPE_CHECKING:
     from stoker.template.source import Source

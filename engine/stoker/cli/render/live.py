@@ -11,8 +11,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from stoker.cli.render.text import clean, count, duration, status_colour
 from stoker.cli.render.tree import Line, Node, NodeState, Tree
+from stoker.render.text import clean, count, duration, status_colour
 
 if TYPE_CHECKING:
     from stoker.converge.plan import Plan

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from stoker.catalog.manual import AttributeManual, PropertyManual, TypeManual, markdown
-from stoker.cli.render.text import block, bold, clean, dim, indented, section, table, value_text
+from stoker.render.text import block, bold, clean, dim, indented, section, table, value_text
 
 _WIDTH = 80
 _ON_CHANGE = {

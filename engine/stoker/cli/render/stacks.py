@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from stoker.advice import command
-from stoker.cli.render import plans
-from stoker.cli.render.text import (
+from stoker.plugin.values import MASK, Json
+from stoker.render import plans
+from stoker.render.text import (
     DATE_AND_TIME,
     block,
     bold,
@@ -22,7 +23,6 @@ from stoker.cli.render.text import (
     timestamp,
     value_text,
 )
-from stoker.plugin.values import MASK, Json
 
 if TYPE_CHECKING:
     from stoker.engine.views import Output, ResourceInfo, RunInfo, StackInfo

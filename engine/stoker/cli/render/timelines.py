@@ -8,8 +8,8 @@ from typing import NamedTuple
 import click
 from rich.cells import cell_len, set_cell_size
 
-from stoker.cli.render.text import bold, clean, count, dim, duration, status_text
 from stoker.engine.timeline.model import Lane, Span, Timeline
+from stoker.render.text import bold, clean, count, dim, duration, status_text
 
 _ALL_FIT = 50
 """With more resources than this, the chart is folded."""

@@ -16,11 +16,12 @@ import click
 from stoker.advice import command
 from stoker.cli import consent, inputs, options, runs
 from stoker.cli.invocation import Exit, Invocation
-from stoker.cli.render import faults, plans, stacks
+from stoker.cli.render import faults, stacks
 from stoker.cli.setup import check_safe_to_overwrite, open_engine
 from stoker.cli.verbs import verb
 from stoker.converge.plan import Plan
 from stoker.errors import Conflict, Rejected
+from stoker.render import plans
 
 if TYPE_CHECKING:
     from stoker import Engine, Run, RunInfo, Source
@@ -235,7 +236,7 @@ async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) 
                 + command("forget", stack)
             )
         if not yes and consent.has_terminal(cli):
-            made = await engine.plan_delete(info.id)
+            made = await engine.plan_delete(info.id, save=False)
             # A stack in progress changes faster than a plan, so the question covers what it adds.
             is_running = info.status.endswith("_IN_PROGRESS") and not info.interrupted
             rest = ", with whatever its run in progress adds" if is_running else ""

@@ -7,9 +7,9 @@ import click
 from stoker.cli import consent, options
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import stacks
-from stoker.cli.render.text import clean, count
 from stoker.cli.setup import open_engine
 from stoker.cli.verbs import verb
+from stoker.render.text import clean, count
 
 _HOOKS = [f"{when}-{what}" for when in ("pre", "post") for what in ("create", "update", "delete")]
 

@@ -8,11 +8,11 @@ import click
 
 from stoker.cli import consent, inputs, options, runs
 from stoker.cli.invocation import Exit, Invocation
-from stoker.cli.render import plans
 from stoker.cli.setup import open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
 from stoker.plugin.values import Json
+from stoker.render import plans
 
 
 @verb("check")

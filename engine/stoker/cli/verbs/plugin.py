@@ -10,8 +10,8 @@ from stoker.advice import command, words
 from stoker.catalog.catalog import PluginInfo
 from stoker.cli import options, setup
 from stoker.cli.invocation import Exit, Invocation
-from stoker.cli.render.text import bold, clean, count, labelled
 from stoker.cli.verbs import verb
+from stoker.render.text import bold, clean, count, labelled
 
 _MOST_LISTED = 12
 

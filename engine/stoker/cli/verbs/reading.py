@@ -8,12 +8,13 @@ import click
 
 from stoker.cli import options
 from stoker.cli.invocation import Exit, Invocation, is_terminal
-from stoker.cli.render import plans, stacks
-from stoker.cli.render.text import block, clean, labelled, value_text
+from stoker.cli.render import stacks
 from stoker.cli.setup import open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Missing
 from stoker.plugin.values import did_you_mean
+from stoker.render import plans
+from stoker.render.text import block, clean, labelled, value_text
 
 
 @verb("list")

@@ -8,10 +8,10 @@ import click
 
 from stoker.cli import options, setup
 from stoker.cli.invocation import Invocation
-from stoker.cli.render.text import clean, count, labelled
 from stoker.cli.verbs import verb
 from stoker.ledger import cipher
 from stoker.ledger.copying import copy_ledger
+from stoker.render.text import clean, count, labelled
 
 
 @click.group(subcommand_metavar="VERB [ARGS]...")

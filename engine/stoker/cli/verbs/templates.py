@@ -10,8 +10,8 @@ import stoker
 from stoker.cli import inputs, options, setup
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import faults
-from stoker.cli.render.text import clean, count
 from stoker.cli.verbs import verb
+from stoker.render.text import clean, count
 
 if TYPE_CHECKING:
     from stoker.engine.views import Validation

@@ -10,10 +10,10 @@ import click
 from stoker.cli import options
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import timelines
-from stoker.cli.render.text import clean
 from stoker.cli.setup import check_safe_to_overwrite, open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
+from stoker.render.text import clean
 
 
 @verb("timeline")

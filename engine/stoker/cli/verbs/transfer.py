@@ -11,11 +11,11 @@ import click
 
 from stoker.cli import consent, inputs, options, runs, setup
 from stoker.cli.invocation import Exit, Invocation
-from stoker.cli.render.text import clean
 from stoker.cli.verbs import verb
 from stoker.engine.transfer import read_export
 from stoker.errors import Rejected
 from stoker.plugin.values import Json
+from stoker.render.text import clean
 
 
 @verb("adopt")

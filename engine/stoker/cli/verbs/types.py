@@ -9,10 +9,10 @@ from stoker.catalog.manual import TypeManual
 from stoker.cli import inputs, options, setup
 from stoker.cli.invocation import Invocation
 from stoker.cli.render import manuals
-from stoker.cli.render.text import clean
 from stoker.cli.verbs import verb
 from stoker.errors import Missing
 from stoker.plugin import did_you_mean
+from stoker.render.text import clean
 
 
 @verb("types")

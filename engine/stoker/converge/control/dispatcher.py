@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from stoker.converge.control.attempts import count_attempt
 from stoker.converge.control.owner import Owner, Submission
 from stoker.converge.control.requests import RecordLate, Signal
+from stoker.converge.control.sinks import FeedReaders
 from stoker.converge.runtime.fairness import MANY_ROWS, off_loop
 from stoker.converge.runtime.isolation import PluginCalls
 from stoker.converge.runtime.secrets import shown_id
@@ -45,6 +46,7 @@ class Dispatcher:
         wake: Callable[[str], Awaitable[object]] | None,
     ) -> None:
         self.store, self.watch = store, Watch(store)
+        self.readers = FeedReaders(store, tasks)
         self.closing = self.closed = False
         self._tasks, self._retention, self._wake = tasks, retention, wake
         self._submissions: dict[str, Submission] = {}
@@ -87,14 +89,15 @@ class Dispatcher:
 
         async def post() -> None:
             # This comes first, since an owner may see the request as soon as it is stored.
-            self._submissions[request.id] = submission
+            is_first = self._submissions.setdefault(request.id, submission) is submission
             try:
                 posted = await self.store.post(request, revision, stack)
                 await self.wake(posted.stack_id)
                 self.attend(posted, submission)
                 result.append(posted)
             except Exception as error:
-                del self._submissions[request.id]
+                if is_first and request.id not in self._attended.get(request.stack_id, ()):
+                    self._submissions.pop(request.id, None)
                 result.append(error)
             finally:
                 done.set()
@@ -204,8 +207,10 @@ class Dispatcher:
                 with anyio.move_on_after(_LATE_CREATE_SECONDS):
                     await calls.wait_for_creates()
                 await self._until_idle()
+                await self.readers.drain()
         finally:
             self.closed = True
+            self.readers.close()
             self.watch.notify_all()
 
     async def _until_idle(self) -> None:
@@ -272,6 +277,7 @@ class Dispatcher:
         def on_commit(writes: Writes) -> None:
             if writes.events:
                 self.watch.notify(stack_id, "events")
+                self.readers.notify()
             if writes.requests:
                 self.watch.notify(stack_id, "requests")
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
 from typing import Any, NamedTuple
 
 import anyio
@@ -22,8 +23,9 @@ from stoker.converge.control.requests import (
 )
 from stoker.converge.control.signals import NotYet, deliver
 from stoker.converge.planner.cache import PlanCache
-from stoker.converge.runtime import tracing
+from stoker.converge.runtime import metrics, tracing
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.retry import asked_pause, backoff
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.session import EngineConfig, RunSession, open_session
 from stoker.converge.runtime.size import FREE, stored_size
@@ -35,8 +37,12 @@ from stoker.ledger.records import Phase, Request
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Lease, Retention, Store, Writes
 from stoker.ledger.watch import Notifier
+from stoker.plugin import Busy, Refused
 
 _log = logging.getLogger("stoker")
+
+_SIGNAL_SECONDS = 600
+"""A signal waits at most this long for the host to give its clients."""
 
 
 class Submission(NamedTuple):
@@ -49,6 +55,11 @@ class Submission(NamedTuple):
     is_resumed: bool = False
     """True if the engine has taken the request over with nobody asking, so its attempts count."""
     is_last_attempt: bool = False
+
+
+def _may_pass(error: Exception, submission: Submission) -> bool:
+    """Whether to ask the host for its clients again. Nobody is there to repeat a resumed run."""
+    return isinstance(error, Busy) or (submission.is_resumed and not isinstance(error, Refused))
 
 
 class Owner:
@@ -79,6 +90,7 @@ class Owner:
         self._is_running = False
         self._operation: Operation | None = None
         self._is_closing = False
+        self._preempted = Notifier()
         self._last_number = 0
         self._first_event = state.stack.last_event
 
@@ -112,6 +124,7 @@ class Owner:
         self._notifier.notify()
 
     def _preempt(self) -> None:
+        self._preempted.notify()
         if self._operation:
             self._operation.preempt()
 
@@ -142,7 +155,10 @@ class Owner:
         for each in await self._store.requests(self._stack.id, only_open=True):
             self._requests.setdefault(each.id, each).stopped = each.stopped
             self._last_number = each.number
-            if each.stopped and self._operation and self._operation.run.id == each.id:
+            if (
+                each.stopped
+                and (self._operation.run.id if self._operation else self._stack.run) == each.id
+            ):
                 self._preempt()
         limits, waiting = self._config.limits, 0
         for request in list(self._requests.values()):
@@ -218,6 +234,7 @@ class Owner:
         signal.check(self._state)
         submission = self._submissions.get(request.id)
         config = submission.config if submission else self._config
+        run = None
         try:
             async with open_session(config, self._stack.name) as session:
                 run = self._context(request, config, session)
@@ -225,6 +242,9 @@ class Owner:
         except (Rejected, NotYet):
             raise
         except Exception as error:  # the host could not give its clients
+            is_in_time = config.clock() < request.created + _SIGNAL_SECONDS
+            if run is None and is_in_time and submission and _may_pass(error, submission):
+                raise NotYet from None
             raise Rejected(explain(error)) from None
         if needs_rescale:
             self._stack.signals = [*self._stack.signals, request.id]
@@ -270,11 +290,12 @@ class Owner:
 
     async def _run(self, request: Request, submission: Submission, signals: list[Request]) -> None:
         try:
-            async with open_session(submission.config, self._stack.name) as session:
-                if request.open and not (request.stopped or self._is_closing):
+            async with AsyncExitStack() as exits:
+                session = await self._open_session(exits, request, submission)
+                if session and self._may_go_on(request):
                     run = self._context(request, submission.config, session)
                     self._operation = Operation(run, self._store, request, submission.cache)
-                    await self._traced(self._operation, submission.trace, signals)
+                    await self._traced(self._operation, submission, signals)
         except* StoreError:
             raise
         except* Exception as error:  # the host could not give its clients
@@ -285,11 +306,43 @@ class Owner:
             self._state.on_unused = lambda row: None
             self._notifier.notify()
 
-    async def _traced(self, operation: Operation, parent: Any, signals: list[Request]) -> None:
+    def _may_go_on(self, request: Request) -> bool:
+        return request.open and not (request.stopped or self._is_closing)
+
+    async def _open_session(
+        self, exits: AsyncExitStack, request: Request, submission: Submission
+    ) -> RunSession | None:
+        """Ask the host for its clients until it gives them, or the run is no longer wanted."""
+        config, tries = submission.config, 0
+        deadline = anyio.current_time() + config.resource_timeout
+        while self._may_go_on(request):
+            try:
+                return await exits.enter_async_context(open_session(config, self._stack.name))
+            except Exception as error:
+                if not _may_pass(error, submission) or anyio.current_time() >= deadline:
+                    raise
+                if not tries:
+                    reason = redact(explain(error), self._stack.secrets)
+                    status = self._context(request).status
+                    status.note_stack(f"waiting for the host's clients: {reason}", "warning")
+                    self._committer.commit_soon()
+                await self._preempted.wait(max(asked_pause(error), backoff(tries, 0.25, 30.0)))
+                tries += 1
+        return None
+
+    async def _traced(
+        self, operation: Operation, submission: Submission, signals: list[Request]
+    ) -> None:
         stack, request = self._stack, operation.request
         about = {"namespace": stack.namespace, "stack": stack.name, "run": request.id}
         _log.info("%s of %s/%s begins", request.verb, stack.namespace, stack.name)
-        with tracing.span(f"stoker {request.verb}", parent, **about) as span:
+        with (
+            tracing.span(f"stoker {request.verb}", submission.trace, request.span, **about) as span,
+            metrics.run(request, submission.is_resumed),
+        ):
+            if span_id := tracing.current_span_id():
+                request.span = span_id
+                self._state.put_request(request)
             await (operation.rescale(signals) if signals else operation.execute())
             if request.phase == Phase.FAILED:
                 tracing.set_failed(span, request.status)

@@ -198,12 +198,18 @@ class Delete(GoalVerb, name="delete"):
         return super().take_up(stack, request)
 
 
+@dataclass(frozen=True, kw_only=True)
 class Cancel(GoalVerb, name="cancel"):
     """Stops the run. With `rollback`, the stack then converges to its last good goal."""
+
+    run: str | None = None
+    """Refuse unless this is the run that is under way."""
 
     def check(self, state: StackState) -> None:
         super().check(state)
         stack = state.stack
+        if self.run not in (None, stack.run):
+            raise Conflict(f'{self.run} is not the current run of the stack "{stack.name}"')
         if stack.action_state != ActionState.IN_PROGRESS:
             raise Conflict(f'the stack "{stack.name}" is {stack.status}; nothing is in progress')
         if self.rollback and (stack.reached or stack.action not in (Action.CREATE, Action.UPDATE)):

@@ -10,7 +10,7 @@ from typing import Any
 from stoker.converge.resource.context import RowContext
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.resource.readings import Reading
-from stoker.converge.runtime import tracing
+from stoker.converge.runtime import metrics, tracing
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.isolation import Call
 from stoker.converge.runtime.retry import asked_pause, backoff, retry
@@ -22,6 +22,7 @@ from stoker.plugin import (
     Action,
     Busy,
     Json,
+    NotFound,
     OutcomeUnknown,
     Resource,
     ResourceError,
@@ -136,10 +137,15 @@ class PluginCaller:
     async def _invoke(self, method: str, args: tuple[object, ...], changes: bool) -> Any:
         work = partial(getattr(self.resource, method), self.ctx, *args)
         token, keep = self.row.token if changes else "", partial(self._keep_late_answer, changes)
-        if not tracing.is_tracing():
+        if not (tracing.is_tracing() or metrics.is_measuring()):
             return await self.run.config.calls.run(method, work, token, keep)
         about = {"resource": self.ctx.path, "type": self.row.plugin, "action": self.action}
-        with tracing.span(f"stoker {method}", None, **about):
+        # A busy service is asked again, and a delete is done when its object is not found.
+        expected = (Busy, NotFound) if self.action is Action.DELETE else (Busy,)
+        with (
+            tracing.span(f"stoker {method}", None, "", expected, **about),
+            metrics.call(self.row.plugin, method, expected),
+        ):
             return await self.run.config.calls.run(method, work, token, keep)
 
     def _keep_late_answer(self, changes: bool, call: Call[Any]) -> None:

@@ -9,7 +9,7 @@ from stoker.catalog.catalog import Unavailable
 from stoker.converge.runtime.secrets import redact, secrets_of, shown_id
 from stoker.converge.runtime.stopping import Stopper
 from stoker.errors import Failure, StokerError
-from stoker.ledger.records import ActionState, Event, Row
+from stoker.ledger.records import ActionState, Event, EventKind, Row
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json, ResourceError
 from stoker.template import EvaluationError
@@ -56,7 +56,7 @@ class StatusRecorder:
             entry.started = self._now()
             self.mark(entry, entry.pending, ActionState.IN_PROGRESS)
 
-    def note(self, row: Row, message: str, kind: str = "note") -> None:
+    def note(self, row: Row, message: str, kind: EventKind = "note") -> None:
         """Make an event that leaves the row's status as it is."""
         self._log(row, self.redact(message, row), kind)
 
@@ -67,12 +67,12 @@ class StatusRecorder:
         self._state.put_stack()
         self.note_stack(reason, "status")
 
-    def note_stack(self, message: str, kind: str = "note") -> None:
+    def note_stack(self, message: str, kind: EventKind = "note") -> None:
         state, stack = self._state, self._state.stack
         when = state.next_cursor(), self._now(), self._run_id
         state.log(Event(*when, "", "", stack.id, stack.status, message, kind, stack.id))
 
-    def _log(self, row: Row, reason: str, kind: str) -> None:
+    def _log(self, row: Row, reason: str, kind: EventKind) -> None:
         state = self._state
         when = state.next_cursor(), self._now(), self._run_id
         about = state.path(row), row.type, shown_id(row), row.status, reason, kind, row.stack_id

@@ -32,27 +32,51 @@ def current_context() -> Context | None:
     return context.get_current()
 
 
+def current_span_id() -> str:
+    """Return the current span's trace and its own ID as text, or empty text if there is none."""
+    if not is_tracing():
+        return ""
+    from opentelemetry import trace
+
+    own = trace.get_current_span().get_span_context()
+    return f"{own.trace_id:x}-{own.span_id:x}" if own.is_valid else ""
+
+
 @contextlib.contextmanager
-def span(name: str, parent: Context | None = None, **attributes: str) -> Iterator[Span | None]:
-    """An error's message may hold a secret, so the span records only the error's class."""
+def span(
+    name: str,
+    parent: Context | None = None,
+    earlier: str = "",
+    expected: tuple[type[Exception], ...] = (),
+    /,
+    **attributes: str,
+) -> Iterator[Span | None]:
+    """Open a span that is linked to an `earlier` one, and fails for an error that is unexpected.
+
+    An error's message may hold a secret, so the span records only the error's class.
+    """
     if not is_tracing():
         yield None
         return
     from opentelemetry import trace
 
+    links = []
+    if earlier:
+        trace_id, span_id = (int(each, 16) for each in earlier.split("-"))
+        links.append(trace.Link(trace.SpanContext(trace_id, span_id, is_remote=True)))
     with trace.get_tracer("stoker").start_as_current_span(
         name,
         parent,
         attributes={f"stoker.{key}": value for key, value in attributes.items()},
+        links=links,
         record_exception=False,
         set_status_on_exception=False,
     ) as current:
         try:
             yield current
-        except RunStopped:
-            raise
         except Exception as error:
-            set_failed(current, type(error).__name__)
+            if not isinstance(error, (RunStopped, *expected)):
+                set_failed(current, type(error).__name__)
             raise
 
 

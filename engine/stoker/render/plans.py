@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, dropwhile
@@ -11,9 +12,19 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.advice import pair, words
-from stoker.cli.render.text import block, bold, clean, count, dim, indented, section, value_text
 from stoker.converge.plan import Difference, Op, Plan, Step
 from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.render.text import (
+    block,
+    bold,
+    clean,
+    count,
+    dim,
+    indented,
+    labelled,
+    section,
+    value_text,
+)
 
 if TYPE_CHECKING:
     from stoker.engine.views import RevisionDiff
@@ -182,3 +193,25 @@ def _line_diff(difference: Difference) -> Iterator[str]:
 def _coloured(line: str) -> str:
     colour = _DIFF_COLOURS.get(line[:1])
     return click.style(line, fg=colour) if colour else line
+
+
+def plan_text(plan: Plan) -> str:
+    """Return a plan as the command prints it, with its warnings and without colour."""
+    warnings = (line for each in plan.warnings for line in labelled("warning", str(each)))
+    return "".join(f"{click.unstyle(line)}\n" for line in (*warnings, *lines(plan)))
+
+
+def plan_markdown(plan: Plan) -> str:
+    """Return a plan as Markdown, as for a comment on a pull request."""
+    text, name = (
+        plan_text(plan),
+        re.sub(r"([^\w ])", r"\\\1", clean(plan.stack)).replace("_", r"\_"),
+    )
+    parts = [f"**{name}**: {_summary(plan)}"]
+    if destroying := len(plan.destroys):
+        parts.append(f"> **Warning:** it may destroy something, in {count(destroying, 'step')}.")
+    if plan.warnings or not plan.empty:
+        # No text of a template can close a fence that is longer than any of its own.
+        fence = "`" * max(3, *(len(each) + 1 for each in re.findall("`*", text)))
+        parts.append(f"{fence}diff\n{text}{fence}")
+    return "\n\n".join(parts) + "\n"
