@@ -10,4 +10,6 @@ def service():
 
 @pytest.fixture
 def kit_options(service):
-    return {"clients": [Api(service)], "inventory": lambda: service.objects}
+    # The reports of plugins that are broken on purpose do not belong in pytest's summary.
+    options = {"on_report": lambda report: None}
+    return options | {"clients": [Api(service)], "inventory": lambda: service.objects}

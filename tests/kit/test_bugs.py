@@ -1,5 +1,6 @@
 """Plugins with one typical bug each. The contract must name the rule, and the place."""
 
+import contextlib
 import logging
 import socket
 import subprocess
@@ -11,8 +12,19 @@ from typing import Annotated
 import httpx
 import pytest
 
-from stoker.plugin import Action, NotFound, Refused, Resolve, ResourceError, Verdict, prop
-from stoker.testing import Kit, Rule, Stored, Violation
+from stoker.plugin import (
+    Action,
+    Attribute,
+    NotFound,
+    OutcomeUnknown,
+    Refused,
+    Resolve,
+    Resource,
+    ResourceError,
+    Verdict,
+    prop,
+)
+from stoker.testing import Kit, Rule, Stored, Violation, get_resource
 from tests.kit.widgets import (
     COLOURS,
     TOKEN,
@@ -366,6 +378,117 @@ class ForetellsWrongly(Widget):
         return Verdict(attributes={"status": "building"})
 
 
+@breaks(7, "a 409 was the answer to DELETE")
+class IgnoresAConflict(Widget):
+    async def handle_delete(self, ctx):
+        reply = await ctx.client(Api).http.delete(f"/widgets/{ctx.id}")
+        if reply.status_code >= 500:
+            raise OutcomeUnknown(reply.text)
+        await ctx.save(is_going=reply.is_success)
+
+    async def check_complete(self, ctx):
+        return ctx.data.get("is_going") is False or await super().check_complete(ctx)
+
+
+@breaks(24, "GET /widgets in FindsNothingInAnOutage.find_created")
+class FindsNothingInAnOutage(Widget):
+    async def find_created(self, ctx):
+        with contextlib.suppress(OutcomeUnknown):
+            return await super().find_created(ctx)
+
+
+@breaks(24, "a 500 was the answer to GET /widgets/w-", faults=1)
+class TakesAnErrorForAbsence(Widget):
+    async def read(self, ctx):
+        try:
+            return await super().read(ctx)
+        except OutcomeUnknown as error:
+            raise (NotFound if "broke" in str(error) else OutcomeUnknown)(str(error)) from None
+
+
+@breaks(25, "create: DoesNotWait.check_complete")
+class DoesNotWait(Widget):
+    async def check_complete(self, ctx):
+        return ctx.action is not Action.DELETE or await super().check_complete(ctx)
+
+
+@breaks(26, "create: PollsForEver.check_complete", fail=True)
+class PollsForEver(Widget):
+    async def check_complete(self, ctx):
+        return (await self.read(ctx))["status"] == "ready" and ctx.action is not Action.DELETE
+
+
+@breaks(27, "MisspeltAttribute.get_attributes")
+class MisspeltAttribute(Widget):
+    attributes = {"state": Attribute("Its state.")}
+
+
+@breaks(27, "create: the")
+class KeepsTheReply(Widget):
+    attributes = {"serial": Attribute("Its number.")}
+
+    async def handle_create(self, ctx):
+        await ctx.save(serial=(made := await super().handle_create(ctx)))
+        return made
+
+    async def get_attributes(self, ctx):
+        return {"serial": ctx.data.get("serial")}
+
+
+@breaks(28, "Unscoped.get_scope", faults=0)
+class Unscoped(Widget):
+    get_scope = Resource.get_scope
+
+
+class Listed(Widget):
+    @classmethod
+    async def read_many(cls, ctx, peers):
+        return {each["id"]: each for each in await ctx.client(Api).call("GET", "/widgets")}
+
+
+@breaks(29, "ListsLess.read_many")
+class ListsLess(Listed):
+    @classmethod
+    async def read_many(cls, ctx, peers):
+        return {id: {"id": id, "status": "ready"} for id in await super().read_many(ctx, peers)}
+
+
+LAST_RELEASE = Stored(1, {"title": "a", "size": 1, "colour": "c-1", "pin": "pin-48211"})
+
+
+@breaks(
+    30,
+    "the plan with the last release's row",
+    released=LAST_RELEASE._replace(properties={**LAST_RELEASE.properties, "name": "A"}),
+)
+class StoresAnotherSpelling(Widget):
+    pass
+
+
+class Renamed(Listed):
+    name: str = prop("Its name.", default="w", formerly="title")
+
+
+async def test_a_renamed_property_and_a_listing_pass(kit):
+    written = {"title": "a", "pin": "pin-48211"}
+    await check(kit, Renamed, then=False, faults=0, released=LAST_RELEASE._replace(written=written))
+    await check(kit, Listed, then=False, faults=0)
+
+
+class NeedsItsPeer(Widget):
+    parent: str = prop("The widget that it is in.")
+
+    async def read(self, ctx):
+        assert ctx.peer(self.parent).id
+        return await super().read(ctx)
+
+
+async def test_a_type_that_reads_its_peer_raises_no_false_alarm(kit):
+    beside = {"parent": Widget()}
+    await kit.check_contract(NeedsItsPeer(parent=get_resource("parent")), beside=beside, faults=1)
+    await kit.create(NeedsItsPeer(parent=get_resource("parent")), beside=beside)
+
+
 async def check(kit, cls, then=True, **options):
     first = cls(name="a", colour="red", pin="pin-48211")
     second = cls(name="b", size=3, colour="blue", pin="pin-48211")
@@ -373,7 +496,8 @@ async def check(kit, cls, then=True, **options):
 
 
 @pytest.mark.parametrize(("cls", "rule", "where", "options"), BUGS)
-async def test_bug_breaks_its_rule(kit, cls, rule, where, options):
+async def test_bug_breaks_its_rule(kit, service, cls, rule, where, options):
+    options = options | ({"fail": service.fail} if "fail" in options else {})
     with pytest.raises(Violation) as caught:
         await check(kit, cls, **{"then": rule in (3, 4, 6, 11, 16), **options})
     message = str(caught.value)
@@ -390,7 +514,7 @@ def test_every_rule_has_a_bug():
 
 
 async def test_sound_plugin_passes(kit, service):
-    report = await check(kit, Widget)
+    report = await check(kit, Widget, fail=service.fail)
     assert report.unchecked == {}
     assert service.objects == {}
     for fault in (

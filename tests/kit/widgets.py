@@ -16,6 +16,7 @@ from stoker.plugin import (
     Refused,
     Resolve,
     Resource,
+    ResourceError,
     Verdict,
     is_known,
     prop,
@@ -31,6 +32,9 @@ class Service:
     def __init__(self):
         self.objects = {}
         self._numbers = itertools.count(1)
+
+    def fail(self, key):
+        self.objects[key]["status"] = "error"
 
     def __call__(self, request):
         _, kind, *rest = request.url.path.split("/")
@@ -56,7 +60,7 @@ class Service:
             if found["reads"] < 0 and found["status"] == "deleting":
                 del self.objects[rest[0]]
                 return httpx.Response(404, text="no such thing")
-            if found["reads"] < 0:
+            if found["reads"] < 0 and found["status"] != "error":
                 found["status"] = "ready"
         elif request.method == "DELETE":
             found.update(status="deleting", reads=2)
@@ -124,10 +128,15 @@ class Widget(Resource):
 
     async def check_complete(self, ctx):
         live = await self.read(ctx)
+        if live["status"] == "error":
+            raise ResourceError("the widget has failed")
         return ctx.action is not Action.DELETE and live["status"] == "ready"
 
     async def read(self, ctx):
         return await ctx.client(Api).call("GET", f"/widgets/{ctx.id}")
+
+    async def get_scope(self, ctx):
+        return str(ctx.client(Api).http.base_url)
 
 
 class Labelled(Widget):

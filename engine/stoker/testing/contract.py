@@ -12,11 +12,13 @@ from stoker.plugin import Action, Nested, Resource
 from stoker.plugin.struct import schema_of
 from stoker.plugin.values import same
 from stoker.testing.blocking import watch_blocking
+from stoker.testing.clients import ClientFaults
 from stoker.testing.faults import ScenarioStep, check_faults
 from stoker.testing.interceptor import Trace
 from stoker.testing.internals import error_text
 from stoker.testing.making_way import check_making_way
 from stoker.testing.preflight import PreflightChecks
+from stoker.testing.reading import ReadingChecks
 from stoker.testing.rules import Rule, Violation
 from stoker.testing.samples import SUBJECT, Stored
 from stoker.testing.scenario import ContractSetup, Properties, Scenario
@@ -33,7 +35,7 @@ class Contract:
             setup.tracker,
             setup.report.unchecked,
         )
-        self._preflight = PreflightChecks(setup, cls)
+        self._preflight, self._reading = PreflightChecks(setup, cls), ReadingChecks(setup, cls)
         self._steps = [ScenarioStep("create", sample)]
         self._untried = set(schema_of(cls).updatable)
 
@@ -41,10 +43,13 @@ class Contract:
         self,
         then: Sequence[Properties],
         older: Sequence[Stored],
+        released: Stored | None,
         vanish: Vanish | None,
+        fail: Vanish | None,
         faults: int | None,
     ) -> None:
-        setup, cls = self._setup, self._cls
+        setup, cls, interceptor = self._setup, self._cls, self._harness.interceptor
+        interceptor.uses_httpx = interceptor.uses_service = False
         await self._preflight.check_changes_nothing(self._sample, then)
         with self._forbid_blocking():
             await self._check_life_cycle(then)
@@ -64,14 +69,29 @@ class Contract:
                 await self._check_vanished(vanish)
             if setup.applies(Rule.IMPORT):
                 await self._check_import()
-        await check_making_way(setup, cls, self._sample, faults)
+        if released and setup.applies(Rule.RELEASED):
+            await self._check_released_row(released)
+        await self._reading.check(self._sample, fail)
+        # A client that uses httpx meets its faults there, in the forms that it knows.
+        clients = ClientFaults(interceptor, setup.client_errors)
+        with contextlib.nullcontext() if interceptor.uses_httpx else clients.installed():
+            await check_making_way(setup, cls, self._sample, faults)
+            await self._check_faults(faults)
+            if interceptor.uses_service:
+                async with setup.scenario() as scenario:
+                    await self._create(scenario)
+                    if faults != 0:
+                        await self._reading.check_outages(scenario)
+                    await self._reading.check_scope(scenario)
+
+    async def _check_faults(self, faults: int | None) -> None:
         if faults == 0:
-            rules = (Rule.CREATE_ONCE, Rule.REPEATABLE, Rule.REQUESTS)
+            rules = (Rule.CREATE_ONCE, Rule.REPEATABLE, Rule.REQUESTS, Rule.OUTAGE)
             self._unchecked |= dict.fromkeys(rules, "no faults were asked for")
             return
-        self._harness.store.stops_at_commits = issubclass(cls, Nested)
+        self._harness.store.stops_at_commits = issubclass(self._cls, Nested)
         try:
-            await check_faults(setup, [*self._steps, ScenarioStep("delete", None)], faults)
+            await check_faults(self._setup, [*self._steps, ScenarioStep("delete", None)], faults)
         finally:
             self._harness.store.stops_at_commits = False
 
@@ -92,6 +112,7 @@ class Contract:
         async with self._setup.scenario() as scenario:
             await self._preflight.check_unknown(scenario, self._sample, self._sample, "the create")
             created = await self._create(scenario)
+            await self._reading.after_step(scenario, created, "create")
             attributes = (await scenario.subject_row()).attributes
             self._preflight.expect_attributes(created, Action.CREATE, attributes, "create")
             await scenario.expect_settled(Rule.SETTLED, "after the create")
@@ -144,6 +165,7 @@ class Contract:
             finally:
                 self._preflight.expect_agreement(self._harness.interceptor.trace, when)
                 self._expect_names_resolved(created, current, when)
+            await self._reading.after_step(scenario, trace, when)
             await scenario.expect_settled(Rule.UPDATE, when)
             after = await scenario.subject_row()
             action = Action.UPDATE if after.token == before.token else Action.CREATE
@@ -279,6 +301,29 @@ class Contract:
             await scenario.run_step(Rule.IMPORT, "the delete after an import", scenario.remove())
             await scenario.expect_gone("the delete after an import", Rule.IMPORT)
 
+    async def _store_as(self, scenario: Scenario, stored: Stored) -> None:
+        row = await scenario.subject_row()
+        row.schema_version, row.properties = stored.version, stored.properties
+        row.data = row.data if stored.data is None else stored.data
+        await self._harness.internals.rewrite(scenario.stack, row)
+
+    async def _check_released_row(self, stored: Stored) -> None:
+        written = self._sample if stored.written is None else stored.written
+        when = "with the last release's row"
+        async with self._setup.scenario() as scenario:
+            await scenario.run_step(Rule.RELEASED, f"create {when}", scenario.apply(written))
+            await self._store_as(scenario, stored)
+            await self._harness.internals.forget_defaults(scenario.stack)
+            try:
+                steps = (await scenario.plan(written)).steps
+                what = next((f"the plan would {each.op} it: {each.reason}" for each in steps), "")
+            except Exception as error:
+                what = error_text(error)
+            if what:
+                raise Violation(Rule.RELEASED, what, f"the plan {when}")
+            await scenario.run_step(Rule.RELEASED, f"the delete {when}", scenario.remove())
+            await scenario.expect_gone(f"the delete {when}", Rule.RELEASED)
+
     async def _check_old_rows(self, older: Sequence[Stored]) -> None:
         versions = range(1, self._cls.traits.schema_version)
         if missing := sorted({*versions} - {each.version for each in older}):
@@ -287,9 +332,6 @@ class Contract:
             when = f"the delete of a row of schema version {stored.version}"
             async with self._setup.scenario() as scenario:
                 await self._create(scenario)
-                row = await scenario.subject_row()
-                row.schema_version, row.properties = stored.version, stored.properties
-                row.data = row.data if stored.data is None else stored.data
-                await self._harness.internals.rewrite(scenario.stack, row)
+                await self._store_as(scenario, stored)
                 await scenario.run_step(Rule.OLD_ROWS, when, scenario.remove())
                 await scenario.expect_gone(when, Rule.OLD_ROWS)

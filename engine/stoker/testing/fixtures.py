@@ -40,10 +40,11 @@ async def kit(kit_options: dict[str, Any], request: pytest.FixtureRequest) -> As
     options: dict[str, Any] = {"on_report": record, **kit_options}
     async with Kit(**options) as kit:
         yield kit
-    unobserved_warnings = (
-        f"{each.type}: {each.unobserved_warning()}" for each in reports if each.unobserved
-    )
-    request.node.user_properties += [(_UNCHECKED, line) for line in unobserved_warnings]
+    request.node.user_properties += [
+        (_UNCHECKED, f"rule {rule.value} ({reason}): {report.type}")
+        for report in reports
+        for rule, reason in report.unchecked.items()
+    ]
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
@@ -56,5 +57,15 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     }
     for section in sorted({title for title, _ in notes}):
         terminalreporter.section(section)
-        for line in sorted(line for title, line in notes if title == section):
+        lines = sorted(line for title, line in notes if title == section)
+        for line in _with_types_joined(lines) if section == _UNCHECKED else lines:
             terminalreporter.line(line)
+
+
+def _with_types_joined(lines: list[str]) -> list[str]:
+    """Give each rule and reason one line, which names all the types that have it."""
+    types: dict[str, list[str]] = {}
+    for what, _, name in (line.rpartition(": ") for line in lines):
+        types.setdefault(what, []).append(name)
+    in_order = sorted(types, key=lambda what: int(what.split()[1]))
+    return [f"{what}: {', '.join(types[what])}" for what in in_order]

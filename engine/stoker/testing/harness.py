@@ -71,8 +71,10 @@ class Harness:
 
     # Through the engine
 
-    def begin_step(self, stack: str, fault: FaultPoint | None = None) -> Trace:
-        self.interceptor.trace = Trace(stack, fault)
+    def begin_step(
+        self, stack: str, fault: FaultPoint | None = None, *, is_outage: bool = False
+    ) -> Trace:
+        self.interceptor.trace = Trace(stack, fault, is_outage)
         return self.interceptor.trace
 
     async def with_engine(self, work: Callable[[Engine], Awaitable[T]]) -> T:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import os
 import re
+import ssl
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -12,11 +15,22 @@ from urllib.parse import unquote_plus
 
 import httpx
 
-from stoker.testing.interceptor import FaultKind, Interceptor
+from stoker.testing.interceptor import Call, FaultKind, Interceptor
 
 _ID = re.compile(r"/[^/]*[0-9][^/]*")
 _READS = ("GET", "HEAD", "OPTIONS")
 _CREDENTIALS = ("authorization", "token", "key", "secret")
+
+
+@functools.lru_cache(16)
+def _cached_ssl_context(files: tuple[str | None, ...], **options: Any) -> ssl.SSLContext:
+    return httpx.create_ssl_context(**options)
+
+
+def _ssl_context(**options: Any) -> ssl.SSLContext:
+    """Load the certificates once. Each of a contract's hundreds of engines makes a new client."""
+    files = tuple(map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))
+    return _cached_ssl_context(files, **options)
 
 
 class _Exchange:
@@ -25,6 +39,9 @@ class _Exchange:
     def __init__(self, interceptor: Interceptor, request: httpx.Request) -> None:
         self._trace, self._request = interceptor.trace, request
         caller = interceptor.call.get() or "a look-up"
+        self._is_delete = isinstance(caller, Call) and caller.method == "handle_delete"
+        if isinstance(caller, Call):
+            interceptor.uses_httpx = interceptor.uses_service = True
         self.changes = request.method not in _READS
         self.shown = f"{request.method} {request.url.path} in {caller}"
         self.operation = f"{request.method} {_ID.sub('/*', request.url.path)} in {caller}"
@@ -38,6 +55,11 @@ class _Exchange:
             raise httpx.ConnectError("the kit refused the connection", request=self._request)
         if self._is_fault_due(FaultKind.UNAVAILABLE):
             return httpx.Response(503, text="the kit says: try later", request=self._request)
+        deletes = self._is_delete and self.changes
+        if (deletes or self._trace.is_outage) and self._is_fault_due(FaultKind.BROKEN):
+            return httpx.Response(500, text="the kit says: it broke", request=self._request)
+        if deletes and self._is_fault_due(FaultKind.CONFLICT):
+            return httpx.Response(409, text="the kit says: it is in use", request=self._request)
         return None
 
     def deliver(self, response: httpx.Response) -> httpx.Response:
@@ -88,6 +110,7 @@ def watch_requests(
             return this.intercept() or this.deliver(send_sync(client, request, **options))
 
     with (
+        mock.patch("httpx._transports.default.create_ssl_context", _ssl_context),
         mock.patch.object(httpx.AsyncClient, "send", on_loop),
         mock.patch.object(httpx.Client, "send", on_thread),
     ):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import copy
 import enum
 import functools
 from collections import Counter
@@ -12,11 +14,24 @@ from typing import Any, NamedTuple
 import anyio
 
 from stoker.catalog.catalog import Catalog, TypeInfo
+from stoker.ledger.records import Row
 from stoker.ledger.sqlite import MemoryStore
 from stoker.ledger.store import Lease, Writes
-from stoker.plugin import Action, Context, Json, Nested, NotYetKnown, Proposal, Resource, Verdict
+from stoker.plugin import (
+    Action,
+    Client,
+    Context,
+    Json,
+    Nested,
+    NotYetKnown,
+    Proposal,
+    Resource,
+    Verdict,
+)
+from stoker.testing.awaits import watch_awaits
 from stoker.testing.samples import SUBJECT
 
+_CHANGES = Action.CREATE, Action.UPDATE
 _WATCHED = (
     "handle_create",
     "handle_update",
@@ -65,6 +80,16 @@ class FaultKind(enum.StrEnum):
     UNREACHABLE = "the connection was refused for"
     UNAVAILABLE = "a 503 was the answer to"
     LOST = "the reply was lost to"
+    BROKEN = "a 500 was the answer to"
+    CONFLICT = "a 409 was the answer to"
+    RAISED = "the client's own error was the answer to"
+
+
+STOPS = FaultKind.STOP_BEFORE, FaultKind.STOP_AFTER
+
+
+class _Stopped(BaseException):
+    """Ends a blocking call's thread, whose engine has stopped."""
 
 
 class FaultPoint(NamedTuple):
@@ -82,8 +107,14 @@ class FaultPoint(NamedTuple):
 class Trace:
     """What happened in one step."""
 
-    def __init__(self, stack: str = "", fault: FaultPoint | None = None) -> None:
-        self.stack, self.fault = stack, fault
+    def __init__(
+        self, stack: str = "", fault: FaultPoint | None = None, is_outage: bool = False
+    ) -> None:
+        """In an outage, the fault lasts: every later call fails in the same way."""
+        self.stack, self.fault, self.is_outage = stack, fault, is_outage
+        self.last_read: Json = None
+        """What `read` last gave for the subject, since its last create or update handler."""
+        self.on_created: Callable[[str], Awaitable[None]] | None = None
         self.points: list[FaultPoint] = []
         self.injected = ""
         """A description of the fault, once it has been injected."""
@@ -99,7 +130,9 @@ class Trace:
         self._seen[kind, operation] += 1
         point = FaultPoint(kind, operation, self._seen[kind, operation], changes)
         self.points.append(point)
-        if point != self.fault or self.injected:
+        if self.injected:
+            return self.is_outage and self.fault is not None and kind is self.fault.kind
+        if point != self.fault:
             return False
         self.injected = f"{kind} {shown or operation}" + (
             f" (#{point.number})" * (point.number > 1)
@@ -118,10 +151,24 @@ class Interceptor:
         self.engine_scope: anyio.CancelScope | None = None
         self.on_return: Callable[[Resource, Context, Call, Json], None] = lambda *_: None
         self.on_wait: Callable[[Call], Awaitable[object]] | None = None
+        self.on_client: Callable[[object], None] = lambda client: None
+        self.uses_httpx = self.uses_service = False
+        """Whether the subject has sent an httpx request, and whether it has used any client."""
+        self._stopped_scope: anyio.CancelScope | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     @property
     def stopped(self) -> bool:
-        return self.engine_scope is not None and self.engine_scope.cancel_called
+        scope = self.engine_scope
+        return scope is not None and (scope.cancel_called or scope is self._stopped_scope)
+
+    def stop_here(self, operation: str, changes: bool) -> None:
+        """As `stop_point`, after a blocking call, which may be on any thread."""
+        is_due = self.trace.is_fault_due(FaultKind.STOP_AFTER, operation, changes)
+        if is_due and self.engine_scope and self._loop:
+            self._stopped_scope = self.engine_scope
+            self._loop.call_soon_threadsafe(self.engine_scope.cancel)
+            raise _Stopped
 
     def is_under_test(self) -> bool:
         """Return whether faults may be injected here: only in the subject or in a look-up."""
@@ -146,7 +193,10 @@ class Interceptor:
         def watch(method: str) -> Callable[..., Awaitable[Any]]:
             async def watching(resource: Resource, ctx: Context, *args: Any, **more: Any) -> Any:
                 if self.call.get() or not self.active.get():  # the plugin calls itself
-                    return await getattr(cls, method)(resource, ctx, *args, **more)
+                    answer = await getattr(cls, method)(resource, ctx, *args, **more)
+                    if method == "read" and ctx.path == SUBJECT and ctx.action in _CHANGES:
+                        self.trace.last_read = copy.copy(answer)
+                    return answer
                 call = Call(self.trace.stack, ctx.path, ctx.action, cls.__name__, method)
                 answer = await self._call_through(call, getattr(cls, method), resource, ctx, *args)
                 if answer is False and self.on_wait:
@@ -174,35 +224,51 @@ class Interceptor:
         self, call: Call, method: Callable[..., Any], resource: Resource, ctx: Context, *args: Any
     ) -> Any:
         changes = call.method.startswith("handle_")
-        self._watch_saves(ctx)
+        self._loop = asyncio.get_running_loop()
+        self._watch_context(ctx)
         token = self.call.set(call)
         try:
             await self.stop_point(FaultKind.STOP_BEFORE, str(call), changes)
             self.trace.last = call
             try:
-                answer = await method(resource, ctx, *args)
+                handler = method(resource, ctx, *args)
+                answer = await (watch_awaits(handler, self._after_await) if changes else handler)
             except Exception:
                 self.trace.failed = call
                 raise
             self.on_return(resource, ctx, call, answer)
+            if changes and call.path == SUBJECT and call.action in _CHANGES:
+                self.trace.last_read = None
+                if call.method == "handle_create" and self.trace.on_created:
+                    await self.trace.on_created(answer)
             await self.stop_point(FaultKind.STOP_AFTER, str(call), changes)
             return answer
         finally:
             self.call.reset(token)
 
-    def _watch_saves(self, ctx: Context) -> None:
+    async def _after_await(self, place: str) -> None:
+        await self.stop_point(FaultKind.STOP_AFTER, f"{place} in {self.call.get()}", True)
+
+    def _watch_context(self, ctx: Context) -> None:
         # Patch the context and do not wrap it: a plugin may tell actions apart by its identity.
         if "save" in vars(ctx):
             return
-        save = ctx.save
+        save, client = ctx.save, ctx.client
 
-        async def watching(**values: Json) -> None:
+        def watched_client(kind: type[Any]) -> Any:
+            given = client(kind)
+            if self.is_under_test() and (not issubclass(kind, Client) or kind.needs_credentials):
+                self.uses_service = True
+                self.on_client(given)
+            return given
+
+        async def watched_save(**values: Json) -> None:
             operation = f"ctx.save in {self.call.get()}"
             await self.stop_point(FaultKind.STOP_BEFORE, operation, True)
             await save(**values)
             await self.stop_point(FaultKind.STOP_AFTER, operation, True)
 
-        vars(ctx)["save"] = watching
+        vars(ctx).update(save=watched_save, client=watched_client)
 
 
 class InterceptedStore(MemoryStore):
@@ -213,6 +279,8 @@ class InterceptedStore(MemoryStore):
         self._interceptor = interceptor
         self.stops_at_commits = False
         """Whether commits are fault points. A nested stack needs that, as it has no handlers."""
+        self.rows_seen: dict[str, dict[str, Row]] = {}
+        """By root stack and by ID, the last copy of each row that has had an object."""
 
     async def commit(self, lease: Lease, writes: Writes) -> None:
         if self.stops_at_commits and writes.rows:
@@ -220,6 +288,8 @@ class InterceptedStore(MemoryStore):
         if self._interceptor.stopped:
             await anyio.sleep_forever()
         await super().commit(lease, writes)
+        seen = self.rows_seen.setdefault(lease.stack_id, {})
+        seen.update((row.id, row) for row in writes.rows if row.physical_id)
 
 
 class InterceptedCatalog(Catalog):

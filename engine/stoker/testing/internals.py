@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from stoker import Catalog, Clients, Limits
-from stoker.converge.resource import actions, preflight
+from stoker.converge.resource import actions, preflight, readings
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.context import as_peer, find_peer
 from stoker.converge.resource.plugins import class_of
@@ -25,9 +25,9 @@ from stoker.converge.walk.conflicts import without
 from stoker.converge.walk.row_index import keys_of
 from stoker.ledger.records import Row, Stack, new_id
 from stoker.ledger.state import StackState
-from stoker.ledger.store import Store, Writes
-from stoker.plugin import Action, Peer, Proposal, Refused, Resource
-from stoker.testing.interceptor import Interceptor
+from stoker.ledger.store import Writes
+from stoker.plugin import Action, Nested, Peer, Proposal, Refused, Resource
+from stoker.testing.interceptor import InterceptedStore, Interceptor
 
 
 class Internals:
@@ -35,7 +35,7 @@ class Internals:
 
     def __init__(
         self,
-        store: Store,
+        store: InterceptedStore,
         interceptor: Interceptor,
         *,
         catalog: Catalog,
@@ -64,22 +64,56 @@ class Internals:
             return StackState(*loaded)
         return StackState(Stack(id=new_id(), namespace="", name=stack))
 
+    async def forget_defaults(self, stack: str) -> None:
+        """Make a stack like one that has not yet met the present release of its plugins."""
+        record = (await self.state(stack)).stack
+        await self._commit(record, Writes(record.last_event, record.copy(defaults={})))
+
     async def rewrite(self, stack: str, row: Row) -> None:
         """Store a changed row, while no engine is running."""
         record = (await self.state(stack)).stack
+        await self._commit(record, Writes(record.last_event, rows=[row.copy()]))
+
+    async def _commit(self, record: Stack, writes: Writes) -> None:
         lease = await self._store.claim(record.id)
         assert lease
         try:
-            await self._store.commit(lease, Writes(record.last_event, rows=[row.copy()]))
+            await self._store.commit(lease, writes)
         finally:
             await self._store.release(lease)
 
-    async def query(self, stack: str, row: Row, action: Action, method: str) -> Any:
-        """Call a method of the row's plugin that only reads, with the usual retries and limit."""
+    async def query(
+        self, stack: str, row: Row, action: Action, method: str, *, former_peers: bool = False
+    ) -> Any:
+        """Call a method of the row's plugin that only reads, with the usual retries and limit.
+
+        With `former_peers`, `ctx.peer` also finds the resources that have since been deleted.
+        """
         async with self._run_context(stack) as run:
+            if former_peers:
+                self._add_former_rows(run.state, row)
             caller = PluginCaller(run, row, action)
             with caller.deadline():
                 return await caller.query(method)
+
+    def _add_former_rows(self, state: StackState, beside: Row) -> None:
+        for rows in self._store.rows_seen.values():
+            for row in rows.values():
+                if row.stack_id == beside.stack_id and row.id not in state.rows:
+                    state.add(row.copy(requires=[]))
+
+    async def call_once(self, stack: str, row: Row, action: Action, method: str) -> Any:
+        """Call a method that only reads, with no retry, and let it meet the step's fault."""
+        async with self._run_context(stack) as run:
+            token = self._interceptor.active.set(True)
+            try:
+                return await PluginCaller(run, row, action).call(method)
+            finally:
+                self._interceptor.active.reset(token)
+
+    async def read_many(self, stack: str, row: Row) -> Mapping[str, Any]:
+        async with self._run_context(stack) as run:
+            return await class_of(run, row).read_many(run.session, [as_peer(run, row)])
 
     async def delete(self, stack: str, row: Row) -> None:
         """Delete the row's object with its own handlers, and leave the ledger as it is."""
@@ -128,6 +162,11 @@ class Internals:
 def takes_proposal(cls: type[Resource]) -> bool:
     """Whether a type has the full form of `preflight`."""
     return preflight.takes_proposal(cls)
+
+
+def reads_many(cls: type[Resource]) -> bool:
+    """Whether the engine would use the `read_many` of the type that the kit's subclass watches."""
+    return not issubclass(cls, Nested) and readings.reads_many(cls.__bases__[0])
 
 
 def error_text(error: Exception) -> str:

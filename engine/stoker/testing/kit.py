@@ -45,6 +45,8 @@ class Kit:
         catalog: By default all installed plugins. The class of a sample need not be in it.
         inventory: Lists what exists in the service, sync or async, as IDs or other hashable
             values. It finds the leaks that no handler ever named.
+        client_errors: What a client that does not use httpx raises when its service is down. The
+            kit raises each in place of a call, as it does `ConnectionError`.
         real_time: Use the real clock, as a real socket or process needs.
         timeout: Seconds for one action, where its type sets no limit.
         secrets: Texts that must never be shown, besides those that the kit can tell.
@@ -60,6 +62,7 @@ class Kit:
         settings: Mapping[str, Mapping[str, str]] | None = None,
         catalog: Catalog | None = None,
         inventory: Inventory | None = None,
+        client_errors: Sequence[Exception] = (),
         real_time: bool = False,
         timeout: float = 600.0,
         secrets: Iterable[str] = (),
@@ -73,7 +76,7 @@ class Kit:
             self._harness.store.poll_interval = 60  # no other engine writes, so polls are wasted
         self._tracker = ObjectTracker(self._harness, inventory)
         self._secrets = Secrets(secrets, settings or {})
-        self._on_report = on_report
+        self._on_report, self._client_errors = on_report, client_errors
         self._stacks: list[StackHandle] = []
         self._exits: contextlib.ExitStack | None = None
 
@@ -134,7 +137,9 @@ class Kit:
         beside: Mapping[str, Sample] | None = None,
         files: Mapping[str, Document] | None = None,
         older: Sequence[Stored] = (),
+        released: Stored | None = None,
         vanish: Vanish | None = None,
+        fail: Vanish | None = None,
         faults: int | None = None,
         exempt: Mapping[int, str] | None = None,
     ) -> Report:
@@ -146,6 +151,8 @@ class Kit:
                 are made anew dozens of times, so prefer the ID of one that `create` made.
             files: Nested templates and other files that the samples name.
             older: The sample as each earlier schema version stored it.
+            released: The sample as the plugin's last release stored it.
+            fail: Has the service fail the new object with this ID, sync or async.
             vanish: Removes the object with this ID, sync or async. By default its own delete does.
             faults: Try only so many faults in each step, those most likely to find a bug first.
             exempt: By a rule's number, why the type cannot keep it.
@@ -175,12 +182,13 @@ class Kit:
             self._definitions(beside),
             files or {},
             wait_seconds=300.0 if self._virtual else 15.0,
+            client_errors=self._client_errors,
         )
         properties = [each.get("properties", {}) for each in (first, *others)]
         try:
             with self._secrets.reading_logs():
                 await Contract(setup, cls, properties[0]).check(
-                    properties[1:], older, vanish, faults
+                    properties[1:], older, released, vanish, fail, faults
                 )
         except Violation as violation:
             raise violation.with_traceback(None) from None  # the kit's frames explain nothing

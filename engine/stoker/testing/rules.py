@@ -146,6 +146,44 @@ class Rule(enum.IntEnum):
         "judge by the proposal and the object alone, and for an unknown value give the most that "
         "may happen, with `certain=False`",
     )
+    OUTAGE = (
+        24,
+        "an outage is never taken for absence",
+        "raise `NotFound` from `read`, and return None from `find_created`, only when the service "
+        "has said so; let every other error through",
+    )
+    READY = (
+        25,
+        "a create or an update ends only when the object is ready",
+        "have `check_complete` return False until `read` shows that the service has finished",
+    )
+    FAILED = (
+        26,
+        "an object that fails ends its action with an error, and can be deleted",
+        "raise `ResourceError` from `check_complete` for a state of failure, except in a delete",
+    )
+    ATTRIBUTES = (
+        27,
+        "every attribute has its value, also after a fault",
+        "give each `Attribute` the `key` under which `read` returns it, and take no value from "
+        "the reply to a create, which may be lost",
+    )
+    SCOPE = (
+        28,
+        "a type that calls a service says where its objects are",
+        "have `get_scope` return the service's address and the account",
+    )
+    READ_MANY = (
+        29,
+        "`read_many` agrees with `read`",
+        "give for each ID just what `read` would, and leave out an object that is gone",
+    )
+    RELEASED = (
+        30,
+        "a row that the last release stored plans no change",
+        "give a renamed property `formerly`, or raise `schema_version` and convert the row in "
+        "`upgrade`",
+    )
 
 
 class Violation(AssertionError):
@@ -172,7 +210,7 @@ class Report:
     unchecked: dict[Rule, str] = field(default_factory=dict)
     """Why a rule did not apply, or was checked only in part."""
     faults: list[str] = field(default_factory=list)
-    """Each stop and each HTTP fault that was injected."""
+    """Each stop and each failure of a request or a call that was injected."""
     unobserved: set[str] = field(default_factory=set)
     """Properties that were updated in place, but that `observe` does not show."""
 

@@ -18,6 +18,8 @@ class Stored(NamedTuple):
     properties: Mapping[str, Json]
     data: Mapping[str, Json] | None = None
     """The private data; by default what today's create saves."""
+    written: Mapping[str, Json] | None = None
+    """For `released`, the properties as that release's users wrote them; by default the sample."""
 
 
 def get_resource(name: str) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Hashable, Mapping
+from collections.abc import AsyncIterator, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -41,6 +41,7 @@ class ContractSetup:
     files: Mapping[str, Document]
     wait_seconds: float
     """How long to wait for a service to recover, or for a deleted object to disappear."""
+    client_errors: Sequence[Exception]
 
     def applies(self, rule: Rule) -> bool:
         return rule not in self.report.exempt

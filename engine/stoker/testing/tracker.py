@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from stoker.ledger.records import Row, new_id
@@ -111,8 +112,14 @@ class ObjectTracker:
 
     async def exists(self, tracked: TrackedObject) -> bool:
         method = "read" if self._harness.class_of(tracked.row).implements("read") else "observe"
+        query = partial(self._harness.internals.query, *tracked, Action.CHECK, method)
         try:
-            await self._harness.internals.query(*tracked, Action.CHECK, method)
+            try:
+                await query()
+            except NotFound:
+                raise
+            except Exception:  # the engine would never read it after the peers that it needs
+                await query(former_peers=True)
         except NotFound:
             return False
         return True

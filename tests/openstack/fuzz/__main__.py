@@ -14,7 +14,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from tests.openstack.fuzz.changes import draw_case
+from tests.openstack.fuzz.changes import SIZE, draw_case
 from tests.openstack.fuzz.reporting import Tally, describe_case
 from tests.openstack.fuzz.shrinking import shrink
 from tests.openstack.fuzz.trial import play
@@ -33,36 +33,41 @@ def _parse(arguments):
     )
     parser.add_argument("--jobs", metavar="N", type=int, default=1, help="pairs to play at once")
     parser.add_argument(
+        "--size", metavar="N", type=int, default=SIZE, help="the most resources to aim at, from 4"
+    )
+    parser.add_argument(
         "--shrink",
         metavar="N",
         type=int,
         help="the most plays that shrinking one case takes; by default 400, and 10 with --live",
     )
     options = parser.parse_args(arguments)
-    if options.jobs < 1:
-        parser.error("--jobs must be at least 1")
+    if options.jobs < 1 or options.size < 4:
+        parser.error("--jobs must be at least 1, and --size at least 4")
     if options.shrink is None:
         options.shrink = 10 if options.live else 400
     return options
 
 
-def _play_seed(live, seed):
+def _play_seed(options, seed):
     try:
-        return asyncio.run(play(draw_case(seed), live))
+        return asyncio.run(play(draw_case(seed, options.size), options.live))
     except Exception as error:
         error.add_note(f"The seed was {seed}.")
         raise
 
 
-def _shrink_seed(live, most_plays, seed, outcome):
-    case, outcome = asyncio.run(shrink(draw_case(seed), outcome, live, most_plays))
+def _shrink_seed(options, seed, outcome):
+    case, live = draw_case(seed, options.size), options.live
+    case, outcome = asyncio.run(shrink(case, outcome, live, options.shrink))
     return f"=== Seed {seed}\n{describe_case(case, outcome, live)}\n"
 
 
 def main(arguments):
     options = _parse(arguments)
     if options.replay is not None:
-        case = draw_case(options.replay) if isinstance(options.replay, int) else options.replay
+        case = options.replay
+        case = draw_case(case, options.size) if isinstance(case, int) else case
         outcome = asyncio.run(play(case, options.live))
         print(describe_case(case, outcome, options.live))
         return int(bool(outcome.fault))
@@ -72,13 +77,15 @@ def main(arguments):
     with ProcessPoolExecutor(
         options.jobs, initializer=gc.set_threshold, initargs=(100_000, 20, 100)
     ) as pool:
-        outcomes = pool.map(partial(_play_seed, options.live), seeds)
+        outcomes = pool.map(partial(_play_seed, options), seeds)
         for seed, outcome in zip(seeds, outcomes, strict=True):
             if outcome.fault and outcome.fault.kind not in tally.faults:
                 print(f"Seed {seed}: {outcome.fault.kind}", flush=True)
                 first_of_kind.append((seed, outcome))
             tally.add(seed, outcome)
-        shrink_seed = partial(_shrink_seed, options.live, options.shrink)
+            if not (played := seed - options.first + 1) % (10 if options.live else 500):
+                print(f"{played} of {options.pairs} are played", file=sys.stderr, flush=True)
+        shrink_seed = partial(_shrink_seed, options)
         for text in pool.map(shrink_seed, *zip(*first_of_kind, strict=True)):
             print(text, flush=True)
     print(tally)

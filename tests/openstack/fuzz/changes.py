@@ -31,6 +31,8 @@ from tests.openstack.fuzz.kinds import KINDS
 from tests.openstack.fuzz.rendering import SPELLINGS, names_used, render
 from tests.openstack.fuzz.validity import broken, remove
 
+SIZE = 14
+
 
 def _any_property(random, design, wanted):
     """A resource's key and a property's name, for which `wanted(prop, value)` holds."""
@@ -315,9 +317,9 @@ def _grows(a, b):
     return any(old[each] != new[each] for each in old.keys() & new.keys())
 
 
-def draw_case(seed):
+def draw_case(seed, size=SIZE):
     random = Random(seed)
-    a = draw_design(random)
+    a = draw_design(random, size)
     while True:
         case = {"a": a, "b": clone(a), "changes": [], "drift": [], "move": random.random() < 0.5}
         count = random.choice([1, 1, 2, 2, 3, 4])

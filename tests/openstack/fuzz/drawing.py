@@ -174,9 +174,10 @@ def _group(random, design):
     _add_place(design, keys, **place)
 
 
-def draw_design(random):
+def draw_design(random, most):
+    """It aims at up to `most` resources, and gets more if the last ones need others."""
     design = {"resources": {}, "places": {}, "keys": 0}
-    size = random.randint(4, 14)
+    size = random.randint(4, most)
     while len(design["resources"]) < size:
         with suppress(NoChoice):
             new_resource(random, design, any_kind(random))
