@@ -53,7 +53,7 @@ def owners(proposal: Proposal, port: Json, subnet: str | None = None) -> list[st
         return own
     if owner == "network:router_gateway":
         return [dependant(proposal, keys.gateway(device), device, called=called)]
-    if owner == "Octavia":
+    if owner == "Octavia" and device.startswith("lb-"):  # an amphora's port names its server
         return [dependant(proposal, device.removeprefix("lb-"), called=called)]
     is_for_service = owner.startswith("network:") and owner != "network:floatingip"
     # A server whose create failed has no ID yet, but deletes the ports that were made for it.

@@ -70,7 +70,8 @@ async def _carry_out(run: RunContext, cleanup: Cleanup, step: TakeDown) -> None:
     elif step.means is Means.UPDATE_AGAIN:
         row.unsure = {**{name: row.properties.get(name) for name in step.changed}, **row.unsure}
         run.state.put(row)
-    elif step.means is Means.DELETE:
+    # The clean-up may have begun its delete since the search. An update would hide that.
+    elif step.means is Means.DELETE or row.pending == Action.DELETE:
         _forget_lookups(run, row)
         await cleanup.remove(row)
     elif step.means is Means.RELEASE:
