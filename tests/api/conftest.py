@@ -48,7 +48,8 @@ async def engine(running):
 async def connect(engine, monkeypatch):
     """Gives a client of the project `demo`, on an app made with the given options."""
     # Listing the machine's sockets for each request is slow while other suites have many open.
-    monkeypatch.setattr(peers, "_has_socket_on", functools.cache(peers._has_socket_on))
+    for name in ("_has_socket_on", "_is_held_by_own_process"):
+        monkeypatch.setattr(peers, name, functools.cache(getattr(peers, name)))
     async with contextlib.AsyncExitStack() as exits:
 
         def connect(app=None, project="demo", headers=None, peer="127.0.0.1", **options):

@@ -143,7 +143,7 @@ def test_a_parameter_file_that_cannot_be_used(stoker):
 
 
 def test_a_bug_is_reported_without_a_traceback(stoker, monkeypatch):
-    monkeypatch.setattr(setup, "catalog", lambda: 1 / 0)
+    monkeypatch.setattr(setup, "catalog", lambda cli: 1 / 0)
     result = stoker("types", 1, env={"STOKER_DEBUG": None})
     assert "ZeroDivisionError" in result.stderr
     assert "Traceback" not in result.stderr

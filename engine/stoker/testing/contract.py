@@ -77,7 +77,7 @@ class Contract:
         with contextlib.nullcontext() if interceptor.uses_httpx else clients.installed():
             await check_making_way(setup, cls, self._sample, faults)
             await self._check_faults(faults)
-            if interceptor.uses_service:
+            if interceptor.uses_service and any(map(setup.applies, (Rule.OUTAGE, Rule.SCOPE))):
                 async with setup.scenario() as scenario:
                     await self._create(scenario)
                     if faults != 0:

@@ -10,7 +10,7 @@ from stoker_openstack import Cloud
 from stoker_openstack.apis.glance import IMAGES
 from tests.openstack.glance.test_agreement import *  # noqa: F403
 from tests.openstack.glance.test_image import *  # noqa: F403
-from tests.openstack.neutron.cases import cases_of
+from tests.openstack.neutron.cases import ON_THE_FAKE, cases_of
 
 CASES = cases_of("glance")
 
@@ -44,4 +44,4 @@ async def test_contract(cloud, session, case):
         return [each["id"] for each in await IMAGES.list(session, visibility="private")]
 
     async with Kit(clients=[cloud], inventory=inventory, real_time=True) as kit:
-        await case.check(kit, faults=1)
+        await case.check(kit, faults=1, skip=ON_THE_FAKE)

@@ -4,7 +4,7 @@ from stoker.testing import Kit
 from stoker_openstack.apis.keystone import PROJECTS, Keystone
 from tests.openstack.keystone.test_agreement import *  # noqa: F403
 from tests.openstack.keystone.test_stacks import *  # noqa: F403
-from tests.openstack.neutron.cases import cases_of
+from tests.openstack.neutron.cases import ON_THE_FAKE, cases_of
 
 CASES = cases_of("keystone")
 
@@ -25,4 +25,4 @@ async def test_contract(admin_cloud, admin_session, case):
 
     inventory = grants if "Assignment" in case.type else objects
     async with Kit(clients=[admin_cloud], inventory=inventory, real_time=True) as kit:
-        await case.check(kit, faults=1)
+        await case.check(kit, faults=1, skip=ON_THE_FAKE)

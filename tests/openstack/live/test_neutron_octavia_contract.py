@@ -17,14 +17,14 @@ from stoker.testing import Kit, Rule
 from stoker_openstack import Cloud, Config
 from stoker_openstack.apis import neutron, octavia
 from stoker_openstack.client import Service
-from tests.openstack.neutron.cases import THOROUGH, cases_of
+from tests.openstack.neutron.cases import ON_THE_FAKE, THOROUGH, cases_of
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack, template
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 SHARED = ("net", "subnet", "balancer")
-SKIPPED = [Rule.BLOCKING] + ([] if THOROUGH else [Rule.VANISHED, Rule.IMPORT])
+SKIPPED = [Rule.BLOCKING] + ([] if THOROUGH else [Rule.VANISHED, Rule.IMPORT, *ON_THE_FAKE])
 LISTED = {
     "Net": neutron.NETWORKS,
     "ProviderNet": neutron.NETWORKS,

@@ -13,6 +13,8 @@ from stoker.testing import Rule
 THOROUGH = bool(os.environ.get("STOKER_TEST_THOROUGH"))
 FAULTS = None if THOROUGH else 3
 """How many to try in each step on the fake. All of them take about three times as long."""
+ON_THE_FAKE = Rule.OUTAGE, Rule.SCOPE
+"""These rules do not depend on how the real service behaves, and take long on it."""
 
 
 class Case(NamedTuple):
