@@ -47,4 +47,4 @@ def test_plugin_list_says_why_a_type_failed_to_load(stoker, monkeypatch):
     catalog = Catalog(installed=False)
     catalog.register(Broken())
     monkeypatch.setattr(setup, "catalog", lambda: catalog)
-    assert "no_such_module" in stoker("plugin list").stdout
+    assert "no_such_module" in stoker("plugin list", 1).stdout
