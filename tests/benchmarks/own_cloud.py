@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.own_cloud COMMAND...
 
-It runs a temporary copy of ../shared/peers with those settings added, on ports that are free.
+It runs a temporary copy of ../shared/peers with those two settings added, on ports that are free.
 """
 
 import contextlib
@@ -34,17 +34,6 @@ def serve(name, serve=serve):
     waitress.serve = logging
     serve(name)
 """
-# The defaults suit many workers with little memory each, and here they cost processor time.
-SAVE_TIME = """
-def serve(name, serve=serve):
-    import gc
-
-    import sqlalchemy
-
-    gc.set_threshold(200_000, 50, 100)
-    sqlalchemy.create_engine = functools.partial(sqlalchemy.create_engine, query_cache_size=20_000)
-    serve(name)
-"""
 ALLOW_EXPORT = """
 CONFIG = CONFIG.replace("[DEFAULT]", "[DEFAULT]\\nenable_stack_abandon = true")
 """
@@ -64,8 +53,7 @@ def own_cloud(*services):
     """Gives the variables that reach it, and a file with the service's name for each request."""
     with tempfile.TemporaryDirectory() as folder:
         peers, log = Path(shutil.copytree(PEERS, Path(folder, "peers"))), Path(folder, "requests")
-        runtime = LOG_REQUESTS.format(log=str(log)) + SAVE_TIME
-        additions = {"runtime": runtime, "heat": ALLOW_EXPORT}
+        additions = {"runtime": LOG_REQUESTS.format(log=str(log)), "heat": ALLOW_EXPORT}
         for module, text in additions.items():
             with (peers / "cloud_services" / f"{module}.py").open("a") as file:
                 file.write(text)
