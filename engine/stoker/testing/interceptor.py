@@ -31,6 +31,8 @@ from stoker.plugin import (
 from stoker.testing.awaits import watch_awaits
 from stoker.testing.samples import SUBJECT
 
+_CANCEL_SECONDS = 0.2
+"""The engine's cancellation reaches a handler that is not shielded within this time."""
 _CHANGES = Action.CREATE, Action.UPDATE
 _WATCHED = (
     "handle_create",
@@ -247,7 +249,12 @@ class Interceptor:
             self.call.reset(token)
 
     async def _after_await(self, place: str) -> None:
-        await self.stop_point(FaultKind.STOP_AFTER, f"{place} in {self.call.get()}", True)
+        """Unlike `stop_point`, let a shielded clean-up go on, as a kill closes connections too."""
+        operation, scope = f"{place} in {self.call.get()}", self.engine_scope
+        may_stop = self.is_under_test() and not self.stopped
+        if scope and may_stop and self.trace.is_fault_due(FaultKind.STOP_AFTER, operation, True):
+            scope.cancel()
+            await anyio.sleep(_CANCEL_SECONDS)
 
     def _watch_context(self, ctx: Context) -> None:
         # Patch the context and do not wrap it: a plugin may tell actions apart by its identity.

@@ -32,7 +32,7 @@ from stoker_openstack.verdicts import are_known
 LONGEST_DESCRIPTION: Final = 255
 _RETRY_SECONDS: Final = 20.0
 _FAILED: Final = ("ERROR", "DEGRADED")
-_MARK: Final = re.compile(r" ?\[stoker:[^\]]+\]\Z")
+_MARK: Final = re.compile(r" ?\[stoker:([^\]]+)\]\Z")
 UNSET_FIELDS: Final[Mapping[str, Json]] = {
     "admin_state_up": True,
     "allowed_address_pairs": [],
@@ -62,6 +62,12 @@ def with_mark(description: str, token: str) -> str:
 def is_marked(live: Json) -> bool:
     """Whether some stack made the object as a resource."""
     return _MARK.search(live.get("description") or "") is not None
+
+
+def token_of(live: Json) -> str:
+    """Return the token in an object's mark, or empty text."""
+    found = _MARK.search(live.get("description") or "")
+    return found[1] if found else ""
 
 
 def as_set(items: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Final, Literal, Protocol, runtime_checkable
 from stoker.plugin import Json, Proposal, Refused, Session
 from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS, ROUTERS, SUBNETS
 from stoker_openstack.neutron import keys
-from stoker_openstack.neutron.base import is_marked
+from stoker_openstack.neutron.base import is_marked, token_of
 from stoker_openstack.verdicts import conflict, dependant, first_managed
 
 _OCTAVIAS: Final = "octavia-lb-"
@@ -56,9 +56,10 @@ def owners(proposal: Proposal, port: Json, subnet: str | None = None) -> list[st
     if owner == "Octavia" and device.startswith("lb-"):  # an amphora's port names its server
         return [dependant(proposal, device.removeprefix("lb-"), called=called)]
     is_for_service = owner.startswith("network:") and owner != "network:floatingip"
-    # A server whose create failed has no ID yet, but deletes the ports that were made for it.
-    is_for_server = not device and is_marked(port) and _SERVERS_OWN.fullmatch(port["name"])
-    if is_for_service or is_for_server or port["name"].startswith(_OCTAVIAS):
+    # A server deletes the ports that were made for it, even if they are not attached to it.
+    if not device and is_marked(port) and _SERVERS_OWN.fullmatch(port["name"]):
+        return [token_of(port)] if proposal.managed(token_of(port)) else []
+    if is_for_service or port["name"].startswith(_OCTAVIAS):
         return []
     return [dependant(proposal, device, called=called)]
 

@@ -355,3 +355,19 @@ async def test_an_update_that_cannot_work_is_refused_though_it_may_be_a_replacem
     await stack.apply(document("m1.small"))
     refusal = await stack.refusal(document("m1.tiny"), replace=["key"])
     assert "a resize cannot shrink its root disk" in refusal
+
+
+async def test_a_subnet_is_replaced_under_a_port_that_was_detached_by_hand(stack, session):
+    def document(cidr):
+        return template(NETWORK, subnet(cidr), server(networks=[{"subnet": ref("subnet")}]))
+
+    await stack.apply(document("10.0.0.0/24"))
+    port = (await port_of(session, stack))["id"]
+    await session.client(Nova).delete(SERVERS.url(stack.ids["server"], "os-interface", port))
+
+    async def is_detached():
+        return not (await PORTS.show(session, port))["device_id"]
+
+    await until(is_detached)
+    await stack.apply(document("10.0.0.0/23"), refresh=True)
+    assert (await port_of(session, stack))["id"] != port

@@ -99,7 +99,7 @@ async def _let_go(run: RunContext, row: Row, step: TakeDown) -> None:
     """Update a row to what `without` gives. Its visit, or a rollback, then updates it back."""
     if (values := without(run, row, row.properties, step.other)) is None:
         raise Refused("it cannot let go")
-    if not ((changed := changed_names(row, values)) or row.pending):
+    if not ((changed := changed_names(row, values).union(row.drift)) or row.pending):
         return
     await check_scope(run, row)
     await maintenance.resume_row(run, row)

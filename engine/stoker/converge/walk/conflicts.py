@@ -424,7 +424,8 @@ class _Search:
             values = without(self._run, row, before := row.properties, step.other)
         if values is None or not {*step.keys}.isdisjoint(keys_of(cls, values)):
             raise Refused("it cannot let go")
-        if same(values, before) and not row.pending:
+        # A part that has drifted away from it may be what is in the way. An update clears that up.
+        if same(values, before) and not (row.pending or (row.drift and before is row.properties)):
             return None
         step.changed = frozenset(key for key in values if not same(values[key], before.get(key)))
         verdict = await self.ask(row, Action.UPDATE, values)

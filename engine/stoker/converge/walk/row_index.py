@@ -36,9 +36,10 @@ class RowIndex:
         return [row for row in rows if key in self._held_by(row)]
 
     def named(self, id_or_key: str) -> list[Row]:
-        """Return the rows that a verdict means by an object's ID, or by a key."""
+        """Return the rows that a verdict means by an object's ID, a key, or a create's token."""
         rows = [row for row in self._state.known_as(id_or_key) if self.is_object(row)]
-        return rows or self.holders(id_or_key)
+        made = filter(self._state.has, self._by_key.get(id_or_key, ()))
+        return rows or self.holders(id_or_key) or [row for row in made if row.token == id_or_key]
 
     def managed(self, is_leaving: Callable[[Row], bool], id_or_key: str) -> list[Peer]:
         """Return those of the named rows that the stack may change, for `Proposal.managed`."""
@@ -82,7 +83,7 @@ class RowIndex:
     def _by_key(self) -> Mapping[str, list[Row]]:
         index = defaultdict(list)
         for row in self._state.rows.values():
-            for key in self._held_by(row):
+            for key in {*self._held_by(row), *([row.token] if self.is_object(row) else ())}:
                 index[key].append(row)
         return index
 
