@@ -1,10 +1,11 @@
 """The feed of all stacks' events, and the sinks that read it."""
 
 import contextlib
+from functools import partial
 
 import anyio
 
-from stoker import Retention, plain
+from stoker import Catalog, Retention, plain
 from tests.engine.support import DELAY, hot, thing
 
 
@@ -59,6 +60,30 @@ async def test_a_sink_that_fails_gets_the_event_again_and_holds_up_no_other(lab)
     async with lab.new_engine() as engine:
         await (await engine.apply("s", DELAY)).outputs()
     assert steady == shaky == await lab.events()
+
+
+async def test_a_sink_keeps_its_position_and_a_deleted_stacks_events(lab):
+    got = []
+
+    async def post(to, event):
+        if to is None:
+            raise RuntimeError
+        to.append(event)
+
+    def engine(**sinks):
+        catalog = Catalog()
+        for name, to in sinks.items():
+            catalog.add_sink(partial(post, to), name=name)
+        return lab.new_engine(catalog=catalog, retention=Retention(seconds=100))
+
+    async with engine(audit=[], billing=None) as first:
+        for name in ("old", "new"):
+            await anyio.sleep(200)
+            await (await first.apply(name, hot())).outputs()
+            await (await first.delete(name)).outputs()
+    async with engine(billing=got):
+        pass
+    assert [each.stack for each in got] == ["old"] * 4 + ["new"] * 4
 
 
 async def test_a_slow_sink_gets_the_rest_from_the_next_engine_despite_pruning(lab):

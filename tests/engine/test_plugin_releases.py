@@ -168,6 +168,57 @@ async def test_a_stack_with_no_record_of_defaults_keeps_them_too(lab, monkeypatc
     assert steps(await lab.plan(disk(size=2))) == [("d", "update")]
 
 
+async def test_such_a_stack_keeps_a_default_through_an_edit_elsewhere(lab, monkeypatch, calls):
+    release(lab, with_defaults("hdd", "a", "in"))
+    with monkeypatch.context() as patched:
+        patched.setattr("stoker.converge.applier.applier.record_defaults", lambda *_: None)
+        await lab.apply(disk(size=3))
+    release(lab, with_defaults("hdd", "b", "in"))
+    assert steps(await lab.plan(disk())) == [("d", "update")]
+    await lab.apply(disk())
+    assert (calls[-1][0], calls[-1][2]["place"], calls[-1][2]["size"]) == ("update", "id of a", 1)
+    assert (await lab.plan(disk())).empty
+
+
+async def test_dropping_a_value_that_was_once_the_default_gives_todays(lab):
+    release(lab, with_defaults("hdd", "a", "in"))
+    await lab.apply(disk())
+    release(lab, with_defaults("ssd", "a", "in"))
+    await lab.apply(hot(d=of("Acme::Disk"), e=of("Acme::Disk", type="hdd")))
+    assert steps(await lab.plan(hot(d=of("Acme::Disk"), e=of("Acme::Disk")))) == [("e", "replace")]
+
+
+async def test_a_secret_stays_one_when_a_rename_encodes_it(lab):
+    class Old(Recorded):
+        text: str = prop("")
+
+    class New(Recorded):
+        hexadecimal: str = prop("")
+        rules = (Replace("text", "hexadecimal", lambda text: text.encode().hex()),)
+
+    release(lab, Old)
+    parameters = {"p": {"type": "string", "hidden": True, "default": "hunter22"}}
+    await lab.apply(hot(None, parameters, d=of("Acme::Disk", text={"get_param": "p"})))
+    release(lab, New)
+    assert b"hunter22".hex() not in str((await lab.plan(disk(hexadecimal="00"))).to_json())
+
+
+async def test_an_earlier_release_is_refused_a_renamed_row(lab, calls):
+    class Old(Recorded):
+        zone: str = prop("")
+
+    class New(Recorded):
+        place: str = prop("", formerly="zone")
+
+    release(lab, New)
+    await lab.apply(disk(zone="a"))
+    release(lab, Old)
+    with pytest.raises(InvalidInput, match='stored without "zone"'):
+        await lab.plan(disk(zone="a"))
+    assert (await (await lab.engine.delete("s")).wait()).status == "DELETE_FAILED"
+    assert [what for what, *_ in calls] == ["create"]
+
+
 async def test_an_attribute_that_a_plugin_has_gained_is_read(lab):
     class New(Recorded):
         attributes = {"serial": Attribute("")}
@@ -308,6 +359,19 @@ async def test_a_name_that_a_source_lacks_is_explained(on_demand, name, words):
     async with on_demand() as engine:
         with pytest.raises(InvalidInput, match=words):
             await engine.plan("s", hot(a=of(name)))
+
+
+async def test_a_source_that_fails_is_asked_once_and_off_the_loop(on_demand):
+    class Broken(Tables):
+        def find(self, name):
+            super().find(name)
+            raise TimeoutError
+
+    async with on_demand() as engine:
+        await (await engine.apply("s", hot(a=of("Acme::Users"), b=of("Acme::Users")))).outputs()
+    async with on_demand(Broken) as engine:
+        assert (await (await engine.delete("s")).wait()).status == "DELETE_FAILED"
+    assert Tables.asked == [("Acme::Users", False)] * 2
 
 
 async def test_a_source_is_not_asked_for_what_is_forbidden(on_demand):

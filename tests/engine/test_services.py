@@ -146,6 +146,71 @@ async def test_a_key_is_for_one_request_of_one_tenant(lab):
         await lab.engine.check("s", idempotency_key="")
 
 
+async def test_a_key_is_bound_to_what_was_asked_and_not_to_its_order(lab):
+    template = hot(None, {name: {"type": "string"} for name in "ab"})
+    run = await lab.engine.apply("s", template, parameters={"a": 1, "b": 2}, idempotency_key="k")
+    again = await lab.engine.apply("s", template, parameters={"b": 2, "a": 1}, idempotency_key="k")
+    assert again.id == run.id
+    await lab.engine.apply("t", stoker.Source.of(hot()), idempotency_key="l")
+    with pytest.raises(Conflict, match="used for another request"):
+        await lab.engine.apply("t", stoker.Source.of(DELAY), idempotency_key="l")
+
+
+async def test_an_update_that_loses_a_race_plans_again_under_its_key(lab):
+    await lab.apply(hot(None, {name: {"type": "string", "default": ""} for name in "ab"}))
+
+    def send(name):
+        return lab.engine.apply("s", existing=True, parameters={name: "x"}, idempotency_key=name)
+
+    runs = await asyncio.gather(*map(send, "ab"))
+    assert [(await send(name)).id for name in "ab"] == [each.id for each in runs]
+    await asyncio.gather(*(each.wait() for each in runs))
+    assert {"a": "x", "b": "x"}.items() <= (await lab.engine.stack("s")).parameters.items()
+
+
+async def test_a_repeated_cancellation_gives_the_same_run(lab):
+    run = await lab.engine.apply("s", DELAY)
+    await (first := await run.cancel(idempotency_key="k")).wait()
+    assert (await run.cancel(idempotency_key="k")).id == first.id
+
+
+async def test_nothing_waits_for_busy_clients_longer_than_it_must(lab):
+    asked = []
+
+    @contextlib.asynccontextmanager
+    async def busy(caller):
+        asked.append(lab.clock())
+        raise Busy("not now", retry_after=10)
+        yield
+
+    await lab.apply(hot(h=of("OS::Heat::WaitConditionHandle")))
+    async with lab.new_engine(clients=busy, resource_timeout=35) as engine:
+        with anyio.fail_after(3):
+            assert (await (await engine.check("s", timeout=2)).wait()).phase == "failed"
+            stopped = await (await engine.check("s")).cancel(rollback=False)
+            assert (await stopped.wait()).phase == "succeeded"
+        asked.clear()
+        with anyio.fail_after(36), pytest.raises(stoker.Rejected, match="not now"):
+            await engine.signal("s", "h")
+    assert len(asked) == 5
+
+
+async def test_a_slow_answer_for_one_namespace_holds_up_no_other(lab, caplog):
+    async with lab.crashing_engine() as engine:
+        runs = {team: await engine.tenant(team).apply("s", DELAY) for team in ("slow", "no", "ok")}
+
+    async def resume(namespace):
+        await anyio.sleep(25 * (namespace == "slow"))
+        return None if namespace == "no" else engine.tenant(namespace)
+
+    engine, began = lab.new_engine(resume=resume), lab.clock()
+    async with engine:
+        await (await engine.tenant("ok").run(runs["ok"].id)).outputs()
+        assert lab.clock() - began < 20
+        await (await engine.tenant("slow").run(runs["slow"].id)).outputs()
+    assert caplog.text.count("no/s has an interrupted run") == 1
+
+
 async def test_a_repeat_goes_on_with_a_run_whose_first_sender_has_died(lab):
     run_id = await interrupt(lab, idempotency_key="k")
     run = await lab.engine.apply("s", DELAY, idempotency_key="k")

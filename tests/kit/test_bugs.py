@@ -453,6 +453,14 @@ class ListsLess(Listed):
         return {id: {"id": id, "status": "ready"} for id in await super().read_many(ctx, peers)}
 
 
+@breaks(29, "MixesUp.read_many")
+class MixesUp(Listed):
+    @classmethod
+    async def read_many(cls, ctx, peers):
+        listed = await super().read_many(ctx, peers)
+        return dict.fromkeys(listed, listed.get(peers[0].id))
+
+
 LAST_RELEASE = Stored(1, {"title": "a", "size": 1, "colour": "c-1", "pin": "pin-48211"})
 
 

@@ -80,8 +80,9 @@ def create_app(store: Any, clients: Clients, catalog: stoker.Catalog | None = No
         return plain(await (await stacks.run(run_id)).info())
 
     @app.post("/{team}/runs/{run_id}/cancellation")
-    async def cancel(stacks: Team, run_id: str) -> Any:
-        return {"run": (await (await stacks.run(run_id)).cancel()).id}
+    async def cancel(stacks: Team, run_id: str, rollback: bool = True) -> Any:
+        run, key = await stacks.run(run_id), f"cancel {run_id} {rollback}"
+        return {"run": (await run.cancel(rollback=rollback, idempotency_key=key)).id}
 
     @app.get("/{team}/runs/{run_id}/events")
     async def events(stacks: Team, run_id: str, after: int | None = None) -> StreamingResponse:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -126,8 +127,12 @@ class Catalog:
         self._registry.host.parts["function"][name] = function
         self._registry.changed()
 
-    def add_sink(self, sink: Callable[..., Any]) -> None:
-        """Add `async def sink(event)`."""
+    def add_sink(self, sink: Callable[..., Any], *, name: str = "") -> None:
+        """Add `async def sink(event)`. Its position is kept under `name`, by default its own."""
+        if name in self._registry.sink_names.values():
+            raise ValueError(f'there is a sink named "{name}" already')
+        if name:
+            self._registry.sink_names[id(sink)] = name
         self._registry.host.add_sink(sink)
         self._registry.changed()
 
@@ -312,7 +317,7 @@ class Catalog:
         for key in index.claims["sink"]:
             with suppress(Unavailable):
                 sink = index.get("sink", key)
-                name = import_path(sink if hasattr(sink, "__qualname__") else type(sink))
+                name = self._registry.sink_names.get(id(sink)) or _sink_name(sink)
                 while name in sinks:
                     name += "+"
                 sinks[name] = sink
@@ -349,6 +354,12 @@ class Catalog:
                         error = index.unknown("constraint", each, known)
                         missing[name] = f"{error} ({error.hint})"
         return missing
+
+
+def _sink_name(sink: object) -> str:
+    while isinstance(sink, partial):
+        sink = sink.func
+    return str(import_path(sink if hasattr(sink, "__qualname__") else type(sink)))
 
 
 def _patterns(allow: Collection[str]) -> tuple[str, ...]:

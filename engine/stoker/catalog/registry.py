@@ -179,6 +179,8 @@ class Registry:
         self.host = Manifest("host", "host")
         self.manifests = [self.host]
         self.disable = disable
+        self.sink_names: dict[int, str] = {}
+        """The names that the host has given to its sinks, by their `id`."""
         self._undiscovered, self._prefer = installed, prefer
         self._index: Index | None = None
         self._lock = threading.RLock()

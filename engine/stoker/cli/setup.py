@@ -40,7 +40,7 @@ def open_engine(
         **cli.engine_options,
     )
     if not resume:  # to a server, Ctrl-C is a shutdown
-        engine._on_request = cli.run_ids.append
+        engine._on_request, engine._starts_sinks = cli.run_ids.append, False
     return engine
 
 

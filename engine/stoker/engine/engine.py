@@ -61,6 +61,9 @@ class Engine(Stacks):
         clock: Seconds since the epoch.
     """
 
+    _starts_sinks = True
+    """The command turns this off, so that one which only reads does not wait for a sink."""
+
     def __init__(
         self,
         store: Store,
@@ -206,9 +209,11 @@ class Engine(Stacks):
         self._tasks = await anyio.create_task_group().__aenter__()
         self._open = Dispatcher(self._store, self._tasks, self._retention, self._wake)
         try:
-            if self._resume and self._config.works:
+            if self._starts_sinks and self._config.works:
                 await self._open.readers.start_sinks(self._config)
-                takeover = Takeover(self._space, self._resume if callable(self._resume) else None)
+            if self._resume and self._config.works:
+                resume = self._resume if callable(self._resume) else None
+                takeover = Takeover(self._space, resume, self._tasks)
                 await takeover.at_start()
                 if interval := self._store.sweep_interval:
                     self._tasks.start_soon(takeover.sweep, interval)

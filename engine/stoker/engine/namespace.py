@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.session import EngineConfig
 from stoker.engine.arguments import check_name
+from stoker.engine.idempotency import Key
 from stoker.errors import Conflict, Fault, InvalidInput, Missing
 from stoker.ledger.records import Phase, Revision, Stack, new_id
 from stoker.ledger.state import StackState
@@ -17,13 +17,6 @@ from stoker.plugin import did_you_mean
 _STACK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,254}")
 _HINTS = 200
 """So many names are searched for one that is like a misspelt one."""
-
-
-class Key(NamedTuple):
-    """What an idempotency key makes of a request."""
-
-    request_id: str
-    fingerprint: str
 
 
 class Namespace:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import cast
 
 from stoker.converge.control.owner import Submission
@@ -11,10 +11,11 @@ from stoker.converge.plan import Plan
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime import tracing
 from stoker.engine.arguments import as_cursor, check_options
+from stoker.engine.idempotency import Key
 from stoker.engine.namespace import Namespace
 from stoker.engine.showing import outputs_of
 from stoker.engine.views import RunInfo
-from stoker.errors import Conflict, Missing, StackFailed, StoreError, Superseded
+from stoker.errors import Conflict, Missing, Rejected, StackFailed, StoreError, Superseded
 from stoker.ledger import stored
 from stoker.ledger.records import Event, Phase, Request, RunPhase, Stack, new_id
 from stoker.ledger.store import RECORDS_LOST
@@ -61,11 +62,15 @@ class Run:
             return self._request
         return await self._until(lambda each: each.phase != Phase.QUEUED)
 
-    async def cancel(self, *, rollback: bool = True) -> Run:
+    async def cancel(self, *, rollback: bool = True, idempotency_key: str | None = None) -> Run:
         """Stop this run, as `Engine.cancel` does. If it has ended, raise `Conflict`."""
         check_options({"rollback": rollback})
-        stack = await self._space.find(self.stack_id)
-        return await post(self._space, stack, Cancel(rollback=rollback, run=self.id))
+
+        async def send(space: Namespace) -> Run:
+            stack = await space.find(self.stack_id)
+            return await post(space, stack, Cancel(rollback=rollback, run=self.id))
+
+        return await once(self._space, idempotency_key, ("cancel run", self.id, rollback), send)
 
     async def info(self) -> RunInfo:
         """Return the run's present phase and status."""
@@ -127,6 +132,22 @@ def run_info(request: Request) -> RunInfo:
     )
 
 
+async def once(
+    space: Namespace, key: str | None, asked: object, send: Callable[[Namespace], Awaitable[Run]]
+) -> Run:
+    """Send a request, unless its key has been used. `asked` is its verb and its arguments."""
+    if key is None:
+        return await send(space)
+    space = space.with_key(used := Key.of(space.name, key, asked))
+    if (earlier := (await used.find(space.store))[1]) is None:
+        try:
+            return await send(space)
+        except Rejected:  # as when the first copy has made this one's plan stale
+            if (earlier := (await used.find(space.store))[1]) is None:
+                raise
+    return await accepted(space, earlier)
+
+
 async def post(
     space: Namespace,
     stack: Stack,
@@ -139,7 +160,7 @@ async def post(
     """Put a request in the stack's inbox, and wait until its owner has taken it up."""
     config, dispatcher, key = space.config, space.dispatcher, space.key
     request = Request(
-        id=key.request_id if key else new_id(),
+        id=(await key.find(space.store))[0] if key else new_id(),
         stack_id=stack.id,
         verb=verb.name,
         revision=revision_id,

@@ -15,10 +15,9 @@ from stoker.converge.runtime.session import Clients, EngineConfig
 from stoker.converge.runtime.size import stored_size
 from stoker.converge.walk.edits import row_at
 from stoker.engine import definitions, planning, queries, recovery, showing, submit, transfer
-from stoker.engine.idempotency import once
 from stoker.engine.namespace import Namespace
 from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
-from stoker.engine.run import Run
+from stoker.engine.run import Run, once
 from stoker.engine.validation import Document
 from stoker.engine.views import Definition, Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
 from stoker.errors import Rejected

@@ -55,7 +55,10 @@ def prune(
 
     for table in ("drafts", "plans"):
         db.execute(f"DELETE FROM {table} WHERE saved < ?", [cutoff])
-    delete_stacks(db, "deleted < ?", cutoff)
+    expired_stacks = "SELECT id, last_event FROM stacks WHERE deleted < ?"
+    for each, last in db.execute(expired_stacks, [cutoff]).fetchall():
+        if feed.delivered(db, each, cutoff) in (None, last):
+            delete_stacks(db, "id = ?", each)
 
 
 def delete_stacks(db: Transaction, condition: str, *parameters: object) -> None:

@@ -129,6 +129,8 @@ class Row(Record):
     """For each property that an unfinished update touched, the other value that it may have."""
     lookups: Mapping[str, Json] = {}
     """The ID that each name in its properties was resolved to."""
+    explicit: Sequence[str] = ()
+    """Of the properties whose default has changed, those that its template sets."""
     secret: Sequence[str] = ()
     """The names of the secret properties."""
     borrowed: Sequence[Json] = ()

@@ -44,7 +44,7 @@ RECORDS: Mapping[type[Record], Spelling] = {
         deletion_policy hooks adopted external
         protected unhealthy vanished released lent=reclaimable suspended snapshot_taken nested exit
         earlier_data stack=stack_info action state=action_state reason progress run created
-        updated stale signalled
+        updated stale signalled explicit
     """),
     Stack: Spelling("""
         id namespace name goal good fallback reached run signals rescale waiting cleared moved

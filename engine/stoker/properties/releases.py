@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
+from stoker.plugin.declarations import old_spellings
 from stoker.plugin.rules import Replace
 from stoker.plugin.schema import Schema, Shape
 from stoker.plugin.struct import plain
@@ -34,6 +35,17 @@ def _renames(schema: Schema) -> list[Replace]:
 def former_paths(schema: Schema) -> Sequence[tuple[str, str]]:
     """Return the old and the new dotted path of each renamed property, outermost first."""
     return [(at + r.old, at + r.new) for at, each in _schemas(schema) for r in _renames(each)]
+
+
+def spellings(schema: Schema, path: str) -> set[str]:
+    """Return the keys, of today or earlier, without one of which a template cannot set a path."""
+    moved = (
+        old.partition(".")[0]
+        for at, each in _schemas(schema)
+        for old, new in old_spellings(each, each.rules).items()
+        if new and (path.startswith(at + new) or (at + new).startswith(path))
+    )
+    return {path.rpartition(".")[2], *moved}
 
 
 def renamed(schema: Schema, stored: Mapping[str, Json]) -> dict[str, Json]:

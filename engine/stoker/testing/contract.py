@@ -71,7 +71,10 @@ class Contract:
                 await self._check_import()
         if released and setup.applies(Rule.RELEASED):
             await self._check_released_row(released)
-        await self._reading.check(self._sample, fail)
+        await self._reading.check(self._sample, then, fail)
+        if interceptor.uses_service and not (interceptor.uses_httpx or setup.client_errors):
+            reason = "no `client_errors` were given, so the client's own errors were not tried"
+            self._unchecked |= dict.fromkeys((Rule.REQUESTS, Rule.OUTAGE), reason)
         # A client that uses httpx meets its faults there, in the forms that it knows.
         clients = ClientFaults(interceptor, setup.client_errors)
         with contextlib.nullcontext() if interceptor.uses_httpx else clients.installed():

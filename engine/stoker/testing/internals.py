@@ -7,7 +7,7 @@ on a row with no engine running, and it reads and rewrites rows.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -111,9 +111,10 @@ class Internals:
             finally:
                 self._interceptor.active.reset(token)
 
-    async def read_many(self, stack: str, row: Row) -> Mapping[str, Any]:
+    async def read_many(self, stack: str, rows: Sequence[Row]) -> Mapping[str, Any]:
         async with self._run_context(stack) as run:
-            return await class_of(run, row).read_many(run.session, [as_peer(run, row)])
+            peers = [as_peer(run, row) for row in rows]
+            return await class_of(run, rows[0]).read_many(run.session, peers)
 
     async def delete(self, stack: str, row: Row) -> None:
         """Delete the row's object with its own handlers, and leave the ledger as it is."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import anyio
 
-from stoker import StackFailed
+from stoker import StackFailed, StokerError
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, NotFound, Resource, ResourceError
 from stoker.plugin.values import same
@@ -21,12 +21,13 @@ from stoker.testing.tracker import TrackedObject, is_readable
 
 _STATE_KEY = re.compile(r"status|state|phase", re.I)
 _UNDER_WAY = re.compile(
-    r"pending.*|.*in.?progress|build|queued|(creat|build|provision|start|initiali[sz]|deploy"
-    r"|schedul|spawn|updat|modify|resiz|prepar)ing",
+    r"pending.*|.*in.?progress|build|new|init|queued|requested|accepted|submitted|scheduled"
+    r"|(?!running|serving|listening|working|passing|failing|warning|firing|missing)[a-z_ -]+ing",
     re.I,
 )
 _READS_WHILE_WAITING = 10
 _OUTAGES = 8
+_SECOND = "second object"
 
 
 class ReadingChecks:
@@ -71,7 +72,9 @@ class ReadingChecks:
                 what = f"it ended while the object's {key} was still {states[key]!r}"
                 raise Violation(Rule.READY, what, f"{when}: {self._name}.check_complete")
 
-    async def check(self, sample: Properties, fail: Callable[[str], object] | None) -> None:
+    async def check(
+        self, sample: Properties, then: Sequence[Properties], fail: Callable[[str], object] | None
+    ) -> None:
         if not self._has_object:
             return
         setup = self._setup
@@ -87,7 +90,7 @@ class ReadingChecks:
         elif self._cls.implements("check_complete") and setup.applies(Rule.FAILED):
             self._unchecked[Rule.FAILED] = "no `fail` was given"
         if reads_many(self._cls) and setup.applies(Rule.READ_MANY):
-            await self._check_read_many(sample)
+            await self._check_read_many(sample, then)
 
     async def check_scope(self, scenario: Scenario) -> None:
         if not (self._has_object and self._harness.interceptor.uses_service):
@@ -115,25 +118,41 @@ class ReadingChecks:
             await scenario.run_step(Rule.FAILED, when, scenario.remove())
             await scenario.expect_gone(when, Rule.FAILED)
 
-    async def _check_read_many(self, sample: Properties) -> None:
+    async def _check_read_many(self, sample: Properties, then: Sequence[Properties]) -> None:
         internals, where = self._harness.internals, f"{self._name}.read_many"
         async with self._setup.scenario() as scenario:
             await scenario.run_step(Rule.LIFE_CYCLE, "create", scenario.apply(sample))
-            row = await scenario.subject_row()
+            rows = [await scenario.subject_row(), *await self._add_second(scenario, sample, then)]
             try:
-                before = await self._query(scenario, row, "read")
-                together = await internals.read_many(scenario.stack, row)
-                after = await self._query(scenario, row, "read")
-                await self._setup.tracker.destroy(TrackedObject(scenario.stack, row))
-                gone = await internals.read_many(scenario.stack, row)
+                before = [await self._query(scenario, row, "read") for row in rows]
+                together = await internals.read_many(scenario.stack, rows)
+                after = [await self._query(scenario, row, "read") for row in rows]
+                await self._setup.tracker.destroy(TrackedObject(scenario.stack, rows[0]))
+                left = await internals.read_many(scenario.stack, rows)
             except Exception as error:
                 raise Violation(Rule.READ_MANY, error_text(error), where) from None
-        if row.physical_id not in together:
-            raise Violation(Rule.READ_MANY, "it left out an object that exists", where)
-        if differing := _differing(before, together[row.physical_id], after):
-            raise Violation(Rule.READ_MANY, f"it and `read` differ in {differing}", where)
-        if row.physical_id in gone:
+        for row, first, second in zip(rows, before, after, strict=True):
+            if row.physical_id not in together:
+                raise Violation(Rule.READ_MANY, "it left out an object that exists", where)
+            if differing := _differing(first, together[row.physical_id], second):
+                raise Violation(Rule.READ_MANY, f"it and `read` differ in {differing}", where)
+        if rows[0].physical_id in left:
             raise Violation(Rule.READ_MANY, "it gave an object that is gone", where)
+
+    async def _add_second(
+        self, scenario: Scenario, sample: Properties, then: Sequence[Properties]
+    ) -> list[Row]:
+        """Make another object beside the subject, if the last sample can exist beside the first."""
+        other = {**self._setup.definition, "properties": [sample, *then][-1]}
+        template = scenario.template(sample, {_SECOND: other})
+        self._harness.begin_step(scenario.stack)
+        try:
+            await scenario.try_step(lambda it: it.apply(scenario.stack, template, no_destroy=True))
+        except StokerError:
+            self._unchecked[Rule.READ_MANY] = "its first and last sample cannot exist together"
+            return []
+        state = await self._harness.internals.state(scenario.stack)
+        return [*filter(None, [state.current(state.stack.id, _SECOND)])]
 
     async def check_outages(self, scenario: Scenario) -> None:
         """Have the service go down at each request of `read` and `find_created` in turn."""

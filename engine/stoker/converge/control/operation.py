@@ -23,6 +23,7 @@ from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
+from stoker.converge.walk.defaults import read_earlier_goals
 from stoker.converge.walk.edits import clear_undo_records, make_edits
 from stoker.converge.walk.goal import NOTHING, Goal
 from stoker.converge.walk.guard import Guard
@@ -167,6 +168,7 @@ class Operation:
     ) -> None:
         """With `postpone`, the clean-up waits until the whole goal is reached."""
         run, goal = self.run, await self._load_goal()
+        await read_earlier_goals(run, goal)
         async with anyio.create_task_group() as tasks:
             cleanup = Cleanup(run, tasks, guard, postponed=postpone)
             try:

@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from stoker.converge.control.operation import Operation
 from stoker.converge.control.requests import (
     Apply,
+    Cancel,
     Delete,
     Rollback,
     RunVerb,
@@ -91,6 +92,8 @@ class Owner:
         self._operation: Operation | None = None
         self._is_closing = False
         self._preempted = Notifier()
+        self._signals_due: dict[str, float] = {}
+        """For each signal that waits for the host's clients, when to ask for them again."""
         self._last_number = 0
         self._first_event = state.stack.last_event
 
@@ -102,10 +105,13 @@ class Owner:
                 if not self._is_closing:
                     await self._read_inbox()
                 # A new run starts only when the last one has stopped and recorded its results.
+                pause = self._until_next_signal()
                 if not self._is_running and not self._start_run(tasks):
-                    break
+                    goal = self._requests.get(self._stack.run)
+                    if pause is None or (goal and goal.open):  # its engine needs the lease
+                        break
                 self._committer.commit_soon()
-                await self._notifier.wait()
+                await self._notifier.wait(pause)
             for request in self._requests.values():
                 if request.open and request.attempts and self._has_attempted(request):
                     request.attempts = ()
@@ -113,6 +119,15 @@ class Owner:
             await self._committer.flush()
             self._committer.close()
         await self._prune()
+
+    def _until_next_signal(self) -> float | None:
+        due = [
+            when
+            for key, when in self._signals_due.items()
+            if key in self._requests and self._requests[key].phase == Phase.QUEUED
+            if not self._requests[key].stopped
+        ]
+        return None if self._is_closing or not due else max(min(due) - anyio.current_time(), 0)
 
     def _has_attempted(self, request: Request) -> bool:
         return request.phase == Phase.QUEUED or self._is_ours(request)
@@ -232,6 +247,9 @@ class Owner:
 
     async def _take_signal(self, request: Request, signal: Signal) -> None:
         signal.check(self._state)
+        if anyio.current_time() < self._signals_due.get(request.id, 0):
+            raise NotYet
+        self._signals_due.pop(request.id, None)
         submission = self._submissions.get(request.id)
         config = submission.config if submission else self._config
         run = None
@@ -242,8 +260,11 @@ class Owner:
         except (Rejected, NotYet):
             raise
         except Exception as error:  # the host could not give its clients
-            is_in_time = config.clock() < request.created + _SIGNAL_SECONDS
-            if run is None and is_in_time and submission and _may_pass(error, submission):
+            waited = config.clock() - request.created
+            left = min(_SIGNAL_SECONDS, config.resource_timeout) - waited
+            if run is None and left > 0 and submission and _may_pass(error, submission):
+                pause = max(asked_pause(error), min(waited / 2, 30.0), 0.25)
+                self._signals_due[request.id] = anyio.current_time() + min(pause, left + 0.01)
                 raise NotYet from None
             raise Rejected(explain(error)) from None
         if needs_rescale:
@@ -291,8 +312,12 @@ class Owner:
     async def _run(self, request: Request, submission: Submission, signals: list[Request]) -> None:
         try:
             async with AsyncExitStack() as exits:
-                session = await self._open_session(exits, request, submission)
-                if session and self._may_go_on(request):
+                verb = verb_of(request)
+                only_stops = isinstance(verb, Cancel) and not verb.rollback
+                session = (
+                    None if only_stops else await self._open_session(exits, request, submission)
+                )
+                if self._may_go_on(request):
                     run = self._context(request, submission.config, session)
                     self._operation = Operation(run, self._store, request, submission.cache)
                     await self._traced(self._operation, submission, signals)
@@ -314,7 +339,8 @@ class Owner:
     ) -> RunSession | None:
         """Ask the host for its clients until it gives them, or the run is no longer wanted."""
         config, tries = submission.config, 0
-        deadline = anyio.current_time() + config.resource_timeout
+        limit = getattr(verb_of(request), "timeout", None) or config.resource_timeout
+        deadline = anyio.current_time() + min(limit, config.resource_timeout)
         while self._may_go_on(request):
             try:
                 return await exits.enter_async_context(open_session(config, self._stack.name))
@@ -326,7 +352,8 @@ class Owner:
                     status = self._context(request).status
                     status.note_stack(f"waiting for the host's clients: {reason}", "warning")
                     self._committer.commit_soon()
-                await self._preempted.wait(max(asked_pause(error), backoff(tries, 0.25, 30.0)))
+                pause = max(asked_pause(error), backoff(tries, 0.25, 30.0))
+                await self._preempted.wait(min(pause, deadline - anyio.current_time()))
                 tries += 1
         return None
 

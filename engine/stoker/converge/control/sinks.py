@@ -79,6 +79,12 @@ class FeedReaders:
             if name not in self._ended:
                 await self._store.feed.add_reader(name, config.clock())
             if name not in self._ended:  # another caller may have been quicker
+                if name.endswith("+"):
+                    _log.warning(
+                        "two event sinks are named %s, so they may trade positions and miss "
+                        "events; give each a `name` in add_sink",
+                        name.rstrip("+"),
+                    )
                 self._ended[name] = anyio.Event()
                 self._tasks.start_soon(self._feed, name, sink, config)
 

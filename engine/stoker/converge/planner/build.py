@@ -26,6 +26,7 @@ from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.budget import TooMany
 from stoker.converge.walk.conflicts import TakeDown
+from stoker.converge.walk.defaults import read_earlier_goals
 from stoker.converge.walk.edits import make_edits
 from stoker.converge.walk.goal import NOTHING, Goal, Unreadable
 from stoker.converge.walk.lookups import LookupCache
@@ -146,6 +147,7 @@ async def preview(
 ) -> Preview:
     """Make the edits and walk the goal. One `InvalidInput` lists every fault, the report's too."""
     await load_types(run)
+    await read_earlier_goals(run, goal)
     await make_edits(run, edits)
     if run.status.failures:
         raise InvalidInput(

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import json
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -12,7 +10,7 @@ from stoker.advice import command
 from stoker.catalog.catalog import Unavailable
 from stoker.catalog.registry import Unknown
 from stoker.converge.runtime.context import RunContext, storable
-from stoker.converge.runtime.secrets import redact, secrets_of
+from stoker.converge.runtime.secrets import reveals, secrets_of
 from stoker.ledger.records import TEMPLATE, Row
 from stoker.plugin import Json, Refused, Resource, dump
 from stoker.plugin.struct import build, schema_of
@@ -22,6 +20,8 @@ from stoker.properties.releases import former_paths, renamed
 def class_of(run: RunContext, row: Row) -> type[Resource]:
     """The class of a row's type. The row is brought up to date with the installed plugin."""
     try:
+        if run.unavailable and (failure := run.unavailable.get((row.plugin, row.provider))):
+            raise failure.with_traceback(None)
         info = run.config.catalog.find(row.plugin, row.provider)
     except Unavailable as error:
         if isinstance(error, Unknown):
@@ -40,9 +40,9 @@ def class_of(run: RunContext, row: Row) -> type[Resource]:
         run.state.put(row)
     if row.schema_version != cls.traits.schema_version:
         _upgrade(row, cls)
-    elif former_paths(schema_of(cls)) and row not in run.renamed:
-        run.renamed.add(row)
+    elif row not in run.renamed:
         _rename(row, cls)
+        run.renamed.add(row)
     return cls
 
 
@@ -62,8 +62,10 @@ async def load_types(run: RunContext) -> None:
     """Have the rows' types that are made on demand made now, off the event loop."""
     for plugin, provider in {(row.plugin, row.provider) for row in run.state.rows.values()}:
         if plugin and run.config.catalog.is_on_demand(plugin):
-            with contextlib.suppress(Unavailable):  # each row then says why
+            try:
                 await run.config.catalog.load(plugin, provider)
+            except Unavailable as error:  # each row then says why
+                run.unavailable[plugin, provider] = error
 
 
 def instance_of(run: RunContext, row: Row) -> Resource:
@@ -105,9 +107,17 @@ def _upgrade(row: Row, cls: type[Resource]) -> None:
 
 
 def _rename(row: Row, cls: type[Resource]) -> None:
-    convert = partial(renamed, schema_of(cls))
-    if convert(row.properties) != row.properties:
+    schema = schema_of(cls)
+    convert = partial(renamed, schema)
+    if former_paths(schema) and convert(row.properties) != row.properties:
         _convert(row, cls, convert)
+    elif row.properties.keys() - schema.properties.keys():
+        for name, each in schema.properties.items():
+            if each.required and name not in row.properties:
+                raise Refused(
+                    f'it is stored without "{name}", as by a newer {row.plugin} that has renamed '
+                    f"that; upgrade {row.provider or 'the plugin'}"
+                )
 
 
 def _convert(
@@ -130,10 +140,13 @@ def _convert(
             new + key.removeprefix(old) if key.startswith((f"{old}=", f"{old}.")) else key: found
             for key, found in row.lookups.items()
         }
-    if row.secret:  # a secret may have moved to another name
+    if row.secret:  # a secret may have moved to another name, and may be encoded there
+        changed = {name for name, each in properties.items() if each != row.properties.get(name)}
+        has_moved = any(properties.get(name) != row.properties.get(name) for name in row.secret)
         was = secrets_of(row)
-        texts = {name: json.dumps(each, ensure_ascii=False) for name, each in properties.items()}
         row.secret = [
-            n for n, text in texts.items() if n in row.secret or redact(text, was) != text
+            name
+            for name, each in properties.items()
+            if name in row.secret or (name in changed and (has_moved or reveals(each, was)))
         ]
     row.properties = properties

@@ -58,6 +58,8 @@ class RunContext:
         """The entries of the nested stacks that are being worked on."""
         self.renamed: set[Row] = set()
         """The rows whose properties are known to have the names that their plugin now uses."""
+        self.unavailable: dict[tuple[str, str], Exception] = {}
+        """By plugin and provider, why a type that is made on demand could not be made."""
         self.inert: dict[type, bool] = {}
         """For each type met so far, whether it has no code for a create or an update."""
         self.deletes = 0

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
+
+from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Desired
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal
@@ -10,7 +14,39 @@ from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json, is_known
 from stoker.plugin.struct import schema_of
 from stoker.plugin.values import same
-from stoker.properties.releases import Reconciler, defaults_of, lookup_key
+from stoker.properties.releases import Reconciler, defaults_of, lookup_key, spellings
+
+
+async def read_earlier_goals(run: RunContext, goal: Goal) -> None:
+    """For a stack that has no record of its defaults, read what its rows were made from."""
+    stack = run.stack
+    if stack.good and run.store and not stack.defaults:
+        last = stack.fallback if run.id else stack.goal  # a run's own goal has taken its place
+        found = [await run.store.revision(stack.id, each) for each in {stack.good, last} if each]
+        if all(found):
+            goal.earlier_text = json.dumps(found, ensure_ascii=False)
+
+
+def explicit_paths(stack: Stack, goal: Goal, written: Json, desired: Desired) -> list[str]:
+    """Name the properties that a template sets, among those whose default has changed."""
+    plugin = desired.type.identity
+    if (known := stack.defaults.get(plugin)) is None:
+        return []
+    if plugin not in goal.changed_defaults:
+        goal.changed_defaults[plugin] = [
+            path
+            for path, default in defaults_of(schema_of(desired.type.cls)).items()
+            if not all(each is None or same(each, default) for each in known.get(path, ()))
+        ]
+    return [path for path in goal.changed_defaults[plugin] if _sets(written, path.split("."))]
+
+
+def _sets(written: Json, steps: Sequence[str]) -> bool:
+    if not steps:
+        return written is not None
+    if isinstance(written, list):
+        return all(_sets(each, steps) for each in written)
+    return isinstance(written, dict) and _sets(written.get(steps[0]), steps[1:])
 
 
 def keep_defaults(
@@ -22,11 +58,17 @@ def keep_defaults(
     if desired.type.template or not isinstance(written, dict) or same(stored, desired.values):
         return desired
     known = stack.defaults.get(plugin)
-    lookups = dict(desired.lookups)
+    lookups, schema = dict(desired.lookups), schema_of(desired.type.cls)
+
+    def was_never_written(path: str) -> bool:
+        text = goal.earlier_text
+        return text is not None and not any(each in text for each in spellings(schema, path))
 
     def is_earlier_default(path: str, value: Json) -> bool:
         if known is None:
-            return not row.pending and _is_unchanged(stack, goal)
+            return not row.pending and (_is_unchanged(stack, goal) or was_never_written(path))
+        if path in row.explicit:
+            return False
         earlier = known.get(path, [None])
         names = [key for each in earlier if row.lookups.get(key := lookup_key(path, each)) == value]
         lookups.update((key, value) for key in names if key in row.lookups)
@@ -34,7 +76,7 @@ def keep_defaults(
             same(each, value) for each in earlier
         )
 
-    reconciler, schema = Reconciler(is_earlier_default), schema_of(desired.type.cls)
+    reconciler = Reconciler(is_earlier_default)
     values, stored = reconciler.reconcile(schema, written, desired.values, stored)
     gained = {
         name: each for name, each in stored.items() if name not in row.drift and is_known(each)

@@ -31,6 +31,7 @@ class Node:
         "after_resize",
         "borrows",
         "deletes_before",
+        "explicit",
         "name",
         "path",
         "report",
@@ -48,6 +49,8 @@ class Node:
         """True once its type has read a peer that holds a secret."""
         self.deletes_before = 0
         """In a run, the number of objects that had been deleted when its checks began."""
+        self.explicit: Sequence[str] = ()
+        """As `Row.explicit`."""
         self.secrets: list[Json] = [stack.secrets]
         """Every secret that the resource could have been made from."""
         self.spans: Mapping[str, Sequence[Span]] = {}

@@ -83,6 +83,10 @@ class Goal:
         self._parsing = asyncio.Lock()
         self.kept_defaults: dict[str, dict[str, list[Json]]] = {}
         """By plugin and property, the earlier defaults that objects have and their stack lacks."""
+        self.changed_defaults: dict[str, list[str]] = {}
+        """By plugin, the properties that have had another default in this stack."""
+        self.earlier_text: str | None = None
+        """If the stack has no record of its defaults, the text that its rows were made from."""
         self._types: dict[tuple[Target, str], ResolvedType] = {}
         self._unavailable: dict[tuple[str, str], tuple[str, str]] = {}
 

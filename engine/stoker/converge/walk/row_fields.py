@@ -57,6 +57,7 @@ def labels(node: Node, desired: Desired) -> Fields:
         "secret": sorted(desired.secret),
         "secret_metadata": desired.secret_metadata,
         "lookups": desired.lookups,
+        "explicit": node.explicit,
     }
 
 

@@ -29,7 +29,7 @@ from stoker.converge.walk.decide import (
     decide,
     decide_removal,
 )
-from stoker.converge.walk.defaults import keep_defaults
+from stoker.converge.walk.defaults import explicit_paths, keep_defaults
 from stoker.converge.walk.desired import (
     Node,
     check_definition,
@@ -124,6 +124,7 @@ class Walk(StackOpener, ABC):
         lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
         desired = await desired_state(self.goal, node, resolved, evaluated, lookups)
         wanted = desired
+        node.explicit = explicit_paths(self.state.stack, self.goal, evaluated.properties, desired)
         if current and not current.has_no_object and can_update(current, desired):
             desired = keep_defaults(
                 self.state, self.goal, node, evaluated.properties, desired, current
