@@ -48,7 +48,8 @@ def setup():
     def fail(id):
         pool._db.execute("UPDATE things SET has_failed = 1 WHERE id = ?", [id])
 
-    return {"clients": [pool], "inventory": inventory}, fail
+    errors = [sqlite3.OperationalError("database is locked")]
+    return {"clients": [pool], "inventory": inventory, "client_errors": errors}, fail
 
 
 async def run(ctx, statement, *values):
