@@ -28,7 +28,7 @@ cases:
       - {tenant_id: $project}
   OS::Neutron::ProviderNet:
     admin: true
-    sample: {network_type: vxlan, segmentation_id: 771, shared: false}
+    sample: {network_type: vxlan, segmentation_id: 7710000, shared: false}
     then: [{admin_state_up: false, router_external: true}]
   OS::Neutron::Subnet:
     uses: [net]
