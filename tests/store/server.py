@@ -26,9 +26,10 @@ fsync = off
 
 def program(name):
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-    if found := shutil.which(name) or (debian and debian[-1]):
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    if found := shutil.which(name, path=path) or (debian and debian[-1]):
         return found
-    pytest.fail(f"{name} was not found; install PostgreSQL", pytrace=False)
+    pytest.fail(f"{name} was not found; install PostgreSQL and PgBouncer", pytrace=False)
 
 
 class Postgres:
@@ -37,9 +38,9 @@ class Postgres:
     def __enter__(self):
         # Not under pytest's own folder, which `nobody` cannot enter and is too deep for a socket.
         self.folder = Path(tempfile.mkdtemp(prefix="stoker-pg-"))
-        self._user = "nobody" if os.geteuid() == 0 else None
-        if self._user:
-            shutil.chown(self.folder, self._user)
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
         self._numbers, self._spare = itertools.count(), []
         self._call("initdb", "--username=admin", "--encoding=UTF8", "--locale=C", "--no-sync")
         (self.folder / "data/postgresql.conf").write_text(SETTINGS.format(folder=self.folder))
@@ -65,7 +66,7 @@ class Postgres:
         done = subprocess.run(
             [program(name), "--pgdata=data", *arguments],
             cwd=self.folder,
-            user=self._user,
+            user=self.user,
             env={"PATH": os.defpath, "LC_ALL": "C"},
             capture_output=True,
             text=True,

@@ -247,6 +247,14 @@ async def test_it_needs_no_superuser(postgres, stack):
     grant = "Grant", {"role": "app", "privileges": ["connect"], "database": "postgres"}
     with pytest.raises(StackFailed, match="did not set the privileges"):
         await stack.apply(template(role=role, grant=grant))
+
+    document = everything("shop")
+    document["resources"]["extension"]["properties"]["version"] = None
+    await stack.apply(document)
+    for kind in "database", "schema":
+        document["resources"][kind]["properties"] |= {"name": "other", "owner": ref("another")}
+    document["resources"]["another"] = {"type": "Postgres::Role", "properties": {"name": "next"}}
+    await stack.apply(document)
     await stack.delete()
     assert (postgres.roles(), postgres.databases()) == (["deployer"], [])
 

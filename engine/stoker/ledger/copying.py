@@ -11,7 +11,7 @@ from stoker.ledger.tables import (
     TABLES,
     Connection,
     Format,
-    create_tables,
+    make_tables,
     placeholders,
     read_format,
     write_format,
@@ -51,8 +51,7 @@ async def copy_ledger(source: SqlStore, target: SqlStore) -> dict[str, int]:
         if version != written.version:
             for name in ("stoker_format", *names):
                 db.execute(f"DROP TABLE {name}")
-            create_tables(db, written)
-            target._note_new_tables(db, written.version)
+            make_tables(db, written, finish=target._finish_tables)
         for name, rows in content.items():
             if rows:  # one format has its columns in one order, whichever database holds it
                 db.executemany(f"INSERT INTO {name} VALUES ({placeholders(len(rows[0]))})", rows)

@@ -19,6 +19,7 @@ Transact = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
 _END = ""
 """The reader of this name holds the last position that was given out. Its row is the lock."""
 _NUMBERED_AT_ONCE = 5_000
+_POSITION = "SELECT place FROM readers WHERE name = ?"
 _BEHIND = """
     SELECT id, numbered, last_event FROM (
         SELECT id, created, last_event,
@@ -83,14 +84,16 @@ class Feed:
 
         It returns None if another holder has had the turn within the last `lasts` seconds.
         """
-        statement = (
-            "UPDATE readers SET holder = ?, seen = ?, "
-            "place = CASE WHEN place < ? THEN ? ELSE place END "
-            "WHERE name = ? AND (holder IN ('', ?) OR seen < ?) RETURNING place"
-        )
+        change = "holder = ?, seen = ?, place = CASE WHEN place < ? THEN ? ELSE place END"
+        is_free = "name = ? AND (holder IN ('', ?) OR seen < ?)"
         values = holder, now, reached, reached, name, holder, now - lasts
-        found = await self._write(lambda db: db.execute(statement, values).fetchall())
-        return found[0][0] if found else None
+
+        def work(db: Transaction) -> int | None:
+            is_held = db.update("readers", change, is_free, *values)
+            return db.value(_POSITION, name) if is_held else None
+
+        position: int | None = await self._write(work)
+        return position
 
     async def let_go(self, name: str, holder: str, reached: int) -> None:
         """Record a sink's position, and leave it to any engine."""
@@ -99,8 +102,7 @@ class Feed:
 
     async def position(self, name: str) -> int:
         """Return how far a sink has read."""
-        query = "SELECT place FROM readers WHERE name = ?"
-        found = await self._read(lambda db: db.execute(query, [name]).fetchall())
+        found = await self._read(lambda db: db.execute(_POSITION, [name]).fetchall())
         return int(found[0][0]) if found else 0
 
 
@@ -110,17 +112,17 @@ def delivered(db: Transaction, stack_id: str, since: float) -> int | None:
     A sink counts only if some engine has tried to feed it since the given time.
     """
     query = "SELECT MIN(place) FROM readers WHERE name <> ? AND seen >= ?"
-    if (position := db.execute(query, [_END, since]).fetchall()[0][0]) is None:
+    if (position := db.value(query, _END, since)) is None:
         return None
     query = "SELECT MAX(cursor) FROM feed WHERE stack_id = ? AND place <= ?"
-    return db.execute(query, [stack_id, position]).fetchall()[0][0] or 0
+    return db.value(query, stack_id, position) or 0
 
 
 def _lock(db: Transaction) -> int:
     """Wait for any other transaction that numbers events, and return the last position."""
     db.insert("readers", [(_END, 0, "", 0.0)], "DO NOTHING")
-    statement = "UPDATE readers SET place = place WHERE name = ? RETURNING place"
-    return int(db.execute(statement, [_END]).fetchall()[0][0])
+    db.update("readers", "place = place", "name = ?", _END)
+    return int(db.value(_POSITION, _END))
 
 
 def _number(db: Transaction) -> bool:
@@ -129,7 +131,7 @@ def _number(db: Transaction) -> bool:
     new: list[tuple[str, int]] = []
     for stack_id, numbered, last_event in db.execute(_BEHIND, [_NUMBERED_AT_ONCE]).fetchall():
         oldest = "SELECT MIN(cursor) FROM events WHERE stack_id = ? AND cursor > ?"
-        first = db.execute(oldest, [stack_id, numbered]).fetchall()[0][0] or last_event
+        first = db.value(oldest, stack_id, numbered) or last_event
         cursors = range(first, last_event + 1)[: _NUMBERED_AT_ONCE - len(new)]
         new += ((stack_id, cursor) for cursor in cursors)
         if len(new) == _NUMBERED_AT_ONCE:

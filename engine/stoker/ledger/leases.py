@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import psycopg
+from psycopg import sql
 
 from stoker.ledger.store import Lease
 
@@ -107,7 +108,9 @@ class Leases:
 
     def _renew(self) -> None:
         when = time.time()
-        query = "SELECT id, generation FROM stacks WHERE id = ANY(%s)"
+        query = sql.SQL("SELECT id, generation FROM {}.stacks WHERE id = ANY(%s)").format(
+            sql.Identifier(self._schema.replace("%", "%%"))
+        )
         for lease in map(Lease._make, self._query(query, list(self._owned))):
             if lease in self._confirmed:
                 self.confirm(lease, when)

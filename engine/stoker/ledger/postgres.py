@@ -7,7 +7,7 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import anyio
 import anyio.to_thread
@@ -16,7 +16,7 @@ from stoker.errors import StoreError
 from stoker.ledger import migrations, updates
 from stoker.ledger.sql import SqlStore
 from stoker.ledger.store import Lease, Writes
-from stoker.ledger.tables import TABLES, Connection, Cursor, Transaction, create_tables, new_format
+from stoker.ledger.tables import TABLES, Connection, Cursor, Transaction, make_tables, new_format
 
 # `from stoker import *` imports this module, so a missing extra is reported by the constructor.
 _import_error: ImportError | None = None
@@ -26,6 +26,7 @@ try:
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
     from stoker.ledger.leases import IS_LOCKED, Leases, Session
+    from stoker.ledger.poolers import is_pooled, shares_sessions
 except ImportError as error:
     _import_error = error
 
@@ -34,9 +35,17 @@ T = TypeVar("T")
 _log = logging.getLogger("stoker")
 
 _OLDEST_SERVER = 14  # for idle_session_timeout
-_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
-_WRITE_EXCLUSIVE = f"{_WRITE}; LOCK TABLE stoker_format"  # which every transaction reads first
+# Each setting lasts for one transaction, so none can reach a program that shares a pooler.
+_SETTINGS: Final = """
+    SET LOCAL search_path = {schema};
+    SET LOCAL idle_in_transaction_session_timeout = {bound};
+    SET LOCAL lock_timeout = {bound}"""
+_READ: Final = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}"
+_WRITE: Final = f"""
+    BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS};
+    SELECT set_config('synchronous_commit', 'on', true)
+        WHERE current_setting('synchronous_commit') = 'off'"""
+_WRITE_EXCLUSIVE: Final = f"{_WRITE}; LOCK TABLE stoker_format"  # every transaction reads it first
 _TRANSIENT_ERRORS = (
     "55P03",  # lock_not_available
     "40P01",  # deadlock_detected
@@ -50,19 +59,14 @@ _CONTENT = f"""
     SELECT tablename FROM pg_tables WHERE schemaname = ?
     UNION ALL SELECT typname FROM pg_type JOIN pg_namespace AS n ON n.oid = typnamespace
         WHERE nspname = ? AND typname = '{_MARKER}'"""
-_SETTINGS = """
-    SELECT set_config('search_path', quote_ident(%(schema)s), false),
-        set_config('idle_in_transaction_session_timeout', %(bound)s, false),
-        set_config('lock_timeout', %(bound)s, false),
-        CASE WHEN current_setting('synchronous_commit') = 'off'
-            THEN set_config('synchronous_commit', 'on', false) END"""
 # A client that is paused in the middle of a statement counts as active, so no timeout ends it.
 _END_STALLED = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE usename = session_user AND datname = current_database()
         AND wait_event IN ('ClientRead', 'ClientWrite')
         AND state_change < now() - make_interval(secs => %s)
-        AND pid IN (SELECT pid FROM pg_locks WHERE relation = to_regclass('stoker_format'))"""
+        AND pid IN (SELECT pid FROM pg_locks WHERE relation = to_regclass(
+            quote_ident(%s) || '.stoker_format'))"""
 
 
 class PostgresStore(SqlStore):
@@ -137,7 +141,8 @@ class PostgresStore(SqlStore):
         def rewrite() -> None:
             with self._pooled_session() as session:
                 for table in TABLES:
-                    session.execute(sql.SQL("VACUUM FULL {}").format(sql.Identifier(table)))
+                    name = sql.Identifier(self._schema, table)
+                    session.execute(sql.SQL("VACUUM FULL {}").format(name))
 
         await self._retry(rewrite, self._pool)
 
@@ -158,10 +163,14 @@ class PostgresStore(SqlStore):
 
     def _transact(self, begin: Any, work: Callable[[Connection], T]) -> T:
         with self._pooled_session() as session:
-            session.execute(begin)
+            self._begin(session, begin)
             result = work(_Statements(session, reading=begin is _READ))
             session.commit()
             return result
+
+    def _begin(self, session: Session, begin: Any) -> None:
+        bound = int(self._lease_seconds * 1000)
+        session.execute(sql.SQL(begin).format(schema=sql.Identifier(self._schema), bound=bound))
 
     @contextlib.contextmanager
     def _pooled_session(self) -> Iterator[Session]:
@@ -189,7 +198,7 @@ class PostgresStore(SqlStore):
                     self._idle.pop().close()
         elif isinstance(error, errors.LockNotAvailable):
             session.rollback()
-            session.execute(_END_STALLED, [self._lease_seconds])
+            session.execute(_END_STALLED, [self._lease_seconds, self._schema])
         if session.broken and isinstance(error, psycopg.Error):
             raise _TransientError(_reason(error)) from None
 
@@ -217,25 +226,29 @@ class PostgresStore(SqlStore):
         try:
             if session.info.server_version < _OLDEST_SERVER * 10_000:
                 raise StoreError(f"{self.location} needs PostgreSQL {_OLDEST_SERVER} or later")
-            bound = str(int(self._lease_seconds * 1000))
-            session.execute(_SETTINGS, {"schema": self._schema, "bound": bound})
+            if is_pooled(session):  # their names could clash with those of another client
+                session.prepare_threshold = None
         except BaseException:
             session.close()
             raise
         return session
 
     def _set_up(self, session: Session) -> None:
+        if shares_sessions(session, self._connect):
+            raise StoreError(
+                f"cannot use {self.location}: it is behind a pooler in transaction mode, where a "
+                "lock cannot be held; connect to the server itself, or to a pool in session mode"
+            )
         db = _Statements(session)
         if not self._has_ledger(db):
-            session.execute(_WRITE)
+            self._begin(session, _WRITE)
             db.execute("SELECT pg_advisory_xact_lock(?)", [self._leases.key("format")])
             # Look first, because IF NOT EXISTS needs the right to create even if the schema exists.
             named = "SELECT 1 FROM pg_namespace WHERE nspname = ?"
             if not db.execute(named, [self._schema]).fetchall():
                 session.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(self._schema)))
             if is_new := not self._has_ledger(db):
-                create_tables(db, new_format(self._keys))
-                self._note_new_tables(db, migrations.VERSION)
+                make_tables(db, new_format(self._keys), finish=self._finish_tables)
             session.commit()
             if is_new:
                 self.on_create()
@@ -254,7 +267,9 @@ class PostgresStore(SqlStore):
             )
         return bool(names)
 
-    def _note_new_tables(self, db: Connection, version: int) -> None:
+    def _finish_tables(self, db: Connection, version: int) -> None:
+        # It has no key, so it could not be updated while a publication covers it.
+        db.execute("ALTER TABLE stoker_format REPLICA IDENTITY FULL")
         for name in migrations.table_names(version):
             if "body" in TABLES[name].others:  # or the planner would keep samples of the records
                 db.execute(f"ALTER TABLE {name} ALTER body SET STATISTICS 0")

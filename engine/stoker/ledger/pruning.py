@@ -19,7 +19,9 @@ def prune(
 ) -> None:
     """Prune the leased stack's history, and then the old drafts and deleted stacks of all."""
     stack_id, cutoff = lease.stack_id, now - retention.seconds
-    last_event, deleted = fenced_update(db, lease, "mail = mail")
+    fenced_update(db, lease, "mail = mail")
+    counters = "SELECT last_event, deleted FROM stacks WHERE id = ?"
+    [(last_event, deleted)] = db.execute(counters, [stack_id]).fetchall()
 
     if (delivered := feed.delivered(db, stack_id, cutoff)) is None:
         delivered = last_event

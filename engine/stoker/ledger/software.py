@@ -116,9 +116,10 @@ def insert_record(
 def _lock(db: Transaction, namespace: str, kind: str, record_id: str) -> str | None:
     """Lock a record until the transaction ends, and return its body if it exists."""
     # An update that changes nothing takes the lock in both databases. SQLite has no FOR UPDATE.
-    statement = f"UPDATE software SET created = created WHERE {_ONE} RETURNING body"
-    found = db.execute(statement, [namespace, kind, record_id]).fetchall()
-    return found[0][0] if found else None
+    key = namespace, kind, record_id
+    if not db.update("software", "created = created", _ONE, *key):
+        return None
+    return str(db.value(f"SELECT body FROM software WHERE {_ONE}", *key))
 
 
 def _lock_config(db: Transaction, namespace: str, config_id: str) -> None:

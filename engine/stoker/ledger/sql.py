@@ -14,7 +14,7 @@ from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Request, Revision, Stack
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import ChangeCounters, Holder, Lease, Loaded, Retention, Writes
-from stoker.ledger.tables import Connection, Transaction, migrate_tables, read_format, reencrypt
+from stoker.ledger.tables import Connection, Transaction, make_tables, read_format, reencrypt
 from stoker.plugin.values import Json
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class SqlStore(ABC):
     async def _prepare_for_copy(self) -> None:  # noqa: B027
         """Let the store take a copy of a ledger, if it holds nothing but cannot be opened."""
 
-    def _note_new_tables(self, db: Connection, version: int) -> None:  # noqa: B027
+    def _finish_tables(self, db: Connection, version: int) -> None:  # noqa: B027
         """Finish the tables of a format, in the transaction that has made or migrated them."""
 
     def _note_claim(self) -> None:  # noqa: B027
@@ -115,10 +115,10 @@ class SqlStore(ABC):
 
     def _migrate(self, db: Connection, before_records: Callable[[], T]) -> T:
         """Bring the tables and then the records to the current format, unless they have it."""
-        version = read_format(db, self.location).version
-        if version < migrations.VERSION:
-            migrate_tables(db, version)
-            self._note_new_tables(db, migrations.VERSION)
+        found = read_format(db, self.location)
+        if (version := found.version) < migrations.VERSION:
+            current = found._replace(version=migrations.VERSION)
+            make_tables(db, current, start=version, finish=self._finish_tables)
         result = before_records()
         migrate_records(Transaction(db, self._keys, self.location), version)
         self._is_opened = True

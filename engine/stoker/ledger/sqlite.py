@@ -19,10 +19,11 @@ from stoker.ledger.connection import ConnectionThread
 from stoker.ledger.sql import SqlStore
 from stoker.ledger.sqlite_file import LedgerFile, advance_stamp
 from stoker.ledger.store import Lease
-from stoker.ledger.tables import Connection, create_tables, new_format
+from stoker.ledger.tables import Connection, make_tables, new_format
 
 T = TypeVar("T")
 
+_OLDEST = (3, 34)
 _ADVICE = {
     "SQLITE_FULL": "free some space, then run the command again",
     "SQLITE_IOERR": "check the disk and its free space, then run the command again",
@@ -46,6 +47,11 @@ class SQLiteStore(SqlStore):
     sweep_interval: float | None = 2.0
 
     def __init__(self, path: str | os.PathLike[str], *, keys: Iterable[str] = ()) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and a state file needs "
+                f"{_OLDEST[0]}.{_OLDEST[1]} or later; use another Python, or PostgreSQL"
+            )
         # The path is resolved, so that two spellings of one file share their locks.
         self._file = LedgerFile(Path(path).resolve())
         super().__init__(str(self._file.path), keys)
@@ -83,7 +89,7 @@ class SQLiteStore(SqlStore):
     def _connection(self) -> sqlite3.Connection:
         """Return the connection, to a new ledger if there is none."""
         while (db := self._file.connection()) is None:
-            if self._file.create(lambda db: create_tables(db, new_format(self._keys))):
+            if self._file.create(lambda db: make_tables(db, new_format(self._keys))):
                 self.on_create()
         return db
 
@@ -217,7 +223,7 @@ class MemoryStore(SqlStore):
 
 def _in_memory(keys: Keyring) -> sqlite3.Connection:
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    create_tables(db, new_format(keys))
+    make_tables(db, new_format(keys))
     return db
 
 

@@ -1,7 +1,7 @@
 """A transaction on the ledger's tables, and the work that is done on whole tables."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +15,9 @@ _PAGE = 500
 
 
 class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
     def fetchall(self) -> list[Any]: ...
 
 
@@ -46,6 +49,17 @@ class Transaction:
         """Return the decoded bodies of `SELECT body FROM source`."""
         found = self.execute(f"SELECT body FROM {source}", parameters).fetchall()
         return self.decode_all([body for (body,) in found])
+
+    def update(self, table: str, change: str, where: str, *parameters: object) -> bool:
+        """Change the rows that fit, which locks them, and return whether there were any.
+
+        A caller that needs the new values reads them next, since SQLite 3.34 has no RETURNING.
+        """
+        return self.execute(f"UPDATE {table} SET {change} WHERE {where}", parameters).rowcount > 0
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """Return the first column of a query's first row."""
+        return self.execute(query, parameters).fetchall()[0][0]
 
     def insert(self, table: str, rows: Iterable[Sequence[Any]], on_conflict: str) -> None:
         """Insert rows in pages, because each statement makes the thread wait for the GIL."""
@@ -139,18 +153,21 @@ def write_format(db: Connection, written: Format) -> None:
     db.execute("UPDATE stoker_format SET version = ?, seal = ?", written)
 
 
-def create_tables(db: Connection, written: Format) -> None:
-    """Make the tables of a ledger of any format, in a database that has none."""
-    for statement in chain.from_iterable(migrations.STEPS[: written.version]):
+def make_tables(
+    db: Connection,
+    written: Format,
+    *,
+    start: int = 0,
+    finish: Callable[[Connection, int], None] = lambda db, version: None,
+) -> None:
+    """Make the tables of a format, from none or from those of the version `start`.
+
+    `finish` adds what one kind of database needs. After a migration, `migrate_records` must follow.
+    """
+    for statement in chain.from_iterable(migrations.STEPS[start : written.version]):
         db.execute(statement)
+    finish(db, written.version)
     write_format(db, written)
-
-
-def migrate_tables(db: Connection, version: int) -> None:
-    """Bring the tables of this format to the current one. `migrate_records` must follow."""
-    for statement in chain.from_iterable(migrations.STEPS[version:]):
-        db.execute(statement)
-    db.execute("UPDATE stoker_format SET version = ?", [migrations.VERSION])
 
 
 def reencrypt(db: Connection, keys: Keyring, location: str) -> int:

@@ -47,10 +47,9 @@ def post(
         if existing is None:
             raise StoreError("the stack's name or ID was taken meanwhile; try again")
         posted.stack_id = existing.id
-    count = "UPDATE stacks SET mail = mail + 1 WHERE id = ? RETURNING mail"
-    if not (counted := db.execute(count, [posted.stack_id]).fetchall()):
+    if not db.update("stacks", "mail = mail + 1", "id = ?", posted.stack_id):
         raise StoreError("the stack left the ledger while it was being asked; try again")
-    posted.number = counted[0][0]
+    posted.number = db.value("SELECT mail FROM stacks WHERE id = ?", posted.stack_id)
     if revision:
         _add_revision(db, posted.stack_id, posted.revision, revision)
     # This must not be an upsert: an earlier try may have been committed while this one waited.
@@ -67,9 +66,9 @@ def set_stopped(db: Transaction, request_ids: list[str], stopped: bool) -> None:
 
 
 def next_generation(db: Transaction, stack_id: str) -> Lease | None:
-    statement = "UPDATE stacks SET generation = generation + 1 WHERE id = ? RETURNING generation"
-    found = db.execute(statement, [stack_id]).fetchall()
-    return Lease(stack_id, found[0][0]) if found else None
+    if not db.update("stacks", "generation = generation + 1", "id = ?", stack_id):
+        return None
+    return Lease(stack_id, db.value("SELECT generation FROM stacks WHERE id = ?", stack_id))
 
 
 def commit(db: Transaction, lease: Lease, writes: Writes) -> None:
@@ -89,32 +88,22 @@ def commit(db: Transaction, lease: Lease, writes: Writes) -> None:
         _add_detached(db, detached)
 
 
-def fenced_update(
-    db: Transaction, lease: Lease, change: str, *values: object
-) -> tuple[int, float | None]:
-    """Change the stack's counters, or raise `LeaseLost` if the lease no longer holds.
-
-    Returns the cursor of the stack's last event, and the time at which it was deleted.
-    """
-    found = db.execute(
-        f"UPDATE stacks SET {change} WHERE id = ? AND generation = ? RETURNING last_event, deleted",
-        [*values, *lease],
-    ).fetchall()
-    if not found:
+def fenced_update(db: Transaction, lease: Lease, change: str, *values: object) -> None:
+    """Change the stack's counters, or raise `LeaseLost` if the lease no longer holds."""
+    if not db.update("stacks", change, "id = ? AND generation = ?", *values, *lease):
         later = "SELECT 1 FROM stacks WHERE id = ? AND generation > ?"
         if not db.execute(later, [*lease]).fetchall():
             raise StoreError(RECORDS_LOST)
         raise LeaseLost("another engine has taken the stack over")
-    return found[0][0], found[0][1]
 
 
 def _add_stack(db: Transaction, stack: Stack) -> bool:
     """Add a stack unless its name or its ID is taken, and return whether it was added."""
     added = db.execute(
         "INSERT INTO stacks (id, namespace, name, created) VALUES (?, ?, ?, ?) "
-        "ON CONFLICT DO NOTHING RETURNING id",
+        "ON CONFLICT DO NOTHING",
         [stack.id, stack.namespace, stack.name, stack.created],
-    ).fetchall()
+    ).rowcount
     if added:
         body = db.encode(stored.dump(stack))
         db.execute("INSERT INTO stack_bodies VALUES (?, ?)", [stack.id, body])

@@ -22,7 +22,7 @@ from stoker.plugin import (
     prop,
 )
 
-from stoker_postgres.names import Name, grant_key, oid_of, role_name
+from stoker_postgres.names import Name, grant_key, join_owner, oid_of
 from stoker_postgres.server import Connection, Row, Server
 
 
@@ -176,7 +176,7 @@ class Named(Object):
             await db.run("ALTER {} {} RENAME TO {}", sql.SQL(self.kind), live["name"], name)
 
     async def set_owner(self, db: Connection, owner: str | None) -> None:
-        name = await role_name(db, owner)
+        name = await join_owner(db, owner)
         await db.run("ALTER {} {} OWNER TO {}", sql.SQL(self.kind), self.name, name)
 
     def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:

@@ -7,7 +7,7 @@ from psycopg import sql
 from stoker.plugin import Action, Context, Normalize, Range, prop
 
 from stoker_postgres.base import Named
-from stoker_postgres.names import Name, RoleId, role_name
+from stoker_postgres.names import Name, RoleId, join_owner
 from stoker_postgres.server import Connection, Row
 
 
@@ -67,7 +67,7 @@ class Database(Named):
         async with self.connect(ctx) as db:
             await self.require_absent(db)
             options: dict[LiteralString, sql.Composable] = {
-                "OWNER": sql.Identifier(await role_name(db, self.owner)),
+                "OWNER": sql.Identifier(await join_owner(db, self.owner)),
                 "TEMPLATE": sql.Identifier(self.template),
             }
             if self.encoding:

@@ -97,6 +97,23 @@ async def role_name(db: Connection, oid: str | None) -> str:
     return str(found["rolname"])
 
 
+async def join_owner(db: Connection, oid: str | None) -> str:
+    """Return an owner's name, once the connected role has that owner's rights.
+
+    Only a superuser may give an object to a role, or change what that role owns, without being a
+    member of it. The membership stays, since every later change needs it, and ends with the role.
+    """
+    name = await role_name(db, oid)
+    # From version 16, one membership may pass a role's rights on, and another allow SET ROLE.
+    query = """
+        SELECT FROM CAST(%s AS name) AS role, current_setting('server_version_num') AS version
+        WHERE pg_has_role(role, 'USAGE')
+            AND pg_has_role(role, CASE WHEN version::int < 160000 THEN 'MEMBER' ELSE 'SET' END)"""
+    if not await db.rows(query, name):
+        await db.run("GRANT {} TO CURRENT_USER", name)
+    return name
+
+
 async def schema_name(db: Connection, schema: str) -> str:
     found = await db.row("SELECT nspname FROM pg_namespace WHERE oid::text = %s", oid_of(schema))
     if found is None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from stoker.plugin import Proposal, prop
 
 from stoker_postgres.base import Named
-from stoker_postgres.names import DatabaseId, RoleId, oid_of, role_name
+from stoker_postgres.names import DatabaseId, RoleId, join_owner, oid_of
 from stoker_postgres.server import Connection, Row
 
 
@@ -58,7 +58,7 @@ class Schema(Named):
 
     async def create(self, db: Connection) -> None:
         await db.run(
-            "CREATE SCHEMA {} AUTHORIZATION {}", self.name, await role_name(db, self.owner)
+            "CREATE SCHEMA {} AUTHORIZATION {}", self.name, await join_owner(db, self.owner)
         )
 
     async def alter(self, db: Connection, live: Row, changed: Collection[str]) -> None:

@@ -160,4 +160,5 @@ def _translate_error(error: psycopg.Error, broken: bool) -> ResourceError:
         reason += f" ({'; '.join(detail.splitlines())})"
     # Two changes to one row of a catalog do not queue, and the loser's error has no code.
     is_transient = isinstance(error, _TRANSIENT) or reason.startswith("tuple concurrently")
-    return Busy(reason) if is_transient else Refused(reason)
+    is_granted_meanwhile = error.diag.constraint_name == "pg_auth_members_role_member_index"
+    return Busy(reason) if is_transient or is_granted_meanwhile else Refused(reason)
