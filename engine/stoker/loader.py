@@ -265,15 +265,21 @@ class _FileCollector:
             raise _Unreadable("a URL is fetched only with --allow-urls")
         import httpx
 
+        from stoker.plugin.http import proxy_for, tls_context
+
         content = bytearray()
         try:
-            with httpx.stream("GET", url, follow_redirects=True, timeout=_FETCH_SECONDS) as reply:
+            transport = httpx.HTTPTransport(proxy=proxy_for(url), verify=tls_context())
+            with (
+                httpx.Client(transport=transport, timeout=_FETCH_SECONDS) as http,
+                http.stream("GET", url, follow_redirects=True) as reply,
+            ):
                 if not reply.is_success:
                     raise _Unreadable(f"the server answered {reply.status_code}")
                 for chunk in reply.iter_bytes():
                     content += chunk
                     self._check_size(len(content))
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             raise _Unreadable(f"the request failed: {error or type(error).__name__}") from None
         return bytes(content)
 

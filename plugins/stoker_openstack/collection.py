@@ -11,11 +11,14 @@ from typing import Final, Self, TypeVar, cast
 import anyio
 
 from stoker.plugin import Ambiguous, Client, Json, NotFound, ResourceError, Session
-from stoker_openstack.client import Cloud, Service, segment
+from stoker_openstack.client import Cloud, Rejected, Service, segment
 
 _UUID: Final = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.I)
 _IDS_IN_A_QUERY: Final = 100
 """Web servers refuse a URL of more than about 8,000 characters."""
+
+_SPARE_PLACES: Final = 50
+"""Room in a poll's page for objects that are newer than those it waits for."""
 
 T = TypeVar("T")
 
@@ -76,11 +79,19 @@ class Collection:
 
     async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
         """Some services ignore a filter or take it loosely, so check what comes back."""
+        return await self._list(session, filters, one_page=False)
+
+    async def first_page(self, session: Session, size: int) -> Sequence[Json]:
+        return await self._list(session, {"limit": size}, one_page=True)
+
+    async def _list(self, session: Session, query: Json, *, one_page: bool) -> Sequence[Json]:
         plural = (
             self.path.rpartition("/")[2].replace("-", "_") if self.plural == "" else self.plural
         )
         api = session.client(self.service)
-        return await api.list(self.path + self.detail, plural, filters, version=self.version)
+        return await api.list(
+            self.path + self.detail, plural, query, version=self.version, one_page=one_page
+        )
 
     async def watch(self, session: Session, id: str) -> Json:
         """As `show`, for polling: all who wait on this kind of object share one list call."""
@@ -94,6 +105,15 @@ class Collection:
         cache, key = session.client(_RunCache), (self.path, id)
         async with cache.reading[key]:
             return cache.seen.get(key) or await self.show(session, id)
+
+    async def visible(self, session: Session, id: str) -> Json:
+        """As `known`, but None for an object that the cloud's policy hides, or that is gone."""
+        try:
+            return await self.known(session, id)
+        except Rejected as error:
+            if error.fault.status not in (403, 404):
+                raise
+            return None
 
     def forget(self, session: Session, id: str) -> None:
         """Say that the copy which `known` would give is out of date."""
@@ -166,6 +186,8 @@ class _SharedPoller:
         self._next = _PollBatch()
         self._lock = anyio.Lock()
         self._next_poll_at = 0.0
+        self._unlisted: set[str] = set()
+        """The objects that are too old to be on the first page of the list."""
 
     async def read(self, session: Session, id: str) -> Json:
         joined = self._next
@@ -180,6 +202,7 @@ class _SharedPoller:
         return (joined.found or {}).get(id) or await self._collection.show(session, id)
 
     async def _run(self, session: Session, joined: _PollBatch) -> None:
+        await session.client(Cloud).token()  # which reads the settings off the loop
         interval = session.client(Cloud).config.poll_interval
         # Those who wake together arrive a moment apart, and should not wait out a whole rest.
         await anyio.sleep_until(max(self._next_poll_at, anyio.current_time() + interval / 20))
@@ -192,11 +215,21 @@ class _SharedPoller:
             joined.found, joined.error = {}, error
 
     async def _fetch(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
-        kind = self._collection
+        """Read as many as one list can give, at a cost that the project's size does not raise."""
+        kind, listed = self._collection, list[Json]()
         if len(ids) == 1:
             return {ids[0]: await kind.show(session, ids[0])}
-        narrow = {kind.id_filter: ids} if kind.id_filter and len(ids) <= _IDS_IN_A_QUERY else {}
-        return {str(each[kind.id_key]): each for each in await kind.list(session, **narrow)}
+        if kind.id_filter:
+            for at in range(0, len(ids), _IDS_IN_A_QUERY):
+                listed += await kind.list(
+                    session, **{kind.id_filter: ids[at : at + _IDS_IN_A_QUERY]}
+                )
+        elif len({*ids} - self._unlisted) > 1:
+            # Most services list the newest objects first, and those are most often waited for.
+            listed += await kind.first_page(session, 2 * len(ids) + _SPARE_PLACES)
+        found = {str(each[kind.id_key]): each for each in listed}
+        self._unlisted.update(id for id in ids if listed and id not in found)
+        return found
 
 
 class _RunCache(Client):

@@ -152,6 +152,20 @@ async def test_no_route_serves_a_wrong_keystone_token(connect, keystone, token, 
         refusal(await api.request(method, ORIGIN + path), status)
 
 
+@pytest.mark.parametrize("role", ["Member", "ADMIN", "_member_"])
+async def test_a_role_has_no_case(connect, keystone, role):
+    await connect(auth=keystone.auth, headers=with_token(f"demo:{role}")).create(hot())
+
+
+async def test_behind_a_tls_proxy_a_redirect_keeps_the_public_url(connect, engine):
+    app = Api(engine, auth=StaticTokens(TOKENS), url="https://heat.example/under")
+    api = connect(app, headers=with_token(TOKENS["demo"]))
+    await api.create(hot())
+    reply = await api.get("/stacks/web", headers={"Host": "heat.example"})
+    assert reply.headers["Location"].startswith("https://heat.example/under/v1/demo/stacks/web/")
+    assert (await api.get("/stacks/web")).headers["Location"].startswith(ORIGIN)
+
+
 async def test_keystones_word_is_kept_briefly_and_never_past_expiry(connect, keystone, caplog):
     caplog.set_level(logging.DEBUG)
     api = connect(auth=keystone.auth, headers=with_token("demo:member"))

@@ -66,7 +66,7 @@ class Api:
     ) -> None:
         self._engine, self._auth, self._terms = engine, auth or Loopback(), terms
         self._shares_credentials = bool(own_credentials) or isinstance(self._auth, Loopback)
-        self._max_body = max_body
+        self._max_body, self.url = max_body, url
         if url:
             engine.set_signal_url(lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}")
         self.routes = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import anyio
 from starlette.requests import Request
@@ -76,6 +76,10 @@ class Endpoint(NamedTuple):
 def root_url(request: Request) -> str:
     """Return the URL at which the API is mounted, as this client reached it."""
     url, mount = request.url, quote(request.scope.get("root_path", ""))
+    # A proxy that ends TLS passes the public host on, but not the scheme or a prefix that it took.
+    public: str = request.scope["app"].url or ""
+    if urlsplit(public).netloc in (url.netloc, request.headers.get("x-forwarded-host")):
+        return public.rstrip("/")
     return f"{url.scheme}://{url.netloc}{mount}"
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
-import ssl
 import time
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
@@ -15,14 +14,15 @@ from starlette.requests import Request
 
 from stoker.api.access import Identity, digest, token_of
 from stoker.api.errors import Refusal
+from stoker.plugin import ProxyTransport, tls_context
 
 _log = logging.getLogger("stoker.api")
 
 _MOST_CACHED = 1_000
 _TIMEOUT = 15
 _CONNECTION_SETTING = re.compile(
-    r"region[-_]name|interface|endpoint[-_]type|cacert|verify|insecure|api[-_]timeout"
-    r"|concurrency|poll[-_]interval|.+[-_]endpoint[-_]override",
+    r"(.+[-_])?(region[-_]name|interface|endpoint[-_]type)|cacert|verify|insecure|api[-_]timeout"
+    r"|concurrency|poll[-_]interval|.+[-_](endpoint[-_]override|service[-_](type|name))",
     re.IGNORECASE,
 )
 
@@ -38,7 +38,7 @@ class Keystone:
     Args:
         url: Keystone's address, with or without `/v3`.
         writers: The roles that may do everything in their project.
-        readers: The roles that may only read.
+        readers: The roles that may only read. As in OpenStack, the case of a role does not matter.
         cache_seconds: How long an answer is trusted, and so how late a revocation is seen.
         cacert: The path of the certificates to trust, in place of the usual ones.
         http: A client to ask with. It stays the caller's to close, and brings its own TLS.
@@ -51,7 +51,7 @@ class Keystone:
         self,
         url: str,
         *,
-        writers: Collection[str] = ("member", "admin"),
+        writers: Collection[str] = ("member", "_member_", "admin"),
         readers: Collection[str] = ("reader",),
         cache_seconds: float = 30.0,
         cacert: str | None = None,
@@ -61,9 +61,9 @@ class Keystone:
         root = re.sub(r"(/v3)?/*$", "", url, count=1)
         self._url = f"{root}/v3/auth/tokens"
         self._challenge = {"WWW-Authenticate": f'Keystone uri="{root}"'}
-        self._writers, self._readers = frozenset(writers), frozenset(readers)
+        self._writers, self._readers = ({*map(str.lower, each)} for each in (writers, readers))
         self._cache_seconds, self._http, self._clock = cache_seconds, http, clock
-        self._tls = ssl.create_default_context(cafile=cacert)  # made once, because that is slow
+        self._tls = tls_context(cacert)  # made once, because that is slow
         self._cache: dict[bytes, tuple[Identity, float]] = {}
 
     async def identify(self, request: Request, project: str) -> Identity:
@@ -88,7 +88,7 @@ class Keystone:
             about = info["token"]
             expiry = datetime.fromisoformat(about["expires_at"]).timestamp()
             project, user = about.get("project", {}).get("id"), about["user"]["name"]
-            roles = {each["name"] for each in about.get("roles", ())}
+            roles = {each["name"].lower() for each in about.get("roles", ())}
         except (httpx.HTTPError, LookupError, TypeError, ValueError) as error:
             _log.warning("Keystone could not validate a token: %s", type(error).__name__)
             raise Refusal(503, "Keystone could not validate the token; try again") from None
@@ -104,7 +104,7 @@ class Keystone:
     async def _request_token_info(self, token: str) -> httpx.Response:
         async with contextlib.AsyncExitStack() as exits:
             http = self._http or await exits.enter_async_context(
-                httpx.AsyncClient(verify=self._tls, timeout=_TIMEOUT)
+                httpx.AsyncClient(transport=ProxyTransport(verify=self._tls), timeout=_TIMEOUT)
             )
             headers = {"X-Auth-Token": token, "X-Subject-Token": token}
             return await http.get(self._url, headers=headers)

@@ -20,6 +20,8 @@ from .errors import Unhealthy as Unhealthy
 from .hooks import Deprecated as Deprecated
 from .hooks import Fallback as Fallback
 from .hooks import hookimpl as hookimpl
+from .http import ProxyTransport as ProxyTransport
+from .http import tls_context as tls_context
 from .nested import Adopted as Adopted
 from .nested import After as After
 from .nested import Batch as Batch

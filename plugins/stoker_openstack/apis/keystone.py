@@ -34,6 +34,16 @@ class _InDomain(Collection):
         return await super().find(session, match["name"], domain_id=domain)
 
 
+class _Roles(_InDomain):
+    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
+        """A role's name has no case. Whether the filter knows that depends on the database."""
+        return await super().named(session, name, **filters) or [
+            each
+            for each in await self.list(session, **filters)
+            if each["name"].lower() == name.lower()
+        ]
+
+
 class _Regions(Collection):
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
         return []  # a region has only an ID
@@ -47,7 +57,7 @@ DOMAINS: Final = _collection(Collection, "domain", free_ids=True)
 PROJECTS: Final = _collection(_InDomain, "project")
 USERS: Final = _collection(_InDomain, "user")
 GROUPS: Final = _collection(_InDomain, "group")
-ROLES: Final = _collection(_InDomain, "role")
+ROLES: Final = _collection(_Roles, "role")
 REGIONS: Final = _collection(_Regions, "region", free_ids=True)
 SERVICES: Final = _collection(Collection, "service")
 ENDPOINTS: Final = _collection(Collection, "endpoint")

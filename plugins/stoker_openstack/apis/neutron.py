@@ -17,6 +17,9 @@ class Neutron(Service):
     types = ("network",)
     major = 2
 
+    def is_busy(self, fault: Fault) -> bool:
+        return fault.status == 412  # the object has changed since it was read
+
     def is_missing(self, fault: Fault) -> bool:
         # An object's error names its kind, as in NetworkNotFound.
         return fault.names_missing_object and fault.kind not in ("", "HTTPNotFound")

@@ -14,7 +14,7 @@ _TRANSIENT: Final = re.compile(r"while it is in (task_state|vm_state building)|i
 
 
 class Nova(Service):
-    """The compute service. Each request asks for the oldest microversion that serves it."""
+    """The compute service. A read asks for the one microversion whose reply stoker knows."""
 
     types = ("compute",)
     major = 2

@@ -270,7 +270,7 @@ class Instance(BaseServer):
             seen |= self.with_nics([nic if at in present else None for at, nic in enumerate(nics)])
         for at, fields in drift.items():
             if fields.keys() & {"security_groups", "port_security_enabled"}:
-                groups = sorted(present[at]["security_groups"])
+                groups = sorted(present[at].get("security_groups", ()))
                 seen |= {"SecurityGroups": None, "SecurityGroupIds": groups}
         return seen
 

@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Final, Generic, Self, TypeVar
 
 import anyio
@@ -14,7 +15,7 @@ from stoker.plugin import Busy, Client, Json, Refused, Session
 from stoker_openstack.client import discovery, login
 from stoker_openstack.client.config import Config
 from stoker_openstack.client.connections import ConnectionPool
-from stoker_openstack.client.faults import Fault, Rejected
+from stoker_openstack.client.faults import Fault, Rejected, Unreachable
 from stoker_openstack.client.login import Token
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class Cloud(Client):
     """One project of one cloud. It connects and logs in on first use.
 
     Args:
+        config: Its settings, or a function that reads them, which is called on a thread.
         token: A login that the caller holds already. It is renewed only if `config` says how.
         http: A client to send with. It stays the caller's to close, and brings its own TLS.
         transport: Likewise, a transport.
@@ -60,18 +62,27 @@ class Cloud(Client):
 
     def __init__(
         self,
-        config: Config,
+        config: Config | Callable[[], Config],
         *,
         token: Token | None = None,
         http: httpx.AsyncClient | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        self.config = config
-        self._pool = ConnectionPool(config, http, transport)
+        self._config = config
+        self._pool = ConnectionPool(lambda: self.config, http, transport)
         self._token = _SingleFlight(token)
-        self._renewable = bool(config.auth) and login.method_of(config.auth) != "token"
         self._renew_at = math.inf
         self._apis: dict[str, _SingleFlight[discovery.Api]] = {}
+
+    @property
+    def config(self) -> Config:
+        if callable(self._config):
+            self._config = self._config()
+        return self._config
+
+    @property
+    def _renewable(self) -> bool:
+        return bool(self.config.auth) and login.method_of(self.config.auth) != "token"
 
     @classmethod
     def create(cls, session: Session) -> Self:
@@ -83,8 +94,12 @@ class Cloud(Client):
             return cls.from_token(caller["token"], info, config=config)
         if not session.may_use_host_credentials:
             return cls(Config.of_tenant(settings))
-        config = Config.load(settings, os.environ)
-        return cls(config.within(caller["project_id"]) if "project_id" in caller else config)
+
+        def load() -> Config:
+            config = Config.load(settings, os.environ)
+            return config.within(caller["project_id"]) if "project_id" in caller else config
+
+        return cls(load)
 
     @classmethod
     def from_env(
@@ -130,7 +145,10 @@ class Cloud(Client):
     async def scope(self) -> str:
         """Where objects are made. Keystone's IDs are random, so they tell clouds apart too."""
         token = await self.token()
-        region = token.region(self.config.region)
+        region = usual = token.region(self.config.region)
+        for kind, own in sorted(self.config.services.items()):
+            if kind != "identity" and own.get("region_name", usual) != usual:
+                region += f", with {kind} in {own['region_name']}"
         if token.project_id:
             return f"project {token.project_id}" + (region and f" in {region}")
         keystone = next((each["id"] for each in token.catalog if each["type"] == "identity"), "")
@@ -180,12 +198,15 @@ class Cloud(Client):
 
     async def _endpoint(self, types: Sequence[str]) -> str:
         config, token = self.config, await self.token()
-        for kind in types:
-            if url := config.endpoints.get(kind):
-                url = url.replace("%(project_id)s", token.project_id).rstrip("/")
-                token.check_override(url, types, token.region(config.region))
-                return url
-        return token.endpoint(types, config.interface, token.region(config.region)).rstrip("/")
+        own = config.of_service(types)
+        region = token.region(own.get("region_name", config.region))
+        if url := own.get("endpoint"):
+            url = url.replace("%(project_id)s", token.project_id).rstrip("/")
+            token.check_override(url, types, region)
+            return url
+        types = [own["service_type"]] if "service_type" in own else types
+        interface = own.get("interface", config.interface)
+        return token.endpoint(types, interface, region, own.get("service_name", "")).rstrip("/")
 
     async def _discover(self, name: str, types: Sequence[str], major: int) -> discovery.Api:
         url = await self._endpoint(types)
@@ -200,6 +221,40 @@ class Cloud(Client):
         return api
 
     async def _log_in(self) -> Token:
+        if callable(self._config):
+            self._config = await anyio.to_thread.run_sync(self._config)
+        try:
+            if login.is_built_in(self.config.auth.get("auth_type")):
+                token = Token.parse(*await self._request_token())
+            else:
+                token = Token.parse(*await anyio.to_thread.run_sync(self._ask_keystoneauth))
+        except (LookupError, TypeError, ValueError):
+            raise Refused(
+                "cannot log in: what answers at the auth_url is not Keystone, in version 3"
+            ) from None
+        if self.config.only_project not in (None, token.project_id):
+            raise Refused("cannot log in: the server's credentials are bound to another project")
+        if self._renewable:
+            self._renew_at = anyio.current_time() + token.lifetime * _RENEW_AT
+        return token
+
+    def _ask_keystoneauth(self) -> tuple[str, Json]:
+        from stoker_openstack.client import other_logins
+
+        config = self.config
+        cacert, cert, key = (
+            each and str(Path(each).expanduser())
+            for each in (config.cacert, config.cert, config.key)
+        )
+        return other_logins.log_in(
+            config.auth_url,
+            config.auth,
+            verify=config.verify and (cacert or True),
+            cert=(cert, key) if key else cert,
+            timeout=config.timeout,
+        )
+
+    async def _request_token(self) -> tuple[str, Json]:
         auth, url = self.config.auth, login.tokens_url(self.config.auth_url)
         body, headers = login.login_request(auth), {"Accept": "application/json"}
         if body is None:
@@ -213,7 +268,7 @@ class Cloud(Client):
                 json=body,
                 idempotent=True,
             )
-        except Busy as error:
+        except Unreachable as error:
             if self._token.value is not None:
                 raise
             # A cloud that has never answered is more likely misspelt than busy.
@@ -224,12 +279,4 @@ class Cloud(Client):
                 for secret in filter(None, map(auth.get, login.SECRETS)):
                     fault = fault.replace(repr(secret)[1:-1], "******").replace(secret, "******")
             raise Refused(f"cannot log in: {fault}")
-        try:
-            token = Token.parse(response.headers["X-Subject-Token"], response.json())
-        except (LookupError, TypeError, ValueError):
-            raise Refused("cannot log in: what answers at the auth_url is not Keystone") from None
-        if self.config.only_project not in (None, token.project_id):
-            raise Refused("cannot log in: the server's credentials are bound to another project")
-        if self._renewable:
-            self._renew_at = anyio.current_time() + token.lifetime * _RENEW_AT
-        return token
+        return response.headers["X-Subject-Token"], response.json()

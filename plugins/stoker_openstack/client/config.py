@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Final, Self
 
 from stoker.plugin import Json, Refused, did_you_mean
+from stoker_openstack.client import login
 
-_CREDENTIALS: Final = (
-    *("username", "user_id", "password", "user_domain_name", "user_domain_id", "token"),
-    *("application_credential_id", "application_credential_name", "application_credential_secret"),
-    *("project_name", "project_id", "project_domain_name", "project_domain_id"),
-    *("domain_name", "domain_id", "default_domain_name", "default_domain_id"),
-    *("system_scope", "trust_id", "auth_type"),
-)
 _OPTIONS: Final = (
     *("cloud", "auth_url", "region_name", "interface", "cacert", "cert", "key", "verify"),
     *("insecure", "api_timeout", "concurrency", "poll_interval"),
 )
+_OF_A_SERVICE: Final = re.compile(
+    r"(?P<type>.+?)_(?P<key>endpoint_override|endpoint|interface|region_name|service_type|service_name)"
+)
 _OLD_NAMES: Final = {
     "tenant_name": "project_name",
     "tenant_id": "project_id",
-    "endpoint_type": "interface",
+    "auth_token": "token",
     "default_domain": "default_domain_id",
 }
-_OVERRIDE: Final = "_endpoint_override"
-_FROM_VARIABLES: Final = "envvars"
-"""The name that other clients give the cloud that `OS_*` describes."""
 _TRUE: Final = ("true", "yes", "on", "1")
 _FALSE: Final = ("false", "no", "off", "0")
 _EXCLUSIVE_SETTINGS: Final = (
@@ -43,7 +37,7 @@ _EXCLUSIVE_SETTINGS: Final = (
     ),
     {"verify", "insecure"},
 )
-"""Sets of alternative settings. Giving one in a higher layer hides the rest in lower layers."""
+"""Sets of alternatives. A setting hides the rest of its set in the variables and the files."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +51,9 @@ class Config:
     """A login that lands in any other project is refused."""
     region: str | None = None
     interface: str = "public"
-    endpoints: Mapping[str, str] = field(default_factory=dict)
-    """URLs by service type, which take the place of the catalog's."""
+    """Several may be listed with commas, the preferred one first."""
+    services: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By service type, its own `endpoint`, `interface`, `region_name`, `service_type` and so on."""
     verify: bool = True
     cacert: str | None = None
     cert: str | None = None
@@ -72,37 +67,49 @@ class Config:
 
     @classmethod
     def load(cls, settings: Mapping[str, str], environ: Mapping[str, str]) -> Self:
-        """The settings, over the cloud that they or `OS_CLOUD` name, or else over `OS_*`."""
+        """The settings, over the `OS_*` variables, over the cloud that either of them names.
+
+        It blocks if a cloud is named.
+        """
         given = _normalize(settings)
-        for name in given:
-            if name not in (*_CREDENTIALS, *_OPTIONS) and not name.endswith(_OVERRIDE):
-                hint = did_you_mean(name, (*_CREDENTIALS, *_OPTIONS))
-                raise Refused(f'unknown OpenStack setting "{name}"' + (hint and f"; {hint}"))
-        variables = _normalize(
+        options = _normalize(
             {name[3:]: text for name, text in environ.items() if name[:3] == "OS_"}
         )
-        if (cloud := given.get("cloud") or variables.get("cloud")) and cloud != _FROM_VARIABLES:
-            # The other variables may be left from another cloud, and must not leak into this one.
-            region = given.get("region_name") or variables.get("region_name")
-            options = _named_cloud(cloud, region, environ)
-            is_application = any(name.startswith("application_credential_") for name in options)
-            secret = "application_credential_secret" if is_application else "password"
-            if secret in variables and not options.keys() & {secret, "token"}:
-                options[secret] = variables[secret]
-            return cls._parse(_overlay(options, given), f'the cloud "{cloud}" has no auth_url')
-        advice = "name a cloud of clouds.yaml with --os-cloud or OS_CLOUD, or set OS_AUTH_URL"
-        return cls._parse(_overlay(variables, given), f"no OpenStack cloud is set: {advice}")
+        cloud = given.get("cloud") or options.get("cloud")
+        problem = (
+            "no OpenStack cloud is set: name a cloud of clouds.yaml with --os-cloud or OS_CLOUD, "
+            "or set OS_AUTH_URL"
+        )
+        if cloud and cloud != options.get("cloud_name", "envvars"):
+            from stoker_openstack.client.clouds_yaml import named_cloud
+
+            region = given.get("region_name") or options.get("region_name")
+            entry = named_cloud(cloud, region, environ)
+            options = _normalize(entry["auth"]) | _normalize(entry) | options
+            problem = f'the cloud "{cloud}" has no auth_url'
+            if "profile" in entry:
+                problem += f', and no file or vendor gives one for its profile "{entry["profile"]}"'
+        options = _overlay(options, given)
+        credentials = login.setting_names(options.get("auth_type"))
+        _refuse_unknown(given, (*credentials, *_OPTIONS))
+        if "auth_url" not in options:
+            raise Refused(problem)
+        return cls._parse(options, credentials)
 
     @classmethod
     def of_tenant(cls, settings: Mapping[str, str]) -> Self:
         """A login that is wholly in the settings. No variable or credential of the host is read."""
         given = _normalize(settings)
-        for name in ("cloud", "cert", "key"):
-            if name in given:
-                raise Refused(
-                    f'a tenant cannot have the OpenStack setting "{name}", which reads credentials '
-                    "from the host's files; give it a Cloud among its clients"
-                )
+        refused = [
+            f'the OpenStack setting "{name}"' for name in given.keys() & {"cloud", "cert", "key"}
+        ]
+        if not login.is_built_in(given.get("auth_type")):
+            refused.append(f'the auth_type "{given["auth_type"]}"')
+        if refused:
+            raise Refused(
+                f"a tenant cannot have {min(refused)}, which may read credentials from the host's "
+                "files; give it a Cloud among its clients"
+            )
         if "auth_url" not in given:
             raise Refused("a tenant's OpenStack settings need an auth_url and a whole login")
         return cls.load(settings, {})
@@ -110,33 +117,34 @@ class Config:
     @classmethod
     def without_login(cls, settings: Mapping[str, str]) -> Self:
         """How to connect, for a token that is held already. No file or variable is read."""
-        return replace(
-            cls.load({**settings, "cloud": "", "auth_url": "-"}, {}), auth_url="", auth={}
-        )
+        blank = {"cloud": "", "auth_type": "", "auth_url": "-"}
+        return replace(cls.load({**settings, **blank}, {}), auth_url="", auth={})
 
     def within(self, project_id: str) -> Self:
         """The same login, in one project. A trust or an application credential may not fit it."""
         return replace(self, auth={**self.auth, "project_id": project_id}, only_project=project_id)
 
+    def of_service(self, types: Sequence[str]) -> dict[str, str]:
+        """Return the settings of one service, which may be written under any of its types."""
+        own = (self.services.get(kind, {}) for kind in reversed(types))
+        return {key: value for settings in own for key, value in settings.items()}
+
     @classmethod
-    def _parse(cls, options: Mapping[str, str], if_no_url: str) -> Self:
-        if "auth_url" not in options:
-            raise Refused(if_no_url)
-        interface = options.get("interface", cls.interface).removesuffix("URL")
-        if interface not in ("public", "internal", "admin"):
-            raise Refused(f'the interface must be public, internal or admin, not "{interface}"')
+    def _parse(cls, options: Mapping[str, str], credentials: Collection[str]) -> Self:
         if "/" in options.get("verify", ""):  # the path of the authorities to trust
             options = {"cacert": options["verify"], **options, "verify": "true"}
+        region, services = options.get("region_name"), dict[str, dict[str, str]]()
+        for name in sorted(options.keys() - credentials):
+            if match := _OF_A_SERVICE.fullmatch(name):
+                key, value = match["key"].removesuffix("_override"), options[name]
+                value = _interfaces(value) if key == "interface" else _in_region(value, region)
+                services.setdefault(match["type"].replace("_", "-"), {})[key] = value
         return cls(
-            auth_url=options["auth_url"],
-            auth={name: options[name] for name in _CREDENTIALS if name in options},
-            region=options.get("region_name"),
-            interface=interface,
-            endpoints={
-                name.removesuffix(_OVERRIDE).replace("_", "-"): url
-                for name, url in options.items()
-                if name.endswith(_OVERRIDE)
-            },
+            auth_url=_in_region(options["auth_url"], region),
+            auth={name: options[name] for name in credentials if name in options},
+            region=region,
+            interface=_interfaces(options.get("interface", cls.interface)),
+            services=services,
             verify=_flag(options, "verify", True) and not _flag(options, "insecure", False),
             cacert=options.get("cacert"),
             cert=options.get("cert"),
@@ -148,11 +156,13 @@ class Config:
 
 
 def _normalize(options: Mapping[str, Json]) -> dict[str, str]:
-    """Plain values as text, under today's names. An empty one counts as unset."""
+    """Values as text, under today's names. An empty one counts as unset."""
     plain = {
-        str(name).lower().replace("-", "_"): str(value)
+        str(name).lower().replace("-", "_").replace("endpoint_type", "interface"): (
+            ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        )
         for name, value in options.items()
-        if value not in (None, "") and not isinstance(value, dict | list)
+        if value not in (None, "", []) and not isinstance(value, dict)
     }
     return {new: plain.pop(old) for old, new in _OLD_NAMES.items() if old in plain} | plain
 
@@ -163,6 +173,25 @@ def _overlay(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, st
         name for exclusive in _EXCLUSIVE_SETTINGS if exclusive & upper.keys() for name in exclusive
     }
     return {name: each for name, each in lower.items() if name not in overridden} | dict(upper)
+
+
+def _refuse_unknown(given: Collection[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known and not _OF_A_SERVICE.fullmatch(name):
+            hint = did_you_mean(name, known)
+            raise Refused(f'unknown OpenStack setting "{name}"' + (hint and f"; {hint}"))
+
+
+def _in_region(text: str, region: str | None) -> str:
+    return text.replace("{region_name}", region) if region else text
+
+
+def _interfaces(text: str) -> str:
+    names = [each.strip().removesuffix("URL") for each in text.split(",")]
+    for name in names:
+        if name not in ("public", "internal", "admin"):
+            raise Refused(f'the interface must be public, internal or admin, not "{name}"')
+    return ",".join(names)
 
 
 def _flag(options: Mapping[str, str], name: str, default: bool) -> bool:
@@ -180,100 +209,3 @@ def _number(options: Mapping[str, str], name: str, default: float, least: float)
     if not least <= number < math.inf:
         raise Refused(f'the OpenStack setting "{name}" must be a number, at least {least}')
     return number
-
-
-def _named_cloud(name: str, region: str | None, environ: Mapping[str, str]) -> dict[str, str]:
-    path, clouds = _read("clouds", "clouds", "OS_CLIENT_CONFIG_FILE", environ)
-    _, secrets = _read("secure", "clouds", "OS_CLIENT_SECURE_FILE", environ)
-    if name not in clouds and name not in secrets:
-        if path is None:
-            folders = ", ".join(map(str, _folders(environ)))
-            raise Refused(f'the cloud "{name}" needs a clouds.yaml, and none is in {folders}')
-        hint = did_you_mean(name, clouds) or f"it has {', '.join(clouds) or 'none'}"
-        raise Refused(f'{path} has no cloud "{name}"; {hint}')
-    layers = [each[name] for each in (clouds, secrets) if name in each]
-    if profile := str(layers[0].get("profile") or layers[0].get("cloud") or ""):
-        _, profiles = _read("clouds-public", "public-clouds", "", environ)
-        if profile not in profiles:
-            raise Refused(
-                f'the profile "{profile}" of the cloud "{name}" is in no clouds-public.yaml'
-            )
-        layers.insert(0, profiles[profile])
-
-    options: dict[str, str] = {}
-    regions: dict[str, Json] = {}
-    for layer in layers:
-        options = _overlay(options, _flatten(layer))
-        for each in layer.get("regions") or ():
-            entry = each if isinstance(each, dict) else {"name": each}
-            regions[str(entry.get("name"))] = entry.get("values") or {}
-    if region := region or options.get("region_name") or next(iter(regions), None):
-        options = _overlay(options, _flatten(regions.get(region, {}))) | {"region_name": region}
-        if "auth_url" in options:
-            options["auth_url"] = options["auth_url"].replace("{region_name}", region)
-    return options
-
-
-def _flatten(entry: Mapping[str, Json]) -> dict[str, str]:
-    if isinstance(preferred := entry.get("interface"), list):
-        entry = {**entry, "interface": next(iter(preferred), None)}
-    return _normalize(entry) | _normalize(entry.get("auth") or {})
-
-
-def _folders(environ: Mapping[str, str]) -> list[Path]:
-    home = Path(environ.get("HOME") or Path.home())
-    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
-    folders = [Path.cwd(), config / "openstack", home / ".config/openstack", Path("/etc/openstack")]
-    return list(dict.fromkeys(folders))
-
-
-def _read(
-    stem: str, section: str, variable: str, environ: Mapping[str, str]
-) -> tuple[Path | None, dict[str, Json]]:
-    """The first such file on the search path, and the clouds in it."""
-    import yaml
-
-    places = (
-        folder / f"{stem}.{suffix}"
-        for folder in _folders(environ)
-        for suffix in ("yaml", "yml", "json")
-    )
-    try:
-        named = environ.get(variable)
-        path = Path(named).expanduser() if named else next(filter(Path.is_file, places), None)
-        if path is None:
-            return None, {}
-        document = _as_written(path.read_bytes()) or {}
-    except OSError as error:
-        raise Refused(f"cannot read {error.filename}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        # PyYAML's own message quotes the line, which may hold a password.
-        mark = getattr(error, "problem_mark", None)
-        raise Refused(f"{path}{f':{mark.line + 1}' if mark else ''}: this is not YAML") from None
-    clouds = document.get(section) or {} if isinstance(document, dict) else None
-    if not isinstance(clouds, dict) or not all(map(_is_cloud, clouds.values())):
-        raise Refused(f'{path}: "{section}" must be a map of clouds, each with a map under "auth"')
-    return path, {str(name): each or {} for name, each in clouds.items()}
-
-
-def _as_written(data: bytes) -> Json:
-    """YAML whose scalars stay text, or else the password 0123 would be sent as 83."""
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        pass
-
-    for kind in ("bool", "int", "float", "timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", lambda _, node: node.value)
-    return yaml.load(data, Loader)
-
-
-def _is_cloud(entry: Json) -> bool:
-    if not isinstance(entry, dict):
-        return entry is None
-    regions = entry.get("regions") or []
-    return (
-        isinstance(entry.get("auth") or {}, dict)
-        and isinstance(regions, list)
-        and all(_is_cloud(each.get("values")) for each in regions if isinstance(each, dict))
-    )

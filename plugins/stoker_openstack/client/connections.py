@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Final
 
 import anyio
 
 from stoker.plugin import Busy, Json, OutcomeUnknown, Refused
 from stoker_openstack.client.config import Config
-from stoker_openstack.client.faults import Fault
+from stoker_openstack.client.faults import Fault, Unreachable
 
 if TYPE_CHECKING:
     import httpx
@@ -27,14 +26,18 @@ class ConnectionPool:
 
     def __init__(
         self,
-        config: Config,
+        config: Callable[[], Config],
         http: httpx.AsyncClient | None,
         transport: httpx.AsyncBaseTransport | None,
     ) -> None:
-        self._config, self._http, self._transport = config, http, transport
+        self._get_config, self._http, self._transport = config, http, transport
         self._owned = http is None and transport is None
         self._opening = anyio.Lock()
         self._slots: dict[str, anyio.Semaphore] = {}
+
+    @property
+    def _config(self) -> Config:
+        return self._get_config()
 
     async def aclose(self) -> None:
         if self._owned and self._http is not None:
@@ -52,7 +55,7 @@ class ConnectionPool:
         content: bytes | None = None,
         idempotent: bool = False,
     ) -> httpx.Response:
-        """The service's verdict: a reply whose status is below 500, and is not "slow down".
+        """The service's answer, which may be a refusal, but is not "slow down".
 
         Otherwise raises `Busy` if nothing can have happened, and `OutcomeUnknown` if it may have.
         `idempotent` says that a method other than GET or HEAD may be repeated.
@@ -89,22 +92,31 @@ class ConnectionPool:
             raise Refused(f"the URL of {service} must start with https:// or http://") from None
         except httpx.LocalProtocolError:  # whose message may quote the token
             raise Refused(f"a header for {service} holds a character that HTTP forbids") from None
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
+        except (
+            httpx.ConnectError,
+            httpx.ConnectTimeout,
+            httpx.PoolTimeout,
+            httpx.ProxyError,
+        ) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise Refused(
                     f"cannot trust {place}: {error}; set cacert to its CA's file"
                 ) from None
-            raise Busy(f"cannot reach {place}: {_reason(error)}") from None
+            raise Unreachable(f"cannot reach {place}: {_reason(error)}") from None
         except httpx.RequestError as error:
             kind = Busy if idempotent else OutcomeUnknown
             raise kind(f"no answer from {place}: {_reason(error)}") from None
 
-        status = response.status_code
-        if status in (413, 429) or (status >= 500 and status != 501):
+        if response.is_error:
             fault = Fault.of(service, response)
-            if status >= 500 and not idempotent:
+            if not (fault.is_answer or idempotent):
                 raise OutcomeUnknown(str(fault))
-            if status != 413 or fault.retry_after:  # with no delay, 413 is a quota and not a rate
+            # With no delay, 413 is a quota and not a rate.
+            if (
+                not fault.is_answer
+                or fault.status == 429
+                or (fault.status == 413 and fault.retry_after)
+            ):
                 raise Busy(str(fault), retry_after=fault.retry_after)
         return response
 
@@ -117,13 +129,13 @@ class ConnectionPool:
     def _new_pool(self) -> httpx.AsyncClient:
         import httpx
 
-        if self._transport is not None:
-            return httpx.AsyncClient(transport=self._transport, timeout=self._config.timeout)
+        from stoker.plugin import ProxyTransport
+
         return httpx.AsyncClient(
-            verify=_tls(self._config),
-            timeout=httpx.Timeout(self._config.timeout, connect=min(self._config.timeout, 10)),
             # Apache drops an idle connection at 5 seconds, and a POST must not race with that.
-            limits=httpx.Limits(keepalive_expiry=4),
+            transport=self._transport
+            or ProxyTransport(verify=_tls(self._config), limits=httpx.Limits(keepalive_expiry=4)),
+            timeout=httpx.Timeout(self._config.timeout, connect=min(self._config.timeout, 10)),
         )
 
 
@@ -156,20 +168,11 @@ def _reason(error: Exception) -> str:
 
 
 def _tls(config: Config) -> ssl.SSLContext:
-    import httpx
+    from stoker.plugin import tls_context
 
-    cacert, cert, key = (
-        Path(each).expanduser() if each else None
-        for each in (config.cacert, config.cert, config.key)
-    )
+    files = config.cacert, config.cert, config.key
     try:
-        if cacert and config.verify:
-            context = ssl.create_default_context(cafile=cacert)
-        else:
-            context = httpx.create_ssl_context(verify=config.verify)
-        if cert:
-            context.load_cert_chain(cert, key)
+        return tls_context(*files, verify=config.verify)
     except OSError as error:
-        files = " and ".join(str(each) for each in (cacert, cert, key) if each)
-        raise Refused(f"cannot load the certificates in {files}: {error.strerror}") from None
-    return context
+        named = " and ".join(filter(None, files)) or "the bundle that a variable names"
+        raise Refused(f"cannot load the certificates in {named}: {error.strerror}") from None

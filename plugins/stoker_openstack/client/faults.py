@@ -6,7 +6,7 @@ import re
 import time
 from typing import TYPE_CHECKING, Final, NamedTuple, Self
 
-from stoker.plugin import Json, NotFound, Refused
+from stoker.plugin import Busy, Json, NotFound, Refused
 
 if TYPE_CHECKING:
     import httpx
@@ -16,6 +16,14 @@ _MARKUP: Final = re.compile(r"</?(?:!doctype|html|head|title|body|center|h1|hr|b
 _NO_SUCH_ROUTE: Final = re.compile(
     r"(404 )?not found\.?$|the resource could not be found|the requested url|no route", re.I
 )
+
+_EXHAUSTED: Final = (
+    *("NoNetworkAvailable", "NoNetworkFoundInMaximumAllowedAttempts", "SubnetAllocationError"),
+    *("HostMacAddressGenerationFailure", "FlavorDisabled", "ServiceProfileDisabled"),
+)
+"""Errors that Neutron gives as 500 or 503, though it has decided that nothing is to be done."""
+_CUT_OFF: Final = (408, 499)
+"""What a proxy says when it has given up on a request that it may have passed on."""
 
 _STRING: Final = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ECHO: Final = re.compile(
@@ -64,6 +72,13 @@ class Fault(NamedTuple):
         """Whether this is the API's word on an object, and not on a path that leads nowhere."""
         return self.status == 404 and self.from_api and not _NO_SUCH_ROUTE.match(self.message)
 
+    @property
+    def is_answer(self) -> bool:
+        """Whether the service has decided on the request. If not, it may yet be carried out."""
+        if self.status >= 500:
+            return self.status == 501 or self.kind in _EXHAUSTED
+        return self.from_api or self.status not in _CUT_OFF
+
     def __str__(self) -> str:
         request = f" (request {self.request_id})" if self.request_id else ""
         return f"{self.service} answered {self.status}: {self.message}{request}"
@@ -75,6 +90,10 @@ class Rejected(Refused):
     def __init__(self, fault: Fault, advice: str = "") -> None:
         super().__init__(f"{fault}; {advice}" if advice else str(fault))
         self.fault = fault
+
+
+class Unreachable(Busy):
+    """No connection to a service could be made."""
 
 
 class Missing(Rejected, NotFound):

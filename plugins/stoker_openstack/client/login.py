@@ -12,6 +12,13 @@ from typing import Final, Self
 from stoker.plugin import Json, Refused
 
 SECRETS: Final = ("password", "token", "application_credential_secret")
+_CREDENTIALS: Final = (
+    *("username", "user_id", "password", "user_domain_name", "user_domain_id", "token"),
+    *("application_credential_id", "application_credential_name", "application_credential_secret"),
+    *("project_name", "project_id", "project_domain_name", "project_domain_id"),
+    *("domain_name", "domain_id", "default_domain_name", "default_domain_id"),
+    *("system_scope", "trust_id", "auth_type"),
+)
 _METHODS: Final = {
     "password": "password",
     "token": "token",
@@ -44,7 +51,7 @@ class Token:
             user_id=about["user"]["id"],
             domain_id=about.get("domain", {}).get("id", ""),
             lifetime=(expires - issued).total_seconds(),
-            is_admin=any(role["name"] == "admin" for role in about.get("roles", ())),
+            is_admin=any(role["name"].lower() == "admin" for role in about.get("roles", ())),
         )
 
     def region(self, wanted: str | None) -> str:
@@ -59,16 +66,18 @@ class Token:
             raise Refused(f"the cloud has several regions; set region_name to one of {names}")
         return regions.pop() if regions else ""
 
-    def endpoint(self, types: Sequence[str], interface: str, region: str) -> str:
-        """The catalog's URL for the first of the service types that it has."""
+    def endpoint(self, types: Sequence[str], interface: str, region: str, name: str = "") -> str:
+        """The catalog's URL for the first of the service types and interfaces that it has."""
         offered = [
             point
             for kind in types
             for each in self.catalog
-            if each["type"] == kind
+            if each["type"] == kind and name in ("", each.get("name"))
             for point in each["endpoints"]
         ]
-        reachable = [point for point in offered if point["interface"] == interface]
+        reachable = [
+            point for one in interface.split(",") for point in offered if point["interface"] == one
+        ]
         for point in reachable:
             if _region(point) in (region, ""):
                 return str(point["url"])
@@ -77,7 +86,7 @@ class Token:
         if not self.catalog:
             raise Refused("the login has no service catalog; set project_name or project_id")
         if not offered:
-            raise Refused(f'the cloud has no "{types[0]}" service')
+            raise Refused(f'the cloud has no "{types[0]}" service' + (name and f' named "{name}"'))
         places = ", ".join(sorted({f"{each['interface']} in {_region(each)}" for each in offered}))
         raise Refused(f'the "{types[0]}" service is not {interface} in {region}, only {places}')
 
@@ -109,15 +118,28 @@ def tokens_url(auth_url: str) -> str:
     return re.sub(r"(/v[23](\.\d+)?)?/*$", "", auth_url, count=1) + "/v3/auth/tokens"
 
 
+def is_built_in(auth_type: str | None) -> bool:
+    """Return whether stoker speaks a way to log in. It leaves any other to keystoneauth."""
+    return not auth_type or _method_named(auth_type) is not None
+
+
+def _method_named(auth_type: str) -> str | None:
+    return _METHODS.get(auth_type.lower().removeprefix("v3").replace("_", ""))
+
+
+def setting_names(auth_type: str | None) -> Sequence[str]:
+    """Name the credentials that a way to log in takes."""
+    if not auth_type or is_built_in(auth_type):
+        return _CREDENTIALS
+    from stoker_openstack.client import other_logins
+
+    return [*{*_CREDENTIALS, *other_logins.setting_names(auth_type)} - {"auth_url"}]
+
+
 def method_of(auth: Mapping[str, str]) -> str:
     """Keystone's name for the way to log in."""
     if named := auth.get("auth_type"):
-        if method := _METHODS.get(named.lower().removeprefix("v3").replace("_", "")):
-            return method
-        raise Refused(
-            f'the auth_type "{named}" is not supported; '
-            "use password, v3applicationcredential or token"
-        )
+        return _method_named(named) or named
     if "application_credential_secret" in auth:
         return "application_credential"
     return "token" if "token" in auth and "password" not in auth else "password"
@@ -147,10 +169,7 @@ def login_request(auth: Mapping[str, str]) -> Json:
 
 def _required(auth: Mapping[str, str], name: str) -> str:
     if name not in auth:
-        raise Refused(
-            f"the login needs {name}; set it in clouds.yaml, "
-            f"or as OS_{name.upper()} if no cloud is named"
-        )
+        raise Refused(f"the login needs {name}; set it in clouds.yaml, or as OS_{name.upper()}")
     return auth[name]
 
 

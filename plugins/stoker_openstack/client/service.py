@@ -59,6 +59,11 @@ class Service(Client):
         api = await self.cloud.api(self.name, self.types, self.major)
         return api.newest >= version_of(version)
 
+    async def negotiate(self, newest: str) -> str:
+        """Return the latest microversion that the service has, up to one that the caller knows."""
+        api = await self.cloud.api(self.name, self.types, self.major)
+        return ".".join(map(str, min(api.newest, version_of(newest))))
+
     async def get(self, path: str, *, version: str | None = None, **query: Json) -> Json:
         return await self.call("GET", path, query=query, version=version)
 
@@ -72,15 +77,21 @@ class Service(Client):
         await self.request("DELETE", path, query=query, version=version)
 
     async def list(
-        self, path: str, key: str | None, query: Mapping[str, Json], *, version: str | None = None
+        self,
+        path: str,
+        key: str | None,
+        query: Mapping[str, Json],
+        *,
+        version: str | None = None,
+        one_page: bool = False,
     ) -> list[Json]:
         """The items of every page. They are under `key`, or else each page is a bare list."""
         items: list[Json] = []
         asked, markers = dict(query), set()
         while True:
             page = await self.call("GET", path, query=asked, version=version)
-            if key is None:
-                return [*page]
+            if key is None or one_page:
+                return [*(page if key is None else page[key])]
             items += page[key]
             # Only the place in the list is taken from a link. Its host may be wrong, and some
             # services garble the filters.

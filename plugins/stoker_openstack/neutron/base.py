@@ -31,6 +31,8 @@ from stoker_openstack.verdicts import are_known
 
 LONGEST_DESCRIPTION: Final = 255
 _RETRY_SECONDS: Final = 20.0
+_DELETE_RETRY_SECONDS: Final = 70.0
+"""Heat goes on trying a delete for 62 seconds, and some clouds need all of that."""
 _FAILED: Final = ("ERROR", "DEGRADED")
 _MARK: Final = re.compile(r" ?\[stoker:([^\]]+)\]\Z")
 UNSET_FIELDS: Final[Mapping[str, Json]] = {
@@ -88,9 +90,8 @@ def retry_early_errors(ctx: Context, *kinds: str) -> Iterator[None]:
     try:
         yield
     except Rejected as error:
-        if ctx.now() - ctx.started < _RETRY_SECONDS and any(
-            each in error.fault.kind for each in kinds
-        ):
+        seconds = _DELETE_RETRY_SECONDS if ctx.action is Action.DELETE else _RETRY_SECONDS
+        if ctx.now() - ctx.started < seconds and any(each in error.fault.kind for each in kinds):
             raise Busy(error.fault.message) from None
         raise
 

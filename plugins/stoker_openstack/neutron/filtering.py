@@ -10,12 +10,19 @@ from stoker.plugin import Context, Json, Session
 from stoker_openstack import entries
 from stoker_openstack.api_values import agrees, canonical
 from stoker_openstack.apis.neutron import NETWORKS, SECURITY_GROUPS
+from stoker_openstack.client import Rejected
 from stoker_openstack.collection import once
 
 FILTER_FIELDS: Final = frozenset(
     ("port_security_enabled", "security_groups", "allowed_address_pairs")
 )
 _DEFAULT: Final = "default"
+_WITHOUT_EXTENSIONS: Final[Mapping[str, Json]] = {
+    "port_security_enabled": True,
+    "security_groups": [],
+    "allowed_address_pairs": [],
+}
+"""Each of these fields comes from an extension that a cloud may lack."""
 
 
 class Filtering(NamedTuple):
@@ -32,7 +39,7 @@ async def filtering_of(session: Session, port: Json, fields: Mapping[str, Json])
     if enabled is None and fields.get("device_owner", "").startswith("network:"):
         return Filtering(port["port_security_enabled"], port["security_groups"])
     if enabled is None:
-        network = await NETWORKS.known(session, port["network_id"])
+        network = await NETWORKS.visible(session, port["network_id"]) or port
         enabled = bool(groups) or network.get("port_security_enabled", True)
     if not enabled:
         return Filtering(False, [])
@@ -42,7 +49,12 @@ async def filtering_of(session: Session, port: Json, fields: Mapping[str, Json])
 async def _default_groups(session: Session, port: Json) -> list[str]:
     project = port["project_id"]
     fetch = partial(SECURITY_GROUPS.named, session, _DEFAULT, project_id=project)
-    return [each["id"] for each in await once(session, ("default group", project), fetch)]
+    try:
+        return [each["id"] for each in await once(session, ("default group", project), fetch)]
+    except Rejected as error:
+        if error.fault.status != 404:
+            raise
+        return []  # the cloud has no security groups
 
 
 async def record_filters(
@@ -55,8 +67,7 @@ async def record_filters(
 
 async def refilter(ctx: Context, port: Json, fields: Mapping[str, Json]) -> dict[str, Json]:
     """Return the changes that make a port filter as its fields say, but keep what others added."""
-    if "port_security_enabled" not in port:  # the cloud lacks the extension
-        port = {"port_security_enabled": True, "allowed_address_pairs": [], **port}
+    port = {**_WITHOUT_EXTENSIONS, **port}
     enabled, groups = await filtering_of(ctx, port, fields)
     pairs = [*fields.get("allowed_address_pairs", ())]
     if enabled:
@@ -79,6 +90,7 @@ async def filter_drift(ctx: Context, port: Json, fields: Mapping[str, Json]) -> 
     """Return the fields in which a port's filtering differs from what a create would give it."""
     if "port_security_enabled" not in port:
         return {}
+    port = {**_WITHOUT_EXTENSIONS, **port}
     enabled, groups = await filtering_of(ctx, port, fields)
     is_enabled = port["port_security_enabled"]
     is_default = "port_security_enabled" not in fields

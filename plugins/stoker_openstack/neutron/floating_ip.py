@@ -104,8 +104,9 @@ class FloatingIP(Extensible):
 
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
         if name == "floating_subnet" and self.floating_subnet:  # Neutron does not show it
-            block = ip_network((await SUBNETS.known(ctx, self.floating_subnet))["cidr"])
-            return ip_address(live["floating_ip_address"]) in block
+            subnet = await SUBNETS.visible(ctx, self.floating_subnet)
+            address = ip_address(live["floating_ip_address"])
+            return subnet is not None and address in ip_network(subnet["cidr"])
         return await super().has_already(ctx, name, live, proposal)
 
     async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:

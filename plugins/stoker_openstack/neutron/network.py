@@ -57,7 +57,9 @@ class BaseNetwork(Tagged):
         if "name" in proposal.changed and wanted["name"] != live["name"]:
             aspects.append("attributes")  # a server lists its addresses by their network's name
         filters = True if (given := wanted["port_security_enabled"]) is None else given
-        if "port_security_enabled" in proposal.changed and filters != live["port_security_enabled"]:
+        if "port_security_enabled" in proposal.changed and filters != live.get(
+            "port_security_enabled", True
+        ):
             aspects.append("filtering")
         ports = await PORTS.list(ctx, network_id=live["id"]) if aspects else ()
         found = (users.followers(proposal, ports, aspect) for aspect in aspects)

@@ -318,10 +318,11 @@ class Port(Tagged, Extensible):
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         if ctx.action is not Action.CHECK:
             return await super().attributes_of(ctx, live)
-        subnets = [await SUBNETS.known(ctx, each["subnet_id"]) for each in live["fixed_ips"]]
+        subnets = [await SUBNETS.visible(ctx, each["subnet_id"]) for each in live["fixed_ips"]]
+        network = await NETWORKS.visible(ctx, live["network_id"])
         return await super().attributes_of(ctx, live) | {
-            "subnets": list(map(self.unmark, subnets)),
-            "network": self.unmark(await NETWORKS.known(ctx, live["network_id"])),
+            "subnets": list(map(self.unmark, filter(None, subnets))),
+            "network": network and self.unmark(network),
         }
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from ipaddress import ip_network
-from typing import Self
+from typing import Literal, Self
 
 from stoker.plugin import (
     Busy,
@@ -36,6 +36,7 @@ from stoker_openstack.apis.neutron import (
     RouterId,
     SubnetId,
 )
+from stoker_openstack.client import Rejected
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
 from stoker_openstack.rest import GRACE, CloudResource
@@ -135,7 +136,8 @@ class RouterInterface(_RouterPart):
         except NotYetKnown:
             return None
         addresses = (await PORTS.show(ctx, port))["fixed_ips"]
-        return [await SUBNETS.known(ctx, each["subnet_id"]) for each in addresses]
+        seen = [await SUBNETS.visible(ctx, each["subnet_id"]) for each in addresses]
+        return [*filter(None, seen)]
 
     async def _overlapping(
         self, ctx: Session, proposal: Proposal, subnets: list[Json] | None
@@ -147,7 +149,9 @@ class RouterInterface(_RouterPart):
                 [name] = users.interface_of(proposal, port, id)
                 if subnets is None:
                     names.append(name)
-                elif any(map(ip_network((await SUBNETS.known(ctx, id))["cidr"]).overlaps, blocks)):
+                elif (other := await SUBNETS.visible(ctx, id)) and any(
+                    map(ip_network(other["cidr"]).overlaps, blocks)
+                ):
                     if not proposal.managed(name):
                         await self._refuse_duplicate(ctx)
                     problem = f"the router is on the subnet {id}, which overlaps this one"
@@ -269,12 +273,29 @@ class ExtraRoute(_RouterPart):
 
     async def handle_create(self, ctx: Context) -> str:
         await self._refuse_duplicate(ctx)
-        await self._send(ctx, "add_extraroutes")
+        await self._send(ctx, "add")
         return self._id()
 
     async def handle_delete(self, ctx: Context) -> None:
-        await self._send(ctx, "remove_extraroutes")
+        await self._send(ctx, "remove")
 
-    async def _send(self, ctx: Context, action: str) -> None:
-        url = ROUTERS.url(self.router_id, action)
-        await ctx.client(Neutron).put(url, {"router": {"routes": [self._route()]}})
+    async def _send(self, ctx: Context, verb: Literal["add", "remove"]) -> None:
+        url = ROUTERS.url(self.router_id, f"{verb}_extraroutes")
+        try:
+            await ctx.client(Neutron).put(url, {"router": {"routes": [self._route()]}})
+        except Rejected as error:
+            if error.fault.status != 404 or isinstance(error, NotFound):
+                raise
+            await self._rewrite_routes(ctx, [self._route()] if verb == "add" else [])
+
+    async def _rewrite_routes(self, ctx: Context, own: list[Json]) -> None:
+        """Write the whole list, for a cloud that lacks the extension `extraroute-atomic`."""
+        async with ctx.lock(("neutron:routes", self.router_id)):
+            router = await ROUTERS.show(ctx, self.router_id)
+            others = [each for each in router.get("routes", ()) if not agrees(self._route(), each)]
+            revision = router.get("revision_number")
+            headers = {} if revision is None else {"If-Match": f"revision_number={revision}"}
+            body = {"router": {"routes": others + own}}
+            await ctx.client(Neutron).call(
+                "PUT", ROUTERS.url(self.router_id), body, headers=headers
+            )

@@ -129,7 +129,7 @@ class SecurityGroup(NeutronResource):
     async def record_rules(self, ctx: Context, old: Self) -> None:
         """Record the rules that an update may add or remove, so that it leaves all others."""
         switches = old._limits_egress() != self._limits_egress()
-        default = await _default_egress(ctx) if switches else None
+        default = await _defaults(ctx, "egress") if switches else None
         await entries.record(ctx, "rules", old._wanted(ctx.id), self._wanted(ctx.id), default)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
@@ -143,11 +143,17 @@ class SecurityGroup(NeutronResource):
             if getattr(rule, rule.unused):
                 ctx.warn(f"a rule's {rule.unused} has no effect unless remote_mode names it")
         present, wanted = _by_identity(listed), self._wanted(ctx.id)
+        if ctx.action is Action.CREATE and (
+            given := [
+                key for key in present.keys() - wanted if present[key]["direction"] == "ingress"
+            ]
+        ):
+            await ctx.save(given=sorted(given))
         if not self._limits_egress() and ctx.action is Action.CREATE:
             # A new group keeps the way out that the cloud gives it.
             wanted |= {key: each for key, each in present.items() if each["direction"] == "egress"}
         elif not self._limits_egress():
-            default = await _default_egress(ctx)
+            default = await _defaults(ctx, "egress")
             untouched = entries.added_by_others(ctx, "rules", default)
             wanted |= {key: each for key, each in default.items() if key not in untouched}
 
@@ -158,16 +164,17 @@ class SecurityGroup(NeutronResource):
             elif key in wanted:
                 await _remove(ctx, rule)  # a description cannot change in place
             elif key not in others and not _is_resource(ctx, rule):
-                unwanted.append(rule)
-        if wanted:
-            batch = [{**each, "security_group_id": ctx.id} for each in wanted.values()]
-            # An earlier try that got no answer may just have landed.
-            with retry_early_errors(ctx, "RuleExists"):
-                path = SECURITY_GROUP_RULES.path
-                await ctx.client(Neutron).post(path, {"security_group_rules": batch})
-        # These go last, so that traffic which both sets allow is never cut.
+                unwanted += [] if await _is_given(ctx, key, rule) else [rule]
+        # The unwanted ones go last if the quota allows, so that no traffic is cut in between.
+        try:
+            await _add(ctx, wanted.values())
+            wanted = {}
+        except Rejected as error:
+            if error.fault.kind != "OverQuota" or not unwanted:
+                raise
         for rule in unwanted:
             await _remove(ctx, rule)
+        await _add(ctx, wanted.values())
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         live = await self.read(ctx)
@@ -183,10 +190,10 @@ class SecurityGroup(NeutronResource):
         others = {
             key: rule
             for key, rule in present.items()
-            if key not in own and not _is_resource(ctx, rule)
+            if key not in own and not (_is_resource(ctx, rule) or await _is_given(ctx, key, rule))
         }
         if not self._limits_egress():
-            default = await _default_egress(ctx)
+            default = await _defaults(ctx, "egress")
             egress = {key for key, rule in others.items() if rule["direction"] == "egress"}
             if egress <= default.keys() <= present.keys():
                 others = {key: rule for key, rule in others.items() if key not in egress}
@@ -213,13 +220,22 @@ async def _ports(session: Session, group: str) -> list[Json]:
     return [port for port in listed if group in port["security_groups"]]
 
 
-async def _default_egress(ctx: Context) -> dict[str, Json]:
-    """Return the egress rules that the cloud gives a new group, by their identity."""
-    rules = await once(ctx, "default egress", partial(_list_defaults, ctx))
+async def _defaults(ctx: Context, direction: str) -> dict[str, Json]:
+    """Return the rules that the cloud gives a new group in one direction, by their identity."""
+    rules = await once(ctx, "default rules", partial(_list_defaults, ctx))
     own = {"remote_group_id": ctx.id}
     return _by_identity(
-        rule | own if rule.get("remote_group_id") == "PARENT" else rule for rule in rules
+        rule | own if rule.get("remote_group_id") == "PARENT" else rule
+        for rule in rules
+        if rule["direction"] == direction
     )
+
+
+async def _is_given(ctx: Context, key: str, rule: Json) -> bool:
+    """Return whether the operator lets this traffic into every new group, as for monitoring."""
+    if rule["direction"] != "ingress":
+        return False
+    return key in ctx.data.get("given", ()) or key in await _defaults(ctx, "ingress")
 
 
 async def _list_defaults(session: Session) -> Sequence[Json]:
@@ -230,7 +246,7 @@ async def _list_defaults(session: Session) -> Sequence[Json]:
     return [
         {name: rule[name] for name in dump(Rule()) if rule.get(name) is not None}
         for rule in reply["default_security_group_rules"]
-        if rule["direction"] == "egress" and rule["used_in_non_default_sg"]
+        if rule["used_in_non_default_sg"]
     ]
 
 
@@ -252,6 +268,14 @@ def _as_written(live: Json) -> dict[str, Json]:
     group = live.get("remote_group_id") or live.get("remote_address_group_id")
     remote = {"remote_mode": "remote_group_id" if group else "remote_ip_prefix"}
     return {name: live.get(name) for name in dump(Rule())} | remote | {"remote_group_id": group}
+
+
+async def _add(ctx: Context, rules: Iterable[Json]) -> None:
+    if batch := [{**each, "security_group_id": ctx.id} for each in rules]:
+        # An earlier try that got no answer may just have landed.
+        with retry_early_errors(ctx, "RuleExists"):
+            path = SECURITY_GROUP_RULES.path
+            await ctx.client(Neutron).post(path, {"security_group_rules": batch})
 
 
 async def _remove(ctx: Context, rule: Json) -> None:

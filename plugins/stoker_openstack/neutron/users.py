@@ -135,7 +135,8 @@ async def routed_by(
 
     `is_served` picks the floating IPs. By default they are those that lead into the subnets.
     """
-    blocks = [ip_network((await SUBNETS.known(session, id))["cidr"]) for id in subnets]
+    seen = [await SUBNETS.visible(session, id) for id in subnets]
+    blocks = [ip_network(each["cidr"]) for each in seen if each]
 
     def is_inside(address: str) -> bool:
         return any(ip_address(address) in block for block in blocks)

@@ -539,18 +539,26 @@ def _layouts(ctx: Context) -> list[Sequence[Nic]]:
 
 
 async def _choose_microversion(ctx: Context, server: dict[str, Json]) -> str | None:
-    """The oldest microversion that takes the body, which is adjusted to suit it."""
-    networks, version = server.get("networks"), None
-    if any("volume_type" in each for each in server.get("block_device_mapping_v2", ())):
-        version = "2.67"
-    elif networks and "tags" in server and await ctx.client(Nova).supports("2.52"):
-        version = "2.52"
-    else:
-        server.pop("tags", None)  # they follow when it is built
-        if isinstance(networks, str):
-            version = "2.37"
-        elif any("tag" in each for each in networks or ()):
-            version = "2.42"
-    if version:
+    """The latest microversion that Nova has and that takes the body, which is adjusted to suit it.
+
+    Some things work only at a later one, though the request is the same: a volume that has
+    multiattach from 2.60, and a port with a guaranteed bandwidth from 2.72.
+    """
+    nova, networks = ctx.client(Nova), server.get("networks")
+    devices = server.get("block_device_mapping_v2", ())
+    version = None
+    # From 2.37 a server must name its networks, and "auto" may make one.
+    if networks or devices or "block_device_mapping" in server:
+        version = await nova.negotiate("2.56" if "personality" in server else "2.72")
+    for least, is_needed in (
+        ("2.67", any("volume_type" in each for each in devices)),
+        ("2.42", isinstance(networks, list) and any("tag" in each for each in networks)),
+        ("2.37", isinstance(networks, str)),
+    ):
+        if is_needed and not await nova.supports(least):
+            return least  # which the request then refuses, by name
+    if version and await nova.supports("2.37"):
         server.setdefault("networks", "auto")
+    if not (version and await nova.supports("2.52")):
+        server.pop("tags", None)  # they follow when it is built
     return version

@@ -48,18 +48,17 @@ def _require_fit(flavor: Json, image: Json) -> None:
 async def check_resize(session: Session, live: Json, flavor_id: str) -> None:
     """Refuse a flavor to which a server cannot be resized."""
     flavor = await FLAVORS.known(session, flavor_id)
-    with suppress(NotFound):  # its image may have been withdrawn
-        if live["image"]:
-            _require_fit(flavor, await IMAGES.known(session, live["image"]["id"]))
-    with suppress(NotFound):  # and so may its flavor
-        before = await FLAVORS.known(session, live["flavor"]["id"])
+    # Its image and its flavor may have been withdrawn.
+    if live["image"] and (image := await IMAGES.visible(session, live["image"]["id"])):
+        _require_fit(flavor, image)
+    if before := await FLAVORS.visible(session, live["flavor"]["id"]):
         for key, disk in _DISKS.items():
             if flavor[key] < before[key] and (live["image"] or key != "disk"):
                 raise Refused(
                     f"a resize cannot shrink its {disk} from {before[key]} GiB to {flavor[key]}; "
                     "choose another flavor, or use --replace"
                 )
-    await check_growth(session, live["flavor"]["id"], flavor_id)
+        await check_growth(session, live["flavor"]["id"], flavor_id)
 
 
 async def size_of(session: Session, flavor_id: str) -> dict[str, int]:

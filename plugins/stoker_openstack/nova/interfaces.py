@@ -116,9 +116,10 @@ async def addresses(
     order = {each["addr"]: at for at, each in enumerate(reported(live))}
     found: dict[str, list[Json]] = {}
     for port in ports:
-        network = _unmarked(await NETWORKS.known(session, port["network_id"]))
-        ids = [each["subnet_id"] for each in port["fixed_ips"]]
-        subnets = [_unmarked(await SUBNETS.known(session, id)) for id in ids]
+        network = await NETWORKS.visible(session, port["network_id"])
+        network = _unmarked(network) if network else _as_nova_knows_it(live, port)
+        seen = [await SUBNETS.visible(session, each["subnet_id"]) for each in port["fixed_ips"]]
+        subnets = [*map(_unmarked, filter(None, seen))]
         mac = {"OS-EXT-IPS-MAC:mac_addr": port["mac_address"]}
         shared = mac | {"OS-EXT-IPS:type": "fixed", "port": port["id"]}
         entries = [
@@ -141,6 +142,15 @@ async def addresses(
         return entry["port"] is None, order.get(entry["addr"], len(order))
 
     return {key: sorted(entries, key=sort_key) for key, entries in sorted(found.items())}
+
+
+def _as_nova_knows_it(live: Json, port: Json) -> Json:
+    """Return the ID and the name of a port's network, which Neutron does not show."""
+    own = {each["ip_address"] for each in port["fixed_ips"]}
+    names = (
+        name for name, listed in live["addresses"].items() if own & {a["addr"] for a in listed}
+    )
+    return {"id": port["network_id"], "name": next(names, port["network_id"])}
 
 
 def _unmarked(live: Json) -> Json:

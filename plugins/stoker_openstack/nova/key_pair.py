@@ -24,7 +24,7 @@ from stoker.plugin import (
 )
 from stoker_openstack.apis.keystone import UserId
 from stoker_openstack.apis.nova import KEY_PAIRS, Nova
-from stoker_openstack.client import Cloud
+from stoker_openstack.client import Cloud, Rejected
 from stoker_openstack.references import name_key
 from stoker_openstack.rest import CloudResource
 from stoker_openstack.verdicts import are_known
@@ -65,7 +65,7 @@ class KeyPair(CloudResource, reference="name"):
     async def review_update(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         """A property that describes the key which is there changes nothing."""
         old = self.stored(proposal)
-        live, same = await old._show(ctx, old.name), set()
+        live, same = await old._show(ctx, old.name, current.data), set()
         if are_known(proposal, "type") and (self.kind or "ssh") == live["type"]:
             same.add("type")
         if are_known(proposal, "user"):
@@ -84,7 +84,7 @@ class KeyPair(CloudResource, reference="name"):
 
     async def _require_free_name(self, ctx: Session) -> None:
         with suppress(NotFound):
-            await self._show(ctx, self.name)
+            await self._show(ctx, self.name, {})
             raise Refused(f'a key pair named "{self.name}" exists already')
 
     async def handle_create(self, ctx: Context) -> str:
@@ -97,30 +97,58 @@ class KeyPair(CloudResource, reference="name"):
             await ctx.save(
                 public_key=public, private_key=private if self.save_private_key else None
             )
+        await ctx.save(owner=self.user or (await ctx.client(Cloud).token()).user_id)
         body = {"name": self.name, "public_key": ctx.data["public_key"]}
         options = {"type": self.kind, "user_id": self.user}
-        await KEY_PAIRS.create(ctx, body | {key: each for key, each in options.items() if each})
+        body |= {key: each for key, each in options.items() if each}
+        # From 2.92 a name may hold "@" and ".".
+        await KEY_PAIRS.create(ctx, body, version=await ctx.client(Nova).negotiate("2.92"))
         return self._id()
+
+    async def handle_import(self, ctx: Context) -> None:
+        await ctx.save(owner=(await self.read(ctx))["user_id"])
 
     def _id(self) -> str:
         return f"{self.user}/{self.name}" if self.user else self.name
 
     async def find_created(self, ctx: Context) -> str | None:
         with suppress(NotFound):
-            held = (await self._show(ctx, self.name))["public_key"]
+            held = (await self._show(ctx, self.name, ctx.data))["public_key"]
             if held.strip() == ctx.data.get("public_key", "").strip():
                 return self._id()
         return None
 
     async def handle_delete(self, ctx: Context) -> None:
-        await KEY_PAIRS.delete(ctx, _name(ctx), user_id=self.user or None)
+        try:
+            live = await self.read(ctx)
+        except NotFound:
+            if not (self.user or "owner" in ctx.data):
+                ctx.warn("this user has no such key pair; if another user made it, it is left")
+            raise
+        made = ctx.data.get("public_key") or self.public_key or live["public_key"]
+        if made.split()[:2] != live["public_key"].split()[:2]:
+            if self.user or "owner" in ctx.data:
+                ctx.warn("it is gone, and another key that has taken its name is left")
+                return
+            raise Refused(
+                f'this user\'s key pair "{_name(ctx)}" has another key, so it is not the '
+                "stack's; delete the stack as the user who made it"
+            )
+        await KEY_PAIRS.delete(ctx, _name(ctx), user_id=live["user_id"])
 
     async def read(self, ctx: Context) -> Json:
-        return await self._show(ctx, _name(ctx))
+        return await self._show(ctx, _name(ctx), ctx.data)
 
-    async def _show(self, session: Session, name: str) -> Json:
-        nova, path = session.client(Nova), KEY_PAIRS.url(name)
-        reply = await nova.get(path, version=KEY_PAIRS.version, user_id=self.user or None)
+    async def _show(self, session: Session, name: str, data: Mapping[str, Json]) -> Json:
+        """Read it from the user who has it, since each user's key pairs have names of their own."""
+        nova, path, owner = session.client(Nova), KEY_PAIRS.url(name), data.get("owner")
+        try:
+            reply = await nova.get(path, version=KEY_PAIRS.version, user_id=self.user or owner)
+        except Rejected as error:
+            if error.fault.status != 403 or not owner:
+                raise
+            advice = f"the key pair is the user {owner}'s, so act as that user or as an admin"
+            raise Rejected(error.fault, advice) from None
         return reply["keypair"]
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:

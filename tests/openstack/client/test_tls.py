@@ -37,7 +37,9 @@ async def refuse(reader, writer):
     writer.close()
 
 
-async def test_only_the_named_authority_is_trusted(fake, tmp_path):
+async def test_only_the_named_authority_is_trusted(fake, tmp_path, monkeypatch):
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
     pem = tmp_path / "server.pem"
     pem.write_bytes(self_signed())
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -53,3 +55,9 @@ async def test_only_the_named_authority_is_trusted(fake, tmp_path):
             async with Cloud(fake.config(auth_url=url, **options)) as cloud:
                 with pytest.raises(Refused, match=message):
                     await cloud.token()
+        for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+            with monkeypatch.context() as patched:
+                patched.setenv(name, str(pem))
+                async with Cloud(fake.config(auth_url=url)) as cloud:
+                    with pytest.raises(Refused, match="Keystone answered 401"):
+                        await cloud.token()

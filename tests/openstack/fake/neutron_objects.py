@@ -88,7 +88,12 @@ class Objects:
         for ethertype in ("IPv4", "IPv6") if kind == "security-groups" else ():
             rule = {"security_group_id": made["id"], "direction": "egress", "ethertype": ethertype}
             self.add("security-group-rules", project, **rule)
+        for rule in self.given_rules if kind == "security-groups" else ():
+            self.add("security-group-rules", project, security_group_id=made["id"], **rule)
         return made
+
+    given_rules = ()
+    """More rules that the operator gives each new group."""
 
     def change(self, kind, id, /, **fields):
         return self._store(kind, self.get(kind, id), fields, is_new=False)

@@ -159,7 +159,7 @@ class FakeNova(Catalog, FakeService):
             for each in self.servers.values()
             if each.project == call.project and re.search(call.query.get("name", ""), each.name)
         ]
-        return self.page(call, "servers", listed)
+        return self.page(call, "servers", listed[::-1])
 
     @route("GET", "/servers/{}")
     def show(self, call, id):

@@ -45,6 +45,8 @@ class Catalog:
         start = "-----BEGIN CERTIFICATE" if given.get("type") == "x509" else "ssh-"
         if not given["public_key"].startswith(start):
             raise HttpError(400, "Keypair data is invalid: failed to generate fingerprint")
+        if call.version < (2, 92) and {*given["name"]} & {*"@."}:
+            raise HttpError(400, "Keypair name contains unsafe characters")
         if key in self.key_pairs:
             raise HttpError(409, f"Key pair '{given['name']}' already exists.")
         self.key_pairs[key] = {"type": "ssh", **given, "user_id": key[0]}

@@ -45,7 +45,7 @@ async def test_a_network_in_use_is_waited_for_but_not_for_long(fake, stack, cloc
     await stack.apply(template(NETWORK))
     stray = neutron.add("ports", "operator", network_id=stack.ids["net"])
     assert "have an IP allocation" in await stack.failure(template("net: {type: OS::Neutron::Net}"))
-    assert clock.elapsed < 60
+    assert clock.elapsed < 180
 
     deleting = asyncio.create_task(stack.delete())
     await anyio.sleep(5)
