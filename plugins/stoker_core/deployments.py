@@ -16,7 +16,9 @@ from stoker.plugin import (
     prop,
 )
 from stoker_core.configs import empty_config, find_config
-from stoker_core.signals import check_transport, drop_credentials, fields_of
+from stoker_core.signals import fields_of
+
+_QUOTED_LINES = 5
 
 
 class DeploymentProperties(Struct):
@@ -41,12 +43,9 @@ class DeploymentProperties(Struct):
     signal_transport: Literal[
         "CFN_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "TEMP_URL_SIGNAL", "ZAQAR_SIGNAL"
     ] = prop(
-        "With NO_SIGNAL, no report is waited for. The two that need Swift and Zaqar are refused.",
+        "With NO_SIGNAL, no report is waited for. With any other, it comes to a secret URL.",
         default="CFN_SIGNAL",
     )
-
-    def validate(self) -> None:
-        check_transport(self.signal_transport)
 
 
 class SubstitutionProperties(Struct):
@@ -58,7 +57,13 @@ class SubstitutionProperties(Struct):
     )
 
 
-class SoftwareDeployment(DeploymentProperties, Resource, effect_free=True, open_attributes=True):
+class SoftwareDeployment(
+    DeploymentProperties,
+    Resource,
+    effect_free=True,
+    open_attributes=True,
+    replace_failed_update=True,
+):
     """Hands a config to a server, and waits for a signal that reports the result.
 
     The signal is a map of `deploy_stdout`, `deploy_stderr`, `deploy_status_code` and the config's
@@ -75,9 +80,12 @@ class SoftwareDeployment(DeploymentProperties, Resource, effect_free=True, open_
 
     attributes = {
         "deploy_stdout": Attribute("What the config printed."),
-        "deploy_stderr": Attribute("What it printed as errors."),
-        "deploy_status_code": Attribute("Its exit status."),
+        "deploy_stderr": Attribute("What it printed as errors.", reported=True),
+        "deploy_status_code": Attribute("Its exit status.", reported=True),
     }
+
+    def awaits_signal(self) -> bool:
+        return self.signal_transport != "NO_SIGNAL" and bool(self.actions)
 
     async def handle_create(self, ctx: Context) -> None:
         await self._deploy(ctx, await self._find_source(ctx))
@@ -85,7 +93,7 @@ class SoftwareDeployment(DeploymentProperties, Resource, effect_free=True, open_
     async def handle_import(self, ctx: Context) -> None:
         source, outputs = await self._find_source(ctx), ctx.data.get("outputs")
         ran = self._derive(ctx, source, Action.CREATE) is not None
-        await drop_credentials(ctx)
+        await ctx.save(**dict.fromkeys(ctx.data))  # Heat's user and keys, which no longer serve
         await ctx.save(source=source, outputs=outputs, ran_elsewhere=ran)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
@@ -134,6 +142,8 @@ class SoftwareDeployment(DeploymentProperties, Resource, effect_free=True, open_
         faults = [f"{o['name']}: {report[o['name']]}" for o in reported if o["error_output"]]
         if (code := report.get("deploy_status_code")) and str(code) != "0":
             faults.insert(0, f"exit status {code}")
+        if faults and (errors := str(report.get("deploy_stderr") or "").strip()):
+            faults.append("its errors end with: " + "\n".join(errors.splitlines()[-_QUOTED_LINES:]))
         if faults:
             await ctx.save(outputs=outputs, status="FAILED", reason="; ".join(faults))
         elif queued := ctx.data.get("queued"):
@@ -173,6 +183,7 @@ class SoftwareDeployment(DeploymentProperties, Resource, effect_free=True, open_
         due = [each for each in steps if each is not None]
         if self.signal_transport == "NO_SIGNAL":
             del due[:-1]  # nothing would say when to hand over the next
+        ctx.index(f"deployments:{self.server}")
         await ctx.save(
             source=source,
             request=request,
@@ -211,7 +222,8 @@ class SoftwareDeployment(DeploymentProperties, Resource, effect_free=True, open_
             "deploy_signal_transport": self.signal_transport,
         }
         if self.signal_transport != "NO_SIGNAL":
-            values |= {"deploy_signal_id": ctx.signal_url, "deploy_signal_verb": "POST"}
+            # An agent sends a PUT again after a 503 or a lost connection, but never a POST.
+            values |= {"deploy_signal_id": ctx.signal_url, "deploy_signal_verb": "PUT"}
         return declared + [{"name": k, "type": "String", "value": v} for k, v in values.items()]
 
 

@@ -16,8 +16,9 @@ from stoker.plugin import (
 )
 from stoker_core.scaling import ADJUSTMENT_TYPES, Adjustment, ScalableGroup, Size
 from stoker_core.signals import (
-    drop_credentials,
+    adopt_urls,
     fields_of,
+    kept_urls,
     save_reference,
     saved_reference,
     url_attribute,
@@ -63,10 +64,10 @@ class ScalingPolicy(Resource, effect_free=True):
             raise Invalid(f"needs an adjustment_type of {percent}", "min_adjustment_step")
 
     async def handle_import(self, ctx: Context) -> None:
-        await drop_credentials(ctx)
+        await adopt_urls(ctx)
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        return dict.fromkeys(self.attributes, ctx.signal_url)
+        return {name: kept_urls(ctx).get(name, ctx.signal_url) for name in self.attributes}
 
     async def handle_signal(self, ctx: Context, data: Json) -> Forward:
         adjustment = Adjustment(
@@ -89,7 +90,9 @@ class AwsScalingPolicy(Resource, effect_free=True, reference="Reference"):
     attributes = {
         "AlarmUrl": url_attribute("Where an alarm posts to trigger the policy."),
         "Reference": Attribute(
-            "What `Ref` gives: that URL, or the ID if it was made with no server.", secret=True
+            "What `Ref` gives: that URL, or the ID if it was made with no server.",
+            secret=True,
+            signal_url=True,
         ),
     }
 
@@ -101,11 +104,14 @@ class AwsScalingPolicy(Resource, effect_free=True, reference="Reference"):
         await save_reference(ctx)
 
     async def handle_import(self, ctx: Context) -> None:
-        await drop_credentials(ctx)
+        await adopt_urls(ctx)
         await save_reference(ctx)
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        return {"AlarmUrl": ctx.signal_url, "Reference": saved_reference(ctx)}
+        return {
+            "AlarmUrl": kept_urls(ctx).get("AlarmUrl", ctx.signal_url),
+            "Reference": saved_reference(ctx),
+        }
 
     async def handle_signal(self, ctx: Context, data: Json) -> Forward:
         adjustment = Adjustment(_AWS_TYPES[self.kind], self.amount, self.step, self.cooldown)

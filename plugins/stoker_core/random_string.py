@@ -76,10 +76,12 @@ class RandomString(Resource, effect_free=True, reference="value"):
         await ctx.save(value="".join(drawn))
 
     async def handle_import(self, ctx: Context) -> None:
-        if not isinstance(ctx.data.get("value"), str):
+        value = ctx.data.get("value") or ctx.attributes.get("value")
+        if not isinstance(value, str):
             raise Refused(
                 'its resource_data has no "value", and a new string would not be the same'
             )
+        await ctx.save(value=value)
 
     async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
         return {"value": ctx.data.get("value")}

@@ -166,7 +166,8 @@ class ScalableGroup(UniformGroup):
     async def handle_signal(self, ctx: Context, data: Json) -> None:
         adjustment, size = Adjustment.parse(data), ctx.data.get("capacity", 0)
         wanted = self._clamp(adjustment.applied_to(size))
-        left = ctx.data.get("cooldown_end", -math.inf) - ctx.now()
+        # The first cooldown lets the members boot, whose load would otherwise scale the group out.
+        left = ctx.data.get("cooldown_end", ctx.created + (self.cooldown or 0)) - ctx.now()
         if wanted == size:
             ctx.warn(f"ignored a signal, which would leave the size at {size}")
         elif left > 0:
@@ -209,7 +210,8 @@ class AutoScalingGroup(ScalableGroup):
         update_allowed=True,
     )
     cooldown: int | None = prop(
-        "Seconds for which signals are ignored after one has acted, unless its policy says.",
+        "Seconds for which signals are ignored after the create, and after one has acted unless "
+        "its policy has a cooldown of its own.",
         default=None,
         update_allowed=True,
     )

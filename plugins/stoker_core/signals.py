@@ -1,11 +1,30 @@
 """What the types that take signals share."""
 
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import unquote_plus
+
 from stoker.plugin import Attribute, Context, Invalid, Json
+
+JSON_HEADERS = ("Content-Type: application/json", "Accept: application/json")
+_URL_ATTRIBUTES = (
+    "endpoint",
+    "curl_cli",
+    "signal",
+    "token",
+    "alarm_url",
+    "AlarmUrl",
+    "signal_url",
+    "Reference",
+)
+_SIGNATURE = re.compile(r"[?&]Signature=([^&\s\"']+)")
+_USER = re.compile(r'"user_id": "(\w+)"')
 
 
 def url_attribute(description: str) -> Attribute:
     """An attribute that holds the signal URL, with which anyone can send a signal."""
-    return Attribute(f"{description} Null with no server.", secret=True, live=True)
+    return Attribute(f"{description} Null with no server.", secret=True, live=True, signal_url=True)
 
 
 def fields_of(data: Json) -> dict[str, Json]:
@@ -15,19 +34,42 @@ def fields_of(data: Json) -> dict[str, Json]:
     return data or {}
 
 
-def check_transport(transport: str) -> None:
-    """Refuse the ways of signalling that go through another service."""
-    if service := {"TEMP_URL_SIGNAL": "Swift", "ZAQAR_SIGNAL": "Zaqar"}.get(transport):
-        raise Invalid(
-            f"{transport} is not supported, as it needs {service}",
-            "signal_transport",
-            hint="use CFN_SIGNAL",
-        )
+async def adopt_urls(ctx: Context) -> None:
+    """Keep the attributes that hold the URLs which Heat gave out, and answer their credentials.
+
+    The rest of the resource's data is a user and keys that only Heat needs.
+    """
+    shown = {**_exported_urls(ctx.data), **ctx.attributes}
+    urls = {name: each for name in _URL_ATTRIBUTES if isinstance(each := shown.get(name), str)}
+    await ctx.save(**dict.fromkeys(ctx.data) | {"heat_urls": urls or None})
+    ctx.index(*_credentials(urls))
 
 
-async def drop_credentials(ctx: Context) -> None:
-    """Discard the data of an adopted resource: a user, keys and URLs that only Heat accepts."""
-    await ctx.save(**dict.fromkeys(ctx.data))
+def kept_urls(ctx: Context) -> dict[str, Json]:
+    return dict(ctx.data.get("heat_urls", {}))
+
+
+def _exported_urls(data: Mapping[str, Json]) -> dict[str, Json]:
+    """Work out the attributes from the data of Heat's export, which has none."""
+    token, endpoint, signed = map(data.get, ("token", "endpoint", "ec2_signed_url"))
+    if not (token and endpoint):
+        return {"alarm_url": signed, "AlarmUrl": signed, "signal_url": data.get("heat_signal_url")}
+    headers = (f"X-Auth-Token: {token}", *JSON_HEADERS)
+    return {"token": token, "endpoint": endpoint, "curl_cli": curl(headers, str(endpoint))}
+
+
+def curl(headers: Iterable[str], url: str) -> str:
+    """Return a command that posts a signal."""
+    return shlex.join(["curl", "-i", "-X", "POST", *(x for h in headers for x in ("-H", h)), url])
+
+
+def _credentials(urls: Mapping[str, str]) -> Iterator[str]:
+    """Yield the keys by which the server finds the resource when one of those URLs is called."""
+    if urls.get("token"):
+        yield f"heat-token:{urls['token']}"
+    for text in urls.values():
+        yield from (f"heat-signature:{unquote_plus(each)}" for each in _SIGNATURE.findall(text))
+    yield from (f"heat-user:{each}" for each in _USER.findall(urls.get("signal", "")))
 
 
 async def save_reference(ctx: Context) -> None:
@@ -36,7 +78,7 @@ async def save_reference(ctx: Context) -> None:
     Other resources hold the reference, so it must not change when a later command is run with or
     without a server.
     """
-    await ctx.save(url=ctx.signal_url)
+    await ctx.save(url=kept_urls(ctx).get("Reference", ctx.signal_url))
 
 
 def saved_reference(ctx: Context) -> str:

@@ -1,7 +1,6 @@
 """Wait conditions, and the handles that collect their signals."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
 
@@ -18,9 +17,11 @@ from stoker.plugin import (
     prop,
 )
 from stoker_core.signals import (
-    check_transport,
-    drop_credentials,
+    JSON_HEADERS,
+    adopt_urls,
+    curl,
     fields_of,
+    kept_urls,
     save_reference,
     saved_reference,
     url_attribute,
@@ -29,7 +30,7 @@ from stoker_core.signals import (
 _HANDLE = "The handle that gets the signals, by reference."
 _TIMEOUT = "Seconds to wait for them."
 _COUNT = "How many signals of success, each with its own ID, it waits for."
-_DATA = Attribute("JSON text that maps each signal's ID to its data.", live=True)
+_DATA = Attribute("JSON text that maps each signal's ID to its data.", live=True, reported=True)
 
 
 class BaseHandle(Resource, effect_free=True):
@@ -39,7 +40,7 @@ class BaseHandle(Resource, effect_free=True):
     """What a signal calls its ID, status, reason and data."""
 
     async def handle_import(self, ctx: Context) -> None:
-        await drop_credentials(ctx)
+        await adopt_urls(ctx)
         for name, signal in ctx.metadata.items():  # where Heat keeps them
             if isinstance(signal, dict) and signal.keys() == set(self.keys[1:]):
                 await self.record(ctx, {self.keys[0]: name, **signal})
@@ -64,7 +65,7 @@ class WaitConditionHandle(BaseHandle):
     signal_transport: Literal[
         "TOKEN_SIGNAL", "CFN_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "TEMP_URL_SIGNAL", "ZAQAR_SIGNAL"
     ] = prop(
-        "Which attributes give the URL. The two that need Swift and Zaqar are refused.",
+        "Which attributes give the URL. ZAQAR_SIGNAL is refused.",
         default="TOKEN_SIGNAL",
     )
 
@@ -72,12 +73,14 @@ class WaitConditionHandle(BaseHandle):
     attributes = {
         "endpoint": url_attribute("With TOKEN_SIGNAL, where to post a signal."),
         "curl_cli": url_attribute("With TOKEN_SIGNAL, a command that posts one."),
-        "signal": url_attribute("With CFN_SIGNAL or HEAT_SIGNAL, JSON text with an `alarm_url`."),
+        "signal": url_attribute("With the other transports, JSON text with an `alarm_url`."),
         "token": url_attribute("With TOKEN_SIGNAL, empty text: the URL carries its own proof."),
     }
 
     def validate(self) -> None:
-        check_transport(self.signal_transport)
+        if self.signal_transport == "ZAQAR_SIGNAL":
+            message = "ZAQAR_SIGNAL is not supported, as it needs Zaqar"
+            raise Invalid(message, "signal_transport", hint="use CFN_SIGNAL")
 
     async def handle_signal(self, ctx: Context, data: Json) -> None:
         taken = ctx.data.get("signals", {})
@@ -91,13 +94,11 @@ class WaitConditionHandle(BaseHandle):
         nulls, url = dict.fromkeys(self.attributes), ctx.signal_url
         if self.signal_transport == "NO_SIGNAL":
             return nulls | {"signal": "{}"}
-        if url is None:
-            return nulls
+        if url is None or kept_urls(ctx):
+            return nulls | kept_urls(ctx)
         if self.signal_transport != "TOKEN_SIGNAL":
             return nulls | {"signal": json.dumps({"alarm_url": url})}
-        headers = ("-H", "Content-Type: application/json", "-H", "Accept: application/json")
-        command = shlex.join(["curl", "-i", "-X", "POST", *headers, url])
-        return nulls | {"endpoint": url, "curl_cli": command, "token": ""}
+        return nulls | {"endpoint": url, "curl_cli": curl(JSON_HEADERS, url), "token": ""}
 
 
 class AwsWaitConditionHandle(BaseHandle, reference="Reference"):
@@ -111,6 +112,7 @@ class AwsWaitConditionHandle(BaseHandle, reference="Reference"):
         "Reference": Attribute(
             "What `Ref` gives: where to post a signal, or the ID if it was made with no server.",
             secret=True,
+            signal_url=True,
         )
     }
 

@@ -23,5 +23,13 @@ def stoker_types() -> dict[str, str | Deprecated]:
 
 
 @hookimpl
+def stoker_clients() -> dict[str, str]:
+    return {
+        "stoker.plugin:HeatStacks": "stoker_openstack.heat:RunningHeat.create",
+        "stoker.plugin:Trustee": "stoker_openstack.trusts:KeystoneTrustee.create",
+    }
+
+
+@hookimpl
 def stoker_constraints() -> dict[str, str]:
     return {name: target for service in _SERVICES for name, target in service.CONSTRAINTS.items()}

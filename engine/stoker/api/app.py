@@ -11,7 +11,7 @@ from typing import TypedDict
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route, Router
+from starlette.routing import Match, Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from stoker import Clients, Engine, Limits, StokerError, StoreError, Tenant
@@ -19,16 +19,19 @@ from stoker.api import discovery
 from stoker.api.access import PROJECT, Authenticator, Identity, Loopback
 from stoker.api.call import Call, Endpoint
 from stoker.api.encoding import respond
-from stoker.api.errors import Refusal, as_refusal, json_response, not_found, unsupported
-from stoker.api.inputs import check_length, check_names, read_json
-from stoker.api.keystone import connection_settings
+from stoker.api.errors import Refusal, as_refusal, not_found
+from stoker.api.guests import GuestRoutes
+from stoker.api.inputs import check_length, check_names, check_path
+from stoker.api.keystone import Keystone, connection_settings
 from stoker.api.routes import ENDPOINTS
 from stoker.api.software import SoftwareRoutes, with_configs
+from stoker.api.trusts import Trusts
+from stoker.ledger.records import new_id
+from stoker.ledger.server import SIGNALS
 
 _log = logging.getLogger("stoker.api")
 
 _MAX_BODY = 16 * 1024 * 1024
-_MAX_SIGNAL = 1024 * 1024
 _SIGNAL_KEY = re.compile(r"(/signals/[^/]+/).+")
 
 
@@ -69,9 +72,12 @@ class Api:
         self._max_body, self.url = max_body, url
         if url:
             engine.set_signal_url(lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}")
+        self._is_announced = not url
+        self._trusts = Trusts(engine) if isinstance(self._auth, Keystone) else None
+        self._guests = GuestRoutes(engine, self, self._auth, max_body)
         self.routes = [
-            *discovery.ROUTES,
-            Route("/signals/{stack}/{key}", self._signal, methods=["POST", "PUT"]),
+            *discovery.routes(self._guests.cfn_poll),
+            *self._guests.routes(),
             *(
                 Route(
                     f"/v1/{{project}}{each.path}",
@@ -82,6 +88,15 @@ class Api:
             ),
         ]
         self._router = Router(self.routes, redirect_slashes=False)
+
+    async def announce(self) -> None:
+        """Record `url` in the ledger, so that an engine with no server makes the same signal URLs.
+
+        The first request does this too.
+        """
+        if not self._is_announced and self.url:
+            await self._engine.server_records.put(*SIGNALS, f"{self.url.rstrip('/')}/signals")
+            self._is_announced = True
 
     def unattended(self, namespace: str) -> Tenant:
         """Return a project's tenant for work that no user is making. Pass this as `resume`."""
@@ -95,6 +110,8 @@ class Api:
                 who.token or self._auth.cloud_projects
             )
             clients = engine.tenant(namespace, share_credentials=shares_clients).clients
+        if self._trusts:
+            clients = self._trusts.with_trust(clients, who)
         terms["clients"] = with_configs(clients, engine, who.project)
         terms["settings"] = {**terms.get("settings", {}), "caller": self._caller_settings(who)}
         return engine.tenant(
@@ -119,12 +136,19 @@ class Api:
 
         async def send_and_hide_signal_key(message: Message) -> None:
             if message["type"] == "http.response.start":
+                request_id = b"x-openstack-request-id", f"req-{new_id()}".encode()
+                message = {**message, "headers": [*message["headers"], request_id]}
+                if b"Signature=" in scope["query_string"]:
+                    scope["query_string"] = b""
                 # The server writes its access log from this same scope.
                 scope["path"] = _SIGNAL_KEY.sub(r"\1-", scope["path"])
                 scope["raw_path"] = scope["path"].encode(errors="replace")
             await send(message)
 
         try:
+            if scope["method"] == "OPTIONS":
+                await self._options(scope)(scope, receive, send_and_hide_signal_key)
+                return
             # With an "app", the router raises its 404 and 405 in place of answering them.
             await self._router({**scope, "app": self}, receive, send_and_hide_signal_key)
         except ClientDisconnect:
@@ -132,10 +156,20 @@ class Api:
         except Exception as error:
             await _refusal_for(error).response()(scope, receive, send_and_hide_signal_key)
 
+    def _options(self, scope: Scope) -> Response:
+        """Say which methods a path has. No header lets another site's page use them."""
+        fitting = [each for each in self.routes if each.matches(scope)[0] is not Match.NONE]
+        if not fitting:
+            raise not_found("there is no such route")
+        methods = sorted({"OPTIONS"}.union(*(each.methods or () for each in fitting)))
+        return Response(status_code=204, headers={"Allow": ",".join(methods)})
+
     def _authorized(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         async def serve(request: Request) -> Response:
             check_length(request, self._max_body)
             project = request.path_params["project"]
+            if endpoint.for_guests and (answer := await self._guests.as_heats_user(request)):
+                return answer
             who = await self._auth.identify(request, project)
             if who.project != project:
                 raise Refusal(403, "the token is for another project", "Forbidden")
@@ -146,7 +180,8 @@ class Api:
                 raise Refusal(403, "the token's roles do not allow this", "Forbidden")
             if not PROJECT.fullmatch(project):
                 raise not_found("a project's name is letters, digits and _ . @ -")
-            _check_path(request)
+            check_path(request)
+            await self.announce()
             if endpoint.query is not None:
                 check_names(request.query_params, endpoint.query, "query parameter")
             answer = await endpoint.handle(self._call(request, who))
@@ -155,7 +190,14 @@ class Api:
         return serve
 
     def _call(self, request: Request, who: Identity) -> Call:
-        return Call(request, who, self._tenant(who), self._max_body, self._calls_for_all_projects)
+        return Call(
+            request,
+            who,
+            self._tenant(who),
+            self._max_body,
+            self._calls_for_all_projects,
+            self._trusts,
+        )
 
     async def _calls_for_all_projects(self, call: Call) -> list[Call]:
         if not isinstance(self._auth, Loopback):
@@ -167,30 +209,6 @@ class Api:
         in_use = {*await self._engine.namespaces(), *await self._engine.software.namespaces()}
         projects = sorted(filter(PROJECT.fullmatch, in_use | {call.who.project}))
         return [self._call(call.request, Identity(project)) for project in projects]
-
-    async def _signal(self, request: Request) -> Response:
-        """Deliver a signal, for which the key in the URL is the only authentication.
-
-        Any content type is accepted, because `curl -d` sends that of a form.
-        """
-        limit = min(self._max_body, _MAX_SIGNAL)
-        check_length(request, limit)
-        _check_path(request)
-        check_names(request.query_params, (), "query parameter")
-        stack, key = request.path_params["stack"], request.path_params["key"]
-        await self._engine.addressee(stack, key)
-        data = await read_json(request, limit)
-        if isinstance(data, dict) and "unset_hook" in data:
-            raise unsupported("unset_hook through a signal URL", "send it with a token")
-        # Look again, because the resource may have been replaced while a slow body arrived.
-        namespace, path = await self._engine.addressee(stack, key)
-        await self.unattended(namespace).signal(stack, path, data)
-        return json_response(None)
-
-
-def _check_path(request: Request) -> None:
-    if any("\0" in step for step in request.path_params.values()):
-        raise not_found("no name holds a NUL character")
 
 
 def _refusal_for(error: Exception) -> Refusal:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote, urlsplit
@@ -14,6 +15,7 @@ from stoker import Tenant
 from stoker.api.access import Identity, media_type
 from stoker.api.errors import Refusal
 from stoker.api.inputs import Fields, Query, check_names, read_json
+from stoker.api.trusts import Trusts
 from stoker.plugin import Json
 
 T = TypeVar("T")
@@ -31,7 +33,9 @@ class Call:
         tenant: Tenant,
         max_body: int,
         for_all_projects: Callable[[Call], Awaitable[list[Call]]],
+        trusts: Trusts | None,
     ) -> None:
+        self.trusts = trusts
         self.request, self.who, self.tenant, self._max_body = request, who, tenant, max_body
         self._for_all_projects = for_all_projects
         self.params: dict[str, str] = request.path_params
@@ -44,6 +48,12 @@ class Call:
     async def projects(self) -> list[Call]:
         """Return a copy of this call for each project that a list is to cover."""
         return await self._for_all_projects(self) if self.query.flag("global_tenant") else [self]
+
+    def delegating(self, stack_name: str) -> AbstractAsyncContextManager[None]:
+        """Return a context for posting a request whose run may have to go on without the caller."""
+        if self.trusts and self.who.token:
+            return self.trusts.delegating(self.who, stack_name)
+        return nullcontext()
 
     async def json(self) -> Json:
         data = await read_json(self.request, self._max_body)
@@ -71,6 +81,8 @@ class Endpoint(NamedTuple):
     """The query parameters that it accepts. None for a redirect, which passes all of them on."""
     for_readers: bool | None = None
     """Whether a read-only caller may use it. By default, only with GET."""
+    for_guests: bool = False
+    """Whether an adopted resource may use it for itself, with a login that Heat made."""
 
 
 def root_url(request: Request) -> str:

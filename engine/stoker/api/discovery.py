@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -19,17 +21,21 @@ async def _versions(request: Request) -> Response:
     return json_response({"versions": [_v1(request)]}, 300)
 
 
-async def _version(request: Request) -> Response:
-    """Describe version 1. openstacksdk asks here when its endpoint is not from a catalog."""
-    return json_response({"version": _v1(request)})
-
-
 async def _health(request: Request) -> Response:
     return Response()
 
 
-ROUTES = (
-    *(Route(path, _versions) for path in ("/", "/versions")),
-    *(Route(path, _version) for path in ("/v1", "/v1/")),
-    Route("/healthcheck", _health),
-)
+def routes(cfn: Callable[[Request], Awaitable[Response]]) -> tuple[Route, ...]:
+    """Return the routes. `cfn` answers CloudFormation's API, which shares the version's path."""
+
+    async def version(request: Request) -> Response:
+        """Describe version 1. openstacksdk asks here when its endpoint is not from a catalog."""
+        if "Action" in request.query_params:
+            return await cfn(request)
+        return json_response({"version": _v1(request)})
+
+    return (
+        *(Route(path, _versions) for path in ("/", "/versions")),
+        *(Route(path, version) for path in ("/v1", "/v1/")),
+        Route("/healthcheck", _health),
+    )

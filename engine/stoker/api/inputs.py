@@ -12,7 +12,7 @@ import anyio
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
 
-from stoker.api.errors import Refusal, unsupported
+from stoker.api.errors import Refusal, not_found, unsupported
 from stoker.plugin import Json, did_you_mean
 
 _LARGE_BODY = 64 * 1024
@@ -24,6 +24,11 @@ def check_length(request: Request, limit: int) -> None:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and (len(declared) > 18 or int(declared) > limit):
         raise _too_large(limit)
+
+
+def check_path(request: Request) -> None:
+    if any("\0" in step for step in request.path_params.values()):
+        raise not_found("no name holds a NUL character")
 
 
 async def read_json(request: Request, limit: int) -> Json:

@@ -64,21 +64,34 @@ class Keystone:
         self._writers, self._readers = ({*map(str.lower, each)} for each in (writers, readers))
         self._cache_seconds, self._http, self._clock = cache_seconds, http, clock
         self._tls = tls_context(cacert)  # made once, because that is slow
-        self._cache: dict[bytes, tuple[Identity, float]] = {}
+        self._cache: dict[bytes, tuple[Json, float]] = {}
 
     async def identify(self, request: Request, project: str) -> Identity:
+        info = await self.token_info(request)
+        about = info["token"]
+        roles = {each["name"].lower() for each in about.get("roles", ())}
+        if not about.get("project", {}).get("id"):
+            raise Refusal(403, "the token is not scoped to a project", "Forbidden")
+        if not roles & (self._writers | self._readers):
+            wanted = ", ".join(sorted(self._writers | self._readers))
+            raise Refusal(403, f"the token has none of the roles {wanted}", "Forbidden")
+        read_only, token = not roles & self._writers, token_of(request)
+        return Identity(about["project"]["id"], about["user"]["name"], read_only, token, info)
+
+    async def token_info(self, request: Request) -> Json:
+        """Return what Keystone says of a request's token, or raise `Refusal` if it is not valid."""
         token = token_of(request, self._challenge)
         key = digest(token)
         if (cached := self._cache.get(key)) and self._clock() < cached[1]:
             return cached[0]
-        identity, expiry = await self._validate(token)
+        info, expiry = await self._validate(token)
         now = self._clock()
         self._cache = {k: each for k, each in self._cache.items() if now < each[1]}
         if len(self._cache) < _MOST_CACHED:
-            self._cache[key] = identity, min(expiry, now + self._cache_seconds)
-        return identity
+            self._cache[key] = info, min(expiry, now + self._cache_seconds)
+        return info
 
-    async def _validate(self, token: str) -> tuple[Identity, float]:
+    async def _validate(self, token: str) -> tuple[Json, float]:
         invalid = Refusal(401, "the token is not valid, or has expired", headers=self._challenge)
         try:
             reply = await self._request_token_info(token)
@@ -87,19 +100,14 @@ class Keystone:
             info = reply.raise_for_status().json()
             about = info["token"]
             expiry = datetime.fromisoformat(about["expires_at"]).timestamp()
-            project, user = about.get("project", {}).get("id"), about["user"]["name"]
-            roles = {each["name"].lower() for each in about.get("roles", ())}
+            for each in (about["user"], *about.get("roles", ())):
+                str.lower(each["name"])  # a reply of another shape is Keystone's fault
         except (httpx.HTTPError, LookupError, TypeError, ValueError) as error:
             _log.warning("Keystone could not validate a token: %s", type(error).__name__)
             raise Refusal(503, "Keystone could not validate the token; try again") from None
         if expiry <= self._clock():
             raise invalid
-        if not project:
-            raise Refusal(403, "the token is not scoped to a project", "Forbidden")
-        if not roles & (self._writers | self._readers):
-            wanted = ", ".join(sorted(self._writers | self._readers))
-            raise Refusal(403, f"the token has none of the roles {wanted}", "Forbidden")
-        return Identity(project, user, not roles & self._writers, token, info), expiry
+        return info, expiry
 
     async def _request_token_info(self, token: str) -> httpx.Response:
         async with contextlib.AsyncExitStack() as exits:

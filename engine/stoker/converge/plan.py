@@ -39,6 +39,8 @@ class Difference(NamedTuple):
     forces_replacement: bool = False
     drifted: bool = False
     """True if `old` is the value that was found on the object, and not the one that stoker set."""
+    names: Mapping[str, str] = {}
+    """For each ID in `old` and `new` that the template gave as a name, that name."""
 
 
 class Step(NamedTuple):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import hmac
 import re
 
 from stoker.converge.control import signals
 from stoker.converge.runtime.fairness import off_loop
 from stoker.converge.walk.edits import row_at
+from stoker.engine import showing
 from stoker.engine.arguments import check_name
 from stoker.engine.diff import hidden_names
 from stoker.engine.namespace import Namespace
-from stoker.engine.views import Definition
+from stoker.engine.views import Definition, IndexedResource
 from stoker.errors import Missing
+from stoker.ledger import row_keys
 from stoker.ledger.records import Revision
+from stoker.ledger.state import StackState
 from stoker.plugin import Json
 from stoker.plugin.values import MASK
 from stoker.template import Limits
@@ -41,16 +43,23 @@ async def locate(space: Namespace, stack_id: str) -> tuple[str, str]:
     raise Missing(f'there is no stack "{stack_id}"')
 
 
-async def addressee(space: Namespace, stack_id: str, key: str) -> tuple[str, str]:
-    """The namespace and the path of the resource that a signal URL is for, in any namespace."""
+async def indexed(space: Namespace, key: str, namespace: str | None) -> list[IndexedResource]:
+    found = []
+    for stack, row, ancestors in await space.store.keyed(key, namespace):
+        state = StackState(stack, [*ancestors, row])
+        for resource in showing.resource_infos(state, [row], reveal=True):
+            answers = signals.answers_its_url(state, row)
+            own = row.signal_key, answers, dict(row.metadata)
+            found.append(IndexedResource(stack.namespace, stack.id, resource, *own))
+    return found
+
+
+async def addressed(space: Namespace, stack_id: str, key: str) -> IndexedResource:
     check_name(stack_id)
-    if stack := await space.store.stack(stack_id):
-        state = await space.load(stack)
-        for row in state.rows.values():
-            fits = hmac.compare_digest(row.signal_key.encode(), key.encode(errors="replace"))
-            # The URL of an object that has been replaced must not reach its successor.
-            if key and fits and row is signals.addressee(state, state.path(row)):
-                return stack.namespace, state.path(row)
+    found = await indexed(space, row_keys.of_signal(key), None)
+    # A nested stack that was retained keeps the URLs that it had under its first root.
+    if found:
+        return min(found, key=lambda each: each.root_id != stack_id)
     raise Missing("no resource has that signal URL")
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Mapping
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar
 
 import anyio
 
@@ -14,16 +15,20 @@ from stoker.catalog.catalog import Catalog
 from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
-from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore
+from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore, open_session
 from stoker.engine import definitions
 from stoker.engine.arguments import as_cursor, check_name, check_options
 from stoker.engine.stacks import Stacks
 from stoker.engine.takeover import Takeover
+from stoker.engine.views import IndexedResource
 from stoker.errors import Missing
 from stoker.ledger.feed import FeedEvent
+from stoker.ledger.server import ServerRecords
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import Retention, Store
 from stoker.template import Limits
+
+C = TypeVar("C")
 
 
 class Tenant(Stacks):
@@ -168,10 +173,21 @@ class Engine(Stacks):
         """One section of the engine's settings, from which a host may give a tenant a part."""
         return self._config.settings.get(section, {})
 
+    @contextlib.asynccontextmanager
+    async def client(self, kind: type[C]) -> AsyncIterator[C]:
+        """A plugin's client, made from the engine's own settings and this process's credentials."""
+        async with open_session(self._config._replace(clients=()), "") as session:
+            yield session.client(kind)
+
     @property
     def software(self) -> SoftwareRecords:
         """The software configs and deployments that `stoker.api` keeps outside any stack."""
         return self._dispatcher.store.software
+
+    @property
+    def server_records(self) -> ServerRecords:
+        """What `stoker.api` keeps of its own address and of its users' trusts."""
+        return self._dispatcher.store.server
 
     async def namespaces(self) -> list[str]:
         """Those that have a stack."""
@@ -203,7 +219,17 @@ class Engine(Stacks):
 
     async def addressee(self, stack_id: str, key: str) -> tuple[str, str]:
         """The namespace and the path of the resource that a signal URL is for."""
-        return await definitions.addressee(self._space, stack_id, key)
+        if not (found := await self.addressed(stack_id, key)).takes_signals:
+            raise Missing("no resource has that signal URL")
+        return found.namespace, found.resource.path
+
+    async def addressed(self, stack_id: str, key: str) -> IndexedResource:
+        """The resource that has a signal URL, read without its stack. Raises `Missing`."""
+        return await definitions.addressed(self._space, stack_id, key)
+
+    async def indexed(self, key: str, namespace: str | None = None) -> list[IndexedResource]:
+        """The resources that gave a key to `ctx.index`, in one namespace or in all."""
+        return await definitions.indexed(self._space, key, namespace)
 
     async def __aenter__(self) -> Self:
         self._tasks = await anyio.create_task_group().__aenter__()

@@ -18,6 +18,7 @@ from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, InvalidInput, Missing
 from stoker.ledger.records import Revision, Stack, new_id
 from stoker.plugin import Action
+from stoker.plugin.values import MASK
 from stoker.template import Report, Source
 
 
@@ -84,6 +85,8 @@ async def _saved(space: Namespace, made: Plan, revision: Revision | None) -> Pla
     plan, now = replace(made, id=new_id()), space.config.clock()
     if cache := PlanCache.of(made):
         cache.attach(plan)
+        if cache.secret_imports:
+            await space.store.save_plan(space.name, f"imports/{plan.id}", cache.secret_imports, now)
     if revision:
         await space.store.save_draft(space.name, revision, now)
     await space.store.save_plan(space.name, plan.id, plan.to_json(), now)
@@ -92,9 +95,24 @@ async def _saved(space: Namespace, made: Plan, revision: Revision | None) -> Pla
 
 async def saved_plan(space: Namespace, plan_id: str) -> Plan:
     check_name(plan_id, "a plan's ID")
-    if (data := await space.store.plan(space.name, plan_id)) is None:
+    if "/" in plan_id or (data := await space.store.plan(space.name, plan_id)) is None:
         raise Missing(f"there is no saved plan {plan_id}; it may have expired")
     return Plan.from_json(data)
+
+
+async def edits_of(space: Namespace, plan: Plan) -> Edits:
+    """Return a plan's edits, with the imported values that it masks."""
+    if MASK not in plan.edits.imports.values():
+        return plan.edits
+    cache = PlanCache.of(plan)
+    values = (
+        cache.secret_imports if cache else await space.store.plan(space.name, f"imports/{plan.id}")
+    )
+    if not values:
+        raise Missing(
+            "the values that the plan imports were not saved, or have expired; plan again"
+        )
+    return plan.edits._replace(imports={**plan.edits.imports, **values})
 
 
 async def check_takes_update(space: Namespace, stack: Stack) -> None:

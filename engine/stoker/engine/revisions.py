@@ -10,6 +10,7 @@ from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.fairness import off_loop
 from stoker.converge.runtime.session import EngineConfig
 from stoker.converge.walk.goal import Goal, Unreadable
+from stoker.engine.endings import with_kept_endings
 from stoker.errors import Fault, InvalidInput
 from stoker.ledger.records import Revision, new_id
 from stoker.plugin import Json, ResourceError, did_you_mean
@@ -43,6 +44,14 @@ async def compose(
     if root not in files:
         raise InvalidInput([Fault(f'the template "{root}" is not among the files')])
     _check_sizes(files, config)
+    if last:
+        keep = partial(
+            with_kept_endings, files, last.files, config.limits, is_stripped=source.from_heat_api
+        )
+        rewritten = await off_loop(sum(map(len, files.values())) > 8_192, keep)
+        files |= rewritten
+        documents = {k: v for k, v in source.documents.items() if k not in rewritten}
+        source = replace(source, documents=documents)
     goal = Goal(Revision(root, files, {}, {}), config, source)
     try:
         template = await goal.template(root)

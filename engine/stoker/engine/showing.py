@@ -112,7 +112,7 @@ def resource_info(state: StackState, row: Row) -> ResourceInfo:
         in_doubt=row.in_doubt,
         deletion_policy=row.deletion_policy,
         requires=_requires(state, row),
-        properties=masked(row.properties, row.secret),
+        properties=masked(row.properties, row.secrecy),
         attributes=shown_attributes(row),
         drift=tuple(drift),
         plugin=row.plugin,

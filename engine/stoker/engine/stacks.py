@@ -14,7 +14,16 @@ from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.session import Clients, EngineConfig
 from stoker.converge.runtime.size import stored_size
 from stoker.converge.walk.edits import row_at
-from stoker.engine import definitions, planning, queries, recovery, showing, submit, transfer
+from stoker.engine import (
+    definitions,
+    from_heat,
+    planning,
+    queries,
+    recovery,
+    showing,
+    submit,
+    transfer,
+)
 from stoker.engine.namespace import Namespace
 from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
 from stoker.engine.run import Run, once
@@ -192,16 +201,27 @@ class Stacks:
         return await submit.attend(self._space, name)
 
     async def signal(
-        self, name: str, path: str, data: Json = None, *, idempotency_key: str | None = None
+        self,
+        name: str,
+        path: str,
+        data: Json = None,
+        *,
+        key: str = "",
+        idempotency_key: str | None = None,
     ) -> Run:
-        """Hand data to a resource. The run ends when any scaling that it causes has ended."""
+        """Hand data to a resource. The run ends when any scaling that it causes has ended.
+
+        With the `key` of a signal URL, it reaches that very object, and never its successor.
+        """
         if stored_size(data, self.limits.signal_size) > self.limits.signal_size:
             raise Rejected(f"the signal is {self.limits.past('signal_size')} bytes")
         try:
             data = storable(data, "the signal")
         except ResourceError as error:
             raise Rejected(str(error)) from None
-        return await self._post(name, requests.Signal(path=path, data=data), idempotency_key)
+        return await self._post(
+            name, requests.Signal(path=path, data=data, key=key), idempotency_key
+        )
 
     async def _post(self, name: str, verb: requests.Verb, key: str | None) -> Run:
         send = partial(submit.post_verb, name=name, verb=verb)
@@ -265,6 +285,20 @@ class Stacks:
         return await once(
             self._space, idempotency_key, ("adopt", asked), lambda it: transfer.adopt(it, *asked)
         )
+
+    async def export_from_heat(self, name: str) -> dict[str, Json]:
+        """What `adopt` needs of a stack in the cloud's Heat, read with its owner's rights alone.
+
+        Where a hidden parameter's value cannot be found, `adopt` asks for it.
+        """
+        return await from_heat.export(self._space, name)
+
+    async def let_go_in_heat(self, name: str) -> str:
+        """Make Heat give up a stack that was adopted from it. No object is touched.
+
+        The result says what is left to do in Heat, and is usually empty. It is safe to repeat.
+        """
+        return await from_heat.let_go(self._space, name)
 
     # Reading
 

@@ -58,7 +58,7 @@ async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions
         check_no_destruction(plan.destroys)
         allowed = NO_DESTRUCTION
     verb = _VERB_OF_PLAN[plan.action](
-        edits=plan.edits,
+        edits=await planning.edits_of(space, plan),
         allowed=allowed,
         cursor=plan.cursor if exact else None,
         if_revision=options.get("if_revision"),

@@ -13,6 +13,7 @@ from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.fairness import off_loop
 from stoker.converge.walk.export_format import OWN, checked, export_resources, nested_stacks
+from stoker.converge.walk.goal import Goal
 from stoker.engine import submit
 from stoker.engine.arguments import check_options
 from stoker.engine.definitions import other_files, parsed, whole_environment
@@ -24,6 +25,7 @@ from stoker.errors import Conflict, Fault, InvalidInput
 from stoker.ledger.records import ActionState, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json, ResourceError
+from stoker.plugin.values import MASK
 from stoker.template import EvaluationError, Limits, Report, Source
 from stoker.template.document import Document as Parsed
 
@@ -84,6 +86,7 @@ async def adopt(
         environments = Source.of(None, environments=environments, files=files or {})
     try:
         data = storable(data, "the data")
+        parameters = _unmask_defaults(data, parameters or {})
         source, resources = _source(data, environments), data["resources"]
         own = data.get(OWN, {})
         protected, secret = own.get("protected") is True, [*map(str, own.get("secret", ()))]
@@ -100,14 +103,38 @@ async def adopt(
     stack_id = await _keep_ids(space, data.get("id"), resources)
     _caution(data, name, report)
     goal = await compose(source, parameters or {}, space.config, report)
+    _refuse_masks(goal)
     goal.revision = goal.revision._replace(secret=secret)
     edits = Edits(adopt=resources)
     plan = await build_plan(space.store, state, goal, edits, Action.ADOPT, report)
     verb = Apply(edits=edits, if_revision="", timeout=timeout, tags=tags)
     stack = submit.new_stack(space, stack_id, name).copy(protected=protected)
+    if not own and isinstance(data.get("id"), str):
+        stack.heat_id = data["id"]
     run = await post(space, stack, verb, plan.revision, PlanCache(goal), is_new=True)
     run.plan = dataclasses.replace(plan, edits=Edits())  # the data holds secrets
     return run
+
+
+def _unmask_defaults(data: Json, parameters: Mapping[str, Json]) -> dict[str, Json]:
+    """Put given values in place of masked `parameter_defaults`, and return the other ones."""
+    defaults, rest = (data.get("environment") or {}).get("parameter_defaults") or {}, {}
+    for name, value in parameters.items():
+        if defaults.get(name) == MASK:
+            defaults[name] = value
+            if name not in (data["environment"].get("parameters") or {}):
+                continue
+        rest[name] = value
+    return rest
+
+
+def _refuse_masks(goal: Goal) -> None:
+    values = [*goal.given.items(), *goal.environment.parameter_defaults.items()]
+    hint = "give the value that the stack has, with -P or --parameter-file"
+    if masked := sorted({name for name, value in values if value == MASK}):
+        raise InvalidInput(
+            Fault(f'Heat hides the value of the parameter "{name}"', hint=hint) for name in masked
+        )
 
 
 async def _keep_ids(space: Namespace, root_id: Json, resources: Mapping[str, Json]) -> str:

@@ -16,7 +16,7 @@ from stoker.engine.revisions import compose
 from stoker.engine.views import ResourceInfo, Validation
 from stoker.ledger.records import Stack
 from stoker.ledger.state import StackState
-from stoker.plugin import Action, Json
+from stoker.plugin import UNKNOWN, Action, Json
 from stoker.plugin.values import MASK
 from stoker.template import Environment, Limits, Parameter, Report, Source, Template, Values
 
@@ -100,6 +100,7 @@ async def inspect(
         tuple(resources),
         found.warnings,
         tuple(found.planner.lookup_cache.skipped),
+        tuple(name for name, value in found.root.values.values.items() if value is UNKNOWN),
     )
     return Inspection(validation, found.planner.bindings, goal.environment)
 

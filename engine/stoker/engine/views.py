@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from stoker.converge.plan import Difference
 from stoker.errors import Failure, Fault
 from stoker.ledger.records import RunPhase, Status
-from stoker.plugin.values import MASK, Json, masked_repr
+from stoker.plugin.values import Json, masked_repr
+from stoker.secrecy import mask
 
 
 class Output(NamedTuple):
@@ -18,9 +19,11 @@ class Output(NamedTuple):
     """The reason why the output could not be evaluated."""
     secret: bool = False
     """True if it was made from a secret. Print it only where outputs were asked for."""
+    secret_parts: Mapping[str, Json] = {}
+    """If only some of its parts are secret, a map that has true at the key or index of each."""
 
     def masked(self) -> "Output":
-        return self._replace(value=MASK) if self.secret else self
+        return self._replace(value=mask(self.value, self.secret_parts or self.secret))
 
     def __repr__(self) -> str:
         return masked_repr(self.masked())
@@ -123,6 +126,21 @@ class ResourceInfo(NamedTuple):
         return self.path.rpartition("/")[2]
 
 
+class IndexedResource(NamedTuple):
+    """A resource that a server has found by a key. Its secrets are not masked."""
+
+    namespace: str
+    root_id: str
+    resource: ResourceInfo
+    signal_key: str
+    takes_signals: bool
+    """False once it has been replaced, unless its delete waits for a signal."""
+    metadata: Mapping[str, Json]
+
+    def __repr__(self) -> str:
+        return masked_repr(self, "signal_key", "metadata")
+
+
 class RunInfo(NamedTuple):
     """One request and what became of it."""
 
@@ -176,3 +194,5 @@ class Validation(NamedTuple):
     warnings: tuple[Fault, ...]
     skipped: tuple[str, ...]
     """The look-ups that need a service, and were left out."""
+    unset: tuple[str, ...] = ()
+    """The parameters that have no value, so that what depends on them was not checked."""

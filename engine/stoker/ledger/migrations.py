@@ -66,7 +66,9 @@ STEPS: Sequence[Sequence[str]] = (
             config_id TEXT,
             created DOUBLE PRECISION NOT NULL,
             body TEXT NOT NULL,
+            server TEXT,
             PRIMARY KEY (namespace, kind, id))""",
+        "CREATE INDEX deployed ON software (namespace, server) WHERE server IS NOT NULL",
         "CREATE INDEX deployments ON software (namespace, config_id) WHERE config_id IS NOT NULL",
         """CREATE TABLE plans (
             namespace TEXT NOT NULL,
@@ -84,6 +86,17 @@ STEPS: Sequence[Sequence[str]] = (
             place BIGINT NOT NULL,
             holder TEXT NOT NULL,
             seen DOUBLE PRECISION NOT NULL)""",
+        """CREATE TABLE row_keys (
+            stack_id TEXT NOT NULL,
+            id TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            PRIMARY KEY (stack_id, id, digest))""",
+        "CREATE INDEX rows_by_key ON row_keys (digest)",
+        """CREATE TABLE server (
+            namespace TEXT NOT NULL,
+            name TEXT NOT NULL,
+            body TEXT NOT NULL,
+            PRIMARY KEY (namespace, name))""",
     ),
 )
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 
-from stoker.ledger import migrations, queries, stored
+from stoker.ledger import migrations, queries, row_keys, stored
 from stoker.ledger.pruning import delete_stacks
 from stoker.ledger.records import Phase, Revision, Row, new_id
 from stoker.ledger.software import SoftwareKind, insert_record
@@ -64,6 +65,22 @@ def _index_objects(db: Transaction, stack_id: str) -> None:
         db.execute(update, [object_key(stored.load(Row, row)), stack_id, key])
 
 
+def _index_signals(db: Transaction, stack_id: str) -> None:
+    """Store the signal URL that each row last gave out, and index the rows that a server needs."""
+    for key, body in _bodies(db, "resources", stack_id).items():
+        if not (row := stored.load(Row, body)).signal_key:
+            continue
+        texts = json.dumps([row.attributes, row.data], ensure_ascii=False)
+        rest = r"[^\s'\"\\]*"
+        if url := re.search(rf"\w+://{rest}{re.escape(row.signal_key)}{rest}", texts):
+            row.signal_url = url[0]
+        if "derived_config" in row.data and "server" in row.properties:
+            row.index_keys = [f"deployments:{row.properties['server']}"]
+        update = "UPDATE resources SET body = ? WHERE stack_id = ? AND id = ?"
+        db.execute(update, [db.encode(stored.dump(row)), stack_id, key])
+        row_keys.add(db, stack_id, [row])
+
+
 def _salt_revisions(db: Transaction, stack_id: str) -> None:
     """Give new IDs to the revisions of a stack that may have a hidden parameter."""
     old = {
@@ -113,6 +130,12 @@ def _keep_retained_secrets(db: Transaction, stack_id: str) -> None:
 
 
 _STEPS: Mapping[int, list[Callable[[Transaction, str], None]]] = {
-    2: [_move_software_record, _index_objects, _salt_revisions, _keep_retained_secrets],
+    2: [
+        _move_software_record,
+        _index_objects,
+        _index_signals,
+        _salt_revisions,
+        _keep_retained_secrets,
+    ],
 }
 """The steps that are run on each stack, by the version that they lead to."""

@@ -11,7 +11,15 @@ from stoker.ledger.store import Lease, Retention
 from stoker.ledger.tables import Transaction
 from stoker.ledger.updates import fenced_update
 
-_TABLES_OF_A_STACK = ("stack_bodies", "resources", "revisions", "requests", "events", "feed")
+_TABLES_OF_A_STACK = (
+    "stack_bodies",
+    "resources",
+    "row_keys",
+    "revisions",
+    "requests",
+    "events",
+    "feed",
+)
 
 
 def prune(

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, cast, dataclass_transform
 
 from stoker.errors import Failure
 from stoker.plugin.values import Action, Json
+from stoker.secrecy import Secrecy, Secrets
 
 
 def new_id() -> str:
@@ -114,6 +115,10 @@ class Row(Record):
     """The object is tagged with this, so that it can be found if its create gets no answer."""
     signal_key: str = ""
     """The unguessable part of its signal URL. The token would not do, since others can see it."""
+    signal_url: str = ""
+    """It is fixed once it is made, since other objects hold it."""
+    index_keys: Sequence[str] = ()
+    """The keys by which a server finds it."""
     holds: Sequence[str] = ()
     """Keys for the things that it has and no other object can, such as a name or an address."""
     data: Mapping[str, Json] = {}
@@ -132,11 +137,13 @@ class Row(Record):
     explicit: Sequence[str] = ()
     """Of the properties whose default has changed, those that its template sets."""
     secret: Sequence[str] = ()
-    """The names of the secret properties."""
+    """The names of the properties that hold a secret."""
+    secret_parts: Secrets = {}
+    """For those of them that are not secret as a whole, the parts that are."""
     borrowed: Sequence[Json] = ()
     """The secrets of the peers that its handlers have read."""
     metadata: Mapping[str, Json] = {}
-    secret_metadata: bool = False
+    secret_metadata: Secrecy = False
     attributes: Mapping[str, Json] = {}
     secret_attributes: Sequence[str] = ()
     reference: str = ""
@@ -188,11 +195,19 @@ class Row(Record):
     run: str = ""
     """The request that made its object. It is empty for one that was imported or adopted."""
     created: float = 0.0
+    ready: float = 0.0
+    """For a nested stack, when its create completed."""
     updated: float = 0.0
 
     @property
     def status(self) -> Status:
         return cast(Status, f"{self.action}_{self.action_state}")
+
+    @property
+    def secrecy(self) -> Secrets:
+        """The secrecy of its properties. In one that has drifted, a secret may be anywhere."""
+        parts, drift = self.secret_parts, self.drift
+        return {name: name in drift or parts.get(name, True) for name in self.secret}
 
     @property
     def has_no_object(self) -> bool:
@@ -319,6 +334,8 @@ class Stack(Record):
 
     defaults: Mapping[str, Mapping[str, Sequence[Json]]] = {}
     """By plugin and property, each default that it has had, unless that was always null."""
+    heat_id: str = ""
+    """If it was adopted from Heat, its ID there."""
     suspended: bool = False
     protected: bool = False
     deleted: bool = False

@@ -57,6 +57,13 @@ class SoftwareRecords:
         found = await self._read(lambda db: db.bodies(source, namespace, kind.value, record_id))
         return found[0] if found else None
 
+    async def deployed_to(self, namespace: str, server_id: str) -> list[SoftwareRecord]:
+        """Return the configs that a server's deployments name."""
+        named = "SELECT config_id FROM software WHERE namespace = ? AND server = ?"
+        source = f"software WHERE {_OF_KIND} AND id IN ({named})"
+        key = namespace, SoftwareKind.CONFIG.value, namespace, server_id
+        return await self._read(lambda db: db.bodies(source, *key))
+
     async def add(
         self, namespace: str, kind: SoftwareKind, record: SoftwareRecord, now: float
     ) -> None:
@@ -109,7 +116,7 @@ def insert_record(
     db: Transaction, namespace: str, kind: SoftwareKind, record: SoftwareRecord, created: float
 ) -> None:
     key = namespace, kind.value, record["id"]
-    columns = *key, record.get("config_id"), created, db.encode(record)
+    columns = *key, record.get("config_id"), created, db.encode(record), record.get("server_id")
     db.insert("software", [columns], "DO NOTHING")
 
 

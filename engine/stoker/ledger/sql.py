@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import TypeVar
 
 from stoker.errors import Rejected, StoreError
-from stoker.ledger import migrations, pruning, queries, updates
+from stoker.ledger import migrations, pruning, queries, row_keys, updates
 from stoker.ledger.cipher import Cipher, Keyring
 from stoker.ledger.feed import Feed
 from stoker.ledger.old_records import migrate_records
 from stoker.ledger.records import Event, Request, Revision, Stack
+from stoker.ledger.server import ServerRecords
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import ChangeCounters, Holder, Lease, Loaded, Retention, Writes
 from stoker.ledger.tables import Connection, Transaction, make_tables, read_format, reencrypt
@@ -51,6 +52,10 @@ class SqlStore(ABC):
     @property
     def software(self) -> SoftwareRecords:
         return SoftwareRecords(self._read_records, self._write_records)
+
+    @property
+    def server(self) -> ServerRecords:
+        return ServerRecords(self._read_records, self._write_records)
 
     @property
     def feed(self) -> Feed:
@@ -164,6 +169,9 @@ class SqlStore(ABC):
         return await self._read_records(
             lambda db: queries.holders(db, set(physical_ids), except_stack)
         )
+
+    async def keyed(self, key: str, namespace: str | None) -> list[row_keys.KeyedRow]:
+        return await self._read_records(lambda db: row_keys.find(db, key, namespace))
 
     async def root_of(self, nested_id: str) -> Stack | None:
         return await self._read_records(lambda db: queries.root_of(db, nested_id))

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 from stoker.errors import StoreError
 from stoker.ledger.feed import Feed
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
+from stoker.ledger.row_keys import KeyedRow
+from stoker.ledger.server import ServerRecords
 from stoker.ledger.software import SoftwareRecords
 from stoker.plugin.values import Json
 
@@ -108,6 +110,10 @@ class Store(Protocol):
         """The software configs and deployments that belong to no stack."""
 
     @property
+    def server(self) -> ServerRecords:
+        """What a server keeps beside the stacks."""
+
+    @property
     def feed(self) -> Feed:
         """The events of all stacks, in one sequence."""
 
@@ -132,6 +138,9 @@ class Store(Protocol):
 
     async def holders(self, physical_ids: Collection[str], except_stack: str) -> list[Holder]:
         """Return the rows of other root stacks that own an object with one of these IDs."""
+
+    async def keyed(self, key: str, namespace: str | None) -> list[KeyedRow]:
+        """Return the rows that are indexed by a key. None stands for every namespace."""
 
     async def root_of(self, nested_id: str) -> Stack | None:
         """Return the root stack that holds the nested stack with this ID."""

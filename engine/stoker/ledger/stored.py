@@ -44,13 +44,13 @@ RECORDS: Mapping[type[Record], Spelling] = {
         deletion_policy hooks adopted external
         protected unhealthy vanished released lent=reclaimable suspended snapshot_taken nested exit
         earlier_data stack=stack_info action state=action_state reason progress run created
-        updated stale signalled explicit
+        updated stale signalled explicit secret_parts signal_url index_keys ready
     """),
     Stack: Spelling("""
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
         marked=to_replace imported suspended protected deleted action state=action_state
         reason description parameters secrets outputs tags actor timeout rollback created updated
-        last_event defaults
+        last_event defaults heat_id
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal
@@ -79,15 +79,15 @@ POSITIONS: Mapping[type, Sequence[str]] = {
 
 OPTIONS = Spelling("""
     edits allowed cursor if_revision rollback timeout tags path data hook unhealthy reason protected
-    found absent physical_id row undoing
+    found absent physical_id row undoing key
 """)
 """The options of a request, whatever its verb."""
 EDITS = Spelling("moves imports replace refresh undo adopt")
 ALLOWANCE = Spelling("replace delete why erase release cursor")
-OUTPUT = Spelling("value description error secret")
+OUTPUT = Spelling("value description error secret secret_parts")
 EXPORTED_ROW = Spelling("""
     plugin schema_version scope token physical_name signal_key data properties lookups
-    borrowed protected
+    borrowed protected signal_url index_keys
 """)
 """The fields of a row that an export holds. `Row.adopted` stores them under the same keys."""
 

@@ -94,10 +94,12 @@ TABLES: Mapping[str, Table] = {
     "drafts": Table(["namespace", "id"], ["saved", "body"]),
     "requests": Table(["id"], ["stack_id", "number", "revision", "is_open", "body", "stopped"]),
     "events": Table(["stack_id", "cursor"], ["body"]),
-    "software": Table(["namespace", "kind", "id"], ["config_id", "created", "body"]),
+    "software": Table(["namespace", "kind", "id"], ["config_id", "created", "body", "server"]),
     "plans": Table(["namespace", "id"], ["saved", "body"]),
     "feed": Table(["place"], ["stack_id", "cursor"]),
     "readers": Table(["name"], ["place", "holder", "seen"]),
+    "row_keys": Table(["stack_id", "id", "digest"], []),
+    "server": Table(["namespace", "name"], ["body"]),
 }
 """The tables of the newest format. Whatever may hold a secret is in a `body` column."""
 

@@ -6,10 +6,10 @@ was committed runs it again.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from stoker.errors import StoreError
-from stoker.ledger import queries, stored
+from stoker.ledger import queries, row_keys, stored
 from stoker.ledger.records import Request, Revision, Row, Stack
 from stoker.ledger.store import RECORDS_LOST, DetachedStack, Lease, LeaseLost, Writes
 from stoker.ledger.tables import Transaction, object_key, placeholders
@@ -77,7 +77,8 @@ def commit(db: Transaction, lease: Lease, writes: Writes) -> None:
     fenced_update(db, lease, "last_event = ?, mail = mail + ?", *counters)
     if writes.stack:
         _put_stack(db, writes.stack)
-    db.delete("resources", stack_id, writes.dropped)
+    for table in ("resources", "row_keys"):
+        db.delete(table, stack_id, writes.dropped)
     _put_rows(db, stack_id, writes.rows)
     db.insert(
         "requests", [_request_columns(db, each) for each in writes.requests], _REPLACE_REQUEST
@@ -126,12 +127,13 @@ def _put_stack(db: Transaction, stack: Stack) -> None:
         db.execute("UPDATE stacks SET deleted = ? WHERE id = ?", [stack.updated, stack.id])
 
 
-def _put_rows(db: Transaction, stack_id: str, rows: Iterable[Row]) -> None:
+def _put_rows(db: Transaction, stack_id: str, rows: Sequence[Row]) -> None:
     columns = (
         (stack_id, row.id, _nested_id(row), db.encode(stored.dump(row)), object_key(row))
         for row in rows
     )
     db.insert("resources", columns, _REPLACE_ROW)
+    row_keys.add(db, stack_id, rows)
 
 
 def _add_revision(db: Transaction, stack_id: str, key: str, revision: Revision) -> None:

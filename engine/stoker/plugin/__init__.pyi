@@ -1,7 +1,9 @@
 # The public names. `__init__.py` reads this file, and imports each name on first use.
 
 from .client import Client as Client
+from .client import HeatStacks as HeatStacks
 from .client import SoftwareConfigs as SoftwareConfigs
+from .client import Trustee as Trustee
 from .coercion import coerce as coerce
 from .constraints import AllowedPattern as AllowedPattern
 from .constraints import AllowedValues as AllowedValues

@@ -21,6 +21,10 @@ class Attribute(NamedTuple):
     live: bool = False
     """Whether the value can change on its own. If so, each run that uses it reads it again."""
     deprecated: str | None = None
+    reported: bool = False
+    """Whether a signal brings the value. It is then secret only if it holds a secret."""
+    signal_url: bool = False
+    """Whether it holds `ctx.signal_url`. A plan refuses to use it if there is no such URL."""
 
 
 class Forward(NamedTuple):
@@ -63,6 +67,8 @@ class Traits(NamedTuple):
     """Advice on what to use instead. A template that uses the type gets it as a warning."""
     hidden: bool = False
     """The type works, but is left out of listings."""
+    polls: bool = False
+    """The object is a machine, whose agent gets its software deployments from its signal URL."""
 
 
 class _Keywords(TypedDict, total=False):
@@ -80,6 +86,7 @@ class _Keywords(TypedDict, total=False):
     update_policy: type[Struct] | None
     deprecated: str | None
     hidden: bool
+    polls: bool
 
 
 class Peer(NamedTuple):
@@ -158,7 +165,18 @@ class Context(Session, Protocol):
 
     @property
     def signal_url(self) -> str | None:
-        """The URL at which a POST calls this resource's `handle_signal`. None with no server."""
+        """The URL at which a POST calls `handle_signal`. It never changes. None with no server."""
+
+    @property
+    def attributes(self) -> Mapping[str, Json]:
+        """The attributes as they were last stored. In `handle_import`, any that came with it."""
+
+    @property
+    def created(self) -> float:
+        """The time at which the resource was created. For a nested stack, when that completed."""
+
+    def index(self, *keys: str) -> None:
+        """Set the keys by which a server can find this resource with `Engine.indexed`."""
 
     @property
     def data(self) -> Mapping[str, Json]:
@@ -354,6 +372,13 @@ class Resource(Struct):
     def predict(self) -> Mapping[str, Json]:
         """Return the attributes that follow from the properties alone, for a more exact plan."""
         return {}
+
+    def awaits_signal(self) -> bool:
+        """Return whether a create or an update waits for a signal from a machine that it names.
+
+        If so, a plan refuses it where the resource would have no signal URL.
+        """
+        return False
 
     def holds(self) -> Iterable[str]:
         """Return a key for each thing that only one object can have, such as `file:/etc/motd`.

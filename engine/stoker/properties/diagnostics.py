@@ -33,13 +33,24 @@ class Diagnostics:
     Its methods take paths as they are after translation, and map them back to what was written.
     """
 
-    __slots__ = ("_moves", "online", "origins", "problems", "secret", "texts", "values", "written")
+    __slots__ = (
+        "_moves",
+        "moved_secrets",
+        "online",
+        "origins",
+        "problems",
+        "secret",
+        "texts",
+        "values",
+        "written",
+    )
 
     def __init__(
         self, written: Mapping[str, Json], secret: frozenset[str], online: bool = False
     ) -> None:
         self.written = self.values = written
         self.secret = secret
+        self.moved_secrets: tuple[str, ...] = ()
         self.online = online
         """Whether look-ups will be made."""
         self.problems: list[Problem] = []
@@ -56,6 +67,7 @@ class Diagnostics:
             self.origins[target] = source
         if source in self.secret or target in self.secret:
             self.secret |= {source, target}
+            self.moved_secrets += (source, target) if source != target else ()
 
     def as_written(self, path: Path) -> Path:
         return self._trace(path)[0]

@@ -45,6 +45,8 @@ class Prepared(NamedTuple):
     """The paths at which a number or a boolean may have been converted to text."""
     origins: Mapping[str, str]
     """For each property that a rule made from another, the name that was written."""
+    moved: Collection[str] = ()
+    """The secret properties that a rule has moved something into or out of."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "values")
@@ -89,7 +91,12 @@ async def prepare(
     if validator_tree is not None:
         values = _validate(validator_tree, values, (), diagnostics)
     return Prepared(
-        values, diagnostics.problems, diagnostics.secret, diagnostics.texts, diagnostics.origins
+        values,
+        diagnostics.problems,
+        diagnostics.secret,
+        diagnostics.texts,
+        diagnostics.origins,
+        diagnostics.moved_secrets,
     )
 
 

@@ -14,6 +14,7 @@ import click
 from stoker.advice import pair, words
 from stoker.converge.plan import Difference, Op, Plan, Step
 from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.render.folding import alike_faults, alike_steps, path_ranges
 from stoker.render.text import (
     block,
     bold,
@@ -42,14 +43,26 @@ _SIGNS = {
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _SHORT = 80
 _NEW_TEXT_LINES = 12
+_FOLDED_LINES = 4
+"""A change that takes more lines than this is printed only once."""
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_TEXT_VALUE = re.compile(rf"(?P<indent> *)(?P<key>{_STRING}: )?(?P<text>{_STRING}),?")
 
 
-def lines(plan: Plan) -> Iterator[str]:
+def lines(plan: Plan, *, summary: bool = False) -> Iterator[str]:
+    """Yield a plan's lines. A `summary` has every step, but none of their values."""
+    steps = (step._replace(differences=()) for step in plan.steps) if summary else plan.steps
+    shown: dict[str, str] = {}
     moves = (words("--move", pair(old, new)) for old, new in plan.suggested_moves.items())
     return _with_summary(
         f"{bold(clean(plan.stack))}: {_summary(plan)}",
-        *map(_step, plan.steps),
-        section("outputs", _differences(plan.outputs, new=plan.action == "CREATE")),
+        *(_step(step, others, shown) for step, others in alike_steps(steps)),
+        section(
+            "outputs",
+            [clean(", ".join(each.name for each in plan.outputs))][: len(plan.outputs)]
+            if summary
+            else _differences(plan.outputs, new=plan.action == "CREATE"),
+        ),
         section(
             "parameters that fall back to their defaults",
             _differences(plan.reverted),
@@ -104,7 +117,8 @@ def _summary(plan: Plan) -> str:
     return ", ".join(parts) or "no resource changes"
 
 
-def _step(step: Step) -> Iterator[str]:
+def _step(step: Step, others: Sequence[str], shown: dict[str, str]) -> Iterator[str]:
+    """Yield a step's lines. `shown` has the path at which each long change has been printed."""
     sign, colour = _SIGNS[step.op]
     action = _word(step) if step.certain else f"may {_word(step)}"
     line = f"{click.style(f'{sign} {action}', fg=colour)} {bold(clean(step.path))}"
@@ -112,7 +126,10 @@ def _step(step: Step) -> Iterator[str]:
     if step.moved_from:
         line += f"{'' if step.op is Op.KEEP else ', moved'} from {clean(step.moved_from)}"
     yield f"{line}: {clean(step.reason)}" if step.reason else line
-    yield from indented(_differences(step.differences, new=step.op is Op.CREATE), 4)
+    for each in step.differences:
+        text = list(_differences([each], new=step.op is Op.CREATE))
+        first = shown.setdefault(repr(each), step.path) if len(text) > _FOLDED_LINES else step.path
+        yield from indented(text if first == step.path else [f"{text[0]} as in {clean(first)}"], 4)
     verb = "is" if step.certain else "may be"
     warnings = (
         step.erases and f"{step.erases} {verb} erased",
@@ -125,6 +142,8 @@ def _step(step: Step) -> Iterator[str]:
         yield "    " + click.style(clean(said), fg="red")
     if step.open:
         yield "    its members are known only after apply"
+    if others:
+        yield f"    and the same for {len(others):,} more: {bold(clean(path_ranges(others)))}"
 
 
 def _differences(differences: Iterable[Difference], *, new: bool = False) -> Iterator[str]:
@@ -133,12 +152,19 @@ def _differences(differences: Iterable[Difference], *, new: bool = False) -> Ite
         name, notes = clean(each.name), _notes(each)
         if not _needs_lines(each):
             was = "" if new else f"{_short(each.old, True)} -> "
-            yield f"{name}: {was}{_short(each.new, each.known)}{notes}"
+            yield f"{name}: {_with_names(was + _short(each.new, each.known), each)}{notes}"
         elif each.new == UNKNOWN.value and not each.known:
             yield f"{name}: (a long value) -> {UNKNOWN.value}{notes}"
         else:
             yield f"{name}:{notes}"
-            yield from indented(_new_text(each.new) if new else _line_diff(each))
+            text = _new_text(each.new) if new else _line_diff(each)
+            yield from indented(_with_names(line, each) for line in text)
+
+
+def _with_names(line: str, difference: Difference) -> str:
+    for id, name in difference.names.items():
+        line = line.replace(value_text(id), f"{value_text(id)} ({clean(name)})")
+    return line
 
 
 def _notes(difference: Difference) -> str:
@@ -162,7 +188,8 @@ def _needs_lines(difference: Difference) -> bool:
 def _is_long(value: Json) -> bool:
     if isinstance(value, str):
         return "\n" in value.removesuffix("\n") or len(value) > _SHORT
-    return len(value_text(value)) > _SHORT
+    text = value_text(value)
+    return len(text) > _SHORT or bool(re.search(r'\\n(?!")', text))
 
 
 def _as_lines(value: Json) -> list[str]:
@@ -170,7 +197,17 @@ def _as_lines(value: Json) -> list[str]:
         return []
     if isinstance(value, str):
         return value.removesuffix("\n").split("\n")
-    return json.dumps(value, indent=2, ensure_ascii=False, sort_keys=True).split("\n")
+    text = json.dumps(value, indent=2, ensure_ascii=False, sort_keys=True)
+    return [each for line in text.split("\n") for each in _unfolded(line)]
+
+
+def _unfolded(line: str) -> list[str]:
+    """Spread a line of JSON whose value is a script over that script's lines, as YAML would."""
+    found = _TEXT_VALUE.fullmatch(line) if "\\n" in line else None
+    if not found or "\n" not in (text := json.loads(found["text"])).removesuffix("\n"):
+        return [line]
+    opening = f"{found['indent']}{found['key'] or ''}{'|' if text.endswith(chr(10)) else '|-'}"
+    return [opening, *(f"{found['indent']}  {each}" for each in _as_lines(text))]
 
 
 def _new_text(value: Json) -> Iterator[str]:
@@ -195,16 +232,20 @@ def _coloured(line: str) -> str:
     return click.style(line, fg=colour) if colour else line
 
 
-def plan_text(plan: Plan) -> str:
+def plan_text(plan: Plan, *, summary: bool = False) -> str:
     """Return a plan as the command prints it, with its warnings and without colour."""
-    warnings = (line for each in plan.warnings for line in labelled("warning", str(each)))
-    return "".join(f"{click.unstyle(line)}\n" for line in (*warnings, *lines(plan)))
+    warnings = (
+        line
+        for each, others in alike_faults(plan.warnings)
+        for line in labelled("warning", f"{each}\n{others}")
+    )
+    return "".join(f"{click.unstyle(e)}\n" for e in (*warnings, *lines(plan, summary=summary)))
 
 
-def plan_markdown(plan: Plan) -> str:
+def plan_markdown(plan: Plan, *, summary: bool = False) -> str:
     """Return a plan as Markdown, as for a comment on a pull request."""
     text, name = (
-        plan_text(plan),
+        plan_text(plan, summary=summary),
         re.sub(r"([^\w ])", r"\\\1", clean(plan.stack)).replace("_", r"\_"),
     )
     parts = [f"**{name}**: {_summary(plan)}"]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from stoker import secrecy
 from stoker.errors import Location
 from stoker.plugin.constraints import Custom
 from stoker.plugin.values import MASK, UNKNOWN, Json, is_known
+from stoker.secrecy import Secrecy
 from stoker.template.data import quote, to_plain
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span, check_text
@@ -22,7 +24,7 @@ class Values:
     """The parameters of one stack, converted and checked."""
 
     values: dict[str, Json] = field(default_factory=dict)
-    secret: frozenset[str] = frozenset()
+    secret: dict[str, Secrecy] = field(default_factory=dict)
     defaulted: frozenset[str] = frozenset()
     """Those that were not given, and so took `parameter_defaults` or their own default."""
     custom: list[tuple[Parameter, Custom]] = field(default_factory=list)
@@ -41,7 +43,7 @@ def bind_parameters(
     *,
     locate: Callable[[str], Location],
     nested: bool,
-    secret: Collection[str] = (),
+    secret: Mapping[str, Secrecy] = {},
     spans: Callable[[str, bool], Sequence[Span]] = lambda name, is_given: (),
 ) -> Values:
     """Take each value from `given`, or else `defaults`, or else the template.
@@ -60,7 +62,7 @@ def bind_parameters(
                 template.origin.suggest(name, declared),
             )
     bound = Values(
-        secret=frozenset(name for name in declared if declared[name].hidden or name in secret),
+        secret={name: True for name in declared if declared[name].hidden or name in secret},
         pseudo={n: str(defaults[n]) for n in template.pseudo if defaults.get(n) is not None},
     )
     defaulted, pattern_budget = [], PatternBudget()
@@ -102,6 +104,8 @@ def bind_parameters(
             report.error(message, where if where.file else parameter.location)
         if not problems:
             bound.values[name] = converted
+            if name in secret and not parameter.hidden:
+                bound.secret[name] = secrecy.converted(secret[name], value, converted)
             if parameter.constraints and is_known(converted):
                 checks = parameter.constraints
                 bound.custom += [(parameter, each) for each in checks if isinstance(each, Custom)]

@@ -1,8 +1,9 @@
 """Evaluates compiled expressions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from stoker.plugin.values import UNKNOWN, Json
+from stoker.secrecy import Secrecy, Sources
 from stoker.template.data import kind_of, measure, quote, text_size
 from stoker.template.expressions import (
     DROPPED,
@@ -49,35 +50,59 @@ class Evaluation(FunctionContext):
         return None if value is DROPPED else value
 
     def value(self, expr: Expr) -> Json:
-        """As `result`, but a two-argument `if` may give `DROPPED`."""
+        """As `result`, but a two-argument `if` may give `DROPPED`. Both set `secrecy`."""
         kind = type(expr)
         if kind is Call:
             return self._call(expr)
         if kind is ListExpr:
-            return [value for item in expr if (value := self.value(item)) is not DROPPED]
+            return list(self._items(enumerate(expr), renumber=True).values())
         if kind is MapExpr:
-            return {
-                k: value for k, item in expr.items() if (value := self.value(item)) is not DROPPED
-            }
+            return self._items(expr.items(), renumber=False)
         if kind is Conditional:
             truth = self.decide(expr.condition, (*expr.path, 0))
-            return (
-                UNKNOWN if truth is UNKNOWN else self.value(expr.then if truth else expr.otherwise)
-            )
+            is_secret, branch = bool(self.secrecy), expr.then if truth else expr.otherwise
+            value = UNKNOWN if truth is UNKNOWN else self.value(branch)
+            self.secrecy = is_secret or self.secrecy
+            return value
+        self.secrecy = False
         return UNKNOWN if kind is MalformedCall else expr
+
+    def _items(self, items: Iterable[tuple[Json, Expr]], *, renumber: bool) -> dict[Json, Json]:
+        values: dict[Json, Json] = {}
+        secret: dict[str, Secrecy] = {}
+        shows_secret = False
+        for key, item in items:
+            if (value := self.value(item)) is DROPPED:
+                shows_secret |= bool(self.secrecy)  # by the absence of the item
+                continue
+            if self.secrecy:
+                secret[str(len(values) if renumber else key)] = self.secrecy
+            values[key] = value
+        self.secrecy = shows_secret or secret or False
+        return values
+
+    def _arguments(self, call: Call) -> Json:
+        args = call.args
+        if not call.function.positional or type(args) not in (ListExpr, MapExpr):
+            return self.result(args)
+        values, is_secret = [], False
+        for each in args if type(args) is ListExpr else args.values():
+            values.append(self.result(each))
+            is_secret |= bool(self.secrecy)
+        self.secrecy = is_secret
+        return values if type(args) is ListExpr else dict(zip(args, values, strict=True))
 
     def _call(self, call: Call) -> Json:
         function, args, earlier = call.function, call.args, len(self.spans)
         try:
             if function.verify:
                 function.verify(self, args)
-            if function.positional and type(args) is ListExpr:
-                args = list(map(self.result, args))
-            elif function.positional and type(args) is MapExpr:
-                args = dict(zip(args, map(self.result, args.values()), strict=True))
-            else:
-                args = self.result(args)
+            args = self._arguments(call)
+            given, self.secrecy = self.secrecy, False
             result = UNKNOWN if args is UNKNOWN else self._count_size(function.apply(self, args))
+            if given:
+                keeps_parts = function.rearranges and given is not True
+                self.secrecy = Sources([(args, given)]).secrecy_of(result) if keeps_parts else True
         except FunctionError as error:
             raise self.error_at(call, error) from error.__cause__
         except EvaluationError as error:

@@ -33,6 +33,8 @@ class Function(NamedTuple):
     removed: bool = False
     """It is known only so that it can be refused."""
     heavy: bool = False
+    rearranges: bool = False
+    """Whether its result is parts of its arguments as they are, so that each keeps its secrecy."""
 
 
 class Call:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.secrecy import Secrecy, Secrets, by_name
 from stoker.template import graph
 from stoker.template.binding import Values
 from stoker.template.data import kind_of, quote, suggest
@@ -58,12 +59,12 @@ class Instance:
     def evaluate(self, expr: Expr, resources: Resources) -> Evaluated:
         """Raises `EvaluationError`."""
         evaluation = Evaluation(self._scope, resources)
-        return Evaluated(evaluation.result(expr), evaluation.secret)
+        return Evaluated(evaluation.result(expr), evaluation.secrecy)
 
     def properties(
         self, definition: Definition, resources: Resources, report: Report
-    ) -> tuple[dict[str, Json], frozenset[str], Mapping[str, Sequence[Span]]]:
-        """A resource's properties, the names of the secret ones, and the spans that each has read.
+    ) -> tuple[dict[str, Json], Secrets, Mapping[str, Sequence[Span]]]:
+        """A resource's properties, their secrecy, and the spans that each has read.
 
         One that fails is reported, and is `UNKNOWN`. So may the whole map be.
         """
@@ -71,49 +72,49 @@ class Instance:
         if not isinstance(expr, dict):
             return self._computed_properties(definition, resources, report)
         values: dict[str, Json] = {}
-        secret: list[str] = []
+        secret: dict[str, Secrecy] = {}
         spans: dict[str, Sequence[Span]] = {}
         limits, produced = self._scope.limits, 0
         for name, each in expr.items():
             if produced > limits.stack_size:
                 message = f"the properties grow {limits.past('stack_size')} bytes"
                 report.error(message, definition.locate("properties"))
-                return dict.fromkeys(expr, UNKNOWN) | values, frozenset(secret), spans
+                return dict.fromkeys(expr, UNKNOWN) | values, secret, spans
             evaluation = Evaluation(self._scope, resources)
             try:
                 value = evaluation.value(each)
             except EvaluationError as error:
                 report.add(error.fault)
-                value = UNKNOWN
+                value, evaluation.secrecy = UNKNOWN, evaluation.secret
             produced += limits.value_size - evaluation.bytes_left
             if value is not DROPPED:
                 values[name] = value
-                if evaluation.secret:
-                    secret.append(name)
+                if evaluation.secrecy:
+                    secret[name] = evaluation.secrecy
                 if evaluation.spans:
                     spans[name] = evaluation.spans
-        return values, frozenset(secret), spans
+        return values, secret, spans
 
     def _computed_properties(
         self, definition: Definition, resources: Resources, report: Report
-    ) -> tuple[Json, frozenset[str], Mapping[str, Sequence[Span]]]:
+    ) -> tuple[Json, Secrets, Mapping[str, Sequence[Span]]]:
         evaluation = Evaluation(self._scope, resources)
         try:
             values = evaluation.result(definition.properties)
         except EvaluationError as error:
             report.add(error.fault)
-            return UNKNOWN, frozenset(), {}
+            return UNKNOWN, {}, {}
         if values is None or isinstance(values, dict):
             values = dict(values or {})
             return (
                 values,
-                frozenset(values if evaluation.secret else ()),
+                by_name(evaluation.secrecy, values),
                 dict.fromkeys(values, evaluation.spans),
             )
         if values is not UNKNOWN:
             message = f"the properties must be a map, not {kind_of(values)}"
             report.error(message, definition.locate("properties"))
-        return UNKNOWN, frozenset(), {}
+        return UNKNOWN, {}, {}
 
 
 def instantiate(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from stoker.plugin.values import MASK, UNKNOWN, Json
+from stoker.secrecy import Secrecy, Secrets, at
 from stoker.template.data import kind_of, quote
 from stoker.template.limits import Limits
 from stoker.template.lossy_scalars import Span
@@ -21,11 +22,13 @@ class Resources(Protocol):
     A method may raise `EvaluationError` with no location. The evaluator then adds the location.
     """
 
-    def reference(self, name: str) -> tuple[Json, bool]: ...
+    def reference(self, name: str) -> tuple[Json, Secrecy]: ...
 
-    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]: ...
+    def attribute(
+        self, name: str, attribute: str, path: Sequence[Json]
+    ) -> tuple[Json, Secrecy]: ...
 
-    def attributes(self, name: str) -> tuple[Json, bool]: ...
+    def attributes(self, name: str) -> tuple[Json, Secrecy]: ...
 
 
 class Declared(Protocol):
@@ -40,7 +43,8 @@ class Facade(NamedTuple):
     metadata: Json
     deletion_policy: Json
     update_policy: Json
-    secret: bool
+    secret: Secrecy
+    """That of the metadata."""
 
     def __repr__(self) -> str:
         return "Facade(...)"
@@ -50,11 +54,10 @@ class Evaluated(NamedTuple):
     """The result of evaluating an expression."""
 
     value: Json
-    secret: bool
-    """Whether anything secret was read on the way."""
+    secret: Secrecy
 
     def __repr__(self) -> str:
-        return f"Evaluated(..., secret={self.secret})"
+        return f"Evaluated(..., secret={bool(self.secret)})"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -66,7 +69,7 @@ class Scope:
     files: Files
     facade: Facade | None
     parameters: Mapping[str, Json]
-    secret: Collection[str]
+    secret: Secrets
     mappings: Json
     conditions: Mapping[str, Any]
     """The compiled expression of each named condition."""
@@ -87,13 +90,24 @@ class Scope:
 class FunctionContext:
     """What a template function may use while it is applied. `Evaluation` extends it."""
 
-    __slots__ = ("_texts", "bytes_left", "resources", "scope", "secret", "spans", "warnings")
+    __slots__ = (
+        "_texts",
+        "bytes_left",
+        "resources",
+        "scope",
+        "secrecy",
+        "secret",
+        "spans",
+        "warnings",
+    )
 
     def __init__(self, scope: Scope, resources: Resources) -> None:
         self.scope = scope
         self.resources = resources
         self.secret = False
         """Whether a secret has been read so far."""
+        self.secrecy: Secrecy = False
+        """That of the last value evaluated or, while a function is applied, of what it has read."""
         self.bytes_left = scope.limits.value_size
         self.spans: list[Span] = []
         """The parts of files that have been read, if they may hold a lossy scalar."""
@@ -118,17 +132,21 @@ class FunctionContext:
         if size > self.bytes_left:
             raise FunctionError(f"the value grows {self.scope.limits.past('value_size')} bytes")
 
-    def unwrap(self, answer: tuple[Json, bool]) -> Json:
-        self.secret |= answer[1]
-        return answer[0]
+    def unwrap(self, answer: tuple[Json, Secrecy]) -> Json:
+        value, secrecy = answer
+        if secrecy:
+            self.secret, self.secrecy = True, True if self.secrecy else secrecy
+        return value
 
     def parameter(self, name: str, path: Sequence[Json] = ()) -> Json:
         """A parameter's whole value, of which the caller wants the part at `path`."""
-        self.secret |= name in self.scope.secret
+        value = self.scope.parameters[name]
+        if secrecy := self.scope.secret.get(name):
+            self.unwrap((value, at(secrecy, value, path)))
         for span in self.scope.spans.get(name, ()):
             keys = [key for key in path if isinstance(key, str) and not key.lstrip("-").isdigit()]
             self.read_from(span.under(keys[-1] if keys else None))
-        return self.scope.parameters[name]
+        return value
 
     def can_read(self, name: Json) -> bool:
         """Whether a resource can be asked for its values. Refuses a name that is not there."""

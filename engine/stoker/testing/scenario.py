@@ -15,6 +15,7 @@ from stoker.engine.validation import Document
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, ResourceError
 from stoker.plugin.values import same
+from stoker.secrecy import secret_parts
 from stoker.template import Source
 from stoker.testing.harness import Harness, Start
 from stoker.testing.interceptor import Trace
@@ -120,8 +121,9 @@ class Scenario:
 
     def _note_secrets(self, row: Row, path: str) -> None:
         secrets = self.setup.secrets
-        for name in row.secret:
-            secrets.add_secret(row.properties.get(name), f"the property {name}")
+        for name, secrecy in row.secrecy.items():
+            parts = secret_parts(row.properties.get(name), secrecy)
+            secrets.add_secret(parts, f"the property {name}")
         if row.plugin and not row.nested:
             cls = self.harness.class_of(row)
             for name, each in cls.attributes.items():

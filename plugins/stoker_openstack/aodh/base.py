@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Final, Literal
@@ -115,7 +116,7 @@ class BaseAlarm(RestResource):
             if not all(_url(ctx, each) for each in self._actions(state)):
                 ctx.warn(
                     f"one of its {state}_actions is empty, and is left out; "
-                    "a resource has a URL for signals only under `stoker serve`"
+                    "a resource has a URL for signals only if it was made once there was a server"
                 )
 
     async def handle_create(self, ctx: Context) -> str:
@@ -199,8 +200,10 @@ def _url(ctx: Context, action: str | None) -> str | None:
 
 
 def _canonical(url: str) -> str:
-    """Aodh drops the slashes of a URL that has no host."""
+    """Aodh drops the slashes of a URL that has no host, and puts a trust's ID in one that asks."""
     scheme, _, rest = url.partition(":")
+    if scheme.lower().startswith("trust+"):
+        rest = re.sub(r"^//[^/@]+:delete@", "//", rest)
     return f"{scheme.lower()}://{rest.removeprefix('//')}"
 
 

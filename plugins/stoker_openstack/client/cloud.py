@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Generic, Self, TypeVar
@@ -72,6 +73,9 @@ class Cloud(Client):
         self._pool = ConnectionPool(lambda: self.config, http, transport)
         self._token = _SingleFlight(token)
         self._renew_at = math.inf
+        if token and not callable(config) and self._renewable:
+            left = token.expires - time.time() - token.lifetime * (1 - _RENEW_AT)
+            self._renew_at = anyio.current_time() + left
         self._apis: dict[str, _SingleFlight[discovery.Api]] = {}
 
     @property
@@ -157,7 +161,7 @@ class Cloud(Client):
 
     async def root(self, name: str, types: Sequence[str], major: int) -> str:
         """The URL of one major version of a service. It is discovered only if need be."""
-        url = await self._endpoint(types)
+        url = await self.endpoint(types)
         return (
             url if discovery.is_versioned(url, major) else (await self.api(name, types, major)).url
         )
@@ -196,7 +200,8 @@ class Cloud(Client):
             raise Rejected(Fault.of(service, response), advice)
         return await attempt(await self._token.get(self._log_in, stale=token))
 
-    async def _endpoint(self, types: Sequence[str]) -> str:
+    async def endpoint(self, types: Sequence[str]) -> str:
+        """The URL that the settings or the catalog give for a service."""
         config, token = self.config, await self.token()
         own = config.of_service(types)
         region = token.region(own.get("region_name", config.region))
@@ -209,7 +214,7 @@ class Cloud(Client):
         return token.endpoint(types, interface, region, own.get("service_name", "")).rstrip("/")
 
     async def _discover(self, name: str, types: Sequence[str], major: int) -> discovery.Api:
-        url = await self._endpoint(types)
+        url = await self.endpoint(types)
         response = await self.send(name, "GET", discovery.document_url(url, major), headers={})
         try:
             api = discovery.choose(url, major, response.json())

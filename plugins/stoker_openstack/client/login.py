@@ -39,6 +39,8 @@ class Token:
     lifetime: float = math.inf
     """In seconds, by Keystone's clock alone, since ours may differ."""
     is_admin: bool = False
+    expires: float = math.inf
+    """In seconds since the epoch. Only a token that was issued to another needs this."""
 
     @classmethod
     def parse(cls, value: str, body: Json) -> Self:
@@ -51,6 +53,7 @@ class Token:
             user_id=about["user"]["id"],
             domain_id=about.get("domain", {}).get("id", ""),
             lifetime=(expires - issued).total_seconds(),
+            expires=expires.timestamp(),
             is_admin=any(role["name"].lower() == "admin" for role in about.get("roles", ())),
         )
 

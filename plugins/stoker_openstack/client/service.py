@@ -54,6 +54,10 @@ class Service(Client):
         """Whether a refusal means that the object does not exist."""
         return fault.names_missing_object
 
+    async def require(self) -> None:
+        """Refuse a service that the cloud does not have. Only the login's catalog is read."""
+        await self.cloud.endpoint(self.types)
+
     async def supports(self, version: str) -> bool:
         """Whether the service is at least as new as a microversion, such as `2.52`."""
         api = await self.cloud.api(self.name, self.types, self.major)

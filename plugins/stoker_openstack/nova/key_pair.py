@@ -106,7 +106,8 @@ class KeyPair(CloudResource, reference="name"):
         return self._id()
 
     async def handle_import(self, ctx: Context) -> None:
-        await ctx.save(owner=(await self.read(ctx))["user_id"])
+        private_key = ctx.data.get("private_key") or ctx.attributes.get("private_key") or None
+        await ctx.save(owner=(await self.read(ctx))["user_id"], private_key=private_key)
 
     def _id(self) -> str:
         return f"{self.user}/{self.name}" if self.user else self.name

@@ -33,7 +33,7 @@ from stoker_openstack.apis.neutron import SecurityGroupId
 from stoker_openstack.apis.nova import SERVERS, FlavorId, Nova, act
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron.base import as_set, must_apply
-from stoker_openstack.nova import checks
+from stoker_openstack.nova import agent, checks
 from stoker_openstack.nova.base import BaseServer
 from stoker_openstack.nova.disks import (
     ATTACHED,
@@ -59,7 +59,7 @@ _CONSOLES: Final = {
 }
 
 
-class Server(BaseServer):
+class Server(BaseServer, polls=True):
     """A virtual machine. `deletion_policy: Snapshot` leaves an image of it."""
 
     flavor: FlavorId = prop("Its flavor; see flavor_update_policy.", update_allowed=True)
@@ -129,8 +129,7 @@ class Server(BaseServer):
     software_config_transport: Literal[
         "POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"
     ] = prop(
-        "How an agent fetches deployments. No agent is given credentials, and the transports "
-        "through Swift and Zaqar are refused.",
+        "How its agent would fetch deployments from Heat. With each, it polls a secret URL.",
         default="POLL_SERVER_CFN",
         update_allowed=True,
     )
@@ -164,7 +163,7 @@ class Server(BaseServer):
             secret=True,
         ),
         "tags": Attribute("Its tags."),
-        "os_collect_config": Attribute("What its resource's metadata has as os-collect-config."),
+        "os_collect_config": Attribute("Where its agent fetches deployments.", secret=True),
     }
 
     api_names = {
@@ -181,8 +180,6 @@ class Server(BaseServer):
     }
 
     def validate(self) -> None:
-        if self.software_config_transport in ("POLL_TEMP_URL", "ZAQAR_MESSAGE"):
-            raise Invalid("nothing is put in Swift or Zaqar", "software_config_transport")
         if self.block_device_mapping and self.block_device_mapping_v2:
             raise Invalid('cannot be given with "block_device_mapping"', "block_device_mapping_v2")
         sources = bool(self.image) + sum(disk.boots for disk in self.disks())
@@ -279,11 +276,6 @@ class Server(BaseServer):
         return self.scheduler_hints or {}
 
     async def extra_create_fields(self, ctx: Context) -> dict[str, Json]:
-        if self.user_data_format == "SOFTWARE_CONFIG" and "os-collect-config" not in ctx.metadata:
-            ctx.warn(
-                "its agent is not told where to fetch deployments; "
-                "say so under os-collect-config in the resource's metadata"
-            )
         if any(each.port and each.port_extra_properties for each in self.networks or ()):
             ctx.warn("port_extra_properties has no effect on a port that exists")
         devices = [each.mapping() for each in self.block_device_mapping_v2 or ()]
@@ -307,7 +299,13 @@ class Server(BaseServer):
             peer = ctx.peer(text)
             if config := peer.attributes if peer else await ctx.client(SoftwareConfigs).get(text):
                 text = config.get("config", text) or ""
+        if self.user_data_format == "SOFTWARE_CONFIG":
+            return encode(str(text), self.user_data_format, await agent.boot_metadata(ctx))
         return encode(str(text), self.user_data_format, ctx.metadata)
+
+    async def handle_import(self, ctx: Context) -> None:
+        await super().handle_import(ctx)
+        await agent.adopt(ctx)
 
     def _files(self) -> list[Json]:
         return [
@@ -522,7 +520,7 @@ class Server(BaseServer):
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         values = await super().attributes_of(ctx, live) | await self.read_addresses(ctx, live)
         values["tags"] = sorted(live["tags"])
-        values["os_collect_config"] = ctx.metadata.get("os-collect-config", {})
+        values["os_collect_config"] = agent.attribute(ctx)
         del values["console_urls"]
         if ctx.action is Action.CHECK:  # only when they are used, since each opens a way in
             values["console_urls"] = {kind: await _console(ctx, kind) for kind in _CONSOLES}

@@ -24,7 +24,7 @@ async def _create(call: Call) -> Response:
     if "timeout" in body:  # as `openstack stack adopt` spells it
         body.values.setdefault("timeout_mins", body.count("timeout"))
     name = body.text("stack_name")
-    async with _refuse_if_name_taken(call, name):
+    async with _refuse_if_name_taken(call, name), call.delegating(name):
         if "adopt_stack_data" in body:
             run = await _adopt(call, name, body)
         else:
@@ -83,18 +83,20 @@ async def _adopt(call: Call, name: str, body: Fields) -> Run:
 async def _update(call: Call) -> Response:
     stack, patch = await addressed_root(call, "updating"), call.request.method == "PATCH"
     body = await call.body(goal.UPDATE)
-    await call.tenant.apply(
-        stack.root,
-        goal.source(body, needs_template=not patch),
-        **goal.plan_options(body, patch=patch),
-        **goal.start_options(body, stack.info, patch),
-    )
+    async with call.delegating(stack.info.name):
+        await call.tenant.apply(
+            stack.root,
+            goal.source(body, needs_template=not patch),
+            **goal.plan_options(body, patch=patch),
+            **goal.start_options(body, stack.info, patch),
+        )
     return Response(status_code=202)
 
 
 async def _delete(call: Call) -> Response:
     stack = await addressed_root(call, "deleting")
-    await call.tenant.delete(stack.root, timeout=stack.info.timeout)
+    async with call.delegating(stack.info.name):
+        await call.tenant.delete(stack.root, timeout=stack.info.timeout)
     return Response(status_code=204)
 
 
@@ -107,7 +109,8 @@ async def _run_action(call: Call) -> None:
     verbs = {"suspend": tenant.suspend, "resume": tenant.resume, "check": tenant.check}
     if action in verbs:
         with stack.conflict_if_in_progress():
-            await verbs[action](stack.root, timeout=stack.info.timeout)
+            async with call.delegating(stack.info.name):
+                await verbs[action](stack.root, timeout=stack.info.timeout)
     elif action == "cancel_update" and stack.info.status != "UPDATE_IN_PROGRESS":
         # The engine would roll a create back, and so delete all that it has made.
         raise unsupported(f"cancel_update of a stack that is {stack.info.status}")
@@ -126,7 +129,10 @@ async def _export(call: Call) -> Json:
 async def _abandon(call: Call) -> Json:
     stack = await addressed_root(call, "abandoning")
     with stack.conflict_if_in_progress():
-        return await call.tenant.abandon(stack.root)
+        data = await call.tenant.abandon(stack.root)
+    if call.trusts:
+        await call.trusts.forget(call.who.project, stack.info.name)
+    return data
 
 
 async def _snapshots(call: Call) -> None:

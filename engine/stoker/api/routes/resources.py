@@ -167,6 +167,6 @@ ENDPOINTS = (
     Endpoint("GET", f"{STACK}/resources", _index, (*_FILTERS, "nested_depth", "with_detail")),
     Endpoint("GET", RESOURCE, _show, ("with_attr",)),
     Endpoint("PATCH", RESOURCE, _mark_unhealthy),
-    Endpoint("GET", f"{RESOURCE}/metadata", _metadata, for_readers=False),
-    Endpoint("POST", f"{RESOURCE}/signal", _signal),
+    Endpoint("GET", f"{RESOURCE}/metadata", _metadata, for_readers=False, for_guests=True),
+    Endpoint("POST", f"{RESOURCE}/signal", _signal, for_guests=True),
 )

@@ -10,7 +10,7 @@ from stoker import Missing, Output, StackInfo
 from stoker.api import listing
 from stoker.api.addresses import DELETED, STACK, addressed
 from stoker.api.call import Call, Endpoint, link, off_loop_if_many, timestamp
-from stoker.api.errors import Refusal, not_found, unsupported
+from stoker.api.errors import Refusal, not_found
 from stoker.api.listing import action_of, state_of
 from stoker.plugin import Json
 
@@ -41,10 +41,11 @@ _TAG_FILTERS: Mapping[str, Callable[[set[str], tuple[str, ...]], bool]] = {
     "not_tags_any": lambda asked, had: asked.isdisjoint(had),
 }
 _SORT_KEYS: Mapping[str, Callable[[Listed], Any]] = {
-    "stack_name": lambda each: each.info.name,
-    "stack_status": lambda each: each.info.status,
-    "creation_time": lambda each: each.info.created,
-    "updated_time": lambda each: _updated(each.info),
+    # Horizon sorts by the names of Heat's columns, which come second.
+    **dict.fromkeys(("stack_name", "name"), lambda each: each.info.name),
+    **dict.fromkeys(("stack_status", "status"), lambda each: each.info.status),
+    **dict.fromkeys(("creation_time", "created_at"), lambda each: each.info.created),
+    **dict.fromkeys(("updated_time", "updated_at"), lambda each: _updated(each.info)),
 }
 _SWITCHES = ("show_deleted", "show_nested", "show_hidden", "with_count", "global_tenant")
 
@@ -196,9 +197,19 @@ async def _output(call: Call) -> Json:
 async def _template(call: Call) -> Json:
     root, path, *_ = await addressed(call)
     template = (await call.tenant.definition(root, path)).template
-    if template is None:
-        raise unsupported("the template of a group", "list the group's resources")
-    return template
+    if template is not None:
+        return template
+    # A group has none, so it is shown as one that would make its members.
+    members = await call.tenant.resources(root, path, depth=0)
+    resources = {
+        each.name: {
+            "type": each.type,
+            "properties": {k: value for k, value in each.properties.items() if value is not None},
+        }
+        for each in members
+        if not each.retired
+    }
+    return {"heat_template_version": "2021-04-16", "resources": resources}
 
 
 async def _environment(call: Call) -> Json:

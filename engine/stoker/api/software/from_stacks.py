@@ -6,7 +6,7 @@ import contextlib
 import uuid
 from typing import NamedTuple
 
-from stoker import Missing, ResourceInfo
+from stoker import Engine, Missing, ResourceInfo
 from stoker.api.call import Call, timestamp
 from stoker.ledger.software import SoftwareRecord
 from stoker.plugin import Json
@@ -33,7 +33,7 @@ class StackSoftware(NamedTuple):
 class StackScanner:
     """Finds the configs and deployments in a project's stacks.
 
-    Servers poll for these, so a stack that holds none is not read again until it has a new event.
+    A stack that holds none is not read again until it has a new event.
     """
 
     def __init__(self) -> None:
@@ -60,14 +60,27 @@ async def _scan_stack(call: Call, stack_id: str, found: StackSoftware) -> bool:
     for each in relevant:
         if each.plugin in _CONFIGS and each.physical_id:
             found.configs.append(_config(each))
-        elif derived := each.data.get("derived_config"):
-            # A server runs each config ID only once, so every round needs a new ID.
-            seed = f"{each.physical_id}/{each.data.get('round', 0)}"
-            config_id = str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
-            made = timestamp(each.created)
-            found.configs.append({**derived, "id": config_id, "creation_time": made})
-            found.deployments.append(_deployment(each, config_id, derived))
+        elif derived := _derived_config(each):
+            found.configs.append(derived)
+            found.deployments.append(_deployment(each, derived["id"], derived))
     return bool(relevant)
+
+
+def _derived_config(deployment: ResourceInfo) -> SoftwareRecord | None:
+    if not (deployment.physical_id and (derived := deployment.data.get("derived_config"))):
+        return None
+    # A server runs each config ID only once, so every round needs a new ID.
+    seed = f"{deployment.physical_id}/{deployment.data.get('round', 0)}"
+    config_id = str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
+    return {**derived, "id": config_id, "creation_time": timestamp(deployment.created)}
+
+
+async def configs_to_run(engine: Engine, project: str, server_id: str) -> list[SoftwareRecord]:
+    """Return the configs that are deployed to a server, in the order in which it runs them."""
+    in_stacks = await engine.indexed(f"deployments:{server_id}", project)
+    configs = [config for each in in_stacks if (config := _derived_config(each.resource))]
+    configs += await engine.software.deployed_to(project, server_id)
+    return sorted(configs, key=lambda each: (each["name"] or "", each["creation_time"], each["id"]))
 
 
 def _config(resource: ResourceInfo) -> SoftwareRecord:

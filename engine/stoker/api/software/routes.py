@@ -13,7 +13,7 @@ from stoker.api import listing
 from stoker.api.call import Call, Endpoint, timestamp
 from stoker.api.errors import Refusal, not_found, unsupported
 from stoker.api.software import inputs_outputs
-from stoker.api.software.from_stacks import StackScanner
+from stoker.api.software.from_stacks import StackScanner, configs_to_run
 from stoker.ledger.records import new_id
 from stoker.ledger.software import SoftwareKind, SoftwareRecord
 from stoker.plugin import Json
@@ -117,12 +117,8 @@ class SoftwareRoutes:
         return {"software_deployments": _by_age(filter(fits, deployments))}
 
     async def _metadata(self, call: Call) -> Json:
-        """Return the configs that a server is to run, in order."""
-        known = await self._all_records(call)
         server = call.params["server"]
-        wanted = {each["config_id"] for each in known[DEPLOYMENT] if each["server_id"] == server}
-        configs = [each for each in known[CONFIG] if each["id"] in wanted]
-        return {"metadata": sorted(configs, key=lambda each: each["name"] or "")}
+        return {"metadata": await configs_to_run(self._engine, call.who.project, server)}
 
     async def _create_deployment(self, call: Call) -> Json:
         body = await call.body(("config_id", "server_id", *_PROGRESS))

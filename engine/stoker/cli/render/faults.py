@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from stoker.errors import Fault, Location
+from stoker.render.folding import alike_faults
 from stoker.render.text import bold, cell_width, clean, dim, indented, labelled
 
 if TYPE_CHECKING:
@@ -38,15 +39,14 @@ def lines(faults: Iterable[Fault], source: Source | None) -> Iterator[str]:
             return []
         return re.split(_YAML_BREAK, source.files.get(name, "").removeprefix("\ufeff"))
 
-    for fault in faults:
+    for fault, others in alike_faults(faults):
         where = located(fault, source).location
         message = f"{where.path}: {fault.message}" if where.path else fault.message
         first, *rest = labelled("warning" if fault.warning else "error", message)
         yield f"{bold(clean(str(where)))}: {first}" if where.file else first
         yield from rest
         yield from indented(_excerpt(where, lines_of(fault.location.file)))
-        if fault.hint:
-            yield f"  {clean(fault.hint)}"
+        yield from (f"  {clean(each)}" for each in (fault.hint, others) if each)
 
 
 def _excerpt(where: Location, text: list[str]) -> list[str]:

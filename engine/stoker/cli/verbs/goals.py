@@ -167,9 +167,14 @@ async def apply(
 @_goal_flags
 @click.option("--out", type=options.FILE, help="Save the plan for `apply --plan`.")
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if there are changes.")
+@click.option("--summary", is_flag=True, help="List the steps without their values.")
 @options.planning
-async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **given: Any) -> Exit:
+async def plan(
+    cli: Invocation, stack: str, out: str | None, exit_code: bool, summary: bool, **given: Any
+) -> Exit:
     """Show what `apply` would do to STACK, and change nothing."""
+    if cli.json:
+        inputs.refuse_together("--json", "summary")
     source, goal = Goal(**given).arguments(cli)
     if out is not None:
         check_safe_to_overwrite(cli, out)
@@ -180,7 +185,7 @@ async def plan(cli: Invocation, stack: str, out: str | None, exit_code: bool, **
     cli.print_stderr(faults.lines(made.warnings, cli.source))
     warnings = tuple(faults.located(each, cli.source) for each in made.warnings)
     shown = dataclasses.replace(made, warnings=warnings)
-    cli.answer(shown.to_json() if cli.json else None, plans.lines(made))
+    cli.answer(shown.to_json() if cli.json else None, plans.lines(made, summary=summary))
     if out is not None:
         cli.print_stderr(
             [f"saved; carry it out with {command('apply', stack, flags=['--plan', out])}"]

@@ -152,6 +152,7 @@ async def serve(
         server = network.make_server(cli, config)
         gc.set_threshold(2_000, 10, 50)  # short pauses matter more here than few of them
         async with engine:
+            await api.announce()
             cli.answer({"url": here}, [f"serving Heat's API at {here}/v1/PROJECT"])
             await server.serve([listener])
 
@@ -159,12 +160,10 @@ async def serve(
 def _refuse_unused_settings(cli: Invocation, keystone: bool) -> None:
     """Refuse a setting that no run would use.
 
-    Callers with tokens get none of the server's settings, except those for reaching OpenStack.
+    Callers with tokens get none of the server's settings. Under Keystone, those for OpenStack say
+    how to reach it, and who the trustee is.
     """
-    from stoker.api.keystone import connection_settings
-
-    for name, value in cli.settings.items():
-        section, _, key = name.partition(".")
-        if not (keystone and section == "openstack" and connection_settings({key: value})):
+    for name in cli.settings:
+        if not (keystone and name.startswith("openstack.")):
             flag = "--os-cloud" if name == "openstack.cloud" else f"--set {name}"
             raise click.UsageError(f"{flag} needs --own-credentials, or no run would use it")

@@ -19,21 +19,27 @@ if TYPE_CHECKING:
 
 @verb("validate")
 @inputs.flags
+@click.option("--strict", is_flag=True, help="Treat warnings as errors.")
 @options.settings
 @options.limits
-async def validate(cli: Invocation, **given: Any) -> None:
+async def validate(cli: Invocation, strict: bool, **given: Any) -> None:
     """Report every fault in a template and in the files that it names.
 
     It needs no state and calls no service.
     """
     if given["template"] is None:
         raise click.UsageError("give a template with -t")
-    found = await _validated(cli, inputs.Inputs(**given))
+    found = await _validated(cli, inputs.Inputs(**given), strict)
     warnings = tuple(faults.located(each, cli.source) for each in found.warnings)
     summary = count(len(found.resources), "resource")
     if warnings:
         summary += f", {count(len(warnings), 'warning')}"
     lines = [f"{given['template']} is valid: {summary}"]
+    if found.unset:
+        lines = [
+            f"{given['template']} was checked only in part, and that part has no fault: {summary}",
+            f"to check the rest, give a value to: {', '.join(found.unset)}",
+        ]
     if found.skipped:
         lines.append(f"look-ups that are left to plan and apply: {', '.join(found.skipped)}")
     cli.answer({"valid": True, **found._replace(warnings=warnings)._asdict()}, map(clean, lines))
@@ -73,12 +79,14 @@ async def graph(
     cli.answer(drawing.to_json(), text.splitlines())
 
 
-async def _validated(cli: Invocation, given: inputs.Inputs) -> Validation:
+async def _validated(cli: Invocation, given: inputs.Inputs, strict: bool = False) -> Validation:
     found = await stoker.validate(
         given.load(cli),
         parameters=given.parameters(cli),
         catalog=setup.catalog(cli),
         limits=setup.limits(cli),
     )
+    if strict and found.warnings:
+        raise stoker.InvalidInput(each._replace(warning=False) for each in found.warnings)
     cli.print_stderr(faults.lines(found.warnings, cli.source))
     return found

@@ -5,22 +5,30 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from stoker.advice import command
 from stoker.cli import consent, inputs, options, runs, setup
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.verbs import verb
 from stoker.engine.transfer import read_export
 from stoker.errors import Rejected
 from stoker.plugin.values import Json
-from stoker.render.text import clean
+from stoker.render import plans
+from stoker.render.text import clean, labelled
+
+if TYPE_CHECKING:
+    from stoker import Engine
 
 
 @verb("adopt")
 @options.stack
-@click.argument("file", type=options.FILE)
+@click.argument("file", type=options.FILE, required=False)
+@click.option("--from-heat", is_flag=True, help="Read STACK from the cloud's Heat, and not a file.")
+@click.option("--let-go", is_flag=True, help="Then make Heat give it up. Alone, do only that.")
+@click.option("--yes", is_flag=True, help="Finish even if the next apply would destroy something.")
 @click.option(
     "-e",
     "--environment",
@@ -40,22 +48,70 @@ from stoker.render.text import clean
 @options.timeout
 @options.running
 async def adopt(
-    cli: Invocation, stack: str, file: str, timeout: float | None, **given: Any
+    cli: Invocation,
+    stack: str,
+    file: str | None,
+    from_heat: bool,
+    let_go: bool,
+    yes: bool,
+    timeout: float | None,
+    **given: Any,
 ) -> Exit:
-    """Take over, as STACK, what Heat or stoker exported to FILE. No object is touched.
+    """Take over a stack of the cloud's Heat, or one exported to FILE. No object is touched.
 
     FILE is JSON or YAML; - is stdin.
     """
     more = inputs.Inputs(template=None, allow_urls=False, **given)
+    if file is not None:
+        inputs.refuse_together("FILE", "from_heat", "yes")
+    elif not from_heat:
+        if not let_go:
+            raise click.UsageError("give a FILE, or --from-heat")
+        inputs.refuse_together("--let-go alone", "yes", "timeout", *given)
+        async with setup.open_engine(cli) as engine:
+            left = await _let_go(cli, engine, stack)
+        cli.answer({"stack": stack, "left_in_heat": left}, [])
+        return Exit.DONE
     if file == "-" and "-" in more.value_files.values():
         raise click.UsageError("FILE and --parameter-file cannot both read stdin")
-    data = await read_export(file, inputs.read_text(cli, file), setup.limits(cli))
+    data = file and await read_export(file, inputs.read_text(cli, file), setup.limits(cli))
     environments, parameters = more.load(cli), more.parameters(cli)
     async with setup.open_engine(cli) as engine:
+        data = await engine.export_from_heat(stack) if from_heat else data
         starting = engine.adopt(
             stack, data, environments=environments, parameters=parameters, timeout=timeout
         )
-        return runs.report_result(cli, stack, await runs.watch(cli, stack, starting))
+        info = await runs.watch(cli, stack, starting)
+        if info.phase == "succeeded" and from_heat:
+            await _check_next_plan(cli, engine, stack, yes)
+        if info.phase == "succeeded" and let_go:
+            await _let_go(cli, engine, stack)
+        elif info.phase == "succeeded" and from_heat:
+            advice = f"change it in neither until {command('adopt', stack, flags=['--let-go'])}"
+            cli.print_stderr(labelled("warning", f"Heat owns the stack too; {advice}"))
+        return runs.report_result(cli, stack, info)
+
+
+async def _check_next_plan(cli: Invocation, engine: Engine, stack: str, yes: bool) -> None:
+    """Undo an adoption after which an apply with no change would be refused, or would destroy."""
+    try:
+        plan = await engine.plan(stack, existing=True, save=False)
+    except Rejected:
+        await engine.forget(stack)
+        raise
+    cli.print_stderr(plans.lines(plan))
+    if plan.destroys and not yes:
+        await engine.forget(stack)
+        raise Rejected(
+            "the next apply would destroy something, so the stack was not adopted, and is still "
+            "Heat's; mend it there, or give --yes"
+        )
+
+
+async def _let_go(cli: Invocation, engine: Engine, stack: str) -> str:
+    left = await engine.let_go_in_heat(stack)
+    cli.print_stderr([clean(f"Heat has let go of {stack}"), *filter(None, [clean(left)])])
+    return left
 
 
 @verb("export")

@@ -11,6 +11,7 @@ from stoker.converge.applier.nested import NestedApplier
 from stoker.converge.applier.take_down import take_down
 from stoker.converge.plan import Edits, Op
 from stoker.converge.resource import actions, maintenance
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.stopping import RunStopped
@@ -82,6 +83,7 @@ class Applier(Walk):
         reached = await self.converge(root)
         record_defaults(self.state, self.goal)
         if not run.stopper.is_stopping:
+            self._add_failure_reports(root)
             outputs = await self.outputs(root, report)
             # An output of a resource that was not reached keeps its last value.
             failed = () if reached else (name for name, each in outputs.items() if each.error)
@@ -89,6 +91,18 @@ class Applier(Walk):
             stack.outputs = row_fields.stored_outputs(outputs) | kept
             self.state.put_stack()
         return reached
+
+    def _add_failure_reports(self, root: StackContext) -> None:
+        """Let the outputs read what a signal reported of a failure, such as a script's errors."""
+        for name in root.failed:
+            row = self.state.current(root.address.stack_id, name)
+            if row and row.failed and row.signal_key and row.attributes and not row.nested:
+                inputs = row.attempted or row.properties, row.secrecy
+                cls = class_of(self.run, row)
+                if any(each.reported for each in cls.attributes.values()):
+                    root.resources[name] = ObjectValue(
+                        cls, row.physical_id, row.attributes, inputs, row
+                    )
 
     def remove_all(self) -> None:
         """Converge to the goal of having nothing."""
@@ -324,7 +338,9 @@ class Applier(Walk):
         inputs, fresh = (desired.values, desired.secret), decision.op is not Op.KEEP
         value = ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh)
         value.anchor = row.id
-        record(state, row, row_fields.labels(node, desired) | {"secret_attributes": value.secret})
+        record(
+            state, row, row_fields.labels(node, desired) | {"secret_attributes": [*value.secret]}
+        )
         return value
 
     def _make_external(self, desired: Desired, row: Row) -> None:

@@ -53,5 +53,5 @@ async def _own_revision(run: RunContext, entry: Row) -> Revision | None:
     if (whole := await run.store.revision(run.stack.id, shown["revision"])) is None:
         return None
     environment = {**whole.environment, "parameters": {}}
-    secret = [name for name, each in shown["parameters"].items() if each == MASK]
+    secret = [name for name, each in shown["parameters"].items() if MASK in each]
     return Revision(shown["file"], whole.files, environment, shown["given"], whole.salt, [], secret)

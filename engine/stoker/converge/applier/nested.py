@@ -149,6 +149,8 @@ class NestedApplier:
         value.anchor = exit_row.id
         if action := entry.pending:
             entry.complete()
+            if action == Action.CREATE and self._run.stack.action != Action.ADOPT:
+                entry.ready = self._run.now()
             self._run.status.mark(entry, action, ActionState.COMPLETE)
         return value
 

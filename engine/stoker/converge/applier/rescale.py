@@ -84,7 +84,7 @@ class Rescaler(Applier):
         """Return a row's value unchanged. It keeps its edges, so the members it uses stay."""
         if row.nested:
             return None
-        inputs = row.properties, frozenset(row.secret)
+        inputs = row.properties, row.secrecy
         value = ObjectValue(
             desired.type.cls, row.physical_id, row.attributes, inputs, row, fresh=False
         )

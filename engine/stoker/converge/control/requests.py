@@ -290,6 +290,8 @@ def check_deletable(state: StackState) -> None:
 class Signal(Verb, name="signal"):
     path: str
     data: Json = None
+    key: str = ""
+    """The key of the URL that it was sent to, which tells an object from its successor."""
 
 
 @dataclass(frozen=True, kw_only=True)

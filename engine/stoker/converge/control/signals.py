@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from stoker.converge.applier import breakpoints
 from stoker.converge.control.requests import Signal
 from stoker.converge.resource.calls import PluginCaller
@@ -31,7 +33,7 @@ async def deliver(run: RunContext, signal: Signal, is_running: bool) -> bool:
         return False
     if stack.suspended:
         raise Conflict(f'the stack "{stack.name}" is suspended')
-    row, changed = addressee(run.state, path), False
+    row, changed = _addressee(run.state, signal), False
     for _ in range(_HOPS):
         before = row.data
         forward = await _handle(run, row, data)
@@ -48,11 +50,21 @@ async def deliver(run: RunContext, signal: Signal, is_running: bool) -> bool:
     raise Rejected(f"the signal to {path} was passed on more than {_HOPS} times")
 
 
-def addressee(state: StackState, path: str) -> Row:
-    """The row that gets a signal. An old one whose delete waits comes before its successor."""
-    row = row_at(state, path)
-    rows = (row, *state.at(path))
+def _addressee(state: StackState, signal: Signal) -> Row:
+    """The row that gets a signal. With no key, an old one whose delete waits comes first."""
+    if signal.key:
+        for row in chain(state.at(signal.path), state.rows.values()):
+            if row.signal_key == signal.key and answers_its_url(state, row):
+                return row
+        raise Missing("no resource has that signal URL")
+    row = row_at(state, signal.path)
+    rows = (row, *state.at(signal.path))
     return next((each for each in rows if each.action_state == ActionState.IN_PROGRESS), row)
+
+
+def answers_its_url(state: StackState, row: Row) -> bool:
+    """An object that has been replaced takes signals only while its delete waits for one."""
+    return not state.is_leaving(row) or row.action_state == ActionState.IN_PROGRESS
 
 
 async def _handle(run: RunContext, row: Row, data: Json) -> Forward | None:
@@ -70,7 +82,8 @@ async def _handle(run: RunContext, row: Row, data: Json) -> Forward | None:
         with run.deadline(_SIGNAL_SECONDS), only_exceptions():
             answer = await caller.call("handle_signal", data)
             run.status.note(row, "it was signalled")
-            if not row.pending and not row.nested:
+            is_reported = any(each.reported for each in caller.cls.attributes.values())
+            if (is_reported or not row.pending) and not row.nested:
                 await caller.store_attributes()
     except Rejected:
         raise

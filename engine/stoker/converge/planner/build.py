@@ -37,7 +37,8 @@ from stoker.ledger import stored
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Store
 from stoker.plugin import UNKNOWN, Action, Json, ResourceError, did_you_mean
-from stoker.plugin.values import same
+from stoker.plugin.values import MASK, same
+from stoker.secrecy import either
 from stoker.template import EvaluationError, Report, Template
 
 
@@ -89,6 +90,7 @@ async def build_plan(
     ):
         raise InvalidInput([*faults, *found.warnings])
     is_large = sum(map(len, revision.files.values())) > 200_000
+    secret_imports = {path: edits.imports[path] for path in found.planner.secret_imports}
     plan = Plan(
         stack=stack.name,
         namespace=stack.namespace,
@@ -98,13 +100,14 @@ async def build_plan(
         reverted=tuple(reverted(found.root, last, revision)) if last else (),
         suggested_moves=suggest_moves(found.planner.draft.deleted, found.planner.created),
         warnings=found.warnings,
-        edits=edits,
+        edits=edits._replace(imports={**edits.imports, **dict.fromkeys(secret_imports, MASK)}),
         revision=await off_loop(is_large, partial(stored.revision_id, revision)),
         stack_id="" if action in (Action.CREATE, Action.ADOPT) else stack.id,
         base_revision=stack.goal,
         cursor=cursor,
     )
     cache = PlanCache(goal)
+    cache.secret_imports = secret_imports
     cache.keep_walk(run, edits, found.planner.unchanged)
     cache.attach(plan)
     return plan
@@ -286,5 +289,5 @@ def _output_changes(run: RunContext, outputs: Mapping[str, OutputValue]) -> tupl
     for name in {**outputs, **before}:
         old, new = before.get(name, OutputValue()), outputs.get(name, OutputValue())
         if (name in before) != (name in outputs) or not same(old.value, new.value):
-            changes.append(difference(name, old.value, new.value, old.secret or new.secret))
+            changes.append(difference(name, old.value, new.value, either(old.secrecy, new.secrecy)))
     return tuple(changes)

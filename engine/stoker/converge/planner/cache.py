@@ -31,6 +31,8 @@ class PlanCache:
 
     def __init__(self, goal: Goal) -> None:
         self.goal = goal
+        self.secret_imports: Mapping[str, str] = {}
+        """The imported values that the plan itself masks."""
         self._state: StackState | None = None
         self._cursor = -1
         self._unchanged: Mapping[str, ResourceValue] = {}

@@ -11,14 +11,17 @@ from stoker.converge.walk.decide import Choice, Desired
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Json, is_known
 from stoker.plugin.values import MASK, same
+from stoker.secrecy import Secrecy, either, mask_change
 
 
-def difference(name: str, old: Json, new: Json, secret: bool = False, **flags: bool) -> Difference:
+def difference(
+    name: str, old: Json, new: Json, secret: Secrecy = False, **more: Json
+) -> Difference:
     """Describe one change, with secrets masked and unknown values spelt out."""
     known = is_known(new)
     if secret:
-        old, new = (None if each is None else MASK for each in (old, new))
-    return Difference(name, old, new if known else _spell_unknown(new), known, **flags)
+        old, new = mask_change(old, new, secret)
+    return Difference(name, old, new if known else _spell_unknown(new), known, **more)
 
 
 def property_differences(
@@ -27,20 +30,36 @@ def property_differences(
     decision, values = choice.decision, desired.values
     if row is None or row.has_no_object or row.plugin != desired.type.identity:
         given = (item for item in values.items() if item[1] is not None)
-        return tuple(difference(key, None, value, key in desired.secret) for key, value in given)
-    found = []
+        created = (difference(k, None, each, desired.secret.get(k, False)) for k, each in given)
+        return tuple(_with_names(each, desired.lookups) for each in created)
+    found, secrecy = [], row.secrecy
     for key in sorted(decision.changed):
         old, new = row.properties.get(key), values.get(key)
         old = row.unsure.get(key, old) if same(old, new) else old
         if same(old, new):  # it is only applied again
             continue
-        secret = key in desired.secret or key in row.secret
+        secret = either(desired.secret.get(key, False), secrecy.get(key, False))
         flags = {"forces_replacement": key in decision.forcing, "drifted": key in row.drift}
-        found.append(difference(key, old, new, secret, **flags))
+        change = difference(key, old, new, secret, **flags)
+        found.append(change if secret else _with_names(change, {**row.lookups, **desired.lookups}))
     if not same(row.metadata, desired.metadata):
-        secret = row.secret_metadata or desired.secret_metadata
+        secret = either(row.secret_metadata, desired.secret_metadata)
         found.append(difference("(metadata)", row.metadata, desired.metadata, secret))
     return tuple(found)
+
+
+def _with_names(change: Difference, lookups: Mapping[str, Json]) -> Difference:
+    """Add the names that were resolved to the IDs which a difference shows."""
+    names = {}
+    for key, found in lookups.items():
+        path, _, written = key.partition("=")
+        if path.partition(".")[0] == change.name and isinstance(found, str):
+            name = json.loads(written)
+            name = name[0] if isinstance(name, list) and name else name  # with `within`
+            shown = json.dumps([change.old, change.new])
+            if isinstance(name, str) and name != found and found in shown and MASK not in shown:
+                names[found] = name
+    return change._replace(names=names) if names else change
 
 
 def _spell_unknown(value: Json) -> Json:

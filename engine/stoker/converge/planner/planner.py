@@ -11,10 +11,12 @@ from stoker.converge.plan import Edits, Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
 from stoker.converge.planner.draft import Draft
+from stoker.converge.planner.signals import missing_url
 from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.resource.preflight import takes_proposal
+from stoker.converge.resource.signal_urls import takes_url
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.secrets import redact, secrets_of
@@ -34,6 +36,7 @@ from stoker.converge.walk.decide import (
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.guard import has_nothing_to_lose, restriction
+from stoker.converge.walk.imports import is_imported_by_value
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.progress import DecideAgain
 from stoker.converge.walk.review import Review
@@ -97,6 +100,8 @@ class Planner(Walk):
         """Each stack's template and parameters, by path."""
         self.unchanged: dict[str, ResourceValue] = {}
         self.created: list[MoveCandidate] = []
+        self.secret_imports: set[str] = set()
+        """The paths at which what is imported is a secret value, and not an ID."""
         self._action, self._predict = action, predict
         self._updated: dict[Row, Mapping[str, Json]] = {}
         """The rows that would change in place, with their new properties."""
@@ -213,6 +218,9 @@ class Planner(Walk):
             prefix = node.stack.address.prefix
             self.graph[node.path] = tuple(prefix + name for name in node.stack.requires(node.name))
         is_new = choice.is_new
+        is_asked = self.lookup_cache.online and self._action in (Action.CREATE, Action.UPDATE)
+        if is_asked and (reason := await missing_url(self.run, node, desired, choice)):
+            self.refuse(node, reason, True)
         if (choice.decision.op is not Op.KEEP or choice.verdict.outdates) and not self._dry_run:
             await self._plan_take_downs(node, desired, choice)
         if choice.current and desired.type.nested and (is_new or choice.restores):
@@ -224,6 +232,8 @@ class Planner(Walk):
             value, step = await self._plan_nested(node, desired, choice, is_unchanged)
         else:
             value = self._plan_object(node, desired, choice)
+            if takes_url(desired.type.cls):
+                value.lacks_url = not await self._has_url(choice)
             if is_unchanged and choice.row and node.path not in self.watch:
                 value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
@@ -241,6 +251,8 @@ class Planner(Walk):
             for row in filter(None, (choice.row, choice.current)):
                 self.draft.step_of[row] = len(self.steps)
             self.steps.append(step)
+        if node.path in self.edits.imports and is_imported_by_value(desired.type.cls):
+            self.secret_imports.add(node.path)
         if is_new and step.op is Op.CREATE:
             plugin = desired.type.target.name if desired.type.template else desired.type.identity
             self.created.append(MoveCandidate(node.path, plugin, desired.values))
@@ -276,7 +288,12 @@ class Planner(Walk):
             erases=redact(choice.erases, node.secrets),
         )
 
-    def _plan_object(self, node: Node, desired: Desired, choice: Choice) -> ResourceValue:
+    async def _has_url(self, choice: Choice) -> bool:
+        if choice.row and not choice.is_new:  # one that was adopted may have Heat's
+            return bool(choice.row.signal_url or choice.row.index_keys)
+        return bool(await self.run.new_signal_url("-"))
+
+    def _plan_object(self, node: Node, desired: Desired, choice: Choice) -> ObjectValue:
         """Return the value that dependants would read of a resource that is not a nested stack."""
         cls, row, op = desired.type.cls, choice.row, choice.decision.op
         inputs = desired.values, desired.secret

@@ -220,9 +220,9 @@ class PluginCaller:
         row, cls = self.row, self.cls
         attributes = await self.read_attributes()
         properties = row.properties if row.attempted is None else row.attempted
-        if (secret := secret_attributes(cls, attributes, properties, row.secret, row.borrowed)) or (
-            row.secret_attributes
-        ):
+        if (
+            secret := secret_attributes(cls, attributes, properties, row.secrecy, row.borrowed)
+        ) or (row.secret_attributes):
             row.secret_attributes = secret
         row.attributes = attributes
         self.run.state.put(row)

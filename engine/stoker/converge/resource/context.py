@@ -10,6 +10,7 @@ from typing import TypeVar
 from anyio import Event
 
 from stoker.converge.resource.plugins import instance_of
+from stoker.converge.resource.signal_urls import url_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import secret_texts_of
 from stoker.converge.runtime.session import LateAnswer
@@ -103,8 +104,20 @@ class RowContext:
 
     @property
     def signal_url(self) -> str | None:
-        run, key = self._run, self._row.signal_key
-        return run.config.signal_url(run.stack.id, key) if key else None
+        return url_of(self._run, self._row)
+
+    @property
+    def attributes(self) -> Mapping[str, Json]:
+        return copy.deepcopy(self._row.attributes)
+
+    @property
+    def created(self) -> float:
+        return self._row.ready or self._row.created
+
+    def index(self, *keys: str) -> None:
+        if sorted(keys) != list(self._row.index_keys):
+            self._row.index_keys = sorted(keys)
+            self._run.state.put(self._row)
 
     @property
     def data(self) -> Mapping[str, Json]:

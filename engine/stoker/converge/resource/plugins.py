@@ -78,10 +78,14 @@ async def scope_of(run: RunContext, resource: Resource) -> str:
         return str(await run.config.calls.run("get_scope", get_scope))
 
 
+class WrongScope(Refused):
+    """The run's credentials are for another place than the one in which an object was made."""
+
+
 async def check_scope(run: RunContext, row: Row) -> None:
     """Refuse credentials for another place than the row's, where every 404 would mislead."""
     if row.scope and (scope := await scope_of(run, instance_of(run, row))) != row.scope:
-        raise Refused(
+        raise WrongScope(
             f"it was made in {row.scope}, but this run is in {scope}; "
             "use the credentials of the first"
         )
@@ -144,6 +148,7 @@ def _convert(
         changed = {name for name, each in properties.items() if each != row.properties.get(name)}
         has_moved = any(properties.get(name) != row.properties.get(name) for name in row.secret)
         was = secrets_of(row)
+        row.secret_parts = {k: v for k, v in row.secret_parts.items() if k not in changed}
         row.secret = [
             name
             for name, each in properties.items()

@@ -14,6 +14,7 @@ from stoker.converge.runtime.size import StoredValues
 from stoker.converge.runtime.status import StatusRecorder
 from stoker.converge.runtime.stopping import Deadline, Stopper
 from stoker.ledger.records import Row
+from stoker.ledger.server import SIGNALS
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Store
 from stoker.plugin import Json, ResourceError
@@ -70,6 +71,7 @@ class RunContext:
         """A take-down has changed rows that the run's plan may have found unchanged."""
         self.has_read_live = False
         """An attribute has been read from a service, and not from the ledger."""
+        self._signals: str | None = None
 
     @cached_property
     def slots(self) -> anyio.Semaphore:
@@ -91,6 +93,14 @@ class RunContext:
             if self.id and growth <= self.config.limits.stack_size:
                 self.stopper.stop()
             raise
+
+    async def new_signal_url(self, key: str) -> str | None:
+        """Make a signal URL for this engine's server, or else for the last one on this ledger."""
+        if url := self.config.signal_url(self.stack.id, key):
+            return url
+        if self._signals is None:
+            self._signals = (self.store and await self.store.server.get(*SIGNALS)) or ""
+        return f"{self._signals}/{self.stack.id}/{key}" if self._signals else None
 
     async def flush(self) -> None:
         """Wait until every change so far is on disk."""

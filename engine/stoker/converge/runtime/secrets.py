@@ -11,7 +11,8 @@ from urllib.parse import quote, quote_plus
 from stoker.ledger.records import Row
 from stoker.plugin import Json, NotYetKnown, Resource
 from stoker.plugin.struct import build
-from stoker.plugin.values import MASK
+from stoker.plugin.values import MASK, same
+from stoker.secrecy import Secrets, mask, secret_parts
 
 _SHORT = 4  # a shorter secret is masked only as a whole word, or no message could be read
 _HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
@@ -65,11 +66,11 @@ def secrets_of(row: Row) -> list[Json]:
     """Return every secret value that a row holds."""
     if not (row.secret or row.secret_attributes or row.secret_metadata or row.borrowed):
         return []
-    versions = (row.properties, row.attempted or {}, row.unsure, row.observed)
+    versions, secrecy = (row.properties, row.attempted or {}, row.unsure, row.observed), row.secrecy
     return [
-        [each.get(name) for each in versions for name in row.secret],
-        [row.attributes.get(name) for name in row.secret_attributes],
-        row.metadata if row.secret_metadata else None,
+        [secret_parts(each, secrecy) for each in versions],
+        secret_parts(row.attributes, _stored_attribute_secrecy(row, row.secret_attributes)),
+        secret_parts(row.metadata, row.secret_metadata),
         row.borrowed,
     ]
 
@@ -78,31 +79,64 @@ def shown_id(row: Row) -> str:
     """Return a row's ID with secrets masked, since an ID may be made from a secret property."""
     if row.nested or not row.secret:
         return row.physical_id
-    return redact(row.physical_id, [row.properties.get(name) for name in row.secret])
+    return redact(row.physical_id, secret_parts(row.properties, row.secrecy))
 
 
 def shown_attributes(row: Row) -> dict[str, Json]:
     """Return a row's attributes, masking those that it lists as secret or that reveal one."""
-    values = [row.properties.get(name) for name in row.secret]
+    values = secret_parts(row.properties, row.secrecy)
     revealing = [name for name, each in row.attributes.items() if values and reveals(each, values)]
-    return masked(row.attributes, [*row.secret_attributes, *revealing])
+    return masked(
+        row.attributes, _stored_attribute_secrecy(row, [*row.secret_attributes, *revealing])
+    )
+
+
+def _stored_attribute_secrecy(row: Row, names: Iterable[str]) -> Secrets:
+    return attribute_secrecy(names, row.attributes, row.properties, row.secrecy)
+
+
+def attribute_secrecy(
+    names: Iterable[str],
+    attributes: Mapping[str, Json],
+    properties: Mapping[str, Json],
+    secret: Secrets,
+) -> Secrets:
+    """Say which parts of secret attributes are secret. A copy of a property has that one's."""
+    return {
+        name: secret[name] if name in secret and _is_copy(name, attributes, properties) else True
+        for name in names
+    }
+
+
+def _is_copy(name: str, attributes: Mapping[str, Json], properties: Mapping[str, Json]) -> bool:
+    return name in properties and same(attributes.get(name), properties[name])
 
 
 def secret_attributes(
     cls: type[Resource],
     attributes: Mapping[str, Json],
     properties: Mapping[str, Json],
-    secret: Collection[str],
+    secret: Secrets,
     borrowed: Sequence[Json] = (),
 ) -> list[str]:
     """Name the attributes that are declared secret, or that may have been made from a secret."""
     declared = [name for name, each in cls.attributes.items() if each.secret]
     if not secret and not borrowed:
         return declared
+    values, named = [*secret_parts(properties, secret), *borrowed], {*declared, *secret}
     if cls.traits.effect_free:  # its attributes can come from nothing but its properties
-        return list({**cls.attributes, **attributes})
-    values = [*(properties.get(name) for name in secret), *borrowed]
-    named = {*declared, *secret, *_predicted_from(cls, properties, secret)}
+        reported = {name for name, each in cls.attributes.items() if each.reported}
+        return [
+            name
+            for name in {**cls.attributes, **attributes}
+            if name in named
+            or (
+                reveals(attributes.get(name), values)
+                if name in reported
+                else not _is_copy(name, attributes, properties)
+            )
+        ]
+    named.update(_predicted_from(cls, properties, secret))
     return [
         name
         for name in {**cls.attributes, **attributes}
@@ -141,8 +175,8 @@ def _altered(value: Json) -> Json:
     return f"~{value}~" if isinstance(value, str) else value
 
 
-def masked(values: Mapping[str, Json], secret: Collection[str]) -> dict[str, Json]:
-    return {name: MASK if name in secret else value for name, value in values.items()}
+def masked(values: Mapping[str, Json], secret: Secrets) -> dict[str, Json]:
+    return {name: mask(value, secret.get(name, False)) for name, value in values.items()}
 
 
 def reveals(value: Json, secrets: Json) -> bool:
@@ -168,7 +202,8 @@ def _spellings(scalar: str) -> Iterable[str]:
         quote(scalar, safe=""),
         quote_plus(scalar),
     )
-    lines = (line.strip() for line in scalar.splitlines())
+    lines = [line.strip() for line in scalar.splitlines()]
+    lines.append(base64.b64encode(scalar.encode(errors="replace")).decode().rstrip("="))
     return [form for form in (scalar, *escaped, *(n for n in lines if len(n) >= 8)) if form.strip()]
 
 

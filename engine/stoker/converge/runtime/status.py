@@ -98,7 +98,8 @@ class StatusRecorder:
     def redact(self, text: str, row: Row) -> str:
         if not text:
             return text
-        text = redact(text, [self._state.stack.secrets, secrets_of(row), self.secrets.get(row)])
+        own = secrets_of(row), self.secrets.get(row), row.signal_key
+        text = redact(text, [self._state.stack.secrets, own])
         half = _LONGEST_REASON // 2
         return text if len(text) <= _LONGEST_REASON else f"{text[:half]} [...] {text[-half:]}"
 

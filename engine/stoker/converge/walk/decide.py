@@ -18,6 +18,7 @@ from stoker.ledger.state import StackState
 from stoker.plugin import UNKNOWN, Action, Invalid, Json, NotYetKnown, Struct, Verdict, is_known
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import same
+from stoker.secrecy import Secrecy, Secrets
 from stoker.template import Values
 
 
@@ -26,11 +27,10 @@ class Desired(NamedTuple):
 
     type: ResolvedType
     values: Mapping[str, Json]
-    secret: frozenset[str] = frozenset()
-    """The names of the secret properties."""
+    secret: Secrets = {}
     lookups: Mapping[str, Json] = {}
     metadata: Json = {}
-    secret_metadata: bool = False
+    secret_metadata: Secrecy = False
     update_policy: Struct | None = None
     raw_update_policy: Json = {}
     external_id: Json = None
@@ -224,7 +224,9 @@ def _changed(row: Row, desired: Desired) -> frozenset[str]:
     if (changed or desired.secret) and cls.implements("revise_changes"):
         new, old = build(cls, desired.values), build(cls, row.properties)
         with contextlib.suppress(NotYetKnown):
-            changed = frozenset(new.revise_changes(old, changed, desired.secret - {*row.secret}))
+            changed = frozenset(
+                new.revise_changes(old, changed, frozenset(desired.secret) - {*row.secret})
+            )
     return changed.union(row.unsure) if row.unsure else changed
 
 

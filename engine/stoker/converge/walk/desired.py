@@ -17,6 +17,7 @@ from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import MASK
 from stoker.properties.pipeline import Prepared, Problem, prepare
+from stoker.secrecy import Secrecy, Secrets, converted, secret_parts
 from stoker.template import EvaluationError, Report, Template, Values, bind_parameters
 from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.parameters import Parameter
@@ -32,6 +33,7 @@ class Node:
         "borrows",
         "deletes_before",
         "explicit",
+        "missing_urls",
         "name",
         "path",
         "report",
@@ -45,8 +47,10 @@ class Node:
         self.stack, self.name, self.spec = stack, name, stack.specs[name]
         self.path = stack.address.prefix + name
         self.report = Report()
-        self.borrows = False
-        """True once its type has read a peer that holds a secret."""
+        self.borrows: list[tuple[Json, Secrecy]] = []
+        """The properties and attributes of the peers with secrets that its type has read."""
+        self.missing_urls: Sequence[tuple[ObjectValue, str]] = ()
+        """As `Trace.missing_urls`, for its definition."""
         self.deletes_before = 0
         """In a run, the number of objects that had been deleted when its checks began."""
         self.explicit: Sequence[str] = ()
@@ -90,7 +94,7 @@ async def desired_state(
         )
         properties = dict.fromkeys(names, UNKNOWN)
     if evaluated.secret:
-        node.secrets.append([properties[name] for name in evaluated.secret if name in properties])
+        node.secrets.append(secret_parts(properties, evaluated.secret))
 
     if resolved.template:
         given = partial(spec.locate, "properties")
@@ -100,7 +104,8 @@ async def desired_state(
         values, secret = parameters.values, parameters.secret
     else:
         prepared = await prepare(resolved.cls, properties, lookups, evaluated.secret)
-        values, secret = prepared.values, prepared.secret
+        values = prepared.values
+        secret = _secrecy_of(prepared, resolved, properties, evaluated.secret)
         goal.budget.count(node.path, values, evaluated.metadata)
         if prepared.problems and spec.external_id is not None:  # nothing will be made from them
             values = {name: _known_or_null(value) for name, value in values.items()}
@@ -108,7 +113,7 @@ async def desired_state(
             _add_problems(spec, report, "properties", prepared.problems)
             _check_texts(node, properties, prepared, goal.report)
         if secret:
-            node.secrets.append([each.get(key) for each in (values, properties) for key in secret])
+            node.secrets.append([secret_parts(each, secret) for each in (values, properties)])
     for name, miss in lookups.deferred:
         if not _is_planned_name(node, name):
             message = f"{miss}; it must exist by the time it is needed"
@@ -127,6 +132,18 @@ async def desired_state(
         parameters,
         lookups.lookup_cache.run.id,
     )
+
+
+def _secrecy_of(
+    prepared: Prepared, resolved: ResolvedType, written: Mapping[str, Json], secret: Secrets
+) -> dict[str, Secrecy]:
+    """Return the secrecy of prepared properties, given that of the written ones."""
+    found: dict[str, Secrecy] = dict.fromkeys(prepared.secret, True)
+    whole = {*schema_of(resolved.cls).secret, *prepared.moved} if secret else ()
+    for name in secret:
+        if name not in whole:
+            found[name] = converted(secret[name], written.get(name), prepared.values.get(name))
+    return found
 
 
 def _is_planned_name(node: Node, name: Json) -> bool:
@@ -200,7 +217,7 @@ async def bind(
     )
     goal.budget.count(node.path, values.values, template.description, template.file)
     if values.secret:
-        node.secrets.append([values.values.get(name) for name in values.secret])
+        node.secrets.append(secret_parts(values.values, values.secret))
     await check_custom(values, lookups, node.report, accepted)
     return values
 

@@ -18,7 +18,9 @@ from stoker.plugin import Action, Json
 
 OWN = "stoker"
 """The key, beside Heat's, for what another stoker needs to continue with a stack or resource."""
-_KEPT = ("name", "id", "type", "resource_id", "action", "status", "metadata", "resource_data", OWN)
+_MAPS = ("metadata", "resource_data", "attributes", OWN)
+"""Heat's export has no `attributes`, but its read API shows them."""
+_KEPT = ("name", "id", "type", "resource_id", "action", "status", *_MAPS)
 _REPLACED_IF_FAILED = (Action.CREATE, Action.DELETE, Action.CHECK)
 """After a failure in one of these an object is replaced, by Heat as by stoker."""
 
@@ -64,7 +66,7 @@ def checked(resources: Json, limit: int, prefix: str = "") -> dict[str, Json]:
     for name, each in resources.items():
         if not name or "/" in name or not isinstance(each, dict):
             raise _malformed(prefix + name)
-        maps = (each.get("resource_data") or {}, each.get("metadata") or {}, each.get(OWN, {}))
+        maps = (each.get(key) or {} for key in _MAPS)
         has_id = isinstance(each.get("resource_id") or "", str)
         if not has_id or not all(isinstance(one, dict) for one in maps):
             raise _malformed(prefix + name)
@@ -93,7 +95,7 @@ def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Jso
         # Heat gives no ID to some resources that are done all the same, such as a wait condition.
         if not (nested or each.get("resource_id") or each.get("action", "INIT") != Action.INIT):
             continue
-        extra = each.get(OWN, {})
+        extra = each.get(OWN) or {}
         row = Row(
             id=new_id(),
             stack_id=stack_id,
@@ -111,7 +113,8 @@ def add_adopted_rows(run: RunContext, stack_id: str, resources: Mapping[str, Jso
             row.physical_name = str(each.get("name") or name)
         else:
             row.physical_id = each.get("resource_id") or row.id
-            row.metadata = each.get("metadata") or {}
+            row.metadata, row.attributes = each.get("metadata") or {}, each.get("attributes") or {}
+            row.secret_attributes = [*row.attributes]  # until its type says which are
             failed = each.get("status") == ActionState.FAILED
             row.unhealthy = failed and each.get("action") in _REPLACED_IF_FAILED
         run.state.add(row)

@@ -7,15 +7,16 @@ import contextlib
 from stoker.converge.plan import Op
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.plugins import check_scope, scope_of
+from stoker.converge.resource.signal_urls import record_url, takes_url
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import shown_id
 from stoker.converge.walk import export_format
-from stoker.converge.walk.decide import Choice, Desired, decide, is_same_object
+from stoker.converge.walk.decide import Choice, Decision, Desired, decide, is_same_object
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.review import Review
-from stoker.converge.walk.row_fields import physical_name
+from stoker.converge.walk.row_fields import physical_name, secrecy_fields
 from stoker.ledger.records import Row, new_id
-from stoker.plugin import Action, Invalid, NotYetKnown
+from stoker.plugin import Action, Invalid, NotYetKnown, Resource
 from stoker.plugin.struct import build
 
 _NO_OBJECT = "the adopted data has no object for it"
@@ -45,17 +46,21 @@ async def _build_row(run: RunContext, node: Node, desired: Desired) -> Row:
         created=run.now(),
     )
     version = resolved.cls.traits.schema_version
-    if version != 1 or desired.metadata or desired.secret:  # a default need not be stored
-        row.schema_version, row.metadata, row.secret = (
-            version,
-            desired.metadata,
-            sorted(desired.secret),
-        )
-    if resolved.cls.implements("handle_signal"):
+    if version != 1 or desired.metadata:  # a default need not be stored
+        row.schema_version, row.metadata = version, desired.metadata
+    if desired.secret:
+        vars(row).update(secrecy_fields(desired.secret))
+    if takes_url(resolved.cls):
         row.signal_key = new_id()
+        await record_url(run, row, is_changing=True)
     if resolved.cls.implements("get_scope"):
         row.scope = await scope_of(run, build(resolved.cls, desired.values))
     return row
+
+
+def is_imported_by_value(cls: type[Resource]) -> bool:
+    """Whether a type has no object, and is known by a reference that may well be a secret."""
+    return cls.traits.effect_free and bool(cls.traits.reference)
 
 
 async def take_over(
@@ -71,15 +76,23 @@ async def take_over(
     # A row may be older than its type's one spelling, so the given one is compared too.
     given, physical_id = physical_id, physical_id and await review.canonical_id(physical_id)
     if current and not current.has_no_object:
-        if physical_id and current.physical_id not in (given, physical_id):
-            raise Invalid(f"it cannot import {physical_id}: it has an object already")
+        if physical_id and {current.physical_id, current.reference}.isdisjoint(
+            (given, physical_id)
+        ):
+            what = "a value" if current.reference else physical_id
+            raise Invalid(f"it cannot import {what}: it has an object already")
         if not current.external or current.plugin != resolved.identity:
             return choice  # this request has been resumed, or the type has changed
         physical_id = current.physical_id
+        given = given or current.reference
     if resolved.nested or not physical_id:
         raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
     row = await _build_row(run, node, desired)
     row.started = run.now()
+    if is_imported_by_value(resolved.cls):
+        row.attributes, row.physical_id = {str(resolved.cls.traits.reference): given}, new_id()
+        row.secret_attributes = [*row.attributes]
+        return Choice(Decision(Op.IMPORT, "its value is given"), row, current)
     for spelling in dict.fromkeys([given or physical_id, physical_id]):
         for other in state.known_as(spelling):
             if other is not current and other.plugin == resolved.identity and not other.external:
@@ -87,7 +100,9 @@ async def take_over(
         row.physical_id = spelling
         await _check_unowned(run, row, desired)
     with contextlib.suppress(NotYetKnown):
-        row.properties = {**desired.values, **await PluginCaller(run, row, Action.CHECK).observe()}
+        observed = await PluginCaller(run, row, Action.CHECK).observe()
+        row.properties = {**desired.values, **observed}
+        row.secret_parts = {k: v for k, v in row.secret_parts.items() if k not in observed}
     found = await review.choose(row, ())
     decision = found.decision
     if decision.op is Op.REPLACE and decision.certain:
@@ -142,7 +157,8 @@ async def read_existing(run: RunContext, row: Row, desired: Desired, is_adopted:
         elif cls.implements("handle_import") or not cls.traits.effect_free:
             own = row.metadata
             if is_adopted and (theirs := run.state.current(row.stack_id, row.name)):
-                row.metadata = theirs.metadata  # Heat keeps some state there, such as signals
+                # Heat keeps some state in the metadata, such as signals.
+                row.metadata, row.attributes = theirs.metadata, theirs.attributes
             await caller.query("handle_import")
             row.metadata = own
         elif not row.data and not cls.implements("check_complete"):

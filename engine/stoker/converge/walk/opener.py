@@ -47,6 +47,7 @@ from stoker.plugin import (
     Resource,
 )
 from stoker.plugin.struct import build
+from stoker.secrecy import Sources, by_name
 from stoker.template import (
     EvaluationError,
     Facade,
@@ -108,7 +109,7 @@ class StackOpener:
             report,
             locate=locate,
             nested=False,
-            secret=goal.revision.secret,
+            secret=dict.fromkeys(goal.revision.secret, True),
             spans=spans,
         )
         stack, lookups = (
@@ -161,12 +162,13 @@ class StackOpener:
     ) -> StackContext:
         """Build a nested stack from its template, or else from the members that its type gave."""
         template, values = desired.type.template, desired.parameters
+        sources = [(desired.values, desired.secret), *node.borrows]
         if child.template is not None:
             template = await self.goal.template(
                 self.goal.files.locate(child.template, address.file)
             )
             given, locate = child.parameters, partial(node.spec.locate, "properties")
-            evaluated = Evaluated(given, frozenset(given if desired.secret else ()))
+            evaluated = Evaluated(given, by_name(Sources(sources).secrecy_of(given), given))
             lookups = ResourceLookups(self.lookup_cache, {}, self.allows_missing(node))
             info = entry.stack_info if entry else {}
             secrets = [*info.get("given", {}).values()]
@@ -184,12 +186,11 @@ class StackOpener:
             )
         if template is None or values is None:
             self.count_resources(len(child.members), node.stack, node.name)
-            secret = None if node.borrows else desired.secret
             return MemberStack(
                 address,
                 child.members,
                 node.spec,
-                secret,
+                sources,
                 node.secrets,
                 node.spans,
                 self.goal.budget,
@@ -286,6 +287,6 @@ class StackOpener:
         """Find another resource by ID or reference. The node takes on that resource's secrets."""
         row = peer_row(self.run, reference)
         if row and (secrets := secrets_of(row)):
-            node.borrows = True
+            node.borrows += [(row.properties, row.secrecy), (secrets, True)]
             node.secrets.append(secrets)
         return as_peer(self.run, row) if row else None

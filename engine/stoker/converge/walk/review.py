@@ -132,7 +132,7 @@ class Review:
         proposal = Proposal(
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
-        proposal = proposal._replace(managed=walk.managed, secret=desired.secret)
+        proposal = proposal._replace(managed=walk.managed, secret=frozenset(desired.secret))
         return await self._send(proposal._replace(after_create=walk.allows_missing(node)))
 
     async def _send(self, proposal: Proposal) -> Verdict:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.secrets import masked
 from stoker.converge.walk.decide import Desired, with_new_spelling
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.stacks import StackContext, TemplateStack
@@ -17,6 +18,7 @@ from stoker.ledger.records import Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 from stoker.plugin.values import MASK, same
+from stoker.secrecy import Secrets, by_name, either
 from stoker.template import EvaluationError
 
 Fields = dict[str, Json]
@@ -50,11 +52,16 @@ def policy_of(state: StackState, row: Row, written: Json) -> Json:
     return written
 
 
+def secrecy_fields(secret: Secrets) -> Fields:
+    parts = {name: each for name, each in secret.items() if each is not True}
+    return {"secret": sorted(secret), "secret_parts": parts}
+
+
 def labels(node: Node, desired: Desired) -> Fields:
     """Return the fields that describe a row, and that can change without any action."""
     return {
         "type": node.spec.type,
-        "secret": sorted(desired.secret),
+        **secrecy_fields(desired.secret),
         "secret_metadata": desired.secret_metadata,
         "lookups": desired.lookups,
         "explicit": node.explicit,
@@ -64,8 +71,8 @@ def labels(node: Node, desired: Desired) -> Fields:
 def shown_parameters(stack: TemplateStack) -> dict[str, str]:
     declared, values = stack.template.parameters, stack.values
     return {
-        name: MASK if name in values.secret else declared[name].show(value)
-        for name, value in values.values.items()
+        name: MASK if values.secret.get(name) is True else declared[name].show(value)
+        for name, value in masked(values.values, values.secret).items()
     }
 
 
@@ -83,13 +90,13 @@ def shown_stack(stack: StackContext) -> Fields:
 
 
 def stored_outputs(outputs: Mapping[str, OutputValue]) -> Fields:
-    return {name: stored.OUTPUT.dump(output._asdict()) for name, output in outputs.items()}
+    return {name: stored.OUTPUT.dump(output.fields()) for name, output in outputs.items()}
 
 
 def reference_of(entry: Row, nested: NestedStackValue) -> str:
     """Return what `get_resource` gives for a nested stack, or empty text if that is its ID."""
     try:
-        reference = nested.reference(Trace())
+        reference, _ = nested.reference(Trace())
     except EvaluationError:
         return ""  # whoever reads it is told why
     return reference if isinstance(reference, str) and reference != entry.physical_id else ""
@@ -133,8 +140,8 @@ def physical_name(stack_name: str, name: str, token: str) -> str:
 def add_secrets_and_lookups(row: Row, desired: Desired) -> None:
     """Add new secrets and look-ups to the old ones, since both apply while an action is open."""
     if desired.secret or desired.secret_metadata:
-        row.secret = sorted({*row.secret, *desired.secret})
-        row.secret_metadata |= desired.secret_metadata
+        vars(row).update(secrecy_fields(by_name(either(row.secrecy, desired.secret), {})))
+        row.secret_metadata = either(row.secret_metadata, desired.secret_metadata)
     if desired.lookups:
         row.lookups = {**row.lookups, **desired.lookups}
 

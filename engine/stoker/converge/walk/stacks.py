@@ -6,11 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 from urllib.parse import quote
 
+from stoker.converge.runtime.secrets import reveals
 from stoker.converge.walk.budget import ValueBudget
 from stoker.converge.walk.values import Reader, ResourceValue
 from stoker.errors import Location
 from stoker.ledger.records import Row
-from stoker.plugin import UNKNOWN, Invalid, Json, Member, NotYetKnown
+from stoker.plugin import UNKNOWN, Invalid, Json, Member, NotYetKnown, dig
+from stoker.plugin.values import same
+from stoker.secrecy import Secrecy, Secrets, Sources, at, converted, mask, secret_parts
 from stoker.template import EvaluationError, Identity, Instance, Registry, Report, Template, Values
 from stoker.template.lossy_scalars import Span
 from stoker.template.source import is_remote
@@ -43,9 +46,9 @@ class Evaluated(NamedTuple):
     """A definition's values, after its functions have been evaluated."""
 
     properties: Json
-    secret: frozenset[str] = frozenset()
+    secret: Secrets = {}
     metadata: Json = {}
-    secret_metadata: bool = False
+    secret_metadata: Secrecy = False
     update_policy: Json = None
     spans: Mapping[str, Sequence[Span]] = {}
     """For each property, the places in the source that its functions have read."""
@@ -142,7 +145,7 @@ class TemplateStack(StackContext):
     def __init__(
         self, address: StackAddress, template: Template, instance: Instance, values: Values
     ) -> None:
-        super().__init__(address, instance.resources, [values.values[key] for key in values.secret])
+        super().__init__(address, instance.resources, secret_parts(values.values, values.secret))
         self.template, self.instance, self.values = template, instance, values
         self.disabled = instance.disabled
 
@@ -155,7 +158,7 @@ class TemplateStack(StackContext):
                 report.add(fault._replace(warning=True))
         if definition.metadata is None and definition.update_policy is None:
             return Evaluated(properties, secret, spans=spans)
-        found: list[tuple[Json, bool]] = []
+        found: list[tuple[Json, Secrecy]] = []
         for key in ("metadata", "update_policy"):
             try:
                 value, hidden = instance.evaluate(getattr(definition, key), reader)
@@ -196,7 +199,8 @@ class MemberSpec:
 class MemberStack(StackContext):
     """A nested stack whose members a type has generated, such as a group.
 
-    `secret` names the parent's secret properties. If it is None, every member is secret.
+    `sources` has what the members were made from, each with its secrecy. The parent's properties
+    come first.
     """
 
     def __init__(
@@ -204,7 +208,7 @@ class MemberStack(StackContext):
         address: StackAddress,
         members: Mapping[str, Member],
         parent_spec: Spec,
-        secret: frozenset[str] | None,
+        sources: Sequence[tuple[Json, Secrecy]],
         secrets: Json,
         spans: Mapping[str, Sequence[Span]],
         budget: ValueBudget,
@@ -212,7 +216,9 @@ class MemberStack(StackContext):
         self._budget = budget
         self._members: dict[str, MemberSpec] = {}
         super().__init__(address, self._members, secrets)
-        self._parent_spec, self._secret = parent_spec, secret
+        self._parent_spec = parent_spec
+        self._parent, self._has_peers = sources[0], len(sources) > 1
+        self._sources = Sources(sources)
         self._spans = list(dict.fromkeys(span for each in spans.values() for span in each))
         self.add(members)
 
@@ -238,14 +244,33 @@ class MemberStack(StackContext):
 
     def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
         member = self._members[spec.name].member
-        names, origin = self._secret, member.origin
-        secret = names is None or (origin[0] in names if origin else bool(names))
         if (properties := member.properties) is UNKNOWN:  # type: ignore[comparison-overlap]
             return Evaluated(UNKNOWN)
-        hidden = frozenset(properties if secret else ())
         metadata = member.metadata or {}
         spans = dict.fromkeys(properties, self._spans) if self._spans else {}
-        return Evaluated(properties, hidden, metadata, secret and bool(metadata), spans=spans)
+        if not self._sources.secrets:
+            return Evaluated(properties, {}, metadata, spans=spans)
+        hidden = bool(metadata) and self._sources.secrecy_of(metadata)
+        return Evaluated(properties, self._secrecy_of(member), metadata, hidden, spans=spans)
+
+    def _secrecy_of(self, member: Member) -> Secrets:
+        """A property is as secret as the one at its origin, or else as what it was made of."""
+        values, secrecy = self._parent
+        origin, secrecy = dig(values, member.origin), at(secrecy, values, member.origin)
+        if secrecy is True:
+            return dict.fromkeys(member.properties, True)
+        origin = origin if isinstance(origin, dict) else {}
+        has_origin, found = bool(member.origin) and not self._has_peers, {}
+        for name, value in member.properties.items():
+            own = at(secrecy, origin, [name])
+            if name in origin and same(value, origin[name]):
+                found[name] = own
+            elif name in origin and has_origin:  # as when a group has put its index in
+                own = converted(own, origin[name], value)
+                found[name] = reveals(mask(value, own), self._sources.secrets) or own
+            else:
+                found[name] = self._sources.secrecy_of(value)
+        return {name: each for name, each in found.items() if each}
 
 
 def _check_edges(edges: Mapping[str, Sequence[str]], names: Mapping[str, object]) -> None:

@@ -1,9 +1,9 @@
 """Gives template functions what they read of a resource: its reference and its attributes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from stoker.converge.runtime.secrets import reveals, secret_attributes
+from stoker.converge.runtime.secrets import attribute_secrecy, reveals, secret_attributes
 from stoker.ledger.records import Row
 from stoker.plugin import (
     UNKNOWN,
@@ -18,9 +18,13 @@ from stoker.plugin import (
     is_known,
 )
 from stoker.plugin.values import masked_repr
+from stoker.secrecy import Secrecy, Secrets, Sources, at, secret_parts
 from stoker.template import EvaluationError, Identity
 
 _RESULTS_KEPT = 32
+
+Read = tuple[Json, Secrecy]
+"""A value that has been read, with its secrecy."""
 
 SHOW = "show"
 """The attribute that every type has. Its value is the whole result of `read`."""
@@ -37,6 +41,20 @@ class OutputValue(NamedTuple):
     description: str = ""
     error: str = ""
     secret: bool = False
+    secret_parts: Secrets = {}
+    """If it is not secret as a whole, the parts that are."""
+
+    @classmethod
+    def of(cls, value: Json, description: str, secrecy: Secrecy) -> Self:
+        parts = {} if isinstance(secrecy, bool) else secrecy
+        return cls(value, description, "", bool(secrecy), parts)
+
+    @property
+    def secrecy(self) -> Secrecy:
+        return self.secret_parts or self.secret
+
+    def fields(self) -> dict[str, Json]:
+        return {k: v for k, v in self._asdict().items() if v or k != "secret_parts"}
 
     def __repr__(self) -> str:
         return masked_repr(self, "value") if self.secret else masked_repr(self)
@@ -45,10 +63,12 @@ class OutputValue(NamedTuple):
 class Trace:
     """The secrets and the stale attributes that one evaluation has read."""
 
-    __slots__ = ("secrets", "stale")
+    __slots__ = ("missing_urls", "secrets", "stale")
 
     def __init__(self) -> None:
         self.secrets: list[Json] = []
+        self.missing_urls: list[tuple[ObjectValue, str]] = []
+        """The attributes that would hold a signal URL, if their resources had one."""
         self.stale: dict[tuple[ObjectValue, bool], None] = {}
         """The resources to read again, each with whether it is `show` that is needed."""
 
@@ -67,83 +87,87 @@ class ResourceValue:
         self.after_create = self.after_resize = False
         """These are copied from its `Node`, and passed on to its dependants."""
 
-    def reference(self, trace: Trace) -> Json:
-        return UNKNOWN
+    def reference(self, trace: Trace) -> Read:
+        return UNKNOWN, False
 
-    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
-        return UNKNOWN
+    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Read:
+        return UNKNOWN, False
 
-    def attributes(self, trace: Trace) -> Json:
-        return UNKNOWN
+    def attributes(self, trace: Trace) -> Read:
+        return UNKNOWN, False
+
+    def _all(self, names: Iterable[str], trace: Trace) -> Read:
+        found = {name: self.attribute(name, (), trace) for name in names}
+        secret = {name: secrecy for name, (_, secrecy) in found.items() if secrecy}
+        return {name: value for name, (value, _) in found.items()}, secret
 
 
 class ObjectValue(ResourceValue):
     """The value of a resource that is not a nested stack."""
 
-    __slots__ = ("cls", "fresh", "id", "inputs", "row", "secret", "shown", "values")
+    __slots__ = ("cls", "fresh", "id", "inputs", "lacks_url", "row", "secret", "shown", "values")
 
     def __init__(
         self,
         cls: type[Resource],
         physical_id: Json,
         values: Mapping[str, Json],
-        inputs: tuple[Mapping[str, Json], frozenset[str]],
+        inputs: tuple[Mapping[str, Json], Secrets],
         row: Row | None = None,
         fresh: bool = True,
     ) -> None:
-        """`inputs` holds the resource's properties, and the names of the secret ones."""
+        """`inputs` holds the resource's properties, and their secrecy."""
         super().__init__()
         self.cls, self.id, self.inputs, self.row = cls, physical_id, inputs, row
         self.shown: list[Json] = [] if row else [UNKNOWN]
+        self.lacks_url = False
+        """In a plan, this says that it takes signals and will have no URL for them."""
         self.update(values, fresh)
 
     def update(self, values: Mapping[str, Json], fresh: bool = True) -> None:
         self.values, self.fresh = values, fresh
         borrowed = self.row.borrowed if self.row else ()
-        self.secret = secret_attributes(self.cls, values, *self.inputs, borrowed)
+        names = secret_attributes(self.cls, values, *self.inputs, borrowed)
+        self.secret = attribute_secrecy(names, values, *self.inputs)
 
-    def reference(self, trace: Trace) -> Json:
+    def reference(self, trace: Trace) -> Read:
         if (name := self.cls.traits.reference) and not (self.row and self.row.external):
             return self.attribute(name, (), trace)
-        properties, secret = self.inputs
-        if secret and reveals(self.id, [properties.get(name) for name in secret]):
-            trace.secrets.append(self.id)
-        return self.id
+        return self.id, bool(self.inputs[1]) and reveals(self.id, secret_parts(*self.inputs))
 
-    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
+    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Read:
+        secrecy = self.secret.get(name, False)
         if declared := self.cls.attributes.get(name):
+            if declared.signal_url and self.lacks_url:
+                trace.missing_urls.append((self, name))
             # A stored row lacks the attributes that its plugin has gained since.
             if (declared.live and not self.fresh) or name not in self.values:
                 trace.stale[self, False] = None
-                return UNKNOWN
-            value, secret = self.values.get(name), name in self.secret
+                return UNKNOWN, False
+            value = self.values.get(name)
         elif self.cls.traits.open_attributes and name != SHOW:
             if self.row and name not in self.values:
                 known = ", ".join(self.values)
                 raise EvaluationError(f'has no attribute "{name}"', hint=f"it has: {known}")
-            value, secret = self.values.get(name, UNKNOWN), name in self.secret
+            value = self.values.get(name, UNKNOWN)
         elif self.cls.traits.ignores_properties:
-            return None
+            return None, False
         elif name == SHOW:
             if not self.shown:
                 trace.stale[self, True] = None
-                return UNKNOWN
+                return UNKNOWN, False
             borrowed = self.row and self.row.borrowed
-            value, secret = self.shown[0], bool(self.secret or self.inputs[1] or borrowed)
+            value, secrecy = self.shown[0], bool(self.secret or self.inputs[1] or borrowed)
         else:
             hint = did_you_mean(name, self.cls.attributes)
             known = f"it has: {', '.join([*self.cls.attributes, SHOW])}"
             raise NoSuchAttribute(f'has no attribute "{name}"', hint=hint or known)
-        value = dig(value, path) if path else value
-        if secret:
-            trace.secrets.append(value)
-        return value
+        return (dig(value, path), at(secrecy, value, path)) if path else (value, secrecy)
 
-    def attributes(self, trace: Trace) -> Json:
+    def attributes(self, trace: Trace) -> Read:
         if self.cls.traits.open_attributes and not self.row:
-            return UNKNOWN
-        names = {**self.cls.attributes, **self.values}
-        return {name: self.attribute(name, (), trace) for name in names}
+            return UNKNOWN, False
+        return self._all({**self.cls.attributes, **self.values}, trace)
 
 
 class NestedStackValue(ResourceValue):
@@ -163,44 +187,42 @@ class NestedStackValue(ResourceValue):
         self.resource, self.identity, self.data = resource, identity, data
         self.members, self.outputs = members, outputs
         # Results are cached, since a thousand resources may each read a list of all members.
-        self._results: dict[tuple[str, str], tuple[Json, list[Json]]] = {}
+        self._results: dict[tuple[str, str], Read] = {}
 
-    def reference(self, trace: Trace) -> Json:
+    def reference(self, trace: Trace) -> Read:
         return self._call_type("get_reference", (), trace)
 
-    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Json:
-        if name == SHOW and SHOW not in self.outputs:
-            return None
-        return (
-            self._call_type("get_attribute", (name, *path), trace) if is_known([*path]) else UNKNOWN
-        )
+    def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Read:
+        if not is_known([*path]):
+            return UNKNOWN, False
+        return self._call_type("get_attribute", (name, *path), trace)
 
-    def attributes(self, trace: Trace) -> Json:
-        names = self.resource.attribute_names(_After(self, trace))
-        return {name: self.attribute(name, (), trace) for name in names}
+    def attributes(self, trace: Trace) -> Read:
+        return self._all(self.resource.attribute_names(_After(self, trace)), trace)
 
-    def _call_type(self, method: str, args: tuple[Json, ...], trace: Trace) -> Json:
+    def _call_type(self, method: str, args: tuple[Json, ...], trace: Trace) -> Read:
         key = method, repr(args)
         if (result := self._results.get(key)) is None:
-            own = Trace()
+            after = _After(self, own := Trace())
             try:
-                value = getattr(self.resource, method)(_After(self, own), *args)
+                value = getattr(self.resource, method)(after, *args)
             except NotYetKnown:
                 value = UNKNOWN
             except ResourceError as error:
+                if args[:1] == (SHOW,):  # a type that does not pass it on to its members
+                    return None, False
                 raise EvaluationError(f"cannot be read: {error}") from None
-            except EvaluationError as error:  # a member's fault must not refuse the template
-                fault = error.fault
-                raise EvaluationError(fault.message, hint=fault.hint) from None
-            result = value, own.secrets
+            except EvaluationError as error:
+                # A member's attribute is checked as any other is, but no other fault refuses.
+                kind = NoSuchAttribute if isinstance(error, NoSuchAttribute) else EvaluationError
+                raise kind(error.fault.message, hint=error.fault.hint) from None
+            result = value, Sources(after.reads).secrecy_of(value)
             trace.stale.update(own.stale)
             if not own.stale:
                 if len(self._results) == _RESULTS_KEPT:
                     del self._results[next(iter(self._results))]
                 self._results[key] = result
-        if result[1]:
-            trace.secrets.append(result[1])
-        return result[0]
+        return result
 
 
 class _After:
@@ -208,8 +230,9 @@ class _After:
 
     def __init__(self, nested: NestedStackValue, trace: Trace) -> None:
         self.id, self.arn, self.data = nested.identity.stack_id, nested.identity.arn, nested.data
-        self.members = _Members(nested.members, trace)
-        self.outputs = _Outputs(nested.outputs, trace)
+        self.reads: list[Read] = []
+        self.members = _Members(nested.members, trace, self.reads)
+        self.outputs = _Outputs(nested.outputs, self.reads)
 
 
 class _Member(NamedTuple):
@@ -218,29 +241,34 @@ class _Member(NamedTuple):
     name: str
     value: ResourceValue
     trace: Trace
+    reads: list[Read]
 
     @property
     def reference(self) -> Json:
-        return self.value.reference(self.trace)
+        self.reads.append(self.value.reference(self.trace))
+        return self.reads[-1][0]
 
     def attribute(self, name: str, *path: Json) -> Json:
         try:
             if not isinstance(name, str):
                 raise EvaluationError("has attributes only by name")
-            return self.value.attribute(name, path, self.trace)
+            self.reads.append(self.value.attribute(name, path, self.trace))
         except EvaluationError as error:
             message = f'has a member "{self.name}" that {error.fault.message}'
-            raise EvaluationError(message, hint=error.fault.hint) from None
+            raise type(error)(message, hint=error.fault.hint) from None
+        return self.reads[-1][0]
 
 
 class _Members(Mapping[str, MemberView]):
-    """A nested stack's members, whose reads are recorded in a trace."""
+    """A nested stack's members. What is read of them is added to `reads`."""
 
-    def __init__(self, resources: Mapping[str, ResourceValue], trace: Trace) -> None:
-        self._resources, self._trace = resources, trace
+    def __init__(
+        self, resources: Mapping[str, ResourceValue], trace: Trace, reads: list[Read]
+    ) -> None:
+        self._resources, self._trace, self._reads = resources, trace, reads
 
     def __getitem__(self, name: str) -> MemberView:
-        return _Member(name, self._resources[name], self._trace)
+        return _Member(name, self._resources[name], self._trace, self._reads)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._resources)
@@ -250,17 +278,16 @@ class _Members(Mapping[str, MemberView]):
 
 
 class _Outputs(Mapping[str, Json]):
-    """A nested stack's output values. Reading a secret one records it in a trace."""
+    """A nested stack's output values. Each that is read is added to `reads`."""
 
-    def __init__(self, outputs: Mapping[str, OutputValue], trace: Trace) -> None:
-        self._outputs, self._trace = outputs, trace
+    def __init__(self, outputs: Mapping[str, OutputValue], reads: list[Read]) -> None:
+        self._outputs, self._reads = outputs, reads
 
     def __getitem__(self, name: str) -> Json:
         output = self._outputs[name]
         if output.error:
             raise EvaluationError(f'has an error in its output "{name}": {output.error}')
-        if output.secret:
-            self._trace.secrets.append(output.value)
+        self._reads.append((output.value, output.secrecy))
         return output.value
 
     def __contains__(self, name: object) -> bool:
@@ -274,32 +301,32 @@ class _Outputs(Mapping[str, Json]):
 
 
 class Reader:
-    """The `Resources` of one evaluation. Each read gives a value and whether it is secret."""
+    """The `Resources` of one evaluation."""
 
     __slots__ = ("_declared", "_resources", "trace")
 
     def __init__(self, resources: Mapping[str, ResourceValue], declared: Iterable[str]) -> None:
         self._resources, self._declared, self.trace = resources, declared, Trace()
 
-    def reference(self, name: str) -> tuple[Json, bool]:
+    def reference(self, name: str) -> Read:
         return self._read(name, "reference")
 
-    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> tuple[Json, bool]:
+    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> Read:
         return self._read(name, "attribute", attribute, path)
 
-    def attributes(self, name: str) -> tuple[Json, bool]:
+    def attributes(self, name: str) -> Read:
         return self._read(name, "attributes")
 
-    def _read(self, name: str, method: str, *args: object) -> tuple[Json, bool]:
+    def _read(self, name: str, method: str, *args: object) -> Read:
         if (value := self._resources.get(name)) is None:
             if name in self._declared:
                 raise EvaluationError(f'the resource "{name}" is not complete')
             hint = did_you_mean(name, self._declared)
             raise EvaluationError(f'there is no resource "{name}"', hint=hint)
-        before = len(self.trace.secrets)
         try:
-            value = getattr(value, method)(*args, self.trace)
+            read: Read = getattr(value, method)(*args, self.trace)
         except EvaluationError as error:
             message = f'the resource "{name}" {error.fault.message}'
             raise type(error)(message, hint=error.fault.hint) from None
-        return value, len(self.trace.secrets) > before
+        self.trace.secrets += secret_parts(*read)
+        return read

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from stoker.converge.plan import Edits, Op
-from stoker.converge.resource.plugins import check_scope, is_made_by
+from stoker.converge.resource.plugins import WrongScope, check_scope, is_made_by
+from stoker.converge.resource.signal_urls import record_url
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.scheduler import run_graph
@@ -119,6 +120,7 @@ class Walk(StackOpener, ABC):
         check_definition(node, resolved)
         evaluated = await self._evaluate(node, resolved)
         current, retired = await self._find_rows(node, resolved)
+        no_login = await self._check_current(current, resolved) if current else None
         if current is None:
             check_host_access(node, resolved)
         lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
@@ -144,6 +146,11 @@ class Walk(StackOpener, ABC):
             choice = await imports.take_over(self.run, node, desired, choice, imported, review)
         if choice.decision.op is not Op.KEEP:  # an unchanged resource is allowed to stay
             check_host_access(node, resolved)
+            if no_login:
+                raise no_login
+        if choice.row and choice.row.signal_key and not choice.is_new:
+            is_changing = choice.decision.op is not Op.KEEP
+            await record_url(self.run, choice.row, is_changing=is_changing)
         if choice.is_new:
             choice = await review.create(choice)
         elif choice.restores and current and choice.decision.op is not Op.IMPORT:
@@ -167,7 +174,7 @@ class Walk(StackOpener, ABC):
         stack, lenient = node.stack, resolved.cls.traits.ignores_properties
 
         def evaluate(reader: Reader) -> tuple[Evaluated, Report]:
-            report = Report()
+            report, node.missing_urls = Report(), reader.trace.missing_urls
             return stack.evaluate(node.spec, reader, report, lenient), report
 
         evaluated, report = await evaluation.evaluate(
@@ -187,11 +194,7 @@ class Walk(StackOpener, ABC):
             raise
 
     async def _find_rows(self, node: Node, resolved: ResolvedType) -> tuple[Row | None, list[Row]]:
-        """Return the node's current row, and the retired rows of the same plugin, last first.
-
-        The current row is first checked for its scope and, if it is in doubt, given to
-        `settle_doubt`.
-        """
+        """Return the node's current row, and the retired rows of the same plugin, last first."""
         current: Row | None = None
         retired: list[Row] = []
         for row in self.state.named(node.stack.address.stack_id, node.name):
@@ -200,14 +203,26 @@ class Walk(StackOpener, ABC):
                 current = row
             elif same_plugin and self.may_restore(row):
                 retired.insert(0, row)
-        if current:
-            if current.scope and current.plugin == resolved.identity and self.lookup_cache.online:
-                await check_scope(self.run, current)
-            if current.in_doubt:
-                await self.settle_doubt(current)
-            elif current.stale:
-                await self.read_again(current)
         return current, retired
+
+    async def _check_current(self, row: Row, resolved: ResolvedType) -> Refused | None:
+        """Check a row's scope, and settle any doubt about it, before it is decided on.
+
+        A run that cannot log in, as after a restart, still needs nothing of a row that it keeps. So
+        that refusal is returned, for the caller to raise if the row is to change.
+        """
+        if row.scope and row.plugin == resolved.identity and self.lookup_cache.online:
+            try:
+                await check_scope(self.run, row)
+            except Refused as error:
+                if isinstance(error, WrongScope) or not self.run.id or row.pending or row.stale:
+                    raise
+                return error
+        if row.in_doubt:
+            await self.settle_doubt(row)
+        elif row.stale:
+            await self.read_again(row)
+        return None
 
     async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
         """Evaluate a stack's outputs. One that fails holds its error, which is also reported."""
@@ -220,7 +235,7 @@ class Walk(StackOpener, ABC):
                 value, secret = await evaluation.evaluate(
                     self.run, stack, output.heavy, evaluate, secrets
                 )
-                outputs[name] = OutputValue(value, output.description, "", secret)
+                outputs[name] = OutputValue.of(value, output.description, secret)
             except EvaluationError as error:
                 fault = error.fault._replace(message=redact(error.fault.message, secrets))
                 report.add(fault._replace(warning=not isinstance(error, NoSuchAttribute)))

@@ -106,7 +106,7 @@ def facade(*parts: str) -> Function:
         if (parent := context.scope.facade) is None:
             raise FunctionError("this stack is not nested in another")
         found = (parent.metadata or {}, parent.deletion_policy, parent.update_policy or {})
-        return context.unwrap((found[parts.index(part)], parent.secret))
+        return context.unwrap((found[parts.index(part)], part == parts[0] and parent.secret))
 
     def has_valid_shape(args: Expr) -> bool:
         return is_call(args) or args in parts

@@ -230,9 +230,9 @@ def _member_list_to_map(context: FunctionContext, args: Json) -> Json:
     return {m[key_field]: m[value_field] for m in ordered if key_field in m and value_field in m}
 
 
-MAP_MERGE = Function(_map_merge)
+MAP_MERGE = Function(_map_merge, rearranges=True)
 MAP_REPLACE = Function(_map_replace)
-LIST_CONCAT = Function(_list_concat)
+LIST_CONCAT = Function(_list_concat, rearranges=True)
 LIST_CONCAT_UNIQUE = Function(_list_concat_unique)
 FILTER = Function(_filter, "[[value to remove, ...], list]", list_of(2), positional=True)
 CONTAINS = Function(_contains, "[value, list]", list_of(2), positional=True)

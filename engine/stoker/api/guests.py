@@ -1,0 +1,160 @@
+"""What servers and alarms send with no user's token: signals, and polls for deployments.
+
+Each request is matched to its resource through the ledger's index, so its cost does not depend on
+the size of the stack. Besides stoker's own URLs, this answers those that Heat gave to the resources
+of an adopted stack, with the credentials that Heat gave them.
+"""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import json
+from collections.abc import Callable
+from typing import Protocol
+from urllib.parse import quote
+from xml.sax.saxutils import escape
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from stoker import Engine, Tenant
+from stoker.api.access import Authenticator
+from stoker.api.errors import Refusal, json_response, not_found, unsupported
+from stoker.api.inputs import check_length, check_names, check_path, read_json
+from stoker.api.keystone import Keystone
+from stoker.api.software.from_stacks import configs_to_run
+from stoker.engine.views import IndexedResource
+from stoker.plugin import Json
+
+_MAX_SIGNAL = 1024 * 1024
+
+
+class Host(Protocol):
+    """What these routes need of the `Api`."""
+
+    url: str | None
+
+    def unattended(self, namespace: str) -> Tenant: ...
+
+
+class GuestRoutes:
+    def __init__(self, engine: Engine, host: Host, auth: Authenticator, max_body: int) -> None:
+        self._engine, self._host, self._auth = engine, host, auth
+        self._limit = min(max_body, _MAX_SIGNAL)
+
+    def routes(self) -> tuple[Route, ...]:
+        return (
+            Route("/signals/{stack}/{key}", self._own_url, methods=["GET", "POST", "PUT"]),
+            *(
+                Route(f"/v1/{kind}/arn:{{arn:path}}", self._signed_url, methods=["POST", "PUT"])
+                for kind in ("signal", "waitcondition")
+            ),
+        )
+
+    async def _own_url(self, request: Request) -> Response:
+        """The key in the URL is the only authentication."""
+        check_length(request, self._limit)
+        check_path(request)
+        check_names(request.query_params, (), "query parameter")
+        found = await self._engine.addressed(*(request.path_params[k] for k in ("stack", "key")))
+        if request.method in ("POST", "PUT"):
+            return await self._signal(request, found)
+        if "agent" not in found.resource.data and found.resource.physical_id:
+            raise Refusal(405, "this URL takes signals only", headers={"Allow": "POST, PUT"})
+        return json_response(await self._document(found), headers={"Cache-Control": "no-store"})
+
+    async def _signal(self, request: Request, found: IndexedResource) -> Response:
+        """Any content type is accepted, because `curl -d` sends that of a form."""
+        if not found.takes_signals:
+            raise not_found("no resource has that signal URL")
+        data = await read_json(request, self._limit)
+        if isinstance(data, dict) and "unset_hook" in data:
+            raise unsupported("unset_hook through a signal URL", "send it with a token")
+        tenant = self._host.unattended(found.namespace)
+        await tenant.signal(found.root_id, found.resource.path, data, key=found.signal_key)
+        return json_response(None)
+
+    async def _document(self, server: IndexedResource) -> Json:
+        """Return what a server's agent polls for. One that Heat set up is told its new URL."""
+        configs = await configs_to_run(self._engine, server.namespace, server.resource.physical_id)
+        document = {**server.metadata, "deployments": configs}
+        agent = server.resource.data.get("agent", {})
+        if agent.keys() & {"cfn", "heat"} and self._host.url:
+            url = f"{self._host.url.rstrip('/')}/signals/{server.root_id}/{server.signal_key}"
+            settings = {"collectors": ["request", "local"], "request": {"metadata_url": url}}
+            document["os-collect-config"] = settings
+        return document
+
+    # The URLs that Heat handed out
+
+    async def _holder(
+        self, kind: str, credential: str, fits: Callable[[IndexedResource], bool] = bool
+    ) -> IndexedResource | None:
+        found = await self._engine.indexed(f"heat-{kind}:{credential}") if credential else []
+        return next(filter(fits, found), None)
+
+    async def _signed_url(self, request: Request) -> Response:
+        check_length(request, self._limit)
+        if found := await self._holder("signature", request.query_params.get("Signature", "")):
+            return await self._signal(request, found)
+        raise Refusal(403, "no adopted resource has that signed URL", "Forbidden")
+
+    async def cfn_poll(self, request: Request) -> Response:
+        """Answer the `cfn` collector, which signs its request with the server's own keys."""
+        query = request.query_params
+        if query["Action"] != "DescribeStackResource":
+            raise unsupported("that action of CloudFormation's API")
+
+        def is_signed(server: IndexedResource) -> bool:
+            secret = server.resource.data.get("agent", {}).get("cfn", {}).get("secret_access_key")
+            return bool(secret) and _is_signed(request, str(secret))
+
+        if not (
+            found := await self._holder("access-key", query.get("AWSAccessKeyId", ""), is_signed)
+        ):
+            raise Refusal(403, "no adopted server has signed that request", "Forbidden")
+        text = escape(json.dumps(await self._document(found)))
+        for tag in ("Metadata", "StackResourceDetail", "DescribeStackResourceResult"):
+            text = f"<{tag}>{text}</{tag}>"
+        text = f"<DescribeStackResourceResponse>{text}</DescribeStackResourceResponse>"
+        return Response(text, media_type="application/xml")
+
+    async def as_heats_user(self, request: Request) -> Response | None:
+        """Answer a resource's own signal or poll, if it brings a login that Heat made for it."""
+
+        def is_named(found: IndexedResource) -> bool:
+            named = request.path_params["id"], request.path_params["resource"]
+            return (found.resource.stack_id, found.resource.name) == named
+
+        found = await self._holder("token", request.headers.get("x-auth-token", ""), is_named)
+        if found is None and isinstance(self._auth, Keystone):
+            about = (await self._auth.token_info(request))["token"]
+            # Heat names the project of a stack's users after the project that owns the stack.
+            owner = about.get("project", {}).get("name", "").partition("-")[0]
+            found = await self._holder(
+                "user", about["user"]["id"], lambda each: is_named(each) and each.namespace == owner
+            )
+        if found is None:
+            return None
+        if request.method == "POST":
+            return await self._signal(request, found)
+        if "agent" not in found.resource.data:
+            return None
+        return json_response({"metadata": await self._document(found)})
+
+
+def _is_signed(request: Request, secret: str) -> bool:
+    """Check a signature of version 2. Clients differ in whether the host has its port."""
+    query, host = dict(request.query_params), request.headers.get("host", "").lower()
+    given = query.pop("Signature", "").encode()
+    pairs = "&".join(
+        f"{quote(k, safe='')}={quote(v, safe='-_~')}" for k, v in sorted(query.items())
+    )
+    for each in {host, host.rpartition(":")[0]}:
+        text = f"{request.method}\n{each}\n{request.url.path}\n{pairs}"
+        signature = hmac.digest(secret.encode(), text.encode(errors="replace"), "sha256")
+        if hmac.compare_digest(base64.b64encode(signature), given):
+            return True
+    return False

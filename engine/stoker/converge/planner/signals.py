@@ -1,0 +1,41 @@
+"""Finds the resources that would wait for a signal which nothing could send."""
+
+from __future__ import annotations
+
+import contextlib
+
+from stoker.converge.plan import Op
+from stoker.converge.runtime.context import RunContext
+from stoker.converge.walk.decide import Choice, Desired
+from stoker.converge.walk.desired import Node
+from stoker.converge.walk.values import ObjectValue
+from stoker.plugin import NotYetKnown
+from stoker.plugin.struct import build
+
+_NO_SERVER = (
+    "no server takes signals for this state; start `stoker serve` on it, or give the engine a "
+    "signal_url"
+)
+
+
+async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Choice) -> str:
+    """Say why a resource needs a signal URL that there will not be, or return empty text."""
+    cls = desired.type.cls
+    if choice.decision.op is Op.KEEP or cls.traits.ignores_properties:
+        return ""
+    for value, attribute in node.missing_urls:
+        # A wait condition, or a template on the way to one, needs only its handle's identity.
+        is_identity = attribute == value.cls.traits.reference and cls.traits.effect_free
+        if is_identity or not (choice.is_new or value.row is None):
+            continue
+        name = next((k for k, each in node.stack.resources.items() if each is value), "")
+        if not await run.new_signal_url("-"):
+            return f'it reads the signal URL of "{name}", but {_NO_SERVER}'
+        return f'it reads the signal URL of "{name}", which was made with none; replace that too'
+    has_guest = any(isinstance(each, ObjectValue) and each.cls.traits.polls for each in node.after)
+    has_url = not choice.is_new and choice.row and choice.row.signal_url
+    if has_guest and not has_url and choice.decision.op is not Op.IMPORT:
+        with contextlib.suppress(NotYetKnown):
+            if build(cls, desired.values).awaits_signal() and not await run.new_signal_url("-"):
+                return f"it waits for a signal from its server, but {_NO_SERVER}"
+    return ""
