@@ -14,7 +14,7 @@ from starlette.requests import Request
 
 from stoker.api.access import Identity, digest, token_of
 from stoker.api.errors import Refusal
-from stoker.plugin import ProxyTransport, tls_context
+from stoker.plugin import Json, ProxyTransport, tls_context
 
 _log = logging.getLogger("stoker.api")
 

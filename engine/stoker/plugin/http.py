@@ -14,7 +14,7 @@ from typing import Any, Final
 
 import certifi
 import httpx
-from requests.utils import get_environ_proxies, prepend_scheme_if_needed, select_proxy
+from requests.utils import get_environ_proxies, select_proxy
 
 _BUNDLES: Final = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
@@ -59,7 +59,7 @@ def _trusting(cacert: str | None) -> ssl.SSLContext:
 def proxy_for(url: str) -> str | None:
     """Return the proxy through which the process's variables send a request, if there is one."""
     proxy = select_proxy(url, get_environ_proxies(url))
-    return prepend_scheme_if_needed(proxy, "http") if proxy else None
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
 
 
 class ProxyTransport(httpx.AsyncBaseTransport):

@@ -127,9 +127,9 @@ def _step(step: Step, others: Sequence[str], shown: dict[str, str]) -> Iterator[
         line += f"{'' if step.op is Op.KEEP else ', moved'} from {clean(step.moved_from)}"
     yield f"{line}: {clean(step.reason)}" if step.reason else line
     for each in step.differences:
-        text = list(_differences([each], new=step.op is Op.CREATE))
-        first = shown.setdefault(repr(each), step.path) if len(text) > _FOLDED_LINES else step.path
-        yield from indented(text if first == step.path else [f"{text[0]} as in {clean(first)}"], 4)
+        rows = list(_differences([each], new=step.op is Op.CREATE))
+        first = shown.setdefault(repr(each), step.path) if len(rows) > _FOLDED_LINES else step.path
+        yield from indented(rows if first == step.path else [f"{rows[0]} as in {clean(first)}"], 4)
     verb = "is" if step.certain else "may be"
     warnings = (
         step.erases and f"{step.erases} {verb} erased",
