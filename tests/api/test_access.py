@@ -32,7 +32,7 @@ class FakeKeystone:
         project, known, role = request.headers["X-Subject-Token"].partition(":")
         about = {
             "expires_at": datetime.fromtimestamp(1000, UTC).isoformat(),
-            "user": {"name": "a-user"},
+            "user": {"id": "u", "name": "a-user"},
             "roles": [{"name": role}],
         } | ({"project": {"id": project}} if project else {})
         return httpx.Response(self.status if known else 401, json={"token": about})

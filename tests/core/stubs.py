@@ -35,7 +35,8 @@ class Context:
         self.action, self.id, self.token = Action.CREATE, "", str(uuid.uuid4())
         self.data, self.metadata, self.changed = {}, {}, frozenset()
         self.signal_url, self.peers = signal_url, peers or {}
-        self.time = self.started = 1000.0
+        self.attributes, self.keys = {}, ()
+        self.time = self.started = self.created = 1000.0
         self.said, self.next_poll = [], None
 
     def begin(self, action):
@@ -47,6 +48,9 @@ class Context:
 
     async def save(self, **values):
         self.data = {k: v for k, v in (self.data | values).items() if v is not None}
+
+    def index(self, *keys):
+        self.keys = keys
 
     def peer(self, reference):
         return self.peers.get(reference)

@@ -130,12 +130,12 @@ async def test_cooldown_holds_the_group_and_says_so():
     )
     forward = await policy.handle_signal(Context(peers={"g": Peer("g", group, {}, {})}), None)
     ctx, sizes = Context(), []
-    for seconds in (0, 59, 1):
+    for seconds in (30, 30, 59, 1):
         ctx.time += seconds
         await group.handle_signal(ctx, forward.data)
-        sizes.append(ctx.data["capacity"])
-    assert sizes == [2, 2, 4]
-    assert ctx.said == ["ignored a signal: the cooldown lasts another 1 s"]
+        sizes.append(ctx.data.get("capacity", 0))
+    assert sizes == [0, 2, 2, 4]
+    assert ctx.said == [f"ignored a signal: the cooldown lasts another {n} s" for n in (30, 1)]
     with pytest.raises(NotFound):
         await policy.handle_signal(Context(), None)
 

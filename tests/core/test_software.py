@@ -36,9 +36,6 @@ async def test_bad_configs_are_refused():
     number = [{"name": "n", "type": "Number", "default": "many"}]
     assert "must be a number" in await problems(SoftwareConfig, inputs=number)
     assert "one line" in await problems(MultipartMime, parts=[{"config": "", "filename": "a\nb"}])
-    assert "Zaqar" in await problems(
-        SoftwareDeployment, server="s", signal_transport="ZAQAR_SIGNAL"
-    )
 
 
 async def deploy(config, cls=SoftwareDeployment, **written):

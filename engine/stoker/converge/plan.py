@@ -170,9 +170,11 @@ def plain(value: object) -> Json:
 
 
 def _checked(kind: type[T], data: dict[str, Json]) -> T:
-    """Build a record, and raise `TypeError` if a text, flag or count field has another type."""
+    """Build a record, and raise `TypeError` if a field of a simple type has another."""
     for name, declared in kind.__annotations__.items():
         if declared in (str, bool, int) and name in data and type(data[name]) is not declared:
+            raise TypeError
+        if declared == Mapping[str, str] and {*map(type, data.get(name, {}).values())} - {str}:
             raise TypeError
     return kind(**data)
 

@@ -82,6 +82,8 @@ def _changes(
             continue
         if section == "parameters" and key not in template.parameters:
             continue
+        if section == "resource_registry" and value == {}:  # Heat adds an empty "resources"
+            continue
         is_edit = only_missing and not (
             key in template.parameters and template.parameters[key].hidden
         )

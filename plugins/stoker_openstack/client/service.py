@@ -55,7 +55,14 @@ class Service(Client):
         return fault.names_missing_object
 
     async def require(self) -> None:
-        """Refuse a service that the cloud does not have. Only the login's catalog is read."""
+        """Refuse a service that the login's catalog does not have.
+
+        With no login there is no telling, and a plan is still of use, such as in a review.
+        """
+        try:
+            await self.cloud.token()
+        except Refused:
+            return
         await self.cloud.endpoint(self.types)
 
     async def supports(self, version: str) -> bool:

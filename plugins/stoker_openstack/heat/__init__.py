@@ -1,7 +1,7 @@
 """Takes a stack over from a running Heat, with no more rights than the stack's owner has.
 
 `reading` turns what Heat shows into its export format, `hidden` finds the values that Heat masks,
-and `letting_go` makes Heat give the stack up.
+and `letting_go` makes Heat give the stack up, with the templates that `retaining` writes.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class RunningHeat(HeatStacks):
 
     async def export(self, name: str) -> dict[str, Json]:
         data = await reading.export(self._heat, name)
-        hidden.recover(data)
+        await hidden.recover(self._heat, data)
         return data
 
     async def let_go(self, stack_id: str, is_adopted: Callable[[str], bool]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from urllib.parse import unquote
 
 import anyio
@@ -48,12 +48,7 @@ async def read_stack(heat: Heat, name: str, stack_id: str) -> dict[str, Json]:
     async def read(resource: Json) -> None:
         resources[resource["resource_name"]] = await _read_resource(heat, path, resource)
 
-    try:
-        async with anyio.create_task_group() as tasks:
-            for each in listed:
-                tasks.start_soon(read, each)
-    except* ResourceError as errors:
-        raise errors.exceptions[0] from None
+    await for_each(listed, read)
     action, _, status = stack["stack_status"].partition("_")
     return {
         "name": name,
@@ -80,11 +75,10 @@ async def _read_resource(heat: Heat, stack_path: str, resource: Json) -> dict[st
             *_, nested_name, nested_id = map(unquote, link["href"].split("/"))
             return await read_stack(heat, nested_name, nested_id)
     attributes, data = resource.get("attributes") or {}, {}
-    if "deploy_stdout" in attributes and physical_id:  # its own outputs are not among them
-        found = (await heat.get(f"/software_deployments/{segment(physical_id)}"))[
-            "software_deployment"
-        ]
-        data = {"outputs": found["output_values"]}
+    if is_deployment(resource) and physical_id:  # its own outputs are not among its attributes
+        found = await heat.get(f"/software_deployments/{segment(physical_id)}")
+        data = {"outputs": found["software_deployment"]["output_values"]}
+    shown = await heat.get(f"{stack_path}/resources/{segment(name)}/metadata")
     return {
         "name": name,
         "type": resource["resource_type"],
@@ -93,13 +87,45 @@ async def _read_resource(heat: Heat, stack_path: str, resource: Json) -> dict[st
         "resource_id": physical_id,
         "resource_data": data,
         "attributes": attributes,
-        "metadata": (await heat.get(f"{stack_path}/resources/{segment(name)}/metadata"))[
-            "metadata"
-        ],
+        "metadata": shown["metadata"],
     }
+
+
+async def last_properties(heat: Heat, stack: Json, name: str) -> Json:
+    """Return a resource's properties as its last event has them. Heat does not keep every event."""
+    path = f"{path_of(stack['name'], stack['id'])}/resources/{segment(name)}/events"
+    try:
+        events = (await heat.get(path, sort_dir="desc", limit="1"))["events"]
+        event = events and (await heat.get(f"{path}/{segment(events[0]['id'])}"))["event"]
+    except NotFound:
+        return {}
+    is_complete = event and event["resource_status"].endswith("COMPLETE")
+    return (is_complete and event.get("resource_properties")) or {}
+
+
+async def for_each(
+    items: Iterable[Json], work: Callable[[Json], Coroutine[Json, Json, None]]
+) -> None:
+    try:
+        async with anyio.create_task_group() as tasks:
+            for each in items:
+                tasks.start_soon(work, each)
+    except* ResourceError as errors:
+        raise errors.exceptions[0] from None
+
+
+def is_deployment(resource: Json) -> bool:
+    return "deploy_stdout" in (resource.get("attributes") or {})
+
+
+def stacks(root: Json) -> Iterator[Json]:
+    """Yield an export's stack and all that it nests."""
+    yield root
+    for each in root["resources"].values():
+        yield from stacks(each) if "resources" in each else ()
 
 
 def objects(stack: Json) -> Iterator[Json]:
     """Yield the resources of an export that are not stacks, at every depth."""
-    for each in stack["resources"].values():
-        yield from objects(each) if "resources" in each else [each]
+    for each in stacks(stack):
+        yield from (own for own in each["resources"].values() if "resources" not in own)

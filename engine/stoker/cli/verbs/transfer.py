@@ -84,6 +84,9 @@ async def adopt(
         info = await runs.watch(cli, stack, starting)
         if info.phase == "succeeded" and from_heat:
             await _check_next_plan(cli, engine, stack, yes)
+        elif info.phase == "failed" and from_heat:
+            await engine.forget(stack)  # or a delete here would take objects that are Heat's
+            cli.print_stderr([clean(f"{stack} was not adopted, and is still Heat's")])
         if info.phase == "succeeded" and let_go:
             await _let_go(cli, engine, stack)
         elif info.phase == "succeeded" and from_heat:

@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from stoker.converge.walk.stacks import StackContext
-from stoker.converge.walk.values import Reader, ResourceValue, Trace
-from stoker.plugin import Json, Nested, NotYetKnown, Resource
+from stoker.converge.walk.values import Read, Reader, ResourceValue, Trace
+from stoker.plugin import Nested, NotYetKnown, Resource
 from stoker.plugin.struct import build
 from stoker.properties.pipeline import prepare
 from stoker.template import Report
@@ -22,8 +22,8 @@ class _Symbol(ResourceValue):
         super().__init__()
         self._name = name
 
-    def reference(self, trace: Trace) -> Json:
-        return f"<{self._name}>"
+    def reference(self, trace: Trace) -> Read:
+        return f"<{self._name}>", False
 
 
 def may_add_edges(cls: type[Resource]) -> bool:
