@@ -1,7 +1,7 @@
 """Groups whose members the template decides: ResourceGroup and ResourceChain."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from stoker.plugin import (
     Action,
@@ -26,6 +26,7 @@ from stoker_core.members import (
     attribute_by_member,
     check_resource_limit,
     number_of,
+    real_changes,
     references,
 )
 from stoker_core.rollout import BatchPolicy, RollingPolicy, create_in_batches, update_in_batches
@@ -40,6 +41,11 @@ class ListAttributeGroup(Nested):
         "refs": Attribute("What `get_resource` gives for each member, as a list."),
         "attributes": Attribute("A map from each member's name to the attribute named next."),
     }
+
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> Iterable[str]:
+        return real_changes(self, old, changed)
 
     def attribute_names(self, stack: After) -> Iterable[str]:
         return [name for name in self.attributes if name != "attributes"]

@@ -1,16 +1,45 @@
 """What groups share: how their members are defined, named and read."""
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from itertools import count, islice
 from typing import Any
 
-from stoker.plugin import After, Before, Invalid, Json, Member, MemberView, NotFound, Struct, prop
+from stoker.plugin import (
+    After,
+    Before,
+    Invalid,
+    Json,
+    Member,
+    MemberView,
+    NotFound,
+    Struct,
+    dump,
+    prop,
+)
 
 
 class Definition(Struct):
     type: str = prop("The members' type.")
     properties: dict[str, Json] = prop("Their properties.", default={}, partial=True)
     metadata: dict[str, Json] = prop("Their metadata.", default={}, partial=True)
+
+
+def real_changes(new: Struct, old: Struct, changed: Iterable[str]) -> list[str]:
+    """Leave out a property in which only the folder or URL of a template's name has changed.
+
+    Heat's client makes each name a URL. Members are compared with the file's content in any case.
+    """
+    now, before = _without_folders(dump(new)), _without_folders(dump(old))
+    return [name for name in changed if now[name] != before[name]]
+
+
+def _without_folders(value: Json) -> Json:
+    if not isinstance(value, dict):
+        return value
+    found = {key: _without_folders(each) for key, each in value.items()}
+    if isinstance(kind := found.get("type"), str) and kind.endswith((".yaml", ".template")):
+        found["type"] = kind.rpartition("/")[2]
+    return found
 
 
 class NumberedMembers(Mapping[str, Member]):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 
 from stoker.plugin import (
     Action,
@@ -33,6 +33,7 @@ from stoker_core.members import (
     attribute_by_member,
     check_resource_limit,
     read_member,
+    real_changes,
     references,
 )
 from stoker_core.rollout import RollingPolicy, update_in_batches
@@ -149,6 +150,11 @@ class ScalableGroup(UniformGroup):
     def _clamp(self, size: int) -> int:
         return min(max(size, self.min_size), self.max_size)
 
+    def revise_changes(
+        self, old: Self, changed: frozenset[str], newly_secret: frozenset[str]
+    ) -> Iterable[str]:
+        return real_changes(self, old, changed)
+
     def capacity(self, before: Before) -> int:
         desired, scaled = self.desired_capacity, before.data.get("capacity")
         if desired is None:
@@ -161,7 +167,7 @@ class ScalableGroup(UniformGroup):
         own = dump(self)
         if not is_known(own):
             raise NotYetKnown
-        return self._clamp(scaled) if own == dump(before.old) else desired
+        return desired if real_changes(self, before.old, own) else self._clamp(scaled)
 
     async def handle_signal(self, ctx: Context, data: Json) -> None:
         adjustment, size = Adjustment.parse(data), ctx.data.get("capacity", 0)

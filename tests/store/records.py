@@ -51,6 +51,7 @@ async def populate(store):
     async with Engine(store) as engine:
         await (await engine.apply("web", TEMPLATE, parameters={"phrase": SECRET})).wait()
         await store.software.add("demo", SoftwareKind.CONFIG, {"id": "c", "config": SECRET}, 1.0)
+        await store.server.put("demo", "trust/web", {"id": SECRET})
         with suppress(Rejected):  # the request is kept all the same
             await engine.signal("web", "word", {"word": SECRET})
         return await engine.plan("web", TEMPLATE, parameters={"phrase": f"{SECRET} 2"})
@@ -59,6 +60,7 @@ async def populate(store):
 async def content(store):
     """All that can be read of the stacks and of the software configs."""
     found = await store.software.all("demo", SoftwareKind.CONFIG)
+    found.append(await store.server.get("demo", "trust/web"))
     for each in await store.stacks(None, deleted=True):
         stack, rows, *_ = await store.load(each.id)
         found += [vars(record) for record in [stack, *rows, *await store.requests(stack.id)]]

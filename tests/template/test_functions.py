@@ -98,14 +98,14 @@ def test_a_plan_never_contradicts_what_happens(call, later):
     ("expression", "secret"),
     [
         ({"digest": ["md5", KEY]}, True),
-        ([LATER], True),
+        ([LATER, 1], {"0": True}),
         ({"if": [{"equals": [KEY, ""]}, 1, 2]}, True),
         ({"if": [False, KEY, 2]}, False),
         ({"get_param": "OS::stack_name"}, False),
     ],
 )
 def test_secrecy_follows_what_was_read(expression, secret):
-    assert holding(expression, secret={"r"}).output().secret is secret
+    assert holding(expression, secret={"r"}).output().secret == secret
 
 
 @pytest.mark.parametrize(

@@ -173,9 +173,9 @@ def test_properties_name_their_secrets_and_may_be_a_call():
     assert [
         stack.instance.properties(d, stack, Report())[:2] for d in stack.instance.resources.values()
     ] == [
-        ({"a": ["k"], "b": 1}, {"a"}),
-        ({"a": "k", "b": 1}, {"a", "b"}),
-        (UNKNOWN, frozenset()),
+        ({"a": ["k"], "b": 1}, {"a": {"0": True}}),
+        ({"a": "k", "b": 1}, {"a": True}),
+        (UNKNOWN, {}),
     ]
 
 

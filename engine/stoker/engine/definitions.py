@@ -43,9 +43,14 @@ async def locate(space: Namespace, stack_id: str) -> tuple[str, str]:
     raise Missing(f'there is no stack "{stack_id}"')
 
 
-async def indexed(space: Namespace, key: str, namespace: str | None) -> list[IndexedResource]:
+async def indexed(
+    space: Namespace, key: str, namespace: str | None, stack_id: str = ""
+) -> list[IndexedResource]:
     found = []
     for stack, row, ancestors in await space.store.keyed(key, namespace):
+        # A nested stack that was retained keeps the URLs that it had under its first root.
+        if stack_id and stack_id != stack.id and f"/{stack_id}/" not in row.signal_url:
+            continue
         state = StackState(stack, [*ancestors, row])
         for resource in showing.resource_infos(state, [row], reveal=True):
             answers = signals.answers_its_url(state, row)
@@ -56,9 +61,7 @@ async def indexed(space: Namespace, key: str, namespace: str | None) -> list[Ind
 
 async def addressed(space: Namespace, stack_id: str, key: str) -> IndexedResource:
     check_name(stack_id)
-    found = await indexed(space, row_keys.of_signal(key), None)
-    # A nested stack that was retained keeps the URLs that it had under its first root.
-    if found:
+    if found := await indexed(space, row_keys.of_signal(key), None, stack_id):
         return min(found, key=lambda each: each.root_id != stack_id)
     raise Missing("no resource has that signal URL")
 

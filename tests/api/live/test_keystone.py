@@ -107,6 +107,8 @@ def test_no_route_gives_anything_without_the_projects_own_live_token(url, demo, 
             "/v1/",
             "/healthcheck",
             "/signals/{stack}/{key}",
+            "/v1/signal/arn:{arn:path}",
+            "/v1/waitcondition/arn:{arn:path}",
         ]
         log = (tmp_path / "serve.log").read_text()
         assert not any(each.token in log for each in (demo, brief, other))
@@ -114,8 +116,8 @@ def test_no_route_gives_anything_without_the_projects_own_live_token(url, demo, 
     print(f"{len(requests)} requests, three ways")
 
 
-@pytest.mark.parametrize(("flags", "after_signal"), [((), 1), (("--own-credentials",), 2)])
-def test_a_run_acts_as_its_caller_and_a_signal_as_granted(demo, tmp_path, flags, after_signal):
+@pytest.mark.parametrize(("has_login", "after_signal"), [(False, 1), (True, 2)])
+def test_a_run_acts_as_its_caller_and_a_signal_by_a_trust(demo, tmp_path, has_login, after_signal):
     """The server's own login names the project `admin`, where nothing may land."""
     name = f"api-{uuid.uuid4().hex[:8]}"
     network = thing("OS::Neutron::Net", name=name)
@@ -129,8 +131,8 @@ def test_a_run_acts_as_its_caller_and_a_signal_as_granted(demo, tmp_path, flags,
         },
         outputs={"url": {"value": {"get_attr": ["grow", "alarm_url"]}}},
     )
-    own = LOGIN | {"OS_USERNAME": "demo", "OS_PROJECT_NAME": "admin", "OS_CLOUD": ""}
-    with serving(tmp_path, "--keystone", KEYSTONE, *flags, env=own) as url:
+    own = LOGIN | {"OS_USERNAME": "admin", "OS_PROJECT_NAME": "admin", "OS_CLOUD": ""}
+    with serving(tmp_path, "--keystone", KEYSTONE, env=own if has_login else None) as url:
         stack = demo.create(url, template)
         try:
             made = demo.wait_until_idle(stack)
@@ -143,7 +145,7 @@ def test_a_run_acts_as_its_caller_and_a_signal_as_granted(demo, tmp_path, flags,
             projects = [each["project_id"] for each in demo.networks(name)]
             assert projects == [demo.project] * after_signal
             events = demo.get(f"{stack}/events?nested_depth=1").text
-            assert ("--own-credentials" in events) == (not flags)
+            assert ("--own-credentials" in events) == (not has_login)
         finally:
             demo.delete(stack)
             assert demo.wait_until_idle(stack)["stack_status"] == "DELETE_COMPLETE"

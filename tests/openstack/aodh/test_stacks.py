@@ -3,6 +3,7 @@
 import pytest
 
 from stoker import InvalidInput
+from stoker_openstack.apis.aodh import Aodh
 from tests.openstack.fake.aodh import FakeAodh
 from tests.openstack.stacks import template
 
@@ -88,11 +89,23 @@ async def test_drift_is_seen_and_mended(stack, live, change):
     assert repr(live()) == before
 
 
-@pytest.mark.parametrize("action", ["{get_attr: [policy, alarm_url]}", "{get_resource: policy}"])
-async def test_a_policy_that_has_no_url_is_left_out_with_a_warning(stack, live, action):
-    await stack.apply(alarm(f"alarm_actions: [{action}]"))
+async def test_a_policy_that_has_no_url_is_refused_or_left_out_with_a_warning(stack, live):
+    reads_url = alarm("alarm_actions: [{get_attr: [policy, alarm_url]}]")
+    assert "stoker serve" in await stack.refusal(reads_url)
+    await stack.apply(alarm("alarm_actions: [{get_resource: policy}]"))
     assert live()["alarm_actions"] == []
-    assert "stoker serve" in str([each.reason async for each in stack.engine.events(stack.name)])
+    assert "is left out" in str([each.reason async for each in stack.engine.events(stack.name)])
+
+
+async def test_a_url_that_asks_for_a_trust_is_no_drift(stack, live):
+    await stack.apply(document := alarm("alarm_actions: ['trust+https://a.test/up']"))
+    live()["alarm_actions"] = ["trust+https://0123abcd:delete@a.test/up"]
+    assert await stack.changes(document) == {}
+
+
+async def test_a_service_that_the_cloud_lacks_is_refused_by_the_plan(stack, fake, monkeypatch):
+    monkeypatch.setattr(Aodh, "types", ("absent",))
+    assert "absent" in await stack.refusal(alarm())
 
 
 async def test_an_action_must_be_a_url(stack):

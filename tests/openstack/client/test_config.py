@@ -96,7 +96,7 @@ async def test_each_service_may_have_settings_of_its_own(load):
     )
     cloud = Cloud(config, token=Token("a token", catalog, project_id="p"))
     kinds = ["compute"], ["block-storage", "volume"], ["image"], ["network"]
-    assert [await cloud._endpoint(each) for each in kinds] == [
+    assert [await cloud.endpoint(each) for each in kinds] == [
         "new-internal-south",
         "cinder-public-north",
         "glance-public-north",
@@ -308,4 +308,4 @@ async def test_an_override_cannot_lead_to_another_region(override, is_refused):
     token = Token("a token", [{"type": "network", "endpoints": points}])
     cloud = Cloud(Config(region="north", services={"network": {"endpoint": override}}), token=token)
     with pytest.raises(Refused, match="service of south") if is_refused else nullcontext():
-        assert await cloud._endpoint(["network"]) == override
+        assert await cloud.endpoint(["network"]) == override

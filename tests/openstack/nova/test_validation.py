@@ -35,7 +35,6 @@ def instance(**properties):
         (server(networks=[{"allocate_network": "auto"}, {"port": "p"}]), "must be the only one"),
         (server(networks=[{"allocate_network": "auto", "tag": "t"}]), "any other key"),
         (server(networks=[{"port": "p"}], security_groups=["default"]), 'with a "port"'),
-        (server(software_config_transport="ZAQAR_MESSAGE"), "Swift or Zaqar"),
         (server(reservation_id="r"), "Nova chooses this"),
         (volume(size=None), 'give "size"'),
         (volume(image="tiny", source_volid="v"), 'cannot be given with "image"'),

@@ -218,7 +218,8 @@ class NestedStackValue(ResourceValue):
                 raise kind(error.fault.message, hint=error.fault.hint) from None
             result = value, Sources(after.reads).secrecy_of(value)
             trace.stale.update(own.stale)
-            if not own.stale:
+            trace.missing_urls += own.missing_urls
+            if not (own.stale or own.missing_urls):
                 if len(self._results) == _RESULTS_KEPT:
                     del self._results[next(iter(self._results))]
                 self._results[key] = result
