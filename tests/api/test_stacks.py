@@ -247,3 +247,19 @@ async def test_a_refusal_does_not_read_every_stack(api, engine, monkeypatch):
         refusal(await api.get(url), 404)
     refusal(await api.post("/stacks", json={"stack_name": "new", "template": {}}), 400)
     assert (await api.get(f"/stacks/{nested}")).status_code == 302
+
+
+async def test_what_horizon_asks_for(api):
+    members = thing("OS::Heat::ResourceGroup", count=2, resource_def=thing(value="v"))
+    template = hot({"first": thing(), "group": members | {"depends_on": "first"}})
+    url, _ = await api.create(template, "one"), await api.create(hot(), "two")
+    reply = await api.get("/stacks", params={"sort_keys": "created_at", "sort_dir": "desc"})
+    assert [each["stack_name"] for each in reply.json()["stacks"]] == ["two", "one"]
+    assert reply.headers["x-openstack-request-id"].startswith("req-")
+    group = href(await api.read(f"{url}/resources/group"), "nested")
+    written = (await api.get(f"{group}/template")).json()["resources"]
+    assert [each["properties"]["value"] for each in written.values()] == ["v", "v"]
+    assert (await api.read(f"{url}/resources/first"))["required_by"] == ["group"]
+    preview = await api.post("/stacks/preview", json={"stack_name": "new", "template": template})
+    assert preview.json()["stack"]["resources"][0]["required_by"] == ["group"]
+    assert (await api.options("/stacks")).headers["allow"] == "GET,HEAD,OPTIONS,POST"

@@ -116,7 +116,8 @@ def moved(cases, folder, guests):
     assert left == {"cluster", "heat"}  # whose servers log in as Heat's users
     for name in left:
         assert demo().get(f"{stack_url(name)}/resources").json() == {"resources": []}
-    assert len(made := servers() - earlier) == 7
+    made = servers() - earlier
+    assert len(made) == 7
     yield made
     assert servers() == earlier
     for each in networks:  # Neutron refuses if a port has leaked
