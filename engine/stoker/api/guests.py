@@ -57,9 +57,14 @@ class GuestRoutes:
         """The key in the URL is the only authentication."""
         check_length(request, self._limit)
         check_path(request)
-        check_names(request.query_params, (), "query parameter")
+        check_names(request.query_params, ("round",), "query parameter")
         found = await self._engine.addressed(*(request.path_params[k] for k in ("stack", "key")))
         if request.method in ("POST", "PUT"):
+            if request.query_params.get("round") not in (
+                None,
+                str(found.resource.data.get("round")),
+            ):
+                return json_response(None)  # it repeats the report of an earlier round
             return await self._signal(request, found)
         if "agent" not in found.resource.data and found.resource.physical_id:
             raise Refusal(405, "this URL takes signals only", headers={"Allow": "POST, PUT"})

@@ -1,4 +1,4 @@
-"""Reading a stack from Heat and letting go of it, against a Heat that keeps only what it is sent."""
+"""Reading a stack from Heat and letting go of it, against a Heat that keeps what it is sent."""
 
 import copy
 import json

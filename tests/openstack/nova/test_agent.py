@@ -79,6 +79,25 @@ async def test_each_agent_gets_its_own_deployments_and_reports(stack, fake, http
     assert (await run.wait()).phase == "succeeded"
 
 
+async def test_a_report_that_comes_twice_does_not_end_the_next_round(stack, http):
+    async def start(word):
+        run = await stack.engine.apply(stack.name, template(guest("a").replace("of a", word)))
+        await anyio.sleep(600)
+        rows = await stack.engine.resources(stack.name, reveal=True)
+        [settings] = (each.data["agent"] for each in rows if each.path == "a")
+        [config] = (await http.get(settings["request"]["metadata_url"])).json()["deployments"]
+        return run, next(e["value"] for e in config["inputs"] if e["name"] == "deploy_signal_id")
+
+    run, first = await start("one")
+    await http.put(first, json={"deploy_stdout": "one"})
+    await run.wait()
+    run, second = await start("two")
+    assert (await http.put(first, json={"deploy_stdout": "one"})).is_success
+    await http.put(second, json={"deploy_stdout": "two"})
+    await run.wait()
+    assert (await stack.engine.resource(stack.name, "a_run")).attributes["deploy_stdout"] == "two"
+
+
 async def test_a_deployment_that_no_server_could_hear_of_is_refused(stack):
     assert "stoker serve" in await stack.refusal(template(guest("a")))
     await stack.apply(template(guest("a", signal="NO_SIGNAL")))

@@ -70,9 +70,17 @@ def _derived_config(deployment: ResourceInfo) -> SoftwareRecord | None:
     if not (deployment.physical_id and (derived := deployment.data.get("derived_config"))):
         return None
     # A server runs each config ID only once, so every round needs a new ID.
-    seed = f"{deployment.physical_id}/{deployment.data.get('round', 0)}"
-    config_id = str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
-    return {**derived, "id": config_id, "creation_time": timestamp(deployment.created)}
+    number = deployment.data.get("round", 0)
+    config_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{deployment.physical_id}/{number}"))
+    # A report that is sent twice must not be taken for that of the next round.
+    inputs = [
+        {**each, "value": f"{each['value']}?round={number}"}
+        if each["name"] == "deploy_signal_id" and each["value"]
+        else each
+        for each in derived["inputs"]
+    ]
+    made = timestamp(deployment.created)
+    return {**derived, "id": config_id, "inputs": inputs, "creation_time": made}
 
 
 async def configs_to_run(engine: Engine, project: str, server_id: str) -> list[SoftwareRecord]:
