@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import httpx
 import pytest
 
 from tests.moving.support import (
@@ -11,6 +12,7 @@ from tests.moving.support import (
     SHARED,
     TRANSPORTS,
     demo,
+    ended,
     endpoint,
     openstack,
     outputs,
@@ -19,6 +21,7 @@ from tests.moving.support import (
     servers,
     stack_url,
     stoker,
+    until,
 )
 
 MAGNUM = SHARED / "field-templates/openstack+magnum/magnum/drivers"
@@ -59,9 +62,42 @@ VFW = {
 }
 
 
+# An update in Heat would take the group back to its desired size.
+SCALED = """
+heat_template_version: 2021-04-16
+parameters: {label: {type: string, default: one}}
+resources:
+  label: {type: OS::Heat::Value, properties: {value: {get_param: label}}}
+  key: {type: OS::Nova::KeyPair, properties: {name: scaled, save_private_key: true}}
+  group:
+    type: OS::Heat::AutoScalingGroup
+    properties:
+      min_size: 1
+      max_size: 3
+      desired_capacity: 1
+      resource: {type: OS::Neutron::Net, properties: {name: scaled}}
+  grow:
+    type: OS::Heat::ScalingPolicy
+    properties:
+      auto_scaling_group_id: {get_resource: group}
+      adjustment_type: change_in_capacity
+      scaling_adjustment: 1
+outputs:
+  key: {value: {get_attr: [key, private_key]}}
+  url: {value: {get_attr: [grow, alarm_url]}}
+"""
+
+
 class Case(NamedTuple):
     files: list
     change: str
+
+
+class Moved(NamedTuple):
+    """What Heat made."""
+
+    servers: set
+    alarm_url: str
 
 
 def with_scripts_that_succeed(source, target):
@@ -84,8 +120,10 @@ def cases(folder):
     cluster = drivers / "k8s_fedora_coreos_v1/templates/kubecluster.yaml"
     features = [drivers / f"common/templates/environments/{n}.yaml" for n in CLUSTER_FEATURES]
     firewall = FIREWALL / "base_vfw.yaml", [FIREWALL / "base_vfw.env"]
+    (scaled := folder / "scaled.yaml").write_text(SCALED)
     return dict(
         [
+            case("scaled", scaled, [], {}, "label=two"),
             case("cluster", cluster, features, CLUSTER, "number_of_minions=2"),
             case("firewall", *firewall, VFW, "vnf_id=another"),
             *(case(name, GUEST, [], each, "word=two") for name, each in TRANSPORTS.items()),
@@ -95,18 +133,21 @@ def cases(folder):
 
 @pytest.fixture(scope="module")
 def moved(cases, folder, guests):
-    """Gives the IDs of the servers that Heat made."""
     neutron, networks = f"{endpoint('network')}/v2.0", []
     for name, cidr in (("front", "10.50.0.0/24"), ("onap", "10.0.0.0/16")):
         made = demo().post(f"{neutron}/networks", json={"network": {"name": name}}).json()
         subnet = {"name": name, "cidr": cidr, "ip_version": 4, "network_id": made["network"]["id"]}
         demo().post(f"{neutron}/subnets", json={"subnet": subnet}).raise_for_status()
         networks.append(subnet["network_id"])
-    earlier = servers()
+    earlier, alarm_urls = servers(), []
 
     def move(name):
         openstack("stack", "create", name, *cases[name].files)
-        reaches(stack_url(name), "CREATE_COMPLETE")
+        reaches(url := stack_url(name), "CREATE_COMPLETE")
+        if name == "scaled":
+            alarm_urls.append(outputs(url)["url"])
+            httpx.post(*alarm_urls, timeout=120).raise_for_status()
+            until(lambda: "SIGNAL_COMPLETE" in demo().get(f"{url}/events").text)
         assert stoker(folder, "adopt", name, "--from-heat", "--let-go")["phase"] == "succeeded"
 
     with ThreadPoolExecutor(len(cases)) as threads:
@@ -118,17 +159,22 @@ def moved(cases, folder, guests):
         assert demo().get(f"{stack_url(name)}/resources").json() == {"resources": []}
     made = servers() - earlier
     assert len(made) == 7
-    yield made
+    yield Moved(made, *alarm_urls)
     assert servers() == earlier
     for each in networks:  # Neutron refuses if a port has leaked
         demo().delete(f"{neutron}/networks/{each}").raise_for_status()
 
 
-@pytest.mark.parametrize("name", ["cluster", "firewall", *TRANSPORTS])
+@pytest.mark.parametrize("name", ["cluster", "firewall", "scaled", *TRANSPORTS])
 def test_it_plans_empty_and_is_updated_and_deleted(name, cases, moved, server, folder):
     files, url = cases[name].files, stack_url(name)
-    own = {each["physical_id"] for each in stoker(folder, "resources", name)} & moved
-    assert own and own <= servers()
+    own = {each["physical_id"] for each in stoker(folder, "resources", name)} & moved.servers
+    assert (own or name == "scaled") and own <= servers()
+    if name in TRANSPORTS:
+        assert outputs(url)["result"] == "ONE"
+    if name == "scaled":
+        assert len(demo().networks("scaled")) == 2
+        assert "PRIVATE KEY" in outputs(url)["key"] and outputs(url)["url"] == moved.alarm_url
     plan = stoker(folder, "plan", name, *files)
     assert (plan["steps"], plan["outputs"]) == ([], [])
     preview = openstack("stack", "update", name, *files, "--dry-run", "--show-nested", "-f", "json")
@@ -139,6 +185,10 @@ def test_it_plans_empty_and_is_updated_and_deleted(name, cases, moved, server, f
     assert own <= servers()
     if name in TRANSPORTS:
         assert outputs(url)["result"] == "TWO"
+    if name == "scaled":
+        httpx.post(moved.alarm_url).raise_for_status()
+        until(lambda: len(demo().networks("scaled")) == 3, 60)
+        ended(url)
     shown = demo().get(url).text + server.log.read_text()
     assert not any(CLUSTER[each] in shown for each in HIDDEN)
 

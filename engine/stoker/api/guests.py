@@ -29,6 +29,7 @@ from stoker.engine.views import IndexedResource
 from stoker.plugin import Json
 
 _MAX_SIGNAL = 1024 * 1024
+_SENDS = ("POST", "PUT")
 
 
 class Host(Protocol):
@@ -46,11 +47,13 @@ class GuestRoutes:
 
     def routes(self) -> tuple[Route, ...]:
         return (
-            Route("/signals/{stack}/{key}", self._own_url, methods=["GET", "POST", "PUT"]),
+            Route("/signals/{stack}/{key}", self._own_url, methods=["GET", *_SENDS]),
+            # Heat's CloudFormation API may have been under any path.
             *(
-                Route(f"/v1/{kind}/arn:{{arn:path}}", self._signed_url, methods=["POST", "PUT"])
+                Route(f"/{{root:path}}v1/{kind}/arn:{{arn:path}}", self._signed_url, methods=_SENDS)
                 for kind in ("signal", "waitcondition")
             ),
+            Route("/{root}/v1/", self.cfn_poll),
         )
 
     async def _own_url(self, request: Request) -> Response:
@@ -59,7 +62,7 @@ class GuestRoutes:
         check_path(request)
         check_names(request.query_params, ("round",), "query parameter")
         found = await self._engine.addressed(*(request.path_params[k] for k in ("stack", "key")))
-        if request.method in ("POST", "PUT"):
+        if request.method in _SENDS:
             if request.query_params.get("round") not in (
                 None,
                 str(found.resource.data.get("round")),
@@ -109,7 +112,7 @@ class GuestRoutes:
     async def cfn_poll(self, request: Request) -> Response:
         """Answer the `cfn` collector, which signs its request with the server's own keys."""
         query = request.query_params
-        if query["Action"] != "DescribeStackResource":
+        if query.get("Action") != "DescribeStackResource":
             raise unsupported("that action of CloudFormation's API")
 
         def is_signed(server: IndexedResource) -> bool:

@@ -78,7 +78,10 @@ async def _read_resource(heat: Heat, stack_path: str, resource: Json) -> dict[st
     if is_deployment(resource) and physical_id:  # its own outputs are not among its attributes
         found = await heat.get(f"/software_deployments/{segment(physical_id)}")
         data = {"outputs": found["software_deployment"]["output_values"]}
-    shown = await heat.get(f"{stack_path}/resources/{segment(name)}/metadata")
+    path = f"{stack_path}/resources/{segment(name)}"
+    if "fingerprint" in attributes:  # a key pair, as Nova shows it
+        attributes = (await heat.get(path, with_attr="private_key"))["resource"]["attributes"]
+    shown = await heat.get(f"{path}/metadata")
     return {
         "name": name,
         "type": resource["resource_type"],
@@ -115,7 +118,9 @@ async def for_each(
 
 
 def is_deployment(resource: Json) -> bool:
-    return "deploy_stdout" in (resource.get("attributes") or {})
+    """A type may have any alias. Once a deployment has run, its attributes are its record."""
+    attributes = resource.get("attributes") or {}
+    return "deploy_stdout" in attributes or {"server_id", "config_id"} <= attributes.keys()
 
 
 def stacks(root: Json) -> Iterator[Json]:

@@ -107,8 +107,9 @@ def test_no_route_gives_anything_without_the_projects_own_live_token(url, demo, 
             "/v1/",
             "/healthcheck",
             "/signals/{stack}/{key}",
-            "/v1/signal/arn:{arn:path}",
-            "/v1/waitcondition/arn:{arn:path}",
+            "/{root:path}v1/signal/arn:{arn:path}",
+            "/{root:path}v1/waitcondition/arn:{arn:path}",
+            "/{root}/v1/",
         ]
         log = (tmp_path / "serve.log").read_text()
         assert not any(each.token in log for each in (demo, brief, other))
