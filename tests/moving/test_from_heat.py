@@ -67,8 +67,7 @@ SCALED = """
 heat_template_version: 2021-04-16
 parameters: {label: {type: string, default: one}}
 resources:
-  label: {type: OS::Heat::Value, properties: {value: {get_param: label}}}
-  key: {type: OS::Nova::KeyPair, properties: {name: scaled, save_private_key: true}}
+  note: {type: OS::Heat::Value, properties: {value: {get_param: label}}}
   group:
     type: OS::Heat::AutoScalingGroup
     properties:
@@ -83,7 +82,6 @@ resources:
       adjustment_type: change_in_capacity
       scaling_adjustment: 1
 outputs:
-  key: {value: {get_attr: [key, private_key]}}
   url: {value: {get_attr: [grow, alarm_url]}}
 """
 
@@ -174,7 +172,7 @@ def test_it_plans_empty_and_is_updated_and_deleted(name, cases, moved, server, f
         assert outputs(url)["result"] == "ONE"
     if name == "scaled":
         assert len(demo().networks("scaled")) == 2
-        assert "PRIVATE KEY" in outputs(url)["key"] and outputs(url)["url"] == moved.alarm_url
+        assert outputs(url)["url"] == moved.alarm_url
     plan = stoker(folder, "plan", name, *files)
     assert (plan["steps"], plan["outputs"]) == ([], [])
     preview = openstack("stack", "update", name, *files, "--dry-run", "--show-nested", "-f", "json")

@@ -61,10 +61,12 @@ def tab(page, name, *words):
 
 
 def submit_template(page, button, **fields):
-    page.evaluate("$('#id_template_source').val('raw').change()")
+    source = page.locator(".themable-select:has(#id_template_source)")
+    source.get_by_role("button").click()
+    source.get_by_text("Direct Input").first.click()
     page.fill("#id_template_data", TEMPLATE)
     page.get_by_role("button", name="Next").click()
-    expect(page.locator("#id___param_size")).to_be_visible()
+    expect(page.locator("#id_timeout_mins")).to_be_visible()
     for name, value in fields.items():
         page.fill(f"#id_{name}", value)
     page.locator(".modal-footer").get_by_role("button", name=button).click()
@@ -99,7 +101,7 @@ def test_a_stack_with_a_group_is_launched_shown_updated_and_deleted(page, tmp_pa
     group = page.locator(".tab-pane.active tr", has_text="OS::Heat::ResourceGroup")
     members = group.get_by_role("link", name=re.compile("^[0-9a-f-]{36}$")).get_attribute("href")
     group.get_by_role("link", name="networks").click()
-    shows(page, "Resource Overview", "OS::Heat::ResourceGroup")
+    shows(page, "OS::Heat::ResourceGroup", "Create")
     page.goto(members)
     tab(page, "Resources", "OS::Neutron::Net")
     tab(page, "Template", "from-horizon")
