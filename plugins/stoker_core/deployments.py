@@ -18,8 +18,6 @@ from stoker.plugin import (
 from stoker_core.configs import empty_config, find_config
 from stoker_core.signals import fields_of
 
-_QUOTED_LINES = 5
-
 
 class DeploymentProperties(Struct):
     """The properties that a deployment and a group of deployments share."""
@@ -80,7 +78,7 @@ class SoftwareDeployment(
 
     attributes = {
         "deploy_stdout": Attribute("What the config printed."),
-        "deploy_stderr": Attribute("What it printed as errors.", reported=True),
+        "deploy_stderr": Attribute("What it printed as errors."),
         "deploy_status_code": Attribute("Its exit status.", reported=True),
     }
 
@@ -142,8 +140,6 @@ class SoftwareDeployment(
         faults = [f"{o['name']}: {report[o['name']]}" for o in reported if o["error_output"]]
         if (code := report.get("deploy_status_code")) and str(code) != "0":
             faults.insert(0, f"exit status {code}")
-        if faults and (errors := str(report.get("deploy_stderr") or "").strip()):
-            faults.append("its errors end with: " + "\n".join(errors.splitlines()[-_QUOTED_LINES:]))
         if faults:
             await ctx.save(outputs=outputs, status="FAILED", reason="; ".join(faults))
         elif queued := ctx.data.get("queued"):

@@ -132,6 +132,14 @@ def test_what_is_made_from_a_secret_is_masked_and_nothing_else(stoker, seed):
         assert json.dumps(row["properties"]["value"]).replace("x2", "x") == json.dumps(shown)
 
 
+def test_an_update_policy_keeps_its_secrecy_in_a_nested_stack(stoker):
+    write("inner.yaml", v=value({"resource_facade": "update_policy"}))
+    nested = resource("inner.yaml") | {"update_policy": {"a": {"get_param": "word"}, "b": "plain"}}
+    write(parameters={"word": text("SECRET-word", hidden=True)}, n=nested)
+    shown = stoker("plan s -t main.yaml").output
+    assert "plain" in shown and "SECRET" not in shown
+
+
 def test_one_hidden_parameter_leaves_the_rest_of_a_group_to_be_read(stoker):
     script = {"list_join": ["=", [{"get_param": "tag"}, {"get_param": "password"}]]}
     write(

@@ -1,12 +1,13 @@
 """A template plans empty whether it came as a file or through Heat's client."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from stoker import Source
-from tests.engine.support import hot, many, of, steps, thing
+from tests.engine.support import hot, many, of, steps, thing, value
 
 ENDS_IN_A_SCRIPT = """\
 heat_template_version: 2021-04-16
@@ -45,6 +46,24 @@ async def test_the_last_newline_of_a_file_changes_nothing(lab, is_nested, first,
 async def test_a_real_change_to_the_last_value_is_planned(lab, edit):
     await lab.apply(ENDS_IN_A_SCRIPT)
     assert steps(await lab.plan(ENDS_IN_A_SCRIPT.replace(*edit))) == [("config", "replace")]
+
+
+async def test_white_space_that_no_client_takes_away_is_a_change(lab):
+    await lab.apply(ENDS_IN_A_SCRIPT.replace("one", "one \\ "))
+    assert steps(await lab.plan(ENDS_IN_A_SCRIPT.replace("one", "one \\")))
+    sent = [json.dumps(hot(config=value(each))) for each in ("Password:", "Password: ")]
+    first, then = (replace(Source.of(each), from_heat_api=True) for each in sent)
+    await lab.apply(first)
+    assert steps(await lab.plan(then))
+
+
+@pytest.mark.parametrize("header", ["config: |", "config:\n        |"])
+async def test_each_file_is_held_to_its_own_earlier_version(lab, header):
+    script = ENDS_IN_A_SCRIPT.replace("config: |", header)
+    files = {"a.yaml": script, "b.yaml": script + "outputs: {o: {value: 1}}\n"}
+    sent = {f"file:///{name}": as_client_sends(text) for name, text in files.items()}
+    await lab.apply(hot(**{name[-6]: of(name) for name in sent}), files=sent)
+    assert steps(await lab.plan(hot(**{name[0]: of(name) for name in files}), files=files)) == []
 
 
 def scaled(name, member):

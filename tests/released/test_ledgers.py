@@ -11,6 +11,7 @@ import pytest
 from stoker import Conflict, Engine, Plan
 from stoker.ledger import migrations
 from tests.released.world import PASSWORD, World, catalog
+from tests.released.write_signal_ledger import HOSTS, STACKS, TEMPLATE
 from tests.released.write_software_ledger import KEY, USERS_STACK, serving
 
 LEDGERS = Path(__file__).with_name("ledgers")
@@ -165,3 +166,15 @@ async def test_software_records_leave_their_stacks_as_they_were_last_asked_to_be
     assert durable.run("SELECT namespace, name FROM stacks") == [USERS_STACK]
     for table in ("stack_bodies", "revisions", "requests", "events"):
         assert durable.run(f"SELECT count(DISTINCT stack_id) FROM {table}") == [(1,)]
+
+
+@pytest.mark.parametrize("host", HOSTS)
+async def test_signal_urls_stay_as_their_dependants_hold_them(durable, host):
+    restore(durable, 1, "-signals")
+    exports = json.loads((LEDGERS / "1-signals.json").read_text())
+    async with Engine(durable.open(), **HOSTS[host]) as engine:
+        for name in STACKS:
+            assert (await engine.plan(name, TEMPLATE)).empty, name
+            await engine.forget(name)
+            await (await engine.adopt(name, exports[name])).outputs()
+            assert (await engine.plan(name, TEMPLATE)).empty, name

@@ -51,7 +51,7 @@ class Call:
 
     def delegating(self, stack_name: str) -> AbstractAsyncContextManager[None]:
         """Return a context for posting a request whose run may have to go on without the caller."""
-        if self.trusts and self.who.token:
+        if self.trusts and self.who.token_info:
             return self.trusts.delegating(self.who, stack_name)
         return nullcontext()
 

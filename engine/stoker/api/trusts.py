@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 
 import anyio
 
-from stoker import Caller, Clients, Engine, StokerError
+from stoker import Caller, Clients, Engine, StackInfo, StokerError
 from stoker.api.access import Identity
 from stoker.api.keystone import connection_settings
 from stoker.plugin import Client, Json, ResourceError, Trustee
@@ -29,37 +29,42 @@ class Trusts:
         return {"connection": connection, "token": who.token, "token_info": who.token_info}
 
     async def _get(self, project: str, stack: str) -> Json:
-        return await self._engine.server_records.get(project, f"trust/{stack}")
+        """A record has a `trust`, its `user`, and the `stack_id` once the request is accepted."""
+        return await self._engine.server_records.get(project, f"trust/{stack}") or {}
 
-    async def _put(self, project: str, stack: str, trust: Json) -> None:
-        await self._engine.server_records.put(project, f"trust/{stack}", trust)
+    async def _put(self, project: str, stack: str, record: Json) -> None:
+        await self._engine.server_records.put(project, f"trust/{stack}", record or None)
 
     @contextlib.asynccontextmanager
     async def delegating(self, who: Identity, stack: str) -> AsyncIterator[None]:
         """Store a user's trust before a request is posted, and take that back if it is refused."""
-        earlier = trust = await self._get(who.project, stack)
+        before, user = await self._get(who.project, stack), who.token_info["token"]["user"]["id"]
+        earlier = before.get("trust")
         try:
             async with self._engine.client(Trustee) as trustee:
                 trust = await trustee.accept(self._caller(who), earlier)
         except (ResourceError, StokerError) as error:
             _log.warning("work on %s needs a user's token, as there is no trust: %s", stack, error)
-        if trust is earlier:
-            yield
-            return
-        await self._put(who.project, stack, trust)
+            # What one user has written must never run with the rights of another.
+            trust = earlier if before.get("user") == user else None
+        record = {"trust": trust, "user": user} if trust else {}
+        await self._put(who.project, stack, record)
         try:
             yield
         except Exception:
-            if await self._get(who.project, stack) == trust:
-                await self._put(who.project, stack, earlier)
-            await self._release(trust)
+            if await self._get(who.project, stack) == record:
+                await self._put(who.project, stack, before)
+            await self._release(None if trust is earlier else trust)
             raise
-        await self._release(earlier)
+        last = await self._last(who.project, stack)
+        if trust and last and await self._get(who.project, stack) == record:
+            await self._put(who.project, stack, record | {"stack_id": last.id})
+        await self._release(None if trust is earlier else earlier)
 
     async def forget(self, project: str, stack: str) -> None:
-        if trust := await self._get(project, stack):
+        if record := await self._get(project, stack):
             await self._put(project, stack, None)
-            await self._release(trust)
+            await self._release(record["trust"])
 
     async def _release(self, trust: Json) -> None:
         if not trust:
@@ -80,8 +85,12 @@ class Trusts:
                 given = clients
                 if callable(given):
                     given = await exits.enter_async_context(given(caller))
-                trust = await self._get(caller.namespace, caller.stack)
-                was_live = trust and await self._status(caller) not in ("", "DELETE_COMPLETE")
+                record = await self._get(caller.namespace, caller.stack)
+                last = await self._last(caller.namespace, caller.stack) if record else None
+                # Another stack may have taken the name without the API.
+                is_own = record.get("stack_id") in (None, last and last.id)
+                trust = record.get("trust") if is_own else None
+                was_live = trust and last and last.status != "DELETE_COMPLETE"
                 if client := trust and await self._client(who, trust):
                     exits.push_async_callback(client.aclose)
                 yield (*given, client) if client else given
@@ -99,14 +108,13 @@ class Trusts:
     async def _is_deleted(self, caller: Caller) -> bool:
         """A run's end is committed a moment after the run gives its clients back."""
         for _ in range(20):
-            if (status := await self._status(caller)) != "DELETE_IN_PROGRESS":
+            last = await self._last(caller.namespace, caller.stack)
+            if not last or last.status != "DELETE_IN_PROGRESS":
                 break
             await anyio.sleep(0.05)
-        return status == "DELETE_COMPLETE"
+        return bool(last and last.status == "DELETE_COMPLETE")
 
-    async def _status(self, caller: Caller) -> str:
-        """Return the status of the last stack to have the name."""
-        found = await self._engine.tenant(caller.namespace).stacks(
-            deleted=True, names=[caller.stack]
-        )
-        return found[-1].status if found else ""
+    async def _last(self, project: str, stack: str) -> StackInfo | None:
+        """Return the last stack to have a name."""
+        found = await self._engine.tenant(project).stacks(deleted=True, names=[stack])
+        return found[-1] if found else None

@@ -35,21 +35,27 @@ def with_kept_endings(
             return None
 
     @cache
-    def candidates() -> list[str]:
-        """The stored templates in which a value may have lost its ending, or may yet."""
-        texts = (each for each in stored.values() if _TEMPLATE.search(each))
+    def templates() -> dict[str, str]:
+        return {name: each for name, each in stored.items() if _TEMPLATE.search(each)}
+
+    def candidates(name: str) -> list[str]:
+        """A file's earlier versions, if their last value may have lost its ending, or may yet."""
+        base = name.rpartition("/")[2]
+        named = [each for key, each in templates().items() if key.rpartition("/")[2] == base]
+        texts = [stored[name]] if name in stored else named or templates().values()
         return [each for each in texts if _is_json(each) or _ends_in_block(each)]
 
     rewritten = {}
     for name, text in files.items():
         if text == stored.get(name) or not _TEMPLATE.search(text):
             continue
-        if not (is_stripped if _is_json(text) else _ends_in_block(text)) or not candidates():
+        if not (is_stripped if _is_json(text) else _ends_in_block(text)) or not candidates(name):
             continue
         path, value = _last_value(parse(text))
         if not isinstance(value, str):
             continue
-        endings = _endings(value, (dig(parse(each), path) for each in candidates()))
+        others = (dig(parse(each), path) for each in candidates(name))
+        endings = _endings(value, others, is_stripped=_is_json(text))
         if len(endings) == 1 and (ending := endings.pop()) != value[len(value.rstrip()) :]:
             wanted = value.rstrip() + ending
             new = _as_json(text, path, wanted) if _is_json(text) else text.rstrip() + ending
@@ -68,7 +74,8 @@ def _ends_in_block(text: str) -> bool:
     for line in reversed(text.splitlines()):
         if line.strip():
             indent = len(line) - len(line.lstrip())
-            if least is not None and indent < least and _BLOCK.search(line):
+            may_open = least is not None and indent < least + (line.strip()[0] in "|>")
+            if may_open and _BLOCK.search(line):
                 return True
             if not (least := min(indent, indent if least is None else least)):
                 break
@@ -83,10 +90,15 @@ def _last_value(data: Json) -> tuple[list[str | int], Json]:
     return path, data
 
 
-def _endings(value: str, others: Iterable[Json]) -> set[str]:
-    """Return the endings of those others that are the same text but for that."""
-    stem = value.rstrip()
-    return {each[len(stem) :] for each in others if isinstance(each, str) and each.rstrip() == stem}
+def _endings(value: str, others: Iterable[Json], is_stripped: bool) -> set[str]:
+    """Return the endings of those others that differ only as a client or an editor makes them."""
+
+    def is_same(other: str) -> bool:
+        if is_stripped:
+            return value in (other, other.rstrip())
+        return other == value.rstrip() or other.rstrip("\n") == value.rstrip("\n")
+
+    return {e[len(value.rstrip()) :] for e in others if isinstance(e, str) and is_same(e)}
 
 
 def _as_json(text: str, path: list[str | int], value: str) -> str:

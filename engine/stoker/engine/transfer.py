@@ -12,7 +12,13 @@ from stoker.converge.planner.build import build_plan
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime.context import storable
 from stoker.converge.runtime.fairness import off_loop
-from stoker.converge.walk.export_format import OWN, checked, export_resources, nested_stacks
+from stoker.converge.walk.export_format import (
+    OWN,
+    checked,
+    export_resources,
+    fill_signal_urls,
+    nested_stacks,
+)
 from stoker.converge.walk.goal import Goal
 from stoker.engine import submit
 from stoker.engine.arguments import check_options
@@ -100,6 +106,7 @@ async def adopt(
     if await space.look_up(name):
         raise Conflict(f'there is a stack "{name}" already')
     state, report = space.new_state(name), Report()
+    fill_signal_urls(resources)
     stack_id = await _keep_ids(space, data.get("id"), resources)
     _caution(data, name, report)
     goal = await compose(source, parameters or {}, space.config, report)

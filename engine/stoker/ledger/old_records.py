@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Mapping
 
@@ -67,13 +66,20 @@ def _index_objects(db: Transaction, stack_id: str) -> None:
 
 def _index_signals(db: Transaction, stack_id: str) -> None:
     """Store the signal URL that each row last gave out, and index the rows that a server needs."""
-    for key, body in _bodies(db, "resources", stack_id).items():
-        if not (row := stored.load(Row, body)).signal_key:
+    rows = {key: stored.load(Row, body) for key, body in _bodies(db, "resources", stack_id).items()}
+    if not any(row.signal_key for row in rows.values()):
+        return
+    held = [[row.properties, row.metadata, row.data, row.stack_info] for row in rows.values()]
+    stack = queries.stack(db, stack_id)
+    in_use = row_keys.urls_in(held), row_keys.urls_in(stack and stack.outputs)
+    required = {each for row in rows.values() for each in row.requires}
+    for key, row in rows.items():
+        if not row.signal_key:
             continue
-        texts = json.dumps([row.attributes, row.data], ensure_ascii=False)
-        rest = r"[^\s'\"\\]*"
-        if url := re.search(rf"\w+://{rest}{re.escape(row.signal_key)}{rest}", texts):
-            row.signal_url = url[0]
+        # Each signal rewrote a row's own attributes, so they do not show what others were given.
+        own = () if row.id in required else row_keys.urls_in(row.attributes)
+        found = (row_keys.url_with(row.signal_key, urls) for urls in (*in_use, own))
+        row.signal_url = next(filter(None, found), "")
         if "derived_config" in row.data and "server" in row.properties:
             row.index_keys = [f"deployments:{row.properties['server']}"]
         update = "UPDATE resources SET body = ? WHERE stack_id = ? AND id = ?"

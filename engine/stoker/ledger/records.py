@@ -267,6 +267,11 @@ class Row(Record):
         self._check("settle")
         self._doubt, self._failed, self._called = False, False, found
 
+    def take_observed(self, observed: Mapping[str, Json]) -> None:
+        """Record an object's own values. A secret may have moved in one, so it is masked whole."""
+        self.properties = {**self.properties, **observed}
+        self.secret_parts = {k: v for k, v in self.secret_parts.items() if k not in observed}
+
     def repeat_handler(self) -> None:
         """The object has drifted since the handler returned, so polling would not be enough."""
         self._check("repeat_handler")

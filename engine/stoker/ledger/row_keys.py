@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from stoker.ledger import stored
 from stoker.ledger.records import Row, Stack
 from stoker.ledger.tables import Transaction
+from stoker.plugin.values import Json
 
 
 class KeyedRow(NamedTuple):
@@ -21,6 +24,15 @@ class KeyedRow(NamedTuple):
 
 def of_signal(signal_key: str) -> str:
     return f"signal:{signal_key}"
+
+
+def urls_in(value: Json) -> set[str]:
+    """Return each URL in a value. The first release kept a signal URL only where it was used."""
+    return set(re.findall(r"\w+://[^\s'\"\\]+", json.dumps(value, ensure_ascii=False)))
+
+
+def url_with(signal_key: str, urls: Iterable[str]) -> str:
+    return min((each for each in urls if signal_key in each), key=len, default="")
 
 
 def _keys(row: Row) -> list[str]:

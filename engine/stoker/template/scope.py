@@ -45,6 +45,7 @@ class Facade(NamedTuple):
     update_policy: Json
     secret: Secrecy
     """That of the metadata."""
+    secret_policy: Secrecy = False
 
     def __repr__(self) -> str:
         return "Facade(...)"

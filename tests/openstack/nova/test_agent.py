@@ -98,6 +98,20 @@ async def test_a_report_that_comes_twice_does_not_end_the_next_round(stack, http
     assert (await stack.engine.resource(stack.name, "a_run")).attributes["deploy_stdout"] == "two"
 
 
+async def test_a_failed_script_shows_its_status_and_no_secret_that_it_was_given(stack, http):
+    joined = "{list_join: ['', [login, {get_attr: [word, value]}]]}"
+    parts = guest("a").replace('"script of a"', joined), "word: {type: OS::Heat::RandomString}"
+    run = await stack.engine.apply(stack.name, template(*parts))
+    await anyio.sleep(600)
+    rows = {each.path: each for each in await stack.engine.resources(stack.name, reveal=True)}
+    word = rows["word"].attributes["value"]
+    await stack.engine.signal(stack.name, "a_run", {"deploy_status_code": 3, "deploy_stderr": word})
+    await run.wait()
+    shown = await stack.engine.resource(stack.name, "a_run")
+    assert "exit status 3" in shown.reason and shown.attributes["deploy_status_code"] == 3
+    assert word not in str([shown, *[each async for each in stack.engine.events(stack.name)]])
+
+
 async def test_a_deployment_that_no_server_could_hear_of_is_refused(stack):
     assert "stoker serve" in await stack.refusal(template(guest("a")))
     await stack.apply(template(guest("a", signal="NO_SIGNAL")))

@@ -91,7 +91,7 @@ async def refresh_row(run: RunContext, row: Row, reading: Reading | None = None)
             row.vanished = True
             run.status.note(row, "it has vanished", "warning")
         elif row.drift:
-            row.properties = {**row.properties, **row.observed}
+            row.take_observed(row.observed)
             if row.stage is Stage.POLLING:
                 row.repeat_handler()
             run.status.note(row, f"it has drifted: {', '.join(sorted(row.drift))}", "warning")

@@ -38,6 +38,7 @@ class Desired(NamedTuple):
     """For a template that is used as a type, this holds `values` bound as its parameters."""
     run: str = ""
     """The ID of the request that is running. It is empty in a plan."""
+    secret_policy: Secrecy = False
 
 
 class Decision(NamedTuple):

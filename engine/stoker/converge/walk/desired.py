@@ -131,6 +131,7 @@ async def desired_state(
         spec.external_id,
         parameters,
         lookups.lookup_cache.run.id,
+        evaluated.secret_policy,
     )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.errors import Conflict, Fault, InvalidInput
-from stoker.ledger import stored
+from stoker.ledger import row_keys, stored
 from stoker.ledger.records import ActionState, Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
@@ -81,6 +81,16 @@ def nested_stacks(resources: Mapping[str, Json]) -> Iterator[dict[str, Json]]:
         if "resources" in each:
             yield each
             yield from nested_stacks(each["resources"])
+
+
+def fill_signal_urls(resources: Mapping[str, Json]) -> None:
+    """Find the signal URLs that an export of the first release has only where they were used."""
+    stacks = resources, *(each["resources"] for each in nested_stacks(resources))
+    rows = [each.get(OWN) or {} for stack in stacks for each in stack.values()]
+    urls = row_keys.urls_in([[own.get("properties"), own.get("data")] for own in rows])
+    for own in rows:
+        if own.get("signal_key") and "signal_url" not in own:
+            own["signal_url"] = row_keys.url_with(str(own["signal_key"]), urls)
 
 
 def _malformed(where: str) -> InvalidInput:

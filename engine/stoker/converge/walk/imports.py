@@ -101,8 +101,8 @@ async def take_over(
         await _check_unowned(run, row, desired)
     with contextlib.suppress(NotYetKnown):
         observed = await PluginCaller(run, row, Action.CHECK).observe()
-        row.properties = {**desired.values, **observed}
-        row.secret_parts = {k: v for k, v in row.secret_parts.items() if k not in observed}
+        row.properties = desired.values
+        row.take_observed(observed)
     found = await review.choose(row, ())
     decision = found.decision
     if decision.op is Op.REPLACE and decision.certain:

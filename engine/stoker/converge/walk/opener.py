@@ -196,9 +196,8 @@ class StackOpener:
                 self.goal.budget,
             )
         policy = node.spec.deletion_policy
-        facade = Facade(
-            desired.metadata, policy, desired.raw_update_policy, desired.secret_metadata
-        )
+        secrecy = desired.secret_metadata, desired.secret_policy
+        facade = Facade(desired.metadata, policy, desired.raw_update_policy, *secrecy)
         address = address._replace(file=template.file)
         return await self._instantiate(address, template, values, facade, node.report)
 

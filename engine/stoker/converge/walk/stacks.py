@@ -52,6 +52,7 @@ class Evaluated(NamedTuple):
     update_policy: Json = None
     spans: Mapping[str, Sequence[Span]] = {}
     """For each property, the places in the source that its functions have read."""
+    secret_policy: Secrecy = False
 
     def __repr__(self) -> str:
         return "Evaluated(...)"
@@ -169,8 +170,8 @@ class TemplateStack(StackContext):
                 report.error(f"{key} must be a map", spec.locate(key))
                 value = UNKNOWN
             found.append((value, hidden))
-        (metadata, secret_metadata), (update_policy, _) = found
-        return Evaluated(properties, secret, metadata or {}, secret_metadata, update_policy, spans)
+        (metadata, in_metadata), (policy, in_policy) = found
+        return Evaluated(properties, secret, metadata or {}, in_metadata, policy, spans, in_policy)
 
 
 class MemberSpec:

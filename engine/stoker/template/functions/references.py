@@ -106,7 +106,8 @@ def facade(*parts: str) -> Function:
         if (parent := context.scope.facade) is None:
             raise FunctionError("this stack is not nested in another")
         found = (parent.metadata or {}, parent.deletion_policy, parent.update_policy or {})
-        return context.unwrap((found[parts.index(part)], part == parts[0] and parent.secret))
+        secrecy, index = (parent.secret, False, parent.secret_policy), parts.index(part)
+        return context.unwrap((found[index], secrecy[index]))
 
     def has_valid_shape(args: Expr) -> bool:
         return is_call(args) or args in parts
