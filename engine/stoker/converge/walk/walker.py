@@ -148,7 +148,8 @@ class Walk(StackOpener, ABC):
             check_host_access(node, resolved)
             if no_login:
                 raise no_login
-        if choice.row and choice.row.signal_key and not choice.is_new:
+        was_here = not choice.is_new and choice.decision.op is not Op.IMPORT
+        if choice.row and choice.row.signal_key and was_here:
             is_changing = choice.decision.op is not Op.KEEP
             await record_url(self.run, choice.row, is_changing=is_changing)
         if choice.is_new:
