@@ -34,10 +34,13 @@ class _Servers(Collection):
 
 class _Flavors(Collection):
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
-        """An ID may be any text, and one list answers for IDs and names."""
-        listed = await self.list(session, is_public="None")
+        """An ID may be any text, and the brief list answers for IDs and names."""
+        listed = await session.client(Nova).list(self.path, "flavors", {"is_public": "None"})
         by_id = [each for each in listed if each["id"] == name]
         return by_id or [each for each in listed if each["name"] == name]
+
+    def _seen(self, session: Session, found: Json) -> Json:
+        return super()._seen(session, found) if "ram" in found else found
 
 
 class _KeyPairs(Collection):

@@ -280,7 +280,7 @@ class Port(Tagged, Extensible):
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         is_going = leaving_test(ctx)
-        is_misplaced = any(is_going(each["subnet_id"]) for each in live["fixed_ips"])
+        is_misplaced = any(is_going(each["subnet_id"]) for each in live.get("fixed_ips", ()))
         if ctx.action is Action.CREATE and self._asked() is None and is_misplaced:
             fixed_ips = (await readdress(ctx, live, None, is_going)).fixed_ips
             if fixed_ips is not None:

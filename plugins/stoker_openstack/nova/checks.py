@@ -25,10 +25,11 @@ async def check_zone(session: Session, zone: str | None) -> None:
 
 async def check_image(session: Session, flavor_id: str, image_id: str) -> None:
     """Refuse an image that cannot be booted with a flavor."""
-    flavor, image = await FLAVORS.known(session, flavor_id), await IMAGES.known(session, image_id)
-    if image["status"] != "active":
+    image = await IMAGES.known(session, image_id)
+    if image.get("status", "active") != "active":
         raise Refused(f'the image "{image["name"]}" is {image["status"]}')
-    _require_fit(flavor, image)
+    if flavor := await FLAVORS.visible(session, flavor_id):
+        _require_fit(flavor, image)
 
 
 def _require_fit(flavor: Json, image: Json) -> None:
