@@ -220,7 +220,7 @@ class RestResource(CloudResource):
     # Before an action
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        await ctx.client(self.collection.service).require()
+        await self.collection.service.require(ctx)
         verdict = await self.check_create(ctx, proposal) or Verdict()
         with suppress(NotYetKnown):
             if (current := proposal.current) and not self._is_deleted_first(current, verdict):

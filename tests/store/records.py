@@ -60,7 +60,7 @@ async def populate(store):
 async def content(store):
     """All that can be read of the stacks and of the software configs."""
     found = await store.software.all("demo", SoftwareKind.CONFIG)
-    found.append(await store.server.get("demo", "trust/web"))
+    found += filter(None, [await store.server.get("demo", "trust/web")])
     for each in await store.stacks(None, deleted=True):
         stack, rows, *_ = await store.load(each.id)
         found += [vars(record) for record in [stack, *rows, *await store.requests(stack.id)]]

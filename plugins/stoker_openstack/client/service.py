@@ -54,16 +54,18 @@ class Service(Client):
         """Whether a refusal means that the object does not exist."""
         return fault.names_missing_object
 
-    async def require(self) -> None:
+    @classmethod
+    async def require(cls, session: Session) -> None:
         """Refuse a service that the login's catalog does not have.
 
         With no login there is no telling, and a plan is still of use, such as in a review.
         """
         try:
-            await self.cloud.token()
+            token = await (cloud := session.client(cls).cloud).token()
         except Refused:
             return
-        await self.cloud.endpoint(self.types)
+        if token.catalog:
+            await cloud.endpoint(cls.types)
 
     async def supports(self, version: str) -> bool:
         """Whether the service is at least as new as a microversion, such as `2.52`."""
