@@ -6,6 +6,7 @@ import re
 import httpx
 import pytest
 
+from tests.api.live.test_keystone import log_in
 from tests.api.support import hot, thing
 from tests.moving.support import (
     GUEST,
@@ -110,3 +111,19 @@ def test_an_alarm_scales_a_group_by_its_owners_trust():
     demo().delete(url)
     reaches(url, "DELETE_COMPLETE")
     assert demo().networks("by-trust") == []
+
+
+@pytest.mark.usefixtures("server")
+def test_a_run_outlasts_its_token():
+    resources = {
+        "wait": thing("OS::Heat::Delay", min_wait=4),
+        "net": thing("OS::Neutron::Net", name="late") | {"depends_on": "wait"},
+    }
+    with log_in("demo") as brief:
+        url = brief.create(endpoint("orchestration").partition("/v1/")[0], hot(resources))
+        revoke = {"X-Subject-Token": brief.token}
+        brief.delete(f"{os.environ['OS_AUTH_URL']}/auth/tokens", headers=revoke).raise_for_status()
+    reaches(url, "CREATE_COMPLETE")
+    assert len(demo().networks("late")) == 1
+    demo().delete(url)
+    reaches(url, "DELETE_COMPLETE")

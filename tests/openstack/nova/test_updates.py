@@ -3,6 +3,7 @@
 `Stack.change` also rolls each update back, and expects no drift after either.
 """
 
+from stoker import plan_text
 from stoker_openstack.apis.cinder import VOLUMES, Cinder
 from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, SECURITY_GROUPS
 from stoker_openstack.apis.nova import KEY_PAIRS, SERVERS, Nova
@@ -371,3 +372,10 @@ async def test_a_subnet_is_replaced_under_a_port_that_was_detached_by_hand(stack
     await until(is_detached)
     await stack.apply(document("10.0.0.0/23"), refresh=True)
     assert (await port_of(session, stack))["id"] != port
+
+
+async def test_a_plan_shows_a_name_beside_its_id(stack):
+    await stack.apply(template(server()))
+    shown = plan_text(await stack.plan(template(server(flavor="m1.small"))))
+    [line] = (each for each in shown.splitlines() if each.strip().startswith("flavor:"))
+    assert "m1.tiny" in line and "m1.small" in line
