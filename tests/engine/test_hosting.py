@@ -55,3 +55,22 @@ async def test_a_signal_url_is_good_for_one_resource(lab):
         for wrong in (key, "", "é"):
             with pytest.raises(Missing):
                 await engine.addressee(stack_id, wrong)
+
+
+async def test_a_paused_engine_sends_no_create_that_it_had_committed_but_not_begun(
+    lab, monkeypatch
+):
+    """The pause comes during the first create, and another engine has the lease afterwards."""
+    commit = lab.store.commit
+
+    async def fenced(lease, writes):
+        if lab.cloud.calls:
+            await anyio.sleep_forever()
+        await commit(lease, writes)
+
+    monkeypatch.setattr(lab.store, "is_fresh", lambda lease: not lab.cloud.calls)
+    monkeypatch.setattr(lab.store, "commit", fenced)
+    async with lab.crashing_engine() as paused:
+        await paused.apply("s", hot(**{name: thing() for name in "abcde"}))
+        await anyio.sleep(10)
+    assert len(lab.cloud.calls) == 1

@@ -52,6 +52,11 @@ class GroupCommitter:
                 return
             self._note_change()  # the process was paused; a commit renews the lease, or is refused
 
+    async def confirm(self) -> None:
+        """Return once the lease is known to be held. Unless it is in doubt, this never yields."""
+        if not self._store.is_fresh(self._lease):
+            await self.flush()
+
     async def run(self) -> None:
         """Write until closed."""
         while await self._changed.wait() and not self._closed:

@@ -154,7 +154,7 @@ class Owner:
             config or self._config,
             session,
             run_id=request.id,
-            flush=self._committer.flush,
+            committer=self._committer,
             store=self._store,
             beside=self._operation.run if self._operation else None,
             on_settled=self._retry_signals,

@@ -11,7 +11,7 @@ from stoker.converge.plan import Edits, Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
 from stoker.converge.planner.draft import Draft
-from stoker.converge.planner.signals import missing_url
+from stoker.converge.planner.signals import may_get_url, missing_url
 from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
 from stoker.converge.resource.plugins import class_of
@@ -291,7 +291,7 @@ class Planner(Walk):
     async def _has_url(self, choice: Choice) -> bool:
         if choice.row and not choice.is_new:  # one that was adopted may have Heat's
             return bool(choice.row.signal_url or choice.row.index_keys)
-        return bool(await self.run.new_signal_url("-"))
+        return await may_get_url(self.run)
 
     def _plan_object(self, node: Node, desired: Desired, choice: Choice) -> ObjectValue:
         """Return the value that dependants would read of a resource that is not a nested stack."""

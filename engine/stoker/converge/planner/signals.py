@@ -18,6 +18,11 @@ _NO_SERVER = (
 )
 
 
+async def may_get_url(run: RunContext) -> bool:
+    """Whether a new resource may get a signal URL. An engine that does no work cannot tell."""
+    return not run.config.works or bool(await run.new_signal_url("-"))
+
+
 async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Choice) -> str:
     """Say why a resource needs a signal URL that there will not be, or return empty text."""
     cls = desired.type.cls
@@ -29,13 +34,13 @@ async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Cho
         if is_identity or not (choice.is_new or value.row is None):
             continue
         name = next((k for k, each in node.stack.resources.items() if each is value), "")
-        if not await run.new_signal_url("-"):
+        if not await may_get_url(run):
             return f'it reads the signal URL of "{name}", but {_NO_SERVER}'
         return f'it reads the signal URL of "{name}", which was made with none; replace that too'
     has_guest = any(isinstance(each, ObjectValue) and each.cls.traits.polls for each in node.after)
     has_url = not choice.is_new and choice.row and choice.row.signal_url
     if has_guest and not has_url and choice.decision.op is not Op.IMPORT:
         with contextlib.suppress(NotYetKnown):
-            if build(cls, desired.values).awaits_signal() and not await run.new_signal_url("-"):
+            if build(cls, desired.values).awaits_signal() and not await may_get_url(run):
                 return f"it waits for a signal from its server, but {_NO_SERVER}"
     return ""

@@ -135,7 +135,14 @@ class PluginCaller:
         await self.run.flush()
 
     async def _invoke(self, method: str, args: tuple[object, ...], changes: bool) -> Any:
-        work = partial(getattr(self.resource, method), self.ctx, *args)
+        handler = partial(getattr(self.resource, method), self.ctx, *args)
+
+        async def confirmed() -> Any:
+            # The process may have been paused between the commit and the start of this task.
+            await self.run.confirm_lease()
+            return await handler()
+
+        work = confirmed if changes else handler
         token, keep = self.row.token if changes else "", partial(self._keep_late_answer, changes)
         if not (tracing.is_tracing() or metrics.is_measuring()):
             return await self.run.config.calls.run(method, work, token, keep)

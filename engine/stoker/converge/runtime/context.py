@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import cached_property
 
 import anyio
@@ -13,6 +13,7 @@ from stoker.converge.runtime.session import EngineConfig, RunSession
 from stoker.converge.runtime.size import StoredValues
 from stoker.converge.runtime.status import StatusRecorder
 from stoker.converge.runtime.stopping import Deadline, Stopper
+from stoker.ledger.commits import GroupCommitter
 from stoker.ledger.records import Row
 from stoker.ledger.server import SIGNALS
 from stoker.ledger.state import StackState
@@ -30,7 +31,7 @@ class RunContext:
     Args:
         session: The clients. With none, no plugin can reach a service.
         run_id: The ID of the request. A plan has none.
-        flush: Waits until the state is on disk. A plan has none, so its changes are never stored.
+        committer: Writes the state to disk. A plan has none, so its changes are never stored.
         store: Is asked what other stacks hold. A validation has none.
         beside: The run that is under way, for a message that arrives during it.
         on_settled: Is called when a nested stack has come to rest.
@@ -43,14 +44,14 @@ class RunContext:
         session: RunSession | None = None,
         *,
         run_id: str = "",
-        flush: Callable[[], Awaitable[None]] | None = None,
+        committer: GroupCommitter | None = None,
         store: Store | None = None,
         beside: RunContext | None = None,
         on_settled: Callable[[], None] = lambda: None,
     ) -> None:
         self.id, self.state, self.stack, self.config = run_id, state, state.stack, config
         self.session = session or RunSession(config, ())
-        self.store, self._flush, self.on_settled = store, flush, on_settled
+        self.store, self._committer, self.on_settled = store, committer, on_settled
         self.now = config.clock
         self.share = RunShare(config.slicer)
         self.stopper: Stopper = Stopper(self.share, beside.stopper if beside else None)
@@ -104,8 +105,12 @@ class RunContext:
 
     async def flush(self) -> None:
         """Wait until every change so far is on disk."""
-        if self._flush:
-            await self._flush()
+        if self._committer:
+            await self._committer.flush()
+
+    async def confirm_lease(self) -> None:
+        if self._committer:
+            await self._committer.confirm()
 
     def deadline(self, limit: float | None = None, last: Callable[[], str] = str) -> Deadline:
         return Deadline(self.config.resource_timeout if limit is None else limit, last)
