@@ -1,7 +1,7 @@
 """A move off the real Heat, and then stoker in Heat's place, with real guests and Horizon.
 
-These tests stop the cloud's Heat for good, so they need a cloud of their own, and come after any
-others that use it. The files run in the order of their names.
+These tests stop the cloud's Heat for good, so they need a cloud of their own. The files run in the
+order of their names, which puts those that need Heat first.
 """
 
 import os
