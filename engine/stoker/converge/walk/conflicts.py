@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from stoker.converge.plan import Op
 from stoker.converge.resource import actions, preflight
@@ -330,7 +331,8 @@ class _Search:
         certain &= (prospect := self._prospect(row)) is not Prospect.UNORDERED
         step = TakeDown(row, means[0], other, self._cause, prospect, keys, certain)
         obstacle = "each of the two stands on the other"
-        for step.means in self._possible(row, means):
+        possible = self._possible(row, means)
+        for step.means in possible:
             try:
                 verdict = await self._try(step)
             except Refused as error:
@@ -340,7 +342,14 @@ class _Search:
                 return None
             if obstacle := self._restriction(step):
                 break
-            step.after = await self._add_first(step, verdict)
+            known = len(self.found), len(self._seen), set(self.deleting)
+            try:
+                step.after = await self._add_first(step, verdict)
+            except Refused:
+                if step.means is not Means.DELETE or possible[-1] is not Means.LET_GO:
+                    raise
+                self._undo(*known)
+                continue
             self._seen[key] = step
             if step.means is not Means.READ_AGAIN or _can_be_read(class_of(self._run, row)):
                 self.found.append(step)
@@ -350,6 +359,11 @@ class _Search:
             raise Refused(message)
         self._walk.warn(f"{self._cause} may fail: {message}")
         return None
+
+    def _undo(self, found: int, seen: int, deleting: set[Row]) -> None:
+        """Drop what the search has added since it had that many steps."""
+        del self.found[found:]
+        self._seen, self.deleting = dict(islice(self._seen.items(), seen)), deleting
 
     def _restriction(self, step: TakeDown) -> str:
         """Say why the environment forbids the change that a take-down makes to a wanted row."""
@@ -379,23 +393,22 @@ class _Search:
         self.deleting.remove(step.row)
         return first
 
-    def _possible(self, row: Row, means: list[Means]) -> Iterator[Means]:
-        for each in means:
+    def _possible(self, row: Row, means: list[Means]) -> list[Means]:
+        """Return those of the means that a row allows, in the order in which to try them."""
+
+        def is_possible(each: Means) -> bool:
             if each is Means.LET_GO:
-                # A leaving object that has failed to let go must not hold up every later run.
-                is_leaving = row.unhealthy or self._prospect(row) is Prospect.LEAVES
-                has_failed = row.failed and is_leaving
-                if (
-                    _is_whole(row)
-                    and not has_failed
-                    and class_of(self._run, row).implements("without")
-                ):
-                    yield each
-            elif each is Means.RELEASE:
-                if actions.can_release(self._run, row):
-                    yield each
-            elif each is Means.READ_AGAIN or row not in self.deleting:
-                yield each
+                return _is_whole(row) and class_of(self._run, row).implements("without")
+            if each is Means.RELEASE:
+                return actions.can_release(self._run, row)
+            return each is Means.READ_AGAIN or row not in self.deleting
+
+        possible = list(filter(is_possible, means))
+        # A leaving object that has failed to let go must not hold up every later run. It is asked
+        # again only if it cannot be deleted.
+        if row.failed and (row.unhealthy or self._prospect(row) is Prospect.LEAVES):
+            possible.sort(key=lambda each: each is Means.LET_GO)
+        return possible
 
     async def _try(self, step: TakeDown) -> Verdict | None:
         """Return the verdict on a take-down, or None if none is needed. It may raise `Refused`."""
