@@ -39,6 +39,8 @@ from stoker.plugin.values import same
 async def create(run: RunContext, row: Row) -> None:
     """Make the object of a row whose create has been recorded, or finish making it."""
     caller = PluginCaller(run, row, Action.CREATE)
+    if row.stale:
+        row.stale = False  # the polls that follow read it again
     with caller:
         if caller.is_inert and row.stage is Stage.RECORDED:
             _record_id(run, row, row.physical_id or new_id())
