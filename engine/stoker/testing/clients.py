@@ -64,7 +64,8 @@ class ClientFaults:
                 answer = method(*args, **options)
                 if point and point[1]:
                     interceptor.stop_here(*point)
-                return answer
+                is_plain = type(answer).__module__ == "contextlib"
+                return _Entering(answer, self._wrap) if is_plain and point else answer
 
         @functools.wraps(method)
         async def waiting(*args: Any, **options: Any) -> Any:
@@ -101,6 +102,30 @@ class ClientFaults:
             _within.reset(token)
         if trace.is_fault_due(FaultKind.LOST, operation, changes):
             raise TimeoutError("the kit lost the reply")
+
+
+class _Entering:
+    """A context manager that has its value wrapped, such as a connection that a pool lends."""
+
+    def __init__(self, manager: Any, wrap: Callable[[object, int], None]) -> None:
+        self._manager, self._wrap = manager, wrap
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._manager, name)
+
+    def __enter__(self) -> Any:
+        self._wrap(value := self._manager.__enter__(), 0)
+        return value
+
+    def __exit__(self, *error: object) -> Any:
+        return self._manager.__exit__(*error)
+
+    async def __aenter__(self) -> Any:
+        self._wrap(value := await self._manager.__aenter__(), 0)
+        return value
+
+    async def __aexit__(self, *error: object) -> Any:
+        return await self._manager.__aexit__(*error)
 
 
 def _can_be_wrapped(target: object) -> bool:

@@ -96,7 +96,7 @@ class ReadingChecks:
         if not (self._has_object and self._harness.interceptor.uses_service):
             return
         scope = (await scenario.subject_row()).scope
-        if self._setup.applies(Rule.SCOPE) and not scope:
+        if self._setup.applies(Rule.SCOPE) and scope in ("", "None", "True", "False"):
             what = "with other credentials, a delete would take a 404 for success"
             raise Violation(Rule.SCOPE, what, f"{self._name}.get_scope")
 
