@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import anyio
+
 from stoker.converge.control.requests import being_deleted, check_deletable, check_updatable
 from stoker.converge.plan import Edits, Plan
 from stoker.converge.planner.build import build_delete_plan, build_plan
@@ -16,10 +18,13 @@ from stoker.engine.options import PlanOptions
 from stoker.engine.revisions import compose
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, InvalidInput, Missing
-from stoker.ledger.records import Revision, Stack, new_id
+from stoker.ledger.records import ActionState, Revision, Stack, new_id
 from stoker.plugin import Action
 from stoker.plugin.values import MASK
 from stoker.template import Report, Source
+
+_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)
+"""The seconds in which a run that is under way can record what it has just done."""
 
 
 async def plan(
@@ -28,6 +33,28 @@ async def plan(
     template: Source | Document | None,
     options: PlanOptions,
     save: bool = False,
+) -> Plan:
+    """Plan again after a refusal that may rest on rows which another run has changed since."""
+    for pause in _PAUSES:
+        before = await space.look_up(name)
+        try:
+            return await _plan(space, name, template, options, save)
+        except InvalidInput as error:
+            if not (before and any("would fail" in each.message for each in error.faults)):
+                raise
+            await anyio.sleep(pause if before.action_state == ActionState.IN_PROGRESS else 0)
+            now = await space.look_up(name)
+            if now and now.last_event == before.last_event:
+                raise
+    return await _plan(space, name, template, options, save)
+
+
+async def _plan(
+    space: Namespace,
+    name: str,
+    template: Source | Document | None,
+    options: PlanOptions,
+    save: bool,
 ) -> Plan:
     check_options(options, PlanOptions)
     existing, cleared = options.get("existing", False), options.get("clear_parameters", ())
