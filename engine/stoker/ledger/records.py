@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self, cast, dataclass_transform
 
 from stoker.errors import Failure
@@ -268,9 +268,13 @@ class Row(Record):
         self._doubt, self._failed, self._called = False, False, found
 
     def take_observed(self, observed: Mapping[str, Json]) -> None:
-        """Record an object's own values. A secret may have moved in one, so it is masked whole."""
+        """Record an object's own values."""
         self.properties = {**self.properties, **observed}
-        self.secret_parts = {k: v for k, v in self.secret_parts.items() if k not in observed}
+        self.mask_whole(observed)
+
+    def mask_whole(self, names: Container[str]) -> None:
+        """Treat secret properties as secret throughout, since a secret may have moved in them."""
+        self.secret_parts = {k: v for k, v in self.secret_parts.items() if k not in names}
 
     def repeat_handler(self) -> None:
         """The object has drifted since the handler returned, so polling would not be enough."""

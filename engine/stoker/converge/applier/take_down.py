@@ -103,8 +103,7 @@ async def _let_go(run: RunContext, row: Row, step: TakeDown) -> None:
         return
     await check_scope(run, row)
     await maintenance.resume_row(run, row)
-    # A secret may move within a list that loses an item.
-    row.secret_parts = {k: v for k, v in row.secret_parts.items() if k not in changed}
+    row.mask_whole(changed)  # a list may lose an item
     await actions.update(run, row, values, changed, f"it lets go, for the sake of {step.cause}")
     row.holds = keys_of(class_of(run, row), values)
     run.state.put(row)

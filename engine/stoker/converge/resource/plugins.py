@@ -148,7 +148,7 @@ def _convert(
         changed = {name for name, each in properties.items() if each != row.properties.get(name)}
         has_moved = any(properties.get(name) != row.properties.get(name) for name in row.secret)
         was = secrets_of(row)
-        row.secret_parts = {k: v for k, v in row.secret_parts.items() if k not in changed}
+        row.mask_whole(changed)
         row.secret = [
             name
             for name, each in properties.items()
