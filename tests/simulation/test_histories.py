@@ -13,7 +13,7 @@ async def test_histories_end_well(first):
         await history.check_seed(seed)
 
 
-RARE = {0: [1032, 3490], 1: [809, 1233, 5009, 16509], 4: [10477], 5: [5047, 9169]}
+RARE = {0: [1032, 3490], 1: [809, 1233, 5009, 16509], 4: [10477, 19454], 5: [5047, 9169]}
 """Seeds, by the kind of thing that they are played with."""
 
 

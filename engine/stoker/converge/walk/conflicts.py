@@ -149,6 +149,9 @@ def without(run: RunContext, row: Row, values: Mapping[str, Json], other: Peer) 
     """Return the properties with which a row is out of another object's way, or None."""
     cls = class_of(run, row)
     changes = build(cls, values).without(other, as_peer(run, row))
+    if changes is None and values is row.properties and row.unsure:
+        # An unfinished update may have put it in the way.
+        changes = build(cls, {**values, **row.unsure}).without(other, as_peer(run, row))
     if changes is None:
         return None
     if fixed := changes.keys() - schema_of(cls).updatable:
