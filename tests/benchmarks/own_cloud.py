@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.own_cloud COMMAND...
 
-It runs a temporary copy of ../shared/peers with those two settings added, on ports that are free.
+It runs a temporary copy of ../shared/peers with the additions below, on ports that are free.
 """
 
 import contextlib
@@ -21,7 +21,10 @@ SERVICES = ("keystone", "neutron", "octavia", "glance", "placement", "nova", "ci
 
 LOG_REQUESTS = """
 def serve(name, serve=serve):
+    import gc
     import waitress
+
+    gc.set_threshold(100_000, 20, 100)  # the services' heaps are large, and slow to search
 
     def logging(application, serve=waitress.serve, **options):
         def logged(environ, respond):
@@ -36,6 +39,19 @@ def serve(name, serve=serve):
 """
 ALLOW_EXPORT = """
 CONFIG = CONFIG.replace("[DEFAULT]", "[DEFAULT]\\nenable_stack_abandon = true")
+"""
+# Heat's threads share one yaql parser. A clash in it loses a resource's turn, and the stack hangs.
+LOCK_YAQL = """
+def load(new, load=load):
+    import threading
+    from yaql.language.factory import YaqlEngine
+
+    def locked(*words, parse=YaqlEngine.__call__, lock=threading.Lock(), **options):
+        with lock:
+            return parse(*words, **options)
+
+    YaqlEngine.__call__ = locked
+    return load(new)
 """
 
 
@@ -53,7 +69,7 @@ def own_cloud(*services):
     """Gives the variables that reach it, and a file with the service's name for each request."""
     with tempfile.TemporaryDirectory() as folder:
         peers, log = Path(shutil.copytree(PEERS, Path(folder, "peers"))), Path(folder, "requests")
-        additions = {"runtime": LOG_REQUESTS.format(log=str(log)), "heat": ALLOW_EXPORT}
+        additions = {"runtime": LOG_REQUESTS.format(log=str(log)), "heat": ALLOW_EXPORT + LOCK_YAQL}
         for module, text in additions.items():
             with (peers / "cloud_services" / f"{module}.py").open("a") as file:
                 file.write(text)

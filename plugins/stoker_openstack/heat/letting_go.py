@@ -148,4 +148,6 @@ async def _wait(heat: Heat, path: str, action: str, before: str | None) -> None:
                     reason = stack["stack_status_reason"]
                     raise ResourceError(f"Heat's {action.lower()} failed: {reason}")
             await anyio.sleep(1)
-    raise ResourceError(f"Heat's {action.lower()} has not ended; try again when it has")
+    raise ResourceError(
+        f"Heat's {action.lower()} has not ended and may be stuck; try again, to start a new one"
+    )
