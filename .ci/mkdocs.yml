@@ -15,6 +15,10 @@ nav:
   - index.md
   - tutorial.md
   - guarantees.md
+  - Teams:
+      - team.md
+      - project-file.md
+      - testing-templates.md
   - Reference:
       - templates.md
       - command.md

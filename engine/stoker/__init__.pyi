@@ -12,6 +12,7 @@ from .engine.engine import Engine as Engine
 from .engine.engine import Tenant as Tenant
 from .engine.graph import Graph as Graph
 from .engine.options import PlanOptions as PlanOptions
+from .engine.options import Refactors as Refactors
 from .engine.options import StartOptions as StartOptions
 from .engine.run import Run as Run
 from .engine.timeline.model import Lane as Lane

@@ -1,4 +1,4 @@
-"""Spells the commands that messages advise, so that a reader can paste them into a shell."""
+"""Spells the lists in messages, and the commands that they advise, ready to paste into a shell."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
+_LISTED = 5
 _PAIR = re.compile(r"((?:\\[\\=]|[^=])*+)=(.*)", re.DOTALL)
 
 
@@ -32,6 +33,12 @@ def _quoted(word: str) -> str:
         for each in word
     )
     return f"$'{''.join(escaped)}'"
+
+
+def few(items: Sequence[str], between: str = ", ") -> str:
+    """Join the first items of a list for a message, and say how many more there are."""
+    more = len(items) - _LISTED
+    return between.join(items[:_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
 def pair(key: str, value: str) -> str:

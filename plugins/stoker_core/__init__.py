@@ -1,4 +1,4 @@
-"""Heat's resource types and constraints that need no cloud.
+"""The resource types and constraints that need no cloud: Heat's, and one of stoker's own.
 
 `stoker_types` below names the module of each type. Start with `values`, which has the simplest
 types, and then `groups`, for a type that contains a stack. `members`, `rollout` and `signals` are
@@ -43,6 +43,7 @@ def stoker_types() -> dict[str, str | Deprecated]:
         "AWS::AutoScaling::AutoScalingGroup": "stoker_core.instance_groups:AwsAutoScalingGroup",
         "AWS::AutoScaling::LaunchConfiguration": "stoker_core.launch:LaunchConfiguration",
         "AWS::AutoScaling::ScalingPolicy": "stoker_core.policies:AwsScalingPolicy",
+        "Stoker::StackOutputs": "stoker_core.stack_outputs:StackOutputs",
     }
 
 

@@ -49,7 +49,7 @@ def test_the_reference_has_every_verb_and_flag(docs):
 
 def test_the_reference_has_no_flag_that_the_command_lacks(docs):
     real = {flag for _, command in verbs() for flag in flags(command)} | flags(root)
-    others = {"-m", "-h", "--help", "-Tsvg"}
+    others = {"-h", "--help", "-Tsvg", "-dirty"}
     assert mentioned((docs / "command.md").read_text()) - others == real
 
 

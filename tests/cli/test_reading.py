@@ -135,6 +135,12 @@ def test_no_color(stoker, web):
         ("apply s --replace d", ["db"]),
         ("show missing ", []),
         ("types Local::F", ["Local::File"]),
+        # Bash cuts a word at its colons, and replaces only what follows them.
+        ("types Local :: F", ["File"]),
+        ("types Local ::", ["Directory", "File", "Process"]),
+        ("types Local :: ", ["Directory", "File", "Process"]),
+        ("types Local :", [":Directory", ":File", ":Process"]),
+        ("types OS :: Heat :: Val", ["Value"]),
         ("plan s --exit", ["--exit-code"]),
     ],
 )

@@ -216,7 +216,9 @@ async def test_old_revisions_and_events_are_pruned_but_not_the_last_good_one(lab
             await (
                 await engine.apply("s", hot(t=of("OS::Heat::TestResource", fail=True, value=n)))
             ).wait()
-    assert [each.phase for each in await lab.engine.history("s")] == ["succeeded", *["failed"] * 2]
+    history = await lab.engine.history("s")
+    assert [each.phase for each in history] == ["succeeded", *["failed"] * 6]
+    assert [bool(each.revision) for each in history] == [True, *[False] * 4, True, True]
     assert 5 <= len(await lab.events()) < 15
     await (await lab.engine.rollback("s")).outputs()
     assert len(lab.cloud.calls) == 1

@@ -73,4 +73,4 @@ async def test_a_cursor_is_any_whole_number_or_none(lab):
                 await anext(read(after))
     saved = (await lab.plan(hot())).to_json() | {"cursor": 10**30}
     with pytest.raises(StalePlan):
-        await lab.engine.start(Plan.from_json(saved))
+        await lab.engine.start(Plan.from_json(saved), if_unchanged=True)

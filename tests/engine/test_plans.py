@@ -83,14 +83,14 @@ async def test_a_stale_plan_says_what_moved(lab):
     await lab.apply(hot(t=thing()))
     plan = await lab.plan(hot())
     await lab.apply(hot(t=thing(size=1)))
-    with pytest.raises(StalePlan, match="t: UPDATE_COMPLETE"):
+    with pytest.raises(StalePlan, match="t: size was 0, and is now 1"):
         await lab.engine.start(plan)
 
 
 async def test_a_saved_plan_is_refused_if_a_name_has_changed_its_meaning(lab, monkeypatch):
     plan = through_json(await lab.plan(hot(t=thing())))
     monkeypatch.setitem(cloud.ZONES, "north", "zone-9")
-    with pytest.raises(StalePlan, match="other steps at t"):
+    with pytest.raises(StalePlan, match=r't: zone was to .*"zone-1", and would now .*"zone-9"'):
         await lab.engine.start(plan)
 
 
@@ -104,7 +104,8 @@ async def test_a_plan_needs_its_own_ledger(lab):
 def corrupted(data):
     """Copies in each of which one value, at any depth, has become a list of lists."""
     for key in data if isinstance(data, dict) else range(len(data)):
-        inner = corrupted(data[key]) if isinstance(data[key], dict | list) else ()
+        is_checked = isinstance(data[key], dict | list) and key not in ("before", "after")
+        inner = corrupted(data[key]) if is_checked else ()
         for wrong in ([[]], *inner) if key not in ("old", "new") else ():
             copy = data.copy()
             copy[key] = wrong

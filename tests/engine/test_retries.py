@@ -124,13 +124,13 @@ async def test_a_failed_adoption_stays_an_adoption(lab, outage):
     assert (await recover(lab), await lab.ids()) == ("ADOPT_COMPLETE", ids)
 
 
-@pytest.mark.parametrize("verb", ["delete", "suspend", "check"])
+@pytest.mark.parametrize("verb", ["delete", "suspend"])
 async def test_another_verb_is_repeated_with_its_timeout(lab, verb, monkeypatch):
     async def slow(self, ctx):
         await anyio.sleep(1000)
 
     await lab.apply(hot(a=thing()))
-    for method in ("handle_delete", "handle_suspend", "read"):
+    for method in ("handle_delete", "handle_suspend"):
         monkeypatch.setattr(Thing, method, slow)
     await (await getattr(lab.engine, verb)("s", timeout=5)).wait()
     info = await (await lab.engine.recover("s")).wait()

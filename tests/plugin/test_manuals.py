@@ -6,6 +6,8 @@ import pytest
 from stoker.catalog.catalog import Catalog
 from stoker.catalog.manual import markdown
 from stoker.plugin import Resource
+from stoker.template.merging import STRATEGIES
+from stoker.template.registry import ACTIONS, HOOKS
 from tests.plugin.samples import Server, holder
 
 
@@ -63,6 +65,35 @@ def is_valid(catalog, definition):
 def test_the_schema_of_every_installed_type_is_well_formed(catalog):
     for each in (catalog, Catalog(installed=False), Catalog(host_access=True)):
         jsonschema.Draft7Validator.check_schema(json.loads(json.dumps(each.json_schema())))
+
+
+@pytest.mark.parametrize(
+    ("environment", "valid"),
+    [
+        (None, True),
+        ({"parameters": {"a": [1]}, "parameter_merge_strategies": {"a": "merge"}}, True),
+        ({"resource_registry": {"My::*": "Cloud::*", "Cloud::VM": None, "base_url": "/"}}, True),
+        ({"resource_registry": {"resources": {"a": {"b": {"A": "a.yaml", "hooks": []}}}}}, True),
+        ({"parameter": {}}, False),
+        ({"parameters": None}, False),
+        ({"parameter_merge_strategies": {"a": "join"}}, False),
+        ({"resource_registry": {"Cloud::VM": ["a.yaml"]}}, False),
+        ({"resource_registry": {"resources": {"a": {"b": {"hooks": "pre-creat"}}}}}, False),
+        ({"resource_registry": {"resources": {"a": {"restricted_actions": ["delete"]}}}}, False),
+        ({"event_sinks": [{}]}, False),
+    ],
+)
+def test_environments_are_checked(catalog, environment, valid):
+    jsonschema.Draft7Validator.check_schema(schema := catalog.environment_schema())
+    assert jsonschema.Draft7Validator(schema).is_valid(environment) is valid
+
+
+def test_the_schema_of_environments_has_the_words_that_the_engine_takes(catalog):
+    schema = catalog.environment_schema()
+    controls = schema["definitions"]["resource"]["properties"].values()
+    assert [{*each["anyOf"][0]["enum"]} for each in controls] == [{*HOOKS}, {*ACTIONS}]
+    strategies = schema["properties"]["parameter_merge_strategies"]["additionalProperties"]
+    assert {*strategies["enum"]} == {*STRATEGIES}
 
 
 @pytest.mark.parametrize(

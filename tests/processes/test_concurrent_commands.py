@@ -10,9 +10,10 @@ ROUNDS = int(os.environ.get("STOKER_TEST_ROUNDS", "1"))
 
 
 @pytest.mark.parametrize("turn", range(ROUNDS))
-async def test_the_world_matches_the_last_goal_that_was_accepted(workspace, turn):
+@pytest.mark.parametrize("flags", [[], ["--take-over"]])
+async def test_the_world_matches_the_last_goal_that_was_accepted(workspace, turn, flags):
     assert workspace.run(workspace.apply(20, "first"))[0] == 0
-    commands = [workspace.apply(10 + number, f"text {number}") for number in range(7)]
+    commands = [workspace.apply(10 + number, f"text {number}") + flags for number in range(7)]
     commands.insert((7 + turn) % 8, ["delete", "s"])
     processes = [workspace.start(words) for words in commands]
     for process in processes:
@@ -26,6 +27,7 @@ async def test_the_world_matches_the_last_goal_that_was_accepted(workspace, turn
         latest = (await engine.stacks(deleted=True))[-1]
         accepted = [each for each in await engine.history(latest.id) if each.phase != "refused"]
         assert accepted[-1].phase == "succeeded"
+        assert flags or not any("newer apply" in each.reason for each in accepted)
         if accepted[-1].verb == "delete":
             workspace.assert_empty()
         else:

@@ -5,7 +5,7 @@ import pytest
 import stoker
 import stoker.plugin
 from stoker.api import app
-from stoker.cli.verbs import goals
+from stoker.cli.verbs import plans
 from tests.released import public_api
 
 
@@ -28,7 +28,7 @@ def test_a_removal_of_each_kind_is_noticed(monkeypatch):
     monkeypatch.delattr(stoker.Retention, "goals")
     monkeypatch.delitem(stoker.Retention.__annotations__, "goals")
     monkeypatch.setattr(stoker.Engine, "resources", reordered)
-    monkeypatch.setattr(goals.plan, "params", [p for p in goals.plan.params if p.name != "out"])
+    monkeypatch.setattr(plans.plan, "params", [p for p in plans.plan.params if p.name != "out"])
     monkeypatch.setattr(app, "ENDPOINTS", [e for e in app.ENDPOINTS if e.path != "/build_info"])
     monkeypatch.setattr(
         stoker.Catalog, "usable", lambda self: usable(self).keys() - {"OS::Nova::KeyPair"}

@@ -196,7 +196,7 @@ async def test_pruning_keeps_the_latest_the_open_and_what_is_in_use(store):
     done = [closed(each) for each in goals + signals]
     await store.commit(lease, Writes(9, requests=done, events=events(1, 9)))
 
-    await store.prune(lease, Retention(goals=2, requests=1, events=4), {"a"}, 0.0)
+    await store.prune(lease, Retention(goals=2, requests=1, events=4, history=0), {"a"}, 0.0)
     kept = [still_open, *goals[2:], signals[2]]
     assert [each.id for each in await store.requests(stack_id)] == [each.id for each in kept]
     assert [key for key in "abcd" if await store.revision(stack_id, key)] == ["a", "c", "d"]

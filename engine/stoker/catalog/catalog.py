@@ -1,4 +1,4 @@
-"""The types, constraints, functions, clients and event sinks that an engine can use."""
+"""The types, constraints, functions, clients, policies and event sinks that an engine can use."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from stoker.errors import Missing
 from stoker.plugin.resource import Resource
 from stoker.plugin.session import Session
 from stoker.plugin.struct import schema_of
-from stoker.plugin.values import Json
+from stoker.plugin.values import Json, did_you_mean
 
 if TYPE_CHECKING:
     from stoker.catalog.manual import TypeManual
@@ -125,6 +125,11 @@ class Catalog:
     def add_function(self, name: str, function: Callable[[Json], Json]) -> None:
         """Add a pure template function."""
         self._registry.host.parts["function"][name] = function
+        self._registry.changed()
+
+    def add_policy(self, name: str, policy: Callable[[Any], Iterable[tuple[str, str]]]) -> None:
+        """Add `def policy(plan)`, which yields a path and a reason for whatever it refuses."""
+        self._registry.host.parts["policy"][name] = policy
         self._registry.changed()
 
     def add_sink(self, sink: Callable[..., Any], *, name: str = "") -> None:
@@ -292,6 +297,12 @@ class Catalog:
             self.functions,
         )
 
+    def environment_schema(self) -> dict[str, Json]:
+        """A JSON Schema of the environments that use these types, for an editor."""
+        from stoker.catalog.json_schema import environment_schema
+
+        return environment_schema({name: each.cls for name, each in self.usable().items()})
+
     def constraint(self, name: str) -> Callable[..., Any]:
         """A custom constraint; a coroutine function if it is a look-up. Raises `Unavailable`."""
         index = self._registry.index()
@@ -309,6 +320,25 @@ class Catalog:
                 factory: Callable[[Session], object] = index.get("client", name)
                 return factory
         return None
+
+    def policies(self) -> list[tuple[str, Callable[..., Any]]]:
+        """Return every policy, with its name. Raises `Unavailable` if one does not load."""
+        index = self._registry.index()
+        claims = index.claims["policy"].items()
+        return [(name, index.load(claim)) for name, own in claims for claim in own]
+
+    def version_of(self, plugin: str) -> str:
+        """Return the version of a usable plugin or distribution, or raise `Unavailable`."""
+        manifests = self._registry.index().manifests
+        if not (own := [each for each in manifests if each.is_named(plugin)]):
+            names = (name for each in manifests for name in (each.name, each.distribution))
+            raise Unavailable("it is not installed", did_you_mean(plugin, names) or "install it")
+        for each in own:
+            if each.is_disabled or each.error:
+                raise Unavailable(
+                    f"it failed to load: {each.error}" if each.error else "it is disabled"
+                )
+        return own[0].version
 
     def sinks(self) -> dict[str, Callable[..., Any]]:
         """Return the event sinks that load, each by a name that is the same in every process."""

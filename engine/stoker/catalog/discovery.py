@@ -16,6 +16,7 @@ _HOOKS: Final = {
     "stoker_constraints": "constraint",
     "stoker_functions": "function",
     "stoker_clients": "client",
+    "stoker_policies": "policy",
 }
 _ORDERING_OPTIONS: Final = ("tryfirst", "trylast", "wrapper", "hookwrapper")
 

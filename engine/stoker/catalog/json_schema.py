@@ -1,4 +1,4 @@
-"""A JSON Schema for HOT templates, from which editors offer completion and mark mistakes.
+"""JSON Schemas for HOT templates and environments, from which editors complete and mark mistakes.
 
 It errs towards accepting: what the engine would coerce, and whatever a function might give.
 """
@@ -21,6 +21,7 @@ _FUNCTIONS: Final = (
     "list_concat_unique list_join make_url map_merge map_replace not or repeat resource_facade "
     "str_replace str_replace_strict str_replace_vstrict str_split yaql"
 )
+_HOOKS: Final = "pre-create post-create pre-update post-update pre-delete post-delete"
 _CALL: Final = {"$ref": "#/definitions/call"}
 _TEXT: Final = {"type": "string"}
 _ACCEPTED: Final[Mapping[ValueKind, Json]] = {
@@ -96,6 +97,47 @@ def template_schema(
         **template,
         "required": ["heat_template_version"],
         "definitions": {"call": _call([*_FUNCTIONS.split(), *functions])},
+    }
+
+
+def environment_schema(by_name: Mapping[str, type[Resource]]) -> dict[str, Json]:
+    """Build the schema (draft 7) of an environment that may map to or from the given types."""
+    visible = [name for name, cls in by_name.items() if not cls.traits.hidden]
+    mapped = {"$ref": "#/definitions/type"}
+
+    def some_of(names: str) -> Json:
+        one = {"enum": names.split()}
+        return {"anyOf": [one, {"type": "array", "items": one}, {"type": "null"}]}
+
+    resource = {
+        "type": ["object", "null"],
+        "properties": {"hooks": some_of(_HOOKS), "restricted_actions": some_of("update replace")},
+        "additionalProperties": {"anyOf": [mapped, {"$ref": "#/definitions/resource"}]},
+    }
+    registry = {
+        "type": "object",
+        "properties": dict.fromkeys(visible, mapped)
+        | {"base_url": _TEXT, "resources": _section({"$ref": "#/definitions/resource"})},
+        "additionalProperties": mapped,
+    }
+    strategies = {"enum": ["overwrite", "merge", "deep_merge"]}
+    environment = _object(
+        parameters={"type": "object", "description": "Values for the root template."},
+        parameter_defaults={"type": "object", "description": "Values for every template."},
+        parameter_merge_strategies={"type": "object", "additionalProperties": strategies},
+        resource_registry=registry,
+        encrypted_param_names={"maxItems": 0, "doNotSuggest": True},
+        event_sinks={"maxItems": 0, "doNotSuggest": True},
+    )
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Heat environment",
+        **environment,
+        "type": ["object", "null"],
+        "definitions": {
+            "type": {"type": ["string", "null"], "examples": visible},
+            "resource": resource,
+        },
     }
 
 

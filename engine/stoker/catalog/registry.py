@@ -10,7 +10,7 @@ from stoker.catalog.inspection import declaration_errors
 from stoker.errors import Missing
 from stoker.plugin.values import did_you_mean
 
-KINDS: Final = ("type", "prefix", "constraint", "function", "client", "sink")
+KINDS: Final = ("type", "prefix", "constraint", "function", "client", "sink", "policy")
 
 
 class Unavailable(Exception):
@@ -125,7 +125,7 @@ class Index:
                 claims = by_name[name]
                 own = next(each for each in claims if each.manifest is manifest)
                 try:
-                    if kind != "prefix" and self.rank(own) == self.rank(claims[0]):
+                    if kind not in ("prefix", "policy") and self.rank(own) == self.rank(claims[0]):
                         self.only(name, claims)
                     self.load(own)
                 except Unavailable as error:

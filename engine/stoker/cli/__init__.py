@@ -1,9 +1,11 @@
 """The `stoker` command.
 
 Start with `root`, which finds a verb in `verbs`. Each verb receives an `invocation.Invocation`, and
-gets its engine from `setup`. `options` and `inputs` hold the flags that verbs share. `consent` asks
-before anything is destroyed, `runs` follows a run, and `interrupts` handles Ctrl-C. `render` turns
-results into text, and `failure` turns errors into exit codes. `server` supports `serve`.
+gets its engine from `setup`. `options`, `inputs` and `goal` hold the flags that verbs share, and
+`project_file` reads what `stoker.toml` gives in their place. `starting` waits for a stack's turn,
+`consent` asks before anything is destroyed, `runs` follows a run, and `interrupts` handles Ctrl-C.
+`render` turns results into text, and `failure` turns errors into exit codes. `server` supports
+`serve`.
 """
 
 import gc

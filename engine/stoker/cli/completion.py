@@ -6,17 +6,44 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 import click
+from click.shell_completion import BashComplete, CompletionItem, add_completion_class
 
 import stoker
 from stoker.cli import setup
 from stoker.errors import StokerError
 
 
+class _Bash(BashComplete):
+    """Bash cuts a word at each `::`, and replaces only what follows the last one."""
+
+    def get_completion_args(self) -> tuple[list[str], str]:
+        before, incomplete = super().get_completion_args()
+        words: list[str] = []
+        for word in (*before, incomplete):
+            if words and word and (not word.strip(":") or words[-1].endswith(":")):
+                words[-1] += word
+            elif word or not (words and words[-1].endswith(":")):
+                words.append(word)
+        self._kept = len(words[-1]) - len(incomplete.strip(":") and incomplete)
+        return words[:-1], words[-1]
+
+    def format_completion(self, item: CompletionItem) -> str:
+        return f"{item.type},{item.value[self._kept :]}"
+
+
+def mend_bash() -> None:
+    add_completion_class(_Bash)
+
+
 def stack_names(ctx: click.Context) -> list[str]:
     async def query(engine: stoker.Engine) -> list[str]:
         return [stack.name for stack in await engine.stacks()]
 
-    return _from_ledger(ctx, query)
+    try:
+        planned = ctx.obj.project.stacks if ctx.obj.project else ()
+    except StokerError:
+        return []
+    return sorted({*_from_ledger(ctx, query), *planned})
 
 
 def resource_paths(ctx: click.Context) -> list[str]:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import click
 
 from stoker.cli import options, setup
 from stoker.cli.project import project_root
 from stoker.errors import Rejected
+from stoker.plugin.values import did_you_mean
+from stoker.render.text import labelled
 
 if TYPE_CHECKING:
     from stoker.cli.invocation import Invocation
@@ -59,11 +62,34 @@ class Inputs:
     allow_urls: bool
     roots: tuple[str, ...]
 
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """The parameters whose values the project file's variables hold."""
+
     def __post_init__(self) -> None:
         if both := self.values.keys() & self.value_files:
             raise click.UsageError(f'-P and --parameter-file both give "{min(both)}"')
         if list(self.value_files.values()).count("-") > 1:
             raise click.UsageError("only one --parameter-file can read stdin")
+
+    def with_project(
+        self, cli: Invocation, *, cleared: Collection[str] = (), needs_secrets: bool = True
+    ) -> Self:
+        """Fill in, from the project file, what no flag gives for the verb's stack."""
+        project, stack = cli.project, cli.stack
+        if project is None or stack not in project.stacks:
+            return self
+        for each in self.environments:
+            if owner := project.other_owner(stack, each):
+                message = f'{each} is an environment of "{owner}", and not of "{stack}"'
+                cli.print_stderr(labelled("warning", message))
+        given = {*self.values, *self.value_files, *cleared}
+        return replace(
+            self,
+            template=self.template or project.files(stack, "template")[0],
+            environments=self.environments or project.files(stack, "environments"),
+            secrets=project.secrets(stack, given, needs_secrets),
+            roots=(*self.roots, *map(str, _narrow([project.folder]))),
+        )
 
     def load(self, cli: Invocation) -> Source:
         from stoker.loader import load
@@ -84,14 +110,27 @@ class Inputs:
         given = filter(None, (self.template, *self.environments))
         files = [Path(each) for each in given if is_file(Path(each))]
         folders = [project_root(), *(each.parent for each in files)]
-        # A command may be run in the home folder, but that does not make all of it a project.
-        home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 (it never raises)
-        narrow = [each for each in folders if not home.is_relative_to(each.resolve())]
-        return [*narrow, *files, *map(Path, self.roots)]
+        return [*_narrow(folders), *files, *map(Path, self.roots)]
 
     def parameters(self, cli: Invocation) -> dict[str, str]:
         files = self.value_files.items()
-        return self.values | {name: _read_value(cli, name, path) for name, path in files}
+        read = {name: _read_value(cli, name, path) for name, path in files}
+        return self.secrets | self.values | read
+
+
+def _narrow(folders: Iterable[Path]) -> list[Path]:
+    # A command may be run in the home folder, but that does not make all of it a project.
+    home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 (it never raises)
+    return [each for each in folders if not home.is_relative_to(each.resolve())]
+
+
+def no_template(cli: Invocation, other_way: str = "") -> click.UsageError:
+    """Return the error for a verb that has a template neither from -t nor from the project file."""
+    advice = f"give a template with -t{other_way}"
+    if cli.stack and cli.project:
+        hint = did_you_mean(cli.stack, cli.project.stacks) or f"add it there, or {advice}"
+        return click.UsageError(f'{cli.project.file} has no stack "{cli.stack}"; {hint}')
+    return click.UsageError(advice)
 
 
 def read_text(cli: Invocation, path: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 if TYPE_CHECKING:
+    from stoker.cli.project_file import Project
     from stoker.template.source import Source
 
 
@@ -22,6 +24,7 @@ class Exit(enum.IntEnum):
     FAILED = 1
     REFUSED = 2
     CHANGES = 3
+    UNKNOWN = 4
     INTERRUPTED = 130
     BROKEN_PIPE = 141
 
@@ -39,6 +42,11 @@ class Invocation:
         self.engine_options: dict[str, Any] = {}
         """Keywords for the engine."""
 
+        self.message: str | None = None
+        """What to record with each request. It is None for a verb that makes no request."""
+
+        self.stack = ""
+        """The stack that the verb is about, whose cloud the project file may name."""
         self.source: Source | None = None
         """The files that were loaded, which faults point into."""
         self.started = False
@@ -49,6 +57,12 @@ class Invocation:
         """The IDs of the runs that this command started or resumed, which Ctrl-C stops."""
         self.template: str | None = None
         """The root template's path. The project's state is also looked for near it."""
+
+    @functools.cached_property
+    def project(self) -> Project | None:
+        from stoker.cli.project_file import find_project
+
+        return find_project()
 
     @contextlib.contextmanager
     def terminal(self) -> Iterator[tuple[TextIO, TextIO] | None]:

@@ -106,6 +106,7 @@ _engine_option = _stored_on_invocation(
 )
 
 stack = click.argument("stack", shell_complete=stack_names)
+optional_stack = click.argument("stack", required=False, shell_complete=stack_names)
 path = click.argument("path", shell_complete=resource_paths)
 optional_path = click.argument("path", default="", shell_complete=resource_paths)
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -113,6 +114,15 @@ timeout = click.option(
     "--timeout",
     type=Duration(),
     help="Fail if the run takes longer: 90s, 10m, 1h30m. A bare number is seconds.",
+)
+
+message = click.option(
+    "-m",
+    "--message",
+    metavar="TEXT",
+    default="",
+    help="Say why, for the stack's history.",
+    **_switch,
 )
 
 common = combine(
@@ -160,7 +170,7 @@ planning = combine(
     settings,
     limits,
 )
-running = combine(
+working = combine(
     click.option(
         "--resource-timeout",
         type=Duration(),
@@ -170,3 +180,4 @@ running = combine(
     click.option("-q", "--quiet", is_flag=True, help="Show no progress.", **_switch),
     planning,
 )
+running = combine(message, working)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 _SECTIONS = {
     "Change a stack": {
         "apply": ("goals", "Create or update a stack, and wait."),
-        "plan": ("goals", "Show what apply would do."),
+        "plan": ("plans", "Show what apply would do."),
+        "show-plan": ("plans", "Show a saved plan again."),
         "validate": ("templates", "Find every fault in a template."),
         "rollback": ("goals", "Go back to an earlier revision."),
         "delete": ("goals", "Delete a stack and all that it made."),
@@ -33,7 +35,7 @@ _SECTIONS = {
         "history": ("reading", "List what was asked of a stack."),
         "timeline": ("timeline", "Show where a run's time went."),
         "diff": ("reading", "Compare two revisions."),
-        "check": ("operations", "Compare a stack with the world."),
+        "check": ("check", "Compare a stack with the world."),
     },
     "Steer a stack": {
         "signal": ("operations", "Send a signal to a resource."),
@@ -118,6 +120,10 @@ class Root(click.Group):
     def main(self, args: Sequence[str] | None = None, **extra: Any) -> NoReturn:  # type: ignore[override]
         args = sys.argv[1:] if args is None else args
         cli = Invocation()
+        if "_STOKER_COMPLETE" in os.environ:
+            from stoker.cli.completion import mend_bash
+
+            mend_bash()
         try:
             code = super().main(args, standalone_mode=False, obj=cli, **extra)
         except Exception as error:

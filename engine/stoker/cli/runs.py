@@ -80,9 +80,8 @@ async def watch(cli: Invocation, stack: str, starting: Awaitable[Run]) -> RunInf
     raise Interrupted(f"interrupted{advice}")
 
 
-def report_result(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit:
-    """Print how a run ended. Its root causes come last, where they are easiest to find."""
-    data = {
+def result_data(stack: str, info: RunInfo) -> dict[str, object]:
+    return {
         "status": info.status,
         "stack": stack,
         "stack_id": info.stack_id,
@@ -92,6 +91,11 @@ def report_result(cli: Invocation, stack: str, info: RunInfo, **more: object) ->
         "reason": info.reason,
         "failures": info.failures,
     }
+
+
+def report_result(cli: Invocation, stack: str, info: RunInfo, **more: object) -> Exit:
+    """Print how a run ended. Its root causes come last, where they are easiest to find."""
+    data = result_data(stack, info)
     if info.phase == "succeeded":
         cli.answer(data | more, [stacks.headline(stack, info.status)])
         return Exit.DONE

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import stoker
 from stoker.catalog.catalog import Catalog
-from stoker.cli.project import default_state
+from stoker.cli.project import default_state, git_commit
 from stoker.errors import Rejected
 from stoker.render.text import clean
 from stoker.template.limits import Limits
@@ -26,16 +26,23 @@ def open_engine(
     plugins: Catalog | None = None,
     resume: Callable[[str], stoker.Tenant] | None = None,
     migrates: bool = True,
+    needs_plugins: bool = False,
 ) -> stoker.Engine:
+    """With `needs_plugins`, refuse to go on without those that the project file requires."""
+    plugins = plugins or catalog()
+    if needs_plugins and cli.project:
+        cli.project.check_plugins(plugins)
     store = open_state(cli)
     store.migrates = migrates
     engine = stoker.Engine(
         store,
-        catalog=plugins or catalog(),
+        catalog=plugins,
         settings=settings(cli),
         limits=limits(cli),
         namespace=os.environ.get("STOKER_NAMESPACE") or "default",
-        actor=_actor(),
+        actor=os.environ.get("STOKER_ACTOR") or _user(),
+        message=cli.message or "",
+        commit="" if cli.message is None else _commit(cli),
         resume=resume or False,  # only `serve` resumes stacks that were not named
         **cli.engine_options,
     )
@@ -51,9 +58,11 @@ def open_state(cli: Invocation) -> stoker.SQLiteStore | stoker.PostgresStore:
 
 
 def _state(cli: Invocation) -> str:
-    if not (named := cli.state or os.environ.get("STOKER_STATE")):
-        cli.state = named = str(found := default_state(cli.template))
-        if cli.template and found.parent.parent != Path.cwd():
+    named = cli.state or os.environ.get("STOKER_STATE") or (cli.project and cli.project.state)
+    if not named:
+        home = cli.project.folder if cli.project else Path.cwd()
+        cli.state = named = str(found := default_state(cli.template, home))
+        if cli.template and found.parent.parent != home:
             cli.print_stderr([clean(f"using the state {os.path.relpath(found)}")])
     return named
 
@@ -86,8 +95,10 @@ def catalog(cli: Invocation | None = None) -> Catalog:
 
 
 def settings(cli: Invocation) -> dict[str, dict[str, str]]:
-    """Return the plugins' settings by section. A flag overrides an environment variable."""
+    """Return the plugins' settings by section: from variables, the project file, and then flags."""
     sections = settings_from_env()
+    if cli.stack and cli.project and (cloud := cli.project.get(cli.stack, "cloud")):
+        sections.setdefault("openstack", {})["cloud"] = cloud
     for name, value in cli.settings.items():
         section, _, key = name.partition(".")
         sections.setdefault(section, {})[key] = value
@@ -98,7 +109,12 @@ def limits(cli: Invocation) -> Limits:
     return limits_from_env(cli.limits)
 
 
-def _actor() -> str:
+def _commit(cli: Invocation) -> str:
+    folder = Path(cli.template).parent if cli.template else Path.cwd()
+    return os.environ.get("STOKER_COMMIT") or git_commit(folder if folder.is_dir() else Path.cwd())
+
+
+def _user() -> str:
     import getpass
 
     try:

@@ -65,6 +65,16 @@ class Step(NamedTuple):
     """The path of a resource for whose sake the object first lets go of something."""
     deleted_for: str = ""
     """The path of a resource that cannot go ahead until the object has been deleted."""
+    resolved_type: str = ""
+    """The plugin's own name for the type, whatever alias or mapping led to it, or a file's name."""
+    id: str = ""
+    """The ID of the object that is there now."""
+    before: Mapping[str, Json] | None = None
+    """All the properties that it has now, with secrets masked. None if there is no object."""
+    after: Mapping[str, Json] | None = None
+    """All that it will have, with `(known after apply)` for unknown parts. None if it leaves."""
+    unknown: tuple[str, ...] = ()
+    """The properties in `after` that have an unknown part."""
 
     @property
     def harm(self) -> Literal["delete", "replace", "erase", "release", ""]:
@@ -82,7 +92,7 @@ class Edits(NamedTuple):
     """What a request changes in the ledger before it converges."""
 
     moves: Mapping[str, str] = {}
-    """The new path for each old path."""
+    """The new path for each old path, which is `/STACK/PATH` if it is in another stack."""
     imports: Mapping[str, str] = {}
     """The ID of the existing object to import at each path."""
     replace: tuple[str, ...] = ()
@@ -91,6 +101,21 @@ class Edits(NamedTuple):
     """Whether to first undo the edits that were made since the last good goal."""
     adopt: Json = None
     """The resources of an exported stack."""
+    retain: tuple[str, ...] = ()
+    """The paths of the resources that leave the stack, and whose objects are left as they are."""
+    refactors: tuple[str, ...] | None = None
+    """What `Stack.refactors` becomes when the goal is reached. None leaves it as it is."""
+
+
+def is_elsewhere(path: str) -> bool:
+    """Whether a path leads into another stack."""
+    return path.startswith("/")
+
+
+def split_path(path: str) -> tuple[str, str]:
+    """Return the stack and the path in `/STACK/PATH`. A plain path has an empty stack."""
+    stack, _, rest = path[1:].partition("/")
+    return (stack, rest) if is_elsewhere(path) else ("", path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +141,10 @@ class Plan:
     """The stack's goal when the plan was made."""
     cursor: int = 0
     """The stack's last event when the plan was made."""
+    basis: str = ""
+    """A salted hash of the objects and the unmasked values in its steps."""
+    commit: str = ""
+    """The version of the files that it was made from, which its run records."""
     id: str = field(default="", compare=False)
     """The ID by which `saved_plan` finds it. It is empty if the plan was not saved."""
 
@@ -136,7 +165,7 @@ class Plan:
     def from_json(cls, data: Json) -> Self:
         """Read a plan that `to_json` wrote, and raise `InvalidInput` for anything else."""
         try:
-            given = {"id": "", **data}
+            given = {"id": "", "basis": "", "commit": "", **data}
             if given.pop("format") != _FORMAT:
                 raise InvalidInput([Fault("the plan is from a newer stoker", hint="plan again")])
             given["steps"] = tuple(map(_step, given["steps"]))
@@ -144,9 +173,13 @@ class Plan:
             for name in ("outputs", "reverted"):
                 given[name] = tuple(_checked(Difference, each) for each in given[name])
             edits = _checked(Edits, given["edits"])
-            given["edits"] = edits._replace(replace=tuple(edits.replace))
+            done = None if edits.refactors is None else tuple(edits.refactors)
+            given["edits"] = edits._replace(
+                replace=tuple(edits.replace), retain=tuple(edits.retain), refactors=done
+            )
             maps = edits.moves, edits.imports, given["suggested_moves"]
-            texts = [*edits.replace, *(text for each in maps for text in each.values())]
+            texts = [*edits.replace, *edits.retain, *(done or ())]
+            texts += (text for each in maps for text in each.values())
             if {*map(type, texts)} - {str} or edits.adopt or given.keys() != set(_SAVED):
                 raise TypeError
             return _checked(cls, given)
@@ -181,7 +214,11 @@ def _checked(kind: type[T], data: dict[str, Json]) -> T:
 
 def _step(data: dict[str, Json]) -> Step:
     differences = tuple(_checked(Difference, each) for each in data["differences"])
-    return _checked(Step, data)._replace(op=Op(data["op"]), differences=differences)
+    step = _checked(Step, data)
+    sides = step.before, step.after
+    if {*map(type, step.unknown)} - {str} or not all(isinstance(e, dict | None) for e in sides):
+        raise TypeError
+    return step._replace(op=Op(step.op), differences=differences, unknown=tuple(step.unknown))
 
 
 def _fault(data: dict[str, Json]) -> Fault:

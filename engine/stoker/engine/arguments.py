@@ -9,6 +9,7 @@ from stoker.plugin import Json
 from stoker.template import Limits
 
 _LAST_CURSOR = 2**63 - 1
+_LONGEST_MESSAGE = 4_000
 _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
@@ -29,9 +30,17 @@ def _is_integer(value: Json) -> bool:
     return isinstance(value, int | None) and not isinstance(value, bool)
 
 
+def _is_refactors(value: Json) -> bool:
+    return _is_map(value) and all(
+        _is_list(each) if name == "retain" else name in ("moves", "imports") and _is_map(each, str)
+        for name, each in value.items()
+    )
+
+
 _OPTION_TYPES: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
     (
-        "existing refresh refuse_omitted rollback no_destroy only_listed unhealthy protected",
+        "existing refresh refuse_omitted rollback no_destroy only_listed if_unchanged unhealthy "
+        "protected",
         "true or false",
         lambda value: isinstance(value, bool | None),
     ),
@@ -44,13 +53,18 @@ _OPTION_TYPES: Sequence[tuple[str, str, Callable[[Json], bool]]] = (
     ("depth", "a whole number from 0", lambda value: _is_integer(value) and (value or 0) >= 0),
     ("limits", "a stoker.Limits", lambda value: isinstance(value, Limits | None)),
     ("if_revision hook physical_id", "text", lambda value: isinstance(value, str | None)),
-    ("path reason actor", "text", lambda value: isinstance(value, str)),
+    ("path reason actor message commit", "text", lambda value: isinstance(value, str)),
     (
         "tags",
         "a list of text",
         lambda value: isinstance(value, list | tuple | None) and _is_list(value or ()),
     ),
-    ("clear_parameters clear_environments replace absent", "a list of text", _is_list),
+    (
+        "clear_parameters clear_environments secret_parameters replace retain absent",
+        "a list of text",
+        _is_list,
+    ),
+    ("refactors", "a map of moves, imports and retain", _is_refactors),
     ("names", "a list of text", lambda value: value is None or _is_list(value)),
     ("environments", "a list", lambda value: _is_list(value, of=object)),
     ("files", "a map by name", lambda value: value is None or _is_map(value)),
@@ -72,6 +86,9 @@ def check_options(options: Mapping[str, Json], kind: type | None = None) -> None
         for name in names.split():
             if name in options and not fits(options[name]):
                 raise TypeError(f"{name} is {expected}")
+    for name in ("message", "commit"):
+        if len(options.get(name, "")) > _LONGEST_MESSAGE:
+            raise InvalidInput([Fault(f"a {name} has at most {_LONGEST_MESSAGE:,} characters")])
     timeout = options.get("timeout")
     if timeout is not None and not 0 < timeout <= sys.float_info.max:
         message = "the timeout must be a finite number of seconds above 0"

@@ -63,6 +63,8 @@ class Engine(Stacks):
         wake: With `work` off, is awaited with a stack's ID when that has a request to attend to.
         signal_url: Makes a URL from a root stack's ID and a resource's key. See `addressee`.
         actor: Who is recorded as having asked.
+        message: Why they asked, which is recorded too.
+        commit: The version of their files, such as a git commit, which is recorded too.
         clock: Seconds since the epoch.
     """
 
@@ -86,12 +88,16 @@ class Engine(Stacks):
         wake: Callable[[str], Awaitable[object]] | None = None,
         namespace: str = "default",
         actor: str = "",
+        message: str = "",
+        commit: str = "",
         clock: Callable[[], float] = time.time,
         signal_url: Callable[[str, str], str] | None = None,
     ) -> None:
         if isinstance(store, str | os.PathLike):
             raise TypeError("store is a SQLiteStore, a PostgresStore or a MemoryStore")
-        _check_terms(namespace, actor=actor, limits=limits, settings=settings)
+        _check_terms(
+            namespace, actor=actor, message=message, commit=commit, limits=limits, settings=settings
+        )
         # With none kept, a run would be pruned before its own caller had seen it end.
         if retention and (min(retention.goals, retention.requests) < 1 or min(retention) < 0):
             raise ValueError("retention keeps at least 1 goal and 1 request, and nothing below 0")
@@ -119,6 +125,8 @@ class Engine(Stacks):
             work,
             lambda stack_id, key: self._signal_url(stack_id, key) if self._signal_url else None,
             record_late=lambda answer: self._dispatcher.record_late(answer, self._config),
+            message=message,
+            commit=commit,
         )
         self._signal_url, self._wake = signal_url, wake
         self._open: Dispatcher | None = None
@@ -134,6 +142,8 @@ class Engine(Stacks):
         namespace: str,
         *,
         actor: str = "",
+        message: str = "",
+        commit: str = "",
         limits: Limits | None = None,
         allow: Collection[str] | None = None,
         clients: Clients | None = None,
@@ -149,7 +159,9 @@ class Engine(Stacks):
             share_credentials: Let it use the engine's clients and settings, and whatever plugins
                 find in this process's variables and files.
         """
-        _check_terms(namespace, actor=actor, limits=limits, settings=settings)
+        _check_terms(
+            namespace, actor=actor, message=message, commit=commit, limits=limits, settings=settings
+        )
         if not isinstance(share_credentials, bool):  # the text "false" must not share them
             raise TypeError("share_credentials is true or false")
         config = self._config
@@ -161,6 +173,8 @@ class Engine(Stacks):
             config._replace(
                 namespace=namespace,
                 actor=actor,
+                message=message,
+                commit=commit,
                 limits=limits or config.limits,
                 catalog=config.catalog if allow is None else config.catalog.restricted(allow),
                 settings={**(config.settings if share_credentials else {}), **(settings or {})},

@@ -46,6 +46,13 @@ class Namespace:
         hint = did_you_mean(name[:255], await self.store.names(self.name, _HINTS))
         raise Missing(f'there is no stack "{name}"' + (f"; {hint}" if hint else ""))
 
+    async def find_last(self, name: str) -> Stack:
+        """As `find`, but a name that no stack has now means the last stack that had it."""
+        if stack := await self.look_up(name):
+            return stack
+        gone = await self.store.stacks(self.name, deleted=True, names=[name])
+        return gone[-1] if gone else await self.find(name)
+
     async def load(self, stack: Stack) -> StackState:
         return await self.dispatcher.load(stack.id) or StackState(stack)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
-from stoker.advice import words
+from stoker.advice import few, words
 from stoker.converge.planner.parameters import converted, given_values
 from stoker.engine.revisions import UNNAMED, environment_names
 from stoker.errors import Fault
@@ -13,8 +13,6 @@ from stoker.ledger.records import Revision
 from stoker.plugin import Json, did_you_mean
 from stoker.plugin.values import same
 from stoker.template import Template
-
-_LISTED = 5
 
 
 def omissions(
@@ -56,10 +54,9 @@ def omissions(
     lost = [key for key in changes if key not in cleared_parameters]
     for name in absent if lost else ():
         if not any(is_same_file(name, each) for each in cleared_environments):
-            more = f" and {len(lost) - _LISTED} more" if len(lost) > _LISTED else ""
             yield Fault(
                 f'this update leaves out the environment "{name}", which the stack was given '
-                f"before, and changes {', '.join(lost[:_LISTED])}{more}",
+                f"before, and changes {few(lost)}",
                 hint="give it again with -e, keep it with --existing, let single values go with "
                 "--clear-parameter NAME, or let all of it go with "
                 + words("--clear-environment", name),

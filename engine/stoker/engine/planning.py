@@ -11,13 +11,15 @@ from stoker.converge.plan import Edits, Plan
 from stoker.converge.planner.build import build_delete_plan, build_plan
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.stack_outputs import check_unread
 from stoker.engine.arguments import check_name, check_options
 from stoker.engine.namespace import Namespace
 from stoker.engine.omissions import omissions
 from stoker.engine.options import PlanOptions
+from stoker.engine.refactors import with_refactors
 from stoker.engine.revisions import compose
 from stoker.engine.validation import Document, as_source
-from stoker.errors import Conflict, InvalidInput, Missing
+from stoker.errors import Conflict, Fault, InvalidInput, Missing
 from stoker.ledger.records import ActionState, Revision, Stack, new_id
 from stoker.plugin import Action
 from stoker.plugin.values import MASK
@@ -76,9 +78,19 @@ async def _plan(
         dict(options.get("imports", {})),
         tuple(options.get("replace", ())),
         options.get("refresh", False),
+        retain=tuple(options.get("retain", ())),
     )
+    if secret := options.get("secret_parameters"):
+        goal.revision = goal.revision._replace(secret=sorted({*goal.revision.secret, *secret}))
+    unmatched: list[Fault] = []
+    if "refactors" in options:
+        edits, unmatched = await with_refactors(space, state, edits, options["refactors"])
+    for fault in unmatched:
+        report.add(fault._replace(warning=True))
     action = Action.UPDATE if stack else Action.CREATE
     made = await build_plan(space.store, state, goal, edits, action, report)
+    if unmatched and any(step.harm == "delete" for step in made.steps):
+        raise InvalidInput(unmatched)  # a misspelt path must not turn a move into a delete
     if last and (state.stack.goal or state.stack.fallback) and refuses_omitted:
         root = await goal.template(goal.revision.template)
         if faults := list(omissions(last, goal.revision, root, cleared, dropped)):
@@ -103,6 +115,7 @@ async def plan_rollback(space: Namespace, name: str, to: str | None, save: bool 
 async def plan_delete(space: Namespace, name: str, save: bool = False) -> Plan:
     state = await space.state_of(name)
     check_deletable(state)
+    await check_unread(space.store, state.stack)
     made = await build_delete_plan(state, space.config)
     return await _saved(space, made, None) if save else made
 

@@ -125,17 +125,14 @@ async def events(
 
 
 async def history(space: Namespace, name: str) -> list[RunInfo]:
-    root = await space.find(name)
+    root = await space.find_last(name)
     return [run_info(each) for each in await space.store.requests(root.id)]
 
 
 async def timeline(space: Namespace, name: str, path: str, run_id: str | None) -> Timeline:
     from stoker.engine.timeline.model import Timeline
 
-    root = await space.look_up(name)
-    if root is None:
-        gone = await space.store.stacks(space.name, deleted=True, names=[name])
-        root = gone[-1] if gone else await space.find(name)
+    root = await space.find_last(name)
     runs = [each for each in await history(space, root.id) if each.phase != "refused"]
     chosen = _choose(runs, root, run_id)
     await anext(events(space, root.id, path), None)  # so that a misspelt path is an error

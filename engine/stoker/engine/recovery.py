@@ -20,7 +20,7 @@ from stoker.engine.run import Run, post
 from stoker.errors import Conflict, StalePlan
 from stoker.ledger.records import ActionState, Phase, Request, Row, Stack
 from stoker.ledger.state import StackState
-from stoker.plugin import Action
+from stoker.plugin import Action, Json
 
 Agree = Callable[[Plan], bool]
 
@@ -135,7 +135,8 @@ def _verb_again(state: StackState, failed: Request | None) -> tuple[GoalVerb, Ac
     is_adoption, edits = failed.status.startswith(Action.ADOPT), last.edits
     if failed.prepared:  # its moves, marks and adopted rows are in the ledger
         left = {path: each for path, each in edits.imports.items() if not _owns(state, path)}
-        edits = Edits(imports=left, refresh=edits.refresh, adopt={} if is_adoption else None)
+        adopt: Json = {} if is_adoption else None
+        edits = Edits(imports=left, refresh=edits.refresh, adopt=adopt, refactors=edits.refactors)
     return replace(last, edits=edits), Action.ADOPT if is_adoption else Action.UPDATE
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import cast
+from typing import Literal, cast
 
 from stoker.converge.control.owner import Submission
-from stoker.converge.control.requests import Cancel, Verb
+from stoker.converge.control.requests import Cancel, Check, Verb
 from stoker.converge.plan import Plan
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.runtime import tracing
@@ -129,7 +129,19 @@ def run_info(request: Request) -> RunInfo:
         request.actor,
         request.created,
         request.ended,
+        request.message,
+        request.commit,
+        stored.OPTIONS.load(request.options).get("path", ""),
+        _answer(request),
     )
+
+
+def _answer(request: Request) -> Literal["ok", "drifted", "unknown", ""]:
+    if request.verb != Check.name or request.open or request.phase == Phase.REFUSED:
+        return ""
+    if request.phase == Phase.SUCCEEDED:
+        return "ok"
+    return "unknown" if request.inconclusive or request.phase == Phase.SUPERSEDED else "drifted"
 
 
 async def once(
@@ -156,6 +168,7 @@ async def post(
     cache: PlanCache | None = None,
     *,
     is_new: bool = False,
+    commit: str = "",
 ) -> Run:
     """Put a request in the stack's inbox, and wait until its owner has taken it up."""
     config, dispatcher, key = space.config, space.dispatcher, space.key
@@ -166,6 +179,8 @@ async def post(
         revision=revision_id,
         options=verb.options(),
         actor=config.actor,
+        message=config.message,
+        commit=commit or config.commit,
         created=config.clock(),
     )
     if key:

@@ -113,7 +113,7 @@ class Stacks:
     ) -> Run:
         """Carry a plan out.
 
-        `exact` refuses a stack that has changed since, and any destruction that was not listed.
+        `exact` refuses if the plan would now come out otherwise, and any destruction not listed.
         Without it, the stack converges to the plan's goal from wherever it now is.
         """
         send = partial(submit.start, plan=plan, exact=exact, options=options)
@@ -135,7 +135,9 @@ class Stacks:
         self, name: str, *, timeout: float | None = None, idempotency_key: str | None = None
     ) -> Run:
         """Delete a stack and every object that it made."""
-        return await self._post(name, requests.Delete(timeout=timeout), idempotency_key)
+        verb = requests.Delete(timeout=timeout)
+        send = partial(submit.delete, name=name, verb=verb)
+        return await once(self._space, idempotency_key, (verb.name, name, vars(verb)), send)
 
     async def rollback(
         self,
@@ -168,7 +170,7 @@ class Stacks:
     async def check(
         self, name: str, *, timeout: float | None = None, idempotency_key: str | None = None
     ) -> Run:
-        """Read the world. The run fails on drift, which `resources` then shows by property."""
+        """Read the world. The run's `answer` says whether it has drifted, and `resources` how."""
         return await self._post(name, requests.Check(timeout=timeout), idempotency_key)
 
     async def cancel(
@@ -255,7 +257,7 @@ class Stacks:
 
     async def export(self, name: str) -> dict[str, Json]:
         """All that `adopt` needs, in the format of Heat's export. It holds the stack's secrets."""
-        return await transfer.export(self._space, await self._space.state_of(name))
+        return await transfer.export(self._space, name)
 
     async def abandon(
         self, name: str, *, save: Callable[[dict[str, Json]], object] | None = None
@@ -344,7 +346,7 @@ class Stacks:
         return queries.events(self._space, name, path, after, follow)
 
     async def history(self, name: str) -> list[RunInfo]:
-        """The requests that the ledger still has, oldest first."""
+        """Who asked for what, oldest first. A deleted stack is still found by its name."""
         return await queries.history(self._space, name)
 
     async def timeline(self, name: str, path: str = "", *, run: str | None = None) -> Timeline:

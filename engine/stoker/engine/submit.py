@@ -6,28 +6,27 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import cast
 
+from stoker.advice import few
 from stoker.converge.control import requests
 from stoker.converge.control.attempts import is_exhausted
 from stoker.converge.control.owner import Submission
 from stoker.converge.control.requests import VERBS, GoalVerb, RunVerb, Verb
 from stoker.converge.plan import Plan, Step
-from stoker.converge.planner.build import build_plan
 from stoker.converge.planner.cache import PlanCache
-from stoker.converge.walk.goal import Goal
+from stoker.converge.planner.policies import policies_of
 from stoker.converge.walk.guard import NO_DESTRUCTION, Allowance
-from stoker.engine import planning, showing
-from stoker.engine.arguments import as_cursor, check_name, check_options
+from stoker.engine import planning, showing, staleness
+from stoker.engine.arguments import check_name, check_options
 from stoker.engine.namespace import Namespace
 from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
 from stoker.engine.run import Run, post
 from stoker.engine.validation import Document
 from stoker.engine.views import ResourceInfo
-from stoker.errors import Conflict, Missing, Rejected, StalePlan
+from stoker.errors import Conflict, Rejected, StalePlan
 from stoker.ledger.records import ActionState, Phase, Request, Stack, new_id
 from stoker.plugin import Action, Json
 from stoker.template import Source
 
-_LISTED = 5
 _VERB_OF_PLAN: Mapping[str, type[GoalVerb]] = {
     Action.CREATE: requests.Apply,
     Action.ADOPT: requests.Apply,
@@ -42,10 +41,10 @@ async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions
         raise TypeError("start takes a Plan; Plan.from_json reads a saved one")
     check_options(options, StartOptions)
     check_name(plan.revision, "a revision")
+    check_options({"commit": plan.commit})
     if plan.namespace != space.name or plan.action not in _VERB_OF_PLAN:
-        raise Rejected("the plan was not made here")
-    if exact:
-        await _check_unchanged(space, plan)
+        raise Rejected("the plan was not made here, but in another namespace")
+    is_behind = exact and await staleness.has_stack_changed(space, plan)
     if PlanCache.of(plan) is None:  # it may have come through JSON, and name any stack at all
         if plan.stack_id:
             await space.find(plan.stack_id)
@@ -57,16 +56,18 @@ async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions
     if options.get("no_destroy"):
         check_no_destruction(plan.destroys)
         allowed = NO_DESTRUCTION
+    edits = await planning.edits_of(space, plan)
+    cache, cursor = await staleness.confirm(space, plan, edits, exact, is_behind)
     verb = _VERB_OF_PLAN[plan.action](
-        edits=await planning.edits_of(space, plan),
+        edits=edits,
         allowed=allowed,
-        cursor=plan.cursor if exact else None,
+        cursor=plan.cursor if options.get("if_unchanged") else cursor if exact else None,
         if_revision=options.get("if_revision"),
         rollback=bool(options.get("rollback")),
         timeout=options.get("timeout"),
         tags=options.get("tags"),
     )
-    return await _post_plan(space, plan, verb, exact)
+    return await _post_plan(space, plan, verb, cache)
 
 
 async def apply(
@@ -82,6 +83,12 @@ async def apply(
         with contextlib.suppress(StalePlan):
             starting["if_revision"] = plan.base_revision or None
             return await start(space, plan, False, starting)
+
+
+async def delete(space: Namespace, name: str, verb: requests.Delete) -> Run:
+    if policies_of(space.config.catalog):
+        await planning.plan_delete(space, name)
+    return await post_verb(space, name, verb)
 
 
 async def post_verb(space: Namespace, name: str, verb: Verb) -> Run:
@@ -162,7 +169,7 @@ def check_no_destruction(steps: Sequence[Step]) -> None:
 
 
 def harms(steps: Sequence[Step]) -> str:
-    return _few([f"{step.harm} {step.path}" for step in steps])
+    return few([f"{step.harm} {step.path}" for step in steps])
 
 
 # Posting
@@ -181,63 +188,13 @@ def new_stack(space: Namespace, stack_id: str, name: str) -> Stack:
     )
 
 
-async def _post_plan(space: Namespace, plan: Plan, verb: GoalVerb, exact: bool) -> Run:
-    cache = await _cache_for(space, plan, exact)
+async def _post_plan(space: Namespace, plan: Plan, verb: GoalVerb, cache: PlanCache | None) -> Run:
     stack, is_new = new_stack(space, plan.stack_id or new_id(), plan.stack), not plan.stack_id
     if is_new and verb.if_revision:
         # This is not left to the owner, whose refusal would leave the new stack's record behind.
         if (made_since := await space.look_up(plan.stack)) is None:
             raise StalePlan(f'there is no stack "{plan.stack}" to have that revision')
         stack, is_new = made_since, False
-    run = await post(space, stack, verb, plan.revision, cache, is_new=is_new)
+    run = await post(space, stack, verb, plan.revision, cache, is_new=is_new, commit=plan.commit)
     run.plan = plan
     return run
-
-
-# Saved plans
-
-
-async def _check_unchanged(space: Namespace, plan: Plan) -> None:
-    stack = await space.look_up(plan.stack)
-    if (stack.id if stack else "") != plan.stack_id:
-        fate = "made" if stack else "deleted"
-        raise StalePlan(f'the stack "{plan.stack}" has been {fate} since the plan; plan again')
-    if stack and stack.last_event != plan.cursor:
-        events = await space.store.events(stack.id, as_cursor(plan.cursor), 1_000)
-        last = {
-            each.resource or "the stack": each.status if each.kind == "status" else each.reason
-            for each in events
-        }
-        changes = _few([f"{path}: {what}" for path, what in last.items()])
-        raise StalePlan(
-            f'the stack "{plan.stack}" has changed since the plan ({changes}); plan again'
-        )
-
-
-async def _cache_for(space: Namespace, plan: Plan, exact: bool) -> PlanCache | None:
-    """The plan's own cache if it fits. Otherwise the plan is made again, and must agree."""
-    if plan.action == Action.DELETE:
-        return None
-    cache = PlanCache.of(plan)
-    if cache and cache.fits(space.config):
-        return cache
-    revision = cache.goal.revision if cache else await space.store.draft(space.name, plan.revision)
-    if revision is None:
-        raise Missing("the plan has expired, or was made on another ledger; plan again")
-    # The world, the plugins or the limits may have changed, though the ledger has not.
-    stack = Stack(id=plan.stack_id or new_id(), namespace=plan.namespace, name=plan.stack)
-    goal, state = Goal(revision, space.config), await space.load(stack)
-    again = await build_plan(space.store, state, goal, plan.edits, Action(plan.action))
-    if exact and (differing := {*map(_gist, again.steps)} ^ {*map(_gist, plan.steps)}):
-        paths = sorted({path for path, *_ in differing})
-        raise StalePlan(f"the same goal now needs other steps at {_few(paths)}; plan again")
-    return PlanCache(goal)
-
-
-def _gist(step: Step) -> tuple[str, str, str]:
-    return step.path, f"{step.op} {step.harm}", repr(step.differences)
-
-
-def _few(items: Sequence[str]) -> str:
-    more = len(items) - _LISTED
-    return ", ".join(items[:_LISTED]) + (f" and {more} more" if more > 0 else "")

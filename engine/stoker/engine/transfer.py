@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from stoker.converge.control.requests import Apply, Forget
+from stoker.converge.control.requests import Abandon, Apply, Export
 from stoker.converge.plan import Edits
 from stoker.converge.planner.build import build_plan
 from stoker.converge.planner.cache import PlanCache
@@ -46,7 +46,14 @@ async def read_export(file: str, text: str, limits: Limits) -> Json:
         raise InvalidInput([error.fault]) from None
 
 
-async def export(space: Namespace, state: StackState) -> dict[str, Json]:
+async def export(space: Namespace, name: str) -> dict[str, Json]:
+    state = await space.state_of(name)
+    data = await _exported(space, state)
+    await post(space, state.stack, Export())
+    return data
+
+
+async def _exported(space: Namespace, state: StackState) -> dict[str, Json]:
     stack = state.stack
     revision = await space.last_revision(stack)
     if revision is None or stack.action_state == ActionState.IN_PROGRESS:
@@ -70,10 +77,10 @@ async def abandon(
     space: Namespace, name: str, save: Callable[[dict[str, Json]], object] | None
 ) -> dict[str, Json]:
     state = await space.state_of(name)
-    data = await export(space, state)
+    data = await _exported(space, state)
     if save:
         await off_loop(True, lambda: save(data))
-    await post(space, state.stack, Forget(path="", cursor=state.stack.last_event))
+    await post(space, state.stack, Abandon(path="", cursor=state.stack.last_event))
     return data
 
 

@@ -156,6 +156,12 @@ class RunInfo(NamedTuple):
     actor: str = ""
     created: float = 0.0
     ended: float = 0.0
+    message: str = ""
+    commit: str = ""
+    path: str = ""
+    """The resource that it was about, if it was not about the whole stack."""
+    answer: Literal["ok", "drifted", "unknown", ""] = ""
+    """What a check has found. With `unknown` it could not look, and has changed no status."""
 
 
 class RevisionDiff(NamedTuple):

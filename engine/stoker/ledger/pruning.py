@@ -20,6 +20,9 @@ _TABLES_OF_A_STACK = (
     "events",
     "feed",
 )
+_ROUTINE_VERBS = ("signal", "check", "late_answer")
+_HISTORY_ONLY = "-"
+"""The `revision` column of a request that is kept only to say who did what."""
 
 
 def prune(
@@ -35,20 +38,16 @@ def prune(
         delivered = last_event
 
     latest = "SELECT id FROM requests WHERE stack_id = ? ORDER BY number DESC LIMIT ?"
-    db.execute(
-        "DELETE FROM requests WHERE stack_id = ? AND is_open = 0 "
-        f"AND revision = '' AND id NOT IN ({latest})",
-        [stack_id, stack_id, retention.requests],
-    )
-    source = "requests WHERE stack_id = ? AND revision <> '' ORDER BY number DESC"
-    goals = [stored.load(Request, body) for body in db.bodies(source, stack_id)]
+    which = f"is_open = 0 AND revision = '' AND id NOT IN ({latest})"
+    others = _requests(db, stack_id, which, stack_id, retention.requests)
+    goals = _requests(db, stack_id, "revision NOT IN ('', ?)", _HISTORY_ONLY)
     expired = (
-        each.id
+        each
         for each in _expired_goals(goals, retention.goals)
         # A sink is yet to be told its actor, or its sender may yet try again.
         if not (each.last_event > delivered or (each.fingerprint and each.created >= cutoff))
     )
-    db.delete("requests", stack_id, list(expired))
+    _shorten_history(db, stack_id, [*others, *expired], retention.history)
 
     named = db.execute("SELECT revision FROM requests WHERE stack_id = ?", [stack_id]).fetchall()
     keep = {*in_use, *(each for (each,) in named)}
@@ -69,6 +68,31 @@ def prune(
     for each, last in db.execute(expired_stacks, [cutoff]).fetchall():
         if feed.delivered(db, each, cutoff) in (None, last):
             delete_stacks(db, "id = ?", each)
+
+
+def _requests(db: Transaction, stack_id: str, which: str, *parameters: object) -> list[Request]:
+    source = f"requests WHERE stack_id = ? AND {which} ORDER BY number DESC"
+    return [stored.load(Request, body) for body in db.bodies(source, stack_id, *parameters)]
+
+
+def _shorten_history(db: Transaction, stack_id: str, old: Sequence[Request], kept: int) -> None:
+    """Drop the old requests that changed nothing, and keep of the others only who did what."""
+    dropped = []
+    for each in old:
+        if each.verb in _ROUTINE_VERBS or each.phase == Phase.REFUSED:
+            dropped.append(each.id)
+        else:
+            line = each.copy(revision="", options={}, failures=()) if each.revision else each
+            body = db.encode(stored.dump(line))
+            db.update("requests", "revision = ?, body = ?", "id = ?", _HISTORY_ONLY, body, each.id)
+    db.delete("requests", stack_id, dropped)
+    if len(dropped) < len(old):
+        lines = "requests WHERE stack_id = ? AND revision = ?"
+        latest = f"SELECT id FROM {lines} ORDER BY number DESC LIMIT ?"
+        db.execute(
+            f"DELETE FROM {lines} AND id NOT IN ({latest})",
+            [stack_id, _HISTORY_ONLY, stack_id, _HISTORY_ONLY, kept],
+        )
 
 
 def delete_stacks(db: Transaction, condition: str, *parameters: object) -> None:

@@ -335,12 +335,18 @@ class Stack(Record):
 
     # A rollback undoes these three. They count from the last good goal, and name rows by token.
     moved: Mapping[str, str] = {}
-    """The path that each row had before it was moved."""
+    """The path that each row had before it was moved. `/STACK/PATH` is one in another stack."""
     to_replace: Sequence[str] = ()
     """The rows that a request has asked to replace."""
     imported: Sequence[str] = ()
     """The rows that were imported, whose objects a rollback must not delete."""
 
+    refactors: Sequence[str] = ()
+    """The keys of the refactors that came with a goal which was reached, and so are done."""
+    moved_out: Mapping[str, str] = {}
+    """For each path that has moved to another stack since the last good goal, that stack."""
+    before_check: Sequence[Json] = ()
+    """Its action, state, reason, run and time of change, from before the last check began."""
     defaults: Mapping[str, Mapping[str, Sequence[Json]]] = {}
     """By plugin and property, each default that it has had, unless that was always null."""
     heat_id: str = ""
@@ -391,6 +397,9 @@ class Request(Record):
     revision: str = ""
     options: Mapping[str, Json] = {}
     actor: str = ""
+    message: str = ""
+    commit: str = ""
+    """The version of the files, in the actor's version control."""
     number: int = 0
     """Its position among the stack's requests, which the store assigns."""
     phase: str = Phase.QUEUED
@@ -406,6 +415,8 @@ class Request(Record):
     refusal: str = ""
     """For a refused request, the stored name of the exception to raise."""
     failures: Sequence[Failure] = ()
+    inconclusive: bool = False
+    """It is a check that found nothing wrong, but could not look at everything."""
     first_event: int = 0
     """The cursor of the last event before this request's own."""
     last_event: int = 0

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from stoker.ledger.records import Event, Request, Row, Stack, new_id
-from stoker.ledger.store import ChangeCounters, DetachedStack, Holder, Writes
+from stoker.ledger.store import ChangeCounters, DetachedStack, Holder, Lease, Writes
 from stoker.plugin.values import Json
 
 
@@ -44,6 +44,7 @@ class StackState:
         self._events: list[Event] = []
         self._requests: dict[str, Request] = {}
         self._detached: list[DetachedStack] = []
+        self._others: list[tuple[Lease, Writes]] = []
         for row in rows:
             self._register(row)
 
@@ -255,6 +256,11 @@ class StackState:
         self._detached.append(detached)
         self.on_change()
 
+    def put_other(self, lease: Lease, other: StackState) -> None:
+        """Have another stack's changes stored in the same transaction as this one's."""
+        self._others.append((lease, other.take_writes()))
+        self.on_change()
+
     @property
     def is_untouched(self) -> bool:
         return not (self._dirty or self._stack_dirty or self._events)
@@ -277,7 +283,8 @@ class StackState:
             events=self._events,
             requests=[request.copy() for request in self._requests.values()],
             detached=self._detached,
+            others=self._others,
         )
-        self._stack_dirty = False
+        self._stack_dirty, self._others = False, []
         self._dirty, self._events, self._requests, self._detached = {}, [], {}, []
         return writes

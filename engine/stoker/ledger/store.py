@@ -45,6 +45,8 @@ class Writes(NamedTuple):
     events: Sequence[Event] = ()
     requests: Sequence[Request] = ()
     detached: Sequence[DetachedStack] = ()
+    others: Sequence[tuple[Lease, "Writes"]] = ()
+    """The writes to other stacks whose leases the owner holds, as for a move between two."""
 
 
 class ChangeCounters(NamedTuple):
@@ -86,6 +88,8 @@ class Retention(NamedTuple):
     """How many of the latest events, on top of the number that the last run made."""
     seconds: float = 7 * 24 * 3600
     """How long saved plans and the records of deleted stacks are kept."""
+    history: int = 10_000
+    """How many older requests stay in the history, with no revision. Signals and checks do not."""
 
 
 class Store(Protocol):

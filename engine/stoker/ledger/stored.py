@@ -50,11 +50,12 @@ RECORDS: Mapping[type[Record], Spelling] = {
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
         marked=to_replace imported suspended protected deleted action state=action_state
         reason description parameters secrets outputs tags actor timeout rollback created updated
-        last_event defaults heat_id
+        last_event defaults heat_id refactors moved_out before_check
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal
-        failures first_event last_event created ended attempts fingerprint span
+        failures first_event last_event created ended attempts fingerprint span message commit
+        inconclusive
     """),
 }
 """These are stored as a map of the fields that were set, so a default may never change."""
@@ -82,7 +83,7 @@ OPTIONS = Spelling("""
     found absent physical_id row undoing key
 """)
 """The options of a request, whatever its verb."""
-EDITS = Spelling("moves imports replace refresh undo adopt")
+EDITS = Spelling("moves imports replace refresh undo adopt retain refactors")
 ALLOWANCE = Spelling("replace delete why erase release cursor")
 OUTPUT = Spelling("value description error secret secret_parts")
 EXPORTED_ROW = Spelling("""

@@ -87,6 +87,8 @@ def commit(db: Transaction, lease: Lease, writes: Writes) -> None:
     db.insert("events", events, "DO NOTHING")
     for detached in writes.detached:
         _add_detached(db, detached)
+    for other in writes.others:
+        commit(db, *other)
 
 
 def fenced_update(db: Transaction, lease: Lease, change: str, *values: object) -> None:

@@ -85,6 +85,15 @@ def stoker_clients() -> Mapping[str | type, Target | Fallback]:
 
 
 @_hookspec
+def stoker_policies() -> Mapping[str, Target]:
+    """Return the plugin's policies, by name.
+
+    Each is a `def policy(plan)` that yields a path and a reason for whatever it refuses in a plan.
+    """
+    raise NotImplementedError
+
+
+@_hookspec
 def stoker_event_sinks() -> Iterable[Target]:
     """Return the functions, each an `async def sink(event)`, that receive every event."""
     raise NotImplementedError

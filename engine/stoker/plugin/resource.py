@@ -25,6 +25,8 @@ class Attribute(NamedTuple):
     """Whether a signal brings the value. It is then secret only if it holds a secret."""
     signal_url: bool = False
     """Whether it holds `ctx.signal_url`. A plan refuses to use it if there is no such URL."""
+    example: Json = None
+    """For the kit's stand-in: a value of the usual form, or a function from the resource to one."""
 
 
 class Forward(NamedTuple):
@@ -69,6 +71,8 @@ class Traits(NamedTuple):
     """The type works, but is left out of listings."""
     polls: bool = False
     """The object is a machine, whose agent gets its software deployments from its signal URL."""
+    reads_stack: bool = False
+    """The engine fills its property `outputs` from the root stack that its `stack` names."""
 
 
 class _Keywords(TypedDict, total=False):
@@ -87,6 +91,7 @@ class _Keywords(TypedDict, total=False):
     deprecated: str | None
     hidden: bool
     polls: bool
+    reads_stack: bool
 
 
 class Peer(NamedTuple):

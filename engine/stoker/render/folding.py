@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from stoker.converge.plan import Step
 from stoker.errors import Fault
+from stoker.plugin.values import Json
 
 _LEAST = 3
 """Fewer than this many alike are clearer one by one."""
@@ -17,7 +18,8 @@ _MEMBER = re.compile(r"(?<=/)\d+(?=/|$)")
 def alike_steps(steps: Iterable[Step]) -> Iterator[tuple[Step, Sequence[str]]]:
     """Yield each step, with the other members' paths at which exactly the same happens."""
     steps = list(steps)
-    keys = [repr(step._replace(path=_MEMBER.sub("*", step.path))) for step in steps]
+    unprinted: Json = {"id": "", "before": None, "after": None, "unknown": ()}
+    keys = [repr(step._replace(path=_MEMBER.sub("*", step.path), **unprinted)) for step in steps]
     paths: dict[str, list[str]] = {}
     for key, step in zip(keys, steps, strict=True):
         paths.setdefault(key, []).append(step.path)

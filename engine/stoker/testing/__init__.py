@@ -2,7 +2,8 @@
 
 Start with `kit`, which returns the `handles` that tests use. `contract` and `faults` check the
 numbered `rules`, each in a `scenario`. The `harness` runs the engine, `interceptor` and `http`
-inject faults into it, and `tracker` finds leaked objects. Only `internals` imports the core.
+inject faults into it, and `tracker` finds leaked objects. `stand_ins` replaces types in a test of a
+template. Only `internals` imports the core.
 
 `__init__.pyi` lists the public names. Each is imported on first use, because every pytest run
 loads this package for its fixtures.

@@ -6,6 +6,7 @@ import asyncio
 import copy
 import enum
 import functools
+import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -30,6 +31,7 @@ from stoker.plugin import (
 )
 from stoker.testing.awaits import watch_awaits
 from stoker.testing.samples import SUBJECT
+from stoker.testing.stand_ins import StandIns
 
 _CANCEL_SECONDS = 0.2
 """The engine's cancellation reaches a handler that is not shielded within this time."""
@@ -309,6 +311,7 @@ class InterceptedCatalog(Catalog):
         self._names: dict[type[Resource], str] = {}
         self._watched: dict[type[Resource], type[Resource]] = {}
         self._identities: dict[type[Resource], str] = {}
+        self.stand_ins = StandIns()
 
     def name_of(self, cls: type[Resource]) -> str:
         """Return a type name that templates can use for the class, even if no plugin offers it."""
@@ -321,10 +324,19 @@ class InterceptedCatalog(Catalog):
     def find(self, name: str, provider: str = "") -> TypeInfo:
         is_sample = name in self._names.values()
         info = self._samples.find(name) if is_sample else super().find(name, provider)
+        if self.stand_ins and (
+            cls := self.stand_ins.find(info.cls, [info.identity, *self.aliases(name)])
+        ):
+            return info._replace(cls=cls)
         if info.cls not in self._watched:
             watched = self._watched[info.cls] = self._interceptor.watched(info.cls)
             self._identities[watched] = info.identity
         return info._replace(cls=self._watched[info.cls])
+
+    def constraint(self, name: str) -> Callable[..., Any]:
+        check = super().constraint(name)
+        needs_service = inspect.iscoroutinefunction(check)
+        return (lambda value: None) if self.stand_ins and needs_service else check
 
     def identity_of(self, watched: type[Resource]) -> str:
         return self._identities[watched]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -108,6 +109,25 @@ class Kit:
     def now(self) -> float:
         """The engine's clock, in seconds since the epoch."""
         return self._virtual() if self._virtual else time.time()
+
+    def stand_in(self, name: str = "*", /, **attributes: Json) -> None:
+        """Replace an installed type, or all that fit a pattern, with one that touches nothing.
+
+        It has the same properties and checks, and leaves names as they are written. Its attributes
+        are made up, except those given here, each as a value or a function of the resource's path.
+        """
+        catalog = self._harness.catalog
+        if "*" not in name:
+            try:
+                catalog.stand_ins.add_type(name, Catalog.find(catalog, name).cls, attributes)
+            except Unavailable as error:
+                raise ValueError(f"{error} ({error.hint})") from None
+        elif attributes:
+            raise ValueError("attributes are given for one type, and not for a pattern")
+        elif fnmatch.filter(catalog.names(), name) or catalog.is_on_demand(name):
+            catalog.stand_ins.add_pattern(name)
+        else:
+            raise ValueError(f'no installed type fits "{name}"')
 
     async def create(
         self, resource: Sample, *, beside: Mapping[str, Sample] | None = None

@@ -66,8 +66,10 @@ class FloatingIP(Extensible):
         "router_id": Attribute("The ID of the router that serves it.", live=True),
         "tenant_id": Attribute("The ID of the project that owns it."),
         "floating_network_id": Attribute("The ID of the external network."),
-        "floating_ip_address": Attribute("The address."),
-        "fixed_ip_address": Attribute("The address that it leads to.", live=True),
+        "floating_ip_address": Attribute("The address.", example="203.0.113.10"),
+        "fixed_ip_address": Attribute(
+            "The address that it leads to.", live=True, example="192.0.2.20"
+        ),
         "port_id": Attribute("The ID of the port that it is bound to.", live=True),
     }
 

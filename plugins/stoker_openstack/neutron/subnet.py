@@ -96,10 +96,10 @@ class Subnet(Tagged, Extensible):
         "network_id": Attribute("The ID of its network."),
         "tenant_id": Attribute("The ID of the project that owns it."),
         "allocation_pools": Attribute("The runs of addresses that it hands out."),
-        "gateway_ip": Attribute("The address of its gateway."),
+        "gateway_ip": Attribute("The address of its gateway.", example="192.0.2.1"),
         "host_routes": Attribute("The routes that it announces."),
         "ip_version": Attribute("Its version of IP."),
-        "cidr": Attribute("Its addresses."),
+        "cidr": Attribute("Its addresses.", example="192.0.2.0/24"),
         "dns_nameservers": Attribute("Its name servers."),
         "enable_dhcp": Attribute("Whether it has DHCP."),
     }

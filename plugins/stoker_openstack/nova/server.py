@@ -20,6 +20,7 @@ from stoker.plugin import (
     NotYetKnown,
     Proposal,
     Refused,
+    Resource,
     ResourceError,
     Session,
     SoftwareConfigs,
@@ -57,6 +58,13 @@ _CONSOLES: Final = {
     "serial": "serial",
     "webmks": "mks",
 }
+
+_EXAMPLE_ADDRESS = "192.0.2.10"
+
+
+def _example_networks(server: Resource) -> Json:
+    nics = dump(server)["networks"] or [{}]
+    return {each.get("network") or "private": [_EXAMPLE_ADDRESS] for each in nics}
 
 
 class Server(BaseServer, polls=True):
@@ -148,9 +156,14 @@ class Server(BaseServer, polls=True):
 
     attributes = {
         "name": Attribute("Its name."),
-        "networks": Attribute("Lists of its addresses, by their network's name and by its ID."),
+        "networks": Attribute(
+            "Lists of its addresses, by their network's name and by its ID.",
+            example=_example_networks,
+        ),
         "addresses": Attribute("Likewise, with addr, version, port, subnets and network for each."),
-        "first_address": Attribute("One of its addresses.", deprecated="use networks"),
+        "first_address": Attribute(
+            "One of its addresses.", deprecated="use networks", example=_EXAMPLE_ADDRESS
+        ),
         "instance_name": Attribute(
             "Its name on the hypervisor, which only an admin sees.",
             key="OS-EXT-SRV-ATTR:instance_name",

@@ -37,7 +37,7 @@ class LoadBalancer(OctaviaResource):
     tenant_id: str | None = prop("The ID of the project that owns it.", default=None)
 
     attributes = {
-        "vip_address": Attribute("Its address."),
+        "vip_address": Attribute("Its address.", example="192.0.2.30"),
         "vip_port_id": Attribute("The ID of the port that has that address."),
         "vip_subnet_id": Attribute("The ID of the subnet of that address."),
         "pools": Attribute("Its pools, each as a map with an id.", live=True),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -40,7 +41,10 @@ def unsuccessful(stack: str, info: RunInfo) -> Iterator[str]:
     if info.phase == "superseded":
         yield f"{bold(clean(stack))}: superseded by a newer request"
         return
-    yield headline(stack, info.status)
+    if info.answer == "unknown":
+        yield f"{bold(clean(stack))}: could not look, so it stays {status_text(info.status)}"
+    else:
+        yield headline(stack, info.status)
     yield from indented(_failures(info.failures) if info.failures else block(info.reason))
 
 
@@ -84,16 +88,18 @@ def history_table(runs: Iterable[RunInfo]) -> Iterator[str]:
         return [
             run.id[:8],
             timestamp(run.created),
-            run.verb,
+            f"{run.verb} {run.path}".strip(),
             run.revision[:12],
-            run.phase,
+            run.answer or run.phase,
             run.status,
             took,
             run.actor,
+            re.sub("(?<=^[0-9a-f]{10})[0-9a-f]{30,}", "", run.commit),
+            run.message.partition("\n")[0],
         ]
 
     headings = ["RUN", "WHEN", "VERB", "REVISION", "OUTCOME", "STATUS", "TOOK", "BY"]
-    return table(headings, map(row, runs))
+    return table([*headings, "COMMIT", "MESSAGE"], map(row, runs))
 
 
 def stack_details(info: StackInfo) -> Iterator[str]:

@@ -28,6 +28,7 @@ def verb(name: str) -> Callable[[Callable[..., Any]], click.Command]:
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def call(cli: Invocation, /, **given: Any) -> Any:
+            cli.stack = given.get("stack") or ""
             with interrupts.handled(cli):
                 if not inspect.iscoroutinefunction(function):
                     return function(cli, **given)

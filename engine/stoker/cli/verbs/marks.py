@@ -23,6 +23,7 @@ _HOOKS = [f"{when}-{what}" for when in ("pre", "post") for what in ("create", "u
     metavar="HOOK",
     help="Such as pre-create.  [default: the one at which it waits]",
 )
+@options.message
 async def clear_hook(cli: Invocation, stack: str, path: str, hook: str | None) -> None:
     """Let the resource at PATH past the hook at which it waits."""
     async with open_engine(cli) as engine:
@@ -35,6 +36,7 @@ async def clear_hook(cli: Invocation, stack: str, path: str, hook: str | None) -
 @options.path
 @click.option("--reason", default="", help="Why, for the resource's status.")
 @click.option("--reset", is_flag=True, help="Take the mark off.")
+@options.message
 async def mark_unhealthy(cli: Invocation, stack: str, path: str, reason: str, reset: bool) -> None:
     """Mark the resource at PATH, so that the next apply replaces it."""
     async with open_engine(cli) as engine:
@@ -47,6 +49,7 @@ async def mark_unhealthy(cli: Invocation, stack: str, path: str, reason: str, re
 @options.stack
 @options.optional_path
 @click.option("--lift", is_flag=True, help="Take the protection off.")
+@options.message
 async def protect(cli: Invocation, stack: str, path: str, lift: bool) -> None:
     """Forbid the delete of STACK, or any destruction of its resource at PATH."""
     async with open_engine(cli) as engine:
@@ -60,6 +63,7 @@ async def protect(cli: Invocation, stack: str, path: str, lift: bool) -> None:
 @options.optional_path
 @click.option("--id", "physical_id", metavar="ID", help="Of several objects at PATH, this one.")
 @options.yes
+@options.message
 async def forget(
     cli: Invocation, stack: str, path: str, physical_id: str | None, yes: bool
 ) -> None:

@@ -12,25 +12,6 @@ from stoker.cli.setup import open_engine
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
 from stoker.plugin.values import Json
-from stoker.render import plans
-
-
-@verb("check")
-@options.stack
-@options.running
-async def check(cli: Invocation, stack: str) -> Exit:
-    """Read each object of STACK, and show how it has drifted. Exits with 1 if any has.
-
-    `apply --refresh` repairs drift.
-    """
-    async with open_engine(cli) as engine:
-        info = await runs.watch(cli, stack, engine.check(stack))
-        found = await engine.resources(info.stack_id)
-    drift = {each.path: each.drift for each in found if each.drift and not each.retired}
-    if not cli.json:
-        cli.print(plans.drift_lines(drift))
-    code = runs.report_result(cli, stack, info, drift=drift)
-    return Exit.FAILED if drift else code
 
 
 @verb("signal")
@@ -103,7 +84,7 @@ async def recover(
     """
     if both := found.keys() & absent:
         raise click.UsageError(f'--found and --absent both name "{min(both)}"')
-    async with open_engine(cli) as engine:
+    async with open_engine(cli, needs_plugins=True) as engine:
         starting = engine.recover(
             stack, found=found, absent=absent, agree=lambda plan: yes or consent.require(cli, plan)
         )

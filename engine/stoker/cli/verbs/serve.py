@@ -81,7 +81,7 @@ def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) ->
 )
 @click.option("--tls-cert", type=_FILE, help="Speak HTTPS, with this certificate chain.")
 @click.option("--tls-key", type=_FILE, help="Its key, if that is in another file.")
-@options.running
+@options.working
 async def serve(
     cli: Invocation,
     host: str,
@@ -135,7 +135,9 @@ async def serve(
     with network.listen(family, address) as listener:
         named = f"[{host}]" if ":" in host else host
         here = f"{'https' if tls_cert else 'http'}://{named}:{listener.getsockname()[1]}"
-        engine = setup.open_engine(cli, plugins=catalog, resume=lambda name: api.unattended(name))
+        engine = setup.open_engine(
+            cli, plugins=catalog, needs_plugins=True, resume=lambda name: api.unattended(name)
+        )
         api: Api = Api(
             engine, auth=auth, url=url or here, own_credentials=own_credentials, max_body=max_body
         )

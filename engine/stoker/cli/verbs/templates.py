@@ -18,26 +18,31 @@ if TYPE_CHECKING:
 
 
 @verb("validate")
+@options.optional_stack
 @inputs.flags
 @click.option("--strict", is_flag=True, help="Treat warnings as errors.")
 @options.settings
 @options.limits
-async def validate(cli: Invocation, strict: bool, **given: Any) -> None:
+async def validate(cli: Invocation, stack: str | None, strict: bool, **given: Any) -> None:
     """Report every fault in a template and in the files that it names.
 
-    It needs no state and calls no service.
+    The template is that of -t, or that of STACK in stoker.toml. It needs no state and no secret,
+    and calls no service.
     """
-    if given["template"] is None:
-        raise click.UsageError("give a template with -t")
-    found = await _validated(cli, inputs.Inputs(**given), strict)
+    files = inputs.Inputs(**given).with_project(cli, needs_secrets=False)
+    if stack and not cli.project:
+        raise click.UsageError(f'there is no stoker.toml to find "{stack}" in; give -t FILE')
+    if files.template is None or (stack and cli.project and stack not in cli.project.stacks):
+        raise inputs.no_template(cli)
+    found = await _validated(cli, files, strict)
     warnings = tuple(faults.located(each, cli.source) for each in found.warnings)
     summary = count(len(found.resources), "resource")
     if warnings:
         summary += f", {count(len(warnings), 'warning')}"
-    lines = [f"{given['template']} is valid: {summary}"]
+    lines = [f"{files.template} is valid: {summary}"]
     if found.unset:
         lines = [
-            f"{given['template']} was checked only in part, and that part has no fault: {summary}",
+            f"{files.template} was checked only in part, and that part has no fault: {summary}",
             f"to check the rest, give a value to: {', '.join(found.unset)}",
         ]
     if found.skipped:
@@ -46,7 +51,7 @@ async def validate(cli: Invocation, strict: bool, **given: Any) -> None:
 
 
 @verb("graph")
-@click.argument("stack", required=False, shell_complete=options.stack_names)
+@options.optional_stack
 @options.optional_path
 @click.option(
     "--format",

@@ -76,7 +76,7 @@ async def adopt(
         raise click.UsageError("FILE and --parameter-file cannot both read stdin")
     data = file and await read_export(file, inputs.read_text(cli, file), setup.limits(cli))
     environments, parameters = more.load(cli), more.parameters(cli)
-    async with setup.open_engine(cli) as engine:
+    async with setup.open_engine(cli, needs_plugins=True) as engine:
         data = await engine.export_from_heat(stack) if from_heat else data
         starting = engine.adopt(
             stack, data, environments=environments, parameters=parameters, timeout=timeout
@@ -120,6 +120,7 @@ async def _let_go(cli: Invocation, engine: Engine, stack: str) -> str:
 @verb("export")
 @options.stack
 @click.option("--out", type=options.FILE, help="A new file to write, in place of stdout.")
+@options.message
 async def export(cli: Invocation, stack: str, out: str | None) -> None:
     """Write all that `adopt` needs to take STACK over, its secrets included."""
     async with setup.open_engine(cli) as engine:
@@ -135,6 +136,7 @@ async def export(cli: Invocation, stack: str, out: str | None) -> None:
 @options.stack
 @click.option("--out", type=options.FILE, required=True, help="A new file, for `adopt`.")
 @options.yes
+@options.message
 async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
     """Export STACK to a file, and then forget it. No object is touched.
 

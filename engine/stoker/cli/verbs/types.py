@@ -24,9 +24,15 @@ from stoker.render.text import clean
 @click.option(
     "--json-schema", is_flag=True, help="Print a schema of templates, for an editor's completion."
 )
+@click.option("--environment-schema", is_flag=True, help="Print the same for environments.")
 @options.settings
 def types(
-    cli: Invocation, name: str | None, plugins: tuple[str, ...], markdown: bool, json_schema: bool
+    cli: Invocation,
+    name: str | None,
+    plugins: tuple[str, ...],
+    markdown: bool,
+    json_schema: bool,
+    environment_schema: bool,
 ) -> None:
     """List the resource types, or print the manual of the one called NAME.
 
@@ -35,7 +41,10 @@ def types(
     if cli.json:
         inputs.refuse_together("--json", "markdown")
     catalog = setup.catalog(cli)
-    if json_schema:
+    if environment_schema:
+        inputs.refuse_together("--environment-schema", "name", "plugins", "markdown", "json_schema")
+        cli.print_json(catalog.environment_schema())
+    elif json_schema:
         inputs.refuse_together("--json-schema", "name", "plugins", "markdown")
         cli.print_json(catalog.json_schema())
     elif name is not None and name.endswith("*"):

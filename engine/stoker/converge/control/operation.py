@@ -13,7 +13,15 @@ from stoker.converge.applier import breakpoints
 from stoker.converge.applier.applier import Applier
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.applier.rescale import Rescaler
-from stoker.converge.control.requests import Cancel, GoalVerb, Rollback, RunVerb, close, verb_of
+from stoker.converge.control.requests import (
+    Cancel,
+    GoalVerb,
+    Rollback,
+    RunVerb,
+    close,
+    fail_stack,
+    verb_of,
+)
 from stoker.converge.plan import Edits
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.resource import maintenance
@@ -27,6 +35,7 @@ from stoker.converge.walk.defaults import read_earlier_goals
 from stoker.converge.walk.edits import clear_undo_records, make_edits
 from stoker.converge.walk.goal import NOTHING, Goal
 from stoker.converge.walk.guard import Guard
+from stoker.converge.walk.other_stacks import other_stacks
 from stoker.errors import Rejected, StoreError
 from stoker.ledger.records import ActionState, Phase, Request
 from stoker.ledger.store import Store
@@ -48,6 +57,7 @@ class Operation:
         self.run, self.request, self._store, self._cache = run, request, store, cache
         self._stack, self._status = run.stack, run.status
         self._is_preempted = self._timed_out = False
+        self._edits = Edits()
         if cache:
             run.share.follow(cache.goal.share)
 
@@ -143,16 +153,17 @@ class Operation:
         is_undoing = stack.action == Action.ROLLBACK
         if isinstance(verb, Rollback):
             is_undoing = bool(verb.undoing)
-        edits = Edits(undo=True) if is_undoing else verb.edits
+        self._edits = edits = Edits(undo=True) if is_undoing else verb.edits
         guard = Guard(run.state, request.id, verb.allowed, undoing=is_undoing)
         if not request.prepared:
-            await make_edits(run, edits)
-            if run.stopper.is_stopping or self._status.failures:
-                return
-            request.prepared = True
-            if edits.adopt:  # it is in the rows now, and need not be written with each change
-                request.options = replace(verb, edits=Edits()).options()
-            run.state.put_request(request)
+            async with other_stacks(run, edits) as others:
+                await make_edits(run, edits, others)
+                if run.stopper.is_stopping or self._status.failures:
+                    return
+                request.prepared = True
+                if edits.adopt:  # it is in the rows now, and need not be written with each change
+                    request.options = replace(verb, edits=Edits()).options()
+                run.state.put_request(request)
         self._status.stop_on_failure = self._will_roll_back(verb)
         unchanged = self._cache.unchanged_values(stack) if self._cache else {}
         applier = partial(Applier, run, guard=guard, edits=edits, unchanged=unchanged)
@@ -226,6 +237,10 @@ class Operation:
         stack.reached = True
         if stack.action != Action.DELETE:
             stack.good, stack.fallback = stack.goal, ""
+        if self._edits.refactors is not None:
+            stack.refactors = self._edits.refactors
+        if stack.moved_out:
+            stack.moved_out = {}
         clear_undo_records(self.run.state)
         if stack.action != Action.ROLLBACK:
             stack.imported = ()
@@ -260,8 +275,10 @@ class Operation:
             stack.deleted, stack.secrets, stack.parameters = True, (), {}
             stack.good = stack.fallback = ""
         reason = self._reason() or request.reason
-        ended = ActionState.COMPLETE if complete else ActionState.FAILED
-        status.mark_stack(stack.action, ended, reason)
+        if complete:
+            status.mark_stack(stack.action, ActionState.COMPLETE, reason)
+        else:
+            fail_stack(self.run, request, reason)
         request.failures = [*request.failures, *status.failures]
         close(self.run, request, Phase.SUCCEEDED if succeeded else Phase.FAILED, reason)
 

@@ -31,6 +31,7 @@ from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.session import EngineConfig, RunSession, open_session
 from stoker.converge.runtime.size import FREE, stored_size
 from stoker.converge.runtime.status import explain
+from stoker.converge.walk.stack_outputs import check_unread
 from stoker.errors import Conflict, Rejected, StoreError
 from stoker.ledger import stored
 from stoker.ledger.commits import GroupCommitter
@@ -190,6 +191,9 @@ class Owner:
         request.first_event = self._stack.last_event
         try:
             verb = verb_of(request)
+            if isinstance(verb, Delete) and not self._stack.deleted:
+                await check_unread(self._store, self._stack)
+                request.first_event = self._stack.last_event
             if isinstance(verb, RunVerb):
                 self._take_goal(request, verb)
             elif isinstance(verb, Signal):

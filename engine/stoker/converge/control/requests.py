@@ -84,14 +84,28 @@ def close(run: RunContext, request: Request, phase: Phase, reason: str = "") -> 
     run.state.put_request(request)
 
 
+def fail_stack(run: RunContext, request: Request, reason: str) -> None:
+    """Show the stack's action as failed. A check that could not look puts the last status back."""
+    stack = run.stack
+    if stack.action != Action.CHECK or run.has_found_drift or not stack.before_check:
+        run.status.mark_stack(stack.action, ActionState.FAILED, reason)
+        return
+    # Heat's client waits for an event of the stack that has this status.
+    stack.action_state, request.inconclusive = ActionState.FAILED, True
+    run.status.note_stack(f"the check has no answer: {reason}", "warning")
+    action, state, earlier_reason, stack.run, updated = stack.before_check
+    run.status.mark_stack(action, state, earlier_reason)
+    stack.updated = updated
+
+
 def abort(run: RunContext, request: Request, reason: str) -> None:
     """Close a request that cannot be carried out, and fail the stack if it is the stack's run."""
     stack = run.stack
+    request.failures = [*request.failures, Failure("", stack.action, reason)]
     if request.id == stack.run:
-        run.status.mark_stack(stack.action, ActionState.FAILED, reason)
+        fail_stack(run, request, reason)
     stack.signals = [each for each in stack.signals if each != request.id]
     run.state.put_stack()
-    request.failures = [*request.failures, Failure("", stack.action, reason)]
     close(run, request, Phase.REFUSED if request.phase == Phase.QUEUED else Phase.FAILED, reason)
 
 
@@ -258,6 +272,12 @@ class Resume(MaintenanceVerb, name="resume"):
 
 class Check(MaintenanceVerb, name="check"):
     interrupts = (Action.CHECK,)
+
+    def take_up(self, stack: Stack, request: Request) -> str:
+        if stack.action_state != ActionState.IN_PROGRESS:
+            status = stack.action, stack.action_state, stack.reason
+            stack.before_check = [*status, stack.run, stack.updated]
+        return Action.CHECK
 
 
 def being_deleted(stack: Stack) -> Conflict:
@@ -452,6 +472,17 @@ class Forget(Verb, name="forget"):
             stack.deleted, stack.secrets, stack.parameters, stack.outputs = True, (), {}, {}
             reason = "it is forgotten; nothing was deleted"
             run.status.mark_stack(Action.DELETE, ActionState.COMPLETE, reason)
+
+
+class Abandon(Forget, name="abandon"):
+    """Drops a whole stack that has just been exported."""
+
+
+class Export(Verb, name="export"):
+    """Changes nothing, and records that a stack's secrets have been given out."""
+
+    def commit(self, run: RunContext, request: Request) -> None:
+        pass
 
 
 def _all_at(state: StackState, path: str) -> list[Row]:

@@ -16,6 +16,7 @@ from stoker.converge.planner.environments import (
 from stoker.converge.planner.mistakes import new_mistakes
 from stoker.converge.planner.parameters import immutable_changes, reverted
 from stoker.converge.planner.planner import Planner
+from stoker.converge.planner.policies import check_policies
 from stoker.converge.planner.size_check import SizeCheck
 from stoker.converge.resource.plugins import load_types
 from stoker.converge.runtime.context import RunContext
@@ -30,6 +31,7 @@ from stoker.converge.walk.defaults import read_earlier_goals
 from stoker.converge.walk.edits import make_edits
 from stoker.converge.walk.goal import NOTHING, Goal, Unreadable
 from stoker.converge.walk.lookups import LookupCache
+from stoker.converge.walk.other_stacks import other_stacks
 from stoker.converge.walk.stacks import TemplateStack, identity_of
 from stoker.converge.walk.values import OutputValue
 from stoker.errors import Fault, InvalidInput, Location
@@ -105,9 +107,14 @@ async def build_plan(
         stack_id="" if action in (Action.CREATE, Action.ADOPT) else stack.id,
         base_revision=stack.goal,
         cursor=cursor,
+        basis=await off_loop(
+            len(found.steps) > MANY_ROWS, partial(found.planner.draft.basis, revision.salt)
+        ),
+        commit=goal.config.commit,
     )
+    await check_policies(goal.config.catalog, plan, found.planner.specs)
     cache = PlanCache(goal)
-    cache.secret_imports = secret_imports
+    cache.secret_imports, cache.has_read_other_stack = secret_imports, run.has_read_other_stack
     cache.keep_walk(run, edits, found.planner.unchanged)
     cache.attach(plan)
     return plan
@@ -128,7 +135,7 @@ async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
             raise InvalidInput(planner.draft.refusals)
         return in_order(planner.steps)
 
-    return Plan(
+    plan = Plan(
         stack=stack.name,
         namespace=stack.namespace,
         action=str(Action.DELETE),
@@ -136,7 +143,11 @@ async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
         stack_id=stack.id,
         base_revision=stack.goal,
         cursor=stack.last_event,
+        basis=planner.draft.basis(""),  # it holds no value, and so needs no salt
+        commit=config.commit,
     )
+    await check_policies(config.catalog, plan, {})
+    return plan
 
 
 async def preview(
@@ -151,7 +162,8 @@ async def preview(
     """Make the edits and walk the goal. One `InvalidInput` lists every fault, the report's too."""
     await load_types(run)
     await read_earlier_goals(run, goal)
-    await make_edits(run, edits)
+    async with other_stacks(run, edits) as others:
+        await make_edits(run, edits, others)
     if run.status.failures:
         raise InvalidInput(
             Fault(f"{f.path} could not be read: {f.reason}") for f in run.status.failures
@@ -271,7 +283,11 @@ async def _evaluate_all(run: RunContext, goal: Goal) -> None:
 
 
 def _check_edits(planner: Planner, edits: Edits) -> None:
-    """Report the moves and imports whose destination the template does not have."""
+    """Report the edits that the template contradicts."""
+    retained = {step.path for step in planner.steps if step.op is Op.RETAIN}
+    for path in sorted({*edits.retain} - retained) if not planner.report.errors else ():
+        message = f"{path} cannot be retained, since the template still has it, or may"
+        planner.report.error(message, hint="remove it from the template")
     reached = {step.path for step in planner.steps if step.op not in (Op.DELETE, Op.RETAIN)}
     unseen = tuple(f"{step.path}/" for step in planner.steps if step.open)
     for path in sorted(planner.watch - reached):

@@ -33,6 +33,8 @@ class PlanCache:
         self.goal = goal
         self.secret_imports: Mapping[str, str] = {}
         """The imported values that the plan itself masks."""
+        self.has_read_other_stack = False
+        """If so, the plan may be stale although its own stack has not changed."""
         self._state: StackState | None = None
         self._cursor = -1
         self._unchanged: Mapping[str, ResourceValue] = {}
@@ -43,7 +45,8 @@ class PlanCache:
         """Keep what a plan found, if it rests on nothing but the ledger of a stack at rest."""
         stack = run.stack
         is_at_rest = stack.action_state != ActionState.IN_PROGRESS and not stack.signals
-        if is_at_rest and edits == Edits() and run.state.is_untouched and not run.has_read_live:
+        has_read_more = run.has_read_live or run.has_read_other_stack
+        if is_at_rest and edits == Edits() and run.state.is_untouched and not has_read_more:
             self._state, self._cursor, self._unchanged = run.state, stack.last_event, unchanged
 
     def attach(self, plan: Plan) -> None:

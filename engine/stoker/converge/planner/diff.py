@@ -6,12 +6,13 @@ import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from stoker.converge.plan import Difference
+from stoker.converge.plan import Difference, Step
+from stoker.converge.runtime.secrets import masked, shown_id
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Json, is_known
 from stoker.plugin.values import MASK, same
-from stoker.secrecy import Secrecy, either, mask_change
+from stoker.secrecy import Secrecy, by_name, either, mask_change
 
 
 def difference(
@@ -46,6 +47,22 @@ def property_differences(
         secret = either(row.secret_metadata, desired.secret_metadata)
         found.append(difference("(metadata)", row.metadata, desired.metadata, secret))
     return tuple(found)
+
+
+def with_properties(step: Step, row: Row | None, desired: Desired | None) -> Step:
+    """Add a step's whole properties. What is secret on either side is masked on both."""
+    secret = by_name(either(row.secrecy if row else {}, desired.secret if desired else {}), {})
+    before = after = None
+    unknown: tuple[str, ...] = ()
+    if row:
+        before = masked(row.properties, secret)
+    if desired:
+        after = masked(desired.values, secret)
+        unknown = tuple(name for name, each in desired.values.items() if not is_known(each))
+        after |= {name: _spell_unknown(after[name]) for name in unknown}
+    return step._replace(
+        id=shown_id(row) if row else "", before=before, after=after, unknown=unknown
+    )
 
 
 def _with_names(change: Difference, lookups: Mapping[str, Json]) -> Difference:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from functools import partial
 
 from stoker.converge.plan import Op, Step
-from stoker.converge.planner.diff import MoveCandidate
+from stoker.converge.planner.diff import MoveCandidate, with_properties
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import (
     Choice,
+    Desired,
     Fate,
     decide_removal,
 )
@@ -41,8 +43,33 @@ class Draft:
         """For each row that a step is about, that step's position in `steps`."""
         self.leaving: dict[Row, Json] = {}
         """The rows that would be removed or replaced, each with any new deletion policy."""
+        self._basis: list[tuple[str, str, Json]] = []
         self._deferred_removals: list[Callable[[], None]] = []
         """The removals that wait for the end of the walk, because another row has the object."""
+
+    def add(self, step: Step, row: Row | None, desired: Desired | None = None) -> None:
+        """List a step. `row` has the object that is there now, if the stack has one."""
+        if row and (row.has_no_object or not row.plugin):
+            row = None
+        identity, file = "", ""
+        if desired:
+            identity, file = desired.type.identity, desired.type.target.name
+            wanted = row and row.properties, desired.values, desired.metadata
+            self._basis.append((step.path, row.token if row else "", wanted))
+        elif row:
+            identity = self.run.config.catalog.identity(row.plugin)
+            file = row.stack_info.get("file", "")
+            self._basis.append((step.path, row.token, None))
+        step = step._replace(resolved_type=file if identity == TEMPLATE else identity)
+        self.steps.append(with_properties(step, row, desired))
+
+    def basis(self, salt: str) -> str:
+        """Return a hash of what the steps rest on, which masks may hide from a comparison."""
+        import hashlib  # it loads OpenSSL, which most commands can do without
+
+        in_order = sorted(self._basis, key=lambda each: each[:2])
+        text = json.dumps([salt, in_order], sort_keys=True, default=repr)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def refuse(self, fault: Fault, certain: bool) -> None:
         if certain:
@@ -65,7 +92,7 @@ class Draft:
                     row, step.certain, policy_of(self.state, row, node.spec.deletion_policy)
                 )
             elif not node.certain and row is choice.current:  # its condition may be false
-                self.steps.append(Step(node.path, row.type, Op.DELETE, False, nested=row.nested))
+                self.add(Step(node.path, row.type, Op.DELETE, False, nested=row.nested), row)
 
     def remove_members(self, entry: Row | None, certain: bool = False) -> None:
         if entry and entry.nested:
@@ -102,14 +129,11 @@ class Draft:
         reason = reason or ("an earlier run left it" if row.retired else "")
         op = Op.DELETE if removal.destroys or not certain else Op.RETAIN
         nothing_lost, self.step_of[row] = has_nothing_to_lose(row), len(self.steps)
-        self.steps.append(
-            Step(path, row.type, op, certain, reason, nested=row.nested, nothing_lost=nothing_lost)
-        )
+        step = Step(path, row.type, op, certain, reason, nested=row.nested)
+        self.add(step._replace(nothing_lost=nothing_lost), row)
         self.check_protection(row, "deleted" if removal.destroys else "removed", certain)
         if may_move and not row.retired:
-            identity = catalog.identity(row.plugin)
-            plugin = row.stack_info.get("file", "") if identity == TEMPLATE else identity
-            self.deleted.append(MoveCandidate(path, plugin, row.properties))
+            self.deleted.append(MoveCandidate(path, self.steps[-1].resolved_type, row.properties))
         if row.nested and op is Op.DELETE:
             for rows in self.state.members(row.physical_id).values():
                 for member in rows:

@@ -42,7 +42,7 @@ from stoker.converge.walk.progress import DecideAgain
 from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_fields import policy_of
 from stoker.converge.walk.row_index import keys_of
-from stoker.converge.walk.stacks import MemberStack, StackContext, TemplateStack
+from stoker.converge.walk.stacks import MemberStack, Spec, StackContext, TemplateStack
 from stoker.converge.walk.values import NestedStackValue, ObjectValue, ResourceValue
 from stoker.converge.walk.walker import Walk
 from stoker.errors import Fault, Location
@@ -98,6 +98,8 @@ class Planner(Walk):
         """For each path, the paths that it requires."""
         self.bindings: dict[str, tuple[Template, Values]] = {}
         """Each stack's template and parameters, by path."""
+        self.specs: dict[str, Spec] = {}
+        """The definition of each resource that has a step, by path."""
         self.unchanged: dict[str, ResourceValue] = {}
         self.created: list[MoveCandidate] = []
         self.secret_imports: set[str] = set()
@@ -250,11 +252,12 @@ class Planner(Walk):
         if step.op is not Op.KEEP or step.differences or node.path in self.watch:
             for row in filter(None, (choice.row, choice.current)):
                 self.draft.step_of[row] = len(self.steps)
-            self.steps.append(step)
+            self.draft.add(step, choice.current, desired)
+            self.specs[node.path] = node.spec
         if node.path in self.edits.imports and is_imported_by_value(desired.type.cls):
             self.secret_imports.add(node.path)
         if is_new and step.op is Op.CREATE:
-            plugin = desired.type.target.name if desired.type.template else desired.type.identity
+            plugin = self.steps[-1].resolved_type
             self.created.append(MoveCandidate(node.path, plugin, desired.values))
         if step.op is not Op.KEEP:
             self._changed_members[node.stack][node.name] = step.certain

@@ -11,6 +11,7 @@ from stoker.converge.resource.plugins import check_scope
 from stoker.converge.resource.readings import Reading, read_together
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
+from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.errors import Failure
 from stoker.ledger.records import ActionState, Row, Stage
@@ -45,20 +46,50 @@ async def resume_row(run: RunContext, row: Row) -> None:
 
 
 async def check(run: RunContext) -> None:
-    """Fail each resource that is marked unhealthy, has vanished or has drifted."""
+    """Fail each resource that is marked unhealthy, has vanished or has drifted.
+
+    All are read before any is marked, so that a check with no answer changes no status.
+    """
     readings = await read_together(run, _objects(run))
+    findings: dict[Row, str] = {}
+    """For each row that could be read, what is wrong with it, if anything."""
 
-    async def visit(row: Row) -> None:
-        if row.unhealthy:
-            raise ResourceError(row.reason or "it is marked unhealthy")
-        run.status.mark(row, Action.CHECK, ActionState.IN_PROGRESS)
-        if not await _record_drift(run, row, readings.pop(row, None)):
-            raise ResourceError("it has vanished")
-        if row.drift:
-            raise ResourceError(f"it has drifted: {', '.join(sorted(row.drift))}")
-        run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
+    async def look(row: Row) -> bool:
+        try:
+            findings[row] = await _finding(run, row, readings.pop(row, None))
+        except RunStopped:
+            return False
+        except Exception as error:
+            reason = run.status.redact(f"could not look: {explain(error)}", row)
+            run.status.note(row, reason, "warning")
+            run.status.failures.append(Failure(run.state.path(row), str(Action.CHECK), reason))
+        return True
 
-    await _StackAction(run, Action.CHECK, visit).execute(dict.fromkeys(run.state.rows, ()))
+    async def mark(row: Row) -> None:
+        if row in findings and not row.unhealthy:
+            run.status.mark(row, Action.CHECK, ActionState.IN_PROGRESS)
+        if findings.get(row):
+            raise ResourceError(findings[row])
+        if row in findings:
+            run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
+
+    rows = (row for row in _existing_rows(run, Action.CHECK) if not row.nested)
+    await run_graph(dict.fromkeys(rows, ()), look, run)
+    run.has_found_drift = any(findings.values()) or bool(_incomplete(run, Action.CHECK))
+    if run.has_found_drift or not run.status.failures:
+        await _StackAction(run, Action.CHECK, mark).execute(dict.fromkeys(run.state.rows, ()))
+
+
+async def _finding(run: RunContext, row: Row, reading: Reading | None) -> str:
+    """Say how a row's object is not as it should be, or return empty text."""
+    if row.unhealthy:
+        return row.reason or "it is marked unhealthy"
+    try:
+        if not await _record_drift(run, row, reading):
+            return "it has vanished"
+    except Unhealthy as error:
+        return explain(error)
+    return f"it has drifted: {', '.join(sorted(row.drift))}" if row.drift else ""
 
 
 async def refresh(run: RunContext) -> None:

@@ -72,6 +72,9 @@ class RunContext:
         """A take-down has changed rows that the run's plan may have found unchanged."""
         self.has_read_live = False
         """An attribute has been read from a service, and not from the ledger."""
+        self.has_read_other_stack = False
+        self.has_found_drift = False
+        """A check has found a resource that is not as it should be."""
         self._signals: str | None = None
 
     @cached_property

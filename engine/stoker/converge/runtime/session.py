@@ -93,6 +93,9 @@ class EngineConfig(NamedTuple):
     """Whether plugins may use the credentials of this process."""
     record_late: Callable[[LateAnswer], anyio.Event] | None = None
     """Starts to store a late answer, and returns the event that is set once that is done."""
+    message: str = ""
+    commit: str = ""
+    """These two are recorded with each request, as the actor is."""
 
     def __repr__(self) -> str:
         return f"<EngineConfig of {self.namespace!r}>"  # its settings and clients hold credentials

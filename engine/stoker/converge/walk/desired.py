@@ -10,6 +10,7 @@ from stoker.converge.runtime.secrets import redact
 from stoker.converge.walk.decide import Desired
 from stoker.converge.walk.goal import Goal, ResolvedType
 from stoker.converge.walk.lookups import LookupCache, ResourceLookups
+from stoker.converge.walk.stack_outputs import with_outputs
 from stoker.converge.walk.stacks import Evaluated, Spec, StackContext
 from stoker.converge.walk.values import ObjectValue
 from stoker.errors import Fault, Location
@@ -106,6 +107,8 @@ async def desired_state(
         prepared = await prepare(resolved.cls, properties, lookups, evaluated.secret)
         values = prepared.values
         secret = _secrecy_of(prepared, resolved, properties, evaluated.secret)
+        if resolved.cls.traits.reads_stack:
+            values, secret = await with_outputs(lookups.lookup_cache, values, secret)
         goal.budget.count(node.path, values, evaluated.metadata)
         if prepared.problems and spec.external_id is not None:  # nothing will be made from them
             values = {name: _known_or_null(value) for name, value in values.items()}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from stoker.converge.plan import Edits
+from stoker.converge.plan import Edits, is_elsewhere, split_path
 from stoker.converge.resource import maintenance
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk import export_format
+from stoker.converge.walk.other_stacks import OtherStack
 from stoker.converge.walk.row_fields import physical_name
 from stoker.errors import Conflict, Missing
 from stoker.ledger.records import ActionState, Row, new_id
@@ -15,7 +16,7 @@ from stoker.ledger.state import StackState
 from stoker.plugin import Action, did_you_mean
 
 
-async def make_edits(run: RunContext, edits: Edits) -> None:
+async def make_edits(run: RunContext, edits: Edits, others: Mapping[str, OtherStack]) -> None:
     """Make the edits. All but the refresh share one commit, so a crash cannot split them."""
     if edits.refresh:
         await maintenance.refresh(run)
@@ -24,9 +25,12 @@ async def make_edits(run: RunContext, edits: Edits) -> None:
     if edits.adopt:
         export_format.add_adopted_rows(run, run.stack.id, edits.adopt)
     if edits.undo:
-        _undo(run)
+        _undo(run, others)
     if edits.moves:
-        move(run, edits.moves)
+        move(run, edits.moves, others)
+    for path in edits.retain:
+        (row := row_at(run.state, path)).deletion_policy = "Retain"
+        run.state.put(row)
     for path in edits.replace:
         if not (row := row_at(run.state, path)).unhealthy:
             run.stack.to_replace = [*run.stack.to_replace, row.token]
@@ -56,19 +60,35 @@ def mark_unhealthy(run: RunContext, path: str, reason: str) -> None:
         run.status.mark(row, Action.CHECK, ActionState.FAILED, reason)
 
 
-def move(run: RunContext, moves: Mapping[str, str]) -> None:
+def move(run: RunContext, moves: Mapping[str, str], others: Mapping[str, OtherStack]) -> None:
     """Move rows all at once, so that two may trade names. A move already made is skipped."""
     state = run.state
-    todo = {old: new for old, new in moves.items() if not _has_moved(state, old, new)}
-    moving = {old: row_at(state, old) for old in todo}
+
+    def origin(old: str) -> tuple[StackState, str]:
+        stack, path = split_path(old)
+        return others[stack].state if stack else state, path
+
+    def has_moved(old: str, new: str) -> bool:
+        arrived = [row for row in state.at(new) if not row.has_no_object]
+        was_there = any(state.stack.moved.get(row.token) == old for row in arrived)
+        return was_there or bool(arrived and not live_row(*origin(old)))
+
+    todo = {old: new for old, new in moves.items() if not has_moved(old, new)}
+    moving = {old: row_at(*origin(old)) for old in todo}
     for old, new in todo.items():
+        if is_elsewhere(new):
+            raise Conflict(f"{old} moves to {new} by an apply of the stack that receives it")
+        if is_elsewhere(old) and not live_row(*origin(old)):
+            raise Conflict(f"{old} has no object to move")
+        if is_elsewhere(old) and any(f"{each}/".startswith(f"{old}/") for each in {*todo} - {old}):
+            raise Conflict(f"{old} moves as a whole, so its members cannot move too")
         if not all(new.split("/")) or f"{new}/".startswith(f"{old}/"):
             raise Conflict(f'{old} cannot move to "{new}"')
-        if (other := _live_row(state, new)) and other not in moving.values():
+        if (other := live_row(state, new)) and other not in moving.values():
             raise Conflict(f"{old} cannot move to {new}, where there is a resource already")
         for parent in _parent_paths(new):
             if (
-                (other := _live_row(state, parent))
+                (other := live_row(state, parent))
                 and not other.nested
                 and other not in moving.values()
             ):
@@ -76,19 +96,21 @@ def move(run: RunContext, moves: Mapping[str, str]) -> None:
     if len(set(todo.values())) < len(todo):
         raise Conflict("two resources cannot move to one path")
     run.stack.moved = {row.token: old for old, row in moving.items()} | {**run.stack.moved}
-    _relocate(run, {moving[old]: new for old, new in todo.items()})
+    origins = {}
+    for old in filter(is_elsewhere, todo):
+        moving[old] = others[split_path(old)[0]].give(moving[old], run)
+        origins[moving[old]] = old
+    _relocate(run, {moving[old]: new for old, new in todo.items()}, origins)
+    for each in others.values():
+        each.commit_with(run)
 
 
-def _has_moved(state: StackState, old: str, new: str) -> bool:
-    arrived = [row for row in state.at(new) if not row.has_no_object]
-    was_there = any(state.stack.moved.get(row.token) == old for row in arrived)
-    return was_there or bool(arrived and not _live_row(state, old))
-
-
-def _relocate(run: RunContext, destinations: Mapping[Row, str]) -> None:
+def _relocate(
+    run: RunContext, destinations: Mapping[Row, str], origins: Mapping[Row, str] = {}
+) -> None:
     """Put each row at its destination, and retire the row that was there."""
     state = run.state
-    origins = {row: state.path(row) for row in destinations}
+    origins = {row: origins.get(row) or state.path(row) for row in destinations}
     for row in destinations:  # temporary names keep the moving rows from colliding
         protected = row.protected or any(each.protected for each in state.ancestors(row))
         state.amend(row, name=row.id, protected=protected)
@@ -108,10 +130,18 @@ def _retire_current(state: StackState, stack_id: str, name: str) -> None:
             state.forget(row)
 
 
-def _undo(run: RunContext) -> None:
+def _undo(run: RunContext, others: Mapping[str, OtherStack]) -> None:
     """Undo the ledger's moves, marks and data changes, so that a rollback finds the originals."""
     state, stack = run.state, run.stack
     rows = [row for row in state.within(stack.id) if row.nested or row.pending != Action.DELETE]
+    moved = {row: stack.moved[row.token] for row in rows if row.token in stack.moved}
+    returning = {row: split_path(old) for row, old in moved.items() if is_elsewhere(old)}
+    for row, (name, path) in returning.items():
+        if live_row(others[name].state, path):
+            raise Conflict(
+                f"{state.path(row)} cannot go back to {moved[row]}, where there is a resource "
+                "again; apply the stack instead"
+            )
     for row in rows:
         if row.earlier_data is not None:
             row.data = row.earlier_data
@@ -122,7 +152,14 @@ def _undo(run: RunContext) -> None:
             if successor and successor is not row and not row.released:
                 successor.unhealthy = True
                 state.put(successor)
-    _relocate(run, {row: stack.moved[row.token] for row in rows if row.token in stack.moved})
+    _relocate(run, {row: old for row, old in moved.items() if row not in returning})
+    for row, (name, path) in returning.items():
+        other, origin = others[name], f"/{stack.name}/{state.path(row)}"
+        row = other.take_back(row, run, path)
+        _relocate(other.run, {row: path}, {row: origin})
+        other.restore_edges(row)
+    for each in others.values():
+        each.commit_with(run)
     clear_undo_records(state)
 
 
@@ -135,7 +172,7 @@ def clear_undo_records(state: StackState) -> None:
             state.put(row)
 
 
-def _live_row(state: StackState, path: str) -> Row | None:
+def live_row(state: StackState, path: str) -> Row | None:
     """Return the row at a path that has a usable object, preferring the current one."""
     rows = (row for row in state.at(path) if not row.has_no_object)
     return min(

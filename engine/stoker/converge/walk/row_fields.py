@@ -11,6 +11,7 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import masked
 from stoker.converge.walk.decide import Desired, with_new_spelling
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.stack_outputs import reader_key
 from stoker.converge.walk.stacks import StackContext, TemplateStack
 from stoker.converge.walk.values import NestedStackValue, OutputValue, Trace
 from stoker.ledger import stored
@@ -59,13 +60,16 @@ def secrecy_fields(secret: Secrets) -> Fields:
 
 def labels(node: Node, desired: Desired) -> Fields:
     """Return the fields that describe a row, and that can change without any action."""
-    return {
+    fields = {
         "type": node.spec.type,
         **secrecy_fields(desired.secret),
         "secret_metadata": desired.secret_metadata,
         "lookups": desired.lookups,
         "explicit": node.explicit,
     }
+    if desired.type.cls.traits.reads_stack:
+        fields["index_keys"] = [reader_key(desired.values["stack"])]
+    return fields
 
 
 def shown_parameters(stack: TemplateStack) -> dict[str, str]:

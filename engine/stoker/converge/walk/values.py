@@ -137,7 +137,9 @@ class ObjectValue(ResourceValue):
 
     def attribute(self, name: str, path: Sequence[Json], trace: Trace) -> Read:
         secrecy = self.secret.get(name, False)
-        if declared := self.cls.attributes.get(name):
+        if self.cls.traits.reads_stack:
+            value, secrecy = self._output(name)
+        elif declared := self.cls.attributes.get(name):
             if declared.signal_url and self.lacks_url:
                 trace.missing_urls.append((self, name))
             # A stored row lacks the attributes that its plugin has gained since.
@@ -164,7 +166,20 @@ class ObjectValue(ResourceValue):
             raise NoSuchAttribute(f'has no attribute "{name}"', hint=hint or known)
         return (dig(value, path), at(secrecy, value, path)) if path else (value, secrecy)
 
+    def _output(self, name: str) -> Read:
+        """Return an output of the stack that the resource reads."""
+        outputs, secrecy = self.inputs[0]["outputs"], self.inputs[1].get("outputs", False)
+        if outputs is UNKNOWN:
+            return UNKNOWN, False
+        if name not in outputs:
+            hint = did_you_mean(name, outputs) or f"it has: {', '.join(outputs) or 'none'}"
+            stack = self.inputs[0]["stack"]
+            raise NoSuchAttribute(f'reads "{stack}", which gives no output "{name}"', hint=hint)
+        return outputs[name], at(secrecy, outputs, [name])
+
     def attributes(self, trace: Trace) -> Read:
+        if self.cls.traits.reads_stack:
+            return self.inputs[0]["outputs"], self.inputs[1].get("outputs", False)
         if self.cls.traits.open_attributes and not self.row:
             return UNKNOWN, False
         return self._all({**self.cls.attributes, **self.values}, trace)
