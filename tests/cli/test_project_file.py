@@ -70,9 +70,10 @@ def test_flags_win(stoker, monkeypatch):
 
 
 def test_prod_is_not_given_devs_files_by_a_slip(stoker):
-    stoker("apply prod")
-    refusal = stoker.refusal("apply prod -e dev.yaml --yes")
-    assert 'an environment of "dev"' in refusal and 'leaves out the environment "prod' in refusal
+    for files in ("-e dev.yaml", "-e prod.yaml -e ./dev.yaml"):
+        assert 'is a file of "dev"' in stoker.refusal(f"apply prod {files} --yes")
+    for odd in ('""', "x" * 300):
+        stoker.refusal(f"apply prod -e {odd}")
     assert 'did you mean "prod"' in stoker.refusal("apply prdo")
 
 

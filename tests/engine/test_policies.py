@@ -71,7 +71,7 @@ async def test_it_holds_for_every_way_to_a_goal(lab):
 
 async def test_it_holds_for_heats_api(lab):
     lab.catalog.add_policy("small", small)
-    transport = httpx.ASGITransport(Api(lab.engine, auth=StaticTokens({TOKEN: "default"})))
+    transport = httpx.ASGITransport(Api(lab.engine, auth=StaticTokens({"default": TOKEN})))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
         body = {"stack_name": "s", "template": hot(t=thing(size=6))}
         reply = await client.post("/v1/default/stacks", json=body, headers={"X-Auth-Token": TOKEN})
@@ -90,6 +90,33 @@ async def test_a_policy_that_is_broken_refuses_every_plan(lab, policy):
     lab.catalog.register(Plugin())
     with pytest.raises(InvalidInput, match=r'policy "broken" .*failed'):
         await lab.plan(hot(t=thing()))
+
+
+async def test_a_hook_that_raises_refuses_every_plan(lab):
+    class Plugin:
+        @hookimpl
+        def stoker_policies(self):
+            raise OSError("rules.json is missing")
+
+    lab.catalog.register(Plugin())
+    with pytest.raises(InvalidInput, match=r"rules\.json is missing"):
+        await lab.plan(hot(t=thing()))
+
+
+async def test_a_start_that_is_not_exact_destroys_nothing_unseen(lab):
+    lab.catalog.add_policy("keeps", keeps)
+    await lab.apply(hot(a=thing()))
+    plan = await lab.plan(hot(a=thing(size=1)))
+    await lab.apply(hot(a=thing(), db=thing()))
+    with pytest.raises(InvalidInput, match="refuses db"):
+        await lab.engine.start(plan, exact=False)
+
+
+async def test_a_value_that_is_now_secret_is_masked_in_what_leaves(lab):
+    values, given = {"word": "hunter2-of-old"}, thing(note={"get_param": "word"})
+    await lab.apply(hot(None, {"word": {"type": "string"}}, a=given), parameters=values)
+    hidden = hot(None, {"word": {"type": "string", "hidden": True}}, b=given)
+    assert "hunter2" not in str((await lab.plan(hidden, parameters=values)).to_json())
 
 
 async def test_a_policy_cannot_change_what_is_applied(lab):

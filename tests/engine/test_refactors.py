@@ -17,6 +17,25 @@ async def test_a_trade_of_names_is_made_once(lab):
     assert (await lab.plan(traded, refactors=refactors)).empty
 
 
+async def test_a_trade_is_not_made_again_after_a_failed_run_or_an_adoption(lab):
+    await lab.apply(hot(a=thing(shape=1), b=thing(shape=2)))
+    traded, refactors = {"b": thing(shape=1), "a": thing(shape=2)}, {"moves": {"a": "b", "b": "a"}}
+    await lab.attempt(hot(**traded, last=failing()), refactors=refactors)
+    await lab.apply(hot(**traded))
+    assert (await lab.plan(hot(**traded), refactors=refactors)).empty
+    await (await lab.engine.adopt("s", await lab.engine.abandon("s"))).outputs()
+    assert (await lab.plan(hot(**traded), refactors=refactors)).empty
+
+
+async def test_a_move_that_was_reversed_is_made_again(lab):
+    refactors = {"moves": {"a": "b"}}
+    await lab.apply(hot(a=thing()))
+    await lab.apply(hot(b=thing()), refactors=refactors)
+    await lab.apply(hot(a=thing()), moves={"b": "a"})
+    [step] = (await lab.plan(hot(b=thing()), refactors=refactors)).steps
+    assert (step.op, step.moved_from) == ("keep", "a")
+
+
 async def test_a_move_that_is_done_leaves_both_names_free(lab):
     refactors = {"moves": {"a": "b"}}
     await lab.apply(hot(a=thing()))
@@ -61,6 +80,22 @@ async def test_a_misspelt_path_does_not_become_a_delete(lab, refactors):
         await lab.plan(hot(new=thing()), refactors=refactors)
     [warning] = (await lab.plan(hot(database=thing()), refactors=refactors)).warnings
     assert "databse" in warning.message
+    for template in (hot(database=thing()), hot(database=thing(), last=failing())):
+        await lab.attempt(template, refactors=refactors)
+        with pytest.raises(InvalidInput, match="databse"):
+            await lab.plan(hot(new=thing()), refactors=refactors)
+
+
+async def test_a_misspelt_path_does_not_become_a_replacement(lab):
+    await lab.apply(hot(database=thing(), other=thing(shape=1)))
+    with pytest.raises(InvalidInput, match='did you mean "database"'):
+        await lab.plan(hot(other=thing()), refactors={"moves": {"databse": "other"}})
+
+
+async def test_a_misspelt_path_in_another_stack_does_not_become_a_create(lab):
+    await lab.apply(hot(database=thing()))
+    with pytest.raises(InvalidInput, match='did you mean "database"'):
+        await lab.engine.plan("data", hot(db=thing()), refactors={"moves": {"/s/databse": "db"}})
 
 
 async def test_what_the_template_still_has_cannot_be_retained(lab):
@@ -78,8 +113,8 @@ async def test_a_stack_waits_for_another_to_take_what_it_gives(lab):
     takes = {"moves": {"/s/db": "db"}}
     await (await lab.engine.apply("data", hot(db=thing()), refactors=takes)).outputs()
     await lab.apply(hot(), refactors=gives)
-    await lab.apply(hot(db=thing()), refactors=gives)  # the name is free again
-    assert (await lab.plan(hot(db=thing()), refactors=gives)).empty
+    await lab.apply(hot(db=thing(size=1)), refactors=gives)  # the name is free again
+    assert (await lab.plan(hot(db=thing(size=1)), refactors=gives)).empty
     assert (await lab.engine.plan("data", hot(db=thing()), refactors=takes)).empty
 
 

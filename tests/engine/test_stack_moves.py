@@ -111,12 +111,78 @@ async def test_a_rollback_that_cannot_move_it_back_deletes_nothing(lab):
     assert len(lab.cloud.objects) == 1
 
 
+async def test_it_goes_back_with_its_deletion_policy(lab):
+    await lab.apply(hot(db=thing({"deletion_policy": "Retain"})))
+    template = hot(db=thing(), last=failing("db"))
+    await (await lab.engine.apply("data", template, moves={"/s/db": "db"}, rollback=True)).wait()
+    assert "db" in await lab.ids()
+    await lab.delete()
+    assert len(lab.cloud.objects) == 1
+
+
+async def test_it_does_not_go_back_to_a_stack_that_would_delete_it(lab):
+    await lab.apply(hot(db=thing()))
+    await (await lab.engine.apply("data", hot())).outputs()
+    template = hot(db=thing(), last=failing("db"))
+    await (await lab.engine.apply("data", template, moves={"/s/db": "db"})).wait()
+    await lab.apply(hot())
+    with pytest.raises(Conflict, match="has been applied without it"):
+        await lab.engine.rollback("data")
+
+
+async def test_a_rollback_to_a_goal_that_has_it_makes_no_second_one(lab):
+    await lab.apply(hot(db=thing()))
+    options = {"refactors": {"moves": {"/s/db": "db"}}}
+    first, second = (hot(db=thing(), last=failing("db"), **more) for more in ({}, {"b": thing()}))
+    await (await lab.engine.apply("data", first, **options)).wait()
+    await (await lab.engine.apply("data", second, rollback=True, **options)).wait()
+    assert [*(await held(lab, "data")).values()] == [*lab.cloud.objects] == ["object-0"]
+
+
+@pytest.mark.parametrize("change", [{"size": 2}, {"shape": 2}])
+@pytest.mark.parametrize("path", ["db", "tier"])
+async def test_it_cannot_change_in_the_apply_that_moves_it(lab, path, change):
+    template = hot(db=thing(), tier={"type": "tier.yaml"})
+    await lab.apply(template, files={"tier.yaml": hot(a=thing())})
+    template = hot(**{path: thing(**change) if path == "db" else {"type": "tier.yaml"}})
+    files = {"tier.yaml": hot(a=thing(**change))}
+    with pytest.raises(InvalidInput, match="comes from another stack"):
+        await lab.engine.plan("data", template, files=files, moves={f"/s/{path}": path})
+
+
+async def test_the_revision_that_had_it_stays_refused(lab):
+    await lab.apply(old := hot(db=thing()))
+    await (await lab.engine.apply("data", old, moves={"/s/db": "db"})).outputs()
+    await lab.apply(hot())
+    for request in (lambda: lab.plan(old), lambda: lab.engine.plan_rollback("s")):
+        with pytest.raises(InvalidInput, match='moved to the stack "data"'):
+            await request()
+
+
+async def test_a_signal_url_outlasts_the_move_and_the_first_stack(lab):
+    lab.engine.set_signal_url(lambda stack, key: f"{stack}|{key}")
+    template = hot(
+        {"url": attr("up", "alarm_url")},
+        group=of("OS::Heat::AutoScalingGroup", min_size=1, max_size=5, resource=thing()),
+        up=of(
+            "OS::Heat::ScalingPolicy",
+            auto_scaling_group_id=ref("group"),
+            adjustment_type="change_in_capacity",
+            scaling_adjustment=1,
+        ),
+    )
+    outputs, moves = await lab.apply(template), {"/s/group": "group", "/s/up": "up"}
+    assert await (await lab.engine.apply("data", template, moves=moves)).outputs() == outputs
+    await lab.delete()
+    assert await lab.engine.addressee(*outputs["url"].split("|")) == ("default", "up")
+
+
 async def test_a_kill_at_any_write_leaves_one_owner(lab):
     owners = set()
     for writes in itertools.count():
         await lab.apply(hot(db=thing(), key=KEY))
         before, store = await lab.ids(), CrashingStore(lab.store)
-        store.writes_left, template = writes, hot(db=thing(size=1), key=KEY)
+        store.writes_left, template = writes, hot(db=thing(), key=KEY)
         with store.crash_scope:
             options = {"catalog": lab.catalog, "clients": [lab.cloud], "clock": lab.clock}
             async with Engine(store, resume=False, **options) as engine:

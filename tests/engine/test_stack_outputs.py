@@ -1,10 +1,11 @@
 """The stack `app` reads the outputs of the stack `s`."""
 
+import anyio
 import pytest
 
 import stoker
 from stoker import Conflict, InvalidInput, StalePlan
-from tests.engine.support import attr, failing, hot, of, steps, thing
+from tests.engine.support import DELAY, attr, failing, hot, of, steps, thing
 
 READER = of("Stoker::StackOutputs", stack="s")
 APP = hot({"login": attr("s", "login")}, s=READER, web=thing(size=attr("s", "size")))
@@ -49,10 +50,30 @@ async def test_a_changed_output_is_in_the_readers_plan(lab, app):
 @pytest.mark.parametrize("change", [{"size": 3}, {"size": 2, "password": "a-third"}])
 async def test_a_plan_is_stale_once_what_it_read_has_changed(lab, app, change):
     await provide(lab, size=2, password="a-second")
-    plan = await lab.engine.plan("app", APP)
+    web = thing(size=attr("s", "size"), note=attr("s", "login", "password"))
+    plan = await lab.engine.plan("app", hot(s=READER, web=web))
     await provide(lab, **change)
     with pytest.raises(StalePlan, match=r"size was to|a secret"):
         await lab.engine.start(plan)
+
+
+async def test_a_plan_outlasts_a_change_to_an_output_that_it_does_not_use(lab):
+    await provide(lab)
+    await (await lab.engine.apply("app", hot(s=READER))).outputs()
+    plan = await lab.engine.plan("app", hot(s=READER, web=thing(size=attr("s", "size"))))
+    await provide(lab, password="the-next-password")
+    assert (await (await lab.engine.start(plan)).wait()).status == "UPDATE_COMPLETE"
+
+
+async def test_a_run_uses_what_its_plan_read(lab):
+    await provide(lab)
+    late = READER | {"depends_on": "d"}
+    template = hot(s=late, web=thing(size=attr("s", "size")), **DELAY["resources"])
+    run = await lab.engine.apply("app", template)
+    await anyio.sleep(1)
+    await provide(lab, size=9)
+    await run.outputs()
+    assert (await lab.engine.resource("app", "web")).properties["size"] == 1
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 
 from stoker import Engine, MemoryStore, Missing, Plan, StalePlan
+from stoker.engine import staleness
 from tests.engine.support import DELAY, hot, thing
 
 FIRST, NEXT = hot(a=thing(), b=thing()), hot(a=thing(size=1), b=thing())
@@ -102,3 +103,16 @@ async def test_the_wrong_state_is_not_taken_for_a_change(lab, has_namesake, is_c
             await ended(other.apply("s", hot()))
         with pytest.raises(Missing, match="made on another ledger"):
             await other.start(Plan.from_json(plan.to_json()))
+
+
+async def test_a_check_that_slips_in_as_it_starts_does_not_stop_it(lab, monkeypatch):
+    plan, confirm = await saved(lab, "update"), staleness.confirm
+
+    async def confirm_then_check(*args):
+        monkeypatch.undo()
+        confirmed = await confirm(*args)
+        await ended(lab.engine.check("s"))
+        return confirmed
+
+    monkeypatch.setattr(staleness, "confirm", confirm_then_check)
+    assert (await ended(lab.engine.start(plan))).status == "UPDATE_COMPLETE"

@@ -324,6 +324,9 @@ class Catalog:
     def policies(self) -> list[tuple[str, Callable[..., Any]]]:
         """Return every policy, with its name. Raises `Unavailable` if one does not load."""
         index = self._registry.index()
+        for each in index.manifests:
+            if each.has_policies and each.error:
+                raise Unavailable(f"the policies of {each.title} failed to load: {each.error}")
         claims = index.claims["policy"].items()
         return [(name, index.load(claim)) for name, own in claims for claim in own]
 

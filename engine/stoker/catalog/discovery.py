@@ -30,7 +30,7 @@ class Manifest:
         """By kind and name, the targets."""
         self.error: str | None = None
         """The reason why the plugin cannot be used, if there is one."""
-        self.is_disabled = self.is_installed = False
+        self.is_disabled = self.is_installed = self.has_policies = False
 
     @property
     def title(self) -> str:
@@ -60,6 +60,7 @@ class Manifest:
 
         from stoker.plugin import hooks
 
+        self.has_policies = hasattr(plugin, "stoker_policies")
         # A manager to itself, so that each answer, and each failure, has a known source.
         manager = pluggy.PluginManager("stoker")
         manager.add_hookspecs(hooks)

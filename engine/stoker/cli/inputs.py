@@ -14,7 +14,6 @@ from stoker.cli import options, setup
 from stoker.cli.project import project_root
 from stoker.errors import Rejected
 from stoker.plugin.values import did_you_mean
-from stoker.render.text import labelled
 
 if TYPE_CHECKING:
     from stoker.cli.invocation import Invocation
@@ -78,10 +77,8 @@ class Inputs:
         project, stack = cli.project, cli.stack
         if project is None or stack not in project.stacks:
             return self
-        for each in self.environments:
-            if owner := project.other_owner(stack, each):
-                message = f'{each} is an environment of "{owner}", and not of "{stack}"'
-                cli.print_stderr(labelled("warning", message))
+        for each in filter(None, (self.template, *self.environments)):
+            project.check_not_anothers(stack, each)
         given = {*self.values, *self.value_files, *cleared}
         return replace(
             self,

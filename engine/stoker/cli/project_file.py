@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob  # unlike pathlib's, it never raises
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -98,7 +99,7 @@ class Project:
                         hint = "one side is a path in this stack, and the other /STACK/PATH"
                         yield self._fault("it is no move between two stacks", hint, *at)
                         break
-                    if is_elsewhere(new) and stack_name not in self.stacks:
+                    if stack_name not in self.stacks:
                         hint = did_you_mean(stack_name, self.stacks)
                         yield self._fault(f'there is no stack "{stack_name}" here', hint, *at)
 
@@ -145,20 +146,23 @@ class Project:
         paths = tuple(map(self._path, [written] if isinstance(written, str) else written))
         for path in map(Path, (each for each in paths if "://" not in each)):
             if not os.path.isfile(path):  # noqa: PTH113 (it never raises)
-                hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*")))
+                hint = did_you_mean(path.name, glob.glob("*", root_dir=path.parent))  # noqa: PTH207
                 hint = hint or "a path here starts from the folder of this file"
                 fault = self._fault(f"there is no file {path}", hint, "stacks", stack, key)
                 raise InvalidInput([fault])
         return paths
 
-    def other_owner(self, stack: str, environment: str) -> str:
-        """Name a stack that has an environment which this stack does not."""
+    def check_not_anothers(self, stack: str, file: str) -> None:
+        """Refuse a file that a flag gives, if only other stacks have it."""
         owners = [
             name
-            for name in self.stacks
-            if os.path.relpath(environment) in map(self._path, self.get(name, "environments", ()))
+            for name, each in self.stacks.items()
+            for own in (each["template"], *each.get("environments", ()))
+            if os.path.realpath(self._path(own)) == os.path.realpath(file)
         ]
-        return owners[0] if owners and stack not in owners else ""
+        if owners and stack not in owners:
+            message = f'{file} is a file of "{owners[0]}", and not of "{stack}"'
+            raise InvalidInput([self._fault(message, "if it is meant, add it", "stacks", stack)])
 
     def secrets(self, stack: str, given: Collection[str], are_needed: bool) -> dict[str, str]:
         """Return the values of a stack's secret parameters, except those that flags give."""

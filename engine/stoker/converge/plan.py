@@ -103,8 +103,8 @@ class Edits(NamedTuple):
     """The resources of an exported stack."""
     retain: tuple[str, ...] = ()
     """The paths of the resources that leave the stack, and whose objects are left as they are."""
-    refactors: tuple[str, ...] | None = None
-    """What `Stack.refactors` becomes when the goal is reached. None leaves it as it is."""
+    refactors: tuple[str, ...] = ()
+    """The keys of the refactors that are done once the goal is reached."""
 
 
 def is_elsewhere(path: str) -> bool:
@@ -173,12 +173,13 @@ class Plan:
             for name in ("outputs", "reverted"):
                 given[name] = tuple(_checked(Difference, each) for each in given[name])
             edits = _checked(Edits, given["edits"])
-            done = None if edits.refactors is None else tuple(edits.refactors)
             given["edits"] = edits._replace(
-                replace=tuple(edits.replace), retain=tuple(edits.retain), refactors=done
+                replace=tuple(edits.replace),
+                retain=tuple(edits.retain),
+                refactors=tuple(edits.refactors),
             )
             maps = edits.moves, edits.imports, given["suggested_moves"]
-            texts = [*edits.replace, *edits.retain, *(done or ())]
+            texts = [*edits.replace, *edits.retain, *edits.refactors]
             texts += (text for each in maps for text in each.values())
             if {*map(type, texts)} - {str} or edits.adopt or given.keys() != set(_SAVED):
                 raise TypeError

@@ -48,8 +48,9 @@ async def indexed(
 ) -> list[IndexedResource]:
     found = []
     for stack, row, ancestors in await space.store.keyed(key, namespace):
-        # A nested stack that was retained keeps the URLs that it had under its first root.
-        if stack_id and stack_id != stack.id and f"/{stack_id}/" not in row.signal_url:
+        # What has come from another root stack keeps the URL that it had there.
+        was_there = len(stack_id) == len(stack.id) and stack_id in row.signal_url
+        if stack_id and stack_id != stack.id and not was_there:
             continue
         state = StackState(stack, [*ancestors, row])
         for resource in showing.resource_infos(state, [row], reveal=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 
 import anyio
@@ -10,13 +11,13 @@ from stoker.converge.control.requests import being_deleted, check_deletable, che
 from stoker.converge.plan import Edits, Plan
 from stoker.converge.planner.build import build_delete_plan, build_plan
 from stoker.converge.planner.cache import PlanCache
-from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.stack_outputs import check_unread
 from stoker.engine.arguments import check_name, check_options
 from stoker.engine.namespace import Namespace
 from stoker.engine.omissions import omissions
 from stoker.engine.options import PlanOptions
-from stoker.engine.refactors import with_refactors
+from stoker.engine.refactors import Picker
 from stoker.engine.revisions import compose
 from stoker.engine.validation import Document, as_source
 from stoker.errors import Conflict, Fault, InvalidInput, Missing
@@ -84,7 +85,10 @@ async def _plan(
         goal.revision = goal.revision._replace(secret=sorted({*goal.revision.secret, *secret}))
     unmatched: list[Fault] = []
     if "refactors" in options:
-        edits, unmatched = await with_refactors(space, state, edits, options["refactors"])
+        with contextlib.suppress(Unreadable):  # the plan says why
+            root = await goal.template(goal.revision.template)
+            picker = Picker(space, state, root.definitions)
+            edits, unmatched = await picker.add_to(edits, options["refactors"]), picker.unmatched
     for fault in unmatched:
         report.add(fault._replace(warning=True))
     action = Action.UPDATE if stack else Action.CREATE

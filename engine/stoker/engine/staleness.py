@@ -6,10 +6,12 @@ is made again, and it is stale only if the two differ.
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator, Sequence
 
 from stoker.advice import few
+from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Difference, Edits, Op, Plan, Step
 from stoker.converge.planner.build import build_delete_plan, build_plan
 from stoker.converge.planner.cache import PlanCache
@@ -48,17 +50,17 @@ async def _is_from_here(space: Namespace, plan: Plan) -> bool:
 
 async def confirm(
     space: Namespace, plan: Plan, edits: Edits, exact: bool, has_changed: bool
-) -> tuple[PlanCache | None, int]:
-    """Make a plan again if anything may differ, and with `exact` require the same steps.
+) -> Plan:
+    """Return a plan or, if anything may differ, the same one made again, with its cache.
 
-    Return the cache for its run, and the stack's last event at which the plan is known to hold.
+    With `exact`, the two must have the same steps.
     """
     cache, is_delete = PlanCache.of(plan), plan.action == Action.DELETE
     if is_delete and not (has_changed or policies_of(space.config.catalog)):
-        return None, plan.cursor
+        return plan
     is_in_doubt = has_changed or (exact and cache and cache.has_read_other_stack)
     if cache and cache.fits(space.config) and not is_in_doubt:
-        return cache, plan.cursor
+        return plan
     # The world, the plugins or the limits may have changed, even if the ledger has not.
     stack = Stack(id=plan.stack_id or new_id(), namespace=plan.namespace, name=plan.stack)
     goal, state = None if is_delete else await _goal(space, plan, cache), await space.load(stack)
@@ -70,13 +72,13 @@ async def confirm(
                 goal.last = await space.last_revision(state.stack)
             again = await build_plan(space.store, state, goal, edits, Action(plan.action))
     except Rejected as error:
-        if not has_changed:
+        if not (has_changed and exact):
             raise
         raise StalePlan(f"{_changed(plan)}, which is now refused:\n{error}") from None
-    if exact and (found := list(_differences(plan, again))):
+    if exact and (found := list(_differences(space.config.catalog, plan, again))):
         why = _changed(plan) if has_changed else "the same goal now needs other steps"
         raise StalePlan(f"{why}; plan again. What differs:\n" + few(found, "\n"))
-    return PlanCache(goal) if goal else None, again.cursor
+    return again
 
 
 async def _goal(space: Namespace, plan: Plan, cache: PlanCache | None) -> Goal:
@@ -90,9 +92,9 @@ def _changed(plan: Plan) -> str:
     return f'the stack "{plan.stack}" has changed since the plan'
 
 
-def _differences(then: Plan, now: Plan) -> Iterator[str]:
+def _differences(catalog: Catalog, then: Plan, now: Plan) -> Iterator[str]:
     """Yield a line for each way in which two plans for one goal differ."""
-    old, new, is_same = _by_path(then), _by_path(now), True
+    old, new, is_same = _by_path(catalog, then), _by_path(catalog, now), True
     for path in {**old, **new}:
         for line in _step_differences(old.get(path, []), new.get(path, [])):
             is_same = False
@@ -104,10 +106,21 @@ def _differences(then: Plan, now: Plan) -> Iterator[str]:
         yield "a secret that it reads or sets has changed, or an object has been made again"
 
 
-def _by_path(plan: Plan) -> dict[str, list[Step]]:
+def _by_path(catalog: Catalog, plan: Plan) -> dict[str, list[Step]]:
+    """Group the steps, without those that only pass on what the others show."""
+
+    @functools.cache
+    def reads_stack(name: str) -> bool:
+        return catalog.is_claimed(name) and catalog.find(name).cls.traits.reads_stack
+
     steps: dict[str, list[Step]] = {}
     for step in plan.steps:
-        steps.setdefault(step.path, []).append(step)
+        if is_reader := step.after and "outputs" in step.after and reads_stack(step.resolved_type):
+            own = tuple(each for each in step.differences if each.name != "outputs")
+            step = step._replace(differences=own, before=None)
+        only_passes_on = (is_reader or step.nested) and not (step.differences or step.open)
+        if not (only_passes_on and step.op is Op.UPDATE):
+            steps.setdefault(step.path, []).append(step)
     return {path: sorted(own, key=lambda s: (s.op, s.id)) for path, own in steps.items()}
 
 

@@ -27,6 +27,7 @@ from stoker.ledger.records import ActionState, Phase, Request, Stack, new_id
 from stoker.plugin import Action, Json
 from stoker.template import Source
 
+_TRIES = 3
 _VERB_OF_PLAN: Mapping[str, type[GoalVerb]] = {
     Action.CREATE: requests.Apply,
     Action.ADOPT: requests.Apply,
@@ -44,30 +45,57 @@ async def start(space: Namespace, plan: Plan, exact: bool, options: StartOptions
     check_options({"commit": plan.commit})
     if plan.namespace != space.name or plan.action not in _VERB_OF_PLAN:
         raise Rejected("the plan was not made here, but in another namespace")
-    is_behind = exact and await staleness.has_stack_changed(space, plan)
+    tries = 0
+    while True:
+        verb, cache = await _prepare(space, plan, exact, options)
+        try:
+            return await _post_plan(space, plan, verb, cache)
+        except StalePlan:
+            # An event since the plan was confirmed, such as a check's, may be just as harmless.
+            stack, tries = await space.look_up(plan.stack), tries + 1
+            has_moved_on = stack and stack.last_event != verb.cursor
+            if not (exact and has_moved_on) or options.get("if_unchanged") or tries == _TRIES:
+                raise
+
+
+async def _prepare(
+    space: Namespace, plan: Plan, exact: bool, options: StartOptions
+) -> tuple[GoalVerb, PlanCache | None]:
+    """Check that a plan holds, and return its request with what its run may reuse."""
+    # A policy must see what is really to be done, and the run may then destroy nothing else.
+    has_policies = plan.action != Action.DELETE and bool(policies_of(space.config.catalog))
+    has_changed = exact and await staleness.has_stack_changed(space, plan)
+    if has_policies and not exact and plan.stack_id:
+        has_changed = (await space.find(plan.stack_id)).last_event != plan.cursor
     if PlanCache.of(plan) is None:  # it may have come through JSON, and name any stack at all
         if plan.stack_id:
             await space.find(plan.stack_id)
         else:
             space.new_state(plan.stack)
-    allowed = Allowance.of(plan)
-    if not (exact or options.get("only_listed")):  # it holds only while the plan is up to date
-        allowed = allowed._replace(cursor=plan.cursor)
     if options.get("no_destroy"):
         check_no_destruction(plan.destroys)
-        allowed = NO_DESTRUCTION
     edits = await planning.edits_of(space, plan)
-    cache, cursor = await staleness.confirm(space, plan, edits, exact, is_behind)
+    now = await staleness.confirm(space, plan, edits, exact, has_changed)
+    if options.get("no_destroy"):
+        allowed = NO_DESTRUCTION
+    elif exact or options.get("only_listed"):
+        allowed = Allowance.of(plan)
+    elif has_policies:
+        allowed = Allowance.of(now)
+    else:  # it holds only while the plan is up to date
+        allowed = Allowance.of(plan)._replace(cursor=plan.cursor)
+    cache = PlanCache.of(now)
     verb = _VERB_OF_PLAN[plan.action](
         edits=edits,
         allowed=allowed,
-        cursor=plan.cursor if options.get("if_unchanged") else cursor if exact else None,
+        outputs=(cache.other_outputs or None) if cache else None,
+        cursor=plan.cursor if options.get("if_unchanged") else now.cursor if exact else None,
         if_revision=options.get("if_revision"),
         rollback=bool(options.get("rollback")),
         timeout=options.get("timeout"),
         tags=options.get("tags"),
     )
-    return await _post_plan(space, plan, verb, cache)
+    return verb, cache if now is plan or not cache else PlanCache(cache.goal)
 
 
 async def apply(

@@ -69,7 +69,11 @@ async def _exported(space: Namespace, state: StackState) -> dict[str, Json]:
         "files": other_files(revision),
         "environment": whole_environment(revision),
         "resources": await off_loop(True, lambda: export_resources(state, stack.id)),
-        OWN: {"protected": stack.protected, "secret": revision.secret},
+        OWN: {
+            "protected": stack.protected,
+            "secret": revision.secret,
+            "refactors": [*stack.refactors],
+        },
     }
 
 
@@ -103,6 +107,7 @@ async def adopt(
         source, resources = _source(data, environments), data["resources"]
         own = data.get(OWN, {})
         protected, secret = own.get("protected") is True, [*map(str, own.get("secret", ()))]
+        refactors = [*map(str, own.get("refactors", ()))]
     except (ResourceError, KeyError, TypeError, ValueError, AttributeError):
         fault = Fault('the data to adopt must be a map with a "template" and "resources"')
         raise InvalidInput([fault]) from None
@@ -122,7 +127,7 @@ async def adopt(
     edits = Edits(adopt=resources)
     plan = await build_plan(space.store, state, goal, edits, Action.ADOPT, report)
     verb = Apply(edits=edits, if_revision="", timeout=timeout, tags=tags)
-    stack = submit.new_stack(space, stack_id, name).copy(protected=protected)
+    stack = submit.new_stack(space, stack_id, name).copy(protected=protected, refactors=refactors)
     if not own and isinstance(data.get("id"), str):
         stack.heat_id = data["id"]
     run = await post(space, stack, verb, plan.revision, PlanCache(goal), is_new=True)

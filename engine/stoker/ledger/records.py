@@ -333,18 +333,22 @@ class Stack(Record):
     cleared: Sequence[str] = ()
     """The hooks that this run has passed, as `hook:path`."""
 
-    # A rollback undoes these three. They count from the last good goal, and name rows by token.
+    # A rollback undoes these five. They count from the last good goal, and name rows by token.
     moved: Mapping[str, str] = {}
     """The path that each row had before it was moved. `/STACK/PATH` is one in another stack."""
+    arrived: Mapping[str, Mapping[str, Json]] = {}
+    """For each row that has come from another stack, what that stack's template gave it."""
+    pending_refactors: Sequence[str] = ()
+    """The keys of the refactors that have been begun."""
     to_replace: Sequence[str] = ()
     """The rows that a request has asked to replace."""
     imported: Sequence[str] = ()
     """The rows that were imported, whose objects a rollback must not delete."""
 
     refactors: Sequence[str] = ()
-    """The keys of the refactors that came with a goal which was reached, and so are done."""
-    moved_out: Mapping[str, str] = {}
-    """For each path that has moved to another stack since the last good goal, that stack."""
+    """The keys of the refactors that are done."""
+    moved_out: Mapping[str, Sequence[str]] = {}
+    """For each path that has moved to another stack: that stack, and `good` and `goal` then."""
     before_check: Sequence[Json] = ()
     """Its action, state, reason, run and time of change, from before the last check began."""
     defaults: Mapping[str, Mapping[str, Sequence[Json]]] = {}

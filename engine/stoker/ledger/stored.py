@@ -50,7 +50,7 @@ RECORDS: Mapping[type[Record], Spelling] = {
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
         marked=to_replace imported suspended protected deleted action state=action_state
         reason description parameters secrets outputs tags actor timeout rollback created updated
-        last_event defaults heat_id refactors moved_out before_check
+        last_event defaults heat_id refactors pending_refactors moved_out arrived before_check
     """),
     Request: Spelling("""
         id stack_id verb revision options actor number phase stopped prepared status reason refusal
@@ -80,7 +80,7 @@ POSITIONS: Mapping[type, Sequence[str]] = {
 
 OPTIONS = Spelling("""
     edits allowed cursor if_revision rollback timeout tags path data hook unhealthy reason protected
-    found absent physical_id row undoing key
+    found absent physical_id row undoing key outputs
 """)
 """The options of a request, whatever its verb."""
 EDITS = Spelling("moves imports replace refresh undo adopt retain refactors")
@@ -91,6 +91,11 @@ EXPORTED_ROW = Spelling("""
     borrowed protected signal_url index_keys
 """)
 """The fields of a row that an export holds. `Row.adopted` stores them under the same keys."""
+
+ARRIVED_ROW = Spelling("""
+    deletion_policy hooks secret secret_parts secret_metadata secret_attributes
+""")
+"""The fields of a row that `Stack.arrived` holds."""
 
 _REFUSALS: Mapping[str, type[Rejected]] = {
     "StalePlan": errors.StalePlan,

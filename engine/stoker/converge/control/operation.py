@@ -32,7 +32,7 @@ from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.defaults import read_earlier_goals
-from stoker.converge.walk.edits import clear_undo_records, make_edits
+from stoker.converge.walk.edits import clear_undo_records, make_edits, record_edits_done
 from stoker.converge.walk.goal import NOTHING, Goal
 from stoker.converge.walk.guard import Guard
 from stoker.converge.walk.other_stacks import other_stacks
@@ -154,6 +154,7 @@ class Operation:
         if isinstance(verb, Rollback):
             is_undoing = bool(verb.undoing)
         self._edits = edits = Edits(undo=True) if is_undoing else verb.edits
+        run.other_outputs = dict(verb.outputs or {})
         guard = Guard(run.state, request.id, verb.allowed, undoing=is_undoing)
         if not request.prepared:
             async with other_stacks(run, edits) as others:
@@ -237,10 +238,7 @@ class Operation:
         stack.reached = True
         if stack.action != Action.DELETE:
             stack.good, stack.fallback = stack.goal, ""
-        if self._edits.refactors is not None:
-            stack.refactors = self._edits.refactors
-        if stack.moved_out:
-            stack.moved_out = {}
+        record_edits_done(self.run.state, self._edits)
         clear_undo_records(self.run.state)
         if stack.action != Action.ROLLBACK:
             stack.imported = ()

@@ -81,6 +81,8 @@ def close(run: RunContext, request: Request, phase: Phase, reason: str = "") -> 
     request.status, request.last_event = run.stack.status, run.stack.last_event
     if request.verb in (Signal.name, RecordLate.name):  # the history has no use for their data
         request.options = {}
+    elif "outputs" in (options := stored.OPTIONS.load(request.options)):  # they may hold secrets
+        request.options = stored.OPTIONS.dump({k: v for k, v in options.items() if k != "outputs"})
     run.state.put_request(request)
 
 
@@ -146,6 +148,8 @@ class GoalVerb(RunVerb):
     """Refuse unless this is the stack's goal. Empty text stands for a new stack."""
     rollback: bool = False
     tags: Sequence[str] | None = None
+    outputs: Mapping[str, Json] | None = None
+    """The outputs of other stacks as its plan read them, which the run uses too."""
 
     def check(self, state: StackState) -> None:
         super().check(state)
@@ -183,6 +187,9 @@ class Apply(GoalVerb, name="apply"):
             action = Action.ADOPT
         if action == Action.UPDATE and (stack.goal != request.revision or not stack.fallback):
             stack.fallback = stack.goal or stack.fallback
+            if stack.arrived and not stack.good:  # a rollback now leads to a goal that has them
+                stack.moved = {k: v for k, v in stack.moved.items() if k not in stack.arrived}
+                stack.arrived = {}
         if stack.action == Action.DELETE and not stack.fallback:
             stack.fallback = request.revision  # a rollback must not finish the delete
         stack.actor, stack.timeout, stack.rollback = request.actor, self.timeout, self.rollback

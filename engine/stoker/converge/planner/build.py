@@ -115,6 +115,7 @@ async def build_plan(
     await check_policies(goal.config.catalog, plan, found.planner.specs)
     cache = PlanCache(goal)
     cache.secret_imports, cache.has_read_other_stack = secret_imports, run.has_read_other_stack
+    cache.other_outputs = run.other_outputs
     cache.keep_walk(run, edits, found.planner.unchanged)
     cache.attach(plan)
     return plan
@@ -133,6 +134,7 @@ async def build_delete_plan(state: StackState, config: EngineConfig) -> Plan:
         planner.finish()
         if planner.draft.refusals:
             raise InvalidInput(planner.draft.refusals)
+        planner.draft.mask_copies(())
         return in_order(planner.steps)
 
     plan = Plan(
@@ -190,6 +192,7 @@ async def preview(
         except (TooMany, ResourceError) as error:
             planner.report.error(explain(error), Location(goal.revision.template, path="outputs"))
         _check_edits(planner, edits)
+        _check_arrivals(planner)
         check_defaults(goal, root.template, report)
         check_hook_targets(goal, root.template, report)
     if goal.strict:
@@ -204,6 +207,7 @@ async def preview(
     faults = sorted(report.faults, key=lambda fault: fault.location[:3])
     if report.errors or root is None:
         raise InvalidInput(faults)
+    planner.draft.mask_copies(root.secrets)
     moved = {new: old for old, new in edits.moves.items()}
     steps = (
         s._replace(moved_from=moved[s.path]) if s.path in moved and s.op is not Op.DELETE else s
@@ -295,6 +299,24 @@ def _check_edits(planner: Planner, edits: Edits) -> None:
             what = "import" if path in edits.imports else "move"
             hint = did_you_mean(path, reached)
             planner.report.error(f'the template has no resource "{path}" to {what} to', hint=hint)
+
+
+def _check_arrivals(planner: Planner) -> None:
+    """Report any change of what has come from another stack, since no rollback could undo it."""
+    state = planner.state
+    rows = state.rows.values() if state.stack.arrived and not planner.report.errors else ()
+    tokens = state.stack.arrived.keys() & state.stack.moved
+    moved = (row for row in rows if row.token in tokens)
+    paths = tuple(f"{state.path(row)}/" for row in moved)
+    for step in planner.steps if paths else ():
+        only_holds = step.nested and step.op is Op.UPDATE and not step.open
+        if step.op is not Op.KEEP and not only_holds and f"{step.path}/".startswith(paths):
+            why = f" ({step.reason})" if step.reason else ""
+            planner.report.error(
+                f"{step.path} comes from another stack, and this apply would {step.op} it{why}",
+                planner.specs[step.path].locate() if step.path in planner.specs else Location(),
+                "move it as it is, and change it in a later apply",
+            )
 
 
 def _output_changes(run: RunContext, outputs: Mapping[str, OutputValue]) -> tuple[Difference, ...]:

@@ -21,6 +21,7 @@ from stoker.converge.walk.values import NestedStackValue, ResourceValue
 from stoker.ledger.records import ActionState, Stack
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Store
+from stoker.plugin import Json
 
 _BY_PLAN: dict[int, PlanCache] = {}
 """A cache lives as long as its plan. It is kept beside the plan so that a plan is plain data."""
@@ -35,6 +36,7 @@ class PlanCache:
         """The imported values that the plan itself masks."""
         self.has_read_other_stack = False
         """If so, the plan may be stale although its own stack has not changed."""
+        self.other_outputs: Mapping[str, Json] = {}
         self._state: StackState | None = None
         self._cursor = -1
         self._unchanged: Mapping[str, ResourceValue] = {}

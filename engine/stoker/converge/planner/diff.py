@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from stoker.converge.plan import Difference, Step
@@ -62,6 +62,25 @@ def with_properties(step: Step, row: Row | None, desired: Desired | None) -> Ste
         after |= {name: _spell_unknown(after[name]) for name in unknown}
     return step._replace(
         id=shown_id(row) if row else "", before=before, after=after, unknown=unknown
+    )
+
+
+def with_texts(value: Json, change: Callable[[str], str]) -> Json:
+    """Return a value in which each text, at any depth, has been through a function."""
+    if isinstance(value, dict):
+        return {key: with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def masked_step(step: Step, secrets: Container[str]) -> Step:
+    def masked(value: Json) -> Json:
+        return with_texts(value, lambda text: MASK if text in secrets else text)
+
+    differences = (e._replace(old=masked(e.old), new=masked(e.new)) for e in step.differences)
+    return step._replace(
+        before=masked(step.before), after=masked(step.after), differences=tuple(differences)
     )
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from stoker.converge.plan import Op, Step
-from stoker.converge.planner.diff import MoveCandidate, with_properties
+from stoker.converge.planner.diff import MoveCandidate, masked_step, with_properties, with_texts
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.secrets import long_texts, redact, secrets_of
 from stoker.converge.walk.decide import (
     Choice,
     Desired,
@@ -25,6 +26,7 @@ from stoker.plugin import (
     Action,
     Json,
 )
+from stoker.secrecy import secret_parts
 from stoker.template import Report
 
 
@@ -44,6 +46,7 @@ class Draft:
         self.leaving: dict[Row, Json] = {}
         """The rows that would be removed or replaced, each with any new deletion policy."""
         self._basis: list[tuple[str, str, Json]] = []
+        self._secrets: list[Json] = []
         self._deferred_removals: list[Callable[[], None]] = []
         """The removals that wait for the end of the walk, because another row has the object."""
 
@@ -55,13 +58,33 @@ class Draft:
         if desired:
             identity, file = desired.type.identity, desired.type.target.name
             wanted = row and row.properties, desired.values, desired.metadata
-            self._basis.append((step.path, row.token if row else "", wanted))
+            # What only passes values on counts through the steps of those that use them.
+            only_holds = step.nested and not (step.differences or step.open)
+            if not (only_holds or desired.type.cls.traits.reads_stack):
+                self._basis.append((step.path, row.token if row else "", wanted))
+            if desired.secret:
+                self._secrets.append(secret_parts(desired.values, desired.secret))
         elif row:
             identity = self.run.config.catalog.identity(row.plugin)
             file = row.stack_info.get("file", "")
             self._basis.append((step.path, row.token, None))
         step = step._replace(resolved_type=file if identity == TEMPLATE else identity)
         self.steps.append(with_properties(step, row, desired))
+
+    def mask_copies(self, hidden: Sequence[Json]) -> None:
+        """Mask the secrets that stand where nothing marks them as such.
+
+        A row may hold a value that is hidden only from now on, and a group's properties hold what
+        is written for its members.
+        """
+        if newly := [each for each in hidden if each not in self.state.stack.secrets]:
+            redacted = partial(redact, secrets=newly)
+            self.steps[:] = (e._replace(before=with_texts(e.before, redacted)) for e in self.steps)
+        if any(step.nested for step in self.steps):
+            known = long_texts([self._secrets, *map(secrets_of, self.state.rows.values())])
+            for position, step in enumerate(self.steps) if known else ():
+                if step.nested:
+                    self.steps[position] = masked_step(step, known)
 
     def basis(self, salt: str) -> str:
         """Return a hash of what the steps rest on, which masks may hide from a comparison."""

@@ -73,6 +73,8 @@ class RunContext:
         self.has_read_live = False
         """An attribute has been read from a service, and not from the ledger."""
         self.has_read_other_stack = False
+        self.other_outputs: dict[str, Json] = {}
+        """By name, the stored outputs of each other stack that is read. Each is read only once."""
         self.has_found_drift = False
         """A check has found a resource that is not as it should be."""
         self._signals: str | None = None

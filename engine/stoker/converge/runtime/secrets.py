@@ -62,6 +62,11 @@ def secret_texts_of(row: Row) -> list[str]:
     return sorted(set(_scalars(secrets_of(row))))
 
 
+def long_texts(secrets: Json) -> set[str]:
+    """Return the secrets that are too long to be equal to another text by chance."""
+    return {each for each in _scalars(secrets) if len(each) >= _SHORT}
+
+
 def secrets_of(row: Row) -> list[Json]:
     """Return every secret value that a row holds."""
     if not (row.secret or row.secret_attributes or row.secret_metadata or row.borrowed):

@@ -15,6 +15,10 @@ from stoker.ledger.records import ActionState, Row, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, did_you_mean
 
+MOVE_KEY = "move"
+"""The start of the key of a refactor that is a move."""
+_REFACTORS_KEPT = 10_000
+
 
 async def make_edits(run: RunContext, edits: Edits, others: Mapping[str, OtherStack]) -> None:
     """Make the edits. All but the refresh share one commit, so a crash cannot split them."""
@@ -28,6 +32,9 @@ async def make_edits(run: RunContext, edits: Edits, others: Mapping[str, OtherSt
         _undo(run, others)
     if edits.moves:
         move(run, edits.moves, others)
+    if edits.refactors:
+        run.stack.pending_refactors = sorted({*run.stack.pending_refactors, *edits.refactors})
+        run.state.put_stack()
     for path in edits.retain:
         (row := row_at(run.state, path)).deletion_policy = "Retain"
         run.state.put(row)
@@ -136,12 +143,8 @@ def _undo(run: RunContext, others: Mapping[str, OtherStack]) -> None:
     rows = [row for row in state.within(stack.id) if row.nested or row.pending != Action.DELETE]
     moved = {row: stack.moved[row.token] for row in rows if row.token in stack.moved}
     returning = {row: split_path(old) for row, old in moved.items() if is_elsewhere(old)}
-    for row, (name, path) in returning.items():
-        if live_row(others[name].state, path):
-            raise Conflict(
-                f"{state.path(row)} cannot go back to {moved[row]}, where there is a resource "
-                "again; apply the stack instead"
-            )
+    for name, path in returning.values():
+        others[name].check_takes_back(path)
     for row in rows:
         if row.earlier_data is not None:
             row.data = row.earlier_data
@@ -163,7 +166,20 @@ def _undo(run: RunContext, others: Mapping[str, OtherStack]) -> None:
     clear_undo_records(state)
 
 
+def record_edits_done(state: StackState, edits: Edits) -> None:
+    """Note the refactors that a reached goal has completed, and the paths that it uses again."""
+    stack = state.stack
+    # A move is made at once, so it is done even if its own run failed.
+    moves = (key for key in stack.pending_refactors if key.startswith(MOVE_KEY))
+    if done := [*edits.refactors, *moves]:
+        stack.refactors = [*dict.fromkeys([*stack.refactors, *done])][-_REFACTORS_KEPT:]
+    if stack.moved_out:
+        stack.moved_out = {k: v for k, v in stack.moved_out.items() if not live_row(state, k)}
+
+
 def clear_undo_records(state: StackState) -> None:
+    if state.stack.arrived or state.stack.pending_refactors:
+        state.stack.arrived, state.stack.pending_refactors = {}, ()
     state.stack.moved, state.stack.to_replace = {}, ()
     state.put_stack()
     for row in state.rows.values():

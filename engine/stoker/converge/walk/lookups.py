@@ -12,7 +12,7 @@ from stoker.catalog.catalog import Unavailable
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.retry import retry
 from stoker.converge.runtime.status import explain
-from stoker.ledger.records import Row, Stack
+from stoker.ledger.records import Row
 from stoker.plugin import (
     UNKNOWN,
     Ambiguous,
@@ -35,8 +35,6 @@ class LookupCache:
         """The kinds of look-up that were left out because the walk is offline."""
         self.leaving_ids: set[str] = set()
         """In a plan, these are the IDs of the objects listed so far as removed or replaced."""
-        self.stacks: dict[str, Stack] = {}
-        """The other stacks whose outputs have been read, by name."""
         self._results: dict[tuple[object, str], Json] = {}
         self.awaits_visit: Callable[[Row], bool] = lambda row: False
         """The walk sets this. It says whether a row's resource may yet be changed."""

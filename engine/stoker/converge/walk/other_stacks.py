@@ -1,7 +1,8 @@
 """Moves rows between two stacks of a namespace.
 
 The stack that receives a resource makes the move. Its run holds the other stack's lease too, and
-writes both stacks in one transaction, so the resource always has exactly one owner.
+writes both stacks in one transaction, so the resource always has exactly one owner. A plan refuses
+to change the resource until a goal has been reached, so a rollback can give it back as it came.
 """
 
 from __future__ import annotations
@@ -15,10 +16,11 @@ from stoker.converge.plan import Edits, is_elsewhere, split_path
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.errors import Conflict, Missing
+from stoker.ledger import stored
 from stoker.ledger.records import ActionState, Phase, Request, Row, Stack, new_id
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Lease, Store
-from stoker.plugin import Action
+from stoker.plugin import Action, Refused
 
 _WAIT_SECONDS = 300
 """A run waits this long for the other stack to come to rest."""
@@ -36,17 +38,36 @@ class OtherStack:
     def give(self, row: Row, to: RunContext) -> Row:
         """Hand a row over, and return it as the receiver now has it, under a temporary name."""
         stack, path = self.state.stack, self.state.path(row)
-        stack.moved_out, stack.reached = {**stack.moved_out, path: to.stack.name}, False
+        stack.moved_out = {**stack.moved_out, path: [to.stack.name, stack.good, stack.goal]}
+        stack.reached = False
         self.state.put_stack()
+        spelling = stored.ARRIVED_ROW
+        to.stack.arrived = {**to.stack.arrived} | {
+            each.token: spelling.dump(
+                {name: getattr(each, name) for name in spelling.names.values()}
+            )
+            for each in _with_members(self.state, row)
+        }
         return _hand_over(self.run, row, to)
+
+    def check_takes_back(self, path: str) -> None:
+        """Refuse to undo `give` if the stack has gone on, since it would then delete the object."""
+        stack = self.state.stack
+        if path not in stack.moved_out or stack.moved_out[path][2] != stack.goal:
+            raise Conflict(
+                f'{path} cannot go back to the stack "{stack.name}", which has been applied '
+                "without it; apply this stack instead"
+            )
 
     def take_back(self, row: Row, giver: RunContext, path: str) -> Row:
         """Undo `give`, for a rollback."""
         stack = self.state.stack
-        if path in stack.moved_out:
-            stack.moved_out = {key: each for key, each in stack.moved_out.items() if key != path}
-            is_complete = stack.action_state == ActionState.COMPLETE and stack.good == stack.goal
-            stack.reached = is_complete and not stack.moved_out
+        stack.moved_out = {key: each for key, each in stack.moved_out.items() if key != path}
+        is_complete = stack.action_state == ActionState.COMPLETE and stack.good == stack.goal
+        is_whole = all(good != stack.good for _, good, _ in stack.moved_out.values())
+        stack.reached = is_complete and is_whole
+        for each in _with_members(giver.state, row):
+            vars(each).update(stored.ARRIVED_ROW.load(giver.stack.arrived.get(each.token, {})))
         return _hand_over(giver, row, self.run)
 
     def restore_edges(self, row: Row) -> None:
@@ -81,10 +102,23 @@ class OtherStack:
             own.state.put_other(self._lease, self.state)
 
 
+def check_not_made_again(stack: Stack, path: str, revision: str) -> None:
+    """Refuse a create at a path that has moved out, unless the template has been without it."""
+    receiver, good, goal = stack.moved_out[path]
+    if stack.good == good or revision in (good, goal):
+        raise Refused(
+            f'it has moved to the stack "{receiver}", and would be made again here; '
+            "apply a template without it"
+        )
+
+
+def _with_members(state: StackState, row: Row) -> list[Row]:
+    return [row, *state.within(row.physical_id)] if row.nested else [row]
+
+
 def _hand_over(giver: RunContext, row: Row, receiver: RunContext) -> Row:
     state = giver.state
-    entries = [row, *state.within(row.physical_id)] if row.nested else []
-    nested_ids = {each.physical_id for each in entries if each.nested}
+    nested_ids = {each.physical_id for each in _with_members(state, row) if each.nested}
     rows = [row, *(each for each in state.rows.values() if each.stack_id in nested_ids)]
     # The rows get new IDs, since the shadows that they leave keep the old ones.
     ids = {each.id: new_id() for each in rows}

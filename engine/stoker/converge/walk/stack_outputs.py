@@ -29,9 +29,9 @@ async def with_outputs(
     if name is UNKNOWN or not (lookup_cache.online and run.store):
         return {**values, "outputs": UNKNOWN}, {**secret}
     run.has_read_other_stack = True
-    if name not in lookup_cache.stacks:  # so that all of a walk's readers see the same outputs
-        lookup_cache.stacks.setdefault(name, await _find(run.store, run.stack, name))
-    outputs = lookup_cache.stacks[name].outputs.items()
+    if name not in run.other_outputs:
+        run.other_outputs.setdefault(name, (await _find(run.store, run.stack, name)).outputs)
+    outputs = run.other_outputs[name].items()
     found = {key: OutputValue(**stored.OUTPUT.load(each)) for key, each in outputs}
     found = {key: each for key, each in found.items() if not each.error}
     secrecy = {key: each.secrecy for key, each in found.items() if each.secret}

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from stoker.converge.plan import Edits, Op, is_elsewhere
+from stoker.converge.plan import Edits, Op
 from stoker.converge.resource.plugins import WrongScope, check_scope, is_made_by
 from stoker.converge.resource.signal_urls import record_url
 from stoker.converge.runtime.context import RunContext
@@ -41,6 +41,7 @@ from stoker.converge.walk.desired import (
 from stoker.converge.walk.goal import Goal, ResolvedType
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.opener import StackOpener
+from stoker.converge.walk.other_stacks import check_not_made_again
 from stoker.converge.walk.progress import DecideAgain
 from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_index import RowIndex
@@ -123,8 +124,8 @@ class Walk(StackOpener, ABC):
         no_login = await self._check_current(current, resolved) if current else None
         if current is None:
             check_host_access(node, resolved)
-        if holder := self.state.stack.moved_out.get(node.path):
-            self._check_not_made_again(current, holder)
+        if node.path in self.state.stack.moved_out and (not current or current.has_no_object):
+            check_not_made_again(self.state.stack, node.path, self.goal.id)
         lookups = resource_lookups(self.lookup_cache, node, self.allows_missing(node))
         desired = await desired_state(self.goal, node, resolved, evaluated, lookups)
         wanted = desired
@@ -134,8 +135,6 @@ class Walk(StackOpener, ABC):
                 self.state, self.goal, node, evaluated.properties, desired, current
             )
         self.report_faults(node)
-        if current and self._has_arrived(current) and decide(current, desired).op is not Op.KEEP:
-            await check_scope(self.run, current)
         review = Review(self, node, desired)
         choice = await review.choose(current, retired)
         if choice.is_new and (lookups.recalled or desired is not wanted):
@@ -163,13 +162,6 @@ class Walk(StackOpener, ABC):
         if choice.row and choice.decision.changed and choice.row.plugin == resolved.identity:
             self.lookup_cache.note_update(choice.row, resolved.cls, desired.values)
         return desired, choice
-
-    def _check_not_made_again(self, current: Row | None, holder: str) -> None:
-        if current is None or current.has_no_object:
-            raise Refused(
-                f'it has moved to the stack "{holder}", and would be made again here; '
-                "apply a template without it"
-            )
 
     async def resolve_type(self, node: Node) -> ResolvedType:
         try:
@@ -224,7 +216,7 @@ class Walk(StackOpener, ABC):
         that refusal is returned, for the caller to raise if the row is to change.
         """
         has_scope = row.scope and row.plugin == resolved.identity and self.lookup_cache.online
-        if has_scope and not self._has_arrived(row):
+        if has_scope and row.token not in self.state.stack.arrived:  # such a row is only kept
             try:
                 await check_scope(self.run, row)
             except Refused as error:
@@ -236,13 +228,6 @@ class Walk(StackOpener, ABC):
         elif row.stale:
             await self.read_again(row)
         return None
-
-    def _has_arrived(self, row: Row) -> bool:
-        """Whether a row has just come from another stack. To keep it, no service is asked."""
-        if not (moved := self.state.stack.moved) or row.nested or row.pending or row.stale:
-            return False
-        origins = (moved.get(each.token, "") for each in (row, *self.state.ancestors(row)))
-        return any(map(is_elsewhere, origins))
 
     async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
         """Evaluate a stack's outputs. One that fails holds its error, which is also reported."""
