@@ -164,4 +164,6 @@ async def test_contract(kit, name):
 
 def test_every_type_has_a_contract():
     types = stoker_core.stoker_types()
-    assert CASES.keys() == {name for name in types if not isinstance(types[name], Deprecated)}
+    current = {name for name in types if not isinstance(types[name], Deprecated)}
+    # That one has no handler. The engine does its reading, and the engine's tests cover that.
+    assert CASES.keys() == current - {"Stoker::StackOutputs"}
