@@ -27,7 +27,7 @@ from stoker.api.routes import ENDPOINTS
 from stoker.api.software import SoftwareRoutes, with_configs
 from stoker.api.trusts import Trusts
 from stoker.ledger.records import new_id
-from stoker.ledger.server import SIGNALS
+from stoker.ledger.server import SIGNALS, signal_url
 
 _log = logging.getLogger("stoker.api")
 
@@ -71,7 +71,7 @@ class Api:
         self._shares_credentials = bool(own_credentials) or isinstance(self._auth, Loopback)
         self._max_body, self.url = max_body, url
         if url:
-            engine.set_signal_url(lambda stack, key: f"{url.rstrip('/')}/signals/{stack}/{key}")
+            engine.set_signal_url(lambda stack, key: signal_url(url, stack, key))
         self._is_announced = not url
         self._trusts = Trusts(engine) if isinstance(self._auth, Keystone) else None
         self._guests = GuestRoutes(engine, self, self._auth, max_body)
@@ -95,7 +95,7 @@ class Api:
         The first request does this too.
         """
         if not self._is_announced and self.url:
-            await self._engine.server_records.put(*SIGNALS, f"{self.url.rstrip('/')}/signals")
+            await self._engine.server_records.put(*SIGNALS, self.url)
             self._is_announced = True
 
     def unattended(self, namespace: str) -> Tenant:

@@ -26,6 +26,7 @@ from stoker.api.inputs import check_length, check_names, check_path, read_json
 from stoker.api.keystone import Keystone
 from stoker.api.software.from_stacks import configs_to_run
 from stoker.engine.views import IndexedResource
+from stoker.ledger.server import signal_url
 from stoker.plugin import Json
 
 _MAX_SIGNAL = 1024 * 1024
@@ -47,7 +48,7 @@ class GuestRoutes:
 
     def routes(self) -> tuple[Route, ...]:
         return (
-            Route("/signals/{stack}/{key}", self._own_url, methods=["GET", *_SENDS]),
+            Route(signal_url("", "{stack}", "{key}"), self._own_url, methods=["GET", *_SENDS]),
             # Heat's CloudFormation API may have been under any path.
             *(
                 Route(f"/{{root:path}}v1/{kind}/arn:{{arn:path}}", self._signed_url, methods=_SENDS)
@@ -90,7 +91,7 @@ class GuestRoutes:
         document = {**server.metadata, "deployments": configs}
         agent = server.resource.data.get("agent", {})
         if agent.keys() & {"cfn", "heat"} and self._host.url:
-            url = f"{self._host.url.rstrip('/')}/signals/{server.root_id}/{server.signal_key}"
+            url = signal_url(self._host.url, server.root_id, server.signal_key)
             settings = {"collectors": ["request", "local"], "request": {"metadata_url": url}}
             document["os-collect-config"] = settings
         return document

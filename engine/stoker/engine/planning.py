@@ -12,6 +12,7 @@ from stoker.converge.plan import Edits, Plan
 from stoker.converge.planner.build import build_delete_plan, build_plan
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.walk.goal import Goal, Unreadable
+from stoker.converge.walk.review import WOULD_FAIL
 from stoker.converge.walk.stack_outputs import check_unread
 from stoker.engine.arguments import check_name, check_options
 from stoker.engine.namespace import Namespace
@@ -43,7 +44,7 @@ async def plan(
         try:
             return await _plan(space, name, template, options, save)
         except InvalidInput as error:
-            if not (before and any("would fail" in each.message for each in error.faults)):
+            if not (before and any(WOULD_FAIL in each.message for each in error.faults)):
                 raise
             await anyio.sleep(pause if before.action_state == ActionState.IN_PROGRESS else 0)
             now = await space.look_up(name)

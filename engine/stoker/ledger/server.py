@@ -9,9 +9,13 @@ from stoker.ledger.tables import Transaction
 from stoker.plugin.values import Json
 
 SIGNALS: Final = "", "signals"
-"""The key of the start of every signal URL. The stack's ID and the resource's key follow it."""
+"""The key of the URL of the server that takes signals."""
 
 _ONE = "server WHERE namespace = ? AND name = ?"
+
+
+def signal_url(server: str, stack_id: str, key: str) -> str:
+    return f"{server.rstrip('/')}/signals/{stack_id}/{key}"
 
 
 class ServerRecords:

@@ -2,13 +2,10 @@
 
 import anyio
 
-from stoker_openstack.client.service import Service
+from stoker_openstack.apis import heat
 
 
-class Heat(Service):
-    types = ("orchestration",)
-    major = 1
-
+class Heat(heat.Heat):
     async def create_stack(self, name, template, **more):
         """Gives the stack's path."""
         reply = await self.post("/stacks", {"stack_name": name, "template": template, **more})

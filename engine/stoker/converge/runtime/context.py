@@ -15,7 +15,7 @@ from stoker.converge.runtime.status import StatusRecorder
 from stoker.converge.runtime.stopping import Deadline, Stopper
 from stoker.ledger.commits import GroupCommitter
 from stoker.ledger.records import Row
-from stoker.ledger.server import SIGNALS
+from stoker.ledger.server import SIGNALS, signal_url
 from stoker.ledger.state import StackState
 from stoker.ledger.store import Store
 from stoker.plugin import Json, ResourceError
@@ -106,7 +106,7 @@ class RunContext:
             return url
         if self._signals is None:
             self._signals = (self.store and await self.store.server.get(*SIGNALS)) or ""
-        return f"{self._signals}/{self.stack.id}/{key}" if self._signals else None
+        return signal_url(self._signals, self.stack.id, key) if self._signals else None
 
     async def flush(self) -> None:
         """Wait until every change so far is on disk."""

@@ -21,6 +21,9 @@ from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, NotFound, Peer, Proposal, Refused, Verdict
 from stoker.plugin.struct import build
 
+WOULD_FAIL = "would fail"
+"""The words that mark a refusal which rests on the world, and not on the template alone."""
+
 
 class Reviewing(Protocol):
     """What a review needs of the walk. `Walk` documents each of these."""
@@ -144,5 +147,5 @@ class Review:
         # The short form has no way to tell what the plan makes first, whatever it raises.
         may_be_missing = isinstance(error, NotFound) or not takes_proposal(self._desired.type.cls)
         may_appear = may_be_missing and self._walk.allows_missing(self._node)
-        message = f"its {action} would fail: {explain(error)}"
+        message = f"its {action} {WOULD_FAIL}: {explain(error)}"
         self._walk.refuse(self._node, message, certain and not may_appear)
