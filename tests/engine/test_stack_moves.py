@@ -6,7 +6,9 @@ import anyio
 import pytest
 
 from stoker import Conflict, Engine, InvalidInput, Missing, Plan, StalePlan
+from stoker.plugin import Resource
 from tests.engine.support import DELAY, attr, failing, hot, of, ref, steps, thing
+from tests.simulation.cloud import Cloud, Thing
 from tests.simulation.history import CrashingStore
 
 KEY = of("OS::Heat::RandomString")
@@ -243,3 +245,32 @@ async def test_a_tenant_cannot_take_from_another(lab, ids):
     stack_id = (await lab.engine.stack("s")).id
     with pytest.raises(Missing):
         await lab.engine.tenant("other").plan("d", hot(key=KEY), moves={f"/{stack_id}/key": "key"})
+
+
+@pytest.mark.parametrize("way_on", ["attend", "apply"])
+async def test_a_run_that_stops_just_short_of_its_end_asks_no_service_later(lab, way_on):
+    class Scoped(Thing):
+        async def get_scope(self, ctx):
+            ctx.client(Cloud).calls.append("scope")
+            return "home"
+
+    class SlowToDelete(Resource, effect_free=True):
+        async def handle_delete(self, ctx):
+            deleting.set()
+            await may_end.wait()
+
+    deleting, may_end = anyio.Event(), anyio.Event()
+    lab.catalog.add_type("Sim::Scoped", Scoped)
+    lab.catalog.add_type("Sim::Slow", SlowToDelete)
+    await lab.apply(template := hot(db=of("Sim::Scoped")))
+    await (await lab.engine.apply("data", hot(old=of("Sim::Slow")))).outputs()
+    lab.cloud.calls.clear()
+    async with lab.new_engine(drain_timeout=1) as engine:
+        await engine.apply("data", template, moves={"/s/db": "db"})
+        await deleting.wait()
+    may_end.set()
+    again = lab.engine.attend("data") if way_on == "attend" else lab.engine.apply("data", template)
+    await (await again).outputs()
+    assert not lab.cloud.calls
+    await lab.engine.plan("data", template)
+    assert lab.cloud.calls == ["scope"]

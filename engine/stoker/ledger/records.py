@@ -337,7 +337,10 @@ class Stack(Record):
     moved: Mapping[str, str] = {}
     """The path that each row had before it was moved. `/STACK/PATH` is one in another stack."""
     arrived: Mapping[str, Mapping[str, Json]] = {}
-    """For each row that has come from another stack, what that stack's template gave it."""
+    """For each row that has come from another stack, what that stack's template gave it.
+
+    It lasts until a run ends at its goal, so that a resumed move asks no service either.
+    """
     pending_refactors: Sequence[str] = ()
     """The keys of the refactors that have been begun."""
     to_replace: Sequence[str] = ()

@@ -265,6 +265,8 @@ class Operation:
         self._end_actions()
         complete = not status.failures
         stack.waiting, stack.cleared = {} if complete else breakpoints.lasting(stack.waiting), ()
+        if stack.arrived and stack.reached:
+            stack.arrived = {}
         if complete and stack.action == Action.RESUME:
             stack.suspended = False
         if complete and stack.action == Action.ROLLBACK:

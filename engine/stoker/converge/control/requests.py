@@ -189,7 +189,6 @@ class Apply(GoalVerb, name="apply"):
             stack.fallback = stack.goal or stack.fallback
             if stack.arrived and not stack.good:  # a rollback now leads to a goal that has them
                 stack.moved = {k: v for k, v in stack.moved.items() if k not in stack.arrived}
-                stack.arrived = {}
         if stack.action == Action.DELETE and not stack.fallback:
             stack.fallback = request.revision  # a rollback must not finish the delete
         stack.actor, stack.timeout, stack.rollback = request.actor, self.timeout, self.rollback

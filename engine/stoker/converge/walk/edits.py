@@ -178,8 +178,8 @@ def record_edits_done(state: StackState, edits: Edits) -> None:
 
 
 def clear_undo_records(state: StackState) -> None:
-    if state.stack.arrived or state.stack.pending_refactors:
-        state.stack.arrived, state.stack.pending_refactors = {}, ()
+    if state.stack.pending_refactors:
+        state.stack.pending_refactors = ()
     state.stack.moved, state.stack.to_replace = {}, ()
     state.put_stack()
     for row in state.rows.values():
