@@ -7,7 +7,7 @@ class StackOutputs(Resource, effect_free=True, reads_stack=True):
     """Reads the outputs of another stack of the same namespace. Each one is an attribute.
 
     A secret output stays secret. One that has changed shows in this stack's next plan, and takes
-    effect with its next apply. A stack cannot be deleted while another reads it.
+    effect with its next apply. A stack that another reads cannot be deleted or forgotten.
     """
 
     stack: str = prop("The name of a root stack.", update_allowed=True)

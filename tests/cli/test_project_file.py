@@ -70,7 +70,7 @@ def test_flags_win(stoker, monkeypatch):
 
 
 def test_prod_is_not_given_devs_files_by_a_slip(stoker):
-    for files in ("-e dev.yaml", "-e prod.yaml -e ./dev.yaml"):
+    for files in ("-e dev.yaml", "-e prod.yaml -e ./dev.yaml", "--existing -e dev.yaml"):
         assert 'is a file of "dev"' in stoker.refusal(f"apply prod {files} --yes")
     for odd in ('""', "x" * 300):
         stoker.refusal(f"apply prod -e {odd}")
@@ -100,6 +100,37 @@ def test_refactors_are_carried_by_the_file(stoker):
     assert "`stoker apply dev` comes first" in stoker.refusal("apply prod -t rest.yaml --yes")
     stoker("apply dev")
     assert stoker.json("show dev taken")["physical_id"] == before
+    stoker("delete prod")
+
+
+@pytest.mark.parametrize("line", ['moves = { t = "/dev/t" }', 'retain = ["t"]'])
+def test_what_is_to_be_kept_is_not_deleted_with_its_stack(stoker, line):
+    stoker("apply prod")
+    save(f"{PROJECT}{line}\n")
+    for command in ("delete prod", "plan prod --delete"):
+        assert "comes first" in stoker.refusal(command)
+    write("rest.yaml", parameters={"size": text(), "password": text()})
+    assert "- delete" not in stoker("plan prod --existing -t rest.yaml", 2 * ("/" in line)).output
+
+
+def test_a_rollback_can_keep_what_has_been_renamed(stoker):
+    stoker("apply prod")
+    before = stoker.json("show prod t")["physical_id"]
+    write_main("renamed")
+    save(PROJECT + 'moves = { t = "renamed" }\n')
+    stoker("apply prod")
+    assert "--move renamed=t" in stoker.refusal("rollback prod")
+    stoker("rollback prod --move renamed=t")
+    assert stoker.json("show prod t")["physical_id"] == before
+    stoker("apply prod")
+    assert stoker.json("show prod renamed")["physical_id"] == before
+
+
+def test_a_strict_validation_needs_no_secret(stoker, monkeypatch):
+    monkeypatch.delenv("PROD_PASSWORD")
+    stoker("validate prod --strict")
+    Path("prod.yaml").write_text("{}")
+    assert '"size" has no value' in stoker.refusal("validate prod --strict")
 
 
 @pytest.mark.parametrize(
@@ -116,6 +147,8 @@ def test_refactors_are_carried_by_the_file(stoker):
         ('"PROD_PASSWORD"', '"PROD_PASSWORD"\nplugins = []', 14, "at the top"),
         ('"PROD_PASSWORD"', '"PROD_PASSWORD"\nmoves.t = "/deb/t"', 14, 'did you mean "dev"'),
         ('"PROD_PASSWORD"', '"PROD_PASSWORD"\nmoves."/dev" = "t"', 14, "/STACK/PATH"),
+        ("secrets.password", "secrets.pasword", 13, 'did you mean "password"'),
+        ('"PROD_PASSWORD"', '"PROD_PASSWORD"\nimports.z = "1"', 14, 'no resource "z"'),
         ('db"\n', 'db"\nplugins = ["cor"]', 2, 'did you mean "core"'),
         ('db"\n', 'db"\nplugins = ["stoker>=99"]', 2, "its version is"),
         ('db"\n', 'db"\nplugins = ["a b"]', 2, "not written as it should be"),
@@ -177,6 +210,14 @@ def test_who_did_what(stoker, monkeypatch):
     ]
     table = stoker("history prod").stdout
     assert f"{commit[:10]}-dirty  audit" in table and "\x1b" not in table
+
+    abandoned = stoker.json("history prod")[0]["stack_id"]
+    stoker("adopt prod prod.json")
+    stoker("protect prod t")
+    stoker("protect prod t --lift")
+    assert [each["lifted"] for each in stoker.json("history prod")] == [False, False, True]
+    found = stoker("history prod")
+    assert "protect t (lifted)" in found.stdout and f"stoker history {abandoned}" in found.stderr
 
 
 def test_a_delete_is_previewed_saved_shown_and_carried_out(stoker):

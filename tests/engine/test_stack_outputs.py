@@ -107,7 +107,7 @@ async def test_another_namespace_cannot_read_it(lab, app):
 async def test_a_stack_that_others_read_cannot_be_deleted(lab, app):
     files = {"inner.yaml": hot(s=READER)}
     await (await lab.engine.apply("batch", hot(n={"type": "inner.yaml"}), files=files)).outputs()
-    for verb in (lab.engine.plan_delete, lab.engine.delete):
+    for verb in (lab.engine.plan_delete, lab.engine.delete, lab.engine.forget, lab.engine.abandon):
         with pytest.raises(Conflict, match="read by app, batch"):
             await verb("s")
     await (await lab.engine.delete("batch")).outputs()

@@ -26,10 +26,14 @@ def report(cli: Invocation, error: BaseException) -> Exit:
     kind, message, code = _classify(cli, error)
     data: dict[str, object] = {"kind": kind, "message": message}
     if isinstance(error, InvalidInput):
-        found = [faults.located(fault, cli.source) for fault in error.faults]
+        given = list(error.faults)
+        with contextlib.suppress(InvalidInput):  # the project file may be the very thing at fault
+            if cli.source and cli.stack and cli.project:
+                given = [cli.project.locate(cli.stack, each) for each in given]
+        found = [faults.located(fault, cli.source) for fault in given]
         errors = [fault for fault in found if not fault.warning]
         data |= {"message": "\n".join(map(str, errors)), "faults": found}
-        cli.print_stderr(faults.lines(error.faults, cli.source))
+        cli.print_stderr(faults.lines(given, cli.source))
         cli.print_stderr([f"{count(len(errors), 'error')}; nothing was changed"])
     else:
         cli.print_stderr(labelled("error", message))

@@ -104,6 +104,6 @@ class Goal(inputs.Inputs):
         }
         if project and cli.stack in project.stacks:
             keywords["secret_parameters"] = [*project.get(cli.stack, "secrets", {})]
-            if not self.existing:
+            if given.template is not None:
                 keywords["refactors"] = project.refactors(cli.stack)
         return source, keywords

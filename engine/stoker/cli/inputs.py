@@ -77,8 +77,6 @@ class Inputs:
         project, stack = cli.project, cli.stack
         if project is None or stack not in project.stacks:
             return self
-        for each in filter(None, (self.template, *self.environments)):
-            project.check_not_anothers(stack, each)
         given = {*self.values, *self.value_files, *cleared}
         return replace(
             self,
@@ -91,6 +89,9 @@ class Inputs:
     def load(self, cli: Invocation) -> Source:
         from stoker.loader import load
 
+        if cli.project and cli.stack in cli.project.stacks:
+            for each in filter(None, (self.template, *self.environments)):
+                cli.project.check_not_anothers(cli.stack, each)
         cli.source = load(
             self.template,
             self.environments,

@@ -57,6 +57,19 @@ class Project:
     def _fault(self, message: str, hint: str, *keys: str) -> Fault:
         return Fault(message, Location(self.file, self._toml.line(keys), 1, ".".join(keys)), hint)
 
+    def locate(self, stack: str, fault: Fault) -> Fault:
+        """Give a fault with no line that of the secret or the refactor which it names, if any."""
+        for key in () if fault.location.line else ("secrets", "moves", "imports", "retain"):
+            entries = self.get(stack, key, ())
+            for name in entries:
+                names = (name, entries[name]) if key == "moves" else (name,)
+                if any(f'"{each}"' in fault.message for each in names):
+                    at = ("stacks", stack, key, name)[: 3 if key == "retain" else 4]
+                    return self._fault(fault.message, fault.hint, *at)._replace(
+                        warning=fault.warning
+                    )
+        return fault
+
     # Checking
 
     def _faults(self) -> Iterator[Fault]:

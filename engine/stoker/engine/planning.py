@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import replace
 
 import anyio
@@ -17,7 +18,7 @@ from stoker.converge.walk.stack_outputs import check_unread
 from stoker.engine.arguments import check_name, check_options
 from stoker.engine.namespace import Namespace
 from stoker.engine.omissions import omissions
-from stoker.engine.options import PlanOptions
+from stoker.engine.options import PlanOptions, Refactors
 from stoker.engine.refactors import Picker
 from stoker.engine.revisions import compose
 from stoker.engine.validation import Document, as_source
@@ -103,22 +104,34 @@ async def _plan(
     return await _saved(space, made, goal.revision) if save else made
 
 
-async def plan_rollback(space: Namespace, name: str, to: str | None, save: bool = False) -> Plan:
+async def plan_rollback(
+    space: Namespace,
+    name: str,
+    to: str | None,
+    save: bool = False,
+    moves: Mapping[str, str] | None = None,
+) -> Plan:
+    check_options({"moves": moves or {}})
     state = await space.state_of(name)
     stack = state.stack
     await check_takes_update(space, stack)
     is_undoing = not stack.reached and bool(stack.good)
     to = to or (stack.good if is_undoing else await space.previous(stack, stack.goal, good=True))
     revision_id, revision = await space.revision(stack, to)
-    edits = Edits(undo=is_undoing and revision_id == stack.good)
+    edits = Edits(dict(moves or {}), undo=is_undoing and revision_id == stack.good)
     made = await build_plan(
         space.store, state, Goal(revision, space.config), edits, Action.ROLLBACK
     )
     return await _saved(space, made, revision) if save else made
 
 
-async def plan_delete(space: Namespace, name: str, save: bool = False) -> Plan:
+async def plan_delete(
+    space: Namespace, name: str, save: bool = False, refactors: Refactors | None = None
+) -> Plan:
     state = await space.state_of(name)
+    if refactors:
+        check_options({"refactors": refactors})
+        await Picker(space, state, state.members(state.stack.id)).check_none_kept(refactors)
     check_deletable(state)
     await check_unread(space.store, state.stack)
     made = await build_delete_plan(state, space.config)

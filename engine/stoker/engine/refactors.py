@@ -49,6 +49,15 @@ class Picker:
             refactors=tuple(key for key in self._keys if key not in self._stack.refactors),
         )
 
+    async def check_none_kept(self, refactors: Refactors) -> None:
+        """Refuse to delete the stack while it has a resource that is to outlive it."""
+        for old, new in refactors.get("moves", {}).items():
+            if is_elsewhere(new):
+                await self._check_taken(old, new)
+        for path in filter(self._must_retain, refactors.get("retain", ())):
+            first = command("apply", self._stack.name)
+            raise Conflict(f"{path} is to be retained; {first} comes first")
+
     async def _must_move(self, old: str, new: str) -> bool:
         key, (name, path) = _key(MOVE_KEY, old, new), split_path(old)
         origin = await self._other(name) if name else self._state

@@ -117,6 +117,7 @@ class Run:
 
 
 def run_info(request: Request) -> RunInfo:
+    options = stored.OPTIONS.load(request.options)
     return RunInfo(
         request.id,
         request.stack_id,
@@ -131,8 +132,9 @@ def run_info(request: Request) -> RunInfo:
         request.ended,
         request.message,
         request.commit,
-        stored.OPTIONS.load(request.options).get("path", ""),
+        options.get("path", ""),
         _answer(request),
+        options.get("protected", options.get("unhealthy")) is False,
     )
 
 

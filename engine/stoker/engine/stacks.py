@@ -25,7 +25,7 @@ from stoker.engine import (
     transfer,
 )
 from stoker.engine.namespace import Namespace
-from stoker.engine.options import ApplyOptions, PlanOptions, StartOptions
+from stoker.engine.options import ApplyOptions, PlanOptions, Refactors, StartOptions
 from stoker.engine.run import Run, once
 from stoker.engine.validation import Document
 from stoker.engine.views import Definition, Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
@@ -88,13 +88,28 @@ class Stacks:
         """
         return await planning.plan(self._space, name, template, options, save)
 
-    async def plan_rollback(self, name: str, to: str | None = None, *, save: bool = True) -> Plan:
-        """What it would take to go back to a revision, by default the last good one before this."""
-        return await planning.plan_rollback(self._space, name, to, save)
+    async def plan_rollback(
+        self,
+        name: str,
+        to: str | None = None,
+        *,
+        moves: Mapping[str, str] | None = None,
+        save: bool = True,
+    ) -> Plan:
+        """What it would take to go back to a revision, by default the last good one before this.
 
-    async def plan_delete(self, name: str, *, save: bool = True) -> Plan:
-        """What a delete would remove. It needs no template, and asks no service."""
-        return await planning.plan_delete(self._space, name, save)
+        `moves` gives the resources that have been renamed since their earlier paths.
+        """
+        return await planning.plan_rollback(self._space, name, to, save, moves)
+
+    async def plan_delete(
+        self, name: str, *, refactors: Refactors | None = None, save: bool = True
+    ) -> Plan:
+        """What a delete would remove. It needs no template, and asks no service.
+
+        It is refused if `refactors` have yet to retain a resource, or to give it to another stack.
+        """
+        return await planning.plan_delete(self._space, name, save, refactors)
 
     async def saved_plan(self, plan_id: str) -> Plan:
         """The plan that was saved with this `Plan.id`, by any engine on this ledger."""

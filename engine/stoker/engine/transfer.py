@@ -20,6 +20,7 @@ from stoker.converge.walk.export_format import (
     nested_stacks,
 )
 from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.stack_outputs import check_unread
 from stoker.engine import submit
 from stoker.engine.arguments import check_options
 from stoker.engine.definitions import other_files, parsed, whole_environment
@@ -81,6 +82,7 @@ async def abandon(
     space: Namespace, name: str, save: Callable[[dict[str, Json]], object] | None
 ) -> dict[str, Json]:
     state = await space.state_of(name)
+    await check_unread(space.store, state.stack)  # before a file full of secrets is written
     data = await _exported(space, state)
     if save:
         await off_loop(True, lambda: save(data))

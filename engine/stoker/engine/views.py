@@ -162,6 +162,8 @@ class RunInfo(NamedTuple):
     """The resource that it was about, if it was not about the whole stack."""
     answer: Literal["ok", "drifted", "unknown", ""] = ""
     """What a check has found. With `unknown` it could not look, and has changed no status."""
+    lifted: bool = False
+    """True for a `protect` or a `mark` that took its mark away."""
 
 
 class RevisionDiff(NamedTuple):

@@ -88,7 +88,7 @@ def history_table(runs: Iterable[RunInfo]) -> Iterator[str]:
         return [
             run.id[:8],
             timestamp(run.created),
-            f"{run.verb} {run.path}".strip(),
+            f"{run.verb} {run.path}".strip() + " (lifted)" * run.lifted,
             run.revision[:12],
             run.answer or run.phase,
             run.status,

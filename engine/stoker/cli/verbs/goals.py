@@ -18,7 +18,7 @@ from stoker.cli.verbs import verb
 from stoker.errors import Conflict
 
 if TYPE_CHECKING:
-    from stoker import Engine, RunInfo, StackInfo
+    from stoker import Engine, Refactors, RunInfo, StackInfo
 
 
 @verb("apply")
@@ -88,11 +88,19 @@ async def apply(
     metavar="REVISION",
     help="A revision from `history`.  [default: the last good one before the goal]",
 )
+@options.pairs(
+    "--move", "moves", metavar="OLD=NEW", help="Give a resource its earlier path, and keep it."
+)
 @options.timeout
 @options.yes
 @options.running
 async def rollback(
-    cli: Invocation, stack: str, to: str | None, timeout: float | None, yes: bool
+    cli: Invocation,
+    stack: str,
+    to: str | None,
+    moves: dict[str, str],
+    timeout: float | None,
+    yes: bool,
 ) -> Exit:
     """Bring STACK back to an earlier revision: its templates, files and parameters.
 
@@ -100,7 +108,7 @@ async def rollback(
     refuses, unless it is given --yes.
     """
     async with open_engine(cli, needs_plugins=True) as engine:
-        planning = partial(engine.plan_rollback, stack, to=to, save=False)
+        planning = partial(engine.plan_rollback, stack, to=to, moves=moves, save=False)
         starting = start_planned(cli, engine, planning, None, {"timeout": timeout}, asks=not yes)
         return await _report_with_outputs(
             cli, engine, stack, await runs.watch(cli, stack, starting)
@@ -115,20 +123,23 @@ async def rollback(
 async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) -> Exit:
     """Delete STACK and every object that it made. On a terminal, it asks first."""
     async with open_engine(cli, needs_plugins=True) as engine:
-        info = await deletable(engine, stack)
+        info, refactors = await deletable(cli, engine, stack)
         if not yes and consent.has_terminal(cli):
-            made = await engine.plan_delete(info.id, save=False)
+            made = await engine.plan_delete(info.id, refactors=refactors, save=False)
             # A stack in progress changes faster than a plan, so the question covers what it adds.
             is_running = info.status.endswith("_IN_PROGRESS") and not info.interrupted
             rest = ", with whatever its run in progress adds" if is_running else ""
             consent.confirm_if_terminal(cli, f'delete the stack "{info.name}"{rest}?', made)
             starting = engine.start(made, exact=not is_running, timeout=timeout)
         else:
+            if any(refactors.values()):
+                await engine.plan_delete(info.id, refactors=refactors, save=False)
             starting = engine.delete(stack, timeout=timeout)
         return runs.report_result(cli, stack, await runs.watch(cli, stack, starting))
 
 
-async def deletable(engine: Engine, stack: str) -> StackInfo:
+async def deletable(cli: Invocation, engine: Engine, stack: str) -> tuple[StackInfo, Refactors]:
+    """Return a stack that is to be deleted, with what the project file says must be kept."""
     info = await engine.stack(stack)
     if info.status == "ADOPT_FAILED":
         raise Conflict(
@@ -136,7 +147,7 @@ async def deletable(engine: Engine, stack: str) -> StackInfo:
             f"owner; go on with {command('recover', stack)}, or undo it with "
             + command("forget", stack)
         )
-    return info
+    return info, cli.project.refactors(info.name) if cli.project else {}
 
 
 async def _report_with_outputs(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:

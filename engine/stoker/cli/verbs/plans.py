@@ -55,7 +55,8 @@ async def plan(
         cli.message = ""  # so that the plan has the commit, which its run records
     async with open_engine(cli, needs_plugins=True) as engine:
         if delete:
-            made = await engine.plan_delete((await deletable(engine, stack)).id, save=is_saved)
+            info, refactors = await deletable(cli, engine, stack)
+            made = await engine.plan_delete(info.id, refactors=refactors, save=is_saved)
         else:
             made = await engine.plan(stack, source, **asked, save=is_saved)
     warnings = tuple(faults.located(each, cli.source) for each in made.warnings)

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from stoker.advice import command
 from stoker.cli import options
 from stoker.cli.invocation import Exit, Invocation, is_terminal
 from stoker.cli.render import stacks
@@ -133,7 +134,10 @@ async def history(cli: Invocation, stack: str) -> None:
     """List what was asked of STACK, oldest first, with the revision of each goal."""
     async with open_engine(cli) as engine:
         found = await engine.history(stack)
+        namesakes = await engine.stacks(deleted=True, names=[stack])
     cli.answer(found, stacks.history_table(found))
+    for each in namesakes[:-1]:
+        cli.print_stderr([f"an earlier stack had this name; see {command('history', each.id)}"])
 
 
 @verb("diff")

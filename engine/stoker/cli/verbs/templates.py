@@ -91,7 +91,10 @@ async def _validated(cli: Invocation, given: inputs.Inputs, strict: bool = False
         catalog=setup.catalog(cli),
         limits=setup.limits(cli),
     )
-    if strict and found.warnings:
-        raise stoker.InvalidInput(each._replace(warning=False) for each in found.warnings)
+    # It reads no secret, so one that has no value is no fault.
+    secrets = cli.project.get(cli.stack, "secrets", {}) if cli.project and cli.stack else {}
+    unread = {f"parameters.{name}" for name in found.unset if name in secrets}
+    if strict and (errors := [each for each in found.warnings if each.location.path not in unread]):
+        raise stoker.InvalidInput(each._replace(warning=False) for each in errors)
     cli.print_stderr(faults.lines(found.warnings, cli.source))
     return found

@@ -13,6 +13,7 @@ from stoker.converge.control.requests import (
     Apply,
     Cancel,
     Delete,
+    Forget,
     Rollback,
     RunVerb,
     Signal,
@@ -191,7 +192,8 @@ class Owner:
         request.first_event = self._stack.last_event
         try:
             verb = verb_of(request)
-            if isinstance(verb, Delete) and not self._stack.deleted:
+            ends_stack = isinstance(verb, Delete) or (isinstance(verb, Forget) and not verb.path)
+            if ends_stack and not self._stack.deleted:
                 await check_unread(self._store, self._stack)
                 request.first_event = self._stack.last_event
             if isinstance(verb, RunVerb):

@@ -57,7 +57,7 @@ def reader_key(stack_name: str) -> str:
 
 
 async def check_unread(store: Store, stack: Stack) -> None:
-    """Refuse the delete of a stack whose outputs other stacks read."""
+    """Refuse to delete or to forget a stack whose outputs other stacks read."""
     found = await store.keyed(reader_key(stack.name), stack.namespace)
     if names := sorted({each.stack.name for each in found} - {stack.name}):
         raise Conflict(
