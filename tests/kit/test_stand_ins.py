@@ -88,6 +88,12 @@ async def test_a_slip_is_refused(kit, name, attributes, message):
         kit.stand_in(name, **attributes)
 
 
+async def test_it_cannot_take_the_place_of_what_has_been_made(kit):
+    await kit.create({"type": "OS::Heat::TestResource"})
+    with pytest.raises(RuntimeError, match="before the first"):
+        kit.stand_in("*")
+
+
 async def test_the_page(kit):
     page = (Path(__file__).parents[2] / "docs/testing-templates.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})

@@ -116,6 +116,8 @@ class Kit:
         It has the same properties and checks, and leaves names as they are written. Its attributes
         are made up, except those given here, each as a value or a function of the resource's path.
         """
+        if self._stacks:  # the stand-in would be asked to delete what the real type has made
+            raise RuntimeError("call stand_in before the first apply or create")
         catalog = self._harness.catalog
         if "*" not in name:
             try:
