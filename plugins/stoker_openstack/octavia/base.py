@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, Final
 
 from stoker.plugin import (
+    Action,
     Busy,
     Client,
     Context,
@@ -29,6 +30,7 @@ from stoker_openstack.verdicts import dependant
 _TAG: Final = "stoker:"
 _MAX_POLLS_WITH_LOCK: Final = 10
 """A waiting handler cannot be told of a new goal, so it soon leaves the wait to the engine."""
+_DELETE_RETRIES: Final = 2
 
 
 class OctaviaResource(RestResource):
@@ -114,6 +116,23 @@ class OctaviaResource(RestResource):
     async def handle_delete(self, ctx: Context) -> None:
         async with self.lock_balancer(ctx):
             await super().handle_delete(ctx)
+
+    async def check_complete(self, ctx: Context) -> bool:
+        """A delete that ends in ERROR is sent again, since Octavia gives up at any passing fault.
+
+        One such fault is Neutron's 409 while another subnet of a member's network is being deleted.
+        """
+        if ctx.action is not Action.DELETE:
+            return await super().check_complete(ctx)
+        live = await self.poll(ctx)
+        started, retries = ctx.data.get("delete_retries", (None, 0))
+        retries = retries if started == ctx.started else 0
+        if live["provisioning_status"] == "ERROR" and retries < _DELETE_RETRIES:
+            await self.handle_delete(ctx)
+            await ctx.save(delete_retries=[ctx.started, retries + 1])
+        else:
+            self.is_ready(ctx, live)
+        return False
 
     async def poll(self, ctx: Context) -> Json:
         try:

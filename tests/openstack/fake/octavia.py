@@ -68,6 +68,8 @@ class FakeOctavia(FakeService):
     """For how many further requests a change is pending."""
     outcome = "ACTIVE"
     """The state in which a change ends."""
+    failures = 0
+    """How many of the next changes end in ERROR, whatever `outcome` is."""
 
     def __init__(self, cloud):
         super().__init__(cloud)
@@ -91,8 +93,9 @@ class FakeOctavia(FakeService):
                 del self._pending[balancer]
                 deleting = found["provisioning_status"] == "PENDING_DELETE"
                 self.objects["loadbalancers"][balancer]["provisioning_status"] = "ACTIVE"
-                found["provisioning_status"] = self.outcome
-                if deleting and self.outcome == "ACTIVE":
+                found["provisioning_status"] = "ERROR" if self.failures else self.outcome
+                self.failures = max(self.failures - 1, 0)
+                if deleting and found["provisioning_status"] == "ACTIVE":
                     self.remove(kind, found["id"])
         return super().dispatch(call)
 

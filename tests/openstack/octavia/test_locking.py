@@ -48,6 +48,15 @@ async def test_a_part_that_ends_in_error_is_replaced(fake, stack):
     assert kept["provisioning_status"] == "ACTIVE"
 
 
+async def test_a_delete_that_ends_in_error_is_sent_three_times_in_each_run(fake, stack):
+    await stack.apply(template(NETWORK, BALANCER, MEMBERS[0]))
+    fake[FakeOctavia].failures = 5
+    assert "is in state ERROR" in await stack.failure(template(NETWORK, BALANCER))
+    assert fake[FakeOctavia].failures == 2
+    await stack.apply(template(NETWORK, BALANCER))
+    assert not fake[FakeOctavia].objects["members"]
+
+
 async def test_a_pool_whose_listener_is_gone_is_still_deleted(fake, stack):
     await stack.apply(template(NETWORK, BALANCER))
     fake[FakeOctavia].remove("listeners", stack.ids["listener"])
