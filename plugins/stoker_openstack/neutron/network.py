@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import (
     Action,
@@ -25,6 +26,8 @@ from stoker_openstack.neutron import users
 from stoker_openstack.neutron.agents import DHCP
 from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 from stoker_openstack.verdicts import are_known, conflict, dependant
+
+_IMPOSSIBLE_MTU: Final = 1_000_000
 
 
 class BaseNetwork(Tagged):
@@ -72,9 +75,31 @@ class BaseNetwork(Tagged):
             names += users.owners(proposal, port)
         return Verdict(dependants=names)
 
+    async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
+        try:
+            await super().send_changes(ctx, changes)
+        except Rejected as error:
+            # An MTU of 0 asks for the largest, but newer releases refuse it if there is a subnet.
+            if changes.get("mtu") != 0 or error.fault.kind != "NetworkMTUSubnetConflict":
+                raise
+            await super().send_changes(ctx, {**changes, "mtu": await _largest_mtu(ctx)})
+
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         segments = await _segments(ctx, live) if ctx.action is Action.CHECK else None
         return await super().attributes_of(ctx, live) | {"segments": segments}
+
+
+async def _largest_mtu(ctx: Context) -> int:
+    """Return the MTU that a create would give. Neutron states it only when it refuses more."""
+    before = (await NETWORKS.show(ctx, ctx.id))["mtu"]
+    try:
+        await NETWORKS.update(ctx, ctx.id, {"mtu": _IMPOSSIBLE_MTU})
+    except Rejected as error:
+        if found := re.search(r"maximum is (\d+)", error.fault.message):
+            return int(found[1])
+    else:
+        await NETWORKS.update(ctx, ctx.id, {"mtu": before})
+    raise Refused("this Neutron does not say what its default MTU is; give one in value_specs")
 
 
 async def _segments(ctx: Context, network: Json) -> Sequence[Json]:

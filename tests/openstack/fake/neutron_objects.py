@@ -130,7 +130,13 @@ class Objects:
     # Networks and addresses
 
     def _complete_networks(self, network, given, is_new):
-        network["mtu"] = network["mtu"] or FIELDS["networks"]["mtu"]
+        largest = FIELDS["networks"]["mtu"]
+        if network["mtu"] < 68 and self.where("subnets", network_id=network["id"]):
+            message = f"MTU of {network['id']} is not valid, subnet requires a minimum of 68"
+            raise _conflict("NetworkMTUSubnetConflict", message)
+        if network["mtu"] > largest:
+            raise bad_request(f"Requested MTU is too big, maximum is {largest}.")
+        network["mtu"] = network["mtu"] or largest
         if segment := given.get("provider:segmentation_id"):
             if not is_new and network["provider:network_type"] != "vlan":
                 raise bad_request("Only VLAN type networks can be updated.")

@@ -290,7 +290,8 @@ async def test_a_port_follows_its_networks_subnets_and_filtering(stack, session)
     assert await addresses(session, stack) == [first]
 
 
-async def test_a_key_that_leaves_value_specs_goes_back(stack, session):
+@pytest.mark.parametrize("has_subnet", [False, True])
+async def test_a_key_that_leaves_value_specs_goes_back(stack, session, has_subnet):
     async def fields():
         options = (await PORTS.show(session, stack.ids["port"]))["extra_dhcp_opts"]
         live = await NETWORKS.show(session, stack.ids["net"])
@@ -298,8 +299,9 @@ async def test_a_key_that_leaves_value_specs_goes_back(stack, session):
 
     specs = resource("net", "Net", "value_specs: {mtu: 1300, description: mine}")
     option = port("value_specs: {extra_dhcp_opts: [{opt_name: tftp-server, opt_value: a}]}")
-    await stack.apply(template(specs, option))
-    await stack.change(template("net: {type: OS::Neutron::Net}", port("")))
+    more = [resource("subnet", "Subnet", "network: {get_resource: net}, cidr: 10.0.0.0/24")]
+    await stack.apply(template(specs, option, *more[:has_subnet]))
+    await stack.change(template("net: {type: OS::Neutron::Net}", port(""), *more[:has_subnet]))
     assert await fields() == (1450, "", 0)
 
 
