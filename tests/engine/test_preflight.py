@@ -165,6 +165,15 @@ async def test_a_verdict_that_makes_no_sense_fails_its_resource(lab, asked, nons
     assert (await lab.attempt(hot(t=one(size=1)))).reason.startswith("t: preflight ")
 
 
+async def test_a_possible_replacement_says_what_an_update_would_erase(lab, asked):
+    retained = {"deletion_policy": "Retain"}  # so a replacement would lose nothing
+    await lab.apply(hot(t=one(retained)))
+    asked.answer = on(Action.UPDATE, Verdict(erases="its disk"))
+    plan = await lab.plan(hot(new=thing(), t=one(retained, size=1, shape=attr("new", "size"))))
+    assert [(e.op, e.certain, e.erases) for e in plan.destroys] == [("replace", False, "its disk")]
+    assert not (await lab.plan(hot(t=one(retained, shape=1)))).steps[0].erases
+
+
 async def test_an_update_that_loses_data_is_destruction(lab, asked):
     await lab.apply(hot(t=one()))
     asked.answer, goal = on(Action.UPDATE, Verdict(erases="its disk")), hot(t=one(size=1))

@@ -60,7 +60,10 @@ class Step(NamedTuple):
     nothing_lost: bool = False
     """True if the object to delete or replace has vanished, or was never finished."""
     erases: str = ""
-    """The data that an update in place loses, such as a server's root disk."""
+    """The data that an update in place loses, such as a server's root disk.
+
+    An uncertain replacement has it too, since that may turn out to be an update.
+    """
     released_for: str = ""
     """The path of a resource for whose sake the object first lets go of something."""
     deleted_for: str = ""

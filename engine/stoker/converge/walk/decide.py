@@ -72,8 +72,9 @@ class Choice(NamedTuple):
 
     @property
     def erases(self) -> str:
-        """The data that the chosen update loses."""
-        return "" if self.is_new or self.decision.op is Op.KEEP else self.verdict.erases
+        """The data that an update loses. An uncertain replacement may turn out to be an update."""
+        is_sure_new = self.is_new and self.decision.certain
+        return "" if is_sure_new or self.decision.op is Op.KEEP else self.verdict.erases
 
     @property
     def is_new(self) -> bool:

@@ -105,7 +105,7 @@ class Review:
         conflicts = [*verdict.conflicts, *update.conflicts]
         either = Verdict(conflicts=conflicts, dependants=update.dependants, certain=verdict.certain)
         outdates = {**verdict.outdates, **update.outdates}
-        return choice._replace(verdict=either._replace(outdates=outdates))
+        return choice._replace(verdict=either._replace(outdates=outdates, erases=update.erases))
 
     async def restore(self, choice: Choice) -> Choice:
         """Add what a restore leaves out of date, which is what a new object in its place would."""
