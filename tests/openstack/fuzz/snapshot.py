@@ -116,6 +116,7 @@ def _object(listing, collection, live, parent):
 
     id = live[collection.id_key]
     fields = {key: each for key, each in live.items() if key not in listing.repeats}
+    fields |= dict.fromkeys(listing.unused(live))
     fields |= {"parent": parent} if parent else {}
     holders = tuple(filter(None, listing.holders(live)))
     return Thing(collection.noun, id, fields, holders, listing, collection, remove)

@@ -90,6 +90,8 @@ class Listing:
     """The collection of its parents, if it is listed for each parent."""
     repeats: tuple = ()
     """The fields that only repeat what another object or a link says."""
+    unused: Callable = _nothing
+    """Gives the fields of an object that have no effect, and that no request can clear."""
     generated: tuple = ()
     """The fields, at any depth, that the service chooses unless the template gives the value."""
     copied: tuple = ()

@@ -245,7 +245,7 @@ KINDS = {
     ),
     "key_pair": Kind(
         "OS::Nova::KeyPair",
-        {"name": required(draw_name), "public_key": required(_PUBLIC_KEYS)},
+        {"name": required(draw_name), "public_key": required(_PUBLIC_KEYS, sets=("fingerprint",))},
         weight=0.2,
         vanishing=("key pair",),
     ),

@@ -28,6 +28,9 @@ from tests.openstack.fuzz.kinds.base import (
 # Questions about a design
 
 
+_TLS_SETTINGS = ("tls_ciphers", "tls_versions", "alpn_protocols")
+
+
 def _balancer_fits(design, key, balancer):
     network = properties_of(design, balancer["vip_subnet"])["network"]
     subnet, address = balancer["vip_subnet"], balancer.get("vip_address")
@@ -174,7 +177,7 @@ KINDS = {
                 [{"type": "SOURCE_IP"}, {"type": "APP_COOKIE", "cookie_name": "session"}],
                 by_hand={"type": "HTTP_COOKIE"},
             ),
-            "tls_enabled": Prop([True], 0.1, default=False, sets=("tls_ciphers", "tls_versions")),
+            "tls_enabled": Prop([True], 0.1, default=False, sets=_TLS_SETTINGS),
             "name": NAME,
             "description": DESCRIPTION,
         },
@@ -284,7 +287,11 @@ LISTINGS = [
         generated=("vip_address",),
         remove=lambda session, own: LOAD_BALANCERS.delete(session, own["id"], cascade="true"),
     ),
-    _listing(POOLS, repeats=("listeners", "members", "healthmonitor_id")),
+    _listing(
+        POOLS,
+        repeats=("listeners", "members", "healthmonitor_id"),
+        unused=lambda pool: () if pool["tls_enabled"] else _TLS_SETTINGS,
+    ),
     _listing(LISTENERS, repeats=("default_pool_id", "l7policies"), links=_listener_links),
     _listing(MEMBERS, under=POOLS, copied=("address",)),
     _listing(MONITORS),
