@@ -25,10 +25,9 @@ from tests.openstack.fuzz.kinds.base import (
     some,
 )
 
-# Questions about a design
-
-
 _TLS_SETTINGS = ("tls_ciphers", "tls_versions", "alpn_protocols")
+
+# Questions about a design
 
 
 def _balancer_fits(design, key, balancer):
