@@ -104,7 +104,8 @@ def test_a_terminal_gets_a_folded_tree_and_a_question(stoker, spawn):
 
     delete = spawn("delete s", terminal=True)
     delete.expect('delete the stack "s"? [y/N]')
-    delete.child.send_signal(signal.SIGINT)
+    # Python does not notice a signal that lands just before it blocks in a read, until the next.
+    until(lambda: delete.child.send_signal(signal.SIGINT) or delete.child.poll() is not None)
     assert delete.end() == 130
 
     delete = spawn("delete s", terminal=True)
