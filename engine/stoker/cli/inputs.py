@@ -82,7 +82,7 @@ class Inputs:
             self,
             template=self.template or project.files(stack, "template")[0],
             environments=self.environments or project.files(stack, "environments"),
-            secrets=project.secrets(stack, given, needs_secrets),
+            secrets=project.secrets(stack, given) if needs_secrets else {},
             roots=(*self.roots, *map(str, _narrow([project.folder]))),
         )
 

@@ -177,11 +177,11 @@ class Project:
             message = f'{file} is a file of "{owners[0]}", and not of "{stack}"'
             raise InvalidInput([self._fault(message, "if it is meant, add it", "stacks", stack)])
 
-    def secrets(self, stack: str, given: Collection[str], are_needed: bool) -> dict[str, str]:
+    def secrets(self, stack: str, given: Collection[str]) -> dict[str, str]:
         """Return the values of a stack's secret parameters, except those that flags give."""
         found, faults = {}, []
         for name, variable in self.get(stack, "secrets", {}).items():
-            if name in given or not are_needed:
+            if name in given:
                 continue
             found[name] = os.environ.get(variable, "")
             if not found[name].strip():  # as when a pipeline withholds its secrets

@@ -63,10 +63,8 @@ async def apply(
         inputs.refuse_together("a plan to delete", "rollback")
 
     async with open_engine(cli, needs_plugins=True) as engine:
-        turn, asks = (
-            None if take_over else Turn(cli, engine, stack, timeout),
-            not (yes or no_destroy),
-        )
+        turn = None if take_over else Turn(cli, engine, stack, timeout)
+        asks = not (yes or no_destroy)
         if saved:
             if saved.destroys and asks:
                 consent.confirm_if_terminal(cli, consent.question(saved), saved)

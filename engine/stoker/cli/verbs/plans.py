@@ -59,9 +59,8 @@ async def plan(
             made = await engine.plan_delete(info.id, refactors=refactors, save=is_saved)
         else:
             made = await engine.plan(stack, source, **asked, save=is_saved)
-    warnings = tuple(faults.located(each, cli.source) for each in made.warnings)
     if out is not None:
-        write_plan(out, dataclasses.replace(made, warnings=warnings))
+        write_plan(out, _located(cli, made))
     _show(cli, made, summary, markdown)
     if out is not None:
         advice = command("apply", stack, flags=["--plan", out])
@@ -79,9 +78,14 @@ def show_plan(cli: Invocation, file: str, summary: bool, markdown: bool) -> None
     _show(cli, read_plan(file), summary, markdown)
 
 
-def _show(cli: Invocation, made: Plan, summary: bool, markdown: bool) -> None:
+def _located(cli: Invocation, made: Plan) -> Plan:
+    """Return a plan whose warnings name their files from the current folder."""
     warnings = tuple(faults.located(each, cli.source) for each in made.warnings)
-    shown = dataclasses.replace(made, warnings=warnings)
+    return dataclasses.replace(made, warnings=warnings)
+
+
+def _show(cli: Invocation, made: Plan, summary: bool, markdown: bool) -> None:
+    shown = _located(cli, made)
     if markdown:
         cli.print([plans.plan_markdown(shown, summary=summary).removesuffix("\n")])
     else:

@@ -75,13 +75,11 @@ def with_texts(value: Json, change: Callable[[str], str]) -> Json:
 
 
 def masked_step(step: Step, secrets: Container[str]) -> Step:
-    def masked(value: Json) -> Json:
+    def mask(value: Json) -> Json:
         return with_texts(value, lambda text: MASK if text in secrets else text)
 
-    differences = (e._replace(old=masked(e.old), new=masked(e.new)) for e in step.differences)
-    return step._replace(
-        before=masked(step.before), after=masked(step.after), differences=tuple(differences)
-    )
+    differences = tuple(e._replace(old=mask(e.old), new=mask(e.new)) for e in step.differences)
+    return step._replace(before=mask(step.before), after=mask(step.after), differences=differences)
 
 
 def _with_names(change: Difference, lookups: Mapping[str, Json]) -> Difference:
