@@ -7,6 +7,7 @@ import math
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Generic, Self, TypeVar
 
@@ -215,15 +216,15 @@ class Cloud(Client):
 
     async def _discover(self, name: str, types: Sequence[str], major: int) -> discovery.Api:
         url = await self.endpoint(types)
-        response = await self.send(name, "GET", discovery.document_url(url, major), headers={})
-        try:
-            api = discovery.choose(url, major, response.json())
-        except ValueError:
-            api = None
-        if api is None:
-            said = f" ({Fault.of(name, response)})" if response.is_error else ""
-            raise Refused(f"{url} does not offer version {major} of {name}'s API{said}")
-        return api
+        said = ""
+        # Some services, such as Ironic and Zun, state their microversions only at their root.
+        for each in dict.fromkeys((discovery.document_url(url, major), discovery.root_url(url))):
+            response = await self.send(name, "GET", each, headers={})
+            with suppress(ValueError):
+                if api := discovery.choose(url, major, response.json()):
+                    return api
+            said = said or (f" ({Fault.of(name, response)})" if response.is_error else "")
+        raise Refused(f"{url} does not offer version {major} of {name}'s API{said}")
 
     async def _log_in(self) -> Token:
         if callable(self._config):

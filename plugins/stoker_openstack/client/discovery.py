@@ -35,6 +35,12 @@ def document_url(url: str, major: int) -> str:
     return f"{url}/"
 
 
+def root_url(url: str) -> str:
+    """Where the service lists all its versions."""
+    match = _VERSIONED.fullmatch(url)
+    return f"{match['root'] if match else url}/"
+
+
 def choose(url: str, major: int, document: Json) -> Api | None:
     """The newest stable form of that version. None if the document has none, or is no such."""
     try:

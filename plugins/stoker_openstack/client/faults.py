@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Final, NamedTuple, Self
 
 from stoker.plugin import Busy, Json, NotFound, Refused
@@ -22,6 +24,8 @@ _EXHAUSTED: Final = (
     *("HostMacAddressGenerationFailure", "FlavorDisabled", "ServiceProfileDisabled"),
 )
 """Errors that Neutron gives as 500 or 503, though it has decided that nothing is to be done."""
+_NO_FREE_HOST: Final = "Not enough hosts available"
+"""The same for Blazar, whose errors have no kind."""
 _CUT_OFF: Final = (408, 499)
 """What a proxy says when it has given up on a request that it may have passed on."""
 
@@ -76,7 +80,7 @@ class Fault(NamedTuple):
     def is_answer(self) -> bool:
         """Whether the service has decided on the request. If not, it may yet be carried out."""
         if self.status >= 500:
-            return self.status == 501 or self.kind in _EXHAUSTED
+            return self.status == 501 or self.kind in _EXHAUSTED or _NO_FREE_HOST in self.message
         return self.from_api or self.status not in _CUT_OFF
 
     def __str__(self) -> str:
@@ -108,6 +112,13 @@ def _explanation(body: Json) -> tuple[str, str]:
         return str(body.get("type", "")), message
     if body.keys() == {"code", "title", "description"}:  # Octavia, of a parent in the path
         return "", str(body["description"] or "")
+    if isinstance(text := body.get("error_message"), str):  # Blazar; Ironic's holds more JSON
+        with suppress(ValueError):
+            return _explanation(json.loads(text))
+        return "", text
+    match body.get("errors"):  # Magnum and Zun
+        case [{"detail": str(detail)} as first, *_]:
+            return str(first.get("code", "")), detail
     for key, inner in body.items():
         kind, message = _explanation(inner)
         if message:

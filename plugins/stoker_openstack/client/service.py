@@ -35,6 +35,8 @@ class Service(Client):
     """The major version of its API."""
     microversion_name: ClassVar[str | None] = None
     """Its name in the header `OpenStack-API-Version`, such as `compute`."""
+    microversion_header: ClassVar[str | None] = None
+    """A header of its own, for a service that does not read that one in every release."""
     microversion: ClassVar[str | None] = None
     """What a request asks for, unless it names another."""
 
@@ -109,10 +111,11 @@ class Service(Client):
             # Only the place in the list is taken from a link. Its host may be wrong, and some
             # services garble the filters.
             place = dict(parse_qsl(urlsplit(_next_link(page, key)).query))
-            if not page[key] or "marker" not in place or place["marker"] in markers:
+            marker = place.get("marker") or place.get("offset")
+            if not page[key] or not marker or marker in markers:
                 return items
-            markers.add(place["marker"])
-            asked |= {name: place[name] for name in ("marker", "limit") if name in place}
+            markers.add(marker)
+            asked |= {name: place[name] for name in ("marker", "offset", "limit") if name in place}
 
     async def call(
         self,
@@ -152,6 +155,8 @@ class Service(Client):
                     f"this needs version {version} of {self.name}'s API; the cloud's is older"
                 )
             headers["OpenStack-API-Version"] = f"{self.microversion_name} {version}"
+            if self.microversion_header:
+                headers[self.microversion_header] = version
         url = await self.cloud.root(self.name, self.types, self.major) + path
         if query := {name: value for name, value in (query or {}).items() if value is not None}:
             url += "?" + urlencode(query, doseq=True, quote_via=quote)

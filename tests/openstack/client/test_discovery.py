@@ -5,6 +5,8 @@ import pytest
 from stoker.plugin import Refused
 from stoker_openstack.client import Token
 from stoker_openstack.client.discovery import Api, choose, document_url
+from tests.openstack.fake import FakeCloud
+from tests.openstack.fake.service import FakeService
 
 HOST = "https://cloud.test"
 
@@ -76,3 +78,15 @@ def test_the_catalog_is_read_by_type_interface_and_region():
         token.endpoint(["alarming"], "public", "north")
     with pytest.raises(Refused, match="set region_name to one of north, south"):
         token.region(None)
+
+
+async def test_a_service_may_state_its_microversions_only_at_its_root():
+    class Terse(FakeService):
+        type, prefix, microversions = "baremetal", "/v1", ("1.1", "1.53")
+        versioned_in_catalog = True
+
+        def version_document(self, path):
+            return {"id": "v1"} if path else super().version_document(path)
+
+    api = await FakeCloud(Terse).connect().api("Ironic", ["baremetal"], 1)
+    assert api == Api("https://baremetal.cloud.test/v1", (1, 53))

@@ -154,6 +154,9 @@ async def test_retry_after_is_obeyed_or_handed_to_the_engine(router, neutron, cl
         {"error": {"code": 409, "message": "it is in use"}},
         {"conflictingRequest": {"message": "it is in use"}},
         {"error_message": {"faultstring": "it is in use"}},
+        {"error_message": '{"faultcode": "Client", "faultstring": "it is in use"}'},
+        {"error_code": 409, "error_message": "it is in use"},
+        {"errors": [{"code": "client", "status": 409, "detail": "it is in use"}]},
     ],
 )
 def test_every_services_error_is_read(body):
