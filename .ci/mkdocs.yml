@@ -28,6 +28,7 @@ nav:
   - OpenStack:
       - openstack.md
       - openstack-types.md
+      - openstack-services.md
       - leaving-heat.md
   - Services:
       - embedding.md
@@ -41,5 +42,6 @@ nav:
       - plugins/porting.md
   - Inside:
       - architecture.md
+      - openstack-internals.md
       - performance.md
       - contributing.md

@@ -1,7 +1,7 @@
 """Resource types for OpenStack's services.
 
-Each service has a package of types, such as `neutron`. Most types extend `rest.RestResource`, so
-start there. `apis` describes each service's API, and `client` logs in and sends the requests.
+Each service has a package of types, such as `neutron`, and `names` lists them. `apis` describes
+each API, and `client` logs in and sends the requests. Start with docs/openstack-internals.md.
 
 Every command imports this module, so the names in `__init__.pyi` are imported on first use.
 """
@@ -9,17 +9,15 @@ Every command imports this module, so the names in `__init__.pyi` are imported o
 import lazy_loader
 
 from stoker.plugin import Deprecated, hookimpl
-from stoker_openstack import aodh, aws, cinder, glance, keystone, neutron, nova, octavia
+from stoker_openstack import names
 
 # The lazy `__dir__` is not used, because pluggy finds the hooks below with `dir`.
 __getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-_SERVICES = (neutron, octavia, nova, cinder, glance, keystone, aodh, aws)
-
 
 @hookimpl
 def stoker_types() -> dict[str, str | Deprecated]:
-    return {name: target for service in _SERVICES for name, target in service.TYPES.items()}
+    return names.TYPES
 
 
 @hookimpl
@@ -32,4 +30,4 @@ def stoker_clients() -> dict[str, str]:
 
 @hookimpl
 def stoker_constraints() -> dict[str, str]:
-    return {name: target for service in _SERVICES for name, target in service.CONSTRAINTS.items()}
+    return names.CONSTRAINTS

@@ -1,15 +1,17 @@
-"""The base classes of OpenStack's types, with the life cycle of one object of a `Collection`."""
+"""`RestResource`, which has the life cycle of one object of a `Collection`.
+
+docs/openstack-internals.md says how to write a type with it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from shlex import quote
-from typing import Any, ClassVar, Final, Self
+from typing import Any, ClassVar
 
 from stoker.plugin import (
     Action,
-    Client,
     Context,
     Json,
     NotFound,
@@ -24,76 +26,28 @@ from stoker.plugin import (
     Verdict,
     dump,
 )
-from stoker_openstack import entries, quotas
+from stoker_openstack import entries, quotas, replies
 from stoker_openstack.api_values import agrees, from_api, is_empty, to_api
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import Collection
-from stoker_openstack.references import name_key, names_used
+from stoker_openstack.marks import Mark
+from stoker_openstack.references import name_key
+from stoker_openstack.resource import CloudResource, is_import
+from stoker_openstack.states import States
 from stoker_openstack.verdicts import are_known, is_leaving
-
-GRACE: Final = 60.0
-"""The seconds for which a request that got no answer may still take effect.
-
-It equals the default time-out between the services, and that of the usual proxies.
-"""
-
-
-class CloudResource(Resource, create_grace=GRACE):
-    """The base class of every OpenStack type. Its scope is the project and the region."""
-
-    async def get_scope(self, ctx: Session) -> str:
-        return await ctx.client(Cloud).scope()
-
-    def needs(self) -> Iterable[str]:
-        """What it refers to by name comes first. An override yields these too."""
-        return names_used(self)
-
-    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        if proposal.action is Action.CREATE:
-            return await self.review_create(ctx, proposal)
-        assert proposal.current
-        if proposal.action is Action.DELETE:
-            return await self.review_delete(ctx, proposal, proposal.current)
-        if proposal.action is Action.UPDATE and proposal.changed:
-            return await self.review_update(ctx, proposal, proposal.current)
-        return None
-
-    def stored(self, proposal: Proposal) -> Self:
-        """Return the resource that an update starts from."""
-        assert proposal.current and isinstance(proposal.current.resource, type(self))
-        return proposal.current.resource
-
-    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        """Refuse a create that is bound to fail, and name what is in its way."""
-        return None
-
-    async def review_update(
-        self, ctx: Session, proposal: Proposal, current: Peer
-    ) -> Verdict | None:
-        """Judge a change of properties, which may turn out to be a replacement."""
-        return None
-
-    async def review_delete(
-        self, ctx: Session, proposal: Proposal, current: Peer
-    ) -> Verdict | None:
-        """Name what stands on the object. By default, nothing can."""
-        return Verdict(dependants=())
-
-
-def is_import(ctx: Context) -> bool:
-    """Return whether `observe` is looking at an object that the stack does not have yet."""
-    return ctx.peer(ctx.id) is None
 
 
 class RestResource(CloudResource):
     """The base class of a type whose object is one item of a REST collection.
 
-    A simple type declares only its properties and its `collection`. Its service's base class says
-    where the create token goes (`mark`, `find_created`, `unmark`) and, if the service works in the
-    background, when an action is done (`is_ready`).
+    A plain type declares its properties, its `collection` and its `mark`, and overrides nothing.
     """
 
     collection: ClassVar[Collection]
+    mark: ClassVar[Mark] = Mark()
+    """How it is found again if its create gets no answer, unless `find_created` is overridden."""
+    states: ClassVar[States] = States()
+    """What its status means, if its service works in the background."""
     api_names: ClassVar[Mapping[str, str | None]] = {}
     """The API's name for each property, at any depth, where it differs. None: it is not sent."""
     cleared: ClassVar[Mapping[str, Json]] = {}
@@ -113,7 +67,7 @@ class RestResource(CloudResource):
     defers_live: ClassVar[bool] = False
     """Live attributes are read when they are used, since later resources change them."""
 
-    # What a type may change
+    # Requests
 
     def own_collection(self) -> Collection:
         """The collection that holds this object."""
@@ -124,36 +78,26 @@ class RestResource(CloudResource):
         return dict(to_api(self, self.api_names))
 
     def body(self, ctx: Context) -> dict[str, Json]:
-        """The body of a create."""
+        """The whole object as it is to be, which a create sends."""
         body = self.fields()
         if getattr(self, "name", "") is None:
             body["name"] = ctx.physical_name
         return body
 
-    def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
-        """The body of an update."""
+    async def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
+        """The part of `body` that an update sends."""
         body = self.body(ctx)
         names = filter(None, (self.api_names.get(name, name) for name in sorted(ctx.changed)))
         return {name: body.get(name, self.cleared.get(name)) for name in names}
 
-    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
-        """The body of a create, with `ctx.token` put where `find_created` will look."""
-        return body
-
-    async def create_request(self, ctx: Context) -> dict[str, Json]:
-        """The whole of a create's request, for a type that must look something up for it."""
-        return self.mark(ctx, self.body(ctx))
-
-    def unmark(self, live: Json) -> Json:
-        """The object without any token, as attributes and drift show it."""
-        return live
+    # Replies
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
         """Whether the service has finished. Raises `ResourceError` if it has failed.
 
         During a delete only that error counts: the wait goes on until the object is gone.
         """
-        return True
+        return self.states.is_ready(live, f"the {self.collection.noun} {ctx.id}")
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         """Take the further steps that a ready object needs, which must be safe to repeat.
@@ -162,31 +106,28 @@ class RestResource(CloudResource):
         """
         return live
 
-    def observed(self, live: Json) -> dict[str, Json]:
-        """Each property that is set, as the object has it. A respelling is not a difference."""
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        """The properties as the object has them, for drift. A respelling is not a difference."""
         sent, seen = self.fields(), {}
+        watched = () if is_import(ctx) else self.watched
         for name, own in dump(self).items():
             key = self.api_names.get(name, name)
             if key in sent and key in live:
                 same = agrees(sent[key], live[key], ordered=name in self.ordered)
                 seen[name] = own if same else from_api(live[key], own, self.api_names)
+            if own is None and name in watched and not is_empty(held := live.get(key or name)):
+                seen |= {} if agrees(self.cleared.get(key or name), held) else {name: held}
         return seen
 
-    def provides(self) -> Iterable[str]:
-        name = dump(self).get("name")
-        return [name_key(self.collection, name)] if isinstance(name, str) else []
+    async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        """The value of each attribute, given the object."""
+        return {name: live.get(each.key or name) for name, each in self.attributes.items()}
 
-    def predict(self) -> Mapping[str, Json]:
-        name = getattr(self, "name", None) if "name" in self.attributes else None
-        return {} if name is None else {"name": name}
+    # Plans
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        """Refuse a create that is bound to fail, and name what is in its way."""
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        """Judge an update in place. `proposal.changed` names the properties that really change."""
         return None
-
-    async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
-        """Return how much of each of its service's quotas a new object takes."""
-        return {}
 
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
         """Return whether the object is as a changed property describes it, and can be left so.
@@ -204,10 +145,6 @@ class RestResource(CloudResource):
             return bool(live["project_id"] == (await ctx.client(Cloud).token()).project_id)
         return name in self.chosen or is_empty(dump(self.stored(proposal))[name])
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        """Judge an update in place. `proposal.changed` names the properties that really change."""
-        return None
-
     async def lasting_attributes(
         self, ctx: Session, changed: frozenset[str], live: Json
     ) -> dict[str, Json]:
@@ -217,11 +154,110 @@ class RestResource(CloudResource):
         keys = {name: each.key or name for name, each in self.attributes.items() if not each.live}
         return {name: live.get(key) for name, key in keys.items() if key not in touched}
 
-    # Before an action
+    async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
+        """Return how much of each of its service's quotas a new object takes."""
+        return {}
 
-    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+    # For a type's own handlers to call
+
+    async def send_create(self, ctx: Context, body: dict[str, Json]) -> str:
+        """Create the object with its mark, and return its ID."""
+        kind = self.own_collection()
+        async with quotas.waiting_for_room(ctx, kind):
+            made = await kind.create(ctx, await self.mark.put(ctx, kind, body))
+        if self.whole_replies:
+            replies.remember(ctx, self.mark.strip(made))
+        return str(made[kind.id_key])
+
+    async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
+        """Update the object, unless there is nothing to send."""
+        if changes:
+            updated = await self.own_collection().update(ctx, ctx.id, changes)
+            if updated and self.whole_replies:
+                replies.remember(ctx, self.mark.strip(updated))
+
+    async def poll(self, ctx: Context) -> Json:
+        """As `read`, sharing a request with others that wait."""
+        return self.mark.strip(await self.own_collection().watch(ctx, ctx.id))
+
+    # The plugin API
+
+    def provides(self) -> Iterable[str]:
+        name = dump(self).get("name")
+        return [name_key(self.collection, name)] if isinstance(name, str) else []
+
+    def predict(self) -> Mapping[str, Json]:
+        name = getattr(self, "name", None) if "name" in self.attributes else None
+        return {} if name is None else {"name": name}
+
+    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        if proposal.action is Action.CREATE:
+            return await self._preflight_create(ctx, proposal)
+        assert proposal.current
+        if proposal.action is Action.DELETE:
+            return await self.review_delete(ctx, proposal, proposal.current)
+        if proposal.action is Action.UPDATE and proposal.changed:
+            return await self._preflight_update(ctx, proposal, proposal.current)
+        return None
+
+    async def handle_create(self, ctx: Context) -> str:
+        return await self.send_create(ctx, self.body(ctx))
+
+    async def find_created(self, ctx: Context) -> str | None:
+        return await self.mark.find(ctx, self.own_collection(), self.body(ctx))
+
+    async def handle_update(self, ctx: Context, old: Any) -> None:
+        await self.send_changes(ctx, await self.changes(ctx, old))
+
+    async def handle_delete(self, ctx: Context) -> None:
+        await self.own_collection().delete(ctx, ctx.id)
+
+    async def check_complete(self, ctx: Context) -> bool:
+        if ctx.action is Action.DELETE:
+            if not self.deletes_at_once:
+                self.is_ready(ctx, await self.poll(ctx))
+            return self.deletes_at_once
+        live = replies.recall(ctx) or await self.poll(ctx)
+        if not self.is_ready(ctx, live):
+            return False
+        if ctx.action is Action.CREATE and (repairs := self.mark.repairs(self.body(ctx), live)):
+            await self.send_changes(ctx, repairs)
+            if not self.is_ready(ctx, live := replies.recall(ctx) or await self.read(ctx)):
+                return False
+        if (live := await self.finish(ctx, live)) is None:
+            return False
+        if ctx.action is Action.UPDATE:
+            await entries.forget(ctx)
+        if live:
+            replies.remember(ctx, self.mark.strip(live))
+        return True
+
+    async def read(self, ctx: Context) -> Json:
+        return self.mark.strip(await self.own_collection().show(ctx, ctx.id))
+
+    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
+        live = replies.recall(ctx)
+        if not self.attributes:
+            return {}
+        values = await self.attributes_of(ctx, live or await self.read(ctx))
+        if self.defers_live and ctx.action is not Action.CHECK:
+            return {name: each for name, each in values.items() if not self.attributes[name].live}
+        return values
+
+    async def observe(self, ctx: Context) -> Mapping[str, Json]:
+        live = await self.read(ctx)
+        try:
+            self.is_ready(ctx, live)
+        except NotFound:
+            raise
+        except ResourceError as error:
+            advice = f"repair it, or apply with --replace {quote(ctx.path)}"
+            raise Unhealthy(f"{str(error).rstrip('. ')}; {advice}") from None
+        return await self.properties_of(ctx, live)
+
+    async def _preflight_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         await self.collection.service.require(ctx)
-        verdict = await self.check_create(ctx, proposal) or Verdict()
+        verdict = await self.review_create(ctx, proposal) or Verdict()
         with suppress(NotYetKnown):
             if (current := proposal.current) and not self._is_deleted_first(current, verdict):
                 await self._require_quota(ctx, proposal, current)
@@ -242,11 +278,11 @@ class RestResource(CloudResource):
                     "raise the quota, or remove the resource in one apply and add it in the next"
                 )
 
-    async def review_update(
+    async def _preflight_update(
         self, ctx: Session, proposal: Proposal, current: Peer
     ) -> Verdict | None:
         old, changed = self.stored(proposal), proposal.changed
-        live = self.unmark(await old.own_collection().show(ctx, current.id))
+        live = self.mark.strip(await old.own_collection().show(ctx, current.id))
         for name in sorted(changed):
             with suppress(NotYetKnown):
                 if are_known(proposal, name) and await self.has_already(ctx, name, live, proposal):
@@ -254,7 +290,7 @@ class RestResource(CloudResource):
         verdict = Verdict()
         if changed and not self._is_replaced(proposal, changed, old):
             update = proposal._replace(changed=changed)
-            verdict = await self.check_update(ctx, update, live) or verdict
+            verdict = await self.review_update(ctx, update, live) or verdict
             verdict = verdict._replace(attributes=await self.lasting_attributes(ctx, changed, live))
         return verdict if changed == proposal.changed else verdict._replace(changed=changed)
 
@@ -264,114 +300,3 @@ class RestResource(CloudResource):
         with suppress(NotYetKnown):
             return bool(self.needs_replacement(old))
         return False
-
-    # The life cycle
-
-    async def handle_create(self, ctx: Context) -> str:
-        async with quotas.waiting_for_room(ctx, self.own_collection()):
-            made = await self.own_collection().create(ctx, await self.create_request(ctx))
-        if self.whole_replies:
-            self.remember(ctx, made)
-        return str(made[self.collection.id_key])
-
-    async def handle_update(self, ctx: Context, old: Any) -> None:
-        await self.send_changes(ctx, self.changes(ctx, old))
-
-    async def handle_delete(self, ctx: Context) -> None:
-        await self.own_collection().delete(ctx, ctx.id)
-
-    async def check_complete(self, ctx: Context) -> bool:
-        if ctx.action is Action.DELETE:
-            if not self.deletes_at_once:
-                self.is_ready(ctx, await self.poll(ctx))
-            return self.deletes_at_once
-        live = self.recall(ctx) or await self.poll(ctx)
-        if not self.is_ready(ctx, live) or (live := await self.finish(ctx, live)) is None:
-            return False
-        if ctx.action is Action.UPDATE:
-            await entries.forget(ctx)
-        self.remember(ctx, live)
-        return True
-
-    async def poll(self, ctx: Context) -> Json:
-        """As `read`, sharing a request with others that wait."""
-        return self.unmark(await self.own_collection().watch(ctx, ctx.id))
-
-    async def read(self, ctx: Context) -> Json:
-        return self.unmark(await self.own_collection().show(ctx, ctx.id))
-
-    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
-        live = self.recall(ctx)
-        if not self.attributes:
-            return {}
-        values = await self.attributes_of(ctx, live or await self.read(ctx))
-        if self.defers_live and ctx.action is not Action.CHECK:
-            return {name: each for name, each in values.items() if not self.attributes[name].live}
-        return values
-
-    async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
-        """The value of each attribute, given the object."""
-        return {name: live.get(each.key or name) for name, each in self.attributes.items()}
-
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read_healthy(ctx)
-        return self.observed(live) | ({} if is_import(ctx) else await self.observe_unset(ctx, live))
-
-    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
-        """Return the unset properties in which the object differs from the service's default."""
-        keys = {name: self.api_names.get(name) or name for name in self.watched}
-        return {
-            name: live[key]
-            for name, key in keys.items()
-            if dump(self)[name] is None and not is_empty(live.get(key))
-            if not agrees(self.cleared.get(key), live[key])
-        }
-
-    # For subclasses to call
-
-    async def read_healthy(self, ctx: Context) -> Json:
-        """Read the object for `observe`, and raise `Unhealthy` if its service reports a failure."""
-        live = await self.read(ctx)
-        try:
-            self.is_ready(ctx, live)
-        except NotFound:
-            raise
-        except ResourceError as error:
-            advice = f"repair it, or apply with --replace {quote(ctx.path)}"
-            raise Unhealthy(f"{str(error).rstrip('. ')}; {advice}") from None
-        return live
-
-    async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
-        """Update the object, unless there is nothing to send."""
-        if changes:
-            updated = await self.own_collection().update(ctx, ctx.id, changes)
-            if self.whole_replies:
-                self.remember(ctx, updated)
-
-    def remember(self, ctx: Context, live: Json) -> None:
-        """Hand the object to the next call of this action, which then need not read it."""
-        if live:
-            ctx.client(_Replies).latest[id(ctx)] = (ctx, self.unmark(live))
-
-    def recall(self, ctx: Context) -> Json:
-        """What `remember` was given, once; or None."""
-        return ctx.client(_Replies).latest.pop(id(ctx), (ctx, None))[1]
-
-    async def find_marked(
-        self, ctx: Context, is_ours: Callable[[Json], bool], **filters: Json
-    ) -> str | None:
-        """For `find_created`. The test is applied here, since a service may ignore a filter."""
-        ours = next(filter(is_ours, await self.own_collection().list(ctx, **filters)), None)
-        return None if ours is None else str(ours[self.collection.id_key])
-
-
-class _Replies(Client):
-    """The last reply of each action, by the `id` of its context.
-
-    The context is stored too, so that Python cannot reuse its `id`.
-    """
-
-    needs_credentials = False
-
-    def __init__(self) -> None:
-        self.latest: dict[int, tuple[Context, Json]] = {}

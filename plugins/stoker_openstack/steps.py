@@ -8,12 +8,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Final
 
 from stoker.plugin import Context, Json
-
-TOKEN_KEY: Final = "stoker"
-"""The key of a server's or a volume's metadata that holds its create token."""
 
 
 async def begin(ctx: Context, **data: Json) -> None:
@@ -57,12 +53,6 @@ def as_metadata(values: Mapping[str, Json]) -> dict[str, str]:
     return {
         key: each if isinstance(each, str) else json.dumps(each) for key, each in values.items()
     }
-
-
-def without_token(live: Json) -> Json:
-    """A server or a volume, with only its user's metadata."""
-    held = live.get("metadata") or {}
-    return {**live, "metadata": {key: each for key, each in held.items() if key != TOKEN_KEY}}
 
 
 def metadata_seen(own: Mapping[str, Json], live: Mapping[str, str]) -> dict[str, Json]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Annotated, Final, Literal
 
-from stoker.plugin import Invalid, Json, Length, Struct, prop
+from stoker.plugin import Context, Invalid, Json, Length, Struct, prop
 from stoker_openstack.aodh.base import BaseAlarm
 from stoker_openstack.api_values import agrees
 
@@ -86,7 +86,7 @@ class Alarm(
         section = "user_metadata" if self.meter_name in _SERVER_METERS else "metering"
         return {"field": f"metadata.{section}.{key}", "op": "eq", "value": str(value)}
 
-    def observed_rule(self, rule: Json) -> dict[str, Json]:
+    async def observed_rule(self, ctx: Context, rule: Json) -> dict[str, Json]:
         rest, matched = list(rule.get("query") or ()), {}
         for key, value in self.matching_metadata.items():
             if found := next(
@@ -97,7 +97,9 @@ class Alarm(
         # Aodh adds a test that confines the alarm to its project.
         if all(each.field != "project_id" for each in self.query or ()):
             rest = [each for each in rest if each["field"] != "project_id"]
-        return self.observed(rule | {"query": rest}) | {"matching_metadata": matched}
+        return await super().observed_rule(ctx, rule | {"query": rest}) | {
+            "matching_metadata": matched
+        }
 
 
 class _Gnocchi(_Periodic):
@@ -145,12 +147,14 @@ class GnocchiAggregationByResourcesAlarm(_Gnocchi):
         except ValueError as error:
             raise Invalid(f"it is not JSON: {error}", "query") from None
 
-    def observed_rule(self, rule: Json) -> dict[str, Json]:
+    async def observed_rule(self, ctx: Context, rule: Json) -> dict[str, Json]:
         own, live = json.loads(self.query), json.loads(rule["query"])
         # Each time that a member saves the alarm, Aodh wraps the search in a test of the project.
         while live != own and _is_project_scoped(live):
             live = live["and"][1]
-        return self.observed(rule | {"query": self.query if live == own else json.dumps(live)})
+        return await super().observed_rule(
+            ctx, rule | {"query": self.query if live == own else json.dumps(live)}
+        )
 
 
 def _is_project_scoped(search: Json) -> bool:
@@ -201,6 +205,6 @@ class CompositeAlarm(BaseAlarm):
     def rule(self) -> dict[str, Json]:
         return {self.composite_rule.operator: self.composite_rule.operands}
 
-    def observed_rule(self, rule: Json) -> dict[str, Json]:
+    async def observed_rule(self, ctx: Context, rule: Json) -> dict[str, Json]:
         [(operator, rules)] = (self.rule() if agrees(self.rule(), rule) else rule).items()
         return {"composite_rule": {"operator": operator, "rules": rules}}

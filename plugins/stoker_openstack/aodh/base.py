@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Final, Literal
 from urllib.parse import urlencode
@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from stoker.plugin import Action, Context, Custom, Invalid, Json, Range, Refused, Struct, prop
 from stoker_openstack import entries
 from stoker_openstack.apis.aodh import ALARMS
+from stoker_openstack.marks import first_match
 from stoker_openstack.rest import RestResource
 
 _STATES: Final = ("alarm", "ok", "insufficient_data")
@@ -90,9 +91,9 @@ class BaseAlarm(RestResource):
         """The rule as Aodh takes it."""
         return {name: value for name, value in self.fields().items() if name not in _COMMON}
 
-    def observed_rule(self, rule: Json) -> dict[str, Json]:
+    async def observed_rule(self, ctx: Context, rule: Json) -> dict[str, Json]:
         """The rule's properties, given the rule that Aodh has."""
-        return self.observed(rule)
+        return await super().properties_of(ctx, rule)
 
     def body(self, ctx: Context) -> dict[str, Json]:
         fields = self.fields()
@@ -126,7 +127,7 @@ class BaseAlarm(RestResource):
     async def find_created(self, ctx: Context) -> str | None:
         name = ctx.physical_name  # no template can choose it, so it serves as the token
         query = {"q.field": "name", "q.op": "eq", "q.type": "string", "q.value": name}
-        return await self.find_marked(ctx, lambda live: live["name"] == name, **query)
+        return await first_match(ctx, self.collection, lambda live: live["name"] == name, **query)
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
         if ctx.changed:
@@ -164,13 +165,12 @@ class BaseAlarm(RestResource):
             body[f"{state}_actions"] += sorted(entries.added_by_others(ctx, state, present))
         await self.send_changes(ctx, body)
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         if live["type"] != self.alarm_type:
             raise Refused(f"the alarm {ctx.id} is of type {live['type']}, not {self.alarm_type}")
         # Aodh makes up a description for an alarm that has none.
         own = [name for name in _SETTINGS if name != "description" or self.description]
-        seen = self.observed({name: live[name] for name in own})
+        seen = await super().properties_of(ctx, {name: live[name] for name in own})
         if ctx.data.get("suspended"):
             del seen["enabled"]
         for state in _STATES:
@@ -182,7 +182,7 @@ class BaseAlarm(RestResource):
                 others = sorted(urls - {*map(_queue_url, posted)})
                 if others != sorted({*filter(None, self._actions(state))}):
                     seen[f"{state}_actions"] = others
-        return seen | self.observed_rule(live[f"{self.alarm_type}_rule"])
+        return seen | await self.observed_rule(ctx, live[f"{self.alarm_type}_rule"])
 
 
 def _url(ctx: Context, action: str | None) -> str | None:

@@ -40,7 +40,10 @@ class _Flavors(Collection):
         return by_id or [each for each in listed if each["name"] == name]
 
     def _seen(self, session: Session, found: Json) -> Json:
-        return super()._seen(session, found) if "ram" in found else found
+        if "ram" not in found:
+            return found
+        # Nova writes no swap as empty text.
+        return super()._seen(session, found | {"swap": found["swap"] or 0})
 
 
 class _KeyPairs(Collection):

@@ -53,13 +53,13 @@ class EIP(NeutronResource, reference="PublicIp"):
             return None
         return unbinding(self, other, own, "InstanceId")
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         if not (are_known(proposal, "InstanceId") and self.instance):
             return None
         own = {"id": "", "floating_network_id": await binding.external_network(ctx)}
         return Verdict(conflicts=await binding.rivals_at(ctx, proposal, own, None, self.instance))
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         names = users.other_binders(proposal, live) if proposal.values["InstanceId"] else []
         if are_known(proposal, "InstanceId") and self.instance:
             names += await binding.rivals_at(ctx, proposal, live, None, self.instance)
@@ -71,13 +71,10 @@ class EIP(NeutronResource, reference="PublicIp"):
         )
         return {"port_id": port, "fixed_ip_address": address}
 
-    async def create_request(self, ctx: Context) -> dict[str, Json]:
-        body = {"floating_network_id": await binding.external_network(ctx)}
-        return self.mark(ctx, body | await self._target(ctx))
-
     async def handle_create(self, ctx: Context) -> str:
+        body = {"floating_network_id": await binding.external_network(ctx)}
         with retry_early_errors(ctx, *binding.NO_ROUTE_YET):
-            return await super().handle_create(ctx)
+            return await self.send_create(ctx, body | await self._target(ctx))
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         if ctx.changed:
@@ -87,8 +84,7 @@ class EIP(NeutronResource, reference="PublicIp"):
     async def handle_reclaim(self, ctx: Context) -> None:
         await FLOATING_IPS.update(ctx, ctx.id, await self._target(ctx))
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         return {"InstanceId": await binding.bound_server(ctx, live)} if self.instance else {}
 
 

@@ -208,10 +208,10 @@ class Instance(BaseServer):
     def _mappings(self) -> dict[str, Ebs]:
         return {each.device.removeprefix("/dev/"): each.ebs for each in self.devices or ()}
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         with suppress(NotYetKnown):
             encode(self.user_data or "", "HEAT_CFNTOOLS", {})  # which refuses too much of it
-        return await super().check_create(ctx, proposal)
+        return await super().review_create(ctx, proposal)
 
     async def lasting_attributes(
         self, ctx: Session, changed: frozenset[str], live: Json
@@ -256,8 +256,7 @@ class Instance(BaseServer):
                 return None
         return await super().finish(ctx, live)
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read_healthy(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         seen = {
             "InstanceType": live["flavor"]["id"],
             "Tags": pairs_seen(self.tags, live["metadata"]),

@@ -95,7 +95,7 @@ class SecurityGroup(NeutronResource):
     ) -> frozenset[str]:
         return changed - {"VpcId"}
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         if not (proposal.changed & {*_LISTS.values()} and are_known(proposal, *_LISTS.values())):
             return None
         return Verdict(conflicts=self._native().rules_held_apart(proposal, live["id"]))

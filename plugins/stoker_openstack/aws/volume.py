@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Annotated, Self
 
 from stoker.plugin import AllowedPattern, Context, Invalid, Json, Range, prop
@@ -41,8 +40,7 @@ class Volume(BaseVolume):
     def body(self, ctx: Context) -> dict[str, Json]:
         return super().body(ctx) | {"description": ctx.physical_name}
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        await self.read_healthy(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         return {}  # nothing can be changed, so a difference could never be mended
 
 

@@ -24,13 +24,13 @@ from stoker_openstack import server_states, steps
 from stoker_openstack.apis.cinder import VOLUMES, VolumeId
 from stoker_openstack.apis.nova import SERVERS, ServerId
 from stoker_openstack.cinder import attaching
-from stoker_openstack.rest import CloudResource
+from stoker_openstack.resource import CustomResource
 from stoker_openstack.verdicts import is_leaving
 
 _CHANGE: Final = "change the volumes of"
 
 
-class VolumeAttachment(CloudResource, reference="volume_id"):
+class VolumeAttachment(CustomResource, reference="volume_id"):
     """Attaches a volume to a server. A change detaches it, and then attaches anew."""
 
     server: ServerId = prop("The server.", name="instance_uuid", update_allowed=True)

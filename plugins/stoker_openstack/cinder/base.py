@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,11 +22,12 @@ from stoker.plugin import (
     Verdict,
     is_known,
 )
-from stoker_openstack import entries, quotas, steps
+from stoker_openstack import entries, quotas, replies, steps
 from stoker_openstack.apis.cinder import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is_failed, is_stable
 from stoker_openstack.apis.glance import IMAGES
 from stoker_openstack.cinder.attaching import attachment_key
 from stoker_openstack.client import Rejected
+from stoker_openstack.marks import InMetadata
 from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import only_unmanaged
 from stoker_openstack.zones import require_zone
@@ -72,6 +72,7 @@ class BaseVolume(RestResource):
     """The base class of volumes. A subclass's `fields` must always include `metadata`."""
 
     collection = VOLUMES
+    mark = InMetadata()
 
     def body(self, ctx: Context) -> dict[str, Json]:
         body = self.fields()
@@ -80,9 +81,6 @@ class BaseVolume(RestResource):
     def hints(self) -> Mapping[str, Json]:
         """For Cinder's scheduler."""
         return {}
-
-    def unmark(self, live: Json) -> Json:
-        return steps.without_token(live)
 
     def _known_fields(self) -> dict[str, Json]:
         return {name: value for name, value in self.fields().items() if is_known(value)}
@@ -100,7 +98,7 @@ class BaseVolume(RestResource):
         size = image.get("virtual_size") or image.get("size") or 0
         return int(max(image.get("min_disk") or 0, math.ceil(size / 1024**3)))
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> None:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> None:
         with suppress(NotYetKnown):
             fields = self._known_fields()
             await require_zone(ctx, Cinder, fields.get("availability_zone"))
@@ -122,22 +120,14 @@ class BaseVolume(RestResource):
         return Verdict(dependants=names)
 
     async def handle_create(self, ctx: Context) -> str:
-        volume = self.body(ctx)
-        volume["metadata"] |= {steps.TOKEN_KEY: ctx.token}
+        volume = await self.mark.put(ctx, VOLUMES, self.body(ctx))
         hints = {"OS-SCH-HNT:scheduler_hints": self.hints()} if self.hints() else {}
         version = _FROM_BACKUP if "backup_id" in volume else None
         async with quotas.waiting_for_room(ctx, VOLUMES):
             body = {"volume": volume} | hints
             reply = await ctx.client(Cinder).post("/volumes", body, version=version)
-        self.remember(ctx, reply["volume"])
+        replies.remember(ctx, self.mark.strip(reply["volume"]))
         return str(reply["volume"]["id"])
-
-    async def find_created(self, ctx: Context) -> str | None:
-        return await self.find_marked(
-            ctx,
-            lambda live: live["metadata"].get(steps.TOKEN_KEY) == ctx.token,
-            metadata=json.dumps({steps.TOKEN_KEY: ctx.token}),
-        )
 
     async def handle_delete(self, ctx: Context) -> None:
         await delete_volume(ctx, ctx.id)
@@ -190,4 +180,4 @@ class BaseVolume(RestResource):
         changes = {
             key: body.get(key) for key in keys if (body.get(key) or None) != (held[key] or None)
         }
-        return self.unmark(await VOLUMES.update(ctx, ctx.id, changes)) if changes else live
+        return self.mark.strip(await VOLUMES.update(ctx, ctx.id, changes)) if changes else live

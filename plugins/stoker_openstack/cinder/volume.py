@@ -38,7 +38,7 @@ from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.nova import SERVERS
 from stoker_openstack.cinder import attaching
 from stoker_openstack.cinder.base import LABELS, BaseVolume, users_metadata
-from stoker_openstack.rest import is_import
+from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import are_known
 
 _EXTEND_IN_USE: Final = "3.42"
@@ -145,7 +145,7 @@ class Volume(BaseVolume):
             return self.size in (None, live["size"])
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         changed, wanted = proposal.changed, proposal.values
         if is_failed(live):
             raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
@@ -277,8 +277,7 @@ class Volume(BaseVolume):
             None if (await VOLUME_TYPES.known(ctx, kind))["name"] == live["volume_type"] else kind
         )
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read_healthy(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         seen = {each: live[each] for each in ("name", "description") if getattr(self, each)}
         if self.size and live["size"] > self.size:  # as drift, it would be mended by a replacement
             ctx.warn(f"it has grown to {live['size']} GiB; raise its size in the template")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Final, Literal, Self
@@ -25,12 +23,14 @@ from stoker.plugin import (
     Verdict,
     prop,
 )
-from stoker_openstack import entries
+from stoker_openstack import entries, replies
 from stoker_openstack.apis.glance import IMAGES, MEMBERS, Glance
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import once
+from stoker_openstack.marks import AsId
 from stoker_openstack.neutron.base import as_set
-from stoker_openstack.rest import RestResource, is_import
+from stoker_openstack.resource import is_import
+from stoker_openstack.rest import RestResource
 
 _TOKEN: Final = "stoker_token"
 _OPTIONAL: Final = ("architecture", "kernel_id", "ramdisk_id", "os_distro", "os_version")
@@ -99,7 +99,7 @@ class WebImage(RestResource):
             raise Refused("the image is protected; set protected to false in an earlier apply")
         return Verdict(dependants=())
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> None:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> None:
         info = await once(ctx, "import methods", partial(ctx.client(Glance).get, "/info/import"))
         if "web-download" not in info["import-methods"]["value"]:
             raise Refused("this cloud's Glance does not offer the import method web-download")
@@ -108,13 +108,13 @@ class WebImage(RestResource):
                 await IMAGES.show(ctx, self.id)
                 raise Refused(f"an image has the ID {self.id} already, and Glance takes none twice")
 
-    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
+    async def handle_create(self, ctx: Context) -> str:
         # Protection comes last, or an image whose download failed could not be deleted.
-        body |= {"id": self._planned_id(ctx), "protected": False}
-        return body | {_TOKEN: ctx.token} if self.id else body
+        body = self.body(ctx) | {"id": self._planned_id(ctx), "protected": False}
+        return await self.send_create(ctx, body | {_TOKEN: ctx.token} if self.id else body)
 
     def _planned_id(self, ctx: Context) -> str:
-        return self.id or str(uuid.uuid5(uuid.NAMESPACE_URL, f"stoker:{ctx.token}"))
+        return self.id or AsId().id(ctx)
 
     async def find_created(self, ctx: Context) -> str | None:
         with suppress(NotFound):
@@ -129,7 +129,7 @@ class WebImage(RestResource):
             await entries.record(ctx, name, getattr(old, name), getattr(self, name))
         if live["visibility"] == "shared" and "members" in ctx.changed and not self.members:
             await self._share(ctx)  # now, since the members of a private image are out of reach
-        changes = self.changes(ctx, old)
+        changes = await self.changes(ctx, old)
         if "extra_properties" in ctx.changed:
             wanted = self.fields()
             changes |= {
@@ -140,7 +140,7 @@ class WebImage(RestResource):
             changes["tags"] = sorted(others.union(self.tags or ()))
         if "owner" in changes and not self.owner:
             changes["owner"] = (await ctx.client(Cloud).token()).project_id
-        self.remember(ctx, live)
+        replies.remember(ctx, live)
         await self.send_changes(
             ctx, {name: value for name, value in changes.items() if live.get(name) != value}
         )
@@ -180,10 +180,9 @@ class WebImage(RestResource):
         for each in sorted(wanted - present):
             await members.create(ctx, {"member": each})
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         extra = {name: live.get(name) for name in self.extra_properties}
-        seen = self.observed(dict.fromkeys(_OPTIONAL) | live)
+        seen = await super().properties_of(ctx, dict.fromkeys(_OPTIONAL) | live)
         seen |= {"active": live["status"] == "active", "extra_properties": extra}
         members = await _members(ctx) if live["visibility"] == "shared" else []
         if self.members is not None or (members and not is_import(ctx)):

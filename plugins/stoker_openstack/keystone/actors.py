@@ -23,7 +23,7 @@ from stoker_openstack.collection import Collection
 from stoker_openstack.keystone import links
 from stoker_openstack.keystone.base import Unique
 from stoker_openstack.keystone.links import Grant
-from stoker_openstack.rest import CloudResource
+from stoker_openstack.resource import CloudResource, CustomResource
 from stoker_openstack.verdicts import Claims, are_known
 
 
@@ -66,11 +66,11 @@ class _Actor(Unique, _Grantee):
     )
     description: str = prop("Who it is.", default="", update_allowed=True)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         """An assignment may have a role that it gains, or rely on one that it loses."""
         old = self.stored(proposal)
         verdict, before = (
-            await super().check_update(ctx, proposal, live),
+            await super().review_update(ctx, proposal, live),
             old.grant_keys(live["id"]),
         )
         if "roles" not in proposal.changed:
@@ -89,8 +89,11 @@ class _Actor(Unique, _Grantee):
             await self.link(ctx)
         return live
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return {**await super().observe(ctx), **self.linked(ctx, await self.present_links(ctx))}
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        return {
+            **await super().properties_of(ctx, live),
+            **self.linked(ctx, await self.present_links(ctx)),
+        }
 
 
 class Group(_Actor):
@@ -137,7 +140,7 @@ class User(_Actor):
         return super().linked(ctx, present) | ({} if held == self._joined() else {"groups": held})
 
 
-class _Assignment(_Grantee, create_grace=0.0):
+class _Assignment(_Grantee, CustomResource, create_grace=0.0):
     """The base class of role assignments. Keystone has no object for one, only its links."""
 
     def actor_id(self) -> str:

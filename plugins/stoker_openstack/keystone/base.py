@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Final
 
 from stoker.plugin import Context, Json, Normalize, Peer, Proposal, Refused, Session, Verdict, prop
+from stoker_openstack.marks import InField
 from stoker_openstack.references import name_key
 from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import Claims, are_known, conflict
 
-_TOKEN: Final = "stoker_token"
 """Keystone stores any field that it does not know."""
 
 _LONGEST_NAME: Final = 64
@@ -19,6 +19,7 @@ _LONGEST_NAME: Final = 64
 class KeystoneResource(RestResource):
     """An object that Keystone makes, changes and deletes before it answers."""
 
+    mark = InField(filters=("name", "domain_id"))
     api_names = {
         name: f"{name}_id"
         for name in ("domain", "parent", "default_project", "parent_region", "region", "service")
@@ -26,23 +27,10 @@ class KeystoneResource(RestResource):
     side_effects = {"password": ("password_expires_at",)}
     deletes_at_once = True
 
-    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
-        return body | {_TOKEN: ctx.token}
-
-    def unmark(self, live: Json) -> Json:
-        return {name: value for name, value in live.items() if name != _TOKEN}
-
-    def observed(self, live: Json) -> dict[str, Json]:
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         """Keystone leaves out some fields when they are empty. It never shows a password."""
-        return super().observed(dict.fromkeys(self.fields().keys() - {"password"}) | live)
-
-    def search(self, ctx: Context) -> dict[str, Json]:
-        """Filters for a short list that has this object."""
-        return {}
-
-    async def find_created(self, ctx: Context) -> str | None:
-        return await self.find_marked(
-            ctx, lambda live: live.get(_TOKEN) == ctx.token, **self.search(ctx)
+        return await super().properties_of(
+            ctx, dict.fromkeys(self.fields().keys() - {"password"}) | live
         )
 
 
@@ -80,16 +68,13 @@ class Unique(Named):
         name = self.name and f"{self.name.casefold()}{{{self.domain_id()}}}"
         return [name_key(self.collection, name)] if name else []
 
-    def search(self, ctx: Context) -> dict[str, Json]:
-        return {"name": self.name or _generated_name(ctx), "domain_id": self.domain_id()}
-
     def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
         """It gives up its name for a generated one, but it cannot outlast its domain or parent."""
         if type(other.resource) is not type(self) or other.id == getattr(self, "parent", None):
             return None
         return {"name": None} if Claims.of(other).may_include(self.holds()) else {}
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names, noun = [], self.collection.noun
         if self.name:
             for other in await self.collection.named(ctx, self.name, domain_id=self.domain_id()):
@@ -97,12 +82,12 @@ class Unique(Named):
                 names.append(conflict(proposal, other["id"], problem=problem))
         return Verdict(conflicts=names)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         if "domain" in proposal.changed - proposal.forcing:
             # The engine refuses the change only once its value is known, which would be halfway.
             raise Refused("its domain would change, which Keystone cannot do; use --replace")
         if "name" in proposal.changed and are_known(proposal, "name", "domain"):
-            return await self.check_create(ctx, proposal)
+            return await self.review_create(ctx, proposal)
         return Verdict()
 
     async def handle_reclaim(self, ctx: Context) -> None:

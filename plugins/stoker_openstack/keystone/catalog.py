@@ -9,6 +9,7 @@ from typing import Literal
 from stoker.plugin import Context, Invalid, Json, NotFound, Peer, Proposal, Session, Verdict, prop
 from stoker_openstack.apis.keystone import ENDPOINTS, REGIONS, SERVICES, RegionId, ServiceId
 from stoker_openstack.keystone.base import KeystoneResource, Named
+from stoker_openstack.marks import InField
 from stoker_openstack.references import name_key
 from stoker_openstack.verdicts import conflict, dependant
 
@@ -35,8 +36,8 @@ class Region(KeystoneResource):
     def fields(self) -> dict[str, Json]:
         return {key: value for key, value in super().fields().items() if value or key != "id"}
 
-    def observed(self, live: Json) -> dict[str, Json]:
-        return super().observed({"enabled": True} | live)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        return await super().properties_of(ctx, {"enabled": True} | live)
 
     def provides(self) -> Iterable[str]:
         return self.holds()
@@ -47,7 +48,7 @@ class Region(KeystoneResource):
     def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
         return {"parent_region": None} if other.id and other.id == self.parent_region else None
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         with suppress(NotFound):
             if self.id and await REGIONS.show(ctx, self.id):
                 problem = f'a region has the ID "{self.id}" already'
@@ -74,9 +75,7 @@ class Service(Named):
     enabled: bool = prop("Whether the catalog shows it.", default=True, update_allowed=True)
 
     collection = SERVICES
-
-    def search(self, ctx: Context) -> dict[str, Json]:
-        return {"type": self.type}
+    mark = InField(filters=("type",))
 
 
 class Endpoint(Named):
@@ -89,9 +88,7 @@ class Endpoint(Named):
     enabled: bool = prop("Whether the catalog shows it.", default=True, update_allowed=True)
 
     collection = ENDPOINTS
+    mark = InField(filters=("service_id",))
 
     def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
         return {"region": None} if isinstance(other.resource, Region) else None
-
-    def search(self, ctx: Context) -> dict[str, Json]:
-        return {"service_id": self.service}

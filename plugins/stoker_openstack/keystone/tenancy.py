@@ -87,7 +87,7 @@ class Project(Unique):
         return await _others(ctx, proposal, (PROJECTS,), parent_id=current.id)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        changes = self.changes(ctx, old)
+        changes = await self.changes(ctx, old)
         if "tags" in changes:
             await entries.record(ctx, "tags", old.tags, self.tags)
             others = entries.added_by_others(ctx, "tags", (await self.read(ctx))["tags"])

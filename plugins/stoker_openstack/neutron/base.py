@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, Final
+from typing import Annotated, Any, ClassVar, Final
 
 from stoker.plugin import (
     Action,
@@ -16,7 +15,6 @@ from stoker.plugin import (
     Normalize,
     Proposal,
     Refused,
-    ResourceError,
     Session,
     Verdict,
     dump,
@@ -26,15 +24,16 @@ from stoker_openstack import entries
 from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import Neutron
 from stoker_openstack.client import Rejected
+from stoker_openstack.marks import InDescription, Mark
 from stoker_openstack.rest import RestResource
+from stoker_openstack.states import States
 from stoker_openstack.verdicts import are_known
 
-LONGEST_DESCRIPTION: Final = 255
+MARK: Final = InDescription()
+"""Neutron takes no tags in a create."""
 _RETRY_SECONDS: Final = 20.0
 _DELETE_RETRY_SECONDS: Final = 70.0
 """Heat goes on trying a delete for 62 seconds, and some clouds need all of that."""
-_FAILED: Final = ("ERROR", "DEGRADED")
-_MARK: Final = re.compile(r" ?\[stoker:([^\]]+)\]\Z")
 UNSET_FIELDS: Final[Mapping[str, Json]] = {
     "admin_state_up": True,
     "allowed_address_pairs": [],
@@ -53,23 +52,6 @@ UNSET_FIELDS: Final[Mapping[str, Json]] = {
     "service_types": [],
 }
 """What to send for a field that is no longer given, so that it is as a create would leave it."""
-
-
-def with_mark(description: str, token: str) -> str:
-    """The description, cut if need be, and then the token. Neutron takes no tags in a create."""
-    mark = f"[stoker:{token}]"
-    return f"{description[: LONGEST_DESCRIPTION - len(mark) - 1]} {mark}" if description else mark
-
-
-def is_marked(live: Json) -> bool:
-    """Whether some stack made the object as a resource."""
-    return _MARK.search(live.get("description") or "") is not None
-
-
-def token_of(live: Json) -> str:
-    """Return the token in an object's mark, or empty text."""
-    found = _MARK.search(live.get("description") or "")
-    return found[1] if found else ""
 
 
 def as_set(items: list[str]) -> list[str]:
@@ -104,51 +86,22 @@ def must_apply(ctx: Context, name: str) -> bool:
 class NeutronResource(RestResource):
     """An object that Neutron makes, changes and deletes before it answers."""
 
+    mark: ClassVar[Mark] = MARK
+    states = States(busy=("BUILD",), failed=("ERROR", "DEGRADED"))
     deletes_at_once = True
     defers_live = True
-
-    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
-        return body | {"description": with_mark(str(body.get("description") or ""), ctx.token)}
-
-    def unmark(self, live: Json) -> Json:
-        return {**live, "description": _MARK.sub("", live.get("description") or "")}
-
-    async def find_created(self, ctx: Context) -> str | None:
-        text = self.mark(ctx, self.body(ctx))["description"]
-        return await self.find_marked(
-            ctx, lambda live: live["description"] == text, description=text
-        )
-
-    async def handle_update(self, ctx: Context, old: Any) -> None:
-        await self.send_changes(ctx, await self.update_request(ctx, old))
-
-    async def update_request(self, ctx: Context, old: Any) -> dict[str, Json]:
-        """The body of an update, for a type that must read the object to work that out."""
-        return self.changes(ctx, old)
 
     async def handle_delete(self, ctx: Context) -> None:
         with retry_early_errors(ctx, "InUse"):
             await super().handle_delete(ctx)
 
-    def is_ready(self, ctx: Context, live: Json) -> bool:
-        if live.get("status") in _FAILED:
-            raise ResourceError(f"the {self.collection.noun} {ctx.id} is in state {live['status']}")
-        return bool(live.get("status") != "BUILD")
-
     async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
         return {str(self.collection.key): 1}
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        if live.get("status") in _FAILED:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        if live.get("status") in self.states.failed:
             raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
         return None
-
-    async def finish(self, ctx: Context, live: Json) -> Json:
-        description = self.body(ctx).get("description")
-        if ctx.action is Action.CREATE and description and live["description"] != str(description):
-            # It was cut to make room for the token, which has now done its work.
-            return await self.own_collection().update(ctx, ctx.id, {"description": description})
-        return live
 
 
 class Tagged(NeutronResource):
@@ -161,8 +114,12 @@ class Tagged(NeutronResource):
     def body(self, ctx: Context) -> dict[str, Json]:
         return {name: value for name, value in super().body(ctx).items() if name != "tags"}
 
-    def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
-        return {name: value for name, value in super().changes(ctx, old).items() if name != "tags"}
+    async def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
+        return {
+            name: value
+            for name, value in (await super().changes(ctx, old)).items()
+            if name != "tags"
+        }
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
         if "tags" in ctx.changed:
@@ -197,12 +154,12 @@ class Extensible(NeutronResource):
         del body["value_specs"]
         return body | self.value_specs
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         assert proposal.current
         if "value_specs" in proposal.changed and are_known(proposal, "value_specs"):
             old, data = dump(proposal.current.resource)["value_specs"], proposal.current.data
             require_defaults(old.keys() - self.value_specs.keys() - {*data.get("unset", ())})
-        return await super().check_update(ctx, proposal, live)
+        return await super().review_update(ctx, proposal, live)
 
     async def lasting_attributes(
         self, ctx: Session, changed: frozenset[str], live: Json
@@ -211,8 +168,8 @@ class Extensible(NeutronResource):
             return {}
         return await super().lasting_attributes(ctx, changed, live)
 
-    async def update_request(self, ctx: Context, old: Any) -> dict[str, Json]:
-        changes = await super().update_request(ctx, old)
+    async def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
+        changes = await super().changes(ctx, old)
         if "value_specs" not in changes:
             return changes
         del changes["value_specs"]
@@ -232,12 +189,12 @@ class Extensible(NeutronResource):
             if before.get(key, ...) != value or not agrees(value, live.get(key, value))
         }
 
-    def observed(self, live: Json) -> dict[str, Json]:
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         specs = {
             name: own if agrees(own, live.get(name, own)) else live[name]
             for name, own in self.value_specs.items()
         }
-        return super().observed(live) | {"value_specs": specs}
+        return await super().properties_of(ctx, live) | {"value_specs": specs}
 
 
 def require_defaults(dropped: set[str]) -> None:

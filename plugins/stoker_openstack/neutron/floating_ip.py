@@ -36,7 +36,7 @@ from stoker_openstack.neutron.base import Extensible, retry_early_errors
 from stoker_openstack.neutron.network import BaseNetwork
 from stoker_openstack.neutron.subnet import Subnet
 from stoker_openstack.references import Within
-from stoker_openstack.rest import CloudResource
+from stoker_openstack.resource import CustomResource
 from stoker_openstack.verdicts import Claims, are_known, conflict
 
 _NO_ROUTER_YET: Final = "ExternalGatewayForFloatingIPNotFound"
@@ -111,7 +111,7 @@ class FloatingIP(Extensible):
             return subnet is not None and address in ip_network(subnet["cidr"])
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names, network = [], self.floating_network
         if address := self.floating_ip_address:
             query = {"floating_network_id": network, "floating_ip_address": address}
@@ -121,7 +121,7 @@ class FloatingIP(Extensible):
         own = {"id": "", "floating_network_id": network}
         return Verdict(conflicts=names + await self._rivals(ctx, proposal, own))
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         if not (proposal.changed & {"port_id", "fixed_ip_address"} and proposal.values["port_id"]):
             return None
         rivals = await self._rivals(ctx, proposal, live)
@@ -135,8 +135,8 @@ class FloatingIP(Extensible):
     def fields(self) -> dict[str, Json]:
         return {name: value for name, value in super().fields().items() if value != ""}
 
-    def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
-        changes = super().changes(ctx, old)
+    async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes = await super().changes(ctx, old)
         if changes.keys() & {"port_id", "fixed_ip_address"}:  # Neutron reads them as a pair
             changes |= _binding(self.port_id, self.fixed_ip_address)
         return changes
@@ -153,7 +153,7 @@ class FloatingIP(Extensible):
         await FLOATING_IPS.update(ctx, ctx.id, _binding(self.port_id, self.fixed_ip_address))
 
 
-class FloatingIPAssociation(CloudResource):
+class FloatingIPAssociation(CustomResource):
     """Binds a floating IP that exists to a port."""
 
     floatingip_id: str = prop("The floating IP's ID.", update_allowed=True)

@@ -54,8 +54,8 @@ class BaseNetwork(Tagged):
     watched = frozenset({"port_security_enabled"})
     side_effects = {"admin_state_up": ("status",)}
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
-        await super().check_update(ctx, proposal, live)
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        await super().review_update(ctx, proposal, live)
         wanted, aspects = proposal.values, list[users.Aspect]()
         if "name" in proposal.changed and wanted["name"] != live["name"]:
             aspects.append("attributes")  # a server lists its addresses by their network's name
@@ -141,8 +141,11 @@ class Net(BaseNetwork, Extensible):
         await DHCP.apply(ctx, self.dhcp_agent_ids)
         return await super().finish(ctx, live)
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return {**await super().observe(ctx), **await DHCP.observe(ctx, self.dhcp_agent_ids)}
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        return {
+            **await super().properties_of(ctx, live),
+            **await DHCP.observe(ctx, self.dhcp_agent_ids),
+        }
 
 
 class ProviderNet(BaseNetwork):
@@ -184,7 +187,7 @@ class ProviderNet(BaseNetwork):
             place = (self.network_type, self.physical_network, self.segmentation_id)
             yield f"neutron:segment:{place}"
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names = []
         if any(self.holds()):
             fields = self.fields().items()
@@ -195,18 +198,18 @@ class ProviderNet(BaseNetwork):
                     names.append(conflict(proposal, other["id"], problem=problem))
         return Verdict(conflicts=names)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
-        verdict = await super().check_update(ctx, proposal, live)
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        verdict = await super().review_update(ctx, proposal, live)
         if "segmentation_id" not in proposal.changed or not are_known(proposal, "segmentation_id"):
             return verdict
         if self.segmentation_id in (None, str(live["provider:segmentation_id"])):
             return verdict
         if self.network_type != "vlan":
             raise Refused("Neutron can change only the segmentation_id of a VLAN; use --replace")
-        return verdict._replace(conflicts=(await self.check_create(ctx, proposal)).conflicts)
+        return verdict._replace(conflicts=(await self.review_create(ctx, proposal)).conflicts)
 
-    async def update_request(self, ctx: Context, old: Self) -> dict[str, Json]:
-        changes, key = await super().update_request(ctx, old), "provider:segmentation_id"
+    async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes, key = await super().changes(ctx, old), "provider:segmentation_id"
         # Neutron refuses even the ID that a tunnel has, and with none given it keeps the last.
         if key in changes and changes[key] in (None, str((await self.read(ctx))[key])):
             del changes[key]

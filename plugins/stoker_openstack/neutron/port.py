@@ -44,6 +44,7 @@ from stoker_openstack.neutron.addresses import leaving_test, pair_up, readdress
 from stoker_openstack.neutron.base import Extensible, Tagged, as_set, retry_early_errors
 from stoker_openstack.neutron.filtering import FILTER_FIELDS, filter_drift, record_filters, refilter
 from stoker_openstack.neutron.subnet import Subnet
+from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import Claims, are_known, dependant, is_leaving, only_unmanaged
 
 VnicType = Literal[
@@ -220,14 +221,14 @@ class Port(Tagged, Extensible):
 
     # Before an action
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         asked = [each for each in _asked(proposal.values) or () if each is not UNKNOWN]
         named = [text for each in asked if isinstance(text := each.get("ip_address"), str)]
         await users.require_subnets(ctx, proposal, self.network, named)
         return Verdict(conflicts=await users.address_holders(ctx, proposal, self.network, named))
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
-        await super().check_update(ctx, proposal, live)
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        await super().review_update(ctx, proposal, live)
         kind = "binding:vnic_type"
         is_retyped = kind in proposal.changed and proposal.values[kind] != live.get(kind, "normal")
         if is_retyped and self._server(proposal, live):
@@ -246,7 +247,9 @@ class Port(Tagged, Extensible):
         # If the values are the same, it follows a change of its network that a plan has not made.
         is_following = all(wanted[name] == stored[name] for name in _ADDRESSING)
         moved = [live] if change.fixed_ips is not None or is_following else []
-        holders = await self.check_create(ctx, proposal) if are_known(proposal, "network") else None
+        holders = (
+            await self.review_create(ctx, proposal) if are_known(proposal, "network") else None
+        )
         return Verdict(
             conflicts=holders.conflicts if holders else (),
             dependants=[users.binder(proposal, each) for each in change.cut_off],
@@ -270,8 +273,8 @@ class Port(Tagged, Extensible):
 
     # Actions
 
-    async def update_request(self, ctx: Context, old: Self) -> dict[str, Json]:
-        changes = await super().update_request(ctx, old)
+    async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes = await super().changes(ctx, old)
         if not ctx.changed & {*_ADDRESSING, *FILTER_FIELDS, "value_specs"}:
             return changes
         live = await PORTS.show(ctx, ctx.id)
@@ -291,7 +294,7 @@ class Port(Tagged, Extensible):
         if ctx.action is Action.CREATE and self._asked() is None and is_misplaced:
             fixed_ips = (await readdress(ctx, live, None, is_going)).fixed_ips
             if fixed_ips is not None:
-                live = self.unmark(await PORTS.update(ctx, ctx.id, {"fixed_ips": fixed_ips}))
+                live = self.mark.strip(await PORTS.update(ctx, ctx.id, {"fixed_ips": fixed_ips}))
         return await super().finish(ctx, live)
 
     async def handle_delete(self, ctx: Context) -> None:
@@ -308,11 +311,7 @@ class Port(Tagged, Extensible):
 
     # Reading
 
-    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
-        drift = await filter_drift(ctx, live, self.fields())
-        return {name: each for name, each in drift.items() if getattr(self, name) is None}
-
-    def observed(self, live: Json) -> dict[str, Json]:
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         asked = self.fields().get("fixed_ips", ())
         # A subnet with SLAAC gives each port an address, unasked.
         addresses = [
@@ -320,7 +319,9 @@ class Port(Tagged, Extensible):
             for each in live["fixed_ips"]
             if ":" not in each["ip_address"] or any(agrees(one, each) for one in asked)
         ]
-        return super().observed({**live, "fixed_ips": addresses})
+        seen = await super().properties_of(ctx, {**live, "fixed_ips": addresses})
+        drift = {} if is_import(ctx) else await filter_drift(ctx, live, self.fields())
+        return seen | {name: each for name, each in drift.items() if getattr(self, name) is None}
 
     async def attributes_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         if ctx.action is not Action.CHECK:
@@ -328,8 +329,8 @@ class Port(Tagged, Extensible):
         subnets = [await SUBNETS.visible(ctx, each["subnet_id"]) for each in live["fixed_ips"]]
         network = await NETWORKS.visible(ctx, live["network_id"])
         return await super().attributes_of(ctx, live) | {
-            "subnets": list(map(self.unmark, filter(None, subnets))),
-            "network": network and self.unmark(network),
+            "subnets": list(map(self.mark.strip, filter(None, subnets))),
+            "network": network and self.mark.strip(network),
         }
 
 

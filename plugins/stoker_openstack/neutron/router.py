@@ -31,7 +31,7 @@ from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.agents import L3
 from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
 from stoker_openstack.neutron.port import FixedIp
-from stoker_openstack.rest import GRACE
+from stoker_openstack.resource import GRACE
 
 
 class Gateway(Struct):
@@ -108,8 +108,8 @@ class Router(Tagged, Extensible):
             return not live.get(name, dump(self.stored(proposal))[name])
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        await super().check_update(ctx, proposal, live)
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().review_update(ctx, proposal, live)
         if "external_gateway_info" not in proposal.changed:
             return None
         wanted, apart = proposal.values["external_gateway_info"], keys.gateway(live["id"])
@@ -142,5 +142,8 @@ class Router(Tagged, Extensible):
         await L3.apply(ctx, self.l3_agent_ids)
         return await super().finish(ctx, live)
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        return {**await super().observe(ctx), **await L3.observe(ctx, self.l3_agent_ids)}
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        return {
+            **await super().properties_of(ctx, live),
+            **await L3.observe(ctx, self.l3_agent_ids),
+        }

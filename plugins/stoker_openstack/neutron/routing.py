@@ -39,11 +39,11 @@ from stoker_openstack.apis.neutron import (
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
-from stoker_openstack.rest import GRACE, CloudResource
+from stoker_openstack.resource import GRACE, CustomResource
 from stoker_openstack.verdicts import are_known, conflict, first_managed
 
 
-class _RouterPart(CloudResource):
+class _RouterPart(CustomResource):
     """The base class of a router's interface, gateway and route."""
 
     def _id(self) -> str:

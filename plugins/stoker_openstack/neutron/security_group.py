@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Final, Literal, Self
@@ -30,11 +30,12 @@ from stoker_openstack.apis.neutron import (
     SecurityGroupId,
 )
 from stoker_openstack.client import Rejected
-from stoker_openstack.collection import once
+from stoker_openstack.collection import Collection, once
+from stoker_openstack.marks import Body, InDescription, first_match
 from stoker_openstack.neutron import users
-from stoker_openstack.neutron.base import NeutronResource, is_marked, must_apply, retry_early_errors
+from stoker_openstack.neutron.base import MARK, NeutronResource, must_apply, retry_early_errors
 from stoker_openstack.neutron.traffic import Protocol, Traffic, identity
-from stoker_openstack.rest import is_import
+from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import are_known, conflict, only_unmanaged
 
 _ALL_EGRESS: Final = tuple({"direction": "egress", "ethertype": each} for each in ("IPv4", "IPv6"))
@@ -99,7 +100,7 @@ class SecurityGroup(NeutronResource):
         """Return its rules as Neutron takes them, by their identity."""
         return _by_identity(rule.in_group(group) for rule in self.rules)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         if "stateful" in proposal.changed:
             is_stateful = proposal.values["stateful"] in (True, None)
             is_known = are_known(proposal, "stateful")
@@ -176,8 +177,7 @@ class SecurityGroup(NeutronResource):
             await _remove(ctx, rule)
         await _add(ctx, wanted.values())
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         present = _by_identity(live["security_group_rules"])
         kept, own = [], set()
         for rule, written in zip(self.rules, dump(self)["rules"], strict=True):
@@ -186,7 +186,7 @@ class SecurityGroup(NeutronResource):
                 kept.append(written)
                 own.add(key)
         if is_import(ctx):  # other rules may be resources that have yet to be imported
-            return self.observed(live) | {"rules": kept}
+            return await super().properties_of(ctx, live) | {"rules": kept}
         others = {
             key: rule
             for key, rule in present.items()
@@ -200,7 +200,7 @@ class SecurityGroup(NeutronResource):
             elif not egress:
                 others["none"] = _NO_EGRESS
         rules = [*kept, *map(_as_written, others.values())]
-        return self.observed(live) | await self.observe_unset(ctx, live) | {"rules": rules}
+        return await super().properties_of(ctx, live) | {"rules": rules}
 
 
 def _spell(rule: Json) -> str:
@@ -257,7 +257,7 @@ def _serves(ctx: Context, present: Json, wanted: Json) -> bool:
 
 def _is_resource(ctx: Context, rule: Json) -> bool:
     """Whether a rule is a `SecurityGroupRule`, and so not its group's to remove."""
-    return is_marked(rule) or ctx.peer(rule["id"]) is not None
+    return bool(MARK.token_of(rule)) or ctx.peer(rule["id"]) is not None
 
 
 def _described_alike(one: Json, other: Json) -> bool:
@@ -283,6 +283,23 @@ async def _remove(ctx: Context, rule: Json) -> None:
         await SECURITY_GROUP_RULES.delete(ctx, rule["id"])
 
 
+class _IfRoom(InDescription):
+    """A rule cannot be updated, so a description with no room for the token goes without."""
+
+    async def put(self, ctx: Context, kind: Collection, body: Body) -> Body:
+        marked = await super().put(ctx, kind, body)
+        return marked if marked["description"].startswith(body.get("description", "")) else body
+
+    async def find(self, ctx: Context, kind: Collection, body: Body) -> str | None:
+        sent = await self.put(ctx, kind, body)
+        return await first_match(
+            ctx,
+            kind,
+            lambda live: identity(live) == identity(sent) and _described_alike(live, sent),
+            security_group_id=body["security_group_id"],
+        )
+
+
 class SecurityGroupRule(NeutronResource, Traffic):
     """One rule of a group. As a resource of its own, it lets two groups name each other."""
 
@@ -291,6 +308,7 @@ class SecurityGroupRule(NeutronResource, Traffic):
     remote_group: SecurityGroupId | None = prop("The group at the other end.", default=None)
 
     collection = SECURITY_GROUP_RULES
+    mark = _IfRoom()
     api_names = {"security_group": "security_group_id", "remote_group": "remote_group_id"}
 
     def validate(self) -> None:
@@ -311,7 +329,7 @@ class SecurityGroupRule(NeutronResource, Traffic):
         """Its fields. In a plan, this stops at one that is not yet known."""
         return {self.api_names.get(name) or name: getattr(self, name) for name in dump(self)}
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         [key], own = self.holds(), identity(self._whole())
         proposal.peer(self.security_group)  # the rule may be about to leave the group's `rules`
         for other in await SECURITY_GROUP_RULES.list(ctx, security_group_id=self.security_group):
@@ -320,22 +338,7 @@ class SecurityGroupRule(NeutronResource, Traffic):
                 return Verdict(conflicts=[conflict(proposal, key, problem=problem)])
         return Verdict()
 
-    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
-        # A rule cannot be updated, so a description with no room for the token goes without.
-        marked_body = super().mark(ctx, body)
-        return (
-            marked_body if marked_body["description"].startswith(self.description or "") else body
-        )
-
-    async def find_created(self, ctx: Context) -> str | None:
-        sent = self.mark(ctx, self.body(ctx))
-        return await self.find_marked(
-            ctx,
-            lambda live: identity(live) == identity(sent) and _described_alike(live, sent),
-            security_group_id=self.security_group,
-        )
-
-    def observed(self, live: Json) -> dict[str, Json]:
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         own = self.fields()
         if identity(own) == identity(live):  # then any other difference is Neutron's spelling
             live = {
@@ -343,4 +346,4 @@ class SecurityGroupRule(NeutronResource, Traffic):
                 **own,
                 **{key: live[key] for key in ("description", "security_group_id")},
             }
-        return super().observed(live)
+        return await super().properties_of(ctx, live)

@@ -37,6 +37,7 @@ from stoker_openstack.apis.neutron import (
 from stoker_openstack.neutron import edges, users
 from stoker_openstack.neutron.addresses import is_automatic
 from stoker_openstack.neutron.base import Extensible, Tagged
+from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import are_known, conflict, dependant, is_leaving, only_unmanaged
 
 Count = Annotated[int, Range(min=0)]
@@ -145,7 +146,7 @@ class Subnet(Tagged, Extensible):
     def completes(self) -> list[str]:
         return [self.network]
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         network, version = self.network, self.ip_version
         others = await SUBNETS.list(ctx, network_id=network, ip_version=version)
         is_certain, conflicts = are_known(proposal, "cidr", "subnetpool"), []
@@ -188,8 +189,8 @@ class Subnet(Tagged, Extensible):
             return length == ip_network(live["cidr"]).prefixlen
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        await super().check_update(ctx, proposal, live)
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().review_update(ctx, proposal, live)
         is_certain, before = are_known(proposal, "gateway_ip"), live["gateway_ip"]
         if "gateway_ip" not in proposal.changed or not before:
             return None
@@ -232,8 +233,8 @@ class Subnet(Tagged, Extensible):
         await super().handle_delete(ctx)
         NETWORKS.forget(ctx, self.network)
 
-    async def update_request(self, ctx: Context, old: Self) -> dict[str, Json]:
-        changes = await super().update_request(ctx, old)
+    async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes = await super().changes(ctx, old)
         if changes.keys() & {"gateway_ip", "allocation_pools"}:
             # Neutron works these out only in a create. In an update, null means none at all.
             cidr = self.cidr or (await SUBNETS.known(ctx, ctx.id))["cidr"]
@@ -243,8 +244,10 @@ class Subnet(Tagged, Extensible):
                 changes["allocation_pools"] = _all_but(self._gateway(cidr), cidr)
         return changes
 
-    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
-        seen, gateway = await super().observe_unset(ctx, live), self._gateway(live["cidr"])
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        seen, gateway = await super().properties_of(ctx, live), self._gateway(live["cidr"])
+        if is_import(ctx):
+            return seen
         # The defaults for IPv6 and for the smallest blocks have differed between releases.
         if self.ip_version != 4 or ip_network(live["cidr"]).prefixlen > 30:
             return seen
@@ -305,7 +308,7 @@ class SubnetPool(Tagged):
         if lengths != sorted(lengths):
             raise Invalid("the prefix lengths must be in the order min, default, max")
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> None:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> None:
         if "prefixes" in proposal.changed and are_known(proposal, "prefixes"):
             is_same_version = (":" in self.prefixes[0]) == (":" in live["prefixes"][0])
             wanted = _merged(self.prefixes)
@@ -321,7 +324,7 @@ class SubnetPool(Tagged):
         names = [dependant(proposal, id, called=f"the subnet {id}") for id in ids]
         return Verdict(dependants=only_unmanaged(proposal, names))
 
-    def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+    async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
         shortest, longest = (64, 128) if ":" in self.prefixes[0] else (8, 32)
         defaults = {
             "default_quota": 0,  # no limit
@@ -329,14 +332,16 @@ class SubnetPool(Tagged):
             "default_prefixlen": self.min_prefixlen or shortest,
             "max_prefixlen": longest,
         }
-        changes = super().changes(ctx, old)
+        changes = await super().changes(ctx, old)
         if "min_prefixlen" in changes and self.default_prefixlen is None:
             changes["default_prefixlen"] = None  # it follows the minimum
         return {key: defaults.get(key) if each is None else each for key, each in changes.items()}
 
-    def observed(self, live: Json) -> dict[str, Json]:
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         same = _merged(self.prefixes) == _merged(live["prefixes"])
-        return super().observed(live) | {"prefixes": self.prefixes if same else live["prefixes"]}
+        return await super().properties_of(ctx, live) | {
+            "prefixes": self.prefixes if same else live["prefixes"]
+        }
 
 
 def _merged(prefixes: list[str]) -> list[Any]:

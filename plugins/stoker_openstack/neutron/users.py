@@ -10,7 +10,7 @@ from typing import Final, Literal, Protocol, runtime_checkable
 from stoker.plugin import Json, Proposal, Refused, Session
 from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS, ROUTERS, SUBNETS
 from stoker_openstack.neutron import keys
-from stoker_openstack.neutron.base import is_marked, token_of
+from stoker_openstack.neutron.base import MARK
 from stoker_openstack.verdicts import conflict, dependant, first_managed
 
 _OCTAVIAS: Final = "octavia-lb-"
@@ -57,8 +57,8 @@ def owners(proposal: Proposal, port: Json, subnet: str | None = None) -> list[st
         return [dependant(proposal, device.removeprefix("lb-"), called=called)]
     is_for_service = owner.startswith("network:") and owner != "network:floatingip"
     # A server deletes the ports that were made for it, even if they are not attached to it.
-    if not device and is_marked(port) and _SERVERS_OWN.fullmatch(port["name"]):
-        return [token_of(port)] if proposal.managed(token_of(port)) else []
+    if not device and (token := MARK.token_of(port)) and _SERVERS_OWN.fullmatch(port["name"]):
+        return [token] if proposal.managed(token) else []
     if is_for_service or port["name"].startswith(_OCTAVIAS):
         return []
     return [dependant(proposal, device, called=called)]

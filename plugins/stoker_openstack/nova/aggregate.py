@@ -77,13 +77,13 @@ class HostAggregate(RestResource):
     def _taken(self) -> str:
         return f'a host aggregate named "{self.name}" exists already'
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         ids = [str(each["id"]) for each in await AGGREGATES.named(ctx, self.name)]
         return Verdict(conflicts=[conflict(proposal, id, problem=self._taken()) for id in ids])
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         is_renamed = "name" in proposal.changed and are_known(proposal, "name")
-        return await self.check_create(ctx, proposal) if is_renamed else None
+        return await self.review_create(ctx, proposal) if is_renamed else None
 
     async def handle_create(self, ctx: Context) -> str:
         # It can carry no token, so it is ours only if its name was free.
@@ -123,8 +123,7 @@ class HostAggregate(RestResource):
                     await _act(ctx, "remove_host", host=host)
             await super().handle_delete(ctx)
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         metadata, seen = dict(live["metadata"]), {"name": live["name"]}
         zone = None if _ZONE in self.metadata else metadata.pop(_ZONE, None)
         if self.availability_zone:

@@ -22,7 +22,7 @@ from stoker.plugin import (
     Verdict,
     prop,
 )
-from stoker_openstack import entries, quotas, server_states, steps
+from stoker_openstack import entries, quotas, replies, server_states, steps
 from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.glance import IMAGES, ImageId
 from stoker_openstack.apis.neutron import PORTS
@@ -30,6 +30,7 @@ from stoker_openstack.apis.nova import SERVERS, FlavorId, KeyPairName, Nova, act
 from stoker_openstack.cinder import attaching
 from stoker_openstack.cinder.attachment import VolumeAttachment
 from stoker_openstack.client import Rejected
+from stoker_openstack.marks import METADATA_KEY, InMetadata
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.filtering import record_filters
 from stoker_openstack.nova import checks, reviews
@@ -45,7 +46,8 @@ from stoker_openstack.nova.interfaces import addresses
 from stoker_openstack.nova.making_way import freed
 from stoker_openstack.nova.nics import Nic, match
 from stoker_openstack.nova.ports import PortManager, oldest_first
-from stoker_openstack.rest import RestResource, is_import
+from stoker_openstack.resource import is_import
+from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import Claims, are_known, is_leaving
 
 _SUBNET_WAIT_SECONDS: Final = 60.0
@@ -77,6 +79,7 @@ class BaseServer(RestResource):
     availability_zone: Zone | None = prop("The zone to make it in.", default=None)
 
     collection = SERVERS
+    mark = InMetadata()
     written_as: ClassVar[Mapping[str, tuple[str, ...]]]
     """The properties behind its `flavor`, `nics`, `groups`, `disks` and `metadata`."""
 
@@ -172,9 +175,6 @@ class BaseServer(RestResource):
         }
         return self.written_as["nics"][:1] if follows[aspect] else ()
 
-    def unmark(self, live: Json) -> Json:
-        return steps.without_token(live)
-
     def port_manager(self, ctx: Context) -> PortManager:
         return PortManager(ctx, self.nics(), self.groups())
 
@@ -183,7 +183,7 @@ class BaseServer(RestResource):
     async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
         return await checks.size_of(ctx, self.flavor)
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         old = proposal.current and proposal.current.resource
         with suppress(NotYetKnown):
             await checks.check_zone(ctx, self.availability_zone)
@@ -220,7 +220,7 @@ class BaseServer(RestResource):
             return bool(_present(live)["flavor"]["id"] == self.flavor)
         return await super().has_already(ctx, name, _present(live), proposal)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         old = self.stored(proposal)
         changed, require = proposal.changed, partial(server_states.require, proposal)
         await checks.require_unlocked(ctx, _present(live))
@@ -277,7 +277,7 @@ class BaseServer(RestResource):
             "imageRef": self.image,
             "key_name": self.key_name,
             "availability_zone": self.availability_zone,
-            "metadata": self.server_metadata() | {steps.TOKEN_KEY: ctx.token},
+            "metadata": self.server_metadata() | {METADATA_KEY: ctx.token},
             **await self.extra_create_fields(ctx),
         }
         if not all(nic.port or nic.needs_own_port for nic in nics):
@@ -305,12 +305,12 @@ class BaseServer(RestResource):
                 raise Busy(error.fault.message, retry_after=1) from None
             raise
         id = str(reply["server"]["id"])
-        self.remember(ctx, {"id": id, "status": "BUILD"})
+        replies.remember(ctx, {"id": id, "status": "BUILD", "metadata": {}})
         return id
 
     async def find_created(self, ctx: Context) -> str | None:
         for live in await SERVERS.named(ctx, self.server_name(ctx)):
-            if live["metadata"].get(steps.TOKEN_KEY) == ctx.token:
+            if live["metadata"].get(METADATA_KEY) == ctx.token:
                 return str(live["id"])
         return None
 

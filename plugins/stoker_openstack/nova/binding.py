@@ -22,7 +22,7 @@ from stoker_openstack.apis.nova import SERVERS, Nova
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
 from stoker_openstack.neutron.floating_ip import unbinding
-from stoker_openstack.rest import CloudResource
+from stoker_openstack.resource import CustomResource
 
 NO_ROUTE_YET = ("ExternalGatewayForFloatingIPNotFound", "PortAlreadyAssociated")
 """Neutron's refusals that a change elsewhere in the stack may be about to mend."""
@@ -114,7 +114,7 @@ class Binding(NamedTuple):
                 await bind(ctx, (await self.read(ctx))["id"], None)
 
 
-class Association(CloudResource):
+class Association(CustomResource):
     """The base class of the types that bind an existing floating IP to a server."""
 
     targets: ClassVar[tuple[str, ...]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Final, Self
@@ -24,7 +24,8 @@ from stoker_openstack.apis.keystone import ProjectId
 from stoker_openstack.apis.nova import FLAVORS, Nova
 from stoker_openstack.client import Cloud
 from stoker_openstack.neutron.base import as_set, must_apply
-from stoker_openstack.rest import RestResource, is_import
+from stoker_openstack.resource import is_import
+from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import conflict
 
 _WITH_SPECS: Final = "2.61"
@@ -78,17 +79,11 @@ class Flavor(RestResource):
         if self.flavorid:
             yield f"nova:flavor:{self.flavorid}"
 
-    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
-        return body | {"id": self.flavorid or ctx.token, "name": self.name or ctx.physical_name}
-
-    def unmark(self, live: Json) -> Json:
-        return live | {"swap": live["swap"] or 0}  # Nova writes none as empty text
-
     async def _namesakes(self, session: Session) -> list[Json]:
         listed = await FLAVORS.list(session, is_public="None") if self.name or self.flavorid else ()
         return [each for each in listed if each["name"] == self.name or each["id"] == self.flavorid]
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         others = await self._namesakes(ctx)
         return Verdict(conflicts=[conflict(proposal, o["id"], problem=_exists(o)) for o in others])
 
@@ -97,7 +92,8 @@ class Flavor(RestResource):
             for other in await self._namesakes(ctx):
                 raise Refused(_exists(other))
             await ctx.save(id_was_free=True)
-        return await super().handle_create(ctx)
+        own = {"id": self.flavorid or ctx.token, "name": self.name or ctx.physical_name}
+        return await self.send_create(ctx, self.body(ctx) | own)
 
     async def find_created(self, ctx: Context) -> str | None:
         if not self.flavorid or "id_was_free" in ctx.data:
@@ -143,9 +139,8 @@ class Flavor(RestResource):
         reply = await ctx.client(Nova).get(FLAVORS.url(ctx.id, "os-flavor-access"))
         return {each["tenant_id"] for each in reply["flavor_access"]}
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read(ctx)
-        seen = self.observed(live)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        seen = await super().properties_of(ctx, live)
         if self.extra_specs is not None:
             seen["extra_specs"] = steps.metadata_seen(self.extra_specs, live["extra_specs"])
         if not live[_IS_PUBLIC] and (self.tenants or not is_import(ctx)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from stoker.plugin import Attribute, Context, Json, prop
+from stoker.plugin import Attribute, Context, prop
 from stoker_openstack.apis.neutron import FLOATING_IPS, NetworkId
 from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.neutron import edges
@@ -32,8 +32,9 @@ class FloatingIP(NeutronResource, deprecated="use OS::Neutron::FloatingIP", hidd
         if self.pool:
             yield edges.subnets_of(self.pool)
 
-    async def create_request(self, ctx: Context) -> dict[str, Json]:
-        return self.mark(ctx, {"floating_network_id": self.pool or await external_network(ctx)})
+    async def handle_create(self, ctx: Context) -> str:
+        network = self.pool or await external_network(ctx)
+        return await self.send_create(ctx, {"floating_network_id": network})
 
 
 class FloatingIPAssociation(

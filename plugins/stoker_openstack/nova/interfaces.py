@@ -17,7 +17,7 @@ from stoker_openstack.apis.neutron import (
     QosPolicyId,
     SubnetOfNetworkId,
 )
-from stoker_openstack.neutron.base import NeutronResource
+from stoker_openstack.neutron.base import MARK
 from stoker_openstack.neutron.port import AddressPair, VnicType
 from stoker_openstack.nova.nics import Nic
 from stoker_openstack.nova.ports import floating_ips
@@ -117,9 +117,9 @@ async def addresses(
     found: dict[str, list[Json]] = {}
     for port in ports:
         network = await NETWORKS.visible(session, port["network_id"])
-        network = _unmarked(network) if network else _as_nova_knows_it(live, port)
+        network = MARK.strip(network) if network else _as_nova_knows_it(live, port)
         seen = [await SUBNETS.visible(session, each["subnet_id"]) for each in port["fixed_ips"]]
-        subnets = [*map(_unmarked, filter(None, seen))]
+        subnets = [*map(MARK.strip, filter(None, seen))]
         mac = {"OS-EXT-IPS-MAC:mac_addr": port["mac_address"]}
         shared = mac | {"OS-EXT-IPS:type": "fixed", "port": port["id"]}
         entries = [
@@ -151,7 +151,3 @@ def _as_nova_knows_it(live: Json, port: Json) -> Json:
         name for name, listed in live["addresses"].items() if own & {a["addr"] for a in listed}
     )
     return {"id": port["network_id"], "name": next(names, port["network_id"])}
-
-
-def _unmarked(live: Json) -> Json:
-    return NeutronResource().unmark(live)

@@ -26,11 +26,11 @@ from stoker_openstack.apis.keystone import UserId
 from stoker_openstack.apis.nova import KEY_PAIRS, Nova
 from stoker_openstack.client import Cloud, Rejected
 from stoker_openstack.references import name_key
-from stoker_openstack.rest import CloudResource
+from stoker_openstack.resource import CustomResource
 from stoker_openstack.verdicts import are_known
 
 
-class KeyPair(CloudResource, reference="name"):
+class KeyPair(CustomResource, reference="name"):
     """A public key that servers can be given. With none, a new RSA key is made here."""
 
     name: Annotated[str, Length(1, 255)] = prop("Its name, which a user can have only once.")

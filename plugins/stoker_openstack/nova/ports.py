@@ -26,12 +26,12 @@ from stoker_openstack.client import Cloud, Rejected, segment
 from stoker_openstack.collection import Collection
 from stoker_openstack.detaching import request_detach
 from stoker_openstack.neutron.addresses import leaving_test, readdress, subnets_for_a_port
-from stoker_openstack.neutron.base import UNSET_FIELDS, with_mark
+from stoker_openstack.neutron.base import MARK, UNSET_FIELDS
 from stoker_openstack.neutron.filtering import FILTER_FIELDS, filter_drift, refilter
 from stoker_openstack.neutron.port import as_port_update
 from stoker_openstack.nova.binding import bind
 from stoker_openstack.nova.nics import Nic, match, reassign
-from stoker_openstack.rest import GRACE
+from stoker_openstack.resource import GRACE
 
 _INTERFACES: Final = "os-interface"
 _UNBOUND: Final = {"device_id": "", "device_owner": ""}
@@ -244,7 +244,7 @@ class PortManager:
         if asked := nic.asked() or await self._staying_subnets(nic):
             body["fixed_ips"] = asked
         body |= self._fields(nic)
-        body["description"] = with_mark(body.get("description", ""), ctx.token)
+        body["description"] = MARK.text(body.get("description", ""), ctx.token)
         await ctx.save(making_port=body["description"], port_asked_at=ctx.now())
         try:
             port = await PORTS.create(ctx, body)

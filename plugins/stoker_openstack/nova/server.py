@@ -47,7 +47,7 @@ from stoker_openstack.nova.interfaces import Interface, PortProperties, first_ad
 from stoker_openstack.nova.nics import Nic
 from stoker_openstack.nova.ports import floating_ips
 from stoker_openstack.nova.user_data import Format, encode
-from stoker_openstack.rest import GRACE
+from stoker_openstack.resource import GRACE
 from stoker_openstack.verdicts import are_known
 
 _CONSOLES: Final = {
@@ -328,10 +328,10 @@ class Server(BaseServer, polls=True):
 
     # Before an action
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         with suppress(NotYetKnown):
             encode(self.user_data, self.user_data_format, {})  # which refuses too much of it
-        return await super().check_create(ctx, proposal)
+        return await super().review_create(ctx, proposal)
 
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
         old = self.stored(proposal)
@@ -344,7 +344,7 @@ class Server(BaseServer, polls=True):
             return await describe_the_same(ctx, live, before, after)
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         assert proposal.current
         changed, require = proposal.changed, partial(server_states.require, proposal)
         erases, is_certain = self._may_rebuild(proposal, live)
@@ -356,7 +356,7 @@ class Server(BaseServer, polls=True):
             require(live, "change the password of")
         if "tags" in changed:
             require(live, "change the metadata or tags of")
-        verdict = await super().check_update(ctx, proposal, live)
+        verdict = await super().review_update(ctx, proposal, live)
         return verdict._replace(erases="its root disk", certain=is_certain) if erases else verdict
 
     def _may_rebuild(self, proposal: Proposal, live: Json) -> tuple[bool, bool]:
@@ -482,8 +482,7 @@ class Server(BaseServer, polls=True):
 
     # Reading
 
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        live = await self.read_healthy(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         seen = {
             "flavor": live["flavor"]["id"],
             "metadata": steps.metadata_seen(self.metadata, live["metadata"]),

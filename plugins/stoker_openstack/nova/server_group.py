@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from shlex import quote
 from typing import Annotated, Literal
 
 from stoker.plugin import (
@@ -12,12 +11,13 @@ from stoker.plugin import (
     Length,
     Proposal,
     Range,
-    ResourceError,
     Session,
     Struct,
     prop,
 )
+from stoker_openstack import replies
 from stoker_openstack.apis.nova import SERVER_GROUPS
+from stoker_openstack.marks import ByFields
 from stoker_openstack.rest import RestResource
 
 Policy = Literal["anti-affinity", "affinity", "soft-anti-affinity", "soft-affinity"]
@@ -41,6 +41,7 @@ class ServerGroup(RestResource):
     limits: Rules | None = prop("Limits on the policy.", name="rules", default=None)
 
     collection = SERVER_GROUPS
+    mark = ByFields(("name", "policies"))
     api_names = {"rules": None}
     chosen = frozenset({"name"})
     deletes_at_once = True
@@ -58,34 +59,13 @@ class ServerGroup(RestResource):
             return (self._per_host() or 1) == (old._per_host() or 1)
         return await super().has_already(ctx, name, live, proposal)
 
+    def body(self, ctx: Context) -> dict[str, Json]:
+        return {"name": self.name or ctx.physical_name, "policies": self.policies}
+
     async def handle_create(self, ctx: Context) -> str:
-        body: dict[str, Json] = {"name": self.name or ctx.physical_name}
+        body = await self.mark.put(ctx, SERVER_GROUPS, self.body(ctx))
         if per_host := self._per_host():
-            body |= {"policy": self.policies[0], "rules": {"max_server_per_host": per_host}}
-        else:
-            body["policies"] = self.policies
-        if self.name:  # it can carry no token, so it is the one of that name that is new
-            await ctx.save(namesakes=await self._same_named_ids(ctx))
+            body |= {"policy": body.pop("policies")[0], "rules": {"max_server_per_host": per_host}}
         made = await SERVER_GROUPS.create(ctx, body, version="2.64" if per_host else None)
-        self.remember(ctx, made)
+        replies.remember(ctx, made)
         return str(made["id"])
-
-    async def _same_named_ids(self, ctx: Context) -> list[str]:
-        name, listed = self.name or ctx.physical_name, await SERVER_GROUPS.list(ctx)
-        alike = (each for each in listed if each["policies"] == self.policies)
-        return [each["id"] for each in alike if each["name"] == name]
-
-    async def find_created(self, ctx: Context) -> str | None:
-        """Find the one new group of this name. If the create never arrived, it may be another's."""
-        if self.name and "namesakes" not in ctx.data:
-            return None
-        earlier = ctx.data.get("namesakes", ())
-        new = [
-            id for id in await self._same_named_ids(ctx) if id not in earlier and not ctx.peer(id)
-        ]
-        if len(new) > 1:
-            raise ResourceError(
-                f"its create got no answer, and any of the server groups {', '.join(new)} may be "
-                f"its own; say which with `stoker recover` and `--found {quote(ctx.path)}=ID`"
-            )
-        return new[0] if new else None

@@ -64,7 +64,7 @@ class LoadBalancer(OctaviaResource):
             } or self.provider == live["provider"]
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         if are_known(proposal, "provider") and self.provider:
             await PROVIDERS.find(ctx, self.provider)
         if not self.vip_address:
@@ -138,7 +138,7 @@ class Listener(OctaviaResource):
             return await self.has_same_balancer(ctx, live)
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names, port, balancer = [], self.protocol_port, await self.balancer(ctx, "")
         for other in await LISTENERS.list(ctx, load_balancer_id=balancer, protocol_port=port):
             if _transport(other["protocol"]) == _transport(self.protocol):
@@ -146,8 +146,8 @@ class Listener(OctaviaResource):
                 names.append(conflict(proposal, other["id"], problem=problem))
         return Verdict(conflicts=names)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        await super().check_update(ctx, proposal, live)
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().review_update(ctx, proposal, live)
         if "default_pool" not in proposal.changed or not proposal.values["default_pool"]:
             return None
         moving = await self.check_same_balancer(ctx, proposal, live, "default_pool")
@@ -164,12 +164,13 @@ class Listener(OctaviaResource):
     async def parts(self, session: Session, live: Json) -> Mapping[str, Sequence[Json]]:
         return {"L7 policy": live["l7policies"]}
 
-    async def create_request(self, ctx: Context) -> dict[str, Json]:
-        return await super().create_request(ctx) | {"loadbalancer_id": await self.balancer(ctx, "")}
+    async def send_create(self, ctx: Context, body: dict[str, Json]) -> str:
+        balancer = {"loadbalancer_id": await self.balancer(ctx, "")}
+        return await super().send_create(ctx, body | balancer)
 
-    def observed(self, live: Json) -> dict[str, Json]:
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         balancer = parent(live, "loadbalancers", self.loadbalancer)
-        return super().observed(live) | {"loadbalancer": balancer}
+        return await super().properties_of(ctx, live) | {"loadbalancer": balancer}
 
 
 def _transport(protocol: str) -> str:

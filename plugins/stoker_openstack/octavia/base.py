@@ -17,17 +17,17 @@ from stoker.plugin import (
     Peer,
     Proposal,
     Refused,
-    ResourceError,
     Session,
     Verdict,
     prop,
 )
 from stoker_openstack.apis.octavia import LOAD_BALANCERS
 from stoker_openstack.collection import Collection
+from stoker_openstack.marks import InTags
 from stoker_openstack.rest import RestResource
+from stoker_openstack.states import States
 from stoker_openstack.verdicts import dependant
 
-_TAG: Final = "stoker:"
 _MAX_POLLS_WITH_LOCK: Final = 10
 """A waiting handler cannot be told of a new goal, so it soon leaves the wait to the engine."""
 _DELETE_RETRIES: Final = 2
@@ -38,6 +38,14 @@ class OctaviaResource(RestResource):
 
     admin_state_up: bool = prop("Whether it is turned on.", default=True, update_allowed=True)
 
+    mark = InTags()
+    states = States(
+        "provisioning_status",
+        ready=("ACTIVE",),
+        failed=("ERROR",),
+        gone=("DELETED",),
+        advice="Octavia's log has the reason",
+    )
     defers_live = True
 
     async def balancer(self, session: Session, id: str) -> str:
@@ -51,12 +59,13 @@ class OctaviaResource(RestResource):
         """Return, by what one is called, the objects that go with it or that block its delete."""
         return {}
 
-    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        with suppress(NotYetKnown):
-            await self._require_changeable(ctx, "")
-        return await super().review_create(ctx, proposal)
+    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        if proposal.action is Action.CREATE:
+            with suppress(NotYetKnown):
+                await self._require_changeable(ctx, "")
+        return await super().preflight(ctx, proposal)
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         old = self.stored(proposal)
         await old._require_changeable(ctx, live["id"])
         return None
@@ -91,19 +100,6 @@ class OctaviaResource(RestResource):
         live = await LOAD_BALANCERS.known(session, balancer) if balancer else {}
         if live.get("provisioning_status") == "ERROR":
             raise _in_error(balancer)
-
-    def mark(self, ctx: Context, body: dict[str, Json]) -> dict[str, Json]:
-        return body | {"tags": [*body.get("tags", ()), _TAG + ctx.token]}
-
-    def unmark(self, live: Json) -> Json:
-        return {**live, "tags": [tag for tag in live.get("tags", ()) if not tag.startswith(_TAG)]}
-
-    async def find_created(self, ctx: Context) -> str | None:
-        tag = _TAG + ctx.token
-        try:
-            return await self.find_marked(ctx, lambda live: tag in live["tags"], tags=tag)
-        except NotFound:  # the parent in its path
-            return None
 
     async def handle_create(self, ctx: Context) -> str:
         async with self.lock_balancer(ctx):
@@ -142,14 +138,9 @@ class OctaviaResource(RestResource):
             raise
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
-        status, subject = live["provisioning_status"], f"the {self.collection.noun} {ctx.id}"
-        if status == "DELETED":
-            raise NotFound(f"{subject} has been deleted")
-        if status == "ERROR":
-            raise ResourceError(f"{subject} is in state ERROR; Octavia's log has the reason")
-        if status == "ACTIVE":
+        if is_ready := super().is_ready(ctx, live):
             ctx.client(_BalancerLocks).ended(ctx.token)
-        return bool(status == "ACTIVE")
+        return is_ready
 
     @asynccontextmanager
     async def lock_balancer(self, ctx: Context) -> AsyncIterator[None]:

@@ -17,7 +17,7 @@ from stoker_openstack.apis.octavia import (
 from stoker_openstack.collection import Collection
 from stoker_openstack.octavia import order
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of
-from stoker_openstack.rest import is_import
+from stoker_openstack.resource import is_import
 
 _KEYED: Final = ("HEADER", "COOKIE")
 
@@ -62,9 +62,9 @@ class L7Policy(OctaviaResource):
     async def parts(self, session: Session, live: Json) -> Mapping[str, Sequence[Json]]:
         return {"L7 rule": live["rules"]}
 
-    def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+    async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
         # Octavia clears the target of the former action by itself.
-        changes = super().changes(ctx, old).items()
+        changes = (await super().changes(ctx, old)).items()
         return {key: each for key, each in changes if each is not None and key != "position"}
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
@@ -104,11 +104,8 @@ class L7Policy(OctaviaResource):
                 stated[id] = peer.data.get("position", written) or None
         return stated
 
-    def observed(self, live: Json) -> dict[str, Json]:
-        return super().observed({**live, "position": self.position})
-
-    async def observe(self, ctx: Context) -> Mapping[str, Json]:
-        seen = await super().observe(ctx)
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        seen = await super().properties_of(ctx, {**live, "position": self.position})
         if not self.position or is_import(ctx):
             return seen
         listed = await self._siblings(ctx)
@@ -154,8 +151,10 @@ class L7Rule(OctaviaResource):
             ctx.warn(f"key has no effect on a rule of the type {self.type}")
         return super().body(ctx)
 
-    def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
-        changes = {name: each for name, each in super().changes(ctx, old).items() if name != "key"}
+    async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
+        changes = {
+            name: each for name, each in (await super().changes(ctx, old)).items() if name != "key"
+        }
         if self.type in _KEYED and ctx.changed & {"type", "key"}:
             changes["key"] = self.key
         return changes

@@ -44,6 +44,7 @@ from stoker_openstack.collection import Collection
 from stoker_openstack.neutron.base import as_set
 from stoker_openstack.octavia.balancer import LoadBalancer
 from stoker_openstack.octavia.base import OctaviaResource, balancer_of, default_pool_key, parent
+from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import conflict
 
 Seconds = Annotated[int, Range(min=0)]
@@ -120,7 +121,7 @@ class Pool(OctaviaResource):
             return await self.has_same_balancer(ctx, live)
         return await super().has_already(ctx, name, live, proposal)
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         if self.listener and not proposal.managed(default_pool_key(self.listener)):
             proposal.peer(self.listener)  # its `default_pool` may be about to go
             other = (await LISTENERS.show(ctx, self.listener))["default_pool_id"]
@@ -128,14 +129,14 @@ class Pool(OctaviaResource):
                 raise Refused(f"the listener has a default pool already, {other}")
         return Verdict()
 
-    async def check_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        await super().check_update(ctx, proposal, live)
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
+        await super().review_update(ctx, proposal, live)
         if "listener" not in proposal.changed:
             return None
         if verdict := await self.check_same_balancer(ctx, proposal, live, "listener"):
             return verdict
         with suppress(NotYetKnown):
-            await self.check_create(ctx, proposal)
+            await self.review_create(ctx, proposal)
         return None
 
     async def balancer(self, session: Session, id: str) -> str:
@@ -157,7 +158,7 @@ class Pool(OctaviaResource):
     async def handle_update(self, ctx: Context, old: Self) -> None:
         if "listener" in ctx.changed:
             await entries.record(ctx, "listeners", filter(None, (old.listener, self.listener)))
-        changes = self.changes(ctx, old)
+        changes = await self.changes(ctx, old)
         changes.pop("listener_id", None)
         if changes:
             async with self.lock_balancer(ctx):
@@ -185,8 +186,8 @@ class Pool(OctaviaResource):
         async with self.lock_balancer(ctx):
             await LISTENERS.update(ctx, self.listener or "", {"default_pool_id": ctx.id})
 
-    def observed(self, live: Json) -> dict[str, Json]:
-        return super().observed(live) | {
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        return await super().properties_of(ctx, live) | {
             "listener": parent(live, "listeners", self.listener),
             "loadbalancer": parent(live, "loadbalancers", self.loadbalancer),
         }
@@ -218,7 +219,7 @@ class PoolMember(OctaviaResource):
     def holds(self) -> list[str]:
         return [f"octavia:member:{self.pool}:{canonical(self.address)}:{self.protocol_port}"]
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names, address, port = [], self.address, self.protocol_port
         for other in await self.own_collection().list(ctx, address=address, protocol_port=port):
             problem = f"the pool's member {other['id']} has this address and port"
@@ -229,7 +230,7 @@ class PoolMember(OctaviaResource):
         return await balancer_of(session, POOLS, self.pool)
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        changes = self.changes(ctx, old)
+        changes = await self.changes(ctx, old)
         if "tags" in changes:
             await entries.record(ctx, "tags", old.tags, self.tags)
             others = entries.added_by_others(ctx, "tags", (await self.read(ctx))["tags"])
@@ -263,14 +264,10 @@ class HealthMonitor(OctaviaResource):
     collection = MONITORS
     api_names = {"pool": "pool_id", "tenant_id": "project_id"}
 
-    async def observe_unset(self, ctx: Context, live: Json) -> dict[str, Json]:
-        unset = (name for name in _MONITOR_DEFAULTS if getattr(self, name) is None)
-        return {n: live[n] for n in unset if live.get(n) not in (None, _MONITOR_DEFAULTS[n])}
-
     def holds(self) -> list[str]:
         return [f"octavia:monitor:{self.pool}"]
 
-    async def check_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         if not (other := (await POOLS.show(ctx, self.pool)).get("healthmonitor_id")):
             return Verdict()
         problem = f"the pool has a health monitor already, {other}"
@@ -279,5 +276,7 @@ class HealthMonitor(OctaviaResource):
     async def balancer(self, session: Session, id: str) -> str:
         return await balancer_of(session, POOLS, self.pool)
 
-    def observed(self, live: Json) -> dict[str, Json]:
-        return super().observed(live) | {"pool": parent(live, "pools", self.pool)}
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        seen = await super().properties_of(ctx, live) | {"pool": parent(live, "pools", self.pool)}
+        unset = () if is_import(ctx) else (n for n in _MONITOR_DEFAULTS if getattr(self, n) is None)
+        return seen | {n: live[n] for n in unset if live.get(n) not in (None, _MONITOR_DEFAULTS[n])}

@@ -1,6 +1,5 @@
-# See ../neutron/cases.py.
-prerequisites: {}
-
+# See ../contracts.py.
+fakes: [aodh]
 cases:
   OS::Aodh::Alarm:
     sample: {meter_name: cpu_util, threshold: 50, matching_metadata: {group: a}}

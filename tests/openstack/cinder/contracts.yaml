@@ -1,4 +1,5 @@
-# See ../neutron/cases.py.
+# See ../contracts.py.
+fakes: [keystone, one_external_network, glance, cinder, nova]
 prerequisites:
   server:
     type: OS::Nova::Server

@@ -33,13 +33,17 @@ class Call(NamedTuple):
         return self.user == "admin"
 
 
+def compile_path(pattern):
+    return re.compile(re.sub(r"\{(.*?)\}", lambda step: f"({step[1] or '[^/]+'})", pattern))
+
+
 def route(method, pattern):
     """Serve a path below the version. `{}` matches one step, and `{a|b}` one of those.
 
     The method is given the call and those steps. It returns a body, `(status, body)`, None for
     204, or a response.
     """
-    regex = re.compile(re.sub(r"\{(.*?)\}", lambda step: f"({step[1] or '[^/]+'})", pattern))
+    regex = compile_path(pattern)
 
     def register(function):
         function.routes = [*getattr(function, "routes", ()), (method, regex)]

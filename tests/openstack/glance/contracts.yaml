@@ -1,6 +1,5 @@
-# See ../neutron/cases.py.
-prerequisites: {}
-
+# See ../contracts.py.
+fakes: [glance]
 cases:
   OS::Glance::WebImage:
     sample:

@@ -1,4 +1,5 @@
-# See ../neutron/cases.py. `$name` is the ID of a resource under `prerequisites`.
+# See ../contracts.py.
+fakes: [keystone, neutron]
 prerequisites:
   unique: {type: OS::Heat::TestResource}
   user: &user {type: OS::Keystone::User}

@@ -8,9 +8,9 @@ import pytest
 from stoker.testing import Kit
 from stoker_openstack import Cloud
 from stoker_openstack.apis.glance import IMAGES
+from tests.openstack.contracts import ON_THE_FAKE, cases_of
 from tests.openstack.glance.test_agreement import *  # noqa: F403
 from tests.openstack.glance.test_image import *  # noqa: F403
-from tests.openstack.neutron.cases import ON_THE_FAKE, cases_of
 
 CASES = cases_of("glance")
 

@@ -2,9 +2,9 @@ import pytest
 
 from stoker.testing import Kit
 from stoker_openstack.apis.keystone import PROJECTS, Keystone
+from tests.openstack.contracts import ON_THE_FAKE, cases_of
 from tests.openstack.keystone.test_agreement import *  # noqa: F403
 from tests.openstack.keystone.test_stacks import *  # noqa: F403
-from tests.openstack.neutron.cases import ON_THE_FAKE, cases_of
 
 CASES = cases_of("keystone")
 

@@ -4,20 +4,16 @@ To stay within minutes, each type lives one life: create, each update, replaceme
 delete again. STOKER_TEST_THOROUGH adds vanishing, import and one fault in each step.
 """
 
-import os
 import time
-import uuid
-from contextlib import asynccontextmanager, nullcontext
-from dataclasses import replace
+from contextlib import nullcontext
 
 import pytest
 import pytest_asyncio
 
 from stoker.testing import Kit, Rule
-from stoker_openstack import Cloud, Config
 from stoker_openstack.apis import neutron, octavia
-from stoker_openstack.client import Service
-from tests.openstack.neutron.cases import ON_THE_FAKE, THOROUGH, cases_of
+from tests.openstack.contracts import ON_THE_FAKE, THOROUGH, cases_of
+from tests.openstack.live.projects import new_project
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack, template
 
@@ -43,34 +39,6 @@ LISTED = {
     "L7Policy": octavia.L7_POLICIES,
 }
 """Where a duplicate would show. The kit finds leaks of the others by reading them."""
-
-
-class Keystone(Service):
-    types = ("identity",)
-    major = 3
-
-
-@asynccontextmanager
-async def new_project(as_admin=False):
-    """A `Cloud` in a new project, where no other test's objects show."""
-    admins = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
-    async with Cloud(admins) as admin, Cloud.from_env() as member:
-        user, session = admin if as_admin else member, BareSession(admin)
-        keystone, user_id = session.client(Keystone), (await user.token()).user_id
-        [role] = (await keystone.get("/roles", name="admin" if as_admin else "member"))["roles"]
-        made = await keystone.post("/projects", {"project": {"name": f"test-{uuid.uuid4().hex}"}})
-        id = made["project"]["id"]
-        try:
-            await keystone.put(f"/projects/{id}/users/{user_id}/roles/{role['id']}")
-            async with Cloud(
-                replace(user.config, auth={**user.config.auth, "project_id": id})
-            ) as own:
-                await neutron.SECURITY_GROUPS.list(BareSession(own))  # which makes the default one
-                yield own
-        finally:
-            for group in await neutron.SECURITY_GROUPS.list(session, project_id=id):
-                await neutron.SECURITY_GROUPS.delete(session, group["id"])
-            await keystone.delete(f"/projects/{id}")
 
 
 async def check(case, cloud):

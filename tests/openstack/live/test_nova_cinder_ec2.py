@@ -16,15 +16,16 @@ from stoker_openstack.apis.cinder import VOLUMES
 from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, SECURITY_GROUPS, Neutron
 from stoker_openstack.apis.nova import AGGREGATES, FLAVORS, KEY_PAIRS, SERVER_GROUPS, SERVERS
 from tests.openstack.aws import test_stacks as test_ec2
+from tests.openstack.contracts import THOROUGH, cases_of
 from tests.openstack.live import killing
-from tests.openstack.live.test_neutron_octavia_contract import SKIPPED, new_project
-from tests.openstack.neutron.cases import THOROUGH
+from tests.openstack.live.projects import new_project
+from tests.openstack.live.test_neutron_octavia_contract import SKIPPED
 from tests.openstack.nova import test_agreement, test_small_types, test_stacks, test_updates
-from tests.openstack.nova.test_contract import CASES
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack
 
 AT_ONCE = 8
+CASES = [*cases_of("nova"), *cases_of("cinder"), *cases_of("aws")]
 LISTED = {
     "Server": (SERVERS, PORTS),
     "Instance": (SERVERS,),

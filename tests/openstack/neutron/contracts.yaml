@@ -1,6 +1,5 @@
-# `prerequisites` holds what the cases need, and each case names what it `uses` of that. In a case,
-# $NAME is the ID of such a resource, and $project that of the caller's project. `then` lists changes
-# to the sample, each on top of the last.
+# See ../contracts.py.
+fakes: [neutron]
 prerequisites:
   net: {type: OS::Neutron::Net, properties: {name: net}}
   subnet:

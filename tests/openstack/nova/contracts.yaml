@@ -1,4 +1,5 @@
-# See ../neutron/cases.py. `$name` is the ID of a resource under `prerequisites`.
+# See ../contracts.py.
+fakes: [keystone, one_external_network, glance, cinder, nova]
 prerequisites:
   unique: {type: OS::Heat::TestResource}
   net: {type: OS::Neutron::Net}

@@ -15,17 +15,8 @@ from stoker_openstack.apis.nova import SERVER_GROUPS, SERVERS
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.glance import FakeGlance
 from tests.openstack.fake.keystone import FakeKeystone
-from tests.openstack.fake.neutron import FakeNeutron
 from tests.openstack.fake.nova import FakeNova
-
-
-class OneExternalNetwork(FakeNeutron):
-    """The types that name no external network need a cloud that has only one."""
-
-    def __init__(self, cloud):
-        super().__init__(cloud)
-        self.remove("networks", self.where("networks", name="backup")[0]["id"])
-
+from tests.openstack.fake.one_external_network import OneExternalNetwork
 
 SERVICES = [FakeKeystone, OneExternalNetwork, FakeGlance, FakeCinder, FakeNova]
 TEMPLATES = Path(__file__).with_name("templates")

@@ -95,6 +95,6 @@ async def test_a_key_pairs_name_is_its_id(session):
 
 async def test_a_flavor_is_found_by_its_whole_name_or_its_id(session):
     assert await FLAVORS.find(session, "m1.small") == await FLAVORS.find(session, "2") == "2"
-    assert (await FLAVORS.show(session, "2"))["swap"] == ""
+    assert (await FLAVORS.show(session, "2"))["swap"] == 0
     with pytest.raises(NotFound):
         await FLAVORS.find(session, "m1")

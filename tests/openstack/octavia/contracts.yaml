@@ -1,4 +1,5 @@
-# In the form of ../neutron/contracts.yaml.
+# See ../contracts.py.
+fakes: [neutron, octavia]
 prerequisites:
   net: {type: OS::Neutron::Net, properties: {name: net}}
   subnet:

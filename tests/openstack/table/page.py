@@ -1,8 +1,5 @@
 """Writes docs/openstack-types.md: `python -m tests.openstack.table.page`."""
 
-import importlib
-import inspect
-import re
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +8,7 @@ import yaml
 
 from stoker.catalog.catalog import Catalog
 from stoker.plugin.struct import schema_of
-from tests.openstack.neutron.cases import cases_of
+from tests.openstack.contracts import tables
 
 ROOT = Path(__file__).parents[3]
 PAGE = ROOT / "docs/openstack-types.md"
@@ -40,16 +37,16 @@ is another type's old name, and a *template* is one that Heat's operator install
 """
 
 
-def under_contract(*, live):
-    """The types whose cases some test module runs, on the real services or on the fake."""
-    types = set()
-    for path in (ROOT / "tests/openstack").glob("*/test_*.py"):
-        if (path.parent.name == "live") == live:
-            module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-            services = re.findall(r'cases_of\("(\w+)"\)', inspect.getsource(module))
-            for cases in (getattr(module, "CASES", ()), *map(cases_of, services)):
-                types |= {getattr(case, "type", None) for case in cases}
-    return types - {None}
+def live_types():
+    """Return the types whose contract some test runs on the real services."""
+    sources = "".join(path.read_text() for path in (ROOT / "tests/openstack/live").glob("*.py"))
+    return {
+        case.type
+        for folder, table in tables().items()
+        if table.live or f'cases_of("{folder}")' in sources
+        for case in table.cases
+        if not case.fake_only
+    }
 
 
 def is_openstack(found):
@@ -79,7 +76,7 @@ def _table(header, rows):
 
 
 def render():
-    usable, live = Catalog().usable(), under_contract(live=True)
+    usable, live = Catalog().usable(), live_types()
     support = {name: _support(usable.get(name), live) for name in HEAT}
     counts = Counter(support.values())
     summary = [(word, counts[word], meaning) for word, meaning in _MEANINGS.items()]

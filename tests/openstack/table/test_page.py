@@ -1,17 +1,9 @@
-from stoker.catalog.catalog import Catalog
 from stoker_openstack import stoker_types
 from tests.openstack.table import page
 
 
 def test_the_page_is_current():
     assert page.PAGE.read_text() == page.render(), "run: python -m tests.openstack.table.page"
-
-
-def test_every_type_has_a_contract_test():
-    catalog = Catalog()
-    assert {catalog.find(name).identity for name in stoker_types()} == page.under_contract(
-        live=False
-    )
 
 
 def test_every_name_is_one_of_heats():

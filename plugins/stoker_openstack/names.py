@@ -1,0 +1,132 @@
+"""Where each type and each custom constraint is. Its module is imported when it is first used."""
+
+from stoker.plugin import Deprecated
+
+TYPES: dict[str, str | Deprecated] = {}
+CONSTRAINTS: dict[str, str] = {}
+
+
+def _types(prefix: str, module: str, classes: str, *, formerly: str = "") -> None:
+    for name in classes.split():
+        TYPES[f"{prefix}::{name}"] = target = f"stoker_openstack.{module}:{name}"
+        if formerly:
+            TYPES[f"{formerly}::{name}"] = Deprecated(target)
+
+
+def _constraints(prefix: str, api: str, /, **finders: str) -> None:
+    """A finder is a function of a module in `apis`, or a collection there."""
+    for name, finder in finders.items():
+        method = ".find" if finder.isupper() else ""
+        CONSTRAINTS[f"{prefix}.{name}"] = f"stoker_openstack.apis.{api}:{finder}{method}"
+
+
+def _neutron(module: str, classes: str) -> None:
+    _types("OS::Neutron", f"neutron.{module}", classes, formerly="OS::Quantum")
+
+
+# Aodh
+_types("OS::Aodh", "aodh.alarms", "PrometheusAlarm EventAlarm CompositeAlarm")
+_types(
+    "OS::Aodh",
+    "aodh.alarms",
+    "Alarm GnocchiResourcesAlarm GnocchiAggregationByMetricsAlarm "
+    "GnocchiAggregationByResourcesAlarm",
+    formerly="OS::Ceilometer",
+)
+TYPES["OS::Metering::Alarm"] = TYPES["OS::Ceilometer::Alarm"]
+
+# AWS::EC2
+_types("AWS::EC2", "aws.instance", "Instance")
+_types("AWS::EC2", "aws.security_group", "SecurityGroup")
+_types("AWS::EC2", "aws.address", "EIP EIPAssociation")
+_types("AWS::EC2", "aws.volume", "Volume VolumeAttachment")
+
+# Barbican
+
+# Blazar
+
+# Cinder
+_types("OS::Cinder", "cinder.volume", "Volume")
+_types("OS::Cinder", "cinder.attachment", "VolumeAttachment")
+_constraints("cinder", "cinder", volume="VOLUMES", snapshot="SNAPSHOTS", backup="BACKUPS")
+_constraints("cinder", "cinder", vtype="VOLUME_TYPES", qos_specs="QOS_SPECS")
+
+# Designate
+
+# Glance
+_types("OS::Glance", "glance.image", "WebImage")
+_constraints("glance", "glance", image="IMAGES")
+
+# Ironic
+
+# Keystone
+_types("OS::Keystone", "keystone.tenancy", "Domain Project Role")
+_types("OS::Keystone", "keystone.actors", "User Group UserRoleAssignment GroupRoleAssignment")
+_types("OS::Keystone", "keystone.catalog", "Region Service Endpoint")
+_constraints("keystone", "keystone", domain="DOMAINS", project="PROJECTS", role="ROLES")
+_constraints("keystone", "keystone", user="USERS", group="GROUPS")
+_constraints("keystone", "keystone", region="REGIONS", service="SERVICES")
+
+# Magnum
+
+# Manila
+
+# Mistral
+
+# Neutron
+_neutron("network", "Net ProviderNet")
+_neutron("subnet", "Subnet SubnetPool")
+_neutron("port", "Port")
+_neutron("router", "Router")
+_neutron("routing", "RouterInterface RouterGateway ExtraRoute")
+_neutron("floating_ip", "FloatingIP FloatingIPAssociation")
+_neutron("security_group", "SecurityGroup SecurityGroupRule")
+_constraints(
+    "neutron",
+    "neutron",
+    address_scope="ADDRESS_SCOPES",
+    flow_classifier="FLOW_CLASSIFIERS",
+    network="NETWORKS",
+    port="PORTS",
+    port_pair="PORT_PAIRS",
+    port_pair_group="PORT_PAIR_GROUPS",
+    qos_policy="QOS_POLICIES",
+    router="ROUTERS",
+    security_group="SECURITY_GROUPS",
+    segment="SEGMENTS",
+    subnet="SUBNETS",
+    subnetpool="SUBNET_POOLS",
+)
+_constraints("neutron.taas", "neutron", tap_flow="TAP_FLOWS", tap_service="TAP_SERVICES")
+
+# Nova
+_types("OS::Nova", "nova.server", "Server")
+_types("OS::Nova", "nova.key_pair", "KeyPair")
+_types("OS::Nova", "nova.server_group", "ServerGroup")
+_types("OS::Nova", "nova.flavor", "Flavor")
+_types("OS::Nova", "nova.aggregate", "HostAggregate")
+_types("OS::Nova", "nova.floating_ip", "FloatingIP FloatingIPAssociation")
+_constraints("nova", "nova", flavor="FLAVORS", keypair="KEY_PAIRS", server="SERVERS")
+_constraints("nova", "nova", host="find_host")
+_constraints("nova", "neutron", network="NETWORKS")
+
+# Octavia
+_LBAAS = "OS::Neutron::LBaaS"
+_types("OS::Octavia", "octavia.balancer", "LoadBalancer Listener", formerly=_LBAAS)
+_types("OS::Octavia", "octavia.pool", "Pool PoolMember HealthMonitor", formerly=_LBAAS)
+_types("OS::Octavia", "octavia.l7", "L7Policy L7Rule", formerly=_LBAAS)
+_PARTS = {"loadbalancer": "LOAD_BALANCERS", "listener": "LISTENERS", "pool": "POOLS"}
+_constraints("octavia", "octavia", l7policy="L7_POLICIES", **_PARTS)
+_constraints("octavia", "octavia", flavor="FLAVORS", flavorprofile="FLAVOR_PROFILES")
+_constraints(
+    "octavia", "octavia", availabilityzone="ZONES", availabilityzoneprofile="ZONE_PROFILES"
+)
+_constraints("neutron.lbaas", "octavia", provider="PROVIDERS", **_PARTS)
+
+# Swift
+
+# Trove
+
+# Zaqar
+
+# Zun
