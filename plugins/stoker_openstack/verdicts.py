@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from stoker.plugin import NotYetKnown, Peer, Proposal, Refused, is_known
+from stoker.plugin import UNKNOWN, Json, NotYetKnown, Peer, Proposal, Refused, is_known
 
 
 def are_known(proposal: Proposal, *names: str) -> bool:
     """Return whether these properties can be read. In a plan, some may not be known yet."""
     return all(is_known(proposal.values.get(name)) for name in names)
+
+
+def known_items(value: Json) -> list[Json]:
+    """Return the items of a list that are known at least in part. The list may be unknown too."""
+    return [each for each in value if each is not UNKNOWN] if isinstance(value, list) else []
 
 
 def first_managed(proposal: Proposal, *names: str) -> str | None:
@@ -28,6 +33,16 @@ def conflict(proposal: Proposal, *names: str, problem: str) -> str:
 def dependant(proposal: Proposal, *names: str, called: str) -> str:
     """Return the name of a dependant. The engine refuses someone else's by what it is `called`."""
     return first_managed(proposal, *names) or called
+
+
+def dependants(proposal: Proposal, noun: str, objects: Iterable[Json]) -> list[str]:
+    """Name each of these objects, as their service lists them, as a dependant."""
+    return [dependant(proposal, each["id"], called=f"the {noun} {each['id']}") for each in objects]
+
+
+def only_managed(proposal: Proposal, objects: Iterable[Json]) -> list[str]:
+    """Name the stack's own among the objects that a service deletes along with another."""
+    return [each["id"] for each in objects if proposal.managed(each["id"])]
 
 
 def only_unmanaged(proposal: Proposal, names: Iterable[str]) -> list[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Final
 
-from stoker.plugin import Custom, Normalize, Resolve
+from stoker.plugin import Custom, Json, Normalize, Resolve, Session
 from stoker_openstack.api_values import as_address
-from stoker_openstack.client import Fault, Service
-from stoker_openstack.collection import Collection
+from stoker_openstack.client import Fault, Rejected, Service
+from stoker_openstack.collection import Collection, once
 from stoker_openstack.references import Within
 
 
@@ -25,6 +27,50 @@ class Neutron(Service):
         return fault.names_missing_object and fault.kind not in ("", "HTTPNotFound")
 
 
+@dataclass(frozen=True)
+class Extended(Collection):
+    """A collection that a cloud has only if it offers an extension."""
+
+    extension: str = ""
+
+
+class _FloatingIPs(Collection):
+    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
+        """A floating IP has no name, and goes by its address."""
+        listed = await self.list(session, floating_ip_address=name, **filters)
+        return [each for each in listed if each["floating_ip_address"] == name]
+
+
+async def has_extension(session: Session, alias: str) -> bool:
+    """Return whether Neutron offers an extension. It is asked once in a run."""
+
+    async def fetch() -> set[str]:
+        listed = await session.client(Neutron).list("/extensions", "extensions", {})
+        return {each["alias"] for each in listed}
+
+    return alias in await once(session, "Neutron's extensions", fetch)
+
+
+async def list_if_offered(session: Session, kind: Extended, **filters: Json) -> Sequence[Json]:
+    """List a collection. One that the cloud lacks, or that its policy hides, is empty."""
+    try:
+        is_offered = await has_extension(session, kind.extension)
+        return await kind.list(session, **filters) if is_offered else []
+    except Rejected as error:
+        if error.fault.status not in (403, 404):
+            raise
+        return []
+
+
+def _extended(extension: str, noun: str, path: str, key: str) -> Extended:
+    return Extended(Neutron, noun, path, key, id_filter="id", extension=extension)
+
+
+def qos_rules(kind: str, extension: str = "qos") -> Extended:
+    """Return the rules of one type, such as `bandwidth_limit`, under their policy."""
+    return _extended(extension, "QoS rule", f"/qos/policies/{{}}/{kind}_rules", f"{kind}_rule")
+
+
 def _collection(noun: str, path: str, key: str, *, prefer_own: bool = False) -> Collection:
     return Collection(Neutron, noun, path, key, id_filter="id", prefer_own=prefer_own)
 
@@ -34,7 +80,9 @@ SUBNETS: Final = _collection("subnet", "/subnets", "subnet")
 SUBNET_POOLS: Final = _collection("subnet pool", "/subnetpools", "subnetpool")
 PORTS: Final = _collection("port", "/ports", "port")
 ROUTERS: Final = _collection("router", "/routers", "router")
-FLOATING_IPS: Final = _collection("floating IP", "/floatingips", "floatingip")
+FLOATING_IPS: Final = _FloatingIPs(
+    Neutron, "floating IP", "/floatingips", "floatingip", id_filter="id"
+)
 # Every project has one named "default", and an admin sees them all.
 SECURITY_GROUPS: Final = _collection(
     "security group", "/security-groups", "security_group", prefer_own=True
@@ -42,14 +90,43 @@ SECURITY_GROUPS: Final = _collection(
 SECURITY_GROUP_RULES: Final = _collection(
     "security group rule", "/security-group-rules", "security_group_rule"
 )
-ADDRESS_SCOPES: Final = _collection("address scope", "/address-scopes", "address_scope")
-QOS_POLICIES: Final = _collection("QoS policy", "/qos/policies", "policy")
-SEGMENTS: Final = _collection("segment", "/segments", "segment")
-FLOW_CLASSIFIERS: Final = _collection("flow classifier", "/sfc/flow_classifiers", "flow_classifier")
-PORT_PAIRS: Final = _collection("port pair", "/sfc/port_pairs", "port_pair")
-PORT_PAIR_GROUPS: Final = _collection("port pair group", "/sfc/port_pair_groups", "port_pair_group")
-TAP_FLOWS: Final = _collection("tap flow", "/taas/tap_flows", "tap_flow")
-TAP_SERVICES: Final = _collection("tap service", "/taas/tap_services", "tap_service")
+QUOTAS: Final = _collection("quota", "/quotas", "quota")
+
+ADDRESS_SCOPES: Final = _extended(
+    "address-scope", "address scope", "/address-scopes", "address_scope"
+)
+QOS_POLICIES: Final = _extended("qos", "QoS policy", "/qos/policies", "policy")
+RBAC_POLICIES: Final = _extended("rbac-policies", "RBAC policy", "/rbac-policies", "rbac_policy")
+SEGMENTS: Final = _extended("segment", "segment", "/segments", "segment")
+TRUNKS: Final = _extended("trunk", "trunk", "/trunks", "trunk")
+PORT_FORWARDINGS: Final = _extended(
+    "floating-ip-port-forwarding",
+    "port forwarding",
+    "/floatingips/{}/port_forwardings",
+    "port_forwarding",
+)
+METERING_LABELS: Final = _extended(
+    "metering", "metering label", "/metering/metering-labels", "metering_label"
+)
+METERING_RULES: Final = _extended(
+    "metering", "metering rule", "/metering/metering-label-rules", "metering_label_rule"
+)
+VPN_SERVICES: Final = _extended("vpnaas", "VPN service", "/vpn/vpnservices", "vpnservice")
+IKE_POLICIES: Final = _extended("vpnaas", "IKE policy", "/vpn/ikepolicies", "ikepolicy")
+IPSEC_POLICIES: Final = _extended("vpnaas", "IPsec policy", "/vpn/ipsecpolicies", "ipsecpolicy")
+SITE_CONNECTIONS: Final = _extended(
+    "vpnaas", "site connection", "/vpn/ipsec-site-connections", "ipsec_site_connection"
+)
+FLOW_CLASSIFIERS: Final = _extended(
+    "flow_classifier", "flow classifier", "/sfc/flow_classifiers", "flow_classifier"
+)
+PORT_PAIRS: Final = _extended("sfc", "port pair", "/sfc/port_pairs", "port_pair")
+PORT_PAIR_GROUPS: Final = _extended(
+    "sfc", "port pair group", "/sfc/port_pair_groups", "port_pair_group"
+)
+PORT_CHAINS: Final = _extended("sfc", "port chain", "/sfc/port_chains", "port_chain")
+TAP_SERVICES: Final = _extended("taas", "tap service", "/taas/tap_services", "tap_service")
+TAP_FLOWS: Final = _extended("taas", "tap flow", "/taas/tap_flows", "tap_flow")
 
 NetworkId = Annotated[str, Resolve(NETWORKS.find)]
 SubnetId = Annotated[str, Resolve(SUBNETS.find)]

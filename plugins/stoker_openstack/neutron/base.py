@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar, Final
 
 from stoker.plugin import (
     Action,
+    Attribute,
     Busy,
     Context,
     Invalid,
@@ -22,12 +23,12 @@ from stoker.plugin import (
 )
 from stoker_openstack import entries
 from stoker_openstack.api_values import agrees
-from stoker_openstack.apis.neutron import Neutron
-from stoker_openstack.client import Rejected
+from stoker_openstack.apis.neutron import Extended, Neutron, has_extension
+from stoker_openstack.client import Cloud, Rejected
 from stoker_openstack.marks import InDescription, Mark
 from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
-from stoker_openstack.verdicts import are_known
+from stoker_openstack.verdicts import are_known, conflict
 
 MARK: Final = InDescription()
 """Neutron takes no tags in a create."""
@@ -83,6 +84,11 @@ def must_apply(ctx: Context, name: str) -> bool:
     return ctx.action is Action.CREATE or name in ctx.changed
 
 
+def shown(*fields: str) -> dict[str, Attribute]:
+    """Declare attributes that only repeat the object's fields of the same names."""
+    return {name: Attribute(f"Its {name}, as Neutron has it.") for name in fields}
+
+
 class NeutronResource(RestResource):
     """An object that Neutron makes, changes and deletes before it answers."""
 
@@ -90,6 +96,19 @@ class NeutronResource(RestResource):
     states = States(busy=("BUILD",), failed=("ERROR", "DEGRADED"))
     deletes_at_once = True
     defers_live = True
+
+    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        if proposal.action is Action.CREATE and isinstance(kind := self.collection, Extended):
+            try:
+                await ctx.client(Cloud).token()
+            except Refused:  # with no login there is no telling, and a plan is still of use
+                return None
+            if not await has_extension(ctx, kind.extension):
+                raise Refused(
+                    f"this cloud has no {kind.noun}, for want of the Neutron extension "
+                    f'"{kind.extension}"; ask its operator, or remove the resource'
+                )
+        return await super().preflight(ctx, proposal)
 
     async def handle_delete(self, ctx: Context) -> None:
         with retry_early_errors(ctx, "InUse"):
@@ -102,6 +121,38 @@ class NeutronResource(RestResource):
         if live.get("status") in self.states.failed:
             raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
         return None
+
+
+class Described(NeutronResource):
+    """A Neutron object with a name and a description."""
+
+    name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)
+    description: str | None = prop("What it is for.", default=None, update_allowed=True)
+
+    cleared: ClassVar[Mapping[str, Json]] = {"description": ""}
+
+
+class Exclusive(NeutronResource):
+    """A Neutron object that cannot exist beside certain others of its kind."""
+
+    clash: ClassVar[str]
+    """What a rival does, for a refusal, such as "has these ports"."""
+
+    async def rivals(self, ctx: Session, proposal: Proposal) -> Sequence[Json]:
+        """Return the objects beside which Neutron would refuse this one. It may list itself."""
+        raise NotImplementedError
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        return await self._conflicts(ctx, proposal, "")
+
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        await super().review_update(ctx, proposal, live)
+        return await self._conflicts(ctx, proposal, live["id"])
+
+    async def _conflicts(self, ctx: Session, proposal: Proposal, own: str) -> Verdict:
+        ids = [each["id"] for each in await self.rivals(ctx, proposal) if each["id"] != own]
+        problem = f"the {self.collection.noun} {{}} {self.clash}; change or remove that one first"
+        return Verdict(conflicts=[conflict(proposal, id, problem=problem.format(id)) for id in ids])
 
 
 class Tagged(NeutronResource):

@@ -16,6 +16,16 @@ def gateway_of(router: str) -> str:
     return f"neutron:gateway:{router}"
 
 
+def rules_of(policy: str) -> str:
+    """Each rule of a QoS policy provides this. Some cannot be added once a server uses it."""
+    return f"neutron:qos-rules:{policy}"
+
+
+def server_on(port: str) -> str:
+    """A server provides this for each port that it is given. A port pair needs it."""
+    return f"neutron:server-on:{port}"
+
+
 ROUTING = "neutron:routing"
 """Every router interface and gateway provides this, and what binds a floating IP needs it.
 

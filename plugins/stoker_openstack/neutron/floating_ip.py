@@ -37,7 +37,7 @@ from stoker_openstack.neutron.network import BaseNetwork
 from stoker_openstack.neutron.subnet import Subnet
 from stoker_openstack.references import Within
 from stoker_openstack.resource import CustomResource
-from stoker_openstack.verdicts import Claims, are_known, conflict
+from stoker_openstack.verdicts import Claims, are_known, conflict, dependants, only_managed
 
 _NO_ROUTER_YET: Final = "ExternalGatewayForFloatingIPNotFound"
 
@@ -125,7 +125,13 @@ class FloatingIP(Extensible):
         if not (proposal.changed & {"port_id", "fixed_ip_address"} and proposal.values["port_id"]):
             return None
         rivals = await self._rivals(ctx, proposal, live)
+        if not are_known(proposal, "port_id", "fixed_ip_address"):
+            rivals += only_managed(proposal, await users.forwardings_of(ctx, live))
         return Verdict(conflicts=users.other_binders(proposal, live) + rivals)
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        forwardings = await users.forwardings_of(ctx, await FLOATING_IPS.show(ctx, current.id))
+        return Verdict(dependants=dependants(proposal, "port forwarding", forwardings))
 
     async def _rivals(self, ctx: Session, proposal: Proposal, own: Json) -> list[str]:
         if not (are_known(proposal, "port_id", "fixed_ip_address") and self.port_id):
@@ -182,6 +188,8 @@ class FloatingIPAssociation(CustomResource):
             names += await users.rival_binders(
                 ctx, proposal, live, self.port_id, self.fixed_ip_address
             )
+        else:
+            names += only_managed(proposal, await users.forwardings_of(ctx, live))
         return Verdict(conflicts=names)
 
     async def review_update(

@@ -9,6 +9,7 @@ from stoker_openstack.api_values import canonical
 ADDRESS: Final = "neutron:address:"
 BINDING_OF: Final = "neutron:binding-of:"
 BINDING_TO: Final = "neutron:binding-to:"
+ROUTE: Final = "neutron:route:"
 
 
 def address(network: str, address: str) -> str:
@@ -42,4 +43,19 @@ def gateway(router: str) -> str:
 
 
 def route(router: str, destination: str, nexthop: str) -> str:
-    return f"neutron:route:{router}:{canonical(destination)}:{canonical(nexthop)}"
+    return f"{ROUTE}{router}:{canonical(destination)}:{canonical(nexthop)}"
+
+
+def trunked(port: str) -> str:
+    """A port's place in a trunk, as its parent or as a subport."""
+    return f"neutron:trunked:{port}"
+
+
+def segment(kind: str, physical_network: str | None, id: str | int | None) -> str:
+    """A VLAN, a tunnel or a flat network."""
+    return f"neutron:segment:{(kind, physical_network, id and str(id))}"
+
+
+def sharing(target: str, action: str, project: str) -> str:
+    """An RBAC policy."""
+    return f"neutron:sharing:{target}:{action}:{project}"

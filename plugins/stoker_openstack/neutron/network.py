@@ -20,17 +20,26 @@ from stoker.plugin import (
     Verdict,
     prop,
 )
-from stoker_openstack.apis.neutron import NETWORKS, PORTS, SEGMENTS, DnsDomain, QosPolicyId
+from stoker_openstack.apis.neutron import (
+    NETWORKS,
+    PORTS,
+    RBAC_POLICIES,
+    SEGMENTS,
+    DnsDomain,
+    QosPolicyId,
+    list_if_offered,
+)
 from stoker_openstack.client import Rejected
-from stoker_openstack.neutron import users
+from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.agents import DHCP
-from stoker_openstack.neutron.base import Extensible, Tagged, Zones, as_set
-from stoker_openstack.verdicts import are_known, conflict, dependant
+from stoker_openstack.neutron.base import MARK, Extensible, Tagged, Zones, as_set
+from stoker_openstack.neutron.sharing import Shareable
+from stoker_openstack.verdicts import are_known, conflict, dependant, only_managed
 
 _IMPOSSIBLE_MTU: Final = 1_000_000
 
 
-class BaseNetwork(Tagged):
+class BaseNetwork(Tagged, Shareable):
     """The base class of both kinds of network."""
 
     name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)
@@ -55,7 +64,7 @@ class BaseNetwork(Tagged):
     side_effects = {"admin_state_up": ("status",)}
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
-        await super().review_update(ctx, proposal, live)
+        verdict = await super().review_update(ctx, proposal, live)
         wanted, aspects = proposal.values, list[users.Aspect]()
         if "name" in proposal.changed and wanted["name"] != live["name"]:
             aspects.append("attributes")  # a server lists its addresses by their network's name
@@ -66,14 +75,20 @@ class BaseNetwork(Tagged):
             aspects.append("filtering")
         ports = await PORTS.list(ctx, network_id=live["id"]) if aspects else ()
         found = (users.followers(proposal, ports, aspect) for aspect in aspects)
-        return Verdict(outdates={name: names for each in found for name, names in each.items()})
+        return verdict._replace(
+            outdates={name: names for each in found for name, names in each.items()}
+        )
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         subnets = (await NETWORKS.show(ctx, current.id))["subnets"]
         names = [dependant(proposal, id, called=f"the subnet {id}") for id in subnets]
         for port in await PORTS.list(ctx, network_id=current.id):
             names += users.owners(proposal, port)
-        return Verdict(dependants=names)
+        parts = [
+            *await list_if_offered(ctx, SEGMENTS, network_id=current.id),
+            *await list_if_offered(ctx, RBAC_POLICIES, object_id=current.id),
+        ]
+        return Verdict(dependants=names + only_managed(proposal, parts))
 
     async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
         try:
@@ -111,6 +126,7 @@ async def _segments(ctx: Context, network: Json) -> Sequence[Json]:
         if error.fault.status != 403:
             raise
         return []
+    segments = [MARK.strip(each) if MARK.token_of(each) else each for each in segments]
     return sorted(segments, key=lambda each: each.get("name") is not None)
 
 
@@ -136,6 +152,11 @@ class Net(BaseNetwork, Extensible):
     }
 
     api_names = {"qos_policy": "qos_policy_id", "dhcp_agent_ids": None}
+
+    def needs(self) -> Iterator[str]:
+        yield from super().needs()
+        if self.qos_policy:
+            yield edges.rules_of(self.qos_policy)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         await DHCP.apply(ctx, self.dhcp_agent_ids)
@@ -184,8 +205,7 @@ class ProviderNet(BaseNetwork):
 
     def holds(self) -> Iterator[str]:
         if self.segmentation_id or self.network_type == "flat":
-            place = (self.network_type, self.physical_network, self.segmentation_id)
-            yield f"neutron:segment:{place}"
+            yield keys.segment(self.network_type, self.physical_network, self.segmentation_id)
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names = []
@@ -202,15 +222,25 @@ class ProviderNet(BaseNetwork):
         verdict = await super().review_update(ctx, proposal, live)
         if "segmentation_id" not in proposal.changed or not are_known(proposal, "segmentation_id"):
             return verdict
-        if self.segmentation_id in (None, str(live["provider:segmentation_id"])):
+        segments = live.get("segments") or [live]  # Neutron shows several only in a list
+        if self.segmentation_id in (
+            None,
+            *(str(each["provider:segmentation_id"]) for each in segments),
+        ):
             return verdict
-        if self.network_type != "vlan":
-            raise Refused("Neutron can change only the segmentation_id of a VLAN; use --replace")
-        return verdict._replace(conflicts=(await self.review_create(ctx, proposal)).conflicts)
+        if self.network_type != "vlan" or len(segments) > 1:
+            raise Refused(
+                "Neutron can change only the segmentation_id of a VLAN that is its network's one "
+                "segment; use --replace"
+            )
+        rivals = (await self.review_create(ctx, proposal)).conflicts
+        return verdict._replace(conflicts=[*verdict.conflicts, *rivals])
 
     async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
         changes, key = await super().changes(ctx, old), "provider:segmentation_id"
         # Neutron refuses even the ID that a tunnel has, and with none given it keeps the last.
-        if key in changes and changes[key] in (None, str((await self.read(ctx))[key])):
-            del changes[key]
+        if key in changes:
+            held = (await self.read(ctx)).get(key)
+            if held is None or changes[key] in (None, str(held)):
+                del changes[key]
         return changes

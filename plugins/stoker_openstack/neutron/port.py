@@ -45,7 +45,14 @@ from stoker_openstack.neutron.base import Extensible, Tagged, as_set, retry_earl
 from stoker_openstack.neutron.filtering import FILTER_FIELDS, filter_drift, record_filters, refilter
 from stoker_openstack.neutron.subnet import Subnet
 from stoker_openstack.resource import is_import
-from stoker_openstack.verdicts import Claims, are_known, dependant, is_leaving, only_unmanaged
+from stoker_openstack.verdicts import (
+    Claims,
+    are_known,
+    dependant,
+    is_leaving,
+    only_managed,
+    only_unmanaged,
+)
 
 VnicType = Literal[
     "normal", "direct", "macvtap", "direct-physical", "baremetal", "virtio-forwarder", "smart-nic"
@@ -170,6 +177,8 @@ class Port(Tagged, Extensible):
     def needs(self) -> Iterator[str]:
         yield from super().needs()
         yield edges.subnets_of(self.network)
+        if self.qos_policy:
+            yield edges.rules_of(self.qos_policy)
 
     def holds(self) -> Iterator[str]:
         if self.mac_address:
@@ -250,20 +259,25 @@ class Port(Tagged, Extensible):
         holders = (
             await self.review_create(ctx, proposal) if are_known(proposal, "network") else None
         )
+        # Neutron deletes the forwardings to an address that a port gives up.
+        forwardings = await users.forwardings_to(ctx, live["id"]) if change.lost else []
+        lost = [each for each in forwardings if each["internal_ip_address"] in change.lost]
         return Verdict(
             conflicts=holders.conflicts if holders else (),
-            dependants=[users.binder(proposal, each) for each in change.cut_off],
+            dependants=[users.binder(proposal, each) for each in change.cut_off]
+            + only_managed(proposal, lost),
             outdates=users.followers(proposal, moved, "attributes"),
         )
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         live = await PORTS.show(ctx, current.id)
+        names = await users.built_on(ctx, proposal, current.id)
         if users.is_interface(live):
             # The stack's own interface goes with it, and is replaced for its new ID.
-            names = only_unmanaged(proposal, users.interface_of(proposal, live))
+            names += only_unmanaged(proposal, users.interface_of(proposal, live))
             return Verdict(dependants=names + await users.interface_users(ctx, proposal, live))
         server = self._server(proposal, live)
-        return Verdict(dependants=[server] if server else [])
+        return Verdict(dependants=[*names, server] if server else names)
 
     def _server(self, proposal: Proposal, live: Json) -> str | None:
         """Name the server to which Nova has attached the port."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from ipaddress import ip_network
-from typing import Literal, Self
+from typing import Self
 
 from stoker.plugin import (
     Busy,
@@ -36,9 +36,9 @@ from stoker_openstack.apis.neutron import (
     RouterId,
     SubnetId,
 )
-from stoker_openstack.client import Rejected
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
+from stoker_openstack.neutron.routes import change_routes
 from stoker_openstack.resource import GRACE, CustomResource
 from stoker_openstack.verdicts import are_known, conflict, first_managed
 
@@ -273,29 +273,8 @@ class ExtraRoute(_RouterPart):
 
     async def handle_create(self, ctx: Context) -> str:
         await self._refuse_duplicate(ctx)
-        await self._send(ctx, "add")
+        await change_routes(ctx, self.router_id, add=[self._route()])
         return self._id()
 
     async def handle_delete(self, ctx: Context) -> None:
-        await self._send(ctx, "remove")
-
-    async def _send(self, ctx: Context, verb: Literal["add", "remove"]) -> None:
-        url = ROUTERS.url(self.router_id, f"{verb}_extraroutes")
-        try:
-            await ctx.client(Neutron).put(url, {"router": {"routes": [self._route()]}})
-        except Rejected as error:
-            if error.fault.status != 404 or isinstance(error, NotFound):
-                raise
-            await self._rewrite_routes(ctx, [self._route()] if verb == "add" else [])
-
-    async def _rewrite_routes(self, ctx: Context, own: list[Json]) -> None:
-        """Write the whole list, for a cloud that lacks the extension `extraroute-atomic`."""
-        async with ctx.lock(("neutron:routes", self.router_id)):
-            router = await ROUTERS.show(ctx, self.router_id)
-            others = [each for each in router.get("routes", ()) if not agrees(self._route(), each)]
-            revision = router.get("revision_number")
-            headers = {} if revision is None else {"If-Match": f"revision_number={revision}"}
-            body = {"router": {"routes": others + own}}
-            await ctx.client(Neutron).call(
-                "PUT", ROUTERS.url(self.router_id), body, headers=headers
-            )
+        await change_routes(ctx, self.router_id, remove=[self._route()])

@@ -37,6 +37,7 @@ from stoker_openstack.apis.neutron import (
 from stoker_openstack.neutron import edges, users
 from stoker_openstack.neutron.addresses import is_automatic
 from stoker_openstack.neutron.base import Extensible, Tagged
+from stoker_openstack.neutron.sharing import Shareable
 from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import are_known, conflict, dependant, is_leaving, only_unmanaged
 
@@ -275,7 +276,7 @@ def _all_but(gateway: str | None, cidr: str) -> list[Json]:
     ]
 
 
-class SubnetPool(Tagged):
+class SubnetPool(Tagged, Shareable):
     """Prefixes from which subnets take addresses that do not overlap."""
 
     prefixes: Annotated[list[Cidr], Length(min=1)] = prop(
@@ -308,7 +309,7 @@ class SubnetPool(Tagged):
         if lengths != sorted(lengths):
             raise Invalid("the prefix lengths must be in the order min, default, max")
 
-    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> None:
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         if "prefixes" in proposal.changed and are_known(proposal, "prefixes"):
             is_same_version = (":" in self.prefixes[0]) == (":" in live["prefixes"][0])
             wanted = _merged(self.prefixes)
@@ -318,6 +319,7 @@ class SubnetPool(Tagged):
                     f"Neutron takes no prefix out of a pool, and it has {present}; "
                     "keep them all, or use --replace"
                 )
+        return Verdict()
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         ids = [each["id"] for each in await SUBNETS.list(ctx, subnetpool_id=current.id)]

@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from ipaddress import ip_address, ip_network
 from typing import Final, Literal, Protocol, runtime_checkable
 
 from stoker.plugin import Json, Proposal, Refused, Session
-from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS, ROUTERS, SUBNETS
+from stoker_openstack.apis.neutron import (
+    FLOATING_IPS,
+    FLOW_CLASSIFIERS,
+    NETWORKS,
+    PORT_FORWARDINGS,
+    PORT_PAIRS,
+    PORTS,
+    ROUTERS,
+    SUBNETS,
+    TAP_FLOWS,
+    TAP_SERVICES,
+    TRUNKS,
+    VPN_SERVICES,
+    has_extension,
+    list_if_offered,
+)
 from stoker_openstack.neutron import keys
 from stoker_openstack.neutron.base import MARK
-from stoker_openstack.verdicts import conflict, dependant, first_managed
+from stoker_openstack.verdicts import conflict, dependant, dependants, first_managed, only_managed
 
 _OCTAVIAS: Final = "octavia-lb-"
 _SERVERS_OWN: Final = re.compile(r".*-port-\d+", re.S)
@@ -124,16 +139,55 @@ def binder(proposal: Proposal, floating_ip: Json) -> str:
     return dependant(proposal, keys.binding_of(id), keys.binding_of(address), called=called)
 
 
+async def forwardings_of(session: Session, floating_ip: Json) -> Sequence[Json]:
+    """Return the port forwardings of a floating IP. One that has any shows a router and no port."""
+    if floating_ip.get("port_id") or not floating_ip.get("router_id"):
+        return []
+    return await list_if_offered(session, PORT_FORWARDINGS.under(floating_ip["id"]))
+
+
+async def forwardings_to(session: Session, port: str) -> list[Json]:
+    """Return the port forwardings that lead to a port."""
+    if not await has_extension(session, PORT_FORWARDINGS.extension):
+        return []
+    found = [await forwardings_of(session, each) for each in await FLOATING_IPS.list(session)]
+    return [each for some in found for each in some if each["internal_port_id"] == port]
+
+
+def ports_of_trunk(trunk: Json) -> list[str]:
+    return [trunk["port_id"], *(each["port_id"] for each in trunk["sub_ports"])]
+
+
+async def built_on(session: Session, proposal: Proposal, port: str) -> list[str]:
+    """Name the objects of Neutron's extensions that keep a port, or that would go with it."""
+    trunks = [
+        each for each in await list_if_offered(session, TRUNKS) if port in ports_of_trunk(each)
+    ]
+    names = dependants(proposal, TRUNKS.noun, trunks)
+    for kind in (PORT_PAIRS, FLOW_CLASSIFIERS):
+        found = [each for each in await list_if_offered(session, kind) if port in each.values()]
+        names += dependants(proposal, kind.noun, found)
+    return names + only_managed(
+        proposal,
+        [
+            *await forwardings_to(session, port),
+            *await list_if_offered(session, TAP_SERVICES, port_id=port),
+            *await list_if_offered(session, TAP_FLOWS, source_port=port),
+        ],
+    )
+
+
 async def routed_by(
     session: Session,
     proposal: Proposal,
     router: str,
     subnets: Sequence[str],
-    is_served: Callable[[Json], bool] | None = None,
+    *,
+    are_external: bool = False,
 ) -> list[str]:
-    """Name the bindings and the routes that need a router to stay on some subnets.
+    """Name the bindings, forwardings, routes and VPNs that need a router to stay on some subnets.
 
-    `is_served` picks the floating IPs. By default they are those that lead into the subnets.
+    Every floating IP and every VPN of a router needs its external subnets.
     """
     seen = [await SUBNETS.visible(session, id) for id in subnets]
     blocks = [ip_network(each["cidr"]) for each in seen if each]
@@ -141,12 +195,15 @@ async def routed_by(
     def is_inside(address: str) -> bool:
         return any(ip_address(address) in block for block in blocks)
 
-    names = [
-        binder(proposal, each)
-        for each in await FLOATING_IPS.list(session, router_id=router)
-        if each["port_id"]
-        if (is_served(each) if is_served else is_inside(each["fixed_ip_address"]))
-    ]
+    services = await list_if_offered(session, VPN_SERVICES, router_id=router)
+    served = [each for each in services if are_external or each["subnet_id"] in subnets]
+    names = dependants(proposal, VPN_SERVICES.noun, served)
+    for each in await FLOATING_IPS.list(session, router_id=router):
+        if each["port_id"] and (are_external or is_inside(each["fixed_ip_address"])):
+            names.append(binder(proposal, each))
+        forwardings = await forwardings_of(session, each)
+        served = [it for it in forwardings if are_external or is_inside(it["internal_ip_address"])]
+        names += dependants(proposal, PORT_FORWARDINGS.noun, served)
     for route in (await ROUTERS.show(session, router)).get("routes", ()):
         if is_inside(route["nexthop"]):
             key = keys.route(router, route["destination"], route["nexthop"])
@@ -155,17 +212,17 @@ async def routed_by(
 
 
 async def gateway_users(session: Session, proposal: Proposal, router: Json) -> list[str]:
-    """Name the bindings and the routes that need a router to keep its external network."""
+    """Name the objects that need a router to keep its external network."""
     if not (gateway := router["external_gateway_info"]):
         return []
     # A member may not be able to read the subnets of an external network.
     listed = await SUBNETS.list(session, network_id=gateway["network_id"])
     subnets = [each["id"] for each in listed]
-    return await routed_by(session, proposal, router["id"], subnets, lambda each: True)
+    return await routed_by(session, proposal, router["id"], subnets, are_external=True)
 
 
 async def interface_users(session: Session, proposal: Proposal, port: Json) -> list[str]:
-    """Name the bindings and the routes that need a router's port."""
+    """Name the objects that need a router's port."""
     subnets = [each["subnet_id"] for each in port["fixed_ips"]]
     return await routed_by(session, proposal, port["device_id"], subnets)
 
@@ -182,6 +239,9 @@ async def rival_binders(
         if other["id"] != floating_ip["id"] and address in (None, "", other["fixed_ip_address"]):
             problem = f"the floating IP {other['floating_ip_address']} leads to the port {port}"
             names.append(conflict(proposal, binder(proposal, other), problem=problem))
+    for each in await forwardings_of(session, floating_ip):
+        problem = f"the floating IP has the port forwarding {each['id']}, so it cannot be bound"
+        names.append(conflict(proposal, each["id"], problem=problem))
     return names
 
 

@@ -127,6 +127,10 @@ class BaseServer(RestResource):
 
     # Pure
 
+    def provides(self) -> Iterator[str]:
+        yield from super().provides()
+        yield from (edges.server_on(nic.port) for nic in self.nics() if nic.port)
+
     def needs(self) -> Iterator[str]:
         yield from super().needs()
         for nic in self.nics():

@@ -17,6 +17,7 @@ class FakeNeutron(Objects, FakeService):
 
     type = "network"
     prefix = "/v2.0"
+    extensions = ("router", "security-group", "extraroute-atomic")
 
     def __init__(self, cloud):
         FakeService.__init__(self, cloud)
@@ -55,6 +56,10 @@ class FakeNeutron(Objects, FakeService):
             raise self.missing(kind, id)
         return found
 
+    @route("GET", "/extensions")
+    def list_extensions(self, call):
+        return {"extensions": [{"alias": each} for each in self.extensions]}
+
     @route("GET", f"/{KINDS}")
     def list(self, call, kind):
         if kind == "security-groups":
@@ -62,7 +67,7 @@ class FakeNeutron(Objects, FakeService):
         items = [
             self.view(kind, each) for each in self.objects[kind].values() if self._sees(call, each)
         ]
-        for key in set(call.query) - {"limit", "marker"}:
+        for key in set(call.query) - {"limit", "marker", "fields"}:
             if key not in {
                 *FIELDS[kind],
                 "id",

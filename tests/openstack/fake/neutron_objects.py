@@ -12,12 +12,13 @@ FIELDS = {
         "name": "", "admin_state_up": True, "shared": False, "port_security_enabled": True,
         "qos_policy_id": None, "mtu": 1450, "availability_zone_hints": [], "router:external": False,
         "provider:network_type": "vxlan", "provider:physical_network": None,
-        "provider:segmentation_id": None,
+        "provider:segmentation_id": None, "dns_domain": "",
     },
     "subnets": {
         "name": "", "network_id": "", "cidr": "", "ip_version": 4, "subnetpool_id": None,
         "prefixlen": 0, "enable_dhcp": True, "gateway_ip": None, "allocation_pools": [],
         "host_routes": [], "dns_nameservers": [], "ipv6_ra_mode": None, "ipv6_address_mode": None,
+        "segment_id": None,
     },
     "subnetpools": {
         "name": "", "prefixes": [], "default_prefixlen": 8, "min_prefixlen": 8, "max_prefixlen": 32,
@@ -27,7 +28,7 @@ FIELDS = {
         "name": "", "network_id": "", "admin_state_up": True, "mac_address": None, "fixed_ips": [],
         "device_id": "", "device_owner": "", "security_groups": [], "allowed_address_pairs": [],
         "port_security_enabled": True, "qos_policy_id": None, "binding:vnic_type": "normal",
-        "binding:profile": {}, "extra_dhcp_opts": [],
+        "binding:profile": {}, "extra_dhcp_opts": [], "dns_name": "",
     },
     "routers": {
         "name": "", "admin_state_up": True, "external_gateway_info": None, "distributed": False,
@@ -401,21 +402,24 @@ class Objects:
         for port in self.interfaces(router, subnet=subnet_id):
             if port_id not in (None, port["id"]):
                 continue
-            for each in router["routes"]:
-                if port in self.interfaces(router, address=each["nexthop"]):
-                    raise _conflict(
-                        "RouterInterfaceInUseByRoute", "It is required by one or more routes."
-                    )
-            for each in self.where("floatingips", router_id=router["id"]):
-                if port in self.interfaces(router, address=each["fixed_ip_address"]):
-                    raise _conflict(
-                        "RouterInterfaceInUseByFloatingIP",
-                        "It is required by one or more floating IPs.",
-                    )
+            self._require_unused(router, port)
             self.remove("ports", port["id"])
             return port
         kind = "RouterInterfaceNotFound" + ("" if port_id else "ForSubnet")
         raise HttpError(404, f"Router {router['id']} has no such interface", kind)
+
+    def _require_unused(self, router, port):
+        for each in router["routes"]:
+            if port in self.interfaces(router, address=each["nexthop"]):
+                raise _conflict(
+                    "RouterInterfaceInUseByRoute", "It is required by one or more routes."
+                )
+        for each in self.where("floatingips", router_id=router["id"]):
+            if port in self.interfaces(router, address=each["fixed_ip_address"]):
+                raise _conflict(
+                    "RouterInterfaceInUseByFloatingIP",
+                    "It is required by one or more floating IPs.",
+                )
 
     def _complete_floatingips(self, address, given, is_new):
         network = address["floating_network_id"]
@@ -428,7 +432,12 @@ class Objects:
             address.update(subnet_id=got["subnet_id"], floating_ip_address=got["ip_address"])
         if not address["port_id"]:
             address.update(fixed_ip_address=None, router_id=None)
-            return
+        else:
+            self._find_router(address, given)
+
+    def _find_router(self, address, given):
+        """Fill in the inner address and the router of a floating IP that has a port."""
+        network = address["floating_network_id"]
         found = [
             each
             for each in self.get("ports", address["port_id"])["fixed_ips"]
