@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Final
 
@@ -83,6 +84,15 @@ def as_address(text: str) -> str:
         )
     except ValueError:
         return text
+
+
+def plain_name(name: str, longest: int) -> str:
+    """A generated name for a strict service: a letter, and then letters, digits and hyphens.
+
+    What is too long loses its start, since it is the end that makes it unique.
+    """
+    plain = re.sub(r"[^A-Za-z0-9]", "-", name)[-longest:]
+    return plain if plain[0].isalpha() else f"s{plain[1:]}"
 
 
 def canonical(value: Json) -> str:

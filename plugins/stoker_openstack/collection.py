@@ -157,6 +157,16 @@ class Collection:
         return found
 
 
+class Patched(Collection):
+    """A collection whose updates are JSON patches."""
+
+    async def update(self, session: Session, id: str, body: Json) -> Json:
+        self.forget(session, id)
+        patch = [{"op": "replace", "path": f"/{key}", "value": body[key]} for key in body]
+        api = session.client(self.service)
+        return await api.call("PATCH", self.url(id), patch, version=self.version)
+
+
 async def once(session: Session, key: Hashable, fetch: Callable[[], Awaitable[T]]) -> T:
     """Return what `fetch` gives, and call it once in a run. It is for what no run changes."""
     cache = session.client(_RunCache)

@@ -29,6 +29,11 @@ def added_by_others(ctx: Context, name: str, present: Iterable[str]) -> set[str]
     return set() if own is None else {*present} - {*own}
 
 
+def dropped(ctx: Context, name: str, present: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """Return the present entries that the template had, and has no longer."""
+    return sorted({*present}.intersection(recorded(ctx, name)).difference(wanted))
+
+
 async def forget(ctx: Context) -> None:
     """Drop the record, once an update is complete."""
     if "entries" in ctx.data:

@@ -11,7 +11,7 @@ from shlex import quote
 from typing import Final
 
 from stoker.plugin import Context, Json, NotFound, ResourceError
-from stoker_openstack.api_values import agrees
+from stoker_openstack.api_values import agrees, plain_name
 from stoker_openstack.collection import Collection
 
 Body = dict[str, Json]
@@ -184,6 +184,25 @@ class AsId(Mark):
             return str((await kind.show(ctx, self.id(ctx)))[kind.id_key])
         except NotFound:
             return None
+
+
+@dataclass(frozen=True)
+class AsName(Mark):
+    """A generated name. An object that is to have another is renamed once it is ready."""
+
+    longest: int = 240
+
+    def name(self, ctx: Context) -> str:
+        return plain_name(ctx.physical_name, self.longest)
+
+    async def put(self, ctx: Context, kind: Collection, body: Body) -> Body:
+        return body | {"name": self.name(ctx)}
+
+    async def find(self, ctx: Context, kind: Collection, body: Body) -> str | None:
+        return await first_match(ctx, kind, lambda live: live["name"] == self.name(ctx))
+
+    def repairs(self, body: Body, live: Json) -> Body:
+        return {} if live["name"] == body["name"] else {"name": body["name"]}
 
 
 @dataclass(frozen=True)

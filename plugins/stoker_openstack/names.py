@@ -42,6 +42,10 @@ _types("AWS::EC2", "aws.address", "EIP EIPAssociation")
 _types("AWS::EC2", "aws.volume", "Volume VolumeAttachment")
 
 # Barbican
+_types("OS::Barbican", "barbican.secret", "Secret")
+_types("OS::Barbican", "barbican.order", "Order")
+_types("OS::Barbican", "barbican.containers", "GenericContainer CertificateContainer RSAContainer")
+_constraints("barbican", "barbican", secret="SECRETS", container="CONTAINERS")
 
 # Blazar
 
@@ -52,6 +56,9 @@ _constraints("cinder", "cinder", volume="VOLUMES", snapshot="SNAPSHOTS", backup=
 _constraints("cinder", "cinder", vtype="VOLUME_TYPES", qos_specs="QOS_SPECS")
 
 # Designate
+_types("OS::Designate", "designate.zone", "Zone")
+_types("OS::Designate", "designate.record_set", "RecordSet")
+_constraints("designate", "designate", zone="ZONES")
 
 # Glance
 _types("OS::Glance", "glance.image", "WebImage")
@@ -70,6 +77,11 @@ _constraints("keystone", "keystone", region="REGIONS", service="SERVICES")
 # Magnum
 
 # Manila
+_types("OS::Manila", "manila.share", "Share")
+_types("OS::Manila", "manila.share_type", "ShareType")
+_types("OS::Manila", "manila.networks", "ShareNetwork SecurityService")
+_constraints("manila", "manila", share_network="SHARE_NETWORKS", share_type="SHARE_TYPES")
+_constraints("manila", "manila", share_snapshot="SNAPSHOTS")
 
 # Mistral
 

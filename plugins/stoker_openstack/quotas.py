@@ -8,20 +8,22 @@ from contextlib import asynccontextmanager, suppress
 from typing import Final
 
 from stoker.plugin import Busy, Context, Session
-from stoker_openstack.apis.cinder import Cinder
 from stoker_openstack.apis.neutron import Neutron
-from stoker_openstack.apis.nova import Nova
 from stoker_openstack.client import Cloud, Rejected, Service, segment
 from stoker_openstack.collection import Collection
 
 _WAIT_SECONDS: Final = 300.0
-_LIMITS: Final[Mapping[type[Service], Mapping[str, tuple[str, str]]]] = {
-    Nova: {
+_LIMITS: Final[Mapping[str, Mapping[str, tuple[str, str]]]] = {
+    "Nova": {
         "instances": ("maxTotalInstances", "totalInstancesUsed"),
         "cores": ("maxTotalCores", "totalCoresUsed"),
         "ram": ("maxTotalRAMSize", "totalRAMUsed"),
     },
-    Cinder: {
+    "Manila": {
+        "shares": ("maxTotalShares", "totalSharesUsed"),
+        "gigabytes": ("maxTotalShareGigabytes", "totalShareGigabytesUsed"),
+    },
+    "Cinder": {
         "volumes": ("maxTotalVolumes", "totalVolumesUsed"),
         "gigabytes": ("maxTotalVolumeGigabytes", "totalGigabytesUsed"),
     },
@@ -47,7 +49,7 @@ async def _usage(session: Session, service: type[Service]) -> Mapping[str, tuple
         quotas = (await api.get(f"/quotas/{segment(project)}/details"))["quota"]
         return {name: (each["limit"], each["used"]) for name, each in quotas.items()}
     found = (await api.get("/limits"))["limits"]["absolute"]
-    names = _LIMITS[service].items()
+    names = _LIMITS[api.name].items()
     return {name: (found.get(limit, -1), found.get(used, 0)) for name, (limit, used) in names}
 
 

@@ -215,7 +215,10 @@ class RestResource(CloudResource):
     async def check_complete(self, ctx: Context) -> bool:
         if ctx.action is Action.DELETE:
             if not self.deletes_at_once:
-                self.is_ready(ctx, await self.poll(ctx))
+                live = await self.poll(ctx)
+                is_stale = live.get(self.states.key) in self.states.failed
+                if not is_stale or ctx.now() - ctx.started >= self.states.lag:
+                    self.is_ready(ctx, live)
             return self.deletes_at_once
         live = replies.recall(ctx) or await self.poll(ctx)
         if not self.is_ready(ctx, live):

@@ -21,6 +21,8 @@ class States:
     reason: str = ""
     """The field that says why it has failed."""
     advice: str = ""
+    lag: float = 0.0
+    """The seconds for which an object that is being deleted may still show an earlier failure."""
 
     def is_ready(self, live: Json, subject: str) -> bool:
         """Return whether the service has finished, and raise if it has failed or deleted it."""

@@ -50,6 +50,11 @@ def only_unmanaged(proposal: Proposal, names: Iterable[str]) -> list[str]:
     return [name for name in names if not proposal.managed(name)]
 
 
+def foreign(proposal: Proposal, noun: str, ids: Iterable[str]) -> list[str]:
+    """As `only_unmanaged`, for the IDs of one kind of object."""
+    return [f"the {noun} {id}" for id in ids if not proposal.managed(id)]
+
+
 def is_leaving(proposal: Proposal, id: str) -> bool:
     """Return whether an object is known to be removed or replaced, by this action or another."""
     return any(each.leaving for each in proposal.managed(id))

@@ -1,0 +1,1 @@
+"""The types of Manila, the shared file system service."""
