@@ -40,6 +40,10 @@ _types("AWS::EC2", "aws.instance", "Instance")
 _types("AWS::EC2", "aws.security_group", "SecurityGroup")
 _types("AWS::EC2", "aws.address", "EIP EIPAssociation")
 _types("AWS::EC2", "aws.volume", "Volume VolumeAttachment")
+_types("AWS::EC2", "aws.vpc", "VPC Subnet")
+_types("AWS::EC2", "aws.vpc_routing", "InternetGateway VPCGatewayAttachment")
+_types("AWS::EC2", "aws.vpc_routing", "RouteTable SubnetRouteTableAssociation")
+_types("AWS::EC2", "aws.network_interface", "NetworkInterface")
 
 # Barbican
 _types("OS::Barbican", "barbican.secret", "Secret")

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
 from stoker.plugin import Attribute, Context, Invalid, Json, Peer, Proposal, Session, Verdict, prop
-from stoker_openstack.apis.neutron import FLOATING_IPS, Address, PortId
+from stoker_openstack.apis.neutron import FLOATING_IPS, PORTS, Address, PortId
 from stoker_openstack.apis.nova import ServerId
+from stoker_openstack.aws import vpc_routers
+from stoker_openstack.aws.vpc import VPC
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import NeutronResource, retry_early_errors
 from stoker_openstack.neutron.floating_ip import needs_floating_address, unbinding
@@ -112,3 +114,21 @@ class EIPAssociation(binding.Association):
 
     def as_binding(self) -> binding.Binding:
         return binding.Binding(self.allocation, self.address, self.port, self.instance)
+
+    async def handle_create(self, ctx: Context) -> str:
+        await self._lead_vpc_out(ctx)
+        return await super().handle_create(ctx)
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        if ctx.changed and (self.port or self.instance):
+            await self._lead_vpc_out(ctx)
+        await super().handle_update(ctx, old)
+
+    async def _lead_vpc_out(self, ctx: Context) -> None:
+        """In Heat, a VPC needs no gateway attachment for this, so templates may have none."""
+        port = self.port or (await binding.first_address(ctx, self.instance or ""))[0]
+        peer = ctx.peer((await PORTS.known(ctx, port))["network_id"])
+        if peer and isinstance(peer.resource, VPC):
+            network = (await self.as_binding().floating_ip(ctx))["floating_network_id"]
+            for router in await vpc_routers.all_routers(ctx, peer.id):
+                await vpc_routers.lead_out(ctx, router, network)

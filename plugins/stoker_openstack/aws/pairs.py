@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from stoker.plugin import Json, Struct, dump, prop
 
@@ -12,6 +13,17 @@ class Pair(Struct):
 
     key: str = prop("Its name.", name="Key")
     value: str = prop("Its value.", name="Value")
+
+
+def idle_tags() -> Any:
+    """Declare `Tags` for a type on which they do nothing."""
+    return prop(
+        "Have no effect, as in Heat.",
+        name="Tags",
+        default=None,
+        update_allowed=True,
+        deprecated="they have no effect on this type",
+    )
 
 
 def as_map(pairs: Sequence[Pair] | None) -> dict[str, str]:

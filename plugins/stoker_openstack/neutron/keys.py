@@ -37,6 +37,11 @@ def interface(router: str, target: str) -> str:
     return f"neutron:interface:{router}:{target}"
 
 
+def gateway_address(subnet: str) -> str:
+    """A subnet's gateway address, which one router has."""
+    return f"neutron:gateway-address:{subnet}"
+
+
 def gateway(router: str) -> str:
     """A router's gateway, if that is a resource of its own."""
     return f"neutron:gateway-of:{router}"

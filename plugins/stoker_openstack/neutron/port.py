@@ -43,7 +43,7 @@ from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.addresses import leaving_test, pair_up, readdress
 from stoker_openstack.neutron.base import Extensible, Tagged, as_set, retry_early_errors
 from stoker_openstack.neutron.filtering import FILTER_FIELDS, filter_drift, record_filters, refilter
-from stoker_openstack.neutron.subnet import Subnet
+from stoker_openstack.neutron.subnet import BaseSubnet
 from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import (
     Claims,
@@ -195,7 +195,7 @@ class Port(Tagged, Extensible):
             return None
 
         def is_contested(address: Json) -> bool:
-            if isinstance(other.resource, Subnet):
+            if isinstance(other.resource, BaseSubnet):
                 return bool(address.get("subnet_id") == other.id)
             if not any(key.startswith(keys.ADDRESS) for key in claims.known):
                 return True  # a verdict has named this port, for an address that has no key

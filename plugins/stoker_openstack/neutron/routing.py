@@ -99,7 +99,7 @@ class RouterInterface(_RouterPart):
         return [self.subnet] if self.subnet else []
 
     def holds(self) -> Iterator[str]:
-        yield keys.use_of(self.port) if self.port else f"neutron:gateway-address:{self.subnet}"
+        yield keys.use_of(self.port) if self.port else keys.gateway_address(self.subnet or "")
         yield keys.interface(self.router, self.port or self.subnet or "")
 
     def _target(self) -> dict[str, Json]:

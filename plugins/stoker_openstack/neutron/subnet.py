@@ -36,7 +36,7 @@ from stoker_openstack.apis.neutron import (
 )
 from stoker_openstack.neutron import edges, users
 from stoker_openstack.neutron.addresses import is_automatic
-from stoker_openstack.neutron.base import Extensible, Tagged
+from stoker_openstack.neutron.base import Extensible, NeutronResource, Tagged
 from stoker_openstack.neutron.sharing import Shareable
 from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import are_known, conflict, dependant, is_leaving, only_unmanaged
@@ -62,11 +62,34 @@ class HostRoute(Struct):
     nexthop: Address = prop("The address to go by.")
 
 
-class Subnet(Tagged, Extensible):
-    """A block of addresses on a network."""
+class BaseSubnet(NeutronResource):
+    """The base class of Neutron's subnet and EC2's."""
 
     network: NetworkId = prop("Its network.", formerly="network_id")
     cidr: Cidr | None = prop("Its addresses, unless a subnet pool gives them.", default=None)
+
+    collection = SUBNETS
+
+    def provides(self) -> Iterator[str]:
+        yield from super().provides()
+        yield edges.subnets_of(self.network)
+
+    def completes(self) -> list[str]:
+        return [self.network]
+
+    async def handle_create(self, ctx: Context) -> str:
+        made = await super().handle_create(ctx)
+        NETWORKS.forget(ctx, self.network)  # it lists its subnets
+        return made
+
+    async def handle_delete(self, ctx: Context) -> None:
+        await super().handle_delete(ctx)
+        NETWORKS.forget(ctx, self.network)
+
+
+class Subnet(BaseSubnet, Tagged, Extensible):
+    """A block of addresses on a network."""
+
     subnetpool: SubnetPoolId | None = prop("The pool to take its addresses from.", default=None)
     prefixlen: Count | None = prop("The length of the prefix to take from the pool.", default=None)
     name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)
@@ -106,7 +129,6 @@ class Subnet(Tagged, Extensible):
         "enable_dhcp": Attribute("Whether it has DHCP."),
     }
 
-    collection = SUBNETS
     api_names = {"network": "network_id", "subnetpool": "subnetpool_id", "segment": "segment_id"}
     cleared = {"host_routes": []}
     watched = frozenset({"host_routes"})
@@ -139,13 +161,6 @@ class Subnet(Tagged, Extensible):
         if old.segment and self.segment != old.segment:
             raise Invalid("a subnet cannot leave its segment", "segment")
         return None
-
-    def provides(self) -> Iterator[str]:
-        yield from super().provides()
-        yield edges.subnets_of(self.network)
-
-    def completes(self) -> list[str]:
-        return [self.network]
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         network, version = self.network, self.ip_version
@@ -224,15 +239,6 @@ class Subnet(Tagged, Extensible):
         elif self.gateway_ip in _ANY_GATEWAY:
             fields.pop("gateway_ip", None)
         return fields
-
-    async def handle_create(self, ctx: Context) -> str:
-        made = await super().handle_create(ctx)
-        NETWORKS.forget(ctx, self.network)  # it lists its subnets
-        return made
-
-    async def handle_delete(self, ctx: Context) -> None:
-        await super().handle_delete(ctx)
-        NETWORKS.forget(ctx, self.network)
 
     async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
         changes = await super().changes(ctx, old)

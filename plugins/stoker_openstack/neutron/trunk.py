@@ -54,14 +54,12 @@ class Trunk(Described, Exclusive):
     cleared = {"description": "", "admin_state_up": True}
 
     def validate(self) -> None:
-        ports, tags = {self.port}, set()
-        for index, each in enumerate(self.sub_ports or ()):
-            if each.port in ports:
-                raise Invalid("the trunk has this port already", "sub_ports", index, "port")
-            if each.segmentation_id in tags:
-                raise Invalid("another subport has this tag", "sub_ports", index, "segmentation_id")
-            ports.add(each.port)
-            tags.add(each.segmentation_id)
+        values = dump(self)
+        for key, what, taken in ("segmentation_id", "tag", []), ("port", "port", [values["port"]]):
+            for index, each in enumerate(known_items(values["sub_ports"])):
+                if is_known(each[key]) and each[key] in taken:
+                    raise Invalid(f"the trunk has this {what} already", "sub_ports", index, key)
+                taken.append(each[key])
 
     def predict(self) -> Mapping[str, Json]:
         return {"port_id": self.port}

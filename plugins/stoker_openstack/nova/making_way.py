@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
-from stoker.plugin import Peer
+from stoker.plugin import NotYetKnown, Peer, dump
 from stoker_openstack.api_values import canonical
-from stoker_openstack.neutron import keys
+from stoker_openstack.neutron import edges, keys
 from stoker_openstack.neutron.network import BaseNetwork
-from stoker_openstack.neutron.router import Router
-from stoker_openstack.neutron.routing import RouterGateway, RouterInterface
-from stoker_openstack.neutron.subnet import Subnet
+from stoker_openstack.neutron.subnet import BaseSubnet
 from stoker_openstack.nova.nics import Nic
 from stoker_openstack.verdicts import Claims
 
@@ -21,7 +21,7 @@ def freed(nic: Nic, other: Peer, own: Peer, is_unchanged: bool) -> Nic | None:
     `is_unchanged` is false in a plan, for a NIC that the server is yet to get.
     """
     claims = Claims.of(other)
-    if isinstance(other.resource, Subnet):
+    if isinstance(other.resource, BaseSubnet):
         return _off_subnet(nic, other, other.resource.network, own)
     if isinstance(other.resource, BaseNetwork):
         return None if nic.is_unspecified or nic.network == other.id else nic
@@ -29,7 +29,7 @@ def freed(nic: Nic, other: Peer, own: Peer, is_unchanged: bool) -> Nic | None:
         return None
     if claims.may_include(nic.port_keys()) or _has_wanted_address(nic, claims, own):
         return None
-    is_routing = isinstance(other.resource, Router | RouterInterface | RouterGateway)
+    is_routing = edges.ROUTING in _provided(other)
     is_rival = is_unchanged and any(key.startswith(keys.BINDING_TO) for key in claims.known)
     is_readdressed = bool(nic.port) and nic.port == other.id
     is_wanted = claims.may_include([keys.binding_of(nic.floating_ip)])
@@ -38,6 +38,11 @@ def freed(nic: Nic, other: Peer, own: Peer, is_unchanged: bool) -> Nic | None:
         if is_routing or is_rival or is_readdressed or is_wanted
         else nic
     )
+
+
+def _provided(other: Peer) -> Iterator[str]:
+    with suppress(NotYetKnown):
+        yield from other.resource.provides()
 
 
 def _has_wanted_address(nic: Nic, claims: Claims, own: Peer) -> bool:
@@ -57,7 +62,8 @@ def _off_subnet(nic: Nic, subnet: Peer, network: str, own: Peer) -> Nic | None:
     if nic.subnet:
         return None if nic.subnet == subnet.id else nic
     if nic.address:
-        return None if ip_address(nic.address) in ip_network(subnet.attributes["cidr"]) else nic
+        cidr = subnet.attributes.get("cidr") or dump(subnet.resource)["CidrBlock"]
+        return None if ip_address(nic.address) in ip_network(cidr) else nic
     # A port that has another address keeps that one, and stays attached.
     entries = (own.attributes.get("addresses") or {}).get(network, ())
     ids = (each["id"] for entry in entries for each in entry.get("subnets", ()))
