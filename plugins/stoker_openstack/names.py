@@ -109,6 +109,8 @@ _neutron("metering", "MeteringLabel MeteringRule")
 _neutron("quota", "Quota")
 _neutron("vpn", "VPNService IKEPolicy IPsecPolicy IPsecSiteConnection")
 _neutron("service_chain", "FlowClassifier PortPair PortPairGroup PortChain")
+_neutron("firewall", "Firewall FirewallPolicy FirewallRule")
+_neutron("l2_gateway", "L2Gateway L2GatewayConnection NetworkGateway")
 _types("OS::Neutron::TaaS", "neutron.tap", "TapService TapFlow", formerly="OS::Quantum::TaaS")
 _constraints(
     "neutron",

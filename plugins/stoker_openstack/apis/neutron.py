@@ -20,7 +20,9 @@ class Neutron(Service):
     major = 2
 
     def is_busy(self, fault: Fault) -> bool:
-        return fault.status == 412  # the object has changed since it was read
+        # The object has changed since it was read, or an agent has yet to report on it.
+        pending = ("VPNStateInvalidToUpdate", "FirewallInPendingState")
+        return fault.status == 412 or fault.kind in pending
 
     def is_missing(self, fault: Fault) -> bool:
         # An object's error names its kind, as in NetworkNotFound.
@@ -90,7 +92,7 @@ SECURITY_GROUPS: Final = _collection(
 SECURITY_GROUP_RULES: Final = _collection(
     "security group rule", "/security-group-rules", "security_group_rule"
 )
-QUOTAS: Final = _collection("quota", "/quotas", "quota")
+QUOTAS: Final = Collection(Neutron, "quota", "/quotas", "quota", id_key="project_id")
 
 ADDRESS_SCOPES: Final = _extended(
     "address-scope", "address scope", "/address-scopes", "address_scope"
@@ -127,6 +129,21 @@ PORT_PAIR_GROUPS: Final = _extended(
 PORT_CHAINS: Final = _extended("sfc", "port chain", "/sfc/port_chains", "port_chain")
 TAP_SERVICES: Final = _extended("taas", "tap service", "/taas/tap_services", "tap_service")
 TAP_FLOWS: Final = _extended("taas", "tap flow", "/taas/tap_flows", "tap_flow")
+FIREWALLS: Final = _extended("fwaas", "firewall", "/fw/firewalls", "firewall")
+FIREWALL_POLICIES: Final = _extended(
+    "fwaas", "firewall policy", "/fw/firewall_policies", "firewall_policy"
+)
+FIREWALL_RULES: Final = _extended("fwaas", "firewall rule", "/fw/firewall_rules", "firewall_rule")
+L2_GATEWAYS: Final = _extended("l2-gateway", "L2 gateway", "/l2-gateways", "l2_gateway")
+L2_CONNECTIONS: Final = _extended(
+    "l2-gateway-connection",
+    "L2 gateway connection",
+    "/l2-gateway-connections",
+    "l2_gateway_connection",
+)
+NETWORK_GATEWAYS: Final = _extended(
+    "network-gateway", "network gateway", "/network-gateways", "network_gateway"
+)
 
 NetworkId = Annotated[str, Resolve(NETWORKS.find)]
 SubnetId = Annotated[str, Resolve(SUBNETS.find)]

@@ -21,6 +21,7 @@ from stoker.plugin import (
     prop,
 )
 from stoker_openstack.apis.neutron import (
+    L2_CONNECTIONS,
     NETWORKS,
     PORTS,
     RBAC_POLICIES,
@@ -34,7 +35,7 @@ from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.agents import DHCP
 from stoker_openstack.neutron.base import MARK, Extensible, Tagged, Zones, as_set
 from stoker_openstack.neutron.sharing import Shareable
-from stoker_openstack.verdicts import are_known, conflict, dependant, only_managed
+from stoker_openstack.verdicts import are_known, conflict, dependant, dependants, only_managed
 
 _IMPOSSIBLE_MTU: Final = 1_000_000
 
@@ -84,6 +85,8 @@ class BaseNetwork(Tagged, Shareable):
         names = [dependant(proposal, id, called=f"the subnet {id}") for id in subnets]
         for port in await PORTS.list(ctx, network_id=current.id):
             names += users.owners(proposal, port)
+        bridges = await list_if_offered(ctx, L2_CONNECTIONS, network_id=current.id)
+        names += dependants(proposal, L2_CONNECTIONS.noun, bridges)
         parts = [
             *await list_if_offered(ctx, SEGMENTS, network_id=current.id),
             *await list_if_offered(ctx, RBAC_POLICIES, object_id=current.id),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_network
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final, Literal, Self
 
 from stoker.plugin import (
     Invalid,
@@ -29,7 +29,7 @@ from stoker_openstack.apis.neutron import (
     Cidr,
     PortId,
 )
-from stoker_openstack.neutron import edges
+from stoker_openstack.neutron import edges, parts
 from stoker_openstack.neutron.base import Described, Exclusive, as_set
 from stoker_openstack.verdicts import Claims, are_known, conflict, dependants, known_items
 
@@ -148,10 +148,10 @@ class PortPairGroup(Described, Exclusive):
     clash = "has one of these port pairs"
 
     def holds(self) -> list[str]:
-        return [*map(_use_of, known_items(dump(self)["port_pairs"]))]
+        return parts.claims(dump(self)["port_pairs"])
 
     def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
-        return _dropping(other, "port_pairs", dump(self)["port_pairs"])
+        return parts.dropping(other, "port_pairs", dump(self)["port_pairs"])
 
     async def rivals(self, ctx: Session, proposal: Proposal) -> Sequence[Json]:
         pairs = {*known_items(proposal.values["port_pairs"])}
@@ -181,8 +181,13 @@ class PortChain(Described):
         """Neutron allows one chain through the same groups in the same order."""
         return f"neutron:chain:{':'.join(self.port_pair_groups)}"
 
+    def needs_replacement(self, old: Self) -> str | None:
+        places = {id: at for at, id in enumerate(old.port_pair_groups)}
+        is_moved = any(places.get(id, at) != at for at, id in enumerate(self.port_pair_groups))
+        return "Neutron keeps each group of a chain in its first place" if is_moved else None
+
     def holds(self) -> Iterator[str]:
-        yield from map(_use_of, known_items(dump(self)["flow_classifiers"]))
+        yield from parts.claims(dump(self)["flow_classifiers"])
         yield self._path()
 
     def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
@@ -193,7 +198,7 @@ class PortChain(Described):
             is_known(groups) and self._path() in Claims.of(other).known
         ):
             return None
-        changes = _dropping(other, "flow_classifiers", values["flow_classifiers"])
+        changes = parts.dropping(other, "flow_classifiers", values["flow_classifiers"])
         is_same = values["flow_classifiers"] == dump(own.resource)["flow_classifiers"]
         if isinstance(other.resource, PortChain) and is_same and values["flow_classifiers"]:
             return {"flow_classifiers": []}  # which of them overlap, only Neutron can tell
@@ -225,15 +230,3 @@ class PortChain(Described):
             elif chain["flow_classifiers"] and not are_known(proposal, "flow_classifiers"):
                 doubtful.append(chain["id"])
         return Verdict(conflicts=names + doubtful, certain=not doubtful)
-
-
-def _use_of(part: str) -> str:
-    """The use of a pair by a group, or of a classifier by a chain."""
-    return f"neutron:chain-part:{part}"
-
-
-def _dropping(other: Peer, name: str, ids: Json) -> dict[str, Json]:
-    """For `without`, drop from a list the object that is to go, and those that it wants."""
-    wanted = Claims.of(other).known
-    lost = [id for id in known_items(ids) if id == other.id or _use_of(id) in wanted]
-    return {name: [id for id in ids if id not in lost]} if lost else {}

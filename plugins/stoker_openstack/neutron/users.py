@@ -29,6 +29,7 @@ from stoker_openstack.neutron.base import MARK
 from stoker_openstack.verdicts import conflict, dependant, dependants, first_managed, only_managed
 
 _OCTAVIAS: Final = "octavia-lb-"
+_BRIDGE: Final = "network:gateway-interface"
 _SERVERS_OWN: Final = re.compile(r".*-port-\d+", re.S)
 
 Aspect = Literal["addresses", "filtering", "attributes"]
@@ -45,7 +46,8 @@ class HasPorts(Protocol):
 def is_interface(port: Json) -> bool:
     """Return whether a port is a router's interface, and not its gateway or a port for SNAT."""
     owner = port["device_owner"]
-    return owner.startswith("network:") and "interface" in owner and "router_ha_" not in owner
+    is_other = "router_ha_" in owner or owner == _BRIDGE
+    return owner.startswith("network:") and "interface" in owner and not is_other
 
 
 def interface_of(proposal: Proposal, port: Json, subnet: str | None = None) -> list[str]:
@@ -70,7 +72,7 @@ def owners(proposal: Proposal, port: Json, subnet: str | None = None) -> list[st
         return [dependant(proposal, keys.gateway(device), device, called=called)]
     if owner == "Octavia" and device.startswith("lb-"):  # an amphora's port names its server
         return [dependant(proposal, device.removeprefix("lb-"), called=called)]
-    is_for_service = owner.startswith("network:") and owner != "network:floatingip"
+    is_for_service = owner.startswith("network:") and owner not in ("network:floatingip", _BRIDGE)
     # A server deletes the ports that were made for it, even if they are not attached to it.
     if not device and (token := MARK.token_of(port)) and _SERVERS_OWN.fullmatch(port["name"]):
         return [token] if proposal.managed(token) else []

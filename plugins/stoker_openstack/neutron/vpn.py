@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Annotated, Any, Final, Literal
@@ -10,7 +10,6 @@ from typing import Annotated, Any, Final, Literal
 from stoker.plugin import (
     AllowedValues,
     Attribute,
-    Busy,
     Context,
     Invalid,
     Json,
@@ -36,7 +35,6 @@ from stoker_openstack.apis.neutron import (
     SubnetId,
     has_extension,
 )
-from stoker_openstack.client import Rejected
 from stoker_openstack.collection import Collection
 from stoker_openstack.marks import ByFields
 from stoker_openstack.neutron import edges
@@ -65,16 +63,6 @@ class _Reported(Described):
     """An object that takes no update until an agent has reported on it."""
 
     admin_state_up: bool = prop("Whether it carries traffic.", default=True, update_allowed=True)
-
-    side_effects = {"admin_state_up": ("status",)}
-
-    async def send_changes(self, ctx: Context, changes: Mapping[str, Json]) -> None:
-        try:
-            await super().send_changes(ctx, changes)
-        except Rejected as error:
-            if error.fault.kind == "VPNStateInvalidToUpdate":
-                raise Busy(error.fault.message) from None
-            raise
 
 
 class VPNService(_Reported):

@@ -448,6 +448,13 @@ class FakeNeutronExtensions(GenericFake, FakeNeutron):
             _refuse("PortPairInUse")
 
     def _allow_port_chain(self, chain, before, others, call):
+        groups = chain["port_pair_groups"]
+        places = {
+            id: at
+            for ids in (groups, before["port_pair_groups"] if before else ())
+            for at, id in enumerate(ids)
+        }
+        groups.sort(key=places.get)  # a group that stays keeps its position
         known, taken = (
             self.stored[CLASSIFIERS],
             [id for each in others for id in each["flow_classifiers"]],

@@ -151,7 +151,7 @@ cases:
   OS::Neutron::PortChain:
     uses: [group, group2, classifier]
     sample: {port_pair_groups: [$group, $group2], flow_classifiers: [$classifier]}
-    then: [{port_pair_groups: [$group2, $group]}]
+    then: [{port_pair_groups: [$group]}, {port_pair_groups: [$group2, $group]}]
   OS::Neutron::TaaS::TapService:
     uses: [net, port]
     sample: {port: $port}
