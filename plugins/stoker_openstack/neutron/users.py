@@ -152,7 +152,8 @@ async def forwardings_to(session: Session, port: str) -> list[Json]:
     """Return the port forwardings that lead to a port."""
     if not await has_extension(session, PORT_FORWARDINGS.extension):
         return []
-    found = [await forwardings_of(session, each) for each in await FLOATING_IPS.list(session)]
+    floating_ips = await FLOATING_IPS.list(session, fields=["id", "port_id", "router_id"])
+    found = [await forwardings_of(session, each) for each in floating_ips]
     return [each for some in found for each in some if each["internal_port_id"] == port]
 
 

@@ -415,7 +415,8 @@ class Objects:
                     "RouterInterfaceInUseByRoute", "It is required by one or more routes."
                 )
         for each in self.where("floatingips", router_id=router["id"]):
-            if port in self.interfaces(router, address=each["fixed_ip_address"]):
+            inner = each["fixed_ip_address"]
+            if inner and port in self.interfaces(router, address=inner):
                 raise _conflict(
                     "RouterInterfaceInUseByFloatingIP",
                     "It is required by one or more floating IPs.",

@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from tests.openstack.fuzz.changes import SIZE, draw_case
+from tests.openstack.fuzz.projects import kinds_not_offered
 from tests.openstack.fuzz.reporting import Tally, describe_case
 from tests.openstack.fuzz.shrinking import shrink
 from tests.openstack.fuzz.trial import play
@@ -49,25 +50,32 @@ def _parse(arguments):
     return options
 
 
+def _draw(options, seed):
+    return draw_case(seed, options.size, options.left_out)
+
+
 def _play_seed(options, seed):
     try:
-        return asyncio.run(play(draw_case(seed, options.size), options.live))
+        return asyncio.run(play(_draw(options, seed), options.live))
     except Exception as error:
         error.add_note(f"The seed was {seed}.")
         raise
 
 
 def _shrink_seed(options, seed, outcome):
-    case, live = draw_case(seed, options.size), options.live
+    case, live = _draw(options, seed), options.live
     case, outcome = asyncio.run(shrink(case, outcome, live, options.shrink))
     return f"=== Seed {seed}\n{describe_case(case, outcome, live)}\n"
 
 
 def main(arguments):
     options = _parse(arguments)
+    options.left_out = asyncio.run(kinds_not_offered()) if options.live else []
+    if options.left_out:
+        print(f"Left out, since this Neutron lacks their extensions: {', '.join(options.left_out)}")
     if options.replay is not None:
         case = options.replay
-        case = draw_case(case, options.size) if isinstance(case, int) else case
+        case = _draw(options, case) if isinstance(case, int) else case
         outcome = asyncio.run(play(case, options.live))
         print(describe_case(case, outcome, options.live))
         return int(bool(outcome.fault))

@@ -317,9 +317,9 @@ def _grows(a, b):
     return any(old[each] != new[each] for each in old.keys() & new.keys())
 
 
-def draw_case(seed, size=SIZE):
+def draw_case(seed, size=SIZE, left_out=()):
     random = Random(seed)
-    a = draw_design(random, size)
+    a = draw_design(random, size, left_out)
     while True:
         case = {"a": a, "b": clone(a), "changes": [], "drift": [], "move": random.random() < 0.5}
         count = random.choice([1, 1, 2, 2, 3, 4])

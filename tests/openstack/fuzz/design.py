@@ -2,6 +2,8 @@
 
 A design has `resources` and `places`, each by a key that stays the same from A to B.
 
+The kinds that are `left_out` are never drawn for it.
+
 A resource has its `kind`, its `name` in the template, the key of its `place` ("" is the root), its
 `properties`, and the `spelling` of any property that is not written in the plainest way.
 

@@ -96,6 +96,8 @@ def new_resource(random, design, name, prefer=None):
         return key
 
     kind, by_name = KINDS[name], random.random() < 0.2
+    if name in design.get("left_out", ()):
+        raise NoChoice
     if design.setdefault("depth", 0) > 4:  # a listener may ask for a pool, and that for a listener
         raise NoChoice
     design["depth"] += 1
@@ -174,9 +176,9 @@ def _group(random, design):
     _add_place(design, keys, **place)
 
 
-def draw_design(random, most):
+def draw_design(random, most, left_out=()):
     """It aims at up to `most` resources, and gets more if the last ones need others."""
-    design = {"resources": {}, "places": {}, "keys": 0}
+    design = {"resources": {}, "places": {}, "keys": 0, "left_out": list(left_out)}
     size = random.randint(4, most)
     while len(design["resources"]) < size:
         with suppress(NoChoice):

@@ -6,6 +6,7 @@ import secrets
 import time
 import uuid
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from unittest.mock import patch
 
 import anyio
@@ -17,11 +18,14 @@ from stoker_openstack import Cloud, Config
 from stoker_openstack.apis.cinder import VOLUME_TYPES, Cinder
 from stoker_openstack.apis.glance import IMAGES, Glance
 from stoker_openstack.apis.keystone import PROJECTS, ROLES, USERS, Keystone
-from stoker_openstack.apis.neutron import NETWORKS, SECURITY_GROUPS, SUBNETS, Neutron
+from stoker_openstack.apis.neutron import NETWORKS, SECURITY_GROUPS, SUBNETS, Neutron, has_extension
 from stoker_openstack.apis.nova import FLAVORS, Nova
 from tests.openstack.fake import FakeCloud
 from tests.openstack.fake.glance import FakeGlance
+from tests.openstack.fake.neutron_extensions import FakeNeutronExtensions
 from tests.openstack.fake.octavia import FakeOctavia
+from tests.openstack.fake.one_external_network import OneExternalNetwork
+from tests.openstack.fuzz.kinds import KINDS
 from tests.openstack.fuzz.snapshot import look
 from tests.openstack.nova.support import SERVICES
 from tests.openstack.session import BareSession
@@ -57,6 +61,24 @@ class Recorder(httpx.AsyncBaseTransport):
         return response
 
 
+class _QosByAdmin(httpx.AsyncBaseTransport):
+    """Sends changes of QoS as the project's admin, as if the cloud let its members make them."""
+
+    def __init__(self, transport, admin):
+        self._transport, self._admin = transport, admin
+
+    async def handle_async_request(self, request):
+        if request.method != "GET" and "/qos/" in request.url.path:
+            request.headers["X-Auth-Token"] = (await self._admin.token()).value
+        return await self._transport.handle_async_request(request)
+
+
+class _Neutron(FakeNeutronExtensions, OneExternalNetwork):
+    """Every extension, and a policy that lets members manage QoS."""
+
+    kinds = tuple(replace(each, admin=False) for each in FakeNeutronExtensions.kinds)
+
+
 class Project:
     """`cloud` is for the engine, and `session` for the fuzzer's own requests."""
 
@@ -86,11 +108,22 @@ async def fake_projects(count):
     ):
         projects = []
         for _ in range(count):
-            fake = FakeCloud(*SERVICES, FakeOctavia)
+            fake = FakeCloud(*SERVICES, _Neutron, FakeOctavia)
             fake[FakeGlance].add_image("other-image")
             projects.append(Project(fake.config(), fake, BareSession(fake.connect("admin")), clock))
             await projects[-1].find_given({"other-type": "fast"})
         yield projects
+
+
+async def kinds_not_offered():
+    """The kinds whose extension the real Neutron lacks."""
+    async with Cloud.from_env() as cloud:
+        session = BareSession(cloud)
+        return [
+            name
+            for name, kind in KINDS.items()
+            if kind.extension and not await has_extension(session, kind.extension)
+        ]
 
 
 @asynccontextmanager
@@ -118,6 +151,10 @@ async def _live_project(stack, admin):
     user = await create(USERS, {"name": name, "password": password})
     role = await ROLES.find(admin, "member")
     await admin.client(Keystone).put(PROJECTS.url(id, "users", user, "roles", role))
+    role, admin_id = await ROLES.find(admin, "admin"), (await admin.client(Cloud).token()).user_id
+    await admin.client(Keystone).put(PROJECTS.url(id, "users", admin_id, "roles", role))
+    scoped = Config.load({"username": "admin", "project_name": name}, os.environ)
+    own_admin = await stack.enter_async_context(Cloud(scoped))
     for service, path, key, limits in (
         (Neutron, "/quotas", "quota", ("router", "security_group", "security_group_rule")),
         (Nova, "/os-quota-sets", "quota_set", ("instances", "cores", "ram", "server_groups")),
@@ -131,7 +168,7 @@ async def _live_project(stack, admin):
 
     # Frequent polls would take the processor from the services that they wait for.
     login = {"username": name, "project_name": name, "password": password, "poll_interval": 2}
-    transport = await stack.enter_async_context(httpx.AsyncHTTPTransport())
+    transport = _QosByAdmin(await stack.enter_async_context(httpx.AsyncHTTPTransport()), own_admin)
     project = Project(Config.load(login, os.environ), transport, admin, time.time)
     formats = {"disk_format": "raw", "container_format": "bare"}
     image = await create(IMAGES, {"name": "other-image", **formats}, project.session)

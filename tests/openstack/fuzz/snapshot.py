@@ -14,6 +14,7 @@ from functools import partial
 import anyio
 
 from stoker.plugin import NotFound
+from stoker_openstack.apis.neutron import Extended
 from stoker_openstack.collection import Collection
 from tests.openstack.fuzz.design import address, path_seen_from, paths
 from tests.openstack.fuzz.kinds import LISTINGS
@@ -83,6 +84,8 @@ async def _list(project):
         parents = [each.id for each in objects if each.collection is listing.under]
         for parent in parents if listing.under else [None]:
             collection = listing.collection.under(parent) if parent else listing.collection
+            if _is_unwritten(project, collection):
+                continue
             for live in await _list_one(project, listing, collection):
                 objects.append(_object(listing, collection, live, parent))
                 links += [_link(listing, each) for each in listing.links(live)]
@@ -97,6 +100,14 @@ def _is_untouched(project, listing):
     if listing.under or listing.collection.noun in _MADE_UNASKED:
         return False
     return not any(path.endswith(listing.collection.path) for path in project.recorder.paths)
+
+
+def _is_unwritten(project, collection):
+    """Likewise for an extension's collection under a parent, which a cloud may not even have."""
+    paths = project.recorder.paths
+    return isinstance(collection, Extended) and not any(
+        it.endswith(collection.path) for it in paths
+    )
 
 
 async def _list_one(project, listing, collection):

@@ -26,3 +26,10 @@ def test_every_kind_of_change_and_of_resource_is_drawn():
     assert kinds == KINDS.keys()
     places = {key for case in cases for each in case["a"]["places"].values() for key in each}
     assert places >= {"count", "rolling", "inline"}
+
+
+def test_kinds_that_a_cloud_lacks_are_not_drawn():
+    lacking = [name for name, kind in KINDS.items() if kind.extension]
+    cases = [draw_case(seed, left_out=lacking) for seed in range(10)]
+    drawn = {each["kind"] for case in cases for each in case["b"]["resources"].values()}
+    assert drawn and drawn.isdisjoint(lacking)

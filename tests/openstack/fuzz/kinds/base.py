@@ -57,6 +57,8 @@ class Kind:
     weight: float = 1
     """How often it is added, beside the other kinds."""
     alias: str = ""
+    extension: str = ""
+    """The extension of Neutron that it needs."""
     brings: dict = field(default_factory=dict)
     """The chance that a new one comes with a resource of another kind, by that kind."""
     fits: Callable = lambda design, key, properties: True

@@ -183,7 +183,7 @@ def _port_interface_claims(design, key, interface):
     return [("routed", subnet), ("plugged", interface["port"]["ref"])]
 
 
-def _route_needs(design, key, route):
+def route_needs(design, key, route):
     joined = interfaces(design, route["nexthop"]["in"])
     return [each for each, router in joined.items() if router == route["router_id"]]
 
@@ -227,7 +227,7 @@ def _rule(draw):
     if draw.random.random() < 0.1:
         remote = draw.reference("security_group")
         return rule | {"remote_mode": "remote_group_id", "remote_group_id": remote}
-    remotes = [{"remote_ip_prefix": each} for each in _PREFIXES]
+    remotes = [{"remote_ip_prefix": each} for each in PREFIXES]
     return rule | draw.value(
         [{}, {}, *remotes, {"remote_mode": "remote_group_id"}, {"ethertype": "IPv6"}]
     )
@@ -268,12 +268,13 @@ async def _add_rule(session, group):
     await SECURITY_GROUP_RULES.create(session, rule | ports | {"security_group_id": group.id})
 
 
-_PREFIXES = ["192.0.2.0/24", "172.16.0.0/12"]
+PREFIXES = ["192.0.2.0/24", "172.16.0.0/12"]
 _MACS = ["fa:16:3e:aa:00:01", "fa:16:3e:aa:00:02", "fa:16:3e:aa:00:03"]
 _PROTOCOL_NUMBERS = {"tcp": "6", "udp": "17", "icmp": "1"}
 _TAGS = Prop(TAGS, by_hand=_clear_tags)
 _NETWORK = required(ref("network"), formerly="network_id", sets=("network_id",))
 _ROUTER = required(ref("router"), formerly="router_id")
+_QOS_POLICY = Prop(ref("qos_policy"), 0.05, sets=("qos_policy_id",))
 _BOUND_ADDRESS = Prop(_bound_address)
 _BINDING = {"fits": _binding_fits, "needs": _binding_needs, "claims": _binding_claims}
 
@@ -286,6 +287,7 @@ KINDS = {
             "port_security_enabled": Prop([False], 0.05, default=True, by_hand=False, guards=True),
             "tags": _TAGS,
             "value_specs": Prop([{"mtu": 1400}, {"mtu": 1300}], 0.1, sets=("mtu",)),
+            "qos_policy": _QOS_POLICY,
             "shared": Prop([], 0, default=False),
             "availability_zone_hints": Prop([], 0, default=[]),
         },
@@ -313,7 +315,7 @@ KINDS = {
                 some([{"start": _here(f"{n}.1"), "end": _here(f"{n}.200")} for n in (1, 2, 3)])
             ),
             "host_routes": Prop(
-                some([{"destination": each, "nexthop": _here("120.1")} for each in _PREFIXES]),
+                some([{"destination": each, "nexthop": _here("120.1")} for each in PREFIXES]),
                 0.1,
                 by_hand=[],
             ),
@@ -366,11 +368,11 @@ KINDS = {
         "OS::Neutron::ExtraRoute",
         {
             "router_id": required(ref("router")),
-            "destination": required(_PREFIXES),
+            "destination": required(PREFIXES),
             "nexthop": required(other_address),
         },
-        fits=lambda *resource: bool(_route_needs(*resource)),
-        needs=_route_needs,
+        fits=lambda *resource: bool(route_needs(*resource)),
+        needs=route_needs,
         claims=lambda design, key, own: [("route", own["destination"], *own["nexthop"].values())],
         vanishing=("route",),
     ),
@@ -395,7 +397,7 @@ KINDS = {
             "protocol": Prop(["udp", "icmp"], default="tcp", synonyms=_PROTOCOL_NUMBERS),
             "port_range_min": Prop([22, 80], 0.8),
             "port_range_max": Prop([80, 443], 0.8),
-            "remote_ip_prefix": Prop(_PREFIXES, 0.3),
+            "remote_ip_prefix": Prop(PREFIXES, 0.3),
             "remote_group": Prop(ref("security_group"), 0.3),
             "description": Prop(DESCRIPTION.draw),
         },
@@ -428,6 +430,7 @@ KINDS = {
                 guards=True,
             ),
             "admin_state_up": ENABLED,
+            "qos_policy": _QOS_POLICY,
             "binding:vnic_type": Prop([], 0, default="normal"),
             "tags": _TAGS,
         },
@@ -552,7 +555,7 @@ LISTINGS = [
     ),
     listing(
         PORTS,
-        repeats=("device_id", "device_owner"),
+        repeats=("device_id", "device_owner", "trunk_details", "qos_network_policy_id"),
         generated=("ip_address", "subnet_id", "mac_address"),
         derived=("status",),
         links=_port_links,
@@ -562,7 +565,14 @@ LISTINGS = [
     ),
     listing(
         FLOATING_IPS,
-        repeats=("port_id", "fixed_ip_address", "router_id", "port_details"),
+        repeats=(
+            "port_id",
+            "fixed_ip_address",
+            "router_id",
+            "port_details",
+            "port_forwardings",
+            "qos_network_policy_id",
+        ),
         generated=("floating_ip_address",),
         copied=("fixed_ip_address",),
         links=_floating_ip_links,
