@@ -1,8 +1,8 @@
 """The resource types and constraints that need no cloud: Heat's, and one of stoker's own.
 
 `stoker_types` below names the module of each type. Start with `values`, which has the simplest
-types, and then `groups`, for a type that contains a stack. `members`, `rollout` and `signals` are
-helpers that several types share.
+types, and then `groups`, for a type that contains a stack. `mailboxes`, `members`, `rollout` and
+`signals` are helpers that several types share.
 """
 
 from stoker.plugin import Deprecated, hookimpl
@@ -37,6 +37,11 @@ def stoker_types() -> dict[str, str | Deprecated]:
         "OS::Heat::WaitCondition": "stoker_core.waiting:WaitCondition",
         "OS::Heat::WaitConditionHandle": "stoker_core.waiting:WaitConditionHandle",
         "OS::Heat::UpdateWaitConditionHandle": "stoker_core.waiting:UpdateWaitConditionHandle",
+        "OS::Heat::SwiftSignal": "stoker_core.swift_signals:SwiftSignal",
+        "OS::Heat::SwiftSignalHandle": "stoker_core.swift_signals:SwiftSignalHandle",
+        "OS::Heat::AccessPolicy": "stoker_core.iam:AccessPolicy",
+        "AWS::IAM::User": "stoker_core.iam:User",
+        "AWS::IAM::AccessKey": "stoker_core.iam:AccessKey",
         "AWS::CloudFormation::Stack": "stoker_core.stack:Stack",
         "AWS::CloudFormation::WaitCondition": "stoker_core.waiting:AwsWaitCondition",
         "AWS::CloudFormation::WaitConditionHandle": "stoker_core.waiting:AwsWaitConditionHandle",

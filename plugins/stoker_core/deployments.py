@@ -1,5 +1,7 @@
 """Deployments: a config with its inputs filled in, which a server runs and then reports on."""
 
+import time
+import uuid
 from collections.abc import Mapping
 from typing import Literal, Self
 
@@ -9,12 +11,16 @@ from stoker.plugin import (
     Context,
     Invalid,
     Json,
+    Mailboxes,
+    NotFound,
+    Refused,
     Resource,
     ResourceError,
     Struct,
     dump,
     prop,
 )
+from stoker_core import mailboxes
 from stoker_core.configs import empty_config, find_config
 from stoker_core.signals import fields_of
 
@@ -41,7 +47,8 @@ class DeploymentProperties(Struct):
     signal_transport: Literal[
         "CFN_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "TEMP_URL_SIGNAL", "ZAQAR_SIGNAL"
     ] = prop(
-        "With NO_SIGNAL, no report is waited for. With any other, it comes to a secret URL.",
+        "Where the server reports. With TEMP_URL_SIGNAL or ZAQAR_SIGNAL that is Swift, if the "
+        "cloud has it. Otherwise it is `stoker serve`. With NO_SIGNAL, nothing is waited for.",
         default="CFN_SIGNAL",
     )
 
@@ -73,6 +80,7 @@ class SoftwareDeployment(
     # `round`, which counts those handed over, as a server runs each config ID only once;
     # `status`, with `reason` after a failure; `outputs`; and `request`, to tell a repeated call.
     # An adopted one has `ran_elsewhere` and no `derived_config`, which would be run again.
+    # `feed` is where its server polls, if not at its signal URL. It has a `mailbox` while it waits.
 
     server: str = prop("The server's ID.")
 
@@ -84,6 +92,9 @@ class SoftwareDeployment(
 
     def awaits_signal(self) -> bool:
         return self.signal_transport != "NO_SIGNAL" and bool(self.actions)
+
+    def uses_mailboxes(self) -> bool:
+        return self.signal_transport in mailboxes.TRANSPORTS
 
     async def handle_create(self, ctx: Context) -> None:
         await self._deploy(ctx, await self._find_source(ctx))
@@ -117,14 +128,42 @@ class SoftwareDeployment(
         await self._deploy(ctx, ctx.data.get("source"))
 
     async def check_complete(self, ctx: Context) -> bool:
-        if ctx.data.get("request", [None])[0] != ctx.action:
-            return True
-        if ctx.data["status"] == "FAILED":
+        is_own = ctx.data.get("request", [None])[0] == ctx.action
+        if is_own and ctx.data["status"] == "IN_PROGRESS" and "mailbox" in ctx.data:
+            topic = str(ctx.data["round"])
+            for report in await mailboxes.signals_in(ctx, ctx.data["mailbox"], topic):
+                if topic == str(ctx.data["round"]):  # or a signal came meanwhile by another way
+                    await self.handle_signal(ctx, report)
+        status = ctx.data["status"] if is_own else "COMPLETE"
+        if status != "IN_PROGRESS":
+            await mailboxes.close_own(ctx)
+        if "feed" in ctx.data:
+            await self._publish(
+                ctx, is_leaving=ctx.action is Action.DELETE and status == "COMPLETE"
+            )
+        if status == "FAILED":
             raise ResourceError(f"the server reported failure: {ctx.data['reason']}")
-        if ctx.data["status"] == "IN_PROGRESS":
+        if status == "IN_PROGRESS":
             ctx.progress("waiting for a signal from the server")
-            ctx.poll_in(3600)
-        return bool(ctx.data["status"] == "COMPLETE")
+            is_polled = ctx.data.keys() & {"mailbox", "feed"}
+            ctx.poll_in(mailboxes.pause(ctx) if is_polled else 3600)
+        return bool(status == "COMPLETE")
+
+    async def _publish(self, ctx: Context, *, is_leaving: bool) -> None:
+        """Keep its config in the server's feed. Each poll does so, as another may overwrite it."""
+        config = None if is_leaving else ctx.data.get("derived_config")
+        if config:
+            config |= {
+                "id": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{ctx.id}/{ctx.data['round']}")),
+                "creation_time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(ctx.created)),
+            }
+        try:
+            await ctx.client(Mailboxes).deploy(ctx.data["feed"], ctx.id, config)
+        except NotFound:
+            if ctx.action is not Action.DELETE:
+                raise ResourceError("the object that its server polls has been deleted") from None
+            await mailboxes.close_own(ctx)
+            raise  # no server is left to run anything
 
     async def handle_signal(self, ctx: Context, data: Json) -> None:
         report = fields_of(data)
@@ -179,6 +218,8 @@ class SoftwareDeployment(
         due = [each for each in steps if each is not None]
         if self.signal_transport == "NO_SIGNAL":
             del due[:-1]  # nothing would say when to hand over the next
+        if due:
+            due = await self._addressed(ctx, due)
         ctx.index(f"deployments:{self.server}")
         await ctx.save(
             source=source,
@@ -188,6 +229,26 @@ class SoftwareDeployment(
             round=ctx.data.get("round", 0) + bool(due),
             status="IN_PROGRESS" if due and self.signal_transport != "NO_SIGNAL" else "COMPLETE",
         )
+
+    async def _addressed(self, ctx: Context, due: list[Json]) -> list[Json]:
+        """Find any feed of the server, and tell each coming round where in the cloud to report."""
+        if "feed" not in ctx.data and (servers := await ctx.indexed(f"feed:{self.server}")):
+            await ctx.save(feed=servers[0]["feed"])
+        rounds = [str(ctx.data.get("round", 0) + 1 + at) for at in range(len(due))]
+        if self.uses_mailboxes() and await mailboxes.is_possible(ctx):
+            mailbox = await mailboxes.open_own(ctx, keeps_all=False)
+            urls = [ctx.client(Mailboxes).address(mailbox, each) for each in rounds]
+        elif "feed" in ctx.data and self.signal_transport != "NO_SIGNAL":
+            if ctx.signal_url is None:
+                raise Refused("its server could not report; use TEMP_URL_SIGNAL, or `stoker serve`")
+            urls = [f"{ctx.signal_url}?round={each}" for each in rounds]
+        else:
+            return due
+        for config, url in zip(due, urls, strict=True):
+            for each in config["inputs"]:
+                if each["name"] == "deploy_signal_id":
+                    each["value"] = url
+        return due
 
     def _derive(self, ctx: Context, source: Json, action: Action) -> dict[str, Json] | None:
         """What the server runs for an action, if anything."""

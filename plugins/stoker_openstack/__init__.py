@@ -24,6 +24,7 @@ def stoker_types() -> dict[str, str | Deprecated]:
 def stoker_clients() -> dict[str, str]:
     return {
         "stoker.plugin:HeatStacks": "stoker_openstack.heat:RunningHeat.create",
+        "stoker.plugin:Mailboxes": "stoker_openstack.swift.mailboxes:SwiftMailboxes.create",
         "stoker.plugin:Trustee": "stoker_openstack.trusts:KeystoneTrustee.create",
     }
 

@@ -88,6 +88,10 @@ _constraints("manila", "manila", share_network="SHARE_NETWORKS", share_type="SHA
 _constraints("manila", "manila", share_snapshot="SNAPSHOTS")
 
 # Mistral
+_types("OS::Mistral", "mistral.workflow", "Workflow")
+_types("OS::Mistral", "mistral.cron_trigger", "CronTrigger")
+_types("OS::Mistral", "mistral.external", "ExternalResource")
+_constraints("mistral", "mistral", workflow="WORKFLOWS")
 
 # Neutron
 _neutron("network", "Net ProviderNet")
@@ -155,9 +159,15 @@ _constraints(
 _constraints("neutron.lbaas", "octavia", provider="PROVIDERS", **_PARTS)
 
 # Swift
+_types("OS::Swift", "swift.container", "Container")
+_types("AWS::S3", "aws.bucket", "Bucket")
+_types("OS::Heat", "nova.deployed_server", "DeployedServer")
 
 # Trove
 
 # Zaqar
+_types("OS::Zaqar", "zaqar.queue", "Queue SignedQueueURL")
+_types("OS::Zaqar", "zaqar.subscription", "Subscription MistralTrigger")
+_constraints("zaqar", "zaqar", queue="check_queue_name")
 
 # Zun

@@ -49,6 +49,9 @@ class Context:
     async def save(self, **values):
         self.data = {k: v for k, v in (self.data | values).items() if v is not None}
 
+    async def indexed(self, key):
+        return []
+
     def index(self, *keys):
         self.keys = keys
 

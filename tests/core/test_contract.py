@@ -110,6 +110,11 @@ CASES = {
     ),
     "OS::Heat::WaitConditionHandle": case({}, {"signal_transport": "NO_SIGNAL"}),
     "OS::Heat::UpdateWaitConditionHandle": case({}, {}),
+    "OS::Heat::AccessPolicy": case({"AllowedResources": ["a"]}, {"AllowedResources": ["b"]}),
+    "AWS::IAM::User": case({}, {"Policies": ["a"]}, faults=2),
+    "AWS::IAM::AccessKey": case(
+        {"UserName": get_resource("user")}, {}, beside={"user": define("AWS::IAM::User")}, faults=2
+    ),
     "AWS::CloudFormation::Stack": case(
         {"TemplateURL": "one.yaml", "Parameters": {"value": "a"}},
         {"TemplateURL": "two.yaml", "Parameters": {"value": "b"}},
@@ -166,4 +171,6 @@ def test_every_type_has_a_contract():
     types = stoker_core.stoker_types()
     current = {name for name in types if not isinstance(types[name], Deprecated)}
     # That one has no handler. The engine does its reading, and the engine's tests cover that.
-    assert CASES.keys() == current - {"Stoker::StackOutputs"}
+    current.remove("Stoker::StackOutputs")
+    # These need a Swift, and are in tests/openstack/swift.
+    assert CASES.keys() == current - {"OS::Heat::SwiftSignal", "OS::Heat::SwiftSignalHandle"}

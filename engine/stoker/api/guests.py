@@ -7,12 +7,9 @@ of an adopted stack, with the credentials that Heat gave them.
 
 from __future__ import annotations
 
-import base64
-import hmac
 import json
 from collections.abc import Callable
 from typing import Protocol
-from urllib.parse import quote
 from xml.sax.saxutils import escape
 
 from starlette.requests import Request
@@ -20,6 +17,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from stoker import Engine, Tenant
+from stoker.api import aws_signatures
 from stoker.api.access import Authenticator
 from stoker.api.errors import Refusal, json_response, not_found, unsupported
 from stoker.api.inputs import check_length, check_names, check_path, read_json
@@ -111,24 +109,59 @@ class GuestRoutes:
         raise Refusal(403, "no adopted resource has that signed URL", "Forbidden")
 
     async def cfn_poll(self, request: Request) -> Response:
-        """Answer the `cfn` collector, which signs its request with the server's own keys."""
-        query = request.query_params
+        """Answer cfn-hup or the `cfn` collector, which sign with an AccessKey or Heat's keys."""
+        query, key = request.query_params, aws_signatures.access_key(request)
         if query.get("Action") != "DescribeStackResource":
             raise unsupported("that action of CloudFormation's API")
 
-        def is_signed(server: IndexedResource) -> bool:
-            secret = server.resource.data.get("agent", {}).get("cfn", {}).get("secret_access_key")
-            return bool(secret) and _is_signed(request, str(secret))
+        def is_signed(secret: Json) -> bool:
+            return bool(secret) and aws_signatures.is_signed(request, str(secret))
 
-        if not (
-            found := await self._holder("access-key", query.get("AWSAccessKeyId", ""), is_signed)
-        ):
-            raise Refusal(403, "no adopted server has signed that request", "Forbidden")
-        text = escape(json.dumps(await self._document(found)))
-        for tag in ("Metadata", "StackResourceDetail", "DescribeStackResourceResult"):
-            text = f"<{tag}>{text}</{tag}>"
-        text = f"<DescribeStackResourceResponse>{text}</DescribeStackResourceResponse>"
+        def is_signer(server: IndexedResource) -> bool:
+            settings = server.resource.data.get("agent", {}).get("cfn", {})
+            return is_signed(settings.get("secret_access_key"))
+
+        keys = await self._engine.indexed(f"access-key:{key}") if key else []
+        if found := next((k for k in keys if is_signed(k.resource.data.get("secret_key"))), None):
+            names = query.get("StackName", ""), query.get("LogicalResourceId", "")
+            document = await self._metadata_for(found, *names)
+        elif found := await self._holder("access-key", key, is_signer):
+            document = await self._document(found)
+        else:
+            raise Refusal(403, "no access key or adopted server has signed that", "Forbidden")
+        tags = "StackResourceDetail", "DescribeStackResourceResult", "DescribeStackResourceResponse"
+        answer, text = (
+            {"Metadata": document},
+            f"<Metadata>{escape(json.dumps(document))}</Metadata>",
+        )
+        for tag in tags:
+            answer, text = {tag: answer}, f"<{tag}>{text}</{tag}>"
+        if query.get("ContentType") == "JSON":
+            return json_response(answer)
         return Response(text, media_type="application/xml")
+
+    async def _metadata_for(self, key: IndexedResource, stack: str, name: str) -> Json:
+        """Return the metadata of a resource in an access key's own template, if its user may."""
+        tenant, within = self._host.unattended(key.namespace), key.resource.path.rpartition("/")[0]
+        info = await tenant.stack(key.root_id, within)
+        listed = await tenant.resources(key.root_id, within, depth=0, reveal=True)
+        members = {each.name: each for each in listed if not each.retired}
+
+        def find(plugin: str, reference: str) -> Json:
+            alike = (each for each in listed if each.plugin == plugin and not each.retired)
+            return next((e.properties for e in alike if reference in (e.name, e.physical_id)), None)
+
+        user = find("AWS::IAM::User", key.resource.properties["UserName"])
+        policies = [
+            find("OS::Heat::AccessPolicy", each)
+            for each in (user["Policies"] if user else ())
+            if isinstance(each, str)
+        ]
+        is_allowed = user and all(each and name in each["AllowedResources"] for each in policies)
+        is_own_stack = stack == info.name or stack.rpartition("/")[2] == info.id
+        if not (is_allowed and is_own_stack and name in members):
+            raise Refusal(403, "the access key may not read that resource", "Forbidden")
+        return await tenant.metadata(key.root_id, members[name].path)
 
     async def as_heats_user(self, request: Request) -> Response | None:
         """Answer a resource's own signal or poll, if it brings a login that Heat made for it."""
@@ -152,18 +185,3 @@ class GuestRoutes:
         if "agent" not in found.resource.data:
             return None
         return json_response({"metadata": await self._document(found)})
-
-
-def _is_signed(request: Request, secret: str) -> bool:
-    """Check a signature of version 2. Clients differ in whether the host has its port."""
-    query, host = dict(request.query_params), request.headers.get("host", "").lower()
-    given = query.pop("Signature", "").encode()
-    pairs = "&".join(
-        f"{quote(k, safe='')}={quote(v, safe='-_~')}" for k, v in sorted(query.items())
-    )
-    for each in {host, host.rpartition(":")[0]}:
-        text = f"{request.method}\n{each}\n{request.url.path}\n{pairs}"
-        signature = hmac.digest(secret.encode(), text.encode(errors="replace"), "sha256")
-        if hmac.compare_digest(base64.b64encode(signature), given):
-            return True
-    return False

@@ -9,9 +9,7 @@ _BY_SERVICE: Final = {
         "VPCGatewayAttachment"
     ),
     "AWS::ElasticLoadBalancing": "LoadBalancer",
-    "AWS::IAM": "AccessKey User",
     "AWS::RDS": "DBInstance",
-    "AWS::S3": "Bucket",
     "OS::Aodh": "CombinationAlarm LBMemberHealthAlarm",
     "OS::Barbican": "CertificateContainer GenericContainer Order RSAContainer Secret",
     "OS::Blazar": "Host Lease",
@@ -19,11 +17,10 @@ _BY_SERVICE: Final = {
     "OS::Cinder": "EncryptedVolumeType QoSAssociation QoSSpecs Quota VolumeType",
     "OS::Designate": "Domain Record RecordSet Zone",
     "OS::Glance": "Image",
-    "OS::Heat": "AccessPolicy DeployedServer HARestarter Stack SwiftSignal SwiftSignalHandle",
+    "OS::Heat": "HARestarter Stack",
     "OS::Ironic": "Port",
     "OS::Magnum": "Bay BayModel Cluster ClusterTemplate",
     "OS::Manila": "SecurityService Share ShareNetwork ShareType",
-    "OS::Mistral": "CronTrigger ExternalResource Workflow",
     "OS::Monasca": "AlarmDefinition Notification",
     "OS::Neutron": (
         "AddressScope ExtraRouteSet Firewall FirewallPolicy FirewallRule FloatingIPPortForward "
@@ -40,10 +37,8 @@ _BY_SERVICE: Final = {
         "Cluster ClusterTemplate DataSource ImageRegistry Job JobBinary NodeGroupTemplate"
     ),
     "OS::Senlin": "Cluster Node Policy Profile Receiver",
-    "OS::Swift": "Container",
     "OS::Trove": "Cluster Instance",
     "OS::Vitrage": "Template",
-    "OS::Zaqar": "MistralTrigger Queue SignedQueueURL Subscription",
     "OS::Zun": "Container",
 }
 

@@ -2,6 +2,7 @@
 
 from .client import Client as Client
 from .client import HeatStacks as HeatStacks
+from .client import Mailboxes as Mailboxes
 from .client import SoftwareConfigs as SoftwareConfigs
 from .client import Trustee as Trustee
 from .coercion import coerce as coerce

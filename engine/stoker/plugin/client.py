@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import ClassVar, Self
 
+from stoker.plugin.errors import Refused
 from stoker.plugin.session import Session
 from stoker.plugin.values import Json
 
@@ -57,6 +58,45 @@ class HeatStacks(Client):
 
     async def let_go(self, stack_id: str, is_adopted: Callable[[str], bool]) -> str:
         """Make Heat give up a stack, if each of its objects' IDs `is_adopted`. Say what is left."""
+        raise NotImplementedError
+
+
+class Mailboxes(Client):
+    """Reaches guests through a cloud's object store. The OpenStack plugin supplies it.
+
+    A *mailbox* takes signals at secret URLs, one for each topic. A *feed* is the document that a
+    server's agent polls. Both are described by JSON that is as secret as those URLs.
+    """
+
+    async def scope(self) -> str:
+        """Say where new mailboxes would be, or raise `Refused` if this run can have none."""
+        raise Refused("no plugin supplies an object store")
+
+    async def open(self, mailbox: Json, *, keeps_all: bool) -> Json:
+        """Make the mailbox of a unique `name` in a `scope`, unless it exists, and describe it.
+
+        Without `keeps_all`, a topic has only its last signal.
+        """
+        raise NotImplementedError
+
+    async def adopt(self, url: str) -> tuple[Json, str]:
+        """Return the mailbox and the topic of a URL that Heat made."""
+        raise NotImplementedError
+
+    def address(self, mailbox: Json, topic: str) -> str:
+        """Return the URL at which a PUT leaves a signal."""
+        raise NotImplementedError
+
+    async def read(self, mailbox: Json, topic: str) -> list[bytes]:
+        """Return a topic's signals, oldest first. Raise `NotFound` if the mailbox is gone."""
+        raise NotImplementedError
+
+    async def close(self, mailbox: Json) -> None:
+        """Delete a mailbox, if it exists. It may be described as it was to `open`."""
+        raise NotImplementedError
+
+    async def deploy(self, feed: Json, deployment_id: str, config: Json) -> None:
+        """Make `config` the one that a feed has of a deployment. None takes it out."""
         raise NotImplementedError
 
 

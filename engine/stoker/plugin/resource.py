@@ -183,6 +183,12 @@ class Context(Session, Protocol):
     def index(self, *keys: str) -> None:
         """Set the keys by which a server can find this resource with `Engine.indexed`."""
 
+    async def indexed(self, key: str) -> list[Mapping[str, Json]]:
+        """Return the private data of each resource that has a key, in any stack of this tenant."""
+
+    async def server_url(self) -> str | None:
+        """Return the URL under which signal URLs are made, or None if there is no server."""
+
     @property
     def data(self) -> Mapping[str, Json]:
         """The resource's private data. It is never printed."""
@@ -383,6 +389,10 @@ class Resource(Struct):
 
         If so, a plan refuses it where the resource would have no signal URL.
         """
+        return False
+
+    def uses_mailboxes(self) -> bool:
+        """Return whether it needs no signal URL if the run has `Mailboxes`."""
         return False
 
     def holds(self) -> Iterable[str]:

@@ -42,7 +42,8 @@ class _Exchange:
         self._is_delete = isinstance(caller, Call) and caller.method == "handle_delete"
         if isinstance(caller, Call):
             interceptor.uses_httpx = interceptor.uses_service = True
-        self.changes = request.method not in _READS
+        # A look-up or a preflight may ask by POST, as to have a document validated.
+        self.changes = request.method not in _READS and isinstance(caller, Call)
         self.shown = f"{request.method} {request.url.path} in {caller}"
         self.operation = f"{request.method} {_ID.sub('/*', request.url.path)} in {caller}"
 

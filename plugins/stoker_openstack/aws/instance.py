@@ -245,8 +245,9 @@ class Instance(BaseServer):
     async def extra_create_fields(self, ctx: Context) -> dict[str, Json]:
         if self.ports and self.subnet:
             ctx.warn("SubnetId has no effect when NetworkInterfaces is given")
+        script, api = self.user_data or "", await ctx.server_url()
         return {
-            "user_data": encode(self.user_data or "", "HEAT_CFNTOOLS", ctx.metadata, "ec2-user"),
+            "user_data": encode(script, "HEAT_CFNTOOLS", ctx.metadata, "ec2-user", api),
             "block_device_mapping": [each.mapping() for each in self.devices or ()],
         }
 

@@ -201,6 +201,10 @@ class Cloud(Client):
             raise Rejected(Fault.of(service, response), advice)
         return await attempt(await self._token.get(self._log_in, stale=token))
 
+    async def send_as_guest(self, service: str, method: str, url: str) -> httpx.Response:
+        """Send with no token, to a URL that needs none or carries its own proof."""
+        return await self._pool.send(service, method, url, headers={})
+
     async def endpoint(self, types: Sequence[str]) -> str:
         """The URL that the settings or the catalog give for a service."""
         config, token = self.config, await self.token()

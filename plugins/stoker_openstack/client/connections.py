@@ -64,7 +64,9 @@ class ConnectionPool:
         import httpx
 
         try:
-            request = http.build_request(method, url, headers=headers, json=json, content=content)
+            # Swift keeps users' text in headers, as UTF-8.
+            raw = {name.encode("ascii"): value.encode() for name, value in headers.items()}
+            request = http.build_request(method, url, headers=raw, json=json, content=content)
         except (httpx.InvalidURL, UnicodeError) as error:
             raise Refused(f"cannot make a request for {service}: {error}") from None
         idempotent = idempotent or method in ("GET", "HEAD")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Final, Literal, Self
@@ -18,6 +18,7 @@ from stoker.plugin import (
     Json,
     Normalize,
     NotYetKnown,
+    Peer,
     Proposal,
     Refused,
     Resource,
@@ -33,6 +34,7 @@ from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.neutron import SecurityGroupId
 from stoker_openstack.apis.nova import SERVERS, FlavorId, Nova, act
 from stoker_openstack.client import Rejected
+from stoker_openstack.marks import METADATA_KEY
 from stoker_openstack.neutron.base import as_set, must_apply
 from stoker_openstack.nova import agent, checks
 from stoker_openstack.nova.base import BaseServer
@@ -48,7 +50,7 @@ from stoker_openstack.nova.nics import Nic
 from stoker_openstack.nova.ports import floating_ips
 from stoker_openstack.nova.user_data import Format, encode
 from stoker_openstack.resource import GRACE
-from stoker_openstack.verdicts import are_known
+from stoker_openstack.verdicts import Claims, are_known
 
 _CONSOLES: Final = {
     "novnc": "vnc",
@@ -67,7 +69,7 @@ def _example_networks(server: Resource) -> Json:
     return {each.get("network") or "private": [_EXAMPLE_ADDRESS] for each in nics}
 
 
-class Server(BaseServer, polls=True):
+class Server(agent.Agent, BaseServer, polls=True):
     """A virtual machine. `deletion_policy: Snapshot` leaves an image of it."""
 
     flavor: FlavorId = prop("Its flavor; see flavor_update_policy.", update_allowed=True)
@@ -134,21 +136,11 @@ class Server(BaseServer, polls=True):
     personality: dict[str, str] = prop(
         "Files to write at boot, by path.", default={}, deprecated="write them with user_data"
     )
-    software_config_transport: Literal[
-        "POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"
-    ] = prop(
-        "How its agent would fetch deployments from Heat. With each, it polls a secret URL.",
-        default="POLL_SERVER_CFN",
-        update_allowed=True,
-    )
     admin_user: str | None = prop(
         "Has no effect, as in Heat.",
         default=None,
         hidden=True,
         deprecated="it has no effect; make the account with user_data",
-    )
-    deployment_swift_data: Json = prop(
-        "Where Swift holds its deployments.", default=None, unsupported="nothing is put in Swift"
     )
     reservation_id: Json = prop(
         "An ID for a batch of servers.", default=None, unsupported="Nova chooses this itself"
@@ -253,6 +245,27 @@ class Server(BaseServer, polls=True):
     def predict(self) -> Mapping[str, Json]:
         return {"name": self.name} if self.name else {}
 
+    def has_agent(self) -> bool:
+        return self.user_data_format == "SOFTWARE_CONFIG"
+
+    def uses_mailboxes(self) -> bool:
+        return self.wants_feed()
+
+    def holds(self) -> Iterator[str]:
+        yield from super().holds()
+        yield from self.feed_keys()
+
+    def needs(self) -> Iterator[str]:
+        yield from super().needs()
+        yield from self.feed_needs()
+
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """It cannot give up its feed, or the container of that."""
+        feed = own.data.get("feed")
+        if feed and (other.id == feed["container"] or Claims.of(other).known & {*self.feed_keys()}):
+            return None
+        return super().without(other, own)
+
     # What its server has
 
     def server_name(self, ctx: Context) -> str:
@@ -313,12 +326,23 @@ class Server(BaseServer, polls=True):
             if config := peer.attributes if peer else await ctx.client(SoftwareConfigs).get(text):
                 text = config.get("config", text) or ""
         if self.user_data_format == "SOFTWARE_CONFIG":
-            return encode(str(text), self.user_data_format, await agent.boot_metadata(ctx))
-        return encode(str(text), self.user_data_format, ctx.metadata)
+            return encode(str(text), self.user_data_format, await self.connect(ctx, ("ec2",)))
+        return encode(str(text), self.user_data_format, ctx.metadata, api=await ctx.server_url())
 
     async def handle_import(self, ctx: Context) -> None:
         await super().handle_import(ctx)
-        await agent.adopt(ctx)
+        await agent.adopt(ctx, self)
+        if self.wants_feed():
+            marked = await SERVERS.show(ctx, ctx.id)
+            await self.find_feed(ctx, marked["metadata"].get(METADATA_KEY))
+
+    async def check_complete(self, ctx: Context) -> bool:
+        if ctx.action is Action.CREATE:
+            agent.announce(ctx)
+        is_done = await super().check_complete(ctx)
+        if is_done and ctx.action is Action.DELETE:
+            await agent.disconnect(ctx)
+        return is_done
 
     def _files(self) -> list[Json]:
         return [
@@ -331,6 +355,7 @@ class Server(BaseServer, polls=True):
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         with suppress(NotYetKnown):
             encode(self.user_data, self.user_data_format, {})  # which refuses too much of it
+        await self.review_new_feed(ctx, proposal)
         return await super().review_create(ctx, proposal)
 
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
@@ -347,6 +372,7 @@ class Server(BaseServer, polls=True):
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         assert proposal.current
         changed, require = proposal.changed, partial(server_states.require, proposal)
+        await self.review_transport(ctx, proposal)
         erases, is_certain = self._may_rebuild(proposal, live)
         if erases:
             require(live, "rebuild")
@@ -439,6 +465,7 @@ class Server(BaseServer, polls=True):
         if "tags" in ctx.changed:
             await entries.record(ctx, "tags", old.tags, self.tags)
         await super().handle_update(ctx, old)
+        await agent.publish(ctx)
         if "name" in ctx.changed:
             await SERVERS.update(ctx, ctx.id, {"name": self.server_name(ctx)})
 

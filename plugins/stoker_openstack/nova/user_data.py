@@ -6,7 +6,7 @@ import base64
 import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Final, Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from stoker.plugin import Json, Refused
 
@@ -55,19 +55,26 @@ touch {_FOLDERS[0]}/provision-finished
 """
 
 
-def encode(text: str, format: Format, metadata: Mapping[str, Json], user: str = "") -> str:
-    """As Nova takes it. `metadata` is the resource's, and `user` an account to make."""
+def encode(
+    text: str, format: Format, metadata: Mapping[str, Json], user: str = "", api: str | None = None
+) -> str:
+    """As Nova takes it. `metadata` is the resource's, and `user` an account to make.
+
+    `api` is the URL of `stoker serve`, which cfn-hup and cfn-init ask for later metadata.
+    """
     if format == "SOFTWARE_CONFIG" and (ignition := _as_ignition(text)):
         text = _with_metadata(ignition, metadata) if metadata else text
     elif format != "RAW":
-        text = _bundle(text, format, metadata, user)
+        text = _bundle(text, format, metadata, user, api)
     encoded = base64.b64encode(text.encode()).decode()
     if len(encoded) > _LIMIT:  # Nova's refusal would quote it, secrets and all
         raise Refused(f"the user data takes {len(encoded)} bytes in base64; Nova allows {_LIMIT}")
     return encoded
 
 
-def _bundle(text: str, format: Format, metadata: Mapping[str, Json], user: str) -> str:
+def _bundle(
+    text: str, format: Format, metadata: Mapping[str, Json], user: str, api: str | None
+) -> str:
     from email.mime.multipart import MIMEMultipart
 
     settings = {"output": {"all": "| tee -a /var/log/cloud-init-output.log"}}
@@ -80,11 +87,23 @@ def _bundle(text: str, format: Format, metadata: Mapping[str, Json], user: str) 
     if format == "HEAT_CFNTOOLS":
         parts.append(_part(text, "cfn-userdata", _STORED))
         parts.append(_part(_RUN_SCRIPT, "run-userdata.sh", "x-shellscript"))
+        parts += _api_parts(api) if api else ()
     else:
         parts += _users_parts(text)
     if metadata:
         parts.append(_part(json.dumps(metadata), "cfn-init-data", _STORED))
     return MIMEMultipart(_subparts=parts).as_string()
+
+
+def _api_parts(api: str) -> Iterator[Message]:
+    """The tools take the port from the end of one file, and the host from the other."""
+    url = urlsplit(api)
+    is_secure = url.scheme == "https"
+    port = url.port or (443 if is_secure else 80)
+    yield _part(f"{url.scheme}://{url.hostname}:{port}", "cfn-metadata-server", _STORED)
+    lines = ["[Boto]", f"is_secure = {is_secure}", "https_validate_certificates = True"]
+    lines += ["cfn_region_name = stoker", f"cfn_region_endpoint = {url.hostname}"]
+    yield _part("\n".join(lines), "cfn-boto-cfg", _STORED)
 
 
 def _users_parts(text: str) -> Iterator[Message]:

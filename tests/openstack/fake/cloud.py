@@ -112,7 +112,7 @@ class FakeCloud(httpx.AsyncBaseTransport):
         if service is None:
             raise httpx.ConnectError("no such host", request=request)
         try:
-            reply = service.dispatch(self._call(request))
+            reply = service.dispatch(self._call(request, service))
         except HttpError as error:
             reply = (error.status, service.error_body(error))
         if not isinstance(reply, httpx.Response):
@@ -121,17 +121,17 @@ class FakeCloud(httpx.AsyncBaseTransport):
         reply.headers["X-OpenStack-Request-ID"] = f"req-{uuid.uuid4()}"
         return reply
 
-    def _call(self, request):
+    def _call(self, request, service):
         identity = self[FakeIdentity]
         user = identity.tokens.get(request.headers.get("X-Auth-Token"))
         public = (request.method, request.url.path) in (("GET", "/"), ("POST", "/v3/auth/tokens"))
-        if user is None and not public:
+        if user is None and not (public or service.checks_tokens_itself):
             raise HttpError(401, "The request you have made requires authentication.")
         is_json = "json" in request.headers.get("Content-Type", "")
         asked = request.headers.get("OpenStack-API-Version", "").partition(" ")[2]
         return Call(
             request,
-            json.loads(request.content) if is_json else request.content,
+            json.loads(request.content) if is_json and request.content else request.content,
             user,
             identity.project_ids.get(user),
             tuple(map(int, asked.split("."))) if asked else (),

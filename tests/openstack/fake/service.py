@@ -58,6 +58,7 @@ class FakeService:
     prefix: str
     """The path of its version, such as `/v2.0`."""
     versioned_in_catalog = False
+    checks_tokens_itself = False
     microversions = None
     """The oldest and the newest, such as `("2.1", "2.104")`."""
     page_size = 1000

@@ -65,7 +65,7 @@ def refused(schema, prefix=""):
 def _support(found, live):
     if found is None:
         return _NO
-    if not is_openstack(found):
+    if not is_openstack(found) and found.identity not in live:
         return _CORE
     return _LIVE if found.identity in live else _FAKE
 

@@ -72,10 +72,11 @@ def _derived_config(deployment: ResourceInfo) -> SoftwareRecord | None:
     # A server runs each config ID only once, so every round needs a new ID.
     number = deployment.data.get("round", 0)
     config_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{deployment.physical_id}/{number}"))
-    # A report that is sent twice must not be taken for that of the next round.
+    # A report that is sent twice must not be taken for that of the next round. A URL with a query
+    # is one round's already.
     inputs = [
         {**each, "value": f"{each['value']}?round={number}"}
-        if each["name"] == "deploy_signal_id" and each["value"]
+        if each["name"] == "deploy_signal_id" and each["value"] and "?" not in each["value"]
         else each
         for each in derived["inputs"]
     ]

@@ -130,6 +130,9 @@ class SoftwareRoutes:
             "output_values": None,
         }
         await self._find(call, CONFIG, deployment["config_id"], "deploying")
+        if await self._engine.indexed(f"feed:{deployment['server_id']}", call.who.project):
+            doing = "deploying through the API to a server that polls the object store"
+            raise unsupported(doing, "put the deployment in a stack")
         return {"software_deployment": await self._add(call, DEPLOYMENT, deployment)}
 
     async def _show_deployment(self, call: Call) -> Json:

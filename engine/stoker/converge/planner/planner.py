@@ -11,7 +11,7 @@ from stoker.converge.plan import Edits, Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
 from stoker.converge.planner.draft import Draft
-from stoker.converge.planner.signals import may_get_url, missing_url
+from stoker.converge.planner.signals import may_get_mailbox, may_get_url, missing_url
 from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
 from stoker.converge.resource.plugins import class_of
@@ -235,7 +235,7 @@ class Planner(Walk):
         else:
             value = self._plan_object(node, desired, choice)
             if takes_url(desired.type.cls):
-                value.lacks_url = not await self._has_url(choice)
+                value.lacks_url = not await self._has_url(desired, choice)
             if is_unchanged and choice.row and node.path not in self.watch:
                 value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
@@ -291,10 +291,19 @@ class Planner(Walk):
             erases=redact(choice.erases, node.secrets),
         )
 
-    async def _has_url(self, choice: Choice) -> bool:
+    async def _has_url(self, desired: Desired, choice: Choice) -> bool:
         if choice.row and not choice.is_new:  # one that was adopted may have Heat's
             return bool(choice.row.signal_url or choice.row.index_keys)
-        return await may_get_url(self.run)
+        if await may_get_url(self.run):
+            return True
+        # Only a plan that may ask the cloud reads this, and only of a type that shows its URL.
+        cls = desired.type.cls
+        is_read = any(each.signal_url for each in cls.attributes.values())
+        return (
+            is_read
+            and self.lookup_cache.online
+            and await may_get_mailbox(self.run, cls, desired.values)
+        )
 
     def _plan_object(self, node: Node, desired: Desired, choice: Choice) -> ObjectValue:
         """Return the value that dependants would read of a resource that is not a nested stack."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 
 from stoker.converge.plan import Op
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.values import ObjectValue
-from stoker.plugin import NotYetKnown
+from stoker.plugin import Busy, Json, Mailboxes, NotYetKnown, Refused, Resource
 from stoker.plugin.struct import build
 
 _NO_SERVER = (
@@ -21,6 +22,25 @@ _NO_SERVER = (
 async def may_get_url(run: RunContext) -> bool:
     """Whether a new resource may get a signal URL. An engine that does no work cannot tell."""
     return not run.config.works or bool(await run.new_signal_url("-"))
+
+
+async def may_get_mailbox(run: RunContext, cls: type[Resource], values: Mapping[str, Json]) -> bool:
+    """Whether a resource may reach its guest through the cloud, and so need no signal URL."""
+    with contextlib.suppress(NotYetKnown, Busy):
+        if not (cls.implements("uses_mailboxes") and build(cls, values).uses_mailboxes()):
+            return False
+        try:
+            with run.question_deadline():
+                await run.config.calls.run("scope", run.session.client(Mailboxes).scope)
+        except Refused:
+            return False
+    return True
+
+
+async def _may_have_feed(run: RunContext, guest: ObjectValue) -> bool:
+    """A server that was made with a feed has a key in the index."""
+    is_fed = guest.row is None or bool(guest.row.index_keys)
+    return is_fed and await may_get_mailbox(run, guest.cls, guest.inputs[0])
 
 
 async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Choice) -> str:
@@ -37,10 +57,15 @@ async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Cho
         if not await may_get_url(run):
             return f'it reads the signal URL of "{name}", but {_NO_SERVER}'
         return f'it reads the signal URL of "{name}", which was made with none; replace that too'
-    has_guest = any(isinstance(each, ObjectValue) and each.cls.traits.polls for each in node.after)
+    guests = [
+        each for each in node.after if isinstance(each, ObjectValue) and each.cls.traits.polls
+    ]
     has_url = not choice.is_new and choice.row and choice.row.signal_url
-    if has_guest and not has_url and choice.decision.op is not Op.IMPORT:
+    if guests and not has_url and choice.decision.op is not Op.IMPORT:
         with contextlib.suppress(NotYetKnown):
             if build(cls, desired.values).awaits_signal() and not await may_get_url(run):
-                return f"it waits for a signal from its server, but {_NO_SERVER}"
+                if not await may_get_mailbox(run, cls, desired.values):
+                    return f"it waits for a signal from its server, but {_NO_SERVER}"
+                if not any([await _may_have_feed(run, each) for each in guests]):
+                    return f"its server does not poll the object store, and {_NO_SERVER}"
     return ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -202,11 +203,21 @@ class PluginCaller:
                 except (Busy, OutcomeUnknown) as error:
                     done, self._last_error = False, explain(error)
                     self.ctx.next_poll = asked_pause(error)
+                except ResourceError:
+                    await self._store_reports()
+                    raise
                 if done is True:
                     return
                 if done is not False:
                     raise ResourceError(f"check_complete gave {type(done).__name__}, not a bool")
                 await sleeper.sleep(self.ctx.next_poll or backoff(tries))
+
+    async def _store_reports(self) -> None:
+        """Keep what a signal from a mailbox reported, as its delivery would have."""
+        is_change = self.action in (Action.CREATE, Action.UPDATE)
+        if is_change and self.cls.implements("uses_mailboxes") and self.resource.uses_mailboxes():
+            with suppress(ResourceError):
+                await self.store_attributes()
 
     async def read_attributes(self) -> dict[str, Json]:
         if not self.cls.attributes:

@@ -16,6 +16,7 @@ from stoker.converge.runtime.secrets import secret_texts_of
 from stoker.converge.runtime.session import LateAnswer
 from stoker.converge.runtime.size import stored_size
 from stoker.ledger.records import TEMPLATE, Row
+from stoker.ledger.server import signal_url
 from stoker.plugin import Action, Json, Peer, Refused
 
 C = TypeVar("C")
@@ -118,6 +119,17 @@ class RowContext:
         if sorted(keys) != list(self._row.index_keys):
             self._row.index_keys = sorted(keys)
             self._run.state.put(self._row)
+
+    async def indexed(self, key: str) -> list[Mapping[str, Json]]:
+        run = self._run
+        if run.store is None:
+            return []
+        await run.flush()  # the key may have been set in this run
+        return [each.row.data for each in await run.store.keyed(key, run.stack.namespace)]
+
+    async def server_url(self) -> str | None:
+        url = await self._run.new_signal_url("-")
+        return url and url.removesuffix(signal_url("", self._run.stack.id, "-"))
 
     @property
     def data(self) -> Mapping[str, Json]:

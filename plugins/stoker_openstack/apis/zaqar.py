@@ -1,0 +1,80 @@
+"""Zaqar's API, and the property type that names a queue."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Final
+
+from stoker.plugin import Custom, Invalid, Json, NotFound, Session
+from stoker_openstack.client import Service
+from stoker_openstack.client.faults import Fault
+from stoker_openstack.collection import Collection
+
+if TYPE_CHECKING:
+    import httpx
+
+_CLIENT_ID: Final = str(uuid.uuid5(uuid.NAMESPACE_URL, "stoker"))
+
+
+class Zaqar(Service):
+    """The messaging service."""
+
+    types = ("messaging", "message")
+    major = 2
+
+    def is_missing(self, fault: Fault) -> bool:
+        return fault.status == 404 and "does not exist" in fault.message
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Json = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> httpx.Response:
+        headers = {"Client-ID": _CLIENT_ID, **(headers or {})}
+        return await super().request(method, path, body, headers=headers, **options)
+
+
+class _Queues(Collection):
+    async def show(self, session: Session, id: str) -> Json:
+        """Zaqar describes a queue that does not exist too, so one with no mark is looked for."""
+        metadata = await session.client(Zaqar).get(self.url(id))
+        if "stoker" not in metadata and not await self.named(session, id):
+            raise NotFound(f'there is no queue "{id}"')
+        return {"name": id, "metadata": metadata}
+
+    async def update(self, session: Session, id: str, body: Json) -> Json:
+        """Set some keys of the metadata, and remove those that are None."""
+        patch = [
+            {"op": "remove", "path": _pointer(key)}
+            if value is None
+            else {"op": "add", "path": _pointer(key), "value": value}
+            for key, value in body.items()
+        ]
+        headers = {"Content-Type": "application/openstack-messaging-v2.0-json-patch"}
+        metadata = await session.client(Zaqar).call("PATCH", self.url(id), patch, headers=headers)
+        return {"name": id, "metadata": metadata}
+
+
+def _pointer(key: str) -> str:
+    return "/metadata/" + key.replace("~", "~0").replace("/", "~1")
+
+
+QUEUES: Final = _Queues(Zaqar, "queue", "/queues", None, id_key="name", free_ids=True)
+SUBSCRIPTIONS: Final = Collection(
+    Zaqar, "subscription", "/queues/{}/subscriptions", None, update_method="PATCH"
+)
+
+
+def check_queue_name(name: str) -> None:
+    """Any name will do, since Zaqar makes a queue when it is first used."""
+    if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
+        raise Invalid("must be 1 to 64 letters, digits, dots, hyphens or underscores")
+
+
+QueueName = Annotated[str, Custom("zaqar.queue")]

@@ -1,0 +1,1 @@
+"""Swift's resource types, and the way to guests that leads through it."""

@@ -1,0 +1,1 @@
+"""Zaqar's resource types."""
