@@ -158,4 +158,6 @@ async def test_a_swift_signal_keeps_the_contract(fake, cloud):
     options = {"clients": [cloud], "inventory": fake.leftovers, "on_report": lambda report: None}
     async with Kit(on_wait=signal, **options) as kit:
         exempt = {Rule.SCOPE: "it reads its handle's mailbox, which records its own scope"}
-        await kit.check_contract(wait(1), wait(2), beside=yaml.safe_load(HANDLE), faults=2, exempt=exempt)
+        await kit.check_contract(
+            wait(1), wait(2), beside=yaml.safe_load(HANDLE), faults=2, exempt=exempt
+        )

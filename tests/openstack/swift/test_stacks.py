@@ -155,6 +155,11 @@ async def test_deployments_go_through_swift(stack, cloud):
     assert "exit status 3" in (await run.wait()).failures[0].reason
     assert (await stack.engine.resource(stack.name, "run")).attributes["deploy_status_code"] == 3
 
+    run = await start("four")
+    assert [(await agent.run())["deploy_action"] for _ in "ab"] == ["CREATE", "DELETE"]
+    await run.outputs()
+    assert len((await send(cloud, "GET", agent.url)).json()["deployments"]) == 1
+
     run = await stack.engine.delete(stack.name)
     assert (await agent.run())["deploy_action"] == "DELETE"
     await run.outputs()
