@@ -8,6 +8,7 @@ from typing import Annotated, Final, Literal
 from stoker.plugin import Context, Invalid, Json, Length, Struct, prop
 from stoker_openstack.aodh.base import BaseAlarm
 from stoker_openstack.api_values import agrees
+from stoker_openstack.apis.octavia import PoolId
 
 Operator = Literal["le", "ge", "eq", "lt", "gt", "ne"]
 
@@ -170,6 +171,17 @@ class PrometheusAlarm(_Threshold):
     query: str = prop("The query, in PromQL.", update_allowed=True)
 
     alarm_type = "prometheus"
+
+
+class LBMemberHealthAlarm(BaseAlarm):
+    """Fires while a member of a pool is in error. The action `trust+heat://` then replaces it."""
+
+    pool: PoolId = prop("The pool.", update_allowed=True)
+    stack: str = prop("The root stack that holds the members.", update_allowed=True)
+    autoscaling_group_id: str = prop("The group whose members they are.", update_allowed=True)
+
+    alarm_type = "loadbalancer_member_health"
+    api_names = {"pool": "pool_id", "stack": "stack_id"}
 
 
 class EventAlarm(BaseAlarm):

@@ -1,7 +1,22 @@
 # See ../contracts.py.
-fakes: [aodh]
+fakes: [aodh, neutron, octavia]
+live: [aodh, octavia]
+prerequisites:
+  net: {type: OS::Neutron::Net, properties: {name: net}}
+  subnet: {type: OS::Neutron::Subnet, properties: {name: subnet, network: net, cidr: 10.0.0.0/24}}
+  balancer: {type: OS::Octavia::LoadBalancer, properties: {name: balancer, vip_subnet: subnet}}
+  pool: &pool
+    type: OS::Octavia::Pool
+    properties: {loadbalancer: balancer, protocol: HTTP, lb_algorithm: ROUND_ROBIN}
+  pool2: *pool
+
 cases:
+  OS::Aodh::LBMemberHealthAlarm:
+    uses: [net, subnet, balancer, pool, pool2]
+    sample: {pool: $pool, stack: a, autoscaling_group_id: a, alarm_actions: ["trust+heat://"]}
+    then: [{pool: $pool2, stack: b, autoscaling_group_id: b}]
   OS::Aodh::Alarm:
+    fake_only: Aodh no longer has threshold alarms
     sample: {meter_name: cpu_util, threshold: 50, matching_metadata: {group: a}}
     then:
       - meter_name: image.size

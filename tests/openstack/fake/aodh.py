@@ -20,6 +20,9 @@ _RULES = {
     "gnocchi_aggregation_by_resources_threshold": _OF_RESOURCES | {"query": _NEEDED},
     "gnocchi_aggregation_by_metrics_threshold": _GNOCCHI | {"metrics": _NEEDED},
     "prometheus": _COMPARISON | {"query": _NEEDED},
+    "loadbalancer_member_health": dict.fromkeys(
+        ("pool_id", "stack_id", "autoscaling_group_id"), _NEEDED
+    ),
     "event": {"event_type": "*", "query": []},
 }
 _ACTIONS = ("alarm_actions", "ok_actions", "insufficient_data_actions")
@@ -96,7 +99,7 @@ class FakeAodh(FakeService):
         for name in _ACTIONS:
             alarm[name] = sorted({url.replace("://?", ":?") for url in alarm[name]}, reverse=True)
             for url in alarm[name]:
-                if url.partition(":")[0].removeprefix("trust+") not in ("http", "https", "zaqar"):
+                if url.partition(":")[0].removeprefix("trust+") not in ("http", "https", "zaqar", "heat"):
                     raise HttpError(400, f"Unsupported action {url}")
         self.alarms[id] = alarm | {"alarm_id": id, "project_id": call.project}
         return self.alarms[id]
