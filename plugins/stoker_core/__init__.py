@@ -5,11 +5,14 @@ types, and then `groups`, for a type that contains a stack. `mailboxes`, `member
 `signals` are helpers that several types share.
 """
 
-from stoker.plugin import Deprecated, hookimpl
+from stoker.plugin import Deprecated, Fallback, hookimpl
+from stoker_core import placeholders
 
 
 @hookimpl
-def stoker_types() -> dict[str, str | Deprecated]:
+def stoker_types() -> dict[str, str | Deprecated | Fallback]:
+    advice = "it does nothing, as in Heat, and deleting it deletes no object"
+    placeholder = Fallback(Deprecated("stoker_core.values:Nothing", advice))
     software_group = "stoker_core.deployment_groups:SoftwareDeploymentGroup"
     structured_group = "stoker_core.deployment_groups:StructuredDeploymentGroup"
     return {
@@ -49,6 +52,7 @@ def stoker_types() -> dict[str, str | Deprecated]:
         "AWS::AutoScaling::LaunchConfiguration": "stoker_core.launch:LaunchConfiguration",
         "AWS::AutoScaling::ScalingPolicy": "stoker_core.policies:AwsScalingPolicy",
         "Stoker::StackOutputs": "stoker_core.stack_outputs:StackOutputs",
+        **dict.fromkeys(placeholders.NAMES, placeholder),
     }
 
 

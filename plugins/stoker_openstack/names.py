@@ -25,7 +25,7 @@ def _neutron(module: str, classes: str) -> None:
 
 
 # Aodh
-_types("OS::Aodh", "aodh.alarms", "PrometheusAlarm EventAlarm CompositeAlarm")
+_types("OS::Aodh", "aodh.alarms", "PrometheusAlarm EventAlarm CompositeAlarm LBMemberHealthAlarm")
 _types(
     "OS::Aodh",
     "aodh.alarms",
@@ -67,6 +67,9 @@ _constraints("designate", "designate", zone="ZONES")
 # Glance
 _types("OS::Glance", "glance.image", "WebImage")
 _constraints("glance", "glance", image="IMAGES")
+
+# Heat
+_types("OS::Heat", "remote_stack", "Stack")
 
 # Ironic
 

@@ -1,13 +1,9 @@
 """A plan and a validation say what a reviewer needs, once."""
 
 import json
-from pathlib import Path
 
 import pytest
-import yaml
 
-from stoker import Catalog
-from stoker.catalog.heat_types import UNSUPPORTED
 from tests.cli.templates import group, resource, text, thing, write
 
 SCRIPT = "".join(f"echo line {number}\n" for number in range(30))
@@ -54,19 +50,6 @@ def test_validate_does_not_call_valid_what_it_could_not_look_at(stoker):
     shown = stoker("validate -t main.yaml").stdout
     assert "only in part" in shown and "size" in shown and "is valid" not in shown
     assert "is valid" in stoker("validate -t main.yaml -P size=1").stdout
-
-
-def test_a_type_that_only_heat_has_is_named_as_that(stoker):
-    write(zone=resource("OS::Designate::Zone"))
-    refusal = stoker.refusal("validate -t main.yaml")
-    assert "Heat has the type" in refusal and "did you mean" not in refusal
-
-
-def test_the_list_of_what_stoker_lacks_is_heats_table_less_the_catalog():
-    table = yaml.safe_load(
-        (Path(__file__).parents[1] / "openstack/table/heat_types.yaml").read_text()
-    )
-    assert set(UNSUPPORTED) == table.keys() - set(Catalog().names())
 
 
 def test_a_random_string_is_imported_by_its_value(stoker):

@@ -169,7 +169,7 @@ async def test_contract(kit, name):
 
 def test_every_type_has_a_contract():
     types = stoker_core.stoker_types()
-    current = {name for name in types if not isinstance(types[name], Deprecated)}
+    current = {name for name in types if isinstance(types[name], str)}
     # That one has no handler. The engine does its reading, and the engine's tests cover that.
     current.remove("Stoker::StackOutputs")
     # These need a Swift, and are in tests/openstack/swift.

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 from stoker.catalog.discovery import Manifest, explain, installed_manifests, load, same_target
-from stoker.catalog.heat_types import UNSUPPORTED
 from stoker.catalog.inspection import declaration_errors
 from stoker.errors import Missing
 from stoker.plugin.values import did_you_mean
@@ -133,12 +132,7 @@ class Index:
         return failures
 
     def unknown(self, kind: str, name: str, choices: Iterable[str]) -> Unknown:
-        if kind == "type" and name in UNSUPPORTED:
-            hint = "install a plugin that has it, or map it to a template in the resource_registry"
-            return Unknown(f'Heat has the type "{name}", but stoker does not', hint)
-        hints = [did_you_mean(name, [*choices, *UNSUPPORTED] if kind == "type" else choices)]
-        if hints[0].removeprefix('did you mean "').removesuffix('"?') in UNSUPPORTED:
-            hints.append("Heat has that type, but stoker does not")
+        hints = [did_you_mean(name, choices)]
         hints += (
             f"it may belong to {manifest.title}, which "
             + ("is disabled" if manifest.is_disabled else f"failed to load: {manifest.error}")

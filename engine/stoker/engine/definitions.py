@@ -77,6 +77,8 @@ async def definition(space: Namespace, name: str, path: str) -> Definition:
         file, given = shown.get("file"), shown.get("parameters", {})
         if "revision" in shown:
             revision = await space.store.revision(stack.id, shown["revision"])
+        if revision and "files" in shown:  # its template was given as text
+            revision = revision._replace(files={**shown["files"], **revision.files})
     if revision is None:
         return Definition(None, {}, {})
     hidden = await off_loop(True, lambda: hidden_names(revision, space.config))

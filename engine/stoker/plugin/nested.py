@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from stoker.plugin.errors import NotFound
 from stoker.plugin.resource import Peer, Resource
+from stoker.plugin.session import Session
 from stoker.plugin.values import Action, Json, did_you_mean, dig, masked_repr
 
 
@@ -38,9 +39,11 @@ class Child(NamedTuple):
     parameters: Mapping[str, Json] = {}
     data: Mapping[str, Json] | None = None
     """The holder's new private data. The engine stores it before it changes any member."""
+    template_text: str | None = None
+    """The template itself, in place of a file's name."""
 
     def __repr__(self) -> str:
-        return masked_repr(self, "parameters", "data")
+        return masked_repr(self, "parameters", "data", "template_text")
 
 
 class Batch(NamedTuple):
@@ -147,6 +150,17 @@ class Nested(Resource, effect_free=True):
         If it is called again with the `data` that it returned, it must return the same result.
         """
         raise NotImplementedError
+
+    def member_access(self) -> Json:
+        """Return what decides the members' clients, such as a region, or None for the holder's."""
+        return None
+
+    def member_clients(self, session: Session) -> Iterable[object]:
+        """Return the clients that the members use in place of those of the holder's `session`.
+
+        A run calls it once for each `member_access`, and closes the clients at its end.
+        """
+        return ()
 
     def adopt(self, members: Sequence[str]) -> Adopted:
         """Describe the members of a stack adopted from Heat. It is called once, before `child`."""

@@ -133,11 +133,12 @@ class Internals:
             values = without(run, row, row.properties, other)
             if values is None or not (changed := preflight.changed_names(row, values)):
                 return False
-            cls, peer = class_of(run, row), partial(find_peer, run)
+            cls, peer = class_of(run, row), partial(find_peer, run, row.stack_id)
             proposal = Proposal(Action.UPDATE, values, as_peer(run, row), changed, peer=peer)
             try:
-                asks = takes_proposal(cls)
-                verdict = await preflight.ask(run, cls, proposal) if asks else preflight.NO_VERDICT
+                verdict = preflight.NO_VERDICT
+                if takes_proposal(cls):
+                    verdict = await preflight.ask(run, row.stack_id, cls, proposal)
             except Refused:
                 return False
             if verdict.replace or verdict.forcing or verdict.erases:

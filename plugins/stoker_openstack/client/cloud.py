@@ -196,10 +196,14 @@ class Cloud(Client):
         response = await attempt(token)
         if response.status_code != 401:
             return response
-        if not self._renewable:
+        if (renewed := await self.renew(token)) is None:
             advice = "the token has expired or was revoked; ask again with a new one to go on"
             raise Rejected(Fault.of(service, response), advice)
-        return await attempt(await self._token.get(self._log_in, stale=token))
+        return await attempt(renewed)
+
+    async def renew(self, stale: Token) -> Token | None:
+        """Return a newer login than one that was refused, or None if there can be none."""
+        return await self._token.get(self._log_in, stale=stale) if self._renewable else None
 
     async def send_as_guest(self, service: str, method: str, url: str) -> httpx.Response:
         """Send with no token, to a URL that needs none or carries its own proof."""
@@ -207,7 +211,7 @@ class Cloud(Client):
 
     async def endpoint(self, types: Sequence[str]) -> str:
         """The URL that the settings or the catalog give for a service."""
-        config, token = self.config, await self.token()
+        token, config = await self.token(), self.config
         own = config.of_service(types)
         region = token.region(own.get("region_name", config.region))
         if url := own.get("endpoint"):

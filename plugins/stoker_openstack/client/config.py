@@ -56,6 +56,8 @@ class Config:
     """By service type, its own `endpoint`, `interface`, `region_name`, `service_type` and so on."""
     verify: bool = True
     cacert: str | None = None
+    authority: str | None = None
+    """The PEM text of the only certificate authorities to trust, in place of `cacert`."""
     cert: str | None = None
     key: str | None = None
     timeout: float = 120.0

@@ -39,6 +39,10 @@ class ConnectionPool:
     def _config(self) -> Config:
         return self._get_config()
 
+    def fork(self, config: Callable[[], Config]) -> ConnectionPool:
+        """Return a pool with other settings. If this one has the caller's client, so has that."""
+        return ConnectionPool(config, None if self._owned else self._http, self._transport)
+
     async def aclose(self) -> None:
         if self._owned and self._http is not None:
             http, self._http = self._http, None
@@ -172,6 +176,13 @@ def _reason(error: Exception) -> str:
 def _tls(config: Config) -> ssl.SSLContext:
     from stoker.plugin import tls_context
 
+    if config.authority and config.verify:
+        import ssl
+
+        try:
+            return ssl.create_default_context(cadata=config.authority)
+        except (ssl.SSLError, TypeError):
+            raise Refused("ca_cert must be the PEM text of a certificate") from None
     files = config.cacert, config.cert, config.key
     try:
         return tls_context(*files, verify=config.verify)

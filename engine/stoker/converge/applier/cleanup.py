@@ -166,7 +166,7 @@ class Cleanup:
                 partial(index.managed, run.state.is_leaving),
             )
             names = (verdict and verdict.dependants) or ()
-            if any(each is not row for name in names for each in index.named(name)):
+            if any(each is not row for name in names for each in index.named(row.stack_id, name)):
                 self.blocked.append(row)
                 return
         try:

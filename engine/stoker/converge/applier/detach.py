@@ -54,4 +54,5 @@ async def _own_revision(run: RunContext, entry: Row) -> Revision | None:
         return None
     environment = {**whole.environment, "parameters": {}}
     secret = [name for name, each in shown["parameters"].items() if MASK in each]
-    return Revision(shown["file"], whole.files, environment, shown["given"], whole.salt, [], secret)
+    files = {**shown.get("files", {}), **whole.files}
+    return Revision(shown["file"], files, environment, shown["given"], whole.salt, [], secret)

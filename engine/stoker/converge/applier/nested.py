@@ -92,6 +92,8 @@ class NestedApplier:
         if may_roll_back and entry.earlier_data is None and data != entry.data:
             entry.earlier_data = entry.data
         shown = {**entry.stack_info, **row_fields.shown_stack(stack), "revision": self._revision}
+        if child.template_text is not None and shown["file"] not in self._walk.goal.revision.files:
+            shown["files"] = {shown["file"]: child.template_text}
         fields = {"properties": desired.values, "metadata": desired.metadata, "data": data}
         record(
             self._state, entry, fields | {"stack_info": shown} | row_fields.labels(node, desired)

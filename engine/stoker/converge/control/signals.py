@@ -44,7 +44,7 @@ async def deliver(run: RunContext, signal: Signal, is_running: bool) -> bool:
                 stack.rescale = {row.physical_id: before} | dict(stack.rescale)
         if forward is None:
             return changed
-        if (target := peer_row(run, forward.to)) is None:
+        if (target := peer_row(run, row.stack_id, forward.to)) is None:
             raise Missing(f"{path} passes its signals to {forward.to}, which is not in this stack")
         row, data = target, forward.data
     raise Rejected(f"the signal to {path} was passed on more than {_HOPS} times")

@@ -361,7 +361,8 @@ class Planner(Walk):
         # The short form cannot know that what is in the way is the stack's own, and is going.
         is_short = cls.implements("preflight") and not takes_proposal(cls)
         if is_short and choice.is_new and desired.external_id is None:
-            holders = [row for key in keys for row in self.index.holders(key)]
+            stack_id = node.stack.address.stack_id
+            holders = [row for key in keys for row in self.index.holders(stack_id, key)]
             is_clear = not any(self.take_downs.of(row) or row in self._updated for row in holders)
             if is_clear and self.asks(node, Action.CREATE):
                 await Review(self, node, desired).check_create(choice)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from anyio import Event
 
-from stoker.converge.resource.plugins import instance_of
+from stoker.converge.resource.plugins import can_mean, instance_of, session_of
 from stoker.converge.resource.signal_urls import url_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import secret_texts_of
@@ -45,10 +45,10 @@ class RowContext:
         return record(answer) if record and run.id else None
 
     def client(self, kind: type[C]) -> C:
-        return self._run.session.client(kind)
+        return session_of(self._run, self._row.stack_id).client(kind)
 
     def settings(self, section: str) -> Mapping[str, str]:
-        return self._run.session.settings(section)
+        return session_of(self._run, self._row.stack_id).settings(section)
 
     @property
     def may_use_host_credentials(self) -> bool:
@@ -160,7 +160,7 @@ class RowContext:
         return max(signalled, 0)
 
     def peer(self, reference: str) -> Peer | None:
-        row = peer_row(self._run, reference)
+        row = peer_row(self._run, self._row.stack_id, reference)
         if row is None:
             return None
         self.watched[row.token] = None
@@ -192,14 +192,15 @@ def with_saved(data: Mapping[str, Json], saved: Mapping[str, Json]) -> dict[str,
     return {key: value for key, value in {**data, **saved}.items() if value is not None}
 
 
-def peer_row(run: RunContext, reference: str) -> Row | None:
-    """Find a plugin's row by ID or reference, preferring one that is not retired."""
+def peer_row(run: RunContext, stack_id: str, reference: str) -> Row | None:
+    """Find a plugin's row, preferring one with the asking stack's clients, and a current one."""
     rows = [row for row in run.state.known_as(reference) if row.plugin not in ("", TEMPLATE)]
-    return min(rows, key=lambda row: row.retired, default=None)
+    near = [row for row in rows if can_mean(run, stack_id, reference, row)]
+    return min(near or rows, key=lambda row: row.retired, default=None)
 
 
-def find_peer(run: RunContext, reference: str) -> Peer | None:
-    row = peer_row(run, reference)
+def find_peer(run: RunContext, stack_id: str, reference: str) -> Peer | None:
+    row = peer_row(run, stack_id, reference)
     return as_peer(run, row) if row else None
 
 

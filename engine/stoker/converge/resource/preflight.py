@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from stoker.converge.resource.actions import has_vanished
 from stoker.converge.resource.context import as_peer, find_peer
-from stoker.converge.resource.plugins import check_scope, class_of
+from stoker.converge.resource.plugins import check_scope, class_of, session_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.retry import retry
 from stoker.ledger.records import Row
@@ -40,14 +40,14 @@ def _count_parameters(function: Callable[..., object]) -> int:
     return len(inspect.signature(function).parameters)
 
 
-async def ask(run: RunContext, cls: type[Resource], proposal: Proposal) -> Verdict:
+async def ask(run: RunContext, stack_id: str, cls: type[Resource], proposal: Proposal) -> Verdict:
     """Return a type's verdict. A plan does not try again, since somebody is waiting for it."""
     own = proposal._replace(values=copy.deepcopy(proposal.values))
-    arguments = (own,) if takes_proposal(cls) else ()
+    session, arguments = session_of(run, stack_id), (own,) if takes_proposal(cls) else ()
 
     async def judge() -> Verdict | None:
         try:
-            return await build(cls, proposal.values).preflight(run.session, *arguments)
+            return await build(cls, proposal.values).preflight(session, *arguments)
         except NotYetKnown:
             return None
 
@@ -66,7 +66,7 @@ async def ask_about(
     row: Row,
     action: Action,
     values: Mapping[str, Json],
-    managed: Callable[[str], Sequence[Peer]],
+    managed: Callable[[str, str], Sequence[Peer]],
     release: bool = False,
 ) -> Verdict | None:
     """Return the verdict on an action that no definition asks for. None says that it is gone."""
@@ -77,11 +77,10 @@ async def ask_about(
         return NO_VERDICT
     await check_scope(run, row)
     changed = changed_names(row, values) if action is Action.UPDATE else frozenset()
-    own, peer = as_peer(run, row), partial(find_peer, run)
+    peer, own = partial(find_peer, run, row.stack_id), partial(managed, row.stack_id)
+    proposal = Proposal(action, values, as_peer(run, row), changed, frozenset(), release, peer, own)
     try:
-        return await ask(
-            run, cls, Proposal(action, values, own, changed, frozenset(), release, peer, managed)
-        )
+        return await ask(run, row.stack_id, cls, proposal)
     except NotFound:
         if await has_vanished(run, row):
             return None

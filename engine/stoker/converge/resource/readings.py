@@ -10,13 +10,13 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from stoker.converge.resource.context import as_peer
-from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.plugins import class_of, session_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.retry import retry
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.ledger.records import Row
-from stoker.plugin import Context, Json, Refused, Resource
+from stoker.plugin import Context, Json, Refused, Resource, Session
 
 _log = logging.getLogger("stoker")
 
@@ -41,31 +41,31 @@ class Reading:
 
 async def read_together(run: RunContext, rows: Iterable[Row]) -> dict[Row, Reading]:
     """Return the readings that `read_many` gives. An object that it leaves out is read alone."""
-    by_class: defaultdict[type[Resource], list[Row]] = defaultdict(list)
+    alike: defaultdict[tuple[type[Resource], Session], list[Row]] = defaultdict(list)
     for row in rows:
         with contextlib.suppress(Refused):  # its own visit says that its plugin is missing
             if reads_many(cls := class_of(run, row)):
-                by_class[cls].append(row)
+                alike[cls, session_of(run, row.stack_id)].append(row)
     readings: dict[Row, Reading] = {}
 
-    classes = [cls for cls, own in by_class.items() if len(own) > 1]
+    batches = [(cls, own) for (cls, _), own in alike.items() if len(own) > 1]
 
     async def read(number: int) -> bool:
-        cls = classes[number]
+        cls, own = batches[number]
         try:
-            found = await _read_many(run, cls, by_class[cls])
+            found = await _read_many(run, cls, own)
         except RunStopped:
             return False
         except Exception as error:
             _log.info("%s.read_many failed with %s", cls.__name__, type(error).__name__)
             return True
-        for row in by_class[cls]:
+        for row in own:
             if row.physical_id in found:
                 readings[row] = Reading()
                 readings[row].found.append(found[row.physical_id])
         return True
 
-    await run_graph(dict.fromkeys(range(len(classes)), ()), read, run)
+    await run_graph(dict.fromkeys(range(len(batches)), ()), read, run)
     return readings
 
 
@@ -76,7 +76,8 @@ def reads_many(cls: type[Resource]) -> bool:
 
 
 async def _read_many(run: RunContext, cls: type[Resource], rows: list[Row]) -> Mapping[str, Json]:
-    read = partial(cls.read_many, run.session, [as_peer(run, row) for row in rows])
+    peers = [as_peer(run, row) for row in rows]
+    read = partial(cls.read_many, session_of(run, rows[0].stack_id), peers)
 
     async def call() -> Mapping[str, Json]:
         async with run.slots:

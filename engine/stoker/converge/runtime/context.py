@@ -51,6 +51,8 @@ class RunContext:
     ) -> None:
         self.id, self.state, self.stack, self.config = run_id, state, state.stack, config
         self.session = session or RunSession(config, ())
+        self.sessions: dict[str, RunSession] = {}
+        """By the ID of a nested stack, the session of its members, once that has been asked for."""
         self.store, self._committer, self.on_settled = store, committer, on_settled
         self.now = config.clock
         self.share = RunShare(config.slicer)

@@ -110,6 +110,17 @@ class RunSession:
         self.made: list[Any] = []
         self._credentials_given = 0
         """How often it has given out settings, or a client that holds credentials."""
+        self._derived: dict[Hashable, RunSession] = {}
+
+    def derive(self, key: Hashable, clients: Callable[[Session], Iterable[object]]) -> "RunSession":
+        """Return the one session for this key, in which other clients come before the host's."""
+        if key not in self._derived:
+            self._derived[key] = _DerivedSession(self, clients)
+        return self._derived[key]
+
+    def provided(self) -> list[object]:
+        """Return the clients that need not be made."""
+        return self._provided
 
     @property
     def may_use_host_credentials(self) -> bool:
@@ -118,7 +129,7 @@ class RunSession:
 
     def client(self, kind: type[C]) -> C:
         if kind not in self._clients:
-            provided = next((each for each in self._provided if isinstance(each, kind)), None)
+            provided = next((each for each in self.provided() if isinstance(each, kind)), None)
             self._clients[kind] = self._make(kind) if provided is None else provided
         self._credentials_given += _needs_credentials(kind)
         return cast(C, self._clients[kind])
@@ -166,6 +177,21 @@ class RunSession:
 
     def now(self) -> float:
         return self._config.clock()
+
+
+class _DerivedSession(RunSession):
+    """The session of a nested stack whose members have their own clients."""
+
+    def __init__(self, outer: RunSession, clients: Callable[[Session], Iterable[object]]) -> None:
+        super().__init__(outer._config, ())
+        self._outer, self._own_clients, self.made = outer, clients, outer.made
+
+    def provided(self) -> list[object]:
+        if not self._provided:
+            own = [*self._own_clients(self._outer)]
+            self.made += own
+            self._provided = [*own, *self._outer.provided()]
+        return self._provided
 
 
 def _needs_credentials(kind: type) -> bool:

@@ -99,11 +99,13 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
     kept = None if choice.is_new else row
     claimant = Peer(kept.physical_id if kept else "", build(cls, desired.values), {}, {})
     certain = node.certain and choice.decision.certain
-    holders: dict[Row, list[str]] = {}
+    stack_id, holders = node.stack.address.stack_id, dict[Row, list[str]]()
     for key in keys:
-        for holder in walk.index.holders(key):
+        for holder in walk.index.holders(stack_id, key):
             holders.setdefault(holder, []).append(key)
-    in_the_way = await search.rows_named(verdict.conflicts, "has what it needs", verdict.certain)
+    in_the_way = await search.rows_named(
+        stack_id, verdict.conflicts, "has what it needs", verdict.certain
+    )
     for holder, prospect in await search.prospects([*holders, *in_the_way]):
         is_sure = holder in holders or verdict.certain
         if holder is kept or not (is_sure or prospect is Prospect.LEAVES):
@@ -117,7 +119,7 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
     if row and verdict.dependants:
         search.is_for_update = True
         await search.add_dependants(row, verdict, certain)
-    await search.add_outdated(verdict, claimant, certain and verdict.certain)
+    await search.add_outdated(stack_id, verdict, claimant, certain and verdict.certain)
     return search.found
 
 
@@ -214,15 +216,17 @@ class _Search:
             return Fate.DETACH
         return walk.removal_of(row).fate
 
-    async def rows_named(self, names: Iterable[str], relation: str, certain: bool) -> list[Row]:
+    async def rows_named(
+        self, stack_id: str, names: Iterable[str], relation: str, certain: bool
+    ) -> list[Row]:
         """Return the rows that a verdict names. A stranger's object cannot be taken down."""
         rows = []
         for name in names:
-            if not self._walk.index.named(name):
+            if not self._walk.index.named(stack_id, name):
                 if name in self._run.deleted_ids:
                     continue
                 certain &= await self._settle_doubts()
-            owned = [row for row in self._walk.index.named(name) if not row.external]
+            owned = [row for row in self._walk.index.named(stack_id, name) if not row.external]
             if certain and not owned:
                 raise Refused(f"{name}, which this stack does not manage, {relation}")
             rows += owned
@@ -253,7 +257,9 @@ class _Search:
         """Add the take-downs of the objects that a verdict says stand on a row."""
         base, steps = as_peer(self._run, row)._replace(leaving=row in self.deleting), []
         relation = f"stands on {self._state.path(row)}"
-        named = await self.rows_named(verdict.dependants or (), relation, verdict.certain)
+        named = await self.rows_named(
+            row.stack_id, verdict.dependants or (), relation, verdict.certain
+        )
         for dependant, prospect in await self.prospects(each for each in named if each is not row):
             means, is_sure = [Means.LET_GO, Means.DELETE], certain and verdict.certain
             is_going = prospect is Prospect.LEAVES and self._fate(dependant) in _DESTROYED
@@ -267,12 +273,14 @@ class _Search:
             steps.append(await self._add(dependant, base, means, is_sure))
         return list(filter(None, steps))
 
-    async def add_outdated(self, verdict: Verdict, cause: Peer, certain: bool) -> None:
+    async def add_outdated(
+        self, stack_id: str, verdict: Verdict, cause: Peer, certain: bool
+    ) -> None:
         """Add a step for each object that an action leaves out of date."""
         outdated = {
             row: frozenset(names)
             for name, names in verdict.outdates.items()
-            for row in self._walk.index.named(name)
+            for row in self._walk.index.named(stack_id, name)
             if not (row.external or row.pending == Action.CREATE)
         }
         for row, prospect in await self.prospects(outdated):

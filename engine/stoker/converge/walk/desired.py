@@ -274,7 +274,7 @@ def resource_lookups(lookup_cache: LookupCache, node: Node, allow_missing: bool)
             remembered = (
                 {**row.lookups, **remembered} if row.retired else {**remembered, **row.lookups}
             )
-    return ResourceLookups(lookup_cache, remembered, allow_missing)
+    return ResourceLookups(lookup_cache, node.stack.address.stack_id, remembered, allow_missing)
 
 
 async def _update_policy(node: Node, resolved: ResolvedType, evaluated: Json) -> Struct | None:

@@ -1,8 +1,10 @@
 """Parses a revision's templates, and resolves the type names in them."""
 
 import asyncio
+import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
+from itertools import count
 from typing import NamedTuple
 
 from stoker.catalog.catalog import TypeInfo, Unavailable
@@ -72,6 +74,7 @@ class Goal:
         """Whether to accept the faults in nested parameters that Heat's `validate` accepts."""
         self.strict = source is not None and not source.from_heat_api
         """Whether to refuse the mistakes that `last` does not have. A stored goal never does."""
+        self._is_stored = source is None
         self.last: Revision | None = None
         """The revision of the goal before this one."""
         self.report = Report()
@@ -101,6 +104,20 @@ class Goal:
     def is_type(self, name: str) -> bool:
         """Whether a plugin has this name, even a forbidden or broken one whose error must show."""
         return self.config.catalog.is_claimed(name)
+
+    def file_with(self, text: str, outer: str, resource: str) -> str:
+        """Return the name of the file that has this text, or else make one up beside `outer`."""
+        texts = self.files.texts
+        alike = [name for name, each in texts.items() if each == text]
+        # Copies in two folders refer to different files. `get_file` gives a file's very text.
+        own = [name for name in alike if texts[name] is text]
+        near = [name for name in alike if name.startswith(f"{outer}#")]
+        if found := own or near or [name for name in alike if name in self.revision.files]:
+            return found[0]
+        names = (f"{outer}#{resource}{f'-{number}' * bool(number)}" for number in count())
+        name = next(each for each in names if each not in texts)
+        self.files.texts = {**texts, name: text}
+        return name
 
     def is_slow(self, name: str) -> bool:
         """Whether work on this file should be done off the event loop."""
@@ -155,7 +172,14 @@ class Goal:
         return ResolvedType(TemplateResource, TEMPLATE, target, True, immutable, template=template)
 
     async def _check_mapped_template(self, type_name: str, template: Template) -> None:
-        """Refuse a template that lacks what the plugin type that is mapped to it offers."""
+        """Refuse a template that lacks what the plugin type that is mapped to it offers.
+
+        What a stack has stored already is let be, since the plugin may be newer than that.
+        """
+        last, file = self.last or NOTHING, template.file
+        was_mapped = json.dumps(type_name) in json.dumps(last.environment.get("resource_registry"))
+        if self._is_stored or (was_mapped and last.files.get(file) == self.files.texts[file]):
+            return
         try:
             cls = (await self._load(type_name, "")).cls
         except Unavailable:

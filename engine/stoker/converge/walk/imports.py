@@ -54,7 +54,7 @@ async def _build_row(run: RunContext, node: Node, desired: Desired) -> Row:
         row.signal_key = new_id()
         await record_url(run, row, is_changing=True)
     if resolved.cls.implements("get_scope"):
-        row.scope = await scope_of(run, build(resolved.cls, desired.values))
+        row.scope = await scope_of(run, stack_id, build(resolved.cls, desired.values))
     return row
 
 
@@ -95,7 +95,8 @@ async def take_over(
         return Choice(Decision(Op.IMPORT, "its value is given"), row, current)
     for spelling in dict.fromkeys([given or physical_id, physical_id]):
         for other in state.known_as(spelling):
-            if other is not current and other.plugin == resolved.identity and not other.external:
+            is_alike = other.plugin == resolved.identity and other.scope == row.scope
+            if other is not current and is_alike and not other.external:
                 raise Invalid(f"{spelling} is {state.path(other)} already", hint="use --move")
         row.physical_id = spelling
         await _check_unowned(run, row, desired)

@@ -9,8 +9,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from stoker.catalog.catalog import Unavailable
+from stoker.converge.resource.plugins import session_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.retry import retry
+from stoker.converge.runtime.session import RunSession
 from stoker.converge.runtime.status import explain
 from stoker.ledger.records import Row
 from stoker.plugin import (
@@ -22,6 +24,7 @@ from stoker.plugin import (
     Refused,
     Resolve,
     Resource,
+    Session,
 )
 from stoker.plugin.struct import build
 
@@ -35,7 +38,7 @@ class LookupCache:
         """The kinds of look-up that were left out because the walk is offline."""
         self.leaving_ids: set[str] = set()
         """In a plan, these are the IDs of the objects listed so far as removed or replaced."""
-        self._results: dict[tuple[object, str], Json] = {}
+        self._results: dict[tuple[object, RunSession, str], Json] = {}
         self.awaits_visit: Callable[[Row], bool] = lambda row: False
         """The walk sets this. It says whether a row's resource may yet be changed."""
         self._new_names: set[str] = set()
@@ -56,9 +59,11 @@ class LookupCache:
         name = value[0] if isinstance(value, list) and value else value  # with `within`
         return isinstance(name, str) and name in self._new_names
 
-    async def fetch(self, find: Callable[..., Awaitable[Json]], value: Json, text: str) -> Json:
+    async def fetch(
+        self, session: RunSession, find: Callable[..., Awaitable[Json]], value: Json, text: str
+    ) -> Json:
         """Return a look-up's result. The service is asked again if that object is leaving."""
-        key = find, text
+        key = find, session, text
         if self.is_leaving(self._results.get(key)):
             del self._results[key]
         if key not in self._results:
@@ -67,18 +72,18 @@ class LookupCache:
             with self.run.question_deadline(lambda: errors[-1]):
                 async with self.run.config.locks.enter((self, key)):
                     if key not in self._results:
-                        found = await self._find(find, value, errors.append)
+                        found = await self._find(partial(find, session, value), errors.append)
                         self._results[key] = storable(found, "a look-up")
         return self._results[key]
 
     async def _find(
-        self, find: Callable[..., Awaitable[Json]], value: Json, note: Callable[[str], object]
+        self, find: Callable[[], Awaitable[Json]], note: Callable[[str], object]
     ) -> Json:
         run = self.run
 
         async def call() -> Json:
             async with run.slots:
-                return await run.config.calls.run("a look-up", partial(find, run.session, value))
+                return await run.config.calls.run("a look-up", find)
 
         try:
             return await retry(run.stopper, call, lambda error: note(explain(error)))
@@ -116,6 +121,7 @@ class ResourceLookups:
         "_afresh",
         "_allow_missing",
         "_remembered",
+        "_stack_id",
         "deferred",
         "lookup_cache",
         "recalled",
@@ -123,9 +129,13 @@ class ResourceLookups:
     )
 
     def __init__(
-        self, lookup_cache: LookupCache, remembered: Mapping[str, Json], allow_missing: bool
+        self,
+        lookup_cache: LookupCache,
+        stack_id: str,
+        remembered: Mapping[str, Json],
+        allow_missing: bool,
     ) -> None:
-        self.lookup_cache = lookup_cache
+        self.lookup_cache, self._stack_id = lookup_cache, stack_id
         self._remembered, self._allow_missing = remembered, allow_missing
         self.results: dict[str, Json] = {}
         self.recalled = self._afresh = False
@@ -134,7 +144,9 @@ class ResourceLookups:
 
     def afresh(self) -> ResourceLookups:
         """Return look-ups for a new object, which reuse only the results that are `lasting`."""
-        again = ResourceLookups(self.lookup_cache, self._remembered, self._allow_missing)
+        again = ResourceLookups(
+            self.lookup_cache, self._stack_id, self._remembered, self._allow_missing
+        )
         again._afresh = True
         return again
 
@@ -170,7 +182,8 @@ class ResourceLookups:
             return UNKNOWN  # a plan has not made that update
         else:
             try:
-                result = await self.lookup_cache.fetch(find, value, text)
+                session = session_of(self.lookup_cache.run, self._stack_id)
+                result = await self.lookup_cache.fetch(session, find, value, text)
             except NotFound as error:
                 if not self._allow_missing:
                     raise

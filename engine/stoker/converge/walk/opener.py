@@ -7,6 +7,7 @@ from functools import partial
 from typing import cast
 
 from stoker.converge.resource.context import as_peer, peer_row
+from stoker.converge.resource.plugins import session_of, session_within
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.fairness import off_loop
 from stoker.converge.runtime.secrets import secrets_of
@@ -114,7 +115,7 @@ class StackOpener:
         )
         stack, lookups = (
             self.state.stack,
-            ResourceLookups(self.lookup_cache, {}, allow_missing=False),
+            ResourceLookups(self.lookup_cache, self.state.stack.id, {}, allow_missing=False),
         )
         accepted = Accepted(stack.parameters, stack.secrets, self.is_rollback())
         await check_custom(values, lookups, report, accepted)
@@ -150,6 +151,10 @@ class StackOpener:
             outer.depth + 1,
             node.certain,
         )
+        session = session_of(self.run, outer.stack_id)
+        if not desired.type.template:
+            session = session_within(session, build(desired.type.cls, desired.values))
+        self.run.sessions[address.stack_id] = session
         stack = await self._build_child(node, desired, child, address, entry)
         stack.parent, stack.entry = node.stack, entry
         stack.after_create, stack.after_resize = node.after_create, node.after_resize
@@ -163,13 +168,13 @@ class StackOpener:
         """Build a nested stack from its template, or else from the members that its type gave."""
         template, values = desired.type.template, desired.parameters
         sources = [(desired.values, desired.secret), *node.borrows]
-        if child.template is not None:
-            template = await self.goal.template(
-                self.goal.files.locate(child.template, address.file)
-            )
+        if (file := self._file_of(node, desired, child)) is not None:
+            template = await self.goal.template(file)
             given, locate = child.parameters, partial(node.spec.locate, "properties")
             evaluated = Evaluated(given, by_name(Sources(sources).secrecy_of(given), given))
-            lookups = ResourceLookups(self.lookup_cache, {}, self.allows_missing(node))
+            lookups = ResourceLookups(
+                self.lookup_cache, address.stack_id, {}, self.allows_missing(node)
+            )
             info = entry.stack_info if entry else {}
             secrets = [*info.get("given", {}).values()]
             accepted = Accepted(info.get("parameters", {}), secrets, self.is_rollback())
@@ -200,6 +205,19 @@ class StackOpener:
         facade = Facade(desired.metadata, policy, desired.raw_update_policy, *secrecy)
         address = address._replace(file=template.file)
         return await self._instantiate(address, template, values, facade, node.report)
+
+    def _file_of(self, node: Node, desired: Desired, child: Child) -> str | None:
+        """Return the name of the template, if any, that a nested stack's type has asked for."""
+        outer, text = node.stack.address.file, child.template_text
+        if text is None:
+            return None if child.template is None else self.goal.files.locate(child.template, outer)
+        if Sources([(desired.values, desired.secret)]).secrecy_of(text):
+            raise EvaluationError(
+                "its template holds a secret, which its resources would show",
+                node.spec.locate("properties"),
+                "pass the secret as one of its parameters",
+            )
+        return self.goal.file_with(text, outer, node.name)
 
     async def _instantiate(
         self,
@@ -284,7 +302,7 @@ class StackOpener:
 
     def peer(self, node: Node, reference: str) -> Peer | None:
         """Find another resource by ID or reference. The node takes on that resource's secrets."""
-        row = peer_row(self.run, reference)
+        row = peer_row(self.run, node.stack.address.stack_id, reference)
         if row and (secrets := secrets_of(row)):
             node.borrows += [(row.properties, row.secrecy), (secrets, True)]
             node.secrets.append(secrets)

@@ -37,7 +37,7 @@ class Reviewing(Protocol):
         self, path: str, secrets: Json = None
     ) -> AbstractContextManager[None]: ...
     def refuse(self, node: Node, message: str, certain: bool) -> None: ...
-    def managed(self, id_or_key: str) -> list[Peer]: ...
+    def managed(self, stack_id: str, id_or_key: str) -> list[Peer]: ...
     def note_vanished(self, row: Row) -> None: ...
     def allows_missing(self, node: Node) -> bool: ...
     def peer(self, node: Node, reference: str) -> Peer | None: ...
@@ -135,12 +135,14 @@ class Review:
         proposal = Proposal(
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
-        proposal = proposal._replace(managed=walk.managed, secret=frozenset(desired.secret))
+        managed = partial(walk.managed, node.stack.address.stack_id)
+        proposal = proposal._replace(managed=managed, secret=frozenset(desired.secret))
         return await self._send(proposal._replace(after_create=walk.allows_missing(node)))
 
     async def _send(self, proposal: Proposal) -> Verdict:
         with self._walk.tolerating_outage(self._node.path, self._node.secrets):
-            return await preflight.ask(self._walk.run, self._desired.type.cls, proposal)
+            stack_id = self._node.stack.address.stack_id
+            return await preflight.ask(self._walk.run, stack_id, self._desired.type.cls, proposal)
         return NO_VERDICT
 
     def _refuse(self, action: str, error: Refused, certain: bool) -> None:

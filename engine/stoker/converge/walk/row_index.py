@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from stoker.converge.resource.context import as_peer
-from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.plugins import can_mean, class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.ledger.records import Row
 from stoker.plugin import Json, NotYetKnown, Peer, Refused, Resource
@@ -31,19 +31,23 @@ class RowIndex:
     def __init__(self, run: RunContext) -> None:
         self._run, self._state = run, run.state
 
-    def holders(self, key: str) -> list[Row]:
+    def holders(self, stack_id: str, key: str) -> list[Row]:
+        """Return the rows that hold a key which a member of the given stack needs."""
         rows = filter(self._state.has, self._by_key.get(key, ()))
-        return [row for row in rows if key in self._held_by(row)]
+        return self._meant(stack_id, key, (row for row in rows if key in self._held_by(row)))
 
-    def named(self, id_or_key: str) -> list[Row]:
+    def named(self, stack_id: str, name: str) -> list[Row]:
         """Return the rows that a verdict means by an object's ID, a key, or a create's token."""
-        rows = [row for row in self._state.known_as(id_or_key) if self.is_object(row)]
-        made = filter(self._state.has, self._by_key.get(id_or_key, ()))
-        return rows or self.holders(id_or_key) or [row for row in made if row.token == id_or_key]
+        rows = self._meant(stack_id, name, filter(self.is_object, self._state.known_as(name)))
+        made = filter(self._state.has, self._by_key.get(name, ()))
+        return rows or self.holders(stack_id, name) or [row for row in made if row.token == name]
 
-    def managed(self, is_leaving: Callable[[Row], bool], id_or_key: str) -> list[Peer]:
+    def _meant(self, stack_id: str, name: str, rows: Iterable[Row]) -> list[Row]:
+        return [row for row in rows if can_mean(self._run, stack_id, name, row)]
+
+    def managed(self, is_leaving: Callable[[Row], bool], stack_id: str, name: str) -> list[Peer]:
         """Return those of the named rows that the stack may change, for `Proposal.managed`."""
-        rows = (row for row in self.named(id_or_key) if not row.external)
+        rows = (row for row in self.named(stack_id, name) if not row.external)
         return [as_peer(self._run, row)._replace(leaving=is_leaving(row)) for row in rows]
 
     def objects_using(self, row: Row) -> list[Row]:

@@ -297,9 +297,9 @@ class Walk(StackOpener, ABC):
         """Whether a visit has found that a row is to be removed or replaced."""
         return self.state.is_leaving(row)
 
-    def managed(self, id_or_key: str) -> list[Peer]:
+    def managed(self, stack_id: str, id_or_key: str) -> list[Peer]:
         """Return the stack's own objects that have an ID or hold a key."""
-        return self.index.managed(self.is_leaving, id_or_key)
+        return self.index.managed(self.is_leaving, stack_id, id_or_key)
 
     def is_deleted(self, row: Row) -> bool:
         """Whether a row has been deleted, or in a plan would have been by now."""
