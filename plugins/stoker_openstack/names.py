@@ -55,6 +55,7 @@ _constraints("barbican", "barbican", secret="SECRETS", container="CONTAINERS")
 
 # Cinder
 _types("OS::Cinder", "cinder.volume", "Volume")
+_types("Stoker::Cinder", "cinder.backup", "Backup")
 _types("OS::Cinder", "cinder.attachment", "VolumeAttachment")
 _constraints("cinder", "cinder", volume="VOLUMES", snapshot="SNAPSHOTS", backup="BACKUPS")
 _constraints("cinder", "cinder", vtype="VOLUME_TYPES", qos_specs="QOS_SPECS")
@@ -139,6 +140,7 @@ _constraints("neutron.taas", "neutron", tap_flow="TAP_FLOWS", tap_service="TAP_S
 
 # Nova
 _types("OS::Nova", "nova.server", "Server")
+_types("Stoker::Nova", "nova.image", "Image")
 _types("OS::Nova", "nova.key_pair", "KeyPair")
 _types("OS::Nova", "nova.server_group", "ServerGroup")
 _types("OS::Nova", "nova.flavor", "Flavor")

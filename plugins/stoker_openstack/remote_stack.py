@@ -18,6 +18,7 @@ from stoker.plugin import (
     NotFound,
     Range,
     Refused,
+    Resolve,
     Session,
     Struct,
     dig,
@@ -27,14 +28,28 @@ from stoker.plugin import (
 )
 from stoker_openstack.apis import barbican
 from stoker_openstack.client import Cloud
-from stoker_openstack.client.remote import RemoteCloud
+from stoker_openstack.client.remote import RemoteCloud, parse_credential
+
+
+async def _find_credential(session: Session, value: str) -> str:
+    """Find a secret, and refuse one that holds no login before anything is made with it."""
+    secret = await barbican.SECRETS.find(session, value)
+    parse_credential(await _read_credential(session, secret))
+    return secret
+
+
+async def _read_credential(session: Session, secret: str) -> bytes:
+    try:
+        return await barbican.payload(session, await barbican.SECRETS.show(session, secret)) or b""
+    except NotFound as error:  # as it is, a member's delete would take this for success
+        raise Refused(f"cannot read the credential: {error}") from None
 
 
 class Access(Struct):
     """Where a stack's resources are made, and by whom."""
 
     region_name: str | None = prop("The region; by default that of the run.", default=None)
-    credential_secret_id: str | None = prop(
+    credential_secret_id: Annotated[str, Resolve(_find_credential)] | None = prop(
         'A Barbican secret with a login as JSON: {"auth_type": ..., "auth": {"auth_url": ...}}.',
         default=None,
     )
@@ -93,11 +108,3 @@ class Stack(Nested):
             raise NotFound(f'it has no attribute "{name}"; it has: outputs, stack_name')
         wanted = [each for each in stack.outputs if not path or each == path[0]]
         return dig({each: stack.outputs[each] for each in wanted}, path)
-
-
-async def _read_credential(session: Session, secret: str) -> bytes:
-    try:
-        found = await barbican.SECRETS.show(session, await barbican.SECRETS.find(session, secret))
-        return await barbican.payload(session, found) or b""
-    except NotFound as error:  # as it is, a member's delete would take this for success
-        raise Refused(f"cannot read the credential: {error}") from None

@@ -92,7 +92,7 @@ async def test_every_route_refuses_a_query_that_it_does_not_know(api):
 
 async def test_what_stoker_lacks_is_refused_by_name(api):
     url = await api.create(hot())
-    assert "snapshot" in refusal(await api.post(f"{url}/snapshots", json={}), 400)
+    assert "colour" in refusal(await api.post(f"{url}/snapshots", json={"colour": 1}), 400)
     assert "services" in refusal(await api.get("/services"), 400)
     assert "colour" in refusal(await api.get("/stacks?sort_keys=colour"), 400)
     assert "123" in refusal(await api.post("/validate?ignore_errors=123", json={}), 400)

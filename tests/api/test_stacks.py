@@ -50,7 +50,7 @@ async def test_a_deleted_stack_is_found_only_to_tell_how_it_ended(api):
     found = []
     for method, path in every_request(api.app, **names):
         address = ORIGIN + path
-        if address.startswith(url) and "snapshots" not in path and "events/" not in path:
+        if address.startswith(url) and "events/" not in path:
             body = {"mark_unhealthy": True} if path.endswith("/r") else {}
             reply = await api.request(method, address, json=body)
             if reply.status_code == 200:
@@ -263,3 +263,24 @@ async def test_what_horizon_asks_for(api):
     preview = await api.post("/stacks/preview", json={"stack_name": "new", "template": template})
     assert preview.json()["stack"]["resources"][0]["required_by"] == ["group"]
     assert (await api.options("/stacks")).headers["allow"] == "GET,HEAD,OPTIONS,POST"
+
+
+async def test_a_snapshot_is_taken_shown_restored_and_deleted(api):
+    url = await api.create(old := hot({"r": thing(value="old")}))
+    taken = (await api.post(f"{url}/snapshots", json={"name": "first"})).json()
+    assert (taken["name"], taken["action"]) == ("first", "CREATE")
+    snapshot = f"{url}/snapshots/{taken['id']}"
+    own = (await api.get(f"{url.rsplit('/', 2)[0]}/{taken['id']}")).headers["location"]
+    await api.wait_until_idle(own)
+    assert (await api.read(snapshot))["status"] == "COMPLETE"
+    [listed] = await api.read(f"{url}/snapshots")
+    assert (listed["id"], listed["name"]) == (taken["id"], "first")
+
+    await api.change("PUT", url, {"template": hot({"r": thing(value="new")})})
+    assert (await api.post(f"{snapshot}/restore")).status_code == 202
+    await api.wait_until_idle(url)
+    assert await api.read(f"{url}/template") == old
+
+    assert (await api.delete(snapshot)).status_code == 204
+    await api.wait_until_idle(own)
+    refusal(await api.get(snapshot), 404)

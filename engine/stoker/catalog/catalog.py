@@ -182,9 +182,12 @@ class Catalog:
         return any(each.kind == "prefix" for each in self._registry.index().type_claims(name))
 
     def is_claimed(self, name: str, provider: str = "") -> bool:
-        """Whether a plugin, or one of that distribution, has a type's name or answers for it."""
+        """Whether a plugin, or one of that distribution, has a type's name or answers for it.
+
+        The empty prefix says nothing about a name, so it counts only for its own distribution.
+        """
         claims = self._registry.index().type_claims(name)
-        return any(not provider or each.manifest.is_from(provider) for each in claims)
+        return any(e.manifest.is_from(provider) if provider else e.names[0] for e in claims)
 
     def _find_for(self, index: Index, name: str, provider: str) -> TypeInfo:
         """Another plugin may take an object for gone, so it needs the operator's word to try."""

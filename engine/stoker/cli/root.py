@@ -23,6 +23,8 @@ _SECTIONS = {
         "show-plan": ("plans", "Show a saved plan again."),
         "validate": ("templates", "Find every fault in a template."),
         "rollback": ("goals", "Go back to an earlier revision."),
+        "snapshot": ("snapshots", "Copy a stack's revision and data."),
+        "restore": ("snapshots", "Go back to a snapshot."),
         "delete": ("goals", "Delete a stack and all that it made."),
     },
     "Look at a stack": {

@@ -108,6 +108,8 @@ class Edits(NamedTuple):
     """The paths of the resources that leave the stack, and whose objects are left as they are."""
     refactors: tuple[str, ...] = ()
     """The keys of the refactors that are done once the goal is reached."""
+    restore: Mapping[str, Mapping[str, str]] = {}
+    """For each path, the property that is to name a snapshot's copy, with that copy's ID."""
 
 
 def is_elsewhere(path: str) -> bool:
@@ -181,7 +183,7 @@ class Plan:
                 retain=tuple(edits.retain),
                 refactors=tuple(edits.refactors),
             )
-            maps = edits.moves, edits.imports, given["suggested_moves"]
+            maps = edits.moves, edits.imports, given["suggested_moves"], *edits.restore.values()
             texts = [*edits.replace, *edits.retain, *edits.refactors]
             texts += (text for each in maps for text in each.values())
             if {*map(type, texts)} - {str} or edits.adopt or given.keys() != set(_SAVED):

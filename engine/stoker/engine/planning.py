@@ -101,7 +101,7 @@ async def _plan(
         root = await goal.template(goal.revision.template)
         if faults := list(omissions(last, goal.revision, root, cleared, dropped)):
             raise InvalidInput(faults)
-    return await _saved(space, made, goal.revision) if save else made
+    return await saved(space, made, goal.revision) if save else made
 
 
 async def plan_rollback(
@@ -122,7 +122,7 @@ async def plan_rollback(
     made = await build_plan(
         space.store, state, Goal(revision, space.config), edits, Action.ROLLBACK
     )
-    return await _saved(space, made, revision) if save else made
+    return await saved(space, made, revision) if save else made
 
 
 async def plan_delete(
@@ -135,10 +135,10 @@ async def plan_delete(
     check_deletable(state)
     await check_unread(space.store, state.stack)
     made = await build_delete_plan(state, space.config)
-    return await _saved(space, made, None) if save else made
+    return await saved(space, made, None) if save else made
 
 
-async def _saved(space: Namespace, made: Plan, revision: Revision | None) -> Plan:
+async def saved(space: Namespace, made: Plan, revision: Revision | None) -> Plan:
     """Give a plan an ID, and keep it in the ledger."""
     plan, now = replace(made, id=new_id()), space.config.clock()
     if cache := PlanCache.of(made):

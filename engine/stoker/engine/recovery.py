@@ -136,7 +136,7 @@ def _verb_again(state: StackState, failed: Request | None) -> tuple[GoalVerb, Ac
     if failed.prepared:  # its moves, marks and adopted rows are in the ledger
         left = {path: each for path, each in edits.imports.items() if not _owns(state, path)}
         adopt: Json = {} if is_adoption else None
-        edits = Edits(imports=left, refresh=edits.refresh, adopt=adopt, refactors=edits.refactors)
+        edits = edits._replace(moves={}, imports=left, replace=(), retain=(), adopt=adopt)
     return replace(last, edits=edits), Action.ADOPT if is_adoption else Action.UPDATE
 
 

@@ -21,6 +21,7 @@ from stoker.engine import (
     queries,
     recovery,
     showing,
+    snapshots,
     submit,
     transfer,
 )
@@ -111,6 +112,18 @@ class Stacks:
         """
         return await planning.plan_delete(self._space, name, save, refactors)
 
+    async def plan_restore(
+        self,
+        name: str,
+        snapshot: str,
+        *,
+        moves: Mapping[str, str] | None = None,
+        replace: Sequence[str] = (),
+        save: bool = True,
+    ) -> Plan:
+        """What it would take to go back to a snapshot's revision and data, even after a delete."""
+        return await snapshots.plan_restore(self._space, name, snapshot, moves, replace, save)
+
     async def saved_plan(self, plan_id: str) -> Plan:
         """The plan that was saved with this `Plan.id`, by any engine on this ledger."""
         return await planning.saved_plan(self._space, plan_id)
@@ -169,6 +182,34 @@ class Stacks:
             return await submit.start(space, plan, False, {"timeout": timeout})
 
         return await once(self._space, idempotency_key, ("rollback", name, to, timeout), send)
+
+    async def snapshot(
+        self,
+        name: str,
+        *,
+        into: str | None = None,
+        description: str = "",
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Copy a stack's revision and data into a new stack, the snapshot, whose run this is."""
+        send = partial(snapshots.take, name=name, into=into, description=description)
+        return await once(self._space, idempotency_key, ("snapshot", name, into, description), send)
+
+    async def restore(
+        self,
+        name: str,
+        snapshot: str,
+        *,
+        timeout: float | None = None,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Converge to a snapshot, which erases the data written since. See `plan_restore`."""
+
+        async def send(space: Namespace) -> Run:
+            plan = await snapshots.plan_restore(space, name, snapshot, None, (), False)
+            return await submit.start(space, plan, False, {"timeout": timeout})
+
+        return await once(self._space, idempotency_key, ("restore", name, snapshot, timeout), send)
 
     async def suspend(
         self, name: str, *, timeout: float | None = None, idempotency_key: str | None = None
@@ -324,6 +365,10 @@ class Stacks:
     ) -> list[StackInfo]:
         """The root stacks, oldest first, without what they wait for or failed on."""
         return await queries.stacks(self._space, deleted, names)
+
+    async def snapshots(self, name: str) -> list[StackInfo]:
+        """A stack's snapshots, oldest first. Each is a root stack, and `delete` removes it."""
+        return await snapshots.listed(self._space, name)
 
     async def stack(self, name: str, path: str = "") -> StackInfo:
         """A root stack, or the nested stack at a path within it."""

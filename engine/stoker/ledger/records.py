@@ -136,6 +136,11 @@ class Row(Record):
     """The ID that each name in its properties was resolved to."""
     explicit: Sequence[str] = ()
     """Of the properties whose default has changed, those that its template sets."""
+    restored: Mapping[str, Sequence[Json]] = {}
+    """For a property that a restore has set: the copy's ID, and the template's value then."""
+    restoring: bool = False
+    restored_by: str = ""
+    """The request that last restored it."""
     secret: Sequence[str] = ()
     """The names of the properties that hold a secret."""
     secret_parts: Secrets = {}

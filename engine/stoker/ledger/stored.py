@@ -44,7 +44,8 @@ RECORDS: Mapping[type[Record], Spelling] = {
         deletion_policy hooks adopted external
         protected unhealthy vanished released lent=reclaimable suspended snapshot_taken nested exit
         earlier_data stack=stack_info action state=action_state reason progress run created
-        updated stale signalled explicit secret_parts signal_url index_keys ready
+        updated stale signalled explicit secret_parts signal_url index_keys ready restored restoring
+        restored_by
     """),
     Stack: Spelling("""
         id namespace name goal good fallback reached run signals rescale waiting cleared moved
@@ -83,12 +84,12 @@ OPTIONS = Spelling("""
     found absent physical_id row undoing key outputs
 """)
 """The options of a request, whatever its verb."""
-EDITS = Spelling("moves imports replace refresh undo adopt retain refactors")
+EDITS = Spelling("moves imports replace refresh undo adopt retain refactors restore")
 ALLOWANCE = Spelling("replace delete why erase release cursor")
 OUTPUT = Spelling("value description error secret secret_parts")
 EXPORTED_ROW = Spelling("""
     plugin schema_version scope token physical_name signal_key data properties lookups
-    borrowed protected signal_url index_keys
+    borrowed protected signal_url index_keys restored
 """)
 """The fields of a row that an export holds. `Row.adopted` stores them under the same keys."""
 

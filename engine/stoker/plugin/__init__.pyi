@@ -37,6 +37,7 @@ from .nested import Nested as Nested
 from .proposal import Proposal as Proposal
 from .resource import Attribute as Attribute
 from .resource import Context as Context
+from .resource import Copy as Copy
 from .resource import Forward as Forward
 from .resource import Peer as Peer
 from .resource import Resource as Resource

@@ -30,6 +30,8 @@ class Proposal(NamedTuple):
     """For a create or an update, the properties whose wanted values hold a secret."""
     after_create: bool = False
     """True in a plan that first creates something which this resource comes after."""
+    restoring: bool = False
+    """As `Context.restoring`."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "values")

@@ -42,6 +42,15 @@ class Forward(NamedTuple):
         return masked_repr(self, "to", "data")
 
 
+class Copy(NamedTuple):
+    """The resource that holds a copy of an object's data, in a snapshot of its stack."""
+
+    type: str
+    properties: Mapping[str, Json]
+    restores: str
+    """The property of the original that a restore sets to the copy's ID."""
+
+
 class Traits(NamedTuple):
     """The options of a resource type. They are set as class keywords, and are inherited."""
 
@@ -159,6 +168,10 @@ class Context(Session, Protocol):
     @property
     def changed(self) -> frozenset[str]:
         """During an update, the template names of the properties that the object may not match."""
+
+    @property
+    def restoring(self) -> bool:
+        """Whether this update restores a `Copy`, which it must do even if it has done so before."""
 
     @property
     def secret(self) -> frozenset[str]:
@@ -383,6 +396,13 @@ class Resource(Struct):
     def predict(self) -> Mapping[str, Json]:
         """Return the attributes that follow from the properties alone, for a more exact plan."""
         return {}
+
+    def snapshot_copy(self, id: str) -> Copy | None:
+        """Return the resource that copies this object's data for `stoker snapshot`, if it has any.
+
+        Raise `Refused` if a snapshot would lack data that its user expects it to have.
+        """
+        return None
 
     def awaits_signal(self) -> bool:
         """Return whether a create or an update waits for a signal from a machine that it names.

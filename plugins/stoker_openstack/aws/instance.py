@@ -10,6 +10,7 @@ from stoker.plugin import (
     Action,
     Attribute,
     Context,
+    Copy,
     Invalid,
     Json,
     Normalize,
@@ -177,6 +178,9 @@ class Instance(BaseServer):
                 "NetworkInterfaces",
                 hint="set them on the ports",
             )
+
+    def snapshot_copy(self, id: str) -> Copy | None:
+        return self.image_copy(id, "ImageId")
 
     def nics(self) -> Sequence[Nic]:
         if self.ports:  # a null stands for a port that it has given up for a while

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Self
 
-from stoker.plugin import AllowedPattern, Context, Invalid, Json, Range, prop
+from stoker.plugin import AllowedPattern, Context, Copy, Invalid, Json, Range, prop
 from stoker_openstack.apis.cinder import BackupId, VolumeId
 from stoker_openstack.apis.nova import ServerId
 from stoker_openstack.aws.pairs import Pair, as_map
@@ -36,6 +36,9 @@ class Volume(BaseVolume):
     def fields(self) -> dict[str, Json]:
         fields = {"availability_zone": self.zone, "size": self.size, "backup_id": self.backup}
         return {key: each for key, each in fields.items() if each} | {"metadata": as_map(self.tags)}
+
+    def snapshot_copy(self, id: str) -> Copy:
+        return Copy("Stoker::Cinder::Backup", {"volume": id}, "SnapshotId")
 
     def body(self, ctx: Context) -> dict[str, Json]:
         return super().body(ctx) | {"description": ctx.physical_name}

@@ -10,6 +10,7 @@ from stoker.plugin import (
     Action,
     Attribute,
     Context,
+    Copy,
     Invalid,
     Json,
     Proposal,
@@ -128,6 +129,9 @@ class Volume(BaseVolume):
             for source in ("imageRef", "snapshot_id", "source_volid"):
                 fields.pop(source, None)
         return fields | {"metadata": steps.as_metadata(self.metadata)}
+
+    def snapshot_copy(self, id: str) -> Copy:
+        return Copy("Stoker::Cinder::Backup", {"volume": id}, "backup_id")
 
     def hints(self) -> Mapping[str, Json]:
         return self.scheduler_hints or {}

@@ -54,14 +54,14 @@ class RemoteCloud(Cloud):
 
     async def _log_in(self) -> Token:
         assert self._credential
-        given = _parse(await self._credential())
+        given = parse_credential(await self._credential())
         # The client's own certificate is a credential too, and is not for another cloud.
         own = replace(self.config, only_project=None, cert=None, key=None)
         self._config = replace(own, auth_url=given.auth_url, auth=given.auth)
         return await super()._log_in()
 
 
-def _parse(text: bytes) -> Config:
+def parse_credential(text: bytes) -> Config:
     """Read a login. A template chose it, so it may name no file or cloud of the host's."""
     try:
         written = json.loads(text)

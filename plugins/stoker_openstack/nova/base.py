@@ -11,6 +11,7 @@ from stoker.plugin import (
     Action,
     Busy,
     Context,
+    Copy,
     Json,
     NotFound,
     NotYetKnown,
@@ -440,6 +441,14 @@ class BaseServer(RestResource):
         if live["status"] == status:
             await ctx.save(suspended=action == "suspend" or None)  # which lets a delete resume it
             await act(ctx, ctx.id, action)
+
+    def image_copy(self, id: str, restores: str) -> Copy | None:
+        """For `snapshot_copy`. A volume that is a resource, its root too, has its own copy."""
+        if any(disk.creates_volume for disk in self.disks()):
+            raise Refused("Nova made a volume for it; make that a resource, which can be backed up")
+        if any(disk.boots and disk.volume for disk in self.disks()):
+            return None
+        return Copy("Stoker::Nova::Image", {"server": id}, restores)
 
     async def handle_snapshot(self, ctx: Context) -> None:
         if not await _own_images(ctx):

@@ -14,6 +14,7 @@ from stoker.plugin import (
     Attribute,
     Busy,
     Context,
+    Copy,
     Invalid,
     Json,
     Normalize,
@@ -361,7 +362,7 @@ class Server(agent.Agent, BaseServer, polls=True):
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
         old = self.stored(proposal)
         if name == "image" and self.image and old.image:
-            return not self._has_new_image(frozenset([name]), live)
+            return not (proposal.restoring or self._has_new_image(frozenset([name]), live))
         if name == "diskConfig":
             return bool(live.get("OS-DCF:diskConfig") == (self.disk_config or "MANUAL"))
         if name in self.written_as["disks"]:
@@ -385,9 +386,14 @@ class Server(agent.Agent, BaseServer, polls=True):
         verdict = await super().review_update(ctx, proposal, live)
         return verdict._replace(erases="its root disk", certain=is_certain) if erases else verdict
 
+    def snapshot_copy(self, id: str) -> Copy | None:
+        return self.image_copy(id, "image")
+
     def _may_rebuild(self, proposal: Proposal, live: Json) -> tuple[bool, bool]:
         """Return whether an update may rebuild the server, and whether that answer is certain."""
         assert proposal.current
+        if proposal.restoring:
+            return True, True
         answers = []
         for test, argument in (
             (self._has_new_image, live),
@@ -451,7 +457,7 @@ class Server(agent.Agent, BaseServer, polls=True):
         is_in_doubt = (
             ctx.action is Action.UPDATE and ctx.data.get("sent", {}).get("action") == "rebuild"
         )
-        has_new_image = self._has_new_image(ctx.changed, live)
+        has_new_image = ctx.restoring or self._has_new_image(ctx.changed, live)
         return is_in_doubt or has_new_image or self._has_new_user_data(ctx.changed, ctx.data)
 
     def _needs_new_password(self, ctx: Context) -> bool:

@@ -326,9 +326,8 @@ class FakeNova(Catalog, FakeService):
                 later(1.5, self.cinder.volumes[volume].update, status="reserved", attachments=[])
         elif action == "createImage":
             glance = self.cloud[FakeGlance]
-            image = glance.images[
-                glance.add_image(body["name"], status="queued", owner=call.project)
-            ]
+            own = {"status": "queued", "owner": call.project, "visibility": "private"}
+            image = glance.images[glance.add_image(body["name"], **own)]
             later(1, image.update, status="queued" if action in self.failing else "active")
         server.actions.append((action, body))
         server.task = task

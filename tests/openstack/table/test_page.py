@@ -8,4 +8,4 @@ def test_the_page_is_current():
 
 def test_every_name_is_one_of_heats():
     names = {name.replace("OS::Quantum::", "OS::Neutron::") for name in stoker_types()}
-    assert names <= page.HEAT.keys()
+    assert {name for name in names if not name.startswith("Stoker::")} <= page.HEAT.keys()

@@ -135,10 +135,6 @@ async def _abandon(call: Call) -> Json:
     return data
 
 
-async def _snapshots(call: Call) -> None:
-    raise unsupported("a snapshot of a stack", "stoker keeps revisions; see `stoker rollback`")
-
-
 ENDPOINTS = (
     Endpoint("POST", "/stacks", _create),
     Endpoint("PUT PATCH", STACK, _update),
@@ -146,6 +142,4 @@ ENDPOINTS = (
     Endpoint("POST", f"{STACK}/actions", _run_action),
     Endpoint("GET", f"{STACK}/export", _export, for_readers=False),
     Endpoint("DELETE", f"{STACK}/abandon", _abandon),
-    Endpoint("GET POST", f"{STACK}/snapshots", _snapshots),
-    Endpoint("GET POST DELETE", f"{STACK}/snapshots/{{snapshot:path}}", _snapshots),
 )

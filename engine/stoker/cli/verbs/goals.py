@@ -74,9 +74,7 @@ async def apply(
             starting = start_planned(
                 cli, engine, planning, turn, how, asks=asks, keeps_existing=asked["existing"]
             )
-        return await _report_with_outputs(
-            cli, engine, stack, await runs.watch(cli, stack, starting)
-        )
+        return await report_with_outputs(cli, engine, stack, await runs.watch(cli, stack, starting))
 
 
 @verb("rollback")
@@ -108,9 +106,7 @@ async def rollback(
     async with open_engine(cli, needs_plugins=True) as engine:
         planning = partial(engine.plan_rollback, stack, to=to, moves=moves, save=False)
         starting = start_planned(cli, engine, planning, None, {"timeout": timeout}, asks=not yes)
-        return await _report_with_outputs(
-            cli, engine, stack, await runs.watch(cli, stack, starting)
-        )
+        return await report_with_outputs(cli, engine, stack, await runs.watch(cli, stack, starting))
 
 
 @verb("delete")
@@ -148,7 +144,7 @@ async def deletable(cli: Invocation, engine: Engine, stack: str) -> tuple[StackI
     return info, cli.project.refactors(info.name) if cli.project else {}
 
 
-async def _report_with_outputs(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
+async def report_with_outputs(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
     outputs = (
         (await engine.stack(info.stack_id)).masked().outputs if info.phase == "succeeded" else {}
     )

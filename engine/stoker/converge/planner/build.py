@@ -296,6 +296,10 @@ def _check_edits(planner: Planner, edits: Edits) -> None:
     unseen = tuple(f"{step.path}/" for step in planner.steps if step.open)
     for path in sorted(planner.watch - reached):
         if not planner.report.errors and not path.startswith(unseen):
+            if path in edits.restore:
+                message = f'the snapshot has data for "{path}", which the stack would not have'
+                planner.report.error(message, hint="scale its group back first")
+                continue
             what = "import" if path in edits.imports else "move"
             hint = did_you_mean(path, reached)
             planner.report.error(f'the template has no resource "{path}" to {what} to', hint=hint)

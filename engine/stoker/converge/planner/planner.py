@@ -91,7 +91,7 @@ class Planner(Walk):
         self.draft = Draft(run, action, lookup_cache)
         self.report, self.steps = self.draft.report, self.draft.steps
         self.take_downs = PlannedTakeDowns(late)
-        self.watch = frozenset((*edits.moves.values(), *edits.imports))
+        self.watch = frozenset((*edits.moves.values(), *edits.imports, *edits.restore))
         """The paths that get a step even if they stay as they are."""
         self._record_graph, self._dry_run = record_graph, dry_run
         self.graph: dict[str, tuple[str, ...]] = {}

@@ -96,6 +96,10 @@ class RowContext:
         return copy.deepcopy(self._row.metadata)
 
     @property
+    def restoring(self) -> bool:
+        return self._row.restoring and self.action is Action.UPDATE
+
+    @property
     def secret(self) -> frozenset[str]:
         return frozenset(self._row.secret)
 

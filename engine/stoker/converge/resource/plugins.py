@@ -16,7 +16,7 @@ from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import reveals, secrets_of
 from stoker.converge.runtime.session import RunSession
 from stoker.ledger.records import TEMPLATE, Row
-from stoker.plugin import Json, Nested, Refused, Resource, dump
+from stoker.plugin import NotYetKnown, is_known, Json, Nested, Refused, Resource, dump
 from stoker.plugin.struct import build, schema_of
 from stoker.properties.releases import former_paths, renamed
 
@@ -95,6 +95,8 @@ def session_within(outer: RunSession, holder: Resource) -> RunSession:
     """Return the session of a nested stack's members, given that of their holder."""
     if not isinstance(holder, Nested) or (access := holder.member_access()) is None:
         return outer
+    if not is_known(access):
+        raise NotYetKnown
     key = id(type(holder)), json.dumps(storable(access, "member_access"), sort_keys=True)
     return outer.derive(key, holder.member_clients)
 

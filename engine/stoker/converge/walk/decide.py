@@ -39,6 +39,10 @@ class Desired(NamedTuple):
     run: str = ""
     """The ID of the request that is running. It is empty in a plan."""
     secret_policy: Secrecy = False
+    restored: Mapping[str, Sequence[Json]] = {}
+    """As `Row.restored`. `values` has the copies' IDs."""
+    restoring: frozenset[str] = frozenset()
+    """Those of them that this request has yet to restore, even if they have not changed."""
 
 
 class Decision(NamedTuple):
@@ -210,6 +214,8 @@ def _why_unusable(row: Row, desired: Desired) -> str:
         return "it has given up what it held"
     if row.unhealthy:
         return "it is marked for replacement"
+    if desired.restoring and not desired.restoring <= schema_of(desired.type.cls).updatable:
+        return "only a new object can be made from its snapshot"
     if row.pending == Action.DELETE and not row.nested:
         return "its delete has begun"
     if desired.type.cls.traits.replace_always and row.run != desired.run:
@@ -229,7 +235,9 @@ def _changed(row: Row, desired: Desired) -> frozenset[str]:
             changed = frozenset(
                 new.revise_changes(old, changed, frozenset(desired.secret) - {*row.secret})
             )
-    return changed.union(row.unsure) if row.unsure else changed
+    return (
+        changed.union(row.unsure, desired.restoring) if row.unsure or desired.restoring else changed
+    )
 
 
 def _differing(row: Row, desired: Desired) -> frozenset[str]:

@@ -46,7 +46,8 @@ async def implied_edges(
         if not isinstance(evaluated.properties, Mapping):
             continue
         resource = build(cls, (await prepare(cls, evaluated.properties, None)).values)
-        for key in (*_keys(resource.provides), *(f"all of {n}" for n in _keys(resource.completes))):
+        completed = (f"all of {each}" for each in _keys(resource.completes))
+        for key in (*_keys(resource.provides), *completed, f"type:{stack.specs[name].type}"):
             providers.setdefault(key, []).append(name)
         needs[name] = _keys(resource.needs)
         await pause()

@@ -24,7 +24,6 @@ from stoker.plugin import (
     Refused,
     Resolve,
     Resource,
-    Session,
 )
 from stoker.plugin.struct import build
 

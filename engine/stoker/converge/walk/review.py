@@ -136,6 +136,7 @@ class Review:
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
         managed = partial(walk.managed, node.stack.address.stack_id)
+        proposal = proposal._replace(restoring=bool(desired.restoring))
         proposal = proposal._replace(managed=managed, secret=frozenset(desired.secret))
         return await self._send(proposal._replace(after_create=walk.allows_missing(node)))
 

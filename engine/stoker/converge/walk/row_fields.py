@@ -66,7 +66,10 @@ def labels(node: Node, desired: Desired) -> Fields:
         "secret_metadata": desired.secret_metadata,
         "lookups": desired.lookups,
         "explicit": node.explicit,
+        "restored": desired.restored,
     }
+    if desired.restoring:
+        fields |= {"restoring": False, "restored_by": desired.run}
     if desired.type.cls.traits.reads_stack:
         fields["index_keys"] = [reader_key(desired.values["stack"])]
     return fields
@@ -148,6 +151,8 @@ def add_secrets_and_lookups(row: Row, desired: Desired) -> None:
         row.secret_metadata = either(row.secret_metadata, desired.secret_metadata)
     if desired.lookups:
         row.lookups = {**row.lookups, **desired.lookups}
+    if desired.restored or row.restoring:
+        row.restored, row.restoring = {**row.restored, **desired.restored}, bool(desired.restoring)
 
 
 def respell(state: StackState, row: Row, desired: Desired, names: Collection[str]) -> None:

@@ -43,6 +43,7 @@ from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.opener import StackOpener
 from stoker.converge.walk.other_stacks import check_not_made_again
 from stoker.converge.walk.progress import DecideAgain
+from stoker.converge.walk.restoring import with_copy
 from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_index import RowIndex
 from stoker.converge.walk.stacks import (
@@ -134,12 +135,15 @@ class Walk(StackOpener, ABC):
             desired = keep_defaults(
                 self.state, self.goal, node, evaluated.properties, desired, current
             )
+        copy = self.edits.restore.get(node.path)
+        desired = with_copy(desired, current, copy)
         self.report_faults(node)
         review = Review(self, node, desired)
         choice = await review.choose(current, retired)
         if choice.is_new and (lookups.recalled or desired is not wanted):
             # A new object gets today's defaults, and what its names mean now.
             desired = await desired_state(self.goal, node, resolved, evaluated, lookups.afresh())
+            desired = with_copy(desired, None, copy)._replace(restoring=frozenset())
             self.report_faults(node)
             review = Review(self, node, desired)
         imported = self.edits.imports.get(node.path)

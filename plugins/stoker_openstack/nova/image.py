@@ -1,0 +1,34 @@
+"""The copy of a server's disk that a stack's snapshot holds."""
+
+from __future__ import annotations
+
+from stoker.plugin import Context, Json, OutcomeUnknown, ResourceError, prop
+from stoker_openstack.apis.glance import IMAGES
+from stoker_openstack.apis.nova import ServerId, act
+from stoker_openstack.marks import ByFields
+from stoker_openstack.rest import RestResource
+from stoker_openstack.states import States
+
+
+class Image(RestResource):
+    """An image of a server's root disk. `stoker snapshot` makes one for each server."""
+
+    server: ServerId = prop("The server, which must boot from an image.")
+
+    collection = IMAGES
+    mark = ByFields(filters=("name",))
+    states = States(ready=("active",), failed=("killed", "deleted"))
+    api_names = {"server": "instance_uuid"}
+    deletes_at_once = True
+
+    def body(self, ctx: Context) -> dict[str, Json]:
+        return {"name": ctx.physical_name}
+
+    async def handle_create(self, ctx: Context) -> str:
+        await act(ctx, self.server, "createImage", self.body(ctx))
+        try:  # only a newer Nova answers with the image's ID
+            if id := await self.find_created(ctx):
+                return id
+        except ResourceError as error:  # as it is, it could say that nothing was made
+            raise OutcomeUnknown(str(error)) from None
+        raise OutcomeUnknown("Glance does not list the new image yet")

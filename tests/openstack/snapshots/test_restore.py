@@ -1,0 +1,104 @@
+"""What a snapshot and a restore refuse, and what becomes of a restored resource afterwards."""
+
+import json
+
+import pytest
+
+from stoker import Conflict, InvalidInput, Missing, Plan
+from tests.openstack.fake.cinder import FakeCinder
+from tests.openstack.snapshots.test_stacks import named
+from tests.openstack.stacks import template
+
+
+def volume(size=1, more=""):
+    return template(f"data: {{type: OS::Cinder::Volume, properties: {{size: {size}, {more}}}}}")
+
+
+async def take(stack, document, **options):
+    await stack.apply(document, **options)
+    run = await stack.engine.snapshot(stack.name)
+    await run.wait()
+    return run.stack_id
+
+
+async def restore(stack, snapshot, **options):
+    plan = await stack.engine.plan_restore(stack.name, snapshot, **options)
+    await (await stack.engine.start(Plan.from_json(plan.to_json()))).outputs()
+    return {each.path: each.physical_id for each in await stack.engine.resources(stack.name)}
+
+
+async def test_a_protected_volume_is_not_overwritten(stack, fake):
+    snapshot = await take(stack, volume())
+    await stack.engine.protect(stack.name, "data")
+    with pytest.raises(InvalidInput, match="protected"):
+        await restore(stack, snapshot)
+    await stack.engine.protect(stack.name, "data", False)
+    assert not fake[FakeCinder].restores
+    await restore(stack, snapshot)
+    assert len(fake[FakeCinder].restores) == 1
+
+
+async def test_a_volume_that_has_grown_is_restored_only_by_a_replacement(stack):
+    snapshot = await take(stack, volume(1))
+    await stack.apply(volume(2))
+    with pytest.raises(InvalidInput, match="--replace"):
+        await restore(stack, snapshot)
+    assert await restore(stack, snapshot, replace=["data"]) != stack.ids
+    assert await stack.changes(volume(1)) == {}
+
+
+async def test_a_volume_that_cannot_be_updated_is_replaced_each_time(stack):
+    document = template(
+        "v: {type: AWS::EC2::Volume, properties: {AvailabilityZone: nova, Size: 1}}"
+    )
+    snapshot = await take(stack, document)
+    ids = [stack.ids["v"], *[(await restore(stack, snapshot))["v"] for _ in range(2)]]
+    assert len({*ids}) == 3
+    assert await stack.changes(document) == {}
+
+
+async def test_a_later_replacement_starts_from_the_template_and_not_the_copy(stack, fake):
+    await restore(stack, await take(stack, named("a")))
+    await stack.apply(named("a"), replace=["server"])
+    server = await stack.engine.resource(stack.name, "server")
+    await stack.apply(template("other: {type: OS::Heat::None}"))
+    await stack.apply(named("a"))
+    fresh = await stack.engine.resource(stack.name, "server")
+    assert server.properties["image"] == fresh.properties["image"]
+
+
+async def test_a_snapshot_whose_copy_failed_is_not_restored(stack, fake):
+    fake[FakeCinder].failing.add("backup")
+    snapshot = await take(stack, volume())
+    with pytest.raises(Conflict, match="no whole copy of data"):
+        await restore(stack, snapshot)
+    await (await stack.engine.delete(snapshot)).outputs()
+    assert not fake[FakeCinder].objects["backups"]
+
+
+async def test_only_a_snapshot_of_that_stack_is_restored(stack):
+    snapshot = await take(stack, volume())
+    with pytest.raises(Conflict, match='and not of "other"'):
+        await stack.engine.plan_restore("other", snapshot)
+    with pytest.raises(Missing, match="is not a snapshot"):
+        await stack.engine.plan_restore(stack.name, stack.name)
+    assert [each.id for each in await stack.engine.snapshots(stack.name)] == [snapshot]
+
+
+async def test_data_that_a_snapshot_would_lack_is_refused(stack):
+    device = "{image: tiny, volume_size: 1, boot_index: 0, delete_on_termination: true}"
+    properties = f"flavor: m1.tiny, networks: [], block_device_mapping_v2: [{device}]"
+    await stack.apply(template(f"web: {{type: OS::Nova::Server, properties: {{{properties}}}}}"))
+    with pytest.raises(Conflict, match="cannot hold web: Nova made a volume for it"):
+        await stack.engine.snapshot(stack.name)
+
+
+async def test_a_snapshot_shows_no_hidden_parameter(stack):
+    document = volume(more="description: {get_param: key}")
+    document["parameters"] = {"key": {"type": "string", "hidden": True}}
+    snapshot = await take(stack, document, parameters={"key": "open-sesame"})
+    engine = stack.engine
+    views = [await engine.definition(snapshot), await engine.stack(snapshot)]
+    views += [await engine.plan_restore(stack.name, snapshot), await engine.history(snapshot)]
+    views.append(await engine.plan(snapshot, volume()))
+    assert "open-sesame" not in json.dumps(views, default=repr)
