@@ -4,7 +4,7 @@ import pytest
 
 import stoker_core
 from stoker import Catalog
-from stoker.plugin import Deprecated, Json, Resource, prop
+from stoker.plugin import Json, Resource, prop
 from stoker.testing import get_resource
 
 REPORT = {"deploy_status_code": 0}

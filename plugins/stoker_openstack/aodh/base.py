@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from shlex import quote
 from typing import Annotated, Any, ClassVar, Final, Literal
 from urllib.parse import urlencode
 
-from stoker.plugin import Action, Context, Custom, Invalid, Json, Range, Refused, Struct, prop
+from stoker.plugin import Action, Context, Custom, Invalid, Json, Range, Refused, Struct, Unhealthy, prop
 from stoker_openstack import entries
 from stoker_openstack.apis.aodh import ALARMS
 from stoker_openstack.marks import first_match
 from stoker_openstack.rest import RestResource
 
 _STATES: Final = ("alarm", "ok", "insufficient_data")
+_EVALUATED: Final = "evaluate_timestamp"
 _SETTINGS: Final = ("description", "enabled", "repeat_actions", "severity", "time_constraints")
 _COMMON: Final = frozenset(
     (*_SETTINGS, *(f"{state}_{kind}" for state in _STATES for kind in ("actions", "queues")))
@@ -158,6 +160,8 @@ class BaseAlarm(RestResource):
         """Aodh takes only a whole alarm, and would reset the state of one that gave none."""
         live = await self.read(ctx)
         kept = {"name": live["name"], "state": live["state"]}
+        if _EVALUATED in live:  # without it, Aodh never picks the alarm for an evaluation again
+            kept[_EVALUATED] = live[_EVALUATED] or live["timestamp"]
         enabled = self.enabled and ctx.action is not Action.SUSPEND
         body: dict[str, Json] = self.body(ctx) | kept | {"enabled": enabled}
         for state in _STATES:
@@ -168,6 +172,8 @@ class BaseAlarm(RestResource):
     async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         if live["type"] != self.alarm_type:
             raise Refused(f"the alarm {ctx.id} is of type {live['type']}, not {self.alarm_type}")
+        if live.get(_EVALUATED, ...) is None and self.alarm_type != "event":
+            raise Unhealthy(f"Aodh no longer evaluates it; apply with --replace {quote(ctx.path)}")
         # Aodh makes up a description for an alarm that has none.
         own = [name for name in _SETTINGS if name != "description" or self.description]
         seen = await super().properties_of(ctx, {name: live[name] for name in own})

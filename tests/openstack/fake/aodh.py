@@ -7,7 +7,7 @@ import httpx
 
 from tests.openstack.fake.service import FakeService, HttpError, route
 
-_NEEDED = object()
+_NEEDED, _NOW = object(), "2030-01-01T00:00:00"
 _COMPARISON = {"threshold": _NEEDED, "comparison_operator": "eq"}
 _GNOCCHI = _COMPARISON | {"aggregation_method": _NEEDED, "evaluation_periods": 1, "granularity": 60}
 _OF_RESOURCES = _GNOCCHI | {"metric": _NEEDED, "resource_type": _NEEDED}
@@ -35,6 +35,7 @@ _ALARM = {
     "severity": "low",
     "state": "insufficient data",
     "time_constraints": [],
+    "evaluate_timestamp": "",
     **{name: [] for name in _ACTIONS},
 }
 _CONDITION = {"field": _NEEDED, "value": _NEEDED, "op": "eq", "type": ""}
@@ -99,9 +100,16 @@ class FakeAodh(FakeService):
         for name in _ACTIONS:
             alarm[name] = sorted({url.replace("://?", ":?") for url in alarm[name]}, reverse=True)
             for url in alarm[name]:
-                if url.partition(":")[0].removeprefix("trust+") not in ("http", "https", "zaqar", "heat"):
+                if url.partition(":")[0].removeprefix("trust+") not in (
+                    "http",
+                    "https",
+                    "zaqar",
+                    "heat",
+                ):
                     raise HttpError(400, f"Unsupported action {url}")
-        self.alarms[id] = alarm | {"alarm_id": id, "project_id": call.project}
+        # An update that gives none leaves it null, and then the alarm is never evaluated.
+        alarm["evaluate_timestamp"] = alarm["evaluate_timestamp"] or (None if id in self.alarms else _NOW)
+        self.alarms[id] = alarm | {"timestamp": _NOW, "alarm_id": id, "project_id": call.project}
         return self.alarms[id]
 
 
