@@ -35,6 +35,9 @@ _types(
 )
 TYPES["OS::Metering::Alarm"] = TYPES["OS::Ceilometer::Alarm"]
 
+# AWS::CloudWatch
+_types("AWS::CloudWatch", "aws.alarm", "Alarm")
+
 # AWS::EC2
 _types("AWS::EC2", "aws.instance", "Instance")
 _types("AWS::EC2", "aws.security_group", "SecurityGroup")

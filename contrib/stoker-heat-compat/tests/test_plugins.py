@@ -124,7 +124,7 @@ def test_each_of_heats_types_loads_or_is_refused_by_name():
 def test_an_entry_point_is_loaded(tmp_path):
     (tmp_path / "vendor.py").write_text(
         "from heat.engine import resource\n"
-        "class Thing(resource.Resource): pass\n"
+        "class Thing(resource.Resource): properties_schema = {}\n"
         "def resource_mapping(): return {'Vendor::Thing': Thing}\n"
     )
     (about := tmp_path / "vendor-1.dist-info").mkdir()

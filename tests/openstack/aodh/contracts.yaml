@@ -15,6 +15,17 @@ cases:
     uses: [net, subnet, balancer, pool, pool2]
     sample: {pool: $pool, stack: a, autoscaling_group_id: a, alarm_actions: ["trust+heat://"]}
     then: [{pool: $pool2, stack: b, autoscaling_group_id: b}]
+  AWS::CloudWatch::Alarm:
+    fake_only: Aodh no longer has threshold alarms
+    sample:
+      MetricName: cpu_util
+      Statistic: Average
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: "50"
+      Period: "60"
+      EvaluationPeriods: "1"
+      Dimensions: [{Name: group, Value: web}]
+    then: [{Statistic: Maximum, Threshold: 60, AlarmActions: ["https://a.test"]}]
   OS::Aodh::Alarm:
     fake_only: Aodh no longer has threshold alarms
     sample: {meter_name: cpu_util, threshold: 50, matching_metadata: {group: a}}
