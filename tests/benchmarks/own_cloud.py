@@ -1,8 +1,10 @@
 """A cloud for one command alone, whose services log each request and whose Heat exports.
 
-python -m tests.benchmarks.own_cloud COMMAND...
+python -m tests.benchmarks.own_cloud [+SERVICE]... COMMAND...
 
-It runs a temporary copy of ../shared/peers with the additions below, on ports that are free.
+It has Heat and the services that ../shared/peers/cloud starts by default. `+swift` adds one by its
+name, and `+all` adds every one that a contracts.yaml asks for. It runs a temporary copy of
+../shared/peers with the additions below, on ports that are free.
 """
 
 import contextlib
@@ -13,10 +15,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+from itertools import takewhile
 from pathlib import Path
 
 PEERS = Path(__file__).parents[3] / "shared" / "peers"
-PORTS = 8
+PORTS = 20
 SERVICES = ("keystone", "neutron", "octavia", "glance", "placement", "nova", "cinder", "heat")
 
 LOG_REQUESTS = """
@@ -53,6 +56,23 @@ def load(new, load=load):
     YaqlEngine.__call__ = locked
     return load(new)
 """
+# Nova's fake hypervisor uploads nothing, so an image of a server would never become usable.
+UPLOAD_IMAGES = """
+def load(new, load=load):
+    import io
+
+    application = load(new)
+    from nova.image import glance
+    from nova.virt.fake import FakeDriver
+
+    def uploading(self, context, instance, image_id, *rest, snapshot=FakeDriver.snapshot):
+        snapshot(self, context, instance, image_id, *rest)
+        about = {"disk_format": "raw", "container_format": "bare"}
+        glance.API().update(context, image_id, about, io.BytesIO(bytes(4096)))
+
+    FakeDriver.snapshot = uploading
+    return application
+"""
 
 
 def free_ports():
@@ -70,7 +90,7 @@ def own_cloud(*services):
     with tempfile.TemporaryDirectory() as folder:
         peers, log = Path(shutil.copytree(PEERS, Path(folder, "peers"))), Path(folder, "requests")
         additions = {"runtime": LOG_REQUESTS.format(log=str(log)), "heat": ALLOW_EXPORT + LOCK_YAQL}
-        for module, text in additions.items():
+        for module, text in (additions | {"nova": UPLOAD_IMAGES}).items():
             with (peers / "cloud_services" / f"{module}.py").open("a") as file:
                 file.write(text)
         variables = {name: text for name, text in os.environ.items() if not name.startswith("OS_")}
@@ -89,6 +109,12 @@ def own_cloud(*services):
 
 
 if __name__ == "__main__":
-    with own_cloud(*SERVICES) as (variables, _):
-        code = subprocess.call(sys.argv[1:], env=variables | {"STOKER_TEST_CLOUD": "1"})
+    added = [word[1:] for word in takewhile(lambda word: word.startswith("+"), sys.argv[1:])]
+    command = sys.argv[1 + len(added) :]
+    if added == ["all"]:
+        from tests.openstack.contracts import tables
+
+        added = sorted({name for table in tables().values() for name in table.live})
+    with own_cloud(*SERVICES, *added) as (variables, _):
+        code = subprocess.call(command, env=variables | {"STOKER_TEST_CLOUD": "1"})
     sys.exit(code)

@@ -36,7 +36,9 @@ quiet:
 
 
 def alarms(threshold):
-    return template(ALARMS.replace("LIMIT", str(threshold)), outputs={"n": ["group", "current_size"]})
+    return template(
+        ALARMS.replace("LIMIT", str(threshold)), outputs={"n": ["group", "current_size"]}
+    )
 
 
 def test_a_measure_grows_a_group_and_an_event_shrinks_it(server):

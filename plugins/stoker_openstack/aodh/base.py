@@ -9,7 +9,18 @@ from shlex import quote
 from typing import Annotated, Any, ClassVar, Final, Literal
 from urllib.parse import urlencode
 
-from stoker.plugin import Action, Context, Custom, Invalid, Json, Range, Refused, Struct, Unhealthy, prop
+from stoker.plugin import (
+    Action,
+    Context,
+    Custom,
+    Invalid,
+    Json,
+    Range,
+    Refused,
+    Struct,
+    Unhealthy,
+    prop,
+)
 from stoker_openstack import entries
 from stoker_openstack.apis.aodh import ALARMS
 from stoker_openstack.marks import first_match

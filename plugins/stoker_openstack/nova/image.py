@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from stoker.plugin import Context, Json, OutcomeUnknown, ResourceError, prop
+from stoker.plugin import Action, Context, Json, OutcomeUnknown, ResourceError, prop
 from stoker_openstack.apis.glance import IMAGES
-from stoker_openstack.apis.nova import ServerId, act
+from stoker_openstack.apis.nova import SERVERS, ServerId, act
 from stoker_openstack.marks import ByFields
 from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
@@ -32,3 +32,12 @@ class Image(RestResource):
         except ResourceError as error:  # as it is, it could say that nothing was made
             raise OutcomeUnknown(str(error)) from None
         raise OutcomeUnknown("Glance does not list the new image yet")
+
+    async def check_complete(self, ctx: Context) -> bool:
+        if ctx.action is not Action.CREATE:
+            return await super().check_complete(ctx)
+        if (await SERVERS.watch(ctx, self.server)).get("OS-EXT-STS:task_state"):
+            return False
+        if (await self.read(ctx))["status"] == "queued":  # Nova has finished, so no data will come
+            raise ResourceError(f"Nova could not make an image of the server {self.server}")
+        return await super().check_complete(ctx)

@@ -108,7 +108,9 @@ async def test_a_service_that_the_cloud_lacks_is_refused_by_the_plan(stack, fake
     assert "absent" in await stack.refusal(alarm())
 
 
-async def test_an_alarm_that_is_no_longer_evaluated_fails_a_check_until_its_next_update(stack, live):
+async def test_an_alarm_that_is_no_longer_evaluated_fails_a_check_until_its_next_update(
+    stack, live
+):
     await stack.apply(alarm("query: up, threshold: 1", "Aodh::PrometheusAlarm"))
     live()["evaluate_timestamp"] = None
     assert "no longer evaluates it" in (await stack.drift())["alarm"]

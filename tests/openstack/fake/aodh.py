@@ -108,7 +108,9 @@ class FakeAodh(FakeService):
                 ):
                     raise HttpError(400, f"Unsupported action {url}")
         # An update that gives none leaves it null, and then the alarm is never evaluated.
-        alarm["evaluate_timestamp"] = alarm["evaluate_timestamp"] or (None if id in self.alarms else _NOW)
+        alarm["evaluate_timestamp"] = alarm["evaluate_timestamp"] or (
+            None if id in self.alarms else _NOW
+        )
         self.alarms[id] = alarm | {"timestamp": _NOW, "alarm_id": id, "project_id": call.project}
         return self.alarms[id]
 

@@ -6,6 +6,7 @@ import pytest
 
 from stoker import Conflict, InvalidInput, Missing, Plan
 from tests.openstack.fake.cinder import FakeCinder
+from tests.openstack.fake.nova import FakeNova
 from tests.openstack.snapshots.test_stacks import named
 from tests.openstack.stacks import template
 
@@ -74,6 +75,12 @@ async def test_a_snapshot_whose_copy_failed_is_not_restored(stack, fake):
         await restore(stack, snapshot)
     await (await stack.engine.delete(snapshot)).outputs()
     assert not fake[FakeCinder].objects["backups"]
+
+
+async def test_an_image_that_gets_no_data_fails_its_snapshot(stack, fake):
+    fake[FakeNova].failing.add("createImage")
+    snapshot = await take(stack, named("a"))
+    assert "could not make an image" in (await stack.engine.stack(snapshot)).reason
 
 
 async def test_only_a_snapshot_of_that_stack_is_restored(stack):

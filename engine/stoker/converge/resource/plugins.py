@@ -16,7 +16,7 @@ from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import reveals, secrets_of
 from stoker.converge.runtime.session import RunSession
 from stoker.ledger.records import TEMPLATE, Row
-from stoker.plugin import NotYetKnown, is_known, Json, Nested, Refused, Resource, dump
+from stoker.plugin import Json, Nested, NotYetKnown, Refused, Resource, dump, is_known
 from stoker.plugin.struct import build, schema_of
 from stoker.properties.releases import former_paths, renamed
 
