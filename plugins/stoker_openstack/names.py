@@ -55,11 +55,17 @@ _types("OS::Barbican", "barbican.containers", "GenericContainer CertificateConta
 _constraints("barbican", "barbican", secret="SECRETS", container="CONTAINERS")
 
 # Blazar
+_types("OS::Blazar", "blazar.host", "Host")
+_types("OS::Blazar", "blazar.lease", "Lease")
+_constraints("blazar", "blazar", reservation="LEASES")
 
 # Cinder
 _types("OS::Cinder", "cinder.volume", "Volume")
 _types("Stoker::Cinder", "cinder.backup", "Backup")
 _types("OS::Cinder", "cinder.attachment", "VolumeAttachment")
+_types("OS::Cinder", "cinder.volume_type", "VolumeType EncryptedVolumeType")
+_types("OS::Cinder", "cinder.qos", "QoSSpecs QoSAssociation")
+_types("OS::Cinder", "cinder.quota", "Quota")
 _constraints("cinder", "cinder", volume="VOLUMES", snapshot="SNAPSHOTS", backup="BACKUPS")
 _constraints("cinder", "cinder", vtype="VOLUME_TYPES", qos_specs="QOS_SPECS")
 
@@ -76,6 +82,8 @@ _constraints("glance", "glance", image="IMAGES")
 _types("OS::Heat", "remote_stack", "Stack")
 
 # Ironic
+_types("OS::Ironic", "ironic.port", "Port")
+_constraints("ironic", "ironic", node="NODES", portgroup="PORT_GROUPS")
 
 # Keystone
 _types("OS::Keystone", "keystone.tenancy", "Domain Project Role")
@@ -86,6 +94,10 @@ _constraints("keystone", "keystone", user="USERS", group="GROUPS")
 _constraints("keystone", "keystone", region="REGIONS", service="SERVICES")
 
 # Magnum
+_types("OS::Magnum", "magnum.template", "ClusterTemplate")
+_types("OS::Magnum", "magnum.cluster", "Cluster")
+TYPES["OS::Magnum::BayModel"] = Deprecated("stoker_openstack.magnum.template:ClusterTemplate")
+_constraints("magnum", "magnum", cluster_template="TEMPLATES")
 
 # Manila
 _types("OS::Manila", "manila.share", "Share")
@@ -149,6 +161,7 @@ _types("OS::Nova", "nova.server_group", "ServerGroup")
 _types("OS::Nova", "nova.flavor", "Flavor")
 _types("OS::Nova", "nova.aggregate", "HostAggregate")
 _types("OS::Nova", "nova.floating_ip", "FloatingIP FloatingIPAssociation")
+_types("OS::Nova", "nova.quota", "Quota")
 _constraints("nova", "nova", flavor="FLAVORS", keypair="KEY_PAIRS", server="SERVERS")
 _constraints("nova", "nova", host="find_host")
 _constraints("nova", "neutron", network="NETWORKS")
@@ -158,6 +171,9 @@ _LBAAS = "OS::Neutron::LBaaS"
 _types("OS::Octavia", "octavia.balancer", "LoadBalancer Listener", formerly=_LBAAS)
 _types("OS::Octavia", "octavia.pool", "Pool PoolMember HealthMonitor", formerly=_LBAAS)
 _types("OS::Octavia", "octavia.l7", "L7Policy L7Rule", formerly=_LBAAS)
+_types("OS::Octavia", "octavia.admin", "Flavor FlavorProfile")
+_types("OS::Octavia", "octavia.admin", "AvailabilityZone AvailabilityZoneProfile")
+_types("OS::Octavia", "octavia.quota", "Quota")
 _PARTS = {"loadbalancer": "LOAD_BALANCERS", "listener": "LISTENERS", "pool": "POOLS"}
 _constraints("octavia", "octavia", l7policy="L7_POLICIES", **_PARTS)
 _constraints("octavia", "octavia", flavor="FLAVORS", flavorprofile="FLAVOR_PROFILES")
@@ -172,6 +188,9 @@ _types("AWS::S3", "aws.bucket", "Bucket")
 _types("OS::Heat", "nova.deployed_server", "DeployedServer")
 
 # Trove
+_types("OS::Trove", "trove.instance", "Instance")
+_types("OS::Trove", "trove.cluster", "Cluster")
+_constraints("trove", "trove", flavor="find_flavor")
 
 # Zaqar
 _types("OS::Zaqar", "zaqar.queue", "Queue SignedQueueURL")
@@ -179,3 +198,4 @@ _types("OS::Zaqar", "zaqar.subscription", "Subscription MistralTrigger")
 _constraints("zaqar", "zaqar", queue="check_queue_name")
 
 # Zun
+_types("OS::Zun", "zun.container", "Container")

@@ -1,7 +1,9 @@
 """Reads each folder's contracts.yaml, and runs the kit's contract on one of its cases.
 
 `fakes` names the modules of `fake` that the cases need. `live` names the real services, as
-../shared/peers/cloud knows them, on which live/test_services.py runs the folder.
+../shared/peers/cloud knows them, on which live/test_services.py runs the folder. With
+`in_admins_project` it makes no project for that, as for what only the admin's own project can see.
+With `alone` it runs the folder after all the others, as for what needs a cloud with no servers.
 
 `prerequisites` holds resources, and each case names those that it `uses`. In a case, $NAME is the
 ID of such a resource, and $project that of the caller's project. `then` lists changes to the
@@ -60,6 +62,8 @@ class Table(NamedTuple):
     fakes: list[str]
     live: list[str]
     cases: list[Case]
+    in_admins_project: bool = False
+    alone: bool = False
 
     def fake_services(self):
         modules = [importlib.import_module(f"tests.openstack.fake.{name}") for name in self.fakes]
@@ -86,7 +90,8 @@ def _table(written):
         return Case(name, {each: written["prerequisites"][each] for each in uses}, **rest)
 
     cases = [case(name, **each) for name, each in written["cases"].items()]
-    return Table(written["fakes"], written.get("live", []), cases)
+    flags = {name: written[name] for name in Table._field_defaults if name in written}
+    return Table(written["fakes"], written.get("live", []), cases, **flags)
 
 
 def cases_of(folder):

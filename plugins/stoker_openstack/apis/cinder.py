@@ -23,11 +23,17 @@ class _Unfiltered(Collection):
         return [each for each in await self.list(session) if each["name"] == name]
 
 
+class _VolumeTypes(_Unfiltered):
+    async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
+        return await super().list(session, is_public="None")  # so an admin sees private ones too
+
+
 VOLUMES: Final = Collection(Cinder, "volume", "/volumes", "volume", detail="/detail")
 SNAPSHOTS: Final = Collection(Cinder, "volume snapshot", "/snapshots", "snapshot")
 BACKUPS: Final = Collection(Cinder, "volume backup", "/backups", "backup", detail="/detail")
-VOLUME_TYPES: Final = _Unfiltered(Cinder, "volume type", "/types", "volume_type", "volume_types")
+VOLUME_TYPES: Final = _VolumeTypes(Cinder, "volume type", "/types", "volume_type", "volume_types")
 QOS_SPECS: Final = _Unfiltered(Cinder, "QoS specification", "/qos-specs", "qos_specs")
+QUOTAS: Final = Collection(Cinder, "quota", "/os-quota-sets", "quota_set")
 
 VolumeId = Annotated[str, Resolve(VOLUMES.find)]
 SnapshotId = Annotated[str, Resolve(SNAPSHOTS.find)]
@@ -41,6 +47,11 @@ async def default_type(session: Session) -> str | None:
         return str((await VOLUME_TYPES.known(session, "default"))["id"])
     except Rejected:
         return None
+
+
+def settings_of(volume_type: str) -> str:
+    """What encrypts or limits a volume type provides this key, and the type's volumes need it."""
+    return f"cinder:settings:{volume_type}"
 
 
 def is_failed(volume: Json) -> bool:

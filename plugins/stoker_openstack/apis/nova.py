@@ -23,6 +23,10 @@ class Nova(Service):
     def is_busy(self, fault: Fault) -> bool:
         return fault.status == 409 and _TRANSIENT.search(fault.message) is not None
 
+    def is_missing(self, fault: Fault) -> bool:
+        # The quota of a project that has been deleted gives 400.
+        return super().is_missing(fault) or "is not a valid project" in fault.message
+
 
 class _Servers(Collection):
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
@@ -76,6 +80,7 @@ SERVER_GROUPS: Final = Collection(
     Nova, "server group", "/os-server-groups", "server_group", "server_groups", version="2.15"
 )
 AGGREGATES: Final = _Aggregates(Nova, "host aggregate", "/os-aggregates", "aggregate", "aggregates")
+QUOTAS: Final = Collection(Nova, "quota", "/os-quota-sets", "quota_set")
 
 ServerId = Annotated[str, Resolve(SERVERS.find)]
 FlavorId = Annotated[str, Resolve(FLAVORS.find)]

@@ -29,6 +29,7 @@ MONITORS: Final = Collection(Octavia, "health monitor", "/lbaas/healthmonitors",
 L7_POLICIES: Final = Collection(Octavia, "L7 policy", "/lbaas/l7policies", "l7policy")
 L7_RULES: Final = Collection(Octavia, "L7 rule", "/lbaas/l7policies/{}/rules", "rule")
 FLAVORS: Final = Collection(Octavia, "load balancer flavor", "/lbaas/flavors", "flavor")
+QUOTAS: Final = Collection(Octavia, "quota", "/lbaas/quotas", "quota")
 FLAVOR_PROFILES: Final = Collection(
     Octavia, "flavor profile", "/lbaas/flavorprofiles", "flavorprofile"
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Final, Self
 
 from stoker.plugin import (
@@ -34,6 +34,7 @@ from stoker_openstack.apis.cinder import (
     VolumeTypeId,
     default_type,
     is_failed,
+    settings_of,
 )
 from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.nova import SERVERS
@@ -118,6 +119,11 @@ class Volume(BaseVolume):
             raise Invalid(f'cannot be given with "{sources[0]}"', sources[1])
         if not (self.size or self.snapshot_id or self.source_volid or self.backup_id):
             raise Invalid('give "size", or a snapshot, a volume or a backup to take it from')
+
+    def needs(self) -> Iterator[str]:
+        yield from super().needs()
+        if self.volume_type:
+            yield settings_of(self.volume_type)
 
     def predict(self) -> Mapping[str, Json]:
         known = {"display_name": self.name, "size": self.size and str(self.size)}

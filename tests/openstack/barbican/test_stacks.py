@@ -6,7 +6,9 @@ from tests.openstack.neutron.test_stacks import NETWORK
 from tests.openstack.stacks import template
 
 HOLDERS = """
-key: {type: OS::Barbican::Order, properties: {type: key, algorithm: aes, bit_length: 256, mode: cbc}}
+key:
+  type: OS::Barbican::Order
+  properties: {type: key, algorithm: aes, bit_length: 256, mode: cbc}
 pair: {type: OS::Barbican::Order, properties: {type: asymmetric, algorithm: rsa, bit_length: 2048}}
 generic:
   type: OS::Barbican::GenericContainer
@@ -16,7 +18,9 @@ generic:
       - {name: generated, ref: {get_attr: [key, secret_ref]}}
 rsa:
   type: OS::Barbican::RSAContainer
-  properties: {public_key_ref: {get_resource: secret}, private_key_ref: {get_attr: [key, secret_ref]}}
+  properties:
+    public_key_ref: {get_resource: secret}
+    private_key_ref: {get_attr: [key, secret_ref]}
 """
 CERTIFICATE = """
 certificate:

@@ -178,6 +178,11 @@ class GenericFake(FakeService):
         return {kind.key: self.present(kind, found)} if kind.key else self.present(kind, found)
 
 
+def from_patch(call):
+    """Return a call whose body is a JSON patch as one that gives the new fields."""
+    return call._replace(body={each["path"][1:]: each["value"] for each in call.body})
+
+
 def _copied(default):
     return default if default is REQUIRED else copy.deepcopy(default)
 

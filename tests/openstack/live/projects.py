@@ -11,11 +11,15 @@ from stoker_openstack.apis.keystone import Keystone
 from tests.openstack.session import BareSession
 
 
+def admins_project(as_admin=True):
+    """A `Cloud` in the admin's own project."""
+    return Cloud(Config.load({"username": "admin", "project_name": "admin"}, os.environ))
+
+
 @asynccontextmanager
 async def new_project(as_admin=False):
     """A `Cloud` in a new project, where no other test's objects show."""
-    admins = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
-    async with Cloud(admins) as admin, Cloud.from_env() as member:
+    async with admins_project() as admin, Cloud.from_env() as member:
         user, session = admin if as_admin else member, BareSession(admin)
         keystone, user_id = session.client(Keystone), (await user.token()).user_id
         [role] = (await keystone.get("/roles", name="admin" if as_admin else "member"))["roles"]

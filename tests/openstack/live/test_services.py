@@ -16,17 +16,19 @@ import pytest
 
 from stoker.catalog.catalog import Catalog
 from stoker.testing import Kit, Rule
+from stoker_openstack.project_quota import ProjectQuota
 from tests.openstack.contracts import ON_THE_FAKE, THOROUGH, tables
-from tests.openstack.live.projects import new_project
+from tests.openstack.live.projects import admins_project, new_project
 from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack
 
 FOLDERS_AT_ONCE = 8
 
 
-async def contract(case):
-    kind = getattr(Catalog().usable()[case.type].cls, "collection", None)
-    async with new_project(as_admin=case.admin) as cloud:
+async def contract(case, project_for):
+    cls = Catalog().usable()[case.type].cls
+    kind = None if issubclass(cls, ProjectQuota) else getattr(cls, "collection", None)
+    async with project_for(as_admin=case.admin) as cloud:
         project = (await cloud.token()).project_id
 
         async def inventory():
@@ -41,12 +43,12 @@ async def contract(case):
             await case.check(kit, faults=int(THOROUGH), skip=skip, project=project)
 
 
-async def scenario(test):
+async def scenario(test, project_for):
     names, offered = inspect.signature(test).parameters, {}
     async with AsyncExitStack() as held:
         for who in ("", "admin_"):
             if names.keys() & {f"{who}{each}" for each in ("cloud", "session", "stack")}:
-                cloud = await held.enter_async_context(new_project(as_admin=bool(who)))
+                cloud = await held.enter_async_context(project_for(as_admin=bool(who)))
                 offered[f"{who}cloud"], offered[f"{who}session"] = cloud, BareSession(cloud)
                 offered[f"{who}stack"] = await held.enter_async_context(
                     open_stack(cloud, time.time)
@@ -60,7 +62,8 @@ def checks_of(folder, table):
         module = importlib.import_module(f"tests.openstack.{folder}.test_stacks")
         tests = {name: test for name, test in vars(module).items() if name.startswith("test_")}
         checks |= {name.removeprefix("test_"): partial(scenario, tests[name]) for name in tests}
-    return checks
+    project_for = admins_project if table.in_admins_project else new_project
+    return {name: partial(check, project_for) for name, check in checks.items()}
 
 
 CHECKS = {
@@ -81,7 +84,10 @@ async def run_all(keys):
                 [error] = await asyncio.gather(CHECKS[key](), return_exceptions=True)
                 outcomes[key] = error or time.monotonic() - began
 
-    await asyncio.gather(*map(run, dict.fromkeys(folder for folder, _ in keys)))
+    folders = dict.fromkeys(folder for folder, _ in keys)
+    await asyncio.gather(*(run(each) for each in folders if not tables()[each].alone))
+    for each in (each for each in folders if tables()[each].alone):
+        await run(each)
     return outcomes
 
 

@@ -1,0 +1,1 @@
+"""The type of Ironic, the bare metal service."""

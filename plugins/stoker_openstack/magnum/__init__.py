@@ -1,0 +1,1 @@
+"""The types of Magnum, which runs clusters for containers."""

@@ -1,0 +1,1 @@
+"""The types of Trove, the database service."""

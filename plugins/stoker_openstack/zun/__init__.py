@@ -1,0 +1,1 @@
+"""The type of Zun, the container service."""

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.openstack.contracts import tables
+
+
+@pytest.fixture
+def services():
+    return tables()["blazar"].fake_services()
