@@ -131,7 +131,7 @@ class Objects:
     # Networks and addresses
 
     def _complete_networks(self, network, given, is_new):
-        largest = FIELDS["networks"]["mtu"]
+        largest, network["mtu"] = FIELDS["networks"]["mtu"], int(network["mtu"])
         if network["mtu"] < 68 and self.where("subnets", network_id=network["id"]):
             message = f"MTU of {network['id']} is not valid, subnet requires a minimum of 68"
             raise _conflict("NetworkMTUSubnetConflict", message)
