@@ -555,7 +555,11 @@ LISTINGS = [
     ),
     listing(
         PORTS,
-        repeats=("device_id", "device_owner", "trunk_details", "qos_network_policy_id"),
+        repeats=(
+            *("device_id", "device_owner", "trunk_details", "qos_network_policy_id"),
+            "dns_assignment",  # names that are made from its addresses
+            "ip_allocation",  # whether its create asked for an address
+        ),
         generated=("ip_address", "subnet_id", "mac_address"),
         derived=("status",),
         links=_port_links,
