@@ -23,6 +23,13 @@ def first_managed(proposal: Proposal, *names: str) -> str | None:
     return next((name for name in names if name and proposal.managed(name)), None)
 
 
+def of_kind(proposal: Proposal, kind: type, id: str) -> list[str]:
+    """Name the stack's objects of one type that have an ID. Another type's may have that ID too."""
+    peers = proposal.managed(id)
+    tokens = [each.token for each in peers if isinstance(each.resource, kind)]
+    return [id] if peers and len(tokens) == len(peers) else tokens
+
+
 def conflict(proposal: Proposal, *names: str, problem: str) -> str:
     """Return the name of an object that is in the way, and refuse if it is someone else's."""
     if name := first_managed(proposal, *names):

@@ -137,11 +137,19 @@ def _verb_again(state: StackState, failed: Request | None) -> tuple[GoalVerb, Ac
         left = {path: each for path, each in edits.imports.items() if not _owns(state, path)}
         adopt: Json = {} if is_adoption else None
         edits = edits._replace(moves={}, imports=left, replace=(), retain=(), adopt=adopt)
+        due = {p: each for p, each in edits.restore.items() if not _has_restored(state, p, failed)}
+        edits = edits._replace(restore=due)
     return replace(last, edits=edits), Action.ADOPT if is_adoption else Action.UPDATE
 
 
 def _owns(state: StackState, path: str) -> bool:
     return any(not (row.retired or row.has_no_object or row.external) for row in state.at(path))
+
+
+def _has_restored(state: StackState, path: str, request: Request) -> bool:
+    """Whether a request has put a copy back. Doing that again would erase what came since."""
+    whole = (r for r in state.at(path) if not (r.retired or r.pending or r.vanished or r.unhealthy))
+    return any(request.id in (row.run, row.restored_by) for row in whole)
 
 
 def _marked_since(

@@ -32,6 +32,8 @@ class Proposal(NamedTuple):
     """True in a plan that first creates something which this resource comes after."""
     restoring: bool = False
     """As `Context.restoring`."""
+    restored: Mapping[str, Json] = {}
+    """The template's own value of each property that names a snapshot's copy in `values`."""
 
     def __repr__(self) -> str:
-        return masked_repr(self, "values")
+        return masked_repr(self, "values", "restored")

@@ -143,8 +143,8 @@ class Volume(BaseVolume):
         return self.scheduler_hints or {}
 
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
-        old = self.stored(proposal)
-        if name in ("image", "snapshot_id", "source_volid") and self.backup_id and old.backup_id:
+        old, backup = self.stored(proposal), proposal.restored.get("backup_id", self.backup_id)
+        if name in ("image", "snapshot_id", "source_volid") and backup and old.backup_id:
             return True
         if name == "image" and self.image:
             return (

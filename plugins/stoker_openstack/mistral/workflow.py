@@ -39,9 +39,10 @@ from stoker_openstack.apis.mistral import (
     execute,
 )
 from stoker_openstack.client import segment
+from stoker_openstack.mistral.cron_trigger import CronTrigger
 from stoker_openstack.mistral.names import check_free, generated_name
 from stoker_openstack.rest import RestResource
-from stoker_openstack.verdicts import are_known, dependant
+from stoker_openstack.verdicts import are_known, of_kind
 
 _POLICIES: Final = ("retry", "wait_before", "wait_after", "pause_before", "timeout", "concurrency")
 _SHOWN: Final = ("id", "workflow_name", "created_at", "updated_at", "state")
@@ -191,9 +192,8 @@ class Workflow(RestResource):
         id = (await WORKFLOWS.show(ctx, current.id))["id"]
         listed = await CRON_TRIGGERS.list(ctx, workflow_id=id)
         names = [each["name"] for each in listed if each["workflow_id"] == id]
-        return Verdict(
-            dependants=[dependant(proposal, n, called=f'the cron trigger "{n}"') for n in names]
-        )
+        named = (of_kind(proposal, CronTrigger, n) or [f'the cron trigger "{n}"'] for n in names)
+        return Verdict(dependants=[name for each in named for name in each])
 
     async def lasting_attributes(
         self, ctx: Session, changed: frozenset[str], live: Json

@@ -26,7 +26,7 @@ from stoker_openstack.client import Rejected
 from stoker_openstack.collection import once
 from stoker_openstack.resource import CustomResource
 from stoker_openstack.swift.headers import ACCOUNT, CONTAINER, check_limits
-from stoker_openstack.verdicts import first_managed
+from stoker_openstack.verdicts import first_managed, of_kind
 
 MARK: Final = f"{CONTAINER}stoker"
 _UNSHOWN: Final = {
@@ -71,14 +71,11 @@ class BaseContainer(CustomResource):
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         await Swift.require(ctx)
         name = self.given_name()
-        if (
-            name
-            and not proposal.managed(name)
-            and await ctx.client(Swift).head_if_any(path_of(name))
-        ):
+        own = of_kind(proposal, BaseContainer, name) if name else []
+        if name and not own and await ctx.client(Swift).head_if_any(path_of(name)):
             raise _taken(name)
         await self._check_limits(ctx)
-        return Verdict(conflicts=[name]) if name and proposal.managed(name) else None
+        return Verdict(conflicts=own) if own else None
 
     async def review_update(
         self, ctx: Session, proposal: Proposal, current: Peer
@@ -93,8 +90,7 @@ class BaseContainer(CustomResource):
         names = [
             each["name"] for each in await ctx.client(Swift).objects(current.id, most=_AT_ONCE)
         ]
-        # A server's deployments are in an object that has its token, or a key of it, for a name.
-        owners = [first_managed(proposal, object_key(current.id, name), name) for name in names]
+        owners = [_owner(proposal, current.id, name) for name in names]
         if not (all(owners) or self.purges()):
             raise self._not_empty(current.id)
         return Verdict(dependants=[*filter(None, owners)])
@@ -200,6 +196,12 @@ async def _own_headers(ctx: Session, name: str, data: Mapping[str, Json]) -> dic
     if "mark" in data and live.get(MARK) != data["mark"]:
         raise NotFound(f'the container "{name}" is no longer the one that this stack had')
     return live
+
+
+def _owner(proposal: Proposal, container: str, name: str) -> str | None:
+    """Name the server whose deployments are in an object. It holds its key, or has it as token."""
+    is_token = any(each.token == name for each in proposal.managed(name))
+    return name if is_token else first_managed(proposal, object_key(container, name))
 
 
 def _taken(name: str) -> Refused:

@@ -30,6 +30,7 @@ from stoker_openstack.marks import METADATA_KEY, InMetadata
 from stoker_openstack.references import name_key
 from stoker_openstack.resource import CloudResource
 from stoker_openstack.rest import RestResource
+from stoker_openstack.verdicts import of_kind
 
 
 class Queue(RestResource):
@@ -66,8 +67,8 @@ class Queue(RestResource):
         return {key: each for key, each in self.metadata.items() if each is not None}
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        if self.name and proposal.managed(self.name):
-            return Verdict(conflicts=[self.name])
+        if self.name and (own := of_kind(proposal, Queue, self.name)):
+            return Verdict(conflicts=own)
         if self.name and await QUEUES.named(ctx, self.name):
             raise _taken(self.name)
         return None

@@ -2,12 +2,16 @@
 
 import json
 
+import anyio
 import pytest
 
-from stoker import Conflict, InvalidInput, Missing, Plan
+from stoker import Conflict, InvalidInput, Missing, Plan, StackFailed
+from stoker_openstack.apis.cinder import BACKUPS
+from stoker_openstack.apis.glance import IMAGES
+from stoker_openstack.apis.nova import SERVERS
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.nova import FakeNova
-from tests.openstack.snapshots.test_stacks import named
+from tests.openstack.snapshots.test_stacks import named, rebuilds
 from tests.openstack.stacks import template
 
 
@@ -109,3 +113,59 @@ async def test_a_snapshot_shows_no_hidden_parameter(stack):
     views += [await engine.plan_restore(stack.name, snapshot), await engine.history(snapshot)]
     views.append(await engine.plan(snapshot, volume()))
     assert "open-sesame" not in json.dumps(views, default=repr)
+
+
+def server(more=""):
+    properties = f"image: tiny, flavor: m1.tiny, networks: [], {more}"
+    return template(f"web: {{type: OS::Nova::Server, properties: {{{properties}}}}}")
+
+
+async def test_a_replacement_that_is_rolled_back_leaves_the_restored_disk(stack, session):
+    await restore(stack, await take(stack, server()))
+    await stack.undo(server("user_data: new"))
+    assert await rebuilds(session, stack.ids["web"]) == 1
+
+
+async def test_recover_does_not_erase_again_what_was_restored(stack, fake, session):
+    snapshot = await take(stack, named("a"))
+    fake[FakeNova].failing.add("rebuild")
+    with pytest.raises(StackFailed):
+        await restore(stack, snapshot)
+    assert len(fake[FakeCinder].restores) == 1
+    fake[FakeNova].failing.clear()
+    await (await stack.engine.recover(stack.name)).outputs()
+    assert len(fake[FakeCinder].restores) == 1
+    image = (await SERVERS.show(session, stack.ids["server"]))["image"]["id"]
+    assert image in [each.physical_id for each in await stack.engine.resources(snapshot)]
+
+
+async def test_a_new_source_still_replaces_a_restored_volume(stack):
+    await restore(stack, await take(stack, volume()))
+    assert await stack.steps(volume(more="image: tiny")) == {"data": "replace"}
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.parametrize(("of", "kind"), [("server", IMAGES), ("data", BACKUPS)], ids=range(2))
+async def test_a_copy_that_is_gone_is_refused_by_the_plan(stack, session, of, kind, is_deleted):
+    snapshot = await take(stack, named("a"))
+    if is_deleted:
+        await stack.delete()
+    [copy] = (each for each in await stack.engine.resources(snapshot) if each.path.endswith(of))
+    await kind.delete(session, copy.physical_id)
+    await anyio.sleep(30)
+    with pytest.raises(InvalidInput, match=copy.physical_id):
+        await stack.engine.plan_restore(stack.name, snapshot)
+
+
+async def test_a_group_that_rolls_is_restored_each_time(stack, fake):
+    document = template("""
+    group:
+      type: OS::Heat::ResourceGroup
+      update_policy: {rolling_update: {max_batch_size: 1}}
+      properties: {count: 2, resource_def: {type: OS::Cinder::Volume, properties: {size: 1}}}
+    """)
+    snapshot = await take(stack, document)
+    for times in (1, 2):
+        await restore(stack, snapshot)
+        assert len(fake[FakeCinder].restores) == 2 * times
+    assert await stack.changes(document) == {}

@@ -161,3 +161,19 @@ async def test_a_swift_signal_keeps_the_contract(fake, cloud):
         await kit.check_contract(
             wait(1), wait(2), beside=yaml.safe_load(HANDLE), faults=2, exempt=exempt
         )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        guest("a", "POLL_TEMP_URL", "TEMP_URL_SIGNAL"),
+        deployment(),
+        "h: {type: OS::Heat::WaitConditionHandle, properties: {signal_transport: TEMP_URL_SIGNAL}}",
+    ],
+    ids=["server", "deployed server", "handle"],
+)
+async def test_a_container_that_takes_no_temporary_url_is_not_left(stack, fake, text):
+    fake[FakeSwift].takes_container_keys = False
+    assert "Temp-URL-Key" in await stack.failure(template(text))
+    await stack.delete()
+    assert fake[FakeSwift].leftovers() == []

@@ -17,6 +17,7 @@ from stoker.converge.runtime.secrets import secrets_of
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Decision, Desired, can_update, choose
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.restoring import with_copy
 from stoker.ledger.records import Row
 from stoker.plugin import Action, Json, NotFound, Peer, Proposal, Refused, Verdict
 from stoker.plugin.struct import build
@@ -55,23 +56,27 @@ class Review:
         return can_answer and is_managed and self._walk.asks(self._node, action)
 
     async def choose(self, current: Row | None, retired: Sequence[Row]) -> Choice:
-        """Choose a row and an operation. A verdict on one row may make another the better one."""
-        walk, desired = self._walk, self._desired
+        """Choose a row and an operation. A verdict on one row may make another the better one.
+
+        Each row is judged with the copy, if any, that it was itself restored from.
+        """
+        walk, node = self._walk, self._node
+        wanted = partial(with_copy, self._desired, asked=walk.edits.restore.get(node.path))
         verdicts: dict[Row | None, Verdict] = {}
 
         def decide(row: Row | None) -> Decision:
-            return walk.decide(row, desired, verdicts.get(row, NO_VERDICT))
+            return walk.decide(row, wanted(row), verdicts.get(row, NO_VERDICT))
 
         while True:
             choice = choose(current, retired, decide)
             row = choice.row
             if row in verdicts:
                 return choice._replace(verdict=verdicts[row])
-            if not (self._asks(Action.UPDATE) and row and can_update(row, desired)):
+            if not (self._asks(Action.UPDATE) and row and can_update(row, wanted(row))):
                 return choice
             if choice.decision.op is Op.KEEP and not walk.edits.refresh:
                 return choice
-            verdicts[row] = await self._update(row, choice.decision)
+            verdicts[row] = await Review(walk, node, wanted(row))._update(row, choice.decision)
 
     async def _update(self, row: Row, decision: Decision) -> Verdict:
         walk = self._walk
@@ -136,7 +141,8 @@ class Review:
             action, desired.values, current, decision.changed, decision.forcing, peer=peer
         )
         managed = partial(walk.managed, node.stack.address.stack_id)
-        proposal = proposal._replace(restoring=bool(desired.restoring))
+        restored = {name: own for name, (_, own) in desired.restored.items()}
+        proposal = proposal._replace(restoring=bool(desired.restoring), restored=restored)
         proposal = proposal._replace(managed=managed, secret=frozenset(desired.secret))
         return await self._send(proposal._replace(after_create=walk.allows_missing(node)))
 

@@ -135,17 +135,16 @@ class Walk(StackOpener, ABC):
             desired = keep_defaults(
                 self.state, self.goal, node, evaluated.properties, desired, current
             )
-        copy = self.edits.restore.get(node.path)
-        desired = with_copy(desired, current, copy)
         self.report_faults(node)
-        review = Review(self, node, desired)
-        choice = await review.choose(current, retired)
+        choice = await Review(self, node, desired).choose(current, retired)
+        copy = self.edits.restore.get(node.path)
+        desired = with_copy(desired, choice.row, copy)
         if choice.is_new and (lookups.recalled or desired is not wanted):
             # A new object gets today's defaults, and what its names mean now.
             desired = await desired_state(self.goal, node, resolved, evaluated, lookups.afresh())
             desired = with_copy(desired, None, copy)._replace(restoring=frozenset())
             self.report_faults(node)
-            review = Review(self, node, desired)
+        review = Review(self, node, desired)
         imported = self.edits.imports.get(node.path)
         if current and current.adopted is not None and not current.nested:
             choice = await imports.adopt(self.run, node, desired, current, review)
