@@ -28,21 +28,27 @@ from stoker.plugin import (
 )
 from stoker_openstack.apis import barbican
 from stoker_openstack.client import Cloud
-from stoker_openstack.client.remote import RemoteCloud, parse_credential
+from stoker_openstack.client.config import Config
+from stoker_openstack.client.remote import RemoteCloud, is_keystone_of, parse_credential
 
 
 async def _find_credential(session: Session, value: str) -> str:
     """Find a secret, and refuse one that holds no login before anything is made with it."""
     secret = await barbican.SECRETS.find(session, value)
-    parse_credential(await _read_credential(session, secret))
+    await _read_credential(session, secret)
     return secret
 
 
-async def _read_credential(session: Session, secret: str) -> bytes:
+async def _read_credential(session: Session, secret: str) -> Config:
+    """Return a secret's login. Only the host's own user may send the host to any address."""
     try:
-        return await barbican.payload(session, await barbican.SECRETS.show(session, secret)) or b""
+        text = await barbican.payload(session, await barbican.SECRETS.show(session, secret))
     except NotFound as error:  # as it is, a member's delete would take this for success
         raise Refused(f"cannot read the credential: {error}") from None
+    given = parse_credential(text or b"")
+    if session.settings("caller") and not await is_keystone_of(session.client(Cloud), given):
+        raise Refused("a tenant's credential may have only this cloud's own Keystone as auth_url")
+    return given
 
 
 class Access(Struct):

@@ -18,7 +18,7 @@ class RemoteCloud(Cloud):
 
     Args:
         authority: The PEM text of a certificate authority to trust.
-        credential: Fetches a login as JSON, with `auth_type` and `auth` as in clouds.yaml.
+        credential: Fetches the login to use in place of home's.
     """
 
     def __init__(
@@ -28,17 +28,19 @@ class RemoteCloud(Cloud):
         region: str | None,
         authority: str | None,
         verify: bool,
-        credential: Callable[[], Awaitable[bytes]] | None,
+        credential: Callable[[], Awaitable[Config]] | None,
     ) -> None:
         def config() -> Config:
             own = home.config
             is_near = not credential and region in (None, own.region)
+            if credential:  # the client's own certificate is one too, and is not for another cloud
+                own = replace(own, only_project=None, cert=None, key=None)
             return replace(
                 own,
                 region=region or own.region,
                 # These name the home region's services, where each object would seem to be gone.
                 services=own.services if is_near else {},
-                authority=authority,
+                authority=authority or own.authority,
                 verify=own.verify and verify,
             )
 
@@ -54,11 +56,16 @@ class RemoteCloud(Cloud):
 
     async def _log_in(self) -> Token:
         assert self._credential
-        given = parse_credential(await self._credential())
-        # The client's own certificate is a credential too, and is not for another cloud.
-        own = replace(self.config, only_project=None, cert=None, key=None)
-        self._config = replace(own, auth_url=given.auth_url, auth=given.auth)
+        given = await self._credential()
+        self._config = replace(self.config, auth_url=given.auth_url, auth=given.auth)
         return await super()._log_in()
+
+
+async def is_keystone_of(cloud: Cloud, given: Config) -> bool:
+    """Return whether a login goes where a cloud's own does, or to a Keystone of its catalog."""
+    listed = (each for each in (await cloud.token()).catalog if each["type"] == "identity")
+    urls = [cloud.config.auth_url, *(point["url"] for e in listed for point in e["endpoints"])]
+    return login.tokens_url(given.auth_url) in map(login.tokens_url, filter(None, urls))
 
 
 def parse_credential(text: bytes) -> Config:

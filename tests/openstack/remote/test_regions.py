@@ -5,8 +5,10 @@ import json
 import httpx
 import pytest
 
+from stoker import InvalidInput
 from stoker_openstack import Cloud
 from stoker_openstack.apis.barbican import SECRETS
+from stoker_openstack.client.remote import RemoteCloud
 from tests.openstack.fake import FakeCloud
 from tests.openstack.fake.barbican import FakeBarbican
 from tests.openstack.fake.cloud import PASSWORD
@@ -82,6 +84,12 @@ async def test_a_region_that_the_cloud_lacks_is_refused(stack):
     assert "not public in nowhere" in await stack.refusal(remote(region_name="nowhere"))
 
 
+def test_a_stack_within_a_remote_one_trusts_its_authority(cloud):
+    outer = RemoteCloud(cloud, region=None, authority="PEM", verify=True, credential=None)
+    inner = RemoteCloud(outer, region="two", authority=None, verify=True, credential=None)
+    assert inner.config.authority == "PEM"
+
+
 async def secret(session, payload):
     body = {"payload": json.dumps(payload), "payload_content_type": "text/plain"}
     return (await SECRETS.create(session, body))["secret_ref"]
@@ -110,6 +118,19 @@ async def test_a_credential_that_is_gone_does_not_pass_for_a_finished_delete(
     held.update([kept])
     await stack.delete()
     assert regions.with_networks() == []
+
+
+async def test_a_tenants_credential_leads_only_to_its_own_cloud(stack, session, cloud):
+    tenant = stack.engine.tenant("guest", clients=[cloud])
+
+    async def plan(auth_url):
+        login = {"auth_type": "password", "auth": LOGIN | {"auth_url": auth_url}}
+        document = remote(credential_secret_id=await secret(session, login))
+        return await tenant.plan("web", document, save=False)
+
+    with pytest.raises(InvalidInput, match="only this cloud's own Keystone"):
+        await plan("https://identity.cloud.test.two")
+    assert "far/net" in [step.path for step in (await plan(f"{LOGIN['auth_url']}/v3/")).steps]
 
 
 @pytest.mark.parametrize(
