@@ -128,7 +128,7 @@ def test_no_color(stoker, web):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("re", ["resources", "resume", "recover"]),
+        ("re", ["restore", "resources", "resume", "recover"]),
         ("show ", ["s"]),
         ("--state other.db show ", []),
         ("show s web/0", ["web/0", "web/0/server"]),

@@ -1,3 +1,4 @@
+import asyncio
 import pkgutil
 import re
 
@@ -5,6 +6,7 @@ import pytest
 
 import stoker_core
 import stoker_local
+from stoker import validate
 from stoker.catalog.inspection import declaration_errors
 from stoker.plugin import UNKNOWN, Action, Invalid, NotFound, ResourceError
 from stoker_core.random_string import RandomString
@@ -16,9 +18,15 @@ from tests.core.stubs import Context, after, before, created, make, problems
 TYPES = stoker_core.stoker_types() | stoker_local.stoker_types()
 
 
-@pytest.mark.parametrize("name", TYPES)
+def test_a_placeholder_is_accepted_with_a_warning_that_it_does_nothing():
+    resources = {"old": {"type": "OS::Senlin::Cluster", "properties": {"profile": "any"}}}
+    found = asyncio.run(validate({"heat_template_version": "wallaby", "resources": resources}))
+    assert ["it does nothing" in each.hint for each in found.warnings] == [True]
+
+
+@pytest.mark.parametrize("name", [name for name in TYPES if isinstance(TYPES[name], str)])
 def test_every_type_loads_and_is_described(name):
-    cls = pkgutil.resolve_name(getattr(TYPES[name], "target", TYPES[name]))
+    cls = pkgutil.resolve_name(TYPES[name])
     assert declaration_errors(cls) == []
     assert cls.__doc__
 

@@ -1,4 +1,9 @@
-"""The kit's contract for every type, on the fakes, with faults."""
+"""The kit's contract on the fakes, with faults.
+
+With STOKER_TEST_SLOW it runs for every type, and otherwise for the first of each table.
+"""
+
+import os
 
 import pytest
 
@@ -7,11 +12,13 @@ from stoker_openstack.names import TYPES
 from tests.openstack.contracts import FAULTS, tables
 from tests.openstack.fake import FakeCloud
 
-CASES = {case.type: (table, case) for table in tables().values() for case in table.cases}
+SOME = slice(None if os.environ.get("STOKER_TEST_SLOW") else 1)
+CASES = {case.type: (table, case) for table in tables().values() for case in table.cases[SOME]}
 
 
 def test_every_type_has_a_case():
-    assert CASES.keys() >= {name for name, target in TYPES.items() if isinstance(target, str)}
+    named = {case.type for table in tables().values() for case in table.cases}
+    assert named >= {name for name, target in TYPES.items() if isinstance(target, str)}
 
 
 @pytest.mark.parametrize(("table", "case"), CASES.values(), ids=CASES)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -62,6 +63,7 @@ _CONSOLES: Final = {
     "webmks": "mks",
 }
 
+_VOLUME_IS_BUSY = re.compile("Currently in '(attaching|detaching|reserved|extending|backing-up)'")
 _EXAMPLE_ADDRESS = "192.0.2.10"
 
 
@@ -511,7 +513,14 @@ class Server(agent.Agent, BaseServer, polls=True):
         if self._has_new_user_data(ctx.changed, ctx.data):
             await ctx.save(unchanged_user_data="")
             body["user_data"], version = await self._user_data(ctx) or None, "2.57"
-        await _act_once(ctx, "rebuild", body, version=version)
+        try:
+            await _act_once(ctx, "rebuild", body, version=version)
+        except Rejected as error:
+            # One of its volumes may be detached for a while, as for its own restore.
+            if not _VOLUME_IS_BUSY.search(error.fault.message):
+                raise
+            await ctx.save(sent=None)
+            raise Busy(error.fault.message, retry_after=2) from None
 
     # Reading
 

@@ -1,5 +1,6 @@
 # See ../contracts.py.
 fakes: [blazar]
+live: [blazar]
 alone: true
 prerequisites:
   host: {type: OS::Blazar::Host, properties: {name: standalone}}

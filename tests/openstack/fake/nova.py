@@ -320,6 +320,8 @@ class FakeNova(Catalog, FakeService):
         elif action == "rebuild":
             if "user_data" in body and call.version < (2, 57):
                 raise HttpError(400, "Additional properties are not allowed ('user_data')")
+            for status in {self.cinder.volumes[id]["status"] for id in server.volumes} - {"in-use"}:
+                raise HttpError(400, f"Invalid volume: must be 'in-use'. Currently in '{status}'")
             changes["image"] = body["imageRef"]
         elif action == "shelve":
             for volume in server.volumes:

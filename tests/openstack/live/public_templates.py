@@ -47,7 +47,7 @@ NEEDS = {
     "AWS::S3::": "Swift",
     "OS::Zun::": "Zun",
 }
-"""By the start of a type's name, a service that the test cloud does not run."""
+"""By the start of a type's name, a service that the test cloud does not run unless it is asked."""
 
 
 class PublicTemplate:

@@ -57,7 +57,8 @@ async def scenario(test, project_for):
 
 
 def checks_of(folder, table):
-    checks = {case.type: partial(contract, case) for case in table.cases if not case.fake_only}
+    cases = (case for case in table.cases if not case.fake_only)
+    checks = {f"contract-{case.type}": partial(contract, case) for case in cases}
     if (Path(__file__).parents[1] / folder / "test_stacks.py").exists():
         module = importlib.import_module(f"tests.openstack.{folder}.test_stacks")
         tests = {name: test for name, test in vars(module).items() if name.startswith("test_")}

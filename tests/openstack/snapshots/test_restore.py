@@ -1,6 +1,7 @@
 """What a snapshot and a restore refuse, and what becomes of a restored resource afterwards."""
 
 import json
+from dataclasses import replace
 
 import anyio
 import pytest
@@ -9,6 +10,7 @@ from stoker import Conflict, InvalidInput, Missing, Plan, StackFailed
 from stoker_openstack.apis.cinder import BACKUPS
 from stoker_openstack.apis.glance import IMAGES
 from stoker_openstack.apis.nova import SERVERS
+from tests.openstack.fake.background import later
 from tests.openstack.fake.cinder import FakeCinder
 from tests.openstack.fake.nova import FakeNova
 from tests.openstack.snapshots.test_stacks import named, rebuilds
@@ -85,6 +87,25 @@ async def test_an_image_that_gets_no_data_fails_its_snapshot(stack, fake):
     fake[FakeNova].failing.add("createImage")
     snapshot = await take(stack, named("a"))
     assert "could not make an image" in (await stack.engine.stack(snapshot)).reason
+
+
+async def test_a_rebuild_waits_for_a_volume_that_is_being_detached(stack, fake):
+    snapshot = await take(stack, named("a"))
+    nova, real = fake[FakeNova], fake[FakeNova].dispatch
+
+    def dispatch(call):
+        if "rebuild" in (call.body or ()):
+            nova.dispatch = real
+            volume = fake[FakeCinder].volumes[stack.ids["data"]]
+            later(5, volume.update, status=volume["status"])
+            volume["status"] = "detaching"
+        return real(call)
+
+    nova.dispatch = dispatch
+    plan = await stack.engine.plan_restore(stack.name, snapshot)
+    only_server = plan.edits._replace(restore={"server": plan.edits.restore["server"]})
+    await (await stack.engine.start(replace(plan, edits=only_server), exact=False)).outputs()
+    assert nova.dispatch == real
 
 
 async def test_only_a_snapshot_of_that_stack_is_restored(stack):
