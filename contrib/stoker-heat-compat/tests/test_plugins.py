@@ -36,6 +36,7 @@ async def test_a_life_cycle_in_the_order_that_add_dependencies_gives(open_stack,
     async with open_stack() as stack:
         first = (await stack.apply(notes()))["note"]
         assert (texts(shelf), first.attributes["length"]) == (["hello"], 5)
+        assert first.physical_id.endswith(".json")
         assert await stack.steps(notes(text="hello")) == {}
         second = (await stack.apply(notes(text="goodbye")))["note"]
         assert (texts(shelf), second.physical_id) == (["goodbye"], first.physical_id)

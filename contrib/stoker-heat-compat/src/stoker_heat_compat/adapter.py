@@ -18,7 +18,6 @@ from stoker.plugin import (
     Context,
     Json,
     NotFound,
-    NotYetKnown,
     Proposal,
     Refused,
     Resource,
@@ -105,8 +104,14 @@ class HeatResource(Resource, reference=REFERENCE):
     async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         if proposal.action not in (Action.CREATE, Action.UPDATE):
             return None
-        if not is_known(dict(proposal.values)):
-            raise NotYetKnown
+        verdict = await self._review(ctx, proposal) if is_known(dict(proposal.values)) else None
+        if proposal.action is Action.CREATE or not proposal.current:
+            return verdict
+        # Or else a plan would say of every dependant that it may be replaced.
+        lasting = {REFERENCE: proposal.current.attributes.get(REFERENCE)}
+        return (verdict or Verdict())._replace(attributes=lasting)
+
+    async def _review(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         own, current = await self._instance(ctx, State()), proposal.current
         try:
             await _call(own, own.validate)
@@ -211,19 +216,21 @@ class HeatResource(Resource, reference=REFERENCE):
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         own = await self._own(ctx)
 
-        def drifted() -> dict[str, Json]:
-            live = _plain(own.get_live_state(own.properties))
+        def drifted() -> dict[str, Json] | None:
+            if (live := _live_state(own)) is None:
+                return None
             wanted = {key: own.properties.get(key) for key in live if key in own.properties}
             return {key: live[key] for key, each in wanted.items() if not _agrees(each, live[key])}
 
-        seen = await _call(own, drifted)
+        if (seen := await _call(own, drifted)) is None:
+            ctx.warn("its plugin has no working way to read it, so drift cannot be seen")
         try:
             await _call(own, getattr(own, "handle_check", dict))
         except NotFound:
             raise
         except ResourceError as error:
             raise Unhealthy(str(error)) from None
-        return seen
+        return seen or {}
 
 
 class Signalled(HeatResource):
@@ -265,6 +272,22 @@ def _has_not_failed(begun: _Begun | None) -> bool:
     if begun and begun.error:
         raise begun.error
     return True
+
+
+def _live_state(own: Any) -> Json:
+    """Return the properties that an object has, or None if its plugin cannot tell.
+
+    Heat passes over a fault in this code, so many plugins have one, and so do its own types.
+    """
+    faults = AttributeError, LookupError, TypeError
+    with contextlib.suppress(*faults):
+        return _plain(own.get_live_state(own.properties))
+    with contextlib.suppress(*faults):
+        # Only the plugin knows how its service spells a map or a list.
+        whole = _plain(own.get_live_resource_data() or {})
+        live = {key: each for key, each in whole.items() if not isinstance(each, dict | list)}
+        return resource.Resource.parse_live_resource_data(own, own.properties, live)
+    return None
 
 
 def _differences(old: Any, new: Any) -> dict[str, Json]:

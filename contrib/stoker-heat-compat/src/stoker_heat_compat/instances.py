@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Final
 
 from heat.common import context
-from heat.engine import rsrc_defn, stack, template
+from heat.engine import resource, rsrc_defn, stack, template
 from heat.engine.resources import signal_responder
 from stoker.plugin import Client, Json, Refused, Session
 from stoker_openstack import Cloud
@@ -42,12 +42,10 @@ class State:
         self.write(key, value)
 
 
-class _InLedger:
-    """Comes before a plugin's class, and takes over each method that would use the database."""
+class _InLedger(resource.Resource):  # type: ignore[misc]
+    """Comes between a plugin's class and Heat's, in place of each method that uses the database."""
 
     stoker: State
-    physical_resource_name_limit: int | None
-    reduce_physical_resource_name: Callable[[str, int], str]
 
     def resource_id_set(self, id: str | None) -> None:
         self.resource_id = id
@@ -102,7 +100,7 @@ class _WithoutUser(signal_responder.SignalResponder):  # type: ignore[misc]
 def without_engine(heat_class: Any) -> Any:
     """Return a subclass that needs neither Heat's database nor its Keystone domain."""
     takes_signals = issubclass(heat_class, signal_responder.SignalResponder)
-    return type(heat_class.__name__, (_InLedger, heat_class, *[_WithoutUser] * takes_signals), {})
+    return type(heat_class.__name__, (heat_class, *[_WithoutUser] * takes_signals, _InLedger), {})
 
 
 def build(cls: Any, type_name: str, given: Json, state: State, login: Any = None) -> Any:
@@ -155,7 +153,7 @@ async def _context(cloud: Cloud) -> Any:
             points = [point | {"interface": each} for each in ("public", "internal", "admin")]
             catalog.append({**service, "endpoints": points})
     expires = datetime.now(UTC) + timedelta(days=365)  # stoker renews the token, and Heat cannot
-    about = {"catalog": catalog, "expires_at": expires.isoformat(), "methods": ["token"]}
+    about: Json = {"catalog": catalog, "expires_at": expires.isoformat(), "methods": ["token"]}
     about |= {"project": {"id": token.project_id}, "user": {"id": token.user_id}}
     made = context.RequestContext(
         is_admin=False,

@@ -20,7 +20,7 @@ class _Other:
         self.asked.add(str(name))
         return False
 
-    __eq__ = has_interface  # type: ignore[assignment]
+    __eq__ = has_interface
 
     def type(self) -> _Other:
         return self

@@ -47,6 +47,9 @@ class Note(resource.Resource):
         if self.properties["text"] == "forbidden":
             raise exception.StackValidationFailed(message="that text is not allowed")
 
+    def physical_resource_name(self):
+        return f"{super().physical_resource_name()}.json"
+
     def handle_create(self):
         path = Path(self.properties["shelf"], self.physical_resource_name())
         path.write_text(json.dumps({"text": self.properties["text"]}))
