@@ -63,7 +63,7 @@ _CONSOLES: Final = {
     "webmks": "mks",
 }
 
-_VOLUME_IS_BUSY = re.compile("Currently in '(attaching|detaching|reserved|extending|backing-up)'")
+_VOLUME_IS_BUSY = re.compile("must be 'in-use'. Currently in '(?!error)")
 _EXAMPLE_ADDRESS = "192.0.2.10"
 
 
