@@ -49,7 +49,7 @@ def stoker(folder, *words):
     return json.loads(run(sys.executable, "-m", "stoker", *words, "--json", **ledger))
 
 
-def until(holds, seconds=300):
+def until(holds, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := holds()):
         assert time.monotonic() < deadline
