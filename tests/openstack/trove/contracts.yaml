@@ -11,6 +11,7 @@ prerequisites:
 
 cases:
   OS::Trove::Instance:
+    fake_only: each real instance takes minutes, so only test_stacks.py runs there
     uses: [network, subnet, router, interface]
     sample:
       name: a
