@@ -13,7 +13,8 @@ from typing import Final
 from stoker.advice import command
 from stoker.converge.plan import Edits, Plan
 from stoker.converge.planner.build import build_plan
-from stoker.converge.resource.plugins import instance_of, load_types, session_of
+from stoker.converge.resource.plugins import instance_of, load_types
+from stoker.converge.resource.scopes import session_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.goal import Goal
 from stoker.engine import planning, queries, submit

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from stoker.converge.applier import breakpoints
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.resource import actions, maintenance
-from stoker.converge.resource.plugins import check_scope, class_of
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.resource.preflight import changed_names
+from stoker.converge.resource.scopes import check_scope
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.stopping import RunStopped

@@ -16,7 +16,8 @@ import anyio
 
 from stoker.advice import command, pair
 from stoker.converge.resource.calls import PluginCaller
-from stoker.converge.resource.plugins import check_scope, class_of, instance_of
+from stoker.converge.resource.plugins import class_of, instance_of
+from stoker.converge.resource.scopes import check_scope
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.retry import backoff
 from stoker.converge.runtime.status import explain

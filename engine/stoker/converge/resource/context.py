@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from anyio import Event
 
-from stoker.converge.resource.plugins import can_mean, instance_of, session_of
+from stoker.converge.resource.plugins import instance_of
+from stoker.converge.resource.scopes import can_mean, session_of
 from stoker.converge.resource.signal_urls import url_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.secrets import secret_texts_of

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from stoker.converge.resource import actions
 from stoker.converge.resource.calls import PluginCaller
-from stoker.converge.resource.plugins import check_scope
 from stoker.converge.resource.readings import Reading, read_together
+from stoker.converge.resource.scopes import check_scope
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.status import explain

@@ -9,7 +9,8 @@ from functools import cache, partial
 
 from stoker.converge.resource.actions import has_vanished
 from stoker.converge.resource.context import as_peer, find_peer
-from stoker.converge.resource.plugins import check_scope, class_of, session_of
+from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.scopes import check_scope, session_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.retry import retry
 from stoker.ledger.records import Row

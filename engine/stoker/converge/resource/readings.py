@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from stoker.converge.resource.context import as_peer
-from stoker.converge.resource.plugins import class_of, session_of
+from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.scopes import session_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.retry import retry
 from stoker.converge.runtime.scheduler import run_graph

@@ -6,7 +6,7 @@ import contextlib
 
 from stoker.converge.plan import Op
 from stoker.converge.resource.calls import PluginCaller
-from stoker.converge.resource.plugins import check_scope, scope_of
+from stoker.converge.resource.scopes import check_scope, scope_of
 from stoker.converge.resource.signal_urls import record_url, takes_url
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import shown_id

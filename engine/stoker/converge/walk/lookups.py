@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from stoker.catalog.catalog import Unavailable
-from stoker.converge.resource.plugins import session_of
+from stoker.converge.resource.scopes import session_of
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.retry import retry
 from stoker.converge.runtime.session import RunSession

@@ -7,7 +7,7 @@ from functools import partial
 from typing import cast
 
 from stoker.converge.resource.context import as_peer, peer_row
-from stoker.converge.resource.plugins import session_of, session_within
+from stoker.converge.resource.scopes import session_of, session_within
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.fairness import off_loop
 from stoker.converge.runtime.secrets import secrets_of

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from stoker.converge.resource.context import as_peer
-from stoker.converge.resource.plugins import can_mean, class_of
+from stoker.converge.resource.plugins import class_of
+from stoker.converge.resource.scopes import can_mean
 from stoker.converge.runtime.context import RunContext
 from stoker.ledger.records import Row
 from stoker.plugin import Json, NotYetKnown, Peer, Refused, Resource

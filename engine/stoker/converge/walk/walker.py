@@ -12,7 +12,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from stoker.converge.plan import Edits, Op
-from stoker.converge.resource.plugins import WrongScope, check_scope, is_made_by
+from stoker.converge.resource.plugins import is_made_by
+from stoker.converge.resource.scopes import WrongScope, check_scope
 from stoker.converge.resource.signal_urls import record_url
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.isolation import only_exceptions
