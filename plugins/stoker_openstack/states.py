@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from stoker.plugin import Json, NotFound, ResourceError
+from stoker.plugin import Json, NotFound, Refused, ResourceError
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,8 @@ class States:
             parts = f"{subject} is in state {status}", live.get(self.reason), self.advice
             raise ResourceError("; ".join(map(str, filter(None, parts))))
         return status in self.ready if self.ready else status not in self.busy
+
+    def refuse_if_failed(self, live: Json) -> None:
+        """Refuse an update of an object that has failed."""
+        if (status := live.get(self.key)) in self.failed:
+            raise Refused(f"it is in state {status}; repair it, or use --replace")

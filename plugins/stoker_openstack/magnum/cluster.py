@@ -15,7 +15,6 @@ from stoker.plugin import (
     NotFound,
     Proposal,
     Range,
-    Refused,
     Session,
     Verdict,
     prop,
@@ -105,8 +104,7 @@ class Cluster(RestResource):
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         if "node_count" not in proposal.changed:
             return None
-        if live["status"] in self.states.failed:
-            raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
+        self.states.refuse_if_failed(live)
         is_known = are_known(proposal, "node_count")
         shrinks = not is_known or self.node_count < await _default_workers(ctx, live)
         return Verdict(erases="the workers that it gives up" if shrinks else "", certain=is_known)

@@ -10,7 +10,7 @@ from stoker_openstack import entries, steps
 from stoker_openstack.apis.manila import SHARE_TYPES, SHARES, Manila
 from stoker_openstack.marks import InDescription
 from stoker_openstack.unique import UniquelyNamed
-from stoker_openstack.verdicts import dependant
+from stoker_openstack.verdicts import dependants
 
 _PUBLIC: Final = "share_type_access:is_public"
 _FLAGS: Final = ("driver_handles_share_servers", "snapshot_support")
@@ -52,8 +52,8 @@ class ShareType(UniquelyNamed):
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         shares = await SHARES.list(ctx, all_tenants=1, share_type_id=current.id)
-        ids = (each["id"] for each in shares if each["share_type"] == current.id)
-        return Verdict(dependants=[dependant(proposal, id, called=f"the share {id}") for id in ids])
+        of_type = (each for each in shares if each["share_type"] == current.id)
+        return Verdict(dependants=dependants(proposal, SHARES.noun, of_type))
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         await entries.record(ctx, "extra_specs", old.extra_specs, self.extra_specs)

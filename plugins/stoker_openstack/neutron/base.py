@@ -118,8 +118,7 @@ class NeutronResource(RestResource):
         return {str(self.collection.key): 1}
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        if live.get("status") in self.states.failed:
-            raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
+        self.states.refuse_if_failed(live)
         return None
 
 

@@ -140,8 +140,8 @@ class Instance(RestResource):
             await check_datastore(ctx, self.datastore_type, self.datastore_version)
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
-        if live["status"] in self.states.failed and proposal.changed != {"name"}:
-            raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
+        if proposal.changed != {"name"}:
+            self.states.refuse_if_failed(live)
         if (
             "size" in proposal.changed
             and are_known(proposal, "size")

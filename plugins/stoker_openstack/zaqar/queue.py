@@ -30,7 +30,7 @@ from stoker_openstack.marks import METADATA_KEY, InMetadata
 from stoker_openstack.references import name_key
 from stoker_openstack.resource import CloudResource
 from stoker_openstack.rest import RestResource
-from stoker_openstack.verdicts import of_kind
+from stoker_openstack.verdicts import of_kind, only_managed
 
 
 class Queue(RestResource):
@@ -74,8 +74,8 @@ class Queue(RestResource):
         return None
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
-        ids = (each["id"] for each in await SUBSCRIPTIONS.under(current.id).list(ctx))
-        return Verdict(dependants=[id for id in ids if proposal.managed(id)])
+        subscriptions = await SUBSCRIPTIONS.under(current.id).list(ctx)
+        return Verdict(dependants=only_managed(proposal, subscriptions))
 
     async def lasting_attributes(
         self, ctx: Session, changed: frozenset[str], live: Json
@@ -98,7 +98,7 @@ class Queue(RestResource):
     async def changes(self, ctx: Context, old: Any) -> dict[str, Json]:
         held, wanted = (await self.read(ctx))["metadata"], self._metadata()
         await entries.record(ctx, "metadata", old.metadata, wanted)
-        removed = held.keys() & {*entries.recorded(ctx, "metadata")} - wanted.keys()
+        removed = entries.dropped(ctx, "metadata", held, wanted)
         return dict.fromkeys(removed) | {
             k: each for k, each in wanted.items() if held.get(k) != each
         }

@@ -16,7 +16,6 @@ from stoker.plugin import (
     Json,
     Proposal,
     Range,
-    Refused,
     ResourceError,
     Session,
     Struct,
@@ -156,8 +155,7 @@ class Container(RestResource):
         return super().is_ready(ctx, live) and not live.get("task_state")
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> None:
-        if live["status"] in self.states.failed:
-            raise Refused(f"it is in state {live['status']}; repair it, or use --replace")
+        self.states.refuse_if_failed(live)
 
     async def handle_create(self, ctx: Context) -> str:
         mounts = [
