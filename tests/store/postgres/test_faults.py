@@ -2,7 +2,7 @@
 
 import itertools
 import traceback
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import anyio
 import psycopg
@@ -201,13 +201,20 @@ async def test_a_ledger_keeps_to_its_schema(postgres_url, other):
         await PostgresStore(postgres_url, schema="public").stacks(None)
 
 
+async def drop_schema(url):
+    """The drop locks one table after another, so it can lose a deadlock to an engine's query."""
+    async with await psycopg.AsyncConnection.connect(url, autocommit=True) as db:
+        while True:
+            with suppress(psycopg.errors.DeadlockDetected):
+                return await db.execute("DROP SCHEMA stoker CASCADE")
+
+
 async def test_a_schema_that_is_dropped_and_made_again_stops_the_run(postgres_url, other, tmp_path):
     world = World(tmp_path)
     async with world.engine(postgres_url) as engine:
         run = await engine.apply("web", template(["gate"], [""]))
         await until(world.objects)
-        async with await psycopg.AsyncConnection.connect(postgres_url) as db:
-            await db.execute("DROP SCHEMA stoker CASCADE")
+        await drop_schema(postgres_url)
         await new_stack(other)
         world.open("gate")
         with anyio.fail_after(30), pytest.raises(StoreError, match="has lost"):
