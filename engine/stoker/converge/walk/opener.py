@@ -291,13 +291,13 @@ class StackOpener:
 
     def _adopt_members(self, desired: Desired, entry: Row) -> None:
         """Let an adopted nested stack's type rebuild its data and rename its members."""
-        exported, entry.adopted = entry.adopted, None
-        if not exported:  # an export from stoker already has the right data and names
+        if not entry.adopted:  # an export from stoker already has the right data and names
             members = dict(self.state.members(entry.physical_id))
             found = cast(Nested, build(desired.type.cls, desired.values)).adopt(list(members))
             entry.data = storable(found.data, "adopt")
             for name, new_name in found.names.items():
                 self.state.amend(members[name][0], name=new_name)
+        entry.adopted = None
         self.state.put(entry)
 
     def peer(self, node: Node, reference: str) -> Peer | None:
