@@ -185,6 +185,9 @@ _constraints("neutron.lbaas", "octavia", provider="PROVIDERS", **_PARTS)
 # Swift
 _types("OS::Swift", "swift.container", "Container")
 _types("AWS::S3", "aws.bucket", "Bucket")
+
+# AWS::RDS
+_types("AWS::RDS", "aws.database", "DBInstance")
 _types("OS::Heat", "nova.deployed_server", "DeployedServer")
 
 # Trove

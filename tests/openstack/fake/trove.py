@@ -38,6 +38,7 @@ class FakeTrove(GenericFake):
     def check_write(self, kind, call, wanted, before):
         if before:
             return
+        wanted["datastore"] = _BOTH["datastore"] | wanted["datastore"]
         if source := wanted.get("replica_of"):
             if wanted["flavorRef"] or wanted["volume"]:
                 raise HttpError(400, "Cannot specify flavor when creating replicas.")

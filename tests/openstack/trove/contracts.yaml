@@ -11,7 +11,6 @@ prerequisites:
 
 cases:
   OS::Trove::Instance:
-    fake_only: each real instance takes minutes, so only test_stacks.py runs there
     uses: [network, subnet, router, interface]
     sample:
       name: a
@@ -25,6 +24,16 @@ cases:
       - size: 2
         databases: [{name: shop}, {name: new}]
         users: [{name: ann, password: open_4_sesame, databases: [shop]}]
+  AWS::RDS::DBInstance:
+    uses: [network, subnet, router, interface]
+    sample:
+      AllocatedStorage: "1"
+      DBInstanceClass: db.m1.small
+      DBName: shop
+      Engine: MySQL
+      MasterUsername: ann
+      MasterUserPassword: open_4_sesame
+    then: [{MasterUserPassword: another_4_one}]
   OS::Trove::Cluster:
     fake_only: the datastore of the real Trove has no clusters
     uses: [network, subnet]
