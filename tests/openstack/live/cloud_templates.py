@@ -55,6 +55,8 @@ class Case(NamedTuple):
     first: dict = {}
     project: object = new_project
     guest: object = None
+    keeps: str = "nothing"
+    """The kind of object that the template asks to outlast it."""
 
 
 def admins(*changes):
@@ -88,7 +90,7 @@ CASES = {
         [{"vlan": 102, "destination": "192.168.8.0/24", "outer_port": 2223, "host": "app"}]
     ),
     "volume": Case([{"size": 2, "flavor": "m1.small"}]),
-    "volume-admin": admins({"iops": "600", "limit": 6}),
+    "volume-admin": admins({"iops": "600", "limit": 6})._replace(keeps="volume backup"),
     "vpn": Case([{"label": "second", "peer_cidr": "10.72.0.0/24"}]),
     "workflow": Case([{"word": "two", "greeting": "bye"}]),
     "lease": admins({"leased": True}, {"end": "2090-01-03 00:00"}),
@@ -103,7 +105,8 @@ def collections_for(text):
     names |= {"neutron", "nova"} if "AWS::" in text else set()
     for name in sorted(names - {"heat", "swift"}):
         for each in vars(importlib.import_module(f"stoker_openstack.apis.{name}")).values():
-            if isinstance(each, Collection) and "{}" not in each.path:
+            # Octavia keeps a record of quotas for any project that has ever used it.
+            if isinstance(each, Collection) and "{}" not in each.path and each.noun != "quota":
                 yield each
 
 
@@ -142,6 +145,7 @@ async def play(path, case):
             name
             for name, described in after.items()
             if name not in before and any(mark in described for mark in marks)
+            if not name.startswith(case.keeps)
         ]
 
 
