@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Final, Self
 
@@ -99,7 +100,9 @@ class Cluster(RestResource):
         return {"name": self.name} if self.name else {}
 
     def time_limit(self, action: Action) -> float | None:
-        return max(self.create_timeout + 5, 60) * 60 if action is Action.CREATE else None
+        if action is not Action.CREATE:
+            return None
+        return max(self.create_timeout + 5, 60) * 60 if self.create_timeout else math.inf
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         if "node_count" not in proposal.changed:
