@@ -6,8 +6,9 @@ import base64
 from collections.abc import Collection
 from typing import Annotated
 
-from stoker.plugin import Action, Custom, Json, Normalize, Proposal, Session, Verdict, prop
+from stoker.plugin import Action, Context, Custom, Json, Normalize, Proposal, Session, Verdict, prop
 from stoker_openstack.apis.barbican import CONTAINERS, SECRETS, payload
+from stoker_openstack.client import Cloud
 from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 from stoker_openstack.verdicts import foreign
@@ -35,6 +36,12 @@ class BarbicanResource(RestResource):
         if proposal.action is Action.ADOPT and proposal.current:
             return Verdict(id=await self.collection.find(ctx, proposal.current.id))
         return await super().preflight(ctx, proposal)
+
+    async def find_created(self, ctx: Context) -> str | None:
+        """Barbican records who made an object, which rules out what other users have made."""
+        user = (await ctx.client(Cloud).token()).user_id
+        made = self.body(ctx) | ({"creator_id": user} if user else {})
+        return await self.mark.find(ctx, self.collection, made)
 
 
 async def text_of(session: Session, secret_ref: str) -> str | None:

@@ -23,7 +23,7 @@ class _Container(BarbicanResource):
     }
 
     collection = CONTAINERS
-    mark = ByFields(("name", "type", "secret_refs"), filters=("name",))
+    mark = ByFields(("name", "type", "secret_refs", "creator_id"), filters=("name",))
     defers_live = True
 
     def refs(self) -> dict[str, str]:

@@ -50,7 +50,9 @@ class Secret(BarbicanResource):
     }
 
     collection = SECRETS
-    mark = ByFields(("name", "secret_type", "algorithm", "bit_length", "mode"), filters=("name",))
+    mark = ByFields(
+        ("name", "secret_type", "algorithm", "bit_length", "mode", "creator_id"), filters=("name",)
+    )
     defers_live = True
 
     def validate(self) -> None:

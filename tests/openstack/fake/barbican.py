@@ -6,6 +6,7 @@ import uuid
 
 import httpx
 
+from tests.openstack.fake.cloud import FakeIdentity
 from tests.openstack.fake.generic import REQUIRED, GenericFake, Kind
 from tests.openstack.fake.service import HttpError, route
 
@@ -47,6 +48,7 @@ class FakeBarbican(GenericFake):
 
     def check_write(self, kind, call, wanted, before):
         wanted[f"{kind.path[1:-1]}_ref"] = f"{self.url}/v1{kind.path}/{wanted['id']}"
+        wanted["creator_id"] = self.cloud[FakeIdentity].user_ids[call.user]
         if kind is SECRETS and wanted["payload"] is not None:
             if not wanted["payload_content_type"]:
                 raise HttpError(400, "'payload_content_type' must also be supplied.")
