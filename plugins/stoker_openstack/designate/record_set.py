@@ -71,7 +71,8 @@ class RecordSet(DnsResource):
 
     async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         seen = await super().properties_of(ctx, live) | {"records": sorted(live["records"])}
-        if self.name and live["name"] == f"{self.name}.{live['zone_name']}":
+        spellings = (self.name, f"{self.name}.{live['zone_name']}") if self.name else ()
+        if live["name"].lower() in map(str.lower, spellings):
             seen["name"] = self.name
         return seen
 

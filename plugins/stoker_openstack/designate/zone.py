@@ -93,6 +93,19 @@ class Zone(DnsResource):
         changes = await super().changes(ctx, old)
         return {key: each for key, each in changes.items() if key not in unsent}
 
+    async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
+        seen = await super().properties_of(ctx, live)
+        return seen | ({"name": self.name} if self._is_named(live) else {})
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "name":
+            return self._is_named(live)
+        return await super().has_already(ctx, name, live, proposal)
+
+    def _is_named(self, live: Json) -> bool:
+        """DNS ignores case, so a change of case must not cost the zone its records."""
+        return bool(live["name"].lower() == self.name.lower())
+
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         problem = f'the project has a zone "{self.name}" already; import it'
         others = await ZONES.named(ctx, self.name)
@@ -100,10 +113,11 @@ class Zone(DnsResource):
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         """Designate would delete someone else's record sets with it, so they count too."""
+        own = (await ZONES.show(ctx, current.id))["name"]  # whose case may not be the template's
         names = [
             dependant(proposal, each["id"], called=f'the zone "{each["name"]}"')
-            for each in await ZONES.list(ctx, name=f"*.{self.name}")
-            if each["name"].endswith(f".{self.name}") and each["action"] != "DELETE"
+            for each in await ZONES.list(ctx, name=f"*.{own}")
+            if each["name"].endswith(f".{own}") and each["action"] != "DELETE"
         ]
         if self.type == "PRIMARY":
             names += [
@@ -111,7 +125,7 @@ class Zone(DnsResource):
                     proposal, each["id"], called=f'the {each["type"]} record set "{each["name"]}"'
                 )
                 for each in await RECORD_SETS.under(current.id).list(ctx)
-                if each["name"] != self.name or each["type"] not in ("SOA", "NS")
+                if each["name"] != own or each["type"] not in ("SOA", "NS")
                 if each["action"] != "DELETE"
             ]
         return Verdict(dependants=names)
