@@ -54,6 +54,11 @@ def settings_of(volume_type: str) -> str:
     return f"cinder:settings:{volume_type}"
 
 
+def encryption_of(volume_type: str) -> str:
+    """The encryption of a volume type holds this key."""
+    return f"cinder:encryption:{volume_type}"
+
+
 def is_failed(volume: Json) -> bool:
     """Whether its state is `error`, or one such as `error_extending`."""
     return str(volume["status"]).startswith("error")

@@ -98,12 +98,13 @@ class BaseVolume(RestResource):
         size = image.get("virtual_size") or image.get("size") or 0
         return int(max(image.get("min_disk") or 0, math.ceil(size / 1024**3)))
 
-    async def review_create(self, ctx: Session, proposal: Proposal) -> None:
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         with suppress(NotYetKnown):
             fields = self._known_fields()
             await require_zone(ctx, Cinder, fields.get("availability_zone"))
             if "size" in fields and fields["size"] < (least := await self.least_size(ctx, fields)):
                 raise Refused(f"its size is {fields['size']} GiB, and its source needs {least}")
+        return None
 
     async def quota_needs(self, ctx: Session) -> Mapping[str, int]:
         fields = self._known_fields()

@@ -33,6 +33,7 @@ from stoker_openstack.apis.cinder import (
     VolumeId,
     VolumeTypeId,
     default_type,
+    encryption_of,
     is_failed,
     settings_of,
 )
@@ -155,6 +156,17 @@ class Volume(BaseVolume):
             return self.size in (None, live["size"])
         return await super().has_already(ctx, name, live, proposal)
 
+    def _in_the_way(self, proposal: Proposal) -> list[str]:
+        """An encryption that is to go must go first, since it cannot once a volume has its type."""
+        if not (are_known(proposal, "volume_type") and self.volume_type):
+            return []
+        key = encryption_of(self.volume_type)
+        return [each.token for each in proposal.managed(key) if each.leaving]
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        await super().review_create(ctx, proposal)
+        return Verdict(conflicts=self._in_the_way(proposal))
+
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         changed, wanted = proposal.changed, proposal.values
         if is_failed(live):
@@ -176,6 +188,7 @@ class Volume(BaseVolume):
         detaches = restores or locks or is_too_old
         return Verdict(
             erases="its content" if restores else "",
+            conflicts=self._in_the_way(proposal) if "volume_type" in changed else (),
             dependants=await _attachers(ctx, proposal, live) if detaches else (),
             certain=are_known(proposal, *changed & {"backup_id", "read_only"}),
         )

@@ -20,7 +20,14 @@ from stoker.plugin import (
     prop,
 )
 from stoker_openstack import entries, steps
-from stoker_openstack.apis.cinder import VOLUME_TYPES, VOLUMES, Cinder, VolumeTypeId, settings_of
+from stoker_openstack.apis.cinder import (
+    VOLUME_TYPES,
+    VOLUMES,
+    Cinder,
+    VolumeTypeId,
+    encryption_of,
+    settings_of,
+)
 from stoker_openstack.apis.keystone import ProjectId
 from stoker_openstack.marks import InDescription
 from stoker_openstack.resource import CustomResource
@@ -128,7 +135,7 @@ class EncryptedVolumeType(CustomResource):
         return [settings_of(self.volume_type)]
 
     def holds(self) -> Iterable[str]:
-        return [f"cinder:encryption:{self.volume_type}"]
+        return [encryption_of(self.volume_type)]
 
     def _settings(self) -> dict[str, Json]:
         return {name: each for name, each in dump(self).items() if name != "volume_type"}

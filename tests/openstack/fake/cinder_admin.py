@@ -1,5 +1,6 @@
 """Cinder with what an admin can change: volume types, their encryption and QoS specifications."""
 
+import copy
 import uuid
 
 import httpx
@@ -37,11 +38,37 @@ class FakeCinderAdmin(Limits, GenericFake, FakeCinder):
     kinds = (TYPES, QOS)
     list_types = show_type = None
 
+    def __init__(self, cloud):
+        super().__init__(cloud)
+        for id, name in self.types.items():
+            stock = copy.deepcopy(TYPES.computed | TYPES.fields | {"name": name})
+            self.stored[TYPES.path][id] = stock | {"id": id, "project_id": None}
+            self.given.add(id)
+
+    def lookup(self, path, id):
+        return super().lookup(path, next(iter(self.types)) if id == "default" else id)
+
+    def add_volume(self, project, size, **fields):
+        """A volume is encrypted if its type is when it is made."""
+        types = self.stored[TYPES.path].values()
+        is_encrypted = any(e["encryption"] for e in types if e["name"] == fields.get("volume_type"))
+        return super().add_volume(project, size, **fields | {"encrypted": is_encrypted})
+
+    def discard(self, path, id):
+        super().discard(path, id)
+        self.types.pop(id, None)
+
     def check_write(self, kind, call, wanted, before):
         if kind is TYPES:
+            types = self.stored[TYPES.path].values()
+            if any(each["name"] == wanted["name"] for each in types if each is not before):
+                raise HttpError(409, f"Volume Type {wanted['name']} already exists.")
+            for volume in self.users_of(wanted["id"]):
+                volume["volume_type"] = wanted["name"]
             self.types[wanted["id"]] = wanted["name"]
             if not before:
                 wanted["is_public"] = wanted["os-volume-type-access:is_public"]
+            wanted["os-volume-type-access:is_public"] = wanted["is_public"]
 
     def list_all(self, kind, call):
         everything = call.request.url.copy_remove_param("is_public")
