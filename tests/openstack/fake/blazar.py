@@ -59,11 +59,14 @@ class FakeBlazar(GenericFake):
             if each is not before
             if each["start_date"] < wanted["end_date"] and wanted["start_date"] < each["end_date"]
         ]
-        if len(rivals) >= len(self.stored["/os-hosts"]):
+        taken = {each["host"] for each in rivals}
+        free = [id for id in self.stored["/os-hosts"] if id not in taken]
+        if not free:
             raise HttpError(500, "Not enough hosts available")
+        wanted["host"] = wanted["host"] if wanted.get("host") in free else free[0]
 
     def users_of(self, id):
-        return [*self.stored["/leases"].values()] if id in self.stored["/os-hosts"] else []
+        return [each for each in self.stored["/leases"].values() if each["host"] == id]
 
     def present(self, kind, found):
         if kind is HOSTS:
@@ -74,7 +77,8 @@ class FakeBlazar(GenericFake):
         dates = {
             key: f"{found[key].replace(' ', 'T')}:00.000000" for key in ("start_date", "end_date")
         }
-        return found | dates | {"events": [{"event_type": "before_end_lease", "time": time}]}
+        shown = {key: each for key, each in found.items() if key != "host"}
+        return shown | dates | {"events": [{"event_type": "before_end_lease", "time": time}]}
 
     @route("GET", "/os-hosts/{}/allocation")
     def allocation(self, call, id):

@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from tests.openstack.fuzz.changes import SIZE, draw_case
+from tests.openstack.fuzz.kinds import FAMILIES
 from tests.openstack.fuzz.projects import kinds_not_offered
 from tests.openstack.fuzz.reporting import Tally, describe_case
 from tests.openstack.fuzz.shrinking import shrink
@@ -31,6 +32,14 @@ def _parse(arguments):
     )
     parser.add_argument(
         "--live", action="store_true", help="use the cloud of the OS_* variables, as its `admin`"
+    )
+    parser.add_argument(
+        "--only",
+        metavar="FAMILY",
+        action="append",
+        choices=FAMILIES,
+        default=[],
+        help="draw from this family, and what it refers to; it may be repeated: %(choices)s",
     )
     parser.add_argument("--jobs", metavar="N", type=int, default=1, help="pairs to play at once")
     parser.add_argument(
@@ -51,7 +60,7 @@ def _parse(arguments):
 
 
 def _draw(options, seed):
-    return draw_case(seed, options.size, options.left_out)
+    return draw_case(seed, options.size, options.left_out, options.only)
 
 
 def _play_seed(options, seed):
@@ -72,7 +81,10 @@ def main(arguments):
     options = _parse(arguments)
     options.left_out = asyncio.run(kinds_not_offered()) if options.live else []
     if options.left_out:
-        print(f"Left out, since this Neutron lacks their extensions: {', '.join(options.left_out)}")
+        print(f"Left out, since this cloud cannot have them: {', '.join(options.left_out)}")
+    for name in options.only:
+        if FAMILIES[name].kinds.keys() <= {*options.left_out}:
+            sys.exit(f"Every kind of {name} is left out.")
     if options.replay is not None:
         case = options.replay
         case = _draw(options, case) if isinstance(case, int) else case

@@ -33,6 +33,10 @@ class Update:
             steps += self._earlier_steps(before.owners(before.things[id]))
         if id in after.things:
             steps += self._steps(after.owners(after.things[id]))
+        if id not in before.things:
+            steps += self._earlier_steps(before.implying(after.ends(after.things[id])))
+        elif id not in after.things:
+            steps += self._steps(after.implying(before.ends(before.things[id])))
         return steps
 
     def unlisted(self):
@@ -98,13 +102,16 @@ class Update:
         if not steps:
             return set()
         kinds = [kind for kind in KINDS.values() if steps[-1].type in (kind.type, kind.alias)]
+        # An object whose name is its ID may be a new one in the place of the old.
+        is_new = thing.fields.get("name") == thing.id and any(each.destroys for each in steps)
         if (
-            thing.id not in self.before.paths
+            is_new
+            or thing.id not in self.before.paths
             or not kinds
             or any(each.released_for for each in steps)
         ):
             return {*thing.fields, *self.after.things[thing.id].fields}
-        props = kinds[0].props
+        props = {name: prop for kind in reversed(kinds) for name, prop in kind.props.items()}
         names = {each.name for step in steps for each in step.differences} & props.keys()
         anywhere = {each.name for step in self.plan.steps for each in step.differences}
         names |= {name for name, prop in props.items() if prop.inherited and name in anywhere}

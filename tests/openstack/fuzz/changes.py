@@ -14,7 +14,15 @@ from contextlib import suppress
 from functools import partial
 from random import Random
 
-from tests.openstack.fuzz.design import clone, group_of, mentioned, node, of_kind, paths
+from tests.openstack.fuzz.design import (
+    clone,
+    group_of,
+    is_reference,
+    mentioned,
+    node,
+    of_kind,
+    paths,
+)
 from tests.openstack.fuzz.drawing import (
     Drawing,
     NoChoice,
@@ -27,11 +35,13 @@ from tests.openstack.fuzz.drawing import (
     new_resource,
     rolling_policy,
 )
-from tests.openstack.fuzz.kinds import KINDS
+from tests.openstack.fuzz.kinds import CORE, FURTHER, KINDS
 from tests.openstack.fuzz.rendering import SPELLINGS, names_used, render
 from tests.openstack.fuzz.validity import broken, remove
 
 SIZE = 14
+_FURTHER_SHARE = 0.25
+"""How many of the cases are about one of the families beyond the core."""
 
 
 def _any_property(random, design, wanted):
@@ -95,14 +105,12 @@ def change_property(random, design):
     if groups and random.random() < 0.3:
         return _change_group(random, random.choice(groups))
     key, name = _any_property(
-        random, design, lambda prop, value: value is not None and (prop.draw and not _is_ref(value))
+        random,
+        design,
+        lambda prop, value: value is not None and prop.draw and not is_reference(value),
     )
     _redraw(random, design, key, name)
     return _mend(random, design, (key, name))
-
-
-def _is_ref(value):
-    return isinstance(value, dict) and "ref" in value
 
 
 def _change_group(random, group):
@@ -209,7 +217,7 @@ def rename(random, design):
 
 
 def add(random, design):
-    key = new_resource(random, design, any_kind(random))
+    key = new_resource(random, design, any_kind(random, design))
     if design["places"] and random.random() < 0.5:
         design["resources"][key]["place"] = random.choice(list(design["places"]))
 
@@ -261,7 +269,8 @@ def _drift(random, design, is_foreign):
 def is_fair(case):
     """Whether the law speaks of this case."""
     a, b = case["a"], case["b"]
-    if case["ending"] == "rollback" and (_grows(a, b) or _gives_a_router_a_port(case)):
+    is_final = _grows(a, b) or _gives_a_router_a_port(case) or _covers_a_zone(a, b)
+    if case["ending"] == "rollback" and is_final:
         return False
     return not _keeps_a_name(case)
 
@@ -282,6 +291,12 @@ def _gives_a_router_a_port(case):
     a = case["a"]
     free = {_identity(case, a, key) for key in of_kind(a, "port")} - routed(a)
     return bool(free & routed(case["b"]))
+
+
+def _covers_a_zone(a, b):
+    """Whether a zone is made above one that exists. Designate would not delete it again."""
+    old, new = ({each["name"] for each in of_kind(design, "zone").values()} for design in (a, b))
+    return any(below.endswith(f".{above}") for below in old for above in new - old)
 
 
 def _keeps_a_name(case):
@@ -317,9 +332,16 @@ def _grows(a, b):
     return any(old[each] != new[each] for each in old.keys() & new.keys())
 
 
-def draw_case(seed, size=SIZE, left_out=()):
+def _theme(seed, left_out):
+    """It has a generator of its own, so that a seed gives the same case with `only` its theme."""
+    random = Random(f"theme {seed}")
+    offered = [name for name, each in FURTHER.items() if each.kinds.keys() - {*left_out}]
+    return [random.choice(offered)] if offered and random.random() < _FURTHER_SHARE else CORE
+
+
+def draw_case(seed, size=SIZE, left_out=(), only=()):
     random = Random(seed)
-    a = draw_design(random, size, left_out)
+    a = draw_design(random, size, only or _theme(seed, left_out), left_out)
     while True:
         case = {"a": a, "b": clone(a), "changes": [], "drift": [], "move": random.random() < 0.5}
         count = random.choice([1, 1, 2, 2, 3, 4])

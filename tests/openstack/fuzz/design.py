@@ -2,7 +2,8 @@
 
 A design has `resources` and `places`, each by a key that stays the same from A to B.
 
-The kinds that are `left_out` are never drawn for it.
+Its resources are drawn from the families of its `theme`, along with whatever those refer to. The
+kinds that are `left_out` are never drawn for it.
 
 A resource has its `kind`, its `name` in the template, the key of its `place` ("" is the root), its
 `properties`, and the `spelling` of any property that is not written in the plainest way.
@@ -25,10 +26,15 @@ def clone(data):
     return pickle.loads(pickle.dumps(data))  # far quicker than copy.deepcopy
 
 
+def is_reference(value):
+    """A container's entry has a key `ref` too, whose value is a reference."""
+    return isinstance(value, dict) and isinstance(value.get("ref"), str)
+
+
 def mentioned(value):
     """The keys of the resources that a value names, at any depth."""
     if isinstance(value, dict):
-        if key := value.get("ref") or value.get("in"):
+        if key := value["ref"] if is_reference(value) else value.get("in"):
             return [key]
         value = list(value.values())
     return [key for each in value for key in mentioned(each)] if isinstance(value, list) else []
@@ -48,8 +54,9 @@ def of_kind(design, kind, **wanted):
     }
 
 
-def address(cidr, host):
-    """A host, which is the last two numbers of an address, within a prefix."""
+def address(subnet, host):
+    """A host, which is the last two numbers of an address, in the subnet with these properties."""
+    cidr = subnet.get("cidr") or subnet["CidrBlock"]
     return ".".join([*cidr.split(".")[:2], host])
 
 

@@ -3,10 +3,12 @@
 from contextlib import suppress
 
 from tests.openstack.fuzz.design import clone, drop_empty_places, group_of, mentioned, of_kind
-from tests.openstack.fuzz.kinds import KINDS
+from tests.openstack.fuzz.kinds import FAMILIES, KINDS
 from tests.openstack.fuzz.validity import MOST_RESOURCES, broken, requirements
 
 _TRIES = 12
+_MOST_DRAWS = 60
+"""A small family may run out of names before a design has its size."""
 
 
 class NoChoice(Exception):
@@ -112,8 +114,9 @@ def new_resource(random, design, name, prefer=None):
     return key
 
 
-def any_kind(random):
-    return random.choices(list(KINDS), [each.weight for each in KINDS.values()])[0]
+def any_kind(random, design):
+    names = [name for family in design["theme"] for name in FAMILIES[family].kinds]
+    return random.choices(names, [KINDS[name].weight for name in names])[0]
 
 
 def rolling_policy(random):
@@ -176,13 +179,15 @@ def _group(random, design):
     _add_place(design, keys, **place)
 
 
-def draw_design(random, most, left_out=()):
+def draw_design(random, most, theme, left_out=()):
     """It aims at up to `most` resources, and gets more if the last ones need others."""
-    design = {"resources": {}, "places": {}, "keys": 0, "left_out": list(left_out)}
+    design = {"resources": {}, "places": {}, "keys": 0}
+    design |= {"theme": list(theme), "left_out": list(left_out)}
     size = random.randint(4, most)
-    while len(design["resources"]) < size:
-        with suppress(NoChoice):
-            new_resource(random, design, any_kind(random))
+    for _ in range(_MOST_DRAWS):
+        if len(design["resources"]) < size:
+            with suppress(NoChoice):
+                new_resource(random, design, any_kind(random, design))
     for arrange, chance in (_group, 0.35), (nest, 0.35), (nest, 0.15):
         if random.random() < chance:
             with suppress(NoChoice):

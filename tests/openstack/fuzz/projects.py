@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import secrets
 import time
 import uuid
@@ -12,7 +13,7 @@ from unittest.mock import patch
 import anyio
 import httpx
 
-from stoker.plugin import ResourceError
+from stoker.plugin import Refused, ResourceError
 from stoker.testing.clock import VirtualClock
 from stoker_openstack import Cloud, Config
 from stoker_openstack.apis.cinder import VOLUME_TYPES, Cinder
@@ -25,7 +26,7 @@ from tests.openstack.fake.glance import FakeGlance
 from tests.openstack.fake.neutron_extensions import FakeNeutronExtensions
 from tests.openstack.fake.octavia import FakeOctavia
 from tests.openstack.fake.one_external_network import OneExternalNetwork
-from tests.openstack.fuzz.kinds import KINDS
+from tests.openstack.fuzz.kinds import FAMILIES, listings_with
 from tests.openstack.fuzz.snapshot import look
 from tests.openstack.nova.support import SERVICES
 from tests.openstack.session import BareSession
@@ -50,25 +51,43 @@ class Recorder(httpx.AsyncBaseTransport):
         self._transport, self.writes = transport, []
         self.paths = set()
         """The path of every request that was sent to change something, even if it failed."""
+        self._replies = []
+
+    def has_made(self, collection, live):
+        """Whether an object's ID was in the reply to a create in its collection."""
+        id = f'"{live[collection.id_key]}"'
+        return any(path.endswith(collection.path) and id in text for path, text in self._replies)
 
     async def handle_async_request(self, request):
         if request.method != "GET":
             self.paths.add(request.url.path)
         response = await self._transport.handle_async_request(request)
-        is_login = request.url.path.endswith("/auth/tokens")
-        if request.method != "GET" and response.is_success and not is_login:
+        if request.method != "GET" and response.is_success and not _only_asks(request):
             self.writes.append(f"{request.method} {request.url.path} {request.content.decode()}")
+            self._replies.append((request.url.path, (await response.aread()).decode()))
         return response
 
 
-class _QosByAdmin(httpx.AsyncBaseTransport):
-    """Sends changes of QoS as the project's admin, as if the cloud let its members make them."""
+def _only_asks(request):
+    """Whether a POST changes nothing."""
+    is_listing = request.content.startswith(b'{"access_list"')
+    return is_listing or request.url.path.endswith(("/auth/tokens", "/workflows/validate"))
 
-    def __init__(self, transport, admin):
-        self._transport, self._admin = transport, admin
+
+class _ByAdmin(httpx.AsyncBaseTransport):
+    """Sends some requests as an admin, as if the cloud let its members make them.
+
+    The project's user stays a member, so it lists and removes nothing of other projects.
+    """
+
+    def __init__(self, transport, admin, families, changes=()):
+        """`changes` are further patterns, for paths that a member may read."""
+        self._transport, self._admin, self._changes = transport, admin, changes
+        self._paths = [each.admin_paths for each in families if each.admin_paths]
 
     async def handle_async_request(self, request):
-        if request.method != "GET" and "/qos/" in request.url.path:
+        patterns = [*self._paths, *(self._changes if request.method != "GET" else ())]
+        if any(re.search(each, request.url.path) for each in patterns):
             request.headers["X-Auth-Token"] = (await self._admin.token()).value
         return await self._transport.handle_async_request(request)
 
@@ -82,24 +101,30 @@ class _Neutron(FakeNeutronExtensions, OneExternalNetwork):
 class Project:
     """`cloud` is for the engine, and `session` for the fuzzer's own requests."""
 
-    def __init__(self, config, transport, admin, clock):
+    def __init__(self, config, transport, admin, clock, families):
         self.recorder = Recorder(transport)
         self.cloud = Cloud(config, transport=self.recorder)
         self.session = BareSession(Cloud(config, transport=transport))
         self.admin, self.clock = admin, clock
-        self.is_live = not isinstance(transport, FakeCloud)
-        self.id, self.given = "", {}
+        self.is_live = not isinstance(clock, VirtualClock)
+        self.families, self.listings = families, listings_with(families)
+        self.id = self.word = ""
+        """Its ID, and what stands for `OWNER` in its templates."""
+        self.given = {}
         """The name and the ID of each object that a design may name as `given`."""
 
     async def find_given(self, real_names):
         self.id = (await self.session.client(Cloud).token()).project_id
-        for key, collection in _GIVEN.items():
+        self.word = f"own{self.id[:8]}"
+        self.given["own-project"] = {"name": self.id, "id": self.id}
+        further = {key: each for family in self.families for key, each in family.given.items()}
+        for key, collection in (_GIVEN | further).items():
             name = real_names.get(key, key)
             self.given[key] = {"name": name, "id": await collection.find(self.session, name)}
 
 
 @asynccontextmanager
-async def fake_projects(count):
+async def fake_projects(count, families=()):
     """Each is in a cloud of its own. Time is virtual, and IDs are the same in every run."""
     ids = random.Random(0)
     with (
@@ -108,26 +133,39 @@ async def fake_projects(count):
     ):
         projects = []
         for _ in range(count):
-            fake = FakeCloud(*SERVICES, _Neutron, FakeOctavia)
+            further = [each for family in families for each in family.fakes]
+            fake = FakeCloud(*SERVICES, _Neutron, FakeOctavia, *further)
             fake[FakeGlance].add_image("other-image")
-            projects.append(Project(fake.config(), fake, BareSession(fake.connect("admin")), clock))
+            admin = fake.connect("admin")
+            transport = _ByAdmin(fake, admin, families)
+            projects.append(Project(fake.config(), transport, BareSession(admin), clock, families))
             await projects[-1].find_given({"other-type": "fast"})
         yield projects
 
 
 async def kinds_not_offered():
-    """The kinds whose extension the real Neutron lacks."""
+    """The kinds whose service or extension the real cloud lacks, and those only for the fakes."""
     async with Cloud.from_env() as cloud:
         session = BareSession(cloud)
         return [
             name
-            for name, kind in KINDS.items()
-            if kind.extension and not await has_extension(session, kind.extension)
+            for family in FAMILIES.values()
+            for name, kind in family.kinds.items()
+            if not (family.is_live and await _has_service(session, family.service))
+            or (kind.extension and not await has_extension(session, kind.extension))
         ]
 
 
+async def _has_service(session, service):
+    try:
+        await service.require(session)
+    except Refused:
+        return False
+    return True
+
+
 @asynccontextmanager
-async def live_projects(count):
+async def live_projects(count, families=()):
     """They are made by the user `admin`, as in the live suite, and removed with all they have."""
     config = Config.load({"username": "admin", "project_name": "admin"}, os.environ)
     async with AsyncExitStack() as stack:
@@ -136,10 +174,10 @@ async def live_projects(count):
         octavias = await PROJECTS.find(admin, "service")
         unlimited = dict.fromkeys(("security_group", "security_group_rule", "port"), -1)
         await admin.client(Neutron).put(f"/quotas/{octavias}", {"quota": unlimited})
-        yield [await _live_project(stack, admin) for _ in range(count)]
+        yield [await _live_project(stack, admin, families) for _ in range(count)]
 
 
-async def _live_project(stack, admin):
+async def _live_project(stack, admin, families):
     name, password = f"stoker-fuzz-{secrets.token_hex(4)}", secrets.token_hex(16)
 
     async def create(collection, body, session=admin):
@@ -168,8 +206,9 @@ async def _live_project(stack, admin):
 
     # Frequent polls would take the processor from the services that they wait for.
     login = {"username": name, "project_name": name, "password": password, "poll_interval": 2}
-    transport = _QosByAdmin(await stack.enter_async_context(httpx.AsyncHTTPTransport()), own_admin)
-    project = Project(Config.load(login, os.environ), transport, admin, time.time)
+    http = await stack.enter_async_context(httpx.AsyncHTTPTransport())
+    transport = _ByAdmin(http, own_admin, families, changes=["/qos/"])
+    project = Project(Config.load(login, os.environ), transport, admin, time.time, families)
     formats = {"disk_format": "raw", "container_format": "bare"}
     image = await create(IMAGES, {"name": "other-image", **formats}, project.session)
     await project.session.client(Glance).request(

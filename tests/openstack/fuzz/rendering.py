@@ -3,6 +3,7 @@
 from tests.openstack.fuzz.design import (
     address,
     group_of,
+    is_reference,
     lineage,
     mentioned,
     node,
@@ -144,8 +145,8 @@ class _Renderer:
             return found["id" if how == "id" else "name"]
         if "in" in value:
             subnet = self._design["resources"][value["in"] or key]
-            return address(subnet["properties"]["cidr"], value["host"])
-        if "ref" in value:
+            return address(subnet["properties"], value["host"])
+        if is_reference(value):
             return self._refer(key, value, by_name=how == "name" and prop.by_name)
         return {name: self._write(key, prop, how, each) for name, each in value.items()}
 

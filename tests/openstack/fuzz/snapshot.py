@@ -16,9 +16,9 @@ import anyio
 from stoker.plugin import NotFound
 from stoker_openstack.apis.neutron import Extended
 from stoker_openstack.collection import Collection
-from tests.openstack.fuzz.design import address, path_seen_from, paths
-from tests.openstack.fuzz.kinds import LISTINGS
-from tests.openstack.fuzz.kinds.base import Listing
+from tests.openstack.fuzz.design import address, is_reference, path_seen_from, paths
+from tests.openstack.fuzz.kinds import CORE_LISTINGS, KINDS
+from tests.openstack.fuzz.kinds.base import OWNER, Listing
 
 STACK = "fz"
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -34,7 +34,6 @@ _UNCOMPARED = {
     "stoker",
 }
 _MADE_UNASKED = {"port", "volume", "security group", "security group rule"}
-_BUSY = re.compile(r"PENDING_.*|BUILD|REBUILD|RESIZE|DELETED|reserved|(?!error).*ing(-backup)?")
 
 
 @dataclass
@@ -73,12 +72,14 @@ async def look(project):
 
 def _is_busy(thing):
     state = thing.fields.get("provisioning_status") or thing.fields.get("status") or ""
-    return bool(thing.fields.get("OS-EXT-STS:task_state") or _BUSY.fullmatch(state))
+    return bool(
+        thing.fields.get("OS-EXT-STS:task_state") or re.fullmatch(thing.listing.busy, state)
+    )
 
 
 async def _list(project):
     objects, links = [], []
-    for listing in LISTINGS:
+    for listing in project.listings:
         if _is_untouched(project, listing):
             continue
         parents = [each.id for each in objects if each.collection is listing.under]
@@ -95,9 +96,12 @@ async def _list(project):
 def _is_untouched(project, listing):
     """Whether a collection is empty because nothing was ever sent to it, which saves a request.
 
-    A service makes ports, volumes, groups and rules for a project without being asked.
+    A service makes ports, volumes, groups and rules for a project without being asked. The
+    listings beyond the core are there only in a trial that uses them.
     """
     if listing.under or listing.collection.noun in _MADE_UNASKED:
+        return False
+    if not any(listing is each for each in CORE_LISTINGS):
         return False
     return not any(path.endswith(listing.collection.path) for path in project.recorder.paths)
 
@@ -115,7 +119,10 @@ async def _list_one(project, listing, collection):
     try:
         listed = await collection.list(project.session, **listing.query(project.id))
         return [
-            each | (await listing.more(project, each) if listing.more else {}) for each in listed
+            each | (await listing.more(project, each) if listing.more else {})
+            for each in listed
+            if listing.only(project, each)
+            if not listing.is_shared or project.recorder.has_made(collection, each)
         ]
     except NotFound:
         return [] if listing.under else await _list_one(project, listing, collection)
@@ -147,42 +154,57 @@ class Snapshot:
 
     def __init__(self, project, things, design, ids):
         """`ids` is the ID at each path, and `design` what the stack was last brought to."""
-        self.things = {each.id: each for each in things}
+        self.things = {each.id: each for each in things if not each.listing.is_history}
         self.ids = ids
-        self.paths = {id: path for path, id in ids.items() if id in self.things}
-        self._project = project
+        self._project, borrowed = project, set()
         self.former_owners = {}
         """For a part whose object has been removed by hand, what `owners` gave before that."""
-        self._named = {
-            path: {ids.get(path), *self._texts(design, key, index, resource["properties"])}
-            for key, resource in design["resources"].items()
-            for index, path in enumerate(paths(design, key))
+        self._named, self._implying = {}, set()
+        """The IDs and other values that each resource has or names, and those that imply some."""
+        for key, resource in design["resources"].items():
+            kind, properties = KINDS[resource["kind"]], resource["properties"]
+            implied = [*kind.implies(design, key, properties)]
+            for index, path in enumerate(paths(design, key)):
+                texts = self._texts(design, key, index, [properties, implied])
+                self._named[path] = {ids.get(path), *texts}
+                self._implying |= {path} if implied else set()
+                if kind.borrows_id:
+                    borrowed.add(path)
+        self.paths = {
+            id: path for path, id in ids.items() if id in self.things and path not in borrowed
         }
-        """The IDs and other values that each resource has or names."""
 
     def _texts(self, design, key, index, value):
-        if isinstance(value, dict) and "ref" in value:
+        if is_reference(value):
             yield self.ids.get(path_seen_from(design, value["ref"], index))
         elif isinstance(value, dict) and "given" in value:
             yield self._project.given[value["given"]]["id"]
         elif isinstance(value, dict) and "in" in value:
             subnet = design["resources"][value["in"] or key]
-            yield address(subnet["properties"]["cidr"], value["host"])
+            yield address(subnet["properties"], value["host"])
         elif isinstance(value, dict | list):
             for each in value.values() if isinstance(value, dict) else value:
                 yield from self._texts(design, key, index, each)
         else:
-            yield value
+            yield value.replace(OWNER, self._project.word) if isinstance(value, str) else value
 
     def owners(self, thing):
         """The paths of the resources whose object, part or link a thing may be."""
         if thing.id in self.paths:
             return [self.paths[thing.id]]
-        ends = {each for end in self._holders(thing) for each in self._whole(end)}
+        ends = self.ends(thing)
         if len(ends) == 1 and (path := self.paths.get(*ends)):
             return [path]
         owners = [path for path, named in self._named.items() if ends and ends <= named]
         return owners or self.former_owners.get(thing.id, [])
+
+    def ends(self, thing):
+        """What a resource names if a thing is its part or its link."""
+        return {each for end in self._holders(thing) for each in self._whole(end)}
+
+    def implying(self, ends):
+        """The paths of the resources that may make or remove another's link with these ends."""
+        return [path for path in self._implying if ends and ends <= self._named[path]]
 
     def _holders(self, thing):
         """A balancer's port need not name the balancer, which names it."""
@@ -194,7 +216,7 @@ class Snapshot:
     def _whole(self, id):
         """An ID, or for a part such as a server's own port, those of its holders."""
         is_part = id in self.things and id not in self.paths
-        return self._holders(self.things[id]) if is_part else [id]
+        return self.ends(self.things[id]) if is_part else [id]
 
     def users(self, id):
         """The paths of the resources that have or name an object, or what it is a part of."""
@@ -227,9 +249,14 @@ class Snapshot:
                 return "(generated)"
             if field in self.things[id].listing.copied:
                 return addresses.get(value, value)
-            if field == "name" or not isinstance(value, str):
+            if not isinstance(value, str):
                 return value
-            return words.get(value) or _ID.sub("(an ID from outside the project)", value)
+            if field != "name":
+                value = words.get(value) or _ID.sub(word_for, value)
+            return value.replace(self._project.word, OWNER)
+
+        def word_for(found):
+            return words.get(found[0], "(an ID from outside the project)")
 
         return {
             labels[id]: _plain(thing.fields, thing.listing, partial(rewrite, id))

@@ -6,6 +6,7 @@ anything changes. It does not fail, and it destroys nothing that its plan did no
 
 import asyncio
 import functools
+import json
 import re
 import traceback
 from contextlib import AsyncExitStack
@@ -15,6 +16,8 @@ from stoker import Catalog, Engine, MemoryStore, Rejected
 from tests.openstack.fuzz import by_hand
 from tests.openstack.fuzz.breaches import Update
 from tests.openstack.fuzz.design import moves
+from tests.openstack.fuzz.kinds import further_families
+from tests.openstack.fuzz.kinds.base import OWNER
 from tests.openstack.fuzz.projects import fake_projects, live_projects
 from tests.openstack.fuzz.rendering import ROOT, render
 from tests.openstack.fuzz.snapshot import STACK, Snapshot, differences, look
@@ -48,7 +51,8 @@ class Outcome:
 
 async def play(case, live=False):
     outcome = Outcome([each for each in case["changes"] if each not in ("drift", "other tool")])
-    async with (live_projects if live else fake_projects)(2) as projects, AsyncExitStack() as exits:
+    opening = (live_projects if live else fake_projects)(2, further_families(case["a"], case["b"]))
+    async with opening as projects, AsyncExitStack() as exits:
         stacks = [await _Stack.open(exits, each, outcome) for each in projects]
         try:
             await _judge(case, *stacks, outcome)
@@ -95,6 +99,7 @@ def _kind_of(text):
         (r" ?\(?(request )?req-[\w-]+\)?", ""),
         (r"\S+:\d+:\d+: (resources\.\w+[.:] ?(properties\.)?)?| \(in \S+\)", ""),
         (r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", "ID"),
+        (r"(-|\b)own[0-9a-f]{8}", ""),
         (r"\bfa:16:[0-9a-f:]+|\b\d+(\.\d+){3}(/\d+)?", "ADDRESS"),
         (r"\b(?!ipv\d|l7\w+[a-z]\b|m1\b)[a-z_7]+\d+(-[abc])?(/[\w/]+|-\d)?\b", "NAME"),
         (r"\b(?!40\d|50\d)\d+\b", "N"),
@@ -130,7 +135,8 @@ class _Stack:
         return self.snapshot
 
     async def _plan(self, design, fails=False, **options):
-        files = render(design, self.project.given)
+        text = json.dumps(render(design, self.project.given))
+        files = json.loads(text.replace(OWNER, self.project.word))
         root = files.pop(ROOT)
         if fails:
             last = {"type": "OS::Heat::TestResource", "properties": {"fail": True}}

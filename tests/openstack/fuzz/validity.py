@@ -31,7 +31,7 @@ def broken(design):
         claims = [*kind.claims(design, key, properties)]
         if group_of(design, key) and not all(_is_per_member(design, key, each) for each in claims):
             return [key]
-        if "name" in properties:
+        if "name" in properties and not kind.shares_names:
             claims.append(("name", kind.type, properties["name"]))
         for claim in claims:
             if claim in claimed:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from stoker_openstack.client import Service
 from stoker_openstack.collection import Collection
 
 
@@ -69,6 +70,12 @@ class Kind:
     """The keys that it waits for without naming them. Across templates, that takes `depends_on`."""
     depends_on: Callable = _nothing
     """The keys that it always has in `depends_on`."""
+    implies: Callable = _nothing
+    """The references to what it joins or parts without naming it, such as a VPC's routers."""
+    borrows_id: bool = False
+    """Whether its ID is that of another resource's object."""
+    shares_names: bool = False
+    """Whether two of it may have one name, as far as their `claims` allow."""
     vanishing: tuple = ()
     """Drift: the nouns of the things of this resource that someone may remove."""
     foreign: Callable | None = None
@@ -79,6 +86,8 @@ class Kind:
 
 
 FOREIGN = "other-tool"
+OWNER = "OWNER"
+"""Stands for a word of each project's own, in a name that must be unique in the whole cloud."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,14 @@ class Listing:
     """The filters that leave only the objects of the project with this ID."""
     under: Collection | None = None
     """The collection of its parents, if it is listed for each parent."""
+    only: Callable = lambda project, live: True
+    """Whether a listed object counts, where no filter can say so."""
+    is_shared: bool = False
+    """Whether its objects belong to no project. Those that a project's requests made count."""
+    is_history: bool = False
+    """Whether its objects record past actions. They are not compared, but none may be left."""
+    busy: str = r"PENDING_.*|BUILD|REBUILD|RESIZE|DELETED|reserved|(?!error).*ing(-backup)?"
+    """A pattern for the states in which the service is at work on an object."""
     repeats: tuple = ()
     """The fields that only repeat what another object or a link says."""
     unused: Callable = _nothing
@@ -127,6 +144,26 @@ class Link:
     fields: dict = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Family:
+    """The kinds of one service, or of a few that are drawn together."""
+
+    service: type[Service]
+    kinds: dict[str, Kind]
+    listings: list[Listing]
+    """Each comes after those of the objects that it refers to."""
+    fakes: tuple = ()
+    """The fake services that it needs besides those of the core, or in their place."""
+    given: dict = field(default_factory=dict)
+    """The collection of each further object that its kinds name as `given`."""
+    admin_paths: str = ""
+    """A pattern for the paths whose requests are sent as an admin."""
+    is_beneath: bool = False
+    """Whether the core's objects refer to its own, and not the other way round."""
+    is_live: bool = True
+    """Whether two projects of one real cloud can each have its objects."""
+
+
 # What many kinds draw
 
 
@@ -152,7 +189,17 @@ def draw_name(draw):
     return f"{draw.key}-{draw.random.choice('abc')}"
 
 
+def draw_unique_name(draw):
+    return f"{draw_name(draw)}-{OWNER}"
+
+
+def some_keys(keys, values):
+    """A map with some of the keys."""
+    return lambda draw: {key: draw.value(values) for key in some(keys, len(keys))(draw)}
+
+
 NAME = Prop(draw_name, 0.5, by_hand="renamed-by-hand")
 DESCRIPTION = Prop(["For the shop", "For the blog"], by_hand="Edited by hand")
+KEYS = some_keys(["role", "tier", "port"], ["web", "db", 80])
 ENABLED = Prop([False], 0.05, default=True, by_hand=False, guards=True)
 TAGS = some(["web", "prod", "blue", "Team A"], 3)

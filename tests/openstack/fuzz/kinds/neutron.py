@@ -200,6 +200,13 @@ def other_address(draw, subnet=None):
     return {"in": subnet["ref"], "host": f"120.{draw.random.randint(1, 3)}"}
 
 
+def draw_place(draw):
+    """A network that has a subnet, and now and then an address there."""
+    subnet = draw.reference("subnet")
+    place = {"network": properties_of(draw.design, subnet)["network"]}
+    return place | draw.value([{}, {"fixed_ip": own_address(draw, subnet)}])
+
+
 def subnet_on(draw, network):
     return draw.reference("subnet", where=lambda subnet: subnet["network"] == network)
 

@@ -5,13 +5,14 @@ import re
 
 import anyio
 
-from stoker_openstack.apis.cinder import VOLUMES
+from stoker_openstack.apis.cinder import VOLUME_TYPES, VOLUMES
 from stoker_openstack.apis.nova import KEY_PAIRS, SERVER_GROUPS, SERVERS, Nova, act
 from tests.openstack.fuzz.design import properties_of
 from tests.openstack.fuzz.kinds import neutron
 from tests.openstack.fuzz.kinds.base import (
     DESCRIPTION,
     FOREIGN,
+    KEYS,
     NAME,
     TAGS,
     Kind,
@@ -152,11 +153,6 @@ def _block_devices(draw):
     return devices
 
 
-def _metadata(draw):
-    keys = some(["role", "tier", "port"], 3)(draw)
-    return {key: draw.value(["web", "db", 80]) for key in keys}
-
-
 # By hand
 
 
@@ -199,7 +195,7 @@ async def _resize(session, server):
 
 
 _IMAGES = given("tiny", "other-image")
-_METADATA = Prop(_metadata, 0.35, default={}, by_hand=_edit_metadata)
+_METADATA = Prop(KEYS, 0.35, default={}, by_hand=_edit_metadata)
 _ZONE = Prop([], 0, default="nova")
 _PUBLIC_KEYS = [
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFUl4F2Bu8FnhCa4SC3dKxCAk1Pqe4jzdHW6Js/s4nMr",
@@ -305,7 +301,10 @@ async def _more_of_volume(project, volume):
     """Cinder keeps two keys of its own in the metadata. A `readonly` that is false stays there."""
     metadata = dict(volume["metadata"])
     metadata.pop("attached_mode", None)
-    return {"read_only": metadata.pop("readonly", None) == "True", "metadata": metadata}
+    more = {"read_only": metadata.pop("readonly", None) == "True", "metadata": metadata}
+    if project.word in volume["volume_type"]:  # the name of a type that the stack may rename
+        more["volume_type"] = await VOLUME_TYPES.find(project.session, volume["volume_type"])
+    return more
 
 
 def _volume_links(volume):
