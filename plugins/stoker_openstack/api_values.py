@@ -95,6 +95,11 @@ def plain_name(name: str, longest: int) -> str:
     return plain if plain[0].isalpha() else f"s{plain[1:]}"
 
 
+def word_name(name: str, longest: int) -> str:
+    """As `plain_name`, for a service that takes dots and underscores too, and any start."""
+    return re.sub(r"[^\w.-]", "-", name, flags=re.ASCII)[-longest:]
+
+
 def canonical(value: Json) -> str:
     """One spelling for numbers that come back as text, and for addresses and prefixes."""
     text = str(value)

@@ -10,11 +10,12 @@ from stoker.plugin import Context, Invalid, Json, NotFound, Peer, Proposal, Sess
 from stoker_openstack.apis.keystone import ENDPOINTS, REGIONS, SERVICES, RegionId, ServiceId
 from stoker_openstack.keystone.base import KeystoneResource, Named
 from stoker_openstack.marks import InField
+from stoker_openstack.namesakes import NameAsId
 from stoker_openstack.references import name_key
 from stoker_openstack.verdicts import conflict, dependant
 
 
-class Region(KeystoneResource):
+class Region(KeystoneResource, NameAsId):
     """A part of a cloud that has endpoints of its own."""
 
     id: str | None = prop("What clients call it; by default a random ID.", default=None)
@@ -38,6 +39,9 @@ class Region(KeystoneResource):
 
     async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         return await super().properties_of(ctx, {"enabled": True} | live)
+
+    def fingerprint(self, live: Json) -> str:
+        return str(live.get("stoker_token", ""))
 
     def provides(self) -> Iterable[str]:
         return self.holds()

@@ -29,7 +29,7 @@ from stoker.plugin import (
 from stoker_openstack.apis.mistral import CRON_TRIGGERS, WorkflowName, decoded
 from stoker_openstack.marks import METADATA_KEY
 from stoker_openstack.mistral.names import check_free, generated_name
-from stoker_openstack.rest import RestResource
+from stoker_openstack.namesakes import NameAsId
 
 _MINUTE: Final = "%Y-%m-%d %H:%M"
 
@@ -46,7 +46,7 @@ class Target(Struct):
     input: dict[str, Json] | None = prop("Its input.", default=None)
 
 
-class CronTrigger(RestResource):
+class CronTrigger(NameAsId):
     """Runs a workflow at set times. Mistral deletes one that has had its last run."""
 
     name: str | None = prop("Its name; by default a unique one.", default=None)
@@ -77,6 +77,9 @@ class CronTrigger(RestResource):
 
     def holds(self) -> Iterable[str]:
         return self.provides()
+
+    def fingerprint(self, live: Json) -> str:
+        return str(live["id"])
 
     def body(self, ctx: Context) -> dict[str, Json]:
         body = {
@@ -122,6 +125,10 @@ class CronTrigger(RestResource):
             if decoded(live["workflow_params"]).get(METADATA_KEY) == ctx.token:
                 return str(live["name"])
         return None
+
+    async def handle_import(self, ctx: Context) -> None:
+        with suppress(NotFound):  # `read` judges that
+            await super().handle_import(ctx)
 
     async def poll(self, ctx: Context) -> Json:
         return await self.read(ctx)

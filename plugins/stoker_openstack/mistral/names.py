@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 
 from stoker.plugin import Context, NotFound, Proposal, Session, Verdict
+from stoker_openstack.api_values import word_name
 from stoker_openstack.collection import Collection
 from stoker_openstack.references import name_key
 from stoker_openstack.verdicts import conflict
 
 
 def generated_name(ctx: Context) -> str:
-    return re.sub(r"[^\w.-]", "-", ctx.physical_name, flags=re.ASCII)[-80:]
+    return word_name(ctx.physical_name, 80)
 
 
 async def check_free(

@@ -41,7 +41,7 @@ from stoker_openstack.apis.mistral import (
 from stoker_openstack.client import segment
 from stoker_openstack.mistral.cron_trigger import CronTrigger
 from stoker_openstack.mistral.names import check_free, generated_name
-from stoker_openstack.rest import RestResource
+from stoker_openstack.namesakes import NameAsId
 from stoker_openstack.verdicts import are_known, of_kind
 
 _POLICIES: Final = ("retry", "wait_before", "wait_after", "pause_before", "timeout", "concurrency")
@@ -91,7 +91,7 @@ class Task(TaskDefaults):
             raise Invalid('needs "with_items"', "concurrency")
 
 
-class Workflow(RestResource):
+class Workflow(NameAsId):
     """A workflow. A signal runs it, and its delete takes the executions that signals started."""
 
     name: str | None = prop("Its name; by default a unique one.", default=None)
@@ -147,6 +147,9 @@ class Workflow(RestResource):
 
     def holds(self) -> Iterable[str]:
         return self.provides()
+
+    def fingerprint(self, live: Json) -> str:
+        return str(live["id"])
 
     def _spec(self) -> dict[str, Json]:
         """Each part of the definition, under the name of its property."""
@@ -237,7 +240,9 @@ class Workflow(RestResource):
         if unknown := given.keys() - (self.input or {}).keys():
             raise Invalid(f'the workflow has no input "{min(unknown)}"')
         given, params = (self.input or {}) | given, (self.params or {}) | params
-        await execute(ctx, ctx.id, given, params, description=_started_by(ctx))
+        await execute(
+            ctx, (await self.read(ctx))["id"], given, params, description=_started_by(ctx)
+        )
 
     # Reading
 

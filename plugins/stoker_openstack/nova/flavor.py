@@ -23,9 +23,9 @@ from stoker_openstack import entries, steps
 from stoker_openstack.apis.keystone import ProjectId
 from stoker_openstack.apis.nova import FLAVORS, Nova
 from stoker_openstack.client import Cloud
+from stoker_openstack.namesakes import NameAsId
 from stoker_openstack.neutron.base import as_set, must_apply
 from stoker_openstack.resource import is_import
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import conflict
 
 _WITH_SPECS: Final = "2.61"
@@ -33,7 +33,7 @@ _SPECS: Final = "os-extra_specs"
 _IS_PUBLIC: Final = "os-flavor-access:is_public"
 
 
-class Flavor(RestResource):
+class Flavor(NameAsId):
     """A size of server. Only an admin may make one."""
 
     ram: int = prop("Its memory, in MiB.")
@@ -78,6 +78,10 @@ class Flavor(RestResource):
             yield f"nova:flavor-name:{self.name}"
         if self.flavorid:
             yield f"nova:flavor:{self.flavorid}"
+
+    def fingerprint(self, live: Json) -> str:
+        """One with a `flavorid` has no token, but Nova changes none of these."""
+        return "/".join(str(live[key]) for key in ("name", "ram", "vcpus", "disk"))
 
     async def _namesakes(self, session: Session) -> list[Json]:
         listed = await FLAVORS.list(session, is_public="None") if self.name or self.flavorid else ()

@@ -107,7 +107,10 @@ class KeyPair(CustomResource, reference="name"):
 
     async def handle_import(self, ctx: Context) -> None:
         private_key = ctx.data.get("private_key") or ctx.attributes.get("private_key") or None
-        await ctx.save(owner=(await self.read(ctx))["user_id"], private_key=private_key)
+        live = await self.read(ctx)  # its key tells it from a later one of the same name
+        await ctx.save(
+            owner=live["user_id"], public_key=live["public_key"], private_key=private_key
+        )
 
     def _id(self) -> str:
         return f"{self.user}/{self.name}" if self.user else self.name

@@ -28,6 +28,7 @@ from stoker_openstack.apis.octavia import (
 )
 from stoker_openstack.collection import Collection
 from stoker_openstack.marks import AsName, InDescription
+from stoker_openstack.namesakes import NameAsId
 from stoker_openstack.rest import RestResource
 from stoker_openstack.unique import Renamable, UniquelyNamed
 from stoker_openstack.verdicts import are_known, dependant, foreign
@@ -129,7 +130,7 @@ class Flavor(_Offer, Renamable):
         return Verdict(dependants=foreign(proposal, "load balancer", users))
 
 
-class AvailabilityZone(_Offer):
+class AvailabilityZone(_Offer, NameAsId):
     """A place for load balancers. Its name is its ID."""
 
     name: str | None = prop("Its name; by default a unique one.", default=None)
@@ -140,6 +141,10 @@ class AvailabilityZone(_Offer):
     collection = ZONES
     api_names = {"availability_zone_profile": "availability_zone_profile_id"}
     chosen = frozenset({"name"})
+
+    def fingerprint(self, live: Json) -> str:
+        """Its token would not do, since a new description drops that."""
+        return str(live["availability_zone_profile_id"])
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         users = await _referring(ctx, LOAD_BALANCERS, "availability_zone", current.id)

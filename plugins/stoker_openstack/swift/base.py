@@ -124,7 +124,7 @@ class BaseContainer(CustomResource):
         return name if found.get(MARK) == ctx.token else None
 
     async def handle_import(self, ctx: Context) -> None:
-        await ctx.save(mark=(await ctx.client(Swift).head(path_of(ctx.id))).get(MARK))
+        await ctx.save(mark=(await ctx.client(Swift).head(path_of(ctx.id))).get(MARK, ""))
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
         live, wanted = await _own_headers(ctx, ctx.id, ctx.data), await self.headers(ctx)
@@ -193,7 +193,7 @@ class BaseContainer(CustomResource):
 async def _own_headers(ctx: Session, name: str, data: Mapping[str, Json]) -> dict[str, str]:
     """Return a container's headers. One that someone has made since under its name is not it."""
     live = await ctx.client(Swift).head(path_of(name))
-    if "mark" in data and live.get(MARK) != data["mark"]:
+    if "mark" in data and live.get(MARK, "") != data["mark"]:
         raise NotFound(f'the container "{name}" is no longer the one that this stack had')
     return live
 

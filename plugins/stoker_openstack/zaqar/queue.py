@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -25,15 +24,16 @@ from stoker.plugin import (
     prop,
 )
 from stoker_openstack import entries
+from stoker_openstack.api_values import word_name
 from stoker_openstack.apis.zaqar import QUEUES, SUBSCRIPTIONS, QueueName, Zaqar
 from stoker_openstack.marks import METADATA_KEY, InMetadata
+from stoker_openstack.namesakes import NameAsId
 from stoker_openstack.references import name_key
 from stoker_openstack.resource import CloudResource
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import of_kind, only_managed
 
 
-class Queue(RestResource):
+class Queue(NameAsId):
     """A queue of messages. Its delete takes the messages too."""
 
     name: QueueName | None = prop("Its name; by default a unique one.", default=None)
@@ -59,8 +59,11 @@ class Queue(RestResource):
     def holds(self) -> Iterable[str]:
         return self.provides()
 
+    def fingerprint(self, live: Json) -> str:
+        return str(live["metadata"].get(METADATA_KEY, ""))
+
     def body(self, ctx: Context) -> dict[str, Json]:
-        name = self.name or re.sub(r"[^\w.-]", "-", ctx.physical_name, flags=re.ASCII)[-64:]
+        name = self.name or word_name(ctx.physical_name, 64)
         return {"name": name, "metadata": self._metadata()}
 
     def _metadata(self) -> dict[str, Json]:
@@ -92,7 +95,7 @@ class Queue(RestResource):
     async def find_created(self, ctx: Context) -> str | None:
         with suppress(NotFound):
             live = await QUEUES.show(ctx, self.body(ctx)["name"])
-            return str(live["name"]) if live["metadata"].get(METADATA_KEY) == ctx.token else None
+            return str(live["name"]) if self.fingerprint(live) == ctx.token else None
         return None
 
     async def changes(self, ctx: Context, old: Any) -> dict[str, Json]:

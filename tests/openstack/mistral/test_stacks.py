@@ -84,6 +84,7 @@ async def test_a_resource_stays_until_its_delete_has_run(stack, session):
     text = "{version: '2.0', echo: {input: [word], tasks: {work: {action: std.noop}}}}"
     await session.client(Mistral).send_text("POST", "/workflows", text)
     await stack.delete()
+    await WORKFLOWS.delete(session, "echo")  # which was made by hand, and so is not the stack's
     assert await everything(session) == []
 
 
