@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from stoker.plugin import Action, Context, Invalid, Json, NotFound, Range, Session, dump, prop
 from stoker_openstack.apis.keystone import ProjectId
 from stoker_openstack.collection import Collection
-from stoker_openstack.resource import CustomResource
+from stoker_openstack.resource import Setting
 
 Limit = Annotated[int, Range(min=-1)]
 
@@ -18,7 +18,7 @@ def limit(what: str) -> Any:
     return prop(f"The most {what}; -1 is no limit.", default=None, update_allowed=True)
 
 
-class ProjectQuota(CustomResource, create_grace=0):
+class ProjectQuota(Setting):
     """Sets some of a project's limits, and gives each its earlier value when it is dropped.
 
     A type declares its `collection`, whose IDs are those of projects, and a `limit` for each
@@ -50,13 +50,6 @@ class ProjectQuota(CustomResource, create_grace=0):
     def holds(self) -> Iterator[str]:
         for name in self.limits():
             yield f"quota:{self.collection.service.__name__}:{self.project}:{name}"
-
-    async def handle_create(self, ctx: Context) -> str:
-        await ctx.save(earlier={})
-        return ctx.token  # the service has no object for it, and `check_complete` sets the limits
-
-    async def find_created(self, ctx: Context) -> str | None:
-        return ctx.token if "earlier" in ctx.data else None
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
         await self._apply(ctx, self.limits())

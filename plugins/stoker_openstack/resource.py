@@ -62,6 +62,20 @@ class CustomResource(CloudResource):
         return None
 
 
+class Setting(CustomResource, create_grace=0):
+    """The base class of a type that only changes other objects, and has its token for an ID.
+
+    The create sends nothing. `check_complete` does the work, in steps that are safe to repeat.
+    """
+
+    async def handle_create(self, ctx: Context) -> str:
+        await ctx.save(begun=True)
+        return ctx.token
+
+    async def find_created(self, ctx: Context) -> str | None:
+        return ctx.token if "begun" in ctx.data else None
+
+
 def is_import(ctx: Context) -> bool:
     """Return whether `observe` is looking at an object that the stack does not have yet."""
     return ctx.peer(ctx.id) is None

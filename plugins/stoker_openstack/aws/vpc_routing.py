@@ -24,7 +24,7 @@ from stoker_openstack.aws.pairs import Pair, idle_tags
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import MARK, NeutronResource, retry_early_errors
 from stoker_openstack.nova.binding import external_network
-from stoker_openstack.resource import CustomResource, is_import
+from stoker_openstack.resource import Setting, is_import
 from stoker_openstack.verdicts import conflict
 
 
@@ -78,15 +78,8 @@ class RouteTable(NeutronResource):
             await ROUTERS.update(ctx, ctx.id, {"description": MARK.text(text, ctx.token)})
 
 
-class _Link(CustomResource, create_grace=0):
-    """A tie that is no object of Neutron. `check_complete` makes it, in steps that can repeat."""
-
-    async def handle_create(self, ctx: Context) -> str:
-        await ctx.save(begun=True)
-        return ctx.token
-
-    async def find_created(self, ctx: Context) -> str | None:
-        return ctx.token if "begun" in ctx.data else None
+class _Link(Setting):
+    """A tie that is no object of Neutron."""
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         await self.read(ctx)  # it is either so, or gone

@@ -21,7 +21,7 @@ from stoker.plugin import (
 from stoker_openstack import entries, steps
 from stoker_openstack.apis.cinder import QOS_SPECS, VOLUME_TYPES, Cinder, VolumeTypeId, settings_of
 from stoker_openstack.marks import ByFields
-from stoker_openstack.resource import CustomResource
+from stoker_openstack.resource import Setting
 from stoker_openstack.unique import UniquelyNamed
 from stoker_openstack.verdicts import Claims, are_known, conflict, dependant
 
@@ -79,7 +79,7 @@ class QoSSpecs(UniquelyNamed):
         }
 
 
-class QoSAssociation(CustomResource, create_grace=0):
+class QoSAssociation(Setting):
     """Applies QoS specifications to some volume types."""
 
     qos_specs: Annotated[str, Resolve(QOS_SPECS.find)] = prop("The specifications.")
@@ -115,13 +115,6 @@ class QoSAssociation(CustomResource, create_grace=0):
         if proposal.forcing or not are_known(proposal, "volume_types"):
             return None
         return await self.review_create(ctx, proposal)
-
-    async def handle_create(self, ctx: Context) -> str:
-        await ctx.save(began=True)
-        return ctx.token  # Cinder has no object for it, and `check_complete` makes the ties
-
-    async def find_created(self, ctx: Context) -> str | None:
-        return ctx.token if "began" in ctx.data else None
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
         await entries.record(ctx, "types", old.volume_types, self.volume_types)
