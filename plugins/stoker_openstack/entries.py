@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from stoker.plugin import Context
+from stoker.plugin import Context, Peer
 
 
 async def record(ctx: Context, name: str, *written: Iterable[str] | None) -> None:
@@ -19,7 +19,7 @@ async def record(ctx: Context, name: str, *written: Iterable[str] | None) -> Non
         await ctx.save(entries={**known, name: own})
 
 
-def recorded(ctx: Context, name: str) -> list[str]:
+def recorded(ctx: Context | Peer, name: str) -> list[str]:
     return [*ctx.data.get("entries", {}).get(name, ())]
 
 

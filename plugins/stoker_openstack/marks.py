@@ -155,21 +155,6 @@ class InField(Mark):
 
 
 @dataclass(frozen=True)
-class AsFirstName(Mark):
-    """A generated name, which gives way to the object's own once it exists."""
-
-    async def put(self, ctx: Context, kind: Collection, body: Body) -> Body:
-        return body | {"name": ctx.physical_name}
-
-    async def find(self, ctx: Context, kind: Collection, body: Body) -> str | None:
-        name = ctx.physical_name
-        return await first_match(ctx, kind, lambda live: live["name"] == name, name=name)
-
-    def repairs(self, body: Body, live: Json) -> Body:
-        return {} if live["name"] == body["name"] else {"name": body["name"]}
-
-
-@dataclass(frozen=True)
 class AsId(Mark):
     """An ID that is made from the token, for a service that lets its caller choose one."""
 

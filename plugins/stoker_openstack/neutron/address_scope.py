@@ -6,15 +6,10 @@ from typing import Literal, Self
 
 from stoker.plugin import Context, Json, Peer, Proposal, Refused, Session, Verdict, prop
 from stoker_openstack.apis.keystone import ProjectId
-from stoker_openstack.apis.neutron import (
-    ADDRESS_SCOPES,
-    RBAC_POLICIES,
-    SUBNET_POOLS,
-    has_extension,
-)
-from stoker_openstack.marks import AsFirstName
+from stoker_openstack.apis.neutron import ADDRESS_SCOPES, RBAC_POLICIES, has_extension
+from stoker_openstack.marks import AsName
+from stoker_openstack.neutron.borrowers import foreign_users
 from stoker_openstack.neutron.sharing import EVERYONE, Shareable
-from stoker_openstack.verdicts import dependants, only_unmanaged
 
 
 class AddressScope(Shareable):
@@ -26,7 +21,7 @@ class AddressScope(Shareable):
     tenant_id: ProjectId | None = prop("The project that owns it.", default=None)
 
     collection = ADDRESS_SCOPES
-    mark = AsFirstName()
+    mark = AsName()
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         closes = "shared" in proposal.changed and proposal.values["shared"] is False
@@ -35,9 +30,7 @@ class AddressScope(Shareable):
         return await super().review_update(ctx, proposal, live)
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
-        pools = await SUBNET_POOLS.list(ctx, address_scope_id=current.id)
-        names = dependants(proposal, SUBNET_POOLS.noun, pools)
-        return Verdict(dependants=only_unmanaged(proposal, names))
+        return Verdict(dependants=await foreign_users(ctx, proposal, "address_scope", current.id))
 
     async def changes(self, ctx: Context, old: Self) -> dict[str, Json]:
         changes = await super().changes(ctx, old)

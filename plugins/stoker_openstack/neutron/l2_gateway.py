@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from stoker.plugin import (
     Attribute,
@@ -21,6 +22,7 @@ from stoker.plugin import (
     dump,
     prop,
 )
+from stoker_openstack import entries
 from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import (
     L2_CONNECTIONS,
@@ -30,7 +32,7 @@ from stoker_openstack.apis.neutron import (
     NetworkId,
     Neutron,
 )
-from stoker_openstack.marks import AsFirstName, ByFields
+from stoker_openstack.marks import AsName, ByFields
 from stoker_openstack.neutron.base import Exclusive, NeutronResource, must_apply
 from stoker_openstack.verdicts import dependants, known_items
 
@@ -56,7 +58,11 @@ class L2Gateway(NeutronResource):
     devices: list[Switch] = prop("Its switches. Neutron cannot add or remove one.")
 
     collection = L2_GATEWAYS
-    mark = AsFirstName()
+    mark = AsName()
+
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        """The VLANs that are unset count too, or else they could never be removed."""
+        return name == "devices" and agrees(proposal.values[name], live[name])
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         """Neutron changes no gateway that has a connection."""
@@ -129,7 +135,7 @@ class NetworkGateway(NeutronResource):
     attributes = {"default": Attribute("Whether it is the cloud's default gateway.")}
 
     collection = NETWORK_GATEWAYS
-    mark = AsFirstName()
+    mark = AsName()
     api_names = {"connections": None}
 
     def without(self, other: Peer, own: Peer) -> Mapping[str, Json]:
@@ -138,29 +144,49 @@ class NetworkGateway(NeutronResource):
         kept = [each for each in listed if each["network"] != other.id]
         return {} if len(kept) == len(listed) else {"connections": kept}
 
-    async def _connected(self, ctx: Context, live: Json) -> list[Json]:
+    def _wanted(self) -> list[str]:
+        return [_entry(each.mapping()) for each in self.connections]
+
+    async def _connected(self, session: Session, live: Json) -> list[Json]:
         """Neutron shows the port of each connection, and not its network."""
         return [
             {
-                "network_id": (await PORTS.known(ctx, each["port_id"]))["network_id"],
+                "network_id": (await PORTS.known(session, each["port_id"]))["network_id"],
                 "segmentation_type": each["segmentation_type"],
                 "segmentation_id": each["segmentation_id"] or 0,
             }
             for each in live["ports"]
         ]
 
-    async def _connect(self, ctx: Context, wanted: Sequence[Json]) -> None:
-        present = await self._connected(ctx, await NETWORK_GATEWAYS.show(ctx, ctx.id))
-        for verb, these, but in ("disconnect", present, wanted), ("connect", wanted, present):
-            for each in (each for each in these if each not in but):
-                await ctx.client(Neutron).put(NETWORK_GATEWAYS.url(ctx.id, f"{verb}_network"), each)
+    async def _present(self, session: Session, id: str) -> list[str]:
+        live = await NETWORK_GATEWAYS.show(session, id)
+        return [*map(_entry, await self._connected(session, live))]
+
+    async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
+        own = {*self._wanted(), *entries.recorded(current, "connections")}
+        others = (each for each in await self._present(ctx, current.id) if each not in own)
+        return Verdict(dependants=[f"the connection {each}" for each in others])
+
+    async def _connect(self, ctx: Context, wanted: Sequence[str]) -> None:
+        present = await self._present(ctx, ctx.id)
+        unwanted = entries.dropped(ctx, "connections", present, wanted)
+        missing = [each for each in wanted if each not in present]
+        for verb, these in ("disconnect", unwanted), ("connect", missing):
+            for each in these:
+                url = NETWORK_GATEWAYS.url(ctx.id, f"{verb}_network")
+                await ctx.client(Neutron).put(url, json.loads(each))
+
+    async def handle_update(self, ctx: Context, old: Self) -> None:
+        await entries.record(ctx, "connections", old._wanted(), self._wanted())
+        await super().handle_update(ctx, old)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         if must_apply(ctx, "connections"):
-            await self._connect(ctx, [each.mapping() for each in self.connections])
+            await self._connect(ctx, self._wanted())
         return live
 
     async def handle_delete(self, ctx: Context) -> None:
+        await entries.record(ctx, "connections", self._wanted())
         await self._connect(ctx, [])
         await super().handle_delete(ctx)
 
@@ -172,3 +198,7 @@ class NetworkGateway(NeutronResource):
         return seen | {
             "connections": [{names.get(key, key): each[key] for key in each} for each in present]
         }
+
+
+def _entry(connection: Json) -> str:
+    return json.dumps(connection, sort_keys=True)

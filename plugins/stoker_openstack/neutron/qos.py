@@ -31,8 +31,9 @@ from stoker_openstack.collection import Collection
 from stoker_openstack.marks import ByFields
 from stoker_openstack.neutron import edges
 from stoker_openstack.neutron.base import Described, Exclusive
+from stoker_openstack.neutron.borrowers import foreign_users
 from stoker_openstack.neutron.sharing import Shareable
-from stoker_openstack.verdicts import dependant, is_leaving, only_unmanaged
+from stoker_openstack.verdicts import is_leaving
 
 Rate = Annotated[int, Range(min=0)]
 _MARKS: Final = (0, *range(8, 41, 2), 46, 48, 56)
@@ -50,15 +51,7 @@ class QoSPolicy(Described, Shareable):
     collection = QOS_POLICIES
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
-        names = [
-            dependant(
-                proposal, each["id"], each.get("device_id"), called=f"the {kind.noun} {each['id']}"
-            )
-            for kind in (NETWORKS, PORTS)
-            for each in await _listed(ctx, kind)
-            if each.get("qos_policy_id") == current.id
-        ]
-        return Verdict(dependants=only_unmanaged(proposal, names))
+        return Verdict(dependants=await foreign_users(ctx, proposal, "qos_policy", current.id))
 
 
 async def _listed(session: Session, kind: Collection) -> Sequence[Json]:

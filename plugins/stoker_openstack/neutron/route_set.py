@@ -22,7 +22,7 @@ from stoker.plugin import (
 )
 from stoker_openstack.apis.neutron import ROUTERS, Address, Cidr, RouterId
 from stoker_openstack.neutron import edges, keys
-from stoker_openstack.neutron.routes import change_routes, is_among
+from stoker_openstack.neutron.routes import change_routes, is_among, require_reachable
 from stoker_openstack.resource import CustomResource
 from stoker_openstack.verdicts import Claims, conflict, known_items
 
@@ -78,7 +78,10 @@ class ExtraRouteSet(CustomResource):
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         tried = proposal.current.data.get("tried", ()) if proposal.current else ()
-        taken = [each for each in await self._present(ctx) if not is_among(each, tried)]
+        present = await self._present(ctx)
+        missing = [each for each in self._routes() if each not in present]
+        await require_reachable(ctx, proposal, self.router, missing)
+        taken = [each for each in present if not is_among(each, tried)]
         return Verdict(
             conflicts=[conflict(proposal, self._key(each), problem=_taken(each)) for each in taken]
         )

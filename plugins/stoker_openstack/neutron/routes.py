@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
 
-from stoker.plugin import Context, Json, NotFound
+from stoker.plugin import Context, Json, NotFound, NotYetKnown, Proposal, Refused, Session
 from stoker_openstack.api_values import agrees
-from stoker_openstack.apis.neutron import ROUTERS, Neutron
+from stoker_openstack.apis.neutron import PORTS, ROUTERS, SUBNETS, Neutron
 from stoker_openstack.client import Rejected
 
 
@@ -34,6 +36,25 @@ async def _rewrite(ctx: Context, router: str, add: Sequence[Json], remove: Seque
         headers = {} if revision is None else {"If-Match": f"revision_number={revision}"}
         body = {"router": {"routes": [*others, *add]}}
         await ctx.client(Neutron).call("PUT", ROUTERS.url(router), body, headers=headers)
+
+
+async def require_reachable(
+    session: Session, proposal: Proposal, router: str, routes: Sequence[Json]
+) -> None:
+    """Refuse a next hop on no subnet of the router, unless the router may gain one first."""
+    if not routes or proposal.after_create:
+        return
+    with suppress(NotYetKnown):
+        ports = await PORTS.list(session, device_id=router)
+        for id in (router, *(each["id"] for each in ports)):
+            proposal.peer(id)  # which raises that if the object changes first
+        ids = [each["subnet_id"] for port in ports for each in port["fixed_ips"]]
+        if gateway := (await ROUTERS.show(session, router))["external_gateway_info"]:
+            ids += [each["subnet_id"] for each in gateway.get("external_fixed_ips", ())]
+        subnets = [await SUBNETS.visible(session, id) for id in dict.fromkeys(ids)]
+        for hop in (each["nexthop"] for each in routes):
+            if all(each and ip_address(hop) not in ip_network(each["cidr"]) for each in subnets):
+                raise Refused(f"the router is on no subnet that has {hop}; give it an interface")
 
 
 def is_among(route: Json, routes: Sequence[Json]) -> bool:

@@ -13,6 +13,7 @@ from stoker.plugin import (
     NotYetKnown,
     Peer,
     Proposal,
+    Refused,
     Resolve,
     Session,
     Verdict,
@@ -33,6 +34,7 @@ from stoker_openstack.apis.neutron import (
 from stoker_openstack.marks import ByFields
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import Exclusive, NeutronResource
+from stoker_openstack.neutron.borrowers import foreign_users
 from stoker_openstack.references import name_key
 from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import are_known
@@ -111,19 +113,26 @@ class RBACPolicy(Exclusive):
 
 
 async def _guests(session: Session, proposal: Proposal, policy: Json, *staying: str) -> list[str]:
-    """Name the ports of other projects that only this policy lets onto a network."""
-    if (policy["object_type"], policy["action"]) != ("network", _SHARED):
+    """Name the objects of other projects that only this policy lets use its object."""
+    kind, id, action = policy["object_type"], policy["object_id"], policy["action"]
+    if kind not in _KINDS:
         return []
-    network = await NETWORKS.show(session, policy["object_id"])
-    others = await RBAC_POLICIES.list(session, object_id=network["id"], action=_SHARED)
-    allowed = {each["target_tenant"] for each in others if each["id"] != policy["id"]}
-    allowed |= {"", network["project_id"], *staying}
+    others = await list_if_offered(session, RBAC_POLICIES, object_id=id, action=action)
+    allowed = {
+        each["target_tenant"] for each in others if each["target_tenant"] != policy["target_tenant"]
+    }
+    allowed |= {"", (await _KINDS[kind].show(session, id))["project_id"], *staying}
+
+    def loses(project: str) -> bool:
+        is_target = policy["target_tenant"] in (EVERYONE, project)
+        return is_target and allowed.isdisjoint((EVERYONE, project))
+
+    if (kind, action) != ("network", _SHARED):
+        of = kind if action == _SHARED else "external_network"
+        return await foreign_users(session, proposal, of, id, loses)
+    ports = await PORTS.list(session, network_id=id)
     return [
-        name
-        for port in await PORTS.list(session, network_id=network["id"])
-        if policy["target_tenant"] in (EVERYONE, port["project_id"])
-        if allowed.isdisjoint((EVERYONE, port["project_id"]))
-        for name in users.owners(proposal, port)
+        name for each in ports if loses(each["project_id"]) for name in users.owners(proposal, each)
     ]
 
 
@@ -135,7 +144,14 @@ class Shareable(NeutronResource):
         # Neutron would take the stack's policy for its own, and the share would end with it.
         turned_on = (name for name in proposal.changed & {*_ACTIONS} if proposal.values[name])
         held = (keys.sharing(live["id"], _ACTIONS[name], EVERYONE) for name in turned_on)
-        return Verdict(conflicts=[key for key in held if proposal.managed(key)])
+        verdict = Verdict(conflicts=[key for key in held if proposal.managed(key)])
+        kind = next((name for name, each in _KINDS.items() if each == self.collection), "")
+        closes = "shared" in proposal.changed and proposal.values["shared"] is False
+        if closes and kind != "network":
+            share = {"object_type": kind, "object_id": live["id"], "action": _SHARED}
+            if guests := await _guests(ctx, proposal, share | {"target_tenant": EVERYONE}):
+                raise Refused(f"{guests[0]} of another project needs it to stay shared")
+        return verdict
 
     async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         seen = await super().properties_of(ctx, live)

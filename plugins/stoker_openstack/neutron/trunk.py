@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Literal, Self
 
@@ -15,14 +15,16 @@ from stoker.plugin import (
     Peer,
     Proposal,
     Range,
+    Refused,
     Session,
     Struct,
+    Verdict,
     dump,
     is_known,
     prop,
 )
 from stoker_openstack import entries
-from stoker_openstack.apis.neutron import TRUNKS, Neutron, PortId
+from stoker_openstack.apis.neutron import NETWORKS, PORTS, TRUNKS, Neutron, PortId
 from stoker_openstack.client import Rejected
 from stoker_openstack.neutron import keys, users
 from stoker_openstack.neutron.base import Described, Exclusive, retry_early_errors
@@ -93,6 +95,41 @@ class Trunk(Described, Exclusive):
         trunks = await TRUNKS.list(ctx)
         return [each for each in trunks if any(id in ports for id in users.ports_of_trunk(each))]
 
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        await self._check_new_sub_ports(ctx, proposal, [])
+        return await super().review_create(ctx, proposal)
+
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
+        """Old subports leave before new ones come, so a refusal by Neutron would be halfway."""
+        assert proposal.current
+        present = [each["port_id"] for each in live["sub_ports"]]
+        await self._check_new_sub_ports(ctx, proposal, present)
+        own = {each["port"] for it in (self, self.stored(proposal)) for each in it._sub_ports()}
+        own.update(entries.recorded(proposal.current, "sub_ports"))
+        tags = [each["segmentation_id"] for each in known_items(proposal.values["sub_ports"])]
+        for each in live["sub_ports"]:
+            if each["port_id"] not in own and (tag := each["segmentation_id"]) in tags:
+                raise Refused(
+                    f"the subport {each['port_id']}, which another tool added, has the tag {tag}; "
+                    "remove it, or choose another tag"
+                )
+        return await super().review_update(ctx, proposal, live)
+
+    async def _check_new_sub_ports(
+        self, ctx: Session, proposal: Proposal, present: Collection[str]
+    ) -> None:
+        for id in (each["port"] for each in self._sub_ports() if each["port"] not in present):
+            with suppress(NotYetKnown):
+                proposal.peer(id)  # which raises that if the port changes first
+                port = await PORTS.show(ctx, id)
+                is_free = not port["device_id"] or port["device_owner"].startswith("trunk:")
+                if not (is_free or proposal.managed(port["device_id"])):
+                    raise Refused(f"the port {id} is in use by {port['device_id']}; detach it")
+                parent = await PORTS.known(ctx, self.port)
+                mtu, most = [await _mtu(ctx, proposal, each) for each in (port, parent)]
+                if most and mtu > most:
+                    raise Refused(f"the port {id} has an MTU of {mtu}, and its parent only {most}")
+
     async def handle_create(self, ctx: Context) -> str:
         with retry_early_errors(ctx, "InUse"):
             return await super().handle_create(ctx)
@@ -137,6 +174,13 @@ class Trunk(Described, Exclusive):
                 for each in seen["sub_ports"]
             ]
         return seen
+
+
+async def _mtu(session: Session, proposal: Proposal, port: Json) -> int:
+    """Return 0 if the network is hidden. Raises `NotYetKnown` if the plan changes it first."""
+    proposal.peer(port["network_id"])
+    network = await NETWORKS.visible(session, port["network_id"])
+    return int((network or {}).get("mtu") or 0)
 
 
 def _claims(sub_port: str) -> tuple[str, str]:

@@ -36,7 +36,7 @@ FIELDS = {
     },
     "floatingips": {
         "floating_network_id": "", "subnet_id": None, "floating_ip_address": None, "port_id": None,
-        "fixed_ip_address": None,
+        "fixed_ip_address": None, "qos_policy_id": None,
     },
     "security-groups": {"name": "", "stateful": True},
     "security-group-rules": {
@@ -325,7 +325,7 @@ class Objects:
         for router in self.objects["routers"].values():
             if router["id"] != but and router["external_gateway_info"]:
                 taken += router["external_gateway_info"]["external_fixed_ips"]
-        if not self.get("networks", network)["router:external"]:
+        if not self.view("networks", self.get("networks", network))["router:external"]:
             raise bad_request(f"Network {network} is not a valid external network.")
         return self._allocate(network, {key: each for key, each in wanted.items() if each}, taken)
 

@@ -151,3 +151,13 @@ async def test_a_subnet_is_made_again_with_its_segment(admin_stack):
 
     await admin_stack.apply(routed(200))
     assert await admin_stack.change(routed(201)) == {"segment", "subnet"}
+
+
+async def test_a_tunnels_key_does_not_show(stack, neutron):
+    document = vpn("first", "10.71.0.0/24")
+    document["outputs"]["all"] = {"value": {"get_attr": ["tunnel", "show"]}}
+    await stack.apply(document)
+    neutron.stored[TUNNELS][stack.ids["tunnel"]]["psk"] = "not-a-secret-either"
+    views = [await stack.drift(), (await stack.plan(document, refresh=True)).to_json()]
+    views += [await stack.engine.stack(stack.name), await stack.engine.resources(stack.name)]
+    assert "tunnel" in views[0] and "not-a-secret" not in repr(views)
