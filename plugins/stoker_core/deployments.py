@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Literal, Self
 
 from stoker.plugin import (
@@ -92,6 +93,9 @@ class SoftwareDeployment(
 
     def awaits_signal(self) -> bool:
         return self.signal_transport != "NO_SIGNAL" and bool(self.actions)
+
+    def deploys_to(self) -> str | None:
+        return self.server if self.actions else None
 
     def uses_mailboxes(self) -> bool:
         return self.signal_transport in mailboxes.TRANSPORTS
@@ -233,6 +237,9 @@ class SoftwareDeployment(
     async def _addressed(self, ctx: Context, due: list[Json]) -> list[Json]:
         """Find any feed of the server, and tell each coming round where in the cloud to report."""
         if "feed" not in ctx.data and (servers := await ctx.indexed(f"feed:{self.server}")):
+            # A feed that is out of reach must not be recorded, or the delete would be refused too.
+            with suppress(NotFound):
+                await ctx.client(Mailboxes).deploy(servers[0]["feed"], ctx.id, None)
             await ctx.save(feed=servers[0]["feed"])
         rounds = [str(ctx.data.get("round", 0) + 1 + at) for at in range(len(due))]
         if self.uses_mailboxes() and await mailboxes.is_possible(ctx):

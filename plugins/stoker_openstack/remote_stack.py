@@ -14,6 +14,7 @@ from stoker.plugin import (
     Before,
     Child,
     Json,
+    Member,
     Nested,
     NotFound,
     Range,
@@ -96,6 +97,13 @@ class Stack(Nested):
             authority=access.ca_cert or None,
             verify=not access.insecure,
             credential=partial(_read_credential, session, secret) if secret else None,
+        )
+
+    def snapshot_holder(self, template_text: str) -> Member:
+        if self.context and self.context.credential_secret_id:
+            raise Refused("it is under other credentials, whose secret a snapshot may outlast")
+        return Member(
+            "OS::Heat::Stack", {"context": self.member_access(), "template": template_text}
         )
 
     def needs_replacement(self, old: Self) -> str | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Final
+from typing import Final, cast
 
 from stoker.advice import command
 from stoker.converge.plan import Edits, Plan
@@ -24,11 +24,13 @@ from stoker.engine.run import Run
 from stoker.engine.views import StackInfo
 from stoker.errors import Conflict, Missing
 from stoker.ledger import stored
-from stoker.ledger.records import TEMPLATE, ActionState, Revision, Stack, new_id
+from stoker.ledger.records import TEMPLATE, ActionState, Revision, Row, Stack, new_id
 from stoker.ledger.state import StackState
-from stoker.plugin import Action, Copy, Refused
+from stoker.plugin import Action, Copy, Json, Nested, Refused
 
 _TAG: Final = "snapshot-of:"
+_VERSION: Final = {"heat_template_version": "2021-04-16"}
+_INNER: Final = "copy"
 _SOURCE: Final = "<source>"
 """The file that says what was copied, and the prefix of its files. No view shows such a name."""
 
@@ -58,20 +60,12 @@ async def take(space: Namespace, name: str, into: str | None, description: str) 
     if not (stack.reached and stack.goal):
         raise Conflict(f'the stack "{stack.name}" is {stack.status}; apply or roll back first')
     _, revision = await space.revision(stack, stack.goal)
-    copies = await _copies(RunContext(state, space.config))
-    names = {path: f"{number}.{path.replace('/', '.')}" for number, path in enumerate(copies)}
-    template = {
-        "heat_template_version": "2021-04-16",
-        "description": description,
-        "resources": {
-            names[path]: {"type": copy.type, "properties": copy.properties}
-            for path, copy in copies.items()
-        },
-    }
+    resources, copies = await _copies(RunContext(state, space.config))
+    template = {**_VERSION, "description": description, "resources": resources}
     source = {
         "stack": stack.name,
         "revision": stored.dump_list(revision._replace(files={})),
-        "copies": {path: [names[path], copy.restores] for path, copy in copies.items()},
+        "copies": copies,
     }
     files = {_SOURCE + file: text for file, text in revision.files.items()}
     plan = await planning.plan(
@@ -80,21 +74,35 @@ async def take(space: Namespace, name: str, into: str | None, description: str) 
     return await submit.start(space, plan, False, {"tags": [_TAG + stack.id], "if_revision": ""})
 
 
-async def _copies(run: RunContext) -> dict[str, Copy]:
-    """Return, by path, the copy that each object with data asks for."""
+async def _copies(run: RunContext) -> tuple[dict[str, Json], dict[str, list[str]]]:
+    """Return a snapshot's resources, and by path each copy's own path and what it restores."""
     await load_types(run)
-    state, copies = run.state, {}
+    state, resources, copies = run.state, dict[str, Json](), dict[str, list[str]]()
     for row in state.within(run.stack.id):
         if row.nested or row.external or row.plugin in ("", TEMPLATE) or state.is_leaving(row):
             continue
+        path = state.path(row)
         try:
             if copy := instance_of(run, row).snapshot_copy(row.physical_id):
-                if session_of(run, row.stack_id) is not run.session:
-                    raise Refused("it is in another region, or under other credentials")
-                copies[state.path(row)] = copy
+                name = f"{len(copies)}.{path.replace('/', '.')}"
+                resources[name], depth = _beside(run, row, copy)
+                copies[path] = [name + f"/{_INNER}" * depth, copy.restores]
         except Refused as error:
-            raise Conflict(f"a snapshot cannot hold {state.path(row)}: {error}") from None
-    return copies
+            raise Conflict(f"a snapshot cannot hold {path}: {error}") from None
+    return resources, copies
+
+
+def _beside(run: RunContext, row: Row, copy: Copy) -> tuple[Json, int]:
+    """Return the definition that makes a copy with a row's clients, and how deep it nests that."""
+    definition, depth = {"type": copy.type, "properties": copy.properties}, 0
+    for entry in run.state.ancestors(row):
+        if session_of(run, entry.physical_id) is not session_of(run, entry.stack_id):
+            text = json.dumps({**_VERSION, "resources": {_INNER: definition}})
+            holder = cast(Nested, instance_of(run, entry)).snapshot_holder(text)
+            if not holder.properties.keys().isdisjoint(entry.secret):
+                raise Refused("the place of its nested stack is secret, and would be shown")
+            definition, depth = {"type": holder.type, "properties": holder.properties}, depth + 1
+    return definition, depth
 
 
 async def plan_restore(
@@ -130,7 +138,10 @@ async def _read(
         raise Conflict(f'{own.name} is a snapshot of "{source["stack"]}", and not of "{name}"')
     restore = {}
     for path, (resource, restores) in source["copies"].items():
-        row = taken.current(own.id, resource)
+        outermost, *inner = resource.split("/")
+        row = taken.current(own.id, outermost)
+        for each in inner:
+            row = row and taken.current(row.physical_id, each)
         if row is None or row.pending or row.vanished or not row.physical_id:
             advice = f"see {command('show', own.name)}"
             raise Conflict(f"the snapshot {own.name} has no whole copy of {path}; {advice}")

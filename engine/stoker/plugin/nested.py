@@ -7,7 +7,7 @@ Groups, chains and nested templates are such types. The resource that contains t
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from stoker.plugin.errors import NotFound
+from stoker.plugin.errors import NotFound, Refused
 from stoker.plugin.resource import Peer, Resource
 from stoker.plugin.session import Session
 from stoker.plugin.values import Action, Json, did_you_mean, dig, masked_repr
@@ -161,6 +161,13 @@ class Nested(Resource, effect_free=True):
         A run calls it once for each `member_access`, and closes the clients at its end.
         """
         return ()
+
+    def snapshot_holder(self, template_text: str) -> Member:
+        """Return a resource that runs a template with the clients of this one's members.
+
+        A snapshot holds their copies in it, so it must still work when this stack is gone.
+        """
+        raise Refused("its nested stack has clients of its own")
 
     def adopt(self, members: Sequence[str]) -> Adopted:
         """Describe the members of a stack adopted from Heat. It is called once, before `child`."""

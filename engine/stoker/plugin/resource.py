@@ -411,6 +411,13 @@ class Resource(Struct):
         """
         return False
 
+    def deploys_to(self) -> str | None:
+        """Return the ID of the machine in whose feed, if that has one, it puts a config.
+
+        A plan refuses it if the feed is in another scope than that of its own `Mailboxes`.
+        """
+        return None
+
     def uses_mailboxes(self) -> bool:
         """Return whether it needs no signal URL if the run has `Mailboxes`."""
         return False

@@ -13,7 +13,7 @@ from stoker.plugin.struct import schema_of
 
 _SKIPPED = [
     name for name in vars(Resource) if inspect.iscoroutinefunction(getattr(Resource, name, None))
-] + ["awaits_signal", "uses_mailboxes", "time_limit"]
+] + ["awaits_signal", "deploys_to", "uses_mailboxes", "time_limit"]
 """The methods that reach a service or wait. A stand-in has the base class's."""
 _ALLOWED_IF_PRESENT = "handle_snapshot", "handle_release", "handle_reclaim"
 """A plan depends on whether a type has these, so a stand-in has them too, and they do nothing."""

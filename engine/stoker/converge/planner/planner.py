@@ -11,6 +11,7 @@ from stoker.converge.plan import Edits, Op, Step
 from stoker.converge.planner import cache
 from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
 from stoker.converge.planner.draft import Draft
+from stoker.converge.planner.feeds import distant_feed, new_feed_scope
 from stoker.converge.planner.signals import may_get_mailbox, may_get_url, missing_url
 from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
@@ -221,8 +222,9 @@ class Planner(Walk):
             self.graph[node.path] = tuple(prefix + name for name in node.stack.requires(node.name))
         is_new = choice.is_new
         is_asked = self.lookup_cache.online and self._action in (Action.CREATE, Action.UPDATE)
-        if is_asked and (reason := await missing_url(self.run, node, desired, choice)):
-            self.refuse(node, reason, True)
+        for check in (distant_feed, missing_url) if is_asked else ():
+            if reason := await check(self.run, node, desired, choice):
+                self.refuse(node, reason, True)
         if (choice.decision.op is not Op.KEEP or choice.verdict.outdates) and not self._dry_run:
             await self._plan_take_downs(node, desired, choice)
         if choice.current and desired.type.nested and (is_new or choice.restores):
@@ -234,8 +236,10 @@ class Planner(Walk):
             value, step = await self._plan_nested(node, desired, choice, is_unchanged)
         else:
             value = self._plan_object(node, desired, choice)
+            if is_asked and is_new and desired.type.cls.traits.polls:
+                value.feed_scope = await new_feed_scope(self.run, node, desired)
             if takes_url(desired.type.cls):
-                value.lacks_url = not await self._has_url(desired, choice)
+                value.lacks_url = not await self._has_url(node, desired, choice)
             if is_unchanged and choice.row and node.path not in self.watch:
                 value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
@@ -291,7 +295,7 @@ class Planner(Walk):
             erases=redact(choice.erases, node.secrets),
         )
 
-    async def _has_url(self, desired: Desired, choice: Choice) -> bool:
+    async def _has_url(self, node: Node, desired: Desired, choice: Choice) -> bool:
         if choice.row and not choice.is_new:  # one that was adopted may have Heat's
             return bool(choice.row.signal_url or choice.row.index_keys)
         if await may_get_url(self.run):
@@ -302,7 +306,7 @@ class Planner(Walk):
         return (
             is_read
             and self.lookup_cache.online
-            and await may_get_mailbox(self.run, cls, desired.values)
+            and await may_get_mailbox(self.run, node, cls, desired.values)
         )
 
     def _plan_object(self, node: Node, desired: Desired, choice: Choice) -> ObjectValue:

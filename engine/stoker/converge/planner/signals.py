@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Mapping
 
 from stoker.converge.plan import Op
+from stoker.converge.resource.scopes import session_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
@@ -24,23 +25,34 @@ async def may_get_url(run: RunContext) -> bool:
     return not run.config.works or bool(await run.new_signal_url("-"))
 
 
-async def may_get_mailbox(run: RunContext, cls: type[Resource], values: Mapping[str, Json]) -> bool:
-    """Whether a resource may reach its guest through the cloud, and so need no signal URL."""
+async def mailbox_scope(run: RunContext, stack_id: str) -> str | None:
+    """Return where the members of a stack have their mailboxes, or None if they can have none."""
+    try:
+        with run.question_deadline():
+            mailboxes = session_of(run, stack_id).client(Mailboxes)
+            return str(await run.config.calls.run("scope", mailboxes.scope))
+    except Refused:
+        return None
+
+
+def uses_mailboxes(cls: type[Resource], values: Mapping[str, Json]) -> bool:
+    return cls.implements("uses_mailboxes") and build(cls, values).uses_mailboxes()
+
+
+async def may_get_mailbox(
+    run: RunContext, node: Node, cls: type[Resource], values: Mapping[str, Json]
+) -> bool:
+    """Whether a resource in a node's stack may reach its guest through the cloud, with no URL."""
     with contextlib.suppress(NotYetKnown, Busy):
-        if not (cls.implements("uses_mailboxes") and build(cls, values).uses_mailboxes()):
-            return False
-        try:
-            with run.question_deadline():
-                await run.config.calls.run("scope", run.session.client(Mailboxes).scope)
-        except Refused:
-            return False
+        stack_id = node.stack.address.stack_id
+        return uses_mailboxes(cls, values) and await mailbox_scope(run, stack_id) is not None
     return True
 
 
-async def _may_have_feed(run: RunContext, guest: ObjectValue) -> bool:
+async def _may_have_feed(run: RunContext, node: Node, guest: ObjectValue) -> bool:
     """A server that was made with a feed has a key in the index."""
     is_fed = guest.row is None or bool(guest.row.index_keys)
-    return is_fed and await may_get_mailbox(run, guest.cls, guest.inputs[0])
+    return is_fed and await may_get_mailbox(run, node, guest.cls, guest.inputs[0])
 
 
 async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Choice) -> str:
@@ -64,8 +76,8 @@ async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Cho
     if guests and not has_url and choice.decision.op is not Op.IMPORT:
         with contextlib.suppress(NotYetKnown):
             if build(cls, desired.values).awaits_signal() and not await may_get_url(run):
-                if not await may_get_mailbox(run, cls, desired.values):
+                if not await may_get_mailbox(run, node, cls, desired.values):
                     return f"it waits for a signal from its server, but {_NO_SERVER}"
-                if not any([await _may_have_feed(run, each) for each in guests]):
+                if not any([await _may_have_feed(run, node, each) for each in guests]):
                     return f"its server does not poll the object store, and {_NO_SERVER}"
     return ""

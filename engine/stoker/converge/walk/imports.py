@@ -118,7 +118,11 @@ async def adopt(
 ) -> Choice:
     """Decide for an adopted object, and build the full row that replaces its bare one."""
     if desired.type.nested:
-        raise Invalid("the adopted data has one object for it, but it is a nested stack")
+        raise Invalid(
+            "the adopted data has one object for it, but it is a nested stack",
+            hint=f"if Heat runs {adopted_row.physical_id} as a stack of its own, give the resource "
+            "deletion_policy: Retain in Heat, then remove it there, and adopt both stacks",
+        )
     if not (export_format.came_with_id(adopted_row) or desired.type.cls.traits.effect_free):
         raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
     row = await _build_row(run, node, desired)

@@ -105,7 +105,18 @@ class ResourceValue:
 class ObjectValue(ResourceValue):
     """The value of a resource that is not a nested stack."""
 
-    __slots__ = ("cls", "fresh", "id", "inputs", "lacks_url", "row", "secret", "shown", "values")
+    __slots__ = (
+        "cls",
+        "feed_scope",
+        "fresh",
+        "id",
+        "inputs",
+        "lacks_url",
+        "row",
+        "secret",
+        "shown",
+        "values",
+    )
 
     def __init__(
         self,
@@ -122,6 +133,8 @@ class ObjectValue(ResourceValue):
         self.shown: list[Json] = [] if row else [UNKNOWN]
         self.lacks_url = False
         """In a plan, this says that it takes signals and will have no URL for them."""
+        self.feed_scope = ""
+        """In a plan, this says where a new machine's feed would be, if it would have one."""
         self.update(values, fresh)
 
     def update(self, values: Mapping[str, Json], fresh: bool = True) -> None:
