@@ -127,7 +127,8 @@ class HeatResource(Resource, reference=REFERENCE):
         state = State(id=current.id, token=current.token, action="UPDATE", data=dict(current.data))
         old = await current.resource._instance(ctx, state)
         try:
-            return Verdict(changed=await _call(old, partial(_differences, old, own)))
+            _, changes = await _call(old, partial(_differences, old, own))
+            return Verdict(changed=changes)
         except resource.UpdateReplace:
             return Verdict(replace="its plugin cannot make that change in place")
 
@@ -149,8 +150,7 @@ class HeatResource(Resource, reference=REFERENCE):
     async def handle_update(self, ctx: Context, old: Self) -> None:
         own, wanted = await old._own(ctx), await self._own(ctx)
         try:
-            changes = await _call(own, partial(_differences, own, wanted))
-            diff = own.update_template_diff(wanted.t.freeze(), own.t.freeze())
+            diff, changes = await _call(own, partial(_differences, own, wanted))
             await self._begin(ctx, own, wanted.t, diff, changes)
         except resource.UpdateReplace:
             await ctx.save(**{_REPLACE_KEY: _digest(self)})
@@ -290,12 +290,12 @@ def _live_state(own: Any) -> Json:
     return None
 
 
-def _differences(old: Any, new: Any) -> dict[str, Json]:
-    """Return the changed properties as Heat finds them, or raise `UpdateReplace`."""
+def _differences(old: Any, new: Any) -> tuple[Any, dict[str, Json]]:
+    """Return Heat's template diff and the changed properties, or raise `UpdateReplace`."""
     diff = old.update_template_diff(new.t.freeze(), old.t.freeze())
     if old.needs_replace(new.properties) or (diff and old.needs_replace_with_tmpl_diff(diff)):
         raise resource.UpdateReplace(old.name)
-    return dict(old.update_template_diff_properties(new.properties, old.properties))
+    return diff, dict(old.update_template_diff_properties(new.properties, old.properties))
 
 
 def _given(value: Json) -> Json:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Final
 
 from heat.common import context
@@ -129,6 +131,21 @@ class Logins(Client):
 
     def __init__(self) -> None:
         self._by_token: dict[str, Any] = {}
+        self._files = ExitStack()
+
+    async def aclose(self) -> None:
+        self._files.close()
+
+    def _trusted(self, cloud: Cloud) -> str | bool:
+        """Heat's clients take authorities only as a file, and a remote stack gives text."""
+        config = cloud.config
+        if not (config.verify and config.authority):
+            return config.verify and (
+                str(Path(config.cacert).expanduser()) if config.cacert else True
+            )
+        path = Path(self._files.enter_context(TemporaryDirectory()), "authority.pem")
+        path.write_text(config.authority)
+        return str(path)
 
     async def get(self, session: Session, *, is_needed: bool) -> Any:
         """Return Heat's context for the current token, or None if the run has no cloud."""
@@ -139,7 +156,9 @@ class Logins(Client):
                 raise
             return None
         if token.value not in self._by_token:
-            self._by_token[token.value] = await _context(cloud)
+            made = await _context(cloud)
+            made.keystone_session.verify = self._trusted(cloud)
+            self._by_token[token.value] = made
         return self._by_token[token.value]
 
 
@@ -155,7 +174,7 @@ async def _context(cloud: Cloud) -> Any:
     expires = datetime.now(UTC) + timedelta(days=365)  # stoker renews the token, and Heat cannot
     about: Json = {"catalog": catalog, "expires_at": expires.isoformat(), "methods": ["token"]}
     about |= {"project": {"id": token.project_id}, "user": {"id": token.user_id}}
-    made = context.RequestContext(
+    return context.RequestContext(
         is_admin=False,
         overwrite=False,
         auth_token=token.value,
@@ -165,5 +184,3 @@ async def _context(cloud: Cloud) -> Any:
         user_id=token.user_id,
         region_name=region or None,
     )
-    made.keystone_session.verify = cloud.config.verify and (cloud.config.cacert or True)
-    return made
