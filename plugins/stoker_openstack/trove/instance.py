@@ -51,7 +51,9 @@ class Instance(RestResource):
     )
     datastore_type: Name | None = prop("Its software, such as mysql.", default=None)
     datastore_version: Name | None = prop("That software's version.", default=None)
-    networks: nics.Nics = prop("A list of its one network.", default=[])
+    networks: nics.Nics = prop(
+        "A list of its one network; by default the project's only one.", default=[]
+    )
     databases: list[Database] = prop(
         "Its databases. One that is removed is dropped.", default=[], update_allowed=True
     )
@@ -169,7 +171,7 @@ class Instance(RestResource):
         return _attributes(live)
 
     async def handle_create(self, ctx: Context) -> str:
-        requests = [await each.request(ctx) for each in self.networks]
+        requests = await nics.requests(ctx, self.networks)
         return await self.send_create(
             ctx, self.body(ctx) | ({"nics": requests} if requests else {})
         )

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from stoker.plugin import Custom, Invalid, Json, Length, Refused, Session, Struct, prop
-from stoker_openstack.apis.neutron import SUBNETS, NetworkId
+from stoker_openstack.apis.neutron import NETWORKS, SUBNETS, NetworkId
+from stoker_openstack.client import Cloud
 from stoker_openstack.neutron import edges, keys
 
 
@@ -37,6 +38,15 @@ class Nic(Struct):
 
 
 Nics = Annotated[list[Nic], Length(max=1, description="Trove takes only one network")]
+
+
+async def requests(session: Session, nics: Sequence[Nic]) -> list[dict[str, Json]]:
+    """With no network given, name the project's only one, which Trove no longer picks itself."""
+    if nics:
+        return [await each.request(session) for each in nics]
+    project = (await session.client(Cloud).token()).project_id
+    own = await NETWORKS.list(session, project_id=project, **{"router:external": False})
+    return [{"net-id": own[0]["id"]}] if len(own) == 1 else []
 
 
 def needed(nics: Sequence[Nic]) -> Iterator[str]:

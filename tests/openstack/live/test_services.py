@@ -16,6 +16,7 @@ import pytest
 
 from stoker.catalog.catalog import Catalog
 from stoker.testing import Kit, Rule
+from stoker_openstack.apis.neutron import SEGMENTS
 from stoker_openstack.project_quota import ProjectQuota
 from tests.openstack.contracts import ON_THE_FAKE, THOROUGH, tables
 from tests.openstack.live.projects import admins_project, new_project
@@ -35,8 +36,9 @@ async def contract(case, project_for):
             listed = await kind.list(BareSession(cloud))
             return [str(e[kind.id_key]) for e in listed if e.get("project_id") in (project, None)]
 
-        # The kit finds the leaks of an object under a parent by reading it.
-        listing = inventory if kind and "{}" not in kind.path else None
+        # The kit finds the leaks of an object under a parent by reading it. So it must for a
+        # segment, since every project's networks have some, and they do not say whose they are.
+        listing = inventory if kind and "{}" not in kind.path and kind is not SEGMENTS else None
         quiet = {"real_time": True, "on_report": lambda report: None}
         async with Kit(clients=[cloud], inventory=listing, **quiet) as kit:
             skip = [Rule.BLOCKING, *ON_THE_FAKE]

@@ -3,6 +3,7 @@
 import pytest
 
 from stoker import InvalidInput
+from stoker_openstack.apis.neutron import NETWORKS
 from stoker_openstack.apis.trove import INSTANCES
 from stoker_openstack.trove.contents import users_of
 from tests.openstack.stacks import template
@@ -24,9 +25,10 @@ def database(name="shop"):
 
 
 async def test_it_has_its_size_and_user_and_a_new_database_needs_consent(stack, session):
+    network = await NETWORKS.create(session, {"name": "only"})
     assert await stack.apply(database()) == {"host": "10.0.0.4", "port": "3306"}
     [instance] = await INSTANCES.list(session)
-    assert instance["volume"] == {"size": 2}
+    assert (instance["volume"], instance["nics"]) == ({"size": 2}, [{"net-id": network["id"]}])
     assert await users_of(session, instance["id"]) == {"ann@%": ["shop"]}
     assert (await stack.steps(database("store")))["db/DatabaseInstance"] == "update, erase"
 
