@@ -27,6 +27,13 @@ class Zaqar(Service):
     def is_missing(self, fault: Fault) -> bool:
         return fault.status == 404 and "does not exist" in fault.message
 
+    async def list(
+        self, path: str, key: str | None, query: Mapping[str, Json], **options: Any
+    ) -> list[Json]:
+        """Zaqar refuses a page that is larger than it allows, where others shorten it."""
+        unlimited = {name: each for name, each in query.items() if name != "limit"}
+        return await super().list(path, key, unlimited, **options)
+
     async def request(
         self,
         method: str,

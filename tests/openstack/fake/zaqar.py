@@ -25,6 +25,8 @@ class FakeZaqar(FakeService):
     def dispatch(self, call):
         if call.request.url.path != "/" and "client-id" not in call.request.headers:
             raise HttpError(400, 'The "Client-ID" header is required.')
+        if int(call.query.get("limit", 1)) > 20:
+            raise HttpError(400, "Limit must be at least 1 and no greater than 20.")
         return super().dispatch(call)
 
     @route("GET", "/queues")
