@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Final, Literal, Self
 
@@ -14,11 +14,13 @@ from stoker.plugin import (
     Context,
     Invalid,
     Json,
+    Peer,
     Proposal,
     Range,
     ResourceError,
     Session,
     Struct,
+    Verdict,
     dump,
     prop,
 )
@@ -33,6 +35,7 @@ from stoker_openstack.neutron import edges, keys
 from stoker_openstack.resource import GRACE
 from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
+from stoker_openstack.verdicts import Claims
 from stoker_openstack.zun import networks as nets
 from stoker_openstack.zun.networks import Network
 
@@ -120,11 +123,11 @@ class Container(RestResource):
 
     def holds(self) -> Iterator[str]:
         for each in self.networks:
-            if each.port:
-                yield keys.use_of(each.port)
-            elif each.network and each.fixed_ip:
-                yield keys.address(each.network, each.fixed_ip)
-        yield from (f"zun:mount:{each.volume_id}" for each in self.mounts if each.volume_id)
+            yield from each.holds()
+        yield from self._mounted()
+
+    def _mounted(self) -> Iterator[str]:
+        return (f"zun:mount:{each.volume_id}" for each in self.mounts if each.volume_id)
 
     def needs_replacement(self, old: Self) -> str | None:
         return (
@@ -154,8 +157,35 @@ class Container(RestResource):
             raise ResourceError("the container has stopped, though it is interactive")
         return super().is_ready(ctx, live) and not live.get("task_state")
 
-    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> None:
+    def without(self, other: Peer, own: Peer) -> Mapping[str, Json] | None:
+        """It gives up an address for one that Zun chooses, and a port if it has another network."""
+        claims, kept = Claims.of(other), []
+        for each in self.networks:
+            if not claims.may_include(each.holds()):
+                kept.append(each)
+            elif each.fixed_ip:
+                kept.append(Network(network=each.network))
+        if not kept or claims.known & {*self._mounted()}:
+            return None
+        if kept != self.networks:
+            return {"networks": [dump(each) for each in kept]}
+        # It is out of a rival's way, but it cannot get off what it stands on.
+        is_rival = isinstance(other.resource, Container) or any(
+            key.startswith(keys.ADDRESS) for key in claims.known
+        )
+        is_base = other.leaving or any(each.port == other.id for each in self.networks)
+        return {} if is_rival and not is_base else None
+
+    async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
+        return Verdict(conflicts=await nets.holders(ctx, proposal, self.networks))
+
+    async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         self.states.refuse_if_failed(live)
+        if "networks" not in proposal.changed:
+            return None
+        new = [each for each in self.networks if each not in self.stored(proposal).networks]
+        holders = await nets.holders(ctx, proposal, new)
+        return Verdict(conflicts=[each for each in holders if each != live["uuid"]])
 
     async def handle_create(self, ctx: Context) -> str:
         mounts = [
@@ -171,6 +201,7 @@ class Container(RestResource):
         if "networks" in ctx.changed:
             had = await nets.by_network(ctx, old.networks) or (await self.read(ctx))["addresses"]
             await entries.record(ctx, "networks", had, await nets.by_network(ctx, self.networks))
+            await entries.record(ctx, "addresses", *(each.holds() for each in old.networks))
         await super().handle_update(ctx, old)
 
     async def finish(self, ctx: Context, live: Json) -> Json:

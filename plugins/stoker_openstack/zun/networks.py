@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Final
 
-from stoker.plugin import Context, Custom, Invalid, Json, ResourceError, Session, Struct, prop
+from stoker.plugin import (
+    Context,
+    Custom,
+    Invalid,
+    Json,
+    Proposal,
+    ResourceError,
+    Session,
+    Struct,
+    prop,
+)
 from stoker_openstack import entries, steps
 from stoker_openstack.api_values import canonical
 from stoker_openstack.apis.neutron import PORTS, NetworkId, PortId
 from stoker_openstack.apis.zun import CONTAINERS, Zun
+from stoker_openstack.neutron import keys, users
+from stoker_openstack.verdicts import conflict, first_managed
 
 _WAIT_SECONDS: Final = 300.0
 """A failed step leaves no trace in the container, so only time tells."""
@@ -27,6 +39,12 @@ class Network(Struct):
             raise Invalid('give "network" or "port"')
         if self.port and self.fixed_ip:
             raise Invalid('cannot be given with "port"', "fixed_ip")
+
+    def holds(self) -> Iterator[str]:
+        if self.port:
+            yield keys.use_of(self.port)
+        elif self.network and self.fixed_ip:
+            yield keys.address(self.network, self.fixed_ip)
 
     def request(self, address_key: str = "") -> dict[str, Json]:
         """A create names the address by its family, and an attachment by another key."""
@@ -54,11 +72,35 @@ async def by_network(session: Session, networks: Sequence[Network]) -> dict[str,
     return found
 
 
+async def holders(session: Session, proposal: Proposal, networks: Sequence[Network]) -> list[str]:
+    """Name the objects that have these ports and addresses, and refuse if one is someone else's."""
+    names = []
+    for each in networks:
+        # A key names its holder only for as long as that wants it, which lets two of them trade.
+        if key := first_managed(proposal, *each.holds()):
+            names.append(key)
+        elif each.port and (device := (await PORTS.show(session, each.port))["device_id"]):
+            problem = f"the port {each.port} is in use by {device}"
+            names.append(conflict(proposal, device, problem=problem))
+        elif each.network and each.fixed_ip:
+            names += await users.address_holders(session, proposal, each.network, [each.fixed_ip])
+    return names
+
+
+def _keeps_too_much(ctx: Context, id: str, wanted: Network, held: Json) -> bool:
+    """Return whether it still has an address that it no longer asks for, and that another may."""
+    if wanted.port or wanted.fixed_ip or steps.was_requested(ctx, f"attach {id}"):
+        return False
+    asked = entries.recorded(ctx, "addresses")
+    return any(keys.address(id, each["addr"]) in asked for each in held.get(id, ()))
+
+
 async def converge(ctx: Context, networks: Sequence[Network], live: Json) -> bool:
     """Ask for the next change that is due, and return whether none was."""
     wanted, held = await by_network(ctx, networks), live["addresses"] or {}
     due = [("attach", id) for id in wanted if id not in held]
     due += [("detach", id) for id in wanted if id in held and not wanted[id].is_met(held[id])]
+    due += [("detach", id) for id in wanted if _keeps_too_much(ctx, id, wanted[id], held)]
     due += [("detach", id) for id in entries.dropped(ctx, "networks", held, wanted)]
     if not due:
         return True
