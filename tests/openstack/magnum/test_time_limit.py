@@ -1,6 +1,5 @@
 """How long a cluster's create is waited for."""
 
-
 import pytest
 
 from tests.openstack.fake.background import later

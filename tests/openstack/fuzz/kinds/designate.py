@@ -16,6 +16,7 @@ from tests.openstack.fuzz.kinds.base import (
 )
 
 _DOMAINS = [f"{each}{OWNER}.example." for each in ("a.", "b.", "c.", "eu.a.", "x.eu.a.", "eu.b.")]
+_LABELS = ["www", "mail", "shop"]
 _RECORDS = {
     "A": ["192.0.2.1", "192.0.2.2", "192.0.2.3"],
     "TXT": ['"one"', '"two"'],
@@ -49,7 +50,7 @@ def _records_claims(design, key, records):
 
 
 def _record_name(draw):
-    label = draw.value(["www", "mail", "shop"])
+    label = draw.value(_LABELS)
     zone = properties_of(draw.design, draw.properties["zone"])
     return draw.value([label, label, f"{label}.{zone['name']}"])
 
@@ -89,6 +90,13 @@ KINDS = {
     ),
 }
 
+
+async def _more_of_records(project, records):
+    """A generated label may be cut short, and so lack the stack's name."""
+    label, _, zone = records["name"].partition(".")
+    return {} if label in _LABELS else {"name": f"(generated).{zone}"}
+
+
 _BOTH = {"repeats": ("serial", "version"), "busy": "PENDING"}
 LISTINGS = [
     Listing(ZONES, **_BOTH),
@@ -96,6 +104,7 @@ LISTINGS = [
         RECORD_SETS,
         under=ZONES,
         only=lambda project, records: records["type"] not in ("SOA", "NS"),
+        more=_more_of_records,
         goes_with_parent=True,
         **_BOTH,
     ),

@@ -41,6 +41,7 @@ def _share_fits(design, key, share):
     network = "share_network" in share and properties_of(design, share["share_network"])
     return (
         len({*clients}) == len(clients)
+        and (share["share_protocol"] == "NFS" or not clients)  # CIFS knows users, not addresses
         and type.get("is_public", True)
         and type.get("driver_handles_share_servers", False) == ("share_network" in share)
         and (network is False or "neutron_subnet" in network)

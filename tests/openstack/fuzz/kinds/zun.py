@@ -20,7 +20,9 @@ def _nic_fits(design, nic):
     if "port" in nic:
         return neutron.sole_subnet(design, properties_of(design, nic["port"])) is not None
     is_placed = neutron.place_fits(design, nic["network"], None, nic.get("fixed_ip"))
-    return is_placed and bool(neutron.subnets_of(design, nic["network"]))
+    # A port that Zun has made does not follow a later change of its network's port security.
+    is_filtered = neutron.filters(design, nic["network"])
+    return is_placed and is_filtered and bool(neutron.subnets_of(design, nic["network"]))
 
 
 def _claims(design, key, container):
