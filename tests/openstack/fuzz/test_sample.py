@@ -1,5 +1,6 @@
 """A few seeds of the fuzzer, and the mix that it draws."""
 
+import os
 from collections import Counter
 
 import pytest
@@ -9,19 +10,21 @@ from tests.openstack.fuzz.kinds import CORE, FURTHER, KINDS
 from tests.openstack.fuzz.reporting import describe_case
 from tests.openstack.fuzz.trial import play
 
+SOME = FURTHER if os.environ.get("STOKER_TEST_SLOW") else ["cinder-admin", "designate", "vpc"]
+
 
 def kinds_in(cases):
     return {each["kind"] for case in cases for each in case["b"]["resources"].values()}
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", range(11))
 async def test_an_update_gives_what_a_fresh_create_would(seed):
     outcome = await play(case := draw_case(seed, only=CORE))
     assert not (outcome.fault or outcome.not_created), describe_case(case, outcome, live=False)
 
 
-@pytest.mark.parametrize("family", FURTHER)
-async def test_so_does_an_update_in_each_further_family(family):
+@pytest.mark.parametrize("family", SOME)
+async def test_so_does_an_update_in_a_further_family(family):
     outcome = await play(case := draw_case(0, size=4, only=[family]))
     assert not (outcome.fault or outcome.not_created), describe_case(case, outcome, live=False)
 
@@ -37,7 +40,7 @@ def test_every_kind_of_change_and_of_resource_is_drawn():
     assert places >= {"count", "rolling", "inline"}
 
 
-@pytest.mark.parametrize("family", FURTHER)
+@pytest.mark.parametrize("family", SOME)
 def test_every_kind_of_a_further_family_is_drawn(family):
     missing = {*FURTHER[family].kinds}
     for seed in range(20):

@@ -1,5 +1,7 @@
 """Magnum's kinds."""
 
+import anyio
+
 from stoker_openstack.apis.glance import IMAGES
 from stoker_openstack.apis.magnum import CLUSTERS, TEMPLATES, Magnum
 from tests.openstack.fake.magnum import FakeMagnum
@@ -22,6 +24,11 @@ def _template_fits(design, key, template):
     subnet = "fixed_subnet" in template and properties_of(design, template["fixed_subnet"])
     has_room = "docker_storage_driver" in template or "docker_volume_size" in template
     return has_room and (not subnet or subnet["network"] == template.get("fixed_network"))
+
+
+async def _resize(session, cluster):
+    await CLUSTERS.update(session, cluster.id, {"node_count": 5})
+    await anyio.sleep(2)  # for a moment the cluster reads as it did before
 
 
 _FLAVOR = required(given("m1.tiny", "m1.small"))
@@ -55,7 +62,7 @@ KINDS = {
             "cluster_template": required(ref("cluster_template")),
             "name": Prop(draw_name, 0.5),
             "keypair": Prop(ref("key_pair"), 0.3),
-            "node_count": Prop([2, 3], 0.5, default=1, by_hand=5, guards=True),
+            "node_count": Prop([2, 3], 0.5, default=1, by_hand=_resize, guards=True),
             "master_count": Prop([], 0, default=1),
             "create_timeout": Prop([0, 90], default=60),
         },

@@ -1,5 +1,7 @@
 """Manila's kinds."""
 
+from dataclasses import replace
+
 from stoker_openstack.apis.manila import (
     SECURITY_SERVICES,
     SHARE_NETWORKS,
@@ -8,8 +10,10 @@ from stoker_openstack.apis.manila import (
     Manila,
     act,
 )
+from stoker_openstack.apis.neutron import PORTS
 from tests.openstack.fake.manila import FakeManila
 from tests.openstack.fuzz.design import properties_of
+from tests.openstack.fuzz.kinds import neutron
 from tests.openstack.fuzz.kinds.base import (
     DESCRIPTION,
     KEYS,
@@ -150,6 +154,12 @@ async def _more_of_share(project, share):
 
 
 LISTINGS = [
+    # A share server has ports, and may outlast its shares.
+    *(
+        replace(each, only=lambda project, port: port["device_owner"] != "manila:share")
+        for each in neutron.LISTINGS
+        if each.collection is PORTS
+    ),
     Listing(SHARE_TYPES, is_shared=True, repeats=("required_extra_specs",)),
     Listing(SECURITY_SERVICES, repeats=("share_networks",)),
     Listing(

@@ -58,7 +58,9 @@ KINDS = {
 
 
 async def _more_of_instance(project, instance):
+    """The fake makes no port, so nothing keeps the subnet that its request named."""
     return {
+        "nics": [each.get("net-id") or each["ip_address"] for each in instance.get("nics", ())],
         "flavor": instance["flavor"]["id"],
         "databases": await databases_of(project.session, instance["id"]),
         "users": await users_of(project.session, instance["id"]),
