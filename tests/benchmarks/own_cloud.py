@@ -73,6 +73,23 @@ def load(new, load=load):
     FakeDriver.snapshot = uploading
     return application
 """
+# Trove's stand-in guest neither pages its lists, by which Trove finds one item, nor changes a user.
+KEEP_USERS = """
+def page(items, limit=None, marker=None, include_marker=False):
+    names = sorted(name for name in items if name >= (marker or "").partition("@")[0])
+    return [items[name] for name in names], None
+
+
+class Guest(Guest):
+    def list_databases(self, *words, **options):
+        return page(self.databases, *words, **options)
+
+    def list_users(self, *words, **options):
+        return page(self.users, *words, **options)
+
+    def get_user(self, username, hostname):
+        return self.users.get(username)
+"""
 
 
 def free_ports():
@@ -90,7 +107,8 @@ def own_cloud(*services):
     with tempfile.TemporaryDirectory() as folder:
         peers, log = Path(shutil.copytree(PEERS, Path(folder, "peers"))), Path(folder, "requests")
         additions = {"runtime": LOG_REQUESTS.format(log=str(log)), "heat": ALLOW_EXPORT + LOCK_YAQL}
-        for module, text in (additions | {"nova": UPLOAD_IMAGES}).items():
+        additions |= {"nova": UPLOAD_IMAGES, "trove_driver": KEEP_USERS}
+        for module, text in additions.items():
             with (peers / "cloud_services" / f"{module}.py").open("a") as file:
                 file.write(text)
         variables = {name: text for name, text in os.environ.items() if not name.startswith("OS_")}

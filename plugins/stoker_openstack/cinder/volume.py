@@ -61,7 +61,7 @@ class Volume(BaseVolume):
         "Keys and values to keep with it.", default={}, update_allowed=True, as_text=True
     )
     volume_type: VolumeTypeId | None = prop(
-        "Its type. A change never moves its data.", default=None, update_allowed=True
+        "Its type. A change may migrate its data.", default=None, update_allowed=True
     )
     availability_zone: Zone | None = prop("The zone to make it in.", default=None)
     image: ImageId | None = prop("An image to copy.", default=None, formerly="imageRef")
@@ -252,7 +252,8 @@ class Volume(BaseVolume):
             await cinder.post(BACKUPS.url(self.backup_id, "restore"), restore)
             await steps.record_requested(ctx, "restore")
         elif "volume_type" in ctx.changed and (kind := await self._other_type(ctx, live)):
-            retype = {"new_type": kind, "migration_policy": "never"}
+            # A type on another back end, or with another encryption, takes a migration.
+            retype = {"new_type": kind, "migration_policy": "on-demand"}
             await self._request_action(ctx, "os-retype", retype)
         elif locks:
             await self._set_access(ctx, live)

@@ -102,6 +102,14 @@ async def test_a_volume_pins_its_quota_and_the_encryption_of_its_type(admin_stac
     assert "uses 1 volumes" in await admin_stack.refusal(template(plain, VOLUME, none))
 
 
+async def test_a_volume_migrates_to_a_type_with_another_encryption(admin_stack, admin_session):
+    plain = f"plain: {{type: OS::Cinder::VolumeType, properties: {{name: {NAME % 'plain'}}}}}"
+    await admin_stack.apply(template(plain, ENCRYPTION, VOLUME.replace("sealed", "plain")))
+    id = admin_stack.ids["volume"]
+    await admin_stack.apply(template(plain, ENCRYPTION, VOLUME))
+    assert (await cinder.VOLUMES.show(admin_session, id))["encrypted"]
+
+
 async def test_flavors_zones_and_quotas_change_in_place(admin_stack, admin_session):
     stack, session = admin_stack, admin_session
 

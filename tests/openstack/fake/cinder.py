@@ -177,12 +177,20 @@ class FakeCinder(FakeService):
             volume["status"] = "extending"
             later(1, volume.update, status=status, size=body["new_size"])
         else:
-            new = (
-                volume["volume_type"] if "retype" in self.failing else self.types[body["new_type"]]
-            )
+            new = self.types[body["new_type"]]
+            changes = {"volume_type": new, "encrypted": self.is_encrypted(new)}
+            is_stuck = changes["encrypted"] != volume["encrypted"] and "never" in body.values()
             volume["status"] = "retyping"
-            later(1, volume.update, status=status, volume_type=new)
+            later(
+                1,
+                volume.update,
+                {} if is_stuck or "retype" in self.failing else changes,
+                status=status,
+            )
         return 202, None
+
+    def is_encrypted(self, type_name):
+        return False
 
     @route("POST", "/{snapshots|backups}")
     def copy_volume(self, call, kind):

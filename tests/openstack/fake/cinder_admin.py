@@ -50,9 +50,12 @@ class FakeCinderAdmin(Limits, GenericFake, FakeCinder):
 
     def add_volume(self, project, size, **fields):
         """A volume is encrypted if its type is when it is made."""
-        types = self.stored[TYPES.path].values()
-        is_encrypted = any(e["encryption"] for e in types if e["name"] == fields.get("volume_type"))
+        is_encrypted = self.is_encrypted(fields.get("volume_type"))
         return super().add_volume(project, size, **fields | {"encrypted": is_encrypted})
+
+    def is_encrypted(self, type_name):
+        types = self.stored[TYPES.path].values()
+        return any(each["encryption"] for each in types if each["name"] == type_name)
 
     def discard(self, path, id):
         super().discard(path, id)

@@ -19,7 +19,7 @@ cases:
       flavor: m1.small
       size: 1
       networks: [{network: $network}]
-      databases: [{name: old}, {name: shop}]  # the real Trove's stand-in guest finds only the first
+      databases: [{name: old}, {name: shop}]
     then:
       - size: 2
         databases: [{name: shop}, {name: new}]

@@ -85,7 +85,7 @@ KINDS = {
     ),
     "typed_volume": Kind(
         "OS::Cinder::Volume",
-        {"size": required([1]), "volume_type": required(_TYPE)},
+        {"size": required([1]), "volume_type": required(_TYPE, sets=("encrypted",))},
         weight=0.7,
         fits=_volume_fits,
         needs=_settings,
