@@ -14,6 +14,8 @@ from stoker.plugin.schema import Property, Schema, Shape
 from stoker.plugin.struct import plain, schema_of
 from stoker.plugin.values import MASK, Json
 
+OnChange = Literal["in place", "replace", "refused", "as planned"]
+
 
 class PropertyManual(TypedDict):
     name: str
@@ -26,9 +28,10 @@ class PropertyManual(TypedDict):
     """Each a sentence without its full stop."""
     resolved: bool
     """A name is accepted in place of an ID."""
-    update: Literal["in place", "replace", "refused"] | None
+    update: OnChange | None
     """What a change does. None within another property, where the outermost one decides."""
     secret: bool
+    write_only: bool
     formerly: list[str]
     deprecated: str | None
     unsupported: str | None
@@ -105,8 +108,9 @@ def _properties(schema: Schema, *, top: bool = False) -> list[PropertyManual]:
             default=MASK if each.secret and each.default else plain(each.default),
             constraints=list(_constraints(each.shape)),
             resolved=any(map(_looks_up, each.shape.layers())),
-            update=_update(each) if top else None,
+            update=_update(schema.cls, each) if top else None,
             secret=each.secret,
+            write_only=each.write_only,
             formerly=[
                 old for old, new in moved.items() if new and new != old and _starts(new, name)
             ],
@@ -128,7 +132,9 @@ def _starts(path: str, name: str) -> bool:
     return path.split(".")[0] == name
 
 
-def _update(each: Property) -> Literal["in place", "replace", "refused"]:
+def _update(cls: type[Resource], each: Property) -> OnChange:
+    if each.update_allowed and cls.traits.plans_changes:
+        return "as planned"
     return "in place" if each.update_allowed else "refused" if each.immutable else "replace"
 
 
@@ -189,6 +195,7 @@ def _about_property(each: PropertyManual) -> str:
             each["resolved"] and "It takes a name or an ID.",
             *(_constraint_sentence(text) for text in each["constraints"]),
             each["secret"] and "It is never printed.",
+            each["write_only"] and "It is not stored.",
             each["formerly"] and f"Formerly {_code(each['formerly'])}.",
         ]
     )

@@ -15,7 +15,13 @@ from stoker.catalog.catalog import Catalog
 from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
-from stoker.converge.runtime.session import Clients, EngineConfig, KeyedSemaphore, open_session
+from stoker.converge.runtime.session import (
+    Clients,
+    EngineConfig,
+    KeyedSemaphore,
+    close_clients,
+    open_session,
+)
 from stoker.engine import definitions
 from stoker.engine.arguments import as_cursor, check_name, check_options
 from stoker.engine.stacks import Stacks
@@ -26,6 +32,7 @@ from stoker.ledger.feed import FeedEvent
 from stoker.ledger.server import ServerRecords
 from stoker.ledger.software import SoftwareRecords
 from stoker.ledger.store import Retention, Store
+from stoker.plugin import LastingClient
 from stoker.template import Limits
 
 C = TypeVar("C")
@@ -108,6 +115,7 @@ class Engine(Stacks):
         if wake and work:
             raise ValueError("wake is for an engine with work=False")
         self._store, self._retention, self._resume = store, retention or Retention(), resume
+        self._lasting_clients: dict[tuple[str, type], LastingClient] = {}
         self._config = EngineConfig(
             (catalog or Catalog()).with_settings(settings) if settings else catalog or Catalog(),
             limits or Limits(),
@@ -127,6 +135,7 @@ class Engine(Stacks):
             record_late=lambda answer: self._dispatcher.record_late(answer, self._config),
             message=message,
             commit=commit,
+            lasting=self._lasting_clients,
         )
         self._signal_url, self._wake = signal_url, wake
         self._open: Dispatcher | None = None
@@ -278,6 +287,8 @@ class Engine(Stacks):
             finally:
                 self._config.calls.drop_abandoned()
                 with anyio.CancelScope(shield=True):
+                    await close_clients(self._config, [*self._lasting_clients.values()])
+                    self._lasting_clients.clear()
                     await self._store.aclose()
 
 

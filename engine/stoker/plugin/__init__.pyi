@@ -2,6 +2,7 @@
 
 from .client import Client as Client
 from .client import HeatStacks as HeatStacks
+from .client import LastingClient as LastingClient
 from .client import Mailboxes as Mailboxes
 from .client import SoftwareConfigs as SoftwareConfigs
 from .client import Trustee as Trustee
@@ -35,6 +36,7 @@ from .nested import Member as Member
 from .nested import MemberView as MemberView
 from .nested import Nested as Nested
 from .proposal import Proposal as Proposal
+from .proposal import Relatives as Relatives
 from .resource import Attribute as Attribute
 from .resource import Context as Context
 from .resource import Copy as Copy

@@ -36,6 +36,16 @@ class Client:
         """Close any connections. At the end of a run, this is called on clients from `create`."""
 
 
+class LastingClient(Client):
+    """A client that serves many runs, such as a pool of processes.
+
+    The engine makes one for each namespace, and closes it when the engine closes. It is made with
+    no arguments, since the runs that share it may have different settings.
+    """
+
+    needs_credentials = False
+
+
 class SoftwareConfigs(Client):
     """Gives access to the software configs that were created through Heat's API.
 

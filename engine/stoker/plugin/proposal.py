@@ -3,8 +3,32 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from stoker.plugin.resource import Peer
+from stoker.plugin.resource import Peer, Resource
 from stoker.plugin.values import Action, Json, masked_repr
+
+
+class Relatives:
+    """Finds the stack's other resources that bear on a proposal. This base class finds none."""
+
+    def users(self) -> Sequence[Peer]:
+        """Return the objects that require the current one, even through a value or a stack."""
+        return ()
+
+    def used(self) -> Sequence[Peer]:
+        """Return the objects that the current one requires, likewise."""
+        return ()
+
+    def leaving(self) -> Sequence[Peer]:
+        """Return the objects of the same type that are known to be removed or replaced."""
+        return ()
+
+    def earlier(self, kind: type[Resource]) -> Sequence[Peer]:
+        """Return the resources of a class that its definition requires, as they are to be.
+
+        If there are none, it returns those that its own stack requires, and so on outwards. In a
+        plan their properties may be unknown, and a new one has no ID.
+        """
+        return ()
 
 
 class Proposal(NamedTuple):
@@ -34,6 +58,8 @@ class Proposal(NamedTuple):
     """As `Context.restoring`."""
     restored: Mapping[str, Json] = {}
     """The template's own value of each property that names a snapshot's copy in `values`."""
+    relatives: Relatives = Relatives()
+    """For a create or an update of a definition, the resources around it."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "values", "restored")

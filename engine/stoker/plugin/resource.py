@@ -82,6 +82,10 @@ class Traits(NamedTuple):
     """The object is a machine, whose agent gets its software deployments from its signal URL."""
     reads_stack: bool = False
     """The engine fills its property `outputs` from the root stack that its `stack` names."""
+    plans_changes: bool = False
+    """Only its `preflight` knows which changes replace the object, so the engine always asks."""
+    keeps_state: bool = False
+    """The object is known by the data that its handlers save, and its ID is the engine's own."""
 
 
 class _Keywords(TypedDict, total=False):
@@ -101,6 +105,8 @@ class _Keywords(TypedDict, total=False):
     hidden: bool
     polls: bool
     reads_stack: bool
+    plans_changes: bool
+    keeps_state: bool
 
 
 class Peer(NamedTuple):

@@ -55,6 +55,20 @@ class Shape(NamedTuple):
     def resolves_within(self) -> bool:
         return any(part.resolve or part.resolves_within for _, part in self.parts())
 
+    def to_store(self, value: Json) -> Json:
+        """Return a value of this shape in which each write-only property is null."""
+        if self.schema is not None and isinstance(value, dict):
+            own = (self.schema.properties[name] for name in self.schema.write_only)
+            return value | {
+                each.name: None if each.write_only else each.shape.to_store(value[each.name])
+                for each in own
+            }
+        if self.item is not None and isinstance(value, dict):
+            return {key: self.item.to_store(each) for key, each in value.items()}
+        if self.item is not None and isinstance(value, list):
+            return [self.item.to_store(each) for each in value]
+        return value
+
     @property
     def inner(self) -> Schema | None:
         """The schema of the innermost layer, if that is a map with fixed keys."""
@@ -82,6 +96,7 @@ class Property(NamedTuple):
     unsupported: str | None
     partial: bool
     as_text: bool
+    write_only: bool
 
 
 class Schema:
@@ -97,6 +112,12 @@ class Schema:
         self.updatable = frozenset(each.name for each in properties if each.update_allowed)
         self.immutable = frozenset(each.name for each in properties if each.immutable)
         self.secret = frozenset(each.name for each in properties if each.secret)
+        self.write_only: frozenset[str] = frozenset(
+            each.name
+            for each in properties
+            if each.write_only or (each.secret and (inner := each.shape.inner) and inner.write_only)
+        )
+        """The properties that are write-only, or that contain one."""
 
         # Caches for the closures that `build` and `prepare` compile on first use.
         self.builder: Any = None

@@ -26,6 +26,7 @@ def prop(
     unsupported: str | None = None,
     partial: bool = False,
     as_text: bool = False,
+    write_only: bool = False,
 ) -> Any:
     """Declare a property. By default, a change to it replaces the resource.
 
@@ -44,6 +45,8 @@ def prop(
         partial: In a plan, the value can be read even if a part of it is `UNKNOWN`.
         as_text: The values in this map or list may have any type, but the service stores them as
             text. A scalar that YAML changes, such as `1.10`, is then refused as in a string.
+        write_only: The value is secret, and is not stored with the resource. Only a create, an
+            update and their `preflight` get it, and a new value alone is no change.
     """
     return Field(
         plain(default, dump_given),
@@ -51,13 +54,14 @@ def prop(
         description=description,
         update_allowed=update_allowed,
         immutable=immutable,
-        secret=secret,
+        secret=secret or write_only,
         formerly=(formerly,) if isinstance(formerly, str) else tuple(formerly or ()),
         deprecated=deprecated,
         hidden=hidden,
         unsupported=unsupported,
         partial=partial,
         as_text=as_text,
+        write_only=write_only,
     )
 
 

@@ -13,6 +13,7 @@ _ON_CHANGE = {
     "in place": "updated in place",
     "replace": "a change replaces",
     "refused": "a change is refused",
+    "as planned": "",
 }
 
 
@@ -64,6 +65,7 @@ def _properties(properties: Iterable[PropertyManual]) -> Iterator[str]:
             each["type"],
             "required" if each["required"] else default,
             each["secret"] and "secret",
+            each["write_only"] and "not stored",
             each["update"] and not each["unsupported"] and _ON_CHANGE[each["update"]],
         )
         about = _wrapped(

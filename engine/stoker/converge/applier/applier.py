@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from stoker.converge.applier import breakpoints
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.applier.nested import NestedApplier
 from stoker.converge.applier.take_down import take_down
 from stoker.converge.plan import Edits, Op
+from stoker.converge.planner.planner import rows_to_replace
 from stoker.converge.resource import actions, maintenance
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
@@ -203,7 +204,7 @@ class Applier(Walk):
             if choice.verdict.outdates:
                 await self._make_room(node, desired, choice)
         row = await self._take_row(node, desired, choice)
-        self._status.secrets[row] = node.secrets
+        self._status.secrets[row], run.write_only[row] = node.secrets, desired.write_only
         value: ResourceValue | None
         try:
             if desired.type.nested:
@@ -212,7 +213,7 @@ class Applier(Walk):
             else:
                 value = await self._converge_object(node, desired, choice.decision, row)
         finally:
-            del self._status.secrets[row]
+            del self._status.secrets[row], run.write_only[row]
         if value is None:
             return None
         if row.action_state != ActionState.COMPLETE and row.action != Action.CHECK:
@@ -401,6 +402,9 @@ class Applier(Walk):
 
     async def read_again(self, row: Row) -> None:
         await maintenance.refresh_row(self.run, row)
+
+    async def find_replaced(self) -> Collection[Row]:
+        return await rows_to_replace(self)
 
     def may_restore(self, row: Row) -> bool:
         return not self._cleanup.is_scheduled(row)  # as an earlier walk of this run may have

@@ -105,7 +105,8 @@ class NestedApplier:
     async def _dry_run(self, stack: StackContext) -> dict[str, bool]:
         """The members that would change, even if only in a file that they use."""
         run, walk = self._run, self._walk
-        planner = Planner(run, walk.goal, LookupCache(run, online=True), walk.edits, dry_run=True)
+        lookups = LookupCache(run, online=True)
+        planner = Planner(run, walk.goal, lookups, walk.edits, dry_run=True, predict_creates=False)
         changes = await planner.converge(stack.fork())
         walk.goal.budget.check()
         return changes

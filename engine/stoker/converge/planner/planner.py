@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import cast
 
 from stoker.advice import pair, words
@@ -37,7 +37,7 @@ from stoker.converge.walk.decide import (
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
 from stoker.converge.walk.guard import has_nothing_to_lose, restriction
-from stoker.converge.walk.imports import is_imported_by_value
+from stoker.converge.walk.imports import is_imported_by_secret
 from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.progress import DecideAgain
 from stoker.converge.walk.review import Review
@@ -61,6 +61,7 @@ from stoker.plugin import (
     Refused,
     Verdict,
 )
+from stoker.plugin.schema import Path
 from stoker.plugin.struct import build
 from stoker.template import EvaluationError, Report, Template, Values
 
@@ -72,7 +73,8 @@ class Planner(Walk):
         predict: Use the attributes that types work out from their properties.
         record_graph: Fill `graph` and `bindings`.
         late: The take-downs that an earlier walk found for rows that it had already visited.
-        dry_run: Only find out which members of one nested stack would change.
+        dry_run: Only find out which resources of one stack would change.
+        predict_creates: Ask each type about a create too, which tells more of its attributes.
     """
 
     def __init__(
@@ -87,6 +89,7 @@ class Planner(Walk):
         record_graph: bool = False,
         late: Sequence[TakeDown] = (),
         dry_run: bool = False,
+        predict_creates: bool = True,
     ) -> None:
         super().__init__(run, goal, lookup_cache, edits)
         self.draft = Draft(run, action, lookup_cache)
@@ -103,9 +106,11 @@ class Planner(Walk):
         """The definition of each resource that has a step, by path."""
         self.unchanged: dict[str, ResourceValue] = {}
         self.created: list[MoveCandidate] = []
+        self.replaced: set[Row] = set()
+        """The rows that would be replaced, or would be if an unknown value turns out to be new."""
         self.secret_imports: set[str] = set()
         """The paths at which what is imported is a secret value, and not an ID."""
-        self._action, self._predict = action, predict
+        self._action, self._predict, self._predict_creates = action, predict, predict_creates
         self._updated: dict[Row, Mapping[str, Json]] = {}
         """The rows that would change in place, with their new properties."""
         self._updated_ids: set[str] = set()
@@ -147,9 +152,9 @@ class Planner(Walk):
         self.report_faults(node)
         return ResourceValue()
 
-    def refuse(self, node: Node, message: str, certain: bool) -> None:
+    def refuse(self, node: Node, message: str, certain: bool, at: Path = ()) -> None:
         where = f" (in {node.path})" if node.stack.address.prefix else ""
-        fault = Fault(redact(message, node.secrets) + where, node.spec.locate())
+        fault = Fault(redact(message, node.secrets) + where, node.spec.locate(*at))
         self.draft.refuse(fault, certain and node.certain)
 
     def warn(self, message: str) -> None:
@@ -179,7 +184,10 @@ class Planner(Walk):
         return node.after_create
 
     def asks(self, node: Node, action: Action) -> bool:
-        return self.lookup_cache.online and not (self._dry_run and action is Action.CREATE)
+        return self.lookup_cache.online and (self._predict_creates or action is not Action.CREATE)
+
+    async def find_replaced(self) -> Collection[Row]:
+        return await rows_to_replace(self)
 
     def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision:
         decision = super().decide(row, desired, verdict)
@@ -204,7 +212,7 @@ class Planner(Walk):
         return decide_removal(self.state, row, catalog, self._action, policy, self.draft.leaving)
 
     async def settle_doubt(self, row: Row) -> None:
-        if not class_of(self.run, row).implements("find_created"):
+        if not actions.can_recover(class_of(self.run, row), row):
             self.report.warn(
                 f"{self.state.path(row)} will fail: {actions.doubt_advice(self.run, row)}"
             )
@@ -230,6 +238,8 @@ class Planner(Walk):
         if choice.current and desired.type.nested and (is_new or choice.restores):
             # It may be in the way of the new members, which are planned first.
             self.draft.leaving[choice.current] = node.spec.deletion_policy
+        if choice.current and is_new and (choice.decision.certain or choice.decision.forcing):
+            self.replaced.add(choice.current)
         node.after_create |= is_new
         is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
         if desired.type.nested:
@@ -258,7 +268,7 @@ class Planner(Walk):
                 self.draft.step_of[row] = len(self.steps)
             self.draft.add(step, choice.current, desired)
             self.specs[node.path] = node.spec
-        if node.path in self.edits.imports and is_imported_by_value(desired.type.cls):
+        if node.path in self.edits.imports and is_imported_by_secret(desired.type.cls):
             self.secret_imports.add(node.path)
         if is_new and step.op is Op.CREATE:
             plugin = self.steps[-1].resolved_type
@@ -485,3 +495,14 @@ class Planner(Walk):
             self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
             for earlier in self.state.named(stack.address.stack_id, name):
                 self.draft.remove_members(earlier)
+
+
+async def rows_to_replace(walk: Walk) -> Collection[Row]:
+    """Return the rows that the rest of a walk would replace, as a dry run of it finds them."""
+    run, root = walk.run, walk.progress.root
+    if root is None:
+        return ()
+    planner = Planner(run, walk.goal, LookupCache(run, online=True), walk.edits, dry_run=True)
+    planner.progress.root = root.fork()
+    await planner.converge(planner.progress.root)
+    return planner.replaced

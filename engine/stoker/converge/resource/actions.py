@@ -30,6 +30,7 @@ from stoker.plugin import (
     NotFound,
     OutcomeUnknown,
     Refused,
+    Resource,
     ResourceError,
     Unhealthy,
 )
@@ -47,9 +48,22 @@ async def create(run: RunContext, row: Row) -> None:
             _record_id(run, row, row.physical_id or new_id())
         if row.stage is Stage.RECORDED:
             await caller.retry(partial(_send_create, caller))
+        elif caller.cls.traits.keeps_state and not row.data:  # a person has given its ID
+            await caller.query("handle_import")
+            run.state.amend(row, physical_id=own_id(row, row.physical_id))
         await caller.poll()
         await caller.store_attributes()
     _complete(run, row, Action.CREATE)
+
+
+def own_id(row: Row, given: str) -> str:
+    """Return the ID of a row that `keeps_state`, once it has imported the object of a given ID.
+
+    No other row has it, and yet a repeated import can be recognised.
+    """
+    import uuid  # most commands can do without it
+
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{row.token} {given}"))
 
 
 async def _send_create(caller: PluginCaller) -> None:
@@ -89,6 +103,11 @@ class _StillInDoubt(ResourceError):
     """A create got no answer, and `find_created` failed too. The create must not be retried."""
 
 
+def can_recover(cls: type[Resource], row: Row) -> bool:
+    """Whether a row that is in doubt can be settled without a person."""
+    return cls.implements("find_created") or (cls.traits.keeps_state and bool(row.data))
+
+
 async def recover(run: RunContext, row: Row) -> None:
     """Find out whether a create that got no answer made an object.
 
@@ -96,8 +115,11 @@ async def recover(run: RunContext, row: Row) -> None:
     what happened.
     """
     caller = PluginCaller(run, row, Action.CREATE)
-    if not caller.cls.implements("find_created"):
+    if not can_recover(caller.cls, row):
         raise _in_doubt_error(run, row)
+    if caller.cls.traits.keeps_state and row.data:
+        _record_id(run, row, new_id())
+        return
     await check_scope(run, row)
     with caller.deadline():
         await _find_created(caller)
@@ -144,9 +166,13 @@ def doubt_advice(run: RunContext, row: Row) -> str:
     """Tell a person how to settle a row that is in doubt."""
     recover, path = partial(command, "recover", run.stack.name), run.state.path(row)
     found, absent = recover(flags=["--found", pair(path, "ID")]), recover(flags=["--absent", path])
+    if class_of(run, row).traits.keeps_state:
+        marks = "with its properties, and for the ID that would import it"
+    else:
+        marks = f"named {row.physical_name} or tagged {row.token}"
     return (
-        f"its create got no answer, so an object may exist. Look for a {row.type} named "
-        f"{row.physical_name} or tagged {row.token}; then run {found}, or {absent}"
+        f"its create got no answer, so an object may exist. Look for a {row.type} {marks}; "
+        f"then run {found}, or {absent}"
     )
 
 

@@ -100,6 +100,8 @@ class PluginCaller:
         """A new instance of the type, so that a plugin can keep no state between calls."""
         updating = self.action is Action.UPDATE and self.row.attempted is not None
         values = self.row.attempted if updating else self.row.properties
+        if write_only := self.run.write_only.get(self.row):
+            values = {**(values or {}), **write_only}
         resource = build(self.cls, values or {}, self.row.secret)
         if self.reading:
             self.reading.lend_to(resource)

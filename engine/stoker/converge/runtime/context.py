@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import anyio
@@ -66,6 +66,8 @@ class RunContext:
         """By plugin and provider, why a type that is made on demand could not be made."""
         self.inert: dict[type, bool] = {}
         """For each type met so far, whether it has no code for a create or an update."""
+        self.write_only: dict[Row, Mapping[str, Json]] = {}
+        """As `Desired.write_only`, for each row that is being created or updated."""
         self.deletes = 0
         """The number of objects that the run has deleted."""
         self.deleted_ids: set[str] = set()

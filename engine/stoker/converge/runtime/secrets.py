@@ -130,7 +130,9 @@ def secret_attributes(
         return declared
     values, named = [*secret_parts(properties, secret), *borrowed], {*declared, *secret}
     if cls.traits.effect_free:  # its attributes can come from nothing but its properties
-        reported = {name for name, each in cls.attributes.items() if each.reported}
+        # A peer's secret may open the way to a live value, but is no part of it.
+        is_open = not any(_scalars(secret_parts(properties, secret)))
+        reported = {n for n, e in cls.attributes.items() if e.reported or (e.live and is_open)}
         return [
             name
             for name in {**cls.attributes, **attributes}

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -14,7 +14,7 @@ from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
 from stoker.errors import Rejected
 from stoker.ledger.records import Row
-from stoker.plugin import Client, Json, Refused, Session
+from stoker.plugin import Client, Json, LastingClient, Refused, Session
 from stoker.template import Limits
 
 C = TypeVar("C")
@@ -96,6 +96,8 @@ class EngineConfig(NamedTuple):
     message: str = ""
     commit: str = ""
     """These two are recorded with each request, as the actor is."""
+    lasting: dict[tuple[str, type], LastingClient] | None = None
+    """The engine's lasting clients, by namespace and class. With None, they last for one run."""
 
     def __repr__(self) -> str:
         return f"<EngineConfig of {self.namespace!r}>"  # its settings and clients hold credentials
@@ -135,6 +137,10 @@ class RunSession:
         return cast(C, self._clients[kind])
 
     def _make(self, kind: type) -> object:
+        if (lasting := self._config.lasting) is not None and issubclass(kind, LastingClient):
+            if (key := (self._config.namespace, kind)) not in lasting:
+                lasting[key] = kind()
+            return lasting[key]
         factory = self._config.catalog.client_factory(kind)
         if factory is None and issubclass(kind, Client):
             factory = kind.create
@@ -216,15 +222,15 @@ async def open_session(config: EngineConfig, stack: str) -> AsyncIterator[RunSes
                 try:
                     yield session
                 finally:
-                    await _close(config, session)
+                    await close_clients(config, session.made)
                     if callable(config.clients):
                         scope.deadline = anyio.current_time() + _OPEN_SECONDS
     if not is_open:
         raise Rejected("the host did not give its clients in time")
 
 
-async def _close(config: EngineConfig, session: RunSession) -> None:
-    for client in reversed(session.made):
+async def close_clients(config: EngineConfig, clients: Sequence[object]) -> None:
+    for client in reversed(clients):
         with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
             try:
                 if close := getattr(client, "aclose", None):

@@ -297,13 +297,13 @@ class _Search:
         passing = {each for each in ids if not _mentions(row.properties, {each})}
         users, left_standing = await self._users(row), []
         for user, prospect in users:
-            fixed = {**user.properties}
+            fixed = {**user.properties}  # a new ID in one of these is going to replace it
             for name in schema_of(class_of(self._run, user)).updatable:
                 fixed.pop(name, None)
             if prospect is Prospect.LEAVES:
                 is_kept = self._fate(user) not in _DESTROYED
                 means = [] if is_kept else [Means.LET_GO, Means.DELETE]
-            elif _mentions(fixed, passing):  # a new ID is going to replace it
+            elif _mentions(fixed, passing) or await self._is_replaced_too(user):
                 means = [Means.LET_GO, Means.DELETE]
             elif _mentions([user.properties, user.unsure], ids):
                 may_stay = _is_whole(user) and not user.unhealthy
@@ -322,6 +322,11 @@ class _Search:
                     left_standing.append(user)
                     steps.append(await self._add(user, base, [Means.READ_AGAIN], certain))
         return list(filter(None, steps))
+
+    async def _is_replaced_too(self, user: Row) -> bool:
+        """Ask a type whose schema does not say what replaces it. Its visit comes too late."""
+        plans_changes = class_of(self._run, user).traits.plans_changes
+        return plans_changes and self._visit is not None and await self._walk.will_replace(user)
 
     async def _users(self, row: Row) -> list[tuple[Row, Prospect]]:
         # A visit has moved a row's edges away from every row that is not going to stay.

@@ -43,6 +43,8 @@ class Desired(NamedTuple):
     """As `Row.restored`. `values` has the copies' IDs."""
     restoring: frozenset[str] = frozenset()
     """Those of them that this request has yet to restore, even if they have not changed."""
+    write_only: Mapping[str, Json] = {}
+    """The whole value of each property from which `values` leaves a write-only part out."""
 
 
 class Decision(NamedTuple):

@@ -15,6 +15,7 @@ from stoker.converge.walk.stacks import Evaluated, Spec, StackContext
 from stoker.converge.walk.values import ObjectValue
 from stoker.errors import Fault, Location
 from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
+from stoker.plugin.schema import Shape
 from stoker.plugin.struct import build, schema_of
 from stoker.plugin.values import MASK
 from stoker.properties.pipeline import Prepared, Problem, prepare
@@ -87,6 +88,7 @@ async def desired_state(
     """Work out what is desired. A fault goes to the node's report, and its value is `UNKNOWN`."""
     spec, report = node.spec, node.report
     properties, parameters, node.spans = evaluated.properties, None, evaluated.spans
+    write_only: dict[str, Json] = {}
     if properties is UNKNOWN:
         names = (
             resolved.template.parameters
@@ -117,6 +119,9 @@ async def desired_state(
             _check_texts(node, properties, prepared, goal.report)
         if secret:
             node.secrets.append([secret_parts(each, secret) for each in (values, properties)])
+        if (schema := schema_of(resolved.cls)).write_only:
+            write_only = {name: values[name] for name in schema.write_only}
+            values = Shape("map", schema=schema).to_store(values)
     for name, miss in lookups.deferred:
         if not _is_planned_name(node, name):
             message = f"{miss}; it must exist by the time it is needed"
@@ -135,6 +140,7 @@ async def desired_state(
         parameters,
         lookups.lookup_cache.run.id,
         evaluated.secret_policy,
+        write_only=write_only,
     )
 
 

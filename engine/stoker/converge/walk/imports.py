@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 
 from stoker.converge.plan import Op
+from stoker.converge.resource.actions import own_id
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.scopes import check_scope, scope_of
 from stoker.converge.resource.signal_urls import record_url, takes_url
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.runtime.secrets import shown_id
+from stoker.converge.runtime.secrets import redact, shown_id
 from stoker.converge.walk import export_format
 from stoker.converge.walk.decide import Choice, Decision, Desired, decide, is_same_object
 from stoker.converge.walk.desired import Node
@@ -63,6 +64,12 @@ def is_imported_by_value(cls: type[Resource]) -> bool:
     return cls.traits.effect_free and bool(cls.traits.reference)
 
 
+def is_imported_by_secret(cls: type[Resource]) -> bool:
+    """Whether what `--import` takes for a type may be a secret, such as a generated password."""
+    has_secret = any(each.secret for each in cls.attributes.values())
+    return is_imported_by_value(cls) or (cls.traits.keeps_state and has_secret)
+
+
 async def take_over(
     run: RunContext,
     node: Node,
@@ -76,10 +83,9 @@ async def take_over(
     # A row may be older than its type's one spelling, so the given one is compared too.
     given, physical_id = physical_id, physical_id and await review.canonical_id(physical_id)
     if current and not current.has_no_object:
-        if physical_id and {current.physical_id, current.reference}.isdisjoint(
-            (given, physical_id)
-        ):
-            what = "a value" if current.reference else physical_id
+        spellings = given, physical_id, own_id(current, physical_id or "")
+        if physical_id and {current.physical_id, current.reference}.isdisjoint(spellings):
+            what = "a value" if is_imported_by_secret(resolved.cls) else physical_id
             raise Invalid(f"it cannot import {what}: it has an object already")
         if not current.external or current.plugin != resolved.identity:
             return choice  # this request has been resumed, or the type has changed
@@ -93,6 +99,8 @@ async def take_over(
         row.attributes, row.physical_id = {str(resolved.cls.traits.reference): given}, new_id()
         row.secret_attributes = [*row.attributes]
         return Choice(Decision(Op.IMPORT, "its value is given"), row, current)
+    secret = [given, physical_id] if is_imported_by_secret(resolved.cls) else []
+    node.secrets.append(secret)
     for spelling in dict.fromkeys([given or physical_id, physical_id]):
         for other in state.known_as(spelling):
             is_alike = other.plugin == resolved.identity and other.scope == row.scope
@@ -104,12 +112,14 @@ async def take_over(
         observed = await PluginCaller(run, row, Action.CHECK).observe()
         row.properties = desired.values
         row.take_observed(observed)
-    found = await review.choose(row, ())
-    decision = found.decision
+    found = await review.choose(row, (), is_import=True)
+    decision, shown = found.decision, redact(physical_id, secret)
+    if row.vanished:
+        raise Invalid(f"there is no object {shown} to import")
     if decision.op is Op.REPLACE and decision.certain:
-        message = f"{physical_id} differs from the template where it cannot be updated"
+        message = f"{shown} differs from the template where it cannot be updated"
         raise Invalid(message, *sorted(decision.forcing)[:1], hint="make the template match it")
-    decision = decision._replace(op=Op.IMPORT, certain=True, reason=physical_id)
+    decision = decision._replace(op=Op.IMPORT, certain=True, reason=shown)
     return Choice(decision, row, current, found.verdict)
 
 
@@ -166,6 +176,8 @@ async def read_existing(run: RunContext, row: Row, desired: Desired, is_adopted:
                 row.metadata, row.attributes = theirs.metadata, theirs.attributes
             await caller.query("handle_import")
             row.metadata = own
+            if cls.traits.keeps_state:
+                row.physical_id = own_id(row, row.physical_id)
         elif not row.data and not cls.implements("check_complete"):
             await caller.query("handle_create")  # all that it does is work out its data
         await caller.store_attributes()

@@ -156,7 +156,7 @@ class StackOpener:
             session = session_within(session, build(desired.type.cls, desired.values))
         self.run.sessions[address.stack_id] = session
         stack = await self._build_child(node, desired, child, address, entry)
-        stack.parent, stack.entry = node.stack, entry
+        stack.parent, stack.entry, stack.after = node.stack, entry, node.after
         stack.after_create, stack.after_resize = node.after_create, node.after_resize
         node.stack.children[node.name] = stack
         self.progress.note(node.stack, node.name)

@@ -17,10 +17,14 @@ from stoker.converge.runtime.secrets import secrets_of
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Decision, Desired, can_update, choose
 from stoker.converge.walk.desired import Node
+from stoker.converge.walk.relatives import WalkRelatives
 from stoker.converge.walk.restoring import with_copy
+from stoker.converge.walk.row_index import RowIndex
 from stoker.ledger.records import Row
-from stoker.plugin import Action, Json, NotFound, Peer, Proposal, Refused, Verdict
+from stoker.plugin import UNKNOWN, Action, Invalid, Json, NotFound, Peer, Proposal, Refused, Verdict
+from stoker.plugin.schema import Path
 from stoker.plugin.struct import build
+from stoker.plugin.values import same
 
 WOULD_FAIL = "would fail"
 """The words that mark a refusal which rests on the world, and not on the template alone."""
@@ -31,13 +35,15 @@ class Reviewing(Protocol):
 
     run: RunContext
     edits: Edits
+    index: RowIndex
 
     def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision: ...
     def asks(self, node: Node, action: Action) -> bool: ...
     def tolerating_outage(
         self, path: str, secrets: Json = None
     ) -> AbstractContextManager[None]: ...
-    def refuse(self, node: Node, message: str, certain: bool) -> None: ...
+    def refuse(self, node: Node, message: str, certain: bool, at: Path = ()) -> None: ...
+    def is_leaving(self, row: Row) -> bool: ...
     def managed(self, stack_id: str, id_or_key: str) -> list[Peer]: ...
     def note_vanished(self, row: Row) -> None: ...
     def allows_missing(self, node: Node) -> bool: ...
@@ -55,7 +61,9 @@ class Review:
         can_answer = takes_proposal(self._desired.type.cls)
         return can_answer and is_managed and self._walk.asks(self._node, action)
 
-    async def choose(self, current: Row | None, retired: Sequence[Row]) -> Choice:
+    async def choose(
+        self, current: Row | None, retired: Sequence[Row], *, is_import: bool = False
+    ) -> Choice:
         """Choose a row and an operation. A verdict on one row may make another the better one.
 
         Each row is judged with the copy, if any, that it was itself restored from.
@@ -74,7 +82,8 @@ class Review:
                 return choice._replace(verdict=verdicts[row])
             if not (self._asks(Action.UPDATE) and row and can_update(row, wanted(row))):
                 return choice
-            if choice.decision.op is Op.KEEP and not walk.edits.refresh:
+            is_unread = is_import and self._desired.type.cls.traits.plans_changes
+            if choice.decision.op is Op.KEEP and not (walk.edits.refresh or is_unread):
                 return choice
             verdicts[row] = await Review(walk, node, wanted(row))._update(row, choice.decision)
 
@@ -110,7 +119,13 @@ class Review:
         conflicts = [*verdict.conflicts, *update.conflicts]
         either = Verdict(conflicts=conflicts, dependants=update.dependants, certain=verdict.certain)
         outdates = {**verdict.outdates, **update.outdates}
-        return choice._replace(verdict=either._replace(outdates=outdates, erases=update.erases))
+        alike = {
+            name: value
+            for name, value in verdict.attributes.items()
+            if same(value, update.attributes.get(name, UNKNOWN))
+        }
+        either = either._replace(outdates=outdates, erases=update.erases, attributes=alike)
+        return choice._replace(verdict=either)
 
     async def restore(self, choice: Choice) -> Choice:
         """Add what a restore leaves out of date, which is what a new object in its place would."""
@@ -137,19 +152,22 @@ class Review:
         if row and current and (secrets := secrets_of(row)):
             node.secrets.append(secrets)  # the type may quote the stored properties
         peer = partial(walk.peer, node)
-        proposal = Proposal(
-            action, desired.values, current, decision.changed, decision.forcing, peer=peer
-        )
+        values = {**desired.values, **desired.write_only}
+        proposal = Proposal(action, values, current, decision.changed, decision.forcing, peer=peer)
+        relatives = WalkRelatives(walk.run, walk.index, walk.is_leaving, node, identity, row)
         managed = partial(walk.managed, node.stack.address.stack_id)
         restored = {name: own for name, (_, own) in desired.restored.items()}
         proposal = proposal._replace(restoring=bool(desired.restoring), restored=restored)
         proposal = proposal._replace(managed=managed, secret=frozenset(desired.secret))
-        return await self._send(proposal._replace(after_create=walk.allows_missing(node)))
+        after_create = walk.allows_missing(node)
+        return await self._send(proposal._replace(after_create=after_create, relatives=relatives))
 
     async def _send(self, proposal: Proposal) -> Verdict:
         with self._walk.tolerating_outage(self._node.path, self._node.secrets):
             stack_id = self._node.stack.address.stack_id
             return await preflight.ask(self._walk.run, stack_id, self._desired.type.cls, proposal)
+        if proposal.changed and self._desired.type.cls.traits.plans_changes:
+            return Verdict(replace="its service could not say what the change takes", certain=False)
         return NO_VERDICT
 
     def _refuse(self, action: str, error: Refused, certain: bool) -> None:
@@ -157,4 +175,5 @@ class Review:
         may_be_missing = isinstance(error, NotFound) or not takes_proposal(self._desired.type.cls)
         may_appear = may_be_missing and self._walk.allows_missing(self._node)
         message = f"its {action} {WOULD_FAIL}: {explain(error)}"
-        self._walk.refuse(self._node, message, certain and not may_appear)
+        at = ("properties", *error.path) if isinstance(error, Invalid) and error.path else ()
+        self._walk.refuse(self._node, message, certain and not may_appear, at)

@@ -27,7 +27,7 @@ def keys_of(cls: type[Resource], values: Mapping[str, Json]) -> list[str]:
 
 
 class RowIndex:
-    """Two indexes, which are built on first use since most walks need neither."""
+    """Indexes of rows, which are built on first use since most walks need none."""
 
     def __init__(self, run: RunContext) -> None:
         self._run, self._state = run, run.state
@@ -53,13 +53,24 @@ class RowIndex:
 
     def objects_using(self, row: Row) -> list[Row]:
         """Return the objects that require a row, directly or through rows that have no object."""
+        return self._nearest_objects(row, self._users_of)
+
+    def objects_used_by(self, row: Row) -> list[Row]:
+        """Return the objects that a row requires, likewise."""
+        rows = self._state.rows
+        return self._nearest_objects(row, lambda each: filter(None, map(rows.get, each.requires)))
+
+    def of_plugin(self, identity: str) -> list[Row]:
+        return [*filter(self._state.has, self._by_plugin.get(identity, ()))]
+
+    def _nearest_objects(self, row: Row, neighbours: Callable[[Row], Iterable[Row]]) -> list[Row]:
         seen, todo = {row}, [row]
         objects: list[Row] = []
         for each in todo:
-            for user in self._users_of(each):
-                if user not in seen and not user.external:
-                    seen.add(user)
-                    (objects if self.is_object(user) else todo).append(user)
+            for other in neighbours(each):
+                if other not in seen and not other.external:
+                    seen.add(other)
+                    (objects if self.is_object(other) else todo).append(other)
         return objects
 
     def _users_of(self, row: Row) -> list[Row]:
@@ -90,6 +101,13 @@ class RowIndex:
         for row in self._state.rows.values():
             for key in {*self._held_by(row), *([row.token] if self.is_object(row) else ())}:
                 index[key].append(row)
+        return index
+
+    @cached_property
+    def _by_plugin(self) -> Mapping[str, list[Row]]:
+        index = defaultdict(list)
+        for row in self._state.rows.values():
+            index[row.plugin].append(row)
         return index
 
     @cached_property

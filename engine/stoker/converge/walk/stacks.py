@@ -105,6 +105,7 @@ class StackContext:
         """The edges that types add, by `provides` and `needs`."""
         self.parent: StackContext | None = None
         self.entry: Row | None = None
+        self.after: Sequence[ResourceValue] = ()
         self.after_create = self.after_resize = False
         """These are copied from the `Node` of its parent resource."""
         self.is_unchanged = True

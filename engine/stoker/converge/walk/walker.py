@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
 from stoker.converge.plan import Edits, Op
@@ -61,6 +61,7 @@ from stoker.plugin import (
     Refused,
     Verdict,
 )
+from stoker.plugin.schema import Path
 from stoker.template import (
     EvaluationError,
     Report,
@@ -76,6 +77,7 @@ class Walk(StackOpener, ABC):
         super().__init__(run, goal, lookup_cache)
         self.edits, self.index = edits, RowIndex(run)
         lookup_cache.awaits_visit = self.progress.awaits_visit
+        self._to_replace: Collection[Row] | None = None
 
     # Visiting resources
 
@@ -252,6 +254,13 @@ class Walk(StackOpener, ABC):
             size = self._count_values(stack.address.prefix, name, outputs[name], earlier=size)
         return outputs
 
+    async def will_replace(self, row: Row) -> bool:
+        """Whether a visit that is yet to come is going to replace a row, or its nested stack."""
+        async with self.run.config.locks.enter((self, "dry run")):
+            if self._to_replace is None:
+                self._to_replace = await self.find_replaced()
+        return any(each in self._to_replace for each in (row, *self.state.ancestors(row)))
+
     # What a plan and an apply do differently
 
     @abstractmethod
@@ -272,6 +281,10 @@ class Walk(StackOpener, ABC):
     async def read_again(self, row: Row) -> None:
         """Handle a stale row, before a decision is made for it."""
 
+    async def find_replaced(self) -> Collection[Row]:
+        """Return the rows that the rest of the walk would replace."""
+        return ()
+
     def may_restore(self, row: Row) -> bool:
         """Whether a retired row may become current again."""
         return True
@@ -290,8 +303,11 @@ class Walk(StackOpener, ABC):
         """Return a context for asking a type. In a plan, it turns an outage into a warning."""
         return contextlib.nullcontext()
 
-    def refuse(self, node: Node, message: str, certain: bool) -> None:
-        """Handle an action that is bound to fail or, if that is not `certain`, may."""
+    def refuse(self, node: Node, message: str, certain: bool, at: Path = ()) -> None:
+        """Handle an action that is bound to fail or, if that is not `certain`, may.
+
+        `at` is the part of the definition that is to blame.
+        """
         raise Refused(message)
 
     def warn(self, message: str) -> None:
