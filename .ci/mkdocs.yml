@@ -30,6 +30,7 @@ nav:
       - openstack-types.md
       - openstack-services.md
       - leaving-heat.md
+  - terraform.md
   - Services:
       - embedding.md
       - production.md

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 import yaml
 
-from stoker import Engine, InvalidInput, MemoryStore, Missing, StackFailed
+from stoker import Engine, InvalidInput, MemoryStore, Missing, StackFailed, plan_text
 
 
 def template(*parts, outputs=None):
@@ -30,7 +30,8 @@ class Stack:
         """Returns the outputs, once a plan that reads the cloud has found nothing left to do."""
         outputs = await (await self.engine.apply(self.name, document, **options)).outputs()
         self.ids = {each.path: each.physical_id for each in await self.engine.resources(self.name)}
-        assert await self.changes(document, parameters=options.get("parameters", {})) == {}
+        left = await self.plan(document, refresh=True, parameters=options.get("parameters", {}))
+        assert all(step.op == "keep" for step in left.steps), plan_text(left)
         return outputs
 
     async def failure(self, document, **options):

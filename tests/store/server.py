@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,7 +19,8 @@ PASSWORD = "hunter2-of-the-ledger"
 
 # The tests end the server's processes, never the machine, so they lose nothing without fsync.
 SETTINGS = """
-listen_addresses = ''
+listen_addresses = '{address}'
+port = {port}
 unix_socket_directories = '{folder}'
 fsync = off
 """
@@ -33,7 +35,14 @@ def program(name):
 
 
 class Postgres:
-    """In a temporary folder, and reached only by a socket there. Its ledgers' role is no admin."""
+    """In a temporary folder, and reached by a socket there. Its ledgers' role is no admin."""
+
+    def __init__(self, *, tcp=False):
+        """With `tcp` it also listens on a free `port` of loopback, where a login has a password."""
+        self.address, self.port = "", 5432
+        if tcp:
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                self.address, self.port = probe.getsockname()
 
     def __enter__(self):
         # Not under pytest's own folder, which `nobody` cannot enter and is too deep for a socket.
@@ -43,12 +52,14 @@ class Postgres:
             shutil.chown(self.folder, self.user)
         self._numbers, self._spare = itertools.count(), []
         self._call("initdb", "--username=admin", "--encoding=UTF8", "--locale=C", "--no-sync")
-        (self.folder / "data/postgresql.conf").write_text(SETTINGS.format(folder=self.folder))
+        (self.folder / "data/postgresql.conf").write_text(SETTINGS.format(**vars(self)))
         (self.folder / "data/pg_hba.conf").write_text(
             "local all admin trust\nlocal all all scram-sha-256\n"
+            "host all all 127.0.0.1/32 scram-sha-256\n"
         )
         self.start()
         self.run(f"CREATE ROLE engine LOGIN PASSWORD '{PASSWORD}'")
+        self.run(f"ALTER ROLE admin PASSWORD '{PASSWORD}'")
         return self
 
     def __exit__(self, *exception):
@@ -76,7 +87,7 @@ class Postgres:
     def run(self, statement, database="postgres"):
         import psycopg
 
-        where = {"host": str(self.folder), "port": 5432, "user": "admin", "dbname": database}
+        where = {"host": str(self.folder), "port": self.port, "user": "admin", "dbname": database}
         with psycopg.connect(**where, autocommit=True) as db:
             db.execute("SET search_path = stoker")
             cursor = db.execute(statement)
@@ -90,7 +101,7 @@ class Postgres:
         else:
             name = f"ledger{next(self._numbers)}"
             self.run(f"CREATE DATABASE {name} OWNER engine")
-        yield f"postgresql://engine:{PASSWORD}@/{name}?host={self.folder}&port=5432"
+        yield f"postgresql://engine:{PASSWORD}@/{name}?host={self.folder}&port={self.port}"
         self.run(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
         self.run("DROP OWNED BY engine", name)
         self._spare.append(name)

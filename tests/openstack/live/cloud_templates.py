@@ -1,4 +1,4 @@
-"""Creates, plans, updates and deletes each template of a folder, and asks the services what is left.
+"""Creates, plans, updates and deletes each template of a folder, and asks what is left of it.
 
 python -m tests.openstack.live.cloud_templates ../shared/cloud-templates [NAME...]
 
