@@ -262,7 +262,9 @@ KINDS = {
             "description": DESCRIPTION,
             "metadata": _METADATA,
             "image": Prop(_IMAGES, 0.35, formerly="imageRef"),
-            "volume_type": Prop(given("other-type"), 0.1, default={"given": "__DEFAULT__"}),
+            "volume_type": Prop(
+                given("other-type"), 0.1, default={"given": "__DEFAULT__"}, sets=("encrypted",)
+            ),
             "read_only": Prop([True], 0.05, default=False),
             "availability_zone": _ZONE,
         },
