@@ -13,36 +13,37 @@ markdown_extensions:
           format: !!python/name:pymdownx.superfences.fence_code_format
 nav:
   - index.md
-  - tutorial.md
-  - guarantees.md
-  - Teams:
+  - Tutorials:
+      - tutorial.md
+      - plugins/tutorial.md
+  - How-to guides:
+      - install.md
       - team.md
-      - project-file.md
       - testing-templates.md
+      - leaving-heat.md
+      - terraform.md
+      - backups.md
+      - production.md
+      - fleet.md
+      - plugins/porting.md
   - Reference:
-      - templates.md
       - command.md
-      - types.md
+      - templates.md
+      - project-file.md
       - state.md
-      - differences.md
-  - OpenStack:
+      - types.md
       - openstack.md
       - openstack-types.md
       - openstack-services.md
-      - leaving-heat.md
-  - terraform.md
-  - Services:
       - embedding.md
-      - production.md
       - api.md
-      - fleet.md
-  - Plugins:
-      - plugins/tutorial.md
       - plugins/reference.md
       - plugins/contract.md
-      - plugins/porting.md
-  - Inside:
-      - architecture.md
-      - openstack-internals.md
+  - Explanation:
+      - guarantees.md
+      - differences.md
       - performance.md
+      - architecture.md
+  - The project:
       - contributing.md
+      - openstack-internals.md

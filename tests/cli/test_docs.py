@@ -92,6 +92,12 @@ def test_the_example_site(stoker, port):
     assert not server.is_running() or server.status() == psutil.STATUS_ZOMBIE
 
 
+def is_shown(shown, printed):
+    """In the docs, "..." stands for anything, and columns may be of any width."""
+    pieces = (re.escape(" ".join(piece.split())) for piece in shown.split("..."))
+    return re.fullmatch(".*".join(pieces), " ".join(printed.split()))
+
+
 def test_the_tutorial(stoker, docs, port, monkeypatch):
     page = (docs / "tutorial.md").read_text().replace("8480", port)
     session = "".join(re.findall(r"^```console\n(.*?)^```", page, re.M | re.S))
@@ -109,9 +115,7 @@ def test_the_tutorial(stoker, docs, port, monkeypatch):
             printed = httpx.get(words[-1], trust_env=False).text
         else:
             printed = subprocess.check_output(line, shell=True, text=True)
-        # "..." stands for anything, and columns may be of any width.
-        pieces = (re.escape(" ".join(piece.split())) for piece in expected.split("..."))
-        assert re.fullmatch(".*".join(pieces), " ".join(printed.split())), f"$ {line}\n{printed}"
+        assert is_shown(expected, printed), f"$ {line}\n{printed}"
 
 
 @pytest.mark.parametrize("group", ["", "state", "plugin"])

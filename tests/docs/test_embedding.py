@@ -16,6 +16,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = DOCS / "examples" / "embedding"
 PAGE = (DOCS / "embedding.md").read_text()
 PRODUCTION = (DOCS / "production.md").read_text()
+FLEET = (DOCS / "fleet.md").read_text()
 TEMPLATE = {"heat_template_version": "wallaby", "resources": {"n": {"type": "OS::Heat::None"}}}
 
 
@@ -100,7 +101,8 @@ async def test_the_example_of_timelines_and_graphs():
 
 
 def test_the_whole_public_surface_exists_and_is_documented():
-    pages = PAGE + PRODUCTION + (DOCS / "state.md").read_text()
+    pages = PAGE + PRODUCTION + FLEET
+    pages += (DOCS / "state.md").read_text() + (DOCS / "backups.md").read_text()
     verbs = [name for name in dir(stoker.Engine) if not name.startswith("_")]
     assert all(getattr(stoker, name) for name in stoker.__all__)
     assert [name for name in (*stoker.__all__, *verbs) if name not in pages] == []
@@ -129,7 +131,7 @@ def test_a_host_can_read_the_commands_variables(tmp_path, monkeypatch):
 
 
 async def test_the_example_of_work_on_other_machines():
-    example = PAGE.split("## Work on other machines")[1].split("```")[1].removeprefix("python")
+    example = FLEET.split("## Your own queue")[1].split("```")[1].removeprefix("python")
     exec(example, names := {"Engine": stoker.Engine})
     store, queue = stoker.MemoryStore(), asyncio.Queue()
     front, worker = (

@@ -70,8 +70,8 @@ def test_copying_there_and_back(stoker, durable):
 
 
 def test_the_examples_in_the_manual(stoker, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/state.md").read_text()
-    examples = re.findall(r"(?s)```sh\n(.*?)```", page.partition("## Testing")[0])
+    page = (Path(__file__).parents[2] / "docs/backups.md").read_text()
+    examples = re.findall(r"(?s)```sh\n(.*?)```", page)
     apply(stoker)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.defpath}")
     subprocess.run(["sh", "-e", "-c", "".join(examples)], check=True)
