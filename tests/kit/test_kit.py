@@ -1,5 +1,6 @@
 """The kit's steps, its teardown and its options."""
 
+import asyncio
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import pytest
 from stoker import InvalidInput, StackFailed
 from stoker.plugin import Action, Resource, ResourceError
 from stoker.testing import Change, Kit, Rule, Stored, Violation, get_attr
+from stoker.testing.clock import VirtualClock
 from tests.kit.widgets import Api, Widget
 
 TEMPLATE = """
@@ -227,3 +229,9 @@ def test_pytest_lists_exemptions_and_loads_the_kit_only_on_demand(tmp_path):
     )
     assert done.returncode == 0, done.stdout
     assert "Nothing is exempt from rule 13: why not" in done.stdout
+
+
+def test_a_virtual_clock_refuses_a_loop_that_has_no_selector(monkeypatch):
+    monkeypatch.setattr(asyncio, "get_running_loop", asyncio.AbstractEventLoop)
+    with pytest.raises(RuntimeError, match="asyncio's own loop, and not AbstractEventLoop"):
+        VirtualClock().__enter__()

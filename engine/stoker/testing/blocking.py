@@ -13,22 +13,22 @@ from typing import Any
 
 from stoker.testing.interceptor import Interceptor
 
-_MODULES = {
+_PACKAGES = {
     "sleep": "time",
     "system": "posix",
     "select": "select",
-    "getaddrinfo": "_socket",
-    "gethostbyname": "_socket",
+    "getaddrinfo": socket.gethostbyname.__module__,
+    "gethostbyname": socket.gethostbyname.__module__,
     "Popen.wait": "subprocess",
     "Popen.communicate": "subprocess",
     "Thread.join": "threading",
-    "Client.send": "httpx._client",
-    "Session.send": "requests.sessions",
-    "OpenerDirector.open": "urllib.request",
-    "Connection.connect": "psycopg.connection",
-    "Connection.wait": "psycopg.connection",
+    "Client.send": "httpx",
+    "Session.send": "requests",
+    "OpenerDirector.open": "urllib",
+    "Connection.connect": "psycopg",
+    "Connection.wait": "psycopg",
 }
-"""For each function that waits, the module that it is in."""
+"""For each function that waits, the top-level package or module that it is in."""
 _SOCKET_WAITS = frozenset(("connect", "connect_ex", "accept", "recv", "recv_into", "sendall"))
 
 
@@ -40,19 +40,19 @@ def watch_blocking(interceptor: Interceptor) -> Iterator[list[tuple[str, str]]]:
     def profile(frame: FrameType, event: str, function: Any) -> None:
         if event == "call":
             name = frame.f_code.co_qualname
-            if name in _MODULES and _MODULES[name] == frame.f_globals.get("__name__"):
-                note(f"{_MODULES[name].partition('.')[0]}.{name}", frame)
+            if name in _PACKAGES and _PACKAGES[name] == _package_of(frame):
+                note(f"{_PACKAGES[name]}.{name}", frame)
         elif event == "c_call":
             name = function.__name__
-            if name in _MODULES and _MODULES[name] == function.__module__:
-                note(f"{_MODULES[name]}.{name}", frame)
+            if name in _PACKAGES and _PACKAGES[name] == function.__module__:
+                note(f"{_PACKAGES[name]}.{name}", frame)
             elif name in _SOCKET_WAITS and _may_wait(function.__self__):
                 note(f"socket.{name}", frame)
 
     def note(what: str, frame: FrameType) -> None:
         frames = [each for each, _ in traceback.walk_stack(frame)]
         # A plugin cannot change what a library does while it is being imported.
-        importing = any(each.f_code.co_name == "_find_and_load" for each in frames)
+        importing = any(_package_of(each) == "importlib" for each in frames)
         if (interceptor.active.get() or interceptor.in_direct_call.get()) and not importing:
             found.append((f"it called {what} on the loop", _innermost_coroutine(frames)))
 
@@ -62,6 +62,10 @@ def watch_blocking(interceptor: Interceptor) -> Iterator[list[tuple[str, str]]]:
         yield found
     finally:
         sys.setprofile(earlier if callable(earlier) else None)
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _may_wait(owner: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import selectors
 import time
 from collections.abc import Callable
 from typing import Any, Self
@@ -36,15 +37,16 @@ class VirtualClock:
     def __enter__(self) -> Self:
         # asyncio has no public way to change its time, so three methods are shadowed on this loop.
         loop: Any = asyncio.get_running_loop()
-        self._loop, self._select, self._offload = loop, loop._selector.select, loop.run_in_executor
+        self._selector = _selector_of(loop)
+        self._loop, self._select, self._offload = loop, self._selector.select, loop.run_in_executor
         self._threads = anyio.to_thread.current_default_thread_limiter()
         origin = loop.time()
         loop.time = lambda: origin + self.elapsed
-        loop._selector.select, loop.run_in_executor = self._wait, self._run_in_executor
+        self._selector.select, loop.run_in_executor = self._wait, self._run_in_executor
         return self
 
     def __exit__(self, *exception: object) -> None:
-        del self._loop.time, self._loop._selector.select, self._loop.run_in_executor
+        del self._loop.time, self._selector.select, self._loop.run_in_executor
 
     def _wait(self, timeout: float | None) -> Any:
         if not timeout:
@@ -65,3 +67,10 @@ class VirtualClock:
         self._on_threads += 1
         future.add_done_callback(done)
         return future
+
+
+def _selector_of(loop: asyncio.AbstractEventLoop) -> Any:
+    for each in getattr(loop, "__dict__", {}).values():
+        if isinstance(each, selectors.BaseSelector):
+            return each
+    raise RuntimeError(f"a virtual clock needs asyncio's own loop, and not {type(loop).__name__}")
