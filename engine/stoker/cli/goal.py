@@ -57,7 +57,9 @@ flags = options.combine(
         shell_complete=options.resource_paths,
         help="Let a resource leave the stack, and keep its object.",
     ),
-    click.option("--refresh", is_flag=True, help="Read the world first, and repair any drift."),
+    click.option(
+        "--refresh", is_flag=True, help="Read each real object first, and repair any drift."
+    ),
 )
 
 

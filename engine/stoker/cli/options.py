@@ -109,7 +109,12 @@ stack = click.argument("stack", shell_complete=stack_names)
 optional_stack = click.argument("stack", required=False, shell_complete=stack_names)
 path = click.argument("path", shell_complete=resource_paths)
 optional_path = click.argument("path", default="", shell_complete=resource_paths)
-yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+yes = click.option(
+    "-y", "--yes", is_flag=True, help="Agree to what it would ask, with or without a terminal."
+)
+moves_back = pairs(
+    "--move", "moves", metavar="OLD=NEW", help="Give a resource its earlier path, and keep it."
+)
 timeout = click.option(
     "--timeout",
     type=Duration(),
@@ -129,8 +134,8 @@ common = combine(
     click.option(
         "--state",
         type=FILE,
-        help="A file or a postgresql:// URL.  "
-        "[default: $STOKER_STATE, or the project's .stoker/state.db]",
+        help="Where stacks are recorded: a file or a postgresql:// URL.  "
+        "[default: $STOKER_STATE, that of stoker.toml, or the nearest .stoker/state.db]",
         **_stored_on_invocation(_store_state),
     ),
     click.option(

@@ -37,22 +37,22 @@ _SECTIONS = {
         "history": ("reading", "List what was asked of a stack."),
         "timeline": ("timeline", "Show where a run's time went."),
         "diff": ("reading", "Compare two revisions."),
-        "check": ("check", "Compare a stack with the world."),
+        "check": ("check", "Compare a stack with its real objects."),
     },
     "Steer a stack": {
         "signal": ("operations", "Send a signal to a resource."),
         "cancel": ("operations", "Stop the work in progress."),
         "suspend": ("operations", "Suspend a stack's resources."),
         "resume": ("operations", "Resume a suspended stack."),
-        "recover": ("operations", "Finish an interrupted or failed run."),
+        "recover": ("operations", "Finish an interrupted run, or retry a failed one."),
         "clear-hook": ("marks", "Let a resource past its hook."),
         "mark-unhealthy": ("marks", "Have the next apply replace a resource."),
         "protect": ("marks", "Forbid a delete or a replacement."),
         "forget": ("marks", "Drop records, and leave their objects alone."),
     },
     "Hand a stack over": {
-        "adopt": ("transfer", "Take over a stack that Heat or stoker exported."),
-        "export": ("transfer", "Write what another needs to adopt a stack."),
+        "adopt": ("transfer", "Take over a stack from Heat, or from an export."),
+        "export": ("transfer", "Write a stack out, for adopt."),
         "abandon": ("transfer", "Export a stack and forget it; touch no object."),
     },
     "Serve": {
@@ -63,7 +63,7 @@ _SECTIONS = {
     },
     "Plugins": {
         "types": ("types", "List the resource types, or explain one."),
-        "plugin": ("plugin", "Work with plugins."),
+        "plugin": ("plugin", "List the plugins, or start a new one."),
     },
 }
 _VERBS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
@@ -141,10 +141,11 @@ class Root(click.Group):
     cls=Root,
     subcommand_metavar="VERB [ARGS]...",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit codes: 0 done; 1 the operation failed; 2 refused, and nothing changed.",
+    epilog="Exit codes: 0 done; 1 the run failed; 2 refused, and nothing changed. "
+    "`plan --exit-code` and `check` have more.",
 )
 @options.common
 @options.settings
 @click.version_option(package_name="stoker", message="%(prog)s %(version)s")
 def stoker() -> None:
-    """Bring the world to what a Heat template describes."""
+    """Create, update and delete the stacks that Heat templates describe."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from stoker.cli.verbs import verb
 from stoker.errors import Conflict
 
 if TYPE_CHECKING:
-    from stoker import Engine, Refactors, RunInfo, StackInfo
+    from stoker import Engine, Plan, Refactors, RunInfo, StackInfo
 
 
 @verb("apply")
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
     help="Carry out exactly what `plan --out` saved.",
 )
 @click.option("--rollback", is_flag=True, help="On failure, go back to the last good revision.")
-@click.option("--no-destroy", is_flag=True, help="Refuse if anything would be deleted or replaced.")
+@click.option(
+    "--no-destroy", is_flag=True, help="Refuse to delete, replace, erase or release anything."
+)
 @click.option("--take-over", is_flag=True, help="Stop a run that is in flight, and do not wait.")
 @options.timeout
 @options.yes
@@ -74,7 +77,9 @@ async def apply(
             starting = start_planned(
                 cli, engine, planning, turn, how, asks=asks, keeps_existing=asked["existing"]
             )
-        return await report_with_outputs(cli, engine, stack, await runs.watch(cli, stack, starting))
+        return await _report_with_outputs(
+            cli, engine, stack, await runs.watch(cli, stack, starting)
+        )
 
 
 @verb("rollback")
@@ -84,9 +89,7 @@ async def apply(
     metavar="REVISION",
     help="A revision from `history`.  [default: the last good one before the goal]",
 )
-@options.pairs(
-    "--move", "moves", metavar="OLD=NEW", help="Give a resource its earlier path, and keep it."
-)
+@options.moves_back
 @options.timeout
 @options.yes
 @options.running
@@ -105,8 +108,7 @@ async def rollback(
     """
     async with open_engine(cli, needs_plugins=True) as engine:
         planning = partial(engine.plan_rollback, stack, to=to, moves=moves, save=False)
-        starting = start_planned(cli, engine, planning, None, {"timeout": timeout}, asks=not yes)
-        return await report_with_outputs(cli, engine, stack, await runs.watch(cli, stack, starting))
+        return await go_back(cli, engine, stack, planning, timeout, yes)
 
 
 @verb("delete")
@@ -132,6 +134,19 @@ async def delete(cli: Invocation, stack: str, timeout: float | None, yes: bool) 
         return runs.report_result(cli, stack, await runs.watch(cli, stack, starting))
 
 
+async def go_back(
+    cli: Invocation,
+    engine: Engine,
+    stack: str,
+    planning: Callable[[], Awaitable[Plan]],
+    timeout: float | None,
+    yes: bool,
+) -> Exit:
+    """Carry out a rollback or a restore. Neither waits for a run that is in flight."""
+    starting = start_planned(cli, engine, planning, None, {"timeout": timeout}, asks=not yes)
+    return await _report_with_outputs(cli, engine, stack, await runs.watch(cli, stack, starting))
+
+
 async def deletable(cli: Invocation, engine: Engine, stack: str) -> tuple[StackInfo, Refactors]:
     """Return a stack that is to be deleted, with what the project file says must be kept."""
     info = await engine.stack(stack)
@@ -144,7 +159,7 @@ async def deletable(cli: Invocation, engine: Engine, stack: str) -> tuple[StackI
     return info, cli.project.refactors(info.name) if cli.project else {}
 
 
-async def report_with_outputs(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
+async def _report_with_outputs(cli: Invocation, engine: Engine, stack: str, info: RunInfo) -> Exit:
     outputs = (
         (await engine.stack(info.stack_id)).masked().outputs if info.phase == "succeeded" else {}
     )

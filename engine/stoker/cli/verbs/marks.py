@@ -21,7 +21,7 @@ _HOOKS = [f"{when}-{what}" for when in ("pre", "post") for what in ("create", "u
     "--hook",
     type=click.Choice(_HOOKS),
     metavar="HOOK",
-    help="Such as pre-create.  [default: the one at which it waits]",
+    help="The hook, such as pre-create.  [default: the one at which it waits]",
 )
 @options.message
 async def clear_hook(cli: Invocation, stack: str, path: str, hook: str | None) -> None:
@@ -61,7 +61,9 @@ async def protect(cli: Invocation, stack: str, path: str, lift: bool) -> None:
 @verb("forget")
 @options.stack
 @options.optional_path
-@click.option("--id", "physical_id", metavar="ID", help="Of several objects at PATH, this one.")
+@click.option(
+    "--id", "physical_id", metavar="ID", help="The object to forget, if PATH has several."
+)
 @options.yes
 @options.message
 async def forget(

@@ -64,13 +64,15 @@ async def resume(cli: Invocation, stack: str) -> Exit:
 
 @verb("recover")
 @options.stack
-@options.pairs("--found", metavar="PATH=ID", help="A create in doubt did make this object.")
+@options.pairs(
+    "--found", metavar="PATH=ID", help="Say that a create with no answer made this object."
+)
 @click.option(
     "--absent",
     metavar="PATH",
     multiple=True,
     shell_complete=options.resource_paths,
-    help="A create in doubt made nothing.",
+    help="Say that a create with no answer made nothing.",
 )
 @options.yes
 @options.running
@@ -79,8 +81,8 @@ async def recover(
 ) -> Exit:
     """Go on with the interrupted run of STACK, or try its failed one again.
 
-    Before it destroys anything that the failed run was not to, it shows the plan and asks. With no
-    terminal it refuses, unless it is given --yes.
+    Before it destroys anything that the failed run's plan did not list, it shows the plan and
+    asks. With no terminal it refuses, unless it is given --yes.
     """
     if both := found.keys() & absent:
         raise click.UsageError(f'--found and --absent both name "{min(both)}"')

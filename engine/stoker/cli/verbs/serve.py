@@ -44,7 +44,7 @@ def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) ->
     default=8004,
     show_default=True,
     metavar="N",
-    help="0 takes a free one.",
+    help="The port to listen on; 0 takes a free one.",
 )
 @click.option(
     "--url",
@@ -57,7 +57,12 @@ def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) ->
     type=_FILE,
     help="Ask for a static token. Each line is: PROJECT TOKEN. The file is made private.",
 )
-@click.option("--keystone", metavar="URL", callback=_web_address, help="Ask for Keystone's tokens.")
+@click.option(
+    "--keystone",
+    metavar="URL",
+    callback=_web_address,
+    help="Ask for the tokens of the Keystone at URL.",
+)
 @click.option(
     "--own-credentials",
     is_flag=True,

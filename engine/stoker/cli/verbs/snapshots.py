@@ -9,9 +9,8 @@ import click
 from stoker.cli import options, runs
 from stoker.cli.invocation import Exit, Invocation
 from stoker.cli.setup import open_engine
-from stoker.cli.starting import start_planned
 from stoker.cli.verbs import verb
-from stoker.cli.verbs.goals import report_with_outputs
+from stoker.cli.verbs.goals import go_back
 from stoker.engine.snapshots import new_name
 
 
@@ -34,9 +33,7 @@ async def snapshot(cli: Invocation, stack: str, name: str | None, description: s
 @verb("restore")
 @options.stack
 @click.argument("snapshot")
-@options.pairs(
-    "--move", "moves", metavar="OLD=NEW", help="Give a resource its earlier path, and keep it."
-)
+@options.moves_back
 @click.option(
     "--replace",
     metavar="PATH",
@@ -65,5 +62,4 @@ async def restore(
         planning = partial(
             engine.plan_restore, stack, snapshot, moves=moves, replace=replace, save=False
         )
-        starting = start_planned(cli, engine, planning, None, {"timeout": timeout}, asks=not yes)
-        return await report_with_outputs(cli, engine, stack, await runs.watch(cli, stack, starting))
+        return await go_back(cli, engine, stack, planning, timeout, yes)

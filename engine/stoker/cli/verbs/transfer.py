@@ -57,7 +57,7 @@ async def adopt(
     timeout: float | None,
     **given: Any,
 ) -> Exit:
-    """Take over a stack of the cloud's Heat, or one exported to FILE. No object is touched.
+    """Take over a stack from the cloud's Heat, or from FILE. No object is touched.
 
     FILE is JSON or YAML; - is stdin.
     """
