@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from stoker.advice import command
-from stoker.converge.control.requests import abort
+from stoker.converge.control.endings import abort
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.session import EngineConfig
 from stoker.ledger.records import Request

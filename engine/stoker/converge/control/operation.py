@@ -13,15 +13,8 @@ from stoker.converge.applier import breakpoints
 from stoker.converge.applier.applier import Applier
 from stoker.converge.applier.cleanup import Cleanup
 from stoker.converge.applier.rescale import Rescaler
-from stoker.converge.control.requests import (
-    Cancel,
-    GoalVerb,
-    Rollback,
-    RunVerb,
-    close,
-    fail_stack,
-    verb_of,
-)
+from stoker.converge.control.endings import close, fail_stack
+from stoker.converge.control.requests import Cancel, GoalVerb, Rollback, RunVerb, verb_of
 from stoker.converge.plan import Edits
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.resource import maintenance

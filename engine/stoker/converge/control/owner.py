@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import anyio
 from anyio.abc import TaskGroup
 
+from stoker.converge.control.endings import abort, close
 from stoker.converge.control.operation import Operation
 from stoker.converge.control.requests import (
     Apply,
@@ -18,9 +19,7 @@ from stoker.converge.control.requests import (
     RunVerb,
     Signal,
     Verb,
-    abort,
     being_deleted,
-    close,
     verb_of,
 )
 from stoker.converge.control.signals import NotYet, deliver

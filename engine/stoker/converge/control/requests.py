@@ -18,9 +18,9 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.edits import mark_unhealthy, row_at
 from stoker.converge.walk.guard import Allowance, lift_advice, protection
 from stoker.converge.walk.row_fields import is_standing_in
-from stoker.errors import Conflict, Failure, Missing, Rejected, StalePlan
+from stoker.errors import Conflict, Missing, Rejected, StalePlan
 from stoker.ledger import stored
-from stoker.ledger.records import ActionState, Phase, Request, Row, Stack, new_id
+from stoker.ledger.records import ActionState, Request, Row, Stack, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json
 
@@ -74,41 +74,6 @@ def verb_of(request: Request) -> Verb:
         return VERBS[request.verb](**given)
     except (KeyError, TypeError):
         raise Rejected(f'this stoker does not know the request "{request.verb}"') from None
-
-
-def close(run: RunContext, request: Request, phase: Phase, reason: str = "") -> None:
-    request.phase, request.reason, request.ended = phase, reason, run.now()
-    request.status, request.last_event = run.stack.status, run.stack.last_event
-    if request.verb in (Signal.name, RecordLate.name):  # the history has no use for their data
-        request.options = {}
-    elif "outputs" in (options := stored.OPTIONS.load(request.options)):  # they may hold secrets
-        request.options = stored.OPTIONS.dump({k: v for k, v in options.items() if k != "outputs"})
-    run.state.put_request(request)
-
-
-def fail_stack(run: RunContext, request: Request, reason: str) -> None:
-    """Show the stack's action as failed. A check that could not look puts the last status back."""
-    stack = run.stack
-    if stack.action != Action.CHECK or run.has_found_drift or not stack.before_check:
-        run.status.mark_stack(stack.action, ActionState.FAILED, reason)
-        return
-    # Heat's client waits for an event of the stack that has this status.
-    stack.action_state, request.inconclusive = ActionState.FAILED, True
-    run.status.note_stack(f"the check has no answer: {reason}", "warning")
-    action, state, earlier_reason, stack.run, updated = stack.before_check
-    run.status.mark_stack(action, state, earlier_reason)
-    stack.updated = updated
-
-
-def abort(run: RunContext, request: Request, reason: str) -> None:
-    """Close a request that cannot be carried out, and fail the stack if it is the stack's run."""
-    stack = run.stack
-    request.failures = [*request.failures, Failure("", stack.action, reason)]
-    if request.id == stack.run:
-        fail_stack(run, request, reason)
-    stack.signals = [each for each in stack.signals if each != request.id]
-    run.state.put_stack()
-    close(run, request, Phase.REFUSED if request.phase == Phase.QUEUED else Phase.FAILED, reason)
 
 
 # The verbs that start a run
