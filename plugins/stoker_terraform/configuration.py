@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from typing import Final
 
-from stoker.plugin import Action, Peer, Proposal, Refused, Session, Verdict, dump, is_known
+from stoker.plugin import Action, Peer, Proposal, Refused, Session, Verdict, dump, is_known, prop
 from stoker_terraform.base import BaseConfiguration, refusing
 from stoker_terraform.classes import is_secret_setting
-from stoker_terraform.objects import read_if_same
+from stoker_terraform.names import address_of, is_state_only
+from stoker_terraform.objects import is_unreadable, read_if_same
 from stoker_terraform.pool import Pool, Setup
 from stoker_terraform.resource import ProviderResource
 
@@ -22,6 +23,12 @@ class Configuration(BaseConfiguration, effect_free=True):
     so that the old one is still there to delete them by.
     """
 
+    address_version: str | None = prop(
+        "Change this together with the address, to say that it leads to the same service.",
+        default=None,
+        update_allowed=True,
+    )
+
     async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         is_update = proposal.action is Action.UPDATE and bool(proposal.changed)
         if not (is_update or proposal.action is Action.CREATE):
@@ -34,7 +41,7 @@ class Configuration(BaseConfiguration, effect_free=True):
                 await api.check_configuration(self.schema, self.config(proposal.values))
             return self._if_unknown(proposal, users)
         new = Setup.of(ctx, self.provider, proposal.values)
-        with refusing(unless=proposal.after_create):
+        with refusing(unless=proposal.after_change):
             await pool.connect(new)
             if not (current and users):
                 return None
@@ -44,8 +51,18 @@ class Configuration(BaseConfiguration, effect_free=True):
             found = await asyncio.gather(*asking, return_exceptions=True)
             for error in (each for each in found if isinstance(each, BaseException)):
                 raise error
-        if lost := [each for each, what in zip(users, found, strict=True) if what == "lost"]:
+        is_new_address = address_of(old) != address_of(new)
+        # If the others are there, the service is the same, and an object that is not has vanished.
+        is_same = not is_new_address and any(each in ("", "outdated") for each in found)
+        gone = ("lost",) if is_same else ("lost", "missing")
+        if lost := [each for each, what in zip(users, found, strict=True) if what in gone]:
             return self._if_lost(proposal, lost)
+        is_vouched_for = "address_version" in proposal.changed or self._follows_server(proposal)
+        if is_new_address and not is_vouched_for and {*found} != {"vanished"}:
+            raise Refused(
+                "its new address has objects like those that it has made, but they may be "
+                "another's; if it is the same service, change its address_version too"
+            )
         outdated = (each for each, what in zip(users, found, strict=True) if what == "outdated")
         return Verdict(outdates={each.token: ["provider"] for each in outdated})
 
@@ -66,7 +83,16 @@ class Configuration(BaseConfiguration, effect_free=True):
         raise Refused(
             f"its new configuration does not lead to the objects that it has made "
             f"({len(lost)} of type {', '.join(kinds)}); to delete those where they are and make "
-            "them in the new place, --replace it"
+            "them in the new place, --replace it; if they are gone, `stoker forget` them"
+        )
+
+    def _follows_server(self, proposal: Proposal) -> bool:
+        """Whether it requires an object of the stack that may be its service."""
+        used = (each.resource for each in proposal.relatives.used())
+        return any(
+            not isinstance(each, ProviderResource)
+            or not (each.provider is self.provider or is_state_only(each.provider))
+            for each in used
         )
 
     def _follows_replacement(self, proposal: Proposal) -> bool:
@@ -88,12 +114,17 @@ def _users(proposal: Proposal, current: Peer) -> list[Peer]:
 async def _consequence(
     session: Session, user: Peer, old: Setup, new: Setup, limit: asyncio.Semaphore
 ) -> str:
-    """Say whether a new configuration leaves an object "lost", "outdated" or as it is."""
+    """Say whether a new configuration leaves an object "lost", "outdated" or as it is.
+
+    One that it does not find has "vanished" if the old one agrees, or is "missing" if that fails.
+    """
     resource = user.resource
     assert isinstance(resource, ProviderResource)
     before, after = (resource.object_of(session, each, user) for each in (old, new))
     async with limit:
         found, is_same = await read_if_same(before, after)
+        if found is None and (is_same or await is_unreadable(before)):
+            return "vanished" if is_same else "missing"
         if not is_same or found is None or user.leaving:
             return "" if is_same else "lost"
         change = await after.api.plan(resource.schema, found, resource.config())

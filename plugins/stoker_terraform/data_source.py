@@ -9,7 +9,6 @@ from stoker.plugin import (
     Context,
     Json,
     Proposal,
-    Resource,
     Session,
     Verdict,
     dump,
@@ -28,9 +27,9 @@ class DataSource(Configured, effect_free=True):
             return None
         setup, config = self.proposed_setup(ctx, proposal), self.config(proposal.values)
         api = ctx.client(Pool).api(setup)
-        with refusing(unless=setup.config is not None and proposal.after_create):
+        with refusing(unless=setup.config is not None and proposal.after_change):
             await api.check_data_source(self.schema, config)
-            if setup.config is None or not is_known(config) or _must_wait(proposal):
+            if setup.config is None or not is_known(config) or proposal.after_change:
                 return None
             state = await api.read_data_source(self.schema, config)
         return Verdict(attributes=attributes_of(self.schema.type, state))
@@ -44,8 +43,7 @@ class DataSource(Configured, effect_free=True):
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         return {}
 
-
-def _must_wait(proposal: Proposal) -> bool:
-    """Whether the plan first makes an object, which may be what the data source is to read."""
-    earlier = proposal.relatives.earlier(Resource)
-    return proposal.after_create and not all(each.resource.traits.effect_free for each in earlier)
+    async def get_attributes(self, ctx: Context) -> Mapping[str, Json]:
+        # A refresh comes before the repair of what it reads, and each use reads it anyway.
+        is_refresh = ctx.action is Action.UPDATE and not ctx.changed
+        return ctx.attributes if is_refresh else await super().get_attributes(ctx)

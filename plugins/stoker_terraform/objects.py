@@ -4,34 +4,30 @@
 | --- | --- |
 | `state`, `private`, `identity` | What the provider last gave. The last two are in base64 |
 | `version`, `schema_version` | The versions of the provider and of the schema that gave that |
+| `id` | Its `object_id`, which the engine takes as the row's ID |
 | `folder` | The working directory of its create |
 | `account` | The `Setup.account` under which it was last seen |
 | `claimed` | The state that came with a failed update, which may be false |
 | `gone` | True once it has been seen to be gone |
 | `error` | Why its create failed after it had made the object |
+| `unfinished` | True if it was found after a crash, and has yet to be brought to its properties |
 """
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
-from typing import Final
+from collections.abc import Callable, Mapping, Sequence
 
 from stoker.plugin import Json, Refused, ResourceError, Session
 from stoker_terraform.binaries import order
 from stoker_terraform.diagnostics import ProviderError
+from stoker_terraform.names import address_of, object_id
 from stoker_terraform.pool import Pool, Setup
 from stoker_terraform.protocol import Api, Instance
 from stoker_terraform.schema import Schema
 from stoker_terraform.schema_cache import Provider
-
-_ADDRESS: Final = re.compile(
-    r"(^|_)(host|hostname|hosts|port|ur[il]|endpoints?|address|server|socket|cloud|instance)($|_)"
-)
-"""The names of the settings that usually say where a service is. No schema says which do."""
 
 
 def check_version(provider: Provider, data: Mapping[str, Json]) -> None:
@@ -58,8 +54,9 @@ class Object:
         token: str,
         data: Mapping[str, Json],
         warn: Callable[[str], object] | None = None,
+        secrets: Sequence[Json] = (),
     ) -> None:
-        self._pool, self._warn = session.client(Pool), warn
+        self._pool, self._warn, self._secrets = session.client(Pool), warn, secrets
         self.setup, self._schema, self._id, self._token, self.data = setup, schema, id, token, data
 
     @property
@@ -106,6 +103,7 @@ class Object:
     def record(self, instance: Instance) -> dict[str, Json]:
         """Return the keys of the data that must change to store an instance."""
         wanted = {
+            "id": object_id(self.setup, self._schema, instance.state, self._secrets),
             "state": instance.state,
             "private": b64encode(instance.private).decode(),
             "identity": b64encode(instance.identity).decode(),
@@ -115,6 +113,7 @@ class Object:
             "account": self.setup.account(self._token) or None,
             "claimed": None,
             "gone": None,
+            "unfinished": None,
         }
         return {key: each for key, each in wanted.items() if self.data.get(key) != each}
 
@@ -128,26 +127,19 @@ async def read_if_same(before: Object | None, after: Object) -> tuple[Instance |
     try:
         found = await after.read()
     except ProviderError:
-        if before and await _is_unreadable(before):
+        if before and await is_unreadable(before):
             return None, True
         raise
-    has_new_address = before is not None and _has_new_address(before.setup, after.setup)
-    if before and (found is None or has_new_address):
+    if before and (found is None or address_of(before.setup) != address_of(after.setup)):
         with contextlib.suppress(ResourceError):
             earlier = await before.read()
             return found, earlier is None or (found is not None and found.state == earlier.state)
     return found, found is not None
 
 
-async def _is_unreadable(object: Object) -> bool:
+async def is_unreadable(object: Object) -> bool:
     try:
         await object.read()
     except ProviderError:
         return True
     return False
-
-
-def _has_new_address(old: Setup, new: Setup) -> bool:
-    return any(
-        _ADDRESS.search(name) and old.config[name] != new.config[name] for name in new.config
-    )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from stoker.plugin import (
@@ -27,14 +28,12 @@ from stoker.plugin import (
 )
 from stoker_terraform.base import Configured, refusing
 from stoker_terraform.diagnostics import ProviderError
+from stoker_terraform.names import address_of, is_state_only, names_in
 from stoker_terraform.objects import Object, check_version, read_if_same
 from stoker_terraform.pool import Pool, Setup
 from stoker_terraform.protocol import Change, Instance
 from stoker_terraform.values import attributes_of, to_template
 
-_STATE_ONLY: Final = ("null", "random", "time", "tls")
-"""The providers whose objects are nothing but their state, so that two are never in conflict."""
-_NAME: Final = re.compile(r"(^|_)(name|filename|bucket|key|path|identifier)$")
 _SECONDS: Final = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _TIME_TO_GIVE_UP: Final = 300
 """The seconds past a provider's own time-out in which it can still report what it has made."""
@@ -70,6 +69,8 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
             check_version(self.provider, current.data)
         if proposal.action is Action.CREATE:
             return await self._review_create(ctx, proposal)
+        if proposal.action is Action.ADOPT and current:
+            return await self._review_import(ctx, proposal, current)
         if proposal.action is not Action.UPDATE or current is None:
             return None
         if not proposal.changed and current.token in ctx.client(_Unchanged).tokens:
@@ -87,25 +88,40 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
                 return verdict._replace(attributes=attributes_of(self.schema.type, planned.state))
         except ProviderError as error:
             # What the plan makes first may cure an error, unless that is about a property.
-            if error.path or not proposal.after_create:
+            if error.path or not proposal.after_change:
                 raise error.as_refusal() from None
         return verdict
 
     def _in_the_way(self, proposal: Proposal) -> list[str]:
-        """Name the objects to delete first. No schema says what two objects cannot share."""
-        creates_first = dig(proposal.values, ("lifecycle", "create_before_destroy"))
-        if creates_first is True or self.provider.binary.name in _STATE_ONLY:
+        """Name the object to delete first. No schema says what two objects cannot share."""
+        if self._creates_first():
             return []
-        values, fields = proposal.values, self.schema.type.fields
-        given = [name for name in fields if isinstance(values.get(name), str)]
-        naming = [*filter(_NAME.search, given)] or [name for name in given if fields[name].required]
+        replaced = proposal.relatives.replaced()
+        return [each.token for each in replaced if isinstance(each.resource, ProviderResource)]
 
-        def is_namesake(other: Peer) -> bool:
-            theirs = dump(other.resource)
-            return all(theirs[name] == values[name] for name in naming)
+    def _creates_first(self) -> bool:
+        is_asked = dig(dump(self), ("lifecycle", "create_before_destroy")) is True
+        return is_asked or is_state_only(self.provider)
 
-        namesakes = filter(is_namesake, proposal.relatives.leaving()) if naming else ()
-        return [each.token for each in (proposal.current, *namesakes) if each]
+    def may_hold(self) -> Iterable[str]:
+        names = {} if self._creates_first() else names_in(self.schema, dump(self))
+        if names and is_known(names):
+            # Several types make files.
+            kind = "file" if "filename" in names and len(names) == 1 else self.schema.name
+            yield json.dumps([kind, names], sort_keys=True)
+
+    async def _review_import(self, ctx: Session, proposal: Proposal, named: Peer) -> Verdict | None:
+        """Give the ID by which the engine finds out whether the object is managed already."""
+        setup = self.proposed_setup(ctx, proposal)
+        if setup.config is None:
+            return None
+        secrets = [proposal.values[name] for name in proposal.secret]
+        object = Object(ctx, setup, self.schema, named.id, "", {}, secrets=secrets)
+        try:
+            found = await object.read()
+        except (ProviderError, NotFound):  # the import itself reports that
+            return None
+        return found and Verdict(id=object.record(found).get("id", ""))
 
     async def _review_update(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
         setup, config = self.proposed_setup(ctx, proposal), self.config(proposal.values)
@@ -117,7 +133,7 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
                 replace=reason if proposal.changed - {"lifecycle"} else "", certain=False
             )
         object = self.object_of(ctx, setup, current)
-        with refusing(unless=proposal.after_create):
+        with refusing(unless=proposal.after_change):
             await object.api.check(self.schema, config)
             if (earlier := dump(current.resource)["provider"]) == proposal.values["provider"]:
                 prior = await object.read()
@@ -125,7 +141,8 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
                 old = self.setup(ctx, earlier, proposal.peer)
                 before = None if old.config is None else self.object_of(ctx, old, current)
                 prior, is_same = await read_if_same(before, object)
-                if not (is_same and prior):
+                has_moved = old.config is not None and address_of(old) != address_of(setup)
+                if has_moved or not (is_same and prior):
                     return Verdict(replace="its new provider leads elsewhere", forcing=["provider"])
             if prior is None:
                 raise NotFound("its provider does not find it")
@@ -167,6 +184,8 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
         # Raised by `handle_create`, this would leave in doubt an object that is known to exist.
         if ctx.action is Action.CREATE and (error := ctx.data.get("error")):
             raise ResourceError(error)
+        if ctx.action is Action.CREATE and ctx.data.get("unfinished"):
+            await self.handle_update(ctx, self)
         return True
 
     async def handle_update(self, ctx: Context, old: Any) -> None:
@@ -185,8 +204,8 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
 
     async def handle_delete(self, ctx: Context) -> None:
         object = self._object(ctx)
-        if object.data.get("gone"):
-            return  # a read might find its successor
+        if object.data.get("gone") and "id" not in object.data:
+            return  # a read might find its successor, which the engine can tell only by the ID
         try:
             prior, was_read = await _existing(object), True
         except ProviderError:  # as some providers answer for an object that is gone
@@ -202,7 +221,15 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
 
     async def handle_import(self, ctx: Context) -> None:
         object = self._object(ctx)
-        await ctx.save(**object.record(await _existing(object)))
+        found, unfinished = await _existing(object), None
+        if ctx.action is Action.CREATE:  # a person has named it after a crash
+            change = await object.api.plan(self.schema, found, self.config())
+            named = names_in(self.schema, dump(self))
+            forcing = {str(path[0]) for path in change.forcing}
+            if wrong := sorted(forcing | (named.keys() & self._changed(change))):
+                raise Refused(f"it differs from the template in its {', '.join(wrong)}")
+            unfinished = bool(change.differing) or None
+        await ctx.save(**object.record(found) | {"unfinished": unfinished})
 
     def time_limit(self, action: Action) -> float | None:
         written = dig(dump(self), ("timeouts", action.lower()))
@@ -232,8 +259,8 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
         try:
             found = await object.read()
         except ProviderError as error:  # some providers answer so for an object that is gone
-            advice = "; if it is gone, apply with --replace and no --refresh" if object.data else ""
-            raise ProviderError(f"{error}{advice}") from None
+            advice = "; to use a new login, or to --replace it if it is gone, leave out --refresh"
+            raise ProviderError(f"{error}{advice if object.data else ''}") from None
         if found is None:
             if object.data:
                 await ctx.save(gone=True)
@@ -259,7 +286,8 @@ class ProviderResource(Configured, plans_changes=True, keeps_state=True):
     def _object(self, ctx: Context) -> Object:
         setup = self.setup(ctx, dump(self)["provider"], ctx.peer)
         warn = ctx.warn if ctx.action in (Action.CREATE, Action.UPDATE, Action.DELETE) else None
-        return Object(ctx, setup, self.schema, ctx.id, ctx.token, ctx.data, warn)
+        secrets = [dump(self).get(name) for name in ctx.secret]
+        return Object(ctx, setup, self.schema, ctx.id, ctx.token, ctx.data, warn, secrets)
 
 
 async def _existing(object: Object) -> Instance:

@@ -18,8 +18,8 @@ class Relatives:
         """Return the objects that the current one requires, likewise."""
         return ()
 
-    def leaving(self) -> Sequence[Peer]:
-        """Return the objects of the same type that are known to be removed or replaced."""
+    def replaced(self) -> Sequence[Peer]:
+        """For a create, return the object of any type that is to be deleted in its favour."""
         return ()
 
     def earlier(self, kind: type[Resource]) -> Sequence[Peer]:
@@ -59,7 +59,9 @@ class Proposal(NamedTuple):
     restored: Mapping[str, Json] = {}
     """The template's own value of each property that names a snapshot's copy in `values`."""
     relatives: Relatives = Relatives()
-    """For a create or an update of a definition, the resources around it."""
+    """For a create, an update or an import of a definition, the resources around it."""
+    after_change: bool = False
+    """True in a plan that first makes or changes an object which this resource comes after."""
 
     def __repr__(self) -> str:
         return masked_repr(self, "values", "restored")

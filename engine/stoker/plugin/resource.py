@@ -85,7 +85,7 @@ class Traits(NamedTuple):
     plans_changes: bool = False
     """Only its `preflight` knows which changes replace the object, so the engine always asks."""
     keeps_state: bool = False
-    """The object is known by the data that its handlers save, and its ID is the engine's own."""
+    """The object is known by the data that its handlers save. Its ID is their `id`, if any."""
 
 
 class _Keywords(TypedDict, total=False):
@@ -432,6 +432,14 @@ class Resource(Struct):
         """Return a key for each thing that only one object can have, such as `file:/etc/motd`.
 
         Before a create or an update, the engine takes each key from the resource that has it.
+        """
+        return ()
+
+    def may_hold(self) -> Iterable[str]:
+        """Return keys as `holds` does, for what two objects may or may not be able to share.
+
+        An action waits for the visit of each object that has one of them. If that object is to go,
+        it goes first.
         """
         return ()
 

@@ -291,7 +291,8 @@ class Contract:
     async def _check_import(self) -> None:
         async with self._setup.scenario() as scenario:
             await self._create(scenario)
-            imports = {SUBJECT: (await scenario.subject_row()).physical_id}
+            row = await scenario.subject_row()
+            imports = {SUBJECT: row.reference if self._cls.traits.keeps_state else row.physical_id}
             await self._harness.with_engine(lambda engine: engine.forget(scenario.stack, SUBJECT))
             template = scenario.template(self._sample)
             with self._forbid_blocking():

@@ -193,6 +193,8 @@ class Kit:
             cls = harness.catalog.find(first["type"]).cls
         except Unavailable as error:
             raise Violation(Rule.LIFE_CYCLE, str(error), "loading the type") from None
+        if cls.traits.keeps_state and not cls.implements("find_created"):
+            exempt = {5: "it keeps state, so a person must find a lost create", **(exempt or {})}
         report = Report(cls.__name__, _exemptions(exempt or {}))
         self._on_report(report)
         setup = ContractSetup(

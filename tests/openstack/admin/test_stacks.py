@@ -110,6 +110,9 @@ async def test_a_volume_migrates_to_a_type_with_another_encryption(admin_stack, 
     assert (await cinder.VOLUMES.show(admin_session, id))["encrypted"]
 
 
+test_a_volume_migrates_to_a_type_with_another_encryption.fake_only = "our Cinder cannot migrate"
+
+
 async def test_flavors_zones_and_quotas_change_in_place(admin_stack, admin_session):
     stack, session = admin_stack, admin_session
 

@@ -64,7 +64,8 @@ def checks_of(folder, table):
     if (Path(__file__).parents[1] / folder / "test_stacks.py").exists():
         module = importlib.import_module(f"tests.openstack.{folder}.test_stacks")
         tests = {name: test for name, test in vars(module).items() if name.startswith("test_")}
-        checks |= {name.removeprefix("test_"): partial(scenario, tests[name]) for name in tests}
+        live = (name for name, test in tests.items() if not hasattr(test, "fake_only"))
+        checks |= {name.removeprefix("test_"): partial(scenario, tests[name]) for name in live}
     project_for = admins_project if table.in_admins_project else new_project
     return {name: partial(check, project_for) for name, check in checks.items()}
 

@@ -114,11 +114,11 @@ schema:
 
     async with open_stack() as stack:
         await stack.apply(wanted("UTF8"))
-        since, before = await event_count(stack), stack.ids
+        since = await event_count(stack)
         await stack.apply(wanted("LATIN1"))
         done = await order_of(stack, since)
         assert done[:3] == ["DELETE follower", "DELETE database", "CREATE database"]
-        assert stack.ids["bystander"] == before["bystander"]
+        assert "DELETE bystander" not in done
         assert postgres.run("SELECT 1 FROM pg_namespace WHERE nspname = 'orders'", "base")
 
 
@@ -131,7 +131,9 @@ async def test_a_dependant_that_only_shares_a_value_is_not_deleted():
 
     async with open_stack() as stack:
         await stack.apply(wanted("same"))
-        assert await stack.change(wanted("other")) == {"first"}
+        since = await event_count(stack)
+        await stack.apply(wanted("other"))
+        assert await order_of(stack, since) == ["DELETE first", "CREATE first"]
 
 
 # 3. `id` is no identity

@@ -347,6 +347,8 @@ class Applier(Walk):
     def _make_external(self, desired: Desired, row: Row) -> None:
         if not row.external or row.pending:
             row.external, row.attempted, row.unsure = True, None, {}
+            if row.physical_id != desired.external_id:  # it `keeps_state`
+                self.state.amend(row, physical_id=desired.external_id)
             if row.pending:
                 row.complete()
             self._status.mark(row, Action.UPDATE, ActionState.COMPLETE, "it is now external")

@@ -14,6 +14,7 @@ from stoker.advice import command
 from stoker.converge.applier import breakpoints
 from stoker.converge.plan import Edits
 from stoker.converge.resource.context import with_saved
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.walk.edits import mark_unhealthy, row_at
 from stoker.converge.walk.guard import Allowance, lift_advice, protection
@@ -352,7 +353,11 @@ class Settle(Verb, name="settle"):
     def commit(self, run: RunContext, request: Request) -> None:
         for path in dict.fromkeys((*self.found, *self.absent)):
             row = next(row for row in _all_at(run.state, path) if row.in_doubt)
-            row.settle(found=path in self.found)
+            if path in self.found and class_of(run, row).traits.keeps_state:
+                row.settle(found=False)
+                row.sending_create()  # it is in doubt until the object has been imported
+            else:
+                row.settle(found=path in self.found)
             run.state.amend(row, physical_id=self.found.get(path, ""))
             words = "its object was found" if row.physical_id else "its create made nothing"
             run.status.note(row, words)

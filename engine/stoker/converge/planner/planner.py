@@ -59,6 +59,7 @@ from stoker.plugin import (
     NotYetKnown,
     Peer,
     Refused,
+    Resource,
     Verdict,
 )
 from stoker.plugin.schema import Path
@@ -187,7 +188,7 @@ class Planner(Walk):
         return self.lookup_cache.online and (self._predict_creates or action is not Action.CREATE)
 
     async def find_replaced(self) -> Collection[Row]:
-        return await rows_to_replace(self)
+        return () if self._dry_run else await rows_to_replace(self)
 
     def decide(self, row: Row | None, desired: Desired, verdict: Verdict) -> Decision:
         decision = super().decide(row, desired, verdict)
@@ -241,7 +242,13 @@ class Planner(Walk):
         if choice.current and is_new and (choice.decision.certain or choice.decision.forcing):
             self.replaced.add(choice.current)
         node.after_create |= is_new
+        if choice.decision.op is not Op.KEEP and not desired.type.nested:
+            node.after_change |= not desired.type.cls.traits.effect_free
         is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
+        is_named = is_new and isinstance(desired.external_id, str)
+        if is_named and desired.type.cls.traits.keeps_state:
+            own = await Review(self, node, desired).canonical_id(desired.external_id)
+            self._external_ids[desired.type.identity, own] = node
         if desired.type.nested:
             value, step = await self._plan_nested(node, desired, choice, is_unchanged)
         else:
@@ -250,7 +257,7 @@ class Planner(Walk):
                 value.feed_scope = await new_feed_scope(self.run, node, desired)
             if takes_url(desired.type.cls):
                 value.lacks_url = not await self._has_url(node, desired, choice)
-            if is_unchanged and choice.row and node.path not in self.watch:
+            if is_unchanged and value.row and choice.row and node.path not in self.watch:
                 value.anchor, self.unchanged[node.path] = choice.row.id, value
                 return value
             step = self._step(node, desired, choice)
@@ -327,6 +334,8 @@ class Planner(Walk):
             choice.decision.changed or cls.implements("handle_update")
         )
         is_whole = row and not (row.reclaimable or self.take_downs.of(row))
+        if row and op is Op.KEEP and node.after_change and _only_reads(cls):
+            return ObjectValue(cls, row.physical_id, dict.fromkeys(cls.attributes, UNKNOWN), inputs)
         if row and (op is Op.KEEP or (is_noop and is_whole)):
             return ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
         attributes = dict.fromkeys(cls.attributes, UNKNOWN)
@@ -431,7 +440,7 @@ class Planner(Walk):
             stack = await self.open_child(node, desired, child, entry)
         except NotYetKnown:
             self.draft.remove_members(choice.row)
-            node.after_create = True
+            node.after_create = node.after_change = True
             unsure = step._replace(op=Op.UPDATE, certain=False) if step.op is Op.KEEP else step
             return ResourceValue(), unsure._replace(open=True)
         self.report_faults(node)
@@ -442,6 +451,7 @@ class Planner(Walk):
         changes = await self.converge(stack)
         if stack.after_create or any(each.after_create for each in stack.resources.values()):
             node.after_create = True
+        node.after_change |= any(each.after_change for each in stack.resources.values())
         if self.run.stopper.is_stopping:
             return ResourceValue(), step
         if changes:
@@ -495,6 +505,12 @@ class Planner(Walk):
             self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
             for earlier in self.state.named(stack.address.stack_id, name):
                 self.draft.remove_members(earlier)
+
+
+def _only_reads(cls: type[Resource]) -> bool:
+    """Whether a type is a view of the world, so that what the plan changes may change it."""
+    is_live = all(each.live for each in cls.attributes.values())
+    return cls.traits.effect_free and cls.implements("read") and is_live
 
 
 async def rows_to_replace(walk: Walk) -> Collection[Row]:

@@ -16,6 +16,7 @@ import anyio
 
 from stoker.advice import command, pair
 from stoker.converge.resource.calls import PluginCaller
+from stoker.converge.resource.ownership import check_no_other_stack, rival_in_stack
 from stoker.converge.resource.plugins import class_of, instance_of
 from stoker.converge.resource.scopes import check_scope
 from stoker.converge.runtime.context import RunContext
@@ -48,9 +49,6 @@ async def create(run: RunContext, row: Row) -> None:
             _record_id(run, row, row.physical_id or new_id())
         if row.stage is Stage.RECORDED:
             await caller.retry(partial(_send_create, caller))
-        elif caller.cls.traits.keeps_state and not row.data:  # a person has given its ID
-            await caller.query("handle_import")
-            run.state.amend(row, physical_id=own_id(row, row.physical_id))
         await caller.poll()
         await caller.store_attributes()
     _complete(run, row, Action.CREATE)
@@ -105,7 +103,8 @@ class _StillInDoubt(ResourceError):
 
 def can_recover(cls: type[Resource], row: Row) -> bool:
     """Whether a row that is in doubt can be settled without a person."""
-    return cls.implements("find_created") or (cls.traits.keeps_state and bool(row.data))
+    is_known = cls.traits.keeps_state and bool(row.data or row.physical_id)
+    return is_known or cls.implements("find_created")
 
 
 async def recover(run: RunContext, row: Row) -> None:
@@ -118,11 +117,29 @@ async def recover(run: RunContext, row: Row) -> None:
     if not can_recover(caller.cls, row):
         raise _in_doubt_error(run, row)
     if caller.cls.traits.keeps_state and row.data:
-        _record_id(run, row, new_id())
+        _record_id(run, row, row.data.get("id") or new_id())
         return
     await check_scope(run, row)
     with caller.deadline():
-        await _find_created(caller)
+        is_named = caller.cls.traits.keeps_state and row.physical_id
+        await (_import_found(run, row) if is_named else _find_created(caller))
+
+
+async def _import_found(run: RunContext, row: Row) -> None:
+    """Take the object that a person has named for a row, which stays in doubt if that is wrong."""
+    found = row.copy()
+    try:
+        await PluginCaller(run, found, Action.CREATE).query("handle_import")
+        found.physical_id = found.data.get("id") or own_id(row, row.physical_id)
+        if other := rival_in_stack(run, found, row):
+            raise Refused(f"it is the object of {run.state.path(other)}")
+        await check_no_other_stack(run, found)
+    except ResourceError as error:
+        run.state.amend(row, physical_id="")
+        cause = f"the object that was named is not taken: {explain(error)}. "
+        raise _in_doubt_error(run, row, cause) from error
+    row.data, row.borrowed = found.data, found.borrowed
+    _record_id(run, row, found.physical_id)
 
 
 async def _find_created(caller: PluginCaller) -> None:

@@ -249,6 +249,9 @@ class PluginCaller:
         reference = attributes.get(cls.traits.reference) if cls.traits.reference else None
         if isinstance(reference, str) and reference != row.reference:
             self.run.state.amend(row, reference=reference)
+        has_own_id = cls.traits.keeps_state and not row.external
+        if has_own_id and row.data.get("id", row.physical_id) != row.physical_id:
+            self.run.state.amend(row, physical_id=row.data["id"])
 
     async def observe(self) -> dict[str, Json]:
         """Return the properties whose real values differ from the row's, with those values."""

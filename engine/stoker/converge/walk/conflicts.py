@@ -22,7 +22,7 @@ from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.decide import Choice, Desired, Fate
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.guard import restriction
+from stoker.converge.walk.guard import has_nothing_to_lose, protection, restriction
 from stoker.converge.walk.progress import DecideAgain, Visit
 from stoker.converge.walk.row_index import keys_of
 from stoker.converge.walk.walker import Walk
@@ -93,7 +93,8 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
     keys = keys_of(cls, desired.values)
     if row and not (choice.is_new or row.pending or row.reclaimable):
         keys = [key for key in keys if key not in keys_of(cls, row.properties)]
-    if not (keys or verdict.conflicts or verdict.dependants or verdict.outdates):
+    namesakes = _namesakes(walk, desired, choice) if cls.implements("may_hold") else []
+    if not (keys or namesakes or verdict.conflicts or verdict.dependants or verdict.outdates):
         return []
     search = _Search(walk, node.path, node, choice)
     kept = None if choice.is_new else row
@@ -116,11 +117,28 @@ async def before_action(walk: Walk, node: Node, desired: Desired, choice: Choice
             advice = "have it give that up in an earlier apply, or --replace it"
             path = walk.run.state.path(holder)
             raise Refused(f"{path} has what it needs, and keeps that; {advice}")
+    for other, prospect in await search.prospects(namesakes):
+        is_undecided = prospect is Prospect.UNDECIDED
+        if prospect is Prospect.LEAVES or (is_undecided and await walk.will_replace(other)):
+            await search.add_holder(other, claimant, (), certain)
+        elif is_undecided and kept:
+            path = walk.run.state.path(other)
+            raise Refused(f"{path} has its new name; have it give that up in an earlier apply")
     if row and verdict.dependants:
         search.is_for_update = True
         await search.add_dependants(row, verdict, certain)
     await search.add_outdated(stack_id, verdict, claimant, certain and verdict.certain)
     return search.found
+
+
+def _namesakes(walk: Walk, desired: Desired, choice: Choice) -> list[Row]:
+    """Return the objects that may have a name which an action is to give."""
+    cls, kept = desired.type.cls, None if choice.is_new else choice.row
+    has_names = kept and keys_of(cls, kept.properties, "may_hold")
+    if desired.external_id is not None or has_names == keys_of(cls, desired.values, "may_hold"):
+        return []
+    found = walk.index.namesakes(cls, desired.values)
+    return [row for row in found if row is not kept and not row.external]
 
 
 def _moves_away(walk: Walk, row: Row, claimant: Peer) -> bool:
@@ -430,6 +448,7 @@ class _Search:
         """Return the verdict on a take-down, or None if none is needed. It may raise `Refused`."""
         row = step.row
         if step.means is Means.READ_AGAIN:
+            self._check_may_be_lost(row, step.other)
             return NO_VERDICT
         if not row.vanished and self._fate(row) in (Fate.RETAIN, Fate.DETACH):
             # The clean-up may drop a retained row at any time, unless this visit replaces it.
@@ -443,6 +462,16 @@ class _Search:
         release = step.means is Means.RELEASE
         verdict = await self.ask(row, Action.DELETE, row.properties, release=release)
         return verdict or Verdict(dependants=())
+
+    def _check_may_be_lost(self, row: Row, base: Peer) -> None:
+        """Refuse to delete an object from under one that must stay, and may go with it."""
+        if has_nothing_to_lose(row) or not _can_be_read(class_of(self._run, row)):
+            return
+        if reason := protection(self._state, row):
+            raise Refused(f"it may be lost with that, and {reason}")
+        # Other types name their dependants where a delete takes those along.
+        if base.resource.traits.plans_changes and self._fate(row) is Fate.RETAIN:
+            raise Refused("it may be lost with that, and is retained; forget it first")
 
     async def _try_letting_go(self, step: TakeDown) -> Verdict | None:
         row, cls = step.row, class_of(self._run, step.row)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from stoker.catalog.catalog import Catalog
 from stoker.converge.plan import Op
+from stoker.converge.resource.ownership import is_same_object
 from stoker.converge.resource.preflight import NO_VERDICT
 from stoker.converge.walk.goal import ResolvedType
 from stoker.ledger.records import Row
@@ -203,7 +204,9 @@ def _decide_external(row: Row, desired: Desired) -> Decision:
     """Decide for a definition with an `external_id`, whose object stoker never changes."""
     if desired.external_id is UNKNOWN:
         return Decision(Op.UPDATE, "its external_id is not yet known", certain=False)
-    if desired.external_id == row.physical_id and row.pending != Action.DELETE:
+    is_managed_state = desired.type.cls.traits.keeps_state and not row.external
+    own = row.reference if is_managed_state else row.physical_id
+    if desired.external_id == own and row.pending != Action.DELETE:
         return _KEEP if row.external else Decision(Op.UPDATE, "it becomes external")
     raise WillFail("its external_id is not the ID that it has", hint="give the resource a new name")
 
@@ -341,11 +344,3 @@ def decide_removal(
         if other.adopted is None and is_same_object(row, other, catalog):
             return Removal(Fate.DROP, f"its object lives on as {state.path(other)}")
     return Removal(Fate.SNAPSHOT if policy == "Snapshot" else Fate.DELETE)
-
-
-def is_same_object(row: Row, other: Row, catalog: Catalog) -> bool:
-    """Whether two rows have one object. A row that is being adopted is compared by ID alone."""
-    if other.physical_id != row.physical_id or other.vanished:
-        return False
-    same_plugin = catalog.identity(other.plugin) == catalog.identity(row.plugin)
-    return other.adopted is not None or (same_plugin and other.scope == row.scope)

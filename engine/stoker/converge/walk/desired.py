@@ -30,6 +30,7 @@ class Node:
 
     __slots__ = (
         "after",
+        "after_change",
         "after_create",
         "after_resize",
         "borrows",
@@ -65,10 +66,13 @@ class Node:
         """The values of the resources that it requires."""
         self.after_create = stack.after_create
         """In a plan, this says that it or something before it would be created."""
+        self.after_change = stack.after_change
+        """In a plan, this says that an object before it, or its own, would be made or changed."""
         self.after_resize = stack.after_resize
         """In a rescale, this says that it or something before it has been resized."""
         for each in self.after:
             self.after_create |= each.after_create
+            self.after_change |= each.after_change
             self.after_resize |= each.after_resize
 
     @property

@@ -7,12 +7,13 @@ import contextlib
 from stoker.converge.plan import Op
 from stoker.converge.resource.actions import own_id
 from stoker.converge.resource.calls import PluginCaller
+from stoker.converge.resource.ownership import check_no_other_stack, rival_in_stack
 from stoker.converge.resource.scopes import check_scope, scope_of
 from stoker.converge.resource.signal_urls import record_url, takes_url
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.runtime.secrets import redact, shown_id
+from stoker.converge.runtime.secrets import redact
 from stoker.converge.walk import export_format
-from stoker.converge.walk.decide import Choice, Decision, Desired, decide, is_same_object
+from stoker.converge.walk.decide import Choice, Decision, Desired, decide
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_fields import physical_name, secrecy_fields
@@ -91,6 +92,8 @@ async def take_over(
             return choice  # this request has been resumed, or the type has changed
         physical_id = current.physical_id
         given = given or current.reference
+        if resolved.cls.traits.keeps_state:
+            given, physical_id = physical_id, await review.canonical_id(physical_id)
     if resolved.nested or not physical_id:
         raise Invalid("a nested stack cannot be imported", hint="import each of its resources")
     row = await _build_row(run, node, desired)
@@ -102,12 +105,15 @@ async def take_over(
     secret = [given, physical_id] if is_imported_by_secret(resolved.cls) else []
     node.secrets.append(secret)
     for spelling in dict.fromkeys([given or physical_id, physical_id]):
-        for other in state.known_as(spelling):
-            is_alike = other.plugin == resolved.identity and other.scope == row.scope
-            if other is not current and is_alike and not other.external:
-                raise Invalid(f"{spelling} is {state.path(other)} already", hint="use --move")
         row.physical_id = spelling
+        other = rival_in_stack(run, row, current)
+        # Two services may have given the same `id`, but not the same canonical one.
+        if other and not (resolved.cls.traits.keeps_state and other.physical_id != spelling):
+            shown = redact(given or spelling, secret)
+            raise Invalid(f"{shown} is {state.path(other)} already", hint="use --move")
         await _check_unowned(run, row, desired)
+    if resolved.cls.traits.keeps_state and given:
+        row.physical_id = physical_id = given
     with contextlib.suppress(NotYetKnown):
         observed = await PluginCaller(run, row, Action.CHECK).observe()
         row.properties = desired.values
@@ -137,7 +143,8 @@ async def adopt(
         raise Invalid(_NO_OBJECT, hint="remove it from the data, and from the template there")
     row = await _build_row(run, node, desired)
     export_format.copy_adopted(run, row, adopted_row)
-    if row.adopted is None:  # it did not come from a stoker, which would have spelt its ID so
+    # A stoker would have spelt its ID so.
+    if row.adopted is None and not desired.type.cls.traits.keeps_state:
         row.physical_id = await review.canonical_id(row.physical_id)
     await _check_unowned(run, row, desired)
     decision = decide(row, desired)._replace(op=Op.IMPORT, certain=True, changed=frozenset())
@@ -145,17 +152,8 @@ async def adopt(
 
 
 async def _check_unowned(run: RunContext, row: Row, desired: Desired) -> None:
-    """Refuse an object that another stack holds, since either stack would delete it."""
-    if run.store is None or desired.type.cls.traits.effect_free or desired.external_id is not None:
-        return
-    for stack, other in await run.store.holders([row.physical_id], run.stack.id):
-        if is_same_object(row, other, run.config.catalog):
-            if stack.namespace != run.stack.namespace:
-                raise Invalid(f"{shown_id(row)} belongs to a stack of another namespace")
-            raise Invalid(
-                f'{shown_id(row)} belongs to the stack "{stack.name}", as its "{other.name}"',
-                hint="have that stack retain, forget or abandon it first, or use external_id",
-            )
+    if not desired.type.cls.traits.effect_free and desired.external_id is None:
+        await check_no_other_stack(run, row)
 
 
 async def read_existing(run: RunContext, row: Row, desired: Desired, is_adopted: bool) -> None:

@@ -158,6 +158,7 @@ class StackOpener:
         stack = await self._build_child(node, desired, child, address, entry)
         stack.parent, stack.entry, stack.after = node.stack, entry, node.after
         stack.after_create, stack.after_resize = node.after_create, node.after_resize
+        stack.after_change = node.after_change
         node.stack.children[node.name] = stack
         self.progress.note(node.stack, node.name)
         return stack

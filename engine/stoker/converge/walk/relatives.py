@@ -13,7 +13,7 @@ from stoker.converge.walk.row_index import RowIndex
 from stoker.converge.walk.stacks import StackContext
 from stoker.converge.walk.values import ObjectValue
 from stoker.ledger.records import Row
-from stoker.plugin import UNKNOWN, Peer, Relatives, Resource
+from stoker.plugin import UNKNOWN, Peer, Refused, Relatives, Resource
 from stoker.plugin.struct import build
 from stoker.secrecy import secret_parts
 
@@ -26,7 +26,6 @@ class WalkRelatives(Relatives):
     _index: RowIndex
     _is_leaving: Callable[[Row], bool]
     _node: Node
-    _plugin: str
     _row: Row | None
 
     def users(self) -> list[Peer]:
@@ -36,9 +35,14 @@ class WalkRelatives(Relatives):
     def used(self) -> list[Peer]:
         return self._peers(self._index.objects_used_by(self._row) if self._row else ())
 
-    def leaving(self) -> list[Peer]:
-        rows = filter(self._is_leaving, self._index.of_plugin(self._plugin))
-        return self._peers(row for row in rows if not row.external)
+    def replaced(self) -> list[Peer]:
+        row = self._row
+        if row is None or row.external or self._node.spec.deletion_policy == "Retain":
+            return []
+        try:
+            return self._peers(filter(self._index.is_object, [row]))
+        except Refused:  # its plugin is missing, which its removal reports
+            return []
 
     def earlier(self, kind: type[Resource]) -> list[Peer]:
         stack: StackContext | None = self._node.stack

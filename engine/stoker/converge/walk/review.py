@@ -57,8 +57,11 @@ class Review:
         self._walk, self._node, self._desired = walk, node, desired
 
     def _asks(self, action: Action) -> bool:
-        is_managed = self._desired.external_id is None
-        can_answer = takes_proposal(self._desired.type.cls)
+        cls = self._desired.type.cls
+        is_managed = self._desired.external_id is None or (
+            action is Action.ADOPT and cls.traits.keeps_state
+        )
+        can_answer = takes_proposal(cls)
         return can_answer and is_managed and self._walk.asks(self._node, action)
 
     async def choose(
@@ -142,7 +145,7 @@ class Review:
             return physical_id
         cls, values = self._desired.type.cls, self._desired.values
         proposal = Proposal(Action.ADOPT, values, Peer(physical_id, build(cls, values), {}, {}))
-        return (await self._send(proposal)).id or physical_id
+        return (await self._send(self._in_context(proposal, None))).id or physical_id
 
     async def _ask(self, action: Action, row: Row | None, decision: Decision) -> Verdict:
         walk, node, desired = self._walk, self._node, self._desired
@@ -151,16 +154,22 @@ class Review:
         current = as_peer(walk.run, row) if row and exists else None
         if row and current and (secrets := secrets_of(row)):
             node.secrets.append(secrets)  # the type may quote the stored properties
-        peer = partial(walk.peer, node)
         values = {**desired.values, **desired.write_only}
-        proposal = Proposal(action, values, current, decision.changed, decision.forcing, peer=peer)
-        relatives = WalkRelatives(walk.run, walk.index, walk.is_leaving, node, identity, row)
-        managed = partial(walk.managed, node.stack.address.stack_id)
-        restored = {name: own for name, (_, own) in desired.restored.items()}
-        proposal = proposal._replace(restoring=bool(desired.restoring), restored=restored)
-        proposal = proposal._replace(managed=managed, secret=frozenset(desired.secret))
-        after_create = walk.allows_missing(node)
-        return await self._send(proposal._replace(after_create=after_create, relatives=relatives))
+        proposal = Proposal(action, values, current, decision.changed, decision.forcing)
+        return await self._send(self._in_context(proposal, row))
+
+    def _in_context(self, proposal: Proposal, row: Row | None) -> Proposal:
+        walk, node, desired = self._walk, self._node, self._desired
+        return proposal._replace(
+            peer=partial(walk.peer, node),
+            managed=partial(walk.managed, node.stack.address.stack_id),
+            secret=frozenset(desired.secret),
+            after_create=walk.allows_missing(node),
+            after_change=node.after_change,
+            restoring=bool(desired.restoring),
+            restored={name: own for name, (_, own) in desired.restored.items()},
+            relatives=WalkRelatives(walk.run, walk.index, walk.is_leaving, node, row),
+        )
 
     async def _send(self, proposal: Proposal) -> Verdict:
         with self._walk.tolerating_outage(self._node.path, self._node.secrets):

@@ -16,12 +16,12 @@ from stoker.plugin import Json, NotYetKnown, Peer, Refused, Resource
 from stoker.plugin.struct import build
 
 
-def keys_of(cls: type[Resource], values: Mapping[str, Json]) -> list[str]:
+def keys_of(cls: type[Resource], values: Mapping[str, Json], method: str = "holds") -> list[str]:
     """Return the keys that an object with these properties holds, up to the first unknown one."""
     keys: set[str] = set()
-    if cls.implements("holds"):
+    if cls.implements(method):
         with contextlib.suppress(NotYetKnown):
-            for key in build(cls, values).holds():
+            for key in getattr(build(cls, values), method)():
                 keys.add(str(key))
     return sorted(keys)
 
@@ -60,8 +60,12 @@ class RowIndex:
         rows = self._state.rows
         return self._nearest_objects(row, lambda each: filter(None, map(rows.get, each.requires)))
 
-    def of_plugin(self, identity: str) -> list[Row]:
-        return [*filter(self._state.has, self._by_plugin.get(identity, ()))]
+    def namesakes(self, cls: type[Resource], values: Mapping[str, Json]) -> list[Row]:
+        """Return the objects that share a key of `may_hold` with one that has these properties."""
+        rows = (
+            row for key in keys_of(cls, values, "may_hold") for row in self._by_name.get(key, ())
+        )
+        return [*filter(self._state.has, rows)]
 
     def _nearest_objects(self, row: Row, neighbours: Callable[[Row], Iterable[Row]]) -> list[Row]:
         seen, todo = {row}, [row]
@@ -104,10 +108,12 @@ class RowIndex:
         return index
 
     @cached_property
-    def _by_plugin(self) -> Mapping[str, list[Row]]:
+    def _by_name(self) -> Mapping[str, list[Row]]:
         index = defaultdict(list)
-        for row in self._state.rows.values():
-            index[row.plugin].append(row)
+        for row in filter(self.is_object, self._state.rows.values()):
+            with contextlib.suppress(Refused):
+                for key in keys_of(class_of(self._run, row), row.properties, "may_hold"):
+                    index[key].append(row)
         return index
 
     @cached_property

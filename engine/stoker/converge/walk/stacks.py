@@ -106,7 +106,7 @@ class StackContext:
         self.parent: StackContext | None = None
         self.entry: Row | None = None
         self.after: Sequence[ResourceValue] = ()
-        self.after_create = self.after_resize = False
+        self.after_change = self.after_create = self.after_resize = False
         """These are copied from the `Node` of its parent resource."""
         self.is_unchanged = True
         """In a plan, this is true if nothing that the stack is made from changes."""

@@ -79,12 +79,12 @@ class ResourceValue:
     A plan uses the base class for a faulty definition, or a nested stack whose members are unknown.
     """
 
-    __slots__ = ("after_create", "after_resize", "anchor")
+    __slots__ = ("after_change", "after_create", "after_resize", "anchor")
 
     def __init__(self) -> None:
         self.anchor = ""
         """The ID of the row that its dependants require."""
-        self.after_create = self.after_resize = False
+        self.after_change = self.after_create = self.after_resize = False
         """These are copied from its `Node`, and passed on to its dependants."""
 
     def reference(self, trace: Trace) -> Read:

@@ -105,6 +105,7 @@ class Walk(StackOpener, ABC):
             self.end_visit(stack, name, value)
         if value:
             value.after_create, value.after_resize = node.after_create, node.after_resize
+            value.after_change = node.after_change
         return value is not None
 
     def end_visit(self, stack: StackContext, name: str, value: ResourceValue | None) -> None:
