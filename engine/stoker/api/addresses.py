@@ -39,7 +39,7 @@ class Address(NamedTuple):
 
 async def look_up(call: Call, name_or_id: str) -> Address:
     root, path = await call.tenant.locate(name_or_id)
-    info = await call.tenant.stack(root, path)
+    info = await call.tenant.stack(root, path, waiting=False)
     # A secret, such as a password or a signal URL, would let a reader do more than read.
     return Address(root, path, info.masked() if call.who.read_only else info)
 

@@ -143,7 +143,7 @@ class GuestRoutes:
     async def _metadata_for(self, key: IndexedResource, stack: str, name: str) -> Json:
         """Return the metadata of a resource in an access key's own template, if its user may."""
         tenant, within = self._host.unattended(key.namespace), key.resource.path.rpartition("/")[0]
-        info = await tenant.stack(key.root_id, within)
+        info = await tenant.stack(key.root_id, within, waiting=False)
         listed = await tenant.resources(key.root_id, within, depth=0, reveal=True)
         members = {each.name: each for each in listed if not each.retired}
 

@@ -28,11 +28,8 @@ _LONGEST_START = 256
 async def locate(space: Namespace, stack_id: str) -> tuple[str, str]:
     if stack := await space.look_up(stack_id):
         return stack.id, ""
-    root = await space.store.root_of(stack_id)
-    if root and root.namespace == space.name:
-        state = await space.load(root)
-        if entry := state.entry(stack_id):
-            return root.id, state.path(entry)
+    if (found := await space.store.locate(stack_id)) and found[0].namespace == space.name:
+        return found[0].id, found[1]
     # A nested stack's name starts with its root's.
     for dash in re.finditer("-", stack_id[:_LONGEST_START]):
         if root := await space.store.find(space.name, stack_id[: dash.start()]):
@@ -73,7 +70,7 @@ async def definition(space: Namespace, name: str, path: str) -> Definition:
     file = revision.template if revision else None
     given: Json = None
     if path:
-        shown = row_at(await space.load(stack), path).stack_info
+        shown = row_at(await space.load_path(stack, path), path).stack_info
         file, given = shown.get("file"), shown.get("parameters", {})
         if "revision" in shown:
             revision = await space.store.revision(stack.id, shown["revision"])

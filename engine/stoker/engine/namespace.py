@@ -56,6 +56,13 @@ class Namespace:
     async def load(self, stack: Stack) -> StackState:
         return await self.dispatcher.load(stack.id) or StackState(stack)
 
+    async def load_path(self, stack: Stack, path: str) -> StackState:
+        """Load only what leads to a path. If nothing is there, load all, which a hint needs."""
+        loaded = await self.store.load_path(stack.id, path)
+        if loaded and (state := StackState(*loaded)).at(path):
+            return state
+        return await self.load(stack)
+
     async def state_of(self, name: str) -> StackState:
         return await self.load(await self.find(name))
 

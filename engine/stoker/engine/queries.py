@@ -17,6 +17,7 @@ from stoker.engine.run import PAGE, Run, run_info
 from stoker.engine.views import Output, ResourceInfo, RevisionDiff, RunInfo, StackInfo
 from stoker.errors import Conflict, Missing
 from stoker.ledger.records import ActionState, Event, Stack
+from stoker.plugin import Json
 
 if TYPE_CHECKING:
     from stoker.engine.timeline.model import Timeline
@@ -55,18 +56,20 @@ async def stacks(space: Namespace, deleted: bool, names: Collection[str] | None)
     return [showing.root_info(each, interrupted.get(each.id, False)) for each in found]
 
 
-async def stack(space: Namespace, name: str, path: str) -> StackInfo:
+async def stack(space: Namespace, name: str, path: str, waiting: bool = True) -> StackInfo:
     root = await space.find(name)
-    needs_rows = path or root.action_state == ActionState.IN_PROGRESS
-    state = await space.load(root) if needs_rows else None
+    state = await space.load_path(root, path) if path else None
+    record = row_at(state, path) if state else root
+    if waiting := waiting and record.action_state == ActionState.IN_PROGRESS:
+        state = await space.load(root)
     root = state.stack if state else root
     interrupted = await is_interrupted(space, root)
     if state and path:
         info = showing.nested_info(state, row_at(state, path), interrupted)
     else:
         info = showing.root_info(root, interrupted)
-    if state and info.status.endswith(ActionState.IN_PROGRESS):
-        return info._replace(waiting=showing.waits(state, info.id))
+    if info.status.endswith(ActionState.IN_PROGRESS):
+        return info._replace(waiting=showing.waits(state, info.id)) if state and waiting else info
     if root.action_state == ActionState.FAILED or root.status == "ROLLBACK_COMPLETE":
         last = await space.store.request(root.run)
         failures = last.failures if last else ()
@@ -76,7 +79,7 @@ async def stack(space: Namespace, name: str, path: str) -> StackInfo:
 
 async def outputs(space: Namespace, name: str, path: str) -> dict[str, Output]:
     if path:
-        return dict((await stack(space, name, path)).outputs)
+        return dict((await stack(space, name, path, waiting=False)).outputs)
     return showing.outputs_of((await space.find(name)).outputs)
 
 
@@ -92,6 +95,10 @@ async def resources(
     return await off_loop(
         len(rows) > MANY_ROWS, lambda: showing.resource_infos(state, rows, reveal)
     )
+
+
+async def metadata(space: Namespace, name: str, path: str) -> Json:
+    return dict(row_at(await space.load_path(await space.find(name), path), path).metadata)
 
 
 async def events(
@@ -121,7 +128,7 @@ async def events(
                     continue
             break
     if path and not seen and not root.deleted:
-        row_at(await space.load(root), path)  # a misspelt path is an error, and not silence
+        row_at(await space.load_path(root, path), path)  # a misspelt path is an error
 
 
 async def history(space: Namespace, name: str) -> list[RunInfo]:

@@ -370,9 +370,12 @@ class Stacks:
         """A stack's snapshots, oldest first. Each is a root stack, and `delete` removes it."""
         return await snapshots.listed(self._space, name)
 
-    async def stack(self, name: str, path: str = "") -> StackInfo:
-        """A root stack, or the nested stack at a path within it."""
-        return await queries.stack(self._space, name, path)
+    async def stack(self, name: str, path: str = "", *, waiting: bool = True) -> StackInfo:
+        """A root stack, or the nested stack at a path within it.
+
+        Only the list of what it is `waiting` for takes a read of all its resources.
+        """
+        return await queries.stack(self._space, name, path, waiting)
 
     async def outputs(self, name: str, path: str = "") -> dict[str, Output]:
         """A stack's outputs as the last run left them, secrets included."""
@@ -394,7 +397,7 @@ class Stacks:
 
     async def metadata(self, name: str, path: str) -> Json:
         """A resource's metadata as its author wrote it, secret or not."""
-        return dict(row_at(await self._space.state_of(name), path).metadata)
+        return await queries.metadata(self._space, name, path)
 
     def events(
         self, name: str, path: str = "", *, after: int | None = None, follow: bool = False

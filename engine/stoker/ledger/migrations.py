@@ -98,6 +98,10 @@ STEPS: Sequence[Sequence[str]] = (
             body TEXT NOT NULL,
             PRIMARY KEY (namespace, name))""",
     ),
+    (
+        "ALTER TABLE resources ADD COLUMN member BIGINT",
+        "CREATE INDEX members ON resources (member)",
+    ),
 )
 
 VERSION = len(STEPS)

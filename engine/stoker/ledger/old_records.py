@@ -9,7 +9,7 @@ from stoker.ledger import migrations, queries, row_keys, stored
 from stoker.ledger.pruning import delete_stacks
 from stoker.ledger.records import Phase, Revision, Row, new_id
 from stoker.ledger.software import SoftwareKind, insert_record
-from stoker.ledger.tables import Transaction, object_key
+from stoker.ledger.tables import Transaction, member_key, object_key
 from stoker.plugin.values import MASK, Json
 
 _SOFTWARE_NAMESPACES = {
@@ -62,6 +62,15 @@ def _index_objects(db: Transaction, stack_id: str) -> None:
     for key, row in _bodies(db, "resources", stack_id).items():
         update = "UPDATE resources SET object = ? WHERE stack_id = ? AND id = ?"
         db.execute(update, [object_key(stored.load(Row, row)), stack_id, key])
+
+
+def _index_members(db: Transaction, stack_id: str) -> None:
+    for key, body in _bodies(db, "resources", stack_id).items():
+        row, update = (
+            stored.load(Row, body),
+            "UPDATE resources SET member = ? WHERE stack_id = ? AND id = ?",
+        )
+        db.execute(update, [member_key(row.stack_id, row.name), stack_id, key])
 
 
 def _index_signals(db: Transaction, stack_id: str) -> None:
@@ -143,5 +152,6 @@ _STEPS: Mapping[int, list[Callable[[Transaction, str], None]]] = {
         _salt_revisions,
         _keep_retained_secrets,
     ],
+    3: [_index_members],
 }
 """The steps that are run on each stack, by the version that they lead to."""

@@ -7,8 +7,9 @@ from operator import attrgetter
 
 from stoker.ledger import stored
 from stoker.ledger.records import Event, Request, Revision, Row, Stack
+from stoker.ledger.row_keys import ancestors
 from stoker.ledger.store import ChangeCounters, Holder, Loaded
-from stoker.ledger.tables import SECRET_ID, Transaction, checksum, placeholders
+from stoker.ledger.tables import SECRET_ID, Transaction, checksum, member_key, placeholders
 from stoker.plugin.values import Json
 
 _STACKS = "SELECT body, last_event FROM stacks JOIN stack_bodies ON stack_id = id WHERE "
@@ -78,6 +79,30 @@ def holders(db: Transaction, physical_ids: set[str], except_stack: str) -> list[
             if row.physical_id in physical_ids and (root := stack(db, stack_id)):
                 found.append(Holder(root, row))
     return found
+
+
+def load_path(db: Transaction, stack_id: str, path: str) -> Loaded | None:
+    if (root := stack(db, stack_id)) is None:
+        return None
+    found: list[Row] = []
+    holders = [stack_id]
+    for name in path.split("/"):
+        # With the root's ID in the condition, a planner may choose to scan that stack's rows.
+        query = "SELECT stack_id, body FROM resources WHERE member = ?"
+        alike = (db.execute(query, [member_key(each, name)]).fetchall() for each in holders)
+        bodies = [body for rows in alike for root_id, body in rows if root_id == stack_id]
+        rows = (stored.load(Row, body) for body in db.decode_all(bodies))
+        named = [row for row in rows if row.name == name and row.stack_id in holders]
+        found += sorted(named, key=attrgetter("created"))
+        holders = [row.physical_id for row in named if row.nested]
+    return Loaded(root, found, None, [])
+
+
+def locate(db: Transaction, nested_id: str) -> tuple[Stack, str] | None:
+    if (root := root_of(db, nested_id)) is None:
+        return None
+    entry = stored.load(Row, db.bodies("resources WHERE nested_id = ?", nested_id)[0])
+    return root, "/".join(each.name for each in reversed([entry, *ancestors(db, root.id, entry)]))
 
 
 def root_of(db: Transaction, nested_id: str) -> Stack | None:

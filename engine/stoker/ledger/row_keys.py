@@ -66,11 +66,12 @@ def find(db: Transaction, key: str, namespace: str | None) -> list[KeyedRow]:
     ).fetchall():
         if key in _keys(row := stored.load(Row, db.decode(body))):
             stack = Stack(id=stack_id, namespace=space, name=name)
-            found.append(KeyedRow(stack, row, _ancestors(db, stack_id, row)))
+            found.append(KeyedRow(stack, row, ancestors(db, stack_id, row)))
     return found
 
 
-def _ancestors(db: Transaction, stack_id: str, row: Row) -> list[Row]:
+def ancestors(db: Transaction, stack_id: str, row: Row) -> list[Row]:
+    """Return the entries of the nested stacks that a row is in, innermost first."""
     # With the stack's ID in the condition, a planner may choose to scan that stack's rows.
     found: list[Row] = []
     while row.stack_id != stack_id:

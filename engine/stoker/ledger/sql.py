@@ -179,6 +179,12 @@ class SqlStore(ABC):
     async def load(self, stack_id: str) -> Loaded | None:
         return await self._read_records(lambda db: queries.load(db, stack_id))
 
+    async def load_path(self, stack_id: str, path: str) -> Loaded | None:
+        return await self._read_records(lambda db: queries.load_path(db, stack_id, path))
+
+    async def locate(self, nested_id: str) -> tuple[Stack, str] | None:
+        return await self._read_records(lambda db: queries.locate(db, nested_id))
+
     async def revision(self, stack_id: str, revision_id: str) -> Revision | None:
         return await self._read_records(lambda db: queries.revision(db, stack_id, revision_id))
 

@@ -125,6 +125,13 @@ class StackState:
         """Whether any other row requires this one, or lies within it."""
         return row.id in self._users or (row.nested and row.physical_id in self._named)
 
+    def has_visible_user(self, row_id: str) -> bool:
+        """Whether anything but the exit of its own stack requires a row."""
+        row = self.rows.get(row_id)
+        holder = row and self._entries.get(row.stack_id)
+        exit_row = holder and self.rows.get(holder.exit)
+        return self._users.get(row_id, 0) > bool(exit_row and row_id in exit_row.requires)
+
     # Changing rows
 
     def add(self, row: Row) -> Row:

@@ -151,6 +151,12 @@ class Store(Protocol):
 
     async def load(self, stack_id: str) -> Loaded | None: ...
 
+    async def load_path(self, stack_id: str, path: str) -> Loaded | None:
+        """Load a stack with only the rows at a path, and those of the nested stacks on the way."""
+
+    async def locate(self, nested_id: str) -> tuple[Stack, str] | None:
+        """Return the root stack that holds the nested stack with this ID, and the path to it."""
+
     async def revision(self, stack_id: str, revision_id: str) -> Revision | None: ...
 
     async def events(self, stack_id: str, after: int, limit: int) -> list[Event]: ...

@@ -89,7 +89,7 @@ TABLES: Mapping[str, Table] = {
         ["id"], ["namespace", "name", "created", "deleted", "generation", "mail", "last_event"]
     ),
     "stack_bodies": Table(["stack_id"], ["body"]),
-    "resources": Table(["stack_id", "id"], ["nested_id", "body", "object"]),
+    "resources": Table(["stack_id", "id"], ["nested_id", "body", "object", "member"]),
     "revisions": Table(["stack_id", "id"], ["body"]),
     "drafts": Table(["namespace", "id"], ["saved", "body"]),
     "requests": Table(["id"], ["stack_id", "number", "revision", "is_open", "body", "stopped"]),
@@ -108,8 +108,8 @@ SECRET_ID = -1
 """The `object_key` of every ID that is made from a secret. A checksum would help to guess it."""
 
 
-def checksum(physical_id: str) -> int:
-    return zlib.crc32(physical_id.encode(errors="replace"))
+def checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
 
 
 def object_key(row: Row) -> int | None:
@@ -121,6 +121,11 @@ def object_key(row: Row) -> int | None:
     if any(each is not None and str(each) in physical_id for each in secrets):
         return SECRET_ID
     return checksum(physical_id)
+
+
+def member_key(stack_id: str, name: str) -> int:
+    """Return the index key of a name in a root or nested stack. Several may share a key."""
+    return checksum(f"{stack_id}/{name}")
 
 
 def placeholders(count: int) -> str:

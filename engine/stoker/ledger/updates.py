@@ -12,13 +12,14 @@ from stoker.errors import StoreError
 from stoker.ledger import queries, row_keys, stored
 from stoker.ledger.records import Request, Revision, Row, Stack
 from stoker.ledger.store import RECORDS_LOST, DetachedStack, Lease, LeaseLost, Writes
-from stoker.ledger.tables import Transaction, object_key, placeholders
+from stoker.ledger.tables import Transaction, member_key, object_key, placeholders
 from stoker.plugin.values import Json
 
 _REPLACE_REQUEST = "(id) DO UPDATE SET is_open = excluded.is_open, body = excluded.body"
 _REPLACE_ROW = (
     "(stack_id, id) DO UPDATE "
-    "SET nested_id = excluded.nested_id, body = excluded.body, object = excluded.object"
+    "SET nested_id = excluded.nested_id, body = excluded.body, object = excluded.object, "
+    "member = excluded.member"
 )
 _REPLACE_REVISION = "(stack_id, id) DO UPDATE SET body = excluded.body"
 _REPLACE_DRAFT = "(namespace, id) DO UPDATE SET saved = excluded.saved, body = excluded.body"
@@ -131,7 +132,7 @@ def _put_stack(db: Transaction, stack: Stack) -> None:
 
 def _put_rows(db: Transaction, stack_id: str, rows: Sequence[Row]) -> None:
     columns = (
-        (stack_id, row.id, _nested_id(row), db.encode(stored.dump(row)), object_key(row))
+        (stack_id, row.id, _nested_id(row), db.encode(stored.dump(row)), *_keys(row))
         for row in rows
     )
     db.insert("resources", columns, _REPLACE_ROW)
@@ -146,6 +147,10 @@ def _add_revision(db: Transaction, stack_id: str, key: str, revision: Revision) 
 def _request_columns(db: Transaction, request: Request) -> list[object]:
     keys = [request.id, request.stack_id, request.number, request.revision]
     return [*keys, int(request.open), db.encode(stored.dump(request)), 0]
+
+
+def _keys(row: Row) -> tuple[int | None, int]:
+    return object_key(row), member_key(row.stack_id, row.name)
 
 
 def _nested_id(row: Row) -> str | None:

@@ -77,7 +77,8 @@ async def test_local(folder):
         assert await stack.drift() == {"file": "it has vanished"}
         await stack.apply(wanted("one"), refresh=True)
         assert (folder / "motd").read_text() == "one"
-        assert await stack.change(wanted("two")) == {"file"}
+        assert await stack.steps(wanted("two")) == {"file": "replace"}
+        await stack.change(wanted("two"))
         assert (folder / "motd").read_text() == "two"
         await stack.engine.forget(stack.name, "file")
         assert "does not support import" in await stack.refusal(
@@ -104,13 +105,15 @@ async def test_restapi(api):
 
     async with open_stack() as stack:
         await stack.apply(wanted("red"))
-        assert await stack.change(wanted("blue")) == set()
+        assert await stack.steps(wanted("blue")) == {"thing": "update"}
+        await stack.change(wanted("blue"))
         assert api.objects == {"/things/a": {"id": "a", "colour": "blue"}}
         api.objects["/things/a"]["colour"] = "green"
         assert await stack.drift() == {"thing": "it has drifted: data"}
         await stack.apply(wanted("blue"), refresh=True)
         assert api.objects["/things/a"]["colour"] == "blue"
-        assert await stack.change(wanted("black", "[colour]")) == {"thing"}
+        assert await stack.steps(wanted("black", "[colour]")) == {"thing": "replace"}
+        await stack.change(wanted("black", "[colour]"))
         await stack.engine.forget(stack.name, "thing")
         await stack.apply(wanted("black"), imports={"thing": "/things/a"})
         api.objects.clear()
@@ -152,7 +155,8 @@ async def test_postgresql(postgres):
         await stack.apply(wanted())
         assert await stack.steps(wanted(limit=7)) == {"role": "update"}
         changed = wanted(7, "LATIN1")
-        assert await stack.change(changed) == {"database"}
+        assert (await stack.steps(changed))["database"] == "replace"
+        await stack.change(changed)
         assert (role(), postgres.run(encoding)) == ([(7, False)], [("LATIN1",)])
         postgres.run("ALTER ROLE shop CREATEDB")
         assert await stack.drift() == {"role": "it has drifted: create_database"}

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from stoker import Event
+from stoker import Conflict, Event, Missing
 from stoker.api import listing
 from stoker.api.addresses import STACK, Address, addressed
 from stoker.api.call import Call, Endpoint, link, off_loop_if_many, timestamp
@@ -17,6 +17,7 @@ from stoker.api.routes.resources import RESOURCE, members
 from stoker.plugin import Json
 
 _STACK_TYPE = "OS::Heat::Stack"
+_FEW = 16
 _PREFIX = 24
 """An event's ID is this many characters of its root stack's ID, followed by its cursor.
 
@@ -146,6 +147,24 @@ def _describe(
     }
 
 
+async def _nested_names(
+    call: Call, stack: Address, events: Sequence[Event], depth: int
+) -> dict[str, str]:
+    """Name, by ID, the nested stacks that events are of or in. A poll reads only those."""
+    if len(events) <= _FEW and not stack.gone:
+        paths = {each.stack_id: each.resource.rpartition("/")[0] for each in events}
+        paths |= {each.physical_id: each.resource for each in events if each.physical_id}
+        paths.pop(stack.info.id, None)
+        found = {}
+        with contextlib.suppress(Missing):
+            for stack_id, path in paths.items():
+                with contextlib.suppress(Conflict):  # it is no nested stack
+                    found[stack_id] = await call.tenant.stack(stack.root, path, waiting=False)
+            if all(info.id == stack_id for stack_id, info in found.items()):  # none was replaced
+                return {info.id: info.name for info in found.values()}
+    return (await members(call, stack, depth)).stack_names
+
+
 async def _index(call: Call) -> Json:
     stack = await addressed(call, or_gone=True)
     query, name = call.query, call.params.get("resource")
@@ -162,8 +181,8 @@ async def _index(call: Call) -> Json:
         if (seen := _as_seen_from(stack, event, depth))
     ]
     names = {stack.info.id: stack.info.name}
-    if depth and events:
-        names = (await members(call, stack, depth)).stack_names
+    if depth:
+        names |= await _nested_names(call, stack, events, depth)
 
     def answer() -> Json:
         for each in events:

@@ -29,6 +29,7 @@ _LATE_CREATE_SECONDS = 10
 """Closing waits this long for the ID of an abandoned create. The row then stays in doubt."""
 _TURN_SECONDS = 60
 """A last attempt waits at most this long for another to end."""
+_SIGNALLED_KEPT = 8
 _STOPPED = "a person stopped the run; `recover` goes on with it"
 
 
@@ -53,6 +54,8 @@ class Dispatcher:
         self._attended: dict[str, set[str]] = {}
         """For each stack that has a task, the IDs of the requests that the task is for."""
         self._owners: dict[str, Owner] = {}
+        self._signalled: dict[Lease, StackState] = {}
+        """The rows of the stacks that were last signalled, by the lease that they are good for."""
         self._errors: dict[str, StokerError] = {}
         """The errors that left requests unfinished, which `check` raises to their waiters."""
         self._busy = 0
@@ -285,13 +288,15 @@ class Dispatcher:
             cache, config = submission.cache, submission.config
             # A plan's rows are given out only if no other request is open.
             state = await cache.take_state(self.store) if cache else None
+            kept = self._signalled.pop(lease, None)
             if state is None and lease.generation > 1 and not self.closing:
                 writes = await count_attempt(self.store, lease, config, self._is_counted)
                 if writes:
+                    kept = None
                     on_commit(writes)
                     if not all(each.open for each in writes.requests):
                         return  # the next turn loads the rows only if another request needs them
-            state = state or await self.load(stack_id)
+            state = state or kept or await self.load(stack_id)
             if state is None or (self.closing and not while_closing):
                 return
             with self.watch.notifier(stack_id, "requests") as notifier:
@@ -310,12 +315,20 @@ class Dispatcher:
                         tasks.start_soon(self._check_lease, lease, state, self.store.sweep_interval)
                     await owner.serve()
                     tasks.cancel_scope.cancel()
+            if owner.has_only_signalled and state.is_untouched:
+                self._keep_for_next_signal(lease, state)
         except* LeaseLost:
             _log.warning("the stack %s was taken over by another engine", stack_id)
         finally:
             self._owners.pop(stack_id, None)
             with anyio.CancelScope(shield=True):
                 await self.store.release(lease)
+
+    def _keep_for_next_signal(self, lease: Lease, state: StackState) -> None:
+        """Signals come in runs. No row changes without a lease, so the next one may have these."""
+        self._signalled[lease._replace(generation=lease.generation + 1)] = state
+        if len(self._signalled) > _SIGNALLED_KEPT:
+            del self._signalled[next(iter(self._signalled))]
 
     async def _check_lease(self, lease: Lease, state: StackState, interval: float) -> None:
         """Force a write when the lease is stale, so that a waiting owner learns of a takeover."""

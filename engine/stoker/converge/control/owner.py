@@ -95,6 +95,8 @@ class Owner:
         self._preempted = Notifier()
         self._signals_due: dict[str, float] = {}
         """For each signal that waits for the host's clients, when to ask for them again."""
+        self.has_only_signalled = True
+        """False once it has met a request that is not a signal."""
         self._last_number = 0
         self._first_event = state.stack.last_event
 
@@ -171,6 +173,7 @@ class Owner:
         for each in await self._store.requests(self._stack.id, only_open=True):
             self._requests.setdefault(each.id, each).stopped = each.stopped
             self._last_number = each.number
+            self.has_only_signalled &= each.verb == Signal.name
             if (
                 each.stopped
                 and (self._operation.run.id if self._operation else self._stack.run) == each.id

@@ -8,6 +8,7 @@ from stoker.converge.applier import breakpoints
 from stoker.converge.control.requests import Signal
 from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.resource.context import peer_row
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.status import explain
@@ -35,10 +36,10 @@ async def deliver(run: RunContext, signal: Signal, is_running: bool) -> bool:
         raise Conflict(f'the stack "{stack.name}" is suspended')
     row, changed = _addressee(run.state, signal), False
     for _ in range(_HOPS):
-        before = row.data
+        before, attributes = row.data, row.attributes
         forward = await _handle(run, row, data)
         if row.data != before:
-            changed |= row.nested or not is_running
+            changed |= row.nested or not (is_running or _is_unseen(run, row, attributes))
             run.stopper.wake(row.token)
             if row.nested:
                 stack.rescale = {row.physical_id: before} | dict(stack.rescale)
@@ -48,6 +49,17 @@ async def deliver(run: RunContext, signal: Signal, is_running: bool) -> bool:
             raise Missing(f"{path} passes its signals to {forward.to}, which is not in this stack")
         row, data = target, forward.data
     raise Rejected(f"the signal to {path} was passed on more than {_HOPS} times")
+
+
+def _is_unseen(run: RunContext, row: Row, earlier_attributes: Json) -> bool:
+    """Whether no output can show what a signal has changed, so that no walk need follow."""
+    declared = class_of(run, row).attributes.values()
+    is_live = any(each.live and not each.signal_url for each in declared)
+    if is_live or row.attributes != earlier_attributes:
+        return False
+    # Another resource may read its data. One outside its stack requires that stack's exit.
+    exits = (entry.exit for entry in run.state.ancestors(row))
+    return not any(map(run.state.has_visible_user, (row.id, *exits)))
 
 
 def _addressee(state: StackState, signal: Signal) -> Row:
