@@ -63,7 +63,7 @@ flags = options.combine(
 )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class Goal(inputs.Inputs):
     """The values of the flags that `plan` and `apply` share."""
 

@@ -50,7 +50,7 @@ flags = options.combine(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Inputs:
     """The values of the flags above."""
 

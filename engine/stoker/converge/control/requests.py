@@ -29,7 +29,7 @@ VERBS: dict[str, type[Verb]] = {}
 """By the name that the ledger stores."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Verb:
     """What a request asks. The fields of a subclass are the request's options."""
 
@@ -80,7 +80,7 @@ def verb_of(request: Request) -> Verb:
 # The verbs that start a run
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class RunVerb(Verb):
     timeout: float | None = None
 
@@ -101,7 +101,7 @@ class RunVerb(Verb):
         return self.name.upper()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class GoalVerb(RunVerb):
     """A verb that converges the stack to the request's revision."""
 
@@ -163,7 +163,7 @@ class Apply(GoalVerb, name="apply"):
         return action
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Rollback(GoalVerb, name="rollback"):
     undoing: bool | None = None
     """True if it goes on with the rollback of a request that failed or was cancelled."""
@@ -184,7 +184,7 @@ class Delete(GoalVerb, name="delete"):
         return super().take_up(stack, request)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Cancel(GoalVerb, name="cancel"):
     """Stops the run. With `rollback`, the stack then converges to its last good goal."""
 
@@ -278,7 +278,7 @@ def check_deletable(state: StackState) -> None:
 # The verbs that start no run
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Signal(Verb, name="signal"):
     path: str
     data: Json = None
@@ -286,7 +286,7 @@ class Signal(Verb, name="signal"):
     """The key of the URL that it was sent to, which tells an object from its successor."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class ClearHook(Verb, name="clear_hook"):
     path: str
     hook: str | None = None
@@ -295,7 +295,7 @@ class ClearHook(Verb, name="clear_hook"):
         breakpoints.clear(run, self.path, self.hook)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Mark(Verb, name="mark"):
     """Has the next apply replace a resource, or takes that back."""
 
@@ -314,7 +314,7 @@ class Mark(Verb, name="mark"):
             run.status.mark(row, Action.CHECK, ActionState.COMPLETE, self.reason)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Protect(Verb, name="protect"):
     path: str
     """It is empty for the whole stack."""
@@ -335,7 +335,7 @@ class Protect(Verb, name="protect"):
         run.status.note(row, words)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Settle(Verb, name="settle"):
     """A person's answer to whether creates that are in doubt made anything."""
 
@@ -363,7 +363,7 @@ class Settle(Verb, name="settle"):
             run.status.note(row, words)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class RecordLate(Verb, name="late_answer"):
     """Records what an abandoned call has saved, or else that it has ended. See `LateAnswer`."""
 
@@ -401,7 +401,7 @@ class RecordLate(Verb, name="late_answer"):
         run.status.mark(state.add(row), Action.CREATE, ActionState.FAILED, reason)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Forget(Verb, name="forget"):
     """Drops a resource, or with no path the whole stack, and deletes no object."""
 
