@@ -22,6 +22,8 @@ def main() -> None:
     """Run the command as a process of its own."""
     # Collect rarely: imports and large stacks make many long-lived objects, and few cycles.
     gc.set_threshold(1_000_000)
+    # httpx loads its own command, with rich and pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -11,10 +11,10 @@ import os
 import ssl
 from pathlib import Path
 from typing import Any, Final
+from urllib.request import getproxies
 
 import certifi
 import httpx
-from requests.utils import get_environ_proxies, select_proxy
 
 _BUNDLES: Final = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
@@ -58,6 +58,10 @@ def _trusting(cacert: str | None) -> ssl.SSLContext:
 
 def proxy_for(url: str) -> str | None:
     """Return the proxy through which the process's variables send a request, if there is one."""
+    if not getproxies().keys() - {"no"}:
+        return None  # which spares most commands a slow import
+    from requests.utils import get_environ_proxies, select_proxy
+
     proxy = select_proxy(url, get_environ_proxies(url))
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
 
