@@ -207,8 +207,11 @@ async def test_another_scope_is_refused_since_everything_would_seem_gone(lab):
     lab.catalog.add_type("Sim::Scoped", Scoped)
     await lab.apply(hot(t=of("Sim::Scoped")))
     async with lab.new_engine(settings={"sim": {"project": "away"}}) as away:
+        assert (await away.plan("s", existing=True)).empty
         with pytest.raises(InvalidInput, match="made in home, but this run is in away"):
-            await away.apply("s", existing=True)
+            await away.apply("s", existing=True, refresh=True)
+        with pytest.raises(InvalidInput, match="made in home, but this run is in away"):
+            await away.apply("s", hot(t=of("Sim::Scoped"), more=of("Sim::Scoped")))
         assert (await (await away.delete("s")).wait()).status == "DELETE_FAILED"
     assert len(lab.cloud.objects) == 1
 

@@ -272,5 +272,5 @@ async def test_a_run_that_stops_just_short_of_its_end_asks_no_service_later(lab,
     again = lab.engine.attend("data") if way_on == "attend" else lab.engine.apply("data", template)
     await (await again).outputs()
     assert not lab.cloud.calls
-    await lab.engine.plan("data", template)
+    await lab.engine.plan("data", hot(db=of("Sim::Scoped"), more=of("Sim::Slow")))
     assert lab.cloud.calls == ["scope"]

@@ -142,6 +142,7 @@ async def saved(space: Namespace, made: Plan, revision: Revision | None) -> Plan
     """Give a plan an ID, and keep it in the ledger."""
     plan, now = replace(made, id=new_id()), space.config.clock()
     if cache := PlanCache.of(made):
+        cache.drop_readings()
         cache.attach(plan)
         if cache.secret_imports:
             await space.store.save_plan(space.name, f"imports/{plan.id}", cache.secret_imports, now)

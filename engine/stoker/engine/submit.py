@@ -85,6 +85,8 @@ async def _prepare(
     else:  # it holds only while the plan is up to date
         allowed = Allowance.of(plan)._replace(cursor=plan.cursor)
     cache = PlanCache.of(now)
+    if cache and exact:
+        cache.drop_readings()
     verb = _VERB_OF_PLAN[plan.action](
         edits=edits,
         allowed=allowed,

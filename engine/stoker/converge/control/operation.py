@@ -150,6 +150,7 @@ class Operation:
         run.other_outputs = dict(verb.outputs or {})
         guard = Guard(run.state, request.id, verb.allowed, undoing=is_undoing)
         if not request.prepared:
+            run.readings = self._cache.take_readings(run) if self._cache else {}
             async with other_stacks(run, edits) as others:
                 await make_edits(run, edits, others)
                 if run.stopper.is_stopping or self._status.failures:

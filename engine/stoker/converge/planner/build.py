@@ -117,6 +117,7 @@ async def build_plan(
     cache.secret_imports, cache.has_read_other_stack = secret_imports, run.has_read_other_stack
     cache.other_outputs = run.other_outputs
     cache.keep_walk(run, edits, found.planner.unchanged)
+    cache.keep_readings(run, cursor)
     cache.attach(plan)
     return plan
 
@@ -191,6 +192,7 @@ async def preview(
                 outputs = await planner.outputs(root, planner.report)
         except (TooMany, ResourceError) as error:
             planner.report.error(explain(error), Location(goal.revision.template, path="outputs"))
+        await planner.check_kept_scopes()
         _check_edits(planner, edits)
         _check_arrivals(planner)
         check_defaults(goal, root.template, report)

@@ -1,7 +1,8 @@
 """What a run may reuse from its own plan, and every condition on that.
 
-Without it, an update would parse the templates, load the rows and walk the stack twice. A run must
-do the same with it as without it, so each part is given out only while it is known to hold.
+Without it, an update would parse the templates, load the rows and walk the stack twice, and a
+refresh would read each object twice. A run must do the same with it as without it, so each part is
+given out only while it is known to hold.
 """
 
 from __future__ import annotations
@@ -23,12 +24,15 @@ from stoker.ledger.state import StackState
 from stoker.ledger.store import Store
 from stoker.plugin import Json
 
+_READINGS_SECONDS = 10.0
+"""How long after a plan's refresh its run may still go by what that read."""
+
 _BY_PLAN: dict[int, PlanCache] = {}
 """A cache lives as long as its plan. It is kept beside the plan so that a plan is plain data."""
 
 
 class PlanCache:
-    """A plan's parsed goal and, if they can be reused, its rows and its unchanged resources."""
+    """A plan's parsed goal and, if they can be reused, its rows, readings and unchanged values."""
 
     def __init__(self, goal: Goal) -> None:
         self.goal = goal
@@ -40,16 +44,32 @@ class PlanCache:
         self._state: StackState | None = None
         self._cursor = -1
         self._unchanged: Mapping[str, ResourceValue] = {}
+        self._readings: dict[str, Json] = {}
+        self._refreshed = 0.0
 
     def keep_walk(
         self, run: RunContext, edits: Edits, unchanged: Mapping[str, ResourceValue]
     ) -> None:
         """Keep what a plan found, if it rests on nothing but the ledger of a stack at rest."""
-        stack = run.stack
-        is_at_rest = stack.action_state != ActionState.IN_PROGRESS and not stack.signals
+        stack, is_at_rest = run.stack, _is_at_rest(run.stack)
         has_read_more = run.has_read_live or run.has_read_other_stack
         if is_at_rest and edits == Edits() and run.state.is_untouched and not has_read_more:
             self._state, self._cursor, self._unchanged = run.state, stack.last_event, unchanged
+
+    def keep_readings(self, run: RunContext, cursor: int) -> None:
+        """Keep what a plan's refresh has read, unless another run may be changing the objects."""
+        if run.readings and _is_at_rest(run.stack):
+            self._readings, self._refreshed, self._cursor = run.readings, run.refreshed, cursor
+
+    def drop_readings(self) -> None:
+        """For a plan that is saved or put to a person. Its run reads the world again."""
+        self._readings = {}
+
+    def take_readings(self, run: RunContext) -> dict[str, Json]:
+        """The readings, for the first run that asks, if it follows the plan at once."""
+        readings, self._readings = self._readings, {}
+        is_fresh = 0 <= run.now() - self._refreshed <= _READINGS_SECONDS
+        return readings if is_fresh and self._has_only_started(run.stack) else {}
 
     def attach(self, plan: Plan) -> None:
         _BY_PLAN[id(plan)] = self
@@ -82,7 +102,14 @@ class PlanCache:
 
     def unchanged_values(self, stack: Stack) -> Mapping[str, ResourceValue]:
         """By path, the resources that the run can skip, if its own start is the only new event."""
-        return self._unchanged if self._cursor + 1 == stack.last_event else {}
+        return self._unchanged if self._has_only_started(stack) else {}
+
+    def _has_only_started(self, stack: Stack) -> bool:
+        return self._cursor + 1 == stack.last_event
+
+
+def _is_at_rest(stack: Stack) -> bool:
+    return stack.action_state != ActionState.IN_PROGRESS and not stack.signals
 
 
 def is_unchanged(state: StackState, node: Node, desired: Desired, choice: Choice) -> bool:

@@ -17,8 +17,10 @@ from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
 from stoker.converge.resource.plugins import class_of
 from stoker.converge.resource.preflight import takes_proposal
+from stoker.converge.resource.scopes import check_scope
 from stoker.converge.resource.signal_urls import takes_url
 from stoker.converge.runtime.context import RunContext
+from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.scheduler import run_graph
 from stoker.converge.runtime.secrets import redact, secrets_of
 from stoker.converge.runtime.status import explain
@@ -352,6 +354,23 @@ class Planner(Walk):
         self._updated[row] = desired.values
         self._updated_ids.add(row.physical_id)
         return ObjectValue(cls, row.physical_id or UNKNOWN, attributes, inputs)
+
+    async def check_kept_scopes(self) -> None:
+        """Check the scope of each row that stays, unless the ledger alone shows nothing to do.
+
+        Otherwise a new object could be made in another place than the rest of its stack.
+        """
+
+        async def check(row: Row) -> bool:
+            try:
+                with only_exceptions():
+                    await check_scope(self.run, row)
+            except Exception as error:
+                self.fail(self.unchecked[row], error)
+            return True
+
+        if self.unchecked and (self.steps or self.report.errors or self.run.has_read_live):
+            await run_graph(dict.fromkeys(self.unchecked, ()), check, self.run)
 
     def finish(self) -> None:
         """List the last removals, and refuse one whose object is to become external."""

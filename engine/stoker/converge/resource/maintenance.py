@@ -94,11 +94,17 @@ async def _finding(run: RunContext, row: Row, reading: Reading | None) -> str:
 
 async def refresh(run: RunContext) -> None:
     """Record the real state of each object in its row, so that converging repairs any drift."""
-    readings = await read_together(run, (row for row in _objects(run) if not row.external))
+    rows = [row for row in _objects(run) if not row.external]
+    readings = {row: Reading(run.readings.pop(row.id)) for row in rows if row.id in run.readings}
+    readings |= await read_together(run, (row for row in rows if row not in readings))
 
     async def visit(row: Row) -> bool:
+        reading, before = readings.pop(row, None) or Reading(), _set_by_plugin(row)
         try:
-            await refresh_row(run, row, readings.pop(row, None))
+            # The run reads again whatever it is to mend, and whatever a read has left its mark on.
+            is_sound = await refresh_row(run, row, reading) and _set_by_plugin(row) == before
+            if is_sound and reading.found and not run.id:
+                run.readings[row.id] = reading.found[0]
         except RunStopped:
             return False
         except Exception as error:
@@ -107,16 +113,22 @@ async def refresh(run: RunContext) -> None:
 
     # Retired rows are refreshed too, since the goal may restore one.
     await run_graph(dict.fromkeys(run.state.within(run.stack.id), ()), visit, run)
+    run.refreshed = run.now()
+
+
+def _set_by_plugin(row: Row) -> tuple[object, ...]:
+    return row.data, row.borrowed, row.index_keys
 
 
 def _objects(run: RunContext) -> list[Row]:
     return [row for row in run.state.within(run.stack.id) if _is_created(row) and not row.nested]
 
 
-async def refresh_row(run: RunContext, row: Row, reading: Reading | None = None) -> None:
-    reading = reading or Reading()
+async def refresh_row(run: RunContext, row: Row, reading: Reading | None = None) -> bool:
+    """Return whether its object was read, and is as the row describes it."""
+    reading, is_sound = reading or Reading(), False
     if row.nested or row.external or not _is_created(row):
-        return
+        return False
     try:
         if not await _record_drift(run, row, reading):
             row.vanished = True
@@ -131,12 +143,14 @@ async def refresh_row(run: RunContext, row: Row, reading: Reading | None = None)
             caller.reading = reading
             with caller.deadline():
                 await caller.store_attributes()
+            is_sound = True
             if row.status == "CHECK_FAILED" and not row.unhealthy:
                 run.status.mark(row, Action.CHECK, ActionState.COMPLETE)
     except Unhealthy as error:
         run.status.note(row, str(error), "warning")
     if row.stale:
         row.stale = False
+    return is_sound
 
 
 async def _record_drift(run: RunContext, row: Row, reading: Reading | None) -> bool:

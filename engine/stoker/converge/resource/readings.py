@@ -25,8 +25,8 @@ _log = logging.getLogger("stoker")
 class Reading:
     """What `read` gives for one object, kept so that drift and attributes share one request."""
 
-    def __init__(self) -> None:
-        self.found: list[Json] = []
+    def __init__(self, *found: Json) -> None:
+        self.found = [*found]
 
     def lend_to(self, resource: Resource) -> None:
         """Have one instance's `read` answer from here. Its other methods then need no change."""
@@ -62,8 +62,7 @@ async def read_together(run: RunContext, rows: Iterable[Row]) -> dict[Row, Readi
             return True
         for row in own:
             if row.physical_id in found:
-                readings[row] = Reading()
-                readings[row].found.append(found[row.physical_id])
+                readings[row] = Reading(found[row.physical_id])
         return True
 
     await run_graph(dict.fromkeys(range(len(batches)), ()), read, run)

@@ -81,6 +81,13 @@ class RunContext:
         """By name, the stored outputs of each other stack that is read. Each is read only once."""
         self.has_found_drift = False
         """A check has found a resource that is not as it should be."""
+        self.readings: dict[str, Json] = {}
+        """By row ID, what a plan's refresh has read of the objects that were as they should be.
+
+        A run starts with its plan's, if they still hold.
+        """
+        self.refreshed = 0.0
+        """When a plan's refresh ended."""
         self._signals: str | None = None
 
     @cached_property

@@ -13,6 +13,7 @@ from functools import partial
 
 from stoker.converge.plan import Edits, Op
 from stoker.converge.resource.plugins import is_made_by
+from stoker.converge.resource.preflight import NO_VERDICT
 from stoker.converge.resource.scopes import WrongScope, check_scope
 from stoker.converge.resource.signal_urls import record_url
 from stoker.converge.runtime.context import RunContext
@@ -78,6 +79,8 @@ class Walk(StackOpener, ABC):
         self.edits, self.index = edits, RowIndex(run)
         lookup_cache.awaits_visit = self.progress.awaits_visit
         self._to_replace: Collection[Row] | None = None
+        self.unchecked: dict[Row, Node] = {}
+        """The rows whose scope a plan has put off checking, since that may take a login."""
 
     # Visiting resources
 
@@ -126,7 +129,7 @@ class Walk(StackOpener, ABC):
         check_definition(node, resolved)
         evaluated = await self._evaluate(node, resolved)
         current, retired = await self._find_rows(node, resolved)
-        no_login = await self._check_current(current, resolved) if current else None
+        no_login = await self._check_current(node, current, resolved) if current else None
         if current is None:
             check_host_access(node, resolved)
         if node.path in self.state.stack.moved_out and (not current or current.has_no_object):
@@ -140,6 +143,8 @@ class Walk(StackOpener, ABC):
                 self.state, self.goal, node, evaluated.properties, desired, current
             )
         self.report_faults(node)
+        if current and current in self.unchecked:
+            await self._check_scope_if_changed(current, desired)
         choice = await Review(self, node, desired).choose(current, retired)
         copy = self.edits.restore.get(node.path)
         desired = with_copy(desired, choice.row, copy)
@@ -216,18 +221,21 @@ class Walk(StackOpener, ABC):
                 retired.insert(0, row)
         return current, retired
 
-    async def _check_current(self, row: Row, resolved: ResolvedType) -> Refused | None:
+    async def _check_current(self, node: Node, row: Row, resolved: ResolvedType) -> Refused | None:
         """Check a row's scope, and settle any doubt about it, before it is decided on.
 
         A run that cannot log in, as after a restart, still needs nothing of a row that it keeps. So
         that refusal is returned, for the caller to raise if the row is to change.
         """
         has_scope = row.scope and row.plugin == resolved.identity and self.lookup_cache.online
-        if has_scope and row.token not in self.state.stack.arrived:  # such a row is only kept
+        needs_check = has_scope and row.token not in self.state.stack.arrived  # it is only kept
+        if needs_check and not (self.run.id or row.pending or row.stale):
+            self.unchecked[row] = node
+        elif needs_check:
             try:
                 await check_scope(self.run, row)
             except Refused as error:
-                if isinstance(error, WrongScope) or not self.run.id or row.pending or row.stale:
+                if isinstance(error, WrongScope) or row.pending or row.stale:
                     raise
                 return error
         if row.in_doubt:
@@ -235,6 +243,12 @@ class Walk(StackOpener, ABC):
         elif row.stale:
             await self.read_again(row)
         return None
+
+    async def _check_scope_if_changed(self, row: Row, desired: Desired) -> None:
+        """A type is asked about a change only in the right scope."""
+        if self.decide(row, desired, NO_VERDICT).op is not Op.KEEP:
+            del self.unchecked[row]
+            await check_scope(self.run, row)
 
     async def outputs(self, stack: StackContext, report: Report) -> dict[str, OutputValue]:
         """Evaluate a stack's outputs. One that fails holds its error, which is also reported."""
