@@ -18,7 +18,7 @@ _IDS_IN_A_QUERY: Final = 100
 """Web servers refuse a URL of more than about 8,000 characters."""
 
 _SPARE_PLACES: Final = 50
-"""Room in a poll's page for objects that are newer than those it waits for."""
+"""Room in a page for objects that are newer than those which are wanted."""
 
 T = TypeVar("T")
 
@@ -83,6 +83,32 @@ class Collection:
 
     async def first_page(self, session: Session, size: int) -> Sequence[Json]:
         return await self._list(session, {"limit": size}, one_page=True)
+
+    async def list_by(self, session: Session, key: str, ids: Sequence[str]) -> Sequence[Json]:
+        """As `list`, with a filter that takes any number of IDs."""
+        listed: list[Json] = []
+        for at in range(0, len(ids), _IDS_IN_A_QUERY):
+            listed += await self.list(session, **{key: ids[at : at + _IDS_IN_A_QUERY]})
+        return listed
+
+    async def list_around(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
+        """By ID, what a list gives of these and others, at a cost that is not the project's size.
+
+        It may leave out what exists, such as another project's. Only a 404 says "gone".
+        """
+        if self.id_filter:
+            listed = await self.list_by(session, self.id_filter, ids)
+        else:
+            # Most services list the newest objects first, and those are most often wanted.
+            listed = await self.first_page(session, _page_size(ids))
+        return {str(each[self.id_key]): each for each in listed}
+
+    async def show_many(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
+        """By ID, those of these objects that `list_around` finds."""
+        if len(ids) == 1:
+            return {ids[0]: await self.show(session, ids[0])}
+        listed = await self.list_around(session, ids)
+        return {id: self._seen(session, listed[id]) for id in ids if id in listed}
 
     async def _list(self, session: Session, query: Json, *, one_page: bool) -> Sequence[Json]:
         plural = (
@@ -157,6 +183,10 @@ class Collection:
         return found
 
 
+def _page_size(ids: Sequence[str]) -> int:
+    return 2 * len(ids) + _SPARE_PLACES
+
+
 class Patched(Collection):
     """A collection whose updates are JSON patches."""
 
@@ -198,6 +228,8 @@ class _SharedPoller:
         self._next_poll_at = 0.0
         self._unlisted: set[str] = set()
         """The objects that are too old to be on the first page of the list."""
+        self._lists_everything = False
+        """The service has ignored a filter or a limit."""
 
     async def read(self, session: Session, id: str) -> Json:
         joined = self._next
@@ -208,7 +240,6 @@ class _SharedPoller:
                 await self._run(session, joined)
         if joined.error is not None:
             raise joined.error.with_traceback(None)
-        # A list may leave out what exists, such as another project's; only a 404 says "gone".
         return (joined.found or {}).get(id) or await self._collection.show(session, id)
 
     async def _run(self, session: Session, joined: _PollBatch) -> None:
@@ -225,20 +256,15 @@ class _SharedPoller:
             joined.found, joined.error = {}, error
 
     async def _fetch(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
-        """Read as many as one list can give, at a cost that the project's size does not raise."""
-        kind, listed = self._collection, list[Json]()
+        """Read as many as a list can give. The others are then read alone."""
+        kind = self._collection
         if len(ids) == 1:
             return {ids[0]: await kind.show(session, ids[0])}
-        if kind.id_filter:
-            for at in range(0, len(ids), _IDS_IN_A_QUERY):
-                listed += await kind.list(
-                    session, **{kind.id_filter: ids[at : at + _IDS_IN_A_QUERY]}
-                )
-        elif len({*ids} - self._unlisted) > 1:
-            # Most services list the newest objects first, and those are most often waited for.
-            listed += await kind.first_page(session, 2 * len(ids) + _SPARE_PLACES)
-        found = {str(each[kind.id_key]): each for each in listed}
-        self._unlisted.update(id for id in ids if listed and id not in found)
+        if self._lists_everything or not (kind.id_filter or len({*ids} - self._unlisted) > 1):
+            return {}
+        found = await kind.list_around(session, ids)
+        self._lists_everything = len(found) > _page_size(ids)
+        self._unlisted.update(id for id in ids if found and id not in found)
         return found
 
 

@@ -23,8 +23,8 @@ from stoker.plugin import (
 )
 from stoker_openstack import entries
 from stoker_openstack.apis.aodh import ALARMS
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import first_match
-from stoker_openstack.rest import RestResource
 
 _STATES: Final = ("alarm", "ok", "insufficient_data")
 _EVALUATED: Final = "evaluate_timestamp"
@@ -48,7 +48,7 @@ class TimeConstraint(Struct):
     description: str | None = prop("What it is for.", default=None)
 
 
-class BaseAlarm(RestResource):
+class BaseAlarm(Listed):
     """The base class of alarms. A subclass's own properties make up the alarm's rule."""
 
     description: str | None = prop("What it watches for.", default=None, update_allowed=True)

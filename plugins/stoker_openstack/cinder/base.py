@@ -27,8 +27,8 @@ from stoker_openstack.apis.cinder import BACKUPS, SNAPSHOTS, VOLUMES, Cinder, is
 from stoker_openstack.apis.glance import IMAGES
 from stoker_openstack.cinder.attaching import attachment_key
 from stoker_openstack.client import Rejected
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InMetadata
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import only_unmanaged
 from stoker_openstack.zones import require_zone
 
@@ -68,7 +68,7 @@ async def delete_volume(ctx: Context, id: str) -> None:
         raise
 
 
-class BaseVolume(RestResource):
+class BaseVolume(Listed):
     """The base class of volumes. A subclass's `fields` must always include `metadata`."""
 
     collection = VOLUMES

@@ -1,8 +1,8 @@
 """The connection to a cloud: one `Cloud` for a run, and a `Service` on it for each API.
 
 Start with `cloud`. `config`, `login` and `discovery` find the endpoints, `connections` sends the
-requests, and `faults` reads the errors. `clouds_yaml` and `other_logins` call OpenStack's own
-libraries, and are imported only when they are needed.
+requests, and `faults` reads the errors. `idle` passes a login on to the next run. `clouds_yaml` and
+`other_logins` call OpenStack's own libraries, and are imported only when they are needed.
 """
 
 from stoker_openstack.client.cloud import Cloud

@@ -18,6 +18,7 @@ from stoker_openstack.client import discovery, login
 from stoker_openstack.client.config import Config
 from stoker_openstack.client.connections import ConnectionPool
 from stoker_openstack.client.faults import Fault, Rejected, Unreachable
+from stoker_openstack.client.idle import IdleLogin, IdleLogins
 from stoker_openstack.client.login import Token
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class Cloud(Client):
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self._config = config
+        self._loading = _SingleFlight[Config]()
         self._pool = ConnectionPool(lambda: self.config, http, transport)
         self._token = _SingleFlight(token)
         self._renew_at = math.inf
@@ -78,6 +80,11 @@ class Cloud(Client):
             left = token.expires - time.time() - token.lifetime * (1 - _RENEW_AT)
             self._renew_at = anyio.current_time() + left
         self._apis: dict[str, _SingleFlight[discovery.Api]] = {}
+        self._given = token
+        self._idle: IdleLogins | None = None
+        """Where it may find an earlier run's login, and leaves its own."""
+        self._since: float | None = None
+        """When its login was first used, by this run or an earlier one."""
 
     @property
     def config(self) -> Config:
@@ -92,6 +99,12 @@ class Cloud(Client):
     @classmethod
     def create(cls, session: Session) -> Self:
         """Log in as the caller's token, as a tenant's own settings, or else as this process."""
+        cloud = cls._with_credentials_of(session)
+        cloud._idle = session.client(IdleLogins)
+        return cloud
+
+    @classmethod
+    def _with_credentials_of(cls, session: Session) -> Self:
         settings, caller = session.settings("openstack"), session.settings("caller")
         if "token" in caller:
             info = json.loads(caller["token_info"])
@@ -138,10 +151,21 @@ class Cloud(Client):
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._pool.aclose()
+        idle, self._idle, token = self._idle, None, self._token.value
+        if idle is None or token is None or self._since is None:
+            await self._pool.aclose()
+            return
+        apis = {name: each.value for name, each in self._apis.items() if each.value}
+        pool = self._pool.fork(lambda: self.config)
+        pool.take_over(self._pool)
+        await idle.put(
+            IdleLogin(self.config, self._given, token, self._renew_at, apis, pool, self._since)
+        )
 
     async def token(self) -> Token:
         """The current login."""
+        if self._since is None and self._idle is not None:
+            await self._take_idle_login(self._idle)
         held = self._token.value
         if held is not None and anyio.current_time() < self._renew_at:
             return held
@@ -234,9 +258,24 @@ class Cloud(Client):
             said = said or (f" ({Fault.of(name, response)})" if response.is_error else "")
         raise Refused(f"{url} does not offer version {major} of {name}'s API{said}")
 
+    async def _load_config(self) -> Config:
+        if callable(load := self._config):
+            self._config = await self._loading.get(lambda: anyio.to_thread.run_sync(load))
+        return self.config
+
+    async def _take_idle_login(self, idle: IdleLogins) -> None:
+        config = await self._load_config()
+        if self._since is not None:  # another caller has come first
+            return
+        self._since = anyio.current_time()
+        if not self._pool.is_open and (found := idle.take(config, self._given)):
+            self._token.value, self._renew_at = found.token, found.renew_at
+            self._apis |= {name: _SingleFlight(api) for name, api in found.apis.items()}
+            self._pool.take_over(found.pool)
+            self._since = found.since
+
     async def _log_in(self) -> Token:
-        if callable(self._config):
-            self._config = await anyio.to_thread.run_sync(self._config)
+        await self._load_config()
         try:
             if login.is_built_in(self.config.auth.get("auth_type")):
                 token = Token.parse(*await self._request_token())

@@ -39,9 +39,17 @@ class ConnectionPool:
     def _config(self) -> Config:
         return self._get_config()
 
+    @property
+    def is_open(self) -> bool:
+        return self._http is not None or self._opening.locked()
+
     def fork(self, config: Callable[[], Config]) -> ConnectionPool:
         """Return a pool with other settings. If this one has the caller's client, so has that."""
         return ConnectionPool(config, None if self._owned else self._http, self._transport)
+
+    def take_over(self, other: ConnectionPool) -> None:
+        """Go on with the connections of a pool that has the same settings. This one has none."""
+        self._http, other._http = other._http, None
 
     async def aclose(self) -> None:
         if self._owned and self._http is not None:

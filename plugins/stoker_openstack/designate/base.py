@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Annotated, Final
 
 from stoker.plugin import Length, Range, prop
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InDescription
-from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 
 _LONGEST_DESCRIPTION: Final = 160
@@ -14,7 +14,7 @@ _LONGEST_DESCRIPTION: Final = 160
 Ttl = Annotated[int, Range(1, 2**31 - 1)]
 
 
-class DnsResource(RestResource):
+class DnsResource(Listed):
     """An object that is pending until the name servers have it."""
 
     description: Annotated[str, Length(max=_LONGEST_DESCRIPTION)] | None = prop(

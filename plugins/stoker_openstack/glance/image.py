@@ -27,10 +27,10 @@ from stoker_openstack import entries, replies
 from stoker_openstack.apis.glance import IMAGES, MEMBERS, Glance
 from stoker_openstack.client import Cloud
 from stoker_openstack.collection import once
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import AsId
 from stoker_openstack.neutron.base import as_set
 from stoker_openstack.resource import is_import
-from stoker_openstack.rest import RestResource
 
 _TOKEN: Final = "stoker_token"
 _OPTIONAL: Final = ("architecture", "kernel_id", "ramdisk_id", "os_distro", "os_version")
@@ -38,7 +38,7 @@ _OPTIONAL: Final = ("architecture", "kernel_id", "ramdisk_id", "os_distro", "os_
 Uuid = Annotated[str, AllowedPattern(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")]
 
 
-class WebImage(RestResource):
+class WebImage(Listed):
     """An image that Glance downloads from a URL."""
 
     location: str = prop("The URL of its data.")

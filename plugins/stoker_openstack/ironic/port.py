@@ -20,8 +20,8 @@ from stoker.plugin import (
 )
 from stoker_openstack import entries
 from stoker_openstack.apis.ironic import NODES, PORTS, NodeId, PortGroupId
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import AsId
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import are_known, conflict
 
 _WIRING: Final = frozenset(
@@ -31,7 +31,7 @@ _REWIRABLE: Final = ("enroll", "inspecting", "inspect wait", "manageable", "avai
 """The states of a node in which its wiring may change, besides maintenance."""
 
 
-class Port(RestResource):
+class Port(Listed):
     """A network card of a bare metal node."""
 
     node: NodeId = prop("Its node.", update_allowed=True)

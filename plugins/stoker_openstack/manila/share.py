@@ -32,10 +32,10 @@ from stoker_openstack.apis.manila import (
     SnapshotId,
     act,
 )
+from stoker_openstack.listed import Listed
 from stoker_openstack.manila import access
 from stoker_openstack.manila.access import AccessRule
 from stoker_openstack.marks import InMetadata
-from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 from stoker_openstack.verdicts import are_known, foreign
 
@@ -47,7 +47,7 @@ _UPDATE_NAMES: Final = {
 }
 
 
-class Share(RestResource):
+class Share(Listed):
     """A file system that clients mount over the network."""
 
     share_protocol: Literal["NFS", "CIFS", "GlusterFS", "HDFS", "CEPHFS"] = prop("Its protocol.")

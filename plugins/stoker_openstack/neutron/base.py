@@ -25,8 +25,8 @@ from stoker_openstack import entries
 from stoker_openstack.api_values import agrees
 from stoker_openstack.apis.neutron import Extended, Neutron, has_extension
 from stoker_openstack.client import Cloud, Rejected
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InDescription, Mark
-from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 from stoker_openstack.verdicts import are_known, conflict
 
@@ -89,7 +89,7 @@ def shown(*fields: str) -> dict[str, Attribute]:
     return {name: Attribute(f"Its {name}, as Neutron has it.") for name in fields}
 
 
-class NeutronResource(RestResource):
+class NeutronResource(Listed):
     """An object that Neutron makes, changes and deletes before it answers."""
 
     mark: ClassVar[Mark] = MARK

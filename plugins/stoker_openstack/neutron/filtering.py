@@ -38,9 +38,11 @@ async def filtering_of(session: Session, port: Json, fields: Mapping[str, Json])
     # Neutron trusts a port that is made for its own use, but not one that a router takes later.
     if enabled is None and fields.get("device_owner", "").startswith("network:"):
         return Filtering(port["port_security_enabled"], port["security_groups"])
-    if enabled is None:
+    if enabled is None and groups:
+        enabled = True
+    elif enabled is None:
         network = await NETWORKS.visible(session, port["network_id"]) or port
-        enabled = bool(groups) or network.get("port_security_enabled", True)
+        enabled = network.get("port_security_enabled", True)
     if not enabled:
         return Filtering(False, [])
     return Filtering(True, await _default_groups(session, port) if groups is None else groups)

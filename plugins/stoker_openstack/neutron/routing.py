@@ -6,7 +6,8 @@ are written as Heat writes them, which lets an adopted stack keep its own.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import ip_network
 from typing import Self
@@ -111,10 +112,25 @@ class RouterInterface(_RouterPart):
 
     async def _find_live(self, session: Session) -> Json:
         which = {"fixed_ips": f"subnet_id={self.subnet}"} if self.subnet else {"id": self.port}
-        for port in await PORTS.list(session, device_id=self.router, **which):
-            if "interface" in port["device_owner"]:  # and not its gateway, or a port for SNAT
+        return self._among(await PORTS.list(session, device_id=self.router, **which))
+
+    def _among(self, ports: Iterable[Json]) -> Json:
+        """The interface, if it is one of these ports of its router, or else None."""
+        for port in ports:
+            joined = [port["id"], *(each["subnet_id"] for each in port["fixed_ips"])]
+            is_interface = "interface" in port["device_owner"]  # and not a gateway, or for SNAT
+            if is_interface and (self.subnet or self.port) in joined:
                 return {"router_id": self.router, "port_id": port["id"], **self._target()}
         return None
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        own = {peer.id: peer.resource for peer in peers if isinstance(peer.resource, cls)}
+        routers = sorted({each.router for each in own.values()})
+        ports: defaultdict[str, list[Json]] = defaultdict(list)
+        for port in await PORTS.list_by(ctx, "device_id", routers):
+            ports[port["device_id"]].append(port)
+        return {id: live for id, each in own.items() if (live := each._among(ports[each.router]))}
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names, subnets = [], await self._subnets(ctx, proposal)

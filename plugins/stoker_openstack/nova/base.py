@@ -31,6 +31,7 @@ from stoker_openstack.apis.nova import SERVERS, FlavorId, KeyPairName, Nova, act
 from stoker_openstack.cinder import attaching
 from stoker_openstack.cinder.attachment import VolumeAttachment
 from stoker_openstack.client import Rejected
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import METADATA_KEY, InMetadata
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.filtering import record_filters
@@ -48,12 +49,12 @@ from stoker_openstack.nova.making_way import freed
 from stoker_openstack.nova.nics import Nic, match
 from stoker_openstack.nova.ports import PortManager, oldest_first
 from stoker_openstack.resource import is_import
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import Claims, are_known, is_leaving
 
 _SUBNET_WAIT_SECONDS: Final = 60.0
 _BUILD_WAIT_SECONDS: Final = 300.0
 """Seconds that a delete gives a build to end. One that is stuck is deleted even so."""
+_DELETED: Final = ("DELETED", "SOFT_DELETED")
 _LONGEST_NAME: Final = 53
 """With `.novalocal`, a host name's 63 characters."""
 
@@ -68,7 +69,7 @@ def _failure(live: Json) -> ResourceError:
     return ResourceError(f"the server {live['id']} is in state ERROR: {reason}")
 
 
-class BaseServer(RestResource):
+class BaseServer(Listed):
     """The base class of servers. A subclass describes its NICs, disks and metadata.
 
     The create token goes in the metadata, because every version of Nova accepts that.
@@ -338,6 +339,11 @@ class BaseServer(RestResource):
     async def read(self, ctx: Context) -> Json:
         return _present(await super().read(ctx))
 
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        listed = await super().read_many(ctx, peers)
+        return {id: live for id, live in listed.items() if live["status"] not in _DELETED}
+
     async def check_complete(self, ctx: Context) -> bool:
         steps.align_next_poll(ctx)
         if ctx.action is Action.DELETE:
@@ -542,7 +548,7 @@ async def _confirm_resize(ctx: Context) -> None:
 
 
 def _present(live: Json) -> Json:
-    if live["status"] in ("DELETED", "SOFT_DELETED"):
+    if live["status"] in _DELETED:
         raise NotFound(f"the server {live['id']} has been deleted")
     return live
 

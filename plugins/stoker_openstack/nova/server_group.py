@@ -17,8 +17,8 @@ from stoker.plugin import (
 )
 from stoker_openstack import replies
 from stoker_openstack.apis.nova import SERVER_GROUPS
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import ByFields
-from stoker_openstack.rest import RestResource
 
 Policy = Literal["anti-affinity", "affinity", "soft-anti-affinity", "soft-affinity"]
 
@@ -31,7 +31,7 @@ class Rules(Struct):
     )
 
 
-class ServerGroup(RestResource):
+class ServerGroup(Listed):
     """Keeps servers together or apart. Each joins by the scheduler hint `group`."""
 
     name: str | None = prop("Its name; by default a unique one.", default=None)

@@ -23,8 +23,8 @@ from stoker.plugin import (
 )
 from stoker_openstack.apis.octavia import LOAD_BALANCERS
 from stoker_openstack.collection import Collection
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InTags
-from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 from stoker_openstack.verdicts import dependant
 
@@ -33,7 +33,7 @@ _MAX_POLLS_WITH_LOCK: Final = 10
 _DELETE_RETRIES: Final = 2
 
 
-class OctaviaResource(RestResource):
+class OctaviaResource(Listed):
     """A load balancer or a part of one. While any part changes, all the others are immutable."""
 
     admin_state_up: bool = prop("Whether it is turned on.", default=True, update_allowed=True)
