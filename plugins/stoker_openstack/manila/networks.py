@@ -27,6 +27,7 @@ from stoker_openstack.apis.manila import (
     act,
 )
 from stoker_openstack.apis.neutron import SUBNETS, NetworkId
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InDescription
 from stoker_openstack.references import Within
 from stoker_openstack.rest import RestResource
@@ -44,7 +45,7 @@ class _Labelled(RestResource):
     deletes_at_once = True
 
 
-class ShareNetwork(_Labelled):
+class ShareNetwork(_Labelled, Listed):
     """The subnet on which shares are exported, and the directories that know their users."""
 
     neutron_network: NetworkId | None = prop(

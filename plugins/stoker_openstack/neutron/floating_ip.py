@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Annotated, Final, Self
@@ -225,12 +225,23 @@ class FloatingIPAssociation(CustomResource):
         live = await FLOATING_IPS.show(ctx, self.floatingip_id)
         if self.port_id and not live["port_id"]:
             raise NotFound(f"the floating IP {self.floatingip_id} is bound to no port")
-        return _binding(live["port_id"], live["fixed_ip_address"]) | {"floatingip_id": live["id"]}
+        return _association(live)
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        own = {e.id: e.resource.floatingip_id for e in peers if isinstance(e.resource, cls)}
+        listed = await FLOATING_IPS.list_around(ctx, sorted({*own.values()}))
+        bound = {id: live for id, live in listed.items() if live["port_id"]}
+        return {id: _association(bound[address]) for id, address in own.items() if address in bound}
 
     async def _bind(self, ctx: Context) -> None:
         with retry_early_errors(ctx, _NO_ROUTER_YET):
             binding = _binding(self.port_id, self.fixed_ip_address)
             await FLOATING_IPS.update(ctx, self.floatingip_id, binding)
+
+
+def _association(live: Json) -> dict[str, Json]:
+    return _binding(live["port_id"], live["fixed_ip_address"]) | {"floatingip_id": live["id"]}
 
 
 def _binding(port: str | None, address: str | None) -> dict[str, Json]:
