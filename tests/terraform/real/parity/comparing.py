@@ -13,7 +13,7 @@ from tests.store.server import Postgres
 from tests.terraform.real.parity.pairs import as_configuration, as_template, draw_pair, requirements
 from tests.terraform.real.parity.terraform import Terraform
 from tests.terraform.real.services import PROVIDERS, json_api, moto, postgres_settings
-from tests.terraform.real.support import open_stack
+from tests.terraform.real.support import event_count, open_stack, order_of
 
 ALL = ("random", "tls", "time", "local", "restapi", "postgresql", "aws")
 
@@ -77,7 +77,9 @@ async def _stoker(a, b, configurations):
     async with open_stack() as stack:
         await stack.apply(as_template(a, configurations))
         before, plan = stack.ids, await stack.plan(wanted := as_template(b, configurations))
+        since = await event_count(stack)
         await (await stack.engine.start(plan)).outputs()
         await stack.apply(wanted)
-        replaced = {name for name, id in stack.ids.items() if before.get(name, id) != id}
+        done = await order_of(stack, since)
+        replaced = {name for name in before if f"CREATE {name}" in done}
         return {step.path: step for step in plan.steps}, replaced

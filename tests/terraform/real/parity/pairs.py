@@ -38,9 +38,9 @@ class _Drawing:
         self.random, self._seed, self._types = random.Random(seed), seed, types
         self.design, self._count = {}, 0
 
-    def add(self, type=None):
+    def add(self, type=None, user=None):
         type = type or self.random.choice(self._types)
-        properties = {name: self._value(each, None) for name, each in KINDS[type].items()}
+        properties = {name: self._value(each, user) for name, each in KINDS[type].items()}
         self._count += 1
         self.design[name := f"r{self._seed}n{self._count}"] = type, properties
         return name
@@ -64,7 +64,7 @@ class _Drawing:
         ]
         is_new = not fitting or self.random.random() < 0.2
         return Link(
-            self.add(value.type) if is_new else self.random.choice(fitting), value.attribute
+            self.add(value.type, owner) if is_new else self.random.choice(fitting), value.attribute
         )
 
     def _with_dependants(self, name):
