@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from stoker.converge.runtime.secrets import Redactor, redact
 from stoker.line_diff import hunks
 
 
@@ -71,9 +70,3 @@ def test_the_work_for_each_line_is_bounded(shape):
     assert Line.uses < 30 * len(old)
     assert patched(old, diff) == new
     assert sum(line[0] == "-" for line in diff) <= 2000
-
-
-def test_masking_in_one_pass_gives_the_same_text():
-    secrets = ["hunter2", "ter2 and", "ab", 8080, {"key": "a b/c"}, "password"]
-    text = "hunter2 and ab, cab, 18080, a%20b%2Fc, 5f4dcc3b5aa765d61d8327deb882cf99 hunter"
-    assert Redactor(secrets)(text) == redact(text, secrets) != text

@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
-from stoker.plugin import After, Attribute, Before, Child, Json, Member, Struct, dig, dump, prop
+from stoker.plugin import After, Attribute, Before, Child, Json, Member, Struct, dump, prop
 from stoker_core.deployments import DeploymentProperties, SubstitutionProperties
 from stoker_core.groups import BatchedGroup
+from stoker_core.members import member_map
 from stoker_core.rollout import BatchPolicy
 
 
@@ -44,7 +45,7 @@ class SoftwareDeploymentGroup(DeploymentProperties, BatchedGroup, update_policy=
 
     def get_attribute(self, stack: After, name: str, *path: Json) -> Json:
         own = name.removesuffix("s") if name in self.attributes else name
-        return dig({key: member.attribute(own) for key, member in stack.members.items()}, path)
+        return member_map(stack, path, own)
 
 
 class StructuredDeploymentGroup(SubstitutionProperties, SoftwareDeploymentGroup):

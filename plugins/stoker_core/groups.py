@@ -25,9 +25,10 @@ from stoker_core.members import (
     NumberedMembers,
     attribute_by_member,
     check_resource_limit,
+    member_map,
     number_of,
     real_changes,
-    references,
+    reference_list,
 )
 from stoker_core.rollout import BatchPolicy, RollingPolicy, create_in_batches, update_in_batches
 
@@ -54,7 +55,7 @@ class ListAttributeGroup(Nested):
         if name.startswith("resource."):
             return super().get_attribute(stack, name, *path)
         if name == "refs":
-            return dig(list(references(stack).values()), path)
+            return reference_list(stack, path)
         if name == "attributes":
             return attribute_by_member(stack, name, path)
         return [member.attribute(name, *path) for member in stack.members.values()]
@@ -150,7 +151,7 @@ class ResourceGroup(ListAttributeGroup, BatchedGroup, update_policy=GroupPolicy)
 
     def get_attribute(self, stack: After, name: str, *path: Json) -> Json:
         if name == "refs_map":
-            return dig(references(stack), path)
+            return member_map(stack, path)
         if name == "removed_rsrc_list":
             return dig(stack.data.get("removed", []), path)
         return super().get_attribute(stack, name, *path)

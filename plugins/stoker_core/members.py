@@ -1,6 +1,6 @@
 """What groups share: how their members are defined, named and read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import count, islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from stoker.plugin import (
     MemberView,
     NotFound,
     Struct,
+    dig,
     dump,
     prop,
 )
@@ -89,8 +90,24 @@ def check_resource_limit(before: Before, size: int, *path: str) -> None:
         raise Invalid(f'{size:,} members go past the limit "resources" on a stack\'s size', *path)
 
 
-def references(stack: After) -> dict[str, Json]:
-    return {name: member.reference for name, member in stack.members.items()}
+def reference_list(stack: After, path: Sequence[Json]) -> Json:
+    """The part at a path of the list of the members' references. An index reads one member."""
+    if not path:
+        return [member.reference for member in stack.members.values()]
+    try:
+        name = stack.names[path[0]]
+    except (IndexError, TypeError):
+        return None
+    return dig(stack.members[name].reference, path[1:])
+
+
+def member_map(stack: After, path: Sequence[Json], *attribute: str) -> Json:
+    """The part at a path of the map from each member's name to its reference, or an attribute."""
+    if not path:
+        return {name: read_member(member, *attribute) for name, member in stack.members.items()}
+    if not isinstance(path[0], str) or path[0] not in stack.members:
+        return None
+    return dig(read_member(stack.members[path[0]], *attribute), path[1:])
 
 
 def attribute_by_member(stack: After, name: str, path: tuple[Json, ...]) -> dict[str, Json]:

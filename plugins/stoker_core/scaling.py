@@ -22,7 +22,6 @@ from stoker.plugin import (
     Range,
     coerce,
     did_you_mean,
-    dig,
     dump,
     is_known,
     prop,
@@ -32,9 +31,10 @@ from stoker_core.members import (
     NumberedMembers,
     attribute_by_member,
     check_resource_limit,
+    member_map,
     read_member,
     real_changes,
-    references,
+    reference_list,
 )
 from stoker_core.rollout import RollingPolicy, update_in_batches
 
@@ -248,16 +248,16 @@ class AutoScalingGroup(ScalableGroup):
             case ["current_size"]:
                 return len(stack.members)
             case ["refs"]:
-                return dig(list(references(stack).values()), path)
+                return reference_list(stack, path)
             case ["refs_map"]:
-                return dig(references(stack), path)
+                return member_map(stack, path)
             case ["outputs"]:
                 return attribute_by_member(stack, name, path)
             case ["outputs_list"]:
                 return list(attribute_by_member(stack, name, path).values())
             case ["resource", position, *rest]:
                 try:
-                    member = stack.members[list(stack.members)[int(position)]]
+                    member = stack.members[stack.names[int(position)]]
                 except (IndexError, ValueError):
                     raise NotFound(f'it has no member at position "{position}"') from None
                 return read_member(member, *rest, *path)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 
 from stoker.catalog.catalog import Unavailable
 from stoker.converge.plan import Difference
 from stoker.converge.planner.diff import difference
 from stoker.converge.planner.parameters import given_values
-from stoker.converge.runtime.secrets import Redactor
+from stoker.converge.runtime.secrets import IndexedSecrets, redact
 from stoker.converge.runtime.session import EngineConfig
 from stoker.engine.views import RevisionDiff
 from stoker.ledger.records import Revision
@@ -65,7 +66,7 @@ def compare(
             else:
                 secrets.append(value)
 
-    files, mask = {}, Redactor(secrets)
+    files, mask = {}, partial(redact, secrets=IndexedSecrets(secrets))
     for name in sorted({*old.files, *new.files}):
         before, after = (each.files.get(name, "").splitlines() for each in (old, new))
         if old.files.get(name) != new.files.get(name):

@@ -128,6 +128,10 @@ class After(Protocol):
         """The members, in the order in which `child` returned them."""
 
     @property
+    def names(self) -> Sequence[str]:
+        """The members' names in that order, to find one by its position."""
+
+    @property
     def outputs(self) -> Mapping[str, Json]:
         """The template's outputs. Reading one that could not be evaluated raises its error."""
 

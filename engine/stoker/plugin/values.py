@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
+from bisect import bisect
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Final, TypeAlias
 
 Json: TypeAlias = Any
@@ -11,6 +13,11 @@ Json: TypeAlias = Any
 
 MASK: Final = "******"
 """The text that is printed in place of a secret."""
+
+_LONGEST_WORD = 256
+_ALL_COMPARED = 500
+"""Among more choices than this, a word is compared only with those that start or end like it."""
+_NEIGHBOURS = 20
 
 
 class Unknown(enum.Enum):
@@ -73,11 +80,35 @@ def dig(value: Json, path: Iterable[Json]) -> Json:
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a hint that names the closest choice, or empty text if none is close."""
-    import difflib
+    close = _choices(tuple(choices)).closest(word[:_LONGEST_WORD].lower())
+    return f'did you mean "{close}"?' if close else ""
 
-    by_lower = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
-    return f'did you mean "{by_lower[close[0]]}"?' if close else ""
+
+class _Choices:
+    """Remembers its answers, since a thousand resources may have the same mistake."""
+
+    def __init__(self, choices: tuple[str, ...]) -> None:
+        self._by_lower = {choice.lower(): choice for choice in choices}
+        self._by_start = sorted(self._by_lower)
+        self._by_end = sorted(each[::-1] for each in self._by_lower)
+        self.closest = lru_cache(maxsize=256)(self._search)
+
+    def _search(self, word: str) -> str:
+        import difflib
+
+        near = self._by_start
+        if len(near) > _ALL_COMPARED:
+            near = [*_around(word, near), *(e[::-1] for e in _around(word[::-1], self._by_end))]
+        close = difflib.get_close_matches(word, near, n=1)
+        return self._by_lower[close[0]] if close else ""
+
+
+_choices = lru_cache(maxsize=32)(_Choices)
+
+
+def _around(word: str, in_order: list[str]) -> list[str]:
+    position = bisect(in_order, word)
+    return in_order[max(position - _NEIGHBOURS, 0) : position + _NEIGHBOURS]
 
 
 def masked_repr(record: Any, *secret: str) -> str:

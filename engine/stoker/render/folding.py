@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from stoker.converge.plan import Step
+from stoker.converge.plan import Difference, Step
 from stoker.errors import Fault
 from stoker.plugin.values import Json
 
@@ -15,12 +15,19 @@ _PLACES_NAMED = 3
 _MEMBER = re.compile(r"(?<=/)\d+(?=/|$)")
 
 
+def key_of(value: Step | Difference) -> bytes:
+    """Return a short key for what is to be printed once, since each may hold a long list."""
+    import hashlib  # it loads OpenSSL, which most commands can do without
+
+    return hashlib.sha256(repr(value).encode()).digest()
+
+
 def alike_steps(steps: Iterable[Step]) -> Iterator[tuple[Step, Sequence[str]]]:
     """Yield each step, with the other members' paths at which exactly the same happens."""
     steps = list(steps)
     unprinted: Json = {"id": "", "before": None, "after": None, "unknown": ()}
-    keys = [repr(step._replace(path=_MEMBER.sub("*", step.path), **unprinted)) for step in steps]
-    paths: dict[str, list[str]] = {}
+    keys = [key_of(step._replace(path=_MEMBER.sub("*", step.path), **unprinted)) for step in steps]
+    paths: dict[bytes, list[str]] = {}
     for key, step in zip(keys, steps, strict=True):
         paths.setdefault(key, []).append(step.path)
     for key, step in zip(keys, steps, strict=True):

@@ -14,7 +14,7 @@ import click
 from stoker.advice import pair, words
 from stoker.converge.plan import Difference, Op, Plan, Step
 from stoker.plugin.values import MASK, UNKNOWN, Json
-from stoker.render.folding import alike_faults, alike_steps, path_ranges
+from stoker.render.folding import alike_faults, alike_steps, key_of, path_ranges
 from stoker.render.text import (
     block,
     bold,
@@ -52,7 +52,7 @@ _TEXT_VALUE = re.compile(rf"(?P<indent> *)(?P<key>{_STRING}: )?(?P<text>{_STRING
 def lines(plan: Plan, *, summary: bool = False) -> Iterator[str]:
     """Yield a plan's lines. A `summary` has every step, but none of their values."""
     steps = (step._replace(differences=()) for step in plan.steps) if summary else plan.steps
-    shown: dict[str, str] = {}
+    shown: dict[bytes, str] = {}
     moves = (words("--move", pair(old, new)) for old, new in plan.suggested_moves.items())
     return _with_summary(
         f"{bold(clean(plan.stack))}: {_summary(plan)}",
@@ -117,8 +117,8 @@ def _summary(plan: Plan) -> str:
     return ", ".join(parts) or "no resource changes"
 
 
-def _step(step: Step, others: Sequence[str], shown: dict[str, str]) -> Iterator[str]:
-    """Yield a step's lines. `shown` has the path at which each long change has been printed."""
+def _step(step: Step, others: Sequence[str], shown: dict[bytes, str]) -> Iterator[str]:
+    """Yield a step's lines. `shown` has the line that refers to each long change printed so far."""
     sign, colour = _SIGNS[step.op]
     action = _word(step) if step.certain else f"may {_word(step)}"
     line = f"{click.style(f'{sign} {action}', fg=colour)} {bold(clean(step.path))}"
@@ -127,9 +127,11 @@ def _step(step: Step, others: Sequence[str], shown: dict[str, str]) -> Iterator[
         line += f"{'' if step.op is Op.KEEP else ', moved'} from {clean(step.moved_from)}"
     yield f"{line}: {clean(step.reason)}" if step.reason else line
     for each in step.differences:
-        rows = list(_differences([each], new=step.op is Op.CREATE))
-        first = shown.setdefault(repr(each), step.path) if len(rows) > _FOLDED_LINES else step.path
-        yield from indented(rows if first == step.path else [f"{rows[0]} as in {clean(first)}"], 4)
+        if (key := key_of(each)) in shown:
+            rows = [shown[key]]
+        elif len(rows := list(_differences([each], new=step.op is Op.CREATE))) > _FOLDED_LINES:
+            shown[key] = f"{rows[0]} as in {clean(step.path)}"
+        yield from indented(rows, 4)
     verb = "is" if step.certain else "may be"
     warnings = (
         step.erases and f"{step.erases} {verb} erased",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import re
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -38,7 +40,6 @@ class Registry:
         removed: frozenset[str] = frozenset(),
     ) -> None:
         self._types = types
-        self._resources = resources
         self._known = known
         self._removed = removed
         self._wildcards = [
@@ -46,7 +47,18 @@ class Registry:
             for key, value in types.items()
             if key.endswith("*") and not value.endswith(TEMPLATE_SUFFIXES)
         ]
-        self._patterns = [key for key in resources if set(key) & set("*?[")]
+        self._bases: dict[str | None, Registry] = {}
+        """What nested stacks start from, by the mapping that is left out of them."""
+        self._set_resources(resources)
+
+    def _set_resources(self, resources: Mapping[str, Json]) -> None:
+        self._resources = resources
+        self._patterns: dict[str, list[tuple[int, str]]] = {}
+        """The keys that are patterns, with their positions, by the text before any wildcard."""
+        for position, key in enumerate(resources):
+            if wildcard := re.search(r"[*?[]", key):
+                self._patterns.setdefault(key[: wildcard.start()], []).append((position, key))
+        self._starts = {len(start) for start in self._patterns}
         self._targets: dict[tuple[str, str | None], Target] = {}
         self._files: dict[tuple[str, str], tuple[Files, str]] = {}
         self._children: dict[tuple[str | None, tuple[str, ...]], Registry] = {}
@@ -74,16 +86,23 @@ class Registry:
             return self
         key = (used, self._matching(resource))
         if key not in self._children:
-            types = {name: value for name, value in self._types.items() if name != used}
             resources = {
                 name: entry
                 for pattern in key[1]
                 for name, entry in self._resources[pattern].items()
                 if isinstance(entry, dict)
             }
-            removed = self._removed if used is None else self._removed | {used}
-            self._children[key] = Registry(types, resources, self._known, removed)
+            child = self._children[key] = copy.copy(self._without(used))
+            if resources:
+                child._set_resources(resources)
         return self._children[key]
+
+    def _without(self, used: str | None) -> Registry:
+        if used not in self._bases:
+            types = {name: value for name, value in self._types.items() if name != used}
+            removed = self._removed if used is None else self._removed | {used}
+            self._bases[used] = Registry(types, {}, self._known, removed)
+        return self._bases[used]
 
     def hooks(self, resource: str) -> frozenset[str]:
         return self._controls(resource, "hooks")
@@ -101,7 +120,9 @@ class Registry:
         return frozenset(control for entry in entries for control in entry.get(key, ()))
 
     def _matching(self, resource: str) -> tuple[str, ...]:
-        patterns = tuple(each for each in self._patterns if fnmatchcase(resource, each))
+        starts = {resource[:length] for length in self._starts}
+        possible = sorted(each for start in starts for each in self._patterns.get(start, ()))
+        patterns = tuple(each for _, each in possible if fnmatchcase(resource, each))
         return (*patterns, resource) if resource in self._resources else patterns
 
     def _own(self, resource: str) -> Mapping[str, Json]:

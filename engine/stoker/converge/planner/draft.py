@@ -9,7 +9,7 @@ from functools import partial
 from stoker.converge.plan import Op, Step
 from stoker.converge.planner.diff import MoveCandidate, masked_step, with_properties, with_texts
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.runtime.secrets import long_texts, redact, secrets_of
+from stoker.converge.runtime.secrets import IndexedSecrets, long_texts, redact, secrets_of
 from stoker.converge.walk.decide import (
     Choice,
     Desired,
@@ -78,7 +78,7 @@ class Draft:
         is written for its members.
         """
         if newly := [each for each in hidden if each not in self.state.stack.secrets]:
-            redacted = partial(redact, secrets=newly)
+            redacted = partial(redact, secrets=IndexedSecrets(newly))
             self.steps[:] = (e._replace(before=with_texts(e.before, redacted)) for e in self.steps)
         if any(step.nested for step in self.steps):
             known = long_texts([self._secrets, *map(secrets_of, self.state.rows.values())])

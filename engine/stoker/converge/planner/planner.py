@@ -167,7 +167,7 @@ class Planner(Walk):
         """Mask every secret of the stack, in a message that may be about any of its rows."""
         hidden = self.progress.root.secrets if self.progress.root else None
         rows = self.state.rows.values()
-        return redact(message, [hidden, self.state.stack.secrets, *map(secrets_of, rows)])
+        return redact(message, [hidden, self.run.status.stack_secrets(), *map(secrets_of, rows)])
 
     @contextlib.contextmanager
     def tolerating_outage(self, path: str, secrets: Json = None) -> Iterator[None]:

@@ -6,6 +6,7 @@ import base64
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from urllib.parse import quote, quote_plus
 
 from stoker.ledger.records import Row
@@ -16,37 +17,61 @@ from stoker.secrecy import Secrets, mask, secret_parts
 
 _SHORT = 4  # a shorter secret is masked only as a whole word, or no message could be read
 _HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
-_DIGEST = re.compile(r"[0-9a-fA-F]{32}|=(?<=[\w+/]{22}=)")  # the shortest, as hex or base64
+_FEW = 100  # for more forms than this, one pass over a text is quicker than a search for each
+_DIGEST = re.compile(r"[0-9a-fA-F]{32}|=(?<=[\w+/]{22}=)|(?<![\w+/])[\w+/]{64}")
+"""The shortest digest in hex, the shortest in base64, and one whose base64 has no padding."""
 
 
 def redact(text: str, secrets: Json) -> str:
     """Mask each text and number in `secrets`, as written, or as it might be escaped or hashed."""
-    found = {form for scalar in _scalars(secrets) for form in _spellings(scalar) if form in text}
-    if _DIGEST.search(text):
-        found |= {form for scalar in _scalars(secrets) for form in _digests(scalar) if form in text}
-    # Each form is searched for separately, so that two that overlap are both masked in full.
-    return _mask(text, (span for form in found for span in _spans(form, text))) if found else text
+    if not text:
+        return text
+    indexed: list[IndexedSecrets] = []
+    if loose := IndexedSecrets(_scalars(secrets, indexed)):
+        indexed.append(loose)
+    return _mask(text, (span for each in indexed for span in each.spans(text)))
 
 
-class Redactor:
-    """Does what `redact` does, in one pass over a text. That is quicker for many secrets."""
+class IndexedSecrets(tuple[Json, ...]):
+    """Secrets that `redact` spells out only once, however many texts it is to mask with them."""
 
-    def __init__(self, secrets: Json) -> None:
-        scalars = set(_scalars(secrets))
-        self._forms = {form for each in scalars for form in (*_spellings(each), *_digests(each))}
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if self:
+            yield from self._spellings.spans(text)
+            if _DIGEST.search(text):
+                yield from self._digests.spans(text)
+
+    @cached_property
+    def _spellings(self) -> _Forms:
+        return _Forms({form for each in {*_scalars(self)} for form in _spellings(each)})
+
+    @cached_property
+    def _digests(self) -> _Forms:
+        return _Forms({form for each in {*_scalars(self)} for form in _digests(each)})
+
+
+class _Forms:
+    """Texts to search for. Every place is found, so that two that overlap are masked in full."""
+
+    def __init__(self, forms: set[str]) -> None:
+        self._forms = forms
+        self._one_by_one: list[str] = []
         self._lengths: dict[str, set[int]] = {}
-        """For the start of each form that is not short, the lengths of the forms that have it."""
-        for form in self._forms:
-            self._lengths.setdefault(form[:_SHORT], set()).add(len(form))
-        self._short = [form for form in self._forms if len(form) < _SHORT]
+        """For the start of each other form, the lengths of the forms that have it."""
+        for form in forms:
+            if len(form) < _SHORT or len(forms) <= _FEW:
+                self._one_by_one.append(form)
+            else:
+                self._lengths.setdefault(form[:_SHORT], set()).add(len(form))
 
-    def __call__(self, text: str) -> str:
-        spans = [span for form in self._short for span in _spans(form, text)]
-        for start in range(len(text) - _SHORT + 1) if self._forms else ():
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        yield from (
+            span for form in self._one_by_one if form in text for span in _spans(form, text)
+        )
+        for start in range(len(text) - _SHORT + 1) if self._lengths else ():
             for length in self._lengths.get(text[start : start + _SHORT], ()):
                 if text[start : start + length] in self._forms:
-                    spans.append((start, start + length))
-        return _mask(text, spans)
+                    yield start, start + length
 
 
 def _mask(text: str, spans: Iterable[tuple[int, int]]) -> str:
@@ -192,12 +217,15 @@ def reveals(value: Json, secrets: Json) -> bool:
     return redact(text, secrets) != text
 
 
-def _scalars(value: Json) -> Iterator[str]:
+def _scalars(value: Json, indexed: list[IndexedSecrets] | None = None) -> Iterator[str]:
+    """Yield each text and number. Given `indexed`, the parts that are indexed go there instead."""
     if isinstance(value, Mapping):
         value = list(value.values())
-    if isinstance(value, list | tuple):
+    if indexed is not None and isinstance(value, IndexedSecrets):
+        indexed.append(value)
+    elif isinstance(value, list | tuple):
         for item in value:
-            yield from _scalars(item)
+            yield from _scalars(item, indexed)
     elif isinstance(value, str | int | float) and not isinstance(value, bool):
         yield str(value)
 
@@ -223,6 +251,10 @@ def _digests(scalar: str) -> Iterator[str]:
 
 
 def _spans(form: str, text: str) -> Iterator[tuple[int, int]]:
-    literal = re.escape(form)
-    pattern = literal if len(form) >= _SHORT else rf"(?<![\w-]){literal}(?![\w-])"
-    return (match.span() for match in re.finditer(pattern, text))
+    if len(form) < _SHORT:
+        word = rf"(?<![\w-]){re.escape(form)}(?![\w-])"
+        yield from (match.span() for match in re.finditer(word, text))
+        return
+    start = -1
+    while (start := text.find(form, start + 1)) >= 0:
+        yield start, start + len(form)

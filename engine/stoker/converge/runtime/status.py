@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from stoker.catalog.catalog import Unavailable
-from stoker.converge.runtime.secrets import redact, secrets_of, shown_id
+from stoker.converge.runtime.secrets import IndexedSecrets, redact, secrets_of, shown_id
 from stoker.converge.runtime.stopping import Stopper
 from stoker.errors import Failure, StokerError
 from stoker.ledger.records import ActionState, Event, EventKind, Row
@@ -35,6 +35,7 @@ class StatusRecorder:
         self.secrets: dict[Row, Json] = {}
         """For a row that is being worked on, the secrets that its properties were made from."""
         self.stop_on_failure = False
+        self._indexed: tuple[Sequence[Json], IndexedSecrets] = (), IndexedSecrets()
 
     def reset(self) -> None:
         """Forget a failed attempt, before its rollback."""
@@ -95,11 +96,17 @@ class StatusRecorder:
         """Record a root cause that belongs to no one resource."""
         self.failures.append(Failure("", self._state.stack.action, reason))
 
+    def stack_secrets(self) -> IndexedSecrets:
+        """Return the secrets that the stack records, which a new goal replaces as a whole."""
+        if (secrets := self._state.stack.secrets) is not self._indexed[0]:
+            self._indexed = secrets, IndexedSecrets(secrets)
+        return self._indexed[1]
+
     def redact(self, text: str, row: Row) -> str:
         if not text:
             return text
         own = secrets_of(row), self.secrets.get(row), row.signal_key
-        text = redact(text, [self._state.stack.secrets, own])
+        text = redact(text, [self.stack_secrets(), own])
         half = _LONGEST_REASON // 2
         return text if len(text) <= _LONGEST_REASON else f"{text[:half]} [...] {text[-half:]}"
 

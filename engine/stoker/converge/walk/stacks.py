@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 from urllib.parse import quote
 
-from stoker.converge.runtime.secrets import reveals
+from stoker.converge.runtime.secrets import IndexedSecrets, reveals
 from stoker.converge.walk.budget import ValueBudget
 from stoker.converge.walk.values import Reader, ResourceValue
 from stoker.errors import Location
@@ -147,7 +147,8 @@ class TemplateStack(StackContext):
     def __init__(
         self, address: StackAddress, template: Template, instance: Instance, values: Values
     ) -> None:
-        super().__init__(address, instance.resources, secret_parts(values.values, values.secret))
+        secrets = IndexedSecrets(secret_parts(values.values, values.secret))
+        super().__init__(address, instance.resources, secrets)
         self.template, self.instance, self.values = template, instance, values
         self.disabled = instance.disabled
 
@@ -221,6 +222,7 @@ class MemberStack(StackContext):
         self._parent_spec = parent_spec
         self._parent, self._has_peers = sources[0], len(sources) > 1
         self._sources = Sources(sources)
+        self._source_secrets = IndexedSecrets(self._sources.secrets)
         self._spans = list(dict.fromkeys(span for each in spans.values() for span in each))
         self.add(members)
 
@@ -269,7 +271,7 @@ class MemberStack(StackContext):
                 found[name] = own
             elif name in origin and has_origin:  # as when a group has put its index in
                 own = converted(own, origin[name], value)
-                found[name] = reveals(mask(value, own), self._sources.secrets) or own
+                found[name] = reveals(mask(value, own), self._source_secrets) or own
             else:
                 found[name] = self._sources.secrecy_of(value)
         return {name: each for name, each in found.items() if each}

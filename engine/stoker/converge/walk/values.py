@@ -201,7 +201,16 @@ class ObjectValue(ResourceValue):
 class NestedStackValue(ResourceValue):
     """The value of a nested stack. Its type says how its members and outputs are read."""
 
-    __slots__ = ("_results", "data", "identity", "members", "outputs", "resource")
+    __slots__ = (
+        "_results",
+        "_sources",
+        "data",
+        "identity",
+        "members",
+        "names",
+        "outputs",
+        "resource",
+    )
 
     def __init__(
         self,
@@ -213,9 +222,11 @@ class NestedStackValue(ResourceValue):
     ) -> None:
         super().__init__()
         self.resource, self.identity, self.data = resource, identity, data
-        self.members, self.outputs = members, outputs
+        self.members, self.names, self.outputs = members, tuple(members), outputs
         # Results are cached, since a thousand resources may each read a list of all members.
         self._results: dict[tuple[str, str], Read] = {}
+        self._sources: dict[str, Sources] = {}
+        """For each output that has been read alone, which of its parts are secret."""
 
     def reference(self, trace: Trace) -> Read:
         return self._call_type("get_reference", (), trace)
@@ -230,7 +241,7 @@ class NestedStackValue(ResourceValue):
 
     def _call_type(self, method: str, args: tuple[Json, ...], trace: Trace) -> Read:
         key = method, repr(args)
-        if (result := self._results.get(key)) is None:
+        if (result := self._results.pop(key, None)) is None:
             after = _After(self, own := Trace())
             try:
                 value = getattr(self.resource, method)(after, *args)
@@ -244,14 +255,23 @@ class NestedStackValue(ResourceValue):
                 # A member's attribute is checked as any other is, but no other fault refuses.
                 kind = NoSuchAttribute if isinstance(error, NoSuchAttribute) else EvaluationError
                 raise kind(error.fault.message, hint=error.fault.hint) from None
-            result = value, Sources(after.reads).secrecy_of(value)
+            result = value, self._sources_of(after).secrecy_of(value)
             trace.stale.update(own.stale)
             trace.missing_urls += own.missing_urls
-            if not (own.stale or own.missing_urls):
-                if len(self._results) == _RESULTS_KEPT:
-                    del self._results[next(iter(self._results))]
-                self._results[key] = result
+            if own.stale or own.missing_urls:
+                return result
+            for oldest in list(self._results)[:-_RESULTS_KEPT]:
+                self._results.pop(oldest, None)
+        self._results[key] = result  # at the end, so that one in constant use is not dropped
         return result
+
+    def _sources_of(self, after: "_After") -> Sources:
+        """Each of many readers may pick one item of an output, which is then gone through once."""
+        if len(after.reads) != 1 or not (name := after.outputs.last_read):
+            return Sources(after.reads)
+        if name not in self._sources:
+            self._sources[name] = Sources(after.reads)
+        return self._sources[name]
 
 
 class _After:
@@ -259,6 +279,7 @@ class _After:
 
     def __init__(self, nested: NestedStackValue, trace: Trace) -> None:
         self.id, self.arn, self.data = nested.identity.stack_id, nested.identity.arn, nested.data
+        self.names = nested.names
         self.reads: list[Read] = []
         self.members = _Members(nested.members, trace, self.reads)
         self.outputs = _Outputs(nested.outputs, self.reads)
@@ -311,12 +332,14 @@ class _Outputs(Mapping[str, Json]):
 
     def __init__(self, outputs: Mapping[str, OutputValue], reads: list[Read]) -> None:
         self._outputs, self._reads = outputs, reads
+        self.last_read = ""
 
     def __getitem__(self, name: str) -> Json:
         output = self._outputs[name]
         if output.error:
             raise EvaluationError(f'has an error in its output "{name}": {output.error}')
         self._reads.append((output.value, output.secrecy))
+        self.last_read = name
         return output.value
 
     def __contains__(self, name: object) -> bool:
