@@ -320,3 +320,31 @@ async def test_what_a_fetched_template_has_on_the_host_may_stay_but_not_change(
         write(tmp_path, {"site/t.yaml": holding(ON_HOST.replace("x}", "y}"))})
         with pytest.raises(InvalidInput, match="by URL"):
             await engine.plan("s", load(f"{web_server}/t.yaml", allow_urls=True))
+
+
+def test_a_name_is_read_as_a_url_unless_a_file_has_it_as_written(tmp_path):
+    main = hot("resources: {r: {type: my%20lib/inner.yaml}}")
+    files = {
+        "main.yaml": main,
+        "my lib/inner.yaml": reading("my%20boot.sh", "a%20b", "100%.txt", "c%20d/e%20f"),
+        "my lib/my boot.sh": "decoded",
+        "my lib/a%20b": "as written",
+        "my lib/a b": "passed over",
+        "my lib/100%.txt": "no escape",
+        "my lib/c%20d/e f": "each its own way",
+    }
+    texts = load(write(tmp_path, files)).files
+    assert {name.removeprefix("my%20lib/"): text for name, text in texts.items()} == {
+        "main.yaml": main,
+        "inner.yaml": files["my lib/inner.yaml"],
+        "my%20boot.sh": "decoded",
+        "a%20b": "as written",
+        "100%.txt": "no escape",
+        "c%20d/e%20f": "each its own way",
+    }
+
+
+@pytest.mark.parametrize("name", ["%2e%2e/private", "..%2Fprivate"])
+def test_an_escaped_name_stays_in_the_folders_that_may_be_read(tmp_path, name):
+    source = load(write(tmp_path, {"app/main.yaml": reading(name), "private": "no"}))
+    assert "outside the folders" in source.missing[name]

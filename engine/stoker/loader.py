@@ -15,6 +15,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from stoker.errors import Fault, InvalidInput, Location
+from stoker.plugin.files import check_size, decode, read_bytes
 from stoker.plugin.values import Json, did_you_mean
 from stoker.template import EvaluationError, Limits, Source
 from stoker.template.dialects import DIALECTS
@@ -144,6 +145,7 @@ class _FileCollector:
         self._not_allowed: dict[str, str] = {}
         self._allow_urls = allow_urls
         self._limits = limits
+        self._limit = limits.file_size, limits.past("file_size")
         self._size = 0
         self._pending: deque[tuple[str, bool]] = deque()
         self.texts: dict[str, str] = {}
@@ -205,7 +207,16 @@ class _FileCollector:
         return [*self._roots, *(each for each in folders.values() if path.is_relative_to(each))]
 
     def _path(self, name: str) -> Path:
-        return _absolute(self._folder / _local_path(name))
+        """The file that a name means. Heat's client reads a name as a URL, with `%20` for a space.
+
+        A file or a folder that has the name as it is written comes first.
+        """
+        if "%" not in name or name.startswith("file:"):
+            return _absolute(self._folder / _local_path(name))
+        path = self._folder
+        for part in Path(name).parts:
+            path = _absolute(path / (part if os.path.lexists(path / part) else unquote(part)))
+        return path
 
     def _collect(self, reference: _Reference, roots: Sequence[Path]) -> None:
         name = reference.name
@@ -243,22 +254,17 @@ class _FileCollector:
 
     def _open(self, path: Path, *, regular: bool = False) -> bytes:
         try:
-            status = path.stat()
-            if regular and not stat.S_ISREG(status.st_mode):
+            if regular and not stat.S_ISREG(path.stat().st_mode):
                 raise _Unreadable("it is not a regular file")
-            self._check_size(status.st_size)
-            with path.open("rb") as file:
-                content = file.read(self._limits.file_size + 1)
+            return read_bytes(path, *self._limit)
         except FileNotFoundError:
             raise _Unreadable(
                 "; ".join(filter(None, ["there is no such file", _suggest_file(path)]))
             ) from None
         except OSError as error:
-            raise _Unreadable((error.strerror or "it cannot be opened").lower()) from None
+            raise _Unreadable(_reason(error)) from None
         except ValueError:
             raise _Unreadable("that is not a file's name") from None
-        self._check_size(len(content))
-        return content
 
     def _fetch(self, url: str) -> bytes:
         if not self._allow_urls:
@@ -284,16 +290,23 @@ class _FileCollector:
         return bytes(content)
 
     def _check_size(self, size: int) -> None:
-        if size > self._limits.file_size:
-            raise _Unreadable(f"it is {self._limits.past('file_size')} bytes")
+        try:
+            check_size(size, *self._limit)
+        except OSError as error:
+            raise _Unreadable(_reason(error)) from None
 
 
 def _decode(content: bytes) -> str:
     try:
-        return content.decode()
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise _Unreadable(f"line {line} is not UTF-8; save the file as UTF-8") from None
+        # A resource gets a file unchanged, as from Heat's client. A template's parser drops a BOM.
+        return decode(content, exact=True)
+    except OSError as error:
+        raise _Unreadable(_reason(error)) from None
+
+
+def _reason(error: OSError) -> str:
+    reason = error.strerror or "it cannot be opened"
+    return reason[0].lower() + reason[1:]
 
 
 def _suggest_file(path: Path) -> str:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TypedDict
 
 from stoker.errors import Rejected
-from stoker.plugin import did_you_mean
+from stoker.plugin import did_you_mean, read_text
 from stoker.template.limits import Limits
 
+_LARGEST_KEY_FILE = 2**20
 _UNITS = {None: 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
@@ -26,7 +27,7 @@ def keys_from_env() -> list[str]:
     if not (name := os.environ.get("STOKER_KEY_FILE")):
         return []
     try:
-        keys = Path(os.path.expanduser(name)).read_text("utf-8-sig", "replace").split()  # noqa: PTH111
+        keys = read_text(Path(os.path.expanduser(name)), _LARGEST_KEY_FILE).split()  # noqa: PTH111
     except OSError as error:
         # Not by name: a key itself may have been put in the variable.
         raise Rejected(f"cannot read the file in STOKER_KEY_FILE: {error.strerror}") from None

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Final, Literal
 
+from stoker.plugin import read_bytes
 from stoker_terraform.binaries import Binary
 from stoker_terraform.diagnostics import raise_errors
 from stoker_terraform.protobuf import Message
@@ -23,6 +24,7 @@ from stoker_terraform.settings import usual_variables
 
 Kind = Literal["resource", "data"]
 _FIELDS: Final = {"resource": 2, "data": 3}
+_LARGEST: Final = 256 * 2**20
 
 
 class Provider:
@@ -31,7 +33,7 @@ class Provider:
     def __init__(self, binary: Binary, cache: Path) -> None:
         self.binary, file = binary, cache / f"{binary.fingerprint()}.schemas"
         try:
-            self._entries = zipfile.ZipFile(io.BytesIO(file.read_bytes()))
+            self._entries = zipfile.ZipFile(io.BytesIO(read_bytes(file, _LARGEST)))
         except (OSError, zipfile.BadZipFile):
             # This thread may be running an event loop already.
             with ThreadPoolExecutor(1) as thread:

@@ -193,6 +193,16 @@ async def test_what_is_abandoned_can_be_adopted(api):
     assert await leaves(url) == before and len(before) == 2
 
 
+async def test_a_stack_stays_if_its_export_could_not_be_sent_back(connect):
+    api = connect(max_body=20_000)
+    member = thing(value="x" * 1000)
+    group = thing("OS::Heat::ResourceGroup", count=30, resource_def=member)
+    url = await api.create(hot({"group": group}))
+    for reply in await api.get(f"{url}/export"), await api.delete(f"{url}/abandon"):
+        assert "--max-body" in refusal(reply, 413, "RequestLimitExceeded")
+    assert len(await api.read("/stacks")) == 1
+
+
 async def test_the_preview_of_a_create_makes_nothing(api):
     reply = await api.post("/stacks/preview", json={"stack_name": "web", **NESTED})
     first, [leaf] = reply.json()["stack"]["resources"]

@@ -165,7 +165,7 @@ def test_a_file_from_windows_is_the_same(stoker):
     save("\ufeff" + PROJECT.replace("\n", "\r\n"))
     stoker("plan prod")
     save(PROJECT.encode("utf-16"))
-    assert "save it as UTF-8" in stoker.refusal("plan prod")
+    assert "save the file as UTF-8" in stoker.refusal("plan prod")
 
 
 def test_a_required_plugin_cannot_be_left_out(stoker, monkeypatch):

@@ -36,7 +36,7 @@ class Call:
         trusts: Trusts | None,
     ) -> None:
         self.trusts = trusts
-        self.request, self.who, self.tenant, self._max_body = request, who, tenant, max_body
+        self.request, self.who, self.tenant, self.max_body = request, who, tenant, max_body
         self._for_all_projects = for_all_projects
         self.params: dict[str, str] = request.path_params
         self.query = Query(request.query_params)
@@ -56,7 +56,7 @@ class Call:
         return nullcontext()
 
     async def json(self) -> Json:
-        data = await read_json(self.request, self._max_body)
+        data = await read_json(self.request, self.max_body)
         # A web page can send these content types to any server, but only if it adds no header.
         lax = ("", "text/plain") if "x-auth-token" in self.request.headers else ()
         if data is not None and media_type(self.request) not in ("application/json", *lax):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ import click
 from stoker.cli import options, setup
 from stoker.cli.project import project_root
 from stoker.errors import Rejected
+from stoker.plugin.files import read_text as read_file
 from stoker.plugin.values import did_you_mean
 
 if TYPE_CHECKING:
@@ -131,19 +133,18 @@ def no_template(cli: Invocation, other_way: str = "") -> click.UsageError:
     return click.UsageError(advice)
 
 
-def read_text(cli: Invocation, path: str) -> str:
-    """Return the content of a file that a flag names, or of stdin for `-`."""
+def read_text(cli: Invocation, path: str, limit: str = "file_size") -> str:
+    """Return the content of a file that a flag names, or of stdin for `-`, within a named limit."""
     limits = setup.limits(cli)
+    if path == "-" and sys.stdin is None:
+        raise Rejected("cannot read stdin: it is closed")
     try:
-        with click.open_file(path, encoding="utf-8-sig") as file:
-            text: str = file.read(limits.file_size + 1)
+        file = sys.stdin.buffer if path == "-" else Path(path)
+        return read_file(file, getattr(limits, limit), limits.past(limit))
     except OSError as error:
-        raise Rejected(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise Rejected(f"cannot read {path}: it is not UTF-8 text") from None
-    if len(text) > limits.file_size:
-        raise Rejected(f"{path} is {limits.past('file_size')} bytes")
-    return text
+        raise Rejected(
+            f"cannot read {'stdin' if path == '-' else path}: {error.strerror}"
+        ) from None
 
 
 def _read_value(cli: Invocation, name: str, path: str) -> str:

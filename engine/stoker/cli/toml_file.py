@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stoker.errors import Fault, InvalidInput, Location
+from stoker.plugin.files import read_text
 from stoker.plugin.values import Json, dig
 
 _LARGEST = 256 * 1024
@@ -23,15 +24,10 @@ class TomlFile:
     def __init__(self, name: str) -> None:
         self.name = name
         try:
-            with Path(name).open(encoding="utf-8-sig") as file:
-                text = file.read(_LARGEST + 1)
-            if len(text) > _LARGEST:
-                raise self._refusal(f"it is larger than {_LARGEST:,} bytes")
+            text = read_text(Path(name), _LARGEST)
             self.data: dict[str, Json] = tomllib.loads(text)
         except OSError as error:
             raise self._refusal(f"it cannot be read: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise self._refusal("it is not UTF-8; save it as UTF-8") from None
         except (ValueError, RecursionError) as error:
             what, _, where = str(error).partition(" (at ")
             line, column = [*map(int, re.findall(r"\d+", where))] or (text.count("\n") + 1, 1)

@@ -14,7 +14,7 @@ from stoker.engine.endings import with_kept_endings
 from stoker.errors import Fault, InvalidInput
 from stoker.ledger.records import Revision, new_id
 from stoker.plugin import Json, ResourceError, did_you_mean
-from stoker.template import Environment, Report, Source, Template, read_environments
+from stoker.template import Environment, Limits, Report, Source, Template, read_environments
 
 UNNAMED = "<stored>"
 """The name of an environment whose files are not known, as after an adoption."""
@@ -43,7 +43,8 @@ async def compose(
     }
     if root not in files:
         raise InvalidInput([Fault(f'the template "{root}" is not among the files')])
-    _check_sizes(files, config)
+    if faults := size_faults(files, config.limits):
+        raise InvalidInput(faults)
     if last:
         keep = partial(
             with_kept_endings, files, last.files, config.limits, is_stripped=source.from_heat_api
@@ -96,8 +97,7 @@ def _salt(revision: Revision, last: Revision | None) -> str:
     return new_id()
 
 
-def _check_sizes(files: Mapping[str, str], config: EngineConfig) -> None:
-    limits = config.limits
+def size_faults(files: Mapping[str, str], limits: Limits) -> list[Fault]:
     faults = [
         Fault(f'the file "{name}" is {limits.past("file_size")}')
         for name, text in files.items()
@@ -107,8 +107,7 @@ def _check_sizes(files: Mapping[str, str], config: EngineConfig) -> None:
         faults.append(Fault(f"the number of files is {limits.past('files')}"))
     if sum(map(len, files.values())) > limits.total_size:
         faults.append(Fault(f"the size of the files is {limits.past('total_size')}"))
-    if faults:
-        raise InvalidInput(faults)
+    return faults
 
 
 def _newly_set(environment: Environment, stored: Environment | None) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 
@@ -25,26 +26,50 @@ from stoker.engine import submit
 from stoker.engine.arguments import check_options
 from stoker.engine.definitions import other_files, parsed, whole_environment
 from stoker.engine.namespace import Namespace
-from stoker.engine.revisions import UNNAMED, compose
+from stoker.engine.revisions import UNNAMED, compose, size_faults
 from stoker.engine.run import Run, post
 from stoker.engine.validation import Document
-from stoker.errors import Conflict, Fault, InvalidInput
+from stoker.errors import Conflict, Fault, InvalidInput, Rejected
 from stoker.ledger.records import ActionState, new_id
 from stoker.ledger.state import StackState
 from stoker.plugin import Action, Json, ResourceError
 from stoker.plugin.values import MASK
 from stoker.template import EvaluationError, Limits, Report, Source
+from stoker.template.data import depth_of
 from stoker.template.document import Document as Parsed
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ROW_DEPTH = 8
 
 
 async def read_export(file: str, text: str, limits: Limits) -> Json:
     """The data for `adopt`, from JSON or YAML. Faults are located in `file`."""
+    if len(text) > limits.saved_size:
+        raise InvalidInput([Fault(f"{file} is {limits.past('saved_size')} bytes")])
+    own, more = dataclasses.replace(limits, file_size=limits.saved_size), _own_depth(limits)
     try:
-        return await off_loop(True, lambda: Parsed(file, text, limits).data)
+        return await off_loop(True, lambda: Parsed(file, text, own, more_depth=more).data)
     except EvaluationError as error:
         raise InvalidInput([error.fault]) from None
+
+
+def _own_depth(limits: Limits) -> int:
+    """The levels that an export puts around a value: two for each stack, and some for its row."""
+    return 2 * (limits.nesting + 1) + _ROW_DEPTH
+
+
+def _check_adoptable(data: Json, limits: Limits) -> None:
+    """Refuse an export that `adopt` would, since it may become a stack's only record."""
+    problems = [each.message for each in size_faults(_source(data, Source(None)).files, limits)]
+    if len(text := json.dumps(data)) >= limits.saved_size:  # a newline follows it
+        problems.append(f"it is {limits.past('saved_size')} bytes")
+    elif depth_of(json.loads(text)) > limits.depth + _own_depth(limits):
+        problems.append(f"it is nested {limits.past('depth')}")
+    if problems:
+        raise Rejected(
+            f"`adopt` would refuse this stack's export, since {problems[0]}; "
+            "raise that limit, now and for `adopt`"
+        )
 
 
 async def export(space: Namespace, name: str) -> dict[str, Json]:
@@ -59,7 +84,7 @@ async def _exported(space: Namespace, state: StackState) -> dict[str, Json]:
     revision = await space.last_revision(stack)
     if revision is None or stack.action_state == ActionState.IN_PROGRESS:
         raise Conflict(f'the stack "{stack.name}" is {stack.status}, and cannot be exported')
-    return {
+    data = {
         "name": stack.name,
         "id": stack.id,
         "project_id": stack.namespace,
@@ -76,6 +101,8 @@ async def _exported(space: Namespace, state: StackState) -> dict[str, Json]:
             "refactors": [*stack.refactors],
         },
     }
+    await off_loop(True, lambda: _check_adoptable(data, space.config.limits))
+    return data
 
 
 async def abandon(

@@ -10,6 +10,7 @@
     session       `Session`, which gives access to clients, settings and locks
     client        `Client`, the base class of a connection to a service
     http          proxies and trusted authorities for an httpx client
+    files         `read_text`, which reads a file within a limit
     nested        `Nested`, the base class of a type that contains a stack
     hooks         the functions by which a plugin lists what it provides
     values        `Json`, `UNKNOWN` and helpers for them

@@ -21,6 +21,8 @@ from .errors import OutcomeUnknown as OutcomeUnknown
 from .errors import Refused as Refused
 from .errors import ResourceError as ResourceError
 from .errors import Unhealthy as Unhealthy
+from .files import read_bytes as read_bytes
+from .files import read_text as read_text
 from .hooks import Deprecated as Deprecated
 from .hooks import Fallback as Fallback
 from .hooks import hookimpl as hookimpl

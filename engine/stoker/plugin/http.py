@@ -16,6 +16,8 @@ from urllib.request import getproxies
 import certifi
 import httpx
 
+from stoker.plugin.files import check_certificate_size
+
 _BUNDLES: Final = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
@@ -36,6 +38,7 @@ def tls_context(
         return _usual_context()
     context = _trusting(cacert) if verify else httpx.create_ssl_context(verify=False)
     if cert:
+        check_certificate_size(cert, key)
         context.load_cert_chain(Path(cert).expanduser(), key and Path(key).expanduser())
     return context
 
@@ -50,6 +53,7 @@ def _trusting(cacert: str | None) -> ssl.SSLContext:
         path = Path(cacert).expanduser()
         if path.is_dir():
             return ssl.create_default_context(capath=path)
+        check_certificate_size(cacert)
         return ssl.create_default_context(cafile=path)
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())

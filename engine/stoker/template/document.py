@@ -34,15 +34,18 @@ class Document:
 
     __slots__ = ("data", "origin", "text")
 
-    def __init__(self, name: str, text: str, limits: Limits) -> None:
-        """Raises `EvaluationError` for text that cannot be read."""
+    def __init__(self, name: str, text: str, limits: Limits, *, more_depth: int = 0) -> None:
+        """Raises `EvaluationError` for text that cannot be read.
+
+        JSON that holds templates and values within its own lists and maps may have `more_depth`.
+        """
         self.text = text
         if len(text) > limits.file_size:
             raise EvaluationError(f"the file is {limits.past('file_size')} bytes", Location(name))
         text = text.removeprefix("\ufeff")
         self.origin = Origin(name, text)
         try:
-            self.data = _read(checked_scalar(text), self.origin, limits)
+            self.data = _read(checked_scalar(text), self.origin, limits, more_depth)
         except ValueError as error:
             raise EvaluationError(f"the file {error}", Location(name)) from None
 
@@ -100,11 +103,11 @@ class Checker:
             self.mistake(path, f"this key is read as {quote(path[-1])}", "put it in quotes")
 
 
-def _read(text: str, origin: Origin, limits: Limits) -> Json:
+def _read(text: str, origin: Origin, limits: Limits, more_depth: int) -> Json:
     not_json = None
     if re.match(r"\s*\{", text):
         try:
-            return _read_json(text, origin, limits)
+            return _read_json(text, origin, limits, more_depth)
         except json.JSONDecodeError as error:
             where = Location(origin.name, error.lineno, error.colno)
             if error.msg == _NOT_FINITE:  # which YAML would go on to read as text
@@ -115,7 +118,7 @@ def _read(text: str, origin: Origin, limits: Limits) -> Json:
     return read_yaml(text, origin, limits, not_json)
 
 
-def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
+def _read_json(text: str, origin: Origin, limits: Limits, more_depth: int) -> Json:
     def build(pairs: list[tuple[str, Json]]) -> Json:
         entries = dict(pairs)
         if len(entries) < len(pairs):
@@ -133,7 +136,7 @@ def _read_json(text: str, origin: Origin, limits: Limits) -> Json:
 
     try:
         data = json.loads(text, object_pairs_hook=build, parse_float=number, parse_constant=number)
-        too_deep = depth_of(data) > limits.depth
+        too_deep = depth_of(data) > limits.depth + more_depth
     except RecursionError:
         too_deep = True
     if too_deep:

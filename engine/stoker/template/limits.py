@@ -44,6 +44,8 @@ class Limits:
     """Bytes that one yaql expression reads and produces."""
     yaql_ms: int = 1000
     """Milliseconds of processor time for one yaql expression."""
+    saved_size: int = 512 * MIB
+    """Bytes in a saved plan or an exported stack, when it is written and when it is read."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -11,8 +11,9 @@ import yaml
 from openstack.config import loader
 from openstack.exceptions import ConfigException
 
-from stoker.plugin import Json, Refused, did_you_mean
+from stoker.plugin import Json, Refused, did_you_mean, read_text
 
+_LARGEST: Final = 2**20
 _TEXT_KEYS: Final = ("password", "secret", "token", "passcode", "name", "_id")
 
 
@@ -59,7 +60,9 @@ class _Files(loader.OpenStackConfig):
             try:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                     return str(path), _parse(path)
-            except yaml.YAMLError as error:
+            except OSError as error:
+                raise Refused(f"cannot read {path}: {error.strerror}") from None
+            except (yaml.YAMLError, RecursionError) as error:
                 mark = getattr(error, "problem_mark", None)
                 line = f":{mark.line + 1}" if mark else ""
                 raise Refused(f"{path}{line}: this is not YAML") from None
@@ -67,9 +70,9 @@ class _Files(loader.OpenStackConfig):
 
 
 def _parse(path: Path) -> Json:
-    data = path.read_bytes()
+    text = read_text(path, _LARGEST)
     # YAML takes all of JSON but a tab, which in JSON can only be blank space.
-    return yaml.load(data.replace(b"\t", b" ") if path.suffix == ".json" else data, _Loader)
+    return yaml.load(text.replace("\t", " ") if path.suffix == ".json" else text, _Loader)
 
 
 class _Loader(yaml.SafeLoader):

@@ -147,7 +147,7 @@ def test_settings_come_before_variables(load):
     assert (config.concurrency, config.verify) == (3, False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_search_path(load, tmp_path, encoding):
     for name in "clouds.yml", "named.yaml":
         text = f"clouds:\r\n  prod:\r\n    auth: {{auth_url: 'https://{name}'}}\r\n"
@@ -156,6 +156,28 @@ def test_the_search_path(load, tmp_path, encoding):
     assert (
         load(OS_CLOUD="prod", OS_CLIENT_CONFIG_FILE="named.yaml").auth_url == "https://named.yaml"
     )
+
+
+def test_json_that_is_indented_with_tabs(load, tmp_path):
+    text = '{\r\n\t"clouds": {"prod": {\r\n\t\t"auth": {"auth_url":\t"https://tabs"}}}}'
+    (tmp_path / "named.json").write_text(text, encoding="utf-8-sig")
+    assert load(OS_CLOUD="prod", OS_CLIENT_CONFIG_FILE="named.json").auth_url == "https://tabs"
+
+
+@pytest.mark.parametrize("variable", ["OS_CLIENT_CONFIG_FILE", "OS_CLIENT_SECURE_FILE"])
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        (b"#" * (2**20 + 1), "larger than"),
+        ("clouds: {}".encode("utf-16"), "save the file as UTF-8"),
+        (b"[" * 900, "not YAML"),
+    ],
+    ids=["large", "utf-16", "deep"],
+)
+def test_a_file_that_cannot_be_read(load, tmp_path, variable, content, why):
+    (tmp_path / "named.yaml").write_bytes(content)
+    with pytest.raises(Refused, match=rf"named\.yaml.*{why}"):
+        load(OS_CLOUD="prod", **{variable: "named.yaml"})
 
 
 def test_a_profile(home, load):

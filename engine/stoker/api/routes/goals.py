@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import AsyncIterator
+from functools import partial
 
+import anyio
 from starlette.responses import Response
 
 from stoker import Missing, Rejected, Run
@@ -17,6 +20,8 @@ from stoker.engine.transfer import read_export
 from stoker.plugin import Json
 
 _ACTIONS = ("suspend", "resume", "check", "cancel_update", "cancel_without_rollback")
+_REST_OF_ADOPT = 1024
+"""The bytes that are allowed for the other fields of a request to adopt."""
 
 
 async def _create(call: Call) -> Response:
@@ -120,16 +125,29 @@ async def _run_action(call: Call) -> None:
         raise unsupported(f'the action "{action}"', f"the actions are {', '.join(_ACTIONS)}")
 
 
+def _check_adoptable(call: Call, data: Json) -> None:
+    """Refuse an export that could not come back. Heat's client indents it and sends it as text."""
+    if len(json.dumps(json.dumps(data, indent=2))) + _REST_OF_ADOPT > call.max_body:
+        raise Refusal(
+            413,
+            f"to adopt this stack again would take a body past the limit of {call.max_body:,} "
+            "bytes; raise --max-body, or use `stoker export` or `stoker abandon`",
+            "RequestLimitExceeded",
+        )
+
+
 async def _export(call: Call) -> Json:
     stack = await addressed_root(call, "exporting")
     with stack.conflict_if_in_progress():
-        return await call.tenant.export(stack.root)
+        data = await call.tenant.export(stack.root)
+    await anyio.to_thread.run_sync(_check_adoptable, call, data)
+    return data
 
 
 async def _abandon(call: Call) -> Json:
     stack = await addressed_root(call, "abandoning")
     with stack.conflict_if_in_progress():
-        data = await call.tenant.abandon(stack.root)
+        data = await call.tenant.abandon(stack.root, save=partial(_check_adoptable, call))
     if call.trusts:
         await call.trusts.forget(call.who.project, stack.info.name)
     return data

@@ -13,9 +13,12 @@ import click
 from stoker.cli import setup
 from stoker.cli.invocation import Invocation
 from stoker.errors import Rejected
+from stoker.plugin import read_text
 
 if TYPE_CHECKING:
     from stoker.api import Authenticator
+
+_LARGEST = 16 * 2**20
 
 
 def make_authenticator(
@@ -36,7 +39,9 @@ def make_authenticator(
     if not token_file:
         return None
     try:
-        auth = StaticTokens(_read_tokens(Path(token_file).read_text("utf-8-sig")))
+        auth = StaticTokens(_read_tokens(read_text(Path(token_file), _LARGEST)))
+    except OSError as error:
+        raise Rejected(f"cannot read {token_file}: {error.strerror}") from None
     except ValueError as error:
         raise Rejected(f"{token_file}: {error}") from None
     _make_private(cli, Path(token_file))

@@ -61,7 +61,7 @@ async def apply(
     if plan_file is not None:
         inputs.refuse_together("--plan", *given)
     source, asked = goal.Goal(**given).arguments(cli) if plan_file is None else (None, {})
-    saved = None if plan_file is None else read_plan(plan_file, stack)
+    saved = None if plan_file is None else read_plan(cli, plan_file, stack)
     if saved and saved.action == "DELETE":
         inputs.refuse_together("a plan to delete", "rollback")
 

@@ -60,7 +60,7 @@ async def plan(
         else:
             made = await engine.plan(stack, source, **asked, save=is_saved)
     if out is not None:
-        write_plan(out, _located(cli, made))
+        write_plan(cli, out, _located(cli, made))
     _show(cli, made, summary, markdown)
     if out is not None:
         advice = command("apply", stack, flags=["--plan", out])
@@ -71,11 +71,12 @@ async def plan(
 @verb("show-plan")
 @click.argument("file", type=options.FILE)
 @_forms
+@options.limits
 def show_plan(cli: Invocation, file: str, summary: bool, markdown: bool) -> None:
     """Show the plan that `plan --out` saved in FILE. It needs no state and no secret."""
     if cli.json:
         inputs.refuse_together("--json", "summary", "markdown")
-    _show(cli, read_plan(file), summary, markdown)
+    _show(cli, read_plan(cli, file), summary, markdown)
 
 
 def _located(cli: Invocation, made: Plan) -> Plan:

@@ -15,6 +15,7 @@ from stoker.cli.server import network
 from stoker.cli.server.auth import make_authenticator
 from stoker.cli.verbs import verb
 from stoker.errors import Rejected
+from stoker.plugin.files import check_certificate_size
 from stoker.variables import plugins_from_env
 
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -116,6 +117,10 @@ async def serve(
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
+    try:
+        check_certificate_size(tls_cert, tls_key)
+    except OSError as error:
+        raise click.UsageError(f"cannot read --tls-cert or --tls-key: {error.strerror}") from None
     if host_access and keystone:
         raise click.UsageError(
             "--host-access cannot be given with --keystone, since a member of any project "

@@ -74,7 +74,8 @@ async def adopt(
         return Exit.DONE
     if file == "-" and "-" in more.value_files.values():
         raise click.UsageError("FILE and --parameter-file cannot both read stdin")
-    data = file and await read_export(file, inputs.read_text(cli, file), setup.limits(cli))
+    limits = setup.limits(cli)
+    data = file and await read_export(file, inputs.read_text(cli, file, "saved_size"), limits)
     environments, parameters = more.load(cli), more.parameters(cli)
     async with setup.open_engine(cli, needs_plugins=True) as engine:
         data = await engine.export_from_heat(stack) if from_heat else data
@@ -120,6 +121,7 @@ async def _let_go(cli: Invocation, engine: Engine, stack: str) -> str:
 @verb("export")
 @options.stack
 @click.option("--out", type=options.FILE, help="A new file to write, in place of stdout.")
+@options.limits
 @options.message
 async def export(cli: Invocation, stack: str, out: str | None) -> None:
     """Write all that `adopt` needs to take STACK over, its secrets included."""
@@ -128,7 +130,7 @@ async def export(cli: Invocation, stack: str, out: str | None) -> None:
     if out is None:
         cli.print_json(data)
     else:
-        _save(Path(out), data)
+        _save(cli, Path(out), data)
         cli.answer({"stack": stack, "file": out}, [clean(f"exported {stack} to {out}")])
 
 
@@ -136,6 +138,7 @@ async def export(cli: Invocation, stack: str, out: str | None) -> None:
 @options.stack
 @click.option("--out", type=options.FILE, required=True, help="A new file, for `adopt`.")
 @options.yes
+@options.limits
 @options.message
 async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
     """Export STACK to a file, and then forget it. No object is touched.
@@ -148,18 +151,21 @@ async def abandon(cli: Invocation, stack: str, out: str, yes: bool) -> None:
             consent.confirm_if_terminal(
                 cli, f'abandon the stack "{stack}", and leave {out} as its only record?'
             )
-        await engine.abandon(stack, save=lambda data: _save(Path(out), data))
+        await engine.abandon(stack, save=lambda data: _save(cli, Path(out), data))
     line = f"abandoned {stack}; no object was touched, and {out} is its only record"
     cli.answer({"stack": stack, "file": out}, [clean(line)])
 
 
-def _save(path: Path, data: Json) -> None:
+def _save(cli: Invocation, path: Path, data: Json) -> None:
     """Write an export to a new file. An existing file may be another stack's only record."""
+    text = json.dumps(data, indent=2)
+    if len(text) >= setup.limits(cli).saved_size:  # the engine has checked that this form fits
+        text = json.dumps(data)
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             with os.fdopen(descriptor, "w") as file:
-                file.write(json.dumps(data, indent=2) + "\n")
+                print(text, file=file)
                 file.flush()
                 os.fsync(descriptor)
             _sync_folder(path.parent)

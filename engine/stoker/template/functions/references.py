@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from itertools import chain
 
 from stoker.plugin.values import MASK, UNKNOWN, Json
@@ -12,6 +13,20 @@ from stoker.template.functions.arguments import expect, list_of
 from stoker.template.lossy_scalars import Span
 from stoker.template.report import EvaluationError, FunctionError
 from stoker.template.scope import FunctionContext
+
+_FROM_WINDOWS = (
+    (
+        "\ufeff(#!|#cloud-|#include|#part-handler|## ?template:|Content-Type:)",
+        "starts with a byte-order mark, so a server will not recognise its first line",
+        "save it as UTF-8 without a BOM",
+    ),
+    (
+        "\ufeff?#![^\r\n]*\r",
+        'has a carriage return at the end of its "#!" line, so a server will not run it',
+        "save it with LF line endings",
+    ),
+)
+"""These are warned of and not mended, since a changed script may replace a server."""
 
 
 def _get_param(context: FunctionContext, args: Json) -> Json:
@@ -88,6 +103,9 @@ def _get_file(context: FunctionContext, name: Json) -> Json:
                     "if it is text, save it as UTF-8",
                 )
             )
+        for pattern, problem, hint in _FROM_WINDOWS:
+            if re.match(pattern, files.texts[found]):
+                context.warnings.append((f"the file {context.quote(name)} {problem}", hint))
         return checked_scalar(files.texts[found])
     except ValueError as error:
         raise FunctionError(f"the file {error}") from None
