@@ -92,4 +92,6 @@ def after(values, outputs=None):
         name: SimpleNamespace(reference=f"ref-{name}", attribute=own.__getitem__)
         for name, own in values.items()
     }
-    return SimpleNamespace(id="id", arn="arn", members=members, outputs=outputs or {}, data={})
+    return SimpleNamespace(
+        id="id", arn="arn", members=members, names=[*members], outputs=outputs or {}, data={}
+    )
