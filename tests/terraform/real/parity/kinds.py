@@ -34,7 +34,8 @@ TEXTS = [
     Ref("time_offset", "rfc3339"),
     Ref("time_offset", "base_rfc3339"),
 ]
-ROLE = [None, Ref("postgresql_role", "name")]
+# An owner that is left out stays as it was, and then either tool may drop the role too early.
+ROLE = ["admin", Ref("postgresql_role", "name")]
 
 KINDS = {
     "random_id": {"byte_length": [4, 8], "prefix": [None, "a-"], "keepers": MAPS},
