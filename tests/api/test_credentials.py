@@ -22,7 +22,9 @@ def about(project):
 
 def cloud_for(**caller):
     sections = {"caller": caller, "openstack": {"region_name": "North"}}
-    return Cloud.create(SimpleNamespace(settings=sections.get, may_use_host_credentials=True))
+    session = SimpleNamespace(settings=sections.get, may_use_host_credentials=True)
+    session.client = lambda kind: None  # so that the login is not kept for another run
+    return Cloud.create(session)
 
 
 @pytest.fixture(autouse=True)
