@@ -143,10 +143,10 @@ class Walk(StackOpener, ABC):
                 self.state, self.goal, node, evaluated.properties, desired, current
             )
         self.report_faults(node)
-        if current and current in self.unchecked:
-            await self._check_scope_if_changed(current, desired)
-        choice = await Review(self, node, desired).choose(current, retired)
         copy = self.edits.restore.get(node.path)
+        if current and current in self.unchecked:
+            await self._check_scope_if_changed(current, with_copy(desired, current, copy))
+        choice = await Review(self, node, desired).choose(current, retired)
         desired = with_copy(desired, choice.row, copy)
         if choice.is_new and (lookups.recalled or desired is not wanted):
             # A new object gets today's defaults, and what its names mean now.
