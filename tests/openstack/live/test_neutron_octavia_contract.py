@@ -1,7 +1,7 @@
 """The kit's contract on the real services.
 
 To stay within minutes, each type lives one life: create, each update, replacement, delete and
-delete again. STOKER_TEST_THOROUGH adds vanishing, import and one fault in each step.
+delete again. STOKER_TEST_THOROUGH adds vanishing, import, lists and one fault in each step.
 """
 
 import time
@@ -20,7 +20,8 @@ from tests.openstack.stacks import open_stack, template
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 SHARED = ("net", "subnet", "balancer")
-SKIPPED = [Rule.BLOCKING] + ([] if THOROUGH else [Rule.VANISHED, Rule.IMPORT, *ON_THE_FAKE])
+SLOW = [Rule.VANISHED, Rule.IMPORT, Rule.READ_MANY, *ON_THE_FAKE]
+SKIPPED = [Rule.BLOCKING] + ([] if THOROUGH else SLOW)
 LISTED = {
     "Net": neutron.NETWORKS,
     "ProviderNet": neutron.NETWORKS,
