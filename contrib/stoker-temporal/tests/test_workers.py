@@ -1,6 +1,7 @@
 """Real worker processes, and what happens when they end."""
 
 import collections
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -13,6 +14,8 @@ from world import template, web_tier
 
 from stoker_temporal import Fleet
 from stoker_temporal.command import worker
+
+STACKS = 200 if os.environ.get("STOKER_TEST_THOROUGH") else 60
 
 
 async def for_each(names, verb):
@@ -28,12 +31,12 @@ async def for_each(names, verb):
     return runs
 
 
-async def test_three_workers_converge_200_stacks_through_a_kill_and_deletes(harness):
-    world, names = harness.world, [f"stack{n}" for n in range(200)]
+async def test_three_workers_converge_many_stacks_through_a_kill_and_deletes(harness):
+    world, names = harness.world, [f"stack{n}" for n in range(STACKS)]
     deleted, updated = names[0::4] + names[1::8], names[2::4]
     world.switch("hold").touch()
     # No two of them have room for all, so each gets some.
-    with harness.processes(3, "--stacks=80", "--sweep=30") as (victim, *others):
+    with harness.processes(3, f"--stacks={STACKS * 2 // 5}", "--sweep=30") as (victim, *others):
         world.switch(f"mute-{victim.pid}").touch()
         async with harness.fleet() as fleet:
             creates = await for_each(names, lambda name: fleet.apply(name, web_tier()))

@@ -22,6 +22,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 SHARED = ("net", "subnet", "balancer")
 SLOW = [Rule.VANISHED, Rule.IMPORT, Rule.READ_MANY, *ON_THE_FAKE]
 SKIPPED = [Rule.BLOCKING] + ([] if THOROUGH else SLOW)
+# Each takes a minute or two.
+OCTAVIA = [e for e in cases_of("octavia") if THOROUGH or e.type.endswith(("Listener", "Pool"))]
 LISTED = {
     "Net": neutron.NETWORKS,
     "ProviderNet": neutron.NETWORKS,
@@ -82,7 +84,7 @@ async def test_neutron(project, case):
         await check(case, cloud)
 
 
-@pytest.mark.parametrize("case", cases_of("octavia"), ids=lambda case: case.type)
+@pytest.mark.parametrize("case", OCTAVIA, ids=lambda case: case.type)
 async def test_octavia(project_with_balancer, case):
     own = {name: each for name, each in case.prerequisites.items() if name not in SHARED}
     await check(case._replace(prerequisites=own), project_with_balancer)
