@@ -7,7 +7,7 @@ from typing import Final
 
 from stoker.plugin import Busy, Context
 from stoker_openstack import steps
-from stoker_openstack.apis.nova import SERVERS, Nova, act
+from stoker_openstack.apis.nova import SERVERS, Nova, act, one_request_at_a_time
 from stoker_openstack.client import Rejected
 
 _WRONG_STATE: Final = re.compile(r"while it is in vm_state (\w+)")
@@ -17,7 +17,8 @@ async def request_detach(ctx: Context, server: str, kind: str, id: str) -> None:
     """`kind` is the step of the path beneath the server, such as `os-interface`."""
     try:
         # Before 2.20, Nova detaches no volume from a shelved server.
-        await ctx.client(Nova).delete(SERVERS.url(server, kind, id), version=SERVERS.version)
+        async with one_request_at_a_time(ctx, server):
+            await ctx.client(Nova).delete(SERVERS.url(server, kind, id), version=SERVERS.version)
     except Rejected as error:
         if error.fault.status != 409 or not (state := _WRONG_STATE.search(error.fault.message)):
             raise

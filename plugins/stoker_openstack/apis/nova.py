@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Annotated, Final
 
 from stoker.plugin import Json, NotFound, Resolve, Session
@@ -87,13 +88,19 @@ FlavorId = Annotated[str, Resolve(FLAVORS.find)]
 KeyPairName = Annotated[str, Resolve(KEY_PAIRS.find)]
 
 
+def one_request_at_a_time(session: Session, server: str) -> AbstractAsyncContextManager[object]:
+    """Nova accepts a rebuild and a detach that come together, and then never frees the volume."""
+    return session.limit(("nova server", server), 1)
+
+
 async def act(
     session: Session, server: str, action: str, body: Json = None, *, version: str | None = None
 ) -> Json:
     """Ask a server for an action, such as `resize`."""
     SERVERS.forget(session, server)
     path = SERVERS.url(server, "action")
-    return await session.client(Nova).post(path, {action: body}, version=version)
+    async with one_request_at_a_time(session, server):
+        return await session.client(Nova).post(path, {action: body}, version=version)
 
 
 async def find_host(session: Session, name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Final
 
 from stoker.plugin import Busy, Context, Json, NotFound, Proposal, Refused, ResourceError, Session
 from stoker_openstack.apis.cinder import VOLUMES, is_failed, is_stable
-from stoker_openstack.apis.nova import SERVERS, Nova
+from stoker_openstack.apis.nova import SERVERS, Nova, one_request_at_a_time
 from stoker_openstack.client import Rejected
 from stoker_openstack.detaching import request_detach
 from stoker_openstack.steps import record_requested, was_requested
@@ -81,7 +81,9 @@ async def request_attach(ctx: Context, server: str, volume: str, device: str | N
     nova = ctx.client(Nova)
     body = {"volumeId": volume} | ({"device": device} if device else {})
     version = _MULTIATTACH if await nova.supports(_MULTIATTACH) else None
-    await nova.post(SERVERS.url(server, _ATTACHMENTS), {"volumeAttachment": body}, version=version)
+    async with one_request_at_a_time(ctx, server):
+        url = SERVERS.url(server, _ATTACHMENTS)
+        await nova.post(url, {"volumeAttachment": body}, version=version)
     VOLUMES.forget(ctx, volume)
 
 

@@ -24,6 +24,7 @@ from tests.openstack.session import BareSession
 from tests.openstack.stacks import open_stack
 
 FOLDERS_AT_ONCE = 8
+SECONDS_EACH = 600
 
 
 async def contract(case, project_for):
@@ -85,7 +86,8 @@ async def run_all(keys):
         async with semaphore:
             for key in (key for key in keys if key[0] == folder):
                 began = time.monotonic()
-                [error] = await asyncio.gather(CHECKS[key](), return_exceptions=True)
+                check = asyncio.wait_for(CHECKS[key](), SECONDS_EACH)
+                [error] = await asyncio.gather(check, return_exceptions=True)
                 outcomes[key] = error or time.monotonic() - began
 
     folders = dict.fromkeys(folder for folder, _ in keys)

@@ -34,6 +34,24 @@ async def restore(stack, snapshot, **options):
     return {each.path: each.physical_id for each in await stack.engine.resources(stack.name)}
 
 
+async def test_a_rebuild_and_a_detach_are_never_sent_together(stack, fake, monkeypatch):
+    snapshot, answer = await take(stack, named("a")), fake.handle_async_request
+    in_flight, counts = [], []
+
+    async def slowly(request):
+        is_change = request.method != "GET" and "/servers/" in request.url.path
+        if is_change:
+            in_flight.append(request)
+            counts.append(len(in_flight))
+            await anyio.sleep(5)
+            in_flight.remove(request)
+        return await answer(request)
+
+    monkeypatch.setattr(fake, "handle_async_request", slowly)
+    await restore(stack, snapshot)
+    assert len(counts) > 2 and max(counts) == 1
+
+
 async def test_a_protected_volume_is_not_overwritten(stack, fake):
     snapshot = await take(stack, volume())
     await stack.engine.protect(stack.name, "data")
