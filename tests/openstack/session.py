@@ -12,6 +12,9 @@ class BareSession:
     def lock(self, key):
         return nullcontext()
 
+    def limit(self, key, calls):
+        return nullcontext()
+
     def client(self, kind):
         if kind not in self._clients:
             self._clients[kind] = kind.create(self)
