@@ -198,22 +198,9 @@ def _under_way(live: Json, depth: int = 2) -> Iterator[tuple[str, Json]]:
         yield from _under_way(value, depth - 1)
 
 
-def _by_id(live: Mapping[str, Json]) -> dict[str, Json]:
-    """Sort each list of other objects, which a database gives in no fixed order."""
-
-    def has_ids(value: Json) -> bool:
-        return isinstance(value, list) and all(isinstance(e, dict) and "id" in e for e in value)
-
-    return {
-        key: sorted(value, key=lambda each: str(each["id"])) if has_ids(value) else value
-        for key, value in live.items()
-    }
-
-
 def _differing(before: Json, together: Json, after: Json) -> str:
     """Name the fields that differ, apart from those that differ between two single reads too."""
     if not all(isinstance(each, Mapping) for each in (before, together, after)):
         return "" if same(before, together) or not same(before, after) else "their answers"
-    before, together, after = map(_by_id, (before, together, after))
     steady = (key for key in {**before, **together} if same(before.get(key), after.get(key)))
     return ", ".join(key for key in steady if not same(before.get(key), together.get(key)))

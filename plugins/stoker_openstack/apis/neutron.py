@@ -73,8 +73,15 @@ def qos_rules(kind: str, extension: str = "qos") -> Extended:
     return _extended(extension, "QoS rule", f"/qos/policies/{{}}/{kind}_rules", f"{kind}_rule")
 
 
-def _collection(noun: str, path: str, key: str, *, prefer_own: bool = False) -> Collection:
-    return Collection(Neutron, noun, path, key, id_filter="id", prefer_own=prefer_own)
+def _collection(noun: str, path: str, key: str) -> Collection:
+    return Collection(Neutron, noun, path, key, id_filter="id")
+
+
+class _SecurityGroups(Collection):
+    def _seen(self, session: Session, live: Json) -> Json:
+        for rule in live.get("security_group_rules", ()):
+            rule.pop("belongs_to_default_sg", None)  # a list gives null, and a single read does not
+        return super()._seen(session, live)
 
 
 NETWORKS: Final = _collection("network", "/networks", "network")
@@ -86,8 +93,8 @@ FLOATING_IPS: Final = _FloatingIPs(
     Neutron, "floating IP", "/floatingips", "floatingip", id_filter="id"
 )
 # Every project has one named "default", and an admin sees them all.
-SECURITY_GROUPS: Final = _collection(
-    "security group", "/security-groups", "security_group", prefer_own=True
+SECURITY_GROUPS: Final = _SecurityGroups(
+    Neutron, "security group", "/security-groups", "security_group", id_filter="id", prefer_own=True
 )
 SECURITY_GROUP_RULES: Final = _collection(
     "security group rule", "/security-group-rules", "security_group_rule"

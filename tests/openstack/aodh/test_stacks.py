@@ -20,6 +20,7 @@ alarm:
   type: OS::Aodh::LBMemberHealthAlarm
   properties:
     description: LABEL
+    enabled: false  # Aodh's evaluator writes back the whole alarm, and may undo an update
     pool: {get_resource: pool}
     stack: {get_param: OS::stack_id}
     autoscaling_group_id: {get_resource: group}
