@@ -76,7 +76,10 @@ class LookupCache:
         return self._results[key]
 
     async def _find(
-        self, find: Callable[[], Awaitable[Json]], note: Callable[[str], object]
+        self,
+        find: Callable[[], Awaitable[Json]],
+        note: Callable[[str], object],
+        again: bool = False,
     ) -> Json:
         run = self.run
 
@@ -94,6 +97,9 @@ class LookupCache:
             if len(staying) > 1 and all(rows):
                 pairs = zip(staying, rows, strict=True)
                 staying = [each for each, own in pairs if not any(map(self.awaits_visit, own))]
+                # The latter may have lost it while this answer was on its way.
+                if len(staying) > 1 and not again:
+                    return await self._find(find, note, again=True)
             if len(staying) != 1:
                 raise
             return staying[0]
