@@ -2,7 +2,7 @@
 
 import pytest
 
-from stoker import Catalog, Engine, InvalidInput, MemoryStore
+from stoker import Catalog, Conflict, Engine, InvalidInput, MemoryStore, SQLiteStore
 from stoker.plugin import (
     Action,
     Attribute,
@@ -72,10 +72,10 @@ def things(**properties):
     )
 
 
-def new_engine():
+def new_engine(store=None):
     catalog = Catalog(installed=False)
     catalog.add_type("Thing", Thing)
-    return Engine(MemoryStore(), catalog=catalog)
+    return Engine(store or MemoryStore(), catalog=catalog)
 
 
 async def service_of(engine):
@@ -116,6 +116,16 @@ async def test_an_object_that_is_found_or_imported_gets_its_state_and_an_id_of_i
             await stack.apply(things(a={"note": "lost"}, b={}), imports={"b": "8"})
         found = {each.attributes["serial"] for each in await engine.resources(stack.name)}
         assert found == {"7", "8"} and found.isdisjoint(stack.ids.values())
+
+
+async def test_an_object_is_not_taken_as_found_while_its_plugin_is_missing(tmp_path):
+    async with new_engine(SQLiteStore(tmp_path / "state.db")) as engine:
+        await (stack := Stack(engine)).failure(things(a={"note": "lost"}))
+    bare = Catalog(installed=False)
+    async with Engine(SQLiteStore(tmp_path / "state.db"), catalog=bare) as engine:
+        with pytest.raises(Conflict, match="its plugin is missing"):
+            await engine.recover(stack.name, found={"a": "7"})
+        assert (await engine.resource(stack.name, "a")).in_doubt
 
 
 async def test_a_write_only_value_is_given_to_a_create_and_is_not_stored():

@@ -23,7 +23,7 @@ from stoker.errors import Conflict, Missing, Rejected, StalePlan
 from stoker.ledger import stored
 from stoker.ledger.records import ActionState, Request, Row, Stack, new_id
 from stoker.ledger.state import StackState
-from stoker.plugin import Action, Json
+from stoker.plugin import Action, Json, Refused
 
 VERBS: dict[str, type[Verb]] = {}
 """By the name that the ledger stores."""
@@ -351,9 +351,14 @@ class Settle(Verb, name="settle"):
                 raise Conflict(f"{path} is not in doubt")
 
     def commit(self, run: RunContext, request: Request) -> None:
-        for path in dict.fromkeys((*self.found, *self.absent)):
-            row = next(row for row in _all_at(run.state, path) if row.in_doubt)
-            if path in self.found and class_of(run, row).traits.keeps_state:
+        paths = (*self.found, *self.absent)
+        rows = {p: next(row for row in _all_at(run.state, p) if row.in_doubt) for p in paths}
+        try:
+            to_import = {p for p in self.found if class_of(run, rows[p]).traits.keeps_state}
+        except Refused as error:  # its plugin is missing
+            raise Conflict(str(error)) from None
+        for path, row in rows.items():
+            if path in to_import:
                 row.settle(found=False)
                 row.sending_create()  # it is in doubt until the object has been imported
             else:
