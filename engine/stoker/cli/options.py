@@ -51,6 +51,13 @@ def pairs(*flags: str, metavar: str, help: str, **more: Any) -> Callable[[F], F]
     return click.option(*flags, metavar=metavar, multiple=True, help=help, **more)
 
 
+def paths(flag: str, *, help: str) -> Callable[[F], F]:
+    """Make a flag that takes a resource's path any number of times."""
+    return click.option(
+        flag, metavar="PATH", multiple=True, shell_complete=resource_paths, help=help
+    )
+
+
 def _parse_pairs(
     into: dict[str, str], param: click.Parameter, given: Iterable[str]
 ) -> dict[str, str]:
@@ -109,16 +116,18 @@ stack = click.argument("stack", shell_complete=stack_names)
 optional_stack = click.argument("stack", required=False, shell_complete=stack_names)
 path = click.argument("path", shell_complete=resource_paths)
 optional_path = click.argument("path", default="", shell_complete=resource_paths)
-yes = click.option(
-    "-y", "--yes", is_flag=True, help="Agree to what it would ask, with or without a terminal."
-)
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 moves_back = pairs(
-    "--move", "moves", metavar="OLD=NEW", help="Give a resource its earlier path, and keep it."
+    "--move",
+    "moves",
+    metavar="OLD=NEW",
+    help="Give a resource its earlier path, and keep its object.",
 )
 timeout = click.option(
     "--timeout",
     type=Duration(),
-    help="Fail if the run takes longer: 90s, 10m, 1h30m. A bare number is seconds.",
+    help="Fail if the run takes longer than TIME, such as 90s, 10m or 1h30m. "
+    "A bare number is seconds.",
 )
 
 message = click.option(
@@ -126,7 +135,7 @@ message = click.option(
     "--message",
     metavar="TEXT",
     default="",
-    help="Say why, for the stack's history.",
+    help="Record a reason in the stack's history.",
     **_switch,
 )
 
@@ -146,7 +155,7 @@ settings = combine(
     pairs(
         "--set",
         metavar="SECTION.KEY=VALUE",
-        help="A plugin's setting; also $STOKER_<SECTION>__<KEY>.",
+        help="Give a plugin a setting. It overrides $STOKER_<SECTION>__<KEY>.",
         **_stored_on_invocation(_store_settings),
     ),
     click.option(
@@ -161,7 +170,7 @@ settings = combine(
 limits = pairs(
     "--limit",
     metavar="NAME=VALUE",
-    help="Change a limit on input; also $STOKER_LIMIT_<NAME>.",
+    help="Change a limit on input. It overrides $STOKER_LIMIT_<NAME>.",
     **_stored_on_invocation(lambda cli, param, given: _parse_pairs(cli.limits, param, given)),
 )
 planning = combine(
@@ -169,7 +178,7 @@ planning = combine(
         "--concurrency",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Calls to plugins at one time.  [default: 64]",
+        help="The most calls to plugins at one time.  [default: 64]",
         **_engine_option,
     ),
     settings,
@@ -179,7 +188,8 @@ working = combine(
     click.option(
         "--resource-timeout",
         type=Duration(),
-        help="Fail a resource whose action takes longer. A bare number is seconds.  [default: 1h]",
+        help="Fail a resource whose action takes longer than TIME. A bare number is seconds.  "
+        "[default: 1h]",
         **_engine_option,
     ),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress.", **_switch),

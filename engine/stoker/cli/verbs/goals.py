@@ -35,7 +35,9 @@ if TYPE_CHECKING:
 @click.option(
     "--no-destroy", is_flag=True, help="Refuse to delete, replace, erase or release anything."
 )
-@click.option("--take-over", is_flag=True, help="Stop a run that is in flight, and do not wait.")
+@click.option(
+    "--take-over", is_flag=True, help="Stop a run that is in progress, instead of waiting for it."
+)
 @options.timeout
 @options.yes
 @options.running
@@ -52,8 +54,8 @@ async def apply(
 ) -> Exit:
     """Create STACK or update it, wait, and print its outputs.
 
-    It first waits for any run that is in flight. Before it deletes or replaces anything, it shows
-    the plan and asks. With no terminal it refuses, unless it is given --yes or --plan.
+    It first waits for any run that is in progress. Before it deletes or replaces anything, it
+    shows the plan and asks. With no terminal it refuses, unless it is given --yes or --plan.
     """
     how: dict[str, Any] = {"rollback": rollback, "no_destroy": no_destroy, "timeout": timeout}
     if no_destroy:
@@ -87,7 +89,8 @@ async def apply(
 @click.option(
     "--to",
     metavar="REVISION",
-    help="A revision from `history`.  [default: the last good one before the goal]",
+    help="A revision's ID from `history`, or the start of one.  "
+    "[default: the last good revision before the latest]",
 )
 @options.moves_back
 @options.timeout

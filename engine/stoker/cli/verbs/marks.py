@@ -25,7 +25,7 @@ _HOOKS = [f"{when}-{what}" for when in ("pre", "post") for what in ("create", "u
 )
 @options.message
 async def clear_hook(cli: Invocation, stack: str, path: str, hook: str | None) -> None:
-    """Let the resource at PATH past the hook at which it waits."""
+    """Let the resource at PATH continue past the hook at which it waits."""
     async with open_engine(cli) as engine:
         await engine.clear_hook(stack, path, hook)
     cli.answer({"stack": stack, "path": path, "cleared": True}, [f"{clean(path)} may go on"])
@@ -34,8 +34,8 @@ async def clear_hook(cli: Invocation, stack: str, path: str, hook: str | None) -
 @verb("mark-unhealthy")
 @options.stack
 @options.path
-@click.option("--reason", default="", help="Why, for the resource's status.")
-@click.option("--reset", is_flag=True, help="Take the mark off.")
+@click.option("--reason", default="", help="The reason to show in the resource's status.")
+@click.option("--reset", is_flag=True, help="Remove the mark.")
 @options.message
 async def mark_unhealthy(cli: Invocation, stack: str, path: str, reason: str, reset: bool) -> None:
     """Mark the resource at PATH, so that the next apply replaces it."""
@@ -48,7 +48,7 @@ async def mark_unhealthy(cli: Invocation, stack: str, path: str, reason: str, re
 @verb("protect")
 @options.stack
 @options.optional_path
-@click.option("--lift", is_flag=True, help="Take the protection off.")
+@click.option("--lift", is_flag=True, help="Remove the protection.")
 @options.message
 async def protect(cli: Invocation, stack: str, path: str, lift: bool) -> None:
     """Forbid the delete of STACK, or any destruction of its resource at PATH."""

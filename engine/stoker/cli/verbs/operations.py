@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,44 +15,48 @@ from stoker.cli.verbs import verb
 from stoker.errors import Rejected
 from stoker.plugin.values import Json
 
+if TYPE_CHECKING:
+    from stoker import Run
+
 
 @verb("signal")
 @options.stack
 @options.path
-@click.option("--data", metavar="JSON", help="What the signal carries.")
-@click.option("--data-file", type=options.FILE, help="The same, from a file, or stdin for -.")
+@click.option("--data", metavar="JSON", help="The signal's data.")
+@click.option("--data-file", type=options.FILE, help="Read the data from FILE; - is stdin.")
 @options.running
 async def signal(
     cli: Invocation, stack: str, path: str, data: str | None, data_file: str | None
 ) -> Exit:
-    """Signal the resource at PATH, and wait for what follows from it, such as a scaling."""
+    """Signal the resource at PATH, and wait for any scaling that follows.
+
+    Wait conditions' handles, deployments and scaling policies take signals.
+    """
     if data_file is not None:
         inputs.refuse_together("--data-file", "data")
         data = inputs.read_text(cli, data_file)
     payload = None if data is None else _parsed(data)
     async with open_engine(cli) as engine:
-        info = await runs.watch(cli, stack, engine.signal(stack, path, payload))
-        return runs.report_result(cli, stack, info)
+        return await _run(cli, stack, engine.signal(stack, path, payload))
 
 
 @verb("cancel")
 @options.stack
-@click.option("--no-rollback", is_flag=True, help="Stop, and leave the stack as it then is.")
+@click.option("--no-rollback", is_flag=True, help="Only stop, and do not roll back.")
 @options.running
 async def cancel(cli: Invocation, stack: str, no_rollback: bool) -> Exit:
     """Stop the create or update of STACK that is in progress, and roll it back."""
     async with open_engine(cli) as engine:
-        info = await runs.watch(cli, stack, engine.cancel(stack, rollback=not no_rollback))
-        return runs.report_result(cli, stack, info)
+        return await _run(cli, stack, engine.cancel(stack, rollback=not no_rollback))
 
 
 @verb("suspend")
 @options.stack
 @options.running
 async def suspend(cli: Invocation, stack: str) -> Exit:
-    """Suspend the resources of STACK. It takes no update until it is resumed."""
+    """Suspend the resources of STACK. It refuses updates until it is resumed."""
     async with open_engine(cli) as engine:
-        return runs.report_result(cli, stack, await runs.watch(cli, stack, engine.suspend(stack)))
+        return await _run(cli, stack, engine.suspend(stack))
 
 
 @verb("resume")
@@ -59,7 +65,7 @@ async def suspend(cli: Invocation, stack: str) -> Exit:
 async def resume(cli: Invocation, stack: str) -> Exit:
     """Resume the resources of a suspended STACK. For an interrupted one, see `recover`."""
     async with open_engine(cli) as engine:
-        return runs.report_result(cli, stack, await runs.watch(cli, stack, engine.resume(stack)))
+        return await _run(cli, stack, engine.resume(stack))
 
 
 @verb("recover")
@@ -67,13 +73,7 @@ async def resume(cli: Invocation, stack: str) -> Exit:
 @options.pairs(
     "--found", metavar="PATH=ID", help="Say that a create with no answer made this object."
 )
-@click.option(
-    "--absent",
-    metavar="PATH",
-    multiple=True,
-    shell_complete=options.resource_paths,
-    help="Say that a create with no answer made nothing.",
-)
+@options.paths("--absent", help="Say that a create with no answer made nothing.")
 @options.yes
 @options.running
 async def recover(
@@ -90,8 +90,12 @@ async def recover(
         starting = engine.recover(
             stack, found=found, absent=absent, agree=lambda plan: yes or consent.require(cli, plan)
         )
-        info = await runs.watch(cli, stack, starting)
-        return runs.report_result(cli, stack, info)
+        return await _run(cli, stack, starting)
+
+
+async def _run(cli: Invocation, stack: str, starting: Awaitable[Run]) -> Exit:
+    """Show a run's progress, and report how it ended."""
+    return runs.report_result(cli, stack, await runs.watch(cli, stack, starting))
 
 
 def _parsed(text: str) -> Json:

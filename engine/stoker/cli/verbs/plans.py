@@ -30,7 +30,7 @@ _forms = options.combine(
 @options.stack
 @goal.flags
 @click.option("--delete", is_flag=True, help="Plan the delete of the stack.")
-@click.option("--out", type=options.FILE, help="Save the plan for `apply --plan`.")
+@click.option("--out", type=options.FILE, help="Save the plan to FILE, for `apply --plan`.")
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if there are changes.")
 @_forms
 @options.planning

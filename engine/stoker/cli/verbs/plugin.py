@@ -33,7 +33,10 @@ def list_plugins(cli: Invocation) -> Exit:
 @verb("new")
 @click.argument("name")
 def new_plugin(cli: Invocation, name: str) -> None:
-    """Write a new plugin, with one type, its fake and its tests."""
+    """Write a new plugin, as the package stoker-NAME.
+
+    It has one type, a fake of its service, and tests.
+    """
     from stoker.scaffold import write_plugin
 
     made = write_plugin(name)

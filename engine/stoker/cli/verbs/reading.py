@@ -33,7 +33,9 @@ async def list_stacks(cli: Invocation) -> None:
 @verb("show")
 @options.stack
 @options.optional_path
-@click.option("--metadata", is_flag=True, help="Print the resource's metadata, secrets and all.")
+@click.option(
+    "--metadata", is_flag=True, help="Print the resource's metadata, with no secret masked."
+)
 async def show(cli: Invocation, stack: str, path: str, metadata: bool) -> None:
     """Show STACK, or its resource at PATH, such as web/0/server. Secrets are masked."""
     if metadata and not path:
@@ -59,7 +61,7 @@ async def show(cli: Invocation, stack: str, path: str, metadata: bool) -> None:
 @options.optional_path
 @click.option("--value", "name", metavar="NAME", help="Print this output alone, with no quotes.")
 async def outputs(cli: Invocation, stack: str, path: str, name: str | None) -> Exit:
-    """Print the outputs of STACK, or of its nested stack at PATH, secrets and all."""
+    """Print the outputs of STACK, or of its nested stack at PATH, with no secret masked."""
     async with open_engine(cli) as engine:
         found = await engine.outputs(stack, path)
     if name is None:
@@ -90,7 +92,7 @@ async def outputs(cli: Invocation, stack: str, path: str, name: str | None) -> E
     "--depth",
     type=click.IntRange(min=0),
     metavar="N",
-    help="Levels of nested stacks to open.  [default: all]",
+    help="How many levels of nested stacks to list.  [default: all]",
 )
 async def resources(cli: Invocation, stack: str, path: str, depth: int | None) -> None:
     """List the resources of STACK, or those under PATH."""
@@ -102,13 +104,13 @@ async def resources(cli: Invocation, stack: str, path: str, depth: int | None) -
 @verb("events")
 @options.stack
 @options.optional_path
-@click.option("-f", "--follow", is_flag=True, help="Go on until the stack comes to rest.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until no run is in progress.")
 @click.option(
     "--after",
     type=click.IntRange(min=0, max=2**63 - 1),
     default=0,
     metavar="CURSOR",
-    help="Leave out the events up to this one.",
+    help="Print only the events after this one. --json gives each event's cursor.",
 )
 async def events(cli: Invocation, stack: str, path: str, follow: bool, after: int) -> None:
     """Print the events of STACK, or those at and under PATH.
@@ -131,7 +133,7 @@ async def events(cli: Invocation, stack: str, path: str, follow: bool, after: in
 @verb("history")
 @options.stack
 async def history(cli: Invocation, stack: str) -> None:
-    """List what was asked of STACK, oldest first, with the revision of each goal."""
+    """List the requests made of STACK, oldest first, with who made each and how it ended."""
     async with open_engine(cli) as engine:
         found = await engine.history(stack)
         namesakes = await engine.stacks(deleted=True, names=[stack])
@@ -145,7 +147,7 @@ async def history(cli: Invocation, stack: str) -> None:
 @click.argument("old", required=False)
 @click.argument("new", required=False)
 async def diff(cli: Invocation, stack: str, old: str | None, new: str | None) -> None:
-    """Compare two revisions of STACK: by default, the previous one and the goal."""
+    """Compare two revisions of STACK: by default, the previous one and the latest."""
     async with open_engine(cli) as engine:
         found = await engine.diff(stack, old, new)
     cli.answer(found, plans.revision_lines(found))

@@ -51,32 +51,34 @@ def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) ->
     "--url",
     metavar="URL",
     callback=_web_address,
-    help="Where alarms and servers reach this one, for signal URLs.  [default: host and port]",
+    help="The base of the signal URLs that alarms and servers call.  [default: host and port]",
 )
 @click.option(
     "--token-file",
     type=_FILE,
-    help="Ask for a static token. Each line is: PROJECT TOKEN. The file is made private.",
+    help="Require a static token. Each line of FILE is: PROJECT TOKEN. FILE is made private.",
 )
 @click.option(
     "--keystone",
     metavar="URL",
     callback=_web_address,
-    help="Ask for the tokens of the Keystone at URL.",
+    help="Require a token of the Keystone at URL.",
 )
 @click.option(
     "--own-credentials",
     is_flag=True,
-    help="Lend this process's credentials and settings to every caller that has a token.",
+    help="Share this process's credentials and settings with every caller that has a token.",
 )
 @click.option(
     "--allow",
     metavar="PATTERN",
     multiple=True,
-    help="Only the types that fit, such as OS::Heat::*.",
+    help="Allow only the types that match, such as OS::Heat::*. It can be repeated.",
 )
 @click.option(
-    "--host-access", is_flag=True, help="Turn on Local::*, so callers can run programs here."
+    "--host-access",
+    is_flag=True,
+    help="Turn on Local::*, so that callers can write files and run programs here.",
 )
 @click.option(
     "--max-body",
@@ -85,8 +87,8 @@ def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) ->
     metavar="BYTES",
     help="The largest request.  [default: 16 MiB]",
 )
-@click.option("--tls-cert", type=_FILE, help="Speak HTTPS, with this certificate chain.")
-@click.option("--tls-key", type=_FILE, help="Its key, if that is in another file.")
+@click.option("--tls-cert", type=_FILE, help="Serve HTTPS, with this certificate chain.")
+@click.option("--tls-key", type=_FILE, help="The certificate's key, if it is in another file.")
 @options.working
 async def serve(
     cli: Invocation,

@@ -16,8 +16,10 @@ from stoker.engine.snapshots import new_name
 
 @verb("snapshot")
 @options.stack
-@click.option("--name", help="The snapshot's name.  [default: STACK-snapshot- and random text]")
-@click.option("--description", default="", metavar="TEXT", help="What it is for.")
+@click.option(
+    "--name", metavar="NAME", help="The snapshot's name.  [default: STACK-snapshot-RANDOM]"
+)
+@click.option("--description", default="", metavar="TEXT", help="The snapshot's description.")
 @options.running
 async def snapshot(cli: Invocation, stack: str, name: str | None, description: str) -> Exit:
     """Copy STACK's revision, its volumes and its servers' disks.
@@ -34,13 +36,7 @@ async def snapshot(cli: Invocation, stack: str, name: str | None, description: s
 @options.stack
 @click.argument("snapshot")
 @options.moves_back
-@click.option(
-    "--replace",
-    metavar="PATH",
-    multiple=True,
-    shell_complete=options.resource_paths,
-    help="Make a resource anew, such as a volume that has grown since.",
-)
+@options.paths("--replace", help="Replace a resource, such as a volume that has grown since.")
 @options.timeout
 @options.yes
 @options.running

@@ -17,7 +17,7 @@ from stoker.render.text import clean, count, labelled
 @click.group(subcommand_metavar="VERB [ARGS]...")
 @options.common
 def state() -> None:
-    """Work on the state as a whole: the ledger of all that stoker has made."""
+    """Encrypt or copy the state, which records all that stoker has made."""
 
 
 @verb("new-key")
@@ -31,7 +31,7 @@ def new_key(cli: Invocation) -> None:
 async def rotate_key(cli: Invocation) -> None:
     """Encrypt the state with the first key in $STOKER_KEY_FILE.
 
-    It may be plain, or under any key of that file.
+    The state may be unencrypted, or encrypted with any key of that file.
     """
     async with aclosing(setup.open_state(cli)) as store:
         records = await store.rotate_key()

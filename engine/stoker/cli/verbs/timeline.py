@@ -25,7 +25,11 @@ from stoker.render.text import clean
     metavar="FILE",
     help="Write the chart and the dependency graph as one web page.",
 )
-@click.option("--run", metavar="ID", help="A run from `history`.  [default: the last]")
+@click.option(
+    "--run",
+    metavar="ID",
+    help="A run's ID from `history`, or the start of one.  [default: the last run]",
+)
 async def timeline(
     cli: Invocation, stack: str, path: str, html: str | None, run: str | None
 ) -> None:

@@ -26,16 +26,24 @@ if TYPE_CHECKING:
 @verb("adopt")
 @options.stack
 @click.argument("file", type=options.FILE, required=False)
-@click.option("--from-heat", is_flag=True, help="Read STACK from the cloud's Heat, and not a file.")
-@click.option("--let-go", is_flag=True, help="Then make Heat give it up. Alone, do only that.")
-@click.option("--yes", is_flag=True, help="Finish even if the next apply would destroy something.")
+@click.option("--from-heat", is_flag=True, help="Read STACK through the API of the cloud's Heat.")
+@click.option(
+    "--let-go",
+    is_flag=True,
+    help="Make Heat give the stack up: after the adoption, or later as the only flag.",
+)
+@click.option(
+    "--yes",
+    is_flag=True,
+    help="With --from-heat, adopt even if the next apply would destroy something.",
+)
 @click.option(
     "-e",
     "--environment",
     "environments",
     type=options.FILE,
     multiple=True,
-    help="An environment file, over the exported one. A later one wins.",
+    help="An environment file that overrides the exported one. A later one wins.",
 )
 @options.pairs("-P", "--parameter", "values", metavar="NAME=VALUE", help="A parameter.")
 @options.pairs(
@@ -120,7 +128,9 @@ async def _let_go(cli: Invocation, engine: Engine, stack: str) -> str:
 
 @verb("export")
 @options.stack
-@click.option("--out", type=options.FILE, help="A new file to write, in place of stdout.")
+@click.option(
+    "--out", type=options.FILE, help="Write to FILE, which must not exist, instead of stdout."
+)
 @options.limits
 @options.message
 async def export(cli: Invocation, stack: str, out: str | None) -> None:
@@ -136,7 +146,12 @@ async def export(cli: Invocation, stack: str, out: str | None) -> None:
 
 @verb("abandon")
 @options.stack
-@click.option("--out", type=options.FILE, required=True, help="A new file, for `adopt`.")
+@click.option(
+    "--out",
+    type=options.FILE,
+    required=True,
+    help="Write the export to FILE, which must not exist.",
+)
 @options.yes
 @options.limits
 @options.message

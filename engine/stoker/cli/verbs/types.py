@@ -18,13 +18,19 @@ from stoker.render.text import clean
 @verb("types")
 @click.argument("name", required=False, shell_complete=options.type_names)
 @click.option(
-    "--plugin", "plugins", metavar="NAME", multiple=True, help="Only this plugin's types."
+    "--plugin",
+    "plugins",
+    metavar="NAME",
+    multiple=True,
+    help="List only this plugin's types. It can be repeated.",
 )
 @click.option("--markdown", is_flag=True, help="Print whole manuals, as a Markdown page.")
 @click.option(
-    "--json-schema", is_flag=True, help="Print a schema of templates, for an editor's completion."
+    "--json-schema", is_flag=True, help="Print a JSON Schema of templates, for an editor."
 )
-@click.option("--environment-schema", is_flag=True, help="Print the same for environments.")
+@click.option(
+    "--environment-schema", is_flag=True, help="Print a JSON Schema of environments, for an editor."
+)
 @options.settings
 def types(
     cli: Invocation,
