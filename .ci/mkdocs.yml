@@ -21,7 +21,6 @@ nav:
       - team.md
       - testing-templates.md
       - leaving-heat.md
-      - terraform.md
       - backups.md
       - production.md
       - fleet.md
@@ -35,9 +34,11 @@ nav:
       - openstack.md
       - openstack-types.md
       - openstack-services.md
+      - terraform.md
       - embedding.md
       - api.md
       - plugins/reference.md
+      - plugins/hooks.md
       - plugins/contract.md
   - Explanation:
       - guarantees.md

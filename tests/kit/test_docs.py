@@ -16,17 +16,22 @@ from stoker.plugin.resource import Traits
 from stoker.testing import Change, Kit, Rule, Stored
 
 DOCS = Path(__file__).parents[2] / "docs/plugins"
+REFERENCE = "reference.md", "hooks.md"
 
 
-def examples(page):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S))
-    namespace = {"__name__": page}
-    exec(compile(code, page, "exec"), namespace)
+def text_of(pages):
+    return "\n".join((DOCS / page).read_text() for page in pages)
+
+
+def examples(*pages):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", text_of(pages), re.S))
+    namespace = {"__name__": pages[0]}
+    exec(compile(code, pages[0], "exec"), namespace)
     return types.SimpleNamespace(**namespace)
 
 
-def unmentioned(page, names):
-    text = (DOCS / page).read_text()
+def unmentioned(pages, names):
+    text = text_of(pages)
     code = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text))))
     return {name for name in names if not name.startswith("_")} - code - {"self"}
 
@@ -42,7 +47,7 @@ def test_the_reference_has_the_whole_api():
         *inspect.signature(prop).parameters,
         *(name for name in vars(hooks) if name.startswith("stoker_")),
     ]
-    assert unmentioned("reference.md", names) == set()
+    assert unmentioned(REFERENCE, names) == set()
 
 
 def test_the_contract_has_every_rule_and_option():
@@ -50,12 +55,12 @@ def test_the_contract_has_every_rule_and_option():
     assert [(int(n), text.lower()) for n, text in rows] == [(r, r.statement.lower()) for r in Rule]
     options = (inspect.signature(each).parameters for each in (Kit, Kit.check_contract))
     names = [*stoker.testing.__all__, *(name for each in options for name in each)]
-    assert unmentioned("contract.md", names) == set()
+    assert unmentioned(["contract.md"], names) == set()
 
 
 async def test_the_references_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = examples("reference.md")
+    page = examples(*REFERENCE)
     assert list((await page.deploy())["passwords"]) == ["db", "web"]
     async with Kit() as kit:
         assert (await kit.create(page.Firewall(zone="EU"))).properties["zone"] == "eu"
@@ -78,7 +83,7 @@ async def test_the_references_examples(tmp_path, monkeypatch):
 
 
 async def test_the_references_constraint_and_pure_methods():
-    page, catalog = examples("reference.md"), Catalog(installed=False)
+    page, catalog = examples(*REFERENCE), Catalog(installed=False)
     catalog.add_type("Acme::Host", page.Host)
     assert 'unknown constraint "acme.domain"' in catalog.plugins()[0].failures["Acme::Host"]
     catalog.register(page, "acme")
