@@ -145,7 +145,7 @@ class CaseRunner:
                 path
                 for stack_id, path in self.nested.items()
                 if stack_id not in held
-                and (await store.stack(stack_id) or await store.root_of(stack_id))
+                and (await store.stack(stack_id) or await store.locate(stack_id))
             ],
         }, ids
 

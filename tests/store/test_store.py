@@ -27,7 +27,7 @@ async def test_an_empty_ledger_has_nothing(store):
     for name in ("x", ODD, "a\0b"):
         assert await store.find("default", name) is None
         assert await store.load(name) is await store.request(name) is None
-        assert await store.root_of(name) is await store.draft(name, name) is None
+        assert await store.locate(name) is await store.draft(name, name) is None
 
 
 async def test_names_live_in_namespaces(store):
@@ -125,7 +125,7 @@ async def test_rows_and_events_come_back_as_they_were_written(store):
     stack, rows, *_ = await store.load(lease.stack_id)
     assert (stack.last_event, [vars(each) for each in rows]) == (5, [vars(kept)])
     assert await store.events(stack.id, after=1, limit=3) == events(2, 4)
-    assert (await store.root_of("inner")).id == stack.id
+    assert (await store.locate("inner"))[0].id == stack.id
     await store.release(lease)
 
 

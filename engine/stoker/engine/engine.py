@@ -15,10 +15,10 @@ from stoker.catalog.catalog import Catalog
 from stoker.converge.control.dispatcher import Dispatcher
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
+from stoker.converge.runtime.locks import KeyedSemaphore
 from stoker.converge.runtime.session import (
     Clients,
     EngineConfig,
-    KeyedSemaphore,
     close_clients,
     open_session,
 )

@@ -196,7 +196,7 @@ async def _keep_ids(space: Namespace, root_id: Json, resources: Mapping[str, Jso
         if not isinstance(stack_id, str) or not _UUID.fullmatch(stack_id) or stack_id in seen:
             return False
         seen.add(stack_id)
-        return not (await space.store.stack(stack_id) or await space.store.root_of(stack_id))
+        return not (await space.store.stack(stack_id) or await space.store.locate(stack_id))
 
     root_id = root_id if await is_free(root_id) else new_id()
     for each in nested_stacks(resources):

@@ -10,7 +10,8 @@ from stoker.converge.planner.build import preview
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
-from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore
+from stoker.converge.runtime.locks import KeyedSemaphore
+from stoker.converge.runtime.session import EngineConfig
 from stoker.engine.arguments import check_options
 from stoker.engine.revisions import compose
 from stoker.engine.views import ResourceInfo, Validation

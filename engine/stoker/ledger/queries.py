@@ -99,15 +99,11 @@ def load_path(db: Transaction, stack_id: str, path: str) -> Loaded | None:
 
 
 def locate(db: Transaction, nested_id: str) -> tuple[Stack, str] | None:
-    if (root := root_of(db, nested_id)) is None:
+    holds = "id IN (SELECT resources.stack_id FROM resources WHERE nested_id = ?)"
+    if (root := _stack_where(db, holds, nested_id)) is None:
         return None
     entry = stored.load(Row, db.bodies("resources WHERE nested_id = ?", nested_id)[0])
     return root, "/".join(each.name for each in reversed([entry, *ancestors(db, root.id, entry)]))
-
-
-def root_of(db: Transaction, nested_id: str) -> Stack | None:
-    holds = "id IN (SELECT resources.stack_id FROM resources WHERE nested_id = ?)"
-    return _stack_where(db, holds, nested_id)
 
 
 def load(db: Transaction, stack_id: str) -> Loaded | None:

@@ -55,8 +55,15 @@ class Record:
     def __init__(self, **fields: Any) -> None:
         self.__dict__ = fields
 
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Self:
+        """Return a record that takes a map of its fields over, and does not copy it."""
+        record = object.__new__(cls)
+        record.__dict__ = fields
+        return record
+
     def copy(self, **changes: Any) -> Self:
-        return type(self)(**self.__dict__ | changes)
+        return self.of(self.__dict__ | changes)
 
 
 class Stage(enum.Enum):

@@ -173,9 +173,6 @@ class SqlStore(ABC):
     async def keyed(self, key: str, namespace: str | None) -> list[row_keys.KeyedRow]:
         return await self._read_records(lambda db: row_keys.find(db, key, namespace))
 
-    async def root_of(self, nested_id: str) -> Stack | None:
-        return await self._read_records(lambda db: queries.root_of(db, nested_id))
-
     async def load(self, stack_id: str) -> Loaded | None:
         return await self._read_records(lambda db: queries.load(db, stack_id))
 

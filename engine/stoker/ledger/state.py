@@ -66,8 +66,11 @@ class StackState:
 
     def visible_row(self, stack_id: str, name: str) -> Row | None:
         """The row that users see under a name: the current one, or else the last retired one."""
-        rows = self.named(stack_id, name)
-        return self.current(stack_id, name) or (rows[-1] if rows else None)
+        row = None
+        for row in self.named(stack_id, name):
+            if not row.retired:
+                break
+        return row
 
     def entry(self, stack_id: str) -> Row | None:
         """The entry row of a nested stack. A root stack has none."""
@@ -141,7 +144,7 @@ class StackState:
 
     def put(self, row: Row) -> None:
         """Mark a row for the next write. A row that is not in the state is ignored."""
-        if self.has(row):
+        if self.rows.get(row.id) is row:
             self._dirty[row.id] = row
             self.on_change()
 

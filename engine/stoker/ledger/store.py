@@ -146,9 +146,6 @@ class Store(Protocol):
     async def keyed(self, key: str, namespace: str | None) -> list[KeyedRow]:
         """Return the rows that are indexed by a key. None stands for every namespace."""
 
-    async def root_of(self, nested_id: str) -> Stack | None:
-        """Return the root stack that holds the nested stack with this ID."""
-
     async def load(self, stack_id: str) -> Loaded | None: ...
 
     async def load_path(self, stack_id: str, path: str) -> Loaded | None:

@@ -5,6 +5,7 @@ A name in the code can change freely, as long as its entry here keeps the stored
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -22,17 +23,15 @@ class Spelling:
 
     def __init__(self, entries: str) -> None:
         pairs = (entry.partition("=") for entry in entries.split())
-        self.names = {key: name or key for key, _, name in pairs}
+        self.names = {key: sys.intern(name or key) for key, _, name in pairs}
         """The name in the code, by stored key."""
         self._keys = {name: key for key, name in self.names.items()}
 
     def dump(self, fields: Mapping[str, Json]) -> dict[str, Json]:
-        key = self._keys.get
-        return {key(name, name): value for name, value in fields.items()}
+        return dict(zip(map(self._keys.get, fields, fields), fields.values(), strict=True))
 
     def load(self, stored: Mapping[str, Json]) -> dict[str, Json]:
-        name = self.names.get
-        return {name(key, key): value for key, value in stored.items()}
+        return dict(zip(map(self.names.get, stored, stored), stored.values(), strict=True))
 
 
 RECORDS: Mapping[type[Record], Spelling] = {
@@ -60,24 +59,6 @@ RECORDS: Mapping[type[Record], Spelling] = {
     """),
 }
 """These are stored as a map of the fields that were set, so a default may never change."""
-
-POSITIONS: Mapping[type, Sequence[str]] = {
-    Event: [
-        "cursor",
-        "time",
-        "run",
-        "resource",
-        "type",
-        "physical_id",
-        "status",
-        "reason",
-        "kind",
-        "stack_id",
-    ],
-    Failure: ["path", "action", "reason"],
-    Revision: ["template", "files", "environment", "parameters", "salt", "environments", "secret"],
-}
-"""These are stored as a list, in this order. A new field goes at the end, with a default."""
 
 OPTIONS = Spelling("""
     edits allowed cursor if_revision rollback timeout tags path data hook unhealthy reason protected
@@ -112,18 +93,19 @@ def dump(record: Record) -> dict[str, Json]:
 
 
 def load(kind: type[R], body: Mapping[str, Json]) -> R:
-    record = kind(**RECORDS[kind].load(body))
+    record = kind.of(RECORDS[kind].load(body))
     if isinstance(record, Request) and record.failures:
         record.failures = [load_list(Failure, each) for each in record.failures]
     return record
 
 
 def dump_list(record: Event | Failure | Revision) -> list[Json]:
-    return [getattr(record, name) for name in POSITIONS[type(record)]]
+    """Spell a record as the list of its fields. So a new one goes at the end, with a default."""
+    return list(record)
 
 
 def load_list(kind: type[P], body: Sequence[Json]) -> P:
-    return kind(**dict(zip(POSITIONS[kind], body, strict=False)))
+    return kind(*body[: len(kind._fields)])
 
 
 def revision_id(revision: Revision) -> str:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from operator import length_hint
 from typing import Any, NamedTuple, Protocol
 
 from stoker.errors import StoreError
@@ -76,7 +77,7 @@ class Transaction:
 
 
 def _text_length(row: Sequence[Any]) -> int:
-    return sum(len(each) for each in row if type(each) is str)
+    return sum(map(length_hint, row))  # which is 0 for a number or a null
 
 
 class Table(NamedTuple):

@@ -162,9 +162,11 @@ def dump_given(instance: Struct) -> dict[str, Json]:
 
 def plain(value: Any, unpack: Callable[[Struct], Json] = dump) -> Json:
     """Return a deep copy of a value, in which each `Struct` is replaced by a map."""
+    if type(value) is str:
+        return value
     if isinstance(value, dict):
         return {key: plain(item, unpack) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [plain(item, unpack) for item in value]
     return unpack(value) if isinstance(value, Struct) else value
 

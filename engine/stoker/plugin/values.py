@@ -120,12 +120,19 @@ def masked_repr(record: Any, *secret: str) -> str:
 
 def same(a: Json, b: Json) -> bool:
     """Return whether two values are equal as JSON, in which true does not equal 1."""
-    if a != b:
-        return False
-    if a is b or type(a) is str:
-        return True
+    return bool(a == b) and (type(a) is str or _has_same_booleans(a, b))
+
+
+def _has_same_booleans(a: Json, b: Json) -> bool:
+    """Of two equal values, return whether each has a boolean just where the other has one."""
     if isinstance(a, dict):
-        return all(map(same, a.values(), map(b.get, a)))
-    if isinstance(a, list):
-        return all(map(same, a, b))
-    return isinstance(a, bool) == isinstance(b, bool)
+        keys: Iterable[Json] = a
+    elif isinstance(a, list):
+        keys = range(len(a))
+    else:
+        return isinstance(a, bool) == isinstance(b, bool)
+    for key in keys:
+        item = a[key]
+        if not (type(item) is str or item is b[key] or _has_same_booleans(item, b[key])):
+            return False
+    return True

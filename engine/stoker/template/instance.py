@@ -75,6 +75,8 @@ class Instance:
         secret: dict[str, Secrecy] = {}
         spans: dict[str, Sequence[Span]] = {}
         limits, produced = self._scope.limits, 0
+        if type(expr) is dict:  # it holds no call
+            return dict(expr), secret, spans
         for name, each in expr.items():
             if produced > limits.stack_size:
                 message = f"the properties grow {limits.past('stack_size')} bytes"

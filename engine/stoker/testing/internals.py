@@ -19,7 +19,8 @@ from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
-from stoker.converge.runtime.session import EngineConfig, KeyedSemaphore, open_session
+from stoker.converge.runtime.locks import KeyedSemaphore
+from stoker.converge.runtime.session import EngineConfig, open_session
 from stoker.converge.runtime.status import explain
 from stoker.converge.walk.conflicts import without
 from stoker.converge.walk.row_index import keys_of

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
+from typing import TypeVar
 
 from stoker.converge.applier import breakpoints
 from stoker.converge.applier.cleanup import Cleanup
@@ -34,6 +35,8 @@ from stoker.errors import InvalidInput
 from stoker.ledger.records import ActionState, Row, new_id
 from stoker.plugin import Action, NotFound, Refused, ResourceError
 from stoker.template import Report
+
+T = TypeVar("T")
 
 _PREPARED_PER_STEP = 32
 _SECRETS_KEPT = 100
@@ -133,6 +136,8 @@ class Applier(Walk):
         for number, (name, spec) in enumerate(stack.specs.items(), 1):
             if not number % _PREPARED_PER_STEP:
                 await self.run.share.step()
+            if stack.address.prefix + name in self._unchanged:
+                continue
             rows = self.state.named(stack.address.stack_id, name)
             if not rows and stack.requires(name):  # the others begin at once
                 row_fields.add_placeholder(self.run, stack, name)
@@ -176,14 +181,12 @@ class Applier(Walk):
     async def consider(self, node: Node) -> tuple[Desired, Choice]:
         self.progress.check()
         node.deletes_before = self.run.deletes
-        with self._checking(node):
-            return await super().consider(node)
+        return await self._checked(node, super().consider(node))
 
-    @contextlib.contextmanager
-    def _checking(self, node: Node) -> Iterator[None]:
-        """Discard the result of a check, or its refusal, if it may rest on what is now gone."""
+    async def _checked(self, node: Node, check: Awaitable[T]) -> T:
+        """Await a check. Discard its result, or its refusal, if it may rest on what is now gone."""
         try:
-            yield
+            return await check
         except Refused:
             if node.deletes_before != self.run.deletes:
                 raise DecideAgain from None
@@ -228,9 +231,7 @@ class Applier(Walk):
 
     async def _make_room(self, node: Node, desired: Desired, choice: Choice) -> None:
         """Take down what is in the way of an action that has passed all its checks."""
-        with self._checking(node):
-            steps = await conflicts.before_action(self, node, desired, choice)
-        if steps:
+        if steps := await self._checked(node, conflicts.before_action(self, node, desired, choice)):
             await self.take_down(steps)
             self.progress.check()
             if not choice.is_new and any(step.row is choice.row for step in steps):

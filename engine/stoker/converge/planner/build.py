@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from stoker.converge.plan import Difference, Edits, Op, Plan, Step
+from stoker.converge.planner import making_way
 from stoker.converge.planner.cache import PlanCache
 from stoker.converge.planner.diff import difference, suggest_moves
 from stoker.converge.planner.environments import (
@@ -116,7 +117,7 @@ async def build_plan(
     cache = PlanCache(goal)
     cache.secret_imports, cache.has_read_other_stack = secret_imports, run.has_read_other_stack
     cache.other_outputs = run.other_outputs
-    cache.keep_walk(run, edits, found.planner.unchanged)
+    cache.keep_walk(run, edits, found.planner.draft.unchanged)
     cache.keep_readings(run, cursor)
     cache.attach(plan)
     return plan
@@ -276,7 +277,7 @@ async def _walk_once(planner: Planner, validating: bool) -> TemplateStack | None
     await planner.converge(root)
     planner.finish()
     if not (planner.report.errors or run.stopper.is_stopping):
-        await planner.finish_take_downs()
+        await making_way.finish(planner, planner.draft)
     return root
 
 

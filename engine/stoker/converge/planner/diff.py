@@ -1,4 +1,4 @@
-"""Lists the values that a plan would change, and suggests moves in place of deletes."""
+"""Describes a decision as a step with its changed values, and suggests moves for deletes."""
 
 from __future__ import annotations
 
@@ -6,13 +6,41 @@ import json
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from stoker.converge.plan import Difference, Step
-from stoker.converge.runtime.secrets import masked, shown_id
+from stoker.converge.plan import Difference, Op, Step
+from stoker.converge.runtime.secrets import masked, redact, shown_id
 from stoker.converge.walk.decide import Choice, Desired
+from stoker.converge.walk.desired import Node
+from stoker.converge.walk.guard import has_nothing_to_lose
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Json, is_known
 from stoker.plugin.values import MASK, same
 from stoker.secrecy import Secrecy, by_name, either, mask_change
+
+
+def step_for(node: Node, desired: Desired, choice: Choice) -> Step:
+    """Return the step that shows a choice, with its secrets masked."""
+    decision, row = choice.decision, choice.row
+    op, reason = decision.op, decision.reason
+    if choice.restores and op is not Op.IMPORT:
+        op, reason = Op.RESTORE, "an earlier object is still there, and fits"
+    if op is Op.CREATE and desired.external_id is not None:
+        op, reason = Op.IMPORT, "it is external, so it will not be changed or deleted"
+    differences = _property_differences(row, desired, choice)
+    policy = node.spec.deletion_policy
+    if row and not row.has_no_object and op is not Op.IMPORT and policy != row.deletion_policy:
+        differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
+    is_empty = choice.current is None or has_nothing_to_lose(choice.current)
+    return Step(
+        node.path,
+        node.spec.type,
+        op,
+        decision.certain and node.certain,
+        redact(reason, node.secrets),
+        differences,
+        nested=desired.type.nested,
+        nothing_lost=is_empty and op in (Op.REPLACE, Op.RESTORE),
+        erases=redact(choice.erases, node.secrets),
+    )
 
 
 def difference(
@@ -25,14 +53,18 @@ def difference(
     return Difference(name, old, new if known else _spell_unknown(new), known, **more)
 
 
-def property_differences(
+def _property_differences(
     row: Row | None, desired: Desired, choice: Choice
 ) -> tuple[Difference, ...]:
     decision, values = choice.decision, desired.values
     if row is None or row.has_no_object or row.plugin != desired.type.identity:
-        given = (item for item in values.items() if item[1] is not None)
-        created = (difference(k, None, each, desired.secret.get(k, False)) for k, each in given)
-        return tuple(_with_names(each, desired.lookups) for each in created)
+        return tuple(
+            _with_names(
+                difference(name, None, each, desired.secret.get(name, False)), desired.lookups
+            )
+            for name, each in values.items()
+            if each is not None
+        )
     found, secrecy = [], row.secrecy
     for key in sorted(decision.changed):
         old, new = row.properties.get(key), values.get(key)
@@ -49,19 +81,25 @@ def property_differences(
     return tuple(found)
 
 
-def with_properties(step: Step, row: Row | None, desired: Desired | None) -> Step:
-    """Add a step's whole properties. What is secret on either side is masked on both."""
-    secret = by_name(either(row.secrecy if row else {}, desired.secret if desired else {}), {})
+def with_properties(
+    step: Step, resolved_type: str, row: Row | None, desired: Desired | None
+) -> Step:
+    """Add a step's type and whole properties. What is secret on either side is masked on both."""
+    secret = desired.secret if desired else {}
+    if row and row.secret:
+        secret = by_name(either(row.secrecy, secret), {})
     before = after = None
     unknown: tuple[str, ...] = ()
     if row:
         before = masked(row.properties, secret)
     if desired:
         after = masked(desired.values, secret)
-        unknown = tuple(name for name, each in desired.values.items() if not is_known(each))
-        after |= {name: _spell_unknown(after[name]) for name in unknown}
+        for name, each in desired.values.items():
+            if each is not None and not is_known(each):
+                after[name], unknown = _spell_unknown(after[name]), (*unknown, name)
+    shown = shown_id(row) if row else ""
     return step._replace(
-        id=shown_id(row) if row else "", before=before, after=after, unknown=unknown
+        resolved_type=resolved_type, id=shown, before=before, after=after, unknown=unknown
     )
 
 

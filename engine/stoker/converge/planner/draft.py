@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from stoker.converge.plan import Op, Step
 from stoker.converge.planner.diff import MoveCandidate, masked_step, with_properties, with_texts
+from stoker.converge.planner.take_downs import PlannedTakeDowns
+from stoker.converge.resource.plugins import class_of
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.secrets import IndexedSecrets, long_texts, redact, secrets_of
 from stoker.converge.walk.decide import (
@@ -19,12 +22,15 @@ from stoker.converge.walk.decide import (
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.guard import has_nothing_to_lose, protection
 from stoker.converge.walk.lookups import LookupCache
+from stoker.converge.walk.progress import Progress
 from stoker.converge.walk.row_fields import policy_of
+from stoker.converge.walk.values import ResourceValue
 from stoker.errors import Fault
 from stoker.ledger.records import TEMPLATE, Row
 from stoker.plugin import (
     Action,
     Json,
+    Refused,
 )
 from stoker.secrecy import secret_parts
 from stoker.template import Report
@@ -33,13 +39,22 @@ from stoker.template import Report
 class Draft:
     """A plan as far as the planner has come."""
 
-    def __init__(self, run: RunContext, action: str, lookup_cache: LookupCache) -> None:
-        self.run, self.state = run, run.state
+    def __init__(
+        self,
+        run: RunContext,
+        action: str,
+        lookup_cache: LookupCache,
+        progress: Progress,
+        take_downs: PlannedTakeDowns,
+    ) -> None:
+        self.run, self.state, self._progress, self.take_downs = run, run.state, progress, take_downs
         self._action, self.lookup_cache = action, lookup_cache
         self.report = Report()
         self.refusals: list[Fault] = []
         """The faults that refuse the request even if they rest on predicted attributes."""
         self.steps: list[Step] = []
+        self.unchanged: dict[str, ResourceValue] = {}
+        """By path, the values of the resources for which a run would have nothing to do."""
         self.deleted: list[MoveCandidate] = []
         self.step_of: dict[Row, int] = {}
         """For each row that a step is about, that step's position in `steps`."""
@@ -68,8 +83,24 @@ class Draft:
             identity = self.run.config.catalog.identity(row.plugin)
             file = row.stack_info.get("file", "")
             self._basis.append((step.path, row.token, None))
-        step = step._replace(resolved_type=file if identity == TEMPLATE else identity)
-        self.steps.append(with_properties(step, row, desired))
+        resolved_type = file if identity == TEMPLATE else identity
+        self.steps.append(with_properties(step, resolved_type, row, desired))
+
+    def redact(self, message: str) -> str:
+        """Mask every secret of the stack, in a message that may be about any of its rows."""
+        hidden = self._progress.root.secrets if self._progress.root else None
+        return redact(message, [hidden, self.run.status.stack_secrets(), self._row_secrets])
+
+    @cached_property
+    def _row_secrets(self) -> IndexedSecrets:
+        """They are indexed once, since an outage gives a warning for every resource."""
+        secrets = []
+        for row in self.state.rows.values():
+            if as_stored := secrets_of(row):
+                with contextlib.suppress(Refused):
+                    class_of(self.run, row)  # a newer plugin may spell them in another way
+                secrets += [as_stored, secrets_of(row)]
+        return IndexedSecrets(secrets)
 
     def mask_copies(self, hidden: Sequence[Json]) -> None:
         """Mask the secrets that stand where nothing marks them as such.

@@ -25,9 +25,9 @@ async def new_feed_scope(run: RunContext, node: Node, desired: Desired) -> str:
 
 
 async def distant_feed(run: RunContext, node: Node, desired: Desired, choice: Choice) -> str:
-    """Say why a resource could not reach its machine's feed, or return empty text."""
+    """Say why a change could not reach its machine's feed, or return empty text."""
     cls = desired.type.cls
-    if choice.decision.op in (Op.KEEP, Op.IMPORT) or not cls.implements("deploys_to"):
+    if choice.decision.op is Op.IMPORT or not cls.implements("deploys_to"):
         return ""
     try:
         if not (run.store and (machine := build(cls, desired.values).deploys_to())):

@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import cast
 
 from stoker.advice import pair, words
-from stoker.converge.plan import Edits, Op, Step
-from stoker.converge.planner import cache
-from stoker.converge.planner.diff import MoveCandidate, difference, property_differences
+from stoker.converge.plan import Edits, Op
+from stoker.converge.planner import cache, making_way
+from stoker.converge.planner.diff import MoveCandidate, step_for
 from stoker.converge.planner.draft import Draft
 from stoker.converge.planner.feeds import distant_feed, new_feed_scope
+from stoker.converge.planner.nested import NestedPlanner
 from stoker.converge.planner.signals import may_get_mailbox, may_get_url, missing_url
 from stoker.converge.planner.take_downs import PlannedTakeDowns
 from stoker.converge.resource import actions
 from stoker.converge.resource.plugins import class_of
-from stoker.converge.resource.preflight import takes_proposal
 from stoker.converge.resource.scopes import check_scope
 from stoker.converge.resource.signal_urls import takes_url
 from stoker.converge.runtime.context import RunContext
 from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.runtime.scheduler import run_graph
-from stoker.converge.runtime.secrets import redact, secrets_of
+from stoker.converge.runtime.secrets import redact
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
-from stoker.converge.walk import conflicts
 from stoker.converge.walk.budget import TooMany
-from stoker.converge.walk.conflicts import Means, TakeDown
+from stoker.converge.walk.conflicts import TakeDown
 from stoker.converge.walk.decide import (
     Choice,
     Decision,
@@ -38,26 +36,21 @@ from stoker.converge.walk.decide import (
 )
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal, Unreadable
-from stoker.converge.walk.guard import has_nothing_to_lose, restriction
+from stoker.converge.walk.guard import restriction
 from stoker.converge.walk.imports import is_imported_by_secret
 from stoker.converge.walk.lookups import LookupCache
-from stoker.converge.walk.progress import DecideAgain
 from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_fields import policy_of
-from stoker.converge.walk.row_index import keys_of
 from stoker.converge.walk.stacks import MemberStack, Spec, StackContext, TemplateStack
-from stoker.converge.walk.values import NestedStackValue, ObjectValue, ResourceValue
+from stoker.converge.walk.values import ObjectValue, ResourceValue
 from stoker.converge.walk.walker import Walk
 from stoker.errors import Fault, Location
 from stoker.ledger.records import Row
 from stoker.plugin import (
     UNKNOWN,
     Action,
-    Before,
-    Child,
     Invalid,
     Json,
-    Nested,
     NotYetKnown,
     Peer,
     Refused,
@@ -95,9 +88,9 @@ class Planner(Walk):
         predict_creates: bool = True,
     ) -> None:
         super().__init__(run, goal, lookup_cache, edits)
-        self.draft = Draft(run, action, lookup_cache)
-        self.report, self.steps = self.draft.report, self.draft.steps
         self.take_downs = PlannedTakeDowns(late)
+        self.draft = Draft(run, action, lookup_cache, self.progress, self.take_downs)
+        self.report, self.steps = self.draft.report, self.draft.steps
         self.watch = frozenset((*edits.moves.values(), *edits.imports, *edits.restore))
         """The paths that get a step even if they stay as they are."""
         self._record_graph, self._dry_run = record_graph, dry_run
@@ -107,13 +100,13 @@ class Planner(Walk):
         """Each stack's template and parameters, by path."""
         self.specs: dict[str, Spec] = {}
         """The definition of each resource that has a step, by path."""
-        self.unchanged: dict[str, ResourceValue] = {}
         self.created: list[MoveCandidate] = []
         self.replaced: set[Row] = set()
         """The rows that would be replaced, or would be if an unknown value turns out to be new."""
         self.secret_imports: set[str] = set()
         """The paths at which what is imported is a secret value, and not an ID."""
         self._action, self._predict, self._predict_creates = action, predict, predict_creates
+        self._checks_signals = lookup_cache.online and action in (Action.CREATE, Action.UPDATE)
         self._updated: dict[Row, Mapping[str, Json]] = {}
         """The rows that would change in place, with their new properties."""
         self._updated_ids: set[str] = set()
@@ -161,13 +154,7 @@ class Planner(Walk):
         self.draft.refuse(fault, certain and node.certain)
 
     def warn(self, message: str) -> None:
-        self.report.warn(self._redact(message))
-
-    def _redact(self, message: str) -> str:
-        """Mask every secret of the stack, in a message that may be about any of its rows."""
-        hidden = self.progress.root.secrets if self.progress.root else None
-        rows = self.state.rows.values()
-        return redact(message, [hidden, self.run.status.stack_secrets(), *map(secrets_of, rows)])
+        self.report.warn(self.draft.redact(message))
 
     @contextlib.contextmanager
     def tolerating_outage(self, path: str, secrets: Json = None) -> Iterator[None]:
@@ -231,20 +218,19 @@ class Planner(Walk):
         if self._record_graph:
             prefix = node.stack.address.prefix
             self.graph[node.path] = tuple(prefix + name for name in node.stack.requires(node.name))
-        is_new = choice.is_new
-        is_asked = self.lookup_cache.online and self._action in (Action.CREATE, Action.UPDATE)
-        for check in (distant_feed, missing_url) if is_asked else ():
+        is_new, is_changing = choice.is_new, choice.decision.op is not Op.KEEP
+        for check in (distant_feed, missing_url) if self._checks_signals and is_changing else ():
             if reason := await check(self.run, node, desired, choice):
                 self.refuse(node, reason, True)
-        if (choice.decision.op is not Op.KEEP or choice.verdict.outdates) and not self._dry_run:
-            await self._plan_take_downs(node, desired, choice)
+        if (is_changing or choice.verdict.outdates) and not self._dry_run:
+            await making_way.for_action(self, self.draft, node, desired, choice)
         if choice.current and desired.type.nested and (is_new or choice.restores):
             # It may be in the way of the new members, which are planned first.
             self.draft.leaving[choice.current] = node.spec.deletion_policy
         if choice.current and is_new and (choice.decision.certain or choice.decision.forcing):
             self.replaced.add(choice.current)
         node.after_create |= is_new
-        if choice.decision.op is not Op.KEEP and not desired.type.nested:
+        if is_changing and not desired.type.nested:
             node.after_change |= not desired.type.cls.traits.effect_free
         is_unchanged = cache.is_unchanged(self.state, node, desired, choice)
         is_named = is_new and isinstance(desired.external_id, str)
@@ -252,17 +238,18 @@ class Planner(Walk):
             own = await Review(self, node, desired).canonical_id(desired.external_id)
             self._external_ids[desired.type.identity, own] = node
         if desired.type.nested:
-            value, step = await self._plan_nested(node, desired, choice, is_unchanged)
+            nested = NestedPlanner(self, self.converge, self.draft)
+            value, step = await nested.plan(node, desired, choice, is_unchanged)
         else:
             value = self._plan_object(node, desired, choice)
-            if is_asked and is_new and desired.type.cls.traits.polls:
+            if self._checks_signals and is_new and desired.type.cls.traits.polls:
                 value.feed_scope = await new_feed_scope(self.run, node, desired)
             if takes_url(desired.type.cls):
                 value.lacks_url = not await self._has_url(node, desired, choice)
             if is_unchanged and value.row and choice.row and node.path not in self.watch:
-                value.anchor, self.unchanged[node.path] = choice.row.id, value
+                value.anchor, self.draft.unchanged[node.path] = choice.row.id, value
                 return value
-            step = self._step(node, desired, choice)
+            step = step_for(node, desired, choice)
         if step.certain and (
             reason := restriction(node.stack.address.registry, [node.name], step.op)
         ):
@@ -288,32 +275,6 @@ class Planner(Walk):
         self.report_faults(node)
         return value
 
-    def _step(self, node: Node, desired: Desired, choice: Choice) -> Step:
-        decision, row = choice.decision, choice.row
-        op, reason = decision.op, decision.reason
-        if choice.restores and op is not Op.IMPORT:
-            op, reason = Op.RESTORE, "an earlier object is still there, and fits"
-        if op is Op.CREATE and desired.external_id is not None:
-            op, reason = Op.IMPORT, "it is external, so it will not be changed or deleted"
-        differences = property_differences(row, desired, choice)
-        policy = node.spec.deletion_policy
-        if row and not row.has_no_object and op is not Op.IMPORT and policy != row.deletion_policy:
-            differences += (difference("(deletion_policy)", row.deletion_policy, policy),)
-        certain, reason = decision.certain and node.certain, reason and redact(reason, node.secrets)
-        is_empty = choice.current is None or has_nothing_to_lose(choice.current)
-        nothing_lost = is_empty and op in (Op.REPLACE, Op.RESTORE)
-        return Step(
-            node.path,
-            node.spec.type,
-            op,
-            certain,
-            reason,
-            differences,
-            nested=desired.type.nested,
-            nothing_lost=nothing_lost,
-            erases=redact(choice.erases, node.secrets),
-        )
-
     async def _has_url(self, node: Node, desired: Desired, choice: Choice) -> bool:
         if choice.row and not choice.is_new:  # one that was adopted may have Heat's
             return bool(choice.row.signal_url or choice.row.index_keys)
@@ -335,10 +296,11 @@ class Planner(Walk):
         is_noop = op is Op.UPDATE and not (
             choice.decision.changed or cls.implements("handle_update")
         )
-        is_whole = row and not (row.reclaimable or self.take_downs.of(row))
         if row and op is Op.KEEP and node.after_change and _only_reads(cls):
             return ObjectValue(cls, row.physical_id, dict.fromkeys(cls.attributes, UNKNOWN), inputs)
-        if row and (op is Op.KEEP or (is_noop and is_whole)):
+        if row and (
+            op is Op.KEEP or (is_noop and not (row.reclaimable or self.take_downs.of(row)))
+        ):
             return ObjectValue(cls, row.physical_id, row.attributes, inputs, row, fresh=False)
         attributes = dict.fromkeys(cls.attributes, UNKNOWN)
         if self._predict and desired.external_id is None and cls.implements("predict"):
@@ -382,109 +344,7 @@ class Planner(Walk):
                 message = f"its external_id is the object of {path}, which would be deleted"
                 self.refuse(node, f"{message}; use {words('--move', pair(path, node.path))}", True)
 
-    # Take-downs
-
-    async def _plan_take_downs(self, node: Node, desired: Desired, choice: Choice) -> None:
-        """Note what would be taken down for an action, and refuse one that could not go ahead."""
-        cls, keys = desired.type.cls, keys_of(desired.type.cls, desired.values)
-        for earlier in self.take_downs.of(choice.current):
-            if not {*keys}.isdisjoint(earlier.keys) and earlier.cause != node.path:
-                self.refuse(node, f"{earlier.cause} needs something that it has too", True)
-            if earlier.means is Means.DELETE and node.spec.deletion_policy != "Delete":
-                self._check_policy(node, earlier)
-        try:
-            steps = await conflicts.before_action(self, node, desired, choice)
-        except Refused as error:
-            self.refuse(node, self._redact(explain(error)), choice.decision.certain)
-            return
-        self.take_downs.add_found(steps)
-        if not choice.is_new and any(step.row is choice.row for step in steps):
-            raise DecideAgain
-        # The short form cannot know that what is in the way is the stack's own, and is going.
-        is_short = cls.implements("preflight") and not takes_proposal(cls)
-        if is_short and choice.is_new and desired.external_id is None:
-            stack_id = node.stack.address.stack_id
-            holders = [row for key in keys for row in self.index.holders(stack_id, key)]
-            is_clear = not any(self.take_downs.of(row) or row in self._updated for row in holders)
-            if is_clear and self.asks(node, Action.CREATE):
-                await Review(self, node, desired).check_create(choice)
-
-    def _check_policy(self, node: Node, step: TakeDown) -> None:
-        """A nested stack's new policies are recorded only when it opens, which may be too late."""
-        if step.row.deletion_policy != node.spec.deletion_policy and node.stack.parent:
-            message = f"it would be deleted for {step.cause} before its deletion_policy is in force"
-            self.refuse(node, f"{message}; set that in an apply of its own", step.certain)
-
-    async def _plan_late_take_downs(self, row: Row) -> bool:
-        """Note what would still stand on a leaving row when the walk has ended."""
-        step = self.steps[self.draft.step_of[row]]
-        try:
-            found = await conflicts.before_removal(
-                self, row, certain=step.certain, only_staying=True
-            )
-            self.take_downs.add_found(found)
-        except Refused as error:
-            message = self._redact(f"{step.path} could not be deleted: {explain(error)}")
-            # What an earlier run left behind must not hold up every later goal.
-            self.draft.refuse(Fault(message), step.certain and not self.state.is_leaving(row))
-        return True
-
-    async def finish_take_downs(self) -> None:
-        """Ask about each delete, and add to the steps what is done to their objects first."""
-        if self.lookup_cache.online:
-            rows = (row for row in self.draft.leaving if row in self.draft.step_of)
-            rows = (row for row in rows if self.index.is_object(row) and not self.is_deleted(row))
-            deleted = [row for row in rows if self.removal_of(row).destroys]
-            await run_graph(dict.fromkeys(deleted, ()), self._plan_late_take_downs, self.run)
-        for row, position in self.draft.step_of.items():
-            if self.take_downs.of(row) and not has_nothing_to_lose(row):
-                self.steps[position] = self.take_downs.mark(self.steps[position], row)
-                if release := self.take_downs.release_of(row):
-                    self.draft.check_protection(row, "released", release.certain)
-
-    # Nested stacks
-
-    async def _plan_nested(
-        self, node: Node, desired: Desired, choice: Choice, is_unchanged: bool
-    ) -> tuple[ResourceValue, Step]:
-        """Plan a nested stack and its members. Its step is `open` if they are not known yet."""
-        step = self._step(node, desired, choice)
-        entry = None if choice.is_new else choice.row
-        resource = cast(Nested, build(desired.type.cls, desired.values))
-        before = self.before(node, desired, entry)
-        try:
-            if step.op is not Op.UPDATE and not choice.decision.certain:
-                raise NotYetKnown  # its members may be converged, or made anew
-            child = Child() if desired.type.template else resource.child(before)
-            stack = await self.open_child(node, desired, child, entry)
-        except NotYetKnown:
-            self.draft.remove_members(choice.row)
-            node.after_create = node.after_change = True
-            unsure = step._replace(op=Op.UPDATE, certain=False) if step.op is Op.KEEP else step
-            return ResourceValue(), unsure._replace(open=True)
-        self.report_faults(node)
-
-        stack.is_unchanged = is_unchanged
-        with contextlib.suppress(NotYetKnown):
-            stack.is_rolling = isinstance(stack, MemberStack) and resource.wants_batches(before)
-        changes = await self.converge(stack)
-        if stack.after_create or any(each.after_create for each in stack.resources.values()):
-            node.after_create = True
-        node.after_change |= any(each.after_change for each in stack.resources.values())
-        if self.run.stopper.is_stopping:
-            return ResourceValue(), step
-        if changes:
-            self._plan_spares(stack, resource, before, child, changes.keys() & child.members.keys())
-            if step.op is Op.KEEP:
-                certain = node.certain and any(changes.values())
-                step = step._replace(op=Op.UPDATE, certain=certain, reason="its members change")
-        outputs = await self.outputs(stack, node.report)
-        members = {name: stack.resources[name] for name in stack.specs}
-        data = before.data if child.data is None else child.data
-        nested = NestedStackValue(resource, stack.address.identity, members, outputs, data)
-        if entry and cache.are_members_unchanged(self.state, stack, nested):
-            nested.anchor, self.unchanged[node.path] = entry.exit, nested
-        return nested, step
+    # Stacks
 
     async def converge(self, stack: StackContext) -> dict[str, bool]:
         """Plan one stack. Return the members that would change, and whether that is certain."""
@@ -502,28 +362,6 @@ class Planner(Walk):
                         changes[name] = stack.address.certain
         await self.visit_all(stack)
         return self._changed_members.pop(stack)
-
-    def _plan_spares(
-        self,
-        stack: StackContext,
-        resource: Nested,
-        before: Before,
-        child: Child,
-        outdated: set[str],
-    ) -> None:
-        """List the spare members that a rolling update may create."""
-        prefix = stack.address.prefix
-        try:
-            if not resource.wants_batches(before):
-                return
-            batches = list(resource.batches(before, child, outdated & before.members.keys()))
-        except NotYetKnown:
-            return
-        for name, member in {n: m for batch in batches for n, m in batch.spares.items()}.items():
-            reason = "a spare, for the length of the rollout"
-            self.steps.append(Step(prefix + name, member.type, Op.CREATE, False, reason, open=True))
-            for earlier in self.state.named(stack.address.stack_id, name):
-                self.draft.remove_members(earlier)
 
 
 def _only_reads(cls: type[Resource]) -> bool:

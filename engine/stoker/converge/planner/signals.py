@@ -56,9 +56,9 @@ async def _may_have_feed(run: RunContext, node: Node, guest: ObjectValue) -> boo
 
 
 async def missing_url(run: RunContext, node: Node, desired: Desired, choice: Choice) -> str:
-    """Say why a resource needs a signal URL that there will not be, or return empty text."""
+    """Say why a change needs a signal URL that there will not be, or return empty text."""
     cls = desired.type.cls
-    if choice.decision.op is Op.KEEP or cls.traits.ignores_properties:
+    if cls.traits.ignores_properties:
         return ""
     for value, attribute in node.missing_urls:
         # A wait condition, or a template on the way to one, needs only its handle's identity.

@@ -12,13 +12,14 @@ from stoker.converge.runtime.isolation import only_exceptions
 from stoker.converge.walk.budget import TooMany
 from stoker.converge.walk.decide import Choice, Desired
 from stoker.converge.walk.desired import Node
-from stoker.converge.walk.goal import Goal
+from stoker.converge.walk.goal import Goal, ResolvedType
 from stoker.converge.walk.lookups import LookupCache
-from stoker.converge.walk.stacks import StackContext
+from stoker.converge.walk.stacks import StackContext, TemplateStack
 from stoker.converge.walk.values import ResourceValue
 from stoker.converge.walk.walker import Walk
 from stoker.plugin import Child, Nested, NotYetKnown
 from stoker.plugin.struct import build
+from stoker.template import Registry, Template
 
 
 class SizeCheck(Walk):
@@ -31,21 +32,34 @@ class SizeCheck(Walk):
         super().__init__(run, goal, LookupCache(run, online=False), Edits())
         self.resources_left = resources_left
         self._sizes: dict[Hashable, int] = {}
+        self._fixed_sizes: dict[tuple[Template | None, Registry], int] = {}
+        """The sizes of the templates that have no condition and no nested stack."""
 
     async def count(self, stack: StackContext) -> None:
-        """Raises `TooMany`."""
+        """Count the resources of a stack's nested stacks, and raise `TooMany` past the limit."""
         stack.resources = dict.fromkeys(stack.specs, ResourceValue())
+        is_flat = True
         for name, spec in stack.specs.items():
             node = Node(stack, name)
             try:
-                if spec.certain and (await self.resolve_type(node)).nested:
-                    with only_exceptions():
-                        await self.act(node, *await self.consider(node))
+                if spec.certain and (resolved := await self.resolve_type(node)).nested:
+                    is_flat = False
+                    await self._count_nested(node, resolved)
             except TooMany:
                 raise
             except Exception:
                 pass
             await self.run.share.step()
+        if is_flat and isinstance(stack, TemplateStack) and stack.template.is_static:
+            self._fixed_sizes[stack.template, stack.address.registry] = len(stack.specs)
+
+    async def _count_nested(self, node: Node, resolved: ResolvedType) -> None:
+        key = resolved.template, node.stack.address.registry.descend(node.name, resolved.target)
+        if key in self._fixed_sizes:
+            self.count_resources(self._fixed_sizes[key], node.stack, node.name)
+        else:
+            with only_exceptions():
+                await self.act(node, *await self.consider(node))
 
     async def act(self, node: Node, desired: Desired, choice: Choice) -> None:
         entry = None if choice.is_new else choice.row

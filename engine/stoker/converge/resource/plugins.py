@@ -93,10 +93,9 @@ def _upgrade(row: Row, cls: type[Resource]) -> None:
 
 def _rename(row: Row, cls: type[Resource]) -> None:
     schema = schema_of(cls)
-    convert = partial(renamed, schema)
-    if former_paths(schema) and convert(row.properties) != row.properties:
-        _convert(row, cls, convert)
-    elif row.properties.keys() - schema.properties.keys():
+    if former_paths(schema) and renamed(schema, row.properties) != row.properties:
+        _convert(row, cls, partial(renamed, schema))
+    elif not row.properties.keys() <= schema.properties.keys():
         for name, each in schema.properties.items():
             if each.required and name not in row.properties:
                 raise Refused(

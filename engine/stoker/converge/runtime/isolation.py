@@ -175,14 +175,14 @@ def as_exception(error: BaseException, source: str = "a plugin") -> Exception:
     return failure
 
 
-@contextlib.contextmanager
-def only_exceptions() -> Generator[None, None, None]:
-    """Apply `as_exception` to what a plugin's pure methods raise within the block."""
-    try:
-        yield
-    except (Exception, asyncio.CancelledError, GeneratorExit):
-        raise
-    except BaseException as error:
-        if isinstance(error, BaseExceptionGroup) and error.subgroup(asyncio.CancelledError):
-            raise
-        raise as_exception(error) from error
+class only_exceptions:
+    """A context that applies `as_exception` to what a plugin's pure methods raise within it."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or isinstance(error, Exception | asyncio.CancelledError | GeneratorExit):
+            return
+        if not (isinstance(error, BaseExceptionGroup) and error.subgroup(asyncio.CancelledError)):
+            raise as_exception(error) from error

@@ -208,7 +208,11 @@ def _altered(value: Json) -> Json:
 
 
 def masked(values: Mapping[str, Json], secret: Secrets) -> dict[str, Json]:
-    return {name: mask(value, secret.get(name, False)) for name, value in values.items()}
+    shown = dict(values)
+    for name in secret:
+        if name in shown:
+            shown[name] = mask(shown[name], secret[name])
+    return shown
 
 
 def reveals(value: Json, secrets: Json) -> bool:

@@ -12,6 +12,7 @@ import anyio
 from stoker.catalog.catalog import Catalog
 from stoker.converge.runtime.fairness import TimeSlicer
 from stoker.converge.runtime.isolation import PluginCalls
+from stoker.converge.runtime.locks import KeyedSemaphore
 from stoker.errors import Rejected
 from stoker.ledger.records import Row
 from stoker.plugin import Client, Json, LastingClient, Refused, Session
@@ -38,24 +39,6 @@ Clients: TypeAlias = (
     Iterable[object] | Callable[[Caller], AbstractAsyncContextManager[Iterable[object]]]
 )
 """The host's clients: one list for every run, or a context manager that gives each run its own."""
-
-
-class KeyedSemaphore:
-    """Named limits that all the runs of an engine share. One exists only while it is in use."""
-
-    def __init__(self) -> None:
-        self._open: dict[Hashable, tuple[anyio.Semaphore, int]] = {}
-
-    @contextlib.asynccontextmanager
-    async def enter(self, key: Hashable, width: int = 1) -> AsyncIterator[None]:
-        semaphore, users = self._open.get(key) or (anyio.Semaphore(width, fast_acquire=True), 0)
-        self._open[key] = semaphore, users + 1
-        try:
-            async with semaphore:
-                yield
-        finally:
-            if users := self._open.pop(key)[1] - 1:
-                self._open[key] = semaphore, users
 
 
 class LateAnswer(NamedTuple):

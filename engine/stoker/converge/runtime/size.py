@@ -13,7 +13,7 @@ from stoker.template.data import ITEM_SIZE
 FREE = 1024
 """The bytes of each resource that `stack_size` does not count, since `resources` bounds them."""
 
-_CONTAINER_SIZE = 64
+_CONTAINERS, _CONTAINER_SIZE = (dict, list, tuple), 64
 
 
 def stored_size(value: object, most: int) -> int:
@@ -23,7 +23,7 @@ def stored_size(value: object, most: int) -> int:
         item = pending.pop()
         if isinstance(item, str):
             size += len(encode_basestring_ascii(item))
-        elif isinstance(item, dict | list | tuple):
+        elif isinstance(item, _CONTAINERS):
             size += _CONTAINER_SIZE + ITEM_SIZE * len(item)
             pending += item
             if isinstance(item, dict):
@@ -43,7 +43,7 @@ class StoredValues:
         self._is_exact = False
 
     def growth(self, old: Json, new: Json) -> int:
-        size = stored_size(old, self._limits.stack_size)
+        size = stored_size(old, self._limits.stack_size) if old else 0
         return stored_size(new, size + self._limits.stack_size + FREE) - size
 
     def make_room(self, growth: int) -> None:

@@ -93,7 +93,7 @@ class WillFail(Invalid):
     """An error that, as in Heat, fails only this resource and does not refuse the request."""
 
 
-_KEEP = Decision(Op.KEEP)
+_KEEP, _CREATE = Decision(Op.KEEP), Decision(Op.CREATE)
 
 
 def decide(row: Row | None, desired: Desired, verdict: Verdict = NO_VERDICT) -> Decision:
@@ -103,7 +103,7 @@ def decide(row: Row | None, desired: Desired, verdict: Verdict = NO_VERDICT) -> 
     object means that its unfinished create is to be finished. A forbidden change raises `Invalid`.
     """
     if row is None or row.has_no_object or (row.nested and not row.plugin and desired.type.nested):
-        return Decision(Op.CREATE)
+        return _CREATE
     if row.plugin != desired.type.identity:
         return Decision(Op.REPLACE, f"it was a {row.type}, which is another kind of thing")
     if desired.external_id is not None:
@@ -221,13 +221,13 @@ def _why_unusable(row: Row, desired: Desired) -> str:
         return "it is marked for replacement"
     if desired.restoring and not desired.restoring <= schema_of(desired.type.cls).updatable:
         return "only a new object can be made from its snapshot"
-    if row.pending == Action.DELETE and not row.nested:
+    pending, traits = "" if row.nested else row.pending, desired.type.cls.traits
+    if pending == Action.DELETE:
         return "its delete has begun"
-    if desired.type.cls.traits.replace_always and row.run != desired.run:
+    if traits.replace_always and row.run != desired.run:
         return "its type is replaced by every update"
-    must_replace = row.pending == Action.CREATE or desired.type.cls.traits.replace_failed_update
-    if row.failed and must_replace and not row.nested:
-        return f"its {row.pending.lower()} failed"
+    if pending and row.failed and (pending == Action.CREATE or traits.replace_failed_update):
+        return f"its {pending.lower()} failed"
     return ""
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from stoker.converge.runtime.context import RunContext
-from stoker.converge.walk.decide import Desired
+from stoker.converge.walk.decide import Desired, can_update
 from stoker.converge.walk.desired import Node
 from stoker.converge.walk.goal import Goal
 from stoker.ledger.records import Row, Stack
@@ -30,7 +30,7 @@ async def read_earlier_goals(run: RunContext, goal: Goal) -> None:
 def explicit_paths(stack: Stack, goal: Goal, written: Json, desired: Desired) -> list[str]:
     """Name the properties that a template sets, among those whose default has changed."""
     plugin = desired.type.identity
-    if (known := stack.defaults.get(plugin)) is None:
+    if (known := stack.defaults.get(plugin)) is None or goal.changed_defaults.get(plugin) == []:
         return []
     if plugin not in goal.changed_defaults:
         goal.changed_defaults[plugin] = [
@@ -52,10 +52,12 @@ def _sets(written: Json, steps: Sequence[str]) -> bool:
 def keep_defaults(
     state: StackState, goal: Goal, node: Node, written: Json, desired: Desired, row: Row
 ) -> Desired:
-    """Return what is desired of an existing object, with the defaults that it was made with."""
+    """Return what is desired of a row's object. One that can stay keeps its earlier defaults."""
     plugin, stack = desired.type.identity, state.stack
     stored = {**row.properties, **row.drift} if row.drift else row.properties
     if desired.type.template or not isinstance(written, dict) or same(stored, desired.values):
+        return desired
+    if not can_update(row, desired):
         return desired
     known = stack.defaults.get(plugin)
     lookups, schema = dict(desired.lookups), schema_of(desired.type.cls)

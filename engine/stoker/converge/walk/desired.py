@@ -12,7 +12,7 @@ from stoker.converge.walk.goal import Goal, ResolvedType
 from stoker.converge.walk.lookups import LookupCache, ResourceLookups
 from stoker.converge.walk.stack_outputs import with_outputs
 from stoker.converge.walk.stacks import Evaluated, Spec, StackContext
-from stoker.converge.walk.values import ObjectValue
+from stoker.converge.walk.values import ObjectValue, Ordered
 from stoker.errors import Fault, Location
 from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
 from stoker.plugin.schema import Shape
@@ -25,14 +25,11 @@ from stoker.template.lossy_scalars import Span, check_text
 from stoker.template.parameters import Parameter
 
 
-class Node:
+class Node(Ordered):
     """One resource, while a walk visits it."""
 
     __slots__ = (
         "after",
-        "after_change",
-        "after_create",
-        "after_resize",
         "borrows",
         "deletes_before",
         "explicit",
@@ -47,6 +44,7 @@ class Node:
     )
 
     def __init__(self, stack: StackContext, name: str) -> None:
+        super().__init__()
         self.stack, self.name, self.spec = stack, name, stack.specs[name]
         self.path = stack.address.prefix + name
         self.report = Report()
@@ -62,18 +60,9 @@ class Node:
         """Every secret that the resource could have been made from."""
         self.spans: Mapping[str, Sequence[Span]] = {}
         """For each property, the places in the source that its functions have read."""
-        self.after = [stack.resources[each] for each in stack.requires(name)]
+        self.after = [*map(stack.resources.__getitem__, stack.requires(name))]
         """The values of the resources that it requires."""
-        self.after_create = stack.after_create
-        """In a plan, this says that it or something before it would be created."""
-        self.after_change = stack.after_change
-        """In a plan, this says that an object before it, or its own, would be made or changed."""
-        self.after_resize = stack.after_resize
-        """In a rescale, this says that it or something before it has been resized."""
-        for each in self.after:
-            self.after_create |= each.after_create
-            self.after_change |= each.after_change
-            self.after_resize |= each.after_resize
+        self.follow([stack, *self.after])
 
     @property
     def certain(self) -> bool:
@@ -115,7 +104,9 @@ async def desired_state(
         secret = _secrecy_of(prepared, resolved, properties, evaluated.secret)
         if resolved.cls.traits.reads_stack:
             values, secret = await with_outputs(lookups.lookup_cache, values, secret)
-        goal.budget.count(node.path, values, evaluated.metadata)
+        # Values that have gained only their type's defaults have been counted as they were written.
+        if resolved.cls.traits.reads_stack or not properties.items() <= values.items():
+            goal.budget.count(node.path, values, evaluated.metadata)
         if prepared.problems and spec.external_id is not None:  # nothing will be made from them
             values = {name: _known_or_null(value) for name, value in values.items()}
         elif (prepared.problems or prepared.texts) and spec.external_id is None:

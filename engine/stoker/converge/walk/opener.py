@@ -157,8 +157,7 @@ class StackOpener:
         self.run.sessions[address.stack_id] = session
         stack = await self._build_child(node, desired, child, address, entry)
         stack.parent, stack.entry, stack.after = node.stack, entry, node.after
-        stack.after_create, stack.after_resize = node.after_create, node.after_resize
-        stack.after_change = node.after_change
+        stack.follow([node])
         node.stack.children[node.name] = stack
         self.progress.note(node.stack, node.name)
         return stack
@@ -249,13 +248,16 @@ class StackOpener:
 
     async def _find_edge_types(self, stack: StackContext) -> Mapping[str, type[Resource]]:
         """Return, by name, the types of the resources that implicit edges may connect."""
-        classes = {}
+        classes: dict[str, type[Resource]] = {}
+        by_target: dict[Target, type[Resource] | None] = {}
         for name, spec in stack.specs.items():
             try:
-                cls = (await self.goal.resolve_type(self._target_of(stack, name, spec.type))).cls
+                if (target := self._target_of(stack, name, spec.type)) not in by_target:
+                    found = (await self.goal.resolve_type(target)).cls
+                    by_target[target] = found if may_add_edges(found) else None
             except (EvaluationError, Unreadable):
                 continue  # its own visit reports it
-            if may_add_edges(cls):
+            if cls := by_target[target]:
                 classes[name] = cls
         may_have_edges = len(classes) > 1 and not all(
             issubclass(c, Nested) for c in classes.values()

@@ -37,7 +37,8 @@ def exit_edges(entry: Row, nested: NestedStackValue) -> list[str]:
 
 def policies(stack: StackContext, name: str, deletion_policy: Json) -> Fields:
     """Return the fields that apply from the start of a run, even if it never visits the row."""
-    return {"deletion_policy": deletion_policy, "hooks": sorted(stack.address.registry.hooks(name))}
+    hooks = stack.address.registry.hooks(name)
+    return {"deletion_policy": deletion_policy, "hooks": sorted(hooks) if hooks else ()}
 
 
 def is_standing_in(state: StackState, row: Row) -> bool:
@@ -54,6 +55,8 @@ def policy_of(state: StackState, row: Row, written: Json) -> Json:
 
 
 def secrecy_fields(secret: Secrets) -> Fields:
+    if not secret:
+        return {"secret": (), "secret_parts": {}}
     parts = {name: each for name, each in secret.items() if each is not True}
     return {"secret": sorted(secret), "secret_parts": parts}
 

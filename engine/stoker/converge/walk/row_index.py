@@ -18,11 +18,12 @@ from stoker.plugin.struct import build
 
 def keys_of(cls: type[Resource], values: Mapping[str, Json], method: str = "holds") -> list[str]:
     """Return the keys that an object with these properties holds, up to the first unknown one."""
+    if not cls.implements(method):
+        return []
     keys: set[str] = set()
-    if cls.implements(method):
-        with contextlib.suppress(NotYetKnown):
-            for key in getattr(build(cls, values), method)():
-                keys.add(str(key))
+    with contextlib.suppress(NotYetKnown):
+        for key in getattr(build(cls, values), method)():
+            keys.add(str(key))
     return sorted(keys)
 
 

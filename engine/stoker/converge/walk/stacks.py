@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from stoker.converge.runtime.secrets import IndexedSecrets, reveals
 from stoker.converge.walk.budget import ValueBudget
-from stoker.converge.walk.values import Reader, ResourceValue
+from stoker.converge.walk.values import Ordered, Reader, ResourceValue
 from stoker.errors import Location
 from stoker.ledger.records import Row
 from stoker.plugin import UNKNOWN, Invalid, Json, Member, NotYetKnown, dig
@@ -83,12 +83,13 @@ def identity_of(namespace: str, name: Json, stack_id: Json) -> Identity:
     return Identity(name, stack_id, namespace, arn)
 
 
-class StackContext:
+class StackContext(Ordered):
     """One stack during a walk. A subclass supplies the definitions and evaluates them."""
 
     def __init__(
         self, address: StackAddress, specs: Mapping[str, Spec], secrets: Json = None
     ) -> None:
+        super().__init__()
         self.address, self.specs, self.secrets = address, specs, secrets
         self.disabled: Mapping[str, str] = {}
         """The deletion policies of the resources whose condition is false."""
@@ -106,8 +107,6 @@ class StackContext:
         self.parent: StackContext | None = None
         self.entry: Row | None = None
         self.after: Sequence[ResourceValue] = ()
-        self.after_change = self.after_create = self.after_resize = False
-        """These are copied from the `Node` of its parent resource."""
         self.is_unchanged = True
         """In a plan, this is true if nothing that the stack is made from changes."""
 

@@ -73,19 +73,39 @@ class Trace:
         """The resources to read again, each with whether it is `show` that is needed."""
 
 
-class ResourceValue:
+class Ordered:
+    """A resource or a stack in a walk's order, which knows what happens to it and before it."""
+
+    __slots__ = ("after_change", "after_create", "after_resize")
+
+    def __init__(self) -> None:
+        self.after_create = False
+        """In a plan, this says that it or something before it would be created."""
+        self.after_change = False
+        """In a plan, this says that an object before it, or its own, would be made or changed."""
+        self.after_resize = False
+        """In a rescale, this says that it or something before it has been resized."""
+
+    def follow(self, earlier: Iterable["Ordered"]) -> None:
+        """Take on what is known of those that come before it."""
+        for each in earlier:
+            self.after_create |= each.after_create
+            self.after_change |= each.after_change
+            self.after_resize |= each.after_resize
+
+
+class ResourceValue(Ordered):
     """A resource as its dependants read it. This base class gives `UNKNOWN` for everything.
 
     A plan uses the base class for a faulty definition, or a nested stack whose members are unknown.
     """
 
-    __slots__ = ("after_change", "after_create", "after_resize", "anchor")
+    __slots__ = ("anchor",)
 
     def __init__(self) -> None:
+        super().__init__()
         self.anchor = ""
         """The ID of the row that its dependants require."""
-        self.after_change = self.after_create = self.after_resize = False
-        """These are copied from its `Node`, and passed on to its dependants."""
 
     def reference(self, trace: Trace) -> Read:
         return UNKNOWN, False
@@ -141,7 +161,7 @@ class ObjectValue(ResourceValue):
         self.values, self.fresh = values, fresh
         borrowed = self.row.borrowed if self.row else ()
         names = secret_attributes(self.cls, values, *self.inputs, borrowed)
-        self.secret = attribute_secrecy(names, values, *self.inputs)
+        self.secret = attribute_secrecy(names, values, *self.inputs) if names else {}
 
     def reference(self, trace: Trace) -> Read:
         if (name := self.cls.traits.reference) and not (self.row and self.row.external):
@@ -380,5 +400,6 @@ class Reader:
         except EvaluationError as error:
             message = f'the resource "{name}" {error.fault.message}'
             raise type(error)(message, hint=error.fault.hint) from None
-        self.trace.secrets += secret_parts(*read)
+        if read[1]:
+            self.trace.secrets += secret_parts(*read)
         return read

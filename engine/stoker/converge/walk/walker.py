@@ -28,7 +28,6 @@ from stoker.converge.walk.decide import (
     Decision,
     Desired,
     Removal,
-    can_update,
     decide,
     decide_removal,
 )
@@ -97,9 +96,12 @@ class Walk(StackOpener, ABC):
         node, value = Node(stack, name), None
         try:
             while True:
-                with contextlib.suppress(DecideAgain), only_exceptions():
-                    value = await self.act(node, *await self.consider(node))
+                try:
+                    with only_exceptions():
+                        value = await self.act(node, *await self.consider(node))
                     break
+                except DecideAgain:
+                    pass
         except RunStopped:
             pass
         except Exception as error:
@@ -107,8 +109,7 @@ class Walk(StackOpener, ABC):
         finally:
             self.end_visit(stack, name, value)
         if value:
-            value.after_create, value.after_resize = node.after_create, node.after_resize
-            value.after_change = node.after_change
+            value.follow([node])
         return value is not None
 
     def end_visit(self, stack: StackContext, name: str, value: ResourceValue | None) -> None:
@@ -138,7 +139,7 @@ class Walk(StackOpener, ABC):
         desired = await desired_state(self.goal, node, resolved, evaluated, lookups)
         wanted = desired
         node.explicit = explicit_paths(self.state.stack, self.goal, evaluated.properties, desired)
-        if current and not current.has_no_object and can_update(current, desired):
+        if current:
             desired = keep_defaults(
                 self.state, self.goal, node, evaluated.properties, desired, current
             )
@@ -163,14 +164,14 @@ class Walk(StackOpener, ABC):
             check_host_access(node, resolved)
             if no_login:
                 raise no_login
-        was_here = not choice.is_new and choice.decision.op is not Op.IMPORT
-        if choice.row and choice.row.signal_key and was_here:
-            is_changing = choice.decision.op is not Op.KEEP
-            await record_url(self.run, choice.row, is_changing=is_changing)
         if choice.is_new:
             choice = await review.create(choice)
-        elif choice.restores and current and choice.decision.op is not Op.IMPORT:
-            choice = await review.restore(choice)
+        elif choice.row and choice.decision.op is not Op.IMPORT:
+            if choice.row.signal_key:
+                is_changing = choice.decision.op is not Op.KEEP
+                await record_url(self.run, choice.row, is_changing=is_changing)
+            if current and choice.restores:
+                choice = await review.restore(choice)
         if choice.row and choice.decision.changed and choice.row.plugin == resolved.identity:
             self.lookup_cache.note_update(choice.row, resolved.cls, desired.values)
         return desired, choice
@@ -199,7 +200,7 @@ class Walk(StackOpener, ABC):
         for fault in report.faults:
             node.report.add(fault)
         values = evaluated.properties, evaluated.metadata, evaluated.update_policy
-        self._count_values(node.path, node.spec.type, *values)
+        self._count_values(node.path, node.spec.type, *filter(None, values))
         return evaluated
 
     def _count_values(self, path: str, *values: Json, earlier: int = 0) -> int:
