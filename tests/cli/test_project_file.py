@@ -226,7 +226,7 @@ def test_a_delete_is_previewed_saved_shown_and_carried_out(stoker):
     assert "- delete t" in printed and stoker("show-plan gone.plan").stdout == printed
     assert stoker("show-plan gone.plan --markdown").stdout.startswith("**prod**: 1 to delete")
     assert stoker.json("show-plan gone.plan") == json.loads(Path("gone.plan").read_text())
-    assert "another ledger" in stoker.refusal("apply prod --plan gone.plan --state wrong.db")
+    assert "another state" in stoker.refusal("apply prod --plan gone.plan --state wrong.db")
     stoker.refusal("plan prod --delete --refresh")
     stoker("check prod")
     assert stoker.json("apply prod --plan gone.plan")["status"] == "DELETE_COMPLETE"

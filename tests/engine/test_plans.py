@@ -95,7 +95,7 @@ async def test_a_saved_plan_is_refused_if_a_name_has_changed_its_meaning(lab, mo
 
 
 async def test_a_plan_needs_its_own_ledger(lab):
-    with pytest.raises(Missing, match="another ledger"):
+    with pytest.raises(Missing, match="another state"):
         await lab.engine.start(through_json(await lab.plan(hot(), save=False)))
     with pytest.raises(InvalidInput, match="not a saved plan"):
         Plan.from_json({"format": 1})

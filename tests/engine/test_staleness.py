@@ -101,7 +101,7 @@ async def test_the_wrong_state_is_not_taken_for_a_change(lab, has_namesake, is_c
     async with Engine(MemoryStore()) as other:
         if has_namesake:
             await ended(other.apply("s", hot()))
-        with pytest.raises(Missing, match="made on another ledger"):
+        with pytest.raises(Missing, match="made on another state"):
             await other.start(Plan.from_json(plan.to_json()))
 
 

@@ -11,6 +11,7 @@ from stoker import Engine, SQLiteStore, StoreError
 from stoker.ledger import migrations
 from stoker.ledger.cipher import new_key
 from stoker.ledger.copying import copy_ledger
+from stoker.ledger.store import Writes
 from stoker.ledger.tables import TABLES
 from tests.cli.conftest import stoker  # noqa: F401
 from tests.store.records import SECRET, TEMPLATE, new_stack
@@ -150,6 +151,22 @@ async def test_an_older_format_is_migrated_whole_or_not_at_all(durable, monkeypa
     monkeypatch.setattr(migrations, "STEPS", [*steps, step])
     assert len(await durable.open().stacks(None)) == 1
     assert durable.run("SELECT version, colour FROM stoker_format, stacks") == [(version, "red")]
+
+
+async def test_no_migration_cuts_an_older_engines_run_short(durable, monkeypatch):
+    older, version = durable.open(), migrations.VERSION
+    lease = await older.claim((await new_stack(older)).stack_id)
+    with monkeypatch.context() as newer:
+        newer.setattr(migrations, "VERSION", version + 1)
+        newer.setattr(migrations, "STEPS", [*migrations.STEPS, []])
+        with pytest.raises(StoreError, match='an older stoker is working on the stack "web"'):
+            await durable.open().stacks(None)
+    await older.commit(lease, Writes(last_event=0))
+    await older.release(lease)  # its request stays open, as after a crash
+    monkeypatch.setattr(migrations, "VERSION", version + 1)
+    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, []])
+    assert len(await durable.open().stacks(None)) == 1
+    assert durable.run("SELECT version FROM stoker_format") == [(version + 1,)]
 
 
 async def test_a_damaged_record_is_named_as_such(durable):

@@ -92,7 +92,7 @@ async def test_the_inbox_holds_what_is_open(store):
 
 
 async def test_a_request_needs_its_stack(store):
-    with pytest.raises(StoreError, match="left the ledger"):
+    with pytest.raises(StoreError, match="left the state"):
         await store.post(request("gone"))
 
 

@@ -54,7 +54,7 @@ def as_refusal(error: StokerError) -> Refusal:
         if isinstance(error, cls):
             return Refusal(status, str(error), kind)
     # A store's own message may name its file or its host, so the caller does not get it.
-    return Refusal(503, "the engine is closing, or cannot reach its ledger; try again")
+    return Refusal(503, "the engine is closing, or cannot reach its state; try again")
 
 
 def json_response(

@@ -34,13 +34,7 @@ flags = options.combine(
         multiple=True,
         help="Go on without an environment that the stack was given.",
     ),
-    click.option(
-        "--replace",
-        metavar="PATH",
-        multiple=True,
-        shell_complete=options.resource_paths,
-        help="Replace a resource, changed or not.",
-    ),
+    options.paths("--replace", help="Replace a resource, changed or not."),
     options.pairs(
         "--move",
         "moves",
@@ -50,13 +44,7 @@ flags = options.combine(
     options.pairs(
         "--import", "imports", metavar="PATH=ID", help="Take over an object that already exists."
     ),
-    click.option(
-        "--retain",
-        metavar="PATH",
-        multiple=True,
-        shell_complete=options.resource_paths,
-        help="Let a resource leave the stack, and keep its object.",
-    ),
+    options.paths("--retain", help="Let a resource leave the stack, and keep its object."),
     click.option(
         "--refresh", is_flag=True, help="Read each real object first, and repair any drift."
     ),

@@ -30,6 +30,16 @@ root_flag = click.option(
     help="Let templates read from this folder too, besides the project and their own.",
 )
 
+parameter_flags = options.combine(
+    options.pairs("-P", "--parameter", "values", metavar="NAME=VALUE", help="A parameter."),
+    options.pairs(
+        "--parameter-file",
+        "value_files",
+        metavar="NAME=FILE",
+        help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
+    ),
+)
+
 flags = options.combine(
     click.option("-t", "--template", type=options.FILE, help="The root template."),
     click.option(
@@ -40,13 +50,7 @@ flags = options.combine(
         multiple=True,
         help="An environment file. A later one wins.",
     ),
-    options.pairs("-P", "--parameter", "values", metavar="NAME=VALUE", help="A parameter."),
-    options.pairs(
-        "--parameter-file",
-        "value_files",
-        metavar="NAME=FILE",
-        help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
-    ),
+    parameter_flags,
     click.option("--allow-urls", is_flag=True, help="Fetch the files that are named by URL."),
     root_flag,
 )

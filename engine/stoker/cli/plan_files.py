@@ -42,7 +42,7 @@ def write_plan(cli: Invocation, path: str, made: Plan) -> None:
         try:
             with os.fdopen(descriptor, "w") as file:
                 size = 0
-                for piece in _pieces(made):
+                for piece in json_pieces(made):
                     check_size(
                         size := size + len(piece), limits.saved_size, limits.past("saved_size")
                     )
@@ -54,7 +54,7 @@ def write_plan(cli: Invocation, path: str, made: Plan) -> None:
         raise Rejected(f"cannot write {path}: {error.strerror}") from None
 
 
-def _pieces(made: Plan) -> Iterator[str]:
+def json_pieces(made: Plan) -> Iterator[str]:
     """Yield a plan's JSON a step at a time, since the whole may be far larger than the plan."""
     rest = replace(made, steps=()).to_json()
     del rest["steps"]

@@ -105,7 +105,7 @@ async def events(
     space: Namespace, name: str, path: str = "", after: int | None = None, follow: bool = False
 ) -> AsyncGenerator[Event, None]:
     after, store = as_cursor(after), space.store
-    root, seen = await space.find(name), False
+    root, seen = await space.find_last(name), False
     with space.dispatcher.watch.notifier(root.id, "events", "requests") as notifier:
         while True:
             page = await store.events(root.id, after, PAGE)

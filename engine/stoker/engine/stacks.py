@@ -404,7 +404,8 @@ class Stacks:
     ) -> AsyncGenerator[Event, None]:
         """The events after a cursor, of a stack or of a resource and all within it.
 
-        With `follow`, it goes on until the stack is at rest, or is found to be interrupted.
+        With `follow`, it goes on until the stack is at rest, or is found to be interrupted. A
+        deleted stack is still found by its name.
         """
         return queries.events(self._space, name, path, after, follow)
 

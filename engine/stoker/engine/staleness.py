@@ -24,7 +24,9 @@ from stoker.plugin import Action, Json
 from stoker.plugin.values import same
 
 _LONGEST_VALUE = 60
-_NOT_HERE = "the plan was made on another ledger, or has expired; check the state, or plan again"
+_NOT_HERE = (
+    "the plan was made on another state, or has expired; check which state this is, or plan again"
+)
 
 
 async def has_stack_changed(space: Namespace, plan: Plan) -> bool:

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 _dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _PAGE, _PAGE_BYTES = 200, 2**20
-_DAMAGED = "a record of the ledger is damaged; restore a backup"
+_DAMAGED = "a record of the state is damaged; restore a backup"
 
 
 def pages(items: Iterable[T], count: int, length: Callable[[T], int]) -> Iterator[list[T]]:

@@ -100,7 +100,7 @@ class PostgresStore(SqlStore):
             raise ValueError("connections and lease_seconds must each be at least 1")
         given = _parse(url)
         address = f"{given.get('host', '')}{':' * ('port' in given)}{given.get('port', '')}"
-        super().__init__(f"the ledger in PostgreSQL at {address}/{given.get('dbname', '')}", keys)
+        super().__init__(f"the state in PostgreSQL at {address}/{given.get('dbname', '')}", keys)
         self.sweep_interval = lease_seconds / 3
         self._schema, self._lease_seconds, self._retry_seconds = schema, lease_seconds, patience
         self._conninfo = make_conninfo("", **_defaults(lease_seconds) | given)
@@ -304,8 +304,10 @@ class PostgresStore(SqlStore):
             await self._in_thread(lambda: self._leases.release(stack_id, lease), self._lock_limiter)
 
     async def is_owned(self, stack_id: str) -> bool:
-        key = self._leases.key(stack_id)
-        return await self._read(lambda db: bool(db.execute(IS_LOCKED, [key]).fetchall()))
+        return await self._read(lambda db: self._is_locked(db, stack_id))
+
+    def _is_locked(self, db: Connection, stack_id: str) -> bool:
+        return bool(db.execute(IS_LOCKED, [self._leases.key(stack_id)]).fetchall())
 
     def is_fresh(self, lease: Lease) -> bool:
         return self._leases.is_fresh(lease)

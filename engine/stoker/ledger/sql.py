@@ -68,6 +68,10 @@ class SqlStore(ABC):
     async def is_owned(self, stack_id: str) -> bool: ...
 
     @abstractmethod
+    def _is_locked(self, db: Connection, stack_id: str) -> bool:
+        """Answer as `is_owned` does, within a transaction."""
+
+    @abstractmethod
     async def _read(self, work: Callable[[Connection], T]) -> T:
         """Run the work off the loop, on one snapshot of the database."""
 
@@ -122,12 +126,24 @@ class SqlStore(ABC):
         """Bring the tables and then the records to the current format, unless they have it."""
         found = read_format(db, self.location)
         if (version := found.version) < migrations.VERSION:
+            self._check_no_run(db)
             current = found._replace(version=migrations.VERSION)
             make_tables(db, current, start=version, finish=self._finish_tables)
         result = before_records()
         migrate_records(Transaction(db, self._keys, self.location), version)
         self._is_opened = True
         return result
+
+    def _check_no_run(self, db: Connection) -> None:
+        """Refuse to migrate under an older engine's run, which could then record nothing more."""
+        requested = "SELECT requests.stack_id FROM requests WHERE is_open = 1"
+        query = f"SELECT id, name FROM stacks WHERE id IN ({requested}) ORDER BY name"
+        for stack_id, name in db.execute(query).fetchall():
+            if self._is_locked(db, stack_id):
+                raise StoreError(
+                    f'an older stoker is working on the stack "{name}", so {self.location} cannot '
+                    "be migrated yet; try again when that run has ended"
+                )
 
     def is_fresh(self, lease: Lease) -> bool:
         return True  # by default, a lease ends only when its process does

@@ -164,10 +164,13 @@ class SQLiteStore(SqlStore):
 
     async def is_owned(self, stack_id: str) -> bool:
         with self._translate_errors():
-            try:
-                lock = os.open(self._file.locks / stack_id, os.O_RDONLY)
-            except FileNotFoundError:
-                return False
+            return self._is_locked(None, stack_id)
+
+    def _is_locked(self, db: Connection | None, stack_id: str) -> bool:
+        try:
+            lock = os.open(self._file.locks / stack_id, os.O_RDONLY)
+        except FileNotFoundError:
+            return False
         try:
             return not _try_lock(lock, fcntl.LOCK_SH)
         finally:
@@ -181,7 +184,7 @@ class MemoryStore(SqlStore):
     poll_interval = 1.0
 
     def __init__(self) -> None:
-        super().__init__("the ledger in memory", ())
+        super().__init__("the state in memory", ())
         self._db = _in_memory(self._keys)
         self._held: set[str] = set()
 
@@ -218,6 +221,9 @@ class MemoryStore(SqlStore):
         self._held.discard(lease.stack_id)
 
     async def is_owned(self, stack_id: str) -> bool:
+        return self._is_locked(self._db, stack_id)
+
+    def _is_locked(self, db: Connection, stack_id: str) -> bool:
         return stack_id in self._held
 
 

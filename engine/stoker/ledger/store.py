@@ -12,7 +12,7 @@ from stoker.ledger.software import SoftwareRecords
 from stoker.plugin.values import Json
 
 RECORDS_LOST = (
-    "the ledger has lost the records of this run, as when it is emptied or restored from a backup"
+    "the state has lost the records of this run, as when it is emptied or restored from a backup"
 )
 
 

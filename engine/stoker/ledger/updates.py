@@ -49,7 +49,7 @@ def post(
             raise StoreError("the stack's name or ID was taken meanwhile; try again")
         posted.stack_id = existing.id
     if not db.update("stacks", "mail = mail + 1", "id = ?", posted.stack_id):
-        raise StoreError("the stack left the ledger while it was being asked; try again")
+        raise StoreError("the stack left the state while it was being asked; try again")
     posted.number = db.value("SELECT mail FROM stacks WHERE id = ?", posted.stack_id)
     if revision:
         _add_revision(db, posted.stack_id, posted.revision, revision)

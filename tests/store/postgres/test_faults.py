@@ -165,7 +165,7 @@ async def test_patience_has_an_end(postgres, postgres_url):
         await new_stack(store)
         postgres.stop()
         try:
-            with pytest.raises(StoreError, match="cannot use the ledger in PostgreSQL"):
+            with pytest.raises(StoreError, match="cannot use the state in PostgreSQL"):
                 await store.stacks(None)
         finally:
             postgres.start()

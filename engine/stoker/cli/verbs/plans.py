@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stoker.advice import command
 from stoker.cli import goal, inputs, options
-from stoker.cli.invocation import Exit, Invocation
-from stoker.cli.plan_files import read_plan, write_plan
+from stoker.cli.invocation import Exit, Invocation, is_terminal
+from stoker.cli.plan_files import json_pieces, read_plan, write_plan
 from stoker.cli.render import faults
 from stoker.cli.setup import check_safe_to_overwrite, open_engine
 from stoker.cli.verbs import verb
@@ -89,6 +90,10 @@ def _show(cli: Invocation, made: Plan, summary: bool, markdown: bool) -> None:
     shown = _located(cli, made)
     if markdown:
         cli.print([plans.plan_markdown(shown, summary=summary).removesuffix("\n")])
+        return
+    cli.print_stderr(faults.lines(made.warnings, cli.source))
+    if cli.json and not is_terminal(sys.stdout):  # only a terminal's JSON is indented
+        for piece in json_pieces(shown):
+            click.echo(piece, nl=False)
     else:
-        cli.print_stderr(faults.lines(made.warnings, cli.source))
         cli.answer(shown.to_json() if cli.json else None, plans.lines(made, summary=summary))

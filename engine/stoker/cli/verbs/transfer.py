@@ -45,13 +45,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="An environment file that overrides the exported one. A later one wins.",
 )
-@options.pairs("-P", "--parameter", "values", metavar="NAME=VALUE", help="A parameter.")
-@options.pairs(
-    "--parameter-file",
-    "value_files",
-    metavar="NAME=FILE",
-    help="A parameter whose value is in a file, or on stdin for -. Use it for secrets.",
-)
+@inputs.parameter_flags
 @inputs.root_flag
 @options.timeout
 @options.running

@@ -223,7 +223,7 @@ class Operation:
         if self._cache and (goal := self._cache.goal_for(self.request.revision, stack)):
             return goal
         if (revision := await self._store.revision(stack.id, stack.goal)) is None:
-            raise Rejected(f"the ledger has lost the revision {stack.goal}; apply again")
+            raise Rejected(f"the state has lost the revision {stack.goal}; apply again")
         return Goal(revision, self.run.config)
 
     def _record_goal_reached(self) -> None:

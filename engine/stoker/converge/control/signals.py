@@ -89,7 +89,7 @@ async def _handle(run: RunContext, row: Row, data: Json) -> Forward | None:
         has_plugin = row.plugin not in ("", TEMPLATE)
         caller = PluginCaller(run, row, Action(row.pending or row.action)) if has_plugin else None
         if caller is None or not caller.cls.implements("handle_signal"):
-            raise Rejected(f"{path} takes no signals: it is a {row.type}")
+            raise Rejected(f"{path} takes no signals: its type is {row.type}")
         caller.ctx.handles_signal = True
         with run.deadline(_SIGNAL_SECONDS), only_exceptions():
             answer = await caller.call("handle_signal", data)

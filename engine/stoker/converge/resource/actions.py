@@ -188,7 +188,7 @@ def doubt_advice(run: RunContext, row: Row) -> str:
     else:
         marks = f"named {row.physical_name} or tagged {row.token}"
     return (
-        f"its create got no answer, so an object may exist. Look for a {row.type} {marks}; "
+        f"its create got no answer, so an object may exist. Look for one ({row.type}) {marks}; "
         f"then run {found}, or {absent}"
     )
 

@@ -30,7 +30,7 @@ def class_of(run: RunContext, row: Row) -> type[Resource]:
         else:
             why, mend = str(error), f"{error.hint or 'mend the plugin'}, or "
         raise Refused(
-            f"{why}; {mend}drop the resource from the ledger with "
+            f"{why}; {mend}drop the resource from the state with "
             + command("forget", run.stack.name, run.state.path(row))
         ) from None
     cls: type[Resource] = info.cls

@@ -105,7 +105,7 @@ def decide(row: Row | None, desired: Desired, verdict: Verdict = NO_VERDICT) -> 
     if row is None or row.has_no_object or (row.nested and not row.plugin and desired.type.nested):
         return _CREATE
     if row.plugin != desired.type.identity:
-        return Decision(Op.REPLACE, f"it was a {row.type}, which is another kind of thing")
+        return Decision(Op.REPLACE, f"its type was {row.type}, which is another kind of thing")
     if desired.external_id is not None:
         return _decide_external(row, desired)
     changed = _changed(row, desired)

@@ -200,10 +200,10 @@ class Timeline:
         notes = []
         if self.inferred or any(lane.inferred for lane in self.lanes):
             notes += [
-                "~ marks an order that is inferred from the times: the ledger no longer has it"
+                "~ marks an order that is inferred from the times: the state no longer has it"
             ]
         if self.pruned:
-            notes += ["the run's first events have been pruned from the ledger"]
+            notes += ["the run's first events have been pruned from the state"]
         return notes
 
     def html(self) -> str:
