@@ -11,7 +11,7 @@ from stoker.converge.walk.decide import Desired
 from stoker.converge.walk.goal import Goal, ResolvedType
 from stoker.converge.walk.lookups import LookupCache, ResourceLookups
 from stoker.converge.walk.stack_outputs import with_outputs
-from stoker.converge.walk.stacks import Evaluated, Spec, StackContext
+from stoker.converge.walk.stacks import EvaluatedSpec, Spec, StackContext
 from stoker.converge.walk.values import ObjectValue, Ordered
 from stoker.errors import Fault, Location
 from stoker.plugin import UNKNOWN, Json, Refused, Struct, dig
@@ -76,7 +76,11 @@ class Node(Ordered):
 
 
 async def desired_state(
-    goal: Goal, node: Node, resolved: ResolvedType, evaluated: Evaluated, lookups: ResourceLookups
+    goal: Goal,
+    node: Node,
+    resolved: ResolvedType,
+    evaluated: EvaluatedSpec,
+    lookups: ResourceLookups,
 ) -> Desired:
     """Work out what is desired. A fault goes to the node's report, and its value is `UNKNOWN`."""
     spec, report = node.spec, node.report
@@ -184,7 +188,7 @@ async def bind(
     locate: partial[Location],
     node: Node,
     lookups: ResourceLookups,
-    evaluated: Evaluated,
+    evaluated: EvaluatedSpec,
     *,
     as_properties: bool = True,
     accepted: Accepted = Accepted(),  # noqa: B008

@@ -26,7 +26,7 @@ from stoker.converge.walk.implicit_edges import implied_edges, may_add_edges
 from stoker.converge.walk.lookups import LookupCache, ResourceLookups
 from stoker.converge.walk.progress import Progress
 from stoker.converge.walk.stacks import (
-    Evaluated,
+    EvaluatedSpec,
     MemberStack,
     StackAddress,
     StackContext,
@@ -171,7 +171,7 @@ class StackOpener:
         if (file := self._file_of(node, desired, child)) is not None:
             template = await self.goal.template(file)
             given, locate = child.parameters, partial(node.spec.locate, "properties")
-            evaluated = Evaluated(given, by_name(Sources(sources).secrecy_of(given), given))
+            evaluated = EvaluatedSpec(given, by_name(Sources(sources).secrecy_of(given), given))
             lookups = ResourceLookups(
                 self.lookup_cache, address.stack_id, {}, self.allows_missing(node)
             )

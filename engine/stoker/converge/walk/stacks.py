@@ -42,7 +42,7 @@ class Spec(Protocol):
     def span(self, *path: str | int) -> Span: ...
 
 
-class Evaluated(NamedTuple):
+class EvaluatedSpec(NamedTuple):
     """A definition's values, after its functions have been evaluated."""
 
     properties: Json
@@ -55,7 +55,7 @@ class Evaluated(NamedTuple):
     secret_policy: Secrecy = False
 
     def __repr__(self) -> str:
-        return "Evaluated(...)"
+        return "EvaluatedSpec(...)"
 
 
 class StackAddress(NamedTuple):
@@ -129,7 +129,7 @@ class StackContext(Ordered):
     def reader(self) -> Reader:
         return Reader(self.resources, self.specs)
 
-    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> EvaluatedSpec:
         """Evaluate one definition. `lenient` turns faults in its properties into warnings."""
         raise NotImplementedError
 
@@ -151,7 +151,7 @@ class TemplateStack(StackContext):
         self.template, self.instance, self.values = template, instance, values
         self.disabled = instance.disabled
 
-    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> EvaluatedSpec:
         instance, definition = self.instance, self.instance.resources[spec.name]
         own = Report() if lenient else report
         properties, secret, spans = instance.properties(definition, reader, own)
@@ -159,7 +159,7 @@ class TemplateStack(StackContext):
             for fault in own.faults:
                 report.add(fault._replace(warning=True))
         if definition.metadata is None and definition.update_policy is None:
-            return Evaluated(properties, secret, spans=spans)
+            return EvaluatedSpec(properties, secret, spans=spans)
         found: list[tuple[Json, Secrecy]] = []
         for key in ("metadata", "update_policy"):
             try:
@@ -172,7 +172,9 @@ class TemplateStack(StackContext):
                 value = UNKNOWN
             found.append((value, hidden))
         (metadata, in_metadata), (policy, in_policy) = found
-        return Evaluated(properties, secret, metadata or {}, in_metadata, policy, spans, in_policy)
+        return EvaluatedSpec(
+            properties, secret, metadata or {}, in_metadata, policy, spans, in_policy
+        )
 
 
 class MemberSpec:
@@ -245,16 +247,16 @@ class MemberStack(StackContext):
         for name in names:
             del self._members[name]
 
-    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> Evaluated:
+    def evaluate(self, spec: Spec, reader: Reader, report: Report, lenient: bool) -> EvaluatedSpec:
         member = self._members[spec.name].member
         if (properties := member.properties) is UNKNOWN:  # type: ignore[comparison-overlap]
-            return Evaluated(UNKNOWN)
+            return EvaluatedSpec(UNKNOWN)
         metadata = member.metadata or {}
         spans = dict.fromkeys(properties, self._spans) if self._spans else {}
         if not self._sources.secrets:
-            return Evaluated(properties, {}, metadata, spans=spans)
+            return EvaluatedSpec(properties, {}, metadata, spans=spans)
         hidden = bool(metadata) and self._sources.secrecy_of(metadata)
-        return Evaluated(properties, self._secrecy_of(member), metadata, hidden, spans=spans)
+        return EvaluatedSpec(properties, self._secrecy_of(member), metadata, hidden, spans=spans)
 
     def _secrecy_of(self, member: Member) -> Secrets:
         """A property is as secret as the one at its origin, or else as what it was made of."""

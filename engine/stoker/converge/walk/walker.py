@@ -48,7 +48,7 @@ from stoker.converge.walk.restoring import with_copy
 from stoker.converge.walk.review import Review
 from stoker.converge.walk.row_index import RowIndex
 from stoker.converge.walk.stacks import (
-    Evaluated,
+    EvaluatedSpec,
     StackContext,
     TemplateStack,
 )
@@ -186,11 +186,11 @@ class Walk(StackOpener, ABC):
             message, _, hint, _ = error.fault
             raise EvaluationError(message, node.spec.locate("type"), hint) from None
 
-    async def _evaluate(self, node: Node, resolved: ResolvedType) -> Evaluated:
+    async def _evaluate(self, node: Node, resolved: ResolvedType) -> EvaluatedSpec:
         """Evaluate the functions in a definition, and add any faults to the node's report."""
         stack, lenient = node.stack, resolved.cls.traits.ignores_properties
 
-        def evaluate(reader: Reader) -> tuple[Evaluated, Report]:
+        def evaluate(reader: Reader) -> tuple[EvaluatedSpec, Report]:
             report, node.missing_urls = Report(), reader.trace.missing_urls
             return stack.evaluate(node.spec, reader, report, lenient), report
 
