@@ -44,6 +44,8 @@ class Collection:
     """The microversion of its requests."""
     id_filter: str | None = None
     """A filter that takes several IDs."""
+    page_query: tuple[tuple[str, str], ...] = ()
+    """Without such a filter, what a list asks so that its first page has the wanted objects."""
     free_ids: bool = False
     """An ID may be any text, and need not look like a UUID."""
     prefer_own: bool = False
@@ -52,6 +54,10 @@ class Collection:
     def under(self, parent: str) -> Self:
         """The objects within one parent."""
         return replace(self, path=self.path.format(segment(parent)))
+
+    def listing(self, **query: str) -> Self:
+        """The same objects, with more in `page_query`."""
+        return replace(self, page_query=(*self.page_query, *query.items()))
 
     def url(self, id: str, *steps: str) -> str:
         """The path of one object, or of something beneath it."""
@@ -81,14 +87,12 @@ class Collection:
         """Some services ignore a filter or take it loosely, so check what comes back."""
         return await self._list(session, filters, one_page=False)
 
-    async def first_page(self, session: Session, size: int) -> Sequence[Json]:
-        return await self._list(session, {"limit": size}, one_page=True)
-
     async def list_by(self, session: Session, key: str, ids: Sequence[str]) -> Sequence[Json]:
         """As `list`, with a filter that takes any number of IDs."""
         listed: list[Json] = []
         for at in range(0, len(ids), _IDS_IN_A_QUERY):
-            listed += await self.list(session, **{key: ids[at : at + _IDS_IN_A_QUERY]})
+            some = self._any_of(ids[at : at + _IDS_IN_A_QUERY])
+            listed += await self.list(session, **{key: some})
         return listed
 
     async def list_around(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
@@ -100,7 +104,8 @@ class Collection:
             listed = await self.list_by(session, self.id_filter, ids)
         else:
             # Most services list the newest objects first, and those are most often wanted.
-            listed = await self.first_page(session, _page_size(ids))
+            query = dict(self.page_query) | {"limit": _page_size(ids)}
+            listed = await self._list(session, query, one_page=True)
         return {str(each[self.id_key]): each for each in listed}
 
     async def show_many(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
@@ -171,6 +176,10 @@ class Collection:
         listed = await self.list(session, name=name, **filters)
         return [each for each in listed if each.get("name") == name]
 
+    def _any_of(self, values: Sequence[str]) -> Json:
+        """Return a filter's value that matches each of these. A list repeats the filter."""
+        return values
+
     def _wrap(self, body: Json) -> Json:
         return {self.key: body} if self.key else body
 
@@ -195,6 +204,13 @@ class Patched(Collection):
         patch = [{"op": "replace", "path": f"/{key}", "value": body[key]} for key in body]
         api = session.client(self.service)
         return await api.call("PATCH", self.url(id), patch, version=self.version)
+
+
+class WithOperators(Collection):
+    """A collection whose filters take an operator, as in `id=in:a,b`."""
+
+    def _any_of(self, values: Sequence[str]) -> Json:
+        return f"in:{','.join(values)}"
 
 
 async def once(session: Session, key: Hashable, fetch: Callable[[], Awaitable[T]]) -> T:
@@ -228,8 +244,8 @@ class _SharedPoller:
         self._next_poll_at = 0.0
         self._unlisted: set[str] = set()
         """The objects that are too old to be on the first page of the list."""
-        self._lists_everything = False
-        """The service has ignored a filter or a limit."""
+        self._reads_alone = False
+        """The service has refused the list, or ignored its filter or its limit."""
 
     async def read(self, session: Session, id: str) -> Json:
         joined = self._next
@@ -260,10 +276,14 @@ class _SharedPoller:
         kind = self._collection
         if len(ids) == 1:
             return {ids[0]: await kind.show(session, ids[0])}
-        if self._lists_everything or not (kind.id_filter or len({*ids} - self._unlisted) > 1):
+        if self._reads_alone or not (kind.id_filter or len({*ids} - self._unlisted) > 1):
             return {}
-        found = await kind.list_around(session, ids)
-        self._lists_everything = len(found) > _page_size(ids)
+        try:
+            found = await kind.list_around(session, ids)
+        except Rejected:
+            self._reads_alone = True
+            return {}
+        self._reads_alone = len(found) > _page_size(ids)
         self._unlisted.update(id for id in ids if found and id not in found)
         return found
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Final
 
@@ -18,12 +18,12 @@ from stoker.plugin import (
     Session,
     Verdict,
 )
-from stoker_openstack.rest import RestResource
+from stoker_openstack.listed import Listed, of_type
 
 _KEY: Final = "fingerprint"
 
 
-class NameAsId(RestResource):
+class NameAsId(Listed):
     """Records a `fingerprint` of its object, and takes a namesake with another for someone else's.
 
     A row that has no record, such as an external one, goes by the name alone.
@@ -83,3 +83,12 @@ class NameAsId(RestResource):
 
     async def read(self, ctx: Context) -> Json:
         return self.mark.strip(await self._show_own(ctx, ctx.id, ctx.data))
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        listed, own = await cls.list_marked(ctx, peers), of_type(cls, peers)
+        return {
+            peer.id: cls.mark.strip(live)
+            for peer in peers
+            if (live := listed.get(peer.id)) and not own[peer.id]._is_namesake(live, peer.data)
+        }

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from stoker.plugin import Context, Json, Proposal, Session, Verdict
-from stoker_openstack.rest import RestResource
+from stoker_openstack.listed import Listed
 from stoker_openstack.verdicts import are_known, conflict
 
 
-class UniquelyNamed(RestResource):
+class UniquelyNamed(Listed):
     """A type with a property `name`. A successor of the same name needs the old object gone."""
 
     def holds(self) -> Iterable[str]:

@@ -14,6 +14,7 @@ import functools
 import importlib
 import json
 import os
+from contextlib import asynccontextmanager
 from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
@@ -43,6 +44,12 @@ class Case(NamedTuple):
     async def check(self, kit, faults, skip=(), **known):
         exempt = {Rule[name.upper()]: reason for name, reason in self.exempt.items()}
         exempt |= dict.fromkeys(skip, "it is checked on the fake")
+        async with self.samples(kit, **known) as samples:
+            await kit.check_contract(samples[0], samples[1:], exempt=exempt, faults=faults)
+
+    @asynccontextmanager
+    async def samples(self, kit, **known):
+        """Give the sample and each change of it, while their prerequisites exist."""
         prerequisites = await kit.apply(
             {"heat_template_version": "wallaby", "resources": self.prerequisites}
         )
@@ -53,7 +60,7 @@ class Case(NamedTuple):
             given = {name: each for name, each in properties.items() if each is not None}
             samples.append({"type": self.type, "properties": given})
         try:
-            await kit.check_contract(samples[0], samples[1:], exempt=exempt, faults=faults)
+            yield samples
         finally:
             await prerequisites.delete()
 

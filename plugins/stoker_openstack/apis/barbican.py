@@ -33,7 +33,9 @@ class _ByReference(Collection):
         return await super().find(session, value, **filters)
 
 
-SECRETS: Final = _ByReference(Barbican, "secret", "/secrets", None, id_key="secret_ref")
+SECRETS: Final = _ByReference(Barbican, "secret", "/secrets", None, id_key="secret_ref").listing(
+    sort="created:desc"
+)
 CONTAINERS: Final = _ByReference(Barbican, "container", "/containers", None, id_key="container_ref")
 ORDERS: Final = _ByReference(Barbican, "order", "/orders", None, id_key="order_ref")
 

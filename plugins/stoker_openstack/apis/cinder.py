@@ -31,7 +31,9 @@ class _VolumeTypes(_Unfiltered):
 VOLUMES: Final = Collection(Cinder, "volume", "/volumes", "volume", detail="/detail")
 SNAPSHOTS: Final = Collection(Cinder, "volume snapshot", "/snapshots", "snapshot")
 BACKUPS: Final = Collection(Cinder, "volume backup", "/backups", "backup", detail="/detail")
-VOLUME_TYPES: Final = _VolumeTypes(Cinder, "volume type", "/types", "volume_type", "volume_types")
+VOLUME_TYPES: Final = _VolumeTypes(
+    Cinder, "volume type", "/types", "volume_type", "volume_types"
+).listing(is_public="None")
 QOS_SPECS: Final = _Unfiltered(Cinder, "QoS specification", "/qos-specs", "qos_specs")
 QUOTAS: Final = Collection(Cinder, "quota", "/os-quota-sets", "quota_set")
 

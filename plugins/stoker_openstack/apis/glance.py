@@ -7,7 +7,7 @@ from typing import Annotated, Final
 
 from stoker.plugin import Json, Resolve, Session
 from stoker_openstack.client import Service
-from stoker_openstack.collection import Collection
+from stoker_openstack.collection import Collection, WithOperators
 
 
 class Glance(Service):
@@ -17,7 +17,7 @@ class Glance(Service):
     major = 2
 
 
-class _Images(Collection):
+class _Images(WithOperators):
     async def update(self, session: Session, id: str, body: Json) -> Json:
         """Set the image's fields, and remove those that are None."""
         patch = [
@@ -40,7 +40,7 @@ def _pointer(name: str) -> str:
     return "/" + name.replace("~", "~0").replace("/", "~1")
 
 
-IMAGES: Final = _Images(Glance, "image", "/images", None)
+IMAGES: Final = _Images(Glance, "image", "/images", None, id_filter="id")
 MEMBERS: Final = Collection(Glance, "member", "/images/{}/members", None, id_key="member_id")
 
 ImageId = Annotated[str, Resolve(IMAGES.find)]

@@ -23,7 +23,11 @@ class _Unfiltered(Patched):
         return [each for each in await self.list(session) if each["name"] == name]
 
 
-TEMPLATES: Final = _Unfiltered(Magnum, "cluster template", "/clustertemplates", None, id_key="uuid")
-CLUSTERS: Final = _Unfiltered(Magnum, "cluster", "/clusters", None, detail="/detail", id_key="uuid")
+TEMPLATES: Final = _Unfiltered(
+    Magnum, "cluster template", "/clustertemplates", None, id_key="uuid"
+).listing(sort_dir="desc")
+CLUSTERS: Final = _Unfiltered(
+    Magnum, "cluster", "/clusters", None, detail="/detail", id_key="uuid"
+).listing(sort_dir="desc")
 
 TemplateId = Annotated[str, Resolve(TEMPLATES.find)]

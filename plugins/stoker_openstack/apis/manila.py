@@ -49,17 +49,23 @@ class _ShareTypes(Collection):
         return await super().list(session, is_public="all")
 
 
+class _SecurityServices(Collection):
+    def _seen(self, session: Session, found: Json) -> Json:
+        found.pop("share_networks", None)  # a list has them, and a single read does not
+        return super()._seen(session, found)
+
+
 SHARES: Final = Collection(Manila, "share", "/shares", "share", detail="/detail")
 SNAPSHOTS: Final = Collection(Manila, "share snapshot", "/snapshots", "snapshot", detail="/detail")
 SHARE_NETWORKS: Final = Collection(
     Manila, "share network", "/share-networks", "share_network", detail="/detail"
 )
-SECURITY_SERVICES: Final = Collection(
+SECURITY_SERVICES: Final = _SecurityServices(
     Manila, "security service", "/security-services", "security_service", detail="/detail"
 )
 SHARE_TYPES: Final = _ShareTypes(
     Manila, "share type", "/types", "share_type", "share_types", version="2.41"
-)
+).listing(is_public="all")
 
 SnapshotId = Annotated[str, Resolve(SNAPSHOTS.find)]
 ShareNetworkId = Annotated[str, Resolve(SHARE_NETWORKS.find)]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Final
 
 from stoker.plugin import Json, NotFound, Resolve, Session
 from stoker_openstack.client import Cloud, Service
-from stoker_openstack.collection import Collection
+from stoker_openstack.collection import Collection, WithOperators
 
 
 class Mistral(Service):
@@ -28,7 +28,7 @@ async def is_own(session: Session, found: Json) -> bool:
     return bool(found.get("project_id", project) == project)
 
 
-class _Named(Collection):
+class _Named(WithOperators):
     """Objects whose names serve as their IDs. A name also reaches other projects' public ones."""
 
     async def show(self, session: Session, id: str) -> Json:
@@ -36,6 +36,15 @@ class _Named(Collection):
         if not await is_own(session, found):
             raise NotFound(f'this project has no {self.noun} "{id}"')
         return found
+
+    async def list_around(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
+        # A name alone never reaches a workflow that is in a namespace.
+        listed = await self.list_by(session, "name", ids)
+        return {
+            each["name"]: each
+            for each in listed
+            if not each.get("namespace") and await is_own(session, each)
+        }
 
     async def delete(self, session: Session, id: str, **query: Json) -> None:
         await self.show(session, id)
@@ -50,8 +59,10 @@ class _Named(Collection):
         return str(found["name"]) if await is_own(session, found) else value
 
 
-WORKFLOWS: Final = _Named(Mistral, "workflow", "/workflows", None, id_key="name")
-CRON_TRIGGERS: Final = _Named(Mistral, "cron trigger", "/cron_triggers", None, id_key="name")
+WORKFLOWS: Final = _Named(Mistral, "workflow", "/workflows", None, id_key="name", id_filter="name")
+CRON_TRIGGERS: Final = _Named(
+    Mistral, "cron trigger", "/cron_triggers", None, id_key="name", id_filter="name"
+)
 EXECUTIONS: Final = Collection(Mistral, "execution", "/executions", None)
 
 WorkflowName = Annotated[str, Resolve(WORKFLOWS.find)]

@@ -66,7 +66,9 @@ class _Aggregates(Collection):
 
 # From 2.26 a server has tags, and until 2.47 its flavor's ID.
 SERVERS: Final = _Servers(Nova, "server", "/servers", "server", detail="/detail", version="2.26")
-FLAVORS: Final = _Flavors(Nova, "flavor", "/flavors", "flavor", detail="/detail")
+FLAVORS: Final = _Flavors(Nova, "flavor", "/flavors", "flavor", detail="/detail").listing(
+    is_public="None"
+)
 KEY_PAIRS: Final = _KeyPairs(
     Nova,
     "key pair",
@@ -79,6 +81,14 @@ KEY_PAIRS: Final = _KeyPairs(
 )
 SERVER_GROUPS: Final = Collection(
     Nova, "server group", "/os-server-groups", "server_group", "server_groups", version="2.15"
+)
+VOLUME_ATTACHMENTS: Final = Collection(
+    Nova,
+    "volume attachment",
+    "/servers/{}/os-volume_attachments",
+    "volumeAttachment",
+    "volumeAttachments",
+    id_key="volumeId",
 )
 AGGREGATES: Final = _Aggregates(Nova, "host aggregate", "/os-aggregates", "aggregate", "aggregates")
 QUOTAS: Final = Collection(Nova, "quota", "/os-quota-sets", "quota_set")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Final
 
 from stoker.plugin import Custom, Invalid, Json, NotFound, Session
@@ -55,6 +55,10 @@ class _Queues(Collection):
             raise NotFound(f'there is no queue "{id}"')
         return {"name": id, "metadata": metadata}
 
+    async def list_around(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
+        listed = await super().list_around(session, ids)
+        return {id: {"name": id, "metadata": each["metadata"]} for id, each in listed.items()}
+
     async def update(self, session: Session, id: str, body: Json) -> Json:
         """Set some keys of the metadata, and remove those that are None."""
         patch = [
@@ -72,7 +76,9 @@ def _pointer(key: str) -> str:
     return "/metadata/" + key.replace("~", "~0").replace("/", "~1")
 
 
-QUEUES: Final = _Queues(Zaqar, "queue", "/queues", None, id_key="name", free_ids=True)
+QUEUES: Final = _Queues(Zaqar, "queue", "/queues", None, id_key="name", free_ids=True).listing(
+    detailed="true"
+)
 SUBSCRIPTIONS: Final = Collection(
     Zaqar, "subscription", "/queues/{}/subscriptions", None, update_method="PATCH"
 )

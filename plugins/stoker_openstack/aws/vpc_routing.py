@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -21,6 +21,7 @@ from stoker.plugin import (
 from stoker_openstack.apis.neutron import PORTS, ROUTERS, SUBNETS, NetworkId, RouterId, SubnetId
 from stoker_openstack.aws import vpc_routers
 from stoker_openstack.aws.pairs import Pair, idle_tags
+from stoker_openstack.listed import of_type
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import MARK, NeutronResource, retry_early_errors
 from stoker_openstack.nova.binding import external_network
@@ -142,6 +143,21 @@ class SubnetRouteTableAssociation(_Link):
     async def read(self, ctx: Context) -> Json:
         if self.table not in await vpc_routers.routers_on(ctx, self.subnet):
             raise NotFound(f"the route table {self.table} does not have the subnet {self.subnet}")
+        return self._ends()
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        own = of_type(cls, peers)
+        ports = await users.ports_by_device(ctx, (each.table for each in own.values()))
+        return {id: each._ends() for id, each in own.items() if each._is_among(ports[each.table])}
+
+    def _is_among(self, ports: Sequence[Json]) -> bool:
+        addresses = (
+            each for port in filter(users.is_interface, ports) for each in port["fixed_ips"]
+        )
+        return any(each["subnet_id"] == self.subnet for each in addresses)
+
+    def _ends(self) -> Json:
         return {"router_id": self.table, "subnet_id": self.subnet}
 
 

@@ -9,14 +9,14 @@ from typing import Annotated
 from stoker.plugin import Action, Context, Custom, Json, Normalize, Proposal, Session, Verdict, prop
 from stoker_openstack.apis.barbican import CONTAINERS, SECRETS, payload
 from stoker_openstack.client import Cloud
-from stoker_openstack.rest import RestResource
+from stoker_openstack.listed import Listed
 from stoker_openstack.states import States
 from stoker_openstack.verdicts import foreign
 
 Expiration = Annotated[str, Custom("expiration")]
 
 
-class BarbicanResource(RestResource):
+class BarbicanResource(Listed):
     """An object whose ID is its URL, and that cannot be changed."""
 
     name: Annotated[str, Normalize(lambda name: name.strip() or None)] | None = prop(

@@ -8,7 +8,7 @@ from typing import Final
 
 from stoker.plugin import Busy, Context, Json, NotFound, Proposal, Refused, ResourceError, Session
 from stoker_openstack.apis.cinder import VOLUMES, is_failed, is_stable
-from stoker_openstack.apis.nova import SERVERS, Nova, one_request_at_a_time
+from stoker_openstack.apis.nova import SERVERS, VOLUME_ATTACHMENTS, Nova, one_request_at_a_time
 from stoker_openstack.client import Rejected
 from stoker_openstack.detaching import request_detach
 from stoker_openstack.steps import record_requested, was_requested
@@ -71,8 +71,7 @@ async def set_fate(ctx: Context, server: str, volume: str, is_deleted: bool) -> 
 async def attachment(session: Session, server: str, volume: str) -> Json:
     """Nova's record, which is the first to come and the last to go; or None."""
     with suppress(NotFound):
-        reply = await session.client(Nova).get(SERVERS.url(server, _ATTACHMENTS, volume))
-        return reply["volumeAttachment"]
+        return await VOLUME_ATTACHMENTS.under(server).show(session, volume)
     return None
 
 

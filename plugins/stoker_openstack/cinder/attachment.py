@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar, Final, Self
 
@@ -22,8 +22,9 @@ from stoker.plugin import (
 )
 from stoker_openstack import server_states, steps
 from stoker_openstack.apis.cinder import VOLUMES, VolumeId
-from stoker_openstack.apis.nova import SERVERS, ServerId
+from stoker_openstack.apis.nova import SERVERS, VOLUME_ATTACHMENTS, ServerId
 from stoker_openstack.cinder import attaching
+from stoker_openstack.listed import of_type, show_all
 from stoker_openstack.resource import CustomResource
 from stoker_openstack.verdicts import is_leaving
 
@@ -136,6 +137,15 @@ class VolumeAttachment(CustomResource, reference="volume_id"):
         if live := await attaching.attachment(ctx, self.server, self.volume):
             return live
         raise NotFound(f"the volume {self.volume} is not attached to the server {self.server}")
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        places = {
+            id: (VOLUME_ATTACHMENTS.under(each.server), each.volume)
+            for id, each in of_type(cls, peers).items()
+            if each.server
+        }
+        return await show_all(ctx, places)
 
     async def handle_import(self, ctx: Context) -> None:
         await self.read(ctx)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from stoker.plugin import Busy, Context, Json, prop
 from stoker_openstack.apis.cinder import BACKUPS, VOLUMES, VolumeId
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import ByFields
-from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 
 
-class Backup(RestResource):
+class Backup(Listed):
     """A backup of a volume, which outlives it. `stoker snapshot` makes one for each volume."""
 
     volume: VolumeId = prop("The volume, which may be in use.")

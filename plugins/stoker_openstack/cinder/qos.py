@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Final, Self
 
@@ -20,6 +20,7 @@ from stoker.plugin import (
 )
 from stoker_openstack import entries, steps
 from stoker_openstack.apis.cinder import QOS_SPECS, VOLUME_TYPES, Cinder, VolumeTypeId, settings_of
+from stoker_openstack.listed import of_type, show_all
 from stoker_openstack.marks import ByFields
 from stoker_openstack.resource import Setting
 from stoker_openstack.unique import UniquelyNamed
@@ -139,3 +140,14 @@ class QoSAssociation(Setting):
         if self.volume_types and not own:
             raise NotFound(f"none of its volume types has the QoS specifications {self.qos_specs}")
         return {"qos_specs": self.qos_specs, "volume_types": own}
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        own = of_type(cls, peers)
+        places = {id: (VOLUME_TYPES, id) for each in own.values() for id in each.volume_types}
+        held = {id: live.get("qos_specs_id") for id, live in (await show_all(ctx, places)).items()}
+        return {
+            id: {"qos_specs": each.qos_specs, "volume_types": each.volume_types}
+            for id, each in own.items()
+            if {*map(held.get, each.volume_types)} == {each.qos_specs}
+        }

@@ -23,6 +23,7 @@ from stoker_openstack.collection import Collection
 from stoker_openstack.keystone import links
 from stoker_openstack.keystone.base import Unique
 from stoker_openstack.keystone.links import Grant
+from stoker_openstack.listed import of_type
 from stoker_openstack.resource import CloudResource, CustomResource
 from stoker_openstack.verdicts import Claims, are_known
 
@@ -46,9 +47,11 @@ class _Grantee(CloudResource):
 
     def linked(self, ctx: Context, present: set[str]) -> dict[str, Json]:
         """The properties that ask for links, without the links that are missing."""
-        kind, actor = self.collection, self.actor(ctx)
-        held = [dump(each) for each in self.roles or () if each.path(kind, actor) in present]
-        return {"roles": held} if self.roles else {}
+        return {"roles": self.held_roles(self.actor(ctx), present)} if self.roles else {}
+
+    def held_roles(self, actor: str, present: set[str]) -> list[Json]:
+        kind = self.collection
+        return [dump(each) for each in self.roles or () if each.path(kind, actor) in present]
 
     def grant_keys(self, actor: str) -> set[str]:
         return {_key(each, self.collection, actor) for each in self.roles or ()}
@@ -195,6 +198,15 @@ class _Assignment(_Grantee, CustomResource, create_grace=0.0):
         if self.roles and not live["roles"]:
             raise NotFound(f"the {self.collection.noun} {self.actor_id()} has none of the roles")
         return live
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        own = of_type(cls, peers)
+        wanted = [(each.actor_id(), grant) for each in own.values() for grant in each.roles or ()]
+        present = await links.grants_around(ctx, cls.collection, wanted)
+        held = {id: each.held_roles(each.actor_id(), present) for id, each in own.items()}
+        whole = (id for id, each in own.items() if each.roles and len(held[id]) == len(each.roles))
+        return {id: {"roles": held[id]} for id in whole}
 
 
 def _key(grant: Grant, kind: Collection, actor: str) -> str:

@@ -6,20 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Final
 
 from stoker.plugin import Context, Json, Normalize, Peer, Proposal, Refused, Session, Verdict, prop
+from stoker_openstack.collection import Collection
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InField
 from stoker_openstack.references import name_key
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import Claims, are_known, conflict
-
-"""Keystone stores any field that it does not know."""
 
 _LONGEST_NAME: Final = 64
 
 
-class KeystoneResource(RestResource):
+class KeystoneResource(Listed):
     """An object that Keystone makes, changes and deletes before it answers."""
 
-    mark = InField(filters=("name", "domain_id"))
+    mark = InField(filters=("name", "domain_id"))  # Keystone stores a field that it does not know
     api_names = {
         name: f"{name}_id"
         for name in ("domain", "parent", "default_project", "parent_region", "region", "service")
@@ -57,6 +56,10 @@ class Unique(Named):
     def domain_id(self) -> str | None:
         """The domain within which its name is unique."""
         return getattr(self, "domain", None) or None
+
+    def listed_in(self) -> Collection:
+        domain = self.domain_id()
+        return self.collection.listing(domain_id=domain) if domain else self.collection
 
     def provides(self) -> Iterator[str]:
         if self.name:

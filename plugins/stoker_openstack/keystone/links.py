@@ -7,7 +7,9 @@ records each link before it creates it, and later removes only the links that it
 from __future__ import annotations
 
 from collections.abc import Collection as Paths
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from stoker.plugin import Context, Invalid, NotFound, Session, Struct, prop
 from stoker_openstack.apis.keystone import (
@@ -22,6 +24,7 @@ from stoker_openstack.apis.keystone import (
 )
 from stoker_openstack.client import segment
 from stoker_openstack.collection import Collection
+from stoker_openstack.listed import read_each
 
 
 class Grant(Struct):
@@ -40,6 +43,11 @@ class Grant(Struct):
         place = PROJECTS.url(self.project) if self.project else DOMAINS.url(self.domain or "")
         return f"{place}{kind.url(actor)}/roles/{segment(self.role)}"
 
+    def scope_filter(self) -> tuple[str, str]:
+        """The filter for the grants in its project or its domain."""
+        place = "project" if self.project else "domain"
+        return f"scope.{place}.id", self.project or self.domain or ""
+
 
 def membership(group: str, user: str) -> str:
     """The path of a user's place in a group."""
@@ -48,11 +56,31 @@ def membership(group: str, user: str) -> str:
 
 async def grants_of(session: Session, kind: Collection, actor: str) -> set[str]:
     """The paths of the roles that a user or a group was granted directly."""
-    query = {f"{kind.noun}.id": actor}
-    listed = await session.client(Keystone).list("/role_assignments", "role_assignments", query)
+    return await _list_grants(session, kind, (f"{kind.noun}.id", actor))
+
+
+async def grants_around(
+    session: Session, kind: Collection, wanted: Sequence[tuple[str, Grant]]
+) -> set[str]:
+    """The paths of those of these grants that exist, and of others.
+
+    There is one list for each actor, or for each project and domain if that takes fewer.
+    """
+    by_actor = {(f"{kind.noun}.id", actor) for actor, _ in wanted}
+    by_scope = {grant.scope_filter() for _, grant in wanted}
+    filters = min(by_actor, by_scope, key=len)
+    listed = await read_each(sorted(filters), partial(_list_grants, session, kind))
+    return {path for paths in listed.values() for path in paths}
+
+
+async def _list_grants(session: Session, kind: Collection, where: tuple[str, str]) -> set[str]:
+    api = session.client(Keystone)
     return {
-        Grant(role=each["role"]["id"], **{place: each["scope"][place]["id"]}).path(kind, actor)
-        for each in listed
+        Grant(role=each["role"]["id"], **{place: each["scope"][place]["id"]}).path(
+            kind, each[kind.noun]["id"]
+        )
+        for each in await api.list("/role_assignments", "role_assignments", dict([where]))
+        if kind.noun in each
         for place in ("project", "domain")
         if each["scope"].keys() == {place}  # and not a grant that is only for what lies below
     }

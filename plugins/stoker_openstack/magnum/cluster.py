@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Final, Self
 
 from stoker.plugin import (
@@ -14,6 +14,7 @@ from stoker.plugin import (
     Context,
     Json,
     NotFound,
+    Peer,
     Proposal,
     Range,
     Session,
@@ -22,10 +23,10 @@ from stoker.plugin import (
 )
 from stoker_openstack.apis.magnum import CLUSTERS, TEMPLATES, Magnum, TemplateId
 from stoker_openstack.apis.nova import KeyPairName
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InMetadata
 from stoker_openstack.neutron import edges
 from stoker_openstack.resource import GRACE
-from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 from stoker_openstack.verdicts import are_known
 
@@ -42,7 +43,7 @@ Name = Annotated[
 ]
 
 
-class Cluster(RestResource):
+class Cluster(Listed):
     """A cluster of servers that runs containers."""
 
     name: Name | None = prop("Its name; by default one that Magnum makes up.", default=None)
@@ -103,6 +104,12 @@ class Cluster(RestResource):
         if action is not Action.CREATE:
             return None
         return max(self.create_timeout + 5, 60) * 60 if self.create_timeout else math.inf
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        """A cluster that has failed is read alone, since a list lacks its faults."""
+        listed = await super().read_many(ctx, peers)
+        return {id: live for id, live in listed.items() if live["status"] not in cls.states.failed}
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict | None:
         if "node_count" not in proposal.changed:

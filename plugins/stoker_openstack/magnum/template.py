@@ -24,8 +24,8 @@ from stoker_openstack.apis.glance import IMAGES, ImageId
 from stoker_openstack.apis.magnum import CLUSTERS, TEMPLATES
 from stoker_openstack.apis.neutron import NETWORKS, SUBNETS, NetworkId, SubnetId
 from stoker_openstack.apis.nova import FLAVORS, FlavorId, KeyPairName
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import AsName
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import foreign
 
 _REFERENCES: Final = {
@@ -41,7 +41,7 @@ _REFERENCES: Final = {
 _LEAST_DEVICEMAPPER_SIZE: Final = 3
 
 
-class ClusterTemplate(RestResource):
+class ClusterTemplate(Listed):
     """The settings from which clusters are built."""
 
     name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)

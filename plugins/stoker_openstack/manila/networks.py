@@ -30,14 +30,13 @@ from stoker_openstack.apis.neutron import SUBNETS, NetworkId
 from stoker_openstack.listed import Listed
 from stoker_openstack.marks import InDescription
 from stoker_openstack.references import Within
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import are_known, foreign, is_leaving
 
 _LABELS: Final = frozenset({"name", "description"})
 """All that Manila lets change once a share server has been set up from the object."""
 
 
-class _Labelled(RestResource):
+class _Labelled(Listed):
     name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)
     description: str | None = prop("What it is for.", default=None, update_allowed=True)
 
@@ -45,7 +44,7 @@ class _Labelled(RestResource):
     deletes_at_once = True
 
 
-class ShareNetwork(_Labelled, Listed):
+class ShareNetwork(_Labelled):
     """The subnet on which shares are exported, and the directories that know their users."""
 
     neutron_network: NetworkId | None = prop(

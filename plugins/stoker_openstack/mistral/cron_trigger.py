@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Final
@@ -18,6 +18,7 @@ from stoker.plugin import (
     Normalize,
     NotFound,
     NotYetKnown,
+    Peer,
     Proposal,
     Range,
     Refused,
@@ -142,6 +143,11 @@ class CronTrigger(NameAsId):
             if self._has_an_end() and (due is None or due[:16] <= _minute_at(ctx.now() + 60)):
                 return {"next_execution_time": None, "remaining_executions": 0}
             raise
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        # The engine uses no `read_many` that is inherited from above a `read`.
+        return await super().read_many(ctx, peers)
 
     def _has_an_end(self) -> bool:
         return bool(self.count or not self.pattern)

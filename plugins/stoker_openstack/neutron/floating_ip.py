@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Annotated, Final, Self
@@ -31,12 +31,12 @@ from stoker_openstack.apis.neutron import (
     NetworkId,
     PortId,
 )
+from stoker_openstack.listed import Part, Place
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import Extensible, retry_early_errors
 from stoker_openstack.neutron.network import BaseNetwork
 from stoker_openstack.neutron.subnet import Subnet
 from stoker_openstack.references import Within
-from stoker_openstack.resource import CustomResource
 from stoker_openstack.verdicts import Claims, are_known, conflict, dependants, only_managed
 
 _NO_ROUTER_YET: Final = "ExternalGatewayForFloatingIPNotFound"
@@ -159,7 +159,7 @@ class FloatingIP(Extensible):
         await FLOATING_IPS.update(ctx, ctx.id, _binding(self.port_id, self.fixed_ip_address))
 
 
-class FloatingIPAssociation(CustomResource):
+class FloatingIPAssociation(Part):
     """Binds a floating IP that exists to a port."""
 
     floatingip_id: str = prop("The floating IP's ID.", update_allowed=True)
@@ -221,27 +221,19 @@ class FloatingIPAssociation(CustomResource):
             await _unbind(ctx, *attempted)
         await _unbind(ctx, self.floatingip_id, self.port_id)
 
-    async def read(self, ctx: Context) -> Json:
-        live = await FLOATING_IPS.show(ctx, self.floatingip_id)
-        if self.port_id and not live["port_id"]:
-            raise NotFound(f"the floating IP {self.floatingip_id} is bound to no port")
-        return _association(live)
+    def place(self) -> Place:
+        return FLOATING_IPS, self.floatingip_id
 
-    @classmethod
-    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
-        own = {e.id: e.resource.floatingip_id for e in peers if isinstance(e.resource, cls)}
-        listed = await FLOATING_IPS.list_around(ctx, sorted({*own.values()}))
-        bound = {id: live for id, live in listed.items() if live["port_id"]}
-        return {id: _association(bound[address]) for id, address in own.items() if address in bound}
+    def part_of(self, whole: Json) -> Json:
+        if self.port_id and not whole["port_id"]:
+            raise NotFound(f"the floating IP {self.floatingip_id} is bound to no port")
+        binding = _binding(whole["port_id"], whole["fixed_ip_address"])
+        return binding | {"floatingip_id": whole["id"]}
 
     async def _bind(self, ctx: Context) -> None:
         with retry_early_errors(ctx, _NO_ROUTER_YET):
             binding = _binding(self.port_id, self.fixed_ip_address)
             await FLOATING_IPS.update(ctx, self.floatingip_id, binding)
-
-
-def _association(live: Json) -> dict[str, Json]:
-    return _binding(live["port_id"], live["fixed_ip_address"]) | {"floatingip_id": live["id"]}
 
 
 def _binding(port: str | None, address: str | None) -> dict[str, Json]:

@@ -21,9 +21,9 @@ from stoker.plugin import (
     prop,
 )
 from stoker_openstack.apis.neutron import ROUTERS, Address, Cidr, RouterId
+from stoker_openstack.listed import Part, Place
 from stoker_openstack.neutron import edges, keys
 from stoker_openstack.neutron.routes import change_routes, is_among, require_reachable
-from stoker_openstack.resource import CustomResource
 from stoker_openstack.verdicts import Claims, conflict, known_items
 
 
@@ -34,7 +34,7 @@ class Route(Struct):
     nexthop: Address = prop("The address to go by, on one of the router's subnets.")
 
 
-class ExtraRouteSet(CustomResource):
+class ExtraRouteSet(Part):
     """Static routes of a router. The router's other routes are left alone."""
 
     router: RouterId = prop("The router.")
@@ -92,9 +92,11 @@ class ExtraRouteSet(CustomResource):
         return Verdict(conflicts=[key for key in conflicts if key not in own])
 
     async def _present(self, session: Session) -> list[Json]:
+        return self._routes_in(await ROUTERS.show(session, self.router))
+
+    def _routes_in(self, router: Json) -> list[Json]:
         """Those of its routes that the router has."""
-        live = (await ROUTERS.show(session, self.router)).get("routes", ())
-        return [each for each in self._routes() if is_among(each, live)]
+        return [each for each in self._routes() if is_among(each, router.get("routes", ()))]
 
     async def handle_create(self, ctx: Context) -> str:
         await self._bring_about(ctx, [])
@@ -127,8 +129,11 @@ class ExtraRouteSet(CustomResource):
         routes = [*{self._key(each): each for each in own}.values()]
         await change_routes(ctx, self.router, remove=routes)
 
-    async def read(self, ctx: Context) -> Json:
-        if not (present := await self._present(ctx)) and self.routes:
+    def place(self) -> Place:
+        return ROUTERS, self.router
+
+    def part_of(self, whole: Json) -> Json:
+        if not (present := self._routes_in(whole)) and self.routes:
             raise NotFound(f"the router {self.router} has none of these routes")
         is_whole = len(present) == len(self._routes())
         return {"router": self.router, "routes": dump(self)["routes"] if is_whole else present}

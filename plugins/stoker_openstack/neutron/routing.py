@@ -6,7 +6,6 @@ are written as Heat writes them, which lets an adopted stack keep its own.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import ip_network
@@ -37,6 +36,7 @@ from stoker_openstack.apis.neutron import (
     RouterId,
     SubnetId,
 )
+from stoker_openstack.listed import Part, Place, of_type
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
 from stoker_openstack.neutron.routes import change_routes
@@ -50,13 +50,19 @@ class _RouterPart(CustomResource):
     def _id(self) -> str:
         raise NotImplementedError
 
-    async def _find_live(self, session: Session) -> Json:
-        """The part as Neutron has it, or None."""
+    async def show(self, session: Session) -> Json:
+        """Return the part as Neutron has it, or raise `NotFound`."""
         raise NotImplementedError
+
+    def _required(self, live: Json) -> Json:
+        if live is None:
+            raise NotFound(f"the router no longer has {self._id()}")
+        return live
 
     async def _exists(self, session: Session) -> bool:
         with suppress(NotFound):
-            return await self._find_live(session) is not None
+            await self.show(session)
+            return True
         return False
 
     async def _refuse_duplicate(self, session: Session) -> None:
@@ -66,11 +72,6 @@ class _RouterPart(CustomResource):
 
     async def find_created(self, ctx: Context) -> str | None:
         return self._id() if await self._exists(ctx) else None
-
-    async def read(self, ctx: Context) -> Json:
-        if (live := await self._find_live(ctx)) is None:
-            raise NotFound(f"the router no longer has {self._id()}")
-        return live
 
     async def observe(self, ctx: Context) -> Mapping[str, Json]:
         if ctx.id != self._id() and not ctx.peer(ctx.id):
@@ -110,7 +111,13 @@ class RouterInterface(_RouterPart):
         [(key, value)] = self._target().items()
         return f"{self.router}:{key}={value}"
 
-    async def _find_live(self, session: Session) -> Json:
+    async def read(self, ctx: Context) -> Json:
+        return await self.show(ctx)
+
+    async def show(self, session: Session) -> Json:
+        return self._required(await self._find(session))
+
+    async def _find(self, session: Session) -> Json:
         which = {"fixed_ips": f"subnet_id={self.subnet}"} if self.subnet else {"id": self.port}
         return self._among(await PORTS.list(session, device_id=self.router, **which))
 
@@ -125,11 +132,8 @@ class RouterInterface(_RouterPart):
 
     @classmethod
     async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
-        own = {peer.id: peer.resource for peer in peers if isinstance(peer.resource, cls)}
-        routers = sorted({each.router for each in own.values()})
-        ports: defaultdict[str, list[Json]] = defaultdict(list)
-        for port in await PORTS.list_by(ctx, "device_id", routers):
-            ports[port["device_id"]].append(port)
+        own = of_type(cls, peers)
+        ports = await users.ports_by_device(ctx, (each.router for each in own.values()))
         return {id: live for id, each in own.items() if (live := each._among(ports[each.router]))}
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
@@ -175,7 +179,7 @@ class RouterInterface(_RouterPart):
         return names
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
-        if (live := await self._find_live(ctx)) is None:
+        if (live := await self._find(ctx)) is None:
             return Verdict(dependants=())
         if self.subnet:
             return Verdict(
@@ -204,7 +208,9 @@ class RouterInterface(_RouterPart):
             raise
 
 
-class RouterGateway(_RouterPart, hidden=True, deprecated="use the router's external_gateway_info"):
+class RouterGateway(
+    Part, _RouterPart, hidden=True, deprecated="use the router's external_gateway_info"
+):
     """Gives a router its way out."""
 
     router_id: RouterId = prop("The router.")
@@ -225,9 +231,12 @@ class RouterGateway(_RouterPart, hidden=True, deprecated="use the router's exter
     def _id(self) -> str:
         return f"{self.router_id}:{self.network}"
 
-    async def _find_live(self, session: Session) -> Json:
-        gateway = (await ROUTERS.show(session, self.router_id))["external_gateway_info"]
-        return gateway if gateway and gateway["network_id"] == self.network else None
+    def place(self) -> Place:
+        return ROUTERS, self.router_id
+
+    def part_of(self, whole: Json) -> Json:
+        gateway = whole["external_gateway_info"] or {}
+        return self._required(gateway if gateway.get("network_id") == self.network else None)
 
     async def handle_create(self, ctx: Context) -> str:
         gateway = {"network_id": self.network}
@@ -252,7 +261,7 @@ def _has_own_gateway(router: Peer | None) -> bool:
     return bool(router and getattr(router.resource, "external_gateway_info", None))
 
 
-class ExtraRoute(_RouterPart):
+class ExtraRoute(Part, _RouterPart):
     """A static route of a router. Routes are added one by one, so none overwrites another."""
 
     router_id: RouterId = prop("The router.")
@@ -278,9 +287,12 @@ class ExtraRoute(_RouterPart):
     def _route(self) -> Json:
         return {"destination": self.destination, "nexthop": self.nexthop}
 
-    async def _find_live(self, session: Session) -> Json:
-        routes = (await ROUTERS.show(session, self.router_id)).get("routes", ())
-        return next((each for each in routes if agrees(self._route(), each)), None)
+    def place(self) -> Place:
+        return ROUTERS, self.router_id
+
+    def part_of(self, whole: Json) -> Json:
+        same = (each for each in whole.get("routes", ()) if agrees(self._route(), each))
+        return self._required(next(same, None))
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         if not (name := first_managed(proposal, *self.holds())):

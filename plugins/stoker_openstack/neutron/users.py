@@ -43,6 +43,14 @@ class HasPorts(Protocol):
         """Return the properties to apply again when that aspect of a port's network changes."""
 
 
+async def ports_by_device(session: Session, devices: Iterable[str]) -> dict[str, list[Json]]:
+    """Return the ports of each of some routers or servers."""
+    ports: dict[str, list[Json]] = {id: [] for id in sorted(devices)}
+    for port in await PORTS.list_by(session, "device_id", [*ports]):
+        ports.setdefault(port["device_id"], []).append(port)
+    return ports
+
+
 def is_interface(port: Json) -> bool:
     """Return whether a port is a router's interface, and not its gateway or a port for SNAT."""
     owner = port["device_owner"]

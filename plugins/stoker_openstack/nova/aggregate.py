@@ -22,15 +22,15 @@ from stoker.plugin import (
 from stoker_openstack import entries, steps
 from stoker_openstack.api_values import Zone
 from stoker_openstack.apis.nova import AGGREGATES, HostName, Nova
+from stoker_openstack.listed import Listed
 from stoker_openstack.neutron.base import as_set
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import Claims, are_known, conflict
 
 _ZONE: Final = "availability_zone"
 """Nova keeps the zone in the metadata, under this key."""
 
 
-class HostAggregate(RestResource):
+class HostAggregate(Listed):
     """A set of compute hosts, for the scheduler or as a zone. Only an admin may make one."""
 
     name: Annotated[str, Normalize(str.strip)] = prop("Its name.", update_allowed=True)

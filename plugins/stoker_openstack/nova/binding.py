@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,6 +19,7 @@ from stoker.plugin import (
 )
 from stoker_openstack.apis.neutron import FLOATING_IPS, NETWORKS, PORTS
 from stoker_openstack.apis.nova import SERVERS, Nova
+from stoker_openstack.listed import of_type, show_all
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.base import retry_early_errors
 from stoker_openstack.neutron.floating_ip import unbinding
@@ -183,6 +184,19 @@ class Association(CustomResource):
 
     async def read(self, ctx: Context) -> Json:
         return await self.as_binding().read(ctx)
+
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        own = {id: each.as_binding() for id, each in of_type(cls, peers).items()}
+        found = await show_all(ctx, {id: (FLOATING_IPS, e.id) for id, e in own.items() if e.id})
+        addresses = {id: each.address for id, each in own.items() if each.address and not each.id}
+        listed = await FLOATING_IPS.list_by(ctx, "floating_ip_address", [*addresses.values()])
+        at = {each["floating_ip_address"]: each for each in listed}
+        found |= {id: at[address] for id, address in addresses.items() if address in at}
+        bound = {id: live["port_id"] for id, live in found.items() if live["port_id"]}
+        ports = await show_all(ctx, {id: (PORTS, bound[id]) for id in bound if not own[id].port})
+        targets = bound | {id: port["device_id"] for id, port in ports.items()}
+        return {id: found[id] for id in targets if targets[id] == (own[id].port or own[id].server)}
 
     async def observe(self, ctx: Context) -> dict[str, Json]:
         await self.read(ctx)

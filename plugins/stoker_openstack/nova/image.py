@@ -5,12 +5,12 @@ from __future__ import annotations
 from stoker.plugin import Action, Context, Json, OutcomeUnknown, ResourceError, prop
 from stoker_openstack.apis.glance import IMAGES
 from stoker_openstack.apis.nova import SERVERS, ServerId, act
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import ByFields
-from stoker_openstack.rest import RestResource
 from stoker_openstack.states import States
 
 
-class Image(RestResource):
+class Image(Listed):
     """An image of a server's root disk. `stoker snapshot` makes one for each server."""
 
     server: ServerId = prop("The server, which must boot from an image.")

@@ -27,9 +27,9 @@ from stoker_openstack.apis.octavia import (
     ZONES,
 )
 from stoker_openstack.collection import Collection
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import AsName, InDescription
 from stoker_openstack.namesakes import NameAsId
-from stoker_openstack.rest import RestResource
 from stoker_openstack.unique import Renamable, UniquelyNamed
 from stoker_openstack.verdicts import are_known, dependant, foreign
 
@@ -41,7 +41,7 @@ async def _referring(session: Session, kind: Collection, key: str, id: str) -> l
     return [each[kind.id_key] for each in listed if each[key] == id]
 
 
-class _Profile(RestResource):
+class _Profile(Listed):
     """Settings for a provider, of which Octavia lets only the name change while they are in use."""
 
     name: str | None = prop("Its name; by default a unique one.", default=None, update_allowed=True)

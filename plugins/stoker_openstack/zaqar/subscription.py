@@ -25,9 +25,9 @@ from stoker_openstack.apis.mistral import Mistral, WorkflowName
 from stoker_openstack.apis.zaqar import QUEUES, SUBSCRIPTIONS, QueueName, Zaqar
 from stoker_openstack.client import segment
 from stoker_openstack.collection import Collection
+from stoker_openstack.listed import Listed
 from stoker_openstack.marks import METADATA_KEY, InMetadata
 from stoker_openstack.references import name_key
-from stoker_openstack.rest import RestResource
 from stoker_openstack.verdicts import conflict
 
 _SCHEMES: Final = ("http", "https", "mailto", "trust+http", "trust+https")
@@ -35,7 +35,7 @@ _MESSAGE: Final = "$zaqar_message$"
 """Zaqar puts each message in place of this."""
 
 
-class BaseSubscription(RestResource):
+class BaseSubscription(Listed):
     """The base class of subscriptions. The create token is among the options.
 
     A queue takes each subscriber once, and Zaqar answers a repeat with the first one's ID.

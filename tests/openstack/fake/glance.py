@@ -66,9 +66,11 @@ class FakeGlance(FakeService):
             operator, _, wanted["name"] = wanted["name"].partition(":")
             if operator != "eq":
                 raise HttpError(400, f"There is no operator {operator}.")
+        ids = wanted.pop("id").removeprefix("in:").split(",") if "id" in wanted else self.images
         images = [
             self._advance(each)
             for each in self.images.values()
+            if each["id"] in ids
             if self._may_see(call, each) and all(each.get(key) == wanted[key] for key in wanted)
             if each["visibility"] != "community" or each["owner"] == call.project
         ]

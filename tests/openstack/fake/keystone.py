@@ -65,6 +65,7 @@ class FakeKeystone(FakeIdentity):
     @route("GET", f"/{_KINDS}")
     def list(self, call, kind):
         filters = ({"domain_id": None} if kind == "roles" else {}) | dict(call.query)
+        filters.pop("limit", None)  # as an older Keystone does
         return _listing(
             kind,
             (
@@ -132,7 +133,9 @@ class FakeKeystone(FakeIdentity):
             (
                 {"scope": {scope[:-1]: {"id": place}}, kind[:-1]: {"id": who}, "role": {"id": role}}
                 for scope, place, kind, who, _, role in grants
-                if not call.query or call.query.get(f"{kind[:-1]}.id") == who
+                if not call.query
+                or call.query.get(f"{kind[:-1]}.id") == who
+                or call.query.get(f"scope.{scope[:-1]}.id") == place
             ),
         )
 

@@ -75,6 +75,13 @@ class FakeManila(GenericFake):
             items = [
                 each for each in items if each["id"] in self.lookup(NETWORKS.path, id)["services"]
             ]
+        if kind is SERVICES:
+            networks = self.stored[NETWORKS.path].values()
+            items = [
+                each
+                | {"share_networks": [n["id"] for n in networks if each["id"] in n["services"]]}
+                for each in items
+            ]
         return self.page(call, kind.plural or kind.path[1:].replace("-", "_"), items)
 
     def check_write(self, kind, call, wanted, before):

@@ -26,10 +26,11 @@ class FakeMistral(FakeService):
 
     @route("GET", "/{workflows|cron_triggers|executions}")
     def list_all(self, call, kind):
-        listed = self.stored[kind].values()
-        return self.page(
-            call, kind, [e for e in listed if all(e.get(k, v) == v for k, v in call.query.items())]
-        )
+        listed = [*self.stored[kind].values()]
+        for key, value in call.query.items():
+            wanted = value[3:].split(",") if value.startswith("in:") else [value]
+            listed = [each for each in listed if key not in each or each[key] in wanted]
+        return self.page(call, kind, listed)
 
     @route("GET", "/{workflows|cron_triggers|executions}/{}")
     def show(self, call, kind, key):

@@ -422,6 +422,11 @@ class FakeNova(Catalog, FakeService):
             later(1, self._connect, server, volume["id"], given.get("device"))
         return self.attachment(call, id, volume["id"])
 
+    @route("GET", "/servers/{}/os-volume_attachments")
+    def attachments(self, call, id):
+        shown = (self.attachment(call, id, volume) for volume in self._get(id).volumes)
+        return {"volumeAttachments": [each["volumeAttachment"] for each in shown]}
+
     @route("GET", "/servers/{}/os-volume_attachments/{}")
     def attachment(self, call, id, volume):
         if volume not in (volumes := self._get(id).volumes):

@@ -9,6 +9,7 @@ from tests.openstack.fake.service import FakeService, HttpError, route
 class FakeZaqar(FakeService):
     type = "messaging"
     prefix = "/v2"
+    page_size = 10
 
     def __init__(self, cloud):
         super().__init__(cloud)
@@ -31,7 +32,10 @@ class FakeZaqar(FakeService):
 
     @route("GET", "/queues")
     def list_queues(self, call):
-        return self.page(call, "queues", [{"name": each} for each in self.queues], "name")
+        queues = [{"name": name, "href": f"/v2/queues/{name}"} for name in sorted(self.queues)]
+        if call.query.get("detailed") == "true":
+            queues = [each | {"metadata": self.show_queue(call, each["name"])} for each in queues]
+        return self.page(call, "queues", queues, "name")
 
     @route("PUT", "/queues/{}")
     def put_queue(self, call, name):
