@@ -266,7 +266,8 @@ class Volume(BaseVolume):
     ) -> None:
         if steps.was_requested(ctx, action):
             raise ResourceError(
-                f"Cinder could not {action.removeprefix('os-')} the volume {ctx.id}"
+                f"Cinder could not {action.removeprefix('os-')} the volume {ctx.id}, and has left "
+                "it as it was; the cloud's operator can find the cause in Cinder's log"
             )
         await ctx.client(Cinder).post(
             VOLUMES.url(ctx.id, "action"), {action: body}, version=version

@@ -12,7 +12,11 @@ ENCRYPTION = f"""
 sealed: {{type: OS::Cinder::VolumeType, properties: {{name: {NAME % "sealed"}}}}}
 encryption:
   type: OS::Cinder::EncryptedVolumeType
-  properties: {{volume_type: {{get_resource: sealed}}, provider: luks, key_size: 256}}
+  properties:
+    volume_type: {{get_resource: sealed}}
+    provider: luks
+    cipher: aes-xts-plain64
+    key_size: 256
 """
 VOLUME = """
 volume: {type: OS::Cinder::Volume, properties: {size: 1, volume_type: {get_resource: sealed}}}
@@ -110,7 +114,22 @@ async def test_a_volume_migrates_to_a_type_with_another_encryption(admin_stack, 
     assert (await cinder.VOLUMES.show(admin_session, id))["encrypted"]
 
 
-test_a_volume_migrates_to_a_type_with_another_encryption.fake_only = "our Cinder cannot migrate"
+test_a_volume_migrates_to_a_type_with_another_encryption.fake_only = (
+    "a migration copies between two attached disks, and the test cloud's driver has none"
+)
+
+
+async def test_a_migration_that_fails_leaves_the_volume_as_it_was(admin_stack, admin_session):
+    plain = f"plain: {{type: OS::Cinder::VolumeType, properties: {{name: {NAME % 'plain'}}}}}"
+    types = plain, ENCRYPTION.replace("cipher: aes-xts-plain64", "")
+    before = template(*types, VOLUME.replace("sealed", "plain"))
+    await admin_stack.apply(before)
+    id = admin_stack.ids["volume"]
+    reason = await admin_stack.failure(template(*types, VOLUME))
+    assert f"could not retype the volume {id}, and has left it as it was" in reason
+    await admin_stack.apply(before)
+    [live] = await cinder.VOLUMES.list(admin_session)
+    assert (live["id"], live["status"], live["encrypted"]) == (id, "available", False)
 
 
 async def test_flavors_zones_and_quotas_change_in_place(admin_stack, admin_session):

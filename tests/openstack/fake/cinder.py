@@ -179,7 +179,8 @@ class FakeCinder(FakeService):
         else:
             new = self.types[body["new_type"]]
             changes = {"volume_type": new, "encrypted": self.is_encrypted(new)}
-            is_stuck = changes["encrypted"] != volume["encrypted"] and "never" in body.values()
+            migrates = changes["encrypted"] != volume["encrypted"]
+            is_stuck = migrates and ("never" in body.values() or self.lacks_cipher(new))
             volume["status"] = "retyping"
             later(
                 1,
@@ -190,6 +191,10 @@ class FakeCinder(FakeService):
         return 202, None
 
     def is_encrypted(self, type_name):
+        return False
+
+    def lacks_cipher(self, type_name):
+        """Cinder takes an encryption with no cipher, and can then make no key for it."""
         return False
 
     @route("POST", "/{snapshots|backups}")

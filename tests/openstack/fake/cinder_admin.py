@@ -53,6 +53,10 @@ class FakeCinderAdmin(Limits, GenericFake, FakeCinder):
         is_encrypted = self.is_encrypted(fields.get("volume_type"))
         return super().add_volume(project, size, **fields | {"encrypted": is_encrypted})
 
+    def lacks_cipher(self, type_name):
+        named = (each for each in self.stored["/types"].values() if each["name"] == type_name)
+        return any(each["encryption"] and not each["encryption"].get("cipher") for each in named)
+
     def is_encrypted(self, type_name):
         types = self.stored[TYPES.path].values()
         return any(each["encryption"] for each in types if each["name"] == type_name)
