@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Final
 
 from stoker.plugin import Json, Resolve, Session
@@ -45,6 +45,9 @@ class _Roles(_InDomain):
 
 
 class _Regions(Collection):
+    async def list_around(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
+        return {each["id"]: each for each in await self.list(session)}  # it refuses a limit
+
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
         return []  # a region has only an ID
 

@@ -65,7 +65,9 @@ class FakeKeystone(FakeIdentity):
     @route("GET", f"/{_KINDS}")
     def list(self, call, kind):
         filters = ({"domain_id": None} if kind == "roles" else {}) | dict(call.query)
-        filters.pop("limit", None)  # as an older Keystone does
+        # Only a recent Keystone obeys a limit.
+        if filters.pop("limit", None) and kind == "regions":
+            raise HttpError(400, "Regions take no limit.")
         return _listing(
             kind,
             (

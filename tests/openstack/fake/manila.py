@@ -61,6 +61,8 @@ class FakeManila(GenericFake):
         return error_body(error)
 
     def page(self, call, key, items, id_key="id"):
+        if key == "share_types":  # which Manila does not page
+            return {key: items}
         rest = items[int(call.query.get("offset", 0)) :]
         links = [{"rel": "next", "href": f"{self.url}?marker=ignored"}] if len(rest) >= 2 else []
         return {key: rest[:2], f"{key}_links": links}

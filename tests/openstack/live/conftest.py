@@ -6,6 +6,9 @@ import time
 import pytest
 
 from stoker_openstack import Cloud, Config
+from tests.openstack.contracts import THOROUGH
+
+collect_ignore = [] if THOROUGH else ["test_lists.py"]
 
 
 @pytest.fixture

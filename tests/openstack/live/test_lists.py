@@ -4,15 +4,15 @@ import pytest
 
 from stoker.testing import Kit
 from tests.openstack import lists
-from tests.openstack.contracts import THOROUGH
+from tests.openstack.contracts import tables
 from tests.openstack.live.projects import admins_project, new_project
 
-NOT_RELEASED = "neutron_legacy"
-"""The fake of extensions that Neutron no longer has."""
+ONLY_ON_FAKES = {"OS::Glance::WebImage", *(each.type for each in tables()["neutron_legacy"].cases)}
+"""The test cloud's Glance downloads nothing, and Neutron no longer has those extensions."""
 CASES = {
     name: (table, case)
     for name, (table, case) in lists.CASES.items()
-    if THOROUGH and not case.fake_only and NOT_RELEASED not in table.fakes
+    if not case.fake_only and name not in ONLY_ON_FAKES
 }
 
 
