@@ -6,7 +6,7 @@ import re
 from typing import Final
 
 from stoker.plugin import Busy, Context
-from stoker_openstack import steps
+from stoker_openstack import server_states, steps
 from stoker_openstack.apis.nova import SERVERS, Nova, act, one_request_at_a_time
 from stoker_openstack.client import Rejected
 
@@ -33,7 +33,7 @@ async def _resume_if_suspended(ctx: Context, server: str) -> bool:
     if not (peer := ctx.peer(server)) or "suspended" not in peer.data:
         return False
     live = await SERVERS.show(ctx, server)
-    if live["status"] != "SUSPENDED" or live.get("OS-EXT-STS:task_state"):
+    if live["status"] != "SUSPENDED" or server_states.task(live):
         return True
     if steps.was_requested(ctx, step := f"resume {server}"):
         return False

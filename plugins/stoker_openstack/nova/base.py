@@ -25,7 +25,7 @@ from stoker.plugin import (
 )
 from stoker_openstack import entries, quotas, replies, server_states, steps
 from stoker_openstack.api_values import Zone
-from stoker_openstack.apis.glance import IMAGES, ImageId
+from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.neutron import PORTS
 from stoker_openstack.apis.nova import SERVERS, FlavorId, KeyPairName, Nova, act
 from stoker_openstack.cinder import attaching
@@ -35,14 +35,12 @@ from stoker_openstack.listed import Listed
 from stoker_openstack.marks import METADATA_KEY, InMetadata
 from stoker_openstack.neutron import edges, keys, users
 from stoker_openstack.neutron.filtering import record_filters
-from stoker_openstack.nova import checks, reviews
+from stoker_openstack.nova import actions, checks, deleting, reviews
 from stoker_openstack.nova.disks import (
     ATTACHED,
     Disk,
-    delete_recorded_volumes,
     reattach,
     record_attached,
-    record_volumes_to_delete,
 )
 from stoker_openstack.nova.interfaces import addresses
 from stoker_openstack.nova.making_way import freed
@@ -52,21 +50,8 @@ from stoker_openstack.resource import is_import
 from stoker_openstack.verdicts import Claims, are_known, is_leaving
 
 _SUBNET_WAIT_SECONDS: Final = 60.0
-_BUILD_WAIT_SECONDS: Final = 300.0
-"""Seconds that a delete gives a build to end. One that is stuck is deleted even so."""
-_DELETED: Final = ("DELETED", "SOFT_DELETED")
 _LONGEST_NAME: Final = 53
 """With `.novalocal`, a host name's 63 characters."""
-
-
-def _task(live: Json) -> str | None:
-    task: str | None = live.get("OS-EXT-STS:task_state")
-    return task
-
-
-def _failure(live: Json) -> ResourceError:
-    reason = (live.get("fault") or {}).get("message") or "Nova gives no reason"
-    return ResourceError(f"the server {live['id']} is in state ERROR: {reason}")
 
 
 class BaseServer(Listed):
@@ -223,13 +208,13 @@ class BaseServer(Listed):
 
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
         if name in self.written_as["flavor"] and live["status"] != "VERIFY_RESIZE":
-            return bool(_present(live)["flavor"]["id"] == self.flavor)
-        return await super().has_already(ctx, name, _present(live), proposal)
+            return bool(server_states.present(live)["flavor"]["id"] == self.flavor)
+        return await super().has_already(ctx, name, server_states.present(live), proposal)
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
         old = self.stored(proposal)
         changed, require = proposal.changed, partial(server_states.require, proposal)
-        await checks.require_unlocked(ctx, _present(live))
+        await checks.require_unlocked(ctx, server_states.present(live))
         require(live, "update")
         if self.changes_its("flavor", changed):
             require(live, "resize")
@@ -261,7 +246,7 @@ class BaseServer(Listed):
         return self.address_attributes(await addresses(ctx, live, ports, self.nics()))
 
     async def review_delete(self, ctx: Session, proposal: Proposal, current: Peer) -> Verdict:
-        live = _present(await SERVERS.show(ctx, current.id))
+        live = server_states.present(await SERVERS.show(ctx, current.id))
         await checks.require_unlocked(ctx, live)
         for id in (each["id"] for each in live[ATTACHED] if each["delete_on_termination"]):
             stays = proposal.managed(id) and not is_leaving(proposal, id)
@@ -337,26 +322,28 @@ class BaseServer(Listed):
     # Waiting
 
     async def read(self, ctx: Context) -> Json:
-        return _present(await super().read(ctx))
+        return server_states.present(await super().read(ctx))
 
     @classmethod
     async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
         listed = await super().read_many(ctx, peers)
-        return {id: live for id, live in listed.items() if live["status"] not in _DELETED}
+        return {
+            id: live for id, live in listed.items() if live["status"] not in server_states.DELETED
+        }
 
     async def check_complete(self, ctx: Context) -> bool:
         steps.align_next_poll(ctx)
         if ctx.action is Action.DELETE:
-            return await self._is_gone(ctx) and await self._delete_leftovers(ctx)
+            return await deleting.is_complete(ctx, self.port_manager(ctx))
         if ctx.action is Action.SNAPSHOT:
-            return not _task(await self.poll(ctx)) and await self._has_image(ctx)
+            return not server_states.task(await self.poll(ctx)) and await actions.has_image(ctx)
         return await super().check_complete(ctx)
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
-        if _task(_present(live)):
+        if server_states.task(server_states.present(live)):
             return False
         if live["status"] == "ERROR":
-            raise _failure(live)
+            raise server_states.failure(live)
         return live["status"] in server_states.STABLE
 
     async def finish(self, ctx: Context, live: Json) -> Json:
@@ -365,20 +352,7 @@ class BaseServer(Listed):
                 await ctx.save(unborn=None)
             await self.port_manager(ctx).bind_floating_ips()
         elif ctx.action is Action.UPDATE:
-            if not await self._is_resized(ctx, live):
-                return None
-            if "layouts" in ctx.data:
-                if await self.port_manager(ctx).reconcile(_layouts(ctx)):
-                    await ctx.save(layouts=None)
-                return None
-            if self.changes_its("disks", ctx.changed) and not await reattach(
-                ctx, live, self.disks()
-            ):
-                return None
-            if self.changes_its("groups", ctx.changed):
-                await self.port_manager(ctx).refilter()
-            if self.changes_its("metadata", ctx.changed):
-                await self._set_metadata(ctx, live["metadata"])
+            return live if await self._is_updated(ctx, live) else None
         elif ctx.action is Action.SUSPEND and live["status"] == "ACTIVE":
             raise ResourceError(f"Nova could not suspend the server {ctx.id}")
         elif ctx.action is Action.RESUME and live["status"] == "SUSPENDED":
@@ -404,6 +378,22 @@ class BaseServer(Listed):
         if self.changes_its("metadata", ctx.changed):
             await entries.record(ctx, "metadata", old.server_metadata(), self.server_metadata())
 
+    async def _is_updated(self, ctx: Context, live: Json) -> bool:
+        """Take the next step of an update, and say whether none is left."""
+        if "resize" in ctx.data and not await actions.resize(ctx, live, self.flavor):
+            return False
+        if "layouts" in ctx.data:
+            if await self.port_manager(ctx).reconcile(_layouts(ctx)):
+                await ctx.save(layouts=None)
+            return False
+        if self.changes_its("disks", ctx.changed) and not await reattach(ctx, live, self.disks()):
+            return False
+        if self.changes_its("groups", ctx.changed):
+            await self.port_manager(ctx).refilter()
+        if self.changes_its("metadata", ctx.changed):
+            await self._set_metadata(ctx, live["metadata"])
+        return True
+
     async def _set_metadata(self, ctx: Context, present: Mapping[str, str]) -> None:
         nova, wanted = ctx.client(Nova), self.server_metadata()
         others = entries.added_by_others(ctx, "metadata", present)
@@ -412,25 +402,6 @@ class BaseServer(Listed):
                 await nova.delete(SERVERS.url(ctx.id, "metadata", key))
         if differing := {key: each for key, each in wanted.items() if present.get(key) != each}:
             await nova.post(SERVERS.url(ctx.id, "metadata"), {"metadata": differing})
-
-    async def _is_resized(self, ctx: Context, live: Json) -> bool:
-        if "resize" not in ctx.data:
-            return True
-        if live["status"] == "VERIFY_RESIZE":
-            # It may be left from an earlier update, and then another resize follows.
-            if not steps.was_requested(ctx, step := f"confirm {live['flavor']['id']}"):
-                await _confirm_resize(ctx)
-                await steps.record_requested(ctx, step)
-            return False
-        if live["flavor"]["id"] == self.flavor:
-            return True
-        if steps.was_requested(ctx, "resize"):
-            raise ResourceError(
-                f"Nova could not resize the server {ctx.id}; perhaps no host has room for it"
-            )
-        await act(ctx, ctx.id, "resize", {"flavorRef": self.flavor})
-        await steps.record_requested(ctx, "resize")
-        return False
 
     # Other actions
 
@@ -441,8 +412,8 @@ class BaseServer(Listed):
         await self._switch(ctx, "SUSPENDED", "resume")
 
     async def _switch(self, ctx: Context, status: str, action: str) -> None:
-        live = _present(await self.poll(ctx))
-        if task := _task(live):
+        live = server_states.present(await self.poll(ctx))
+        if task := server_states.task(live):
             raise Busy(f"the server is {task}")
         if live["status"] == status:
             await ctx.save(suspended=action == "suspend" or None)  # which lets a delete resume it
@@ -457,18 +428,7 @@ class BaseServer(Listed):
         return Copy("Stoker::Nova::Image", {"server": id}, restores)
 
     async def handle_snapshot(self, ctx: Context) -> None:
-        if not await _own_images(ctx):
-            await act(ctx, ctx.id, "createImage", {"name": ctx.physical_name})
-
-    async def _has_image(self, ctx: Context) -> bool:
-        """Once Nova has finished, an image that has no data will get none."""
-        images = await _own_images(ctx)
-        if images and images[0]["status"] not in ("queued", "killed"):
-            return bool(images[0]["status"] == "active")
-        for each in images:
-            with suppress(NotFound):
-                await IMAGES.delete(ctx, each["id"])
-        raise ResourceError("the server is kept, since Nova could not make an image of it")
+        await actions.request_image(ctx)
 
     async def handle_reclaim(self, ctx: Context) -> None:
         """Attach again what a server gave up by a release, as stored state may record."""
@@ -486,71 +446,7 @@ class BaseServer(Listed):
     # Delete
 
     async def handle_delete(self, ctx: Context) -> None:
-        await steps.begin(ctx)
-        if not ctx.id:
-            return
-        with suppress(NotFound):  # its ports and volumes may be left even so
-            live = await self.poll(ctx)
-            if live["status"] in ("BUILD", "ERROR"):
-                await ctx.save(cut_short=True)
-            # A build that is cut short goes on making and binding ports, which Nova then forgets.
-            is_building = live["status"] == "BUILD" and _task(live) != "deleting"
-            if is_building and ctx.now() - ctx.started < _BUILD_WAIT_SECONDS:
-                raise Busy("Nova is still building it", retry_after=1)
-            if any(disk.creates_volume for disk in self.disks()):
-                await record_volumes_to_delete(ctx, live, self.disks())
-            # A volume that is a resource is deleted by that resource's own policy, if at all.
-            for each in live[ATTACHED]:
-                if each["delete_on_termination"] and ctx.peer(each["id"]):
-                    await attaching.set_fate(ctx, ctx.id, each["id"], False)
-            await self.port_manager(ctx).unbind_given_ports()
-            await SERVERS.delete(ctx, ctx.id)
-
-    async def _is_gone(self, ctx: Context) -> bool:
-        if not ctx.id or steps.was_requested(ctx, "sweep"):
-            return True
-        if not steps.was_requested(ctx, "wait"):  # no server goes in an instant
-            await steps.record_requested(ctx, "wait")
-            return False
-        with suppress(NotFound):
-            live = await self.poll(ctx)
-            if live["status"] == "SOFT_DELETED" and not _task(live):  # it would keep its ports
-                await act(ctx, ctx.id, "forceDelete")
-            elif live["status"] == "ERROR" and not _task(live):
-                # The error may be that of a build which the delete cut short.
-                if steps.was_requested(ctx, "delete again"):
-                    raise _failure(live)
-                await SERVERS.delete(ctx, ctx.id)
-                await steps.record_requested(ctx, "delete again")
-            return False
-        await steps.record_requested(ctx, "sweep")
-        return True
-
-    async def _delete_leftovers(self, ctx: Context) -> bool:
-        if "cut_short" in ctx.data:
-            await self.port_manager(ctx).clean_up_orphans()
-            await ctx.save(cut_short=None)
-        await self.port_manager(ctx).delete_own()
-        return await delete_recorded_volumes(ctx)
-
-
-async def _own_images(ctx: Context) -> list[Json]:
-    return await steps.new_copies(ctx, await IMAGES.named(ctx, ctx.physical_name))
-
-
-async def _confirm_resize(ctx: Context) -> None:
-    """The state stays for a moment after a confirmation, which may be the cloud's own."""
-    try:
-        await act(ctx, ctx.id, "confirmResize")
-    except Rejected as error:
-        if error.fault.status not in (400, 409):
-            raise
-
-
-def _present(live: Json) -> Json:
-    if live["status"] in _DELETED:
-        raise NotFound(f"the server {live['id']} has been deleted")
-    return live
+        await deleting.begin(ctx, self.port_manager(ctx), self.disks())
 
 
 def _layouts(ctx: Context) -> list[Sequence[Nic]]:

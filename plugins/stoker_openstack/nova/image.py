@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from stoker.plugin import Action, Context, Json, OutcomeUnknown, ResourceError, prop
+from stoker_openstack import server_states
 from stoker_openstack.apis.glance import IMAGES
 from stoker_openstack.apis.nova import SERVERS, ServerId, act
 from stoker_openstack.listed import Listed
@@ -36,7 +37,7 @@ class Image(Listed):
     async def check_complete(self, ctx: Context) -> bool:
         if ctx.action is not Action.CREATE:
             return await super().check_complete(ctx)
-        if (await SERVERS.watch(ctx, self.server)).get("OS-EXT-STS:task_state"):
+        if server_states.task(await SERVERS.watch(ctx, self.server)):
             return False
         if (await self.read(ctx))["status"] == "queued":  # Nova has finished, so no data will come
             raise ResourceError(f"Nova could not make an image of the server {self.server}")

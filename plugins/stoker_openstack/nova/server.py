@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,7 +11,6 @@ from typing import Annotated, Final, Literal, Self
 from stoker.plugin import (
     Action,
     Attribute,
-    Busy,
     Context,
     Copy,
     Invalid,
@@ -22,7 +19,6 @@ from stoker.plugin import (
     NotYetKnown,
     Peer,
     Proposal,
-    Refused,
     Resource,
     ResourceError,
     Session,
@@ -34,11 +30,12 @@ from stoker.plugin import (
 from stoker_openstack import entries, server_states, steps
 from stoker_openstack.apis.glance import ImageId
 from stoker_openstack.apis.neutron import SecurityGroupId
-from stoker_openstack.apis.nova import SERVERS, FlavorId, Nova, act
+from stoker_openstack.apis.nova import SERVERS, FlavorId, Nova
 from stoker_openstack.client import Rejected
 from stoker_openstack.marks import METADATA_KEY
 from stoker_openstack.neutron.base import as_set, must_apply
-from stoker_openstack.nova import agent, checks
+from stoker_openstack.nova import agent, rebuilding
+from stoker_openstack.nova.actions import act_once
 from stoker_openstack.nova.base import BaseServer
 from stoker_openstack.nova.disks import (
     ATTACHED,
@@ -51,8 +48,7 @@ from stoker_openstack.nova.interfaces import Interface, PortProperties, first_ad
 from stoker_openstack.nova.nics import Nic
 from stoker_openstack.nova.ports import floating_ips
 from stoker_openstack.nova.user_data import Format, encode
-from stoker_openstack.resource import GRACE
-from stoker_openstack.verdicts import Claims, are_known
+from stoker_openstack.verdicts import Claims
 
 _CONSOLES: Final = {
     "novnc": "vnc",
@@ -63,7 +59,6 @@ _CONSOLES: Final = {
     "webmks": "mks",
 }
 
-_VOLUME_IS_BUSY = re.compile("must be 'in-use'. Currently in '(?!error)")
 _EXAMPLE_ADDRESS = "192.0.2.10"
 
 
@@ -314,15 +309,16 @@ class Server(agent.Agent, BaseServer, polls=True):
         return {
             "block_device_mapping": [each.mapping() for each in self.block_device_mapping or ()],
             "block_device_mapping_v2": devices,
-            "user_data": await self._user_data(ctx),
+            "user_data": await self.encoded_user_data(ctx),
             "adminPass": self.admin_pass,
             "config_drive": self.config_drive,
             "OS-DCF:diskConfig": self.disk_config,
-            "personality": self._files(),
+            "personality": self.files(),
             "tags": self.tags,
         }
 
-    async def _user_data(self, ctx: Context) -> str:
+    async def encoded_user_data(self, ctx: Context) -> str:
+        """Its user data, as Nova takes it."""
         text = self.user_data
         if self.user_data_format != "HEAT_CFNTOOLS" and text:  # it may be the ID of a config
             peer = ctx.peer(text)
@@ -347,7 +343,8 @@ class Server(agent.Agent, BaseServer, polls=True):
             await agent.disconnect(ctx)
         return is_done
 
-    def _files(self) -> list[Json]:
+    def files(self) -> list[Json]:
+        """Its `personality`, as Nova takes it."""
         return [
             {"path": path, "contents": base64.b64encode((text or "").encode()).decode()}
             for path, text in sorted(self.personality.items())
@@ -364,7 +361,9 @@ class Server(agent.Agent, BaseServer, polls=True):
     async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
         old = self.stored(proposal)
         if name == "image" and self.image and old.image:
-            return not (proposal.restoring or self._has_new_image(frozenset([name]), live))
+            return not (
+                proposal.restoring or rebuilding.has_new_image(self, frozenset([name]), live)
+            )
         if name == "diskConfig":
             return bool(live.get("OS-DCF:diskConfig") == (self.disk_config or "MANUAL"))
         if name in self.written_as["disks"]:
@@ -376,10 +375,10 @@ class Server(agent.Agent, BaseServer, polls=True):
         assert proposal.current
         changed, require = proposal.changed, partial(server_states.require, proposal)
         await self.review_transport(ctx, proposal)
-        erases, is_certain = self._may_rebuild(proposal, live)
+        erases, is_certain = rebuilding.may_happen(self, proposal, live)
         if erases:
             require(live, "rebuild")
-            await self._check_rebuild(ctx, proposal)
+            await rebuilding.check(self, ctx, proposal)
             live = live | ({"status": "ACTIVE"} if live["status"] == "ERROR" else {})
         elif "admin_pass" in changed and proposal.values["admin_pass"]:
             require(live, "change the password of")
@@ -390,45 +389,6 @@ class Server(agent.Agent, BaseServer, polls=True):
 
     def snapshot_copy(self, id: str) -> Copy | None:
         return self.image_copy(id, "image")
-
-    def _may_rebuild(self, proposal: Proposal, live: Json) -> tuple[bool, bool]:
-        """Return whether an update may rebuild the server, and whether that answer is certain."""
-        assert proposal.current
-        if proposal.restoring:
-            return True, True
-        answers = []
-        for test, argument in (
-            (self._has_new_image, live),
-            (self._has_new_user_data, proposal.current.data),
-        ):
-            with suppress(NotYetKnown):
-                answers.append(test(proposal.changed, argument))
-        return any(answers) or len(answers) < 2, any(answers) or len(answers) == 2
-
-    async def _check_rebuild(self, ctx: Session, proposal: Proposal) -> None:
-        assert proposal.current
-        with suppress(NotYetKnown):
-            if self.image:
-                await checks.check_image(ctx, self.flavor, self.image)
-        if "user_data" not in proposal.changed or not are_known(
-            proposal, "user_data_update_policy"
-        ):
-            return
-        with suppress(NotYetKnown):
-            if not self._has_new_user_data(proposal.changed, proposal.current.data):
-                return
-            encode(self.user_data, self.user_data_format, {})
-        if self.user_data_update_policy != "REBUILD":
-            return
-        if not proposal.values["image"]:
-            raise Refused(
-                "a server with no image cannot be rebuilt; change its user_data_update_policy"
-            )
-        if proposal.values["personality"]:
-            raise Refused(
-                'no version of Nova\'s API takes both "personality" and new "user_data" in a '
-                "rebuild; write the files with user_data, or change its user_data_update_policy"
-            )
 
     async def lasting_attributes(
         self, ctx: Session, changed: frozenset[str], live: Json
@@ -442,34 +402,12 @@ class Server(agent.Agent, BaseServer, polls=True):
 
     # Update
 
-    def _has_new_image(self, changed: frozenset[str], live: Json) -> bool:
-        """A failed update may have left the image as it was, and the disk must then stay too."""
-        if "image" not in changed or not live["image"]:
-            return False
-        return bool(live["image"]["id"] != self.image or live["status"] == "ERROR")
-
-    def _has_new_user_data(self, changed: frozenset[str], data: Mapping[str, Json]) -> bool:
-        if "user_data" not in changed or self.user_data_update_policy != "REBUILD":
-            return False
-        return data.get("unchanged_user_data") != _digest(self.user_data)
-
-    def _needs_rebuild(self, ctx: Context, live: Json) -> bool:
-        if steps.was_requested(ctx, "rebuild"):
-            return False
-        is_in_doubt = (
-            ctx.action is Action.UPDATE and ctx.data.get("sent", {}).get("action") == "rebuild"
-        )
-        has_new_image = ctx.restoring or self._has_new_image(ctx.changed, live)
-        return is_in_doubt or has_new_image or self._has_new_user_data(ctx.changed, ctx.data)
-
     def _needs_new_password(self, ctx: Context) -> bool:
         wanted = "admin_pass" in ctx.changed and bool(self.admin_pass)
         return wanted and not steps.was_requested(ctx, "changePassword")
 
     async def handle_update(self, ctx: Context, old: Self) -> None:
-        if "user_data" in ctx.changed and "unchanged_user_data" not in ctx.data:
-            # Nova does not show it. Until a rebuild is sent, going back to it needs none.
-            await ctx.save(unchanged_user_data=_digest(old.user_data))
+        await rebuilding.remember_user_data(ctx, old)
         if "tags" in ctx.changed:
             await entries.record(ctx, "tags", old.tags, self.tags)
         await super().handle_update(ctx, old)
@@ -478,49 +416,28 @@ class Server(agent.Agent, BaseServer, polls=True):
             await SERVERS.update(ctx, ctx.id, {"name": self.server_name(ctx)})
 
     def is_ready(self, ctx: Context, live: Json) -> bool:
-        is_broken = live["status"] == "ERROR" and not live.get("OS-EXT-STS:task_state")
-        return (is_broken and self._needs_rebuild(ctx, live)) or super().is_ready(ctx, live)
+        is_broken = live["status"] == "ERROR" and not server_states.task(live)
+        return (is_broken and rebuilding.is_due(self, ctx, live)) or super().is_ready(ctx, live)
 
     async def finish(self, ctx: Context, live: Json) -> Json:
         # A resize comes first, since the new image may need it; but only a rebuild mends an error.
         if live["status"] != "ERROR" and (live := await super().finish(ctx, live)) is None:
             return None
-        if self._needs_rebuild(ctx, live):
-            await self._rebuild(ctx)
+        if rebuilding.is_due(self, ctx, live):
+            await rebuilding.request(self, ctx)
             return None
         if steps.was_requested(ctx, "rebuild") and ctx.action is Action.UPDATE:
             if live["image"] and live["image"]["id"] != self.image:
                 raise ResourceError(f"Nova could not rebuild the server {ctx.id}")
         elif self._needs_new_password(ctx):
-            await _act_once(ctx, "changePassword", {"adminPass": self.admin_pass})
-        if "unchanged_user_data" in ctx.data:
-            await ctx.save(unchanged_user_data=None)
+            await act_once(ctx, "changePassword", {"adminPass": self.admin_pass})
+        await rebuilding.forget_user_data(ctx)
         tags = sorted(entries.added_by_others(ctx, "tags", live["tags"]).union(self.tags or ()))
         if must_apply(ctx, "tags") and sorted(live["tags"]) != tags:
             path = SERVERS.url(ctx.id, "tags")
             await ctx.client(Nova).put(path, {"tags": tags}, version=SERVERS.version)
             return live | {"tags": tags}
         return live
-
-    async def _rebuild(self, ctx: Context) -> None:
-        body: dict[str, Json] = {
-            "imageRef": self.image,
-            "adminPass": self.admin_pass,
-            "personality": self._files(),
-            "preserve_ephemeral": self.image_update_policy == "REBUILD_PRESERVE_EPHEMERAL",
-        }
-        body, version = {key: each for key, each in body.items() if each}, None
-        if self._has_new_user_data(ctx.changed, ctx.data):
-            await ctx.save(unchanged_user_data="")
-            body["user_data"], version = await self._user_data(ctx) or None, "2.57"
-        try:
-            await _act_once(ctx, "rebuild", body, version=version)
-        except Rejected as error:
-            # One of its volumes may be detached for a while, as for its own restore.
-            if not _VOLUME_IS_BUSY.search(error.fault.message):
-                raise
-            await ctx.save(sent=None)
-            raise Busy(error.fault.message, retry_after=2) from None
 
     # Reading
 
@@ -589,10 +506,6 @@ def _meanings(devices: Sequence[BlockDevice | BlockDeviceV2]) -> list[Json]:
     return meanings
 
 
-def _digest(user_data: str) -> str:
-    return hashlib.sha256(user_data.encode()).hexdigest()
-
-
 async def _console(ctx: Context, kind: str) -> str:
     body = {"remote_console": {"protocol": _CONSOLES[kind], "type": kind}}
     try:
@@ -602,25 +515,3 @@ async def _console(ctx: Context, kind: str) -> str:
         )
     except Rejected as error:
         return f"not available: {error.fault.message}"
-
-
-async def _act_once(ctx: Context, action: str, body: Json, *, version: str | None = None) -> None:
-    """Ask a server for an action that must not be repeated, and note it as a step of that name.
-
-    After a lost reply or a crash, the server's own log of actions says whether Nova took it.
-    """
-    log = await ctx.client(Nova).get(SERVERS.url(ctx.id, "os-instance-actions"))
-    alike = {
-        each["request_id"]: each for each in log["instanceActions"] if each["action"] == action
-    }
-    if (sent := ctx.data.get("sent")) and sent["action"] == action:
-        if new := [each for id, each in alike.items() if id not in sent["earlier"]]:
-            if all(each["message"] for each in new):  # only one that failed has a message
-                raise ResourceError(f"Nova's {action} of the server {ctx.id} failed")
-            await steps.record_requested(ctx, action)
-            return
-        if ctx.now() - sent["at"] < GRACE:
-            raise Busy(f"Nova may yet begin the {action}", retry_after=2)
-    await ctx.save(sent={"action": action, "at": ctx.now(), "earlier": [*alike]})
-    await act(ctx, ctx.id, action, body, version=version)
-    await steps.record_requested(ctx, action)
