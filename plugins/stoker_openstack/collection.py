@@ -46,6 +46,8 @@ class Collection:
     """A filter that takes several IDs."""
     page_query: tuple[tuple[str, str], ...] = ()
     """Without such a filter, what a list asks so that its first page has the wanted objects."""
+    name_filter: bool = True
+    """A list can be narrowed by name."""
     free_ids: bool = False
     """An ID may be any text, and need not look like a UUID."""
     prefer_own: bool = False
@@ -173,7 +175,8 @@ class Collection:
 
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
         """The objects that have exactly this name."""
-        listed = await self.list(session, name=name, **filters)
+        query = {"name": name, **filters} if self.name_filter else {}
+        listed = await self.list(session, **query)
         return [each for each in listed if each.get("name") == name]
 
     def _any_of(self, values: Sequence[str]) -> Json:
@@ -204,6 +207,16 @@ class Patched(Collection):
         patch = [{"op": "replace", "path": f"/{key}", "value": body[key]} for key in body]
         api = session.client(self.service)
         return await api.call("PATCH", self.url(id), patch, version=self.version)
+
+
+def as_patch(changes: Mapping[str, Json], within: str = "") -> list[Json]:
+    """Return the JSON patch that sets some keys, and removes those whose value is None."""
+    patch: list[Json] = []
+    for key, value in changes.items():
+        path = f"{within}/{key.replace('~', '~0').replace('/', '~1')}"
+        step = {"op": "remove"} if value is None else {"op": "add", "value": value}
+        patch.append(step | {"path": path})
+    return patch
 
 
 class WithOperators(Collection):

@@ -1,4 +1,4 @@
-"""The base class of every OpenStack type, and that of the types which write their own handlers."""
+"""The base classes of every OpenStack type, and of the types which write their own handlers."""
 
 from __future__ import annotations
 
@@ -31,6 +31,28 @@ class CloudResource(Resource, create_grace=GRACE):
         assert proposal.current and isinstance(proposal.current.resource, type(self))
         return proposal.current.resource
 
+
+class Reviewed(CloudResource):
+    """The base class of a type whose `preflight` asks one method for each kind of action."""
+
+    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        if proposal.action is Action.CREATE:
+            return await self._preflight_create(ctx, proposal)
+        assert proposal.current
+        if proposal.action is Action.DELETE:
+            return await self.review_delete(ctx, proposal, proposal.current)
+        if proposal.action is Action.UPDATE and proposal.changed:
+            return await self._preflight_update(ctx, proposal, proposal.current)
+        return None
+
+    async def _preflight_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
+        return await self.review_create(ctx, proposal)
+
+    async def _preflight_update(
+        self, ctx: Session, proposal: Proposal, current: Peer
+    ) -> Verdict | None:
+        raise NotImplementedError
+
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict | None:
         """Refuse a create that is bound to fail, and name what is in its way."""
         return None
@@ -42,18 +64,13 @@ class CloudResource(Resource, create_grace=GRACE):
         return Verdict(dependants=())
 
 
-class CustomResource(CloudResource):
+class CustomResource(Reviewed):
     """The base class of a type that is no plain item of a collection, such as an association."""
 
-    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        if proposal.action is Action.CREATE:
-            return await self.review_create(ctx, proposal)
-        assert proposal.current
-        if proposal.action is Action.DELETE:
-            return await self.review_delete(ctx, proposal, proposal.current)
-        if proposal.action is Action.UPDATE and proposal.changed:
-            return await self.review_update(ctx, proposal, proposal.current)
-        return None
+    async def _preflight_update(
+        self, ctx: Session, proposal: Proposal, current: Peer
+    ) -> Verdict | None:
+        return await self.review_update(ctx, proposal, current)
 
     async def review_update(
         self, ctx: Session, proposal: Proposal, current: Peer

@@ -32,12 +32,12 @@ from stoker_openstack.client import Cloud
 from stoker_openstack.collection import Collection
 from stoker_openstack.marks import Mark
 from stoker_openstack.references import name_key
-from stoker_openstack.resource import CloudResource, is_import
+from stoker_openstack.resource import Reviewed, is_import
 from stoker_openstack.states import States
 from stoker_openstack.verdicts import are_known, is_leaving
 
 
-class RestResource(CloudResource):
+class RestResource(Reviewed):
     """The base class of a type whose object is one item of a REST collection.
 
     A plain type declares its properties, its `collection` and its `mark`, and overrides nothing.
@@ -189,16 +189,6 @@ class RestResource(CloudResource):
     def predict(self) -> Mapping[str, Json]:
         name = getattr(self, "name", None) if "name" in self.attributes else None
         return {} if name is None else {"name": name}
-
-    async def preflight(self, ctx: Session, proposal: Proposal) -> Verdict | None:
-        if proposal.action is Action.CREATE:
-            return await self._preflight_create(ctx, proposal)
-        assert proposal.current
-        if proposal.action is Action.DELETE:
-            return await self.review_delete(ctx, proposal, proposal.current)
-        if proposal.action is Action.UPDATE and proposal.changed:
-            return await self._preflight_update(ctx, proposal, proposal.current)
-        return None
 
     async def handle_create(self, ctx: Context) -> str:
         return await self.send_create(ctx, self.body(ctx))

@@ -18,14 +18,9 @@ class Cinder(Service):
     microversion_name = "volume"
 
 
-class _Unfiltered(Collection):
-    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
-        return [each for each in await self.list(session) if each["name"] == name]
-
-
-class _VolumeTypes(_Unfiltered):
+class _VolumeTypes(Collection):
     async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
-        return await super().list(session, is_public="None")  # so an admin sees private ones too
+        return await super().list(session, **dict(self.page_query))  # and no other filter
 
 
 VOLUMES: Final = Collection(Cinder, "volume", "/volumes", "volume", detail="/detail")
@@ -33,8 +28,10 @@ SNAPSHOTS: Final = Collection(Cinder, "volume snapshot", "/snapshots", "snapshot
 BACKUPS: Final = Collection(Cinder, "volume backup", "/backups", "backup", detail="/detail")
 VOLUME_TYPES: Final = _VolumeTypes(
     Cinder, "volume type", "/types", "volume_type", "volume_types"
-).listing(is_public="None")
-QOS_SPECS: Final = _Unfiltered(Cinder, "QoS specification", "/qos-specs", "qos_specs")
+).listing(is_public="None")  # so an admin sees private ones too
+QOS_SPECS: Final = Collection(
+    Cinder, "QoS specification", "/qos-specs", "qos_specs", name_filter=False
+)
 QUOTAS: Final = Collection(Cinder, "quota", "/os-quota-sets", "quota_set")
 
 VolumeId = Annotated[str, Resolve(VOLUMES.find)]

@@ -7,7 +7,7 @@ from typing import Annotated, Final
 
 from stoker.plugin import Json, Resolve, Session
 from stoker_openstack.client import Service
-from stoker_openstack.collection import Collection, WithOperators
+from stoker_openstack.collection import Collection, WithOperators, as_patch
 
 
 class Glance(Service):
@@ -20,12 +20,7 @@ class Glance(Service):
 class _Images(WithOperators):
     async def update(self, session: Session, id: str, body: Json) -> Json:
         """Set the image's fields, and remove those that are None."""
-        patch = [
-            {"op": "remove", "path": _pointer(name)}
-            if value is None
-            else {"op": "add", "path": _pointer(name), "value": value}
-            for name, value in body.items()
-        ]
+        patch = as_patch(body)
         self.forget(session, id)
         headers = {"Content-Type": "application/openstack-images-v2.1-json-patch"}
         return await session.client(Glance).call("PATCH", self.url(id), patch, headers=headers)
@@ -34,10 +29,6 @@ class _Images(WithOperators):
         # Without an operator, Glance would take the "ubuntu" of "ubuntu:24.04" for one.
         listed = await self.list(session, name=f"eq:{name}", **filters)
         return [each for each in listed if each["name"] == name]
-
-
-def _pointer(name: str) -> str:
-    return "/" + name.replace("~", "~0").replace("/", "~1")
 
 
 IMAGES: Final = _Images(Glance, "image", "/images", None, id_filter="id")

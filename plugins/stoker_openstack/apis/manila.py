@@ -46,7 +46,7 @@ class Manila(Service):
 
 class _ShareTypes(Collection):
     async def list(self, session: Session, **filters: Json) -> Sequence[Json]:
-        return await super().list(session, is_public="all")
+        return await super().list(session, **dict(self.page_query))  # and no other filter
 
 
 class _SecurityServices(Collection):

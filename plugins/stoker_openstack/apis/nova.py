@@ -59,11 +59,6 @@ class _KeyPairs(Collection):
         return []  # its name is its ID, which `find` has tried
 
 
-class _Aggregates(Collection):
-    async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
-        return [each for each in await self.list(session) if each["name"] == name]  # no filters
-
-
 # From 2.26 a server has tags, and until 2.47 its flavor's ID.
 SERVERS: Final = _Servers(Nova, "server", "/servers", "server", detail="/detail", version="2.26")
 FLAVORS: Final = _Flavors(Nova, "flavor", "/flavors", "flavor", detail="/detail").listing(
@@ -90,7 +85,9 @@ VOLUME_ATTACHMENTS: Final = Collection(
     "volumeAttachments",
     id_key="volumeId",
 )
-AGGREGATES: Final = _Aggregates(Nova, "host aggregate", "/os-aggregates", "aggregate", "aggregates")
+AGGREGATES: Final = Collection(
+    Nova, "host aggregate", "/os-aggregates", "aggregate", "aggregates", name_filter=False
+)
 QUOTAS: Final = Collection(Nova, "quota", "/os-quota-sets", "quota_set")
 
 ServerId = Annotated[str, Resolve(SERVERS.find)]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Final
+from typing import TYPE_CHECKING, Annotated, Any, Final, Unpack
 
 from stoker.plugin import Custom, Invalid, Json, NotFound, Session
 from stoker_openstack.client import Service
 from stoker_openstack.client.faults import Fault
-from stoker_openstack.collection import Collection
+from stoker_openstack.client.service import RequestOptions
+from stoker_openstack.collection import Collection, as_patch
 
 if TYPE_CHECKING:
     import httpx
@@ -35,16 +36,10 @@ class Zaqar(Service):
         return await super().list(path, key, unlimited, **options)
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        body: Json = None,
-        *,
-        headers: Mapping[str, str] | None = None,
-        **options: Any,
+        self, method: str, path: str, body: Json = None, **options: Unpack[RequestOptions]
     ) -> httpx.Response:
-        headers = {"Client-ID": _CLIENT_ID, **(headers or {})}
-        return await super().request(method, path, body, headers=headers, **options)
+        options["headers"] = {"Client-ID": _CLIENT_ID, **options.get("headers", {})}
+        return await super().request(method, path, body, **options)
 
 
 class _Queues(Collection):
@@ -61,19 +56,10 @@ class _Queues(Collection):
 
     async def update(self, session: Session, id: str, body: Json) -> Json:
         """Set some keys of the metadata, and remove those that are None."""
-        patch = [
-            {"op": "remove", "path": _pointer(key)}
-            if value is None
-            else {"op": "add", "path": _pointer(key), "value": value}
-            for key, value in body.items()
-        ]
+        patch = as_patch(body, within="/metadata")
         headers = {"Content-Type": "application/openstack-messaging-v2.0-json-patch"}
         metadata = await session.client(Zaqar).call("PATCH", self.url(id), patch, headers=headers)
         return {"name": id, "metadata": metadata}
-
-
-def _pointer(key: str) -> str:
-    return "/metadata/" + key.replace("~", "~0").replace("/", "~1")
 
 
 QUEUES: Final = _Queues(Zaqar, "queue", "/queues", None, id_key="name", free_ids=True).listing(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self, TypedDict, Unpack
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from stoker.plugin import Busy, Client, Json, NotFound, OutcomeUnknown, Refused, Session
@@ -20,6 +20,15 @@ def segment(text: str) -> str:
     if not text:  # the request would go to the whole collection
         raise NotFound("no object has an empty ID")
     return text.replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
+
+
+class RequestOptions(TypedDict, total=False):
+    """What a request may have besides its method, path and body."""
+
+    query: Mapping[str, Json]
+    headers: Mapping[str, str]
+    version: str | None
+    """The microversion, in place of the service's."""
 
 
 class Service(Client):
@@ -118,19 +127,10 @@ class Service(Client):
             asked |= {name: place[name] for name in ("marker", "offset", "limit") if name in place}
 
     async def call(
-        self,
-        method: str,
-        path: str,
-        body: Json = None,
-        *,
-        query: Mapping[str, Json] | None = None,
-        headers: Mapping[str, str] | None = None,
-        version: str | None = None,
+        self, method: str, path: str, body: Json = None, **options: Unpack[RequestOptions]
     ) -> Json:
         """The reply's JSON, or None if it has no body."""
-        response = await self.request(
-            method, path, body, query=query, headers=headers, version=version
-        )
+        response = await self.request(method, path, body, **options)
         try:
             return response.json() if response.content else None
         except ValueError:
@@ -138,18 +138,11 @@ class Service(Client):
             raise kind(f"{self.name}'s answer to {method} {path} is not JSON") from None
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        body: Json = None,
-        *,
-        query: Mapping[str, Json] | None = None,
-        headers: Mapping[str, str] | None = None,
-        version: str | None = None,
+        self, method: str, path: str, body: Json = None, **options: Unpack[RequestOptions]
     ) -> httpx.Response:
         """A successful reply. Bytes are sent as they are; a list in a query repeats its key."""
-        headers = dict(headers or {})
-        if self.microversion_name and (version := version or self.microversion):
+        headers = dict(options.get("headers", {}))
+        if self.microversion_name and (version := options.get("version") or self.microversion):
             if not await self.supports(version):
                 raise Refused(
                     f"this needs version {version} of {self.name}'s API; the cloud's is older"
@@ -158,7 +151,9 @@ class Service(Client):
             if self.microversion_header:
                 headers[self.microversion_header] = version
         url = await self.cloud.root(self.name, self.types, self.major) + path
-        if query := {name: value for name, value in (query or {}).items() if value is not None}:
+        if query := {
+            name: value for name, value in options.get("query", {}).items() if value is not None
+        }:
             url += "?" + urlencode(query, doseq=True, quote_via=quote)
         json, content = (None, body) if isinstance(body, bytes) else (body, None)
         response = await self.cloud.send(

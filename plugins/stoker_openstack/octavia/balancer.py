@@ -133,11 +133,6 @@ class Listener(OctaviaResource):
         place = self.loadbalancer or self.default_pool
         return [f"octavia:port:{place}:{_transport(self.protocol)}:{self.protocol_port}"]
 
-    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
-        if name == "loadbalancer":
-            return await self.has_same_balancer(ctx, live)
-        return await super().has_already(ctx, name, live, proposal)
-
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         names, port, balancer = [], self.protocol_port, await self.balancer(ctx, "")
         for other in await LISTENERS.list(ctx, load_balancer_id=balancer, protocol_port=port):

@@ -80,6 +80,11 @@ class OctaviaResource(Listed):
             dependants=[dependant(proposal, id, called=f"the {noun} {id}") for noun, id in ids]
         )
 
+    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
+        if name == "loadbalancer":
+            return await self.has_same_balancer(ctx, live)
+        return await super().has_already(ctx, name, live, proposal)
+
     async def has_same_balancer(self, session: Session, live: Json) -> bool:
         """Return whether a create would put it on the load balancer that the object is on."""
         return bool(await self.balancer(session, "") == live["loadbalancers"][0]["id"])

@@ -116,11 +116,6 @@ class Pool(OctaviaResource):
         is_wanted = dump(other.resource).get("listener", other.id) in (self.listener, UNKNOWN)
         return {"listener": None} if is_wanted else {}
 
-    async def has_already(self, ctx: Session, name: str, live: Json, proposal: Proposal) -> bool:
-        if name == "loadbalancer":
-            return await self.has_same_balancer(ctx, live)
-        return await super().has_already(ctx, name, live, proposal)
-
     async def review_create(self, ctx: Session, proposal: Proposal) -> Verdict:
         if self.listener and not proposal.managed(default_pool_key(self.listener)):
             proposal.peer(self.listener)  # its `default_pool` may be about to go
