@@ -111,10 +111,9 @@ class Sources:
 
     def __init__(self, sources: Sequence[tuple[Json, Secrecy]]) -> None:
         self.secrets = [each for source in sources for each in secret_parts(*source)]
-        public = [mask(*source) for source in sources] if self.secrets else []
-        self._secret, self._public = (
-            {*_leaves(each, with_keys=True)} for each in (self.secrets, public)
-        )
+        if self.secrets:
+            self._secret = {*_leaves(self.secrets, with_keys=True)}
+            self._public = {*_leaves([mask(*source) for source in sources], with_keys=True)}
 
     def secrecy_of(self, value: Json) -> Secrecy:
         """A part is public only if it is among their public parts, and not among their secrets."""
