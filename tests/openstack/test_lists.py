@@ -78,6 +78,14 @@ async def test_a_listed_namesake_is_not_taken_for_the_stacks_object(stack, fake)
     assert (await stack.drift()).keys() == {"queue1"}
 
 
+async def test_an_external_resource_does_not_vouch_for_a_namesake(stack, fake):
+    outside = "outside: {type: OS::Zaqar::Queue, external_id: queue1, properties: {name: queue1}}"
+    await stack.apply(template(*numbered(QUEUE)))
+    await stack.apply(template(*numbered(QUEUE), outside))
+    fake[FakeZaqar].queues["queue1"] = {"stoker": "another"}
+    assert (await stack.drift()).keys() == {"queue1"}
+
+
 async def test_a_workflow_of_another_project_or_a_namespace_is_not_the_stacks(stack, fake):
     flow = """
     flow#:

@@ -298,7 +298,7 @@ class Resource(Struct):
         """Return, by ID, what `read` would for each of many objects, in as few requests as it can.
 
         A check and a refresh use it. An object that is left out is read alone, so absence from a
-        listing is never taken for vanishing.
+        listing is never taken for vanishing. No two of the peers have the same ID.
         """
         return {}
 

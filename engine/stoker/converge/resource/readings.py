@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 
@@ -49,7 +49,8 @@ async def read_together(run: RunContext, rows: Iterable[Row]) -> dict[Row, Readi
                 alike[cls, session_of(run, row.stack_id)].append(row)
     readings: dict[Row, Reading] = {}
 
-    batches = [(cls, own) for (cls, _), own in alike.items() if len(own) > 1]
+    distinct = ((cls, _without_shared_ids(own)) for (cls, _), own in alike.items())
+    batches = [(cls, own) for cls, own in distinct if len(own) > 1]
 
     async def read(number: int) -> bool:
         cls, own = batches[number]
@@ -67,6 +68,12 @@ async def read_together(run: RunContext, rows: Iterable[Row]) -> dict[Row, Readi
 
     await run_graph(dict.fromkeys(range(len(batches)), ()), read, run)
     return readings
+
+
+def _without_shared_ids(rows: list[Row]) -> list[Row]:
+    """Leave out the rows that share an ID, since an answer by ID may hold for only one of them."""
+    counts = Counter(row.physical_id for row in rows)
+    return [row for row in rows if counts[row.physical_id] == 1]
 
 
 def reads_many(cls: type[Resource]) -> bool:
