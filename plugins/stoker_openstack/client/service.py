@@ -151,9 +151,8 @@ class Service(Client):
             if self.microversion_header:
                 headers[self.microversion_header] = version
         url = await self.cloud.root(self.name, self.types, self.major) + path
-        if query := {
-            name: value for name, value in options.get("query", {}).items() if value is not None
-        }:
+        given = options.get("query", {})
+        if query := {name: value for name, value in given.items() if value is not None}:
             url += "?" + urlencode(query, doseq=True, quote_via=quote)
         json, content = (None, body) if isinstance(body, bytes) else (body, None)
         response = await self.cloud.send(

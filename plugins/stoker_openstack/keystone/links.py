@@ -74,16 +74,15 @@ async def grants_around(
 
 
 async def _list_grants(session: Session, kind: Collection, where: tuple[str, str]) -> set[str]:
-    api = session.client(Keystone)
-    return {
-        Grant(role=each["role"]["id"], **{place: each["scope"][place]["id"]}).path(
-            kind, each[kind.noun]["id"]
-        )
-        for each in await api.list("/role_assignments", "role_assignments", dict([where]))
-        if kind.noun in each
-        for place in ("project", "domain")
-        if each["scope"].keys() == {place}  # and not a grant that is only for what lies below
-    }
+    """Return the paths of the grants to users, or else to groups, that match one filter."""
+    api, paths = session.client(Keystone), set()
+    for each in await api.list("/role_assignments", "role_assignments", dict([where])):
+        for place in ("project", "domain"):
+            # A scope with a second key is that of a grant only for what lies below.
+            if kind.noun in each and each["scope"].keys() == {place}:
+                grant = Grant(role=each["role"]["id"], **{place: each["scope"][place]["id"]})
+                paths.add(grant.path(kind, each[kind.noun]["id"]))
+    return paths
 
 
 async def memberships_of(session: Session, user: str) -> set[str]:

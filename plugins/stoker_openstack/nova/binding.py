@@ -115,6 +115,16 @@ class Binding(NamedTuple):
                 await bind(ctx, (await self.read(ctx))["id"], None)
 
 
+async def _floating_ips_of(session: Session, bindings: Mapping[str, Binding]) -> dict[str, Json]:
+    """Return, under each binding's key, its floating IP if a list has that."""
+    places = {key: (FLOATING_IPS, each.id) for key, each in bindings.items() if each.id}
+    found = await show_all(session, places)
+    wanted = {key: each.address for key, each in bindings.items() if each.address and not each.id}
+    listed = await FLOATING_IPS.list_by(session, "floating_ip_address", [*wanted.values()])
+    by_address = {each["floating_ip_address"]: each for each in listed}
+    return found | {key: by_address[each] for key, each in wanted.items() if each in by_address}
+
+
 class Association(CustomResource):
     """The base class of the types that bind an existing floating IP to a server."""
 
@@ -188,12 +198,9 @@ class Association(CustomResource):
     @classmethod
     async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
         own = {id: each.as_binding() for id, each in of_type(cls, peers).items()}
-        found = await show_all(ctx, {id: (FLOATING_IPS, e.id) for id, e in own.items() if e.id})
-        addresses = {id: each.address for id, each in own.items() if each.address and not each.id}
-        listed = await FLOATING_IPS.list_by(ctx, "floating_ip_address", [*addresses.values()])
-        at = {each["floating_ip_address"]: each for each in listed}
-        found |= {id: at[address] for id, address in addresses.items() if address in at}
+        found = await _floating_ips_of(ctx, own)
         bound = {id: live["port_id"] for id, live in found.items() if live["port_id"]}
+        # A binding that names no port is judged by the server that its port belongs to.
         ports = await show_all(ctx, {id: (PORTS, bound[id]) for id in bound if not own[id].port})
         targets = bound | {id: port["device_id"] for id, port in ports.items()}
         return {id: found[id] for id in targets if targets[id] == (own[id].port or own[id].server)}

@@ -64,11 +64,11 @@ async def _is_gone(ctx: Context) -> bool:
         return False
     with suppress(NotFound):
         live = await SERVERS.watch(ctx, ctx.id)
-        if live["status"] == "SOFT_DELETED" and not server_states.task(
-            live
-        ):  # it would keep its ports
+        if server_states.task(live):
+            return False
+        if live["status"] == "SOFT_DELETED":  # it would keep its ports
             await act(ctx, ctx.id, "forceDelete")
-        elif live["status"] == "ERROR" and not server_states.task(live):
+        elif live["status"] == "ERROR":
             # The error may be that of a build which the delete cut short.
             if steps.was_requested(ctx, "delete again"):
                 raise server_states.failure(live)

@@ -96,7 +96,8 @@ def with_properties(
         after = masked(desired.values, secret)
         for name, each in desired.values.items():
             if each is not None and not is_known(each):
-                after[name], unknown = _spell_unknown(after[name]), (*unknown, name)
+                after[name] = _spell_unknown(after[name])
+                unknown += (name,)
     shown = shown_id(row) if row else ""
     return step._replace(
         resolved_type=resolved_type, id=shown, before=before, after=after, unknown=unknown
