@@ -3,7 +3,7 @@
 import pytest
 
 from stoker import Conflict, InvalidInput, Plan
-from stoker.plugin import UNKNOWN, Action, Busy, NotFound, Refused, Verdict
+from stoker.plugin import UNKNOWN, Action, Attribute, Busy, NotFound, Refused, Verdict
 from tests.engine.support import attr, failing, hot, of, ref, steps, thing
 from tests.simulation.cloud import Thing
 
@@ -145,6 +145,28 @@ async def test_a_refusal_does_not_quote_a_secret(lab, asked):
     hidden = {"p": {"type": "string", "hidden": True, "default": "hunter22"}}
     said = await refusal(lab, hot(parameters=hidden, t=one(note={"get_param": "p"})))
     assert "is too weak" in said and "hunter22" not in said
+
+
+async def test_a_warning_masks_a_secret_that_was_read_after_an_earlier_warning(lab, asked):
+    class Vault(Thing):
+        attributes = {"token": Attribute("It rotates.", live=True, secret=True)}
+        token = "first-token"
+
+        async def get_attributes(self, ctx):
+            return {"token": Vault.token}
+
+    def answer(proposal):
+        raise Busy("second-token is throttled" if proposal.action is Action.DELETE else "later")
+
+    lab.catalog.add_type("Sim::Vault", Vault)
+    kept = {"v": of("Sim::Vault"), "reader": thing({"depends_on": "t"}, note=attr("v", "token"))}
+    await lab.apply(hot(t=one(), old=one(), **kept))
+    Vault.token, asked.answer = "second-token", answer
+    plan = await lab.plan(hot(t=one(size=1), **kept))
+    assert [each.message for each in plan.warnings] == [
+        "t could not be checked: later",
+        "old could not be checked: ****** is throttled",
+    ]
 
 
 async def test_an_outage_warns_and_the_run_is_still_held_to_the_plan(lab, asked):

@@ -89,7 +89,8 @@ class Draft:
     def redact(self, message: str) -> str:
         """Mask every secret of the stack, in a message that may be about any of its rows."""
         hidden = self._progress.root.secrets if self._progress.root else None
-        return redact(message, [hidden, self.run.status.stack_secrets(), self._row_secrets])
+        of_rows = self._row_secrets, self.run.live_secrets
+        return redact(message, [hidden, self.run.status.stack_secrets(), of_rows])
 
     @cached_property
     def _row_secrets(self) -> IndexedSecrets:

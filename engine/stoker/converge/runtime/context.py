@@ -9,6 +9,7 @@ from functools import cached_property
 import anyio
 
 from stoker.converge.runtime.fairness import RunShare
+from stoker.converge.runtime.secrets import IndexedSecrets
 from stoker.converge.runtime.session import EngineConfig, RunSession
 from stoker.converge.runtime.size import StoredValues
 from stoker.converge.runtime.status import StatusRecorder
@@ -76,6 +77,8 @@ class RunContext:
         """A take-down has changed rows that the run's plan may have found unchanged."""
         self.has_read_live = False
         """An attribute has been read from a service, and not from the ledger."""
+        self.live_secrets: list[IndexedSecrets] = []
+        """The secrets of each row whose secret attributes have been read in that way."""
         self.has_read_other_stack = False
         self.other_outputs: dict[str, Json] = {}
         """By name, the stored outputs of each other stack that is read. Each is read only once."""

@@ -10,6 +10,7 @@ from stoker.converge.resource.calls import PluginCaller
 from stoker.converge.runtime.context import RunContext, storable
 from stoker.converge.runtime.fairness import off_loop
 from stoker.converge.runtime.scheduler import run_graph
+from stoker.converge.runtime.secrets import IndexedSecrets, secrets_of
 from stoker.converge.runtime.status import explain
 from stoker.converge.runtime.stopping import RunStopped
 from stoker.converge.walk.stacks import StackContext
@@ -89,4 +90,6 @@ async def _read(run: RunContext, value: ObjectValue, row: Row, is_show: bool) ->
             value.fresh and value.values.keys() >= value.cls.attributes.keys()
         ):
             await caller.store_attributes()
+            if row.secret_attributes:
+                run.live_secrets.append(IndexedSecrets(secrets_of(row)))
             value.update({**dict.fromkeys(value.cls.attributes), **row.attributes})
