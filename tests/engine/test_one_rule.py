@@ -10,7 +10,7 @@ import pytest
 
 from stoker import InvalidInput, Limits, Missing
 from stoker.converge.planner import cache
-from stoker.plugin import Busy, Resolve, prop
+from stoker.plugin import Ambiguous, Busy, Resolve, prop
 from tests.engine.support import hot, of, steps, thing
 from tests.simulation.cloud import Thing
 
@@ -78,6 +78,26 @@ async def test_a_plan_waits_for_a_busy_look_up_for_two_minutes(lab, busy_until):
     busy_until(1000)
     with pytest.raises(InvalidInput, match="timed out after 120 s; last: the service is away"):
         await lab.plan(hot(a=of("Sim::Slow", name="n")))
+
+
+@pytest.mark.parametrize(("stale", "status"), [(1, "CREATE_COMPLETE"), (9, "CREATE_FAILED")])
+async def test_a_name_that_two_own_objects_seem_to_have_is_asked_for_once_more(lab, stale, status):
+    """One of them may have been renamed while the first answer was on its way."""
+    answers = []
+
+    async def find(session, both):
+        answers.append(both.split())
+        if len(answers) <= stale:
+            raise Ambiguous("thing", "shared", both.split())
+        return both.split()[0]
+
+    class User(Thing):
+        name: Annotated[str, Resolve(find)] = prop("A name.")
+
+    lab.catalog.add_type("Sim::User", User)
+    both = {"list_join": [" ", [{"get_resource": "a"}, {"get_resource": "b"}]]}
+    await lab.attempt(hot(a=thing(), b=thing(), user=of("Sim::User", name=both)))
+    assert ((await lab.statuses())["user"], len(answers)) == (status, 2)
 
 
 @pytest.fixture

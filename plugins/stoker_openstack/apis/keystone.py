@@ -44,10 +44,14 @@ class _Roles(_InDomain):
         ]
 
 
-class _Regions(Collection):
-    async def list_around(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
-        return {each["id"]: each for each in await self.list(session)}  # it refuses a limit
+class _InCatalog(Collection):
+    """A part of the catalog. It is listed whole, since every login is given as much."""
 
+    async def list_around(self, session: Session, ids: Sequence[str]) -> Mapping[str, Json]:
+        return {each["id"]: each for each in await self.list(session)}
+
+
+class _Regions(_InCatalog):
     async def named(self, session: Session, name: str, **filters: Json) -> Sequence[Json]:
         return []  # a region has only an ID
 
@@ -62,8 +66,8 @@ USERS: Final = _collection(_InDomain, "user")
 GROUPS: Final = _collection(_InDomain, "group")
 ROLES: Final = _collection(_Roles, "role")
 REGIONS: Final = _collection(_Regions, "region", free_ids=True)
-SERVICES: Final = _collection(Collection, "service")
-ENDPOINTS: Final = _collection(Collection, "endpoint")
+SERVICES: Final = _collection(_InCatalog, "service")
+ENDPOINTS: Final = _collection(_InCatalog, "endpoint")
 
 DomainId = Annotated[str, Resolve(DOMAINS.find)]
 ProjectId = Annotated[str, Resolve(PROJECTS.find)]

@@ -43,7 +43,16 @@ from stoker_openstack.states import States
 from stoker_openstack.verdicts import dependants, is_leaving, only_unmanaged
 
 _MODES: Final = ("", "-ctr", *(f"-{mode}-{n}" for mode in ("ccm", "gcm") for n in (8, 12, 16)))
-_NO_SHA1: Final = "vpn-no-sha1-3des"
+_WITHOUT_SHA1: Final = (
+    "vpn-no-sha1-3des",
+    "floating-ip-router-writable",
+    "security-groups-default-statefulness",
+)
+"""The extensions that show a Neutron with no sha1 or 3des.
+
+Release 29 lacks the first, and stores such a policy although it can then neither list nor delete
+it. The other two came with that release.
+"""
 
 Hash = Literal["sha1", "sha256", "sha384", "sha512", "aes-xcbc", "aes-cmac"]
 Cipher = Annotated[
@@ -57,6 +66,10 @@ Seconds = Annotated[int, Range(min=0)]
 async def _connections(session: Session, kind: Collection, id: str) -> Sequence[Json]:
     """Return the site connections that use a VPN service or a policy."""
     return await SITE_CONNECTIONS.list(session, **{f"{kind.key}_id": id})
+
+
+async def _has_any(session: Session, *extensions: str) -> bool:
+    return any([await has_extension(session, each) for each in extensions])
 
 
 class _Reported(Described):
@@ -132,7 +145,7 @@ class _Policy(Described):
 
     async def review_create(self, ctx: Session, proposal: Proposal) -> None:
         for name, weak in ("auth_algorithm", "sha1"), ("encryption_algorithm", "3des"):
-            if proposal.values[name] == weak and await has_extension(ctx, _NO_SHA1):
+            if proposal.values[name] == weak and await _has_any(ctx, *_WITHOUT_SHA1):
                 raise Refused(f"this Neutron no longer takes {weak}; choose another {name}")
 
     async def review_update(self, ctx: Session, proposal: Proposal, live: Json) -> Verdict:
@@ -149,9 +162,8 @@ class _Policy(Described):
         return Verdict(dependants=only_unmanaged(proposal, names))
 
     async def _hash(self, session: Session) -> str:
-        """The release that dropped sha1 does not always say so, and then cannot read it back."""
-        is_new = [await has_extension(session, each) for each in (_NO_SHA1, "vpn-aes-ctr")]
-        return self.auth_algorithm or ("sha256" if any(is_new) else "sha1")
+        is_new = await _has_any(session, *_WITHOUT_SHA1, "vpn-aes-ctr")
+        return self.auth_algorithm or ("sha256" if is_new else "sha1")
 
     async def handle_create(self, ctx: Context) -> str:
         return await self.send_create(

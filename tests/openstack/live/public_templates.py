@@ -2,9 +2,10 @@
 
     python -m tests.openstack.live.public_templates FOLDER [--match TEXT]... [--jobs N]
 
-FOLDER has the templates and a manifest.yaml that lists them. The `OS_*` variables describe the
-cloud. Each job has a user and a project of its own, and the services are asked what is left there.
-No guest runs in the test cloud, so this script sends the signals that a guest would.
+FOLDER has the templates and a manifest.yaml that lists them. The `OS_*` variables describe a
+cloud with every service. Each job has a user and a project of its own, and the services are asked
+what is left there. No guest runs in the test cloud, so this script sends the signals that a
+guest would.
 """
 
 import argparse
@@ -37,17 +38,13 @@ from tests.openstack.stacks import template
 
 TIMEOUT = 600
 NO_IMAGE = re.compile(r'no image has the name or ID "(.+?)"')
-NEEDS = {
-    "OS::Aodh::": "Aodh",
-    "OS::Barbican::": "Barbican",
-    "OS::Blazar::": "Blazar",
-    "OS::Mistral::": "Mistral",
-    "OS::Neutron::VPNService": "VPN extension in Neutron",
-    "OS::Swift::": "Swift",
-    "AWS::S3::": "Swift",
-    "OS::Zun::": "Zun",
+CANNOT_RUN_HERE = {
+    "cfn/F17/VPN_Service.template": "it asks for sha1, which this Neutron has dropped",
+    "hot/barbican/order.yaml": "its expiration is in the past",
+    "hot/blazar/blazar_host.yaml": "it enrols a host that the cloud lacks, which takes an admin",
+    "hot/blazar/blazar_lease.yaml": "it reserves four hosts, and none is enrolled",
+    "hot/zun/webapp.yaml": 'it names a network "private", which the project lacks',
 }
-"""By the start of a type's name, a service that the test cloud does not run unless it is asked."""
 
 
 class PublicTemplate:
@@ -57,7 +54,7 @@ class PublicTemplate:
         self.name, self.heat, self.given = entry["template"], entry["heat"], entry.get("parameters")
         self.needs_url = "needs_url" in entry
         environments = [folder / each for each in entry["environments"] if each != "none.yaml"]
-        self.source = load(folder / self.name, environments)
+        self.source = load(folder / self.name, environments, root=folder)
         self.text = self.source.files[self.source.template]
         self.is_cfn = "heat_template_version" not in self.document()
         self.types = {
@@ -77,12 +74,11 @@ class PublicTemplate:
         """Why it cannot run, as far as can be told beforehand."""
         if self.heat["status"] != "CREATE_COMPLETE":
             return f"Heat cannot create it either: {self.heat['reason']}"
+        if self.name in CANNOT_RUN_HERE:
+            return CANNOT_RUN_HERE[self.name]
         if self.needs_url:
             return "it fetches a template from the internet"
         named = {each for each in self.types if each.startswith(("OS::", "AWS::"))}
-        for start, service in NEEDS.items():
-            if any(catalog.identity(each).startswith(start) for each in named):
-                return f"the cloud has no {service}"
         if lacking := sorted(named - set(catalog.names())):
             return f"stoker has no {', '.join(lacking)}"
         return ""

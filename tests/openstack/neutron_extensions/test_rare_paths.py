@@ -59,6 +59,16 @@ async def test_an_older_cloud_has_heats_default_hash(stack, session, neutron):
     assert (await IKE_POLICIES.show(session, stack.ids["ike"]))["auth_algorithm"] == "sha1"
 
 
+@pytest.mark.parametrize("sign", ["vpn-no-sha1-3des", "floating-ip-router-writable"])
+@pytest.mark.parametrize("weak", [{"auth_algorithm": "sha1"}, {"encryption_algorithm": "3des"}])
+async def test_an_algorithm_is_refused_only_where_it_has_been_dropped(stack, neutron, sign, weak):
+    policy = template(made("ike", "IKEPolicy", **weak))
+    neutron.extensions = ("vpnaas", "vpn-aes-ctr", sign)
+    assert "no longer takes" in await stack.refusal(policy)
+    neutron.extensions = ("vpnaas", "vpn-aes-ctr")
+    await stack.apply(policy)
+
+
 async def test_a_vpn_service_that_no_agent_has_seen_is_replaced(stack, neutron):
     def service(name):
         ends = {"router": ref("router"), "subnet": ref("subnet")}
