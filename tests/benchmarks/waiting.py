@@ -12,8 +12,8 @@ import time
 from stoker import Catalog, Engine, MemoryStore
 from stoker.plugin import Resource
 
-SETTLE, WATCH = 25, 10
-"""Seconds for the back-off to reach its longest pause, and seconds to measure."""
+SETTLE, WATCH = 16, 10
+"""The polls after which the back-off has reached its longest pause, and the seconds to measure."""
 
 
 class Stuck(Resource):
@@ -37,7 +37,8 @@ async def main(count):
     resources = {"g": {"type": "OS::Heat::ResourceGroup", "properties": group}}
     async with Engine(MemoryStore(), catalog=catalog) as engine:
         await engine.apply("s", {"heat_template_version": "wallaby", "resources": resources})
-        await asyncio.sleep(SETTLE)
+        while Stuck.polls < SETTLE * count:  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
         Stuck.polls = 0
         ours = await share_of_a_core(WATCH)
         rate = Stuck.polls / WATCH
