@@ -58,3 +58,21 @@ async def test_a_subclass_with_its_own_read_is_not_given_its_parents(lab, reads)
     lab.catalog.add_type("Sim::Listed", Richer)
     assert len(steps(await lab.plan(existing=True, refresh=True))) == 5
     assert "many" not in reads.requests
+
+
+@pytest.mark.parametrize(("warns", "looks"), [(False, 4), (True, 8)])
+async def test_a_run_observes_again_only_what_warned_its_plan(
+    lab, reads, monkeypatch, warns, looks
+):
+    observed = []
+
+    async def observe(self, ctx):
+        observed.append(await self.read(ctx))
+        if warns:
+            ctx.warn("it looks odd")
+        return {}
+
+    monkeypatch.setattr(reads, "observe", observe)
+    await lab.apply(existing=True, refresh=True)
+    warnings = [each for each in await lab.events() if each.reason == "it looks odd"]
+    assert (len(observed), len(warnings)) == (looks, 4 * warns)

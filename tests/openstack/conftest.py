@@ -63,3 +63,9 @@ async def stack(cloud, clock):
 async def admin_stack(admin_cloud, clock):
     async with open_stack(admin_cloud, clock) as stack:
         yield stack
+
+
+@pytest.fixture
+def with_discovery(monkeypatch):
+    """Has Neutron's version discovered, as that of any other service is."""
+    monkeypatch.delattr("stoker_openstack.apis.neutron.Neutron.root")

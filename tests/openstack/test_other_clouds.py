@@ -134,7 +134,7 @@ async def test_a_refusal_is_told_from_a_lost_reply(session, quirks, clock, reply
 
 
 @pytest.mark.parametrize("line", ["POST /v3/auth/tokens", "GET /$", "GET /v2.0/networks"])
-async def test_an_outage_is_waited_out(stack, quirks, clock, line):
+async def test_an_outage_is_waited_out(stack, quirks, clock, line, with_discovery):
     until = clock() + 40
     quirks.append(answering(line, lambda: clock() < until and httpx.Response(503, text="Away")))
     await stack.apply(template("p: {type: OS::Neutron::Port, properties: {network: public}}"))

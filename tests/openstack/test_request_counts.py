@@ -80,7 +80,7 @@ def reads(fake):
     return Counter(each for each in fake.calls() if "/v2.0/" in each and "default" not in each)
 
 
-async def test_a_plan_and_its_run_log_in_and_discover_once(engine, fake):
+async def test_a_plan_and_its_run_log_in_and_discover_once(engine, fake, with_discovery):
     async with engine:
         await (await engine.apply("s", STACK)).outputs()
     assert fake.calls().count(LOGIN) == fake.calls().count("GET /") == 1

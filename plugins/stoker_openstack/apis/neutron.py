@@ -9,6 +9,7 @@ from typing import Annotated, Final
 from stoker.plugin import Custom, Json, Normalize, Resolve, Session
 from stoker_openstack.api_values import as_address
 from stoker_openstack.client import Fault, Rejected, Service
+from stoker_openstack.client.discovery import is_versioned
 from stoker_openstack.collection import Collection, once
 from stoker_openstack.references import Within
 
@@ -18,6 +19,11 @@ class Neutron(Service):
 
     types = ("network",)
     major = 2
+
+    async def root(self) -> str:
+        """Neutron has only ever had one version, so no request is spent on discovering it."""
+        url = await self.cloud.endpoint(self.types)
+        return url if is_versioned(url, self.major) else f"{url}/v2.0"
 
     def is_busy(self, fault: Fault) -> bool:
         # The object has changed since it was read, or an agent has yet to report on it.

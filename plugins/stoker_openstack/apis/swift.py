@@ -63,7 +63,7 @@ class Swift(Service):
 
     async def limits(self) -> Mapping[str, Json]:
         """Return the cluster's limits, or none if it does not publish them."""
-        root = await self.cloud.root(self.name, self.types, self.major)
+        root = await self.root()
         reply = await self.cloud.send_as_guest(
             self.name, "GET", root.rpartition("/v1")[0] + "/info"
         )

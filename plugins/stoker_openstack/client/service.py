@@ -78,6 +78,10 @@ class Service(Client):
         if token.catalog:
             await cloud.endpoint(cls.types)
 
+    async def root(self) -> str:
+        """Return the URL at which its paths start."""
+        return await self.cloud.root(self.name, self.types, self.major)
+
     async def supports(self, version: str) -> bool:
         """Whether the service is at least as new as a microversion, such as `2.52`."""
         api = await self.cloud.api(self.name, self.types, self.major)
@@ -150,7 +154,7 @@ class Service(Client):
             headers["OpenStack-API-Version"] = f"{self.microversion_name} {version}"
             if self.microversion_header:
                 headers[self.microversion_header] = version
-        url = await self.cloud.root(self.name, self.types, self.major) + path
+        url = await self.root() + path
         given = options.get("query", {})
         if query := {name: value for name, value in given.items() if value is not None}:
             url += "?" + urlencode(query, doseq=True, quote_via=quote)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Final, Literal, Self
@@ -31,6 +31,7 @@ from stoker_openstack.apis.neutron import (
 )
 from stoker_openstack.client import Rejected
 from stoker_openstack.collection import Collection, once
+from stoker_openstack.listed import read_each
 from stoker_openstack.marks import Body, InDescription, first_match
 from stoker_openstack.neutron import users
 from stoker_openstack.neutron.base import MARK, NeutronResource, must_apply, retry_early_errors
@@ -177,6 +178,16 @@ class SecurityGroup(NeutronResource):
             await _remove(ctx, rule)
         await _add(ctx, wanted.values())
 
+    @classmethod
+    async def read_many(cls, ctx: Session, peers: Sequence[Peer]) -> Mapping[str, Json]:
+        """Fetch the cloud's default rules meanwhile, since each group is compared with those."""
+        groups = partial(super().read_many, ctx, peers)
+        fetches: list[Callable[[], Awaitable[Json]]] = [groups, partial(_all_defaults, ctx)]
+        found: Mapping[str, Json] = (await read_each(fetches, lambda fetch: fetch())).get(
+            groups, {}
+        )
+        return found
+
     async def properties_of(self, ctx: Context, live: Json) -> dict[str, Json]:
         present = _by_identity(live["security_group_rules"])
         kept, own = [], set()
@@ -222,7 +233,7 @@ async def _ports(session: Session, group: str) -> list[Json]:
 
 async def _defaults(ctx: Context, direction: str) -> dict[str, Json]:
     """Return the rules that the cloud gives a new group in one direction, by their identity."""
-    rules = await once(ctx, "default rules", partial(_list_defaults, ctx))
+    rules = await _all_defaults(ctx)
     own = {"remote_group_id": ctx.id}
     return _by_identity(
         rule | own if rule.get("remote_group_id") == "PARENT" else rule
@@ -236,6 +247,10 @@ async def _is_given(ctx: Context, key: str, rule: Json) -> bool:
     if rule["direction"] != "ingress":
         return False
     return key in ctx.data.get("given", ()) or key in await _defaults(ctx, "ingress")
+
+
+async def _all_defaults(session: Session) -> Sequence[Json]:
+    return await once(session, "default rules", partial(_list_defaults, session))
 
 
 async def _list_defaults(session: Session) -> Sequence[Json]:

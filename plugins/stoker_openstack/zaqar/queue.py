@@ -117,7 +117,7 @@ class Queue(NameAsId):
 
 async def _attributes(ctx: Session, name: str) -> dict[str, Json]:
     zaqar = ctx.client(Zaqar)
-    root = await zaqar.cloud.root(zaqar.name, zaqar.types, zaqar.major)
+    root = await zaqar.root()
     return {"href": root + QUEUES.url(name), "queue_id": name}
 
 

@@ -185,7 +185,7 @@ class MistralTrigger(BaseSubscription):
 
     async def url(self, ctx: Session) -> str:
         mistral = ctx.client(Mistral)
-        root = await mistral.cloud.root(mistral.name, mistral.types, mistral.major)
+        root = await mistral.root()
         return f"trust+{root}/executions"
 
     def _execution(self) -> dict[str, Json]:

@@ -49,7 +49,7 @@ async def test_no_failure_to_connect_passes_for_a_missing_object(cloud, variant)
         (variant(auth={"token": "stale"}), "cannot log in"),
         (variant(auth_url=f"{keystone}/elsewhere"), "cannot log in"),
         (variant(region="Atlantis"), "not public in Atlantis"),
-        (variant(services={"network": {"endpoint": keystone}}), "does not offer version 2"),
+        (variant(services={"network": {"endpoint": keystone}}), "the endpoint is wrong"),
         (variant(services={"network": {"endpoint": f"{neutron}/v2.0"}}), "the endpoint is wrong"),
     ]:
         with pytest.raises(Refused, match=message) as caught:

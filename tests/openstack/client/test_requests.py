@@ -46,7 +46,12 @@ def many(call, times=20):
     return asyncio.gather(*(call() for _ in range(times)), return_exceptions=True)
 
 
-async def test_one_login_and_one_discovery_serve_all(fake, neutron):
+async def test_neutron_needs_no_discovery(fake, neutron):
+    await neutron.get("/ports")
+    assert fake.calls() == ["POST /v3/auth/tokens", "GET /v2.0/ports"]
+
+
+async def test_one_login_and_one_discovery_serve_all(fake, neutron, with_discovery):
     await many(lambda: neutron.get("/ports"))
     assert fake.calls() == ["POST /v3/auth/tokens", "GET /", *["GET /v2.0/ports"] * 20]
 

@@ -87,7 +87,7 @@ async def test_a_plain_create_costs_one_request(fake, stack):
         NETWORK, group("{protocol: tcp}, {protocol: udp}"), *(port("", name) for name in "abc")
     )
     await (await stack.engine.apply(stack.name, document)).outputs()
-    assert sorted(fake.calls()[2:]) == [
+    assert sorted(fake.calls()[1:]) == [
         "POST /v2.0/networks",
         *["POST /v2.0/ports"] * 3,
         "POST /v2.0/security-group-rules",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import cast
 
 from stoker.converge.plan import Edits
@@ -17,7 +17,7 @@ from stoker.converge.walk.lookups import LookupCache
 from stoker.converge.walk.stacks import StackContext, TemplateStack
 from stoker.converge.walk.values import ResourceValue
 from stoker.converge.walk.walker import Walk
-from stoker.plugin import Child, Nested, NotYetKnown
+from stoker.plugin import Child, Nested, NotYetKnown, Resource
 from stoker.plugin.struct import build
 from stoker.template import Registry, Template
 
@@ -75,6 +75,9 @@ class SizeCheck(Walk):
             await self.count(await self.open_child(node, desired, child, entry))
         if key:
             self._sizes[key] = left_before - self.resources_left
+
+    async def find_edge_types(self, stack: StackContext) -> Mapping[str, type[Resource]]:
+        return {}  # the order of resources does not change their number
 
     def fail(self, node: Node, error: Exception) -> None:
         raise error

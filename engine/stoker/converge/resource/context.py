@@ -187,6 +187,7 @@ class RowContext:
 
     def warn(self, message: str) -> None:
         if not self._is_detached:
+            self._run.warned.add(self._row)
             self._run.status.note(self._row, str(message), "warning")
 
     def poll_in(self, seconds: float) -> None:

@@ -96,14 +96,16 @@ async def refresh(run: RunContext) -> None:
     """Record the real state of each object in its row, so that converging repairs any drift."""
     rows = [row for row in _objects(run) if not row.external]
     readings = {row: Reading(run.readings.pop(row.id)) for row in rows if row.id in run.readings}
+    observed = set(readings)
     readings |= await read_together(run, (row for row in rows if row not in readings))
 
     async def visit(row: Row) -> bool:
         reading, before = readings.pop(row, None) or Reading(), _set_by_plugin(row)
         try:
             # The run reads again whatever it is to mend, and whatever a read has left its mark on.
-            is_sound = await refresh_row(run, row, reading) and _set_by_plugin(row) == before
-            if is_sound and reading.found and not run.id:
+            is_sound = await refresh_row(run, row, reading, is_observed=row in observed)
+            is_unmarked = _set_by_plugin(row) == before and row not in run.warned
+            if is_sound and is_unmarked and reading.found and not run.id:
                 run.readings[row.id] = reading.found[0]
         except RunStopped:
             return False
@@ -124,13 +126,18 @@ def _objects(run: RunContext) -> list[Row]:
     return [row for row in run.state.within(run.stack.id) if _is_created(row) and not row.nested]
 
 
-async def refresh_row(run: RunContext, row: Row, reading: Reading | None = None) -> bool:
-    """Return whether its object was read, and is as the row describes it."""
+async def refresh_row(
+    run: RunContext, row: Row, reading: Reading | None = None, *, is_observed: bool = False
+) -> bool:
+    """Return whether its object was read, and is as the row describes it.
+
+    `is_observed` says that the run's plan has just found no drift in this reading.
+    """
     reading, is_sound = reading or Reading(), False
     if row.nested or row.external or not _is_created(row):
         return False
     try:
-        if not await _record_drift(run, row, reading):
+        if not await _record_drift(run, row, reading, is_observed):
             row.vanished = True
             run.status.note(row, "it has vanished", "warning")
         elif row.drift:
@@ -153,7 +160,9 @@ async def refresh_row(run: RunContext, row: Row, reading: Reading | None = None)
     return is_sound
 
 
-async def _record_drift(run: RunContext, row: Row, reading: Reading | None) -> bool:
+async def _record_drift(
+    run: RunContext, row: Row, reading: Reading | None, is_observed: bool = False
+) -> bool:
     """Record how an object differs from its row, and return whether it still exists."""
     caller = PluginCaller(run, row, Action.CHECK)
     caller.reading = reading
@@ -161,7 +170,7 @@ async def _record_drift(run: RunContext, row: Row, reading: Reading | None) -> b
     run.state.put(row)
     try:
         with caller.deadline():
-            observed = await caller.observe()
+            observed = {} if is_observed else await caller.observe()
     except NotFound:
         return False
     row.vanished = False

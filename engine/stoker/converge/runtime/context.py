@@ -89,6 +89,8 @@ class RunContext:
 
         A run starts with its plan's, if they still hold.
         """
+        self.warned: set[Row] = set()
+        """The rows whose plugins have given a warning."""
         self.refreshed = 0.0
         """When a plan's refresh ended."""
         self._signals: str | None = None

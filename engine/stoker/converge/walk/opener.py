@@ -239,14 +239,14 @@ class StackOpener:
         key = template, address.registry
         is_shared = instance.resources is template.definitions
         if not is_shared or (classes := self._edge_types.get(key)) is None:
-            classes = await self._find_edge_types(stack)
+            classes = await self.find_edge_types(stack)
             if is_shared:
                 self._edge_types[key] = classes
         if classes:
             stack.implied = await implied_edges(stack, classes, self.run.share.step)
         return stack
 
-    async def _find_edge_types(self, stack: StackContext) -> Mapping[str, type[Resource]]:
+    async def find_edge_types(self, stack: StackContext) -> Mapping[str, type[Resource]]:
         """Return, by name, the types of the resources that implicit edges may connect."""
         classes: dict[str, type[Resource]] = {}
         by_target: dict[Target, type[Resource] | None] = {}
