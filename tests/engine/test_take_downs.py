@@ -1,10 +1,12 @@
 """What is in the way of a create, an update or a delete is taken down, and brought back."""
 
+import asyncio
+
 import anyio
 import pytest
 
 from stoker import Conflict, InvalidInput
-from stoker.plugin import Action, Refused, Verdict
+from stoker.plugin import Action, Refused, Resource, Verdict, prop
 from tests.engine.support import failing, hot, of, ref, steps, thing
 from tests.simulation.cloud import Cloud, RigidThing, Thing, WatchfulThing
 
@@ -296,3 +298,36 @@ async def test_a_refusal_is_checked_again_if_the_clean_up_has_been_at_work(lab, 
     monkeypatch.setattr(WatchfulThing, "preflight", look_slowly)
     await lab.apply(hot(new=watchful(key="k")))
     assert list(await lab.ids()) == ["new"]
+
+
+async def test_a_verdict_is_asked_for_again_if_what_it_names_was_updated_meanwhile(lab):
+    sizes = {}
+
+    class Rule(Resource):
+        """The size of `low` may not be above that of `high`."""
+
+        role: str = prop("Which of the two it is.")
+        size: int = prop("Its size.", update_allowed=True)
+
+        async def preflight(self, ctx, proposal):
+            if self.role == "high" or proposal.action is not Action.UPDATE:
+                return None
+            verdict = Verdict(conflicts=["high"] if self.size > sizes["high"] else [])
+            await asyncio.sleep(10)  # the answer is on its way
+            return verdict
+
+        async def handle_create(self, ctx):
+            sizes[self.role] = self.size
+            return self.role
+
+        async def handle_update(self, ctx, old):
+            await asyncio.sleep(1)
+            sizes[self.role] = self.size
+
+    def rules(size):
+        return hot(**{role: of("Sim::Rule", role=role, size=size) for role in ("low", "high")})
+
+    lab.catalog.add_type("Sim::Rule", Rule)
+    await lab.apply(rules(1))
+    await lab.apply(rules(5))
+    assert sizes == {"low": 5, "high": 5}

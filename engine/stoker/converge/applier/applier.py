@@ -180,7 +180,7 @@ class Applier(Walk):
 
     async def consider(self, node: Node) -> tuple[Desired, Choice]:
         self.progress.check()
-        node.deletes_before = self.run.deletes
+        node.deletes_before, node.updates_before = self.run.deletes, self.run.updates
         return await self._checked(node, super().consider(node))
 
     async def _checked(self, node: Node, check: Awaitable[T]) -> T:

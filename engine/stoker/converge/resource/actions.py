@@ -218,6 +218,8 @@ async def update(
             await caller.poll()
             await caller.store_attributes()
     row.properties, row.attempted, row.unsure, row.drift, row.observed = values, None, {}, {}, {}
+    run.updates += 1
+    run.last_update[row] = run.updates
     _complete(run, row, Action.UPDATE)
 
 

@@ -71,6 +71,10 @@ class RunContext:
         """As `Desired.write_only`, for each row that is being created or updated."""
         self.deletes = 0
         """The number of objects that the run has deleted."""
+        self.updates = 0
+        """The number of updates that the run has completed."""
+        self.last_update: dict[Row, int] = {}
+        """For each row that it has updated, what that number then was."""
         self.deleted_ids: set[str] = set()
         """The IDs of the objects that this run has deleted from a service."""
         self.has_taken_down = False

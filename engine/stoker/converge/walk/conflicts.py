@@ -187,6 +187,7 @@ class _Search:
     ) -> None:
         self._walk, self._run, self._state, self._cause = walk, walk.run, walk.run.state, cause
         self._visit, self._choice = Visit(node.stack, node.name) if node else None, choice
+        self._node = node
         self._seen: dict[tuple[Row, str, Means], TakeDown | None] = {}
         self.found: list[TakeDown] = []
         self.only_staying = False
@@ -207,9 +208,14 @@ class _Search:
                 if not await self._walk.progress.wait(self._visit, visit):
                     break
                 has_waited = True
-        if has_waited:
+        if has_waited or any(map(self._was_updated_meanwhile, rows)):
             raise DecideAgain
         return [(row, self._prospect(row)) for row in rows]
+
+    def _was_updated_meanwhile(self, row: Row) -> bool:
+        """Whether a verdict that names a row may rest on what its object was before."""
+        node = self._node
+        return node is not None and self._run.last_update.get(row, 0) > node.updates_before
 
     def _is_unordered(self, row: Row) -> bool:
         return self._visit is not None and self._walk.progress.is_unordered(self._visit, row)

@@ -41,6 +41,7 @@ class Node(Ordered):
         "spans",
         "spec",
         "stack",
+        "updates_before",
     )
 
     def __init__(self, stack: StackContext, name: str) -> None:
@@ -52,8 +53,8 @@ class Node(Ordered):
         """The properties and attributes of the peers with secrets that its type has read."""
         self.missing_urls: Sequence[tuple[ObjectValue, str]] = ()
         """As `Trace.missing_urls`, for its definition."""
-        self.deletes_before = 0
-        """In a run, the number of objects that had been deleted when its checks began."""
+        self.deletes_before = self.updates_before = 0
+        """In a run, the numbers of deletes and of updates that were done when its checks began."""
         self.explicit: Sequence[str] = ()
         """As `Row.explicit`."""
         self.secrets: list[Json] = [stack.secrets]
