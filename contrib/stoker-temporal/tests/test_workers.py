@@ -135,7 +135,7 @@ async def test_the_command_shares_its_credentials_with_the_namespaces_that_it_is
         (
             "STOKER_STATE",
             "postgresql://admin:hunter2@/ledger?host={folder}",
-            "cannot use the ledger",
+            "cannot use the state",
         ),
         ("STOKER_KEY_FILE", "hunter2", "cannot read the file"),
         ("STOKER_LIMIT_SIZE", "1", "there is no limit"),
